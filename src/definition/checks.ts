@@ -1,0 +1,94 @@
+import { milliseconds } from "../domain/duration.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import { checkRetryPolicy } from "../domain/retry.ts";
+import type { ChunkStep, ChunkStepOptions } from "./chunk-step.ts";
+import { isJob, type Job } from "./job.ts";
+import type { Step } from "./step.ts";
+
+// Job files are run without a type check, and may be JavaScript. So what the types say is checked here once more.
+
+const MAX_NAME_LENGTH = 100;
+const MAX_CHUNK_SIZE = 1_000_000;
+
+const JOB_OPTIONS = ["params", "nonIdentifying", "steps", "restartable", "timeout", "exitCodes", "listeners", "module"];
+const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "listeners"];
+const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
+  chunk: [...COMMON_OPTIONS, "chunkSize", "commitAfter", "atomic", "skip", "retry"],
+  tasklet: [...COMMON_OPTIONS, "retry"],
+  flow: COMMON_OPTIONS,
+  job: [...COMMON_OPTIONS, "params"],
+  decider: ["on"],
+  split: ["on"],
+};
+
+export function checkJob(job: Job): void {
+  if (!isJob(job)) throw new JobDefinitionError("This is not a job. Define one with job(name, { steps }).");
+  const { type: _type, name, ...options } = job;
+  const what = `Job "${name}"`;
+  checkName(name, "A job");
+  checkKeys(options, JOB_OPTIONS, what);
+  if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
+  for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
+    checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
+  }
+}
+
+export function checkStep(step: Step, owner: string): void {
+  const known = STEP_OPTIONS[(step as Step | undefined)?.type as Step["type"]] as readonly string[] | undefined;
+  if (!known) {
+    throw new JobDefinitionError(`${owner} holds something that is not a step. A chunk step ends with .write(…).`);
+  }
+  const what = `Step "${step.name}"`;
+  checkName(step.name, "A step");
+  checkKeys(step.options, known, what);
+
+  const { startLimit, timeout, retry }: ChunkStepOptions = step.options;
+  if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
+  if (timeout !== undefined) milliseconds(timeout, `${what}: timeout`);
+  if (retry !== undefined) {
+    checkKeys(retry, ["attempts", "on", "backoff"], `${what}: retry`);
+    checkRetryPolicy(retry, `${what}: retry`);
+  }
+  if (step.type === "chunk") checkChunkStep(step, what);
+  if (step.type === "job") checkJob(step.job);
+  if (step.type === "tasklet" && typeof step.run !== "function") {
+    throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);
+  }
+}
+
+function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): void {
+  const { chunkSize, commitAfter, atomic, skip } = options;
+  if (typeof reader?.open !== "function") {
+    throw new JobDefinitionError(`${what}: .read() takes a reader. Wrap an iterable in iterableReader(() => items).`);
+  }
+  if (typeof writer?.open !== "function")
+    throw new JobDefinitionError(`${what}: .write() takes a writer or a function.`);
+  if (chunkSize !== undefined) checkWhole(chunkSize, 1, MAX_CHUNK_SIZE, `${what}: chunkSize`);
+  if (commitAfter !== undefined) milliseconds(commitAfter, `${what}: commitAfter`);
+  if (commitAfter !== undefined && atomic) {
+    throw new JobDefinitionError(`${what} is atomic, so it commits only at its end and cannot have commitAfter.`);
+  }
+  if (skip !== undefined) {
+    checkKeys(skip, ["limit", "on"], `${what}: skip`);
+    if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
+  }
+}
+
+function checkName(name: unknown, what: string): void {
+  if (typeof name === "string" && name.length <= MAX_NAME_LENGTH && /^[^\p{Cc}]+$/u.test(name)) return;
+  throw new JobDefinitionError(
+    `${what} needs a name of 1 to ${MAX_NAME_LENGTH} characters on one line, not ${JSON.stringify(name)}.`,
+  );
+}
+
+function checkKeys(options: object, known: readonly string[], what: string): void {
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new JobDefinitionError(`${what} has no option "${unknown}". Its options are: ${known.join(", ")}.`);
+}
+
+function checkWhole(value: number, least: number, most: number, what: string): void {
+  if (Number.isInteger(value) && value >= least && value <= most) return;
+  const range = most === Number.MAX_SAFE_INTEGER ? `${least} or more` : `from ${least} to ${most}`;
+  throw new JobDefinitionError(`${what} must be a whole number, ${range}, not ${value}.`);
+}

@@ -1,0 +1,115 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { Duration } from "../domain/duration.ts";
+import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
+import type { StepScope } from "../domain/scope.ts";
+import { groupReader } from "../item/group-reader.ts";
+import {
+  chain,
+  eachOfSeveral,
+  expanding,
+  validating,
+  type ChunkProcessor,
+  type ItemProcessor,
+  type Processed,
+} from "../item/item-processor.ts";
+import type { ItemReader } from "../item/item-reader.ts";
+import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
+import type { StepOptions } from "./step.ts";
+
+export const DEFAULT_CHUNK_SIZE = 1000;
+
+export interface ChunkStepOptions extends StepOptions {
+  /** How many records commit together. Default 1000. */
+  readonly chunkSize?: number;
+  /** Commits a chunk that is not yet full once its first record has waited this long. For slow sources. */
+  readonly commitAfter?: Duration;
+  /** Commits only once, at the end, so that the step writes all of its items or none. */
+  readonly atomic?: boolean;
+  readonly skip?: SkipPolicy;
+  readonly retry?: RetryPolicy;
+}
+
+/** One pass over a chunk. Item processors that follow each other are chained into one stage. */
+export type Stage =
+  | { readonly each: "item"; readonly process: ItemProcessor<unknown, unknown> }
+  | { readonly each: "chunk"; readonly process: ChunkProcessor<unknown, unknown> };
+
+/** A step that reads, processes and writes items, and commits them a chunk at a time. */
+export interface ChunkStep {
+  readonly type: "chunk";
+  readonly name: string;
+  readonly options: ChunkStepOptions;
+  readonly reader: ItemReader<unknown>;
+  readonly stages: readonly Stage[];
+  /** Whether a stage may turn one item into several. */
+  readonly expands: boolean;
+  /** Whether a stage is declared `async`. One that merely returns a promise is found out when it does. */
+  readonly awaits: boolean;
+  readonly writer: ItemWriter<unknown>;
+}
+
+export interface StepBuilder {
+  read<Item>(reader: ItemReader<Item>): ReadItems<Item>;
+}
+
+/** A step that has its reader, and whose items are of type `Item` so far. */
+export interface Items<Item> {
+  /** Turns each item into another. Null filters the item; undefined is an error. */
+  process<Out extends Processed>(processor: ItemProcessor<Item, Out>): Items<Out>;
+  /** Processes a whole chunk in one call, for batched look-ups. Returns one result, or null, for each item. */
+  processChunk<Out extends Processed>(processor: ChunkProcessor<Item, Out>): Items<Out>;
+  /** Turns each item into several, which are written or skipped together and count as one. None filters it. */
+  flatMap<Out extends Processed>(expand: (item: Item, scope: StepScope) => Awaitable<readonly Out[]>): Items<Out>;
+  /** Hands on a Standard Schema's output. An item that it refuses fails the step, or is skipped, unless filtered. */
+  validate<Schema extends StandardSchemaV1>(
+    schema: Schema,
+    options?: { readonly onInvalid?: "fail" | "filter" },
+  ): Items<StandardSchemaV1.InferOutput<Schema>>;
+  write(writer: ItemWriter<Item> | WriteFunction<Item>): ChunkStep;
+}
+
+export interface ReadItems<Item> extends Items<Item> {
+  /** Makes one item of each run of consecutive items with equal keys. A group never straddles a commit. */
+  groupBy(keyOf: (item: Item) => unknown): Items<Item[]>;
+}
+
+/** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */
+export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
+  const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
+    items({ type: "chunk", name, options, reader, stages: [], expands: false, awaits: false });
+  return { read: (reader) => ({ ...from(reader), groupBy: (keyOf) => from(groupReader(reader, keyOf)) }) };
+}
+
+type Draft = Omit<ChunkStep, "writer">;
+
+// The casts forget the item types, which the signatures of `Items` have already checked against each other.
+function items<Item>(draft: Draft): Items<Item> {
+  const awaiting = (given: object): Draft => ({
+    ...draft,
+    awaits: draft.awaits || given.constructor.name === "AsyncFunction",
+  });
+  return {
+    process: (processor) => items(withProcessor(awaiting(processor), processor as ItemProcessor<unknown, unknown>)),
+    processChunk: (processor) => {
+      const stage: Stage = { each: "chunk", process: processor as ChunkProcessor<unknown, unknown> };
+      return items({ ...awaiting(processor), stages: [...draft.stages, stage] });
+    },
+    flatMap: (expand) => {
+      const processor = expanding(expand as Parameters<typeof expanding>[0]);
+      return items({ ...withProcessor(awaiting(expand), processor), expands: true });
+    },
+    validate: (schema, options) => items(withProcessor(draft, validating(schema, options?.onInvalid ?? "fail"))),
+    write: (writer) => ({ ...draft, writer: toWriter(writer) as ItemWriter<unknown> }),
+  };
+}
+
+function withProcessor(draft: Draft, processor: ItemProcessor<unknown, unknown>): Draft {
+  const next = draft.expands ? eachOfSeveral(processor) : processor;
+  const last = draft.stages.at(-1);
+  const stages: Stage[] =
+    last?.each === "item"
+      ? [...draft.stages.slice(0, -1), { each: "item", process: chain(last.process, next) }]
+      : [...draft.stages, { each: "item", process: next }];
+  return { ...draft, stages };
+}

@@ -1,0 +1,155 @@
+import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { checkExitCode } from "../domain/exit-status.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import { checkJob, checkStep } from "./checks.ts";
+import { namesFailed } from "./exit-patterns.ts";
+import type { Job } from "./job.ts";
+import type { Step, Steps } from "./step.ts";
+import type { Transition } from "./transitions.ts";
+
+/** A list of steps with its branches resolved: each node says where the flow goes next. */
+export interface FlowGraph {
+  readonly start: FlowNode;
+  /** The steps of this flow and its branches, by name. Those of inner flows are in their own graphs. */
+  readonly steps: ReadonlyMap<string, StepNode>;
+}
+
+export interface StepNode {
+  readonly type: "step";
+  readonly step: Step;
+  /** Where to go if no branch is taken. */
+  readonly next: FlowNode;
+  /** The first node of each branch, by pattern. */
+  readonly branches: ReadonlyMap<string, FlowNode>;
+  /** The flows inside a flow step or a split. */
+  readonly inner: readonly FlowGraph[];
+}
+
+export type FlowNode =
+  | StepNode
+  | { readonly type: "goTo"; readonly target: string }
+  /** `explicit` is false where the list simply runs out. */
+  | { readonly type: "end"; readonly code: string | undefined; readonly explicit: boolean }
+  /** A restart runs the step named `again` again. */
+  | { readonly type: "fail"; readonly code: string | undefined; readonly again: string | undefined }
+  | { readonly type: "stop"; readonly name: string; readonly next: FlowNode };
+
+/** Builds a job's steps from its parameters, and refuses a definition that could not run. */
+export function planJob(job: Job, params: JobParameters): FlowGraph {
+  checkJob(job);
+  const steps = typeof job.steps === "function" ? buildSteps(job, job.steps, params) : job.steps;
+  return new FlowCompiler(`Job "${job.name}"`, new Set()).compile(steps);
+}
+
+/** Every step of a graph, those of inner flows too. */
+export function allSteps(graph: FlowGraph): Step[] {
+  return [...graph.steps.values()].flatMap(({ step, inner }) => [step, ...inner.flatMap(allSteps)]);
+}
+
+function buildSteps(job: Job, build: (params: JobParameters) => Steps, params: JobParameters): Steps {
+  try {
+    return build(params);
+  } catch (cause) {
+    throw new JobDefinitionError(`The steps of job "${job.name}" could not be built: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** What a list needs to know of the branch that it is. */
+interface Surroundings {
+  /** The step that branched, and the node after it. */
+  readonly from?: string;
+  readonly rejoin: FlowNode;
+  /** The failed step that this list, or one around it, is cleaning up after. */
+  readonly failed?: string | undefined;
+}
+
+class FlowCompiler {
+  readonly #owner: string;
+  /** The names used anywhere in the job. */
+  readonly #names: Set<string>;
+  readonly #steps = new Map<string, StepNode>();
+  readonly #targets: string[] = [];
+
+  constructor(owner: string, names: Set<string>) {
+    this.#owner = owner;
+    this.#names = names;
+  }
+
+  compile(steps: Steps): FlowGraph {
+    const end: FlowNode = { type: "end", code: undefined, explicit: false };
+    const start = this.#list(steps, end, { rejoin: end });
+    if (this.#steps.size === 0) throw new JobDefinitionError(`${this.#owner} has no steps.`);
+    const unknown = this.#targets.find((target) => !this.#steps.has(target));
+    if (unknown !== undefined) {
+      const known = [...this.#steps.keys()].sort().join(", ");
+      throw new JobDefinitionError(`${this.#owner} has no step "${unknown}" to go to. Its steps are: ${known}.`);
+    }
+    return { start, steps: this.#steps };
+  }
+
+  #list(list: Steps, last: FlowNode, around: Surroundings): FlowNode {
+    if (!isList(list)) throw new JobDefinitionError(`${this.#owner}: steps and branches must be arrays.`);
+    return list.reduceRight((next, element, index) => {
+      if (!isTransition(element)) return this.#step(element, next, around);
+      const before = list.slice(0, index).findLast((each): each is Step => !isTransition(each))?.name;
+      return this.#transition(element, next, around, before);
+    }, last);
+  }
+
+  #step(step: Step, next: FlowNode, around: Surroundings): StepNode {
+    checkStep(step, this.#owner);
+    const { name } = step;
+    if (this.#names.has(name)) {
+      throw new JobDefinitionError(`${this.#owner} has a second step named "${name}". Each needs a name of its own.`);
+    }
+    this.#names.add(name);
+
+    const branches = Object.entries(step.options.on ?? {}).map(([pattern, branch]): [string, FlowNode] => {
+      const isFailure = namesFailed(pattern);
+      const failed = around.failed ?? (isFailure ? name : undefined);
+      const last: FlowNode = isFailure ? { type: "fail", code: undefined, again: failed } : next;
+      return [pattern, this.#list(branch, last, { from: name, rejoin: next, failed })];
+    });
+    const lists = step.type === "flow" ? [step.steps] : step.type === "split" ? step.branches : [];
+    const inner = lists.map((list) => new FlowCompiler(`Flow "${name}"`, this.#names).compile(list));
+
+    const node: StepNode = { type: "step", step, next, branches: new Map(branches), inner };
+    this.#steps.set(name, node);
+    return node;
+  }
+
+  #transition(transition: Transition, next: FlowNode, around: Surroundings, before: string | undefined): FlowNode {
+    if ("code" in transition && transition.code !== undefined) checkExitCode(transition.code);
+    switch (transition.type) {
+      case "end":
+        return { type: "end", code: transition.code, explicit: true };
+      case "fail":
+        return { type: "fail", code: transition.code, again: around.failed ?? around.from ?? before };
+      case "goTo":
+        return this.#goTo(transition.target);
+      case "proceed":
+        return around.rejoin;
+      case "stop": {
+        // A step that failed has not done its work, so a restart cannot simply go on after it.
+        const target = transition.restartAt ?? around.failed;
+        const name = `stop after ${before ?? around.from ?? "the start"}`;
+        return { type: "stop", name, next: target === undefined ? next : this.#goTo(target) };
+      }
+    }
+  }
+
+  #goTo(target: string): FlowNode {
+    this.#targets.push(target);
+    return { type: "goTo", target };
+  }
+}
+
+function isList(list: unknown): boolean {
+  return Array.isArray(list);
+}
+
+const TRANSITIONS: ReadonlySet<unknown> = new Set(["end", "fail", "stop", "goTo", "proceed"]);
+
+function isTransition(element: Step | Transition | undefined): element is Transition {
+  return TRANSITIONS.has(element?.type);
+}

@@ -1,0 +1,61 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import type { StepScope } from "../domain/scope.ts";
+import type { Job } from "./job.ts";
+import type { BranchOptions, StepOptions, Steps } from "./step.ts";
+
+/** What a decider, or a nested job's parameters, can go by. Changes to `jobContext` made here are not kept. */
+export type FlowScope = Pick<StepScope, "params" | "jobContext" | "signal" | "log" | "database">;
+
+export interface Decider {
+  readonly type: "decider";
+  readonly name: string;
+  readonly options: BranchOptions;
+  readonly decide: (scope: FlowScope) => Awaitable<string>;
+}
+
+/** Chooses a branch of `on` by the code that `decide` returns. The decision is stored, and holds on a restart. */
+export function decider(name: string, decide: Decider["decide"], options: Required<BranchOptions>): Decider {
+  return { type: "decider", name, options, decide };
+}
+
+export interface Split {
+  readonly type: "split";
+  readonly name: string;
+  readonly options: BranchOptions;
+  readonly branches: readonly Steps[];
+}
+
+/** Runs lists of steps at the same time, and waits for all. It fails if one of them fails. */
+export function split(name: string, branches: readonly Steps[], options: BranchOptions = {}): Split {
+  return { type: "split", name, options, branches };
+}
+
+export interface FlowStep {
+  readonly type: "flow";
+  readonly name: string;
+  readonly options: StepOptions;
+  readonly steps: Steps;
+}
+
+/** A list of steps as one step, which can be shared between jobs and has branches of its own. */
+export function flow(name: string, steps: Steps, options: StepOptions = {}): FlowStep {
+  return { type: "flow", name, options, steps };
+}
+
+export interface JobStepOptions extends StepOptions {
+  /** The nested job's parameters. The default is those of the outer job that the nested one declares. */
+  readonly params?: JobParameters | ((scope: FlowScope) => Awaitable<JobParameters>);
+}
+
+export interface JobStep {
+  readonly type: "job";
+  readonly name: string;
+  readonly options: JobStepOptions;
+  readonly job: Job;
+}
+
+/** A step that runs another job as an instance of its own, and ends as that job does. */
+export function jobStep(name: string, job: Job, options: JobStepOptions = {}): JobStep {
+  return { type: "job", name, options, job };
+}

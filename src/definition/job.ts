@@ -1,0 +1,42 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Duration } from "../domain/duration.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import type { JobListener } from "./listeners.ts";
+import type { Steps } from "./step.ts";
+
+export interface JobOptions<Input = JobParameters, Params = JobParameters> {
+  /** Any Standard Schema of an object. Without one, the job takes whatever parameters it is given. */
+  readonly params?: StandardSchemaV1<Input, Params>;
+  /** The parameters that may differ between executions of one instance. */
+  readonly nonIdentifying?: readonly (keyof NoInfer<Params> & string)[];
+  /** The steps, or a pure function from the parameters to them. */
+  readonly steps: Steps | ((params: Params) => Steps);
+  /** False refuses a second execution of an instance, however the first one ended. */
+  readonly restartable?: boolean;
+  /** Fails the job if one execution of it takes longer. */
+  readonly timeout?: Duration;
+  /** The process exit code for each exit status of your own, such as `{ "COMPLETED WITH SKIPS": 10 }`. */
+  readonly exitCodes?: Readonly<Record<string, number>>;
+  readonly listeners?: readonly JobListener[];
+  /** The URL of the module that exports the job, `import.meta.url`, so that another process can restart it. */
+  readonly module?: string;
+}
+
+/** A job's definition: plain data, with no state of any run. `Input` is the type of the parameters to launch it with. */
+export interface Job<Input = unknown> extends JobOptions<Input> {
+  readonly type: "batchwright.job";
+  readonly name: string;
+}
+
+/** Defines a job. Nothing is checked or run until it is launched. */
+export function job<Input = JobParameters, Params = JobParameters>(
+  name: string,
+  options: JobOptions<Input, Params>,
+): Job<Input> {
+  // The cast forgets the schema's output type, which only `steps` receives.
+  return { ...(options as JobOptions<Input>), type: "batchwright.job", name };
+}
+
+export function isJob(value: unknown): value is Job {
+  return typeof value === "object" && value !== null && "type" in value && value.type === "batchwright.job";
+}

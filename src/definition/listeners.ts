@@ -1,0 +1,78 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { EndStatus } from "../domain/batch-status.ts";
+import type { ExitStatus } from "../domain/exit-status.ts";
+import type { Failure } from "../domain/failure.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import type { Origin } from "../domain/origin.ts";
+import type { RetryEvent } from "../domain/retry.ts";
+import type { StepIdentity, StepScope, WriteScope } from "../domain/scope.ts";
+import type { Phase, StepCounts } from "../domain/step-execution.ts";
+
+/** A step's committed work. */
+export interface StepProgress {
+  readonly step: StepIdentity;
+  /** In this execution. */
+  readonly counts: StepCounts;
+  /** In this execution and those that it resumes. */
+  readonly totals: StepCounts;
+  /** The share of the input that is done, from 0 to 1, if the reader knows it. */
+  readonly fraction: number | undefined;
+}
+
+/** How a step is about to end. */
+export interface StepResult extends StepProgress {
+  readonly status: EndStatus;
+  readonly exitStatus: ExitStatus;
+  readonly failures: readonly Failure[];
+}
+
+export interface SkipEvent {
+  readonly phase: Phase;
+  readonly error: unknown;
+  readonly origin: Origin | undefined;
+  /** The item as read or, for a skip in write, as processed. Undefined for an unreadable record. */
+  readonly item: unknown;
+}
+
+/**
+ * Hooks into a step. Give only those that you need: the others cost nothing.
+ *
+ * `before` hooks run in the order of the listeners, and the rest in reverse. A hook that throws fails the step, and is
+ * never skipped or retried. Hooks run at least once; only what `onSkip` and the write hooks do through `tx` is exact.
+ */
+export interface StepListener {
+  beforeStep?(scope: StepScope): Awaitable<unknown>;
+  /** May return `exitCode(…)` for a step that completed. What it sets in the contexts of such a step is kept. */
+  afterStep?(result: StepResult, scope: StepScope): Awaitable<unknown>;
+
+  beforeChunk?(scope: StepScope): Awaitable<unknown>;
+  /** After each commit. */
+  afterChunk?(progress: StepProgress): Awaitable<unknown>;
+  /** When a chunk has been rolled back and given up. */
+  onChunkError?(error: unknown, scope: StepScope): Awaitable<unknown>;
+
+  /** Before each batch is asked of the reader. */
+  beforeRead?(scope: StepScope): Awaitable<unknown>;
+  afterRead?(item: unknown, scope: StepScope): Awaitable<unknown>;
+  onReadError?(error: unknown, scope: StepScope): Awaitable<unknown>;
+
+  beforeProcess?(item: unknown, scope: StepScope): Awaitable<unknown>;
+  /** `result` is null for an item that was filtered. */
+  afterProcess?(item: unknown, result: unknown, scope: StepScope): Awaitable<unknown>;
+  onProcessError?(error: unknown, item: unknown, scope: StepScope): Awaitable<unknown>;
+
+  beforeWrite?(items: readonly unknown[], scope: WriteScope): Awaitable<unknown>;
+  afterWrite?(items: readonly unknown[], scope: WriteScope): Awaitable<unknown>;
+  onWriteError?(error: unknown, items: readonly unknown[], scope: StepScope): Awaitable<unknown>;
+
+  /** For each skipped record, inside the transaction that commits its chunk. */
+  onSkip?(skip: SkipEvent, scope: WriteScope): Awaitable<unknown>;
+  onRetry?(retry: RetryEvent & { readonly phase: Phase | "tasklet" }, scope: StepScope): Awaitable<unknown>;
+}
+
+/** Hooks into a job. Its step hooks apply to each of the job's steps. A hook that throws fails the job. */
+export interface JobListener extends StepListener {
+  beforeJob?(execution: JobExecution): Awaitable<unknown>;
+  /** `execution` shows the status in which the job is about to end. */
+  afterJob?(execution: JobExecution): Awaitable<unknown>;
+}

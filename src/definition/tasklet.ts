@@ -1,0 +1,50 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import { checkExitCode } from "../domain/exit-status.ts";
+import type { RetryPolicy } from "../domain/policies.ts";
+import type { WriteScope } from "../domain/scope.ts";
+import type { StepOptions } from "./step.ts";
+
+export interface TaskletOptions extends StepOptions {
+  readonly retry?: RetryPolicy;
+}
+
+/** A step that is one function, called in one transaction. */
+export interface Tasklet {
+  readonly type: "tasklet";
+  readonly name: string;
+  readonly options: TaskletOptions;
+  readonly run: (scope: WriteScope) => Awaitable<unknown>;
+}
+
+/**
+ * A step that calls `run`. What it writes through `scope.tx` and sets in the contexts commits with the mark that it is
+ * done. It may return {@link repeat} or {@link exitCode}; any other result is ignored.
+ *
+ * `scope.signal` also aborts when the job is asked to stop. Throw then to end STOPPED: a tasklet that returns is done.
+ */
+export function tasklet(name: string, run: Tasklet["run"], options: TaskletOptions = {}): Tasklet {
+  return { type: "tasklet", name, options, run };
+}
+
+const VERDICT = Symbol.for("batchwright.verdict");
+
+/** What a tasklet or an `afterStep` hook asks for by its result. */
+export interface Verdict {
+  readonly [VERDICT]: true;
+  readonly repeat?: boolean;
+  readonly exitCode?: string;
+}
+
+/** Return this from a tasklet to commit what it has done and be called again. */
+export function repeat(): Verdict {
+  return { [VERDICT]: true, repeat: true };
+}
+
+/** Return this from a tasklet or from `afterStep` to complete the step with an exit code of your own. */
+export function exitCode(code: string): Verdict {
+  return { [VERDICT]: true, exitCode: checkExitCode(code) };
+}
+
+export function verdictOf(result: unknown): Verdict | undefined {
+  return typeof result === "object" && result !== null && VERDICT in result ? (result as Verdict) : undefined;
+}

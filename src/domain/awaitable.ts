@@ -1,0 +1,26 @@
+/** A value, or a promise of it. Returning the plain value costs no promise. */
+export type Awaitable<T> = T | PromiseLike<T>;
+
+export function isPromiseLike<T>(value: Awaitable<T>): value is PromiseLike<T> {
+  return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === "function";
+}
+
+/** Resolves when `promise` settles. For work whose failure is reported elsewhere, or no longer matters. */
+export function settled(promise: PromiseLike<unknown> | undefined): Promise<void> {
+  return Promise.resolve(promise).then(
+    () => undefined,
+    () => undefined,
+  );
+}
+
+/** Settles as `work` does, or rejects with the signal's reason as soon as it aborts, leaving `work` behind. */
+export function untilAborted<T>(work: Awaitable<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort, { once: true });
+    void Promise.resolve(work)
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
+  });
+}

@@ -1,0 +1,43 @@
+import { BatchError, causeChain, DatabaseError, DataError, type DatabaseErrorKind } from "./errors.ts";
+import type { ErrorMatcher } from "./policies.ts";
+
+export function matches(matcher: ErrorMatcher, error: unknown): boolean {
+  if (typeof matcher !== "function") return matcher.some((each) => matches(each, error));
+  // Classes and predicates are both functions. Some libraries' error classes do not extend Error, but all are `class`es.
+  const isClass = matcher === Error || matcher.prototype instanceof Error || /^class\b/.test(String(matcher));
+  return causeChain(error).some((link) =>
+    isClass ? link instanceof matcher : (matcher as (error: unknown) => boolean)(link),
+  );
+}
+
+export function databaseErrorKind(error: unknown): DatabaseErrorKind | undefined {
+  return causeChain(error).find((link) => link instanceof DatabaseError)?.kind;
+}
+
+/** Whether the record is at fault: it did not parse, failed a schema, or broke a constraint. */
+export function isDataError(error: unknown): boolean {
+  const isSchemaError = (link: unknown): boolean =>
+    link instanceof Error && "issues" in link && Array.isArray(link.issues);
+  return (
+    databaseErrorKind(error) === "data" ||
+    causeChain(error).some((link) => link instanceof DataError || isSchemaError(link))
+  );
+}
+
+/** Whether the database may well take the same transaction a moment later. */
+export function isTransient(error: unknown): boolean {
+  const kind = databaseErrorKind(error);
+  return kind === "conflict" || kind === "connection";
+}
+
+const MACHINE_FAULT =
+  /^(ENOSPC|EDQUOT|EIO|EROFS|EMFILE|ENFILE|ENOMEM|EPIPE|ECONN\w+|ENET\w+|EHOST\w+|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|UND_ERR_(SOCKET|CONNECT_TIMEOUT))$/;
+
+/** Whether the error says nothing about the record in hand, so that skipping would throw good records away. */
+export function isInfrastructureError(error: unknown): boolean {
+  return causeChain(error).some((link) => {
+    if (link instanceof DatabaseError) return link.kind !== "data" && link.kind !== "raised";
+    if (link instanceof BatchError) return !(link instanceof DataError);
+    return link instanceof Error && "code" in link && MACHINE_FAULT.test(String(link.code));
+  });
+}

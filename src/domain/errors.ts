@@ -1,0 +1,142 @@
+import type { Origin } from "./origin.ts";
+
+export interface BatchErrorOptions {
+  readonly cause?: unknown;
+  readonly origin?: Origin | undefined;
+}
+
+/** The base of every error that Batchwright raises. `code` is stable; the message is for people. */
+export class BatchError extends Error {
+  readonly code: string;
+  /** The record that the error is about, if there is one. */
+  readonly origin: Origin | undefined;
+
+  constructor(code: string, message: string, options: BatchErrorOptions = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.name = new.target.name;
+    this.code = code;
+    this.origin = options.origin;
+  }
+}
+
+/** A job, step, reader or writer is defined wrongly. */
+export class JobDefinitionError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("INVALID_JOB_DEFINITION", message, options);
+  }
+}
+
+/** The parameters do not fit the job. Nothing was stored. */
+export class JobParametersError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("INVALID_JOB_PARAMETERS", message, options);
+  }
+}
+
+/** An ExecutionContext was given a value that it cannot store, or has outgrown its limit. */
+export class ExecutionContextError extends BatchError {
+  readonly key: string;
+
+  constructor(key: string, message: string, options?: BatchErrorOptions) {
+    super("INVALID_CONTEXT", message, options);
+    this.key = key;
+  }
+}
+
+/** One record is at fault and the others are not, so a step with `skip` may pass over it. */
+export class DataError extends BatchError {}
+
+/** A record could not be parsed. */
+export class ParseError extends DataError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("PARSE_FAILED", message, options);
+  }
+}
+
+/** A value breaks a rule. Throw it from a processor or writer to reject an item. */
+export class ValidationError extends DataError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("VALIDATION_FAILED", message, options);
+  }
+}
+
+/** The part of the input that earlier executions consumed is no longer what it was. */
+export class InputChangedError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("INPUT_CHANGED", message, options);
+  }
+}
+
+/** The chunk's transaction was used in a way that could lose or repeat rows. */
+export class TransactionError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("TRANSACTION_MISUSED", message, options);
+  }
+}
+
+/**
+ * What a database error means for the step.
+ *
+ * - `data`: a value or a constraint; the item may be skipped.
+ * - `raised`: a trigger or procedure refused it; skipped only where `skip.on` says so.
+ * - `conflict`: a deadlock, a serialization failure or a busy database; the transaction is tried again.
+ * - `connection`: the server cannot be reached, and a commit under way may or may not have happened.
+ * - `fatal`: anything else, such as a missing column or a full disk.
+ */
+export type DatabaseErrorKind = "data" | "raised" | "conflict" | "connection" | "fatal";
+
+/** A statement failed. `cause` is the driver's own error. */
+export class DatabaseError extends BatchError {
+  readonly kind: DatabaseErrorKind;
+  /** The SQLSTATE, or SQLite's result code. */
+  readonly driverCode: string | undefined;
+
+  constructor(kind: DatabaseErrorKind, driverCode: string | undefined, message: string, options?: BatchErrorOptions) {
+    super("DATABASE_FAILED", message, options);
+    this.kind = kind;
+    this.driverCode = driverCode;
+  }
+}
+
+/** One more record would have had to be skipped than `skip.limit` allows. `cause` is that record's error. */
+export class SkipLimitExceededError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("SKIP_LIMIT_EXCEEDED", message, options);
+  }
+}
+
+/** A step has already been started as often as its `startLimit` allows. */
+export class StartLimitExceededError extends BatchError {
+  constructor(message: string) {
+    super("START_LIMIT_EXCEEDED", message);
+  }
+}
+
+/** A step or job ran longer than its `timeout`. */
+export class TimeoutError extends BatchError {
+  constructor(message: string, options?: BatchErrorOptions) {
+    super("TIMED_OUT", message, options);
+  }
+}
+
+/** Another process has taken the job instance over. This one may store nothing more. */
+export class OwnershipLostError extends BatchError {
+  constructor() {
+    super("OWNERSHIP_LOST", "Another process has taken over this job instance, so this one committed nothing more.");
+  }
+}
+
+/** The error and its causes, outermost first. */
+export function causeChain(error: unknown): unknown[] {
+  const chain = [error];
+  for (let link = error; link instanceof Error && link.cause !== undefined; link = link.cause) {
+    if (chain.includes(link.cause)) break;
+    chain.push(link.cause);
+  }
+  return chain;
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,73 @@
+import { BatchError, type BatchErrorOptions } from "./errors.ts";
+import { describeFailure } from "./failure.ts";
+import type { JobExecution } from "./job-execution.ts";
+
+/** A launch that did not complete, or was refused. `execution` is its own, or the one that stands in its way. */
+export class JobExecutionError extends BatchError {
+  readonly execution: JobExecution;
+
+  constructor(code: string, execution: JobExecution, what: string, options?: BatchErrorOptions) {
+    super(code, `Job "${execution.instance.jobName}" ${what}`, options);
+    this.execution = execution;
+  }
+}
+
+/** The job failed. `cause` is the error that failed it. Launching it again resumes it. */
+export class JobFailedError extends JobExecutionError {
+  constructor(execution: JobExecution, cause: unknown) {
+    const failure = execution.failures.at(-1);
+    const reason = failure ? describeFailure(failure) : `Its exit code is ${execution.exitStatus.code}.`;
+    super("JOB_FAILED", execution, `failed in execution ${execution.id}. ${reason}`, { cause });
+  }
+}
+
+/** The job stopped because it was asked to. Launching it again resumes it. */
+export class JobStoppedError extends JobExecutionError {
+  constructor(execution: JobExecution) {
+    super("JOB_STOPPED", execution, `stopped in execution ${execution.id}. Launch it again to resume.`);
+  }
+}
+
+/** This instance has completed, and an instance completes only once. */
+export class JobInstanceAlreadyCompleteError extends JobExecutionError {
+  /** The inputs that are no longer what the instance read. Their new content has not been processed. */
+  readonly changedInputs: readonly string[];
+
+  constructor(execution: JobExecution, changedInputs: readonly string[]) {
+    const changed =
+      changedInputs.length > 0 ? ` ${changedInputs.join(", ")} has changed since, and was not read again.` : "";
+    super(
+      "ALREADY_COMPLETE",
+      execution,
+      `is already complete with these parameters (execution ${execution.id}).${changed} ` +
+        "To run it anew, give it a different identifying parameter.",
+    );
+    this.changedInputs = changedInputs;
+  }
+}
+
+/** A live process is running this instance. */
+export class JobExecutionAlreadyRunningError extends JobExecutionError {
+  constructor(execution: JobExecution, owner: string, note = "") {
+    super("ALREADY_RUNNING", execution, `is already running as execution ${execution.id}, in ${owner}.${note}`);
+  }
+}
+
+/** This instance may not be restarted: it was abandoned, or its job is not restartable. */
+export class JobRestartError extends JobExecutionError {
+  constructor(execution: JobExecution, reason: "ABANDONED" | "NOT_RESTARTABLE") {
+    const why = reason === "ABANDONED" ? "was abandoned" : `ended ${execution.status} and the job is not restartable`;
+    super(
+      reason,
+      execution,
+      `may not be restarted: execution ${execution.id} ${why}. To run it anew, give it a different identifying parameter.`,
+    );
+  }
+}
+
+/** The operator was asked for something that the execution's status does not allow, or there is no such execution. */
+export class JobOperationError extends BatchError {
+  constructor(message: string) {
+    super("INVALID_OPERATION", message);
+  }
+}

@@ -1,0 +1,34 @@
+import type { Phase } from "./step-execution.ts";
+
+/** A skipped record, as it was stored with its chunk. */
+export interface Reject {
+  readonly id: number;
+  readonly step: string;
+  readonly phase: Phase;
+  /** The message of the error for which it was skipped. */
+  readonly error: string;
+  readonly source: string | null;
+  readonly line: number | null;
+  /** The record as it stood in the source. */
+  readonly raw: string | null;
+  /** The item that the processor or writer was given, as JSON keeps it. Null for an unreadable record. */
+  readonly item: unknown;
+  /** What must stand above `raw` for it to be read again. */
+  readonly header: string | null;
+  /** The source's text encoding, where that is not UTF-8. */
+  readonly encoding: string | null;
+}
+
+/** Any item as JSON, for people to read. It never throws: a strange item must not keep its skip from being stored. */
+export function itemToJson(item: unknown): string {
+  try {
+    return JSON.stringify(item, widen) ?? "null";
+  } catch (error) {
+    return JSON.stringify(`(no JSON form: ${String(error)})`);
+  }
+}
+
+function widen(_key: string, value: unknown): unknown {
+  if (typeof value === "bigint") return String(value);
+  return value instanceof Map || value instanceof Set ? [...value] : value;
+}

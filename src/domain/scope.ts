@@ -1,0 +1,36 @@
+import type { ExecutionContext } from "./execution-context.ts";
+import type { JobParameters } from "./job-parameters.ts";
+import type { Log } from "./log.ts";
+import type { DatabaseReader, Transaction } from "./transaction.ts";
+
+/** Which run of which step this is. */
+export interface StepIdentity {
+  readonly job: string;
+  readonly name: string;
+  readonly instanceId: number;
+  readonly executionId: number;
+  /** Names this visit to the step: the same on every restart, and unlike any other. Safe in a file name. */
+  readonly key: string;
+  /** Rises each time the step is claimed. A process with a lower epoch may be alive, but can commit nothing. */
+  readonly epoch: number;
+}
+
+/** What readers, processors and listeners are given. */
+export interface StepScope {
+  readonly params: JobParameters;
+  /** The step's own state. It commits with each chunk and is there again after a restart. */
+  readonly context: ExecutionContext;
+  /** State for later steps. It commits like `context`. */
+  readonly jobContext: ExecutionContext;
+  /** Aborts when the work in hand is no longer wanted: at a timeout, a cancellation or a takeover. */
+  readonly signal: AbortSignal;
+  readonly log: Log;
+  readonly step: StepIdentity;
+  /** The repository's database, for look-ups. */
+  readonly database: DatabaseReader;
+}
+
+/** What writers are given. */
+export interface WriteScope extends StepScope {
+  readonly tx: Transaction;
+}

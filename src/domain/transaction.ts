@@ -1,0 +1,55 @@
+import type { Awaitable } from "./awaitable.ts";
+import type { SqlTag } from "./sql.ts";
+
+export type DialectName = "sqlite" | "postgres";
+
+export interface Column {
+  readonly name: string;
+  /** The type as the database names it. */
+  readonly type: string;
+  readonly nullable: boolean;
+}
+
+/** What a database's catalogue says about a table or view. */
+export interface Table {
+  /** The quoted name, ready to stand in SQL. */
+  readonly name: string;
+  readonly columns: readonly Column[];
+  /** Whether the database's bulk load gives the same result here as INSERT does. */
+  readonly bulkLoadable: boolean;
+  /** False if the database empties the table after a crash of its own. */
+  readonly durable: boolean;
+}
+
+/** A database outside any chunk's transaction. It can be read, and cannot be written. */
+export interface DatabaseReader {
+  readonly dialect: DialectName;
+  /** Runs a query that changes nothing. It sees what has been committed. */
+  readonly sql: SqlTag;
+  /** Looks a table up by its name, as in `orders` or `sales.orders`. Fails if there is none. */
+  table(name: string): Promise<Table>;
+}
+
+/**
+ * The transaction of one chunk or tasklet call. What is written through it commits with the checkpoint, or not at all.
+ *
+ * After a statement fails it refuses all others, and it cannot be committed or rolled back by hand.
+ */
+export interface Transaction {
+  readonly dialect: DialectName;
+  /** Binds its values, runs the statement and resolves to the rows. */
+  readonly sql: SqlTag;
+  /** The driver's connection under the same guards, for query builders: a pg client or a better-sqlite3 database. */
+  readonly connection: unknown;
+  /**
+   * Queues rows for the fastest form of INSERT that the table allows. They are sent before the next statement or
+   * together with the commit, and an error surfaces there. `values` holds the rows one after another.
+   */
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void;
+  /** Runs `work`. If it throws, its statements alone are undone, and the transaction can go on. */
+  savepoint<T>(work: () => Awaitable<T>): Promise<T>;
+  /** Calls `undo` if what has been written up to here is rolled back. For state kept outside the database. */
+  onRollback(undo: () => void): void;
+  /** Calls `action` once this transaction has committed. A crash can come between the two. */
+  onCommit(action: () => Awaitable<void>): void;
+}

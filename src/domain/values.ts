@@ -1,0 +1,14 @@
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** A number of big.js, or of a library like it. `toFixed()` gives all its digits and no exponent. */
+export interface Decimal {
+  toFixed(): string;
+}
+
+export function isDecimal(value: unknown): value is Decimal {
+  return typeof value === "object" && typeof (value as Partial<Decimal> | null)?.toFixed === "function";
+}

@@ -1,0 +1,1 @@
+export { job } from "./definition/job.ts";

@@ -1,0 +1,101 @@
+import { settled, type Awaitable } from "../domain/awaitable.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { WriteScope } from "../domain/scope.ts";
+import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
+
+type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
+
+/** Writes every item to each of `writers` in turn, all in the chunk's one commit. */
+export function compositeWriter<Item>(writers: readonly Writer<Item>[]): ItemWriter<Item> {
+  return fanOut(new Map(writers.map((writer, index) => [String(index + 1), writer])), (items) => () => items);
+}
+
+/** Writes each item to the writer that `choose` names for it, all in the chunk's one commit. */
+export function routingWriter<Item, Route extends string>(
+  choose: (item: Item) => NoInfer<Route>,
+  writers: Readonly<Record<Route, Writer<NoInfer<Item>>>>,
+): ItemWriter<Item> {
+  const routes = new Map(Object.entries<Writer<Item>>(writers));
+  return fanOut(routes, (items) => {
+    const shares = new Map([...routes.keys()].map((route) => [route, [] as Item[]]));
+    for (const item of items) {
+      const route = choose(item);
+      const share = shares.get(route);
+      if (!share) {
+        const known = [...routes.keys()].join(", ");
+        throw new JobDefinitionError(`routingWriter has no writer named ${JSON.stringify(route)}. It has: ${known}.`);
+      }
+      share.push(item);
+    }
+    return (route) => shares.get(route) ?? [];
+  });
+}
+
+type States = ReadonlyMap<string, unknown>;
+
+function fanOut<Item>(
+  named: ReadonlyMap<string, Writer<Item>>,
+  divide: (items: readonly Item[]) => (name: string) => readonly Item[],
+): ItemWriter<Item, States> {
+  const writers = [...named].map(([name, writer]) => ({ name, writer: toWriter(writer) }));
+  return {
+    kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
+
+    async open(states, scope) {
+      const parts: Part<Item>[] = [];
+      try {
+        for (const { name, writer } of writers) {
+          const state = states?.get(name);
+          parts.push({ name, open: await writer.open(state, scope), state });
+        }
+      } catch (error) {
+        await settled(closeAll(parts));
+        throw error;
+      }
+      return openFanOut(parts, divide);
+    },
+
+    async publish(states, scope) {
+      for (const { name, writer } of writers) await writer.publish?.(states.get(name), scope);
+    },
+  };
+}
+
+interface Part<Item> {
+  readonly name: string;
+  readonly open: OpenWriter<Item>;
+  state: unknown;
+}
+
+function openFanOut<Item>(
+  parts: readonly Part<Item>[],
+  divide: (items: readonly Item[]) => (name: string) => readonly Item[],
+): OpenWriter<Item, States> {
+  const collect = async (call: (open: OpenWriter<Item>) => Awaitable<unknown>): Promise<States> => {
+    const states = await Promise.all(parts.map(async (part) => (part.state = (await call(part.open)) ?? part.state)));
+    return new Map(parts.map(({ name }, index) => [name, states[index]]));
+  };
+  const pipelined = parts.every(({ open }) => open.pipelined);
+  const writeAtOnce = (items: readonly Item[], scope: WriteScope): void => {
+    const shareOf = divide(items);
+    for (const { name, open } of parts) if (shareOf(name).length > 0) open.write(shareOf(name), scope);
+  };
+  const writeInTurn = async (items: readonly Item[], scope: WriteScope): Promise<void> => {
+    const shareOf = divide(items);
+    for (const { name, open } of parts) if (shareOf(name).length > 0) await open.write(shareOf(name), scope);
+  };
+  return {
+    pipelined,
+    write: pipelined ? writeAtOnce : writeInTurn,
+    ...(parts.some(({ open }) => open.flush) && { flush: (scope) => collect((open) => open.flush?.(scope)) }),
+    finish: (scope) => collect((open) => open.finish?.(scope)),
+    close: () => closeAll(parts),
+  };
+}
+
+/** Closes every writer, and then throws the first error if there was one. */
+async function closeAll<Item>(parts: readonly Part<Item>[]): Promise<void> {
+  const results = await Promise.allSettled(parts.map(async ({ open }) => open.close?.()));
+  const failed = results.find((result) => result.status === "rejected");
+  if (failed) throw failed.reason;
+}

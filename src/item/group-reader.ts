@@ -1,0 +1,175 @@
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { decode, encode } from "../domain/codec.ts";
+import { BatchError, InputChangedError } from "../domain/errors.ts";
+import type { Origin } from "../domain/origin.ts";
+import { itemToJson } from "../domain/reject.ts";
+import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
+
+/** A group is held in memory whole, so it has a limit. */
+const MAX_GROUP_SIZE = 1_000_000;
+
+const SOURCE_BATCH_SIZE = 256;
+
+/**
+ * A source tells its position only between batches, and a group may end inside one. So this is the source's position
+ * before that batch, with the number and the hash of the records taken from it.
+ */
+interface GroupPosition {
+  readonly source: string;
+  readonly taken: number;
+  readonly hash: string;
+}
+
+type Locate = () => Origin | undefined;
+
+/** A group as far as it has been read. Unreadable records among its items do not end it, and follow it. */
+interface Group<Item> {
+  readonly key: unknown;
+  readonly items: Item[];
+  readonly places: Locate[];
+  readonly unreadable: [Unreadable, Locate][];
+}
+
+/** Reads each run of consecutive items with equal keys as one item, an array. */
+export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) => unknown): ItemReader<Item[]> {
+  const grouped: ItemReader<Item[], GroupPosition> = {
+    kind: `groups of ${reader.kind ?? "items"}`,
+    async open(position, scope) {
+      const source = await reader.open(position && decode(position.source), scope);
+      try {
+        if (position) await passOver(source, position);
+        return new OpenGroups(source, keyOf);
+      } catch (error) {
+        await source.close?.();
+        throw error;
+      }
+    },
+    changedInput: (position, scope) => reader.changedInput?.(decode(position.source), scope),
+  };
+  return grouped;
+}
+
+async function passOver(source: OpenReader<unknown>, { taken, hash }: GroupPosition): Promise<void> {
+  const found = createHash("sha256");
+  for (let left = taken; left > 0;) {
+    const batch = await source.read(left);
+    if (!batch) break;
+    found.update(contentOf(batch.records));
+    left -= batch.records.length;
+  }
+  if (found.digest("base64") === hash) return;
+  throw new InputChangedError(
+    "The records of groups that are already committed have changed. " +
+      "Restore them, or run the job anew with a different identifying parameter.",
+  );
+}
+
+function contentOf(records: readonly unknown[]): string {
+  return records.map((record) => `${itemToJson(record)}\n`).join("");
+}
+
+class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
+  readonly #source: OpenReader<Item>;
+  readonly #keyOf: (item: Item) => unknown;
+  #batch: Batch<Item> = { records: [] };
+  /** The index in the batch of the next record to look at. */
+  #next = 0;
+  #group: Group<Item> | undefined;
+  #position: GroupPosition;
+  /** The position at the start of the batch, moved on as groups are handed over. */
+  #cursor = { source: "", taken: 0, hash: createHash("sha256") };
+
+  constructor(source: OpenReader<Item>, keyOf: (item: Item) => unknown) {
+    this.#source = source;
+    this.#keyOf = keyOf;
+    this.#startBatch();
+    this.#position = this.#positionAt(0);
+  }
+
+  async read(limit: number): Promise<Batch<Item[]> | null> {
+    const ready: [Item[] | Unreadable, Locate][] = [];
+    let boundary = this.#fill(ready, limit);
+    while (boundary === undefined) {
+      this.#startBatch();
+      const batch = await this.#source.read(SOURCE_BATCH_SIZE);
+      [this.#batch, this.#next] = [batch ?? { records: [] }, 0];
+      if (!batch) this.#endGroup(ready);
+      boundary = batch ? this.#fill(ready, limit) : 0;
+    }
+    this.#position = this.#positionAt(boundary);
+    return ready.length > 0 ? { records: ready.map(([record]) => record), origin: (at) => ready[at]?.[1]() } : null;
+  }
+
+  position(): GroupPosition {
+    return this.#position;
+  }
+
+  progress(): number | undefined {
+    return this.#source.progress?.();
+  }
+
+  async close(): Promise<void> {
+    await this.#source.close?.();
+  }
+
+  /** Works through the batch. Returns the index at which the ready groups end, if it is time to hand them over. */
+  #fill(ready: [Item[] | Unreadable, Locate][], limit: number): number | undefined {
+    const batch = this.#batch;
+    let boundary: number | undefined;
+    for (; this.#next < batch.records.length; this.#next++) {
+      const index = this.#next;
+      const record = batch.records[index] as Item | Unreadable;
+      const locate: Locate = () => batch.origin?.(index);
+      const key = record instanceof Unreadable ? this.#group?.key : this.#keyOf(record);
+      if (!this.#group || (key !== this.#group.key && !isDeepStrictEqual(key, this.#group.key))) {
+        this.#endGroup(ready);
+        if (ready.length >= limit) return index;
+        if (ready.length > 0) boundary = index;
+        this.#group = { key, items: [], places: [], unreadable: [] };
+      }
+      add(this.#group, record, locate);
+    }
+    // A short batch means a slow source, which must not hold back the groups that are complete.
+    return batch.records.length < SOURCE_BATCH_SIZE ? boundary : undefined;
+  }
+
+  #endGroup(ready: [Item[] | Unreadable, Locate][]): void {
+    if (!this.#group) return;
+    const { items, places, unreadable } = this.#group;
+    if (items.length > 0) ready.push([items, () => originOf(places)]);
+    for (const entry of unreadable) ready.push(entry);
+    this.#group = undefined;
+  }
+
+  #startBatch(): void {
+    this.#cursor = { source: encode(this.#source.position()), taken: 0, hash: createHash("sha256") };
+  }
+
+  #positionAt(taken: number): GroupPosition {
+    const cursor = this.#cursor;
+    cursor.hash.update(contentOf(this.#batch.records.slice(cursor.taken, taken)));
+    cursor.taken = taken;
+    return { source: cursor.source, taken, hash: cursor.hash.copy().digest("base64") };
+  }
+}
+
+function add<Item>(group: Group<Item>, record: Item | Unreadable, locate: Locate): void {
+  if (group.items.length + group.unreadable.length >= MAX_GROUP_SIZE) {
+    const message = `The group with key ${itemToJson(group.key)} has more than ${MAX_GROUP_SIZE} records, which is the limit.`;
+    throw new BatchError("GROUP_TOO_LARGE", message, { origin: locate() });
+  }
+  if (record instanceof Unreadable) {
+    group.unreadable.push([record, locate]);
+  } else {
+    group.items.push(record);
+    group.places.push(locate);
+  }
+}
+
+/** Where the group starts, with the text of all its records. */
+function originOf(places: readonly Locate[]): Origin | undefined {
+  const origins = places.map((locate) => locate());
+  const [first] = origins;
+  return first?.raw === undefined ? first : { ...first, raw: origins.map((origin) => origin?.raw).join("\n") };
+}

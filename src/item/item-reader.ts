@@ -1,0 +1,54 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { Origin } from "../domain/origin.ts";
+import type { StepScope } from "../domain/scope.ts";
+
+/**
+ * A source of items that can be opened again where it left off.
+ *
+ * `Position` is anything that an ExecutionContext can keep. It is stored with each chunk's commit.
+ */
+export interface ItemReader<Item, Position = unknown> {
+  /** What the positions mean, such as `"csv"`. A restart is refused if this is no longer what it was. */
+  readonly kind?: string;
+  /** Opens the source just after `position`, or at its start if there is none. */
+  open(position: Position | undefined, scope: StepScope): Awaitable<OpenReader<Item, Position>>;
+  /**
+   * Asked when a completed instance is launched again, with the position at the end of its input.
+   * Returns the name of the input if it is there and differs from what was read.
+   */
+  changedInput?(position: Position, scope: StepScope): Awaitable<string | undefined>;
+}
+
+export interface OpenReader<Item, Position = unknown> {
+  /**
+   * The next records, at most `limit` of them, or null at the end. Calls never overlap.
+   *
+   * A bad record that the reader can get past takes its place in the batch as an {@link Unreadable}. Throwing means
+   * that the reader cannot go on, and is never skipped.
+   */
+  read(limit: number): Awaitable<Batch<Item> | null>;
+  /** The position just after the last record that `read` returned, however much more is buffered. */
+  position(): Position;
+  /** How much of the source has been returned, from 0 to 1, if that is known. */
+  progress?(): number | undefined;
+  close?(): Awaitable<void>;
+}
+
+export interface Batch<Item> {
+  readonly records: readonly (Item | Unreadable)[];
+  /** Where `records[index]` came from. It is asked only about a record at fault, perhaps after later reads. */
+  origin?(index: number): Origin | undefined;
+}
+
+/** Stands in a batch for a record that could not be made into an item. The step skips it, or fails with `error`. */
+export class Unreadable {
+  readonly #error: unknown;
+
+  constructor(error: unknown) {
+    this.#error = error;
+  }
+
+  get error(): unknown {
+    return this.#error;
+  }
+}

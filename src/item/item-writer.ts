@@ -1,0 +1,44 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { StepScope, WriteScope } from "../domain/scope.ts";
+
+/**
+ * A target for items. A writer that only uses `scope.tx` needs nothing but `write`. One that keeps output elsewhere,
+ * such as in a file, reports a `State` with each commit and is opened again from it.
+ *
+ * A step's calls come in this order: `open`; for each chunk `write`, `flush` and the commit; then `finish`, `close`,
+ * the commit that seals the step, and `publish`.
+ */
+export interface ItemWriter<Item, State = unknown> {
+  /** What the states mean, such as `"csv"`. A restart is refused if this is no longer what it was. */
+  readonly kind?: string;
+  /** Opens the target as it was at `state`, dropping whatever was written after it, or empty if there is none. */
+  open(state: State | undefined, scope: StepScope): Awaitable<OpenWriter<Item, State>>;
+  /** Makes the sealed output visible. After a crash it is called again with the same state, and without `open`. */
+  publish?(state: State, scope: StepScope): Awaitable<void>;
+}
+
+export interface OpenWriter<Item, State = unknown> {
+  /**
+   * True if nothing can tell that the next chunk is processed and written while this one is still committing: the
+   * writer leaves items and contexts alone, `write` is synchronous, and `flush` can be called again before it resolves.
+   */
+  readonly pipelined?: boolean;
+  /**
+   * Writes one or more items. A retry, or the search for a bad item, rolls the call back and calls again, so hold
+   * output in memory until `flush`, and drop it in `scope.tx.onRollback`.
+   */
+  readonly write: (items: readonly Item[], scope: WriteScope) => Awaitable<unknown>;
+  /** Makes all that was written before this call durable, and returns the state to commit with it. */
+  flush?(scope: WriteScope): Awaitable<State>;
+  /** After the last chunk, also of an empty input: completes the output durably, and returns the state to seal. */
+  finish?(scope: WriteScope): Awaitable<State>;
+  /** Frees resources, whether the step finished or not. An error here fails the step before it is sealed. */
+  close?(): Awaitable<void>;
+}
+
+/** The short form of a writer. */
+export type WriteFunction<Item> = (items: readonly Item[], scope: WriteScope) => Awaitable<unknown>;
+
+export function toWriter<Item>(writer: ItemWriter<Item> | WriteFunction<Item>): ItemWriter<Item> {
+  return typeof writer === "function" ? { open: () => ({ write: writer }) } : writer;
+}

@@ -1,0 +1,118 @@
+import { createHash } from "node:crypto";
+import { isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
+import { InputChangedError } from "../domain/errors.ts";
+import { itemToJson } from "../domain/reject.ts";
+import type { StepScope } from "../domain/scope.ts";
+import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";
+
+interface IterablePosition {
+  readonly count: number;
+  /** The fingerprint of the last item taken. */
+  readonly last: string;
+}
+
+type Source<Item> = Iterable<Item | Unreadable> | AsyncIterable<Item | Unreadable>;
+
+/**
+ * Reads any sync or async iterable. A restart calls `source` again and passes over as many items as were committed,
+ * so it must yield the same items in the same order. It is refused if those items no longer end as they did.
+ */
+export function iterableReader<Item>(source: (scope: StepScope) => Awaitable<Source<Item>>): ItemReader<Item> {
+  const reader: ItemReader<Item, IterablePosition> = {
+    kind: "iterable",
+    async open(position, scope) {
+      const open = new OpenIterable(await source(scope));
+      try {
+        if (position) await open.passOver(position);
+      } catch (error) {
+        await open.close();
+        throw error;
+      }
+      return open;
+    },
+  };
+  return reader;
+}
+
+/** How long a batch waits for a source that has gone quiet, so that a commit which is due is not held up. */
+const LINGER_MS = 10;
+
+class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
+  readonly #iterator: Iterator<Item | Unreadable> | AsyncIterator<Item | Unreadable>;
+  #pending: Awaitable<IteratorResult<Item | Unreadable>> | undefined;
+  #position: IterablePosition = { count: 0, last: "" };
+  readonly #total: number | undefined;
+
+  constructor(source: Source<Item>) {
+    this.#iterator = isAsync(source) ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+    if (Array.isArray(source)) this.#total = source.length;
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    const records = await this.#take(limit);
+    if (records.length === 0) return null;
+    const { count } = this.#position;
+    this.#position = { count: count + records.length, last: fingerprint(records.at(-1)) };
+    return { records, origin: (index) => ({ source: "iterable", line: count + index + 1 }) };
+  }
+
+  position(): IterablePosition {
+    return this.#position;
+  }
+
+  progress(): number | undefined {
+    return this.#total ? this.#position.count / this.#total : undefined;
+  }
+
+  async passOver({ count, last }: IterablePosition): Promise<void> {
+    while (this.#position.count < count && (await this.read(Math.min(count - this.#position.count, 10_000))));
+    if (this.#position.count === count && this.#position.last === last) return;
+    const found = this.#position.count < count ? `it now has only ${this.#position.count}` : `item ${count} differs`;
+    throw new InputChangedError(
+      `The source has shifted: ${count} items were committed, and ${found}. ` +
+        "Make it yield the same items in the same order, or run the job anew with a different identifying parameter.",
+    );
+  }
+
+  async close(): Promise<void> {
+    const closing = this.#iterator.return?.();
+    // A generator that is waiting for its next item does not return until it has one.
+    if (this.#pending === undefined) await closing;
+    else Promise.resolve(closing).catch(() => undefined);
+  }
+
+  /** Up to `limit` items: none only at the end, and fewer if the source keeps the rest waiting. */
+  #take(limit: number): Promise<(Item | Unreadable)[]> {
+    const records: (Item | Unreadable)[] = [];
+    let linger: NodeJS.Timeout | undefined;
+    let handedOver = false;
+    return new Promise<typeof records>((resolve, reject) => {
+      const handOver = (): void => {
+        handedOver = true;
+        resolve(records);
+      };
+      const fill = async (): Promise<void> => {
+        while (records.length < limit) {
+          const next = (this.#pending ??= this.#iterator.next());
+          if (isPromiseLike(next) && records.length > 0) linger ??= setTimeout(handOver, LINGER_MS);
+          const result = isPromiseLike(next) ? await next : next;
+          if (handedOver) return;
+          this.#pending = undefined;
+          if (result.done) return;
+          records.push(result.value);
+        }
+      };
+      fill().then(handOver, reject);
+    }).finally(() => clearTimeout(linger));
+  }
+}
+
+function isAsync<T>(source: Iterable<T> | AsyncIterable<T>): source is AsyncIterable<T> {
+  return Symbol.asyncIterator in Object(source);
+}
+
+/** Equal for items of equal content, in any process. */
+function fingerprint(item: unknown): string {
+  if (typeof item === "number" || typeof item === "bigint") return String(item);
+  return createHash("sha256").update(itemToJson(item)).digest("base64").slice(0, 22);
+}

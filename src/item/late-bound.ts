@@ -1,0 +1,35 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { StepIdentity, StepScope } from "../domain/scope.ts";
+import type { ItemReader } from "./item-reader.ts";
+import { toWriter, type ItemWriter, type WriteFunction } from "./item-writer.ts";
+
+/** What readers and writers have in common, and the one call that each has of its own. */
+interface Delegate {
+  open(state: unknown, scope: StepScope): Awaitable<unknown>;
+  changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
+  publish?(state: unknown, scope: StepScope): Awaitable<void>;
+}
+
+/**
+ * A reader or writer that is made when its step starts, from values known only then, such as those that an earlier
+ * step left in `jobContext`. `make` must give the same one again on a restart.
+ */
+export function lateBound<Item>(make: (scope: StepScope) => Awaitable<ItemReader<Item>>): ItemReader<Item>;
+export function lateBound<Item>(
+  make: (scope: StepScope) => Awaitable<ItemWriter<Item> | WriteFunction<Item>>,
+): ItemWriter<Item>;
+export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | WriteFunction<unknown>>): Delegate {
+  // One for each claim of the step, so that a writer publishes what it opened.
+  const made = new WeakMap<StepIdentity, Delegate>();
+  const delegate = async (scope: StepScope): Promise<Delegate> => {
+    const bound = made.get(scope.step) ?? (await make(scope));
+    const normal = typeof bound === "function" ? toWriter(bound) : bound;
+    made.set(scope.step, normal);
+    return normal;
+  };
+  return {
+    open: async (state, scope) => (await delegate(scope)).open(state, scope),
+    changedInput: async (position, scope) => (await delegate(scope)).changedInput?.(position, scope),
+    publish: async (state, scope) => (await delegate(scope)).publish?.(state, scope),
+  };
+}
