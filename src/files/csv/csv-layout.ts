@@ -1,0 +1,177 @@
+import type { Fields } from "../fields/field.ts";
+import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
+import type { Binding } from "../fields/item-builder.ts";
+import { decimalMarkOf } from "../fields/numbers.ts";
+import { malformedFile } from "../input/input-errors.ts";
+import type { TextInput } from "../lines/text-input.ts";
+import { MAX_COLUMNS, RowSplitter } from "./row-splitter.ts";
+
+export interface LayoutOptions {
+  /** The columns to read, with their types. Without it, every column is read as text under its title. */
+  readonly fields?: Fields | undefined;
+  /** One character. By default it is whichever of comma, semicolon, tab and pipe the file uses. */
+  readonly separator?: string | undefined;
+  /** The character around values that hold separators or line ends, or false if there is none. */
+  readonly quote?: string | false | undefined;
+  /** False if the file has no row of titles. `fields` are then taken in their order. */
+  readonly header?: boolean | undefined;
+}
+
+/** What was decided from the start of the file. It is kept in the position, so that a restart agrees. */
+export interface CsvLayout {
+  readonly separator: string;
+  /** The header row as it stands in the file. */
+  readonly header?: string;
+  /** How many values a row has. */
+  readonly width: number;
+  /** Set if a space follows each separator. */
+  readonly spaced?: true;
+  /** Set if the file gives reason to think that the point in `1.234` groups thousands. */
+  readonly doubtsPoint?: true;
+}
+
+const SEPARATORS = [",", ";", "\t", "|"];
+
+/** How many rows are looked at, for the header and for the habits of the rows below it. */
+const SAMPLE_ROWS = 100;
+
+interface Row {
+  readonly cells: readonly string[];
+  /** Where it stands in the sample, and how many lines are above it and above the next. */
+  readonly start: number;
+  readonly end: number;
+  readonly linesBefore: number;
+  readonly linesAfter: number;
+}
+
+/** The sample as one separator would have it. */
+interface Reading {
+  readonly separator: string;
+  readonly header: Row | undefined;
+  readonly rows: readonly Row[];
+  /** Compared in order. The higher, the likelier this reading. */
+  readonly merits: readonly number[];
+}
+
+/** Decides the layout, and moves `input` past the header. Undefined if the file has no rows. */
+export async function findLayout(input: TextInput, options: LayoutOptions): Promise<CsvLayout | undefined> {
+  const declared = /^sep=(.)[\r\n]/i.exec(await input.sample())?.[1];
+  if (declared) input.takeLine();
+  let sample = await input.sample();
+  while (sample.trim() === "" && sample !== "") {
+    for (const end = input.at + sample.length; input.at < end;) input.takeLine();
+    sample = await input.sample();
+  }
+  const given = options.separator ?? declared;
+  const readings = (given === undefined ? SEPARATORS : [given]).map((separator) =>
+    read(sample, separator, input, options),
+  );
+  const { separator, header, rows } = readings.reduce((best, next) => (isLikelier(next, best) ? next : best));
+  if (options.header === false) {
+    const bindings = bindByPosition(options.fields ?? {});
+    return { separator, ...habits(separator, bindings.length, bindings, rows) };
+  }
+  if (!header) {
+    if (!/[^\s,;|]/.test(sample)) return undefined;
+    throw malformedFile(input.origin(), "the header has a quote that is out of place or never closed.");
+  }
+  const raw = sample.slice(header.start, input.contentEnd(header.start, header.end - 1, sample));
+  const match = options.fields && matchHeader(options.fields, header.cells);
+  const problem = match ? describeMismatch(match, header.cells) : describeUnfitTitles(header.cells, rows);
+  if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
+  input.at += header.end;
+  input.line += header.linesAfter;
+  const spaced =
+    header.cells.length > 1 &&
+    !raw
+      .split(separator)
+      .slice(1)
+      .some((title) => !title.startsWith(" "));
+  return {
+    separator,
+    header: raw,
+    ...habits(separator, header.cells.length, match?.bindings ?? [], rows),
+    ...(spaced && { spaced }),
+  };
+}
+
+export function bindByPosition(fields: Fields): Binding[] {
+  return Object.entries(fields).map(([name, field], cell) => ({ name, field, cell }));
+}
+
+export function quoteOf({ quote = '"' }: LayoutOptions): string {
+  return quote || "";
+}
+
+function read(sample: string, separator: string, input: TextInput, options: LayoutOptions): Reading {
+  const { fields } = options;
+  const all = rowsOf(sample, new RowSplitter({ separator, quote: quoteOf(options) }, input.newline), !fields);
+  const shareWith = (width: number, rows: readonly Row[]): number =>
+    rows.filter(({ cells }) => cells.length === width).length / (rows.length || 1);
+  if (options.header === false) {
+    return { separator, header: undefined, rows: all, merits: [shareWith(Object.keys(fields ?? {}).length, all)] };
+  }
+  let [at, found] = [0, 0];
+  for (const [index, { cells }] of fields ? all.entries() : []) {
+    const { bindings, missing } = matchHeader(fields ?? {}, cells);
+    if (bindings.length > found) [at, found] = [index, bindings.length];
+    if (missing.length === 0) break;
+  }
+  const [header, ...rows] = all.slice(at);
+  const width = header?.cells.length ?? 0;
+  // Where the first row is one value whatever the separator, it is a single column or a title, and a comma is assumed.
+  const merits = [found, Math.min(width, 2), width > 1 ? shareWith(width, rows) : 0, width];
+  return { separator, header, rows, merits };
+}
+
+function isLikelier(a: Reading, b: Reading): boolean {
+  const differences = a.merits.map((merit, index) => merit - (b.merits[index] ?? 0));
+  return (differences.find((difference) => difference !== 0) ?? 0) > 0;
+}
+
+/** The well-formed rows that are not empty. With `needsFirst`, none if the first is not well formed. */
+function rowsOf(sample: string, splitter: RowSplitter, needsFirst: boolean): Row[] {
+  const rows: Row[] = [];
+  for (let [start, lines] = [0, 0]; start < sample.length && rows.length < SAMPLE_ROWS; start = splitter.end) {
+    const shape = splitter.split(sample, start);
+    if (shape === "open" || (shape === "stray" && needsFirst && rows.length === 0)) break;
+    const place = { start, end: splitter.end, linesBefore: lines, linesAfter: (lines += splitter.lines) };
+    if (shape === "whole" && !splitter.isEmptyFrom(0)) rows.push({ cells: splitter.row(), ...place });
+  }
+  return rows;
+}
+
+/** Why these titles cannot be an item's keys, if they cannot. */
+function describeUnfitTitles(cells: readonly string[], rows: readonly Row[]): string | undefined {
+  if (cells.length > MAX_COLUMNS) return `the header has more than the limit of ${MAX_COLUMNS} columns.`;
+  const titles = cells.slice(0, namedWidth(cells)).map((title) => title.trim());
+  const advice = "If this line is not the header, declare `fields`, or set `skipLines` to pass over it.";
+  const seen = new Set<string>();
+  const repeated = titles.filter((title) => seen.size === seen.add(title).size);
+  if (repeated.length > 0)
+    return `the header has more than one column ${listTitles([...new Set(repeated)])}. ${advice}`;
+  const isTitle =
+    titles.length < cells.length && rows.length > 0 && rows.every((row) => namedWidth(row.cells) > titles.length);
+  return isTitle ? `the rows have values in columns that this line gives no title. ${advice}` : undefined;
+}
+
+/** The number of cells up to the last that is not empty. */
+export function namedWidth(cells: readonly string[]): number {
+  return cells.findLastIndex((cell) => cell.trim() !== "") + 1;
+}
+
+function habits(
+  separator: string,
+  width: number,
+  bindings: readonly Binding[],
+  rows: readonly Row[],
+): Pick<CsvLayout, "width" | "doubtsPoint"> {
+  // In one row, an extra empty value may be a value pushed along by a stray separator. In every row, it is a habit.
+  const trails = rows.length > 1 && rows.every(({ cells }) => cells.length === width + 1 && cells[width] === "");
+  const numbers = bindings.filter(({ field }) => ["integer", "bigint", "decimal"].includes(field.type));
+  const marks = new Set(
+    rows.flatMap(({ cells }) => numbers.map(({ cell }) => decimalMarkOf(cells[cell]?.replace(/[^\d.,]/g, "") ?? ""))),
+  );
+  const doubtsPoint = marks.has(",") || (separator === ";" && !marks.has("."));
+  return { width: trails ? width + 1 : width, ...(doubtsPoint && { doubtsPoint }) };
+}

@@ -1,0 +1,123 @@
+import { BadValue } from "../fields/bad-value.ts";
+import { field, type FieldContext } from "../fields/field.ts";
+import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
+import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { malformedFile, recordTooLarge } from "../input/input-errors.ts";
+import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
+import type { TextInput } from "../lines/text-input.ts";
+import { bindByPosition, namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
+import { RowSplitter } from "./row-splitter.ts";
+
+/** Makes items of the rows below the header. */
+export class CsvParser implements LineParser<Item, CsvLayout> {
+  readonly header: string | undefined;
+  readonly #input: TextInput;
+  readonly #layout: CsvLayout;
+  readonly #splitter: RowSplitter;
+  readonly #titles: readonly string[];
+  /** Cells from here to the layout's width are under no title. They must be empty, and may be left out. */
+  readonly #named: number;
+  readonly #build: (cells: readonly string[]) => Item;
+
+  constructor(input: TextInput, layout: CsvLayout, options: LayoutOptions & FieldContext) {
+    this.header = layout.header;
+    this.#input = input;
+    this.#layout = layout;
+    this.#splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
+    if (layout.header !== undefined) this.#splitter.split(layout.header + input.newline, 0);
+    const titles = this.#splitter.row();
+    const bindings = this.#bind(titles, options);
+    this.#titles = options.fields && titles.length > 1 ? titles : [];
+    this.#named = layout.header === undefined ? bindings.length : namedWidth(titles);
+    this.#build = itemBuilder(bindings, {
+      ...options,
+      trim: options.trim ?? layout.spaced,
+      doubtsPoint: layout.doubtsPoint,
+    });
+  }
+
+  next(): Item | typeof NO_RECORD | typeof NEEDS_MORE {
+    const input = this.#input;
+    const splitter = this.#splitter;
+    const shape = splitter.split(input.text, input.at);
+    if (shape === "open") return this.#insideQuotes();
+    if (splitter.lines > 1) this.#checkSize(splitter.end);
+    const isBlank = splitter.isBlank();
+    if (!isBlank && (shape === "stray" || !this.#fits())) throw this.#passMalformed(shape === "stray");
+    input.at = splitter.end;
+    input.line += splitter.lines;
+    return isBlank || this.#repeatsHeader() ? NO_RECORD : this.#build(splitter.cells);
+  }
+
+  state(): CsvLayout {
+    return this.#layout;
+  }
+
+  #bind(titles: readonly string[], { fields }: LayoutOptions): readonly Binding[] {
+    if (this.header === undefined) return bindByPosition(fields ?? {});
+    const text = field.text();
+    if (!fields)
+      return titles.slice(0, namedWidth(titles)).map((title, cell) => ({ name: title.trim(), field: text, cell }));
+    const match = matchHeader(fields, titles);
+    const problem = describeMismatch(match, titles);
+    if (problem) throw malformedFile(this.#input.origin(), problem);
+    return match.bindings;
+  }
+
+  #fits(): boolean {
+    const { count } = this.#splitter;
+    const { width } = this.#layout;
+    if (count === this.#named) return true;
+    return count > this.#named && count <= width && this.#splitter.isEmptyFrom(this.#named);
+  }
+
+  /** Files that were joined end to end have their header again. */
+  #repeatsHeader(): boolean {
+    const { cells } = this.#splitter;
+    return (
+      cells[1] === this.#titles[1] &&
+      this.#titles.length > 0 &&
+      this.#titles.every((title, cell) => title === cells[cell]?.replace(/^\uFEFF/, ""))
+    );
+  }
+
+  #insideQuotes(): typeof NEEDS_MORE {
+    const input = this.#input;
+    this.#checkSize(input.text.length);
+    if (!input.ended) return NEEDS_MORE;
+    const origin = { ...input.origin(), raw: input.takeLine() };
+    throw malformedFile(
+      origin,
+      "a quote in this record is never closed. Close it or, if quotes are plain text in this file, set `quote: false`.",
+    );
+  }
+
+  #checkSize(end: number): void {
+    const input = this.#input;
+    if (end - input.at <= input.maxRecordSize) return;
+    throw recordTooLarge(input.origin(), input.maxRecordSize, "It may have a quote that is never closed. ");
+  }
+
+  /**
+   * Moves past a malformed row, and says what is wrong with it. A stray quote runs on to the next quote in the file, so
+   * the row is cut short at the first line that it swallowed which is a good row in itself.
+   */
+  #passMalformed(hasStrayQuote: boolean): BadValue {
+    const input = this.#input;
+    const splitter = this.#splitter;
+    const { end, count } = splitter;
+    do input.takeLine();
+    while (input.at < end && !(splitter.split(input.text, input.at) === "whole" && this.#fits()));
+    if (hasStrayQuote || input.at < end) {
+      return new BadValue(
+        "A quote is out of place. A quoted value must end at a separator, with each quote inside it doubled.",
+      );
+    }
+    const expected = `${this.header === undefined ? "`fields` has" : "the header has"} ${this.#named}`;
+    const hint =
+      count < this.#named ? "" : ` A value that holds ${JSON.stringify(this.#layout.separator)} must be quoted.`;
+    const title =
+      this.#named === 1 && this.header !== undefined ? " If a title stands above the header, set `skipLines`." : "";
+    return new BadValue(`The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}`);
+  }
+}

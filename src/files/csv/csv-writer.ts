@@ -1,0 +1,143 @@
+import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { inColumn, show } from "../fields/bad-value.ts";
+import { listTitles } from "../fields/header-matching.ts";
+import { checkChoice } from "../option-checks.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import type { Output, OutputFormat } from "../output/output-format.ts";
+import { RowEncoder } from "./row-encoder.ts";
+import { checkDialect } from "./row-splitter.ts";
+
+export interface CsvWriterOptions<Item> extends TextWriterOptions {
+  /** The keys to write, in order, or an object from each key to its title. By default, the keys of the first item. */
+  readonly columns?: readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>> | undefined;
+  /** False to leave out the row of titles. */
+  readonly header?: boolean | undefined;
+  /** One ASCII character. The default is a comma, or a tab if the path ends in `.tsv`. */
+  readonly separator?: string | undefined;
+  /** The default is a line feed. */
+  readonly lineEnd?: "\n" | "\r\n" | undefined;
+  /** Whether to quote every value but null. By default, only those that need it are quoted. */
+  readonly quoteAll?: boolean | undefined;
+  /** For files that only programs read: text that a spreadsheet would run as a formula gets no leading apostrophe. */
+  readonly verbatim?: boolean | undefined;
+}
+
+type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
+
+interface CsvState {
+  /** The keys being written, once they are known. */
+  readonly keys: readonly string[] | undefined;
+  readonly begun: boolean;
+  /** How many values have been guarded, in this file and those before it. */
+  readonly guarded: number;
+}
+
+type Row = Readonly<Record<string, unknown>>;
+
+/** Writes items as rows of CSV or TSV. Values may be strings, numbers, bigint, booleans, Dates, big.js numbers or null. */
+export function csvWriter<Item extends object>(
+  path: string,
+  options: CsvWriterOptions<NoInfer<Item>> = {},
+): ItemWriter<Item> {
+  checkDialect(options.separator);
+  checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n"]);
+  if ((options.separator ?? "") > "\x7f")
+    throw new JobDefinitionError("csvWriter's `separator` must be an ASCII character.");
+  return fileWriter<object, CsvState>(
+    path,
+    options,
+    "csv",
+    () => new CsvFormat(path, options as CsvWriterOptions<Row>),
+  );
+}
+
+class CsvFormat implements OutputFormat<object, CsvState> {
+  readonly #path: string;
+  readonly #options: CsvWriterOptions<Row>;
+  /** The title of each key, if the columns are given. */
+  readonly #titles: ReadonlyMap<string, string | undefined> | undefined;
+  readonly #rows: RowEncoder;
+
+  constructor(path: string, options: CsvWriterOptions<Row>) {
+    const { columns, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
+    const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
+    this.#path = path;
+    this.#options = options;
+    this.#titles =
+      columns && new Map(Array.isArray(columns) ? columns.map((key) => [key, key]) : Object.entries(columns));
+    this.#rows = new RowEncoder({ separator, lineEnd, quoteAll, verbatim });
+  }
+
+  start(previous: CsvState | undefined): CsvState {
+    return { keys: this.#titles && [...this.#titles.keys()], guarded: 0, ...previous, begun: false };
+  }
+
+  encode(items: readonly object[], state: CsvState): { output: Output; state: CsvState } {
+    const keys = state.keys ?? Object.keys(asRow(items[0]));
+    if (keys.length === 0) throw new ValidationError("The item has no keys to take the columns from. Give `columns`.");
+    this.#begin(keys, state);
+    for (const item of items) {
+      const row = asRow(item);
+      if (!this.#titles) checkKeys(row, keys);
+      this.#writeRow(row, keys);
+    }
+    return { output: this.#output(), state: { keys, begun: true, guarded: state.guarded + this.#rows.guarded } };
+  }
+
+  end(state: CsvState): Output {
+    this.#begin(state.keys, state);
+    return this.#output();
+  }
+
+  report({ guarded }: CsvState, { context, log }: StepScope): void {
+    if (guarded === 0) return;
+    context.set("guardedFormulas", { ...context.get<object>("guardedFormulas"), [this.#path]: guarded });
+    log.warn(
+      `${this.#path}: ${guarded} ${guarded === 1 ? "value" : "values"} that a spreadsheet would run as a formula got a leading apostrophe. ` +
+        "If only programs read this file, set `verbatim: true`.",
+      { guarded },
+    );
+  }
+
+  #begin(keys: readonly string[] | undefined, { begun }: CsvState): void {
+    this.#rows.begin();
+    if (begun || !keys || this.#options.header === false) return;
+    for (const key of keys) this.#rows.cell(this.#titles?.get(key) ?? key);
+    this.#rows.endRow();
+  }
+
+  #writeRow(row: Row, keys: readonly string[]): void {
+    for (const key of keys) {
+      try {
+        this.#rows.cell(row[key]);
+      } catch (error) {
+        throw inColumn(key, error);
+      }
+    }
+    this.#rows.endRow();
+  }
+
+  #output(): Output {
+    const bytes = this.#rows.bytes();
+    return this.#options.encoding === undefined ? bytes : bytes.toString();
+  }
+}
+
+function asRow(item: unknown): Row {
+  if (typeof item === "object" && item !== null) return item as Row;
+  throw new ValidationError(`csvWriter writes objects, and was given a ${typeof item}.`);
+}
+
+/** Refuses an item that would lose a value, because the header has no column for it. */
+function checkKeys(row: Row, keys: readonly string[]): void {
+  let at = 0;
+  for (const key in row) {
+    if (key === keys[at++] || row[key] === undefined || keys.includes(key)) continue;
+    throw new ValidationError(
+      `The item has the key ${show(key)}, but the columns, taken from the first item, are ${listTitles(keys)}. ` +
+        "List all the keys to write in `columns`.",
+    );
+  }
+}

@@ -1,0 +1,180 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { badValue } from "./bad-value.ts";
+
+/** How a file spells its dates. */
+export interface DateSpelling {
+  /** Settles dates such as `01/02/2026`, and allows years of two digits. */
+  readonly dateOrder?: "DMY" | "MDY" | "YMD" | undefined;
+}
+
+export interface DateOptions extends DateSpelling {
+  /** The one spelling, from `YYYY`, `YY`, `MM`, `MMM`, `DD`, `HH`, `mm`, `ss` and `SSS`, as in `"DDMMYY"`. */
+  readonly format?: string | undefined;
+}
+
+/** The pieces of a date and time, as text. The month may be a name. */
+type Parts = Partial<
+  Record<"year" | "month" | "day" | "hour" | "minute" | "second" | "fraction" | "half" | "zone", string>
+>;
+
+const MONTHS = "january february march april may june july august september october november december".split(" ");
+
+const MAX_LENGTH = 100;
+
+/** Gives `YYYY-MM-DD`. A time of midnight is dropped, since spreadsheets add one. Any other is refused. */
+export function dateParser(options: DateOptions): (text: string) => string {
+  const split = splitter(options);
+  const takesIso = options.format === undefined;
+  return (text) => {
+    if (takesIso && isIsoDate(text)) return text;
+    const parts = split(text);
+    if (/[1-9]/.test(timeOf(text, parts))) throw badValue(text, "has a time of day. Use field.timestamp()");
+    return dateOf(text, parts);
+  };
+}
+
+const ISO_TIME = /^.{10}T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[-+](?:0[1-9]|1[0-4]):[0-5]\d)?$/;
+
+/** Gives ISO 8601 with the fraction and the offset that the text has, so the machine's time zone plays no part. */
+export function timestampParser(options: DateOptions): (text: string) => string {
+  const split = splitter(options);
+  const takesIso = options.format === undefined;
+  return (text) => {
+    if (takesIso && ISO_TIME.test(text) && isIsoDate(text.slice(0, 10))) return text;
+    const parts = split(text);
+    return `${dateOf(text, parts)}T${timeOf(text, parts)}${zoneOf(text, parts)}`;
+  };
+}
+
+function isIsoDate(text: string): boolean {
+  if (text.length !== 10 || text.charCodeAt(4) !== 45 || text.charCodeAt(7) !== 45) return false;
+  return exists(twoDigits(text, 0) * 100 + twoDigits(text, 2), twoDigits(text, 5), twoDigits(text, 8));
+}
+
+/** Negative enough to spoil any date, if they are not digits. */
+function twoDigits(text: string, at: number): number {
+  const tens = text.charCodeAt(at) - 48;
+  const ones = text.charCodeAt(at + 1) - 48;
+  return tens >= 0 && tens <= 9 && ones >= 0 && ones <= 9 ? tens * 10 + ones : -10_000;
+}
+
+function exists(year: number, month: number, day: number): boolean {
+  if (!(year >= 1 && month >= 1 && month <= 12 && day >= 1)) return false;
+  if (month !== 2) return day <= (month === 4 || month === 6 || month === 9 || month === 11 ? 30 : 31);
+  return day <= (year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : 28);
+}
+
+function splitter({ format, dateOrder }: DateOptions): (text: string) => Parts {
+  if (format === undefined) return (text) => anySpelling(text, dateOrder);
+  const pattern = patternOf(format);
+  return (text) => {
+    const parts = pattern.exec(text.trim())?.groups;
+    if (!parts) throw badValue(text, `does not have the \`format\` ${format}`);
+    return parts;
+  };
+}
+
+const TOKEN = /YYYY|YY|MMM|MM|DD|HH|mm|ss|S+/g;
+
+const TOKEN_PATTERNS: Readonly<Record<string, string>> = {
+  YYYY: "(?<year>\\d{4})",
+  YY: "(?<year>\\d{2})",
+  MMM: "(?<month>[A-Za-z]{3})",
+  MM: "(?<month>\\d{2})",
+  DD: "(?<day>\\d{2})",
+  HH: "(?<hour>\\d{2})",
+  mm: "(?<minute>\\d{2})",
+  ss: "(?<second>\\d{2})",
+};
+
+function patternOf(format: string): RegExp {
+  const initials = (format.match(TOKEN) ?? []).map((token) => token[0]);
+  if (new Set(initials).size < initials.length || !["Y", "M", "D"].every((initial) => initials.includes(initial))) {
+    throw new JobDefinitionError(`The \`format\` "${format}" needs YYYY or YY, MM or MMM, and DD, each once.`);
+  }
+  const source = format
+    .replace(/[^\w\s]/g, "\\$&")
+    .replace(TOKEN, (token) => TOKEN_PATTERNS[token] ?? `(?<fraction>\\d{${token.length}})`);
+  // Where marks stand between the numbers, people leave out leading zeros.
+  const hasMarks = !/[YMDHms]{2}/.test(format.replace(TOKEN, (token) => token[0] ?? ""));
+  return new RegExp(`^${hasMarks ? source.replace(/(month|day|hour)>\\d\{2\}/g, "$1>\\d{1,2}") : source}$`);
+}
+
+/** Writes an ISO date or timestamp in a `format`. */
+export function formatDate(iso: string, format: string): string {
+  const [year = "", month = "", day = "", hour = "00", minute = "00", second = "00"] = iso.split(/\D/);
+  const name = MONTHS[Number(month) - 1] ?? "";
+  const MMM = name.charAt(0).toUpperCase() + name.slice(1, 3);
+  const values: Record<string, string> = { YYYY: year, MMM, MM: month, DD: day, HH: hour, mm: minute, ss: second };
+  return format.replace(TOKEN, (token) => {
+    if (token !== "YY")
+      return values[token] ?? (/\.(\d+)/.exec(iso)?.[1] ?? "").padEnd(token.length, "0").slice(0, token.length);
+    if (fullYear(year.slice(2)) !== Number(year)) throw badValue(iso, "is outside 1969 to 2068, which YY stands for");
+    return year.slice(2);
+  });
+}
+
+const TIME =
+  /(?:T|,?\s+(?:at\s+)?)(?<hour>\d{1,2}):(?<minute>\d{2})(?::(?<second>\d{2})(?:[.,](?<fraction>\d{1,9}))?)?\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d{2}(?::?\d{2})?)?$/i;
+const COMPACT =
+  /^(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)(?:T?(?<hour>\d\d)(?<minute>\d\d)(?<second>\d\d)(?<zone>Z)?)?$/;
+const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+/i;
+const PIECES = /^(\d{1,4}|[a-z]{3,9})[-/.,\s年]+(\d{1,2}|[a-z]{3,9})[-/.,\s月]+(\d{1,4})[.日]?$/i;
+
+function anySpelling(text: string, order: DateSpelling["dateOrder"]): Parts {
+  const trimmed = text.length > MAX_LENGTH ? "" : text.trim();
+  const compact = COMPACT.exec(trimmed)?.groups;
+  if (compact) return compact;
+  const time = TIME.exec(trimmed);
+  const date = trimmed
+    .slice(0, time?.index)
+    .replace(WEEKDAY, "")
+    .replace(/(?<=\d)(?:st|nd|rd|th)\b/i, "");
+  const [, a = "", b = "", c = ""] = PIECES.exec(date) ?? [];
+  const isName = (piece: string): boolean => /\D/.test(piece);
+  const parts = (year: string, month: string, day: string): Parts => ({ ...time?.groups, year, month, day });
+  if (/^\d{4}$/.test(a) && c.length <= 2) return parts(a, b, c);
+  if (c.length !== 4 && c.length !== 2)
+    throw badValue(text, "is not a date. If it is one, give the field its `format`");
+  if (isName(a)) return parts(c, a, b);
+  if (c.length === 2 && order === "YMD") return parts(a, b, c);
+  if (c.length === 2 && !order) throw ambiguous(text, '"DMY", "MDY" or "YMD"');
+  if (isName(b) || order === "DMY") return parts(c, b, a);
+  if (order === "MDY" || Number(b) > 12) return parts(c, a, b);
+  if (Number(a) > 12 || Number(a) === Number(b)) return parts(c, b, a);
+  throw ambiguous(text, '"DMY" or "MDY"');
+}
+
+function ambiguous(text: string, choices: string): Error {
+  return badValue(text, `is ambiguous: it does not show which number is which. Set \`dateOrder\` to ${choices}`);
+}
+
+/** Two digits stand for 1969 to 2068, as in POSIX. */
+function fullYear(year: string): number {
+  return Number(year) + (year.length > 2 ? 0 : Number(year) < 69 ? 2000 : 1900);
+}
+
+function dateOf(text: string, { year = "", month = "", day = "" }: Parts): string {
+  const number = Number(month) || MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
+  if (!exists(fullYear(year), number, Number(day))) throw badValue(text, "is not a day of the calendar");
+  return `${padded(fullYear(year), 4)}-${padded(number)}-${padded(Number(day))}`;
+}
+
+function timeOf(text: string, { hour = "0", minute = "00", second = "00", fraction, half }: Parts): string {
+  if (Number(hour) > (half ? 12 : 23) || Number(minute) > 59 || Number(second) > 59) {
+    throw badValue(text, "has a time that no clock shows");
+  }
+  const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : Number(hour);
+  return `${padded(hours)}:${minute}:${second}${fraction ? `.${fraction}` : ""}`;
+}
+
+function zoneOf(text: string, { zone }: Parts): string {
+  if (zone === undefined) return "";
+  const [, sign, hours = "00", minutes = "00"] = /([-+])(\d\d):?(\d\d)?/.exec(zone) ?? [];
+  if (Number(hours) > 14 || Number(minutes) > 59) throw badValue(text, "has an offset that no time zone has");
+  return hours + minutes === "0000" ? "Z" : `${sign}${hours}:${minutes}`;
+}
+
+function padded(value: number, length = 2): string {
+  return String(value).padStart(length, "0");
+}

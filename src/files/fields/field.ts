@@ -1,0 +1,163 @@
+import { checkChoice, checkCount } from "../option-checks.ts";
+import { badValue, BadValue } from "./bad-value.ts";
+import { dateParser, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
+import { bigintParser, decimalParser, integerParser, type NumberContext, type NumberSpelling } from "./numbers.ts";
+
+export type FieldType = "text" | "integer" | "bigint" | "decimal" | "date" | "timestamp" | "boolean";
+
+/** How a whole file spells its values. A field's own options come first. */
+export interface Spelling extends NumberSpelling, DateSpelling {
+  /** Words that an optional field reads as null, such as `"NULL"` or `"N/A"`. */
+  readonly nulls?: readonly string[] | undefined;
+}
+
+/** Where a field stands in its record. */
+export interface Placement {
+  /** The column's title, where that is not the field's name. */
+  readonly column?: string | undefined;
+  /** In a fixed-width record, how much room the field takes. */
+  readonly width?: number | undefined;
+  /** In a fixed-width record, its first column, counted from 1. By default it follows the field before it. */
+  readonly start?: number | undefined;
+  /** The side that the value keeps to. By default numbers keep right, and all else left. */
+  readonly align?: "left" | "right" | undefined;
+  /** The character that fills the rest of the width. The default is a space. */
+  readonly pad?: string | undefined;
+}
+
+export interface TextFieldOptions {
+  /** Whether to drop the white space around the text. */
+  readonly trim?: boolean | undefined;
+}
+
+export interface DecimalOptions {
+  /** The number of decimals. Fewer are filled with zeros, and more are an error. */
+  readonly scale?: number | undefined;
+  /** Whether the file leaves the decimal mark out, so that `001250` is 12.50. It needs `scale`. */
+  readonly implied?: boolean | undefined;
+}
+
+export interface BooleanOptions {
+  /** The words for true and for false, in any case. By default: true, yes, t, y, 1 and false, no, f, n, 0. */
+  readonly words?: readonly [yes: string, no: string] | undefined;
+}
+
+export type FieldOptions = Placement & Spelling & TextFieldOptions & DecimalOptions & DateOptions & BooleanOptions;
+
+/** What a field is told about the file that it is in. */
+export type FieldContext = Spelling & NumberContext & TextFieldOptions;
+
+/** One typed value of a record. */
+export interface Field<Value> {
+  readonly type: FieldType;
+  readonly options: FieldOptions;
+  readonly isOptional: boolean;
+  /** The same field, with an empty value read as null. */
+  optional(): Field<Value | null>;
+  /** A function from a file's text to the value. It throws a ValidationError that shows the text and the reason. */
+  parser(context?: FieldContext): (text: string) => Value;
+}
+
+/** A record's fields, by the names that they have in an item. */
+export type Fields = Readonly<Record<string, Field<unknown>>>;
+
+/** The item that `fields` describe. */
+export type ItemOf<F extends Fields> = { -readonly [Name in keyof F]: F[Name] extends Field<infer V> ? V : never } & {};
+
+type Parse<Value> = (text: string) => Value;
+type ParserOf<Value> = (options: FieldOptions & FieldContext) => Parse<Value>;
+
+/** The types of a record's values. One set serves CSV, fixed width and xlsx. */
+export const field = {
+  /** Text as it stands. An empty value is the empty string. */
+  text: (options: Placement & TextFieldOptions = {}): Field<string> =>
+    define("text", options, ({ trim }) => (trim ? (text) => text.trim() : (text) => text)),
+
+  /** A whole number that JavaScript holds exactly. */
+  integer: (options: Placement & NumberSpelling = {}): Field<number> => define("integer", options, integerParser),
+
+  /** A whole number of any size. */
+  bigint: (options: Placement & NumberSpelling = {}): Field<bigint> => define("bigint", options, bigintParser),
+
+  /** An exact number as a string, such as `"-1234.50"`. */
+  decimal: (options: Placement & NumberSpelling & DecimalOptions = {}): Field<string> => {
+    checkCount(options.scale ?? (options.implied ? NaN : undefined), "scale", 0);
+    return define("decimal", options, options.implied ? impliedParser : (all) => decimalParser(all.scale, all));
+  },
+
+  /** A day as an ISO string, such as `"2026-01-31"`. */
+  date: (options: Placement & DateOptions = {}): Field<string> => define("date", options, dateParser),
+
+  /** A date and time as an ISO string, with the fraction and the offset that the file gives. */
+  timestamp: (options: Placement & DateOptions = {}): Field<string> => define("timestamp", options, timestampParser),
+
+  /** True or false. */
+  boolean: (options: Placement & BooleanOptions = {}): Field<boolean> => define("boolean", options, booleanParser),
+};
+
+function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserOf<Value>): Field<Value> {
+  checkCount(options.width, "width");
+  checkCount(options.start, "start");
+  checkChoice(options.align, "align", ["left", "right"]);
+  const own = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  const parser = (context: FieldContext = {}): Parse<Value> => {
+    const all = { ...context, ...own };
+    checkChoice(all.decimalMark, "decimalMark", [".", ","]);
+    checkChoice(all.dateOrder, "dateOrder", ["DMY", "MDY", "YMD"]);
+    return parserOf(all);
+  };
+  // A wrong option is reported where the field is declared.
+  parser();
+  const optional: Field<Value | null> = {
+    type,
+    options,
+    isOptional: true,
+    optional: () => optional,
+    parser(context = {}) {
+      const parse = parser(context);
+      const nulls = new Set(context.nulls);
+      const trims = type !== "text" || (options.trim ?? context.trim);
+      return (text) => {
+        const word = trims ? text.trim() : text;
+        return word === "" || (nulls.size > 0 && nulls.has(word)) ? null : parse(text);
+      };
+    },
+  };
+  return { type, options, isOptional: false, optional: () => optional, parser };
+}
+
+function impliedParser({ scale = 0 }: FieldOptions): Parse<string> {
+  const parse = decimalParser(scale, { decimalMark: "." });
+  return (text) => {
+    const [, before = "", digits, after = ""] = /^([-+]?) *(\d+)([-+]?)$/.exec(text.trim()) ?? [];
+    if (!digits || (before && after)) throw badValue(text, "is not digits with an `implied` decimal mark");
+    const padded = digits.replace(/^0+/, "").padStart(scale + 1, "0");
+    const point = padded.length - scale;
+    return parse(`${before + after === "-" ? "-" : ""}${padded.slice(0, point)}.${padded.slice(point)}`);
+  };
+}
+
+function booleanParser({ words }: FieldOptions): Parse<boolean> {
+  const [yes, no] = words
+    ? [[words[0]], [words[1]]]
+    : [
+        ["true", "yes", "t", "y", "1"],
+        ["false", "no", "f", "n", "0"],
+      ];
+  const values = new Map([...yes, ...no].map((word) => [word.toLowerCase(), yes.includes(word)]));
+  return (text) => {
+    const value = values.get(text) ?? values.get(text.trim().toLowerCase());
+    if (value !== undefined) return value;
+    throw badValue(text, `is neither "${yes[0]}" nor "${no[0]}". Other \`words\` can be given to the field`);
+  };
+}
+
+/** Says more about an error of a field's parser, where the text seems to stand for no value at all. */
+export function explainAbsence(text: string, error: unknown): unknown {
+  if (!(error instanceof BadValue)) return error;
+  if (text.trim() === "") return new BadValue("The value is empty. If it may be, make the field `.optional()`.");
+  if (!/^(null|none|nil|nan|#?n\/?a|-+|—|\\N)$/i.test(text.trim())) return error;
+  return new BadValue(
+    `${error.message} If it means no value, list it in \`nulls\` and make the field \`.optional()\`.`,
+  );
+}

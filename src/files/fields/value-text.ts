@@ -1,0 +1,28 @@
+import { isDecimal } from "../../domain/values.ts";
+import { BadValue } from "./bad-value.ts";
+
+/** A value as plain text, with every digit and no exponent. Null and undefined are empty. */
+export function valueText(value: unknown): string {
+  if (typeof value === "string") return value;
+  if (typeof value === "number") return numberText(value);
+  if (value === null || value === undefined) return "";
+  if (typeof value === "bigint" || typeof value === "boolean") return String(value);
+  if (isDecimal(value)) return value.toFixed();
+  if (value instanceof Date) {
+    if (Number.isNaN(value.getTime())) throw new BadValue("An invalid Date cannot be written.");
+    return value.toISOString();
+  }
+  const kind = Array.isArray(value) ? "An array" : typeof value === "object" ? "An object" : `A ${typeof value}`;
+  throw new BadValue(`${kind} cannot be written as one value. Turn it into text in a processor.`);
+}
+
+function numberText(value: number): string {
+  const text = String(value);
+  if (Number.isSafeInteger(value)) return text;
+  if (!Number.isFinite(value)) throw new BadValue(`${text} cannot be written as a number.`);
+  if (!text.includes("e")) return text;
+  const [, sign, first, rest = "", power] = /^(-?)(\d)(?:\.(\d+))?e(.+)$/.exec(text) ?? [];
+  const exponent = Number(power);
+  if (exponent > 0) return `${sign}${first}${rest.padEnd(exponent, "0")}`;
+  return `${sign}0.${"0".repeat(-exponent - 1)}${first}${rest}`;
+}

@@ -1,0 +1,107 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Awaitable } from "../../domain/awaitable.ts";
+import { after } from "../after.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
+import { checkCount } from "../option-checks.ts";
+import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
+import { InputFile, type BytePosition } from "./input-file.ts";
+import { manyFilesReader } from "./many-files-reader.ts";
+import { validateBatch } from "./validate-batch.ts";
+
+/** One file, a glob such as `in/*.csv`, or a list of files. */
+export type InputPath = string | readonly string[];
+
+/** What every file reader takes. */
+export interface FileReaderOptions {
+  /** Checks each record, and may transform it. The items are its output. */
+  readonly schema?: StandardSchemaV1 | undefined;
+  /** Whether a glob that matches nothing is an empty input. By default it fails the step. */
+  readonly allowNoFiles?: boolean | undefined;
+  /** How many bytes are read from the disk at a time. */
+  readonly bufferSize?: number | undefined;
+}
+
+/** Turns the bytes of one file into records. `State` is what it needs, besides the byte position, to go on. */
+export interface InputFormat<Item, State> {
+  readonly kind: string;
+  /** For a format that reads `file.handle` at random: the whole file counts as consumed, and cannot be gzip. */
+  readonly randomAccess?: boolean;
+  /** `file` stands, verified, just after the bytes that were consumed when `state` was taken. */
+  open(file: InputFile, state: State | undefined, scope: StepScope): Awaitable<OpenFormat<Item, State>>;
+}
+
+export interface OpenFormat<Item, State> {
+  /** As {@link OpenReader.read}. By the time it returns, it has consumed the bytes of those records and no others. */
+  read(limit: number): Awaitable<Batch<Item> | null>;
+  /** A snapshot that later reads leave alone. */
+  state(): State;
+  /** By default, the share of the file that is consumed. */
+  progress?(): number | undefined;
+  close?(): Awaitable<void>;
+}
+
+export interface FilePosition<State = unknown> extends BytePosition {
+  readonly state: State;
+}
+
+/** A reader of any format, with verified restarts, gzip, globs and `schema`. With a schema, `Item` is its output. */
+export function fileReader<Item, State>(
+  path: InputPath,
+  options: FileReaderOptions,
+  format: InputFormat<Item, State>,
+): ItemReader<Item> {
+  checkCount(options.bufferSize, "bufferSize");
+  return manyFilesReader(path, options, format.kind, (one) => oneFileReader(one, options, format));
+}
+
+function oneFileReader<Item, State>(
+  path: string,
+  options: FileReaderOptions,
+  format: InputFormat<Item, State>,
+): ItemReader<Item, FilePosition<State>> {
+  return {
+    async open(position, scope) {
+      const file = await InputFile.open(path, options.bufferSize);
+      try {
+        if (format.randomAccess && file.isGzip) throw unreadableFile(path, `inflate it first: it is gzip.`);
+        await file.consumeTo(format.randomAccess ? Infinity : (position?.offset ?? 0), scope.signal);
+        if (position && file.position().hash !== position.hash) {
+          throw consumedInputChanged(`${path} has changed within its first ${position.offset} bytes.`);
+        }
+        return openReader(file, await format.open(file, position?.state, scope), options);
+      } catch (error) {
+        await file.close();
+        throw error;
+      }
+    },
+  };
+}
+
+function openReader<Item, State>(
+  file: InputFile,
+  format: OpenFormat<Item, State>,
+  { schema }: FileReaderOptions,
+): OpenReader<Item, FilePosition<State>> {
+  const end = async (): Promise<null> => {
+    await file.consumeTo(Infinity);
+    await file.checkSize();
+    return null;
+  };
+  const handOver = (batch: Batch<Item> | null): Awaitable<Batch<Item> | null> => {
+    if (!batch) return end();
+    return schema ? validateBatch(batch, schema) : batch;
+  };
+  return {
+    read: (limit) => after(format.read(limit), handOver),
+    position: () => ({ ...file.position(), state: format.state() }),
+    progress: () => format.progress?.() ?? file.progress(),
+    async close() {
+      try {
+        await format.close?.();
+      } finally {
+        await file.close();
+      }
+    },
+  };
+}

@@ -1,0 +1,37 @@
+import { BatchError, InputChangedError, type BatchErrorOptions } from "../../domain/errors.ts";
+import { describeOrigin, type Origin } from "../../domain/origin.ts";
+
+/** The most that one record may take, unless a reader is given `maxRecordSize`. */
+export const MAX_RECORD_SIZE = 16 * 1024 * 1024;
+
+/** The file as a whole cannot be read. No step skips this. */
+export function unreadableFile(path: string, reason: string, options?: BatchErrorOptions): BatchError {
+  return new BatchError("FILE_UNREADABLE", `Cannot read ${path}: ${reason}`, options);
+}
+
+/** The file cannot be read past `origin`. No step skips this. */
+export function malformedFile(origin: Origin, reason: string): BatchError {
+  return new BatchError("FILE_MALFORMED", `${describeOrigin(origin)}: ${reason}`, { origin });
+}
+
+export function recordTooLarge(origin: Origin, limit: number, hint = ""): BatchError {
+  const message = `${describeOrigin(origin)}: the record is larger than the limit of ${limit} bytes. ${hint}`;
+  return new BatchError("RECORD_TOO_LARGE", `${message}If it is meant to be, raise \`maxRecordSize\`.`, { origin });
+}
+
+export function wrongEncoding(origin: Origin, encoding: string): BatchError {
+  return new BatchError(
+    "WRONG_ENCODING",
+    `${describeOrigin(origin)}: this is not ${encoding} text. Set \`encoding\` to the one that the file was saved in, ` +
+      'such as "windows-1252", "utf-16le" or "shift_jis".',
+    { origin },
+  );
+}
+
+/** `what` is a whole sentence that says which consumed input differs. */
+export function consumedInputChanged(what: string): InputChangedError {
+  return new InputChangedError(
+    `${what} Records from there are already committed. Restore that part and run the job again (what follows it ` +
+      "may be mended), or undo what was written and run the job anew with a different identifying parameter.",
+  );
+}

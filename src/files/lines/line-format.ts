@@ -1,0 +1,137 @@
+import type { Awaitable } from "../../domain/awaitable.ts";
+import { after } from "../after.ts";
+import { ParseError } from "../../domain/errors.ts";
+import type { Origin } from "../../domain/origin.ts";
+import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { BadValue } from "../fields/bad-value.ts";
+import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
+import { TextInput, type TextOptions, type TextState } from "./text-input.ts";
+
+/** The parser passed over something that is no record, such as an empty line. */
+export const NO_RECORD = Symbol("no record");
+
+/** The record goes on past the text in hand. The parser has not moved, and is asked again when there is more. */
+export const NEEDS_MORE = Symbol("needs more");
+
+/** Takes records from a {@link TextInput}. */
+export interface LineParser<Item, State> {
+  /**
+   * Parses the record at `input.at`, where there is at least one line, and moves the input past it. For a bad record it
+   * moves the input and then throws a {@link BadValue}. Any other error fails the step.
+   */
+  next(): Item | typeof NO_RECORD | typeof NEEDS_MORE;
+  /** Called at the end of the file, and may refuse it. */
+  end?(): void;
+  /** What must stand above a record for it to be read again. */
+  readonly header?: string | undefined;
+  state(): State;
+}
+
+export interface LineState<State> extends TextState {
+  readonly parser: State;
+}
+
+/** A format whose records are one or more whole lines. */
+export function lineFormat<Item, State>(
+  kind: string,
+  options: TextOptions,
+  openParser: (input: TextInput, state: State | undefined) => Awaitable<LineParser<Item, State>>,
+): InputFormat<Item, LineState<State>> {
+  return {
+    kind,
+    async open(file, state) {
+      const input = await TextInput.open(file, state, options);
+      const parser = await openParser(input, state?.parser);
+      input.consume();
+      return new OpenLines(input, parser);
+    },
+  };
+}
+
+/** Records, with just enough about each to work out its origin if that is ever asked for. */
+class LineBatch<Item> implements Batch<Item> {
+  readonly records: (Item | Unreadable)[] = [];
+  readonly #texts: string[] = [];
+  /** Each record's start, end and line. */
+  readonly #places: number[] = [];
+  readonly #input: TextInput;
+  readonly #header: string | undefined;
+
+  constructor(input: TextInput, header: string | undefined) {
+    this.#input = input;
+    this.#header = header;
+  }
+
+  /** Notes that the next record ran from `start` to where the input now stands. */
+  place(start: number, line: number): void {
+    this.#texts.push(this.#input.text);
+    this.#places.push(start, this.#input.at - 1, line);
+  }
+
+  readonly origin = (index: number): Origin | undefined => {
+    const text = this.#texts[index];
+    if (text === undefined) return undefined;
+    const [start = 0, end = 0, line] = this.#places.slice(3 * index, 3 * index + 3);
+    const raw = text.slice(start, this.#input.contentEnd(start, end, text));
+    return { ...this.#input.origin(line), raw, ...(this.#header !== undefined && { header: this.#header }) };
+  };
+}
+
+class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
+  readonly #input: TextInput;
+  readonly #parser: LineParser<Item, State>;
+
+  constructor(input: TextInput, parser: LineParser<Item, State>) {
+    this.#input = input;
+    this.#parser = parser;
+  }
+
+  read(limit: number): Awaitable<Batch<Item> | null> {
+    const batch = new LineBatch<Item>(this.#input, this.#parser.header);
+    const waiting = this.#fill(batch, limit);
+    return after(waiting && this.#fillLater(waiting, batch, limit), () => {
+      this.#input.consume();
+      return batch.records.length > 0 ? batch : null;
+    });
+  }
+
+  state(): LineState<State> {
+    return { ...this.#input.state(), parser: this.#parser.state() };
+  }
+
+  async #fillLater(first: PromiseLike<void>, batch: LineBatch<Item>, limit: number): Promise<void> {
+    for (let waiting: PromiseLike<void> | void = first; waiting; waiting = this.#fill(batch, limit)) await waiting;
+  }
+
+  /** Fills the batch as far as the bytes in hand go, and returns a promise if it has to wait for more. */
+  #fill(batch: LineBatch<Item>, limit: number): PromiseLike<void> | void {
+    const input = this.#input;
+    while (!this.#parse(batch, limit)) {
+      if (input.ended && input.at === input.text.length) return this.#parser.end?.();
+      const waiting = input.more();
+      if (waiting) return waiting;
+    }
+  }
+
+  /** Returns whether the batch is full. */
+  #parse(batch: LineBatch<Item>, limit: number): boolean {
+    const input = this.#input;
+    const { records } = batch;
+    while (records.length < limit) {
+      const { at, line } = input;
+      if (at === input.text.length) return false;
+      try {
+        const record = this.#parser.next();
+        if (record === NEEDS_MORE) return false;
+        if (record === NO_RECORD) continue;
+        batch.place(at, line);
+        records.push(record);
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+        batch.place(at, line);
+        records.push(new Unreadable(new ParseError(error.message, { origin: batch.origin(records.length) })));
+      }
+    }
+    return true;
+  }
+}

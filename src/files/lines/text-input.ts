@@ -1,0 +1,208 @@
+import type { Awaitable } from "../../domain/awaitable.ts";
+import type { Origin } from "../../domain/origin.ts";
+import { consumedInputChanged, MAX_RECORD_SIZE, recordTooLarge, wrongEncoding } from "../input/input-errors.ts";
+import type { InputFile } from "../input/input-file.ts";
+import { checkCount } from "../option-checks.ts";
+import { loadDecoding, UTF_8, type Decoding } from "../text-encoding.ts";
+import { LineEnds, type Newline } from "./line-ends.ts";
+
+export interface TextOptions {
+  /** A name from the WHATWG Encoding Standard. The default is UTF-8. */
+  readonly encoding?: string | undefined;
+  /** The most bytes that one record may take. The default is 16 MiB. */
+  readonly maxRecordSize?: number | undefined;
+}
+
+export interface TextState {
+  /** The number of the next line. */
+  readonly line: number;
+  readonly newline: Newline;
+  /** Set if the last line consumed had no line end. */
+  readonly unended?: true;
+}
+
+/** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
+const PIECE = 64 * 1024;
+
+/**
+ * A file as a window of whole, decoded lines. A parser takes records from {@link text} at {@link at}, and moves
+ * {@link at} and {@link line} past them. The byte position follows by counting line ends, never by encoding text again.
+ */
+export class TextInput {
+  /** Whole lines, each with its {@link newline}, which the file's last line is given if it has none. */
+  text = "";
+  at = 0;
+  /** The number of the line that starts at {@link at}. */
+  line: number;
+  /** A carriage return may stand before a line feed, and then belongs to the line end. */
+  readonly newline: Newline;
+  readonly maxRecordSize: number;
+  readonly #file: InputFile;
+  readonly #decoding: Decoding;
+  readonly #ends: LineEnds;
+  /** How many of the file's pending bytes are decoded, and how many after those are known to hold no line end. */
+  #decoded = 0;
+  #searched = 0;
+  #consumedLine: number;
+  #unended: boolean;
+
+  private constructor(file: InputFile, decoding: Decoding, state: TextState, options: TextOptions) {
+    this.#file = file;
+    this.#decoding = decoding;
+    this.#ends = new LineEnds(state.newline, decoding.name);
+    this.line = this.#consumedLine = state.line;
+    this.newline = state.newline;
+    this.#unended = state.unended ?? false;
+    this.maxRecordSize = options.maxRecordSize ?? MAX_RECORD_SIZE;
+  }
+
+  static async open(file: InputFile, state: TextState | undefined, options: TextOptions): Promise<TextInput> {
+    checkCount(options.maxRecordSize, "maxRecordSize");
+    const decoding = await loadDecoding(options.encoding);
+    await file.fillTo(state ? 8 : PIECE);
+    const start = state ?? { line: 1, newline: LineEnds.usedIn(file.pending.subarray(0, PIECE), decoding.name) };
+    const input = new TextInput(file, decoding, start, options);
+    if (state?.unended && file.pending.length > 0) input.#endLastLine();
+    return input;
+  }
+
+  /** Whether {@link text} holds all that is left of the file. */
+  get ended(): boolean {
+    return this.#file.ended && this.#decoded === this.#file.pending.length;
+  }
+
+  /** Drops the text before {@link at} and adds at least one line, unless the file has {@link ended}. */
+  more(): Awaitable<void> {
+    return this.#decodeMore() ? undefined : this.#fillAndDecode();
+  }
+
+  /** The lines in the first 64 KiB from {@link at}: the same text, however the file is buffered. */
+  async sample(): Promise<string> {
+    for (;;) {
+      const end = this.text.indexOf(this.newline, this.at + PIECE);
+      if (end >= 0 || this.ended) return this.text.slice(this.at, end >= 0 ? end + 1 : undefined);
+      await this.more();
+    }
+  }
+
+  /** Where the line whose {@link newline} is at `end` stops, without its carriage returns. */
+  contentEnd(start: number, end: number, text = this.text): number {
+    while (end > start && text.charCodeAt(end - 1) === 13) end--;
+    return end;
+  }
+
+  /** Moves past the next line and returns it. There must be one in {@link text}. */
+  takeLine(): string {
+    const start = this.at;
+    const end = this.text.indexOf(this.newline, start);
+    this.at = end + 1;
+    this.line++;
+    return this.text.slice(start, this.contentEnd(start, end));
+  }
+
+  /** Passes over the lines before `line`, or all if there are fewer. */
+  async skipTo(line: number): Promise<void> {
+    while (this.line < line && !(this.ended && this.at === this.text.length)) {
+      if (this.at < this.text.length) this.takeLine();
+      else await this.more();
+    }
+  }
+
+  /** Moves the file's position up to {@link line}. */
+  consume(): void {
+    const bytes = this.#file.pending;
+    let length = 0;
+    for (; this.#consumedLine < this.line; this.#consumedLine++) {
+      length = this.#ends.after(bytes, length);
+      if (length < 0) [length, this.#unended] = [bytes.length, true];
+    }
+    this.#file.consume(length);
+    this.#decoded -= length;
+  }
+
+  state(): TextState {
+    return { line: this.#consumedLine, newline: this.newline, ...(this.#unended && { unended: true }) };
+  }
+
+  origin(line = this.line): Origin {
+    const { name } = this.#decoding;
+    return { source: this.#file.path, line, ...(name !== UTF_8 && { encoding: name }) };
+  }
+
+  async #fillAndDecode(): Promise<void> {
+    do await this.#file.fill();
+    while (!this.#decodeMore());
+  }
+
+  /** Returns false if it needs more bytes. */
+  #decodeMore(): boolean {
+    if (this.ended) return true;
+    // What a parser has passed need not wait for the end of its batch: a run of empty lines must not fill the memory.
+    this.consume();
+    const bytes = this.#file.pending.subarray(this.#decoded);
+    const kept = this.text.slice(this.at);
+    // The piece grows with a record that spans many, so that parsing it again after each takes linear time in all.
+    const piece = Math.min(Math.max(PIECE, kept.length), this.maxRecordSize);
+    let length = this.#searched > 0 ? -1 : this.#ends.afterLast(bytes.subarray(0, piece));
+    if (length < 0) length = this.#ends.after(bytes, this.#searched);
+    if ((length < 0 ? bytes.length : length) > Math.max(piece, this.maxRecordSize + this.#ends.longest)) {
+      throw recordTooLarge(this.#nextOrigin(), this.maxRecordSize);
+    }
+    if (length < 0 && !this.#file.ended) {
+      this.#searched = bytes.length - (bytes.length % 2);
+      return false;
+    }
+    const isFirst = this.#file.offset + this.#decoded === 0;
+    let text = this.#decode(length < 0 ? bytes : bytes.subarray(0, length));
+    if (isFirst) text = this.#withoutMark(text);
+    if (length < 0) text += this.newline;
+    this.text = kept === "" ? text : [kept, text].join("");
+    this.at = this.#searched = 0;
+    return true;
+  }
+
+  /** Decodes all of `bytes`, or the lines before the first that is not valid, so that the error comes in its turn. */
+  #decode(bytes: Buffer): string {
+    let length = bytes.length;
+    let text = this.#tryDecode(bytes);
+    if (text === undefined) {
+      length = 0;
+      for (let end; (end = this.#ends.after(bytes, length)) > 0; length = end) {
+        if (this.#tryDecode(bytes.subarray(length, end)) === undefined) break;
+      }
+      if (length === 0) throw wrongEncoding(this.#nextOrigin(), this.#decoding.name);
+      text = this.#decoding.decode(bytes.subarray(0, length));
+    }
+    this.#decoded += length;
+    return text;
+  }
+
+  #tryDecode(bytes: Buffer): string | undefined {
+    try {
+      return this.#decoding.decode(bytes);
+    } catch {
+      return undefined;
+    }
+  }
+
+  #withoutMark(text: string): string {
+    // Valid bytes, but what UTF-16 looks like in a narrow encoding, and what UTF-8's mark looks like in a Western one.
+    if (/^(\0.\0|.\0.\0|ÿþ|þÿ|ï»¿)/s.test(text)) throw wrongEncoding(this.origin(1), this.#decoding.name);
+    return text.startsWith("\uFEFF") ? text.slice(1) : text;
+  }
+
+  /** The origin of the first line that is not decoded yet. */
+  #nextOrigin(): Origin {
+    return this.origin(this.line + this.text.slice(this.at).split(this.newline).length - 1);
+  }
+
+  /** The file has grown after a last line with no end. That is harmless only if the line itself has not. */
+  #endLastLine(): void {
+    const length = this.#ends.after(this.#file.pending, 0);
+    if (length < 0 || !/^[\r\n]+$/.test(this.#tryDecode(this.#file.pending.subarray(0, length)) ?? "")) {
+      throw consumedInputChanged(`Line ${this.line - 1} of ${this.#file.path} has grown since it was read.`);
+    }
+    this.#file.consume(length);
+    this.#unended = false;
+  }
+}

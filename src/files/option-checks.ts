@@ -1,0 +1,14 @@
+import { JobDefinitionError } from "../domain/errors.ts";
+
+/** Refuses an option that is given and is not a whole number of at least `least`. */
+export function checkCount(value: number | undefined, option: string, least = 1): void {
+  if (value === undefined || (Number.isSafeInteger(value) && value >= least)) return;
+  throw new JobDefinitionError(`\`${option}\` must be a whole number, ${least} or more, not ${value}.`);
+}
+
+/** Refuses an option that is given and is not among `choices`. */
+export function checkChoice(value: unknown, option: string, choices: readonly unknown[]): void {
+  if (value === undefined || choices.includes(value)) return;
+  const allowed = choices.map((choice) => JSON.stringify(choice)).join(", ");
+  throw new JobDefinitionError(`\`${option}\` must be one of ${allowed}, not ${JSON.stringify(value)}.`);
+}

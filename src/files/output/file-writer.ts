@@ -1,0 +1,56 @@
+import { settled } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { loadEncoding } from "../text-encoding.ts";
+import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
+import type { OpenOutputFormat } from "./output-format.ts";
+import { StagedWriter, type OutputInProgress } from "./staged-writer.ts";
+
+/** What every file writer takes. */
+export interface FileWriterOptions extends DestinationOptions {
+  /** Whether to compress. By default, if the path ends in `.gz`. */
+  readonly gzip?: boolean | undefined;
+}
+
+/** What every writer of text takes. */
+export interface TextWriterOptions extends FileWriterOptions {
+  /** The default is UTF-8. A character that the encoding lacks is an error. */
+  readonly encoding?: string | undefined;
+  /** Whether to start with a byte order mark, by which Excel knows Unicode. */
+  readonly bom?: boolean | undefined;
+}
+
+/** A writer of any format, whose file survives a kill at any instant and appears only when it is whole. */
+export function fileWriter<Item, State>(
+  path: string,
+  options: TextWriterOptions,
+  kind: string,
+  openFormat: OpenOutputFormat<Item, State>,
+): ItemWriter<Item> {
+  const destination = new Destination(path, options);
+  const { gzip = /\.gz$/i.test(path), itemsPerFile = Infinity, encoding, bom } = options;
+  if (bom && !/^utf/i.test(encoding ?? "utf"))
+    throw new JobDefinitionError(`${encoding} has no byte order mark: drop \`bom\`.`);
+  // The engine opens a writer only with what `flush` gave, and publishes only what `finish` gave.
+  const writer: ItemWriter<Item, OutputInProgress<State> | SealedOutput> = {
+    kind: gzip ? `${kind} in gzip` : kind,
+
+    async open(state, scope) {
+      const mode = await destination.claim(scope);
+      const { encode } = await loadEncoding(encoding);
+      const mark = bom ? encode("\uFEFF") : undefined;
+      const setup = { destination, format: await openFormat(scope), encode, mark, gzip, itemsPerFile };
+      const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
+      try {
+        await staged.takeOver(scope.signal);
+      } catch (error) {
+        await settled(staged.close());
+        throw error;
+      }
+      return staged;
+    },
+
+    publish: (state, scope) => destination.publish(state as SealedOutput, scope),
+  };
+  return writer;
+}

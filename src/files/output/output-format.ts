@@ -1,0 +1,28 @@
+import type { Awaitable } from "../../domain/awaitable.ts";
+import type { StepScope } from "../../domain/scope.ts";
+
+/** Text, which is written in the writer's `encoding`, or bytes, which are written as they are. */
+export type Output = string | Uint8Array;
+
+/**
+ * Turns items into the bytes of a file. `State` is whatever it must remember, such as whether a comma is due. It is
+ * stored with each commit and taken back on a rollback, so it is plain data, and is replaced, never changed.
+ */
+export interface OutputFormat<Item, State> {
+  /** The state of an empty file. When output rolls over, `previous` is the last state of the file before. */
+  start(previous: State | undefined): State;
+  /** The output for one or more items, after the file's opening if they are its first. */
+  encode(items: readonly Item[], state: State): { readonly output: Output; readonly state: State };
+  /** The file's closing, after its opening if it has no items. */
+  end(state: State): Output;
+  /**
+   * For a format that cannot be cut and resumed. What `encode` and `end` gave is then only a spool, and this makes the
+   * real file from it when the step is sealed. `spool` is that file's path.
+   */
+  convert?(spool: string, state: State, scope: StepScope): AsyncIterable<Uint8Array>;
+  /** Called in the commit that seals the step, with the state of the last file. */
+  report?(state: State, scope: StepScope): void;
+}
+
+/** Makes a format when its step starts, which is the time to load a library. */
+export type OpenOutputFormat<Item, State> = (scope: StepScope) => Awaitable<OutputFormat<Item, State>>;

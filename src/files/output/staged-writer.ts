@@ -1,0 +1,226 @@
+import { mkdir, rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import { gzipSync } from "node:zlib";
+import type { StepScope, WriteScope } from "../../domain/scope.ts";
+import type { OpenWriter } from "../../item/item-writer.ts";
+import type { Destination, SealedOutput } from "./destination.ts";
+import type { Output, OutputFormat } from "./output-format.ts";
+import {
+  blocksOf,
+  contentOf,
+  extend,
+  isSame,
+  NO_CONTENT,
+  StagingArea,
+  syncDirectory,
+  type Content,
+  type Staged,
+} from "./staging-area.ts";
+import { StagingFiles } from "./staging-files.ts";
+
+/** One file of an output that is not sealed yet. */
+interface Part<State> extends Staged {
+  /** How many items it holds. */
+  readonly count: number;
+  /** A full part keeps this only if its format will convert it. */
+  readonly state: State;
+}
+
+/** What is committed with each chunk. */
+export interface OutputInProgress<State> {
+  /** The files that output has rolled over from. Nobody writes to them again, so a successor takes them as they are. */
+  readonly full: readonly (Staged & { readonly state?: State })[];
+  readonly last: Part<State>;
+}
+
+export interface StagedWriterSetup<Item, State> {
+  readonly destination: Destination;
+  readonly format: OutputFormat<Item, State>;
+  readonly encode: (text: string) => Uint8Array;
+  /** The bytes that each file starts with. */
+  readonly mark: Uint8Array | undefined;
+  readonly gzip: boolean;
+  readonly itemsPerFile: number;
+}
+
+/** Bytes that wait for the next flush. `ends` is set on the last of a file. */
+interface Piece {
+  readonly index: number;
+  readonly offset: number;
+  readonly bytes: Uint8Array;
+  readonly ends: boolean;
+}
+
+/**
+ * Builds an output in staging files of this epoch's own, which no earlier owner has a descriptor for. All that it knows
+ * is in one immutable value, so a rollback is an assignment, and touches no file.
+ */
+export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgress<State> | SealedOutput> {
+  readonly pipelined = true;
+  readonly #setup: StagedWriterSetup<Item, State>;
+  readonly #area: StagingArea;
+  readonly #files: StagingFiles;
+  readonly #epoch: number;
+  #output: OutputInProgress<State>;
+  /** The pieces of each write since the last flush. */
+  readonly #waiting: Piece[][] = [];
+  /** Counts the writes that stand, so that rollbacks may come in any order. */
+  #writes = 0;
+  #hasPredecessor: boolean;
+  /** A file that no state names yet. */
+  #unreported: string | undefined;
+
+  constructor(
+    setup: StagedWriterSetup<Item, State>,
+    stored: OutputInProgress<State> | undefined,
+    mode: number | undefined,
+    { step }: StepScope,
+  ) {
+    this.#setup = setup;
+    this.#area = new StagingArea(setup.destination.path, step.key);
+    this.#files = new StagingFiles(setup.destination.path, this.#area.directory, mode);
+    this.#epoch = step.epoch;
+    this.#output = stored ?? { full: [], last: this.#emptyPart(undefined) };
+    this.#hasPredecessor = stored !== undefined;
+  }
+
+  /** Verifies what is committed, and copies the file in progress to this epoch's name. */
+  async takeOver(signal: AbortSignal): Promise<void> {
+    const { full, last } = this.#output;
+    const { directory } = this.#area;
+    const created = await mkdir(directory, { recursive: true });
+    for (let path = directory; created && path.length >= created.length; path = dirname(path))
+      await syncDirectory(dirname(path));
+    await this.#sweep(this.#output);
+    for (const [index, part] of full.entries()) {
+      const path = this.#pathOf(part, index);
+      if (!isSame(await contentOf(path), part)) throw this.#area.damaged(path);
+    }
+    this.#output = { full, last: { ...last, epoch: this.#epoch } };
+    const [from, to] = [this.#pathOf(last, full.length), this.#pathOf(this.#output.last, full.length)];
+    this.#files.create(to);
+    this.#unreported = to;
+    if (!isSame(await this.#pour(blocksOf(from, last.size), to, signal), last)) throw this.#area.damaged(from);
+  }
+
+  readonly write = (items: readonly Item[], { tx }: WriteScope): void => {
+    const { format, itemsPerFile } = this.#setup;
+    const pieces: Piece[] = [];
+    let { full, last } = this.#output;
+    for (let at = 0; at < items.length;) {
+      if (last.count >= itemsPerFile) {
+        full = [...full, this.#ended(last, full.length, pieces)];
+        last = this.#emptyPart(last.state);
+      }
+      const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
+      const { output, state } = format.encode(share, last.state);
+      const content = this.#append(last, full.length, output, pieces, false);
+      last = { epoch: this.#epoch, ...content, count: last.count + share.length, state };
+    }
+    const [before, writes] = [this.#output, this.#writes++];
+    tx.onRollback(() => {
+      if (writes >= this.#writes) return;
+      // What a flush has written since is beyond the size that is restored here, and will be overwritten or cut.
+      this.#waiting.splice(writes - this.#writes);
+      [this.#output, this.#writes] = [before, writes];
+    });
+    this.#output = { full, last };
+    this.#waiting.push(pieces);
+  };
+
+  async flush({ tx }: WriteScope): Promise<OutputInProgress<State>> {
+    const output = this.#output;
+    this.#writeWaiting([]);
+    if (this.#hasPredecessor) {
+      tx.onCommit(async () => {
+        if (!this.#hasPredecessor) return;
+        this.#hasPredecessor = false;
+        await this.#sweep(output);
+      });
+    }
+    await this.#files.sync();
+    return output;
+  }
+
+  async finish(scope: WriteScope): Promise<SealedOutput> {
+    const { format, destination } = this.#setup;
+    const { full, last } = this.#output;
+    const closing: Piece[] = [];
+    const parts = [...full, this.#ended(last, full.length, closing)];
+    this.#writeWaiting(closing);
+    const files: Staged[] = [];
+    for (const [index, part] of parts.entries()) {
+      // A part keeps its state whenever there is a conversion to need it.
+      const converted = format.convert?.(this.#pathOf(part, index), part.state as State, scope);
+      files.push(converted ? await this.#stage(converted, index, scope.signal) : part);
+    }
+    await this.#files.sync();
+    format.report?.(last.state, scope);
+    return destination.seal(files, this.#area, scope);
+  }
+
+  async close(): Promise<void> {
+    await this.#files.close();
+    if (this.#unreported) await rm(this.#unreported, { force: true });
+  }
+
+  #emptyPart(previous: State | undefined): Part<State> {
+    return { epoch: this.#epoch, ...NO_CONTENT, count: 0, state: this.#setup.format.start(previous) };
+  }
+
+  #ended(part: Part<State>, index: number, pieces: Piece[]): OutputInProgress<State>["full"][number] {
+    const { format } = this.#setup;
+    const content = this.#append(part, index, format.end(part.state), pieces, true);
+    return { epoch: this.#epoch, ...content, ...(format.convert && { state: part.state }) };
+  }
+
+  /** A finished gzip member for each write lets the file be cut after any of them. */
+  #append(content: Content, index: number, output: Output, pieces: Piece[], ends: boolean): Content {
+    const { encode, mark, gzip, format } = this.#setup;
+    let bytes = typeof output === "string" ? encode(output) : output;
+    if (mark && content.size === 0) bytes = Buffer.concat([mark, bytes]);
+    if (gzip && !format.convert && (bytes.length > 0 || content.size === 0)) bytes = gzipSync(bytes);
+    pieces.push({ index, offset: content.size, bytes, ends });
+    return extend(content, bytes);
+  }
+
+  #writeWaiting(closing: readonly Piece[]): void {
+    const pieces = [...this.#waiting.splice(0).flat(), ...closing];
+    this.#unreported = undefined;
+    for (const { index, offset, bytes, ends } of pieces) {
+      const path = this.#pathOf({ epoch: this.#epoch }, index);
+      this.#files.write(path, offset, bytes);
+      if (ends) this.#files.cut(path, offset + bytes.length);
+    }
+  }
+
+  async #stage(converted: AsyncIterable<Uint8Array>, index: number, signal: AbortSignal): Promise<Staged> {
+    const path = this.#area.path(this.#epoch, index);
+    const content = await this.#pour(converted, path, signal, this.#setup.gzip);
+    this.#files.cut(path, content.size);
+    return { epoch: this.#epoch, ...content };
+  }
+
+  async #pour(blocks: AsyncIterable<Uint8Array>, path: string, signal: AbortSignal, gzip = false): Promise<Content> {
+    let content = NO_CONTENT;
+    for await (const block of blocks) {
+      signal.throwIfAborted();
+      const bytes = gzip ? gzipSync(block) : block;
+      this.#files.write(path, content.size, bytes);
+      content = extend(content, bytes);
+    }
+    return content;
+  }
+
+  /** Removes what earlier epochs left, apart from the files that the committed `output` names. */
+  #sweep({ full, last }: OutputInProgress<State>): Promise<void> {
+    return this.#area.sweep(
+      this.#epoch,
+      [...full, last].map((part, index) => this.#pathOf(part, index)),
+    );
+  }
+
+  #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {
+    return this.#area.path(epoch, index, this.#setup.format.convert !== undefined);
+  }
+}

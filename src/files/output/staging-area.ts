@@ -1,0 +1,98 @@
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { open, readdir, rm } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { crc32 } from "node:zlib";
+import { BatchError } from "../../domain/errors.ts";
+
+/** The size and CRC-32 of some bytes. Unlike a hash in progress, it can be stored, and extended after a restart. */
+export interface Content {
+  readonly size: number;
+  readonly crc: number;
+}
+
+export const NO_CONTENT: Content = { size: 0, crc: 0 };
+
+/** A staging file: the epoch that wrote it, and what it holds. */
+export interface Staged extends Content {
+  readonly epoch: number;
+}
+
+export function extend({ size, crc }: Content, bytes: Uint8Array): Content {
+  return bytes.length === 0 ? { size, crc } : { size: size + bytes.length, crc: crc32(bytes, crc) };
+}
+
+export function isSame(a: Content | undefined, b: Content | undefined): boolean {
+  return a !== undefined && a.size === b?.size && a.crc === b.crc;
+}
+
+/** The blocks of a file's first `size` bytes. A file that is not there has none. */
+export async function* blocksOf(path: string, size = Infinity): AsyncGenerator<Buffer> {
+  try {
+    if (size > 0) yield* createReadStream(path, { end: size - 1, highWaterMark: 256 * 1024 });
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+  }
+}
+
+export async function contentOf(path: string, size?: number): Promise<Content> {
+  let content = NO_CONTENT;
+  for await (const block of blocksOf(path, size)) content = extend(content, block);
+  return content;
+}
+
+export function isMissing(error: unknown): boolean {
+  return error instanceof Error && "code" in error && error.code === "ENOENT";
+}
+
+/** Makes the creation, renaming and removal of a directory's files durable. Windows has no such call, and no need. */
+export async function syncDirectory(path: string): Promise<void> {
+  if (process.platform === "win32") return;
+  const handle = await open(path, "r");
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+/** The hidden files in which one visit to a step builds one output, in the directory where that will appear. */
+export class StagingArea {
+  readonly directory: string;
+  readonly #output: string;
+  readonly #prefix: string;
+
+  constructor(output: string, stepKey: string) {
+    this.#output = output;
+    this.directory = dirname(resolve(output));
+    // The output's own name is left out, so that no pattern for it can match.
+    const id = createHash("sha256")
+      .update(`${stepKey}/${basename(output)}`)
+      .digest("hex")
+      .slice(0, 24);
+    this.#prefix = `.batchwright-${id}.`;
+  }
+
+  /** Where `epoch` writes the output's file of that index, or the spool for it. */
+  path(epoch: number, index: number, isSpool = false): string {
+    return join(this.directory, `${this.#prefix}${epoch}.${index + 1}.${isSpool ? "spool" : "staged"}`);
+  }
+
+  /** Removes the files of epochs before `epoch`, apart from those to `keep`. */
+  async sweep(epoch: number, keep: readonly string[]): Promise<void> {
+    const kept = new Set(keep);
+    for (const name of await readdir(this.directory)) {
+      const path = join(this.directory, name);
+      const isOlder = name.startsWith(this.#prefix) && parseInt(name.slice(this.#prefix.length)) < epoch;
+      if (isOlder && !kept.has(path)) await rm(path, { force: true });
+    }
+  }
+
+  damaged(path: string): BatchError {
+    return new BatchError(
+      "STAGING_DAMAGED",
+      `The output committed so far for ${this.#output} should be in ${path}, which is missing or has changed. ` +
+        "Run the job where that file is, with the same output path, or anew with a different identifying parameter.",
+    );
+  }
+}

@@ -1,0 +1,60 @@
+import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
+
+export const UTF_8 = "utf-8";
+
+export interface Decoding {
+  /** The encoding's name in the WHATWG Encoding Standard. */
+  readonly name: string;
+  /** Decodes whole characters, and keeps a BOM. It throws on bytes that are not valid. */
+  readonly decode: (bytes: Uint8Array) => string;
+}
+
+/** A strict decoder for an `encoding` option. */
+export async function loadDecoding(label = UTF_8): Promise<Decoding> {
+  // Node's own decoder is right for UTF-8, and three times as fast in its streaming mode. It is wrong for windows-1252.
+  const Decoder = label === UTF_8 ? TextDecoder : (await import("@exodus/bytes/encoding.js")).TextDecoder;
+  const create = (): InstanceType<typeof Decoder> => new Decoder(label, { fatal: true, ignoreBOM: true });
+  try {
+    return {
+      name: create().encoding,
+      decode(bytes) {
+        const decoder = create();
+        return decoder.decode(bytes, { stream: true }) + decoder.decode();
+      },
+    };
+  } catch (cause) {
+    throw unknownEncoding(label, cause);
+  }
+}
+
+export interface Encoding {
+  readonly name: string;
+  /** Throws a ValidationError for a character that the encoding lacks. */
+  readonly encode: (text: string) => Buffer;
+}
+
+/** A strict encoder for an `encoding` option. */
+export async function loadEncoding(label = UTF_8): Promise<Encoding> {
+  if (/^utf-?8$/i.test(label)) return { name: UTF_8, encode: (text) => Buffer.from(wellFormed(text)) };
+  const iconv = await import("iconv-lite");
+  if (!iconv.encodingExists(label)) throw unknownEncoding(label);
+  const invalidCharHandler = (character: string): never => {
+    throw new ValidationError(`${JSON.stringify(character)} cannot be written in the \`encoding\` ${label}.`);
+  };
+  // The result is null only if the handler cancels, and this one throws.
+  return {
+    name: label,
+    encode: (text) => iconv.encode(wellFormed(text), label, { invalidCharHandler, addBOM: false }) as Buffer,
+  };
+}
+
+/** Refuses text that no encoding can hold, which would otherwise be written as U+FFFD. */
+export function wellFormed(text: string): string {
+  if (!/\p{Surrogate}/u.test(text)) return text;
+  throw new ValidationError("The text holds half of a surrogate pair, as when a string is cut inside an emoji.");
+}
+
+function unknownEncoding(label: string, cause?: unknown): JobDefinitionError {
+  const known = '"utf-8", "utf-16le", "windows-1252" or "shift_jis"';
+  return new JobDefinitionError(`\`encoding\` must be a name such as ${known}, not "${label}".`, { cause });
+}
