@@ -3,7 +3,7 @@ import type { EndStatus } from "../domain/batch-status.ts";
 import type { ExitStatus } from "../domain/exit-status.ts";
 import type { Failure } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import type { Origin } from "../domain/origin.ts";
+import type { Skip } from "../domain/reject.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import type { StepIdentity, StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase, StepCounts } from "../domain/step-execution.ts";
@@ -24,14 +24,6 @@ export interface StepResult extends StepProgress {
   readonly status: EndStatus;
   readonly exitStatus: ExitStatus;
   readonly failures: readonly Failure[];
-}
-
-export interface SkipEvent {
-  readonly phase: Phase;
-  readonly error: unknown;
-  readonly origin: Origin | undefined;
-  /** The item as read or, for a skip in write, as processed. Undefined for an unreadable record. */
-  readonly item: unknown;
 }
 
 /**
@@ -66,7 +58,7 @@ export interface StepListener {
   onWriteError?(error: unknown, items: readonly unknown[], scope: StepScope): Awaitable<unknown>;
 
   /** For each skipped record, inside the transaction that commits its chunk. */
-  onSkip?(skip: SkipEvent, scope: WriteScope): Awaitable<unknown>;
+  onSkip?(skip: Skip, scope: WriteScope): Awaitable<unknown>;
   onRetry?(retry: RetryEvent & { readonly phase: Phase | "tasklet" }, scope: StepScope): Awaitable<unknown>;
 }
 

@@ -46,7 +46,7 @@ export async function resolveParameters(job: Job, given: JobParameters): Promise
 }
 
 /** The schema's output, which leaves out what the schema does not declare. */
-export async function validateParameters(job: Job, given: JobParameters): Promise<JobParameters> {
+async function validateParameters(job: Job, given: JobParameters): Promise<JobParameters> {
   const result = (await job.params?.["~standard"].validate(given)) ?? { value: given };
   if (result.issues) {
     throw new JobParametersError(`Invalid parameters for job "${job.name}": ${describeIssues(result.issues)}`);

@@ -1,3 +1,5 @@
+import { redact } from "./redact.ts";
+
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
 export type LogFields = Readonly<Record<string, unknown>>;
@@ -16,6 +18,11 @@ export function createLog(sink: (entry: LogEntry) => void, bound: LogFields): Lo
   const at =
     (level: LogLevel): Log[LogLevel] =>
     (message, fields) =>
-      sink({ level, message, fields: { ...bound, ...fields } });
+      sink({ level, message: redact(String(message)), fields: { ...bound, ...redactFields(fields) } });
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+}
+
+function redactFields(fields: LogFields = {}): LogFields {
+  const entries = Object.entries(fields);
+  return Object.fromEntries(entries.map(([name, value]) => [name, typeof value === "string" ? redact(value) : value]));
 }

@@ -1,4 +1,14 @@
+import type { Origin } from "./origin.ts";
 import type { Phase } from "./step-execution.ts";
+
+/** A record that a step passes over. */
+export interface Skip {
+  readonly phase: Phase;
+  readonly error: unknown;
+  readonly origin: Origin | undefined;
+  /** The item that the failing processor or writer was given. Undefined for an unreadable record. */
+  readonly item: unknown;
+}
 
 /** A skipped record, as it was stored with its chunk. */
 export interface Reject {

@@ -8,6 +8,8 @@ export interface Column {
   /** The type as the database names it. */
   readonly type: string;
   readonly nullable: boolean;
+  /** Whether the database always computes the value itself. */
+  readonly generated: boolean;
 }
 
 /** What a database's catalogue says about a table or view. */

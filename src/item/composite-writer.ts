@@ -87,7 +87,9 @@ function openFanOut<Item>(
   return {
     pipelined,
     write: pipelined ? writeAtOnce : writeInTurn,
-    ...(parts.some(({ open }) => open.flush) && { flush: (scope) => collect((open) => open.flush?.(scope)) }),
+    ...(parts.some(({ open }) => open.flush !== undefined) && {
+      flush: (scope) => collect((open) => open.flush?.(scope)),
+    }),
     finish: (scope) => collect((open) => open.finish?.(scope)),
     close: () => closeAll(parts),
   };

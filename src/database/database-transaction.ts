@@ -1,0 +1,235 @@
+import { settled, type Awaitable } from "../domain/awaitable.ts";
+import { TransactionError } from "../domain/errors.ts";
+import type { Row, Rows, Sql } from "../domain/sql.ts";
+import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "./driver.ts";
+
+export interface TransactionOptions extends BeginOptions {
+  /** Nothing is sent until this has resolved. If it rejects, so does everything here. */
+  readonly after?: Promise<unknown> | undefined;
+}
+
+/**
+ * A transaction that begins when it is first needed, and sends what is queued together with the next statement. So a
+ * chunk can travel in one round trip, and user code that runs no SQL holds no connection and no lock.
+ *
+ * Once a statement has failed, every later one is refused until a savepoint is rolled back. Without that, SQLite would
+ * go on, perhaps outside the transaction, and commit a checkpoint for rows that it does not have.
+ */
+export class DatabaseTransaction {
+  readonly driver: Driver;
+  readonly #options: TransactionOptions;
+  #connection: Connection | undefined;
+  #queue: Statement[] = [];
+  /** Settles when everything sent so far has been answered. */
+  #turn: Promise<unknown> | undefined;
+  #failure: { readonly error: unknown } | undefined;
+  #ended = false;
+  #savepoints = 0;
+  /** Whether the queue holds more than savepoint commands. */
+  #unsettled = false;
+  readonly #undo: (() => void)[] = [];
+  readonly #afterCommit: (() => Awaitable<void>)[] = [];
+
+  constructor(driver: Driver, options: TransactionOptions) {
+    this.driver = driver;
+    this.#options = options;
+    this.#turn = options.after?.catch((error: unknown) => this.fail(error));
+  }
+
+  /** The error that keeps this transaction from committing, if there is one. */
+  get failure(): { readonly error: unknown } | undefined {
+    return this.#failure;
+  }
+
+  /** Whether any statement has been queued or sent. */
+  get isUsed(): boolean {
+    return this.#connection !== undefined || this.#queue.length > 0;
+  }
+
+  queue(statements: readonly Statement[]): void {
+    for (const each of statements) this.#queue.push(each);
+    this.#unsettled ||= statements.length > 0;
+  }
+
+  /** Queues a statement whose rows nobody needs. */
+  defer(sql: Sql, options?: { readonly fence: boolean }): void {
+    this.queue([{ ...this.driver.compile(sql), ...options }]);
+  }
+
+  async query<R = Row>(sql: Sql): Promise<Rows<R>> {
+    return (await this.run([this.driver.compile(sql)])) as Rows<R>;
+  }
+
+  /** Sends the queue and `statements`. With `recovers`, they roll a savepoint back and so clear a failure. */
+  run(statements: readonly Statement[], recovers = false): Promise<Rows> {
+    const flight = this.#takeQueue(statements);
+    return this.#inTurn((connection) => connection.run(flight), recovers);
+  }
+
+  /** Sends what is queued, so that its errors surface now. */
+  async settle(): Promise<void> {
+    if (this.#unsettled) await this.run([]);
+  }
+
+  /** Begins now, and waits for the database's lock if it has one. */
+  async open(): Promise<void> {
+    await this.run([]);
+  }
+
+  /** Lends the library's own connection to `use`, in turn with our statements. Its errors are thrown as they are. */
+  lend<T>(use: (native: unknown) => Promise<T>, recovers: boolean): Promise<T> {
+    const flight = this.#takeQueue([]);
+    return this.#inTurn(async (connection) => {
+      await connection.run(flight);
+      return use(connection.native).catch((error: unknown) => this.#failNatively(error));
+    }, recovers);
+  }
+
+  /** The same, for a library that is synchronous. */
+  lendNow<T>(use: (native: unknown) => T, recovers: boolean): T {
+    this.#check(recovers);
+    try {
+      const connection = (this.#connection ??= this.driver.beginNow?.());
+      if (!connection) throw new TransactionError("This database cannot be used synchronously.");
+      void connection.run(this.#takeQueue([]));
+      return use(connection.native);
+    } catch (error) {
+      return this.#failNatively(error);
+    }
+  }
+
+  /** Runs `work`. If it or its statements fail, they are undone, and the transaction can go on. */
+  async savepoint<T>(work: () => Awaitable<T>): Promise<T> {
+    await this.settle();
+    this.#check(false);
+    const name = `batchwright_${++this.#savepoints}`;
+    const start = statement(`savepoint ${name}`);
+    const [undoFrom, afterCommitFrom] = [this.#undo.length, this.#afterCommit.length];
+    /** Takes the savepoint, and all after it, off the queue if it has not been sent. */
+    const withdraw = (): boolean => this.#queue.includes(start) && !!this.#queue.splice(this.#queue.indexOf(start));
+    this.#queue.push(start);
+    try {
+      const result = await work();
+      await this.settle();
+      if (this.#failure) throw this.#failure.error;
+      if (!withdraw()) this.#queue.push(statement(`release savepoint ${name}`));
+      return result;
+    } catch (error) {
+      await this.#turn;
+      if (!withdraw()) this.#queue = [`rollback to savepoint ${name}`, `release savepoint ${name}`].map(statement);
+      this.#unsettled = false;
+      if (!this.#ended && this.#connection?.intact) this.#failure = undefined;
+      this.#afterCommit.length = afterCommitFrom;
+      this.#undoDownTo(undoFrom);
+      throw error;
+    }
+  }
+
+  onRollback(undo: () => void): void {
+    this.#undo.push(undo);
+  }
+
+  /** Frees the memory that the calls to `onRollback` hold, where a rollback would drop all that they restore. */
+  forgetUndo(): void {
+    this.#undo.length = 0;
+  }
+
+  onCommit(action: () => Awaitable<void>): void {
+    this.#afterCommit.push(action);
+  }
+
+  /** Keeps the transaction from committing. Returns false if it is too late for that. */
+  fail(error: unknown): boolean {
+    this.#failure ??= { error };
+    return !this.#ended;
+  }
+
+  /** Sends the queue, `last` and COMMIT in one round trip, and resolves to the rows of the last statement. */
+  async commit(last: readonly Statement[] = []): Promise<Rows> {
+    const isBare = this.#queue.length === 0;
+    const flight = this.#takeQueue(last);
+    // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
+    const options = isBare ? { urgent: this.#options.urgent } : this.#options;
+    const rows = await this.#inTurn(
+      (connection) => {
+        this.#ended = true;
+        return connection.commit(flight);
+      },
+      false,
+      options,
+    );
+    this.#connection = undefined;
+    this.#undo.length = 0;
+    return rows;
+  }
+
+  /** What was to be done after the commit. */
+  get afterCommit(): readonly (() => Awaitable<void>)[] {
+    return this.#afterCommit;
+  }
+
+  /** Rolls back, after the statements that are under way. Never throws, and does nothing after a commit. */
+  async rollback(): Promise<void> {
+    this.#ended = true;
+    await this.#turn;
+    await this.#letGo(false);
+  }
+
+  /** Rolls back without waiting for a statement that may never return. */
+  async abandon(): Promise<void> {
+    this.#ended = true;
+    await this.#letGo(true);
+  }
+
+  async #letGo(atOnce: boolean): Promise<void> {
+    const connection = this.#connection;
+    this.#connection = undefined;
+    await connection?.rollback(atOnce);
+    this.#undoDownTo(0);
+  }
+
+  #undoDownTo(length: number): void {
+    for (const undo of this.#undo.splice(length).reverse()) undo();
+  }
+
+  #takeQueue(extra: readonly Statement[]): readonly Statement[] {
+    if (this.#queue.length === 0) return extra;
+    this.#unsettled = false;
+    return this.#queue.splice(0).concat(extra);
+  }
+
+  #inTurn<T>(
+    use: (c: Connection) => Awaitable<T>,
+    recovers: boolean,
+    options: BeginOptions = this.#options,
+  ): Promise<T> {
+    const act = async (): Promise<T> => {
+      this.#check(recovers);
+      try {
+        if (!this.#connection) {
+          this.#connection = await this.driver.begin(options);
+          if (this.#ended) await this.#letGo(false);
+          this.#check(false);
+        }
+        return await use(this.#connection);
+      } catch (error) {
+        this.fail(error);
+        throw error;
+      }
+    };
+    const result = this.#turn ? this.#turn.then(act) : act();
+    this.#turn = settled(result);
+    return result;
+  }
+
+  #check(recovers: boolean): void {
+    if (recovers && this.#connection?.intact) this.#failure = undefined;
+    if (this.#failure) throw this.#failure.error;
+    if (this.#ended) throw new TransactionError("The transaction has ended.");
+  }
+
+  #failNatively(error: unknown): never {
+    this.fail(this.driver.classify(error));
+    throw error;
+  }
+}

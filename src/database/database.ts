@@ -1,0 +1,94 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import { BatchError, DatabaseError } from "../domain/errors.ts";
+import { retryTransient, type RetryOptions } from "../domain/retry.ts";
+import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
+import type { DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
+import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
+import type { Driver } from "./driver.ts";
+
+export interface DatabaseOptions {
+  /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */
+  readonly patience?: number | undefined;
+  readonly onRetry?: RetryOptions["onRetry"];
+}
+
+const DEFAULT_PATIENCE = 60_000;
+/** Shorter, because a first connection that fails is as often a wrong URL as a server that is starting. */
+const FIRST_CONNECTION_PATIENCE = 15_000;
+
+/** Opens `sqlite:PATH` or `postgres://…`. */
+export async function openDatabase(url: string, options: DatabaseOptions = {}): Promise<Database> {
+  const connect = await connector(url);
+  const driver = await retryTransient(() => connect(url), options.patience ?? FIRST_CONNECTION_PATIENCE, options);
+  return new Database(driver, options);
+}
+
+async function connector(url: string): Promise<(url: string) => Awaitable<Driver>> {
+  if (url.startsWith("sqlite:")) return (await import("./sqlite/sqlite-driver.ts")).openSqlite;
+  if (/^postgres(ql)?:\/\//.test(url)) return (await import("./postgres/postgres-driver.ts")).openPostgres;
+  // The rest of an unknown URL may be anything, a password too, so only its scheme is shown.
+  const scheme = /^[\w+.-]+:/.exec(url)?.[0];
+  throw new BatchError(
+    "INVALID_DATABASE_URL",
+    `A database URL is sqlite:PATH or postgres://USER@HOST/DATABASE, and this one ${scheme ? `starts with ${scheme}` : "has no scheme"}.`,
+  );
+}
+
+export class Database implements DatabaseReader {
+  readonly driver: Driver;
+  readonly dialect: DialectName;
+  readonly patience: number;
+  readonly #retryOptions: RetryOptions;
+
+  constructor(driver: Driver, { patience = DEFAULT_PATIENCE, onRetry }: DatabaseOptions) {
+    this.driver = driver;
+    this.dialect = driver.dialect;
+    this.patience = patience;
+    this.#retryOptions = { onRetry };
+  }
+
+  readonly sql: SqlTag = async (template, ...values) => this.query(sql(template, ...values));
+
+  /** Runs a query that changes nothing. */
+  async query<R = Row>(query: Sql): Promise<Rows<R>> {
+    const statement = this.driver.compile(query);
+    return (await this.#patiently(() => this.driver.read(statement))) as Rows<R>;
+  }
+
+  async table(name: string): Promise<Table> {
+    const table = await this.#patiently(() => this.driver.table(name));
+    if (table) return table;
+    throw new DatabaseError("fatal", undefined, `There is no table "${name}" in ${this.driver.location}.`);
+  }
+
+  begin(options: TransactionOptions): DatabaseTransaction {
+    return new DatabaseTransaction(this.driver, options);
+  }
+
+  /**
+   * Runs `work` in a transaction and commits. After a passing fault it runs again, even if the commit's outcome is
+   * unknown, so `work` must be safe to repeat.
+   */
+  transaction<T>(work: (tx: DatabaseTransaction) => Awaitable<T>, tag?: string): Promise<T> {
+    return this.#patiently(() => this.transactionOnce(work, { tag }));
+  }
+
+  async transactionOnce<T>(work: (tx: DatabaseTransaction) => Awaitable<T>, options: TransactionOptions): Promise<T> {
+    const tx = this.begin({ ...options, brief: true });
+    try {
+      const result = await work(tx);
+      await tx.commit();
+      return result;
+    } finally {
+      await tx.rollback();
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.driver.close();
+  }
+
+  #patiently<T>(work: () => Awaitable<T>): Promise<T> {
+    return retryTransient(work, this.patience, this.#retryOptions);
+  }
+}

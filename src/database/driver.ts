@@ -1,0 +1,80 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { DatabaseError } from "../domain/errors.ts";
+import type { Row, Rows, Sql } from "../domain/sql.ts";
+import type { Column, DialectName, Table } from "../domain/transaction.ts";
+
+/** One statement, with its values in the form that the driver sends. */
+export interface Statement {
+  readonly text: string;
+  readonly values: readonly unknown[];
+  /** The rows of a COPY. */
+  readonly data?: Buffer;
+  /** Whether it runs so often that it is worth preparing on the server. */
+  readonly frequent?: boolean;
+  /** Set on an UPDATE that must match a row. If it does not, nothing after it runs, and OwnershipLostError is thrown. */
+  readonly fence?: boolean;
+}
+
+export interface BeginOptions {
+  /** Marks the transaction as its owner's, so that a successor can end it. See {@link Driver.evict}. */
+  readonly tag?: string | undefined;
+  /** For the repository's own transactions, which run no user code: the server ends one that stalls. */
+  readonly brief?: boolean;
+  /** Takes a connection kept for heartbeats, which must not wait behind chunks. */
+  readonly urgent?: boolean;
+}
+
+/** A connection inside a transaction. */
+export interface Connection {
+  /** The library's own object. */
+  readonly native: unknown;
+  /** False once the database has ended the transaction by itself, after which no savepoint can save it. */
+  readonly intact: boolean;
+  /** Runs statements in order, in one round trip, until one fails. Returns the rows of the last. */
+  run(statements: readonly Statement[]): Awaitable<Rows>;
+  /** The same, with COMMIT after them in that round trip. On success the connection is given back. */
+  commit(statements: readonly Statement[]): Awaitable<Rows>;
+  /** Gives the connection back. With `atOnce`, it does not wait for a statement that is running. Never throws. */
+  rollback(atOnce: boolean): Awaitable<void>;
+}
+
+/** All that differs between databases. */
+export interface Driver {
+  readonly dialect: DialectName;
+  /** Where the database is, without a password. */
+  readonly location: string;
+  /** The database's own clock, as a timestamp in UTC. */
+  readonly now: Sql;
+  compile(sql: Sql): Statement;
+  /** The statements that insert rows fastest. `values` holds the rows one after another. */
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[];
+  /** Statements that check deferred constraints now, and leave them deferred. */
+  readonly checkDeferred: readonly Statement[];
+  begin(options: BeginOptions): Promise<Connection>;
+  /** Only where the library is synchronous. */
+  beginNow?(): Connection;
+  /** Runs a query that may change nothing, outside any transaction of ours. */
+  read(statement: Statement): Awaitable<Rows>;
+  table(name: string): Awaitable<Table | undefined>;
+  /** Ends the open transactions whose tag starts with `tag`, where the database can. */
+  evict(tag: string): Awaitable<void>;
+  /** Says what an error of the library means. */
+  classify(error: unknown): DatabaseError;
+  close(): Awaitable<void>;
+}
+
+export function statement(text: string): Statement {
+  return { text, values: [] };
+}
+
+/** `rowCount` is not enumerable, so that rows compare equal to a plain array. */
+export function withRowCount(rows: Row[], rowCount: number): Rows {
+  return Object.defineProperty(rows, "rowCount", { value: rowCount }) as Rows;
+}
+
+/** An integer as a number where that is exact, and otherwise as it is. */
+export function narrow(integer: bigint): number | bigint {
+  return integer >= -MAX_SAFE && integer <= MAX_SAFE ? Number(integer) : integer;
+}
+
+const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);

@@ -1,0 +1,214 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Awaitable } from "../domain/awaitable.ts";
+import { causeChain, messageOf, TransactionError } from "../domain/errors.ts";
+import { sql, type Rows, type SqlTag } from "../domain/sql.ts";
+import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
+import type { DatabaseTransaction } from "./database-transaction.ts";
+import type { Statement } from "./driver.ts";
+import type { Guard } from "./guard.ts";
+import { LooseEnds } from "./loose-ends.ts";
+import { guardedClient } from "./postgres/guarded-client.ts";
+import { controlOf, splitScript } from "./script.ts";
+import { guardedDatabase } from "./sqlite/guarded-database.ts";
+
+export interface GuardOptions {
+  /** Watches for work that outlives the call. It slows promises down, so it is for a step's first call. */
+  readonly watch: boolean;
+  /** Told of a statement that came after the commit was sent. */
+  readonly onStray: (error: Error) => void;
+}
+
+/**
+ * Calls user code with a handle on `transaction` that is good for this one call. It throws unless all that the code
+ * sent has succeeded and nothing is still to come, so that a commit after it never moves past missing rows.
+ */
+export async function guarded<T>(
+  transaction: DatabaseTransaction,
+  options: GuardOptions,
+  work: (tx: Transaction) => Awaitable<T>,
+): Promise<T> {
+  const handle = new GuardedTransaction(transaction, options.onStray);
+  const looseEnds = options.watch ? new LooseEnds() : undefined;
+  try {
+    const result = await (looseEnds ? looseEnds.watch(() => work(handle)) : work(handle));
+    const isInUse = handle.revoke("returned");
+    // One turn of the event loop lets the statements of a forgotten chain of promises show up.
+    if (isInUse) await nextTurn();
+    if (looseEnds && !transaction.failure) await looseEnds.wait(handle.misused());
+    handle.checkOutcome();
+    return result;
+  } catch (error) {
+    handle.revoke("threw");
+    // Whatever wraps a driver's error, the step needs to know what kind it is.
+    const failure = transaction.failure?.error;
+    const isOfDriver = failure instanceof Error && !causeChain(error).includes(failure) && failure.cause !== undefined;
+    throw isOfDriver && causeChain(error).includes(failure.cause) ? failure : error;
+  } finally {
+    looseEnds?.stop();
+  }
+}
+
+const FORGOTTEN_AWAIT =
+  "A statement was not awaited: the writer or tasklet returned before it had finished with tx. " +
+  "Await each one, and use for…of or Promise.all in place of forEach(async …).";
+
+const NESTED = "batchwright_nested";
+
+class GuardedTransaction implements Transaction, Guard {
+  readonly dialect: DialectName;
+  readonly #transaction: DatabaseTransaction;
+  readonly #onStray: (error: Error) => void;
+  #state: "open" | "returned" | "threw" = "open";
+  #used = false;
+  #pending = 0;
+  /** How many of the user's own BEGINs are open. They run as savepoints. */
+  #depth = 0;
+  #misuse: TransactionError | undefined;
+  #onMisuse: (() => void) | undefined;
+  #connection: unknown;
+
+  constructor(transaction: DatabaseTransaction, onStray: (error: Error) => void) {
+    this.dialect = transaction.driver.dialect;
+    this.#transaction = transaction;
+    this.#onStray = onStray;
+  }
+
+  // The cast lets callers name the type of their rows.
+  readonly sql = ((template, ...values) =>
+    this.#track(() => {
+      const compiled = this.#compile(template, values);
+      const vetted = this.vet(compiled.text);
+      if (vetted.length > 1 && compiled.values.length > 0) {
+        throw this.refuse("tx.sql takes several statements at once only if they have no values.");
+      }
+      const statements = vetted.map(({ text }) => ({ text, values: compiled.values }));
+      return this.#transaction.run(statements, vetted[0]?.recovers);
+    })) satisfies (...args: Parameters<SqlTag>) => Promise<Rows> as SqlTag;
+
+  get connection(): unknown {
+    return (this.#connection ??= this.dialect === "sqlite" ? guardedDatabase(this) : guardedClient(this));
+  }
+
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void {
+    if (this.#state !== "open") throw this.#late();
+    this.#transaction.queue(this.#latching(() => this.#transaction.driver.insert(table, columns, values)));
+  }
+
+  savepoint<T>(work: () => Awaitable<T>): Promise<T> {
+    return this.#track(() => this.#transaction.savepoint(work));
+  }
+
+  onRollback(undo: () => void): void {
+    this.#transaction.onRollback(undo);
+  }
+
+  onCommit(action: () => Awaitable<void>): void {
+    this.#transaction.onCommit(action);
+  }
+
+  vet(script: string): ReturnType<Guard["vet"]> {
+    return splitScript(script).flatMap((text) => {
+      const control = controlOf(text, this.dialect === "postgres");
+      if (control === undefined || control === "rollback to") return { text, recovers: control !== undefined };
+      if (control === "prepare" || (control !== "begin" && this.#depth === 0)) {
+        throw this.refuse(
+          `${control.toUpperCase()} is not allowed here: Batchwright commits the transaction together with the ` +
+            "checkpoint. Return to commit, throw to roll back, or use tx.savepoint().",
+        );
+      }
+      this.#depth += control === "begin" ? 1 : -1;
+      if (control === "begin") return { text: `savepoint ${NESTED}`, recovers: false };
+      const release = { text: `release savepoint ${NESTED}`, recovers: false };
+      return control === "commit" ? release : [{ text: `rollback to savepoint ${NESTED}`, recovers: true }, release];
+    });
+  }
+
+  lend<T>(use: (native: unknown) => Promise<T>, recovers: boolean): Promise<T> {
+    return this.#track(() => this.#transaction.lend(use, recovers));
+  }
+
+  lendNow<T>(use: (native: unknown) => T, recovers: boolean): T {
+    if (this.#state !== "open") throw this.#late();
+    this.#used = true;
+    return this.#transaction.lendNow(use, recovers);
+  }
+
+  /** Ends the handle's life. Returns whether it ran any statement. */
+  revoke(how: "returned" | "threw"): boolean {
+    if (this.#state !== "open") return this.#used;
+    this.#state = how;
+    if (how === "returned" && this.#pending > 0) this.refuse(FORGOTTEN_AWAIT);
+    if (how === "returned" && this.#depth > 0) this.refuse("A BEGIN was left without its COMMIT or ROLLBACK.");
+    return this.#used;
+  }
+
+  misused(): Promise<void> {
+    return new Promise((resolve) => (this.#onMisuse = resolve));
+  }
+
+  checkOutcome(): void {
+    if (this.#misuse) throw this.#misuse;
+    if (!this.#transaction.failure) return;
+    const cause = this.#transaction.failure.error;
+    throw new TransactionError(
+      `A statement failed and its error was caught, so the chunk cannot commit: ${messageOf(cause)}. ` +
+        "Let the error through, or run a statement that may fail inside tx.savepoint().",
+      { cause },
+    );
+  }
+
+  #compile(template: readonly string[], values: readonly unknown[]): Statement {
+    return this.#latching(() => this.#transaction.driver.compile(sql(template, ...values)));
+  }
+
+  /** A statement that could not even be built is as missing as one that failed. */
+  #latching<T>(build: () => T): T {
+    try {
+      return build();
+    } catch (error) {
+      this.#transaction.fail(error);
+      throw error;
+    }
+  }
+
+  #track<T>(start: () => Promise<T>): Promise<T> {
+    this.#used = true;
+    const result = new Promise<T>((resolve, reject) => {
+      if (this.#state !== "open") {
+        const error = this.#late();
+        if (error !== this.#misuse) reject(error);
+        return;
+      }
+      const running = start();
+      this.#pending++;
+      // A forgotten statement never settles: nobody would catch its error, and the step is failing with a clearer one.
+      const finish = (settle: () => void): void => {
+        this.#pending--;
+        if (this.#state !== "returned") settle();
+      };
+      running.then(
+        (value) => finish(() => resolve(value)),
+        (error: unknown) => finish(() => reject(error)),
+      );
+    });
+    // The transaction remembers the failure, so this hides nothing.
+    result.catch(() => undefined);
+    return result;
+  }
+
+  #late(): TransactionError {
+    if (this.#state === "threw") return new TransactionError("tx was used after its call had failed.");
+    const error = this.#misuse ?? new TransactionError(FORGOTTEN_AWAIT);
+    if (this.#misuse || this.#transaction.fail(error)) return this.refuse(FORGOTTEN_AWAIT);
+    const stray = new TransactionError(`${FORGOTTEN_AWAIT} Its chunk had already committed, without this statement.`);
+    this.#onStray(stray);
+    return stray;
+  }
+
+  refuse(message: string): TransactionError {
+    this.#misuse ??= new TransactionError(message);
+    this.#transaction.fail(this.#misuse);
+    this.#onMisuse?.();
+    return this.#misuse;
+  }
+}

@@ -1,0 +1,51 @@
+import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson } from "lossless-json";
+import type Pg from "pg";
+import { narrow } from "../driver.ts";
+
+export type Decoder = (text: string) => unknown;
+
+/**
+ * How to read each type, by its oid. Any other type stays the server's text, which is exact for numeric, date and time.
+ * pg's own parsers round microseconds and numeric arrays, shift dates by the time zone, and can be replaced globally.
+ */
+export function decoders(pg: typeof Pg): ReadonlyMap<number, Decoder> {
+  // The type declarations have `arrayParser` as a function, and pg has it as this object.
+  const { create } = pg.types.arrayParser as unknown as {
+    create: (text: string, each: Decoder) => { parse(): unknown };
+  };
+  const types: [scalar: number[], array: number[], Decoder | undefined][] = [
+    [[16], [1000], (text) => text === "t"],
+    [[17], [1001], (text) => Buffer.from(text.slice(2), "hex")],
+    [[20], [1016], (text) => (text.length < 16 ? Number(text) : narrow(BigInt(text)))],
+    [[21, 23, 26, 700, 701], [1005, 1007, 1028, 1021, 1022], Number],
+    [[114, 3802], [199, 3807], decodeJson],
+    [[1114], [1115], (text) => text.replace(" ", "T")],
+    [
+      [1184],
+      [1185],
+      (text) =>
+        text
+          .replace(" ", "T")
+          .replace(/\+00$/, "Z")
+          .replace(/[+-]\d\d$/, "$&:00"),
+    ],
+    [[], [1003, 1009, 1014, 1015, 1182, 1183, 1231, 2951], undefined],
+  ];
+  const byOid = new Map<number, Decoder>();
+  for (const [scalars, arrays, decode = String] of types) {
+    for (const oid of scalars) byOid.set(oid, decode);
+    for (const oid of arrays) byOid.set(oid, (text) => create(text, decode).parse());
+  }
+  return byOid;
+}
+
+/** Objects and arrays are parsed. A scalar stays JSON text, as a string is taken to be when it is written. */
+function decodeJson(text: string): unknown {
+  if (!/^\s*[[{]/.test(text)) return text;
+  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, decodeNumber) : JSON.parse(text);
+}
+
+function decodeNumber(text: string): unknown {
+  if (isSafeNumber(text)) return Number(text);
+  return isInteger(text) ? BigInt(text) : new LosslessNumber(text);
+}

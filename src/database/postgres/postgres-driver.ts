@@ -1,0 +1,242 @@
+import type { Pool, PoolClient } from "pg";
+import { settled } from "../../domain/awaitable.ts";
+import { DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { redact } from "../../domain/redact.ts";
+import { sql, type Rows, type Sql } from "../../domain/sql.ts";
+import type { Table } from "../../domain/transaction.ts";
+import { statement, withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import { Flight, type Landing, type Session } from "./flight.ts";
+import { loadPg } from "./pg.ts";
+import { decoders, type Decoder } from "./postgres-decoding.ts";
+import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
+import { classify } from "./postgres-errors.ts";
+
+export async function openPostgres(url: string): Promise<Driver> {
+  const driver = new PostgresDriver(url);
+  try {
+    await driver.connect();
+    return driver;
+  } catch (error) {
+    await driver.close();
+    throw error;
+  }
+}
+
+const frequent = (text: string): Statement => ({ ...statement(text), frequent: true });
+
+const BEGIN = frequent("begin isolation level read committed");
+const BEGIN_READING = frequent("begin isolation level read committed read only");
+const COMMIT = frequent("commit");
+const ROLLBACK = statement("rollback");
+const TAG = frequent("select set_config('application_name', $1, true)");
+const BRIEF = frequent("set local idle_in_transaction_session_timeout = '10s'");
+const DURABLE = frequent("set local synchronous_commit = on");
+
+/** The settings that it changes are ones that PgBouncer carries from one server session to the next. */
+const GREETING = statement(`
+  select pg_backend_pid() as pid, current_setting('synchronous_commit') = 'off' as lax, set_config('datestyle', 'ISO', false)`);
+
+interface ClientState extends Session {
+  /** Whether the server's default would acknowledge a commit before it is on disk. */
+  readonly lax: boolean;
+}
+
+class PostgresDriver implements Driver {
+  readonly dialect = "postgres";
+  readonly location: string;
+  readonly now = sql`(clock_timestamp() at time zone 'UTC')`;
+  readonly insert = insertStatements;
+  readonly classify = classify;
+  // Rolling the savepoint back defers the constraints again.
+  readonly checkDeferred = [
+    "savepoint batchwright_check",
+    "set constraints all immediate",
+    "rollback to savepoint batchwright_check",
+    "release savepoint batchwright_check",
+  ].map(frequent);
+  readonly #pool: Pool;
+  readonly #urgentPool: Pool;
+  readonly #decoders: ReadonlyMap<number, Decoder>;
+  readonly #states = new WeakMap<PoolClient, ClientState>();
+
+  constructor(url: string) {
+    const pg = loadPg();
+    const pool = (max: number): Pool =>
+      new pg.Pool({
+        connectionString: url,
+        max,
+        connectionTimeoutMillis: 10_000,
+        keepAlive: true,
+        keepAliveInitialDelayMillis: 10_000,
+        allowExitOnIdle: true,
+        fallback_application_name: "batchwright",
+      }).on("error", ignore);
+    this.location = redact(url);
+    this.#pool = pool(10);
+    this.#urgentPool = pool(1);
+    this.#decoders = decoders(pg);
+  }
+
+  async connect(): Promise<void> {
+    (await this.#checkOut(this.#pool)).release();
+  }
+
+  compile(query: Sql): Statement {
+    if (query.values.length > MAX_VALUES) {
+      const message = `A statement may bind ${MAX_VALUES} values, and this one binds ${query.values.length}.`;
+      throw new DatabaseError("fatal", undefined, message);
+    }
+    return { text: query.render((n) => `$${n}`), values: query.values.map((value) => toPostgres(value)) };
+  }
+
+  async begin({ tag, brief, urgent }: BeginOptions): Promise<Connection> {
+    const client = await this.#checkOut(urgent ? this.#urgentPool : this.#pool);
+    const state = this.#states.get(client) as ClientState;
+    const opening = [BEGIN];
+    if (state.lax) opening.push(DURABLE);
+    if (brief) opening.push(BRIEF);
+    if (tag !== undefined) opening.push({ ...TAG, values: [applicationName(tag)] });
+    return new PostgresConnection(client, state, opening);
+  }
+
+  async read(query: Statement): Promise<Rows> {
+    const client = await this.#checkOut(this.#pool);
+    const connection = new PostgresConnection(client, this.#states.get(client) as ClientState, [BEGIN_READING]);
+    try {
+      return await connection.commit([query]);
+    } finally {
+      await connection.rollback(false);
+    }
+  }
+
+  async table(name: string): Promise<Table | undefined> {
+    const quoted = sql.id(...name.split(".")).render(String);
+    const folded = /^[a-z_]\w*(\.[a-z_]\w*)?$/i.test(name) ? name : quoted;
+    const found = await this.read(
+      this.compile(sql`
+        select format('%I.%I', n.nspname, c.relname) as "table", c.relpersistence <> 'u' as durable,
+          c.relkind in ('r', 'p') and not c.relhasrules and not row_security_active(c.oid) as bulk,
+          a.attname, format_type(a.atttypid, null) as type, a.attnotnull,
+          a.attidentity = 'a' or a.attgenerated <> '' as generated
+        from pg_class c join pg_namespace n on n.oid = c.relnamespace join pg_attribute a on a.attrelid = c.oid
+        where c.oid = coalesce(to_regclass(${quoted}), to_regclass(${folded})) and a.attnum > 0 and not a.attisdropped
+        order by a.attnum`),
+    );
+    const [first] = found;
+    if (!first) return undefined;
+    const columns = found.map((column) => ({
+      name: String(column.attname),
+      type: String(column.type),
+      nullable: !column.attnotnull,
+      generated: column.generated === true,
+    }));
+    return { name: String(first.table), columns, bulkLoadable: first.bulk === true, durable: first.durable === true };
+  }
+
+  /** The tag lasts as long as the transaction, so a session that has gone on to other work is left alone. */
+  async evict(tag: string): Promise<void> {
+    const ending = this.compile(sql`
+      select pg_terminate_backend(pid) from pg_stat_activity
+      where starts_with(application_name, ${applicationName(tag)}) and datname = current_database()`);
+    // An account that may not end the session has to wait for its locks.
+    await settled(this.read(ending));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#pool.end(), this.#urgentPool.end()]);
+  }
+
+  async #checkOut(pool: Pool): Promise<PoolClient> {
+    let client: PoolClient | undefined;
+    try {
+      client = await pool.connect();
+      if (!this.#states.has(client)) await this.#greet(client);
+      return client;
+    } catch (error) {
+      client?.release(true);
+      throw classify(error, `Cannot connect to ${this.location}: `);
+    }
+  }
+
+  async #greet(client: PoolClient): Promise<void> {
+    // Without a listener, a connection lost between two queries is an uncaught exception. The next query reports it.
+    client.on("error", ignore);
+    const landing = await fly(client, [GREETING], 0, { decoders: this.#decoders, prepared: undefined });
+    if ("error" in landing) throw landing.error;
+    const [facts] = landing.rows;
+    // A pooler hands out a process id of its own making.
+    const isDirect = "processID" in client && client.processID === facts?.pid;
+    this.#states.set(client, {
+      decoders: this.#decoders,
+      prepared: isDirect ? new Map() : undefined,
+      lax: facts?.lax === true,
+    });
+  }
+}
+
+class PostgresConnection implements Connection {
+  readonly native: PoolClient;
+  intact = true;
+  readonly #session: Session;
+  /** BEGIN and its settings, until they have travelled with the first statement. */
+  #opening: readonly Statement[];
+  #released = false;
+
+  constructor(client: PoolClient, session: Session, opening: readonly Statement[]) {
+    this.native = client;
+    this.#session = session;
+    this.#opening = opening;
+  }
+
+  async run(statements: readonly Statement[]): Promise<Rows> {
+    if (statements.length + this.#opening.length === 0) return withRowCount([], 0);
+    return (await this.#send(statements, [])).rows;
+  }
+
+  async commit(statements: readonly Statement[]): Promise<Rows> {
+    const { rows, lastTag } = await this.#send(statements, [COMMIT]);
+    // The server answers the COMMIT of an aborted transaction with ROLLBACK, and no error.
+    if (lastTag !== "COMMIT") throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
+    this.#release(false);
+    return rows;
+  }
+
+  async rollback(atOnce: boolean): Promise<void> {
+    if (this.#released) return;
+    if (atOnce || !this.intact) return this.#release(true);
+    const hasBegun = this.#opening.length === 0;
+    this.#release(hasBegun && "error" in (await fly(this.native, [ROLLBACK], -1, this.#session)));
+  }
+
+  async #send(
+    statements: readonly Statement[],
+    closing: readonly Statement[],
+  ): Promise<Extract<Landing, { rows: Rows }>> {
+    const flight = [...this.#opening, ...statements, ...closing];
+    this.#opening = [];
+    const wanted = statements.length > 0 ? flight.length - closing.length - 1 : -1;
+    const landing = await fly(this.native, flight, wanted, this.#session);
+    if ("rows" in landing) return landing;
+    const error = classify(landing.error);
+    if (error.kind === "connection") this.intact = false;
+    throw landing.failed?.fence && error.driverCode === DIVISION_BY_ZERO ? new OwnershipLostError() : error;
+  }
+
+  #release(destroy: boolean): void {
+    if (!this.#released) this.native.release(destroy);
+    this.#released = true;
+    this.intact = false;
+  }
+}
+
+const DIVISION_BY_ZERO = "22012";
+
+function fly(client: PoolClient, statements: readonly Statement[], wanted: number, session: Session): Promise<Landing> {
+  return new Promise((land) => client.query(new Flight(statements, wanted, session, land)));
+}
+
+function applicationName(tag: string): string {
+  return `batchwright ${tag}`;
+}
+
+function ignore(): void {}

@@ -1,0 +1,28 @@
+import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../domain/errors.ts";
+
+const KINDS: readonly (readonly [RegExp, DatabaseErrorKind])[] = [
+  [/^(40001|40P01|55P03)$/, "conflict"],
+  [/^(08(?!P01)|57P0[1-35]|53300|25P03|40003)/, "connection"],
+  [/^22P04$/, "fatal"],
+  // 21000 is two rows of one statement that hit the same key. Each passes alone, so the search for a bad item cures it.
+  [/^(22|23|21000)/, "data"],
+  [/^P0001$/, "raised"],
+];
+
+const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOENT)$/;
+/** pg reports these without a code. */
+const SOCKET_MESSAGE = /^(Connection terminated|Client has encountered a connection error|timeout (exceeded|expired))/;
+
+export function classify(error: unknown, prefix = ""): DatabaseError {
+  if (error instanceof DatabaseError) return error;
+  const { code, severity, detail, where } = error as Partial<Record<"code" | "severity" | "detail" | "where", string>>;
+  const message = messageOf(error) || (code ?? "");
+  if (severity === undefined) {
+    const isSocket = SOCKET_CODE.test(code ?? "") || SOCKET_MESSAGE.test(message);
+    return new DatabaseError(isSocket ? "connection" : "fatal", code, prefix + message, { cause: error });
+  }
+  const kind = KINDS.find(([pattern]) => pattern.test(code ?? ""))?.[1] ?? "fatal";
+  const column = /^COPY .*?, column (.+?):/.exec(where ?? "")?.[1];
+  const text = `${prefix}${column ? `Column "${column}": ` : ""}${message}${detail ? `. ${detail}` : ""}`;
+  return new DatabaseError(kind, code, text, { cause: error });
+}

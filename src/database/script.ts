@@ -1,0 +1,52 @@
+/** Comments, strings, quoted names and dollar-quoted bodies, in which a semicolon ends nothing; or a semicolon. */
+const TOKEN =
+  /--[^\n]*|\/\*[^]*?\*\/|\b[eE]'(?:[^'\\]|\\[^])*'|'[^']*'|"[^"]*"|`[^`]*`|(\$(?:[A-Za-z_]\w*)?\$)[^]*?\1|;/g;
+
+/** A trigger or function whose body is statements between BEGIN and END. */
+const OPEN_BODY = /^create\s+((temp|temporary)\s+)?trigger\b[^]*\bbegin\b|^create\b[^]*\bbegin\s+atomic\b/i;
+
+/**
+ * The statements of a script. Each is then sent by a means that takes only one, so a wrong split is a syntax error
+ * and never lets a statement past the guard.
+ */
+export function splitScript(script: string): string[] {
+  if (!script.includes(";")) return [script];
+  const masked = script.replace(TOKEN, (token) => (token === ";" ? token : " ".repeat(token.length)));
+  const statements: string[] = [];
+  let start = 0;
+  for (const { index } of `${masked};`.matchAll(/;/g)) {
+    const code = masked.slice(start, index).trim();
+    if (OPEN_BODY.test(code) && !/;\s*end$/i.test(code) && index < script.length) continue;
+    if (code !== "") statements.push(script.slice(start, index));
+    start = index + 1;
+  }
+  return statements.length > 0 ? statements : [script];
+}
+
+/** What a statement does to the transaction in which it runs. */
+export type Control = "begin" | "commit" | "rollback" | "rollback to" | "prepare" | undefined;
+
+export function controlOf(text: string, nestedComments: boolean): Control {
+  const words = leadingWords(text, nestedComments);
+  if (/^(begin|start transaction)\b/.test(words)) return "begin";
+  if (/^(commit|end)\b/.test(words)) return "commit";
+  if (/^rollback( work| transaction)? to\b/.test(words)) return "rollback to";
+  if (/^(rollback|abort)\b/.test(words)) return "rollback";
+  return words.startsWith("prepare transaction") ? "prepare" : undefined;
+}
+
+/** The first three words in lower case, whatever comments stand before or between them. */
+function leadingWords(text: string, nestedComments: boolean): string {
+  const words: string[] = [];
+  let depth = 0;
+  const token = /\/\*|\*\/|--|\w+/g;
+  for (let match = token.exec(text); match && words.length < 3; match = token.exec(text)) {
+    const [found] = match;
+    if (found === "/*") depth = nestedComments ? depth + 1 : 1;
+    else if (found === "*/") depth = Math.max(depth - 1, 0);
+    else if (depth > 0) continue;
+    else if (found !== "--") words.push(found.toLowerCase());
+    else token.lastIndex += `${text.slice(token.lastIndex)}\n`.search(nestedComments ? /[\r\n]/ : /\n/);
+  }
+  return words.join(" ");
+}

@@ -1,0 +1,70 @@
+import { ValidationError } from "../../domain/errors.ts";
+import { sql } from "../../domain/sql.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
+import type { Statement } from "../driver.ts";
+import { objectToText, toBuffer, unbindable } from "../values.ts";
+
+/** A value as better-sqlite3 must be given it. It binds every number as a double, which TEXT would keep as "42.0". */
+export function toSqlite(value: unknown): unknown {
+  switch (typeof value) {
+    case "string":
+      return value;
+    case "number":
+      if (Number.isNaN(value)) throw new ValidationError("SQLite cannot store NaN.");
+      return Number.isSafeInteger(value) ? BigInt(value) : value;
+    case "bigint":
+      if (BigInt.asIntN(64, value) !== value) throw new ValidationError(`${value} does not fit SQLite's 64 bits.`);
+      return value;
+    case "boolean":
+      return value ? 1n : 0n;
+    case "object":
+      if (value === null) return null;
+      return ArrayBuffer.isView(value) ? toBuffer(value) : objectToText(value);
+    default:
+      throw unbindable(value);
+  }
+}
+
+/** Longer statements gain nothing more. */
+const VALUES_PER_STATEMENT = 500;
+
+/** INSERTs of many rows each. Their sizes are powers of two, so that few different ones are ever prepared. */
+export function insertStatements(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
+  const width = columns.length;
+  const numeric = columns.map(({ type }) => hasNumericAffinity(type));
+  const head = `insert into ${table.name} (${columns.map(({ name }) => sql.id(name).texts[0]).join(", ")}) values `;
+  const row = `(${"?,".repeat(width - 1)}?)`;
+  const statements: Statement[] = [];
+  let rows = 2 ** Math.floor(Math.log2(Math.max(VALUES_PER_STATEMENT / width, 1)));
+  for (let next = 0; next < values.length; rows /= 2) {
+    const size = rows * width;
+    const text = next + size <= values.length ? head + `${row},`.repeat(rows - 1) + row : "";
+    for (; next + size <= values.length; next += size) {
+      const bound = values.slice(next, next + size);
+      for (let index = 0, column = 0; index < size; index++, column = column + 1 === width ? 0 : column + 1) {
+        const value = bound[index];
+        const isPlain = typeof value === "string" || (typeof value === "number" && numeric[column] && !isNaN(value));
+        const converted = isPlain ? value : (bound[index] = toSqlite(value));
+        if (numeric[column] && typeof converted === "string" && converted.length > 15) {
+          refuseRounding(converted, columns[column] as Column);
+        }
+      }
+      statements.push({ text, values: bound });
+    }
+  }
+  return statements;
+}
+
+/** Whether SQLite turns text that looks like a number into one in such a column, by its rules of affinity. */
+function hasNumericAffinity(type: string): boolean {
+  return /int/i.test(type) || !/^$|^any$|char|clob|text|blob/i.test(type);
+}
+
+/** SQLite would keep 15 digits of a longer decimal, and drop the rest without a word. */
+function refuseRounding(text: string, { name, type }: Column): void {
+  const isLongNumber = /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > 15;
+  const isMeantToRound = /real|floa|doub/i.test(type);
+  if (!isLongNumber || isMeantToRound) return;
+  if (!text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return;
+  throw new ValidationError(`Column "${name}" is ${type}, in which SQLite would round ${text}. Declare it TEXT.`);
+}

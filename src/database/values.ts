@@ -1,0 +1,29 @@
+import { stringify } from "lossless-json";
+import { ValidationError } from "../domain/errors.ts";
+import { isDecimal, isPlainObject } from "../domain/values.ts";
+
+/** The text that stands in any database for a Date, a decimal, or an array or object as JSON. */
+export function objectToText(value: object): string {
+  if (value instanceof Date) {
+    if (Number.isNaN(value.getTime())) throw new ValidationError("An invalid Date cannot be stored.");
+    return value.toISOString();
+  }
+  if (isDecimal(value)) return value.toFixed();
+  if ("toJSON" in value && typeof value.toJSON === "function") {
+    const form: unknown = value.toJSON();
+    if (typeof form === "string") return form;
+  } else if (!Array.isArray(value) && !isPlainObject(value)) {
+    throw unbindable(value);
+  }
+  return stringify(value) ?? "null";
+}
+
+export function unbindable(value: unknown): TypeError {
+  if (value === undefined) return new TypeError("undefined cannot be sent to a database. Use null for NULL.");
+  const kind = typeof value === "object" ? value?.constructor.name : typeof value;
+  return new TypeError(`A ${kind} cannot be sent to a database${value instanceof Promise ? ". Await it first" : ""}.`);
+}
+
+export function toBuffer(bytes: ArrayBufferView): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
