@@ -1,0 +1,101 @@
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
+import { BatchError, StartLimitExceededError } from "../domain/errors.ts";
+import { CRASHED } from "../domain/exit-status.ts";
+import { sql } from "../domain/sql.ts";
+import { NO_COUNTS } from "../domain/step-execution.ts";
+import { checkpointKey, lastCheckpoint, ofStep, type Checkpoint } from "./checkpoint.ts";
+import type { Ownership } from "./ownership.ts";
+import { COUNT_COLUMNS, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
+import { StepClaim } from "./step-claim.ts";
+
+export interface ClaimRequest {
+  readonly name: string;
+  readonly kind: string;
+  readonly startLimit: number | undefined;
+  /** Takes the last visit up again even if it completed, in place of making a new one. */
+  readonly reopen: boolean;
+}
+
+/**
+ * Starts a step, or takes it up again after a commit whose outcome is unknown.
+ *
+ * It raises the epoch first and reads second. The update waits for a commit that is under way and shuts out any that
+ * is not, so the checkpoint that it then reads is final.
+ */
+export function claimStep(ownership: Ownership, request: ClaimRequest): Promise<StepClaim> {
+  const { store, instanceId, executionId } = ownership;
+  const { tables } = store;
+  return ownership.transaction(async (tx) => {
+    const checkpoint = await claimCheckpoint(ownership, tx, request);
+    const [running] = await tx.query<CountsRow & { id: number }>(sql`
+      select step_execution_id as id, ${COUNT_COLUMNS} from ${tables.step}
+      where job_execution_id = ${executionId} and step_name = ${request.name} and ${IS_RUNNING}`);
+    const stepExecutionId = running?.id ?? (await insertStepExecution(ownership, tx, request, checkpoint));
+    const [earlier] = await tx.query(sql`
+      select coalesce(sum(skip_count), 0) as skips from ${tables.checkpoint}
+      where ${ofStep(instanceId, request.name)} and visit < ${checkpoint.visit} and skip_count > 0`);
+    return new StepClaim(ownership, {
+      name: request.name,
+      stepExecutionId,
+      checkpoint,
+      counts: running ? toCounts(running) : NO_COUNTS,
+      jobContext: await ownership.jobContext(tx),
+      earlierSkips: Number(earlier?.skips),
+    });
+  });
+}
+
+async function claimCheckpoint(
+  { store, instanceId }: Ownership,
+  tx: DatabaseTransaction,
+  { name, kind, reopen }: ClaimRequest,
+): Promise<Checkpoint> {
+  const { checkpoint: table } = store.tables;
+  tx.defer(sql`
+    update ${table} set epoch = epoch + 1, kind = case when seq = 0 then ${kind} else kind end
+    where ${ofStep(instanceId, name)} and phase <> 'completed'`);
+  const last = await lastCheckpoint(store, tx, instanceId, name);
+  if (last && (last.phase !== "completed" || reopen)) {
+    if (last.kind === kind) return last;
+    throw new BatchError(
+      "STEP_CHANGED",
+      `Step "${name}" committed work as "${last.kind}" and is now "${kind}", so its checkpoint does not fit. ` +
+        "Restore the step, or run the job anew with a different identifying parameter.",
+    );
+  }
+  const visit = (last?.visit ?? 0) + 1;
+  tx.defer(sql`
+    insert into ${table} (checkpoint_key, job_instance_id, step_name, visit, epoch, seq, phase, skip_count, kind)
+    values (${checkpointKey(store, instanceId, name, visit)}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
+  return (await lastCheckpoint(store, tx, instanceId, name)) as Checkpoint;
+}
+
+async function insertStepExecution(
+  ownership: Ownership,
+  tx: DatabaseTransaction,
+  { name, startLimit }: ClaimRequest,
+  checkpoint: Checkpoint,
+): Promise<number> {
+  const { tables, database } = ownership.store;
+  const { now } = database.driver;
+  if (startLimit !== undefined) {
+    const [starts] = await tx.query<{ count: number }>(sql`
+      select count(*) as count from ${tables.step} s join ${tables.execution} e on e.job_execution_id = s.job_execution_id
+      where ${ofStep(ownership.instanceId, name)} and s.exit_code <> ${CRASHED}`);
+    if (Number(starts?.count) >= startLimit) {
+      throw new StartLimitExceededError(
+        `Step "${name}" has been started ${starts?.count} times, which is its startLimit.`,
+      );
+    }
+  }
+  // A stop that was asked for a moment ago passes from the job to the step, whose commits report it.
+  const [created] = await tx.query<{ id: number }>(sql`
+    insert into ${tables.step}
+      (version, step_name, job_execution_id, create_time, start_time, last_updated, status, exit_code, exit_message)
+    select 0, ${name}, job_execution_id, ${now}, ${now}, ${now}, status, 'EXECUTING', ''
+    from ${tables.execution} where job_execution_id = ${ownership.executionId} returning step_execution_id as id`);
+  const id = Number(created?.id);
+  tx.defer(sql`insert into ${tables.stepContext} (step_execution_id, short_context) values (${id}, '')`);
+  tx.defer(sql`update ${tables.stepContext} set ${setContext(checkpoint.context)} where step_execution_id = ${id}`);
+  return id;
+}

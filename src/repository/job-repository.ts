@@ -1,0 +1,55 @@
+import { openDatabase, type Database } from "../database/database.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import type { RetryEvent } from "../domain/retry.ts";
+import type { DatabaseReader } from "../domain/transaction.ts";
+import { installSchema } from "./schema.ts";
+import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./tables.ts";
+
+export interface RepositoryOptions {
+  /** What the tables' names start with. Default `"BATCH_"`. On PostgreSQL it may name a schema: `"ops.BATCH_"`. */
+  readonly tablePrefix?: string | undefined;
+  /** How long to wait out a deadlock, a busy database or a lost connection. Default 60 s, or 15 s when opening. */
+  readonly retryFor?: Duration | undefined;
+  /** Told of each such wait outside a chunk. */
+  readonly onRetry?: ((event: RetryEvent) => void) | undefined;
+}
+
+/** The database in which instances, executions and checkpoints are kept. */
+export interface JobRepository extends AsyncDisposable {
+  /** Its URL, with an absolute path and without a password. */
+  readonly location: string;
+  /** For queries that change nothing. */
+  readonly database: DatabaseReader;
+  close(): Promise<void>;
+}
+
+/** What the repository's modules work with. */
+export interface Store extends JobRepository {
+  readonly id: string;
+  readonly database: Database;
+  readonly tables: Tables;
+}
+
+/** Opens the repository at `sqlite:PATH` or `postgres://…`, and creates its tables on first use. */
+export async function openRepository(url: string, options: RepositoryOptions = {}): Promise<JobRepository> {
+  const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry } = options;
+  const wanted = parsePrefix(tablePrefix);
+  const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
+  const database = await openDatabase(url, { patience, onRetry });
+  try {
+    const { id, namespace } = await installSchema(database, wanted);
+    let closing: Promise<void> | undefined;
+    const close = (): Promise<void> => (closing ??= database.close());
+    const { location } = database.driver;
+    const store: Store = { id, location, database, tables: tablesIn(namespace), close, [Symbol.asyncDispose]: close };
+    return store;
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+export function storeOf(repository: JobRepository): Store {
+  if ("tables" in repository) return repository as Store;
+  throw new TypeError("This is not a JobRepository. Get one with: await openRepository(url)");
+}

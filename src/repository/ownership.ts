@@ -1,0 +1,131 @@
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
+import type { Statement } from "../database/driver.ts";
+import type { Awaitable } from "../domain/awaitable.ts";
+import { isRunning, type EndStatus } from "../domain/batch-status.ts";
+import { OwnershipLostError } from "../domain/errors.ts";
+import { CRASHED, type ExitStatus } from "../domain/exit-status.ts";
+import { storable, type Failure } from "../domain/failure.ts";
+import { sql, type Sql } from "../domain/sql.ts";
+import { loadExecution } from "./executions.ts";
+import type { Store } from "./job-repository.ts";
+import { heartbeatInterval, renewal, type Lease } from "./lease.ts";
+import { IS_RUNNING, SHORT_TEXT } from "./rows.ts";
+import { changeTrail, type TrailChanges } from "./trail.ts";
+
+/** How a job or step execution ended. */
+export interface Ending {
+  readonly status: EndStatus;
+  readonly exitStatus: ExitStatus;
+  readonly failures: readonly Failure[];
+}
+
+export interface OwnershipEvents {
+  onStopRequested(): void;
+  onLost(error: OwnershipLostError): void;
+}
+
+/** The right to run one execution. All that is written through it is refused once the lease has passed to another. */
+export class Ownership {
+  readonly store: Store;
+  readonly instanceId: number;
+  readonly executionId: number;
+  readonly token: string;
+  readonly renewal: Statement;
+  readonly #interval: number;
+  #heartbeat: NodeJS.Timeout | undefined;
+
+  constructor(store: Store, lease: Pick<Lease, "instanceId" | "executionId" | "token" | "duration">) {
+    this.store = store;
+    this.instanceId = lease.instanceId;
+    this.executionId = lease.executionId;
+    this.token = lease.token;
+    this.renewal = renewal(store, lease.instanceId, lease.token);
+    this.#interval = heartbeatInterval(lease.duration);
+  }
+
+  /** Renews the lease until the execution ends. The timer also keeps the process from exiting under a stuck step. */
+  keepAlive(events: OwnershipEvents): void {
+    const { database } = this.store;
+    const beat = async (): Promise<void> => {
+      const tx = database.begin({ urgent: true });
+      try {
+        const [execution] = await tx.commit([this.renewal, database.driver.compile(this.#status())]);
+        if (execution?.status === "STOPPING") events.onStopRequested();
+      } catch (error) {
+        // Any other failure is left to the next beat: a lease that has lapsed is good until somebody takes it.
+        if (error instanceof OwnershipLostError && this.#heartbeat) return events.onLost(error);
+      } finally {
+        await tx.rollback();
+      }
+      this.#heartbeat?.refresh();
+    };
+    this.#heartbeat = setTimeout(() => void beat(), this.#interval);
+  }
+
+  /** Runs `work` in a transaction that holds the lease's row. It may be run again, so it must be safe to repeat. */
+  transaction<T>(work: (tx: DatabaseTransaction) => Awaitable<T>): Promise<T> {
+    return this.store.database.transaction((tx) => {
+      tx.queue([this.renewal]);
+      return work(tx);
+    }, this.token);
+  }
+
+  /** The job's context as committed, encoded. */
+  async jobContext(source: Pick<DatabaseTransaction, "query"> = this.store.database): Promise<string> {
+    const [job] = await source.query(sql`
+      select serialized_context as context from ${this.store.tables.jobContext} where job_execution_id = ${this.executionId}`);
+    return String(job?.context);
+  }
+
+  async isStopRequested(): Promise<boolean> {
+    const [execution] = await this.store.database.query(this.#status());
+    return execution?.status === "STOPPING";
+  }
+
+  async recordTrail(changes: TrailChanges): Promise<void> {
+    await this.transaction((tx) => changeTrail(this.store, tx, this.instanceId, changes));
+  }
+
+  /** Stores how the execution ended, and gives the lease up. */
+  async end(ending: Ending): Promise<void> {
+    const { store, executionId } = this;
+    try {
+      await this.transaction((tx) => {
+        const ofJob = sql`job_execution_id = ${executionId}`;
+        tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
+        tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
+        this.recordFailures(tx, ending.failures, null);
+        tx.defer(sql`delete from ${store.tables.lease} where job_instance_id = ${this.instanceId}`);
+      });
+    } catch (error) {
+      // If the reply to this very commit was lost, its repetition finds the lease gone.
+      const stored = error instanceof OwnershipLostError ? await loadExecution(store, executionId) : undefined;
+      if (!stored || isRunning(stored.status) || stored.exitStatus.code === CRASHED) throw error;
+    }
+  }
+
+  stopHeartbeat(): void {
+    clearTimeout(this.#heartbeat);
+    this.#heartbeat = undefined;
+  }
+
+  /** The assignments that end a job or step execution. */
+  setEnding({ status, exitStatus }: Ending): Sql {
+    const { now } = this.store.database.driver;
+    return sql`
+      status = ${status}, exit_code = ${exitStatus.code}, exit_message = ${storable(exitStatus.description, SHORT_TEXT)},
+      end_time = ${now}, last_updated = ${now}, version = version + 1`;
+  }
+
+  recordFailures(tx: DatabaseTransaction, failures: readonly Failure[], stepExecutionId: number | null): void {
+    for (const failure of failures) {
+      tx.defer(sql`
+        insert into ${this.store.tables.failure} (job_execution_id, step_execution_id, detail)
+        values (${this.executionId}, ${stepExecutionId}, ${JSON.stringify(failure)})`);
+    }
+  }
+
+  #status(): Sql {
+    return sql`select status as status from ${this.store.tables.execution} where job_execution_id = ${this.executionId}`;
+  }
+}

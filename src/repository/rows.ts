@@ -1,0 +1,40 @@
+import { RUNNING_STATUSES } from "../domain/batch-status.ts";
+import { decodeContext } from "../domain/execution-context.ts";
+import { storable } from "../domain/failure.ts";
+import { itemToJson } from "../domain/reject.ts";
+import { sql, type Sql } from "../domain/sql.ts";
+import type { StepCounts } from "../domain/step-execution.ts";
+
+// SQLite names a result's columns in the letter case of their definition unless they are renamed, and PostgreSQL in
+// lower case. So the repository's queries give each column a name with `as`.
+
+/** The length of Spring Batch's EXIT_MESSAGE and SHORT_CONTEXT. */
+export const SHORT_TEXT = 2500;
+
+export const IS_RUNNING = sql.raw(`status in (${RUNNING_STATUSES.map((status) => `'${status}'`).join(", ")})`);
+
+/** Times are stored in UTC, without a zone. */
+export function toDate(timestamp: string): Date {
+  return new Date(`${timestamp.replace(" ", "T")}Z`);
+}
+
+export const COUNT_COLUMNS = sql`
+  read_count as "read", write_count as written, filter_count as filtered, read_skip_count as read_skips,
+  process_skip_count as process_skips, write_skip_count as write_skips, commit_count as commits,
+  rollback_count as rollbacks`;
+
+export type CountsRow = Readonly<
+  Record<Exclude<keyof StepCounts, "skipped"> | "read_skips" | "process_skips" | "write_skips", number>
+>;
+
+export function toCounts(row: CountsRow): StepCounts {
+  const { read, written, filtered, commits, rollbacks } = row;
+  const skipped = { read: row.read_skips, process: row.process_skips, write: row.write_skips };
+  return { read, written, filtered, skipped, commits, rollbacks };
+}
+
+/** Sets a context table's columns. SERIALIZED_CONTEXT is what is read back; SHORT_CONTEXT is JSON for people. */
+export function setContext(encoded: string): Sql {
+  const short = storable(itemToJson(Object.fromEntries(decodeContext(encoded))), SHORT_TEXT);
+  return sql`short_context = ${short}, serialized_context = ${encoded}`;
+}
