@@ -1,1 +1,80 @@
-export { job } from "./definition/job.ts";
+// Defining jobs
+export {
+  step,
+  type ChunkStep,
+  type ChunkStepOptions,
+  type Items,
+  type ReadItems,
+  type StepBuilder,
+} from "./definition/chunk-step.ts";
+export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
+export { job, type Job, type JobOptions } from "./definition/job.ts";
+export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
+export type { Step, StepOptions, Steps } from "./definition/step.ts";
+export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
+export { end, fail, goTo, proceed, stop, type Transition } from "./definition/transitions.ts";
+export { command, type CommandLine, type CommandOptions } from "./operations/command-tasklet.ts";
+
+// Readers, processors and writers
+export { compositeWriter, routingWriter } from "./item/composite-writer.ts";
+export type { ChunkProcessor, ItemProcessor } from "./item/item-processor.ts";
+export { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item/item-reader.ts";
+export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.ts";
+export { iterableReader } from "./item/iterable-reader.ts";
+export { lateBound } from "./item/late-bound.ts";
+export { sequenceReader } from "./item/sequence-reader.ts";
+
+// What user code is given
+export type { Duration } from "./domain/duration.ts";
+export type { ExecutionContext } from "./domain/execution-context.ts";
+export type { Log, LogEntry } from "./domain/log.ts";
+export type { Origin } from "./domain/origin.ts";
+export type { Backoff, ErrorMatcher, RetryPolicy, SkipPolicy } from "./domain/policies.ts";
+export { retry, type RetryEvent, type RetryOptions } from "./domain/retry.ts";
+export type { StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
+export type { Column, DatabaseReader, Table, Transaction } from "./domain/transaction.ts";
+
+// Running and inspecting jobs
+export { JobLauncher, type LauncherOptions, type LaunchOptions } from "./engine/job-launcher.ts";
+export type { RunningJob } from "./engine/launch.ts";
+export { JobOperator } from "./operations/job-operator.ts";
+export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/job-explorer.ts";
+export { openRepository, type JobRepository, type RepositoryOptions } from "./repository/job-repository.ts";
+export { repositorySchema } from "./repository/schema.ts";
+
+// What is stored
+export type { BatchStatus } from "./domain/batch-status.ts";
+export type { ExitStatus } from "./domain/exit-status.ts";
+export type { Failure } from "./domain/failure.ts";
+export type { JobExecution, JobExecutionSummary } from "./domain/job-execution.ts";
+export type { JobInstance } from "./domain/job-instance.ts";
+export type { JobParameters } from "./domain/job-parameters.ts";
+export type { Reject, Skip } from "./domain/reject.ts";
+export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
+
+// Errors
+export {
+  BatchError,
+  DatabaseError,
+  DataError,
+  ExecutionContextError,
+  InputChangedError,
+  JobDefinitionError,
+  JobParametersError,
+  OwnershipLostError,
+  ParseError,
+  SkipLimitExceededError,
+  StartLimitExceededError,
+  TimeoutError,
+  TransactionError,
+  ValidationError,
+} from "./domain/errors.ts";
+export {
+  JobExecutionAlreadyRunningError,
+  JobExecutionError,
+  JobFailedError,
+  JobInstanceAlreadyCompleteError,
+  JobOperationError,
+  JobRestartError,
+  JobStoppedError,
+} from "./domain/launch-errors.ts";

@@ -1,0 +1,207 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { isPromiseLike, settled, type Awaitable } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import {
+  defined,
+  gather,
+  Several,
+  spread,
+  type ChunkProcessor as Whole,
+  type ItemProcessor,
+} from "../../item/item-processor.ts";
+import { Unreadable } from "../../item/item-reader.ts";
+import { Fault, isJudged } from "../faults.ts";
+import type { StepRun } from "../step-run.ts";
+import type { Chunk } from "./chunk.ts";
+import { Pacer } from "./pacer.ts";
+import { copyOf, putBack } from "./pristine.ts";
+import { checkSkipLimit, isSkippable } from "./skipping.ts";
+
+/** What the processor needs to know of the commits that it may be running ahead of. */
+export interface Pipeline {
+  /** Stops running ahead for good. Returns the commits that are still under way, if there are any. */
+  fallInLine(): Promise<void> | undefined;
+}
+
+const SKIPPED = Symbol("skipped");
+
+type Processor = ItemProcessor<unknown, unknown>;
+
+/** Takes a chunk's records through the step's processors. Each sees an item once, unless it fails and is retried. */
+export class ChunkProcessor {
+  readonly #run: StepRun;
+  readonly #step: ChunkStep;
+  readonly #pipeline: Pipeline;
+  readonly #pacer = new Pacer();
+
+  constructor(run: StepRun, step: ChunkStep, pipeline: Pipeline) {
+    this.#run = run;
+    this.#step = step;
+    this.#pipeline = pipeline;
+  }
+
+  async process(chunk: Chunk): Promise<void> {
+    if (this.#run.hooks.afterRead || chunk.values.some(isUnreadable)) await this.#admit(chunk);
+    for (const stage of this.#step.stages) {
+      if (stage.each === "item") await this.#eachItem(chunk, this.#withHooks(stage.process));
+      else await this.#wholeChunk(chunk, stage.process);
+    }
+  }
+
+  /** Skips the unreadable records, or fails on the first. */
+  async #admit(chunk: Chunk): Promise<void> {
+    const { hooks, scope } = this.#run;
+    let kept = 0;
+    for (const [index, value] of chunk.values.entries()) {
+      if (isUnreadable(value)) {
+        await hooks.onReadError?.(value.error, scope);
+        this.#skip(chunk, index, "read", value.error);
+      } else {
+        if (hooks.afterRead) await hooks.afterRead(value, scope);
+        chunk.keep(index, kept++, value);
+      }
+    }
+    chunk.truncate(kept);
+  }
+
+  async #eachItem(chunk: Chunk, process: Processor): Promise<void> {
+    const { scope, contexts } = this.#run;
+    const { values } = chunk;
+    let index = 0;
+    let kept = 0;
+    this.#run.whereabouts = () => chunk.site("process", index);
+    for (; index < values.length; index++) {
+      const item = values[index];
+      const copy = copyOf(item);
+      let result: unknown;
+      contexts.mark();
+      try {
+        result = process(item, scope);
+        if (isPromiseLike(result)) result = await this.#inLine(result, item, copy, () => process(item, scope));
+        defined(result);
+      } catch (error) {
+        result = await this.#recover(error, item, copy, () => process(item, scope)).catch((last: unknown) =>
+          this.#skip(chunk, index, "process", last),
+        );
+      }
+      if (result === null) chunk.filtered++;
+      else if (result !== SKIPPED) chunk.keep(index, kept++, result);
+      if (this.#pacer.isDue()) await nextTurn();
+      if (scope.signal.aborted) throw scope.signal.reason;
+    }
+    chunk.truncate(kept);
+  }
+
+  async #wholeChunk(chunk: Chunk, process: Whole<unknown, unknown>): Promise<void> {
+    let kept = 0;
+    (await this.#range(chunk, process, 0, chunk.values.length)).forEach((result, index) => {
+      if (result === null) chunk.filtered++;
+      else if (result !== SKIPPED) chunk.keep(index, kept++, result);
+    });
+    chunk.truncate(kept);
+  }
+
+  /** One result for each value in the range. After a skippable error, it is halved until the bad item stands alone. */
+  async #range(chunk: Chunk, process: Whole<unknown, unknown>, from: number, to: number): Promise<readonly unknown[]> {
+    if (from === to) return [];
+    const values = chunk.values.slice(from, to);
+    const copy = copyOf(values);
+    const call = (): Promise<unknown[]> => this.#callWhole(process, values);
+    await this.#pipeline.fallInLine();
+    this.#run.whereabouts = () => chunk.site("process", from, to);
+    this.#run.contexts.mark();
+    try {
+      return await call().catch((error: unknown) => this.#recover(error, values, copy, call));
+    } catch (error) {
+      if (to - from === 1) return [this.#skip(chunk, from, "process", error)];
+      if (isJudged(error)) throw error;
+      if (!isSkippable(this.#step.options.skip, error)) throw new Fault(error, chunk.site("process", from, to));
+      const middle = (from + to) >>> 1;
+      const left = await this.#range(chunk, process, from, middle);
+      return left.concat(await this.#range(chunk, process, middle, to));
+    }
+  }
+
+  async #callWhole(process: Whole<unknown, unknown>, values: readonly unknown[]): Promise<unknown[]> {
+    const { hooks, scope } = this.#run;
+    const items = spread(values);
+    if (hooks.beforeProcess) for (const item of items) await hooks.beforeProcess(item, scope);
+    const results = await process([...items], scope);
+    if (results?.length !== items.length) {
+      throw new JobDefinitionError(
+        `processChunk was given ${items.length} items and returned ${results?.length ?? "no"} results. ` +
+          "Return one for each, with null for an item to filter out.",
+      );
+    }
+    if (hooks.afterProcess)
+      for (const [at, item] of items.entries()) await hooks.afterProcess(item, results[at], scope);
+    if (!this.#step.expands) return Array.from(results, defined);
+    let next = 0;
+    return values.map((value) => gather(results.slice(next, (next += spread([value]).length))));
+  }
+
+  /**
+   * Waits for a processor's promise. If the call was made ahead of earlier commits, in the belief that the processor is
+   * synchronous, it may have missed their rows. So it is made again after them, and no later call runs ahead.
+   */
+  async #inLine(result: PromiseLike<unknown>, item: unknown, copy: unknown, call: () => unknown): Promise<unknown> {
+    const commits = this.#pipeline.fallInLine();
+    if (!commits) return result;
+    await settled(result);
+    await commits;
+    this.#takeBack(item, copy);
+    return call();
+  }
+
+  /** Calls again for as long as the retry policy says, and then throws the last error. */
+  async #recover<T>(first: unknown, item: unknown, copy: unknown, call: () => Awaitable<T>): Promise<T> {
+    const { hooks, scope } = this.#run;
+    const retries = this.#run.retries("process", this.#step.options.retry);
+    for (let error = first; ;) {
+      scope.signal.throwIfAborted();
+      if (isJudged(error)) throw error;
+      this.#takeBack(item, copy);
+      await hooks.onProcessError?.(error, item, scope);
+      if (!(await retries.waitAfter(error))) throw error;
+      await this.#pipeline.fallInLine();
+      this.#run.contexts.mark();
+      try {
+        return defined(await call()) as T;
+      } catch (next) {
+        error = next;
+      }
+    }
+  }
+
+  #takeBack(item: unknown, copy: unknown): void {
+    putBack(item, copy);
+    this.#run.contexts.undo();
+  }
+
+  /** Skips the value, or fails the step if that is not allowed. */
+  #skip(chunk: Chunk, index: number, phase: "read" | "process", error: unknown): typeof SKIPPED {
+    const { skip } = this.#step.options;
+    if (isJudged(error)) throw error;
+    if (!isSkippable(skip, error)) throw new Fault(error, chunk.site(phase, index));
+    chunk.skips.push(chunk.skipAt(index, phase, error));
+    checkSkipLimit(skip, this.#run.claim.skips, chunk.skips);
+    return SKIPPED;
+  }
+
+  #withHooks(process: Processor): Processor {
+    const { beforeProcess, afterProcess } = this.#run.hooks;
+    if (!beforeProcess && !afterProcess) return process;
+    return async (item: unknown, scope: StepScope) => {
+      await beforeProcess?.(item, scope);
+      const result = defined(await process(item, scope));
+      await afterProcess?.(item, result instanceof Several ? result.items : result, scope);
+      return result;
+    };
+  }
+}
+
+function isUnreadable(value: unknown): value is Unreadable {
+  return value instanceof Unreadable;
+}

@@ -1,0 +1,86 @@
+import type { FailureSite } from "../../domain/failure.ts";
+import type { Origin } from "../../domain/origin.ts";
+import { itemToJson, type Skip } from "../../domain/reject.ts";
+import type { Phase, StepCounts } from "../../domain/step-execution.ts";
+import type { Batch } from "../../item/item-reader.ts";
+import { Several } from "../../item/item-processor.ts";
+
+/** A skip, and which of its chunk's records it is. */
+export interface ChunkSkip extends Skip {
+  readonly record: number;
+}
+
+/** The records that commit together, on their way from reader to writer. */
+export class Chunk {
+  /** What the records that are still in play have become. */
+  readonly values: unknown[] = [];
+  /** Which record each value came from. */
+  readonly records: number[] = [];
+  readonly skips: ChunkSkip[] = [];
+  filtered = 0;
+  /** The reader's position after the last record, encoded when that was read. */
+  position: string;
+  fraction: number | undefined;
+  readonly #batches: { readonly start: number; readonly batch: Batch<unknown> }[] = [];
+  #size = 0;
+
+  constructor(position: string) {
+    this.position = position;
+  }
+
+  /** How many records were read, unreadable ones too. */
+  get size(): number {
+    return this.#size;
+  }
+
+  add(batch: Batch<unknown>): void {
+    this.#batches.push({ start: this.#size, batch });
+    for (const record of batch.records) {
+      this.values.push(record);
+      this.records.push(this.#size++);
+    }
+  }
+
+  /** Moves a value that stays in play down to index `to`, closing the gaps that others have left. */
+  keep(from: number, to: number, value: unknown): void {
+    this.values[to] = value;
+    this.records[to] = this.records[from] as number;
+  }
+
+  truncate(length: number): void {
+    this.values.length = this.records.length = length;
+  }
+
+  skipAt(index: number, phase: Phase, error: unknown): ChunkSkip {
+    const record = this.records[index] as number;
+    const item = phase === "read" ? undefined : this.#itemAt(index);
+    return { phase, error, item, record, origin: this.#origin(record) };
+  }
+
+  /** Where the values from `from` up to `to` came from. */
+  site(phase: Phase, from: number, to = from + 1): FailureSite {
+    if (from >= Math.min(to, this.values.length)) return { phase };
+    const origin = this.#origin(this.records[from] as number);
+    if (to - from === 1) return { phase, origin, item: phase === "read" ? undefined : itemToJson(this.#itemAt(from)) };
+    const last = this.#origin(this.records[to - 1] as number);
+    if (!origin || last?.source !== origin.source) return { phase };
+    return { phase, origin: { source: origin.source, line: origin.line }, lastLine: last.line };
+  }
+
+  counts(writeSkips: number): StepCounts {
+    const skipped = { read: 0, process: 0, write: writeSkips };
+    for (const { phase } of this.skips) skipped[phase]++;
+    const [read, written] = [this.#size - skipped.read, this.values.length - writeSkips];
+    return { read, written, filtered: this.filtered, skipped, commits: 1, rollbacks: 0 };
+  }
+
+  #itemAt(index: number): unknown {
+    const value = this.values[index];
+    return value instanceof Several ? value.items : value;
+  }
+
+  #origin(record: number): Origin | undefined {
+    const holder = this.#batches.findLast(({ start }) => start <= record);
+    return holder?.batch.origin?.(record - holder.start);
+  }
+}

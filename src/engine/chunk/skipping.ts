@@ -1,0 +1,34 @@
+import { isDataError, isInfrastructureError, matches } from "../../domain/error-kinds.ts";
+import { messageOf, SkipLimitExceededError } from "../../domain/errors.ts";
+import { describeOrigin } from "../../domain/origin.ts";
+import type { SkipPolicy } from "../../domain/policies.ts";
+import { itemToJson, type Skip } from "../../domain/reject.ts";
+import { Fault, isJudged } from "../faults.ts";
+
+export function isSkippable(policy: SkipPolicy | undefined, error: unknown): boolean {
+  if (!policy || isJudged(error) || isInfrastructureError(error)) return false;
+  return policy.on ? matches(policy.on, error) : isDataError(error);
+}
+
+const MAX_LISTED = 5;
+
+/** Fails the step if the skips that are not yet committed take it past its limit. */
+export function checkSkipLimit(policy: SkipPolicy | undefined, committed: number, pending: readonly Skip[]): void {
+  const allowed = Math.max((policy?.limit ?? 0) - committed, 0);
+  const excess = pending[allowed];
+  if (!excess) return;
+  // The others are rolled back with their chunk and never become rejects, so this is the one place that shows them.
+  const others = pending.slice(0, allowed);
+  const listed = others.slice(-MAX_LISTED).map((skip) => `\n  ${describeSkip(skip)}`);
+  const earlier = others.length > 0 ? `\nBad records before it that were rolled back (${others.length}):` : "";
+  const error = new SkipLimitExceededError(
+    `The skip limit of ${policy?.limit} is used up: ${messageOf(excess.error)}${earlier}${listed.join("")}`,
+    { cause: excess.error, origin: excess.origin },
+  );
+  const { phase, origin, item } = excess;
+  throw new Fault(error, { phase, origin, item: phase === "read" ? undefined : itemToJson(item) });
+}
+
+function describeSkip({ origin, error, phase }: Skip): string {
+  return `${origin ? describeOrigin(origin) : phase}: ${messageOf(error)}`;
+}

@@ -1,0 +1,27 @@
+import type { FailureSite } from "../domain/failure.ts";
+
+/** An error that has been judged to fail the step, with where it arose. Nothing skips or retries it on its way up. */
+export class Fault extends Error {
+  readonly site: FailureSite;
+
+  constructor(cause: unknown, site: FailureSite = {}) {
+    super("The step has failed.", { cause });
+    this.site = site;
+  }
+}
+
+/** What is in memory may no longer match the database, so the step must drop it all and claim its checkpoint again. */
+export class Doubt extends Error {
+  constructor(cause: unknown) {
+    super("The outcome of a transaction is unknown.", { cause });
+  }
+}
+
+export function isJudged(error: unknown): error is Fault | Doubt {
+  return error instanceof Fault || error instanceof Doubt;
+}
+
+/** The error itself, without the engine's wrapping. */
+export function unwrap(error: unknown): unknown {
+  return isJudged(error) ? error.cause : error;
+}

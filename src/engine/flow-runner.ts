@@ -1,0 +1,184 @@
+import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
+import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
+import type { Decider } from "../definition/flow.ts";
+import { untilAborted } from "../domain/awaitable.ts";
+import { BatchError } from "../domain/errors.ts";
+import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
+import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
+import { createLog } from "../domain/log.ts";
+import type { Outcome, TrailChanges } from "../repository/trail.ts";
+import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
+import { FlowPath } from "./flow-path.ts";
+import { FlowTrail, type Arrival } from "./flow-trail.ts";
+import type { JobRun } from "./job-run.ts";
+import { runNestedJob } from "./nested-job.ts";
+import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
+import { runStep } from "./step-lifecycle.ts";
+import type { StepRun } from "./step-run.ts";
+import { runTasklet } from "./tasklet-loop.ts";
+
+/** Where a flow runs. */
+interface Setting {
+  /** What the places of its steps start with. */
+  readonly prefix: string;
+  readonly signal: AbortSignal;
+  /** Whether anything around it tells a completion with skips from one without. */
+  readonly tellsSkips: boolean;
+}
+
+/** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
+export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
+  const trail = await FlowTrail.load(job.ownership, allSteps(graph));
+  const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
+  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips });
+}
+
+class FlowRunner {
+  readonly #job: JobRun;
+  readonly #trail: FlowTrail;
+  /** The steps that this execution has run. */
+  readonly #started = new Set<string>();
+
+  constructor(job: JobRun, trail: FlowTrail) {
+    this.#job = job;
+    this.#trail = trail;
+  }
+
+  async walk(graph: FlowGraph, setting: Setting): Promise<Result> {
+    const path = new FlowPath(setting.prefix);
+    let node: FlowNode | undefined = graph.start;
+    while (node) {
+      switch (node.type) {
+        case "goTo":
+          node = graph.steps.get(node.target);
+          break;
+
+        case "stop": {
+          const place = path.arriveAt(node.name);
+          if (!this.#trail.at(place)) return this.#trail.record(new Map([[place, STOPPED]])).then(() => STOPPED);
+          node = node.next;
+          break;
+        }
+
+        case "end":
+          return { ...COMPLETED, code: node.code ?? path.exitCode(node.explicit, setting.tellsSkips) };
+
+        case "fail":
+          return this.#fail(path, node.again, node.code, "and its branch fails the job");
+
+        case "step": {
+          const arrival = path.arriveAtStep(node.step);
+          const result = await this.#visit(node, arrival, setting);
+          if (result.status === "STOPPED" || (result.status === "FAILED" && setting.signal.aborted)) return result;
+          const branch = branchFor(node, result);
+          path.leave(arrival, result, branch !== undefined);
+          if (!branch && result.status === "FAILED") return result;
+          if (!branch && !mayGoOn(node, result)) {
+            return this.#fail(path, node.step.name, undefined, "which none of its branches catches");
+          }
+          node = branch ?? node.next;
+        }
+      }
+    }
+    return COMPLETED;
+  }
+
+  async #fail(path: FlowPath, again: string | undefined, given: string | undefined, why: string): Promise<Result> {
+    const code = given ?? "FAILED";
+    const { arrivals, result } = path.since(again);
+    await this.#trail.rewind(arrivals);
+    if (result?.status === "FAILED") return { ...result, code };
+    const step = again === undefined ? "The flow" : `Step "${again}"`;
+    const error = new BatchError("FLOW_FAILED", `${step} exited with ${result?.code ?? code}, ${why}.`);
+    return { ...resultOf(error, {}), code };
+  }
+
+  /** The step's outcome: from the trail if it is there, and otherwise by running the step. */
+  async #visit(node: StepNode, arrival: Arrival, around: Setting): Promise<Result> {
+    const { step, place } = arrival;
+    const known = this.#trail.at(place);
+    const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
+    const repeats = known?.status === "COMPLETED" && mayRepeat && !this.#started.has(step.name);
+    if (known && known.status !== "REOPENED" && !repeats) return known;
+
+    if (this.#started.size > 0 && (await this.#job.ownership.isStopRequested())) this.#job.stop();
+    if (around.signal.aborted) return resultOf(around.signal.reason, {});
+    if (this.#job.stopping.aborted) return STOPPED;
+    if (repeats) await this.#trail.startOver(arrival);
+    this.#started.add(step.name);
+
+    const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
+    const setting = { prefix: arrival.inside, signal: around.signal, tellsSkips };
+    /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
+    const trailFor = ({ status, code }: Outcome): TrailChanges => {
+      const isTaken = status === "FAILED" && !around.signal.aborted && branchFor(node, { status, code });
+      return new Map(status === "COMPLETED" || isTaken ? [[place, { status, code }]] : []);
+    };
+
+    if (step.type === "decider" || step.type === "split") {
+      const result = await (step.type === "decider" ? this.#decide(step, setting) : this.#split(node, setting));
+      // A split that completed is walked again on a restart, for those of its steps that may start again.
+      if (step.type === "decider" || result.status === "FAILED") await this.#trail.record(trailFor(result));
+      return result;
+    }
+    return runStep(this.#job, {
+      name: step.name,
+      options: step.options,
+      kind: step.type === "chunk" ? kindOf(step) : step.type,
+      reopen: known?.status === "REOPENED",
+      signal: around.signal,
+      tellsSkips,
+      isContainer: step.type === "flow" || step.type === "job",
+      work: (run) => this.#work(run, node, setting),
+      trailFor: (outcome) => this.#trail.note(trailFor(outcome)),
+    });
+  }
+
+  #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
+    if (step.type === "chunk") return runChunks(run, step);
+    if (step.type === "tasklet") return runTasklet(run, step);
+    if (step.type === "job") return runNestedJob(run, step);
+    return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
+  }
+
+  async #decide({ name, decide }: Decider, { signal }: Setting): Promise<Result> {
+    const { job, params, ownership, log } = this.#job;
+    const scope = {
+      params,
+      jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
+      signal,
+      log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
+      database: ownership.store.database,
+    };
+    try {
+      return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };
+    } catch (error) {
+      const result = resultOf(error, { step: name });
+      await ownership.transaction((tx) => ownership.recordFailures(tx, result.failures ?? [], null));
+      return { ...result, failures: [] };
+    }
+  }
+
+  async #split({ inner }: StepNode, setting: Setting): Promise<Result> {
+    const branches = await Promise.allSettled(inner.map((graph) => this.walk(graph, setting)));
+    const results = branches.map((branch) => {
+      if (branch.status === "rejected") throw branch.reason;
+      return branch.value;
+    });
+    const worst =
+      results.find(({ status }) => status === "FAILED") ??
+      results.find(({ status }) => status === "STOPPED") ??
+      results.find(({ code }) => code !== COMPLETED.code);
+    return worst ?? COMPLETED;
+  }
+}
+
+function branchFor({ branches }: StepNode, { status, code }: Outcome): FlowNode | undefined {
+  const pattern = choosePattern([...branches.keys()], code, status === "FAILED" || code === "FAILED");
+  return pattern === undefined ? undefined : branches.get(pattern);
+}
+
+/** Whether the flow goes on after a step that completed with a code which no branch catches. */
+function mayGoOn({ branches }: StepNode, { code }: Outcome): boolean {
+  return code === "COMPLETED" || code === COMPLETED_WITH_SKIPS || (branches.size === 0 && code !== "FAILED");
+}

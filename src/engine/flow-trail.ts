@@ -1,0 +1,91 @@
+import type { Step } from "../definition/step.ts";
+import type { Ownership } from "../repository/ownership.ts";
+import { loadTrail, REOPENED, type Trail, type TrailChanges, type TrailEntry } from "../repository/trail.ts";
+
+/** A place is one arrival at a step, such as `load#1`. Inside a flow, it follows that flow's: `nightly#1/load#1`. */
+export function placeOf(prefix: string, name: string, arrival: number): string {
+  return `${prefix}${escapeName(name)}#${arrival}`;
+}
+
+function escapeName(name: string): string {
+  return name.replaceAll("%", "%25").replaceAll("/", "%2F");
+}
+
+/** One arrival at a step, and where the places of the steps inside it start. */
+export interface Arrival {
+  readonly step: Step;
+  readonly place: string;
+  readonly inside: string;
+}
+
+/** What an instance's flow has been through. A restart walks the flow from its start and follows this where it can. */
+export class FlowTrail {
+  readonly #ownership: Ownership;
+  readonly #entries: Trail;
+  readonly #steps: ReadonlyMap<string, Step>;
+
+  private constructor(ownership: Ownership, entries: Trail, steps: readonly Step[]) {
+    this.#ownership = ownership;
+    this.#entries = entries;
+    this.#steps = new Map(steps.map((step) => [escapeName(step.name), step]));
+  }
+
+  static async load(ownership: Ownership, steps: readonly Step[]): Promise<FlowTrail> {
+    return new FlowTrail(ownership, await loadTrail(ownership.store, ownership.instanceId), steps);
+  }
+
+  at(place: string): TrailEntry | undefined {
+    return this.#entries.get(place);
+  }
+
+  async record(changes: TrailChanges): Promise<void> {
+    if (changes.size > 0) await this.#ownership.recordTrail(changes);
+    this.note(changes);
+  }
+
+  /** Keeps up with changes that a step stores as it ends. */
+  note(changes: TrailChanges): TrailChanges {
+    for (const [place, entry] of changes) {
+      if (entry) this.#entries.set(place, entry);
+      else this.#entries.delete(place);
+    }
+    return changes;
+  }
+
+  /** Makes a step, and all inside it, run from the beginning. */
+  startOver({ place, inside }: Arrival): Promise<void> {
+    return this.record(new Map([place, ...this.#within(inside)].map((each) => [each, null])));
+  }
+
+  /**
+   * Makes a restart run the step that branched again, and its branch if that is taken again.
+   *
+   * Inside a flow that branched, that means only the steps that gave an exit code of their own. The others may have
+   * prepared for work that is not done again.
+   */
+  async rewind([branched, ...branch]: readonly Arrival[]): Promise<void> {
+    if (!branched) return;
+    const hasFailed = this.at(branched.place)?.status === "FAILED";
+    const places = [
+      branched.place,
+      ...(hasFailed ? [] : this.#within(branched.inside).filter((place) => this.#isVerdict(place))),
+      ...branch.flatMap(({ place, inside }) => [place, ...this.#within(inside)]),
+    ];
+    await this.record(new Map(places.map((place) => [place, this.#keepsItsWork(place) ? REOPENED : null])));
+  }
+
+  #within(prefix: string): string[] {
+    return [...this.#entries.keys()].filter((place) => place.startsWith(prefix));
+  }
+
+  #isVerdict(place: string): boolean {
+    const entry = this.at(place);
+    return entry?.status === "COMPLETED" && entry.code !== "COMPLETED";
+  }
+
+  /** Reading and writing everything a second time would post each record twice. */
+  #keepsItsWork(place: string): boolean {
+    const step = this.#steps.get(place.slice(place.lastIndexOf("/") + 1, place.lastIndexOf("#")));
+    return (step?.type === "chunk" || step?.type === "job") && !step.options.allowStartIfComplete;
+  }
+}

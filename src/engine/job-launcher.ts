@@ -1,0 +1,113 @@
+import { checkJob } from "../definition/checks.ts";
+import type { Job } from "../definition/job.ts";
+import type { JobListener } from "../definition/listeners.ts";
+import { settled } from "../domain/awaitable.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
+import { JobOperationError } from "../domain/launch-errors.ts";
+import type { LogEntry } from "../domain/log.ts";
+import { loadExecution, loadLaunch, loadParameters } from "../repository/executions.ts";
+import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { Abort, Cancellation } from "./abort.ts";
+import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
+import { launch, type Environment, type RunningJob } from "./launch.ts";
+import { onProcessSignal } from "./process-signals.ts";
+
+export interface LauncherOptions {
+  /** How long this process may stay silent before another may take its jobs over. Default `"30s"`. */
+  readonly lease?: Duration | undefined;
+  /** Listeners for every job, such as for metrics or progress. */
+  readonly listeners?: readonly JobListener[] | undefined;
+  /** Takes what jobs log. The default prints all but `debug` to standard error. */
+  readonly log?: ((entry: LogEntry) => void) | undefined;
+  /** Whether SIGINT and SIGTERM stop running jobs after the chunk in hand, and a second signal at once. Default true. */
+  readonly handleSignals?: boolean | undefined;
+}
+
+export interface LaunchOptions {
+  /** Cancels the job: `scope.signal` aborts, the chunk in hand rolls back, and the job ends as STOPPED. */
+  readonly signal?: AbortSignal | undefined;
+  /** Runs the next instance, numbered by the parameter `run.id`. One that is unfinished is resumed first. */
+  readonly next?: boolean | undefined;
+}
+
+const MIN_LEASE_MS = 100;
+
+/** Runs jobs against a repository. */
+export class JobLauncher {
+  readonly #environment: Environment;
+  readonly #handlesSignals: boolean;
+
+  constructor(repository: JobRepository, options: LauncherOptions = {}) {
+    const { lease = "30s", listeners = [], log = printEntry, handleSignals = true } = options;
+    const leaseDuration = Math.round(milliseconds(lease, "lease"));
+    if (leaseDuration < MIN_LEASE_MS) throw new JobDefinitionError(`A lease must last at least ${MIN_LEASE_MS}ms.`);
+    this.#environment = { store: storeOf(repository), leaseDuration, listeners, log };
+    this.#handlesSignals = handleSignals;
+  }
+
+  /**
+   * Runs the instance that the parameters identify, or resumes it, and resolves to the completed execution.
+   * A run that fails or stops, and a launch that is refused, throw an error that carries the `execution`.
+   */
+  async run<Input>(job: Job<Input>, params?: NoInfer<Input>, options?: LaunchOptions): Promise<JobExecution> {
+    return (await this.start(job, params, options)).completion;
+  }
+
+  /** Like {@link run}, but resolves as soon as the execution has started. */
+  start<Input>(job: Job<Input>, params?: NoInfer<Input>, options: LaunchOptions = {}): Promise<RunningJob> {
+    // Whatever its schema takes, parameters are given by name.
+    const given = (params ?? {}) as JobParameters;
+    return this.#launch(job, options, () => launchParameters(this.#environment.store, job, given, options));
+  }
+
+  /** Starts a new execution of the instance that an earlier one belongs to, with that one's parameters. */
+  restart(job: Job, executionId: number, options: Pick<LaunchOptions, "signal"> = {}): Promise<RunningJob> {
+    const { store } = this.#environment;
+    return this.#launch(job, options, async () => {
+      const { instance } = await loadExecution(store, executionId);
+      const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
+      if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
+      const stored = (await loadParameters(store, [executionId])).get(executionId) ?? [];
+      const secret = stored.find(({ type }) => type === "redacted");
+      if (secret) throw refuse(`had a password in "${secret.name}", which was not stored. Run the same command again.`);
+      const moved = stored.find(
+        ({ name, identifying }) => identifying === (job.nonIdentifying?.includes(name) ?? false),
+      );
+      if (moved)
+        throw refuse(`cannot be restarted: the job has changed whether "${moved.name}" identifies an instance.`);
+      const { givenKey = instance.key } = (await loadLaunch(store, executionId)) ?? {};
+      return { params: fromStoredParameters(stored), givenKey };
+    });
+  }
+
+  async #launch(job: Job, { signal }: LaunchOptions, parameters: () => Promise<LaunchParameters>): Promise<RunningJob> {
+    checkJob(job);
+    const abort = new Abort().follow(signal, () => new Cancellation("The job was cancelled."));
+    const stop = new Abort().follow(signal, () => abort.signal.reason);
+    let signals = 0;
+    const onSignal = (name: string): void => (signals++ === 0 ? stop : abort).abort(new Cancellation(`Got ${name}.`));
+    const stopListening = this.#handlesSignals ? onProcessSignal(onSignal) : undefined;
+    const release = (): void => {
+      stopListening?.();
+      stop.release();
+      abort.release();
+    };
+    try {
+      const running = await launch(this.#environment, job, await parameters(), { stop, abort });
+      const completion = running.completion.finally(release);
+      // The outcome is stored, so a caller who does not wait for it must not be crashed by it.
+      void settled(completion);
+      return { ...running, completion };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+}
+
+function printEntry({ level, message, fields }: LogEntry): void {
+  if (level !== "debug") console.error(`batchwright ${level}: ${message}`, fields);
+}

@@ -1,0 +1,21 @@
+import type { Job } from "../definition/job.ts";
+import type { JobListener } from "../definition/listeners.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import type { LogEntry } from "../domain/log.ts";
+import type { Ownership } from "../repository/ownership.ts";
+
+/** What the steps of one job execution share. */
+export interface JobRun {
+  readonly job: Job;
+  readonly params: JobParameters;
+  readonly ownership: Ownership;
+  /** The launcher's listeners, then the job's. */
+  readonly listeners: readonly JobListener[];
+  readonly log: (entry: LogEntry) => void;
+  /** Aborts when the job is to stop after the work in hand. */
+  readonly stopping: AbortSignal;
+  stop(): void;
+  /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
+  runNested(job: Job, params: JobParameters, parent: string, signal: AbortSignal): Promise<JobExecution>;
+}

@@ -1,0 +1,57 @@
+import type { Job } from "../definition/job.ts";
+import { resolveParameters } from "../definition/parameters.ts";
+import { JobParametersError } from "../domain/errors.ts";
+import { instanceKey, toStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
+import { lastExecution, latestParameter } from "../repository/executions.ts";
+import type { Store } from "../repository/job-repository.ts";
+
+/** The identifying parameter that numbers the instances which are launched as "the next one". */
+export const RUN_ID = "run.id";
+
+/** The identifying parameter that ties a nested job's instance to one visit of the step that runs it. */
+export const PARENT = "parent.step";
+
+export interface LaunchParameters {
+  readonly params: JobParameters;
+  /** The key of what the launch itself said, by which the same launch finds its unfinished instance again. */
+  readonly givenKey: string;
+}
+
+export interface Identity {
+  readonly next?: boolean | undefined;
+  readonly parent?: string | undefined;
+}
+
+/**
+ * The parameters with which to launch. A default such as today's date, or the next run's number, would make the same
+ * command mean a new instance after a crash. So while the last such launch is unfinished, its values are used again.
+ */
+export async function launchParameters(
+  store: Store,
+  job: Job,
+  given: JobParameters,
+  { next, parent }: Identity,
+): Promise<LaunchParameters> {
+  const { nonIdentifying = [] } = job;
+  const valid = { ...(await resolveParameters(job, given)), ...(parent !== undefined && { [PARENT]: parent }) };
+  const filledIn = Object.keys(valid).filter(
+    (name) => given[name] === undefined && name !== PARENT && !nonIdentifying.includes(name),
+  );
+  if (next && RUN_ID in valid) throw new JobParametersError(`The next instance sets "${RUN_ID}" by itself.`);
+  const said = { ...given, ...valid, ...(next && { [RUN_ID]: "next" }) };
+  const givenKey = instanceKey(toStoredParameters(said, [...nonIdentifying, ...filledIn]));
+  if (!next && filledIn.length === 0) return { params: valid, givenKey };
+
+  const last = await lastExecution(store, job.name, givenKey);
+  const isOver = last?.status === "ABANDONED" || (last?.status === "COMPLETED" && parent === undefined);
+  const mayResume = job.restartable !== false || last?.endTime === null;
+  if (last && !isOver && mayResume) {
+    const kept = Object.entries(last.parameters).filter(([name]) => name === RUN_ID || filledIn.includes(name));
+    return { params: { ...valid, ...Object.fromEntries(kept) }, givenKey };
+  }
+  if (!next) return { params: valid, givenKey };
+  return {
+    params: { ...valid, [RUN_ID]: Number((await latestParameter(store, job.name, RUN_ID)) ?? 0) + 1 },
+    givenKey,
+  };
+}

@@ -1,0 +1,109 @@
+import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
+import type { Job } from "../definition/job.ts";
+import type { JobListener } from "../definition/listeners.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import { toStoredParameters } from "../domain/job-parameters.ts";
+import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
+import { createLog, type LogEntry } from "../domain/log.ts";
+import { loadExecution } from "../repository/executions.ts";
+import type { Store } from "../repository/job-repository.ts";
+import { startExecution } from "../repository/launch.ts";
+import { describeOwner } from "../repository/owner.ts";
+import { Ownership } from "../repository/ownership.ts";
+import { Abort, Cancellation } from "./abort.ts";
+import { changedInputs } from "./changed-inputs.ts";
+import { runJob } from "./job-lifecycle.ts";
+import type { JobRun } from "./job-run.ts";
+import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
+
+/** What a launcher gives to every job that it runs. */
+export interface Environment {
+  readonly store: Store;
+  readonly leaseDuration: number;
+  readonly listeners: readonly JobListener[];
+  readonly log: (entry: LogEntry) => void;
+}
+
+/** The two ways of ending a job from outside. */
+export interface Controls {
+  /** After the work in hand. */
+  readonly stop: Abort;
+  /** At once. */
+  readonly abort: Abort;
+}
+
+/** A job that has been started, and runs in this process. */
+export interface RunningJob {
+  readonly executionId: number;
+  readonly instanceId: number;
+  /** Settles as `JobLauncher.run` does. */
+  readonly completion: Promise<JobExecution>;
+  /** Lets the chunk in hand commit, and then ends the job as STOPPED. */
+  stop(): void;
+}
+
+/** Checks the definition, applies the launch rules, and starts the job. A refusal is thrown. */
+export async function launch(
+  environment: Environment,
+  job: Job,
+  { params, givenKey }: LaunchParameters,
+  controls: Controls,
+): Promise<RunningJob> {
+  const { store } = environment;
+  const log = createLog(environment.log, { job: job.name });
+  const graph = planJob(job, params);
+  const started = await startExecution(store, {
+    jobName: job.name,
+    parameters: toStoredParameters(params, job.nonIdentifying ?? []),
+    givenKey,
+    restartable: job.restartable !== false,
+    module: job.module,
+    leaseDuration: environment.leaseDuration,
+    signal: controls.stop.signal,
+    checkSteps: (names) => checkStoredSteps(job, graph, names),
+    onWait: (lease) =>
+      log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
+  });
+  if (!(started instanceof Ownership)) {
+    const last = await loadExecution(store, started.executionId);
+    if (started.reason !== "ALREADY_COMPLETE") throw new JobRestartError(last, started.reason);
+    throw new JobInstanceAlreadyCompleteError(last, await changedInputs(store, graph, last, { params, log }));
+  }
+
+  const stop = (): void => controls.stop.abort(new Cancellation("The job was asked to stop."));
+  const run: JobRun = {
+    job,
+    params,
+    ownership: started,
+    listeners: [...environment.listeners, ...(job.listeners ?? [])],
+    log: environment.log,
+    stopping: controls.stop.signal,
+    stop,
+    async runNested(nested, given, parent, signal) {
+      const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
+      try {
+        const parameters = await launchParameters(store, nested, given, { parent });
+        return await (
+          await launch(environment, nested, parameters, inner)
+        ).completion;
+      } finally {
+        inner.stop.release();
+        inner.abort.release();
+      }
+    },
+  };
+  const { executionId, instanceId } = started;
+  return { executionId, instanceId, completion: runJob(run, graph, controls.abort), stop };
+}
+
+/** A step that was renamed would start afresh, and do its committed work a second time. */
+function checkStoredSteps(job: Job, graph: FlowGraph, stored: readonly string[]): void {
+  const defined = new Set(allSteps(graph).map(({ name }) => name));
+  const missing = stored.find((name) => !defined.has(name));
+  if (missing === undefined) return;
+  throw new JobDefinitionError(
+    `This instance has committed work in step "${missing}", which job "${job.name}" no longer has. ` +
+      "Put the step back under that name, or run the job anew with a different identifying parameter.",
+  );
+}

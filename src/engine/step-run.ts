@@ -1,0 +1,167 @@
+import type { StepProgress } from "../definition/listeners.ts";
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
+import { guarded } from "../database/guarded-transaction.ts";
+import { settled, type Awaitable } from "../domain/awaitable.ts";
+import { databaseErrorKind } from "../domain/error-kinds.ts";
+import { messageOf, OwnershipLostError } from "../domain/errors.ts";
+import type { FailureSite } from "../domain/failure.ts";
+import { createLog } from "../domain/log.ts";
+import type { RetryPolicy } from "../domain/policies.ts";
+import { Retries } from "../domain/retry.ts";
+import type { StepScope, WriteScope } from "../domain/scope.ts";
+import type { Phase } from "../domain/step-execution.ts";
+import type { Advance, StepClaim } from "../repository/step-claim.ts";
+import { Abort, Cancellation, settlesWithin } from "./abort.ts";
+import { Doubt, Fault } from "./faults.ts";
+import type { Hooks } from "./hooks.ts";
+import type { JobRun } from "./job-run.ts";
+import { StepContexts } from "./step-contexts.ts";
+
+/** How long a reader or writer that may be stuck gets to close. */
+const CLOSE_GRACE_MS = 1000;
+
+export interface TransactOptions {
+  /** The commit of the chunk before. */
+  readonly after?: Promise<void> | undefined;
+  /** The error of the attempt before. */
+  readonly retrying?: unknown;
+}
+
+/** A step at work under one claim. All that it holds in memory is dropped with it. */
+export class StepRun {
+  readonly job: JobRun;
+  readonly claim: StepClaim;
+  readonly hooks: Hooks;
+  readonly contexts: StepContexts;
+  readonly scope: StepScope;
+  /** Aborts when `scope.signal` does, and also when the job is to stop. */
+  readonly windingDown: AbortSignal;
+  /** Where the step is, for an error that comes from outside, such as a timeout. */
+  whereabouts: () => FailureSite = () => ({});
+  #fraction: number | undefined;
+  readonly #abort: Abort;
+  readonly #windDown: Abort;
+  readonly #transactions = new Set<DatabaseTransaction>();
+  readonly #closers = new Set<() => Awaitable<void>>();
+  #hasWatched = false;
+
+  constructor(job: JobRun, claim: StepClaim, hooks: Hooks, signal: AbortSignal) {
+    const { instanceId, executionId, store } = job.ownership;
+    const { key, epoch } = claim.checkpoint;
+    this.job = job;
+    this.claim = claim;
+    this.hooks = hooks;
+    this.contexts = new StepContexts(claim);
+    this.#abort = new Abort(signal);
+    this.#windDown = new Abort(this.#abort.signal, job.stopping);
+    this.windingDown = this.#windDown.signal;
+    this.scope = {
+      params: job.params,
+      context: this.contexts.step,
+      jobContext: this.contexts.job,
+      signal: this.#abort.signal,
+      log: createLog(job.log, { job: job.job.name, executionId, step: claim.name }),
+      step: { job: job.job.name, name: claim.name, instanceId, executionId, key, epoch },
+      database: store.database,
+    };
+  }
+
+  get progress(): StepProgress {
+    const { counts, checkpoint } = this.claim;
+    return { step: this.scope.step, counts, totals: checkpoint.totals, fraction: this.#fraction };
+  }
+
+  /** Ends the run with `error`, whatever it is waiting for. */
+  readonly fail = (error: unknown): void => this.#abort.abort(error);
+
+  /** Tracks the failures of one piece of work. Work in a transaction also waits out the database's passing faults. */
+  retries(phase: Phase | "tasklet", policy: RetryPolicy | undefined, waitsOutDatabase = false): Retries {
+    return new Retries({
+      policy,
+      patience: waitsOutDatabase ? this.job.ownership.store.database.patience : undefined,
+      signal: this.windingDown,
+      onRetry: async (event) => {
+        this.scope.log.warn(`Attempt ${event.attempt} failed, and is made again: ${messageOf(event.error)}`, { phase });
+        await this.hooks.onRetry?.({ ...event, phase }, this.scope);
+      },
+    });
+  }
+
+  /** Gives `work` a transaction to commit, and rolls it back if `work` throws. */
+  async transact<T>(work: (tx: DatabaseTransaction) => Promise<T>, options: TransactOptions = {}): Promise<T> {
+    this.scope.signal.throwIfAborted();
+    const tx = this.claim.begin(options.after);
+    this.#transactions.add(tx);
+    try {
+      // Code that uses SQLite synchronously cannot wait for the lock, so after a conflict it is taken first.
+      if (options.retrying && databaseErrorKind(options.retrying) === "conflict" && tx.driver.beginNow) await tx.open();
+      return await work(tx);
+    } catch (error) {
+      await tx.rollback();
+      await options.after;
+      this.claim.countRollbacks(1);
+      const failure = tx.failure?.error;
+      const isInDoubt = failure instanceof OwnershipLostError || databaseErrorKind(failure) === "connection";
+      throw isInDoubt ? new Doubt(failure) : error;
+    } finally {
+      this.#transactions.delete(tx);
+    }
+  }
+
+  /** Calls user code with a guarded handle on `tx`. */
+  call<T>(tx: DatabaseTransaction, work: (scope: WriteScope) => Awaitable<T>, mayAwait = true): Promise<T> {
+    this.scope.signal.throwIfAborted();
+    const watch = mayAwait && !this.#hasWatched;
+    this.#hasWatched ||= watch;
+    return guarded(tx, { watch, onStray: this.fail }, (handle) => work({ ...this.scope, tx: handle }));
+  }
+
+  /** Takes the contexts back to what they are now if `tx` rolls back past this point. */
+  protectContexts(tx: DatabaseTransaction): void {
+    const snapshot = this.contexts.snapshot();
+    tx.onRollback(() => this.contexts.restore(snapshot));
+  }
+
+  /** Commits `tx` with the checkpoint. */
+  async commit(tx: DatabaseTransaction, advance: Advance, fraction?: number): Promise<void> {
+    this.scope.signal.throwIfAborted();
+    await this.claim.commit(tx, advance);
+    this.#fraction = fraction;
+    if (this.claim.stopRequested) this.job.stop();
+    try {
+      for (const action of tx.afterCommit) await action();
+    } catch (error) {
+      throw new Fault(error);
+    }
+    if (advance.counts.commits > 0 && this.hooks.afterChunk) await this.hooks.afterChunk(this.progress);
+  }
+
+  /** Has `close` called when the run is disposed of, unless the returned function has called it before. */
+  closing(close: () => Awaitable<void>): () => Promise<void> {
+    // A reader or writer that opened too late is closed at once.
+    if (this.scope.signal.aborted) void settled((async () => close())());
+    else this.#closers.add(close);
+    this.scope.signal.throwIfAborted();
+    return async () => {
+      if (this.#closers.delete(close)) await close();
+    };
+  }
+
+  /** Rolls back what is open, and closes what is not closed. Work that is still under way can change nothing more. */
+  async dispose(): Promise<void> {
+    const mayBeStuck = this.scope.signal.aborted;
+    this.fail(new Cancellation("The step has ended."));
+    this.#abort.release();
+    this.#windDown.release();
+    const open = [...this.#transactions];
+    await Promise.all(open.map((tx) => tx.abandon()));
+    if (open.length > 0) await this.claim.evict();
+    for (const close of [...this.#closers].reverse()) {
+      const closed = (async () => close())().catch((error: unknown) =>
+        this.scope.log.warn(`Closing failed too: ${messageOf(error)}`),
+      );
+      await (mayBeStuck ? settlesWithin(closed, CLOSE_GRACE_MS) : closed);
+    }
+    this.#closers.clear();
+  }
+}

@@ -1,0 +1,3 @@
+export { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
+export { tableReader, type TableReaderOptions } from "./table-reader.ts";
+export { tableWriter } from "./table-writer.ts";

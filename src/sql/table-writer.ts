@@ -1,0 +1,85 @@
+import { inspect } from "node:util";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { Column, Table, Transaction } from "../domain/transaction.ts";
+import type { ItemWriter } from "../item/item-writer.ts";
+import { findColumn } from "./columns.ts";
+
+/**
+ * Inserts each item as a row, with a column for each of its keys. A key that an item lacks, or whose value is
+ * undefined, gets the column's default. On PostgreSQL it uses COPY wherever that gives the same result as INSERT.
+ */
+export function tableWriter<Item extends object = object>(name: string): ItemWriter<Item> {
+  return {
+    kind: `table ${name}`,
+    async open(_state, { database }) {
+      const table = await database.table(name);
+      if (!table.durable) {
+        throw new JobDefinitionError(
+          `Table ${table.name} is UNLOGGED. A crash of the server would empty it and keep the checkpoint, so rows ` +
+            `would be lost. Run: ALTER TABLE ${table.name} SET LOGGED`,
+        );
+      }
+      const inserter = new Inserter(table);
+      return { pipelined: true, write: (items, { tx }) => inserter.insert(items, tx) };
+    },
+  };
+}
+
+class Inserter {
+  readonly #table: Table;
+  /** The keys of the last item, and their columns. Items nearly always have the same ones, in the same order. */
+  #keys: readonly string[] = [];
+  #columns: readonly Column[] = [];
+
+  constructor(table: Table) {
+    this.#table = table;
+  }
+
+  /** One insert for each run of items with the same keys, so that rows arrive in the items' order. */
+  insert(items: readonly object[], tx: Transaction): void {
+    let values: unknown[] = [];
+    for (const item of items as readonly Record<string, unknown>[]) {
+      const start = values.length;
+      if (this.#collect(item, values)) continue;
+      values.length = start;
+      const keys = this.#keysOf(item);
+      if (keys.length !== this.#keys.length || !keys.every((key) => this.#keys.includes(key))) {
+        if (start > 0) tx.insert(this.#table, this.#columns, values);
+        values = [];
+        this.#use(keys);
+      }
+      for (const key of this.#keys) values.push(item[key]);
+    }
+    tx.insert(this.#table, this.#columns, values);
+  }
+
+  /** Adds the item's values, and returns whether it has just the usual keys in the usual order. */
+  #collect(item: Record<string, unknown>, values: unknown[]): boolean {
+    const keys = this.#keys;
+    let count = 0;
+    for (const key in item) {
+      const value = item[key];
+      if (value === undefined) continue;
+      if (key !== keys[count++]) return false;
+      values.push(value);
+    }
+    return count === keys.length && count > 0;
+  }
+
+  #keysOf(item: Record<string, unknown>): string[] {
+    const isRow = typeof item === "object" && item !== null && !Array.isArray(item);
+    const keys = isRow ? Object.keys(item).filter((key) => item[key] !== undefined) : [];
+    if (keys.length > 0) return keys;
+    throw new JobDefinitionError(
+      `tableWriter needs objects with a key for each column, and was given ${inspect(item)}.`,
+    );
+  }
+
+  #use(keys: readonly string[]): void {
+    const columns = keys.map((key) => findColumn(this.#table, key));
+    const twice = columns.find((column, index) => columns.indexOf(column) !== index);
+    if (twice)
+      throw new JobDefinitionError(`Two keys of an item both name column "${twice.name}" of ${this.#table.name}.`);
+    [this.#keys, this.#columns] = [keys, columns];
+  }
+}

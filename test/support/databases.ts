@@ -1,0 +1,67 @@
+import { randomBytes } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Sqlite from "better-sqlite3";
+import pg from "pg";
+import { describe, onTestFinished } from "vitest";
+
+export type Dialect = "sqlite" | "postgres";
+
+const postgresUrl = process.env.BATCHWRIGHT_TEST_POSTGRES;
+
+/** Declares a suite that needs PostgreSQL, and is skipped without it. */
+export const describePostgres = describe.skipIf(!postgresUrl);
+
+/** Declares the same suite once for each database. */
+export function onEachDatabase(name: string, suite: (dialect: Dialect) => void) {
+  describe(`${name} on SQLite`, () => suite("sqlite"));
+  describePostgres(`${name} on PostgreSQL`, () => suite("postgres"));
+}
+
+/** A directory that is removed after the test. */
+export function scratchDirectory() {
+  const directory = mkdtempSync(join(tmpdir(), "batchwright-"));
+  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
+  return directory;
+}
+
+export interface TestDatabase {
+  readonly url: string;
+  /** Runs one statement on the test's own connection, straight through the driver. */
+  readonly query: (text: string) => Promise<Record<string, unknown>[]>;
+  /** The first column of each row. */
+  readonly column: (text: string) => Promise<unknown[]>;
+}
+
+/** An empty database that is removed after the test. */
+export async function testDatabase(dialect: Dialect): Promise<TestDatabase> {
+  const { url, query } = dialect === "sqlite" ? sqliteFile() : await postgresSchema();
+  return { url, query, column: async (text) => (await query(text)).map((row) => Object.values(row)[0]) };
+}
+
+function sqliteFile() {
+  const path = join(scratchDirectory(), "test.db");
+  const db = new Sqlite(path);
+  onTestFinished(() => void db.close());
+  const query = async (text: string) => {
+    const statement = db.prepare<[], Record<string, unknown>>(text);
+    return statement.reader ? statement.all() : (statement.run(), []);
+  };
+  return { url: `sqlite:${path}`, query };
+}
+
+async function postgresSchema() {
+  const schema = `test_${randomBytes(6).toString("hex")}`;
+  const url = new URL(postgresUrl ?? "");
+  url.searchParams.set("options", `-csearch_path=${schema}`);
+  const client = new pg.Client(url.href);
+  client.setTypeParser(pg.types.builtins.INT8, Number);
+  await client.connect();
+  await client.query(`create schema ${schema}`);
+  onTestFinished(async () => {
+    await client.query(`drop schema ${schema} cascade`);
+    await client.end();
+  });
+  return { url: url.href, query: async (text: string) => (await client.query(text)).rows };
+}
