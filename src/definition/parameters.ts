@@ -12,6 +12,7 @@ export interface ParameterSchema {
   readonly default?: unknown;
   readonly enum?: readonly unknown[];
   readonly anyOf?: readonly ParameterSchema[];
+  readonly items?: ParameterSchema;
 }
 
 export interface ParametersSchema {

@@ -42,9 +42,7 @@ export class JobLauncher {
 
   constructor(repository: JobRepository, options: LauncherOptions = {}) {
     const { lease = "30s", listeners = [], log = printEntry, handleSignals = true } = options;
-    const leaseDuration = Math.round(milliseconds(lease, "lease"));
-    if (leaseDuration < MIN_LEASE_MS) throw new JobDefinitionError(`A lease must last at least ${MIN_LEASE_MS}ms.`);
-    this.#environment = { store: storeOf(repository), leaseDuration, listeners, log };
+    this.#environment = { store: storeOf(repository), leaseDuration: leaseMilliseconds(lease), listeners, log };
     this.#handlesSignals = handleSignals;
   }
 
@@ -106,6 +104,12 @@ export class JobLauncher {
       throw error;
     }
   }
+}
+
+export function leaseMilliseconds(lease: string): number {
+  const duration = Math.round(milliseconds(lease, "lease"));
+  if (duration < MIN_LEASE_MS) throw new JobDefinitionError(`A lease must last at least ${MIN_LEASE_MS}ms.`);
+  return duration;
 }
 
 function printEntry({ level, message, fields }: LogEntry): void {

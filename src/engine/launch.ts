@@ -41,6 +41,8 @@ export interface RunningJob {
   readonly completion: Promise<JobExecution>;
   /** Lets the chunk in hand commit, and then ends the job as STOPPED. */
   stop(): void;
+  /** Rolls the chunk in hand back, and ends the job as FAILED with `error`. */
+  fail(error: unknown): void;
 }
 
 /** Checks the definition, applies the launch rules, and starts the job. A refusal is thrown. */
@@ -94,7 +96,8 @@ export async function launch(
     },
   };
   const { executionId, instanceId } = started;
-  return { executionId, instanceId, completion: runJob(run, graph, controls.abort), stop };
+  const fail = (error: unknown): void => controls.abort.abort(error);
+  return { executionId, instanceId, completion: runJob(run, graph, controls.abort), stop, fail };
 }
 
 /** A step that was renamed would start afresh, and do its committed work a second time. */
