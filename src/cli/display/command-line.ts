@@ -1,0 +1,19 @@
+import { redact } from "../../domain/redact.ts";
+import { printable } from "../output.ts";
+
+/** A command that a POSIX shell reads back as `args`, except that passwords are shown as `***`. */
+export function commandLine(args: readonly string[]): string {
+  const program = process.env.npm_command === undefined ? "batchwright" : "npx batchwright";
+  return [program, ...args.map((argument) => quote(hideSecret(argument)))].join(" ");
+}
+
+/** `argument` without the password of a URL, or the value of a `key=value` whose key names a secret. */
+export function hideSecret(argument: string): string {
+  return redact(argument).replace(/^([\w.-]*(?:password|passwd|secret|token|api_?key)=).+/is, "$1***");
+}
+
+function quote(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;
+  return `$'${printable(word.replace(/['\\]/g, "\\$&"))}'`;
+}

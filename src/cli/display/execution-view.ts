@@ -1,0 +1,55 @@
+import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
+import { totalSkips, type StepExecution } from "../../domain/step-execution.ts";
+import { formatCount, formatDuration } from "./format.ts";
+import { table, type TableColumn } from "./table.ts";
+
+type Timed = Pick<JobExecutionSummary, "startTime" | "endTime">;
+
+/** The status, with the exit code where that says more. */
+export function describeStatus({ status, exitStatus }: Pick<JobExecutionSummary, "status" | "exitStatus">): string {
+  return [status, "UNKNOWN", "EXECUTING"].includes(exitStatus.code) ? status : `${status} (${exitStatus.code})`;
+}
+
+/** How long an execution took, or has taken so far. */
+export function describeElapsed({ startTime, endTime }: Timed): string {
+  return startTime ? formatDuration((endTime?.getTime() ?? Date.now()) - startTime.getTime()) : "";
+}
+
+function countColumn(title: string, count: (step: StepExecution) => number): TableColumn<StepExecution> {
+  return { title, cell: (step) => formatCount(count(step)), alignRight: true };
+}
+
+const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
+  { title: "Step", cell: ({ name }) => name },
+  { title: "Status", cell: describeStatus },
+  countColumn("Read", ({ read }) => read),
+  countColumn("Written", ({ written }) => written),
+  countColumn("Filtered", ({ filtered }) => filtered),
+  countColumn("Skipped", totalSkips),
+  countColumn("Commits", ({ commits }) => commits),
+  { title: "Time", cell: describeElapsed, alignRight: true },
+];
+
+export function stepTable({ steps }: JobExecution): string[] {
+  return steps.length > 0 ? table(STEP_COLUMNS, steps) : [];
+}
+
+export function headline(execution: JobExecutionSummary): string {
+  const { id, instance, endTime } = execution;
+  const time = `${endTime ? "after" : "for"} ${describeElapsed(execution)}`;
+  return `Job "${instance.jobName}", execution ${id}: ${describeStatus(execution)} ${time}.`;
+}
+
+/** What `--json` says of any execution. */
+export function identityJson({ id, instance, status, exitStatus }: JobExecutionSummary): object {
+  return { executionId: id, instanceId: instance.id, job: instance.jobName, status, exitCode: exitStatus.code };
+}
+
+export function stepJson(step: StepExecution): object {
+  const { name, status, exitStatus, read, written, filtered, skipped, commits, rollbacks } = step;
+  return { name, status, exitCode: exitStatus.code, read, written, filtered, skipped, commits, rollbacks };
+}
+
+export function resultJson(execution: JobExecution): object {
+  return { ...identityJson(execution), steps: execution.steps.map(stepJson) };
+}

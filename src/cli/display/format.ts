@@ -1,0 +1,21 @@
+// These do without Intl, whose first use costs a noticeable share of a short job's time.
+
+/** For example `1,234,567`. */
+export function formatCount(count: number): string {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** For example `12ms`, `4.2s`, `3m 05s` or `2h 10m`. */
+export function formatDuration(milliseconds: number): string {
+  if (milliseconds < 999.5) return `${Math.round(Math.max(0, milliseconds))}ms`;
+  if (milliseconds < 59_950) return `${(milliseconds / 1000).toFixed(1)}s`;
+  const seconds = Math.round(milliseconds / 1000);
+  const pair = (amount: number, large: string, small: string): string =>
+    `${Math.floor(amount / 60)}${large} ${String(amount % 60).padStart(2, "0")}${small}`;
+  return seconds < 3600 ? pair(seconds, "m", "s") : pair(Math.round(seconds / 60), "h", "m");
+}
+
+/** In UTC, to the second. */
+export function formatTime(time: Date): string {
+  return `${time.toISOString().slice(0, 19)}Z`;
+}

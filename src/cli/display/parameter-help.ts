@@ -1,0 +1,31 @@
+import type { Job } from "../../definition/job.ts";
+import { parametersSchema, type ParameterSchema } from "../../definition/parameters.ts";
+import { itemToJson } from "../../domain/reject.ts";
+import { itemsOf, typesOf } from "../parameter-readings.ts";
+import { table } from "./table.ts";
+
+/** What `run FILE --help` says of the job's parameters. */
+export function parameterHelp(job: Job): string[] {
+  if (!job.params) return [`Job "${job.name}" declares no parameters. It takes any key=value, as text.`];
+  const { properties, required = [] } = parametersSchema(job) ?? {};
+  if (!properties) return [`The schema of job "${job.name}" gives no JSON Schema, so its parameters cannot be listed.`];
+
+  const notes = ([name, schema]: [string, ParameterSchema]): string[] => [
+    required.includes(name) ? "required" : "default" in schema ? `default ${itemToJson(schema.default)}` : "optional",
+    ...(job.nonIdentifying?.includes(name) ? ["not identifying"] : []),
+  ];
+  const [, ...rows] = table<[string, ParameterSchema]>(
+    [
+      { title: "", cell: ([name, schema]) => `  ${name}=<${describeType(schema)}>` },
+      { title: "", cell: (entry) => `${entry[1].description ?? ""} (${notes(entry).join(", ")})`.trim() },
+    ],
+    Object.entries(properties),
+  );
+  return rows.length > 0 ? [`Parameters of job "${job.name}":`, ...rows] : [`Job "${job.name}" takes no parameters.`];
+}
+
+function describeType(schema: ParameterSchema | undefined): string {
+  if (schema?.enum) return schema.enum.map(String).join("|");
+  const types = typesOf(schema).map((type) => (type === "array" ? `${describeType(itemsOf(schema))},…` : type));
+  return types.join("|") || "value";
+}

@@ -1,0 +1,47 @@
+import type { Job } from "../definition/job.ts";
+import { BatchError } from "../domain/errors.ts";
+import type { JobExecutionSummary } from "../domain/job-execution.ts";
+
+export const EXIT = {
+  completed: 0,
+  failed: 1,
+  usage: 2,
+  alreadyComplete: 3,
+  runningElsewhere: 4,
+  stopped: 5,
+  notRestartable: 6,
+} as const;
+
+/** The command line asks for something that cannot be done. Nothing was stored. */
+export class UsageError extends BatchError {
+  constructor(message: string) {
+    super("INVALID_USAGE", message);
+  }
+}
+
+const BY_ERROR_CODE: Readonly<Record<string, number>> = {
+  INVALID_USAGE: EXIT.usage,
+  INVALID_JOB_DEFINITION: EXIT.usage,
+  INVALID_JOB_PARAMETERS: EXIT.usage,
+  INVALID_DATABASE_URL: EXIT.usage,
+  INVALID_OPERATION: EXIT.usage,
+  NO_REPOSITORY: EXIT.usage,
+  ALREADY_COMPLETE: EXIT.alreadyComplete,
+  ALREADY_RUNNING: EXIT.runningElsewhere,
+  OWNERSHIP_LOST: EXIT.runningElsewhere,
+  CANCELLED: EXIT.stopped,
+  ABANDONED: EXIT.notRestartable,
+  NOT_RESTARTABLE: EXIT.notRestartable,
+};
+
+/** For an error that kept a command from doing its work. */
+export function exitCodeOfError(error: unknown): number {
+  return (error instanceof BatchError ? BY_ERROR_CODE[error.code] : undefined) ?? EXIT.failed;
+}
+
+/** For an execution that has ended. Whatever the job maps, only one that completed exits 0. */
+export function exitCodeOfExecution({ status, exitStatus }: JobExecutionSummary, { exitCodes = {} }: Job): number {
+  const own = Object.hasOwn(exitCodes, exitStatus.code) ? exitCodes[exitStatus.code] : undefined;
+  if (status === "COMPLETED") return own ?? EXIT.completed;
+  return own || (status === "STOPPED" ? EXIT.stopped : EXIT.failed);
+}

@@ -1,0 +1,98 @@
+import type { Job } from "../definition/job.ts";
+import type { Duration } from "../domain/duration.ts";
+import { BatchError } from "../domain/errors.ts";
+import { describeFailure } from "../domain/failure.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
+import { totalSkips } from "../domain/step-execution.ts";
+import { JobLauncher } from "../engine/job-launcher.ts";
+import type { RunningJob } from "../engine/launch.ts";
+import type { JobRepository } from "../repository/job-repository.ts";
+import { commandLine } from "./display/command-line.ts";
+import { headline, resultJson, stepTable } from "./display/execution-view.ts";
+import { failureLines } from "./display/failure-view.ts";
+import { entryLine, logLine } from "./display/log-lines.ts";
+import { EXIT, exitCodeOfExecution } from "./exit-codes.ts";
+import { print, printJson, report, reserveStandardOutput } from "./output.ts";
+import { refuse } from "./refusal.ts";
+import type { CommonOptions } from "./repository-options.ts";
+import { StrayErrors } from "./stray-errors.ts";
+
+export interface ForegroundOptions extends CommonOptions {
+  readonly lease?: Duration;
+  readonly okIfComplete?: boolean;
+}
+
+/** A job that is ready to be launched. */
+export interface Prepared {
+  readonly job: Job;
+  readonly repository: JobRepository;
+  launch(launcher: JobLauncher): Promise<RunningJob>;
+}
+
+/** Runs a job in this process, shows how it goes and ends, and resolves to the exit code. `prepare` loads its code. */
+export async function runInForeground(
+  options: ForegroundOptions,
+  prepare: (strays: StrayErrors) => Promise<Prepared>,
+): Promise<number> {
+  const onEarlyExit = (code: number): void => {
+    const message =
+      "The job's code ended the process, or waits for something that cannot happen, before the job had ended.";
+    refuse(new BatchError("EXITED_EARLY", message), options.json);
+    process.exitCode = code || EXIT.failed;
+  };
+  if (options.json) reserveStandardOutput();
+  process.on("exit", onEarlyExit);
+  try {
+    const strays = new StrayErrors();
+    const prepared = await prepare(strays);
+    const execution = await execute(prepared, options, strays).finally(() => prepared.repository.close());
+    await conclude(execution, prepared.job, options);
+    return exitCodeOfExecution(execution, prepared.job);
+  } catch (error) {
+    const code = refuse(error, options.json);
+    const isDone = error instanceof JobInstanceAlreadyCompleteError && error.changedInputs.length === 0;
+    return isDone && options.okIfComplete ? EXIT.completed : code;
+  } finally {
+    process.off("exit", onEarlyExit);
+  }
+}
+
+async function execute(prepared: Prepared, { lease }: ForegroundOptions, strays: StrayErrors): Promise<JobExecution> {
+  report([logLine("info", `Repository: ${prepared.repository.location}`)]);
+  const launcher = new JobLauncher(prepared.repository, {
+    lease,
+    listeners: [strays.listener],
+    log: (entry) => report([entryLine(entry)]),
+  });
+  try {
+    const running = await prepared.launch(launcher);
+    strays.guard(running);
+    return await running.completion;
+  } catch (error) {
+    if (error instanceof JobFailedError || error instanceof JobStoppedError) return error.execution;
+    throw error;
+  }
+}
+
+async function conclude(execution: JobExecution, job: Job, options: ForegroundOptions): Promise<void> {
+  const { id, status, steps, failures, exitStatus } = execution;
+  if (options.json) {
+    const last = failures.at(-1);
+    const message = last ? describeFailure(last) : `The job ended with exit code ${exitStatus.code}.`;
+    const error = status === "FAILED" ? { code: last?.code ?? "JOB_FAILED", message } : undefined;
+    await printJson({ ...resultJson(execution), error });
+  } else {
+    await print(["", ...stepTable(execution), "", headline(execution)]);
+  }
+
+  if (status === "FAILED") report(failures.flatMap((failure) => ["", ...failureLines(failure)]));
+  if (steps.some((step) => totalSkips(step) > 0)) {
+    const { db, tablePrefix } = options;
+    const place = [...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
+    report(["", "To see the records that were skipped:", `  ${commandLine(["rejects", String(id), ...place])}`]);
+  }
+  if (status !== "COMPLETED" && job.restartable !== false) {
+    report(["", "To resume from the last commit:", `  ${commandLine(process.argv.slice(2))}`]);
+  }
+}

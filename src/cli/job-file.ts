@@ -1,0 +1,47 @@
+import { realpathSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import type * as Jiti from "jiti";
+import { isJob, type Job } from "../definition/job.ts";
+import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { UsageError } from "./exit-codes.ts";
+import { nearestHolding } from "./project.ts";
+
+type Exports = Readonly<Record<string, unknown>>;
+
+/** The real path of a job file, which is the same through whichever link it is named. */
+export function locateJobFile(file: string): string {
+  if (statSync(file, { throwIfNoEntry: false })?.isFile()) return realpathSync(file);
+  throw new UsageError(`There is no job file ${resolve(file)}.`);
+}
+
+/** The job named `name` among those that the module at `path` exports, or else its default or only one. */
+export async function loadJob(path: string, name: string | undefined): Promise<Job> {
+  const exports = await importModule(path).catch((cause: unknown) => {
+    throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
+  });
+  const jobs = [...new Set(Object.values(exports).flat().filter(isJob))];
+  if (jobs.length === 0) throw new UsageError(`${path} exports no job. Write: export default job("name", { steps })`);
+
+  const unnamed = isJob(exports.default) ? [exports.default] : jobs;
+  const [chosen, ...others] = name === undefined ? unnamed : jobs.filter((job) => job.name === name);
+  if (chosen && others.length === 0) return { ...chosen, module: pathToFileURL(path).href };
+  const names = jobs.map((job) => job.name).join(", ");
+  if (name === undefined) throw new UsageError(`${path} exports several jobs. Choose one with --job: ${names}.`);
+  throw new UsageError(`${path} exports ${chosen ? "more than one" : "no"} job named "${name}". It has: ${names}.`);
+}
+
+async function importModule(path: string): Promise<Exports> {
+  if (!/\.[cm]?ts$/.test(path)) return import(pathToFileURL(path).href) as Promise<Exports>;
+  // `require` spares Node the scan of a CommonJS module's source that `import` needs.
+  const { createJiti } = createRequire(import.meta.url)("jiti") as typeof Jiti;
+  const project = nearestHolding("node_modules", dirname(path));
+  const jiti = createJiti(path, {
+    // The default wraps each module in a Proxy, which every use of an import then pays for.
+    interopDefault: false,
+    // The default may be the system's temporary directory, where another account could plant code.
+    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright"),
+  });
+  return jiti.import<Exports>(path);
+}

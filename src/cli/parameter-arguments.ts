@@ -1,0 +1,58 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Job } from "../definition/job.ts";
+import { parametersSchema } from "../definition/parameters.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import { UsageError } from "./exit-codes.ts";
+import { readingsOf, typesOf } from "./parameter-readings.ts";
+
+/**
+ * Turns `key=value` arguments into the values that the job's schema takes. JSON Schema narrows down what a text may
+ * mean, but has no word for a bigint or a date, so the schema itself is asked which reading it accepts.
+ */
+export async function parseParameters(job: Job, args: readonly string[]): Promise<JobParameters> {
+  const properties = (args.length > 0 && parametersSchema(job)?.properties) || {};
+  const readings = new Map<string, unknown[]>();
+  for (const [name, texts] of groupByName(args)) {
+    const schema = job.params ? properties[name] : { type: "string" };
+    const types = typesOf(schema);
+    if (texts.length > 1 && types.length > 0 && !types.includes("array")) {
+      throw new UsageError(`Parameter "${name}" is given ${texts.length} times, and takes one value.`);
+    }
+    const found = readingsOf(texts, schema);
+    // Text that spells no such value is passed on as it is, for the schema to refuse in its own words.
+    readings.set(name, found.length > 0 ? found : [types.includes("array") ? texts : texts[0]]);
+  }
+
+  let params: JobParameters = Object.fromEntries([...readings].map(([name, [first]]) => [name, first]));
+  for (const [name, values] of readings) {
+    if (values.length > 1) params = { ...params, [name]: await bestReading(job, params, name, values) };
+  }
+  return params;
+}
+
+function groupByName(args: readonly string[]): Map<string, string[]> {
+  const groups = new Map<string, string[]>();
+  for (const argument of args) {
+    const at = argument.indexOf("=");
+    if (at < 1) throw new UsageError(`A parameter is given as key=value, and "${argument}" is not.`);
+    const name = argument.slice(0, at);
+    groups.set(name, [...(groups.get(name) ?? []), argument.slice(at + 1)]);
+  }
+  return groups;
+}
+
+/** The first value that the schema accepts. Failing that, one of the right type, whose refusal says the most. */
+async function bestReading(job: Job, others: JobParameters, name: string, values: unknown[]): Promise<unknown> {
+  const ofRightType: unknown[] = [];
+  for (const value of values) {
+    const result = await job.params?.["~standard"].validate({ ...others, [name]: value });
+    const issues = (result?.issues ?? []).filter((issue) => parameterOf(issue) === name);
+    if (issues.length === 0) return value;
+    if (!issues.some((issue) => "expected" in issue)) ofRightType.push(value);
+  }
+  return [...ofRightType, ...values][0];
+}
+
+function parameterOf({ path: [first] = [] }: StandardSchemaV1.Issue): PropertyKey | undefined {
+  return typeof first === "object" ? first.key : first;
+}

@@ -1,0 +1,10 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+
+/** The nearest directory, from `start` upwards, that holds `name`. */
+export function nearestHolding(name: string, start: string): string | undefined {
+  for (let directory = resolve(start); ; directory = dirname(directory)) {
+    if (existsSync(join(directory, name))) return directory;
+    if (directory === dirname(directory)) return undefined;
+  }
+}

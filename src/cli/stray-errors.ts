@@ -1,0 +1,38 @@
+import { setImmediate } from "node:timers/promises";
+import type { JobListener } from "../definition/listeners.ts";
+import { BatchError, messageOf } from "../domain/errors.ts";
+import type { RunningJob } from "../engine/launch.ts";
+
+/** Catches what a job's code throws outside any step's call stack, which would otherwise end the process unrecorded. */
+export class StrayErrors {
+  #first: BatchError | undefined;
+  #running: RunningJob | undefined;
+
+  constructor() {
+    process.on("uncaughtException", (cause) => this.#caught("An exception was not caught", cause));
+    process.on("unhandledRejection", (cause) => this.#caught("A promise that nothing awaits was rejected", cause));
+  }
+
+  /** Keeps a step or job from completing in the very turn of the event loop in which it left a rejection behind. */
+  readonly listener: JobListener = {
+    afterStep: ({ status }) => status === "COMPLETED" && this.check(),
+    afterJob: ({ status }) => status === "COMPLETED" && this.check(),
+  };
+
+  /** Has the first stray error fail `running`. */
+  guard(running: RunningJob): void {
+    this.#running = running;
+    if (this.#first) running.fail(this.#first);
+  }
+
+  /** Throws the first stray error, once Node has reported those that are due. */
+  async check(): Promise<void> {
+    await setImmediate();
+    if (this.#first) throw this.#first;
+  }
+
+  #caught(what: string, cause: unknown): void {
+    this.#first ??= new BatchError("UNCAUGHT_ERROR", `${what}: ${messageOf(cause)}`, { cause });
+    this.#running?.fail(this.#first);
+  }
+}

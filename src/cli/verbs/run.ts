@@ -1,0 +1,37 @@
+import { dirname } from "node:path";
+import { planJob } from "../../definition/flow-graph.ts";
+import { resolveParameters } from "../../definition/parameters.ts";
+import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { toStoredParameters } from "../../domain/job-parameters.ts";
+import { leaseMilliseconds } from "../../engine/job-launcher.ts";
+import { RUN_ID } from "../../engine/launch-parameters.ts";
+import { runInForeground, type ForegroundOptions } from "../foreground.ts";
+import { loadJob, locateJobFile } from "../job-file.ts";
+import { parseParameters } from "../parameter-arguments.ts";
+import { openOrCreate, repositoryUrl } from "../repository-options.ts";
+
+export interface RunOptions extends ForegroundOptions {
+  readonly job?: string;
+  readonly next?: boolean;
+}
+
+export function run(file: string, args: readonly string[], options: RunOptions): Promise<number> {
+  return runInForeground(options, async (strays) => {
+    const { lease, next } = options;
+    const path = locateJobFile(file);
+    const job = await loadJob(path, options.job);
+    const params = await parseParameters(job, args);
+
+    // The launcher checks all this too, but by then the repository has been created.
+    if (lease !== undefined) leaseMilliseconds(lease);
+    const resolved = await resolveParameters(job, params);
+    toStoredParameters(resolved, []);
+    planJob(job, next ? { ...resolved, [RUN_ID]: 1 } : resolved);
+    await strays.check().catch((cause: unknown) => {
+      throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
+    });
+
+    const repository = await openOrCreate(repositoryUrl(options, dirname(path)), options);
+    return { job, repository, launch: (launcher) => launcher.start(job, params, { next }) };
+  });
+}
