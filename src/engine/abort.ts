@@ -12,7 +12,7 @@ export class Cancellation extends BatchError {
 /** An AbortController that follows other signals and a clock, until it is released. */
 export class Abort {
   readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
+  readonly signal: AbortSignal = this.#controller.signal;
   readonly #releases: (() => void)[] = [];
 
   constructor(...parents: readonly (AbortSignal | undefined)[]) {
