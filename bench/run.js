@@ -27,7 +27,9 @@ const folder = new URL("workloads/", import.meta.url);
 const modules = await Promise.all(readdirSync(folder).map((file) => import(new URL(file, folder).href)));
 /** @type {Workload[]} */
 const all = modules.flatMap((module) => module.default);
-const chosen = all.filter(({ name }) => positionals.length === 0 || positionals.some((start) => name.startsWith(start)));
+const chosen = all.filter(
+  ({ name }) => positionals.length === 0 || positionals.some((start) => name.startsWith(start)),
+);
 if (chosen.length === 0) throw new Error(`No such workload. There are: ${all.map(({ name }) => name).join(", ")}`);
 
 console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.\n`);

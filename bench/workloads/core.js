@@ -120,7 +120,9 @@ export default [
     target: 1.5,
     async setUp(bench) {
       bench.run(bench.psql("create table counter (id int primary key, n int)", "insert into counter values (1, 0)"));
-      const commits = bench.psql("select commit_count from batch_step_execution order by step_execution_id desc limit 1");
+      const commits = bench.psql(
+        "select commit_count from batch_step_execution order by step_execution_id desc limit 1",
+      );
       return {
         job: {
           command: anew(bench, "small-chunks.ts", "--db", bench.postgres, "count=20000"),
@@ -145,13 +147,21 @@ export default [
     target: 1.05,
     memory: MEMORY,
     setUp: async (bench) =>
-      intoPostgres(bench, loadPostgres(bench, "tolerant-load", bench.orders()), loadPostgres(bench, "load", bench.orders())),
+      intoPostgres(
+        bench,
+        loadPostgres(bench, "tolerant-load", bench.orders()),
+        loadPostgres(bench, "load", bench.orders()),
+      ),
   },
   {
     name: "skipping-duplicates",
     target: 1.5,
     memory: MEMORY,
     setUp: async (bench) =>
-      intoPostgres(bench, loadPostgres(bench, "tolerant-load", withDuplicates(bench)), loadPostgres(bench, "load", bench.orders())),
+      intoPostgres(
+        bench,
+        loadPostgres(bench, "tolerant-load", withDuplicates(bench)),
+        loadPostgres(bench, "load", bench.orders()),
+      ),
   },
 ];
