@@ -214,7 +214,9 @@ describePostgres("the repository on a PostgreSQL with other settings", () => {
     const { url, query, column } = await testDatabase("postgres");
     const [schema] = (await column("select current_schema()")) as [string];
     await query(`create role ${schema}; grant usage on schema ${schema} to ${schema}`);
-    onTestFinished(async () => void (await query(`drop owned by ${schema}; drop role ${schema}`)));
+    onTestFinished(async () => {
+      await query(`drop owned by ${schema}; drop role ${schema}`);
+    });
     const limited = withSettings(url, `-crole=${schema}`);
     await expect(openRepository(limited)).rejects.toThrow(/batchwright schema postgres/);
 
