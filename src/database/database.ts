@@ -10,6 +10,8 @@ export interface DatabaseOptions {
   /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */
   readonly patience?: number | undefined;
   readonly onRetry?: RetryOptions["onRetry"];
+  /** False refuses a SQLite file that is not there. */
+  readonly create?: boolean | undefined;
 }
 
 const DEFAULT_PATIENCE = 60_000;
@@ -19,11 +21,15 @@ const FIRST_CONNECTION_PATIENCE = 15_000;
 /** Opens `sqlite:PATH` or `postgres://…`. */
 export async function openDatabase(url: string, options: DatabaseOptions = {}): Promise<Database> {
   const connect = await connector(url);
-  const driver = await retryTransient(() => connect(url), options.patience ?? FIRST_CONNECTION_PATIENCE, options);
+  const driver = await retryTransient(
+    () => connect(url, options.create),
+    options.patience ?? FIRST_CONNECTION_PATIENCE,
+    options,
+  );
   return new Database(driver, options);
 }
 
-async function connector(url: string): Promise<(url: string) => Awaitable<Driver>> {
+async function connector(url: string): Promise<(url: string, create?: boolean) => Awaitable<Driver>> {
   if (url.startsWith("sqlite:")) return (await import("./sqlite/sqlite-driver.ts")).openSqlite;
   if (/^postgres(ql)?:\/\//.test(url)) return (await import("./postgres/postgres-driver.ts")).openPostgres;
   // The rest of an unknown URL may be anything, a password too, so only its scheme is shown.

@@ -10,6 +10,8 @@ export interface RepositoryOptions {
   readonly tablePrefix?: string | undefined;
   /** How long to wait out a deadlock, a busy database or a lost connection. Default 60 s, or 15 s when opening. */
   readonly retryFor?: Duration | undefined;
+  /** False refuses a repository that is not there yet, and creates neither its file nor its tables. */
+  readonly create?: boolean | undefined;
   /** Told of each such wait outside a chunk. */
   readonly onRetry?: ((event: RetryEvent) => void) | undefined;
 }
@@ -32,12 +34,12 @@ export interface Store extends JobRepository {
 
 /** Opens the repository at `sqlite:PATH` or `postgres://…`, and creates its tables on first use. */
 export async function openRepository(url: string, options: RepositoryOptions = {}): Promise<JobRepository> {
-  const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry } = options;
+  const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry, create = true } = options;
   const wanted = parsePrefix(tablePrefix);
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
-  const database = await openDatabase(url, { patience, onRetry });
+  const database = await openDatabase(url, { patience, onRetry, create });
   try {
-    const { id, namespace } = await installSchema(database, wanted);
+    const { id, namespace } = await installSchema(database, wanted, create);
     let closing: Promise<void> | undefined;
     const close = (): Promise<void> => (closing ??= database.close());
     const { location } = database.driver;

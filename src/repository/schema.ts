@@ -20,9 +20,12 @@ export interface Installation {
 }
 
 /** Finds the tables, and creates or upgrades them if need be. Many processes may do so at once. */
-export async function installSchema(database: Database, wanted: Namespace): Promise<Installation> {
+export async function installSchema(database: Database, wanted: Namespace, create: boolean): Promise<Installation> {
   const found = await inspect(database, database.dialect, wanted);
   if (found.version === MIGRATIONS.length) return found;
+  if (found.version === 0 && !create) {
+    throw new BatchError("NO_REPOSITORY", `There are no ${wanted.prefix} tables in ${database.driver.location}.`);
+  }
   try {
     return await database.transaction(async (tx) => {
       // On SQLite, the transaction itself is the lock.

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -16,11 +17,12 @@ const Sqlite = createRequire(import.meta.url)("better-sqlite3") as typeof Better
 const LOCK_WAIT_MS = 2000;
 const MAX_PREPARED = 200;
 
-export function openSqlite(url: string): Driver {
+export function openSqlite(url: string, create = true): Driver {
   const path = url.replace(/^sqlite:(\/\/)?/, "");
   if (path === "" || path === ":memory:") {
     throw new BatchError("INVALID_DATABASE_URL", "A restart needs a SQLite file, as in sqlite:jobs.db, not memory.");
   }
+  if (!create && !existsSync(path)) throw new BatchError("NO_REPOSITORY", `There is no file ${resolve(path)}.`);
   return new SqliteDriver(resolve(path));
 }
 
