@@ -24,6 +24,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   INVALID_JOB_DEFINITION: EXIT.usage,
   INVALID_JOB_PARAMETERS: EXIT.usage,
   INVALID_DATABASE_URL: EXIT.usage,
+  INVALID_TABLE_PREFIX: EXIT.usage,
   INVALID_OPERATION: EXIT.usage,
   NO_REPOSITORY: EXIT.usage,
   ALREADY_COMPLETE: EXIT.alreadyComplete,

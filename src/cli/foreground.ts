@@ -7,15 +7,18 @@ import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from
 import { totalSkips } from "../domain/step-execution.ts";
 import { JobLauncher } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
+import { onProcessSignal } from "../engine/process-signals.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { commandLine } from "./display/command-line.ts";
 import { headline, resultJson, stepTable } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";
 import { entryLine, logLine } from "./display/log-lines.ts";
+import { Progress } from "./display/progress.ts";
 import { EXIT, exitCodeOfExecution } from "./exit-codes.ts";
 import { print, printJson, report, reserveStandardOutput } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
+import { tellStarter } from "./starter.ts";
 import { StrayErrors } from "./stray-errors.ts";
 
 export interface ForegroundOptions extends CommonOptions {
@@ -59,20 +62,31 @@ export async function runInForeground(
 }
 
 async function execute(prepared: Prepared, { lease }: ForegroundOptions, strays: StrayErrors): Promise<JobExecution> {
-  report([logLine("info", `Repository: ${prepared.repository.location}`)]);
-  const launcher = new JobLauncher(prepared.repository, {
+  const { job, repository } = prepared;
+  const progress = new Progress();
+  const launcher = new JobLauncher(repository, {
     lease,
-    listeners: [strays.listener],
-    log: (entry) => report([entryLine(entry)]),
+    listeners: [progress.listener, strays.listener],
+    log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
   });
+  report([logLine("info", `Repository: ${repository.location}`)]);
   try {
     const running = await prepared.launch(launcher);
+    const { executionId, instanceId, completion } = running;
     strays.guard(running);
-    return await running.completion;
+    const identity = { executionId, instanceId, job: job.name, status: "STARTED", exitCode: "UNKNOWN" };
+    tellStarter({ started: true, result: { ...identity, repository: repository.location } });
+    return await completion.finally(onProcessSignal(acknowledgeSignal));
   } catch (error) {
     if (error instanceof JobFailedError || error instanceof JobStoppedError) return error.execution;
     throw error;
+  } finally {
+    progress.close();
   }
+}
+
+function acknowledgeSignal(signal: string): void {
+  report([logLine("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`)]);
 }
 
 async function conclude(execution: JobExecution, job: Job, options: ForegroundOptions): Promise<void> {
@@ -83,7 +97,7 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
     const error = status === "FAILED" ? { code: last?.code ?? "JOB_FAILED", message } : undefined;
     await printJson({ ...resultJson(execution), error });
   } else {
-    await print(["", ...stepTable(execution), "", headline(execution)]);
+    await print([...stepTable(execution), "", headline(execution)]);
   }
 
   if (status === "FAILED") report(failures.flatMap((failure) => ["", ...failureLines(failure)]));

@@ -1,9 +1,8 @@
 import { redact } from "../domain/redact.ts";
 import { itemToJson } from "../domain/reject.ts";
 
-// Bound before any job is loaded, so that these reach the real streams even while a job's own output is diverted.
+// Bound before any job is loaded, so that it reaches the real stream even while a job's own output is diverted.
 const writeOut = process.stdout.write.bind(process.stdout);
-const writeErr = process.stderr.write.bind(process.stderr);
 
 /** Characters that a terminal obeys and does not show, among them those that reverse the direction of text. */
 const CONTROLS = /[\p{Cc}\u2028\u2029\u202A-\u202E\u2066-\u2069]/gu;
@@ -25,7 +24,7 @@ export function print(lines: readonly string[]): Promise<boolean> {
 
 /** Prints to standard error, which is for logs and failures. */
 export function report(lines: readonly string[]): void {
-  writeErr(asText(lines));
+  process.stderr.write(asText(lines));
 }
 
 export function printJson(value: unknown): Promise<boolean> {
@@ -53,7 +52,7 @@ export function ignoreClosedOutput(): void {
 }
 
 export async function flushOutput(): Promise<void> {
-  await Promise.all([write(""), new Promise((resolve) => writeErr("", resolve))]);
+  await Promise.all([write(""), new Promise((resolve) => process.stderr.write("", resolve))]);
 }
 
 function asText(lines: readonly string[]): string {

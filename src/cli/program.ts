@@ -1,62 +1,164 @@
 import { createRequire } from "node:module";
 import type * as Commander from "commander";
+import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
+import type { DialectName } from "../domain/transaction.ts";
 import { EXIT, UsageError } from "./exit-codes.ts";
-import { print } from "./output.ts";
+import type { ForegroundOptions } from "./foreground.ts";
+import { print, write } from "./output.ts";
 import { refuse } from "./refusal.ts";
-import type { RunOptions } from "./verbs/run.ts";
+import type { CommonOptions } from "./repository-options.ts";
+import type { StopOptions } from "./verbs/control.ts";
+import type { ListOptions } from "./verbs/inspect.ts";
+import type { RejectsOptions } from "./verbs/rejects.ts";
+import type { StartOptions } from "./verbs/start.ts";
 
 const require = createRequire(import.meta.url);
 // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-const { Command, CommanderError } = require("commander") as typeof Commander;
+const { Argument, Command, CommanderError, InvalidArgumentError } = require("commander") as typeof Commander;
 
-/** Carries out a command line, and resolves to its exit code. Each verb's code is loaded when it is asked for. */
+type Command = Commander.Command;
+type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
+
+/** Carries out a command line, and resolves to its exit code. A verb's code is loaded only when it is asked for. */
 export async function runProgram(args: readonly string[]): Promise<number> {
   let code: number = EXIT.completed;
+  const { version } = require("batchwright/package.json") as { version: string };
   const program = new Command("batchwright")
     .description("Runs batch jobs that resume from their last commit.")
+    .version(version)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
-
-  program
-    .command("run")
-    .description("run a job, or resume it")
-    .usage("FILE [key=value...] [options]")
-    .argument("[FILE]", "a .ts or .js module that exports the job")
-    .argument("[key=value...]", "the job's parameters")
-    .option("--job <name>", "the job to run, if the file exports several")
-    .option("--next", "run the next instance, or resume the last if it is unfinished")
-    .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged")
-    .option("--lease <duration>", "how long a silent process keeps its job (default: 30s)")
-    .option("--db <url>", "the repository: sqlite:PATH or postgres://…")
-    .option("--table-prefix <prefix>", "what its tables' names start with (default: BATCH_)")
-    .option("--retry-for <duration>", "how long to wait for a busy or absent database")
-    .option("--json", "print the result as JSON")
-    .helpOption(false)
-    .option("-h, --help", "show this help, and the parameters of FILE")
-    .action(
-      async (
-        file: string | undefined,
-        pairs: string[],
-        options: RunOptions & { help?: true },
-        command: Commander.Command,
-      ) => {
-        if (options.help) {
-          const { loadJob, locateJobFile } = await import("./job-file.ts");
-          const { parameterHelp } = await import("./display/parameter-help.ts");
-          const own = file === undefined ? [] : parameterHelp(await loadJob(locateJobFile(file), options.job));
-          await print([...command.helpInformation().split("\n"), ...own]);
-        } else if (file === undefined) throw new UsageError("Name the job's file: batchwright run FILE [key=value...]");
-        else code = await (await import("./verbs/run.ts")).run(file, pairs, options);
-      },
-    );
+  addLaunchVerbs(program, (exitCode) => (code = exitCode));
+  addControlVerbs(program);
+  addReadingVerbs(program);
 
   try {
     await program.parseAsync(args, { from: "user" });
     return code;
   } catch (error) {
-    if (!(error instanceof CommanderError)) return refuse(error, args.includes("--json"));
+    const json = args.includes("--json");
+    if (!(error instanceof CommanderError)) return refuse(error, json);
     if (error.exitCode === 0) return EXIT.completed;
     if (error.code === "commander.help") return EXIT.usage;
-    return refuse(new UsageError(error.message.replace(/^error: /, "")), args.includes("--json"));
+    return refuse(new UsageError(error.message.replace(/^error: /, "")), json);
   }
+}
+
+function addLaunchVerbs(program: Command, exitWith: (code: number) => void): void {
+  const fromFile = (command: Command, load: () => Promise<Launch>): Command =>
+    withLaunchOptions(command)
+      .usage("FILE [key=value...] [options]")
+      .argument("[FILE]", "a .ts or .js module that exports the job")
+      .argument("[key=value...]", "the job's parameters")
+      .option("--job <name>", "the job to run, if the file exports several")
+      .option("--next", "run the next instance, or resume the last if it is unfinished")
+      .helpOption(false)
+      .option("-h, --help", "show this help, and the parameters of FILE")
+      .action(async (file: string | undefined, args: string[], options: StartOptions & { help?: true }) => {
+        if (options.help) return printJobHelp(command, file, options.job);
+        if (file === undefined) throw new UsageError(`Name the job's file: batchwright ${command.name()} FILE`);
+        exitWith(await (await load())(file, args, options));
+      });
+
+  fromFile(verb(program, "run", "run a job, or resume it"), async () => (await import("./verbs/run.ts")).run);
+
+  const start = verb(program, "start", "run a job in the background, and print its execution id");
+  start.option("--log <file>", "the file to add the job's output to");
+  fromFile(start, async () => (await import("./verbs/start.ts")).start);
+
+  withLaunchOptions(verb(program, "restart", "resume an execution's instance, with its parameters"))
+    .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
+    .argument("[FILE]", "the job's module, if it is not where it was")
+    .action(async (id: number, file: string | undefined, options: ForegroundOptions) => {
+      exitWith(await (await import("./verbs/restart.ts")).restart(id, file, options));
+    });
+}
+
+function addControlVerbs(program: Command): void {
+  verb(program, "stop", "ask an execution to stop after the chunk in hand")
+    .argument("<EXECUTION_ID>", "the execution to stop", positiveInteger)
+    .option("--wait", "wait until it has ended")
+    .action(async (id: number, options: StopOptions) => (await import("./verbs/control.ts")).stop(id, options));
+
+  verb(program, "abandon", "give an instance up, so that it is never resumed")
+    .argument("<EXECUTION_ID>", "its last execution", positiveInteger)
+    .action(async (id: number, options: CommonOptions) => (await import("./verbs/control.ts")).abandon(id, options));
+}
+
+function addReadingVerbs(program: Command): void {
+  verb(program, "status", "show what is running and how each job last ended")
+    .argument("[EXECUTION_ID]", "show this execution's steps instead", positiveInteger)
+    .action(async (id: number | undefined, options: CommonOptions) => {
+      await (await import("./verbs/inspect.ts")).status(id, options);
+    });
+
+  verb(program, "list", "list executions, newest first")
+    .option("--job <name>", "only those of this job")
+    .option("--status <statuses>", "only those in these statuses, such as FAILED,STOPPED", statuses)
+    .option("--instance <id>", "only those of this instance", positiveInteger)
+    .option("--before <id>", "only those older than this execution", positiveInteger)
+    .option("--limit <count>", "how many to list", positiveInteger, 50)
+    .action(async (options: ListOptions) => {
+      await (await import("./verbs/inspect.ts")).list(options);
+    });
+
+  verb(program, "show", "show an execution with its parameters, steps, contexts and failures")
+    .argument("<EXECUTION_ID>", "the execution to show", positiveInteger)
+    .action(async (id: number, options: CommonOptions) => {
+      await (await import("./verbs/inspect.ts")).show(id, options);
+    });
+
+  verb(program, "rejects", "list or export the records that an instance has skipped")
+    .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
+    .option("--step <name>", "only those of this step")
+    .option("--source <path>", "only those from this source")
+    .option("--export <file>", "write them to a new file that can be mended and loaded")
+    .action(async (id: number, options: RejectsOptions) => {
+      await (await import("./verbs/rejects.ts")).rejects(id, options);
+    });
+
+  withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
+    .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres"]))
+    .action(async (dialect: DialectName, options: CommonOptions) => {
+      await write((await import("../repository/schema.ts")).repositorySchema(dialect, options));
+    });
+}
+
+/** Adds a verb that uses the repository. */
+function verb(program: Command, name: string, description: string): Command {
+  return withPlace(program.command(name).description(description))
+    .option("--retry-for <duration>", "how long to wait for a database that is busy or away")
+    .option("--json", "print the result as JSON");
+}
+
+function withPlace(command: Command): Command {
+  return command
+    .option("--db <url>", "the repository, as sqlite:PATH or postgres://…")
+    .option("--table-prefix <prefix>", "what its tables' names start with (default: BATCH_)");
+}
+
+function withLaunchOptions(command: Command): Command {
+  return command
+    .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
+    .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged");
+}
+
+async function printJobHelp(command: Command, file: string | undefined, job: string | undefined): Promise<void> {
+  const { loadJob, locateJobFile } = await import("./job-file.ts");
+  const { parameterHelp } = await import("./display/parameter-help.ts");
+  const own = file === undefined ? [] : ["", ...parameterHelp(await loadJob(locateJobFile(file), job))];
+  await print([...command.helpInformation().trimEnd().split("\n"), ...own]);
+}
+
+function positiveInteger(text: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number, 1 or more.");
+}
+
+function statuses(text: string): BatchStatus[] {
+  return text.split(",").map((name) => {
+    const status = BATCH_STATUSES.find((known) => known === name.trim().toUpperCase());
+    if (status === undefined) throw new InvalidArgumentError(`The statuses are ${BATCH_STATUSES.join(", ")}.`);
+    return status;
+  });
 }

@@ -8,3 +8,8 @@ export function nearestHolding(name: string, start: string): string | undefined 
     if (directory === dirname(directory)) return undefined;
   }
 }
+
+/** The directory of the package.json nearest to `start`, or `start` itself if there is none. */
+export function projectDirectory(start: string): string {
+  return nearestHolding("package.json", start) ?? resolve(start);
+}

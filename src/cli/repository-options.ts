@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import type { Duration } from "../domain/duration.ts";
-import { messageOf } from "../domain/errors.ts";
+import { BatchError, messageOf } from "../domain/errors.ts";
 import { openRepository, type JobRepository } from "../repository/job-repository.ts";
 import { logLine } from "./display/log-lines.ts";
 import { report } from "./output.ts";
-import { nearestHolding } from "./project.ts";
+import { projectDirectory } from "./project.ts";
 
-/** The options that every verb takes. */
+/** The options of every verb that uses a repository. */
 export interface CommonOptions {
   readonly db?: string;
   readonly tablePrefix?: string;
@@ -14,17 +14,34 @@ export interface CommonOptions {
   readonly json?: boolean;
 }
 
-/** The default lies beside the project's package.json and not in the working directory, so cron and a shell agree. */
-export function repositoryUrl({ db }: CommonOptions, near = process.cwd()): string {
-  const given = db ?? (process.env.BATCHWRIGHT_DB || undefined);
-  return given ?? `sqlite:${join(nearestHolding("package.json", near) ?? near, "batchwright.db")}`;
+/** Opens the repository, and creates it on first use. The default one is that of the project which holds `near`. */
+export function openOrCreate(options: CommonOptions, near: string): Promise<JobRepository> {
+  return open(options, near, true);
 }
 
-/** Opens the repository, and creates it on first use. */
-export function openOrCreate(url: string, { tablePrefix, retryFor }: CommonOptions): Promise<JobRepository> {
+/** Opens a repository that is already there, so that a mistyped URL is an error and not an empty list. */
+export function openExisting(options: CommonOptions, near = process.cwd()): Promise<JobRepository> {
+  return open(options, near, false).catch((error: unknown) => {
+    if (!(error instanceof BatchError) || error.code !== "NO_REPOSITORY") throw error;
+    throw new BatchError(error.code, `${error.message} No job has run there. Name the repository with --db.`);
+  });
+}
+
+export async function withRepository<T>(
+  options: CommonOptions,
+  work: (repository: JobRepository) => Promise<T>,
+): Promise<T> {
+  const repository = await openExisting(options);
+  return work(repository).finally(() => repository.close());
+}
+
+function open({ db, tablePrefix, retryFor }: CommonOptions, near: string, create: boolean): Promise<JobRepository> {
+  // The default does not depend on the working directory, so that cron and a shell agree.
+  const url = db ?? (process.env.BATCHWRIGHT_DB || `sqlite:${join(projectDirectory(near), "batchwright.db")}`);
   return openRepository(url, {
     tablePrefix,
     retryFor,
+    create,
     onRetry: ({ error }) => report([logLine("warn", `Waiting for the database: ${messageOf(error)}`)]),
   });
 }

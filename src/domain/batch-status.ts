@@ -1,6 +1,16 @@
+export const BATCH_STATUSES = [
+  "STARTING",
+  "STARTED",
+  "STOPPING",
+  "STOPPED",
+  "COMPLETED",
+  "FAILED",
+  "ABANDONED",
+  "UNKNOWN",
+] as const;
+
 /** Where an execution stands, as the framework sees it. What it achieved is its ExitStatus. */
-export type BatchStatus =
-  "STARTING" | "STARTED" | "STOPPING" | "STOPPED" | "COMPLETED" | "FAILED" | "ABANDONED" | "UNKNOWN";
+export type BatchStatus = (typeof BATCH_STATUSES)[number];
 
 /** The statuses in which a run can end by itself. */
 export type EndStatus = "COMPLETED" | "FAILED" | "STOPPED";

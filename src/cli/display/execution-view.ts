@@ -30,8 +30,9 @@ const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
   { title: "Time", cell: describeElapsed, alignRight: true },
 ];
 
+/** The table of steps after an empty line, or nothing if none has started. */
 export function stepTable({ steps }: JobExecution): string[] {
-  return steps.length > 0 ? table(STEP_COLUMNS, steps) : [];
+  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, steps)] : [];
 }
 
 export function headline(execution: JobExecutionSummary): string {
@@ -41,7 +42,15 @@ export function headline(execution: JobExecutionSummary): string {
 }
 
 /** What `--json` says of any execution. */
-export function identityJson({ id, instance, status, exitStatus }: JobExecutionSummary): object {
+export interface IdentityJson {
+  readonly executionId: number;
+  readonly instanceId: number;
+  readonly job: string;
+  readonly status: string;
+  readonly exitCode: string;
+}
+
+export function identityJson({ id, instance, status, exitStatus }: JobExecutionSummary): IdentityJson {
   return { executionId: id, instanceId: instance.id, job: instance.jobName, status, exitCode: exitStatus.code };
 }
 

@@ -1,6 +1,6 @@
 import { describeSite, type ErrorRecord, type Failure } from "../../domain/failure.ts";
+import { excerpt } from "./format.ts";
 
-const MAX_EXCERPT = 300;
 const MAX_FRAMES = 3;
 
 /** The directory of the built package, whose frames tell a job's author nothing. */
@@ -37,10 +37,6 @@ function ownFrames({ stack = "" }: ErrorRecord): string[] {
     .filter((frame) => !/node:|[/\\]node_modules[/\\]/.test(frame) && !frame.includes(OWN_CODE))
     .slice(0, MAX_FRAMES)
     .map((frame) => frame.trim());
-}
-
-export function excerpt(text: string, limit = MAX_EXCERPT): string {
-  return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
 }
 
 function indent(lines: readonly string[]): string[] {

@@ -19,3 +19,8 @@ export function formatDuration(milliseconds: number): string {
 export function formatTime(time: Date): string {
   return `${time.toISOString().slice(0, 19)}Z`;
 }
+
+/** The start of `text`, if it is longer than `limit`. */
+export function excerpt(text: string, limit = 300): string {
+  return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
+}

@@ -8,7 +8,7 @@ import { RUN_ID } from "../../engine/launch-parameters.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";
 import { parseParameters } from "../parameter-arguments.ts";
-import { openOrCreate, repositoryUrl } from "../repository-options.ts";
+import { openOrCreate } from "../repository-options.ts";
 
 export interface RunOptions extends ForegroundOptions {
   readonly job?: string;
@@ -31,7 +31,7 @@ export function run(file: string, args: readonly string[], options: RunOptions):
       throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
     });
 
-    const repository = await openOrCreate(repositoryUrl(options, dirname(path)), options);
+    const repository = await openOrCreate(options, dirname(path));
     return { job, repository, launch: (launcher) => launcher.start(job, params, { next }) };
   });
 }

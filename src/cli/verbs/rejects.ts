@@ -1,0 +1,60 @@
+import { describeOrigin } from "../../domain/origin.ts";
+import type { Reject } from "../../domain/reject.ts";
+import { loadExecution } from "../../repository/executions.ts";
+import { JobExplorer } from "../../repository/job-explorer.ts";
+import { storeOf } from "../../repository/job-repository.ts";
+import { excerpt, formatCount } from "../display/format.ts";
+import { print, printJson, report, toJson, write } from "../output.ts";
+import { everyItem } from "../paging.ts";
+import { withRepository, type CommonOptions } from "../repository-options.ts";
+
+export interface RejectsOptions extends CommonOptions {
+  readonly step?: string;
+  readonly source?: string;
+  readonly export?: string;
+}
+
+/** Lists or exports the records that an execution's instance has skipped. Only one page of them is ever in memory. */
+export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
+  const { step, source, json } = options;
+  return withRepository(options, async (repository) => {
+    const { instance } = await loadExecution(storeOf(repository), id);
+    const explorer = new JobExplorer(repository);
+    async function* chosen(): AsyncGenerator<Reject> {
+      for await (const reject of everyItem<Reject>((page) => explorer.rejects(instance.id, { ...page, step }))) {
+        if (source === undefined || reject.source === source) yield reject;
+      }
+    }
+    if (options.export === undefined) return json ? printAsJson(chosen()) : printAsText(chosen());
+
+    const result = await (await import("../reject-export.ts")).exportRejects(chosen, options.export);
+    const { file, exported, format, encoding, damaged, missing } = result;
+    if (damaged > 0) report([`Records in which "\uFFFD" or "?" stands for unreadable bytes: ${formatCount(damaged)}.`]);
+    if (missing > 0)
+      report([`Records that left neither text nor an item, and are not in it: ${formatCount(missing)}.`]);
+    if (json) return printJson(result);
+    const form = format === "raw" ? `as they were read, in ${encoding}` : "as JSON Lines";
+    return print([`Wrote ${formatCount(exported)} of the rejects to ${file}, ${form}.`]);
+  });
+}
+
+async function printAsJson(all: AsyncIterable<Reject>): Promise<void> {
+  let separator = "";
+  await write("[");
+  for await (const { step, phase, error, source, line, raw, item } of all) {
+    if (!(await write(`${separator}\n${toJson({ step, phase, error, source, line, raw, item })}`))) return;
+    separator = ",";
+  }
+  await write(separator === "" ? "]\n" : "\n]\n");
+}
+
+async function printAsText(all: AsyncIterable<Reject>): Promise<void> {
+  let count = 0;
+  for await (const { step, phase, error, source, line, raw, item } of all) {
+    const place = source === null ? undefined : describeOrigin({ source, line: line ?? undefined });
+    const where = place === undefined || error.includes(place) ? "" : `${place}: `;
+    if (!(await print([`${step}, ${phase}: ${where}${error}`, `  ${excerpt(raw ?? toJson(item))}`]))) return;
+    count++;
+  }
+  report([`Rejects: ${formatCount(count)}.`]);
+}

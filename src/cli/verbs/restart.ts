@@ -1,0 +1,39 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Job } from "../../definition/job.ts";
+import { loadExecution, loadLaunch } from "../../repository/executions.ts";
+import { storeOf, type Store } from "../../repository/job-repository.ts";
+import { UsageError } from "../exit-codes.ts";
+import { runInForeground, type ForegroundOptions } from "../foreground.ts";
+import { loadJob, locateJobFile } from "../job-file.ts";
+import { openExisting } from "../repository-options.ts";
+
+export function restart(id: number, file: string | undefined, options: ForegroundOptions): Promise<number> {
+  return runInForeground(options, async () => {
+    const path = file === undefined ? undefined : locateJobFile(file);
+    const repository = await openExisting(options, path && dirname(path));
+    try {
+      const job = await reload(storeOf(repository), id, path);
+      return { job, repository, launch: (launcher) => launcher.restart(job, id) };
+    } catch (error) {
+      await repository.close();
+      throw error;
+    }
+  });
+}
+
+/** Loads an execution's job in the directory where it ran, on which the relative paths among its parameters depend. */
+async function reload(store: Store, id: number, given: string | undefined): Promise<Job> {
+  const { instance } = await loadExecution(store, id);
+  const { module, directory = "" } = (await loadLaunch(store, id)) ?? {};
+  const refuse = (why: string): Error =>
+    new UsageError(`Execution ${id} ${why}. Name the job's file: batchwright restart ${id} FILE`);
+
+  const path = given ?? (module?.startsWith("file:") ? fileURLToPath(module) : undefined);
+  if (path === undefined) throw refuse("was launched from code that gave no `module`");
+  if (!existsSync(path)) throw refuse(`ran ${path}, which is not there`);
+  if (existsSync(directory)) process.chdir(directory);
+  else if (given === undefined) throw refuse(`ran in ${directory}, which is not there`);
+  return loadJob(path, instance.jobName);
+}
