@@ -52,5 +52,6 @@ export function fileWriter<Item, State>(
 
     publish: (state, scope) => destination.publish(state as SealedOutput, scope),
   };
-  return writer;
+  // A sort keeps its runs beside the output.
+  return Object.assign(writer, { path });
 }

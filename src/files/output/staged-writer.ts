@@ -1,5 +1,4 @@
-import { mkdir, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
@@ -10,9 +9,9 @@ import {
   contentOf,
   extend,
   isSame,
+  makeDirectory,
   NO_CONTENT,
   StagingArea,
-  syncDirectory,
   type Content,
   type Staged,
 } from "./staging-area.ts";
@@ -87,10 +86,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   /** Verifies what is committed, and copies the file in progress to this epoch's name. */
   async takeOver(signal: AbortSignal): Promise<void> {
     const { full, last } = this.#output;
-    const { directory } = this.#area;
-    const created = await mkdir(directory, { recursive: true });
-    for (let path = directory; created && path.length >= created.length; path = dirname(path))
-      await syncDirectory(dirname(path));
+    await makeDirectory(this.#area.directory);
     await this.#sweep(this.#output);
     for (const [index, part] of full.entries()) {
       const path = this.#pathOf(part, index);

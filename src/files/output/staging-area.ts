@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { open, readdir, rm } from "node:fs/promises";
+import { mkdir, open, readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 import { BatchError } from "../../domain/errors.ts";
@@ -54,6 +54,13 @@ export async function syncDirectory(path: string): Promise<void> {
   } finally {
     await handle.close();
   }
+}
+
+/** Makes a directory, and those above it, durably. `directory` is an absolute path. */
+export async function makeDirectory(directory: string): Promise<void> {
+  const created = await mkdir(directory, { recursive: true });
+  for (let path = directory; created && path.length >= created.length; path = dirname(path))
+    await syncDirectory(dirname(path));
 }
 
 /** The hidden files in which one visit to a step builds one output, in the directory where that will appear. */
