@@ -78,11 +78,7 @@ class CsvFormat implements OutputFormat<object, CsvState> {
     const keys = state.keys ?? Object.keys(asRow(items[0]));
     if (keys.length === 0) throw new ValidationError("The item has no keys to take the columns from. Give `columns`.");
     this.#begin(keys, state);
-    for (const item of items) {
-      const row = asRow(item);
-      if (!this.#titles) checkKeys(row, keys);
-      this.#writeRow(row, keys);
-    }
+    for (const item of items) this.#writeRow(asRow(item), keys);
     return { output: this.#output(), state: { keys, begun: true, guarded: state.guarded + this.#rows.guarded } };
   }
 
@@ -109,14 +105,23 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   }
 
   #writeRow(row: Row, keys: readonly string[]): void {
-    for (const key of keys) {
-      try {
-        this.#rows.cell(row[key]);
-      } catch (error) {
-        throw inColumn(key, error);
+    const rows = this.#rows;
+    let at = 0;
+    try {
+      // Most items have the columns' keys in the columns' order, and for…in is the fastest way to their values.
+      for (const key in row) {
+        if (key !== keys[at]) {
+          if (!this.#titles) checkKeys(row, keys);
+          break;
+        }
+        rows.cell(row[key]);
+        at++;
       }
+      for (; at < keys.length; at++) rows.cell(row[keys[at] ?? ""]);
+    } catch (error) {
+      throw inColumn(keys[at] ?? "", error);
     }
-    this.#rows.endRow();
+    rows.endRow();
   }
 
   #output(): Output {
@@ -134,7 +139,9 @@ function asRow(item: unknown): Row {
 function checkKeys(row: Row, keys: readonly string[]): void {
   let at = 0;
   for (const key in row) {
-    if (key === keys[at++] || row[key] === undefined || keys.includes(key)) continue;
+    // Searching on from the last key found keeps this linear for keys that are in order.
+    at = keys.indexOf(key, at) + 1 || keys.indexOf(key) + 1;
+    if (at > 0 || row[key] === undefined) continue;
     throw new ValidationError(
       `The item has the key ${show(key)}, but the columns, taken from the first item, are ${listTitles(keys)}. ` +
         "List all the keys to write in `columns`.",

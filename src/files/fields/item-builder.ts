@@ -10,26 +10,55 @@ export interface Binding {
 
 export type Item = Record<string, unknown>;
 
+type Build = (cells: readonly string[]) => Item;
+
+interface Column extends Binding {
+  readonly parse: (text: string) => unknown;
+}
+
 /** A function from a record's cells to its item. It throws a BadValue that names the column, the value and the reason. */
-export function itemBuilder(bindings: readonly Binding[], context: FieldContext): (cells: readonly string[]) => Item {
-  const columns = bindings.map(({ name, field, cell }) => ({
-    name,
-    cell,
-    title: field.options.column ?? name,
-    parse: field.parser(context),
-  }));
+export function itemBuilder(bindings: readonly Binding[], context: FieldContext): Build {
+  const columns = bindings.map((binding) => ({ ...binding, parse: binding.field.parser(context) }));
+  const plain = plainBuilder(columns);
+  return compiledBuilder(columns, plain) ?? plain;
+}
+
+function plainBuilder(columns: readonly Column[]): Build {
   // Copies of one object share its shape, and a column named __proto__ is a key like any other.
   const blank: Item = Object.fromEntries(columns.map(({ name }) => [name, null]));
   return (cells) => {
     const item = { ...blank };
-    for (const { name, cell, title, parse } of columns) {
+    for (const { name, field, cell, parse } of columns) {
       const text = cells[cell] ?? "";
       try {
         item[name] = parse(text);
       } catch (error) {
-        throw inColumn(title, explainAbsence(text, error));
+        throw inColumn(field.options.column ?? name, explainAbsence(text, error));
       }
     }
     return item;
   };
+}
+
+/** Past this many properties, V8 keeps an object as a dictionary however it is made. */
+const MAX_COMPILED = 127;
+
+/**
+ * The same as one object literal, which takes a seventh off the time to read a file. A bad record goes to `plain` for
+ * its message. The source is made of numbers alone: names and values are arguments, so no text of a file becomes code.
+ */
+function compiledBuilder(columns: readonly Column[], plain: Build): Build | undefined {
+  if (columns.length > MAX_COMPILED) return undefined;
+  const parameters = columns.flatMap((_, at) => [`name${at}`, `parse${at}`]);
+  const entries = columns.map(({ cell }, at) => `[name${at}]: parse${at}(cells[${cell}])`);
+  const source = `return (cells) => { try { return { ${entries.join(", ")} }; } catch { return plain(cells); } };`;
+  try {
+    // oxlint-disable-next-line typescript/no-implied-eval
+    const make = new Function("plain", ...parameters, source) as (...values: unknown[]) => Build;
+    return make(plain, ...columns.flatMap(({ name, parse }) => [name, parse]));
+  } catch (error) {
+    // Node was started with --disallow-code-generation-from-strings.
+    if (error instanceof EvalError) return undefined;
+    throw error;
+  }
 }
