@@ -15,11 +15,17 @@ export async function loadDecoding(label = UTF_8): Promise<Decoding> {
   const Decoder = label === UTF_8 ? TextDecoder : (await import("@exodus/bytes/encoding.js")).TextDecoder;
   const create = (): InstanceType<typeof Decoder> => new Decoder(label, { fatal: true, ignoreBOM: true });
   try {
+    let decoder = create();
     return {
-      name: create().encoding,
+      name: decoder.encoding,
       decode(bytes) {
-        const decoder = create();
-        return decoder.decode(bytes, { stream: true }) + decoder.decode();
+        try {
+          return decoder.decode(bytes, { stream: true }) + decoder.decode();
+        } catch (error) {
+          // A streaming decoder that has failed may still hold some of the bytes.
+          decoder = create();
+          throw error;
+        }
       },
     };
   } catch (cause) {

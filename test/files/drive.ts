@@ -1,19 +1,14 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
 import { decode, encode } from "../../src/domain/codec.ts";
 import { WorkingContext } from "../../src/domain/execution-context.ts";
 import { createLog } from "../../src/domain/log.ts";
 import { Unreadable } from "../../src/item/item-reader.ts";
+import { scratchDirectory } from "../support/databases.ts";
 
 // Drives readers and writers through their contracts, for the orders of calls that a job cannot be made to produce.
 
-export function directory() {
-  const path = mkdtempSync(join(tmpdir(), "batchwright-files-"));
-  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
-  return path;
-}
+export const directory = scratchDirectory;
 
 export function fileWith(content, name = "in.csv") {
   const path = join(directory(), name);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import iconv from "iconv-lite";
 import { describe, expect, it } from "vitest";
-import { csvReader, field } from "../../src/files/index.ts";
+import { csvReader, field } from "batchwright/files";
 import { directory, fileWith, readAll, readRestarting, readSome, scopeOf } from "./drive.ts";
 
 const fields = { id: field.integer(), name: field.text() };

@@ -2,7 +2,7 @@ import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, statS
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
-import { csvWriter } from "../../src/files/index.ts";
+import { csvWriter } from "batchwright/files";
 import { fileWriter } from "../../src/files/output/file-writer.ts";
 import { commitChunk, directory, scopeOf, seal, stored, transaction, writeAll } from "./drive.ts";
 

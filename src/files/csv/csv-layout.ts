@@ -1,6 +1,6 @@
-import type { Fields } from "../fields/field.ts";
+import { isNumeric, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
-import type { Binding } from "../fields/item-builder.ts";
+import { bindByPosition, type Binding } from "../fields/item-builder.ts";
 import { decimalMarkOf } from "../fields/numbers.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
@@ -30,7 +30,7 @@ export interface CsvLayout {
   readonly doubtsPoint?: true;
 }
 
-const SEPARATORS = [",", ";", "\t", "|"];
+export const SEPARATORS = [",", ";", "\t", "|"];
 
 /** How many rows are looked at, for the header and for the habits of the rows below it. */
 const SAMPLE_ROWS = 100;
@@ -53,15 +53,11 @@ interface Reading {
   readonly merits: readonly number[];
 }
 
-/** Decides the layout, and moves `input` past the header. Undefined if the file has no rows. */
-export async function findLayout(input: TextInput, options: LayoutOptions): Promise<CsvLayout | undefined> {
+/** Decides the layout, and moves `input` past the header. */
+export async function findLayout(input: TextInput, options: LayoutOptions): Promise<CsvLayout> {
   const declared = /^sep=(.)[\r\n]/i.exec(await input.sample())?.[1];
   if (declared) input.takeLine();
-  let sample = await input.sample();
-  while (sample.trim() === "" && sample !== "") {
-    for (const end = input.at + sample.length; input.at < end;) input.takeLine();
-    sample = await input.sample();
-  }
+  const sample = await input.sample();
   const given = options.separator ?? declared;
   const readings = (given === undefined ? SEPARATORS : [given]).map((separator) =>
     read(sample, separator, input, options),
@@ -71,13 +67,13 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
     const bindings = bindByPosition(options.fields ?? {});
     return { separator, ...habits(separator, bindings.length, bindings, rows) };
   }
-  if (!header) {
-    if (!/[^\s,;|]/.test(sample)) return undefined;
-    throw malformedFile(input.origin(), "the header has a quote that is out of place or never closed.");
-  }
+  if (!header)
+    throw malformedFile(input.origin(), "the header has no titles, or a quote that is out of place or never closed.");
   const raw = sample.slice(header.start, input.contentEnd(header.start, header.end - 1, sample));
   const match = options.fields && matchHeader(options.fields, header.cells);
-  const problem = match ? describeMismatch(match, header.cells) : describeUnfitTitles(header.cells, rows);
+  const problem = match
+    ? describeMismatch(match, header.cells)
+    : (describeUnfitTitles(header.cells, rows) ?? describeLoneTitle(header, readings, given));
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
   input.line += header.linesAfter;
@@ -95,10 +91,6 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   };
 }
 
-export function bindByPosition(fields: Fields): Binding[] {
-  return Object.entries(fields).map(([name, field], cell) => ({ name, field, cell }));
-}
-
 export function quoteOf({ quote = '"' }: LayoutOptions): string {
   return quote || "";
 }
@@ -109,7 +101,8 @@ function read(sample: string, separator: string, input: TextInput, options: Layo
   const shareWith = (width: number, rows: readonly Row[]): number =>
     rows.filter(({ cells }) => cells.length === width).length / (rows.length || 1);
   if (options.header === false) {
-    return { separator, header: undefined, rows: all, merits: [shareWith(Object.keys(fields ?? {}).length, all)] };
+    const { length } = Object.keys(fields ?? {});
+    return { separator, header: undefined, rows: all, merits: [length > 1 ? shareWith(length, all) : 0] };
   }
   let [at, found] = [0, 0];
   for (const [index, { cells }] of fields ? all.entries() : []) {
@@ -155,6 +148,16 @@ function describeUnfitTitles(cells: readonly string[], rows: readonly Row[]): st
   return isTitle ? `the rows have values in columns that this line gives no title. ${advice}` : undefined;
 }
 
+/** A line of one value above rows of several is a title. Read as a header, it would make each row one value. */
+function describeLoneTitle(header: Row, readings: readonly Reading[], given: string | undefined): string | undefined {
+  const isTable = ({ rows }: Reading): boolean => rows.length > 1 && rows.every(({ cells }) => cells.length > 1);
+  if (header.cells.length > 1 || given !== undefined || !readings.some(isTable)) return undefined;
+  return (
+    "this line has one value and the rows below it have several. If it is a title, declare `fields` or set " +
+    "`skipLines`. If the file has one column, set `separator` to a character that it does not use."
+  );
+}
+
 /** The number of cells up to the last that is not empty. */
 export function namedWidth(cells: readonly string[]): number {
   return cells.findLastIndex((cell) => cell.trim() !== "") + 1;
@@ -168,7 +171,7 @@ function habits(
 ): Pick<CsvLayout, "width" | "doubtsPoint"> {
   // In one row, an extra empty value may be a value pushed along by a stray separator. In every row, it is a habit.
   const trails = rows.length > 1 && rows.every(({ cells }) => cells.length === width + 1 && cells[width] === "");
-  const numbers = bindings.filter(({ field }) => ["integer", "bigint", "decimal"].includes(field.type));
+  const numbers = bindings.filter(({ field }) => isNumeric(field));
   const marks = new Set(
     rows.flatMap(({ cells }) => numbers.map(({ cell }) => decimalMarkOf(cells[cell]?.replace(/[^\d.,]/g, "") ?? ""))),
   );

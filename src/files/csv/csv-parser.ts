@@ -1,11 +1,11 @@
 import { BadValue } from "../fields/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
 import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
-import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
-import { malformedFile, recordTooLarge } from "../input/input-errors.ts";
+import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import { bindByPosition, namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
+import { namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { RowSplitter } from "./row-splitter.ts";
 
 /** Makes items of the rows below the header. */
@@ -43,7 +43,7 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
     if (shape === "open") return this.#insideQuotes();
     if (splitter.lines > 1) this.#checkSize(splitter.end);
     const isBlank = splitter.isBlank();
-    if (!isBlank && (shape === "stray" || !this.#fits())) throw this.#passMalformed(shape === "stray");
+    if (!isBlank && (shape === "stray" || !this.#fits())) return this.#refuse(shape === "stray");
     input.at = splitter.end;
     input.line += splitter.lines;
     return isBlank || this.#repeatsHeader() ? NO_RECORD : this.#build(splitter.cells);
@@ -93,23 +93,28 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
   }
 
   #checkSize(end: number): void {
-    const input = this.#input;
-    if (end - input.at <= input.maxRecordSize) return;
-    throw recordTooLarge(input.origin(), input.maxRecordSize, "It may have a quote that is never closed. ");
+    this.#input.checkRecordSize(end, undefined, undefined, "It may have a quote that is never closed. ");
   }
 
   /**
-   * Moves past a malformed row, and says what is wrong with it. A stray quote runs on to the next quote in the file, so
+   * Moves past a malformed row, and throws what is wrong with it. A stray quote runs on to the next quote in the file, so
    * the row is cut short at the first line that it swallowed which is a good row in itself.
    */
-  #passMalformed(hasStrayQuote: boolean): BadValue {
+  #refuse(hasStrayQuote: boolean): typeof NEEDS_MORE {
     const input = this.#input;
     const splitter = this.#splitter;
     const { end, count } = splitter;
-    do input.takeLine();
-    while (input.at < end && !(splitter.split(input.text, input.at) === "whole" && this.#fits()));
+    const { at, line } = input;
+    for (input.takeLine(); input.at < end; input.takeLine()) {
+      const shape = splitter.split(input.text, input.at);
+      if (shape === "whole" && this.#fits()) break;
+      if (shape === "open" && !input.ended) {
+        input.rewind(at, line);
+        return NEEDS_MORE;
+      }
+    }
     if (hasStrayQuote || input.at < end) {
-      return new BadValue(
+      throw new BadValue(
         "A quote is out of place. A quoted value must end at a separator, with each quote inside it doubled.",
       );
     }
@@ -118,6 +123,6 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
       count < this.#named ? "" : ` A value that holds ${JSON.stringify(this.#layout.separator)} must be quoted.`;
     const title =
       this.#named === 1 && this.header !== undefined ? " If a title stands above the header, set `skipLines`." : "";
-    return new BadValue(`The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}`);
+    throw new BadValue(`The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}`);
   }
 }

@@ -1,45 +1,38 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
-import type { Fields, ItemOf, Spelling, TextFieldOptions } from "../fields/field.ts";
+import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import { lineFormat, NO_RECORD, type LineParser } from "../lines/line-format.ts";
-import type { TextInput, TextOptions } from "../lines/text-input.ts";
-import { checkCount } from "../option-checks.ts";
+import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
+import { recordFormat, type RecordOptions } from "../records/record-format.ts";
+import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
 import { findLayout, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
+import { csvSyntax } from "./csv-syntax.ts";
 import { checkDialect } from "./row-splitter.ts";
 
-export interface CsvReaderOptions extends FileReaderOptions, TextOptions, LayoutOptions, Spelling, TextFieldOptions {
-  /** How many lines to pass over first. With `fields`, the header is found below a title without this. */
-  readonly skipLines?: number | undefined;
-}
+export interface CsvReaderOptions<Record = never>
+  extends FileReaderOptions, RecordOptions<Record>, LayoutOptions, Spelling, TextFieldOptions {}
 
 /** Reads CSV or TSV. The items are the output of `schema`, or what `fields` describe, or strings keyed by the header. */
-export function csvReader<Schema extends StandardSchemaV1>(
+export function csvReader<
+  F extends Fields | undefined = undefined,
+  Types extends RecordTypes | undefined = undefined,
+  Group extends string | undefined = undefined,
+  Schema extends StandardSchemaV1 | undefined = undefined,
+>(
   path: InputPath,
-  options: CsvReaderOptions & { readonly schema: Schema },
-): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
-export function csvReader<F extends Fields>(
-  path: InputPath,
-  options: CsvReaderOptions & { readonly fields: F },
-): ItemReader<ItemOf<F>>;
-export function csvReader(path: InputPath, options?: CsvReaderOptions): ItemReader<Record<string, string>>;
-export function csvReader(path: InputPath, options: CsvReaderOptions = {}): ItemReader<unknown> {
+  options?: Shape<F, Types, Group, Schema> & Omit<CsvReaderOptions<NoInfer<ReadRecord<F, Types>>>, "fields" | "schema">,
+): ItemReader<NoInfer<ReadItem<F, Types, Group, Schema>>>;
+export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {}): ItemReader<unknown> {
   checkDialect(options.separator, options.quote);
-  checkCount(options.skipLines, "skipLines", 0);
-  if (options.header === false && !options.fields) {
-    throw new JobDefinitionError("csvReader with `header: false` needs `fields`, to name the columns in their order.");
-  }
-  const open = async (
-    input: TextInput,
-    stored: CsvLayout | undefined,
-  ): Promise<LineParser<unknown, CsvLayout | undefined>> => {
-    if (!stored) await input.skipTo((options.skipLines ?? 0) + 1);
-    const layout = stored ?? (await findLayout(input, options));
-    return layout
-      ? new CsvParser(input, layout, options)
-      : { next: () => (input.takeLine(), NO_RECORD), state: () => undefined };
-  };
-  return fileReader(path, options, lineFormat<unknown, CsvLayout | undefined>("csv", options, open));
+  checkFieldsOrTypes(
+    options.header === false ? "csvReader with `header: false`" : "csvReader",
+    options,
+    options.header === false,
+  );
+  const format = recordFormat<CsvLayout>("csv", options, (input) => ({
+    syntax: csvSyntax(input, options),
+    open: async (layout) => new CsvParser(input, layout ?? (await findLayout(input, options)), options),
+  }));
+  return fileReader(path, options, format);
 }

@@ -2,16 +2,23 @@ import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { inColumn, show } from "../fields/bad-value.ts";
+import type { Fields, Spelling } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { checkChoice } from "../option-checks.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import type { Output, OutputFormat } from "../output/output-format.ts";
+import { checkControlRecords, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
+import { asRow, byType, cellPrinter, withControlRecords, type Row } from "../records/record-writer.ts";
 import { RowEncoder } from "./row-encoder.ts";
 import { checkDialect } from "./row-splitter.ts";
 
-export interface CsvWriterOptions<Item> extends TextWriterOptions {
+export interface CsvWriterOptions<Item> extends TextWriterOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark"> {
   /** The keys to write, in order, or an object from each key to its title. By default, the keys of the first item. */
   readonly columns?: readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>> | undefined;
+  /** In place of `columns`: the keys to write, each checked and spelled as its field says. */
+  readonly fields?: Fields | undefined;
+  /** In place of `columns`: each item is written, under no titles, in the layout that its `type` names. */
+  readonly types?: RecordTypes | undefined;
   /** False to leave out the row of titles. */
   readonly header?: boolean | undefined;
   /** One ASCII character. The default is a comma, or a tab if the path ends in `.tsv`. */
@@ -34,8 +41,6 @@ interface CsvState {
   readonly guarded: number;
 }
 
-type Row = Readonly<Record<string, unknown>>;
-
 /** Writes items as rows of CSV or TSV. Values may be strings, numbers, bigint, booleans, Dates, big.js numbers or null. */
 export function csvWriter<Item extends object>(
   path: string,
@@ -45,12 +50,17 @@ export function csvWriter<Item extends object>(
   checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n"]);
   if ((options.separator ?? "") > "\x7f")
     throw new JobDefinitionError("csvWriter's `separator` must be an ASCII character.");
-  return fileWriter<object, CsvState>(
-    path,
-    options,
-    "csv",
-    () => new CsvFormat(path, options as CsvWriterOptions<Row>),
-  );
+  if ([options.columns, options.fields, options.types].filter(Boolean).length > 1) {
+    throw new JobDefinitionError("csvWriter takes only one of `columns`, `fields` and `types`.");
+  }
+  if (options.decimalMark === "," && !options.fields && !options.types) {
+    throw new JobDefinitionError("csvWriter needs `fields` with `decimalMark`, to tell decimals from text.");
+  }
+  checkControlRecords(options);
+  return fileWriter(path, options, "csv", () => {
+    const body = new CsvFormat(path, options as CsvWriterOptions<Row>);
+    return withControlRecords<Item, CsvState>(body, options, (fields, row) => body.print(fields, row));
+  });
 }
 
 class CsvFormat implements OutputFormat<object, CsvState> {
@@ -59,14 +69,20 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   /** The title of each key, if the columns are given. */
   readonly #titles: ReadonlyMap<string, string | undefined> | undefined;
   readonly #rows: RowEncoder;
+  readonly #cellsOf: ((row: Row) => readonly unknown[]) | undefined;
 
   constructor(path: string, options: CsvWriterOptions<Row>) {
-    const { columns, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
+    const { fields, types, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
+    const titled = Object.entries(fields ?? {}).map(([key, field]) => [key, field.options.column ?? key] as const);
+    const columns = fields ? Object.fromEntries(titled) : options.columns;
     const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
     this.#path = path;
     this.#options = options;
     this.#titles =
       columns && new Map(Array.isArray(columns) ? columns.map((key) => [key, key]) : Object.entries(columns));
+    this.#cellsOf = types
+      ? byType(types, (layout) => cellPrinter(layout, options))
+      : fields && cellPrinter(fields, options);
     this.#rows = new RowEncoder({ separator, lineEnd, quoteAll, verbatim });
   }
 
@@ -78,13 +94,23 @@ class CsvFormat implements OutputFormat<object, CsvState> {
     const keys = state.keys ?? Object.keys(asRow(items[0]));
     if (keys.length === 0) throw new ValidationError("The item has no keys to take the columns from. Give `columns`.");
     this.#begin(keys, state);
-    for (const item of items) this.#writeRow(asRow(item), keys);
+    for (const item of items) {
+      if (this.#cellsOf) this.#writeCells(this.#cellsOf(asRow(item)));
+      else this.#writeRow(asRow(item), keys);
+    }
     return { output: this.#output(), state: { keys, begun: true, guarded: state.guarded + this.#rows.guarded } };
   }
 
   end(state: CsvState): Output {
     this.#begin(state.keys, state);
     return this.#output();
+  }
+
+  /** One row by itself, as text. */
+  print(fields: Fields, row: Row): string {
+    this.#rows.begin();
+    this.#writeCells(cellPrinter(fields, this.#options)(row));
+    return this.#rows.bytes().toString();
   }
 
   report({ guarded }: CsvState, { context, log }: StepScope): void {
@@ -99,8 +125,12 @@ class CsvFormat implements OutputFormat<object, CsvState> {
 
   #begin(keys: readonly string[] | undefined, { begun }: CsvState): void {
     this.#rows.begin();
-    if (begun || !keys || this.#options.header === false) return;
-    for (const key of keys) this.#rows.cell(this.#titles?.get(key) ?? key);
+    if (begun || !keys || this.#options.header === false || this.#options.types) return;
+    this.#writeCells(keys.map((key) => this.#titles?.get(key) ?? key));
+  }
+
+  #writeCells(cells: readonly unknown[]): void {
+    for (const cell of cells) this.#rows.cell(cell);
     this.#rows.endRow();
   }
 
@@ -128,11 +158,6 @@ class CsvFormat implements OutputFormat<object, CsvState> {
     const bytes = this.#rows.bytes();
     return this.#options.encoding === undefined ? bytes : bytes.toString();
   }
-}
-
-function asRow(item: unknown): Row {
-  if (typeof item === "object" && item !== null) return item as Row;
-  throw new ValidationError(`csvWriter writes objects, and was given a ${typeof item}.`);
 }
 
 /** Refuses an item that would lose a value, because the header has no column for it. */

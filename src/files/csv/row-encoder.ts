@@ -23,6 +23,7 @@ export class RowEncoder {
   guarded = 0;
   readonly #style: RowStyle;
   readonly #separator: number;
+  readonly #hasPlainDigits: boolean;
   readonly #traits = new Uint8Array(128);
   #bytes = Buffer.allocUnsafeSlow(64 * 1024);
   #length = 0;
@@ -32,6 +33,7 @@ export class RowEncoder {
   constructor(style: RowStyle) {
     this.#style = style;
     this.#separator = style.separator.charCodeAt(0);
+    this.#hasPlainDigits = !style.quoteAll && !/\d/.test(style.separator);
     const mark = (characters: string, trait: number): void => {
       for (const code of Buffer.from(characters)) this.#traits[code] = (this.#traits[code] ?? 0) | trait;
     };
@@ -44,26 +46,39 @@ export class RowEncoder {
   }
 
   cell(value: unknown): void {
+    if (typeof value === "number" && value === (value & 0x7fffffff) && this.#hasPlainDigits) this.#digits(value);
+    else this.#text(value);
+  }
+
+  #digits(value: number): void {
+    this.#startCell(10);
+    const bytes = this.#bytes;
+    let end = this.#length + 1;
+    for (let power = 10; power <= value; power *= 10) end++;
+    for (let at = end, rest = value; at > this.#length; rest = (rest / 10) | 0) bytes[--at] = 48 + (rest % 10);
+    this.#length = end;
+  }
+
+  #startCell(room: number): void {
+    this.#reserve(room + 8);
+    if (this.#cells++ > 0) this.#bytes[this.#length++] = this.#separator;
+  }
+
+  #text(value: unknown): void {
     let text = typeof value === "string" ? value : valueText(value);
     const first = text.length > 0 ? text.charCodeAt(0) : 128;
     if (first < 128 && (this.#traits[first] ?? 0) & STARTS_FORMULA && !HARMLESS.test(text)) {
       text = `'${text}`;
       this.guarded++;
     }
-    this.#reserve(3 * text.length + 8);
-    if (this.#cells++ > 0) this.#bytes[this.#length++] = this.#separator;
-    if (this.#style.quoteAll ? value !== null && value !== undefined : false) this.#copy(text, true);
-    else if (!this.#copy(text, false)) this.#copy(text, true);
+    this.#startCell(3 * text.length);
+    const isQuoted = this.#style.quoteAll && value !== null && value !== undefined;
+    if (isQuoted || !this.#copy(text, false)) this.#copy(text, true);
   }
 
   endRow(): void {
     this.#reserve(8);
-    // Separators alone would be taken for an empty row, and passed over.
-    if (this.#length - this.#rowStart < this.#cells) {
-      this.#bytes.copyWithin(this.#rowStart + 2, this.#rowStart, this.#length);
-      this.#bytes.fill(QUOTE, this.#rowStart, this.#rowStart + 2);
-      this.#length += 2;
-    }
+    this.#keepFromLookingEmpty();
     const { lineEnd } = this.#style;
     for (let at = 0; at < lineEnd.length; at++) this.#bytes[this.#length++] = lineEnd.charCodeAt(at);
     this.#rowStart = this.#length;
@@ -75,15 +90,32 @@ export class RowEncoder {
     return Buffer.from(this.#bytes.subarray(0, this.#length));
   }
 
+  /** A row of separators and white space alone would be passed over by a reader, so its first value gets quotes. */
+  #keepFromLookingEmpty(): void {
+    const bytes = this.#bytes;
+    for (let at = this.#rowStart; at < this.#length; at++) {
+      const code = bytes[at] ?? 0;
+      if (code > 32 && code < 0x80 && code !== this.#separator) return;
+    }
+    const { separator } = this.#style;
+    const cells = bytes.toString("utf8", this.#rowStart, this.#length).split(separator);
+    if (cells.some((cell) => cell.trim() !== "")) return;
+    this.#length = this.#rowStart + bytes.write(cells.with(0, `"${cells[0]}"`).join(separator), this.#rowStart);
+  }
+
   /** Returns false, having added nothing, if the text needs quotes and is to have none. */
   #copy(text: string, isQuoted: boolean): boolean {
     const bytes = this.#bytes;
     const traits = this.#traits;
+    const separator = this.#separator;
+    const end = text.length;
     let length = this.#length;
     if (isQuoted) bytes[length++] = QUOTE;
-    for (let at = 0; at < text.length; at++) {
+    for (let at = 0; at < end; at++) {
       const code = text.charCodeAt(at);
-      if (code < 0x80) {
+      if (code > QUOTE && code < 0x80 && code !== separator) {
+        bytes[length++] = code;
+      } else if (code < 0x80) {
         if ((traits[code] ?? 0) & NEEDS_QUOTES) {
           if (!isQuoted) return false;
           if (code === QUOTE) bytes[length++] = QUOTE;

@@ -43,6 +43,8 @@ export class RowSplitter {
   readonly #quote: string;
   readonly #quoteCode: number;
   readonly #newline: Newline;
+  /** The last search for a row's first separator. Rows that have none must not each search to the end. */
+  readonly #searched = { text: "", from: 0, found: 0 };
 
   constructor({ separator, quote }: Dialect, newline: Newline) {
     this.#separator = separator;
@@ -78,7 +80,7 @@ export class RowSplitter {
         end = this.#afterPadding(text, close + 1, lineEnd);
         if (end < lineEnd && text[end] !== separator) [shape, end] = ["stray", lineEnd];
       } else {
-        end = text.indexOf(separator, at);
+        end = count === 0 ? this.#firstSeparator(text, at) : text.indexOf(separator, at);
         let last = end;
         if (end < 0 || end > lineEnd) {
           last = end = lineEnd;
@@ -109,6 +111,17 @@ export class RowSplitter {
   isBlank(): boolean {
     const code = this.cells[0]?.charCodeAt(0) ?? 0;
     return !(code > SPACE && code < 128) && !this.hasQuotes && this.isEmptyFrom(0);
+  }
+
+  #firstSeparator(text: string, at: number): number {
+    const searched = this.#searched;
+    if (at < searched.from || at > searched.found || text !== searched.text) {
+      const found = text.indexOf(this.#separator, at);
+      searched.text = text;
+      searched.from = at;
+      searched.found = found < 0 ? text.length : found;
+    }
+    return searched.found;
   }
 
   #afterPadding(text: string, at: number, lineEnd: number): number {

@@ -1,7 +1,8 @@
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { badValue, BadValue } from "./bad-value.ts";
-import { dateParser, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
+import { dateParser, formatDate, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
 import { bigintParser, decimalParser, integerParser, type NumberContext, type NumberSpelling } from "./numbers.ts";
+import { valueText } from "./value-text.ts";
 
 export type FieldType = "text" | "integer" | "bigint" | "decimal" | "date" | "timestamp" | "boolean";
 
@@ -56,6 +57,8 @@ export interface Field<Value> {
   optional(): Field<Value | null>;
   /** A function from a file's text to the value. It throws a ValidationError that shows the text and the reason. */
   parser(context?: FieldContext): (text: string) => Value;
+  /** The reverse: a function from a value to a file's text, or to null for no value. It never rounds or cuts. */
+  printer(context?: FieldContext): (value: unknown) => string | null;
 }
 
 /** A record's fields, by the names that they have in an item. */
@@ -113,6 +116,7 @@ function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserO
     options,
     isOptional: true,
     optional: () => optional,
+    printer: (context) => printerOf(optional, { ...context, ...own }, parserOf),
     parser(context = {}) {
       const parse = parser(context);
       const nulls = new Set(context.nulls);
@@ -123,7 +127,43 @@ function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserO
       };
     },
   };
-  return { type, options, isOptional: false, optional: () => optional, parser };
+  const required: Field<Value> = {
+    ...optional,
+    isOptional: false,
+    parser,
+    printer: (context) => printerOf(required, { ...context, ...own }, parserOf),
+  };
+  return required;
+}
+
+function printerOf(
+  { type, isOptional }: Field<unknown>,
+  options: FieldOptions,
+  parserOf: ParserOf<unknown>,
+): (value: unknown) => string | null {
+  // A value is checked by reading it in the plain spelling, which also fills in its decimals.
+  const check =
+    type === "decimal"
+      ? decimalParser(options.scale, { decimalMark: "." })
+      : parserOf(type === "text" ? {} : { decimalMark: "." });
+  const spell = spellerOf(type, options);
+  return (value) => {
+    const text = valueText(value);
+    if (text !== "" || (type === "text" && value === "")) return spell(String(check(text)));
+    if (isOptional) return null;
+    throw new BadValue("The item has no value. If it may have none, make the field `.optional()`.");
+  };
+}
+
+function spellerOf(type: FieldType, { implied, decimalMark, format, words }: FieldOptions): (plain: string) => string {
+  if (implied) return (plain) => plain.replace(".", "").replace(/^(-?)0+(?=\d)/, "$1");
+  if (type === "decimal" && decimalMark === ",") return (plain) => plain.replace(".", ",");
+  if (format !== undefined) return (plain) => formatDate(plain, format);
+  return words ? (plain) => (plain === "true" ? words[0] : words[1]) : (plain) => plain;
+}
+
+export function isNumeric({ type }: Field<unknown>): boolean {
+  return type === "integer" || type === "bigint" || type === "decimal";
 }
 
 function impliedParser({ scale = 0 }: FieldOptions): Parse<string> {

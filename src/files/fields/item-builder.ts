@@ -1,5 +1,5 @@
 import { inColumn } from "./bad-value.ts";
-import { explainAbsence, type Field, type FieldContext } from "./field.ts";
+import { explainAbsence, type Field, type FieldContext, type Fields } from "./field.ts";
 
 /** A field of an item, and the cell that it is read from. */
 export interface Binding {
@@ -9,6 +9,10 @@ export interface Binding {
 }
 
 export type Item = Record<string, unknown>;
+
+export function bindByPosition(fields: Fields): Binding[] {
+  return Object.entries(fields).map(([name, field], cell) => ({ name, field, cell }));
+}
 
 type Build = (cells: readonly string[]) => Item;
 

@@ -83,18 +83,23 @@ function openReader<Item, State>(
   format: OpenFormat<Item, State>,
   { schema }: FileReaderOptions,
 ): OpenReader<Item, FilePosition<State>> {
+  const here = (): FilePosition<State> => ({ ...file.position(), state: format.state() });
+  // Kept from one batch to the next, because a read that is under way or has failed may have consumed more.
+  let position = here();
   const end = async (): Promise<null> => {
     await file.consumeTo(Infinity);
     await file.checkSize();
+    position = here();
     return null;
   };
   const handOver = (batch: Batch<Item> | null): Awaitable<Batch<Item> | null> => {
     if (!batch) return end();
+    position = here();
     return schema ? validateBatch(batch, schema) : batch;
   };
   return {
     read: (limit) => after(format.read(limit), handOver),
-    position: () => ({ ...file.position(), state: format.state() }),
+    position: () => position,
     progress: () => format.progress?.() ?? file.progress(),
     async close() {
       try {

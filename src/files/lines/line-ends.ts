@@ -1,5 +1,34 @@
 export type Newline = "\n" | "\r";
 
+/** The index just after the record at `start`, or -1 if the bytes end before it does. */
+export type RecordEnd = (bytes: Buffer, start: number) => number;
+
+/** Stands in for line ends in a file that has none, and whose records are told apart by their length. */
+export class RecordEnds {
+  readonly longest = 0;
+  readonly after: RecordEnd;
+
+  constructor(after: RecordEnd) {
+    this.after = after;
+  }
+
+  /** Whether a file that starts with `sample` has more than one record on its only line. */
+  areUsedIn(sample: Buffer): boolean {
+    const line = sample.subarray(0, sample.findLastIndex((byte) => !FINAL_BYTES.includes(byte)) + 1);
+    const first = this.after(line, 0);
+    return first > 0 && first < line.length && !line.includes("\n") && !line.includes("\r");
+  }
+
+  afterLast(bytes: Buffer): number {
+    let last = -1;
+    for (let end = this.after(bytes, 0); end > 0; end = this.after(bytes, end)) last = end;
+    return last;
+  }
+}
+
+/** What may follow the last record: a line end, and the end-of-file mark of DOS. */
+const FINAL_BYTES = [0x0a, 0x0d, 0x1a];
+
 /** Finds line ends in bytes. Apart from UTF-16, no supported encoding uses their bytes inside other characters. */
 export class LineEnds {
   /** The bytes that a carriage return and a line feed take. */

@@ -2,10 +2,11 @@ import type { Awaitable } from "../../domain/awaitable.ts";
 import { after } from "../after.ts";
 import { ParseError } from "../../domain/errors.ts";
 import type { Origin } from "../../domain/origin.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue } from "../fields/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
-import { TextInput, type TextOptions, type TextState } from "./text-input.ts";
+import { TextInput, type TextInputOptions, type TextState } from "./text-input.ts";
 
 /** The parser passed over something that is no record, such as an empty line. */
 export const NO_RECORD = Symbol("no record");
@@ -34,14 +35,14 @@ export interface LineState<State> extends TextState {
 /** A format whose records are one or more whole lines. */
 export function lineFormat<Item, State>(
   kind: string,
-  options: TextOptions,
-  openParser: (input: TextInput, state: State | undefined) => Awaitable<LineParser<Item, State>>,
+  options: TextInputOptions,
+  openParser: (input: TextInput, state: State | undefined, scope: StepScope) => Awaitable<LineParser<Item, State>>,
 ): InputFormat<Item, LineState<State>> {
   return {
     kind,
-    async open(file, state) {
+    async open(file, state, scope) {
       const input = await TextInput.open(file, state, options);
-      const parser = await openParser(input, state?.parser);
+      const parser = await openParser(input, state?.parser, scope);
       input.consume();
       return new OpenLines(input, parser);
     },

@@ -1,10 +1,16 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
 import type { Origin } from "../../domain/origin.ts";
-import { consumedInputChanged, MAX_RECORD_SIZE, recordTooLarge, wrongEncoding } from "../input/input-errors.ts";
+import {
+  consumedInputChanged,
+  malformedFile,
+  MAX_RECORD_SIZE,
+  recordTooLarge,
+  wrongEncoding,
+} from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { checkCount } from "../option-checks.ts";
 import { loadDecoding, UTF_8, type Decoding } from "../text-encoding.ts";
-import { LineEnds, type Newline } from "./line-ends.ts";
+import { LineEnds, RecordEnds, type Newline, type RecordEnd } from "./line-ends.ts";
 
 export interface TextOptions {
   /** A name from the WHATWG Encoding Standard. The default is UTF-8. */
@@ -13,13 +19,22 @@ export interface TextOptions {
   readonly maxRecordSize?: number | undefined;
 }
 
+export interface TextInputOptions extends TextOptions {
+  /** For a format whose files may have no line ends. Each record of such a file then counts as a line. */
+  readonly recordEnd?: (encoding: string) => RecordEnd | undefined;
+}
+
 export interface TextState {
   /** The number of the next line. */
   readonly line: number;
   readonly newline: Newline;
   /** Set if the last line consumed had no line end. */
   readonly unended?: true;
+  /** Set if no line ends stand between the records. */
+  readonly unbroken?: true;
 }
+
+const UTF_8_MARK = Buffer.from("\uFEFF");
 
 /** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
 const PIECE = 64 * 1024;
@@ -39,31 +54,57 @@ export class TextInput {
   readonly maxRecordSize: number;
   readonly #file: InputFile;
   readonly #decoding: Decoding;
-  readonly #ends: LineEnds;
+  readonly #ends: LineEnds | RecordEnds;
   /** How many of the file's pending bytes are decoded, and how many after those are known to hold no line end. */
   #decoded = 0;
   #searched = 0;
   #consumedLine: number;
   #unended: boolean;
 
-  private constructor(file: InputFile, decoding: Decoding, state: TextState, options: TextOptions) {
+  private constructor(
+    file: InputFile,
+    decoding: Decoding,
+    ends: LineEnds | RecordEnds,
+    state: TextState,
+    options: TextOptions,
+  ) {
     this.#file = file;
     this.#decoding = decoding;
-    this.#ends = new LineEnds(state.newline, decoding.name);
+    this.#ends = ends;
     this.line = this.#consumedLine = state.line;
     this.newline = state.newline;
     this.#unended = state.unended ?? false;
     this.maxRecordSize = options.maxRecordSize ?? MAX_RECORD_SIZE;
   }
 
-  static async open(file: InputFile, state: TextState | undefined, options: TextOptions): Promise<TextInput> {
+  static async open(file: InputFile, state: TextState | undefined, options: TextInputOptions): Promise<TextInput> {
     checkCount(options.maxRecordSize, "maxRecordSize");
     const decoding = await loadDecoding(options.encoding);
     await file.fillTo(state ? 8 : PIECE);
-    const start = state ?? { line: 1, newline: LineEnds.usedIn(file.pending.subarray(0, PIECE), decoding.name) };
-    const input = new TextInput(file, decoding, start, options);
+    const sample = file.pending.subarray(0, PIECE);
+    const start = state ?? { line: 1, newline: LineEnds.usedIn(sample, decoding.name) };
+    const recordEnd = options.recordEnd?.(decoding.name);
+    const byLength = recordEnd && new RecordEnds(recordEnd);
+    const mark = !state && sample.subarray(0, 3).equals(UTF_8_MARK) && decoding.name === UTF_8 ? 3 : 0;
+    const isUnbroken = byLength && (state ? state.unbroken : byLength.areUsedIn(sample.subarray(mark)));
+    if (isUnbroken) file.consume(mark);
+    const input = new TextInput(
+      file,
+      decoding,
+      isUnbroken ? byLength : new LineEnds(start.newline, decoding.name),
+      start,
+      options,
+    );
     if (state?.unended && file.pending.length > 0) input.#endLastLine();
     return input;
+  }
+
+  get encoding(): string {
+    return this.#decoding.name;
+  }
+
+  get isUnbroken(): boolean {
+    return this.#ends instanceof RecordEnds;
   }
 
   /** Whether {@link text} holds all that is left of the file. */
@@ -89,6 +130,22 @@ export class TextInput {
   contentEnd(start: number, end: number, text = this.text): number {
     while (end > start && text.charCodeAt(end - 1) === 13) end--;
     return end;
+  }
+
+  /** The line at {@link at}. There must be one in {@link text}. */
+  peekLine(): string {
+    return this.text.slice(this.at, this.contentEnd(this.at, this.text.indexOf(this.newline, this.at)));
+  }
+
+  /** Goes back to the start of a record that runs on past {@link text}, to parse it again when there is more. */
+  rewind(at: number, line: number): void {
+    [this.at, this.line] = [at, line];
+    this.checkRecordSize(this.text.length);
+  }
+
+  /** Refuses a record of several lines that is too large. Each line by itself has been checked already. */
+  checkRecordSize(end: number, start = this.at, line = this.line, hint?: string): void {
+    if (end - start > this.maxRecordSize) throw recordTooLarge(this.origin(line), this.maxRecordSize, hint);
   }
 
   /** Moves past the next line and returns it. There must be one in {@link text}. */
@@ -121,7 +178,12 @@ export class TextInput {
   }
 
   state(): TextState {
-    return { line: this.#consumedLine, newline: this.newline, ...(this.#unended && { unended: true }) };
+    return {
+      line: this.#consumedLine,
+      newline: this.newline,
+      ...(this.#unended && { unended: true }),
+      ...(this.isUnbroken && { unbroken: true }),
+    };
   }
 
   origin(line = this.line): Origin {
@@ -149,13 +211,14 @@ export class TextInput {
       throw recordTooLarge(this.#nextOrigin(), this.maxRecordSize);
     }
     if (length < 0 && !this.#file.ended) {
-      this.#searched = bytes.length - (bytes.length % 2);
+      if (!this.isUnbroken) this.#searched = bytes.length - (bytes.length % 2);
       return false;
     }
     const isFirst = this.#file.offset + this.#decoded === 0;
     let text = this.#decode(length < 0 ? bytes : bytes.subarray(0, length));
     if (isFirst) text = this.#withoutMark(text);
-    if (length < 0) text += this.newline;
+    // DOS ended a file with a control-Z.
+    if (length < 0) text = (text.endsWith("\x1a") ? text.slice(0, -1) : text) + this.newline;
     this.text = kept === "" ? text : [kept, text].join("");
     this.at = this.#searched = 0;
     return true;
@@ -163,6 +226,7 @@ export class TextInput {
 
   /** Decodes all of `bytes`, or the lines before the first that is not valid, so that the error comes in its turn. */
   #decode(bytes: Buffer): string {
+    if (this.isUnbroken && this.#ends.after(bytes, 0) > 0) return this.#decodeRecords(bytes);
     let length = bytes.length;
     let text = this.#tryDecode(bytes);
     if (text === undefined) {
@@ -175,6 +239,25 @@ export class TextInput {
     }
     this.#decoded += length;
     return text;
+  }
+
+  /** As {@link #decode}, for whole records that are each given a line end. */
+  #decodeRecords(bytes: Buffer): string {
+    const records: string[] = [];
+    let length = 0;
+    for (let end; (end = this.#ends.after(bytes, length)) > 0; length = end) {
+      const record = this.#tryDecode(bytes.subarray(length, end));
+      if (record !== undefined && !/[\r\n]/.test(record)) records.push(record, this.newline);
+      else if (length > 0) break;
+      else if (record === undefined) throw wrongEncoding(this.#nextOrigin(), this.encoding);
+      else
+        throw malformedFile(
+          this.#nextOrigin(),
+          "this record holds a line end, though none stands between those before it. One of them may be of the wrong length.",
+        );
+    }
+    this.#decoded += length;
+    return records.join("");
   }
 
   #tryDecode(bytes: Buffer): string | undefined {

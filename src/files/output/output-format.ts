@@ -1,8 +1,8 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 
-/** Text, which is written in the writer's `encoding`, or bytes, which are written as they are. */
-export type Output = string | Uint8Array;
+/** Text, which is written in the writer's `encoding`, or bytes, which are written as they are, or several of these. */
+export type Output = string | Uint8Array | readonly (string | Uint8Array)[];
 
 /**
  * Turns items into the bytes of a file. `State` is whatever it must remember, such as whether a comma is due. It is
@@ -19,7 +19,7 @@ export interface OutputFormat<Item, State> {
    * For a format that cannot be cut and resumed. What `encode` and `end` gave is then only a spool, and this makes the
    * real file from it when the step is sealed. `spool` is that file's path.
    */
-  convert?(spool: string, state: State, scope: StepScope): AsyncIterable<Uint8Array>;
+  convert?(spool: string, state: State, scope: StepScope): AsyncIterable<Output>;
   /** Called in the commit that seals the step, with the state of the last file. */
   report?(state: State, scope: StepScope): void;
 }

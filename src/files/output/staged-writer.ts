@@ -170,14 +170,20 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     return { epoch: this.#epoch, ...content, ...(format.convert && { state: part.state }) };
   }
 
-  /** A finished gzip member for each write lets the file be cut after any of them. */
   #append(content: Content, index: number, output: Output, pieces: Piece[], ends: boolean): Content {
-    const { encode, mark, gzip, format } = this.#setup;
-    let bytes = typeof output === "string" ? encode(output) : output;
-    if (mark && content.size === 0) bytes = Buffer.concat([mark, bytes]);
-    if (gzip && !format.convert && (bytes.length > 0 || content.size === 0)) bytes = gzipSync(bytes);
+    const bytes = this.#bytesOf(output, content.size, !this.#setup.format.convert);
     pieces.push({ index, offset: content.size, bytes, ends });
     return extend(content, bytes);
+  }
+
+  /** The bytes to write at `offset`. A finished gzip member for each write lets the file be cut after any of them. */
+  #bytesOf(output: Output, offset: number, isFinal: boolean): Uint8Array {
+    const { encode, mark, gzip } = this.#setup;
+    const parts = [output].flat().map((part) => (typeof part === "string" ? encode(part) : part));
+    if (isFinal && mark && offset === 0) parts.unshift(mark);
+    const [only, ...others] = parts.filter(({ length }) => length > 0);
+    const bytes = only && others.length === 0 ? only : Buffer.concat(parts);
+    return isFinal && gzip && (only || offset === 0) ? gzipSync(bytes) : bytes;
   }
 
   #writeWaiting(closing: readonly Piece[]): void {
@@ -190,18 +196,18 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     }
   }
 
-  async #stage(converted: AsyncIterable<Uint8Array>, index: number, signal: AbortSignal): Promise<Staged> {
+  async #stage(converted: AsyncIterable<Output>, index: number, signal: AbortSignal): Promise<Staged> {
     const path = this.#area.path(this.#epoch, index);
-    const content = await this.#pour(converted, path, signal, this.#setup.gzip);
+    const content = await this.#pour(converted, path, signal, true);
     this.#files.cut(path, content.size);
     return { epoch: this.#epoch, ...content };
   }
 
-  async #pour(blocks: AsyncIterable<Uint8Array>, path: string, signal: AbortSignal, gzip = false): Promise<Content> {
+  async #pour(blocks: AsyncIterable<Output>, path: string, signal: AbortSignal, isConverted = false): Promise<Content> {
     let content = NO_CONTENT;
     for await (const block of blocks) {
       signal.throwIfAborted();
-      const bytes = gzip ? gzipSync(block) : block;
+      const bytes = this.#bytesOf(block, content.size, isConverted);
       this.#files.write(path, content.size, bytes);
       content = extend(content, bytes);
     }

@@ -1,0 +1,73 @@
+import { BadValue, show } from "../fields/bad-value.ts";
+import type { FieldContext, Fields } from "../fields/field.ts";
+import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
+import { NO_RECORD } from "../lines/line-format.ts";
+import type { TextInput } from "../lines/text-input.ts";
+import type { NextRecord, RecordSyntax } from "../records/record-syntax.ts";
+import { Ruler } from "./ruler.ts";
+import { lengthOf, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
+
+/** Cuts lines into fields by their widths. `blankLength` is the length at which a line of spaces is a record. */
+export async function fixedWidthSyntax(
+  input: TextInput,
+  options: WidthOptions & FieldContext,
+  blankLength?: number,
+): Promise<RecordSyntax> {
+  const ruler = await Ruler.load(options.unit ?? "characters", input.encoding);
+  const bytes =
+    options.unit === undefined && !/^(utf-16|iso-2022)/.test(input.encoding)
+      ? await Ruler.load("bytes", input.encoding)
+      : undefined;
+  const isBlank = (line: string): boolean => line.length !== blankLength && line.trim() === "";
+
+  function parser(fields: Fields): NextRecord {
+    const slots = slotsOf(fields);
+    const length = options.recordLength ?? lengthOf(slots);
+    const build = itemBuilder(bindByPosition(fields), options);
+    const checkShort = (line: string, width: number): void => {
+      const size = `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}`;
+      if (bytes?.measure(line) === length) {
+        throw new BadValue(`${size}, which is its length in bytes. Set \`unit\` to "bytes" or "characters".`);
+      }
+      // Editors strip trailing spaces, but what is left of a number that was cut would pass for a smaller one.
+      const cut = slots.find(
+        ({ start, end, keepsRight, pad }) => width < end && (pad !== " " || (keepsRight && width > start)),
+      );
+      if (cut && (width > cut.start || !cut.field.isOptional))
+        throw new BadValue(`${size}, so it lacks some of ${show(cut.name)}.`);
+      if (input.isUnbroken) throw new BadValue(`${size}. The file may be cut short.`);
+    };
+    return () => {
+      const line = input.takeLine();
+      if (isBlank(line)) return NO_RECORD;
+      const indexOf = ruler.indexer(line);
+      const width = indexOf ? ruler.measure(line) : line.length;
+      if (width < length) checkShort(line, width);
+      if (width > length && ruler.measure(line.trimEnd()) > length) {
+        const advice = "If the fields leave the rest out, set `recordLength`.";
+        throw new BadValue(
+          `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}. ${advice}`,
+        );
+      }
+      return build(
+        slots.map((slot) =>
+          indexOf
+            ? unpadded(line, indexOf(slot.start), indexOf(slot.end), slot)
+            : unpadded(line, slot.start, slot.end, slot),
+        ),
+      );
+    };
+  }
+
+  return { isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser };
+}
+
+function unpadded(line: string, start: number, end: number, { field, keepsRight, pad }: Slot): string {
+  end = Math.min(end, line.length);
+  // A number's zeros are left for its parser, since they may be all that it has.
+  const code = pad === "0" && field.type !== "text" ? 32 : pad.charCodeAt(0);
+  if (keepsRight) while (start < end && line.charCodeAt(start) === code) start++;
+  else while (end > start && line.charCodeAt(end - 1) === code) end--;
+  const text = line.slice(start, end);
+  return code !== 32 && text.trim() === "" ? "" : text;
+}

@@ -1,0 +1,99 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { badValue, inColumn } from "../fields/bad-value.ts";
+import { isNumeric, type Fields, type Spelling } from "../fields/field.ts";
+import { checkChoice } from "../option-checks.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import type { OutputFormat } from "../output/output-format.ts";
+import {
+  checkControlRecords,
+  checkFieldsOrTypes,
+  type ControlOptions,
+  type RecordTypes,
+} from "../records/record-layout.ts";
+import {
+  asRow,
+  byType,
+  cellPrinter,
+  withControlRecords,
+  type Row,
+  type WrittenItem,
+} from "../records/record-writer.ts";
+import { Ruler } from "./ruler.ts";
+import { commonLength, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
+
+export interface FixedWidthWriterOptions<Item>
+  extends TextWriterOptions, WidthOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark"> {
+  /** The values of a record, each with its `width`. */
+  readonly fields?: Fields | undefined;
+  /** In place of `fields`: each item is written in the layout that its `type` names. */
+  readonly types?: RecordTypes | undefined;
+  /** The default is a line feed. With none, every record is filled to the length of the longest. */
+  readonly lineEnd?: "\n" | "\r\n" | "" | undefined;
+}
+
+/** Writes records whose fields have fixed widths. A value that does not fit is an error, and is never cut. */
+export function fixedWidthWriter<
+  F extends Fields | undefined = undefined,
+  Types extends RecordTypes | undefined = undefined,
+>(
+  path: string,
+  options: FixedWidthWriterOptions<NoInfer<WrittenItem<F, Types>>> & { readonly fields?: F; readonly types?: Types },
+): ItemWriter<WrittenItem<F, Types>>;
+export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<never>): ItemWriter<never> {
+  checkFieldsOrTypes("fixedWidthWriter", options, true);
+  checkControlRecords(options);
+  checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n", ""]);
+  const { fields = {}, types, lineEnd = "\n", unit = "characters" } = options;
+  const common = commonLength(options);
+  const length = lineEnd === "" ? common : (options.recordLength ?? 0);
+  return fileWriter(path, options, "fixed width", async () => {
+    const ruler = await Ruler.load(unit, options.encoding);
+    const printerOf = (layout: Fields): ((row: Row) => string) => {
+      const slots = slotsOf(layout);
+      checkOrder(slots);
+      const cellsOf = cellPrinter(layout, options);
+      return (row) => {
+        const cells = cellsOf(row);
+        let [line, column] = ["", 0];
+        for (const [at, slot] of slots.entries()) {
+          line += " ".repeat(slot.start - column) + padded(cells[at] ?? null, slot, ruler, unit);
+          column = slot.end;
+        }
+        return line + " ".repeat(Math.max(length - column, 0)) + lineEnd;
+      };
+    };
+    const print = types ? byType(types, printerOf) : printerOf(fields);
+    const body: OutputFormat<never, null> = {
+      start: () => null,
+      encode: (items) => ({ output: items.map((item) => print(asRow(item))).join(""), state: null }),
+      end: () => "",
+    };
+    return withControlRecords(body, options, (layout, row) => printerOf(layout)(row));
+  });
+}
+
+function checkOrder(slots: readonly Slot[]): void {
+  const misplaced = slots.find(({ start }, at) => start < (slots[at - 1]?.end ?? 0));
+  if (misplaced)
+    throw new JobDefinitionError(
+      `The field "${misplaced.name}" starts before the one above it ends, so it cannot be written.`,
+    );
+}
+
+function padded(
+  text: string | null,
+  { name, field, start, end, keepsRight, pad }: Slot,
+  ruler: Ruler,
+  unit: string,
+): string {
+  const width = end - start;
+  if (text === null) return " ".repeat(width);
+  const room = width - ruler.measure(text);
+  if (room < 0)
+    throw inColumn(name, badValue(text, `takes ${width - room} ${unit}, and the field's \`width\` is ${width}`));
+  if (/[\r\n]/.test(text)) throw inColumn(name, badValue(text, "holds a line end, which a fixed-width record cannot"));
+  if (!keepsRight) return text + pad.repeat(room);
+  const sign = pad === "0" && isNumeric(field) && text.startsWith("-") ? 1 : 0;
+  return text.slice(0, sign) + pad.repeat(room) + text.slice(sign);
+}

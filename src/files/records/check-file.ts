@@ -1,0 +1,37 @@
+import { tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
+import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { checkCount } from "../option-checks.ts";
+
+export interface CheckFileOptions extends TaskletOptions {
+  /** How many unreadable records to let pass, for a later step to skip. The default is none. */
+  readonly allowUnreadable?: number | undefined;
+}
+
+/**
+ * A step that reads the whole input and writes nothing, so that a bad record or a wrong control total stops the job
+ * before anything is posted. It keeps no position: after a failure, any part of the file may be replaced.
+ */
+export function checkFile(
+  name: string,
+  reader: ItemReader<unknown>,
+  { allowUnreadable = 0, ...options }: CheckFileOptions = {},
+): Tasklet {
+  checkCount(allowUnreadable, "allowUnreadable", 0);
+  return tasklet(
+    name,
+    async (scope) => {
+      const open = await reader.open(undefined, scope);
+      try {
+        let unreadable = 0;
+        for (let batch; (batch = await open.read(1000));) {
+          scope.signal.throwIfAborted();
+          for (const record of batch.records)
+            if (record instanceof Unreadable && ++unreadable > allowUnreadable) throw record.error;
+        }
+      } finally {
+        await open.close?.();
+      }
+    },
+    options,
+  );
+}

@@ -1,0 +1,184 @@
+import type { Awaitable } from "../../domain/awaitable.ts";
+import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { BadValue } from "../fields/bad-value.ts";
+import type { InputFormat } from "../input/file-reader.ts";
+import { malformedFile } from "../input/input-errors.ts";
+import { lineFormat, NEEDS_MORE, NO_RECORD, type LineParser, type LineState } from "../lines/line-format.ts";
+import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
+import { checkCount } from "../option-checks.ts";
+import { ControlCheck, type ControlState } from "./control-check.ts";
+import { checkControlRecords, type ControlOptions, type ControlRecord } from "./record-layout.ts";
+import type { RecordSyntax } from "./record-syntax.ts";
+import { checkTypes, typedRecords, type Surroundings, type TypeOptions } from "./record-types.ts";
+
+/** What the readers of CSV, fixed width and regex lines all take. `Record` is what their control totals are given. */
+export interface RecordOptions<Record> extends TextOptions, ControlOptions<Record> {
+  /** How many lines to pass over first. */
+  readonly skipLines?: number | undefined;
+  /** Lines that are no records, such as comments or filler. */
+  readonly ignore?: RegExp | undefined;
+}
+
+/** One format's part in reading a file of records. */
+export interface RecordDialect<Layout> {
+  readonly syntax: RecordSyntax;
+  /** The parser of a file with one type of record. Without a stored layout, the input stands at the first of them. */
+  open(layout: Layout | undefined, surroundings: Surroundings): Awaitable<LineParser<unknown, Layout>>;
+}
+
+interface RecordState<Layout> {
+  readonly layout?: Layout | undefined;
+  readonly header?: ControlState;
+  readonly trailer?: ControlState;
+}
+
+type Options = RecordOptions<never> & TypeOptions & TextInputOptions;
+
+/** Adds to a format what files of records share: lines to pass over, record types, and header and trailer records. */
+export function recordFormat<Layout>(
+  kind: string,
+  options: Options,
+  dialectOf: (input: TextInput) => Awaitable<RecordDialect<Layout>>,
+): InputFormat<unknown, LineState<RecordState<Layout>>> {
+  checkCount(options.skipLines, "skipLines", 0);
+  checkControlRecords(options);
+  checkTypes(options);
+  return lineFormat<unknown, RecordState<Layout>>(kind, options, async (input, stored, scope) => {
+    const dialect = await dialectOf(input);
+    const file = new RecordFile<Layout>(input, dialect.syntax, options, stored);
+    if (!stored) await input.skipTo((options.skipLines ?? 0) + 1);
+    const headerValues = await file.readHeaderRecord();
+    if (headerValues) scope.context.set("headerRecord", headerValues);
+    if (options.types) file.use({ next: typedRecords(input, dialect.syntax, options, file), state: () => undefined });
+    else if (stored?.layout !== undefined || (await file.reachRecords()))
+      file.use(await dialect.open(stored?.layout, file));
+    return file;
+  });
+}
+
+class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Surroundings {
+  readonly #input: TextInput;
+  readonly #syntax: RecordSyntax;
+  readonly #ignore: RegExp | undefined;
+  readonly #header: ControlCheck | undefined;
+  readonly #trailer: ControlCheck | undefined;
+  readonly #checks: readonly ControlCheck[];
+  #body: LineParser<unknown, Layout | undefined> | undefined;
+
+  constructor(input: TextInput, syntax: RecordSyntax, options: Options, stored: RecordState<Layout> | undefined) {
+    const check = (
+      name: string,
+      record: ControlRecord<never> | undefined,
+      state: ControlState | undefined,
+    ): ControlCheck | undefined => {
+      if (record && stored && !state) {
+        throw new JobDefinitionError(
+          `The ${name} was added after this step began. Run the job anew with a different identifying parameter.`,
+        );
+      }
+      // Each reader's signature gives its totals the type of its records.
+      return record && new ControlCheck(name, record as ControlRecord<unknown>, input, syntax, state);
+    };
+    this.#input = input;
+    this.#syntax = syntax;
+    this.#ignore = options.ignore;
+    this.#header = check("header record", options.headerRecord, stored?.header);
+    this.#trailer = check("trailer", options.trailer, stored?.trailer);
+    this.#checks = [this.#header, this.#trailer].filter((each) => each !== undefined);
+  }
+
+  get header(): string | undefined {
+    return this.#body?.header;
+  }
+
+  use(body: LineParser<unknown, Layout | undefined>): void {
+    this.#body = body;
+  }
+
+  isFiller(line: string): boolean {
+    return this.#syntax.isBlank(line) || this.#isIgnored(line);
+  }
+
+  isTrailer(line: string): boolean {
+    return this.#trailer?.starts(line) ?? false;
+  }
+
+  /** Reads the header record if one is due, and returns its values. */
+  async readHeaderRecord(): Promise<unknown> {
+    const header = this.#header;
+    if (header && !header.found) {
+      if (!(await this.#passFiller()) || !header.starts(this.#input.peekLine())) throw header.missing();
+      while (header.read() === NEEDS_MORE) await this.#input.more();
+    }
+    return header?.found?.values;
+  }
+
+  /** Moves to the first record. False if there is none. */
+  async reachRecords(): Promise<boolean> {
+    return !this.#trailer?.found && (await this.#passFiller()) && !this.isTrailer(this.#input.peekLine());
+  }
+
+  next(): unknown {
+    if (this.#body && !this.#ignore && this.#checks.length === 0) return this.#body.next();
+    const input = this.#input;
+    const line = input.peekLine();
+    const trailer = this.#trailer;
+    const body = trailer?.found ? undefined : this.#body;
+    // Among the records, their own parser is the judge of what is blank.
+    if (body ? this.#isIgnored(line) : this.isFiller(line)) {
+      input.takeLine();
+      return NO_RECORD;
+    }
+    if (trailer && !trailer.found && trailer.starts(line)) return trailer.read();
+    if (body) return this.#counted(body);
+    throw malformedFile(
+      { ...input.origin(), raw: line },
+      `a record follows the trailer of line ${trailer?.found?.line}. If it is filler, match it with \`ignore\`.`,
+    );
+  }
+
+  end(): void {
+    for (const check of this.#checks) check.verify();
+  }
+
+  state(): RecordState<Layout> {
+    const [header, trailer] = [this.#header?.state(), this.#trailer?.state()];
+    return { layout: this.#body?.state(), ...(header && { header }), ...(trailer && { trailer }) };
+  }
+
+  #isIgnored(line: string): boolean {
+    // Unlike `test`, `search` keeps no place in a global pattern.
+    return this.#ignore !== undefined && line.search(this.#ignore) >= 0;
+  }
+
+  #counted(body: LineParser<unknown, unknown>): unknown {
+    const { line } = this.#input;
+    let item: unknown;
+    try {
+      item = body.next();
+    } catch (error) {
+      if (error instanceof BadValue) for (const check of this.#checks) check.addUnreadable();
+      throw error;
+    }
+    if (item === NO_RECORD || item === NEEDS_MORE) return item;
+    try {
+      for (const record of Array.isArray(item) ? item : [item]) for (const check of this.#checks) check.add(record);
+    } catch (error) {
+      throw malformedFile(
+        this.#input.origin(line),
+        `the record cannot be added to the control totals. ${messageOf(error)}`,
+      );
+    }
+    return item;
+  }
+
+  /** Returns false at the end of the file. */
+  async #passFiller(): Promise<boolean> {
+    const input = this.#input;
+    for (;;) {
+      while (input.at < input.text.length && this.isFiller(input.peekLine())) input.takeLine();
+      if (input.at < input.text.length || input.ended) return input.at < input.text.length;
+      await input.more();
+    }
+  }
+}

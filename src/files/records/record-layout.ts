@@ -1,0 +1,68 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { field, type Field, type Fields, type ItemOf } from "../fields/field.ts";
+import type { Total } from "./totals.ts";
+
+/** A kind of record that is known by how it starts. */
+export interface RecordLayout {
+  /** In CSV, the row's first value. Elsewhere, the line's first characters. */
+  readonly prefix: string;
+  /** What follows the prefix. */
+  readonly fields: Fields;
+}
+
+/** The kinds of record in one file, by the name that each has as an item's `type`. */
+export type RecordTypes = Readonly<Record<string, RecordLayout>>;
+
+/** The union of the items that `types` describe, told apart by `type`. */
+export type RecordOf<Types extends RecordTypes> = {
+  [Name in keyof Types & string]: { type: Name } & ItemOf<Types[Name]["fields"]>;
+}[keyof Types & string];
+
+/** A header or trailer record. A writer writes it and a reader checks it, from the same description. */
+export interface ControlRecord<Item> extends RecordLayout {
+  /** The fields that hold control totals over the file's other records. */
+  readonly totals?: Readonly<Record<string, Total<Item>>> | undefined;
+  /** The fields that hold a value known beforehand, such as the business date. */
+  readonly values?: Readonly<Record<string, unknown>> | undefined;
+}
+
+export interface ControlOptions<Item> {
+  /** The file's first record, above any row of titles. It is never an item. */
+  readonly headerRecord?: ControlRecord<Item> | undefined;
+  /** The file's last record. It is never an item. */
+  readonly trailer?: ControlRecord<Item> | undefined;
+}
+
+/** The key under which a control record's prefix is read, and which no field can have. */
+export const PREFIX = "";
+
+/** The layout's fields after one for its prefix, which is read as `value` and written as the prefix. */
+export function withPrefix({ prefix, fields }: RecordLayout, key = PREFIX, value = prefix): Fields {
+  if (prefix === "") throw new JobDefinitionError("A record's `prefix` cannot be empty.");
+  if (Object.hasOwn(fields, key))
+    throw new JobDefinitionError(`"${key}" names the kind of record, so no field can have that name.`);
+  const marker: Field<string> = {
+    ...field.text({ width: Array.from(prefix).length }),
+    parser: () => () => value,
+    printer: () => () => prefix,
+  };
+  return { [key]: marker, ...fields };
+}
+
+export function checkControlRecords({ headerRecord, trailer }: ControlOptions<never>): void {
+  for (const [option, record] of Object.entries({ headerRecord, trailer })) {
+    const unknown = Object.keys({ ...record?.totals, ...record?.values }).find((name) => !record?.fields[name]);
+    if (unknown !== undefined)
+      throw new JobDefinitionError(`\`${option}\` has a total or value "${unknown}", and no such field.`);
+  }
+}
+
+/** Refuses options that give both `fields` and `types`, or neither where one is needed. */
+export function checkFieldsOrTypes(
+  what: string,
+  { fields, types }: { fields?: unknown; types?: unknown },
+  needsOne: boolean,
+): void {
+  if (fields && types) throw new JobDefinitionError(`${what} takes \`fields\` or \`types\`, not both.`);
+  if (needsOne && !fields && !types) throw new JobDefinitionError(`${what} needs \`fields\` or \`types\`.`);
+}

@@ -1,0 +1,117 @@
+import { JobDefinitionError, messageOf, ValidationError } from "../../domain/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import type { Decimal } from "../../domain/values.ts";
+import { inColumn } from "../fields/bad-value.ts";
+import type { Field, FieldContext, Fields } from "../fields/field.ts";
+import { listTitles } from "../fields/header-matching.ts";
+import type { OutputFormat } from "../output/output-format.ts";
+import { blocksOf } from "../output/staging-area.ts";
+import { withPrefix, type ControlOptions, type ControlRecord, type RecordTypes } from "./record-layout.ts";
+import { Tally, type Sums } from "./totals.ts";
+
+export type Row = Readonly<Record<string, unknown>>;
+
+/** What a writer takes for a field that a reader gives as `Value`. */
+type Writable<F> =
+  F extends Field<infer Value>
+    ? (NonNullable<Value> extends boolean ? boolean : Scalar) | (null extends Value ? null | undefined : never)
+    : never;
+
+type Scalar = string | number | bigint | Date | Decimal;
+
+type WritableItem<F> = { readonly [Name in keyof F]: Writable<F[Name]> };
+
+/** The items that can be written with these `fields` or `types`. */
+export type WrittenItem<F, Types> = Types extends RecordTypes
+  ? { [Name in keyof Types]: { readonly type: Name } & WritableItem<Types[Name]["fields"]> }[keyof Types]
+  : WritableItem<F>;
+
+export function asRow(item: unknown): Row {
+  if (typeof item === "object" && item !== null) return item as Row;
+  throw new ValidationError(`A record is written from an object, and this item is a ${typeof item}.`);
+}
+
+/** A function from an item to the text of each of its fields, or null for no value. */
+export function cellPrinter(fields: Fields, context: FieldContext): (row: Row) => (string | null)[] {
+  const printers = Object.entries(fields).map(([name, field]) => ({ name, print: field.printer(context) }));
+  return (row) =>
+    printers.map(({ name, print }) => {
+      try {
+        return print(row[name]);
+      } catch (error) {
+        throw inColumn(name, error);
+      }
+    });
+}
+
+/** Prints each item with the printer of the layout that its `type` names. */
+export function byType<Printed>(
+  types: RecordTypes,
+  printerOf: (fields: Fields) => (row: Row) => Printed,
+): (row: Row) => Printed {
+  const printers = new Map<unknown, (row: Row) => Printed>(
+    Object.entries(types).map(([name, layout]) => [name, printerOf(withPrefix(layout, "type"))]),
+  );
+  return (row) => {
+    const print = printers.get(row.type);
+    if (print) return print(row);
+    throw new ValidationError(
+      `The item's \`type\` is ${JSON.stringify(row.type)}, and \`types\` has ${listTitles(Object.keys(types))}.`,
+    );
+  };
+}
+
+interface ControlledState<State> {
+  readonly body: State;
+  /** The totals of the header record and of the trailer. Both are absent until the file has an item. */
+  readonly header?: Sums;
+  readonly trailer?: Sums;
+}
+
+/**
+ * Puts a header record and a trailer around each file of `body`. A header that holds totals is known only at the end,
+ * so the rest is then spooled. `print` gives a record with its line end.
+ */
+export function withControlRecords<Item, State>(
+  body: OutputFormat<Item, State>,
+  { headerRecord, trailer }: ControlOptions<Item>,
+  print: (fields: Fields, row: Row) => string,
+): OutputFormat<Item, ControlledState<State>> {
+  const text = (record: ControlRecord<Item> | undefined, sums: Sums | undefined): string => {
+    try {
+      return record ? print(withPrefix(record), { ...record.values, ...new Tally(record.totals, sums).sums() }) : "";
+    } catch (cause) {
+      throw new JobDefinitionError(`The "${record?.prefix}" record cannot be written. ${messageOf(cause)}`, { cause });
+    }
+  };
+  const added = (record: ControlRecord<Item> | undefined, sums: Sums | undefined, items: readonly Item[]): Sums => {
+    const tally = new Tally(record?.totals, sums);
+    if (record?.totals) for (const item of items) tally.add(item);
+    return tally.sums();
+  };
+  // A field that has no value is reported now, and not after the last item.
+  const [fixedHeader] = [text(headerRecord, undefined), text(trailer, undefined)];
+  const opening = (state: ControlledState<State>): string => (state.header || headerRecord?.totals ? "" : fixedHeader);
+  return {
+    start: (previous) => ({ body: body.start(previous?.body) }),
+    encode(items, state) {
+      const encoded = body.encode(items, state.body);
+      return {
+        output: [opening(state), encoded.output].flat(),
+        state: {
+          body: encoded.state,
+          header: added(headerRecord, state.header, items),
+          trailer: added(trailer, state.trailer, items),
+        },
+      };
+    },
+    end: (state) => [opening(state), body.end(state.body), text(trailer, state.trailer)].flat(),
+    report: (state, scope: StepScope) => body.report?.(state.body, scope),
+    ...(headerRecord?.totals && {
+      async *convert(spool, state) {
+        yield text(headerRecord, state.header);
+        yield* blocksOf(spool);
+      },
+    }),
+  };
+}

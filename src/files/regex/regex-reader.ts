@@ -1,0 +1,94 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { ItemReader } from "../../item/item-reader.ts";
+import { badValue } from "../fields/bad-value.ts";
+import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
+import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
+import { fixedWidthSyntax } from "../fixed-width/fixed-width-syntax.ts";
+import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
+import type { TextInput } from "../lines/text-input.ts";
+import { checkCount } from "../option-checks.ts";
+import type { ReadItem, ReadRecord } from "../records/read-item.ts";
+import { recordFormat, type RecordOptions } from "../records/record-format.ts";
+import type { NextRecord } from "../records/record-syntax.ts";
+import type { Surroundings } from "../records/record-types.ts";
+
+export interface RegexReaderOptions<Record = never>
+  extends FileReaderOptions, RecordOptions<Record>, Spelling, TextFieldOptions {
+  /** Has a named group for each value. A record that it does not match is unreadable. */
+  readonly pattern: RegExp;
+  /** The groups to read, with their types. Without it, every group is read as text. */
+  readonly fields?: Fields | undefined;
+  /** For records of several lines: matches the first line of each. `pattern` sees the lines joined by line feeds. */
+  readonly recordStart?: RegExp | undefined;
+  /** For records of several lines: how many each has, blank ones aside. */
+  readonly linesPerRecord?: number | undefined;
+}
+
+/** Reads lines, or runs of lines, through a regular expression. Header and trailer records are of fixed width. */
+export function regexReader<
+  F extends Fields | undefined = undefined,
+  Schema extends StandardSchemaV1 | undefined = undefined,
+>(
+  path: InputPath,
+  options: { readonly fields?: F; readonly schema?: Schema } & Omit<
+    RegexReaderOptions<NoInfer<ReadRecord<F, undefined>>>,
+    "fields" | "schema"
+  >,
+): ItemReader<ReadItem<F, undefined, undefined, Schema>>;
+export function regexReader(path: InputPath, options: RegexReaderOptions): ItemReader<unknown> {
+  checkCount(options.linesPerRecord, "linesPerRecord");
+  if (options.recordStart && options.linesPerRecord)
+    throw new JobDefinitionError("regexReader takes `recordStart` or `linesPerRecord`, not both.");
+  // A global or sticky pattern would carry its place from one record to the next.
+  const pattern = new RegExp(options.pattern.source, options.pattern.flags.replace(/[gy]/g, ""));
+  const groups = Object.keys(new RegExp(`|${pattern.source}`, pattern.flags).exec("")?.groups ?? {});
+  const fields = options.fields ?? Object.fromEntries(groups.map((name) => [name, field.text()]));
+  const names = Object.keys(fields);
+  const absent = names.length === 0 ? "name" : names.find((name) => !groups.includes(name));
+  if (absent !== undefined)
+    throw new JobDefinitionError(`regexReader's \`pattern\` needs a named group, as in (?<${absent}>…).`);
+
+  const parser = (input: TextInput, surroundings: Surroundings): NextRecord => {
+    const build = itemBuilder(bindByPosition(fields), options);
+    return () => {
+      const text = takeRecord(input, options, surroundings);
+      if (typeof text !== "string") return text;
+      const found = pattern.exec(text)?.groups;
+      if (!found) throw badValue(text, `does not match ${pattern}`);
+      return build(names.map((name) => found[name] ?? ""));
+    };
+  };
+  const format = recordFormat("regex", options, async (input) => ({
+    syntax: await fixedWidthSyntax(input, { ...options, unit: "characters" }),
+    open: (_, surroundings) => ({ next: parser(input, surroundings), state: () => undefined }),
+  }));
+  return fileReader(path, options, format);
+}
+
+function takeRecord(
+  input: TextInput,
+  { recordStart, linesPerRecord = recordStart ? Infinity : 1 }: RegexReaderOptions,
+  surroundings: Surroundings,
+): string | typeof NO_RECORD | typeof NEEDS_MORE {
+  const { at, line } = input;
+  const lines = [input.takeLine()];
+  if (surroundings.isFiller(lines[0] ?? "")) return NO_RECORD;
+  while (lines.length < linesPerRecord) {
+    if (input.at === input.text.length) {
+      if (input.ended) break;
+      input.rewind(at, line);
+      return NEEDS_MORE;
+    }
+    const next = input.peekLine();
+    if (surroundings.isTrailer(next) || (recordStart && next.search(recordStart) >= 0)) break;
+    input.takeLine();
+    // A blank line inside a message is a part of it.
+    if (!surroundings.isFiller(next) || (recordStart && next.trim() === "")) lines.push(next);
+  }
+  input.checkRecordSize(input.at, at, line);
+  const text = lines.slice(0, lines.findLastIndex((each) => each.trim() !== "") + 1).join("\n");
+  if (recordStart || lines.length === linesPerRecord) return text;
+  throw badValue(text, `has ${lines.length} of the ${linesPerRecord} lines of a record`);
+}

@@ -1,0 +1,182 @@
+import { csvReader, field } from "batchwright/files";
+import { parse } from "csv-parse/sync";
+import fc from "fast-check";
+import { writeFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
+import { z } from "zod";
+import { fileWith, readAll, readRestarting, readSome } from "./drive.ts";
+
+const fields = { id: field.integer(), fullName: field.text(), amount: field.decimal({ scale: 2 }) };
+const clean = [
+  { id: 1, fullName: "Ana", amount: "1234.50" },
+  { id: 2, fullName: "Bo", amount: "7.00" },
+];
+const read = (text, options?) => readAll(csvReader(fileWith(text), options));
+
+describe("CSV as people save it", () => {
+  it.each(
+    Object.entries({
+      plain: "id,fullName,amount\n1,Ana,1234.50\n2,Bo,7.00\n",
+      "semicolons and decimal commas": "id;fullName;amount\r\n1;Ana;1.234,50\r\n2;Bo;7\r\n",
+      tabs: "id\tfullName\tamount\n1\tAna\t1,234.50\n2\tBo\t7",
+      pipes: "id|fullName|amount\n1|Ana|1234.5\n2|Bo|7\n",
+      "a BOM and every value quoted": '\uFEFF"id","fullName","amount"\n"1","Ana","1,234.50"\n"2","Bo","7"\n',
+      "mixed line ends": "id,fullName,amount\r\n1,Ana,1234.5\n2,Bo,7\r\r\n",
+      "carriage returns alone": "id,fullName,amount\r1,Ana,1234.5\r2,Bo,7\r",
+      "a title": 'Sales, by "id"\nid;;\n\nid;fullName;amount\n1;Ana;1234,5\n2;Bo;7\n',
+      "a title with an open quote": '"Sales report\nid,fullName,amount\n1,Ana,1234.5\n2,Bo,7\n',
+      "a separator line": "sep=~\nid~fullName~amount\n1~Ana~1234.5\n2~Bo~7\n",
+      "empty rows": "\n,,\nid,fullName,amount\n\n1,Ana,1234.5\n,,\n  \n2,Bo,7\n\n\n",
+      "other titles in another order": " Amount ,extra,Full Name,ID\n1234.5,x,Ana,1\n7,y,Bo,2\n",
+      "spaces after the separators": 'id, fullName, amount\n1, Ana, "1,234.50"\n2, Bo, 7\n',
+      "aligned columns": "id | fullName | amount\n1  | Ana      | 1234.5\n2  | Bo       |      7\n",
+      "empty columns at both sides": ",id,fullName,amount,,\n,1,Ana,1234.5,,\n,2,Bo,7\n",
+      "a separator after each row": "id,fullName,amount\n1,Ana,1234.5,\n2,Bo,7,\n",
+      "two files joined": "\uFEFFid,fullName,amount\n1,Ana,1234.5\n\uFEFFid,fullName,amount\n2,Bo,7\n",
+      "a control-Z": "id,fullName,amount\r\n1,Ana,1234.5\r\n2,Bo,7\r\n\x1a",
+    }),
+  )("reads %s like the clean file, from any restart", async (_, text) => {
+    const path = fileWith(text);
+    expect(await readAll(csvReader(path, { fields }))).toEqual(clean);
+    expect(await readRestarting(csvReader(path, { fields, bufferSize: 3 }))).toEqual(clean);
+  });
+
+  it("gives strings under the titles when there are no fields", async () => {
+    expect(await read('a;"b, c";__proto__\n1,5; x ;\n')).toEqual([
+      JSON.parse('{"a":"1,5","b, c":" x ","__proto__":""}'),
+    ]);
+    expect(await read("")).toEqual([]);
+    expect(await read("a,b\n")).toEqual([]);
+  });
+
+  it("maps by position without a header", async () => {
+    expect(await read("1;Ana;1234,5\n2;Bo;7\n", { fields, header: false })).toEqual(clean);
+  });
+
+  it("passes over skipLines and what ignore matches", async () => {
+    expect(await read("Report\n# about\na,b\n# note\n1,2\n", { skipLines: 1, ignore: /^#/g })).toEqual([
+      { a: "1", b: "2" },
+    ]);
+  });
+
+  it("takes quotes as text with quote: false", async () => {
+    expect(await read('a\tb\n"x\t2\n', { quote: false })).toEqual([{ a: '"x', b: "2" }]);
+  });
+
+  it("gives a schema's output, and what it refuses as unreadable", async () => {
+    const schema = z.object({ n: z.coerce.number().refine(async (n) => n > 0, "too small") });
+    expect(await read("n\n1\n0\n", { schema })).toEqual([{ n: 1 }, { error: "n: too small", line: 3, raw: "0" }]);
+  });
+
+  it.each([
+    ["id;n\n1;1.234\n2;5\n", /ambiguous.*`decimalMark`/],
+    ["id\tn\n1\t1.234\n2\t5,5\n", /ambiguous.*`decimalMark`/],
+    ["id,n\n1,1.234\n", /^1.234$/],
+    ["id;n\n1;1.234\n2;5.5\n", /^1.234$/],
+  ])("doubts a point only where the file gives reason: %j", async (text, expected) => {
+    const [first] = await read(text, { fields: { n: field.decimal() } });
+    expect(first.error ?? first.n).toMatch(expected);
+  });
+
+  it("keeps its decisions when the unread part is mended", async () => {
+    const path = fileWith("a;b,c\n1;2,3\n4;5\n");
+    const { records, position } = await readSome(csvReader(path), undefined, 1);
+    writeFileSync(path, "a;b,c\n1;2,3\n4;5,6\n");
+    expect([...records, ...(await readAll(csvReader(path), position))]).toEqual([
+      { a: "1", "b,c": "2,3" },
+      { a: "4", "b,c": "5,6" },
+    ]);
+  });
+
+  it.each([
+    ["id,name,amount\n1,a,2\n", { fields }, /:1: the header has no column "fullName". It has "id", "name", "amount"/],
+    ["id,full name,Full_Name,amount\n", { fields }, /more than one column "fullName"/],
+    ["a,b,a\n1,2,3\n", {}, /more than one column "a"/],
+    ["Report\na;b\n1;2\n", {}, /`skipLines`/],
+    ["Report,,\na,b,c\n1,2,3\n", {}, /`skipLines`/],
+  ])("refuses the header of %j", async (text, options, reason) => {
+    await expect(read(text, options)).rejects.toThrow(reason);
+  });
+});
+
+describe("a malformed record", () => {
+  it.each([
+    ["2,Bo,seven", /^Column "amount": "seven" is not a number/],
+    ["2,Bo,", /^Column "amount": The value is empty.*optional/],
+    ["2,Bo,N/A", /`nulls`/],
+    ["2,Bo", /has 2 values where the header has 3/],
+    ["2,Bo,7,", /has 4 values where the header has 3/],
+    ['2,"Bo"b,7', /quote is out of place/],
+    ['2,"Bo,7', /quote is out of place/],
+    ['2,Bo,"7', /quote is out of place/],
+    ['2,"B\no",seven', /not a number/],
+    ['2,"B\no",7,8', /has 4 values/],
+  ])("costs only itself: %j", async (bad, reason) => {
+    for (const after of ["", "5,Eve,1\n"]) {
+      const path = fileWith(`id,fullName,amount\n1,Ana,1\n${bad}\n${after}3,"C,\ny",3\n4,5" nail,4\n`);
+      const records = await readAll(csvReader(path, { fields }));
+      expect(records.map(({ id }) => id)).toEqual(after ? [1, undefined, 5, 3, 4] : [1, undefined, 3, 4]);
+      expect(records[1]).toEqual({ error: expect.stringMatching(reason), line: 3, raw: bad });
+      expect(await readRestarting(csvReader(path, { fields, bufferSize: 2 }))).toEqual(records);
+    }
+  });
+
+  it("fails the step, naming the line, if its quote is never closed", async () => {
+    await expect(read('a,b\n"1\n",2\n3,"x\n4,y\n')).rejects.toThrow(/:4: a quote in this record is never closed/);
+  });
+});
+
+describe("framing, against csv-parse", () => {
+  const columns = { a: field.text(), b: field.text(), c: field.text() };
+  const textOf = (units, maxLength) => fc.string({ unit: fc.constantFrom(...units), maxLength, size: "max" });
+  const oracle = (text) =>
+    parse(text, { columns: ["a", "b", "c"], skip_empty_lines: true, record_delimiter: ["\r\n", "\n"] });
+  const bufferSizes = fc.constantFrom(1, 2, 3, 5, 7, undefined);
+
+  it("agrees on well-formed files", async () => {
+    const cell = fc.tuple(textOf(["x", "é", "語", "𠮷", " ", ",", ";", '"', "\n", "\r\n"], 5), fc.boolean());
+    const spell = ([text, isQuoted]) => (isQuoted || /[",\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+    const row = fc
+      .array(cell, { minLength: 3, maxLength: 3 })
+      .map((cells) => cells.map(spell).join(","))
+      .filter((line) => /[^ ,]/.test(line));
+    const file = fc
+      .array(fc.tuple(row, fc.constantFrom("\n", "\r\n", "\n\n")), { maxLength: 6 })
+      .map((rows) => rows.flat());
+    const path = fileWith("");
+    await fc.assert(
+      fc.asyncProperty(file, fc.boolean(), bufferSizes, async (pieces, isEnded, bufferSize) => {
+        const text = (isEnded ? pieces : pieces.slice(0, -1)).join("");
+        writeFileSync(path, text);
+        const reader = csvReader(path, { fields: columns, header: false, separator: ",", bufferSize });
+        expect(await readAll(reader)).toEqual(oracle(text));
+      }),
+      { seed: 4180, numRuns: 400 },
+    );
+  });
+
+  it("agrees on noise wherever csv-parse reads it, and with itself after any restart", async () => {
+    const path = fileWith("");
+    const outcome = (reading) =>
+      reading.catch((error) => (error.code === "FILE_MALFORMED" ? error.message : Promise.reject(error)));
+    let compared = 0;
+    await fc.assert(
+      fc.asyncProperty(
+        textOf(["x", "x,y,", "x,y,z\n", ",", '"', '""', '"é"', " ", "\n", "\r\n"], 9),
+        bufferSizes,
+        async (text, bufferSize) => {
+          writeFileSync(path, text);
+          const options = { fields: columns, header: false, separator: "," };
+          const records = await outcome(readAll(csvReader(path, options)));
+          expect(await outcome(readRestarting(csvReader(path, { ...options, bufferSize })))).toEqual(records);
+          const expected = await (async () => oracle(text))().catch(() => undefined);
+          if (!expected || /^ *, *, *\r?$/m.test(text)) return;
+          compared++;
+          expect(records).toEqual(expected);
+        },
+      ),
+      { seed: 4180, numRuns: 1000 },
+    );
+    expect(compared).toBeGreaterThan(100);
+  }, 60_000);
+});
