@@ -27,6 +27,7 @@ describe("numbers", () => {
     ["5.", "5.00"],
     ["1.2345E+3", "1234.50"],
     ["5e-2", "0.05"],
+    ["１２．５", "12.50"],
     ["12345678901234567890.12", "12345678901234567890.12"],
   ])("reads %j as the decimal %s", (text, value) => expect(money.parser()(text)).toBe(value));
 
@@ -42,6 +43,7 @@ describe("numbers", () => {
     ["NaN", /not a number/],
     [".", /not a number/],
     ["12%", /not a number/],
+    ["10²", /not a number/],
     ["$12.50", /`currency: "\$"`/],
     ["1.23457E+11", /lost digits/],
     ["9".repeat(2000), /longer than/],
@@ -100,7 +102,8 @@ describe("dates", () => {
     ["1900-02-29", /not a day/],
     ["0000-00-00", /not a day/],
     ["31 Foo 2026", /not a day/],
-    ["46053", /not a date/],
+    ["46053", /day number/],
+    ["soon", /not a date/],
     ["2026-01-31 08:00", /field.timestamp/],
   ])("refuses %j", (text, reason) => expect(() => date(text)).toThrow(reason));
 

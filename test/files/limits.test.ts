@@ -47,7 +47,7 @@ describe("under a small heap", { timeout: 60_000 }, () => {
 
   it("refuses a record that never meets the start of the next", async () => {
     const reader = "regexReader(path, { pattern: /(?<all>.*)/s, recordStart: /^#/ })";
-    expect((await readApart(gzipped("#\n", "xy\n", 1000), small, reader)).error).toMatch(/:1: .*`maxRecordSize`/);
+    expect((await readApart(gzipped("#\n", "xy\n", 1000), small, reader)).error).toMatch(/:1: .*limit of 500000 lines/);
   });
 
   it("makes one bad record of millions of values", async () => {

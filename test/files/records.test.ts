@@ -75,8 +75,8 @@ describe("header and trailer records", () => {
     fields: { count: field.integer(), sum: field.decimal(), hash: field.integer() },
     totals: {
       count: total.count(),
-      sum: total.sum(({ amount }) => amount),
-      hash: total.hash(({ account }) => account, { digits: 3 }),
+      sum: total.sum("amount"),
+      hash: total.hash("account", { digits: 3 }),
     },
   };
   const items = [

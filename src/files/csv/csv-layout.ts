@@ -125,11 +125,13 @@ function isLikelier(a: Reading, b: Reading): boolean {
 /** The well-formed rows that are not empty. With `needsFirst`, none if the first is not well formed. */
 function rowsOf(sample: string, splitter: RowSplitter, needsFirst: boolean): Row[] {
   const rows: Row[] = [];
-  for (let [start, lines] = [0, 0]; start < sample.length && rows.length < SAMPLE_ROWS; start = splitter.end) {
-    const shape = splitter.split(sample, start);
-    if (shape === "open" || (shape === "stray" && needsFirst && rows.length === 0)) break;
-    const place = { start, end: splitter.end, linesBefore: lines, linesAfter: (lines += splitter.lines) };
-    if (shape === "whole" && !splitter.isEmptyFrom(0)) rows.push({ cells: splitter.row(), ...place });
+  for (let [start, lines] = [0, 0]; start < sample.length && rows.length < SAMPLE_ROWS;) {
+    const isWhole = splitter.split(sample, start) === "whole";
+    if (!isWhole && needsFirst && rows.length === 0) break;
+    const end = isWhole ? splitter.end : sample.indexOf(splitter.newline, start) + 1;
+    const place = { start, end, linesBefore: lines, linesAfter: (lines += isWhole ? splitter.lines : 1) };
+    if (isWhole && !splitter.isEmptyFrom(0)) rows.push({ cells: splitter.row(), ...place });
+    start = end;
   }
   return rows;
 }

@@ -107,7 +107,9 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
     const { at, line } = input;
     for (input.takeLine(); input.at < end; input.takeLine()) {
       const shape = splitter.split(input.text, input.at);
-      if (shape === "whole" && this.#fits()) break;
+      // Where the quotes were in order, the line that closes them is the tail of a value, however much it looks like a row.
+      const isTail = !hasStrayQuote && splitter.end === end;
+      if (shape === "whole" && this.#fits() && !isTail) break;
       if (shape === "open" && !input.ended) {
         input.rewind(at, line);
         return NEEDS_MORE;

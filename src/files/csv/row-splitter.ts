@@ -42,7 +42,7 @@ export class RowSplitter {
   readonly #separator: string;
   readonly #quote: string;
   readonly #quoteCode: number;
-  readonly #newline: Newline;
+  readonly newline: Newline;
   /** The last search for a row's first separator. Rows that have none must not each search to the end. */
   readonly #searched = { text: "", from: 0, found: 0 };
 
@@ -50,14 +50,14 @@ export class RowSplitter {
     this.#separator = separator;
     this.#quote = quote;
     this.#quoteCode = quote === "" ? -1 : quote.charCodeAt(0);
-    this.#newline = newline;
+    this.newline = newline;
   }
 
   /** Splits the row at `start`. `text` ends with a line end. */
   split(text: string, start: number): RowShape {
     const { cells } = this;
     const separator = this.#separator;
-    let lineEnd = text.indexOf(this.#newline, start);
+    let lineEnd = text.indexOf(this.newline, start);
     let count = 0;
     let shape: RowShape = "whole";
     this.lines = 1;
@@ -74,7 +74,7 @@ export class RowSplitter {
         const firstQuote = close;
         while (close >= 0 && text.charCodeAt(close + 1) === code) close = text.indexOf(this.#quote, close + 2);
         if (close < 0) return "open";
-        for (; lineEnd < close; this.lines++) lineEnd = text.indexOf(this.#newline, lineEnd + 1);
+        for (; lineEnd < close; this.lines++) lineEnd = text.indexOf(this.newline, lineEnd + 1);
         cell = text.slice(first + 1, close);
         if (firstQuote < close) cell = cell.split(this.#quote + this.#quote).join(this.#quote);
         end = this.#afterPadding(text, close + 1, lineEnd);

@@ -1,5 +1,6 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
 import { badValue } from "./bad-value.ts";
+import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its dates. */
 export interface DateSpelling {
@@ -122,9 +123,15 @@ const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+/i;
 const PIECES = /^(\d{1,4}|[a-z]{3,9})[-/.,\s年]+(\d{1,2}|[a-z]{3,9})[-/.,\s月]+(\d{1,4})[.日]?$/i;
 
 function anySpelling(text: string, order: DateSpelling["dateOrder"]): Parts {
-  const trimmed = text.length > MAX_LENGTH ? "" : text.trim();
+  const trimmed = text.length > MAX_LENGTH ? "" : halfWidth(text).trim();
   const compact = COMPACT.exec(trimmed)?.groups;
   if (compact) return compact;
+  if (/^\d{5}(?:[.,]\d+)?$/.test(trimmed)) {
+    throw badValue(
+      text,
+      "looks like a spreadsheet's day number. Give the column a date format, and save the file again",
+    );
+  }
   const time = TIME.exec(trimmed);
   const date = trimmed
     .slice(0, time?.index)

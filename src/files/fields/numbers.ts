@@ -1,4 +1,5 @@
 import { badValue } from "./bad-value.ts";
+import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its numbers. */
 export interface NumberSpelling {
@@ -98,7 +99,7 @@ const GROUPED = /^[1-9]\d{0,2}([.,'’\s])(?:(?:\d{3}\1)*|(?:\d{2}\1)+)\d{3}$/;
 function readNumber(text: string, { decimalMark, currency }: NumberContext, trustsPoint: boolean): Digits {
   if (text.length > MAX_LENGTH)
     throw badValue(text, `is longer than the ${MAX_LENGTH} characters that a number may be`);
-  const { owed, before, plain, after } = SIGNED.exec(text.replace(currency ?? "", "").trim())?.groups ?? {};
+  const { owed, before, plain, after } = SIGNED.exec(halfWidth(text.replace(currency ?? "", "")).trim())?.groups ?? {};
   const { mantissa = "", exponent } = NUMBER.exec((owed ?? plain ?? "").trim())?.groups ?? {};
   if (!/\d/.test(mantissa) || (before && after)) {
     const sign = /\p{Sc}/u.exec(text)?.[0];

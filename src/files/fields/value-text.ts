@@ -16,6 +16,11 @@ export function valueText(value: unknown): string {
   throw new BadValue(`${kind} cannot be written as one value. Turn it into text in a processor.`);
 }
 
+/** The text with the full-width digits and marks that East Asian keyboards type as their ASCII selves. */
+export function halfWidth(text: string): string {
+  return text.replace(/[！-～]+/g, (wide) => wide.normalize("NFKC"));
+}
+
 function numberText(value: number): string {
   const text = String(value);
   if (Number.isSafeInteger(value)) return text;

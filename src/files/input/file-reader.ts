@@ -65,6 +65,7 @@ function oneFileReader<Item, State>(
       const file = await InputFile.open(path, options.bufferSize);
       try {
         if (format.randomAccess && file.isGzip) throw unreadableFile(path, `inflate it first: it is gzip.`);
+        if (file.size === 0 && !position) scope.log.warn(`${path} is empty: it has no bytes at all.`);
         await file.consumeTo(format.randomAccess ? Infinity : (position?.offset ?? 0), scope.signal);
         if (position && file.position().hash !== position.hash) {
           throw consumedInputChanged(`${path} has changed within its first ${position.offset} bytes.`);

@@ -34,6 +34,9 @@ export interface TextState {
   readonly unbroken?: true;
 }
 
+/** Each line of a group is an object in memory, so short ones must be limited by their number too. */
+const MAX_RECORD_LINES = 500_000;
+
 const UTF_8_MARK = Buffer.from("\uFEFF");
 
 /** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
@@ -139,13 +142,15 @@ export class TextInput {
 
   /** Goes back to the start of a record that runs on past {@link text}, to parse it again when there is more. */
   rewind(at: number, line: number): void {
+    this.checkRecordSize(this.text.length, at, line);
     [this.at, this.line] = [at, line];
-    this.checkRecordSize(this.text.length);
   }
 
   /** Refuses a record of several lines that is too large. Each line by itself has been checked already. */
   checkRecordSize(end: number, start = this.at, line = this.line, hint?: string): void {
     if (end - start > this.maxRecordSize) throw recordTooLarge(this.origin(line), this.maxRecordSize, hint);
+    if (this.line - line <= MAX_RECORD_LINES) return;
+    throw malformedFile(this.origin(line), `the record has more than the limit of ${MAX_RECORD_LINES} lines.`);
   }
 
   /** Moves past the next line and returns it. There must be one in {@link text}. */
@@ -204,7 +209,9 @@ export class TextInput {
     const bytes = this.#file.pending.subarray(this.#decoded);
     const kept = this.text.slice(this.at);
     // The piece grows with a record that spans many, so that parsing it again after each takes linear time in all.
-    const piece = Math.min(Math.max(PIECE, kept.length), this.maxRecordSize);
+    const growth = Math.min(kept.length, this.maxRecordSize - kept.length + PIECE);
+    if (growth > PIECE && bytes.length < growth && !this.#file.ended) return false;
+    const piece = Math.min(Math.max(PIECE, growth), this.maxRecordSize);
     let length = this.#searched > 0 ? -1 : this.#ends.afterLast(bytes.subarray(0, piece));
     if (length < 0) length = this.#ends.after(bytes, this.#searched);
     if ((length < 0 ? bytes.length : length) > Math.max(piece, this.maxRecordSize + this.#ends.longest)) {

@@ -14,19 +14,33 @@ export interface Total<Item> {
   readonly digits?: number | undefined;
 }
 
+/** What is added up: the value under a key of each record, or what a function makes of the record. */
+type Addend<Item, Key> = Key | ((item: Item) => unknown);
+
+type Holding<Key extends string> = [Key] extends [never] ? unknown : { readonly [K in Key]: unknown };
+
+function pick<Item>(of: Addend<Item, string>): (item: Item) => unknown {
+  return typeof of === "string" ? (item) => Reflect.get(Object(item), of) : of;
+}
+
 /** The control totals that a header or trailer record can hold. All are exact. */
 export const total = {
   /** The number of records, or of those that `where` picks. */
   count: <Item = unknown>(where?: (item: Item) => boolean): Total<Item> =>
     where ? { of: (item) => (where(item) ? 1 : 0) } : { of: () => 1, countsUnreadable: true },
 
-  /** The sum of a value: a number, a bigint, a decimal string or a big.js number. */
-  sum: <Item>(of: (item: Item) => unknown): Total<Item> => ({ of }),
+  /** The sum of a number, a bigint, a decimal string or a big.js number. */
+  sum: <Item = unknown, Key extends string = never>(of: Addend<Item, Key>): Total<Item & Holding<Key>> => ({
+    of: pick(of),
+  }),
 
   /** A hash total: the last `digits` digits of the sum of a value such as an account number. */
-  hash: <Item>(of: (item: Item) => unknown, { digits }: { readonly digits: number }): Total<Item> => {
+  hash: <Item = unknown, Key extends string = never>(
+    of: Addend<Item, Key>,
+    { digits }: { readonly digits: number },
+  ): Total<Item & Holding<Key>> => {
     checkCount(digits, "digits");
-    return { of, digits };
+    return { of: pick(of), digits };
   },
 };
 
