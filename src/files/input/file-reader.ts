@@ -27,6 +27,8 @@ export interface InputFormat<Item, State> {
   readonly kind: string;
   /** For a format that reads `file.handle` at random: the whole file counts as consumed, and cannot be gzip. */
   readonly randomAccess?: boolean;
+  /** For a format that verifies the records it has given, so that the bytes of the file may change. */
+  readonly verifiesRecords?: boolean;
   /** `file` stands, verified, just after the bytes that were consumed when `state` was taken. */
   open(file: InputFile, state: State | undefined, scope: StepScope): Awaitable<OpenFormat<Item, State>>;
 }
@@ -67,7 +69,7 @@ function oneFileReader<Item, State>(
         if (format.randomAccess && file.isGzip) throw unreadableFile(path, `inflate it first: it is gzip.`);
         if (file.size === 0 && !position) scope.log.warn(`${path} is empty: it has no bytes at all.`);
         await file.consumeTo(format.randomAccess ? Infinity : (position?.offset ?? 0), scope.signal);
-        if (position && file.position().hash !== position.hash) {
+        if (position && !format.verifiesRecords && file.position().hash !== position.hash) {
           throw consumedInputChanged(`${path} has changed within its first ${position.offset} bytes.`);
         }
         return openReader(file, await format.open(file, position?.state, scope), options);
