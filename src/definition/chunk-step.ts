@@ -3,6 +3,7 @@ import type { Awaitable } from "../domain/awaitable.ts";
 import type { Duration } from "../domain/duration.ts";
 import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { withFastSpread } from "../item/fast-spread.ts";
 import { groupReader } from "../item/group-reader.ts";
 import {
   chain,
@@ -90,13 +91,14 @@ function items<Item>(draft: Draft): Items<Item> {
     awaits: draft.awaits || given.constructor.name === "AsyncFunction",
   });
   return {
-    process: (processor) => items(withProcessor(awaiting(processor), processor as ItemProcessor<unknown, unknown>)),
+    process: (processor) =>
+      items(withProcessor(awaiting(processor), withFastSpread(processor as ItemProcessor<unknown, unknown>))),
     processChunk: (processor) => {
       const stage: Stage = { each: "chunk", process: processor as ChunkProcessor<unknown, unknown> };
       return items({ ...awaiting(processor), stages: [...draft.stages, stage] });
     },
     flatMap: (expand) => {
-      const processor = expanding(expand as Parameters<typeof expanding>[0]);
+      const processor = expanding(withFastSpread(expand as Parameters<typeof expanding>[0]));
       return items({ ...withProcessor(awaiting(expand), processor), expands: true });
     },
     validate: (schema, options) => items(withProcessor(draft, validating(schema, options?.onInvalid ?? "fail"))),

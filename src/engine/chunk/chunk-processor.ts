@@ -16,7 +16,7 @@ import { Fault, isJudged } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";
 import type { Chunk } from "./chunk.ts";
 import { Pacer } from "./pacer.ts";
-import { copyOf, putBack } from "./pristine.ts";
+import { Pristine } from "./pristine.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
 
 /** What the processor needs to know of the commits that it may be running ahead of. */
@@ -35,6 +35,7 @@ export class ChunkProcessor {
   readonly #step: ChunkStep;
   readonly #pipeline: Pipeline;
   readonly #pacer = new Pacer();
+  readonly #pristine = new Pristine();
 
   constructor(run: StepRun, step: ChunkStep, pipeline: Pipeline) {
     this.#run = run;
@@ -67,29 +68,27 @@ export class ChunkProcessor {
   }
 
   async #eachItem(chunk: Chunk, process: Processor): Promise<void> {
-    const { scope, contexts } = this.#run;
+    const { scope } = this.#run;
     const { values } = chunk;
     let index = 0;
     let kept = 0;
     this.#run.whereabouts = () => chunk.site("process", index);
+    const call = (): unknown => process(values[index], scope);
+    const skip = (error: unknown): unknown => this.#skip(chunk, index, "process", error);
     for (; index < values.length; index++) {
       const item = values[index];
-      const copy = copyOf(item);
       let result: unknown;
-      contexts.mark();
+      this.#mark(item);
       try {
         result = process(item, scope);
-        if (isPromiseLike(result)) result = await this.#inLine(result, item, copy, () => process(item, scope));
+        if (isPromiseLike(result)) result = await this.#inLine(result, call);
         defined(result);
       } catch (error) {
-        result = await this.#recover(error, item, copy, () => process(item, scope)).catch((last: unknown) =>
-          this.#skip(chunk, index, "process", last),
-        );
+        result = await this.#recover(error, item, call).catch(skip);
       }
       if (result === null) chunk.filtered++;
       else if (result !== SKIPPED) chunk.keep(index, kept++, result);
-      if (this.#pacer.isDue()) await nextTurn();
-      if (scope.signal.aborted) throw scope.signal.reason;
+      if (this.#pacer.isDue()) await nextTurn().then(() => scope.signal.throwIfAborted());
     }
     chunk.truncate(kept);
   }
@@ -107,13 +106,12 @@ export class ChunkProcessor {
   async #range(chunk: Chunk, process: Whole<unknown, unknown>, from: number, to: number): Promise<readonly unknown[]> {
     if (from === to) return [];
     const values = chunk.values.slice(from, to);
-    const copy = copyOf(values);
     const call = (): Promise<unknown[]> => this.#callWhole(process, values);
     await this.#pipeline.fallInLine();
     this.#run.whereabouts = () => chunk.site("process", from, to);
-    this.#run.contexts.mark();
+    this.#mark(values);
     try {
-      return await call().catch((error: unknown) => this.#recover(error, values, copy, call));
+      return await call().catch((error: unknown) => this.#recover(error, values, call));
     } catch (error) {
       if (to - from === 1) return [this.#skip(chunk, from, "process", error)];
       if (isJudged(error)) throw error;
@@ -146,27 +144,29 @@ export class ChunkProcessor {
    * Waits for a processor's promise. If the call was made ahead of earlier commits, in the belief that the processor is
    * synchronous, it may have missed their rows. So it is made again after them, and no later call runs ahead.
    */
-  async #inLine(result: PromiseLike<unknown>, item: unknown, copy: unknown, call: () => unknown): Promise<unknown> {
+  async #inLine(result: PromiseLike<unknown>, call: () => unknown): Promise<unknown> {
     const commits = this.#pipeline.fallInLine();
-    if (!commits) return result;
-    await settled(result);
-    await commits;
-    this.#takeBack(item, copy);
-    return call();
+    if (commits) {
+      await settled(result);
+      await commits;
+      this.#takeBack();
+    }
+    const value = await (commits ? call() : result);
+    this.#run.scope.signal.throwIfAborted();
+    return value;
   }
 
   /** Calls again for as long as the retry policy says, and then throws the last error. */
-  async #recover<T>(first: unknown, item: unknown, copy: unknown, call: () => Awaitable<T>): Promise<T> {
+  async #recover<T>(first: unknown, item: unknown, call: () => Awaitable<T>): Promise<T> {
     const { hooks, scope } = this.#run;
     const retries = this.#run.retries("process", this.#step.options.retry);
     for (let error = first; ;) {
       scope.signal.throwIfAborted();
       if (isJudged(error)) throw error;
-      this.#takeBack(item, copy);
+      this.#takeBack();
       await hooks.onProcessError?.(error, item, scope);
       if (!(await retries.waitAfter(error))) throw error;
       await this.#pipeline.fallInLine();
-      this.#run.contexts.mark();
       try {
         return defined(await call()) as T;
       } catch (next) {
@@ -175,8 +175,14 @@ export class ChunkProcessor {
     }
   }
 
-  #takeBack(item: unknown, copy: unknown): void {
-    putBack(item, copy);
+  #mark(item: unknown): void {
+    this.#pristine.keep(item);
+    this.#run.contexts.mark();
+  }
+
+  /** Undoes what a call did to its item and to the contexts. */
+  #takeBack(): void {
+    this.#pristine.putBack();
     this.#run.contexts.undo();
   }
 

@@ -6,7 +6,7 @@ import type { OpenWriter } from "../../item/item-writer.ts";
 import { Fault, isJudged } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";
 import type { Chunk, ChunkSkip } from "./chunk.ts";
-import { copyOf, putBack } from "./pristine.ts";
+import { Pristine } from "./pristine.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
 
 /** Gives a chunk's items to the writer, inside a transaction that somebody else begins and commits. */
@@ -35,8 +35,8 @@ export class ItemWriting {
       return;
     }
     const { beforeWrite, afterWrite } = this.#run.hooks;
-    const copies = copyOf(items);
-    tx.onRollback(() => putBack(items, copies));
+    const pristine = new Pristine().keep(items);
+    tx.onRollback(() => pristine.putBack());
     this.#run.protectContexts(tx);
     this.#run.whereabouts = () => chunk.site("write", from, to);
     if (beforeWrite) await this.#run.call(tx, (scope) => beforeWrite(items, scope), false);

@@ -1,28 +1,54 @@
 import { Several } from "../../item/item-processor.ts";
 
-// A processor or writer may change an item and then fail. The next attempt must see the item as it was, and as the same
-// object. So its own properties are copied, which is cheap, and put back. Objects nested in them are left as they are.
+/**
+ * What items were like before a processor or writer was called. One that changes an item and then fails must be given
+ * it again as it was, and as the same object. Arrays are kept with their elements, and other objects with their own
+ * properties only: objects nested in those are left as they are.
+ */
+export class Pristine {
+  /** For each object: itself, its number of keys, then each key and its value. It is reused, so keeping allocates nothing. */
+  readonly #notes: unknown[] = [];
+  #length = 0;
 
-export function copyOf(item: unknown): unknown {
-  if (typeof item !== "object" || item === null || ArrayBuffer.isView(item)) return undefined;
-  if (item instanceof Several) return copyOf(item.items);
-  return Array.isArray(item) ? item.map((element: unknown) => [element, copyOf(element)]) : { ...item };
-}
-
-export function putBack(item: unknown, copy: unknown): void {
-  if (copy === undefined) return;
-  if (item instanceof Several) return putBack(item.items, copy);
-  // `copyOf` made the copy of an array from pairs, and that of any other object from its properties.
-  if (Array.isArray(item)) {
-    const pairs = copy as [unknown, unknown][];
-    Reflect.set(item, "length", pairs.length);
-    pairs.forEach(([element, inner], index) => {
-      Reflect.set(item, index, element);
-      putBack(element, inner);
-    });
-    return;
+  /** Forgets what was kept before. */
+  keep(item: unknown): this {
+    this.#length = 0;
+    this.#note(item);
+    return this;
   }
-  const [target, properties] = [item as object, copy as object];
-  for (const key of Object.keys(target)) if (!(key in properties)) Reflect.deleteProperty(target, key);
-  for (const [key, value] of Object.entries(properties)) Reflect.set(target, key, value);
+
+  putBack(): void {
+    const notes = this.#notes;
+    for (let at = 0; at < this.#length;) {
+      const [target, count] = [notes[at++] as object, notes[at++] as number];
+      const kept = new Map(Array.from({ length: count }, () => [String(notes[at++]), notes[at++]]));
+      for (const key of Object.keys(target)) if (!kept.has(key)) Reflect.deleteProperty(target, key);
+      if (Array.isArray(target)) Reflect.set(target, "length", count);
+      for (const [key, value] of kept) Reflect.set(target, key, value);
+    }
+  }
+
+  #note(item: unknown): void {
+    if (typeof item !== "object" || item === null || ArrayBuffer.isView(item)) return;
+    if (item instanceof Several) return this.#note(item.items);
+    const notes = this.#notes;
+    const start = this.#length;
+    let at = start + 2;
+    notes[start] = item;
+    notes[start + 1] = 0;
+    if (Array.isArray(item)) {
+      for (let index = 0; index < item.length; index++) {
+        notes[at++] = index;
+        notes[at++] = item[index];
+      }
+    } else {
+      for (const key in item) {
+        notes[at++] = key;
+        notes[at++] = (item as Record<string, unknown>)[key];
+      }
+    }
+    notes[start + 1] = (at - start - 2) / 2;
+    this.#length = at;
+    if (Array.isArray(item)) for (const element of item) this.#note(element);
+  }
 }
