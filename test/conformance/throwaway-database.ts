@@ -1,0 +1,31 @@
+import { randomUUID } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Sqlite from "better-sqlite3";
+
+export interface ThrowawayDatabase {
+  readonly url: string;
+  /** Runs SQL behind Batchwright's back. */
+  execute(text: string): unknown;
+  remove(): Promise<void>;
+}
+
+/** A new schema on the PostgreSQL server or, without one, a new SQLite file. */
+export async function throwawayDatabase(server: string | undefined): Promise<ThrowawayDatabase> {
+  if (server === undefined) {
+    const directory = await mkdtemp(join(tmpdir(), "batchwright-conformance-"));
+    const file = new Sqlite(join(directory, "batch.db"));
+    const remove = () => (file.close(), rm(directory, { recursive: true }));
+    return { url: `sqlite:${file.name}`, execute: (text) => file.exec(text), remove };
+  }
+  const { Client } = await import("pg");
+  const schema = `conformance_${randomUUID().replaceAll("-", "")}`;
+  const url = new URL(server);
+  url.searchParams.set("options", `-csearch_path=${schema}`);
+  const client = new Client(url.href);
+  await client.connect();
+  const remove = () => client.query(`drop schema if exists ${schema} cascade`).then(() => client.end());
+  await client.query(`create schema ${schema}`).catch((error: unknown) => remove().then(() => Promise.reject(error)));
+  return { url: url.href, execute: (text) => client.query(text), remove };
+}
