@@ -72,9 +72,12 @@ class LineBatch<Item> implements Batch<Item> {
   readonly origin = (index: number): Origin | undefined => {
     const text = this.#texts[index];
     if (text === undefined) return undefined;
-    const [start = 0, end = 0, line] = this.#places.slice(3 * index, 3 * index + 3);
-    const raw = text.slice(start, this.#input.contentEnd(start, end, text));
-    return { ...this.#input.origin(line), raw, ...(this.#header !== undefined && { header: this.#header }) };
+    // A sort asks this of every record, and spreading objects would take longer than parsing it did.
+    const start = this.#places[3 * index] ?? 0;
+    const origin: { -readonly [Key in keyof Origin]: Origin[Key] } = this.#input.origin(this.#places[3 * index + 2]);
+    origin.raw = text.slice(start, this.#input.contentEnd(start, this.#places[3 * index + 1] ?? 0, text));
+    if (this.#header !== undefined) origin.header = this.#header;
+    return origin;
   };
 }
 

@@ -193,7 +193,7 @@ export class TextInput {
 
   origin(line = this.line): Origin {
     const { name } = this.#decoding;
-    return { source: this.#file.path, line, ...(name !== UTF_8 && { encoding: name }) };
+    return name === UTF_8 ? { source: this.#file.path, line } : { source: this.#file.path, line, encoding: name };
   }
 
   async #fillAndDecode(): Promise<void> {
