@@ -117,6 +117,9 @@ describe("dates", () => {
     expect(field.date({ format: "DD/MM/YYYY" }).parser()("1/2/2026")).toBe("2026-02-01");
     const packed = field.date({ format: "DDMMYY" });
     expect([packed.parser()("010226"), packed.printer()("2026-02-01")]).toEqual(["2026-02-01", "010226"]);
+    const stamp = field.timestamp({ format: "DD-MMM-YYYY HH:mm:ss.SSS" });
+    expect(stamp.printer()("2026-02-01T03:04:05.6")).toBe("01-Feb-2026 03:04:05.600");
+    expect(stamp.parser()("1-FEB-2026 3:04:05.600")).toBe("2026-02-01T03:04:05.600");
     expect(() => packed.printer()("1950-02-01")).toThrow(/1969 to 2068/);
     expect(() => field.date({ format: "dd/mm/yyyy" })).toThrow(/needs YYYY/);
   });

@@ -1,7 +1,8 @@
+import { spawnSync } from "node:child_process";
 import fs, { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { dirname, join } from "node:path";
-import { compositeWriter, iterableReader, job, step, tasklet } from "batchwright";
+import { iterableReader, job, step, tasklet } from "batchwright";
 import { checkFile, csvReader, csvWriter, field, total } from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -72,34 +73,39 @@ onEachDatabase("a job over files", (dialect) => {
     );
   });
 
-  test("writes one header and one trailer over both runs, after failing between flush and commit", async () => {
-    const { launcher } = await testBatch(dialect);
+  test("writes one header and one trailer, though killed between each flush and its commit", async () => {
+    const { url } = await testBatch(dialect);
     const path = join(directory(), "out.csv");
-    const people = ["山田", "佐藤", "𠮷田", "鈴木", "高橋"].map((name, at) => ({ name, amount: `${at}.10` }));
-    const trailer = {
-      prefix: "合計",
-      fields: { count: field.integer(), sum: field.decimal() },
-      totals: { count: total.count(), sum: total.sum(({ amount }) => amount) },
-    };
-    const secondFlush = failingOnce((count) => count === 2);
-    let flushes = 0;
-    const saboteur = { open: () => ({ write() {}, flush: () => secondFlush(++flushes) }) };
-    const writer = compositeWriter([csvWriter(path, { trailer }), saboteur]);
-    const report = job("j", {
-      steps: [
-        step("s", { chunkSize: 2 })
-          .read(iterableReader(() => people))
-          .write(writer),
-      ],
+    const script = `
+      import { compositeWriter, iterableReader, job, JobLauncher, openRepository, step } from "batchwright";
+      import { csvWriter, field, total } from "batchwright/files";
+      const [url, path] = process.argv.slice(1);
+      const people = ["山田", "佐藤", "𠮷田", "鈴木", "高橋"].map((name, at) => ({ name, amount: at + ".10" }));
+      const fields = { count: field.integer(), sum: field.decimal() };
+      const trailer = { prefix: "合計", fields, totals: { count: total.count(), sum: total.sum("amount") } };
+      let flushes = 0;
+      const killer = { open: () => ({ write() {}, flush: () => ++flushes === 2 && process.kill(process.pid, "SIGKILL") }) };
+      const writer = compositeWriter([csvWriter(path, { trailer }), killer]);
+      const repository = await openRepository(url);
+      const steps = [step("s", { chunkSize: 2 }).read(iterableReader(() => people)).write(writer)];
+      await new JobLauncher(repository).run(job("j", { steps }));
+      await repository.close();`;
+
+    const runs = range(1, 3).map(() => {
+      const { signal, status } = spawnSync(process.execPath, ["--input-type=module", "-e", script, url, path]);
+      return [signal ?? status, existsSync(path)];
     });
 
-    await failureOf(launcher.run(report));
-    await launcher.run(report);
-
+    expect(runs).toEqual([
+      ["SIGKILL", false],
+      ["SIGKILL", false],
+      [0, true],
+    ]);
     expect(readFileSync(path, "utf8")).toBe(
       "name,amount\n山田,0.10\n佐藤,1.10\n𠮷田,2.10\n鈴木,3.10\n高橋,4.10\n合計,5,10.50\n",
     );
-  });
+    expect(readdirSync(dirname(path))).toEqual(["out.csv"]);
+  }, 30_000);
 
   test.each(["3\n", "END"])(
     "fails with no file if the disk fills as it writes %j, and finishes it on restart",

@@ -141,6 +141,11 @@ describe("staged output", () => {
     expect(contents(dir)).toEqual({ "known.csv": "id\n", "unknown.csv": "" });
   });
 
+  it("refuses to roll over into more files than its limit", async () => {
+    const { writer } = output("{n}.csv", { itemsPerFile: 1 });
+    await expect(writeAll(writer, [Array(50_001).fill({ id: 1 })])).rejects.toThrow(/limit of 50000 files/);
+  });
+
   it("refuses two writers of one path in a step", async () => {
     const { path, writer } = output();
     const open = await writer.open(undefined, scopeOf());

@@ -51,6 +51,8 @@ interface Reading {
   readonly rows: readonly Row[];
   /** Compared in order. The higher, the likelier this reading. */
   readonly merits: readonly number[];
+  /** Set if the header has every one of several fields, which no other separator can better. */
+  readonly isCertain?: boolean;
 }
 
 /** Decides the layout, and moves `input` past the header. */
@@ -59,9 +61,12 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   if (declared) input.takeLine();
   const sample = await input.sample();
   const given = options.separator ?? declared;
-  const readings = (given === undefined ? SEPARATORS : [given]).map((separator) =>
-    read(sample, separator, input, options),
-  );
+  const readings: Reading[] = [];
+  for (const separator of given === undefined ? SEPARATORS : [given]) {
+    const reading = read(sample, separator, input, options);
+    readings.push(reading);
+    if (reading.isCertain) break;
+  }
   const { separator, header, rows } = readings.reduce((best, next) => (isLikelier(next, best) ? next : best));
   if (options.header === false) {
     const bindings = bindByPosition(options.fields ?? {});
@@ -114,7 +119,7 @@ function read(sample: string, separator: string, input: TextInput, options: Layo
   const width = header?.cells.length ?? 0;
   // Where the first row is one value whatever the separator, it is a single column or a title, and a comma is assumed.
   const merits = [found, Math.min(width, 2), width > 1 ? shareWith(width, rows) : 0, width];
-  return { separator, header, rows, merits };
+  return { separator, header, rows, merits, isCertain: found > 1 && found === Object.keys(fields ?? {}).length };
 }
 
 function isLikelier(a: Reading, b: Reading): boolean {

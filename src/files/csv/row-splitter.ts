@@ -117,10 +117,11 @@ export class RowSplitter {
     const searched = this.#searched;
     if (at < searched.from || at > searched.found || text !== searched.text) {
       const found = text.indexOf(this.#separator, at);
-      searched.text = text;
       searched.from = at;
       searched.found = found < 0 ? text.length : found;
     }
+    // Also when they are equal: the same string compares at once, and a copy of it only character by character.
+    searched.text = text;
     return searched.found;
   }
 

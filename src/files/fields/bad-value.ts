@@ -1,7 +1,16 @@
 import { ValidationError } from "../../domain/errors.ts";
 
 /** Text that is not what its place in a file calls for. A reader turns it into an unreadable record with an origin. */
-export class BadValue extends ValidationError {}
+export class BadValue extends ValidationError {
+  constructor(message: string) {
+    // The fault is in the data, so a stack says nothing, and taking one would be most of the cost of a bad record.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    super(message);
+    Error.stackTraceLimit = stackTraceLimit;
+    this.name = "ValidationError";
+  }
+}
 
 const MAX_SHOWN = 80;
 

@@ -101,18 +101,29 @@ function patternOf(format: string): RegExp {
   return new RegExp(`^${hasMarks ? source.replace(/(month|day|hour)>\\d\{2\}/g, "$1>\\d{1,2}") : source}$`);
 }
 
-/** Writes an ISO date or timestamp in a `format`. */
-export function formatDate(iso: string, format: string): string {
-  const [year = "", month = "", day = "", hour = "00", minute = "00", second = "00"] = iso.split(/\D/);
-  const name = MONTHS[Number(month) - 1] ?? "";
-  const MMM = name.charAt(0).toUpperCase() + name.slice(1, 3);
-  const values: Record<string, string> = { YYYY: year, MMM, MM: month, DD: day, HH: hour, mm: minute, ss: second };
-  return format.replace(TOKEN, (token) => {
-    if (token !== "YY")
-      return values[token] ?? (/\.(\d+)/.exec(iso)?.[1] ?? "").padEnd(token.length, "0").slice(0, token.length);
-    if (fullYear(year.slice(2)) !== Number(year)) throw badValue(iso, "is outside 1969 to 2068, which YY stands for");
-    return year.slice(2);
-  });
+/** Where each number stands in an ISO timestamp. */
+const ISO_PLACES: Readonly<Record<string, number>> = { YYYY: 0, MM: 5, DD: 8, HH: 11, mm: 14, ss: 17 };
+
+/** A function that writes an ISO date or timestamp in `format`. */
+export function dateFormatter(format: string): (iso: string) => string {
+  const pieces = format
+    .split(new RegExp(`(${TOKEN.source})`))
+    .map((piece, at) => (at % 2 === 0 ? () => piece : tokenWriter(piece)));
+  return (iso) => pieces.reduce((text, piece) => text + piece(iso), "");
+}
+
+function tokenWriter(token: string): (iso: string) => string {
+  const place = ISO_PLACES[token];
+  if (place !== undefined) return (iso) => iso.slice(place, place + token.length) || "00";
+  if (token === "MMM") {
+    const names = MONTHS.map((name) => name.charAt(0).toUpperCase() + name.slice(1, 3));
+    return (iso) => names[twoDigits(iso, 5) - 1] ?? "";
+  }
+  if (token !== "YY") return (iso) => (/\.(\d+)/.exec(iso)?.[1] ?? "").padEnd(token.length, "0").slice(0, token.length);
+  return (iso) => {
+    if (fullYear(iso.slice(2, 4)) === Number(iso.slice(0, 4))) return iso.slice(2, 4);
+    throw badValue(iso, "is outside 1969 to 2068, which YY stands for");
+  };
 }
 
 const TIME =

@@ -1,6 +1,6 @@
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { badValue, BadValue } from "./bad-value.ts";
-import { dateParser, formatDate, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
+import { dateFormatter, dateParser, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
 import { bigintParser, decimalParser, integerParser, type NumberContext, type NumberSpelling } from "./numbers.ts";
 import { valueText } from "./value-text.ts";
 
@@ -158,7 +158,7 @@ function printerOf(
 function spellerOf(type: FieldType, { implied, decimalMark, format, words }: FieldOptions): (plain: string) => string {
   if (implied) return (plain) => plain.replace(".", "").replace(/^(-?)0+(?=\d)/, "$1");
   if (type === "decimal" && decimalMark === ",") return (plain) => plain.replace(".", ",");
-  if (format !== undefined) return (plain) => formatDate(plain, format);
+  if (format !== undefined) return dateFormatter(format);
   return words ? (plain) => (plain === "true" ? words[0] : words[1]) : (plain) => plain;
 }
 

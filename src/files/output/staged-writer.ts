@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
+import { BatchError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
@@ -21,14 +22,18 @@ import { StagingFiles } from "./staging-files.ts";
 interface Part<State> extends Staged {
   /** How many items it holds. */
   readonly count: number;
-  /** A full part keeps this only if its format will convert it. */
   readonly state: State;
+}
+
+/** A file that output has rolled over from. It keeps its state only if its format will convert it. */
+interface FullPart<State> extends Staged {
+  readonly state?: State;
 }
 
 /** What is committed with each chunk. */
 export interface OutputInProgress<State> {
-  /** The files that output has rolled over from. Nobody writes to them again, so a successor takes them as they are. */
-  readonly full: readonly (Staged & { readonly state?: State })[];
+  /** Nobody writes to these again, so a successor takes them as they are. */
+  readonly full: readonly FullPart<State>[];
   readonly last: Part<State>;
 }
 
@@ -40,6 +45,16 @@ export interface StagedWriterSetup<Item, State> {
   readonly mark: Uint8Array | undefined;
   readonly gzip: boolean;
   readonly itemsPerFile: number;
+}
+
+/** Each file is listed in the state that every chunk commits. */
+const MAX_FILES = 50_000;
+
+function tooManyFiles(path: string): BatchError {
+  return new BatchError(
+    "TOO_MANY_FILES",
+    `${path} would be more than the limit of ${MAX_FILES} files. Raise \`itemsPerFile\`.`,
+  );
 }
 
 /** Bytes that wait for the next flush. `ends` is set on the last of a file. */
@@ -102,15 +117,18 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   readonly write = (items: readonly Item[], { tx }: WriteScope): void => {
     const { format, itemsPerFile } = this.#setup;
     const pieces: Piece[] = [];
-    let { full, last } = this.#output;
+    let { last } = this.#output;
+    const filled: FullPart<State>[] = [];
+    const index = (): number => this.#output.full.length + filled.length;
     for (let at = 0; at < items.length;) {
       if (last.count >= itemsPerFile) {
-        full = [...full, this.#ended(last, full.length, pieces)];
+        if (index() + 1 >= MAX_FILES) throw tooManyFiles(this.#setup.destination.path);
+        filled.push(this.#ended(last, index(), pieces));
         last = this.#emptyPart(last.state);
       }
       const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
       const { output, state } = format.encode(share, last.state);
-      const content = this.#append(last, full.length, output, pieces, false);
+      const content = this.#append(last, index(), output, pieces, false);
       last = { epoch: this.#epoch, ...content, count: last.count + share.length, state };
     }
     const [before, writes] = [this.#output, this.#writes++];
@@ -120,7 +138,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       this.#waiting.splice(writes - this.#writes);
       [this.#output, this.#writes] = [before, writes];
     });
-    this.#output = { full, last };
+    this.#output = { full: before.full.concat(filled), last };
     this.#waiting.push(pieces);
   };
 
@@ -164,7 +182,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     return { epoch: this.#epoch, ...NO_CONTENT, count: 0, state: this.#setup.format.start(previous) };
   }
 
-  #ended(part: Part<State>, index: number, pieces: Piece[]): OutputInProgress<State>["full"][number] {
+  #ended(part: Part<State>, index: number, pieces: Piece[]): FullPart<State> {
     const { format } = this.#setup;
     const content = this.#append(part, index, format.end(part.state), pieces, true);
     return { epoch: this.#epoch, ...content, ...(format.convert && { state: part.state }) };
