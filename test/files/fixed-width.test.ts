@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { field, fixedWidthReader, fixedWidthWriter } from "batchwright/files";
 import iconv from "iconv-lite";
 import { describe, expect, it } from "vitest";
-import { directory, fileWith, readAll, readRestarting, writeAll } from "./drive.ts";
+import { commitChunk, directory, fileWith, readAll, readRestarting, scopeOf, writeAll } from "./drive.ts";
 
 const person = { name: field.text({ width: 6 }), born: field.date({ width: 8, format: "YYYYMMDD" }) };
 const born = "2026-01-31";
@@ -88,6 +88,15 @@ describe("fixed width", () => {
     [{ name: "Al", born: "2026-02-30" }, /not a day/],
   ])("refuses to write %j", async (item, reason) => {
     await expect(write([item], { fields: person, unit: "bytes", encoding: "shift_jis" })).rejects.toThrow(reason);
+  });
+
+  it("refuses to restart with a field made wider", async () => {
+    const path = join(directory(), "out.txt");
+    const open = await fixedWidthWriter(path, { fields: person }).open(undefined, scopeOf());
+    const state = await commitChunk(open, scopeOf(), [{ name: "Al", born }]);
+    await open.close();
+    const wider = fixedWidthWriter(path, { fields: { ...person, name: field.text({ width: 9 }) } });
+    await expect(wider.open(state, scopeOf({ epoch: 2 }))).rejects.toThrow(/another layout/);
   });
 
   it("refuses a layout that cannot work when it is declared", () => {

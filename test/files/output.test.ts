@@ -146,6 +146,25 @@ describe("staged output", () => {
     await expect(writeAll(writer, [Array(50_001).fill({ id: 1 })])).rejects.toThrow(/limit of 50000 files/);
   });
 
+  it.each([{ separator: ";" }, { encoding: "shift_jis" }, { columns: ["id", "late"] }])(
+    "refuses to go on with %j, unless no item is committed",
+    async (options) => {
+      const { path, writer } = output();
+      const { open, state } = await interrupted(writer);
+      await open.close();
+      await expect(writeAll(csvWriter(path, options), [ids(4)], scopeOf({ epoch: 2 }), state)).rejects.toThrow(
+        /another layout/,
+      );
+
+      const fresh = output();
+      const unused = await fresh.writer.open(undefined, scopeOf());
+      const empty = await unused.flush(transaction(scopeOf()));
+      await unused.close();
+      await writeAll(csvWriter(fresh.path, options), [ids(4)], scopeOf({ epoch: 2 }), empty);
+      expect(contents(fresh.dir)).toEqual({ "out.csv": options.columns ? "id,late\n4,\n" : "id\n4\n" });
+    },
+  );
+
   it("refuses two writers of one path in a step", async () => {
     const { path, writer } = output();
     const open = await writer.open(undefined, scopeOf());

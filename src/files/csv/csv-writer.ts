@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
@@ -6,7 +7,7 @@ import type { Fields, Spelling } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { checkChoice } from "../option-checks.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
-import type { Output, OutputFormat } from "../output/output-format.ts";
+import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";
 import { checkControlRecords, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import { asRow, byType, cellPrinter, withControlRecords, type Row } from "../records/record-writer.ts";
 import { RowEncoder } from "./row-encoder.ts";
@@ -34,7 +35,7 @@ export interface CsvWriterOptions<Item> extends TextWriterOptions, ControlOption
 type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
 
 interface CsvState {
-  /** The keys being written, once they are known. */
+  /** The keys being written, once there has been an item. */
   readonly keys: readonly string[] | undefined;
   readonly begun: boolean;
   /** How many values have been guarded, in this file and those before it. */
@@ -64,6 +65,7 @@ export function csvWriter<Item extends object>(
 }
 
 class CsvFormat implements OutputFormat<object, CsvState> {
+  readonly layout: unknown;
   readonly #path: string;
   readonly #options: CsvWriterOptions<Row>;
   /** The title of each key, if the columns are given. */
@@ -76,6 +78,7 @@ class CsvFormat implements OutputFormat<object, CsvState> {
     const titled = Object.entries(fields ?? {}).map(([key, field]) => [key, field.options.column ?? key] as const);
     const columns = fields ? Object.fromEntries(titled) : options.columns;
     const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
+    this.layout = [separator, lineEnd, options.decimalMark];
     this.#path = path;
     this.#options = options;
     this.#titles =
@@ -87,11 +90,12 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   }
 
   start(previous: CsvState | undefined): CsvState {
-    return { keys: this.#titles && [...this.#titles.keys()], guarded: 0, ...previous, begun: false };
+    return { keys: undefined, guarded: 0, ...previous, begun: false };
   }
 
   encode(items: readonly object[], state: CsvState): { output: Output; state: CsvState } {
-    const keys = state.keys ?? Object.keys(asRow(items[0]));
+    const keys = this.#titles ? [...this.#titles.keys()] : (state.keys ?? Object.keys(asRow(items[0])));
+    if (state.keys && !isDeepStrictEqual(keys, state.keys)) throw layoutChanged(this.#path);
     if (keys.length === 0) throw new ValidationError("The item has no keys to take the columns from. Give `columns`.");
     this.#begin(keys, state);
     for (const item of items) {
@@ -102,7 +106,7 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   }
 
   end(state: CsvState): Output {
-    this.#begin(state.keys, state);
+    this.#begin(this.#titles && [...this.#titles.keys()], state);
     return this.#output();
   }
 

@@ -65,12 +65,22 @@ export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<
     };
     const print = types ? byType(types, printerOf) : printerOf(fields);
     const body: OutputFormat<never, null> = {
+      layout: [
+        lineEnd,
+        unit,
+        length,
+        ...[fields, ...Object.values(types ?? {}).map((type) => type.fields)].map(placesOf),
+      ],
       start: () => null,
       encode: (items) => ({ output: items.map((item) => print(asRow(item))).join(""), state: null }),
       end: () => "",
     };
     return withControlRecords(body, options, (layout, row) => printerOf(layout)(row));
   });
+}
+
+function placesOf(fields: Fields): unknown {
+  return slotsOf(fields).map(({ name, start, end, field }) => [name, start, end, field.options.scale]);
 }
 
 function checkOrder(slots: readonly Slot[]): void {

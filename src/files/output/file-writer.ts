@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { settled } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
@@ -37,9 +38,14 @@ export function fileWriter<Item, State>(
 
     async open(state, scope) {
       const mode = await destination.claim(scope);
-      const { encode } = await loadEncoding(encoding);
+      const { name, encode } = await loadEncoding(encoding);
       const mark = bom ? encode("\uFEFF") : undefined;
-      const setup = { destination, format: await openFormat(scope), encode, mark, gzip, itemsPerFile };
+      const format = await openFormat(scope);
+      const layout = createHash("sha256")
+        .update(JSON.stringify([name, format.layout]))
+        .digest("base64url")
+        .slice(0, 11);
+      const setup = { destination, format, encode, mark, gzip, itemsPerFile, layout };
       const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
       try {
         await staged.takeOver(scope.signal);

@@ -1,4 +1,5 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 
 /** Text, which is written in the writer's `encoding`, or bytes, which are written as they are, or several of these. */
@@ -9,6 +10,8 @@ export type Output = string | Uint8Array | readonly (string | Uint8Array)[];
  * stored with each commit and taken back on a rollback, so it is plain data, and is replaced, never changed.
  */
 export interface OutputFormat<Item, State> {
+  /** The options that must be the same throughout a file, as JSON keeps them. A restart with others is refused. */
+  readonly layout?: unknown;
   /** The state of an empty file. When output rolls over, `previous` is the last state of the file before. */
   start(previous: State | undefined): State;
   /** The output for one or more items, after the file's opening if they are its first. */
@@ -26,3 +29,10 @@ export interface OutputFormat<Item, State> {
 
 /** Makes a format when its step starts, which is the time to load a library. */
 export type OpenOutputFormat<Item, State> = (scope: StepScope) => Awaitable<OutputFormat<Item, State>>;
+
+export function layoutChanged(path: string): JobDefinitionError {
+  return new JobDefinitionError(
+    `Part of ${path} is already committed in another layout: the writer's columns, widths, separator or encoding have ` +
+      "changed. Change them back, or run the job anew with a different identifying parameter.",
+  );
+}

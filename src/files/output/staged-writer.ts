@@ -4,7 +4,7 @@ import { BatchError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
-import type { Output, OutputFormat } from "./output-format.ts";
+import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
 import {
   blocksOf,
   contentOf,
@@ -35,6 +35,8 @@ export interface OutputInProgress<State> {
   /** Nobody writes to these again, so a successor takes them as they are. */
   readonly full: readonly FullPart<State>[];
   readonly last: Part<State>;
+  /** A hash of the options that the bytes were written with. */
+  readonly layout: string;
 }
 
 export interface StagedWriterSetup<Item, State> {
@@ -45,6 +47,7 @@ export interface StagedWriterSetup<Item, State> {
   readonly mark: Uint8Array | undefined;
   readonly gzip: boolean;
   readonly itemsPerFile: number;
+  readonly layout: string;
 }
 
 /** Each file is listed in the state that every chunk commits. */
@@ -94,7 +97,9 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     this.#area = new StagingArea(setup.destination.path, step.key);
     this.#files = new StagingFiles(setup.destination.path, this.#area.directory, mode);
     this.#epoch = step.epoch;
-    this.#output = stored ?? { full: [], last: this.#emptyPart(undefined) };
+    this.#output =
+      stored?.layout === setup.layout ? stored : { full: [], last: this.#emptyPart(undefined), layout: setup.layout };
+    if (stored && stored !== this.#output && stored.last.count > 0) throw layoutChanged(setup.destination.path);
     this.#hasPredecessor = stored !== undefined;
   }
 
@@ -107,7 +112,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       const path = this.#pathOf(part, index);
       if (!isSame(await contentOf(path), part)) throw this.#area.damaged(path);
     }
-    this.#output = { full, last: { ...last, epoch: this.#epoch } };
+    this.#output = { ...this.#output, last: { ...last, epoch: this.#epoch } };
     const [from, to] = [this.#pathOf(last, full.length), this.#pathOf(this.#output.last, full.length)];
     this.#files.create(to);
     this.#unreported = to;
@@ -138,7 +143,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       this.#waiting.splice(writes - this.#writes);
       [this.#output, this.#writes] = [before, writes];
     });
-    this.#output = { full: before.full.concat(filled), last };
+    this.#output = { ...before, full: before.full.concat(filled), last };
     this.#waiting.push(pieces);
   };
 

@@ -93,6 +93,7 @@ export function withControlRecords<Item, State>(
   const [fixedHeader] = [text(headerRecord, undefined), text(trailer, undefined)];
   const opening = (state: ControlledState<State>): string => (state.header || headerRecord?.totals ? "" : fixedHeader);
   return {
+    layout: body.layout,
     start: (previous) => ({ body: body.start(previous?.body) }),
     encode(items, state) {
       const encoded = body.encode(items, state.body);
