@@ -6,6 +6,7 @@ import type * as Jiti from "jiti";
 import { isJob, type Job } from "../definition/job.ts";
 import { JobDefinitionError, messageOf } from "../domain/errors.ts";
 import { UsageError } from "./exit-codes.ts";
+import { otherInstallation } from "./installation.ts";
 import { nearestHolding } from "./project.ts";
 
 type Exports = Readonly<Record<string, unknown>>;
@@ -18,6 +19,8 @@ export function locateJobFile(file: string): string {
 
 /** The job named `name` among those that the module at `path` exports, or else its default or only one. */
 export async function loadJob(path: string, name: string | undefined): Promise<Job> {
+  const other = otherInstallation(path);
+  if (other) throw new UsageError(`${path} uses another copy of Batchwright. Run it with that one: ${other}`);
   const exports = await importModule(path).catch((cause: unknown) => {
     throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
   });

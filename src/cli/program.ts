@@ -4,6 +4,7 @@ import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
 import type { DialectName } from "../domain/transaction.ts";
 import { EXIT, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
+import { handOverIfNeeded } from "./installation.ts";
 import { print, write } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
@@ -55,6 +56,7 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
       .helpOption(false)
       .option("-h, --help", "show this help, and the parameters of FILE")
       .action(async (file: string | undefined, args: string[], options: StartOptions & { help?: true }) => {
+        if (file !== undefined) await handOverIfNeeded(file);
         if (options.help) return printJobHelp(command, file, options.job);
         if (file === undefined) throw new UsageError(`Name the job's file: batchwright ${command.name()} FILE`);
         exitWith(await (await load())(file, args, options));
