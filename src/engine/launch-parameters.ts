@@ -37,8 +37,7 @@ export async function launchParameters(
   const filledIn = Object.keys(valid).filter(
     (name) => given[name] === undefined && name !== PARENT && !nonIdentifying.includes(name),
   );
-  if (next && RUN_ID in valid) throw new JobParametersError(`The next instance sets "${RUN_ID}" by itself.`);
-  const said = { ...given, ...valid, ...(next && { [RUN_ID]: "next" }) };
+  const said = { ...given, ...(next ? withRunId(valid, "next") : valid) };
   const givenKey = instanceKey(toStoredParameters(said, [...nonIdentifying, ...filledIn]));
   if (!next && filledIn.length === 0) return { params: valid, givenKey };
 
@@ -54,4 +53,9 @@ export async function launchParameters(
     params: { ...valid, [RUN_ID]: Number((await latestParameter(store, job.name, RUN_ID)) ?? 0) + 1 },
     givenKey,
   };
+}
+
+export function withRunId(params: JobParameters, runId: unknown): JobParameters {
+  if (RUN_ID in params) throw new JobParametersError(`The next instance sets "${RUN_ID}" by itself.`);
+  return { ...params, [RUN_ID]: runId };
 }
