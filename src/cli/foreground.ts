@@ -10,7 +10,7 @@ import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { commandLine } from "./display/command-line.ts";
-import { headline, resultJson, stepTable } from "./display/execution-view.ts";
+import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";
 import { entryLine, logLine } from "./display/log-lines.ts";
 import { Progress } from "./display/progress.ts";
@@ -33,56 +33,77 @@ export interface Prepared {
   launch(launcher: JobLauncher): Promise<RunningJob>;
 }
 
-/** Runs a job in this process, shows how it goes and ends, and resolves to the exit code. `prepare` loads its code. */
-export async function runInForeground(
-  options: ForegroundOptions,
-  prepare: (strays: StrayErrors) => Promise<Prepared>,
-): Promise<number> {
-  const onEarlyExit = (code: number): void => {
-    const message =
-      "The job's code ended the process, or waits for something that cannot happen, before the job had ended.";
-    refuse(new BatchError("EXITED_EARLY", message), options.json);
-    process.exitCode = code || EXIT.failed;
-  };
-  if (options.json) reserveStandardOutput();
-  process.on("exit", onEarlyExit);
-  try {
-    const strays = new StrayErrors();
-    const prepared = await prepare(strays);
-    const execution = await execute(prepared, options, strays).finally(() => prepared.repository.close());
-    await conclude(execution, prepared.job, options);
-    return exitCodeOfExecution(execution, prepared.job);
-  } catch (error) {
-    const code = refuse(error, options.json);
-    const isDone = error instanceof JobInstanceAlreadyCompleteError && error.changedInputs.length === 0;
-    return isDone && options.okIfComplete ? EXIT.completed : code;
-  } finally {
-    process.off("exit", onEarlyExit);
-  }
+/** Loads the job's code and opens the repository. */
+export type Prepare = (strays: StrayErrors) => Promise<Prepared>;
+
+/** Runs a job in this process, shows how it goes and ends, and resolves to the exit code. */
+export function runInForeground(options: ForegroundOptions, prepare: Prepare): Promise<number> {
+  return new ForegroundRun(options).run(prepare);
 }
 
-async function execute(prepared: Prepared, { lease }: ForegroundOptions, strays: StrayErrors): Promise<JobExecution> {
-  const { job, repository } = prepared;
-  const progress = new Progress();
-  const launcher = new JobLauncher(repository, {
-    lease,
-    listeners: [progress.listener, strays.listener],
-    log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
-  });
-  report([logLine("info", `Repository: ${repository.location}`)]);
-  try {
-    const running = await prepared.launch(launcher);
-    const { executionId, instanceId, completion } = running;
-    strays.guard(running);
-    const identity = { executionId, instanceId, job: job.name, status: "STARTED", exitCode: "UNKNOWN" };
-    tellStarter({ started: true, result: { ...identity, repository: repository.location } });
-    return await completion.finally(onProcessSignal(acknowledgeSignal));
-  } catch (error) {
-    if (error instanceof JobFailedError || error instanceof JobStoppedError) return error.execution;
-    throw error;
-  } finally {
-    progress.close();
+class ForegroundRun {
+  readonly #options: ForegroundOptions;
+  readonly #strays = new StrayErrors();
+  /** The execution that has started, as far as is known if its end cannot be stored. */
+  #started: IdentityJson | undefined;
+
+  constructor(options: ForegroundOptions) {
+    this.#options = options;
   }
+
+  async run(prepare: Prepare): Promise<number> {
+    if (this.#options.json) reserveStandardOutput();
+    process.on("exit", this.#onEarlyExit);
+    try {
+      const prepared = await prepare(this.#strays);
+      const execution = await this.#execute(prepared).finally(() => prepared.repository.close());
+      await conclude(execution, prepared.job, this.#options);
+      return exitCodeOfExecution(execution, prepared.job);
+    } catch (error) {
+      const code = this.#giveUp(error);
+      const isDone = error instanceof JobInstanceAlreadyCompleteError && error.changedInputs.length === 0;
+      return isDone && this.#options.okIfComplete ? EXIT.completed : code;
+    } finally {
+      process.off("exit", this.#onEarlyExit);
+    }
+  }
+
+  async #execute(prepared: Prepared): Promise<JobExecution> {
+    const { job, repository } = prepared;
+    const progress = new Progress();
+    const launcher = new JobLauncher(repository, {
+      lease: this.#options.lease,
+      listeners: [progress.listener, this.#strays.listener],
+      log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
+    });
+    report([logLine("info", `Repository: ${repository.location}`)]);
+    try {
+      const running = await prepared.launch(launcher);
+      const { executionId, instanceId, completion } = running;
+      this.#strays.guard(running);
+      this.#started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
+      const result = { ...this.#started, status: "STARTED", repository: repository.location };
+      tellStarter({ started: true, result });
+      const stopAcknowledging = onProcessSignal(acknowledgeSignal);
+      return await completion.finally(stopAcknowledging);
+    } catch (error) {
+      if (error instanceof JobFailedError || error instanceof JobStoppedError) return error.execution;
+      throw error;
+    } finally {
+      progress.close();
+    }
+  }
+
+  #giveUp(error: unknown): number {
+    const code = refuse(error, this.#options.json, this.#started);
+    if (this.#started && code === EXIT.failed) reportResumeCommand();
+    return code;
+  }
+
+  readonly #onEarlyExit = (): void => {
+    const message = "The job's code called process.exit(), or waits for something that can never happen.";
+    process.exitCode = this.#giveUp(new BatchError("EXITED_EARLY", message));
+  };
 }
 
 function acknowledgeSignal(signal: string): void {
@@ -106,7 +127,9 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
     const place = [...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
     report(["", "To see the records that were skipped:", `  ${commandLine(["rejects", String(id), ...place])}`]);
   }
-  if (status !== "COMPLETED" && job.restartable !== false) {
-    report(["", "To resume from the last commit:", `  ${commandLine(process.argv.slice(2))}`]);
-  }
+  if (status !== "COMPLETED" && job.restartable !== false) reportResumeCommand();
+}
+
+function reportResumeCommand(): void {
+  report(["", "To resume from the last commit:", `  ${commandLine(process.argv.slice(2))}`]);
 }

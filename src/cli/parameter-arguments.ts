@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Job } from "../definition/job.ts";
 import { parametersSchema } from "../definition/parameters.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
+import { lacksSecret } from "./display/command-line.ts";
 import { UsageError } from "./exit-codes.ts";
 import { readingsOf, typesOf } from "./parameter-readings.ts";
 
@@ -36,6 +37,8 @@ function groupByName(args: readonly string[]): Map<string, string[]> {
     const at = argument.indexOf("=");
     if (at < 1) throw new UsageError(`A parameter is given as key=value, and "${argument}" is not.`);
     const name = argument.slice(0, at);
+    // Taken at its word, it would name a new instance, and do the committed work a second time.
+    if (lacksSecret(argument)) throw new UsageError(`Put the secret in parameter "${name}" back in the place of ***.`);
     groups.set(name, [...(groups.get(name) ?? []), argument.slice(at + 1)]);
   }
   return groups;
@@ -44,11 +47,19 @@ function groupByName(args: readonly string[]): Map<string, string[]> {
 /** The first value that the schema accepts. Failing that, one of the right type, whose refusal says the most. */
 async function bestReading(job: Job, others: JobParameters, name: string, values: unknown[]): Promise<unknown> {
   const ofRightType: unknown[] = [];
+  let wantsDate = false;
   for (const value of values) {
     const result = await job.params?.["~standard"].validate({ ...others, [name]: value });
     const issues = (result?.issues ?? []).filter((issue) => parameterOf(issue) === name);
     if (issues.length === 0) return value;
-    if (!issues.some((issue) => "expected" in issue)) ofRightType.push(value);
+    // Zod and Valibot name the type that they wanted.
+    const wanted = issues.flatMap((issue) => ("expected" in issue ? [String(issue.expected).toLowerCase()] : []));
+    if (wanted.length === 0) ofRightType.push(value);
+    wantsDate ||= wanted.includes("date");
+  }
+  if (wantsDate && ofRightType.length === 0) {
+    const forms = "a day, as in 2024-02-29, or a time with its zone, as in 2024-02-29T18:30Z";
+    throw new UsageError(`Parameter "${name}" takes ${forms}, not "${String(values[0])}".`);
   }
   return [...ofRightType, ...values][0];
 }

@@ -10,7 +10,7 @@ export interface RejectExport {
   readonly format: "raw" | "jsonl";
   readonly encoding: string;
   readonly exported: number;
-  /** The exported records that held bytes which were not text. They must be mended from the source. */
+  /** The exported records that may have lost a character: the repository keeps a NUL as U+FFFD. */
   readonly damaged: number;
   /** The records of which nothing was kept that could be exported. */
   readonly missing: number;

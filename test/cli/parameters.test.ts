@@ -72,8 +72,8 @@ describe("key=value", () => {
     ["z.number()", "p=9007199254740993", "expected number"],
     ["z.boolean()", "p=maybe", "expected boolean"],
     ["z.bigint().min(5n)", "p=1", "Too small"],
-    ["z.date()", "p=2023-02-30", "expected date"],
-    ["z.date()", "p=2024-01-01T10:00", "expected date"],
+    ["z.date()", "p=2023-02-30", "takes a day"],
+    ["z.date()", "p=2024-01-01T10:00", "a time with its zone"],
     ["z.any()", "p=1 p=2 q=3", 'no parameter named "q". It takes: p'],
     ["z.string()", "--next", "p:"],
   ])("is refused by %s as %s", async (schema, args, message) => {

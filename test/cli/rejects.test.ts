@@ -87,8 +87,8 @@ describe("an export of rejects", () => {
     expect(readFileSync(path("out.csv"), "utf8")).toBe("name,n\nb,-2\n");
   });
 
-  it("says which records have lost bytes that were not text", async () => {
-    const input = Buffer.concat([Buffer.from(`n,name\n${"1,Zoë\n".repeat(50)}2,Zo`), Buffer.from([0xeb, 0x0a])]);
+  it("says how many records have lost a NUL", async () => {
+    const input = `n,name\n${"1,Zoë\n".repeat(50)}-2,a\0b\n`;
     const { cli, json } = testProject({ "job.js": JOB, "in.csv": input });
     await cli("run job.js files=in.csv");
     expect(await json("rejects 1 --export out.csv")).toMatchObject({ exported: 1, damaged: 1 });

@@ -70,6 +70,8 @@ describe("bad usage", () => {
     ["run job.js --job other", 'no job named "other". It has: one'],
     ["run job.js day", "key=value"],
     ["run job.js day=1 day=2", "given 2 times"],
+    ["run job.js api_token=***", "Put the secret"],
+    ["run job.js from=postgres://ann:***@host/db", "Put the secret"],
     ["run job.js run.id=1 --next", '"run.id"'],
     ["run job.js --lease 30", "with its unit"],
     ["run job.js --lease 1ms", "at least"],
@@ -116,7 +118,7 @@ describe("--json", () => {
 
   it("prints its object when the job ends the process", async () => {
     const result = await testProject({ "job.js": taskletFile("process.exit(0);") }).json("run job.js");
-    expect(result.error.code).toBe("EXITED_EARLY");
+    expect(result).toMatchObject({ executionId: 1, status: "UNKNOWN", error: { code: "EXITED_EARLY" } });
   });
 });
 

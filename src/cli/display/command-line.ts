@@ -12,6 +12,11 @@ export function hideSecret(argument: string): string {
   return redact(argument).replace(/^([\w.-]*(?:password|passwd|secret|token|api_?key)=).+/is, "$1***");
 }
 
+/** Whether `argument` was copied from {@link commandLine} with the stars still in the place of its secret. */
+export function lacksSecret(argument: string): boolean {
+  return argument.includes("***") && hideSecret(argument.replaceAll("***", "x")) === argument;
+}
+
 function quote(word: string): string {
   if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
   if (printable(word) === word) return `'${word.replaceAll("'", "'\\''")}'`;

@@ -29,7 +29,7 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
 
     const result = await (await import("../reject-export.ts")).exportRejects(chosen, options.export);
     const { file, exported, format, encoding, damaged, missing } = result;
-    if (damaged > 0) report([`Records in which "\uFFFD" or "?" stands for unreadable bytes: ${formatCount(damaged)}.`]);
+    if (damaged > 0) report([`Records in which "\uFFFD" or "?" may stand for a NUL: ${formatCount(damaged)}.`]);
     if (missing > 0)
       report([`Records that left neither text nor an item, and are not in it: ${formatCount(missing)}.`]);
     if (json) return printJson(result);

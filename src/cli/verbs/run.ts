@@ -4,7 +4,7 @@ import { resolveParameters } from "../../definition/parameters.ts";
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
 import { toStoredParameters } from "../../domain/job-parameters.ts";
 import { leaseMilliseconds } from "../../engine/job-launcher.ts";
-import { RUN_ID } from "../../engine/launch-parameters.ts";
+import { withRunId } from "../../engine/launch-parameters.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";
 import { parseParameters } from "../parameter-arguments.ts";
@@ -26,7 +26,7 @@ export function run(file: string, args: readonly string[], options: RunOptions):
     if (lease !== undefined) leaseMilliseconds(lease);
     const resolved = await resolveParameters(job, params);
     toStoredParameters(resolved, []);
-    planJob(job, next ? { ...resolved, [RUN_ID]: 1 } : resolved);
+    planJob(job, next ? withRunId(resolved, 1) : resolved);
     await strays.check().catch((cause: unknown) => {
       throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
     });
