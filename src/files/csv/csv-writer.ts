@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { inColumn, show } from "../fields/bad-value.ts";
+import { inColumn } from "../fields/bad-value.ts";
 import type { Fields, Spelling } from "../fields/field.ts";
-import { listTitles } from "../fields/header-matching.ts";
 import { checkChoice } from "../option-checks.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";
+import { checkKeys, keysOf, titlesOf, type Columns } from "../output/table-columns.ts";
 import { checkControlRecords, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import { asRow, byType, cellPrinter, withControlRecords, type Row } from "../records/record-writer.ts";
 import { RowEncoder } from "./row-encoder.ts";
@@ -15,7 +15,7 @@ import { checkDialect } from "./row-splitter.ts";
 
 export interface CsvWriterOptions<Item> extends TextWriterOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark"> {
   /** The keys to write, in order, or an object from each key to its title. By default, the keys of the first item. */
-  readonly columns?: readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>> | undefined;
+  readonly columns?: Columns<Item> | undefined;
   /** In place of `columns`: the keys to write, each checked and spelled as its field says. */
   readonly fields?: Fields | undefined;
   /** In place of `columns`: each item is written, under no titles, in the layout that its `type` names. */
@@ -31,8 +31,6 @@ export interface CsvWriterOptions<Item> extends TextWriterOptions, ControlOption
   /** For files that only programs read: text that a spreadsheet would run as a formula gets no leading apostrophe. */
   readonly verbatim?: boolean | undefined;
 }
-
-type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
 
 interface CsvState {
   /** The keys being written, once there has been an item. */
@@ -75,14 +73,11 @@ class CsvFormat implements OutputFormat<object, CsvState> {
 
   constructor(path: string, options: CsvWriterOptions<Row>) {
     const { fields, types, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
-    const titled = Object.entries(fields ?? {}).map(([key, field]) => [key, field.options.column ?? key] as const);
-    const columns = fields ? Object.fromEntries(titled) : options.columns;
     const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
     this.layout = [separator, lineEnd, options.decimalMark];
     this.#path = path;
     this.#options = options;
-    this.#titles =
-      columns && new Map(Array.isArray(columns) ? columns.map((key) => [key, key]) : Object.entries(columns));
+    this.#titles = titlesOf(options);
     this.#cellsOf = types
       ? byType(types, (layout) => cellPrinter(layout, options))
       : fields && cellPrinter(fields, options);
@@ -94,9 +89,8 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   }
 
   encode(items: readonly object[], state: CsvState): { output: Output; state: CsvState } {
-    const keys = this.#titles ? [...this.#titles.keys()] : (state.keys ?? Object.keys(asRow(items[0])));
+    const keys = this.#titles ? [...this.#titles.keys()] : (state.keys ?? keysOf(asRow(items[0])));
     if (state.keys && !isDeepStrictEqual(keys, state.keys)) throw layoutChanged(this.#path);
-    if (keys.length === 0) throw new ValidationError("The item has no keys to take the columns from. Give `columns`.");
     this.#begin(keys, state);
     for (const item of items) {
       if (this.#cellsOf) this.#writeCells(this.#cellsOf(asRow(item)));
@@ -161,19 +155,5 @@ class CsvFormat implements OutputFormat<object, CsvState> {
   #output(): Output {
     const bytes = this.#rows.bytes();
     return this.#options.encoding === undefined ? bytes : bytes.toString();
-  }
-}
-
-/** Refuses an item that would lose a value, because the header has no column for it. */
-function checkKeys(row: Row, keys: readonly string[]): void {
-  let at = 0;
-  for (const key in row) {
-    // Searching on from the last key found keeps this linear for keys that are in order.
-    at = keys.indexOf(key, at) + 1 || keys.indexOf(key) + 1;
-    if (at > 0 || row[key] === undefined) continue;
-    throw new ValidationError(
-      `The item has the key ${show(key)}, but the columns, taken from the first item, are ${listTitles(keys)}. ` +
-        "List all the keys to write in `columns`.",
-    );
   }
 }

@@ -1,0 +1,72 @@
+import Big from "big.js";
+import { isInteger, isLosslessNumber, LosslessNumber, parse, stringify } from "lossless-json";
+import { messageOf } from "../../domain/errors.ts";
+import { isDecimal } from "../../domain/values.ts";
+import { badValue, BadValue } from "../fields/bad-value.ts";
+import { valueText } from "../fields/value-text.ts";
+import { MAX_DEPTH } from "../input/nested-format.ts";
+
+/** A double holds every number that has at most 15 digits and a small exponent. The first pattern is the quicker. */
+const LONG_DIGITS = /[\d.]{16}|\d[eE][-+]?\d{3}/;
+const LONG_NUMBER = /(?:^|[:,[])\s*-?(?:[\d.]{16}|[\d.]{1,15}[eE][-+]?\d{3})/;
+
+/** Of a number's text and of its exponent, so that no value takes long to convert or to write out. */
+const MAX_DIGITS = 1000;
+
+/** JSON's value, with no number rounded. With `numbersAsText`, each is the string that it was written as. */
+export function parseJson(text: string, numbersAsText = false): unknown {
+  try {
+    if (!numbersAsText && !(LONG_DIGITS.test(text) && LONG_NUMBER.test(text))) return JSON.parse(text);
+    const parseNumber = numbersAsText ? String : exactNumber;
+    return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+  } catch (error) {
+    throw error instanceof BadValue ? error : new BadValue(`The record is not valid JSON: ${messageOf(error)}.`);
+  }
+}
+
+function exactNumber(text: string): number | bigint | Big {
+  const number = Number(text);
+  if (text.length < 16 && !/e/i.test(text)) return number;
+  const exact = text.length > MAX_DIGITS ? undefined : new Big(text);
+  if (!exact || Math.abs(exact.e) > MAX_DIGITS) {
+    throw badValue(text, `has more than the ${MAX_DIGITS} digits that a number may have`);
+  }
+  if (isInteger(text)) return Number.isSafeInteger(number) ? number : BigInt(text);
+  return Number.isFinite(number) && exact.eq(String(number)) ? number : exact;
+}
+
+/** A value as JSON, with every digit of a bigint or a decimal. What JSON would drop or turn into null is refused. */
+export function jsonText(value: unknown): string {
+  const text = isNative(value, 0) ? JSON.stringify(value) : stringify(value, replace);
+  if (text === undefined) throw new BadValue("undefined cannot be written as JSON.");
+  return text;
+}
+
+/** Whether JSON.stringify writes the value faithfully. It throws if nothing can. */
+function isNative(value: unknown, depth: number): boolean {
+  if (typeof value === "string" || typeof value === "boolean" || value === null || value === undefined) return true;
+  if (typeof value === "number" && Number.isFinite(value)) return true;
+  if (typeof value === "bigint") return false;
+  if (typeof value !== "object") {
+    throw new BadValue(`${typeof value === "number" ? value : `A ${typeof value}`} cannot be written as JSON.`);
+  }
+  if (depth >= MAX_DEPTH) throw new BadValue(`The item holds itself, or is nested deeper than ${MAX_DEPTH}.`);
+  if (Object.getPrototypeOf(value) !== Object.prototype && !Array.isArray(value)) {
+    if (isDecimal(value) || isLosslessNumber(value) || value instanceof Uint8Array) return false;
+    if (value instanceof Date) return valueText(value) !== "";
+    if ("toJSON" in value && typeof value.toJSON === "function") return isNative(value.toJSON(), depth + 1);
+    if (Symbol.iterator in value || value instanceof Promise) {
+      throw new BadValue(`A ${value.constructor.name} cannot be written as JSON. Make it an array or a plain object.`);
+    }
+  }
+  let native = true;
+  for (const member of Array.isArray(value) ? value : Object.values(value)) {
+    if (typeof member !== "string" && !isNative(member, depth + 1)) native = false;
+  }
+  return native;
+}
+
+function replace(_key: string, value: unknown): unknown {
+  if (isDecimal(value)) return new LosslessNumber(value.toFixed());
+  return value instanceof Uint8Array ? Buffer.from(value).toString("base64") : value;
+}

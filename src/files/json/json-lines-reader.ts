@@ -1,0 +1,56 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { ItemReader } from "../../item/item-reader.ts";
+import { fileReader, type InputPath } from "../input/file-reader.ts";
+import { malformedFile } from "../input/input-errors.ts";
+import { MAX_DEPTH, nestedTooDeep } from "../input/nested-format.ts";
+import { lineFormat, NO_RECORD, type LineParser } from "../lines/line-format.ts";
+import type { TextInput } from "../lines/text-input.ts";
+import { checkCount } from "../option-checks.ts";
+import type { JsonLinesReaderOptions } from "./json-options.ts";
+import { ValueScanner } from "./value-scanner.ts";
+
+/** How a file starts that is one JSON document: with a bracket alone on its line, or with an array of objects. */
+const DOCUMENT = /^\s*(?:[[{][ \t]*[\r\n]|\[[ \t]*\{[^\r\n]*(?:,[ \t]*[\r\n]|[\r\n]\s*$))/;
+
+/** Reads one JSON value from each line. A number that a double would round becomes a bigint or a big.js number. */
+export function jsonLinesReader<Schema extends StandardSchemaV1>(
+  path: InputPath,
+  options: JsonLinesReaderOptions & { readonly schema: Schema },
+): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
+export function jsonLinesReader<Item = unknown>(path: InputPath, options?: JsonLinesReaderOptions): ItemReader<Item>;
+export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions = {}): ItemReader<unknown> {
+  checkCount(options.maxDepth, "maxDepth");
+  const { maxDepth = MAX_DEPTH, numbersAsText } = options;
+  const open = async (input: TextInput): Promise<LineParser<unknown, undefined>> => {
+    const { parseJson } = await import("./exact-json.ts");
+    if (input.line === 1 && (await isDocument(input))) {
+      throw malformedFile(input.origin(), "this is one JSON document, not one value on each line. Use jsonReader.");
+    }
+    return {
+      next() {
+        // Files that were joined end to end have a byte order mark in the middle, which this takes off too.
+        const text = input.takeLine().trim();
+        if (text === "") return NO_RECORD;
+        if (text.length > maxDepth && isDeeper(text, maxDepth)) {
+          throw nestedTooDeep(input.origin(input.line - 1), maxDepth);
+        }
+        return parseJson(text, numbersAsText);
+      },
+      state: () => undefined,
+    };
+  };
+  return fileReader(path, options, lineFormat("json lines", options, open));
+}
+
+async function isDocument(input: TextInput): Promise<boolean> {
+  // The sample may be a first line that is long, and not the only one.
+  if (!DOCUMENT.test(await input.sample())) return false;
+  await input.more();
+  return DOCUMENT.test(input.text.slice(input.at));
+}
+
+function isDeeper(text: string, maxDepth: number): boolean {
+  const scanner = new ValueScanner(1, maxDepth);
+  scanner.scan(text, 0);
+  return scanner.fault === "depth";
+}

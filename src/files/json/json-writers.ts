@@ -1,0 +1,34 @@
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import { pathOf, type JsonWriterOptions } from "./json-options.ts";
+
+/** Writes a JSON array, with one item on each line. A bigint or a big.js number is written with all its digits. */
+export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}): ItemWriter<Item> {
+  const keys = pathOf(options);
+  const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
+  const closing = `]${"}".repeat(keys.length)}\n`;
+  const kind = keys.length > 0 ? `json at ${keys.join(".")}` : "json";
+  return fileWriter<Item, { readonly begun: boolean }>(path, options, kind, async () => {
+    const { jsonText } = await import("./exact-json.ts");
+    return {
+      start: () => ({ begun: false }),
+      encode: (items, { begun }) => ({
+        output: `${begun ? "," : opening}\n${items.map(jsonText).join(",\n")}`,
+        state: { begun: true },
+      }),
+      end: ({ begun }) => (begun ? "\n" : opening) + closing,
+    };
+  });
+}
+
+/** Writes each item as JSON on a line of its own. A bigint or a big.js number is written with all its digits. */
+export function jsonLinesWriter<Item>(path: string, options: TextWriterOptions = {}): ItemWriter<Item> {
+  return fileWriter<Item, undefined>(path, options, "json lines", async () => {
+    const { jsonText } = await import("./exact-json.ts");
+    return {
+      start: () => undefined,
+      encode: (items) => ({ output: `${items.map(jsonText).join("\n")}\n`, state: undefined }),
+      end: () => "",
+    };
+  });
+}

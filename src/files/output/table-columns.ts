@@ -1,0 +1,40 @@
+import { ValidationError } from "../../domain/errors.ts";
+import { show } from "../fields/bad-value.ts";
+import type { Fields } from "../fields/field.ts";
+import { listTitles } from "../fields/header-matching.ts";
+
+type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
+
+/** The keys to write, in order, or an object from each key to its title. */
+export type Columns<Item> = readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>>;
+
+/** The title of each key, in order, if a writer is given its columns either way. */
+export function titlesOf(options: {
+  readonly fields?: Fields | undefined;
+  readonly columns?: Columns<Record<string, unknown>> | undefined;
+}): ReadonlyMap<string, string | undefined> | undefined {
+  const { fields, columns } = options;
+  if (fields) return new Map(Object.entries(fields).map(([key, field]) => [key, field.options.column]));
+  return columns && new Map(Array.isArray(columns) ? columns.map((key) => [key, key]) : Object.entries(columns));
+}
+
+/** The columns of a writer that was given none. `option` is the one that names them. */
+export function keysOf(first: object, option = "columns"): readonly string[] {
+  const keys = Object.keys(first);
+  if (keys.length > 0) return keys;
+  throw new ValidationError(`The item has no keys to take the columns from. Give \`${option}\`.`);
+}
+
+/** Refuses an item that would lose a value, because there is no column for it. */
+export function checkKeys(row: Readonly<Record<string, unknown>>, keys: readonly string[], option = "columns"): void {
+  let at = 0;
+  for (const key in row) {
+    // Searching on from the last key found keeps this linear for keys that are in order.
+    at = keys.indexOf(key, at) + 1 || keys.indexOf(key) + 1;
+    if (at > 0 || row[key] === undefined) continue;
+    throw new ValidationError(
+      `The item has the key ${show(key)}, but the columns, taken from the first item, are ${listTitles(keys)}. ` +
+        `List all the keys to write in \`${option}\`.`,
+    );
+  }
+}

@@ -1,0 +1,195 @@
+import {
+  parquetMetadataAsync,
+  parquetRead,
+  parquetSchema,
+  type AsyncBuffer,
+  type ColumnData,
+  type Compressors,
+  type FileMetaData,
+  type RowGroup,
+} from "hyparquet";
+import { BatchError, messageOf, ParseError } from "../../domain/errors.ts";
+import type { Origin } from "../../domain/origin.ts";
+import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { BadValue, inColumn, show } from "../fields/bad-value.ts";
+import { listTitles } from "../fields/header-matching.ts";
+import type { Item } from "../fields/item-builder.ts";
+import type { OpenFormat } from "../input/file-reader.ts";
+import { unreadableFile } from "../input/input-errors.ts";
+import type { InputFile } from "../input/input-file.ts";
+import { decompressors } from "./decompressors.ts";
+import { converted, converterOf, INT96_AS, PARSERS, type Convert } from "./exact-values.ts";
+import type { ParquetReaderOptions } from "./parquet-options.ts";
+
+/** A row group is decoded in parts of about this many values or bytes, however large it is. */
+const WINDOW_VALUES = 600_000;
+const WINDOW_BYTES = 32 * 1024 * 1024;
+
+interface Column {
+  readonly name: string;
+  readonly convert: Convert | undefined;
+  /** The decoded pages that have rows still to give. Their rows count from the start of the row group. */
+  pages: ColumnData[];
+}
+
+/** Gives a file's rows from a row number on. */
+export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
+  readonly #file: InputFile;
+  readonly #metadata: FileMetaData;
+  readonly #columns: readonly Column[];
+  readonly #compressors: Compressors;
+  readonly #signal: AbortSignal;
+  /** Copies of one object share its shape, and a column named __proto__ is a key like any other. */
+  readonly #blank: Item;
+  #row = 0;
+  #group = 0;
+  #groupStart = 0;
+
+  private constructor(
+    file: InputFile,
+    metadata: FileMetaData,
+    columns: Column[],
+    compressors: Compressors,
+    signal: AbortSignal,
+  ) {
+    this.#file = file;
+    this.#metadata = metadata;
+    this.#columns = columns;
+    this.#compressors = compressors;
+    this.#signal = signal;
+    this.#blank = Object.fromEntries(columns.map(({ name }) => [name, null]));
+  }
+
+  static async open(
+    file: InputFile,
+    row: number,
+    options: ParquetReaderOptions,
+    signal: AbortSignal,
+  ): Promise<OpenRows> {
+    const { metadata, nodes } = await readFooter(file);
+    const columns = (options.columns ?? [...nodes.keys()]).map((name): Column => {
+      const node = nodes.get(name);
+      if (node) return { name, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
+      throw unreadableFile(file.path, `it has no column ${show(name)}. It has ${listTitles([...nodes.keys()])}.`);
+    });
+    const chunks = metadata.row_groups.flatMap((group) => group.columns.flatMap(({ meta_data }) => meta_data ?? []));
+    for (const chunk of chunks) if (chunk.type === "INT96") chunk.type = INT96_AS;
+    const codecs = new Set(chunks.map(({ codec }) => codec));
+    const open = new OpenRows(
+      file,
+      metadata,
+      columns,
+      await decompressors(file.path, codecs, options.maxPageSize),
+      signal,
+    );
+    open.#row = row;
+    return open;
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    const group = this.#findGroup();
+    if (!group) return null;
+    const first = this.#row;
+    const start = first - this.#groupStart;
+    const end = Math.min(start + limit, start + windowOf(group), Number(group.num_rows));
+    for (const column of this.#columns) {
+      const decoded = column.pages.at(-1)?.rowEnd ?? start;
+      if (decoded < end) await this.#decode(column, group, decoded, end);
+    }
+    const origin = (index: number): Origin => ({ source: this.#file.path, line: first + index + 1 });
+    const items = Array.from({ length: end - start }, () => ({ ...this.#blank }));
+    const records: (Item | Unreadable)[] = [...items];
+    for (const column of this.#columns) {
+      const { name, convert } = column;
+      for (const { columnData, rowStart, rowEnd } of column.pages) {
+        for (let row = Math.max(start, rowStart); row < Math.min(end, rowEnd); row++) {
+          try {
+            (items[row - start] as Item)[name] = converted(columnData[row - rowStart], convert);
+          } catch (error) {
+            if (!(error instanceof BadValue)) throw error;
+            const message = messageOf(inColumn(name, error));
+            records[row - start] = new Unreadable(new ParseError(message, { origin: origin(row - start) }));
+          }
+        }
+      }
+      column.pages = column.pages.filter(({ rowEnd }) => rowEnd > end);
+    }
+    this.#row += end - start;
+    return { records, origin };
+  }
+
+  state(): { readonly row: number } {
+    return { row: this.#row };
+  }
+
+  progress(): number {
+    return this.#row / (Number(this.#metadata.num_rows) || 1);
+  }
+
+  #findGroup(): RowGroup | undefined {
+    for (let group; (group = this.#metadata.row_groups[this.#group]); this.#group++) {
+      if (this.#row < this.#groupStart + Number(group.num_rows)) return group;
+      this.#groupStart += Number(group.num_rows);
+    }
+    return undefined;
+  }
+
+  /** Adds a window of pages from the row `start`, reaching at least to `end`. */
+  async #decode(column: Column, group: RowGroup, start: number, end: number): Promise<void> {
+    this.#signal.throwIfAborted();
+    let reached = start;
+    try {
+      await parquetRead({
+        file: bytesOf(this.#file),
+        metadata: { ...this.#metadata, row_groups: [group], num_rows: group.num_rows },
+        columns: [column.name],
+        rowStart: start,
+        rowEnd: Math.min(start + windowOf(group), Number(group.num_rows)),
+        useOffsetIndex: true,
+        utf8: false,
+        parsers: PARSERS,
+        compressors: this.#compressors,
+        onChunk(page) {
+          if (page.rowEnd <= reached || page.rowStart > reached) return;
+          column.pages.push(page);
+          reached = page.rowEnd;
+        },
+      });
+      if (reached < end) throw new Error("it has fewer values than rows");
+    } catch (cause) {
+      if (cause instanceof BatchError) throw cause;
+      const where = `column ${show(column.name)}, from row ${this.#groupStart + start + 1},`;
+      throw unreadableFile(this.#file.path, `${where} cannot be decoded (${messageOf(cause)}).`, { cause });
+    }
+  }
+}
+
+function windowOf({ columns, num_rows, total_byte_size }: RowGroup): number {
+  const values = columns.reduce((sum, { meta_data }) => sum + Number(meta_data?.num_values ?? 0), 0);
+  const parts = Math.ceil(Math.max(values / WINDOW_VALUES, Number(total_byte_size) / WINDOW_BYTES, 1));
+  return Math.ceil(Number(num_rows) / parts);
+}
+
+async function readFooter(
+  file: InputFile,
+): Promise<{ metadata: FileMetaData; nodes: ReadonlyMap<string, ReturnType<typeof parquetSchema>> }> {
+  try {
+    const metadata = await parquetMetadataAsync(bytesOf(file), { geoparquet: false });
+    return { metadata, nodes: new Map(parquetSchema(metadata).children.map((node) => [node.element.name, node])) };
+  } catch (cause) {
+    throw unreadableFile(file.path, `it is cut short, encrypted or not Parquet (${messageOf(cause)}).`, { cause });
+  }
+}
+
+function bytesOf({ handle, size }: InputFile): AsyncBuffer {
+  return {
+    byteLength: size,
+    async slice(start, end = size) {
+      if (end > size) throw new Error("it refers to bytes past its end");
+      const bytes = new Uint8Array(end - start);
+      const { bytesRead } = await handle.read(bytes, 0, bytes.length, start);
+      if (bytesRead < bytes.length) throw new Error("it has shrunk since it was opened");
+      return bytes.buffer;
+    },
+  };
+}

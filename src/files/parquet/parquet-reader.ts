@@ -1,0 +1,27 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { ItemReader } from "../../item/item-reader.ts";
+import { fileReader, type InputPath } from "../input/file-reader.ts";
+import { checkCount } from "../option-checks.ts";
+import { withPeers } from "../optional-peers.ts";
+import type { ParquetReaderOptions } from "./parquet-options.ts";
+
+/** Reads the rows of a Parquet file. Decimals, dates and times are exact strings. It needs the package hyparquet. */
+export function parquetReader<Schema extends StandardSchemaV1>(
+  path: InputPath,
+  options: ParquetReaderOptions & { readonly schema: Schema },
+): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
+export function parquetReader<Item = Record<string, unknown>>(
+  path: InputPath,
+  options?: ParquetReaderOptions,
+): ItemReader<NoInfer<Item>>;
+export function parquetReader(path: InputPath, options: ParquetReaderOptions = {}): ItemReader<unknown> {
+  checkCount(options.maxPageSize, "maxPageSize");
+  return fileReader<unknown, { readonly row: number }>(path, options, {
+    kind: "parquet",
+    randomAccess: true,
+    async open(file, state, { signal }) {
+      const { OpenRows } = await withPeers("Reading Parquet", "hyparquet", () => import("./open-rows.ts"));
+      return OpenRows.open(file, state?.row ?? 0, options, signal);
+    },
+  });
+}

@@ -1,0 +1,182 @@
+import { createHash } from "node:crypto";
+import { ParseError } from "../../domain/errors.ts";
+import type { Origin } from "../../domain/origin.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { BadValue, show } from "../fields/bad-value.ts";
+import { listTitles } from "../fields/header-matching.ts";
+import type { Item } from "../fields/item-builder.ts";
+import type { OpenFormat } from "../input/file-reader.ts";
+import { consumedInputChanged, malformedFile, unreadableFile } from "../input/input-errors.ts";
+import type { InputFile } from "../input/input-file.ts";
+import { SheetRows, type SheetRow } from "./sheet-rows.ts";
+import { findTable, SAMPLE_ROWS, type Table } from "./sheet-table.ts";
+import { openWorkbook, type Sheet, type Workbook } from "./workbook.ts";
+import { rangeOf, type XlsxReaderOptions } from "./xlsx-options.ts";
+import { ZipParts } from "./zip-parts.ts";
+
+/**
+ * How many records were given, and a hash of their values. Saving a workbook changes all its bytes, so a restart
+ * verifies these instead, and a row that is not read yet may be mended.
+ */
+export interface XlsxState {
+  readonly count: number;
+  readonly hash: string;
+}
+
+interface OpenSheet {
+  readonly rows: SheetRows;
+  readonly table: Table;
+}
+
+/** Reads the chosen sheets of one workbook, one after another. */
+export class OpenSheets implements OpenFormat<Item, XlsxState> {
+  readonly #book: Workbook;
+  readonly #options: XlsxReaderOptions;
+  readonly #scope: StepScope;
+  readonly #hash = createHash("sha256");
+  #waiting: Sheet[] = [];
+  #sheetCount = 1;
+  #rows: SheetRows | undefined;
+  #current: OpenSheet | undefined;
+  #hashedHeader: SheetRow | undefined;
+  #count = 0;
+
+  private constructor(book: Workbook, options: XlsxReaderOptions, scope: StepScope) {
+    this.#book = book;
+    this.#options = options;
+    this.#scope = scope;
+  }
+
+  static async open(
+    file: InputFile,
+    state: XlsxState | undefined,
+    options: XlsxReaderOptions,
+    scope: StepScope,
+  ): Promise<OpenSheets> {
+    const open = new OpenSheets(await openWorkbook(await ZipParts.open(file, options), scope.signal), options, scope);
+    try {
+      await open.#choose();
+      while (state && open.#count < state.count && (await open.#take(state.count - open.#count)));
+      if (state && open.state().hash !== state.hash) {
+        throw consumedInputChanged(`${file.path} has changed within its first ${state.count} records.`);
+      }
+      return open;
+    } catch (error) {
+      await open.close();
+      throw error;
+    }
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    const taken = await this.#take(limit);
+    if (!taken) return null;
+    const [{ rows: sheet, table }, rows] = taken;
+    const origin = (index: number): Origin | undefined => {
+      const row = rows[index];
+      return (
+        row && { ...sheet.origin(row.number), raw: asCsv(row), ...(table.header && { header: asCsv(table.header) }) }
+      );
+    };
+    const records = rows.map((row, index) => {
+      try {
+        return table.build(row);
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+        return new Unreadable(new ParseError(error.message, { origin: origin(index) }));
+      }
+    });
+    return { records, origin };
+  }
+
+  state(): XlsxState {
+    return { count: this.#count, hash: this.#hash.copy().digest().toString("base64url", 0, 16) };
+  }
+
+  progress(): number {
+    return 1 - (this.#waiting.length + 1 - (this.#current?.rows.progress ?? 1)) / this.#sheetCount;
+  }
+
+  async close(): Promise<void> {
+    this.#book.strings.close();
+    await this.#rows?.stop();
+  }
+
+  async #take(limit: number): Promise<[OpenSheet, SheetRow[]] | undefined> {
+    for (;;) {
+      const current = this.#current;
+      await current?.rows.fillTo(Math.min(limit, 1000), this.#scope.signal);
+      if (current && current.rows.ready.length > 0) {
+        const rows = current.rows.ready.splice(0, limit);
+        const { header } = current.table;
+        // The titles give the values their meaning, so each sheet's are hashed with its first record.
+        const hashed = header && this.#hashedHeader !== header ? [(this.#hashedHeader = header), ...rows] : rows;
+        this.#hash.update(hashed.map(({ cells }) => `${cells.join("\0")}\x01`).join(""));
+        this.#count += rows.length;
+        return [current, rows];
+      }
+      const next = this.#waiting.shift();
+      if (!next) return undefined;
+      const opened = await this.#openSheet(next);
+      if (opened instanceof Error) throw opened;
+      this.#current = opened;
+    }
+  }
+
+  async #choose(): Promise<void> {
+    const { sheet } = this.#options;
+    const visible = this.#book.sheets.filter(({ isVisible }) => isVisible);
+    if (sheet === undefined) return this.#chooseFirst(visible.length > 0 ? visible : this.#book.sheets);
+    this.#waiting = sheet === "*" ? visible : [sheet].flat().map((wanted) => this.#find(wanted));
+    this.#sheetCount = this.#waiting.length || 1;
+  }
+
+  /** Passes over empty sheets and, where `fields` show which is meant, over a cover or notes. */
+  async #chooseFirst(sheets: readonly Sheet[]): Promise<void> {
+    let mismatch: Error | undefined;
+    for (const [index, sheet] of sheets.entries()) {
+      const opened = await this.#openSheet(sheet);
+      if (opened instanceof Error) {
+        mismatch ??= opened;
+        if (!this.#options.fields) break;
+      } else if (opened) {
+        this.#current = opened;
+        const rest = sheets.slice(index + 1).map(({ name }) => name);
+        const warning = `${this.#book.parts.path}: reading the sheet ${show(sheet.name)}, and not ${listTitles(rest)}.`;
+        if (rest.length > 0) this.#scope.log.warn(`${warning} Set \`sheet\` to choose.`);
+        return;
+      }
+    }
+    if (mismatch) throw mismatch;
+  }
+
+  #find(wanted: string | number): Sheet {
+    const { sheets, parts } = this.#book;
+    const isWanted = ({ name }: Sheet): boolean => name.trim().toLowerCase() === String(wanted).trim().toLowerCase();
+    const sheet =
+      typeof wanted === "number"
+        ? sheets[wanted - 1]
+        : (sheets.find(({ name }) => name === wanted) ?? sheets.find(isWanted));
+    if (sheet) return sheet;
+    const names = listTitles(sheets.map(({ name }) => name));
+    throw unreadableFile(parts.path, `it has no sheet ${JSON.stringify(wanted)}. It has ${names}. Check \`sheet\`.`);
+  }
+
+  /** Undefined for an empty sheet, and an error for one that has some other table. */
+  async #openSheet(sheet: Sheet): Promise<OpenSheet | Error | undefined> {
+    const range = rangeOf(this.#options.range);
+    await this.#rows?.stop();
+    const rows = (this.#rows = new SheetRows(this.#book, sheet, range));
+    await rows.fillTo(SAMPLE_ROWS, this.#scope.signal);
+    if (rows.ready.length === 0) return undefined;
+    const table = findTable(rows.ready.slice(0, SAMPLE_ROWS), range, this.#options);
+    if ("problem" in table) return malformedFile(rows.origin(table.row), table.problem);
+    if (table.header) rows.ready.splice(0, rows.ready.indexOf(table.header) + 1);
+    return { rows, table };
+  }
+}
+
+/** A row as a reject keeps it, from which csvReader can read it again. */
+function asCsv({ cells }: SheetRow): string {
+  return cells.map((text) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text)).join(",");
+}

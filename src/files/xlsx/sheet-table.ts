@@ -1,0 +1,119 @@
+import { BadValue, show } from "../fields/bad-value.ts";
+import { formatDate } from "../fields/dates.ts";
+import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
+import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
+import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { lettersOf } from "./cell-address.ts";
+import type { CellKind, SheetRow } from "./sheet-rows.ts";
+import type { Range, XlsxReaderOptions } from "./xlsx-options.ts";
+
+/** How many rows with a value are looked at, to find the header. */
+export const SAMPLE_ROWS = 100;
+
+/** How the rows of a sheet become items. */
+export interface Table {
+  readonly header: SheetRow | undefined;
+  /** It throws a BadValue that names the column, the value and the reason. */
+  readonly build: (row: SheetRow) => Item;
+}
+
+/** Why a sheet has no such table. */
+export interface Mismatch {
+  readonly row: number;
+  readonly problem: string;
+}
+
+const ADVICE = 'If this row is not the header, declare `fields`, or set `range` to where the table starts, as in "A3".';
+
+/** Decides from a sheet's first rows, of which there is at least one. */
+export function findTable(sample: readonly SheetRow[], range: Range, options: XlsxReaderOptions): Table | Mismatch {
+  const { fields } = options;
+  if (options.header !== false) return fields ? byFields(sample, fields, options) : byTitles(sample, options);
+  if (!fields) return { header: undefined, build: byLetters };
+  const bindings = Object.entries(fields).map(([name, field], index) => ({ name, field, cell: range.left + index }));
+  return { header: undefined, build: builder(bindings, options) };
+}
+
+function byFields(sample: readonly SheetRow[], fields: Fields, options: XlsxReaderOptions): Table | Mismatch {
+  let best: (Mismatch & { readonly found: number }) | undefined;
+  for (const header of sample) {
+    const titles = Array.from(header.cells, (title?: string) => title ?? "");
+    const match = matchHeader(fields, titles);
+    const problem = describeMismatch(match, titles.filter(Boolean));
+    if (!problem) return { header, build: builder(match.bindings, options) };
+    const found = match.bindings.length;
+    if (found > (best?.found ?? -1)) best = { row: header.number, problem, found };
+  }
+  return best ?? { row: 1, problem: "the sheet is empty." };
+}
+
+function byTitles([header, ...rows]: readonly SheetRow[], options: XlsxReaderOptions): Table | Mismatch {
+  const titles = Array.from(header?.cells ?? [], (title?: string) => title?.trim() ?? "");
+  const named = titles.filter(Boolean);
+  const row = header?.number ?? 1;
+  const seen = new Set<string>();
+  const repeated = named.filter((title) => seen.size === seen.add(title).size);
+  if (repeated.length > 0) {
+    return { row, problem: `the header has more than one column ${listTitles([...new Set(repeated)])}. ${ADVICE}` };
+  }
+  const untitled = ({ cells }: SheetRow): number => cells.findIndex((text, cell) => !titles[cell] && text?.trim());
+  const strays = rows.map(untitled).filter((cell) => cell >= 0);
+  if (strays.length > rows.length / 2) {
+    return { row, problem: `column ${lettersOf(strays[0] ?? 0)} has values, and no title in this row. ${ADVICE}` };
+  }
+  const text = field.text();
+  const build = builder(
+    titles.flatMap((name, cell) => (name ? [{ name, field: text, cell }] : [])),
+    options,
+  );
+  return {
+    header,
+    build(row) {
+      const cell = untitled(row);
+      if (cell < 0) return build(row);
+      throw new BadValue(
+        `Column ${lettersOf(cell)} has a value and no title. To leave it out, give \`fields\` or \`range\`.`,
+      );
+    },
+  };
+}
+
+function byLetters({ cells, kinds }: SheetRow): Item {
+  const item: Item = {};
+  cells.forEach((text, cell) => {
+    if (kinds[cell] === "formula") throw notCalculated(lettersOf(cell));
+    item[lettersOf(cell)] = text;
+  });
+  return item;
+}
+
+function builder(bindings: readonly Binding[], options: XlsxReaderOptions): (row: SheetRow) => Item {
+  const build = itemBuilder(bindings, options);
+  const spellers = bindings.flatMap(({ field, cell }) => {
+    const spell = speller(field, options);
+    return spell ? [{ cell, ...spell }] : [];
+  });
+  return ({ cells, kinds }) => {
+    const formula = kinds.includes("formula") && bindings.find(({ cell }) => kinds[cell] === "formula");
+    if (formula) throw notCalculated(formula.name);
+    const spelled = spellers.length > 0 ? cells.slice() : cells;
+    for (const { cell, kind, spell } of spellers) if (kinds[cell] === kind) spelled[cell] = spell(cells[cell] ?? "");
+    return build(spelled);
+  };
+}
+
+/** A field's spelling is for cells that hold text. A true number, date or boolean is put into it, to mean the same. */
+function speller(
+  declared: Field<unknown>,
+  options: XlsxReaderOptions,
+): { readonly kind: CellKind; readonly spell: (text: string) => string } | undefined {
+  const { format, words, decimalMark } = declared.options;
+  if (format) return { kind: "date", spell: (iso) => formatDate(iso, format) };
+  if (words) return { kind: "boolean", spell: (text) => words[text === "true" ? 0 : 1] };
+  if (!isNumeric(declared) || (decimalMark ?? options.decimalMark) !== ",") return undefined;
+  return { kind: "number", spell: (text) => text.replace(".", ",") };
+}
+
+function notCalculated(column: string): BadValue {
+  return new BadValue(`Column ${show(column)} has a formula with no result. Open the workbook and save it again.`);
+}

@@ -1,0 +1,139 @@
+import { crc32 } from "node:zlib";
+import { SaxesParser } from "saxes";
+import yauzl from "yauzl";
+import { BatchError, messageOf } from "../../domain/errors.ts";
+import type { Origin } from "../../domain/origin.ts";
+import { MAX_RECORD_SIZE, recordTooLarge, unreadableFile } from "../input/input-errors.ts";
+import type { InputFile } from "../input/input-file.ts";
+import { localName, type Attributes } from "../xml/namespace-scope.ts";
+import type { XlsxReaderOptions } from "./xlsx-options.ts";
+
+/** Real sheets are 5 to 50 times their size in the zip, and deflate reaches about 1,000. */
+const MAX_EXPANSION = 200;
+const ALWAYS_ALLOWED = 16 * 1024 * 1024;
+
+/** No part of a workbook comes near this. */
+const MAX_DEPTH = 100;
+
+/** How an .xls file starts, and also a workbook that has a password. */
+const COMPOUND_FILE = 0xd0cf11e0;
+
+/** Is told of a part's elements, by their names without a prefix. */
+export interface PartHandler {
+  open(name: string, attributes: Attributes): void;
+  close?(name: string): void;
+  text?(text: string): void;
+  /** The element whose content the handler gathers, to which the limit on size applies. By default, each tag. */
+  readonly record?: string;
+  origin?(): Origin;
+}
+
+/** The XML parts of a workbook, found by the zip's directory, so that their order in the file does not matter. */
+export class ZipParts {
+  readonly path: string;
+  readonly #zip: yauzl.ZipFile;
+  readonly #entries: ReadonlyMap<string, yauzl.Entry>;
+  readonly #options: XlsxReaderOptions;
+
+  private constructor(path: string, zip: yauzl.ZipFile, entries: Map<string, yauzl.Entry>, options: XlsxReaderOptions) {
+    this.path = path;
+    this.#zip = zip;
+    this.#entries = entries;
+    this.#options = options;
+  }
+
+  /** The descriptor stays the file's own, so there is nothing to close. */
+  static async open(file: InputFile, options: XlsxReaderOptions): Promise<ZipParts> {
+    try {
+      const zip = await yauzl.fromFdPromise(file.handle.fd, { autoClose: false });
+      const entries = new Map<string, yauzl.Entry>();
+      for await (const entry of zip.eachEntry()) entries.set(entry.fileName.toLowerCase(), entry);
+      return new ZipParts(file.path, zip, entries, options);
+    } catch (cause) {
+      const { buffer } = await file.handle.read(Buffer.alloc(4), 0, 4, 0);
+      const reason =
+        buffer.readUInt32BE() === COMPOUND_FILE
+          ? "it has a password, or is in the older .xls format. Save it as .xlsx with no password."
+          : buffer.toString("latin1", 0, 2) === "PK"
+            ? `it is cut short or damaged (${messageOf(cause)}). Fetch it again.`
+            : "it is not an xlsx workbook. If it is text under another name, use csvReader.";
+      throw unreadableFile(file.path, reason, { cause });
+    }
+  }
+
+  has(name: string): boolean {
+    return this.#entries.has(name.toLowerCase());
+  }
+
+  async parse(name: string, handler: PartHandler, signal: AbortSignal): Promise<void> {
+    for await (const _ of this.parseInSteps(name, handler)) signal.throwIfAborted();
+  }
+
+  /** Parses one block of the part at each step, and yields the share that is done. */
+  async *parseInSteps(name: string, handler: PartHandler): AsyncGenerator<number, void> {
+    const entry = this.#entry(name);
+    const write = this.#parser(name, handler);
+    const decoder = new TextDecoder("utf-8", { fatal: true });
+    let [size, crc] = [0, 0];
+    try {
+      // yauzl fails the stream as soon as it is longer than the directory says.
+      for await (const block of (await this.#zip.openReadStreamPromise(entry)) as AsyncIterable<Buffer>) {
+        [size, crc] = [size + block.length, crc32(block, crc)];
+        write(decoder.decode(block, { stream: true }));
+        yield size / entry.uncompressedSize;
+      }
+      if (crc !== entry.crc32) throw new Error("its checksum is wrong");
+      write(null);
+    } catch (cause) {
+      if (cause instanceof BatchError) throw cause;
+      const reason = `its part ${name} is damaged (${messageOf(cause)}). Fetch or save the workbook again.`;
+      throw unreadableFile(this.path, reason, { cause });
+    }
+  }
+
+  #entry(name: string): yauzl.Entry {
+    const entry = this.#entries.get(name.toLowerCase());
+    if (!entry) throw unreadableFile(this.path, `it is a zip file with no ${name}. Save it as an xlsx workbook.`);
+    const { maxExpansion = MAX_EXPANSION } = this.#options;
+    if (entry.uncompressedSize <= Math.max(ALWAYS_ALLOWED, entry.compressedSize * maxExpansion)) return entry;
+    throw new BatchError(
+      "EXPANSION_TOO_LARGE",
+      `${this.path}: its part ${name} would grow from ${entry.compressedSize} to ${entry.uncompressedSize} bytes, ` +
+        `more than the limit of ${maxExpansion} times. If it is meant to, raise \`maxExpansion\`.`,
+    );
+  }
+
+  #parser(part: string, handler: PartHandler): (text: string | null) => void {
+    const { maxRecordSize = MAX_RECORD_SIZE } = this.#options;
+    const sax = new SaxesParser();
+    let [depth, recordDepth, mark, written] = [0, 0, 0, 0];
+    const checkSize = (end: number): void => {
+      if (end - mark > maxRecordSize) throw recordTooLarge(handler.origin?.() ?? { source: this.path }, maxRecordSize);
+    };
+    sax.on("opentag", (tag) => {
+      const name = localName(tag.name);
+      if (++depth > MAX_DEPTH) {
+        throw new BatchError(
+          "NESTED_TOO_DEEP",
+          `${this.path}: ${part} is nested deeper than the limit of ${MAX_DEPTH}.`,
+        );
+      }
+      if (recordDepth === 0 && name === handler.record) recordDepth = depth;
+      handler.open(name, tag.attributes);
+    });
+    sax.on("closetag", (tag) => {
+      if (recordDepth === depth--) recordDepth = 0;
+      if (recordDepth === 0) {
+        checkSize(sax.position);
+        mark = sax.position;
+      }
+      handler.close?.(localName(tag.name));
+    });
+    sax.on("text", (text) => handler.text?.(text));
+    sax.on("cdata", (text) => handler.text?.(text));
+    return (text) => {
+      sax.write(text);
+      checkSize((written += text?.length ?? 0));
+    };
+  }
+}

@@ -1,0 +1,67 @@
+import { isDecimal } from "../../domain/values.ts";
+import { badValue, BadValue, show } from "../fields/bad-value.ts";
+import { valueText } from "../fields/value-text.ts";
+import { MAX_DEPTH } from "../input/nested-format.ts";
+import { escapeAttribute, escapeText } from "./xml-text.ts";
+
+/** The characters of a name, from the XML 1.0 specification, without the colon. */
+const START =
+  "A-Z_a-z\\xC0-\\xD6\\xD8-\\xF6\\xF8-\\u02FF\\u0370-\\u037D\\u037F-\\u1FFF\\u2070-\\u218F\\u2C00-\\u2FEF" +
+  "\\u3001-\\uD7FF\\uF900-\\uFDCF\\uFDF0-\\uFFFD\\u{10000}-\\u{EFFFF}";
+const PART = `[${START}][\\u0300-\\u036F${START}\\-.\\d\\xB7\\u203F\\u2040]*`;
+const NAME = new RegExp(`^(?:(${PART}):)?${PART}$`, "u");
+
+/** Items whose keys are data would otherwise fill the memory with names. */
+const MAX_KNOWN = 10_000;
+
+/** Writes values as elements, in the shape that xmlReader gives. */
+export class ElementEncoder {
+  readonly #prefixes: ReadonlySet<string>;
+  readonly #known = new Set<string>();
+
+  constructor(prefixes: readonly string[]) {
+    this.#prefixes = new Set(["xml", ...prefixes]);
+  }
+
+  /** Returns `name`, or throws a BadValue if no element or attribute can have it. */
+  checkName(name: string): string {
+    if (this.#known.has(name)) return name;
+    const [isName, prefix] = NAME.exec(name) ?? [];
+    if (!isName) throw badValue(name, "is not an XML name, which starts with a letter and has no spaces or signs");
+    if (prefix && !this.#prefixes.has(prefix)) throw badValue(name, "has a prefix that is not in `namespaces`");
+    if (this.#known.size < MAX_KNOWN) this.#known.add(name);
+    return name;
+  }
+
+  element(name: string, value: unknown, depth = 1): string {
+    if (!hasMembers(value)) return `<${name}>${escaped(name, value, escapeText)}</${name}>`;
+    if (depth >= MAX_DEPTH) throw new BadValue(`The item holds itself, or is nested deeper than ${MAX_DEPTH}.`);
+    if (Symbol.iterator in value) {
+      throw new BadValue(`${show(name)}: a ${value.constructor.name} cannot be one element. Make it a plain object.`);
+    }
+    let attributes = "";
+    let content = "";
+    for (const key of Object.keys(value)) {
+      const member = value[key];
+      if (member === null || member === undefined) continue;
+      if (key === "#text") content += escaped(name, member, escapeText);
+      else if (key.startsWith("@")) {
+        attributes += ` ${this.checkName(key.slice(1))}="${escaped(key, member, escapeAttribute)}"`;
+      } else if (!Array.isArray(member)) content += this.element(this.checkName(key), member, depth + 1);
+      else for (const each of member) content += this.element(this.checkName(key), each, depth + 1);
+    }
+    return `<${name}${attributes}>${content}</${name}>`;
+  }
+}
+
+function hasMembers(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === "object" && value !== null && !(value instanceof Date) && !isDecimal(value);
+}
+
+function escaped(key: string, value: unknown, escape: (text: string) => string): string {
+  try {
+    return escape(valueText(value));
+  } catch (error) {
+    throw error instanceof BadValue ? new BadValue(`${show(key)}: ${error.message}`) : error;
+  }
+}
