@@ -52,7 +52,7 @@ function toErrorRecord(error: unknown): ErrorRecord {
 /** Text that any database will take, so that a strange message can never keep a failure from being recorded. */
 export function storable(text: string, limit = MAX_TEXT): string {
   const clean = redact(text.slice(0, 2 * limit)).replaceAll("\0", "\uFFFD");
-  return clean.length > limit ? `${clean.slice(0, limit - 1)}…` : clean;
+  return (clean.length > limit ? `${clean.slice(0, limit - 1)}…` : clean).toWellFormed();
 }
 
 /** For example `orders.csv:12` or `orders.csv:1001-2000`. */

@@ -1,4 +1,5 @@
 import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
+import { wellFormed } from "../domain/utf8-builder.ts";
 
 export const UTF_8 = "utf-8";
 
@@ -52,12 +53,6 @@ export async function loadEncoding(label = UTF_8): Promise<Encoding> {
     name: label,
     encode: (text) => iconv.encode(wellFormed(text), label, { invalidCharHandler, addBOM: false }) as Buffer,
   };
-}
-
-/** Refuses text that no encoding can hold, which would otherwise be written as U+FFFD. */
-export function wellFormed(text: string): string {
-  if (!/\p{Surrogate}/u.test(text)) return text;
-  throw new ValidationError("The text holds half of a surrogate pair, as when a string is cut inside an emoji.");
 }
 
 function unknownEncoding(label: string, cause?: unknown): JobDefinitionError {

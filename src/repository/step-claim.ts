@@ -98,7 +98,7 @@ export class StepClaim {
 
   storeReject(tx: DatabaseTransaction, { phase, error, origin, item }: Skip): void {
     const { store, instanceId } = this.#ownership;
-    const text = (value: string | undefined): string | null => value?.replaceAll("\0", "\uFFFD") ?? null;
+    const text = (value: string | undefined): string | null => value?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null;
     const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToJson(item)];
     const where = [origin ? storable(origin.source) : null, origin?.line ?? null, text(origin?.raw)];
     tx.defer(sql`

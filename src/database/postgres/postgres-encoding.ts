@@ -1,6 +1,6 @@
-import { ValidationError } from "../../domain/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
+import { isSmallNatural, Utf8Builder, wellFormed } from "../../domain/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 
@@ -11,7 +11,7 @@ export const MAX_VALUES = 65_535;
 export function toPostgres(value: unknown, json = false): string | null {
   switch (typeof value) {
     case "string":
-      return value;
+      return wellFormed(value);
     case "number":
     case "bigint":
     case "boolean":
@@ -47,35 +47,33 @@ export function insertStatements(table: Table, columns: readonly Column[], value
   const statements: Statement[] = [];
   for (let start = 0; start < values.length; start += size) {
     const texts = values.slice(start, start + size).map((value, index) => toPostgres(value, json[index % width]));
-    texts.forEach((text) => checkUnicode(text ?? ""));
     const slots = texts.map((_, index) => `${index % width > 0 ? "," : index > 0 ? "),(" : "("}$${index + 1}`);
     statements.push({ text: `insert into ${target} values ${slots.join("")})`, values: texts });
   }
   return statements;
 }
 
-const SPECIAL = /[\\\t\n\r]/;
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
+const [TAB, LINE_FEED] = [9, 10];
+const NULL = [...Buffer.from("\\N")];
 
+/** One will do for all, because rows are encoded synchronously. */
+const out = new Utf8Builder(Object.keys(ESCAPES).join(""));
+
+/** Rows in COPY's text format. */
 function copyData(values: readonly unknown[], json: readonly boolean[]): Buffer {
   const last = json.length - 1;
-  let data = "";
+  out.length = 0;
   for (let index = 0, column = 0; index < values.length; index++, column = column === last ? 0 : column + 1) {
     const value = values[index];
-    if (typeof value === "number") {
-      data += value;
+    if (isSmallNatural(value)) {
+      out.digits(value);
     } else {
       const text = typeof value === "string" ? value : toPostgres(value, json[column]);
-      if (text === null) data += "\\N";
-      else data += SPECIAL.test(text) ? text.replace(/[\\\t\n\r]/g, (char) => ESCAPES[char] ?? char) : text;
+      if (text === null) for (const code of NULL) out.ascii(code);
+      else if (!out.plain(text)) out.verbatim(text.replace(/[\\\t\n\r]/g, (char) => ESCAPES[char] ?? char));
     }
-    data += column === last ? "\n" : "\t";
+    out.ascii(column === last ? LINE_FEED : TAB);
   }
-  checkUnicode(data);
-  return Buffer.from(data);
-}
-
-/** Half a surrogate pair would be stored as U+FFFD. */
-function checkUnicode(text: string): void {
-  if (!text.isWellFormed()) throw new ValidationError("A value holds half of a surrogate pair, which is not text.");
+  return out.copy();
 }

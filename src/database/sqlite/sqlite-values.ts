@@ -31,7 +31,7 @@ const VALUES_PER_STATEMENT = 500;
 /** INSERTs of many rows each. Their sizes are powers of two, so that few different ones are ever prepared. */
 export function insertStatements(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
   const width = columns.length;
-  const numeric = columns.map(({ type }) => hasNumericAffinity(type));
+  const numeric = columns.map((column) => (hasNumericAffinity(column.type) ? column : undefined));
   const head = `insert into ${table.name} (${columns.map(({ name }) => sql.id(name).texts[0]).join(", ")}) values `;
   const row = `(${"?,".repeat(width - 1)}?)`;
   const statements: Statement[] = [];
@@ -41,13 +41,11 @@ export function insertStatements(table: Table, columns: readonly Column[], value
     const text = next + size <= values.length ? head + `${row},`.repeat(rows - 1) + row : "";
     for (; next + size <= values.length; next += size) {
       const bound = values.slice(next, next + size);
-      for (let index = 0, column = 0; index < size; index++, column = column + 1 === width ? 0 : column + 1) {
+      for (let index = 0, at = 0; index < size; index++, at = at + 1 === width ? 0 : at + 1) {
         const value = bound[index];
-        const isPlain = typeof value === "string" || (typeof value === "number" && numeric[column] && !isNaN(value));
-        const converted = isPlain ? value : (bound[index] = toSqlite(value));
-        if (numeric[column] && typeof converted === "string" && converted.length > 15) {
-          refuseRounding(converted, columns[column] as Column);
-        }
+        const column = numeric[at];
+        if (column) bound[index] = toNumeric(value, column);
+        else if (typeof value !== "string") bound[index] = toSqlite(value);
       }
       statements.push({ text, values: bound });
     }
@@ -60,11 +58,32 @@ function hasNumericAffinity(type: string): boolean {
   return /int/i.test(type) || !/^$|^any$|char|clob|text|blob/i.test(type);
 }
 
+const MAX_DIGITS = 15;
+const POWERS_OF_TEN = Array.from({ length: MAX_DIGITS }, (_, power) => Number(`1e${power}`));
+
+/** A value for a column that keeps numbers. A short decimal is converted here, as SQLite would, which is much faster. */
+function toNumeric(value: unknown, column: Column): unknown {
+  if (typeof value === "number" && !Number.isNaN(value)) return value;
+  const bound = typeof value === "string" ? value : toSqlite(value);
+  if (typeof bound !== "string") return bound;
+  if (bound.length > MAX_DIGITS) return refuseRounding(bound, column);
+  let digits = 0;
+  let point = -1;
+  for (let at = 0; at < bound.length; at++) {
+    const digit = bound.charCodeAt(at) - 48;
+    if (digit >= 0 && digit <= 9) digits = digits * 10 + digit;
+    else if (bound[at] === "." && point < 0) point = at;
+    else return bound;
+  }
+  // Both are exact in a double, so their quotient is the double nearest to the decimal.
+  return point > 0 ? digits / (POWERS_OF_TEN[bound.length - 1 - point] as number) : bound;
+}
+
 /** SQLite would keep 15 digits of a longer decimal, and drop the rest without a word. */
-function refuseRounding(text: string, { name, type }: Column): void {
-  const isLongNumber = /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > 15;
+function refuseRounding(text: string, { name, type }: Column): string {
+  const isLongNumber = /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > MAX_DIGITS;
   const isMeantToRound = /real|floa|doub/i.test(type);
-  if (!isLongNumber || isMeantToRound) return;
-  if (!text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return;
+  if (!isLongNumber || isMeantToRound) return text;
+  if (!text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return text;
   throw new ValidationError(`Column "${name}" is ${type}, in which SQLite would round ${text}. Declare it TEXT.`);
 }

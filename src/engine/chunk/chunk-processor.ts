@@ -35,7 +35,7 @@ export class ChunkProcessor {
   readonly #step: ChunkStep;
   readonly #pipeline: Pipeline;
   readonly #pacer = new Pacer();
-  readonly #pristine = new Pristine();
+  #pristine = new Pristine();
 
   constructor(run: StepRun, step: ChunkStep, pipeline: Pipeline) {
     this.#run = run;
@@ -44,6 +44,8 @@ export class ChunkProcessor {
   }
 
   async process(chunk: Chunk): Promise<void> {
+    // Noting young items in an object that has grown old would cost the garbage collector a record of each.
+    this.#pristine = new Pristine();
     if (this.#run.hooks.afterRead || chunk.values.some(isUnreadable)) await this.#admit(chunk);
     for (const stage of this.#step.stages) {
       if (stage.each === "item") await this.#eachItem(chunk, this.#withHooks(stage.process));

@@ -68,8 +68,8 @@ export class ChunkWriter implements Pipeline {
         release();
       }, this.#run.fail);
     });
-    // One chunk is being synced or sent while the one before it commits. More than that would gain nothing.
-    if (this.#underWay.length <= 2) return;
+    // One chunk commits while the next is made and, with a file, one more is synced. More would only hold memory.
+    if (this.#underWay.length <= (this.#writer.flush ? 2 : 1)) return;
     await this.#underWay[0];
     await nextTurn();
   }
