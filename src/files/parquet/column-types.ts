@@ -4,7 +4,7 @@ import { field, type FieldType } from "../fields/field.ts";
 import { plainPrinter } from "../fields/plain-printer.ts";
 import { valueText } from "../fields/value-text.ts";
 import { jsonText } from "../json/exact-json.ts";
-import { wellFormed } from "../text-encoding.ts";
+import { wellFormed } from "../../domain/utf8-builder.ts";
 import type { ParquetField } from "./parquet-options.ts";
 
 export type ColumnType = FieldType | "double" | "binary" | "json";
