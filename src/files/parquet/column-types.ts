@@ -1,7 +1,7 @@
 import { isDecimal } from "../../domain/values.ts";
 import { badValue, BadValue } from "../fields/bad-value.ts";
 import { field, type FieldType } from "../fields/field.ts";
-import { plainPrinter } from "../fields/plain-printer.ts";
+import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";
 import { jsonText } from "../json/exact-json.ts";
 import { wellFormed } from "../../domain/utf8-builder.ts";
@@ -40,7 +40,7 @@ export function columnOf(key: string, declared: ParquetField | undefined): Colum
 
 /** A function that widens `column` to hold a value, and gives the value to spool. It throws a BadValue if it cannot. */
 export function spooler(declared: ParquetField | undefined): (value: unknown, column: Column) => Spooled {
-  const check = typeof declared === "object" ? plainPrinter(declared) : undefined;
+  const check = typeof declared === "object" ? plainField(declared).printer() : undefined;
   return (given, column) => {
     const value = check ? check(given) : given;
     if (value === null || value === undefined) return null;

@@ -1,7 +1,7 @@
 import { BatchError } from "../../domain/errors.ts";
 import { badValue, inColumn } from "../fields/bad-value.ts";
 import type { Field, FieldType } from "../fields/field.ts";
-import { plainPrinter } from "../fields/plain-printer.ts";
+import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";
 import type { Output, OutputFormat } from "../output/output-format.ts";
 import { checkKeys, keysOf, titlesOf } from "../output/table-columns.ts";
@@ -93,7 +93,7 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
     return keys.map((key, index) => {
       const field = this.#options.fields?.[key];
       const title = this.#titles?.get(key) ?? key;
-      return { key, title, letters: lettersOf(index), field, print: field ? plainPrinter(field) : valueText };
+      return { key, title, letters: lettersOf(index), field, print: field ? plainField(field).printer() : valueText };
     });
   }
 

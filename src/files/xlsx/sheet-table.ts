@@ -1,8 +1,8 @@
 import { BadValue, show } from "../fields/bad-value.ts";
-import { formatDate } from "../fields/dates.ts";
 import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { plainField } from "../fields/plain-field.ts";
 import { lettersOf } from "./cell-address.ts";
 import type { CellKind, SheetRow } from "./sheet-rows.ts";
 import type { Range, XlsxReaderOptions } from "./xlsx-options.ts";
@@ -88,30 +88,29 @@ function byLetters({ cells, kinds }: SheetRow): Item {
 }
 
 function builder(bindings: readonly Binding[], options: XlsxReaderOptions): (row: SheetRow) => Item {
-  const build = itemBuilder(bindings, options);
-  const spellers = bindings.flatMap(({ field, cell }) => {
-    const spell = speller(field, options);
-    return spell ? [{ cell, ...spell }] : [];
-  });
-  return ({ cells, kinds }) => {
+  let kinds: readonly CellKind[] = [];
+  // A field's spelling is for cells that hold text. A true number, date or boolean has none.
+  const byKind = ({ name, field, cell }: Binding): Binding => {
+    const [own, spelled, plain] = [
+      ownKindOf(field),
+      field.parser(options),
+      plainField(field).parser({ decimalMark: "." }),
+    ];
+    const parse = (text: string): unknown => (kinds[cell] === own ? plain(text) : spelled(text));
+    return { name, cell, field: own ? { ...field, parser: () => parse } : field };
+  };
+  const build = itemBuilder(bindings.map(byKind), options);
+  return (row) => {
+    ({ kinds } = row);
     const formula = kinds.includes("formula") && bindings.find(({ cell }) => kinds[cell] === "formula");
     if (formula) throw notCalculated(formula.name);
-    const spelled = spellers.length > 0 ? cells.slice() : cells;
-    for (const { cell, kind, spell } of spellers) if (kinds[cell] === kind) spelled[cell] = spell(cells[cell] ?? "");
-    return build(spelled);
+    return build(row.cells);
   };
 }
 
-/** A field's spelling is for cells that hold text. A true number, date or boolean is put into it, to mean the same. */
-function speller(
-  declared: Field<unknown>,
-  options: XlsxReaderOptions,
-): { readonly kind: CellKind; readonly spell: (text: string) => string } | undefined {
-  const { format, words, decimalMark } = declared.options;
-  if (format) return { kind: "date", spell: (iso) => formatDate(iso, format) };
-  if (words) return { kind: "boolean", spell: (text) => words[text === "true" ? 0 : 1] };
-  if (!isNumeric(declared) || (decimalMark ?? options.decimalMark) !== ",") return undefined;
-  return { kind: "number", spell: (text) => text.replace(".", ",") };
+function ownKindOf(field: Field<unknown>): CellKind | undefined {
+  if (isNumeric(field)) return field.options.implied ? undefined : "number";
+  return field.type === "text" ? undefined : field.type === "boolean" ? "boolean" : "date";
 }
 
 function notCalculated(column: string): BadValue {
