@@ -48,11 +48,13 @@ export async function loadEncoding(label = UTF_8): Promise<Encoding> {
   const invalidCharHandler = (character: string): never => {
     throw new ValidationError(`${JSON.stringify(character)} cannot be written in the \`encoding\` ${label}.`);
   };
-  // The result is null only if the handler cancels, and this one throws.
-  return {
-    name: label,
-    encode: (text) => iconv.encode(wellFormed(text), label, { invalidCharHandler, addBOM: false }) as Buffer,
+  const encode = (text: string): Buffer => {
+    // Encoding with a handler is much slower than encoding and decoding, so it is kept for text that comes back changed.
+    const bytes = iconv.encode(wellFormed(text), label, { addBOM: false });
+    if (iconv.decode(bytes, label, { stripBOM: false }) !== text) iconv.encode(text, label, { invalidCharHandler });
+    return bytes;
   };
+  return { name: label, encode };
 }
 
 function unknownEncoding(label: string, cause?: unknown): JobDefinitionError {
