@@ -66,8 +66,10 @@ export class Retries {
   /** Counts a failure. If the work is to be tried again, waits until it is time to and returns true. */
   async waitAfter(error: unknown): Promise<boolean> {
     const { signal, onRetry } = this.#options;
-    const delay = signal?.aborted ? undefined : this.#delayAfter(error);
+    const delay = this.#delayAfter(error);
     if (delay === undefined) return false;
+    // To return false would say that the attempts are used up, and the item might be skipped for that.
+    signal?.throwIfAborted();
     await onRetry?.({ error, attempt: this.#failures + this.#transientFailures, delay });
     await sleep(delay, undefined, { signal }).catch(() => signal?.throwIfAborted());
     return true;
