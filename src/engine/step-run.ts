@@ -2,7 +2,7 @@ import type { StepProgress } from "../definition/listeners.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { guarded } from "../database/guarded-transaction.ts";
 import { settled, type Awaitable } from "../domain/awaitable.ts";
-import { databaseErrorKind } from "../domain/error-kinds.ts";
+import { databaseErrorKind, isTransient } from "../domain/error-kinds.ts";
 import { messageOf, OwnershipLostError } from "../domain/errors.ts";
 import type { FailureSite } from "../domain/failure.ts";
 import { createLog } from "../domain/log.ts";
@@ -101,8 +101,10 @@ export class StepRun {
       await options.after;
       this.claim.countRollbacks(1);
       const failure = tx.failure?.error;
-      const isInDoubt = failure instanceof OwnershipLostError || databaseErrorKind(failure) === "connection";
-      throw isInDoubt ? new Doubt(failure) : error;
+      const kind = databaseErrorKind(failure);
+      // A hook's error is not retried, but a deadlock in its statement is the transaction's trouble and passes.
+      const hitHook = kind === "conflict" && error instanceof Fault && isTransient(error);
+      throw failure instanceof OwnershipLostError || kind === "connection" || hitHook ? new Doubt(failure) : error;
     } finally {
       this.#transactions.delete(tx);
     }

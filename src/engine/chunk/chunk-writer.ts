@@ -169,7 +169,11 @@ export class ChunkWriter implements Pipeline {
     const { onSkip } = hooks;
     const skips = chunk.skips.concat(inWrite).sort((a, b) => a.record - b.record);
     checkSkipLimit(this.#step.options.skip, before, skips);
-    if (onSkip) this.#run.protectContexts(tx);
+    if (onSkip && skips.length > 0) {
+      // The hook's first statement would send the queued rows, and their error would pass for the hook's own.
+      await tx.settle();
+      this.#run.protectContexts(tx);
+    }
     for (const { record: _record, ...skip } of skips) {
       claim.storeReject(tx, skip);
       if (onSkip) await this.#run.call(tx, (scope) => onSkip(skip, scope), false);
