@@ -137,9 +137,10 @@ export class ChunkProcessor {
     }
     if (hooks.afterProcess)
       for (const [at, item] of items.entries()) await hooks.afterProcess(item, results[at], scope);
-    if (!this.#step.expands) return Array.from(results, defined);
     let next = 0;
-    return values.map((value) => gather(results.slice(next, (next += spread([value]).length))));
+    return values.map((value) =>
+      value instanceof Several ? gather(results.slice(next, (next += value.items.length))) : defined(results[next++]),
+    );
   }
 
   /**
