@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
 import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
 import type { Decider } from "../definition/flow.ts";
@@ -87,7 +88,8 @@ class FlowRunner {
     const code = given ?? "FAILED";
     const { arrivals, result } = path.since(again);
     await this.#trail.rewind(arrivals);
-    if (result?.status === "FAILED") return { ...result, code };
+    // A failure that is known from the trail has left its error with an earlier execution.
+    if (result && "error" in result) return { ...result, code };
     const step = again === undefined ? "The flow" : `Step "${again}"`;
     const error = new BatchError("FLOW_FAILED", `${step} exited with ${result?.code ?? code}, ${why}.`);
     return { ...resultOf(error, {}), code };
@@ -101,6 +103,8 @@ class FlowRunner {
     const repeats = known?.status === "COMPLETED" && mayRepeat && !this.#started.has(step.name);
     if (known && known.status !== "REOPENED" && !repeats) return known;
 
+    // On SQLite a loop of steps may never wait for the event loop, which timeouts, heartbeats and signals need.
+    if (this.#started.has(step.name)) await nextTurn();
     if (this.#started.size > 0 && (await this.#job.ownership.isStopRequested())) this.#job.stop();
     if (around.signal.aborted) return resultOf(around.signal.reason, {});
     if (this.#job.stopping.aborted) return STOPPED;
@@ -137,7 +141,7 @@ class FlowRunner {
   #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") return runNestedJob(run, step);
+    if (step.type === "job") return runNestedJob(run, step, setting.tellsSkips);
     return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
   }
 
@@ -169,7 +173,7 @@ class FlowRunner {
       results.find(({ status }) => status === "FAILED") ??
       results.find(({ status }) => status === "STOPPED") ??
       results.find(({ code }) => code !== COMPLETED.code);
-    return worst ?? COMPLETED;
+    return { ...(worst ?? COMPLETED), failures: results.flatMap(({ failures = [] }) => failures) };
   }
 }
 
