@@ -1,8 +1,8 @@
 import type { Job } from "../definition/job.ts";
 import { resolveParameters } from "../definition/parameters.ts";
 import { JobParametersError } from "../domain/errors.ts";
-import { instanceKey, toStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
-import { lastExecution, latestParameter } from "../repository/executions.ts";
+import { fromStoredParameters, instanceKey, toStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
+import { lastExecution, latestParameter, loadParameters } from "../repository/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
 
 /** The identifying parameter that numbers the instances which are launched as "the next one". */
@@ -17,11 +17,6 @@ export interface LaunchParameters {
   readonly givenKey: string;
 }
 
-export interface Identity {
-  readonly next?: boolean | undefined;
-  readonly parent?: string | undefined;
-}
-
 /**
  * The parameters with which to launch. A default such as today's date, or the next run's number, would make the same
  * command mean a new instance after a crash. So while the last such launch is unfinished, its values are used again.
@@ -30,19 +25,17 @@ export async function launchParameters(
   store: Store,
   job: Job,
   given: JobParameters,
-  { next, parent }: Identity,
+  { next }: { readonly next?: boolean | undefined },
 ): Promise<LaunchParameters> {
   const { nonIdentifying = [] } = job;
-  const valid = { ...(await resolveParameters(job, given)), ...(parent !== undefined && { [PARENT]: parent }) };
-  const filledIn = Object.keys(valid).filter(
-    (name) => given[name] === undefined && name !== PARENT && !nonIdentifying.includes(name),
-  );
+  const valid = await resolveParameters(job, given);
+  const filledIn = Object.keys(valid).filter((name) => given[name] === undefined && !nonIdentifying.includes(name));
   const said = { ...given, ...(next ? withRunId(valid, "next") : valid) };
   const givenKey = instanceKey(toStoredParameters(said, [...nonIdentifying, ...filledIn]));
   if (!next && filledIn.length === 0) return { params: valid, givenKey };
 
   const last = await lastExecution(store, job.name, givenKey);
-  const isOver = last?.status === "ABANDONED" || (last?.status === "COMPLETED" && parent === undefined);
+  const isOver = last?.status === "ABANDONED" || last?.status === "COMPLETED";
   const mayResume = job.restartable !== false || last?.endTime === null;
   if (last && !isOver && mayResume) {
     const kept = Object.entries(last.parameters).filter(([name]) => name === RUN_ID || filledIn.includes(name));
@@ -58,4 +51,28 @@ export async function launchParameters(
 export function withRunId(params: JobParameters, runId: unknown): JobParameters {
   if (RUN_ID in params) throw new JobParametersError(`The next instance sets "${RUN_ID}" by itself.`);
   return { ...params, [RUN_ID]: runId };
+}
+
+/**
+ * The parameters of the job inside the step visit `parent`. The visit keeps to the instance that it began: with other
+ * identifying values, a restart would start a second one and do the committed work again.
+ */
+export async function nestedParameters(
+  store: Store,
+  job: Job,
+  given: JobParameters,
+  parent: string,
+): Promise<LaunchParameters> {
+  const valid: JobParameters = { ...(await resolveParameters(job, given)), [PARENT]: parent };
+  const givenKey = instanceKey(toStoredParameters({ [PARENT]: parent }, []));
+  const last = await lastExecution(store, job.name, givenKey);
+  if (!last || last.status === "ABANDONED") return { params: valid, givenKey };
+
+  const stored = (await loadParameters(store, [last.id])).get(last.id) ?? [];
+  const kept = stored.filter(({ identifying, type }) => identifying && type !== "redacted");
+  // A password is not stored, so it can only come from this launch.
+  const secrets = stored.filter(({ type }) => type === "redacted").map(({ name }) => name);
+  const fresh = [...(job.nonIdentifying ?? []), ...secrets].filter((name) => name in valid);
+  const params = { ...Object.fromEntries(fresh.map((name) => [name, valid[name]])), ...fromStoredParameters(kept) };
+  return { params, givenKey };
 }

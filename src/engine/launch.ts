@@ -15,7 +15,7 @@ import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
 import { runJob } from "./job-lifecycle.ts";
 import type { JobRun } from "./job-run.ts";
-import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
+import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
 
 /** What a launcher gives to every job that it runs. */
 export interface Environment {
@@ -85,7 +85,7 @@ export async function launch(
     async runNested(nested, given, parent, signal) {
       const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
       try {
-        const parameters = await launchParameters(store, nested, given, { parent });
+        const parameters = await nestedParameters(store, nested, given, parent);
         return await (
           await launch(environment, nested, parameters, inner)
         ).completion;
