@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { settled, untilAborted } from "../domain/awaitable.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError, TimeoutError } from "../domain/errors.ts";
 
@@ -57,4 +58,14 @@ export function settlesWithin(work: PromiseLike<unknown>, limit: number): Promis
     };
     work.then(done, done);
   });
+}
+
+/** How long a last hook gets to report a timeout or a cancellation. */
+const REPORT_GRACE_MS = 5000;
+
+/** Settles as `work` does, unless that is still under way some seconds after the signal has aborted. */
+export async function untilWellAfterAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  await settled(untilAborted(work, signal));
+  if (await settlesWithin(work, REPORT_GRACE_MS)) return work;
+  throw signal.reason;
 }

@@ -3,7 +3,7 @@ import { untilAborted } from "../domain/awaitable.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobStoppedError } from "../domain/launch-errors.ts";
 import { loadExecution } from "../repository/executions.ts";
-import type { Abort } from "./abort.ts";
+import { untilWellAfterAbort, type Abort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
@@ -25,7 +25,7 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
       result = resultOf(error, {});
     }
     try {
-      if (hooks.afterJob) await hooks.afterJob(asEnded(await load(), result));
+      if (hooks.afterJob) await untilWellAfterAbort(hooks.afterJob(asEnded(await load(), result)), abort.signal);
     } catch (error) {
       result = failedAfter(result, error, {});
     }

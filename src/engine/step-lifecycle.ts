@@ -8,7 +8,7 @@ import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/claim.ts";
 import type { ContextTexts } from "../repository/step-claim.ts";
 import type { Outcome, TrailChanges } from "../repository/trail.ts";
-import { Abort } from "./abort.ts";
+import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
@@ -119,7 +119,8 @@ class StepLifecycle {
     try {
       if (result.status !== "COMPLETED") {
         // The hook may well report the failure over the network, so it gets a signal that has not aborted.
-        await hooks.afterStep?.(event, { ...scope, signal: new AbortController().signal });
+        const reporting = hooks.afterStep?.(event, { ...scope, signal: new AbortController().signal });
+        if (reporting) await untilWellAfterAbort(reporting, this.#signal);
         return { result };
       }
       const answers = hooks.afterStep ? await untilAborted(hooks.afterStep(event, scope), scope.signal) : [];
