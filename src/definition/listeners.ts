@@ -68,3 +68,9 @@ export interface JobListener extends StepListener {
   /** `execution` shows the status in which the job is about to end. */
   afterJob?(execution: JobExecution): Awaitable<unknown>;
 }
+
+export const HOOK_NAMES = [
+  ...(["beforeJob", "afterJob", "beforeStep", "afterStep", "beforeChunk", "afterChunk", "onChunkError"] as const),
+  ...(["beforeRead", "afterRead", "onReadError", "beforeProcess", "afterProcess", "onProcessError"] as const),
+  ...(["beforeWrite", "afterWrite", "onWriteError", "onSkip", "onRetry"] as const),
+] satisfies (keyof JobListener)[];

@@ -1,4 +1,4 @@
-import type { JobListener } from "../definition/listeners.ts";
+import { HOOK_NAMES, type JobListener } from "../definition/listeners.ts";
 import { Fault } from "./faults.ts";
 
 /** One function for each hook that some listener has, and none for the others. It resolves to the listeners' results. */
@@ -6,18 +6,12 @@ export type Hooks = {
   readonly [Name in keyof JobListener]?: (...args: Parameters<NonNullable<JobListener[Name]>>) => Promise<unknown[]>;
 };
 
-const NAMES = [
-  ...(["beforeJob", "afterJob", "beforeStep", "afterStep", "beforeChunk", "afterChunk", "onChunkError"] as const),
-  ...(["beforeRead", "afterRead", "onReadError", "beforeProcess", "afterProcess", "onProcessError"] as const),
-  ...(["beforeWrite", "afterWrite", "onWriteError", "onSkip", "onRetry"] as const),
-] satisfies (keyof JobListener)[];
-
 /** Any hook. `Hooks` gives each its own parameters back. */
 type Hook = (...args: unknown[]) => unknown;
 
 export function combineListeners(listeners: readonly JobListener[]): Hooks {
   const hooks: Record<string, (...args: unknown[]) => Promise<unknown[]>> = {};
-  for (const name of NAMES) {
+  for (const name of HOOK_NAMES) {
     const interested = listeners.flatMap((listener) => (listener[name] as Hook | undefined)?.bind(listener) ?? []);
     if (interested.length === 0) continue;
     if (!name.startsWith("before")) interested.reverse();
@@ -26,7 +20,7 @@ export function combineListeners(listeners: readonly JobListener[]): Hooks {
       try {
         for (const hook of interested) results.push(await hook(...args));
       } catch (error) {
-        throw new Fault(error);
+        throw new Fault(error, {}, name.endsWith("Error") ? args[0] : undefined);
       }
       return results;
     };

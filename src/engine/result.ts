@@ -22,7 +22,9 @@ export function resultOf(thrown: unknown, site: FailureSite): Result {
   if (error instanceof OwnershipLostError) throw error;
   if (causeChain(error).some((link) => link instanceof Cancellation)) return STOPPED;
   const failure = toFailure(error, { ...site, ...(thrown instanceof Fault && thrown.site) });
-  return { status: "FAILED", code: "FAILED", error, failures: [failure], description: describeFailure(failure) };
+  const { earlier = error } = thrown instanceof Fault ? thrown : {};
+  const failures = earlier === error ? [failure] : [toFailure(earlier, site), failure];
+  return { status: "FAILED", code: "FAILED", error, failures, description: describeFailure(failure) };
 }
 
 /** `result`, now failed by a hook that ran after it. An earlier failure stays the main one. */
