@@ -1,8 +1,10 @@
 import { milliseconds } from "../domain/duration.ts";
+import { checkMatcher } from "../domain/error-kinds.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { checkRetryPolicy } from "../domain/retry.ts";
 import type { ChunkStep, ChunkStepOptions } from "./chunk-step.ts";
 import { isJob, type Job } from "./job.ts";
+import { HOOK_NAMES, type JobListener } from "./listeners.ts";
 import type { Step } from "./step.ts";
 
 // Job files are run without a type check, and may be JavaScript. So what the types say is checked here once more.
@@ -11,6 +13,7 @@ const MAX_NAME_LENGTH = 100;
 const MAX_CHUNK_SIZE = 1_000_000;
 
 const JOB_OPTIONS = ["params", "nonIdentifying", "steps", "restartable", "timeout", "exitCodes", "listeners", "module"];
+const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "listeners"];
 const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
   chunk: [...COMMON_OPTIONS, "chunkSize", "commitAfter", "atomic", "skip", "retry"],
@@ -27,6 +30,7 @@ export function checkJob(job: Job): void {
   const what = `Job "${name}"`;
   checkName(name, "A job");
   checkKeys(options, JOB_OPTIONS, what);
+  checkListeners(job.listeners ?? [], what);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
     checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
@@ -40,13 +44,18 @@ export function checkStep(step: Step, owner: string): void {
   }
   const what = `Step "${step.name}"`;
   checkName(step.name, "A step");
+  if (step.type === "decider" && (typeof step.decide !== "function" || !step.options)) {
+    throw new JobDefinitionError(`${what} needs a function and its branches: decider(name, decide, { on }).`);
+  }
   checkKeys(step.options, known, what);
 
-  const { startLimit, timeout, retry }: ChunkStepOptions = step.options;
+  const { startLimit, timeout, retry, listeners = [] }: ChunkStepOptions = step.options;
+  checkListeners(listeners, what);
   if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
   if (timeout !== undefined) milliseconds(timeout, `${what}: timeout`);
   if (retry !== undefined) {
     checkKeys(retry, ["attempts", "on", "backoff"], `${what}: retry`);
+    if (typeof retry.backoff === "object") checkKeys(retry.backoff, BACKOFF_OPTIONS, `${what}: backoff`);
     checkRetryPolicy(retry, `${what}: retry`);
   }
   if (step.type === "chunk") checkChunkStep(step, what);
@@ -70,8 +79,22 @@ function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): v
   }
   if (skip !== undefined) {
     checkKeys(skip, ["limit", "on"], `${what}: skip`);
+    checkMatcher(skip.on, `${what}: skip`);
     if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
   }
+}
+
+function checkListeners(listeners: readonly JobListener[], what: string): void {
+  if (!Array.isArray(listeners) || !listeners.every((each) => typeof each === "object" && each !== null)) {
+    throw new JobDefinitionError(`${what}: listeners must be an array of objects, such as [{ afterStep() {} }].`);
+  }
+  // A listener may keep state of its own, so only what is named like a hook is taken for a misspelt one.
+  const hooks: readonly string[] = HOOK_NAMES;
+  const unknown = listeners
+    .flatMap(Object.keys)
+    .find((key) => /^(before|after|on)[A-Z]/.test(key) && !hooks.includes(key));
+  if (unknown === undefined) return;
+  throw new JobDefinitionError(`${what} has a listener whose "${unknown}" is none of the hooks: ${hooks.join(", ")}.`);
 }
 
 function checkName(name: unknown, what: string): void {

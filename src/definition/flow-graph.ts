@@ -88,7 +88,7 @@ class FlowCompiler {
   }
 
   #list(list: Steps, last: FlowNode, around: Surroundings): FlowNode {
-    if (!isList(list)) throw new JobDefinitionError(`${this.#owner}: steps and branches must be arrays.`);
+    this.#checkList(list);
     return list.reduceRight((next, element, index) => {
       if (!isTransition(element)) return this.#step(element, next, around);
       const before = list.slice(0, index).findLast((each): each is Step => !isTransition(each))?.name;
@@ -111,6 +111,9 @@ class FlowCompiler {
       return [pattern, this.#list(branch, last, { from: name, rejoin: next, failed })];
     });
     const lists = step.type === "flow" ? [step.steps] : step.type === "split" ? step.branches : [];
+    this.#checkList(lists);
+    // Steps that depend on a nested job's parameters can be checked only when those are known.
+    if (step.type === "job" && typeof step.job.steps !== "function") planJob(step.job, {});
     const inner = lists.map((list) => new FlowCompiler(`Flow "${name}"`, this.#names).compile(list));
 
     const node: StepNode = { type: "step", step, next, branches: new Map(branches), inner };
@@ -138,14 +141,14 @@ class FlowCompiler {
     }
   }
 
+  #checkList(list: unknown): void {
+    if (!Array.isArray(list)) throw new JobDefinitionError(`${this.#owner}: steps and branches must be arrays.`);
+  }
+
   #goTo(target: string): FlowNode {
     this.#targets.push(target);
     return { type: "goTo", target };
   }
-}
-
-function isList(list: unknown): boolean {
-  return Array.isArray(list);
 }
 
 const TRANSITIONS: ReadonlySet<unknown> = new Set(["end", "fail", "stop", "goTo", "proceed"]);

@@ -1,4 +1,11 @@
-import { BatchError, causeChain, DatabaseError, DataError, type DatabaseErrorKind } from "./errors.ts";
+import {
+  BatchError,
+  causeChain,
+  DatabaseError,
+  DataError,
+  JobDefinitionError,
+  type DatabaseErrorKind,
+} from "./errors.ts";
 import type { ErrorMatcher } from "./policies.ts";
 
 export function matches(matcher: ErrorMatcher, error: unknown): boolean {
@@ -8,6 +15,11 @@ export function matches(matcher: ErrorMatcher, error: unknown): boolean {
   return causeChain(error).some((link) =>
     isClass ? link instanceof matcher : (matcher as (error: unknown) => boolean)(link),
   );
+}
+
+export function checkMatcher(matcher: ErrorMatcher | undefined, what: string): void {
+  if (matcher === undefined || [matcher].flat().every((each) => typeof each === "function")) return;
+  throw new JobDefinitionError(`${what}: on takes error classes, as in [TypeError], or a predicate.`);
 }
 
 export function databaseErrorKind(error: unknown): DatabaseErrorKind | undefined {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Awaitable } from "./awaitable.ts";
 import { milliseconds } from "./duration.ts";
-import { isDataError, isTransient, matches } from "./error-kinds.ts";
+import { checkMatcher, isDataError, isTransient, matches } from "./error-kinds.ts";
 import { BatchError, JobDefinitionError } from "./errors.ts";
 import type { Backoff, RetryPolicy } from "./policies.ts";
 
@@ -105,6 +105,7 @@ export function checkRetryPolicy(policy: RetryPolicy, what: string): void {
   if (!Number.isInteger(policy.attempts) || policy.attempts < 1) {
     throw new JobDefinitionError(`${what}: attempts must be a whole number, 1 or more, not ${policy.attempts}.`);
   }
+  checkMatcher(policy.on, what);
   const { initial, max, multiplier = 1, jitter = 0 } = backoffOf(policy);
   for (const wait of [initial, max]) if (wait !== undefined) milliseconds(wait, `${what}: backoff`);
   if (!(multiplier >= 1 && jitter >= 0 && jitter <= 1)) {
