@@ -14,6 +14,8 @@ export interface Tasklet {
   readonly name: string;
   readonly options: TaskletOptions;
   readonly run: (scope: WriteScope) => Awaitable<unknown>;
+  /** Whether `run` is sure to settle soon after its signal aborts, so that the step can wait for that before it ends. */
+  readonly endsOnAbort?: boolean;
 }
 
 /**

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { verdictOf, type Tasklet } from "../definition/tasklet.ts";
+import { settled } from "../domain/awaitable.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
 import { isJudged } from "./faults.ts";
 import { COMPLETED, STOPPED, type Result } from "./result.ts";
@@ -12,7 +13,9 @@ export async function runTasklet(run: StepRun, tasklet: Tasklet): Promise<Result
   const { claim } = run;
   while (claim.checkpoint.phase === "working") {
     if (run.job.stopping.aborted) return STOPPED;
-    await callAndCommit(run, tasklet);
+    const calling = callAndCommit(run, tasklet);
+    if (tasklet.endsOnAbort) run.closing(() => settled(calling));
+    await calling;
     // On SQLite nothing above has waited for the event loop, which heartbeats and signals need.
     if (claim.checkpoint.phase === "working") await nextTurn();
   }

@@ -41,7 +41,7 @@ export function command(
     const how = code === null ? `was ended by ${signal}` : `exited with code ${code}`;
     throw new BatchError("COMMAND_FAILED", [`${given[0]} ${how}.`, ...errors].join("\n"));
   };
-  return tasklet(name, run, stepOptions);
+  return { ...tasklet(name, run, stepOptions), endsOnAbort: true };
 }
 
 interface Exit {
@@ -88,8 +88,10 @@ function execute(
     const killNow = (): void => kill("SIGKILL");
     signal.addEventListener("abort", end);
     process.on("exit", killNow);
+    // Node reports a missing directory as if it were the program that is missing.
+    const what = cwd === undefined ? program : `${program} in ${cwd}`;
     child.on("error", (cause) =>
-      reject(new BatchError("COMMAND_FAILED", `Cannot run ${program}: ${cause.message}`, { cause })),
+      reject(new BatchError("COMMAND_FAILED", `Cannot run ${what}: ${cause.message}`, { cause })),
     );
     child.on("close", (code, endedBy) => {
       clearTimeout(killer);
