@@ -1,0 +1,78 @@
+import {
+  decider,
+  end,
+  flow,
+  goTo,
+  job,
+  JobDefinitionError,
+  jobStep,
+  split,
+  step,
+  stop,
+  tasklet,
+  type Steps,
+} from "batchwright";
+import { expect, test } from "vitest";
+import { numbers, testBatch } from "../support/batch.ts";
+
+const does = (name: string, options = {}) => tasklet(name, () => {}, options);
+const reads = (options = {}) => step("load", options).read(numbers(1));
+const loads = (options = {}) => reads(options).write(() => {});
+
+/** A job file may be JavaScript, in which anything can stand anywhere. */
+const untyped = (value: unknown) => value as never;
+
+const MISTAKES: [what: string, steps: () => Steps, message: string][] = [
+  ["no steps", () => [], "has no steps"],
+  ["a name used twice", () => [does("a"), does("a")], 'second step named "a"'],
+  ["a name used again in a branch", () => [does("a", { on: { X: [does("a")] } })], 'second step named "a"'],
+  ["a name used in two branches of a split", () => [split("s", [[does("a")], [does("a")]])], 'second step named "a"'],
+  ["an unknown target", () => [does("a"), goTo("b")], 'no step "b" to go to. Its steps are: a.'],
+  ["an unknown place to restart at", () => [does("a"), stop({ restartAt: "b" })], 'no step "b"'],
+  ["a target outside its flow", () => [does("a"), flow("f", [does("b"), goTo("a")])], 'Flow "f" has no step "a"'],
+  [
+    "an unknown target in a nested job",
+    () => [jobStep("n", job("i", { steps: [does("a"), goTo("b")] }))],
+    'Job "i" has no step "b"',
+  ],
+  ["a nested job that is none", () => [jobStep("n", untyped(does("a")))], "not a job"],
+  ["a chunk step without a writer", () => [untyped(reads())], "ends with .write"],
+  [
+    "an array for a reader",
+    () => [
+      step("s")
+        .read(untyped([1]))
+        .write(() => {}),
+    ],
+    "iterableReader",
+  ],
+  ["a branch that is no list", () => [does("a", { on: { X: does("b") } })], "must be arrays"],
+  ["a split that is no list of lists", () => [split("s", untyped([does("a")]))], "must be arrays"],
+  ["a split of nothing", () => [split("s", untyped(undefined))], "must be arrays"],
+  ["a transition that is not called", () => [does("a"), untyped(end)], "not a step"],
+  ["a decider without branches", () => [decider("d", () => "A", untyped(undefined))], "decider(name, decide, { on })"],
+  ["a decider without a function", () => [decider("d", untyped("A"), { on: {} })], "decider(name, decide, { on })"],
+  ["a misspelt option", () => [loads({ chunksize: 1 })], 'no option "chunksize"'],
+  ["a chunk size of zero", () => [loads({ chunkSize: 0 })], "chunkSize must be a whole number"],
+  ["a timeout without its unit", () => [does("a", { timeout: 30 })], 'such as "30s"'],
+  ["a skip without a limit", () => [loads({ skip: {} })], "skip.limit"],
+  ["an error's name in place of its class", () => [loads({ skip: { limit: 1, on: ["TypeError"] } })], "error classes"],
+  ["a number for a retry policy", () => [does("a", { retry: 3 })], "attempts"],
+  ["a code in place of an error class", () => [does("a", { retry: { attempts: 2, on: "EPIPE" } })], "error classes"],
+  ["a misspelt backoff", () => [does("a", { retry: { attempts: 2, backoff: { delay: "1s" } } })], 'no option "delay"'],
+  ["a listener that is not in a list", () => [does("a", { listeners: { afterStep() {} } })], "listeners must be"],
+  ["a misspelt hook", () => [does("a", { listeners: [{ onSkipInRead() {} }] })], "none of the hooks"],
+  ["an atomic step that commits after a time", () => [loads({ atomic: true, commitAfter: "1s" })], "is atomic"],
+  ["an empty exit code", () => [does("a"), end("")], "An exit code must be"],
+  ["steps that throw", () => JSON.parse("{"), "could not be built"],
+];
+
+test.for(MISTAKES)("%s is refused before anything is stored", async ([, steps, message]) => {
+  const { launcher, explorer } = await testBatch("sqlite");
+
+  const launch = launcher.run(job("j", { steps }));
+
+  await expect(launch).rejects.toThrow(JobDefinitionError);
+  await expect(launch).rejects.toThrow(message);
+  expect((await explorer.instances()).items).toEqual([]);
+});
