@@ -215,7 +215,7 @@ describePostgres("a deadlock on PostgreSQL", () => {
           listeners: inListener ? [{ afterWrite: post }] : [],
         })
           .read(iterableReader(() => [from]))
-          .write((chunk, scope) => insertItems(chunk, scope).then(() => inListener || post(chunk, scope)));
+          .write((chunk, scope) => insertItems(chunk, scope).then(() => (inListener ? undefined : post(chunk, scope))));
         return launcher.run(job(`from ${from}`, { steps: [load] }));
       };
 

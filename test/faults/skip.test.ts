@@ -188,7 +188,7 @@ onEachDatabase("skipping", (dialect) => {
     const { launcher } = await testBatch(dialect);
     const error = new ParseError("The rest of the input makes no sense.");
     const load = step("load", { skip: EVERYTHING })
-      .read({ open: () => ({ read: () => Promise.reject(error), position: () => 0 }) })
+      .read<number>({ open: () => ({ read: () => Promise.reject(error), position: () => 0 }) })
       .write(insertItems);
 
     const { cause, execution } = await failureOf(launcher.run(job("j", { steps: [load] })));

@@ -61,16 +61,18 @@ onEachDatabase("listeners", (dialect) => {
 
     await launcher.run(eventful(recorder(calls)));
 
-    expect(calls).toEqual([
-      ...["beforeJob STARTED", "beforeStep load", "beforeRead", "beforeRead", "beforeChunk"],
-      ...["onReadError", "afterRead 2", "afterRead 3", "afterRead 4", "afterRead 5"],
-      ...["beforeProcess 2", "onProcessError 2", "onRetry process", "beforeProcess 2", "onProcessError 2"],
-      ...["beforeProcess 3", "afterProcess 3 null", "beforeProcess 4", "afterProcess 4 4"],
-      ...["beforeProcess 5", "afterProcess 5 5"],
-      ...["beforeWrite 4,5", "onWriteError 4,5", "beforeWrite 4", "onWriteError 4", "beforeWrite 5", "afterWrite 5"],
-      ...["onSkip read 1", "onSkip process 2", "onSkip write 4", "afterChunk 1"],
-      ...["afterStep COMPLETED 1", "afterJob COMPLETED"],
-    ]);
+    expect(calls.join("; ")).toBe(
+      [
+        "beforeJob STARTED; beforeStep load; beforeRead; beforeRead; beforeChunk",
+        "onReadError; afterRead 2; afterRead 3; afterRead 4; afterRead 5",
+        "beforeProcess 2; onProcessError 2; onRetry process; beforeProcess 2; onProcessError 2",
+        "beforeProcess 3; afterProcess 3 null; beforeProcess 4; afterProcess 4 4",
+        "beforeProcess 5; afterProcess 5 5",
+        "beforeWrite 4,5; onWriteError 4,5; beforeWrite 4; onWriteError 4; beforeWrite 5; afterWrite 5",
+        "onSkip read 1; onSkip process 2; onSkip write 4; afterChunk 1",
+        "afterStep COMPLETED 1; afterJob COMPLETED",
+      ].join("; "),
+    );
   });
 
   test("hear of a chunk that is given up", async () => {
