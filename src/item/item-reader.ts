@@ -36,8 +36,11 @@ export interface OpenReader<Item, Position = unknown> {
 
 export interface Batch<Item> {
   readonly records: readonly (Item | Unreadable)[];
-  /** Where `records[index]` came from. It is asked only about a record at fault, perhaps after later reads. */
-  origin?(index: number): Origin | undefined;
+  /**
+   * Where `records[index]` came from. It is asked only about a record at fault, perhaps after later reads. The step
+   * keeps this function and lets the batch go, so it is called without `this`.
+   */
+  readonly origin?: ((this: void, index: number) => Origin | undefined) | undefined;
 }
 
 /** Stands in a batch for a record that could not be made into an item. The step skips it, or fails with `error`. */

@@ -137,6 +137,7 @@ export class ChunkWriter implements Pipeline {
       if (this.#step.options.skip && tx.isUsed) tx.queue(tx.driver.checkDeferred);
       await tx.settle();
       passage.isFlushed = true;
+      if (this.#items.isUnobserved) chunk.dropItems();
       flushing = this.#flush(tx);
     }
     if (mayRunAhead) passage.release();

@@ -13,7 +13,7 @@ export interface ChunkSkip extends Skip {
 /** The records that commit together, on their way from reader to writer. */
 export class Chunk {
   /** What the records that are still in play have become. */
-  readonly values: unknown[] = [];
+  values: unknown[] = [];
   /** Which record each value came from. */
   readonly records: number[] = [];
   readonly skips: ChunkSkip[] = [];
@@ -21,7 +21,7 @@ export class Chunk {
   /** The reader's position after the last record, encoded when that was read. */
   position: string;
   fraction: number | undefined;
-  readonly #batches: { readonly start: number; readonly batch: Batch<unknown> }[] = [];
+  readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
   #size = 0;
 
   constructor(position: string) {
@@ -34,11 +34,10 @@ export class Chunk {
   }
 
   add(batch: Batch<unknown>): void {
-    this.#batches.push({ start: this.#size, batch });
-    for (const record of batch.records) {
-      this.values.push(record);
-      this.records.push(this.#size++);
-    }
+    this.#batches.push({ start: this.#size, origin: batch.origin });
+    if (this.#size === 0) this.values = batch.records.slice();
+    else for (const record of batch.records) this.values.push(record);
+    while (this.#size < this.values.length) this.records.push(this.#size++);
   }
 
   /** Moves a value that stays in play down to index `to`, closing the gaps that others have left. */
@@ -49,6 +48,11 @@ export class Chunk {
 
   truncate(length: number): void {
     this.values.length = this.records.length = length;
+  }
+
+  /** Lets the items go while the chunk waits for its commit. What dies young costs the garbage collector nothing. */
+  dropItems(): void {
+    this.values.fill(null);
   }
 
   skipAt(index: number, phase: Phase, error: unknown): ChunkSkip {
@@ -81,6 +85,6 @@ export class Chunk {
 
   #origin(record: number): Origin | undefined {
     const holder = this.#batches.findLast(({ start }) => start <= record);
-    return holder?.batch.origin?.(record - holder.start);
+    return holder?.origin?.(record - holder.start);
   }
 }

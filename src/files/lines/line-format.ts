@@ -49,9 +49,8 @@ export function lineFormat<Item, State>(
   };
 }
 
-/** Records, with just enough about each to work out its origin if that is ever asked for. */
-class LineBatch<Item> implements Batch<Item> {
-  readonly records: (Item | Unreadable)[] = [];
+/** Just enough about each record of a batch to work out its origin, if that is ever asked for. */
+class Places {
   readonly #texts: string[] = [];
   /** Each record's start, end and line. */
   readonly #places: number[] = [];
@@ -64,7 +63,7 @@ class LineBatch<Item> implements Batch<Item> {
   }
 
   /** Notes that the next record ran from `start` to where the input now stands. */
-  place(start: number, line: number): void {
+  add(start: number, line: number): void {
     this.#texts.push(this.#input.text);
     this.#places.push(start, this.#input.at - 1, line);
   }
@@ -81,6 +80,11 @@ class LineBatch<Item> implements Batch<Item> {
   };
 }
 
+interface LineBatch<Item> {
+  readonly records: (Item | Unreadable)[];
+  readonly places: Places;
+}
+
 class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
   readonly #input: TextInput;
   readonly #parser: LineParser<Item, State>;
@@ -91,11 +95,11 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
   }
 
   read(limit: number): Awaitable<Batch<Item> | null> {
-    const batch = new LineBatch<Item>(this.#input, this.#parser.header);
+    const batch: LineBatch<Item> = { records: [], places: new Places(this.#input, this.#parser.header) };
     const waiting = this.#fill(batch, limit);
     return after(waiting && this.#fillLater(waiting, batch, limit), () => {
       this.#input.consume();
-      return batch.records.length > 0 ? batch : null;
+      return batch.records.length > 0 ? { records: batch.records, origin: batch.places.origin } : null;
     });
   }
 
@@ -120,7 +124,7 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
   /** Returns whether the batch is full. */
   #parse(batch: LineBatch<Item>, limit: number): boolean {
     const input = this.#input;
-    const { records } = batch;
+    const { records, places } = batch;
     while (records.length < limit) {
       const { at, line } = input;
       if (at === input.text.length) return false;
@@ -128,12 +132,12 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
         const record = this.#parser.next();
         if (record === NEEDS_MORE) return false;
         if (record === NO_RECORD) continue;
-        batch.place(at, line);
+        places.add(at, line);
         records.push(record);
       } catch (error) {
         if (!(error instanceof BadValue)) throw error;
-        batch.place(at, line);
-        records.push(new Unreadable(new ParseError(error.message, { origin: batch.origin(records.length) })));
+        places.add(at, line);
+        records.push(new Unreadable(new ParseError(error.message, { origin: places.origin(records.length) })));
       }
     }
     return true;
