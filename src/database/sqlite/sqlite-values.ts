@@ -81,7 +81,8 @@ function toNumeric(value: unknown, column: Column): unknown {
 
 /** SQLite would keep 15 digits of a longer decimal, and drop the rest without a word. */
 function refuseRounding(text: string, { name, type }: Column): string {
-  const isLongNumber = /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > MAX_DIGITS;
+  const isLongNumber =
+    /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > MAX_DIGITS;
   const isMeantToRound = /real|floa|doub/i.test(type);
   if (!isLongNumber || isMeantToRound) return text;
   if (!text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return text;

@@ -1,0 +1,50 @@
+// Installs the package as a user would, from a tarball and from a git URL, and runs and type-checks the README's job.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+
+const scratch = mkdtempSync(join(tmpdir(), "batchwright-package-"));
+const { devDependencies, allowScripts } = JSON.parse(readFileSync("package.json", "utf8"));
+const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" });
+
+const MISMATCH = `
+import { iterableReader, step } from "batchwright";
+step("s").read(iterableReader(() => [1])).write((items: readonly string[]) => items);
+`;
+
+function check(name, source) {
+  const project = join(scratch, name);
+  mkdirSync(project);
+  writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module", allowScripts }));
+  const tools = ["zod", "typescript", "@types/node"].map((tool) => `${tool}@${devDependencies[tool]}`);
+  run(project, "npm", "install", source, ...tools);
+  assert(!existsSync(join(project, "node_modules/pg")), "An optional peer was installed.");
+
+  copyFileSync("examples/import-orders/job.ts", join(project, "job.ts"));
+  writeFileSync(join(project, "orders.csv"), "id,amount,day,note\n1,9.50,2026-01-15,a\n2,0.00,2026-01-15,b\n");
+  const command = ["batchwright", "run", "job.ts", "file=orders.csv"];
+  const { steps } = JSON.parse(run(project, "npm", "exec", "--no", "--", ...command, "--json"));
+  assert.deepEqual([steps[1].read, steps[1].written, steps[1].filtered], [2, 1, 1]);
+
+  const attempt = (...args) => spawnSync("npm", ["exec", "--no", "--", ...args], { cwd: project, encoding: "utf8" });
+  assert.equal(attempt(...command).status, 3);
+  assert.match(attempt(...command, "--db", "postgres://127.0.0.1/none").stderr, /npm install pg/);
+
+  const tsc = ["tsc", "--noEmit", "--strict", "--module", "nodenext", "--types", "node"];
+  assert.equal(attempt(...tsc, "job.ts").stdout, "");
+  writeFileSync(join(project, "mismatch.ts"), MISMATCH);
+  assert.match(attempt(...tsc, "mismatch.ts").stdout, /^mismatch\.ts\(3,\d+\): error/);
+  console.log(`Installed from a ${name}, the package runs and type-checks.`);
+}
+
+try {
+  console.log(run(".", "npm", "exec", "--no", "--", "publint", "--strict"));
+  const tarball = run(".", "npm", "pack", "--silent", "--pack-destination", scratch).trim().split("\n").at(-1);
+  check("tarball", join(scratch, tarball));
+  check("repository", `git+${pathToFileURL(resolve(".")).href}`);
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}
