@@ -1,0 +1,100 @@
+import { isUtf8 } from "node:buffer";
+import { mkdtemp, readdir, readFile, rm, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { gunzipSync } from "node:zlib";
+import type { Awaitable } from "../domain/awaitable.ts";
+import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
+import { expectSame, scenario, withScratch, type CheckOptions } from "./suite.ts";
+import { WriterVisit } from "./writer-execution.ts";
+import { AT_EVERY_BOUNDARY, AT_THE_END, wokenOwner, type Scenario } from "./writer-scenarios.ts";
+
+export interface WriterCheck<Item> extends CheckOptions {
+  /** Makes the writer anew, as a new process would. Each scenario has a `directory` of its own, which starts empty. */
+  readonly writer: (directory: string) => ItemWriter<NoInfer<Item>> | WriteFunction<NoInfer<Item>>;
+  /** A few items that differ from each other. */
+  readonly items: readonly Item[];
+  /** Reads what has been written. By default, the text of each file in `directory` by its name, with gzip inflated. */
+  readonly output?: (directory: string) => Awaitable<unknown>;
+  /** What `output` must give. By default, whatever it gives after an uninterrupted run. */
+  readonly expected?: unknown;
+  /** Empties a target outside `directory`, such as a table. It is called before each scenario. */
+  readonly reset?: () => Awaitable<unknown>;
+  /** False leaves out the scenario in which a process that was taken for dead wakes up and goes on writing. */
+  readonly wokenOwner?: boolean;
+}
+
+/** What a run leaves: its output, and the names of all its files, the hidden ones too. */
+interface Outcome {
+  readonly output: unknown;
+  readonly names: readonly string[];
+}
+
+/**
+ * Checks that a writer leaves the same output however it is interrupted: at every boundary between items it is stopped,
+ * killed, rolled back and taken over, and it is killed around `finish` and `publish`. It throws a ConformanceError if not.
+ */
+export function checkWriter<Item>(check: WriterCheck<Item>): Promise<void> {
+  const { items, output = visibleFiles } = check;
+  return withScratch(check, async (database, scratch) => {
+    const run = async (play: Scenario, before: readonly Item[], after: readonly Item[] = []): Promise<Outcome> => {
+      await check.reset?.();
+      const directory = await mkdtemp(join(scratch, "output-"));
+      const visit = new WriterVisit<Item>(() => toWriter(check.writer(directory)), database, check.params);
+      try {
+        await play(visit, [...before], [...after]);
+        return { output: await output(directory), names: await namesIn(directory) };
+      } finally {
+        await visit.dispose();
+        await rm(directory, { recursive: true, force: true });
+      }
+    };
+    const uninterrupted: Scenario = async (visit, all) => (await visit.start()).complete(all);
+
+    const empty = await scenario("Given no items", () => run(uninterrupted, []));
+    const whole = await scenario("Written without a restart", async () => {
+      const outcome = await run(uninterrupted, items);
+      if ("expected" in check) expectSame(outcome.output, check.expected, "the output is not that expected.");
+      if (!isDeepStrictEqual(outcome.output, empty.output)) return outcome;
+      throw new Error("the output is the same with no items. Give an `output` that reads what the writer writes.");
+    });
+
+    for (let count = 0; count <= items.length; count++) {
+      const [before, after] = [items.slice(0, count), items.slice(count)];
+      for (const [name, play] of Object.entries(AT_EVERY_BOUNDARY)) {
+        await scenario(`${name}, after ${count} items`, async () => compare(await run(play, before, after), whole));
+      }
+      if (check.wokenOwner === false) continue;
+      await scenario(`Taken over from a process that wakes up, after ${count} items`, async () =>
+        // Nobody is left to clear away the hidden files of a process that outlives its step.
+        compare({ ...(await run(wokenOwner, before, after)), names: whole.names }, whole),
+      );
+    }
+    for (const [name, play] of Object.entries(AT_THE_END)) {
+      await scenario(name, async () => compare(await run(play, items), whole));
+      await scenario(`${name}, with no items`, async () => compare(await run(play, []), empty));
+    }
+  });
+}
+
+function compare(found: Outcome, expected: Outcome): void {
+  expectSame(found.output, expected.output, "the output is not that of an uninterrupted run.");
+  expectSame(found.names, expected.names, "the files left are not those of an uninterrupted run.");
+}
+
+async function namesIn(directory: string): Promise<string[]> {
+  return (await readdir(directory, { recursive: true })).sort();
+}
+
+/** Text that is not UTF-8 is given byte for byte, as Latin-1. How gzip's members fall depends on the chunks. */
+async function visibleFiles(directory: string): Promise<Record<string, string>> {
+  const files: Record<string, string> = {};
+  for (const name of await namesIn(directory)) {
+    const path = join(directory, name);
+    if (basename(name).startsWith(".") || !(await stat(path)).isFile()) continue;
+    const content = await readFile(path);
+    const bytes = name.endsWith(".gz") ? gunzipSync(content) : content;
+    files[name] = bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");
+  }
+  return files;
+}
