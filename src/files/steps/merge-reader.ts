@@ -1,0 +1,55 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
+import { Heap } from "./heap.ts";
+import { Order, type SortKey } from "./keys/sort-key.ts";
+import type { Locate, SortedPosition } from "./sorted-input.ts";
+import { SortedInputs } from "./sorted-inputs.ts";
+
+export interface MergeOptions<Item> {
+  /** The order that each input is in. */
+  readonly by: readonly SortKey<Item>[];
+}
+
+/**
+ * Reads several sorted inputs as one. Of items with equal keys, those of the earlier reader come first. A record that is
+ * out of order fails the step.
+ */
+export function mergeReader<Item>(
+  readers: readonly ItemReader<Item>[],
+  options: MergeOptions<NoInfer<Item>>,
+): ItemReader<Item> {
+  if (!Array.isArray(readers)) throw new JobDefinitionError("mergeReader takes a list of readers, one for each file.");
+  const order = new Order<Item>(options?.by);
+  const sources = readers.map((reader: ItemReader<Item>, index) => ({ name: `input ${index + 1}`, reader, order }));
+  const merged: ItemReader<Item, readonly SortedPosition[]> = {
+    kind: `merge of ${sources.map(({ reader }) => reader.kind ?? "custom").join(", ")} by ${order.describe()}`,
+
+    async open(positions, scope) {
+      const inputs = await SortedInputs.open(sources, positions, scope);
+      const heap = new Heap(
+        inputs.all.map((input, rank) => ({ input, rank })).filter(({ input }) => !input.ended),
+        (a, b) => (a.input.key === b.input.key ? a.rank < b.rank : a.input.key < b.input.key),
+      );
+      return {
+        async read(limit) {
+          const records: (Item | Unreadable)[] = [];
+          const places: Locate[] = [];
+          for (let input; records.length < limit && (input = heap.first?.input);) {
+            records.push(input.head as Item | Unreadable);
+            places.push(input.locate());
+            const waiting = input.advance();
+            if (waiting) await waiting;
+            heap.update(!input.ended);
+          }
+          return records.length > 0 ? { records, origin: (index) => places[index]?.() } : null;
+        },
+        position: () => inputs.all.map((input) => input.mark()()),
+        progress: () => inputs.progress(),
+        close: () => inputs.close(),
+      };
+    },
+
+    changedInput: (positions, scope) => SortedInputs.changedInput(sources, positions, scope),
+  };
+  return merged;
+}

@@ -1,0 +1,19 @@
+import type { Awaitable } from "../../../domain/awaitable.ts";
+import type { Batch } from "../../../item/item-reader.ts";
+import type { ItemWriter } from "../../../item/item-writer.ts";
+import type { Span } from "./records.ts";
+
+/**
+ * How records travel through a sort: each as a body of text. `Form` is what they all share. It is taken from the first,
+ * and stored once.
+ */
+export interface Carrier<Form = unknown> {
+  readonly kind: string;
+  formOf(batch: Batch<unknown>, index: number): Awaitable<Form>;
+  /** Throws a DataError for a record that cannot be carried. */
+  pack(batch: Batch<unknown>, index: number, form: Form): string;
+  /** `bodies` follow each other from the start of one list. */
+  unpack(bodies: readonly Span[], form: Form): readonly unknown[];
+  /** The writer of what `unpack` gives. There is no form if there were no records. */
+  writer(form: Form | undefined): ItemWriter<never>;
+}

@@ -1,0 +1,75 @@
+import type { Origin } from "../../../domain/origin.ts";
+import { Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
+import { ByteList } from "../byte-list.ts";
+import type { Order } from "../keys/sort-key.ts";
+import { unfit } from "../keys/unfit.ts";
+import type { Carrier } from "./carrier.ts";
+import { beginRecord, endRecord, type Span } from "./records.ts";
+
+/** Few enough that the items are gone before the garbage collector has to move them. */
+const BATCH_SIZE = 500;
+
+/** Reads each item as a record of its key and body. The form of the bodies is left in the job's context at `formKey`. */
+export function packingReader<Item>(
+  from: ItemReader<Item>,
+  order: Order<Item>,
+  carrier: Carrier,
+  formKey: string,
+): ItemReader<Span> {
+  return {
+    kind: `${from.kind ?? "custom"} as ${carrier.kind} by ${order.describe()}`,
+
+    async open(position, scope) {
+      const { jobContext } = scope;
+      if (position === undefined) jobContext.delete(formKey);
+      const source = await from.open(position, scope);
+      let size = 0;
+      return {
+        async read(limit) {
+          const batch = await source.read(Math.min(limit, BATCH_SIZE));
+          if (!batch) return null;
+          const first = jobContext.has(formKey) ? -1 : batch.records.findIndex((each) => !(each instanceof Unreadable));
+          if (first >= 0) jobContext.set(formKey, await carrier.formOf(batch, first));
+          const list = new ByteList(Math.ceil(size * 1.1));
+          const packed = pack(batch, list, order, carrier, jobContext.get(formKey));
+          size = list.length;
+          return packed;
+        },
+        position: () => source.position(),
+        progress: () => source.progress?.(),
+        close: () => source.close?.(),
+      };
+    },
+
+    changedInput: (position, scope) => from.changedInput?.(position, scope),
+  };
+}
+
+/** Nothing can go wrong with a record once it is packed, so only the others keep their origins. */
+function pack<Item>(
+  batch: Batch<Item>,
+  list: ByteList,
+  order: Order<Item>,
+  carrier: Carrier,
+  form: unknown,
+): Batch<Span> {
+  const origins = new Map<number, Origin | undefined>();
+  const records = batch.records.map((record, index) => {
+    const start = list.length;
+    try {
+      if (!(record instanceof Unreadable)) {
+        beginRecord(list);
+        order.addKey(record, list);
+        endRecord(list, start, carrier.pack(batch, index, form));
+        return { list, start, end: list.length };
+      }
+    } catch (error) {
+      list.length = start;
+      record = unfit(error, batch.origin?.(index));
+    }
+    origins.set(index, batch.origin?.(index));
+    return record;
+  });
+  // A closure here would keep the items alive.
+  return { records, origin: origins.get.bind(origins) };
+}

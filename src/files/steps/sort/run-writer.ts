@@ -1,0 +1,168 @@
+import { rm } from "node:fs/promises";
+import { settled } from "../../../domain/awaitable.ts";
+import { BatchError } from "../../../domain/errors.ts";
+import type { StepScope, WriteScope } from "../../../domain/scope.ts";
+import type { OpenWriter } from "../../../item/item-writer.ts";
+import {
+  blocksOf,
+  extend,
+  isSame,
+  makeDirectory,
+  NO_CONTENT,
+  type Staged,
+  type StagingArea,
+} from "../../output/staging-area.ts";
+import { StagingFiles } from "../../output/staging-files.ts";
+import { ByteList } from "../byte-list.ts";
+import { piecesOf, recordSize, type Span } from "./records.ts";
+import { areaOf, pathsOf, verify, type Runs } from "./run-files.ts";
+import { INDEX_SIZE, sortRecords } from "./sort-records.ts";
+
+/** What is committed with each chunk. */
+export interface RunsInProgress extends Runs {
+  /** The records that are in no run yet, as they came. */
+  readonly spool?: Staged & { readonly count: number };
+}
+
+/** Merging gives each run at least this much of the memory. */
+export const SMALLEST_BLOCK = 1024;
+
+/** The list of runs is stored with every commit. */
+const MAX_RUNS = 10_000;
+
+const BLOCK_SIZE = 256 * 1024;
+
+/** The records are the user's data, in a directory that may be shared. */
+const PRIVATE = 0o600;
+
+/**
+ * Gathers records in memory, and writes them as a sorted run whenever that is full. Until then they are in a spool too,
+ * so that each chunk can commit. It writes only to files of its own epoch, which no other owner writes to.
+ */
+export class RunWriter implements OpenWriter<Span, RunsInProgress> {
+  readonly pipelined = true;
+  readonly #memory: number;
+  readonly #epoch: number;
+  readonly #area: StagingArea;
+  /** Two sets, so that a run is synced in the background while the next spool fills. */
+  readonly #runFiles: StagingFiles;
+  readonly #spoolFiles: StagingFiles;
+  #runs: Runs;
+  #records: ByteList;
+  #count = 0;
+  #index = new BigUint64Array(0);
+  /** How much of the records is in this epoch's spool. */
+  #spooled = NO_CONTENT;
+  /** The spool that the last state named. */
+  #lastSpool: string | undefined;
+  readonly #waiting: (readonly Span[])[] = [];
+
+  private constructor(runs: Runs, memory: number, epoch: number) {
+    this.#runs = runs;
+    this.#memory = memory;
+    this.#epoch = epoch;
+    this.#area = areaOf(runs);
+    this.#runFiles = new StagingFiles(`sorted runs to ${runs.directory}`, runs.directory, PRIVATE);
+    this.#spoolFiles = new StagingFiles(`sorted runs to ${runs.directory}`, runs.directory, PRIVATE);
+    // Pages that are never written take no memory.
+    this.#records = new ByteList(memory);
+  }
+
+  static async open({ spool, ...runs }: RunsInProgress, memory: number, scope: StepScope): Promise<RunWriter> {
+    const writer = new RunWriter(runs, memory, scope.step.epoch);
+    await makeDirectory(runs.directory);
+    await verify(runs, scope.signal);
+    if (spool) await writer.#load(spool);
+    await writer.#area.sweep(scope.step.epoch, [...pathsOf(runs), writer.#lastSpool ?? ""]);
+    return writer;
+  }
+
+  readonly write = (records: readonly Span[], { tx }: WriteScope): void => {
+    const before = this.#waiting.push(records) - 1;
+    tx.onRollback(() => void this.#waiting.splice(before));
+  };
+
+  async flush({ tx }: WriteScope): Promise<RunsInProgress> {
+    for (const records of this.#waiting.splice(0)) this.#take(records);
+    const [path, earlier] = [this.#spoolPath(this.#epoch), this.#lastSpool];
+    const added = this.#records.content().subarray(this.#spooled.size);
+    this.#spoolFiles.write(path, this.#spooled.size, added);
+    this.#spooled = extend(this.#spooled, added);
+    this.#lastSpool = path;
+    if (earlier !== undefined && earlier !== path) tx.onCommit(() => rm(earlier, { force: true }));
+    const state = { ...this.#runs, spool: { epoch: this.#epoch, ...this.#spooled, count: this.#count } };
+    await Promise.all([this.#runFiles.sync(), this.#spoolFiles.sync()]);
+    return state;
+  }
+
+  async finish(): Promise<Runs> {
+    if (this.#count > 0) this.#writeRun();
+    await this.#runFiles.sync();
+    return this.#runs;
+  }
+
+  async close(): Promise<void> {
+    [this.#records, this.#index] = [new ByteList(0), new BigUint64Array(0)];
+    await Promise.all([this.#runFiles.close(), settled(this.#spoolFiles.close())]);
+  }
+
+  #spoolPath(epoch: number): string {
+    return this.#area.path(epoch, this.#runs.files.length, true);
+  }
+
+  async #load(spool: NonNullable<RunsInProgress["spool"]>): Promise<void> {
+    const path = (this.#lastSpool = this.#spoolPath(spool.epoch));
+    for await (const block of blocksOf(path, spool.size)) this.#append(block);
+    if (!isSame(extend(NO_CONTENT, this.#records.content()), spool)) throw this.#area.damaged(path);
+    this.#count = spool.count;
+  }
+
+  /** Moves records into memory, with a run for each time that it is full. */
+  #take(spans: readonly Span[]): void {
+    for (let next = 0; next < spans.length;) {
+      const first = next;
+      let free = this.#memory - this.#records.length - INDEX_SIZE * this.#count;
+      for (; next < spans.length; next++, this.#count++) {
+        const { start, end } = spans[next] as Span;
+        free -= end - start + INDEX_SIZE;
+        if (free < 0 && this.#count > 0) break;
+      }
+      for (const piece of piecesOf(spans.slice(first, next))) this.#append(piece);
+      if (next < spans.length) this.#writeRun();
+    }
+  }
+
+  #append(bytes: Buffer): void {
+    const records = this.#records;
+    records.reserve(bytes.length);
+    records.length += bytes.copy(records.bytes, records.length);
+  }
+
+  #writeRun(): void {
+    const { files } = this.#runs;
+    const limit = Math.min(Math.floor(this.#memory / SMALLEST_BLOCK), MAX_RUNS);
+    if (files.length >= limit) {
+      const message = `The input fills more than the limit of ${limit} sorted runs. Raise \`memory\` and run the job again.`;
+      throw new BatchError("SORT_TOO_LARGE", message);
+    }
+    const path = this.#area.path(this.#epoch, files.length);
+    const { view } = this.#records;
+    const block = new ByteList(2 * BLOCK_SIZE);
+    let content = NO_CONTENT;
+    const writeBlock = (): void => {
+      this.#runFiles.write(path, content.size, block.content());
+      content = extend(content, block.content());
+      block.length = 0;
+    };
+    // With some to spare, since the next run will have about as many.
+    if (this.#index.length < this.#count) this.#index = new BigUint64Array(Math.ceil(this.#count * 1.1));
+    sortRecords(view, this.#count, this.#index, (record) => {
+      block.pushFrom(view, record, recordSize(view, record));
+      if (block.length >= BLOCK_SIZE) writeBlock();
+    });
+    writeBlock();
+    this.#runs = { ...this.#runs, files: [...files, { epoch: this.#epoch, ...content }] };
+    this.#records.length = this.#count = 0;
+    this.#spooled = NO_CONTENT;
+  }
+}

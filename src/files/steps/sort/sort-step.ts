@@ -1,0 +1,135 @@
+import { dirname, resolve } from "node:path";
+import { step, type ChunkStepOptions } from "../../../definition/chunk-step.ts";
+import { flow, type FlowStep } from "../../../definition/flow.ts";
+import { JobDefinitionError } from "../../../domain/errors.ts";
+import type { StepScope } from "../../../domain/scope.ts";
+import { compositeWriter } from "../../../item/composite-writer.ts";
+import type { ItemReader } from "../../../item/item-reader.ts";
+import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
+import { lateBound } from "../../../item/late-bound.ts";
+import { Order, type SortKey } from "../keys/sort-key.ts";
+import type { Carrier } from "./carrier.ts";
+import { itemCarrier } from "./item-carrier.ts";
+import { packingReader } from "./packing-reader.ts";
+import type { Span } from "./records.ts";
+import { areaOf, verify, type Runs } from "./run-files.ts";
+import { RunMerger } from "./run-merger.ts";
+import { RunWriter, type RunsInProgress } from "./run-writer.ts";
+import { verbatimCarrier, type Verbatim } from "./verbatim.ts";
+
+export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {
+  readonly from: ItemReader<Item>;
+  /** The keys, the most significant first. Items with equal keys keep their order. */
+  readonly by: readonly SortKey<NoInfer<Item>>[];
+  /** A writer of the items, or `verbatim(path)` to copy the records as they stood. */
+  readonly to: ItemWriter<NoInfer<Item>> | WriteFunction<NoInfer<Item>> | Verbatim;
+  /** How much is sorted at a time, from `"64KiB"` to `"1GiB"`. The default is `"64MiB"`. */
+  readonly memory?: `${number}${"KiB" | "MiB" | "GiB"}`;
+  /** Where the sorted runs wait. The default is the output file's directory, or else the working directory. */
+  readonly directory?: string;
+}
+
+/** What the first half of a sort leaves in the job's context for the second. */
+interface Sorted extends Runs {
+  readonly carrier: string;
+}
+
+/** Packed records cost little to hold, so many commit together. Items do not. */
+const [PACKED_CHUNK_SIZE, ITEM_CHUNK_SIZE] = [10_000, 2000];
+
+/**
+ * Sorts any number of items, stably and in bounded memory. It is a flow of two chunk steps, each of which resumes at its
+ * last commit: `NAME.read` makes sorted runs on disk, and `NAME.write` merges and then removes them.
+ */
+export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowStep {
+  const { from, by, to, memory = "64MiB", directory, chunkSize, skip, retry, ...rest } = options;
+  if (typeof from?.open !== "function" || !(isVerbatim(to) || typeof toWriter(to)?.open === "function")) {
+    throw new JobDefinitionError(`sortStep("${name}") needs a reader \`from\`, and a writer or verbatim(path) \`to\`.`);
+  }
+  const carrier: Carrier = isVerbatim(to) ? verbatimCarrier(from, to) : itemCarrier(toWriter(to));
+  const keys = { form: `batchwright.sort-form:${name}`, runs: `batchwright.sort-runs:${name}` };
+  const bytes = bytesIn(memory);
+  const place = resolve(directory ?? ("path" in to && typeof to.path === "string" ? dirname(to.path) : "."));
+
+  const runWriter: ItemWriter<Span, RunsInProgress> = {
+    kind: "sorted runs",
+    async open(state, scope) {
+      const writer = await RunWriter.open(state ?? { directory: place, key: scope.step.key, files: [] }, bytes, scope);
+      return {
+        pipelined: writer.pipelined,
+        write: writer.write,
+        flush: (chunk) => writer.flush(chunk),
+        async finish({ jobContext }) {
+          const runs = await writer.finish();
+          jobContext.set(keys.runs, { ...runs, carrier: carrier.kind } satisfies Sorted);
+          return runs;
+        },
+        close: () => writer.close(),
+      };
+    },
+  };
+
+  const runsIn = ({ jobContext }: StepScope): Runs => {
+    const sorted = jobContext.get<Sorted>(keys.runs);
+    if (sorted?.carrier === carrier.kind) return sorted;
+    throw new JobDefinitionError(
+      `Step "${name}" has changed between a writer and verbatim() since it read its input. Change it back, or run ` +
+        "the job anew with a different identifying parameter.",
+    );
+  };
+
+  const runReader: ItemReader<never, readonly number[]> = {
+    kind: "sorted runs",
+    async open(offsets = [], scope) {
+      const [runs, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
+      await verify(runs, scope.signal);
+      const merger = new RunMerger(runs, offsets, bytes);
+      return {
+        read(limit) {
+          const bodies = merger.take(limit);
+          // They are what the carrier's own writer takes.
+          return bodies.length > 0 ? { records: carrier.unpack(bodies, form) as never[] } : null;
+        },
+        position: () => merger.offsets(),
+        progress: () => merger.progress(),
+      };
+    },
+  };
+
+  // The runs go only when the output is sealed, and so can never be needed again.
+  const remover: ItemWriter<unknown> = {
+    kind: "removal of runs",
+    open: () => ({ pipelined: true, write() {} }),
+    publish: (_state, scope) => areaOf(runsIn(scope)).sweep(Infinity, []),
+  };
+  const output = isVerbatim(to)
+    ? lateBound(({ jobContext }) => carrier.writer(jobContext.get(keys.form)))
+    : carrier.writer(undefined);
+
+  const { listeners, ...whole } = rest;
+  const reader = packingReader(from, new Order(by), carrier, keys.form);
+  const halves = [
+    step(`${name}.read`, { chunkSize: chunkSize ?? PACKED_CHUNK_SIZE, retry, listeners, skip })
+      .read(reader)
+      .write(runWriter),
+    step(`${name}.write`, {
+      chunkSize: chunkSize ?? (isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE),
+      retry,
+      listeners,
+    })
+      .read(runReader)
+      .write(compositeWriter([output, remover])),
+  ];
+  return flow(name, halves, whole);
+}
+
+function isVerbatim(to: unknown): to is Verbatim {
+  return typeof to === "object" && to !== null && "verbatim" in to;
+}
+
+function bytesIn(memory: string): number {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)([KMG])iB$/.exec(memory) ?? [];
+  const bytes = Math.floor(Number(amount) * 1024 ** (1 + "KMG".indexOf(unit)));
+  if (bytes >= 2 ** 16 && bytes <= 2 ** 30) return bytes;
+  throw new JobDefinitionError(`\`memory\` must be from "64KiB" to "1GiB", not ${JSON.stringify(memory)}.`);
+}

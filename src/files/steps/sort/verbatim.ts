@@ -1,0 +1,95 @@
+import { JobDefinitionError } from "../../../domain/errors.ts";
+import type { Origin } from "../../../domain/origin.ts";
+import type { ItemReader } from "../../../item/item-reader.ts";
+import type { ItemWriter } from "../../../item/item-writer.ts";
+import { malformedFile } from "../../input/input-errors.ts";
+import { InputFile } from "../../input/input-file.ts";
+import { LineEnds } from "../../lines/line-ends.ts";
+import { fileWriter, type FileWriterOptions } from "../../output/file-writer.ts";
+import type { Output, OutputFormat } from "../../output/output-format.ts";
+import { UTF_8 } from "../../text-encoding.ts";
+import type { Carrier } from "./carrier.ts";
+import { piecesOf, type Span } from "./records.ts";
+
+/** A file for a sort's records as they stood in its input. */
+export interface Verbatim {
+  readonly path: string;
+  readonly verbatim: FileWriterOptions;
+}
+
+/**
+ * Where `sortStep` is to copy each record as it stood, below the same row of titles and in the same encoding. It is the
+ * fastest way to sort CSV, fixed width, regex lines and JSON Lines, and the reader need declare only the key fields.
+ */
+export function verbatim(path: string, options: FileWriterOptions = {}): Verbatim {
+  return { path, verbatim: options };
+}
+
+/** How the first input file was saved. */
+interface FileForm {
+  readonly header: string | undefined;
+  readonly encoding: string | undefined;
+  readonly bom: boolean;
+  readonly lineEnd: string;
+}
+
+/** The kinds of reader whose records make a file when they follow each other. */
+const LINE_KINDS = /^(csv|fixed.width|regex|json.?lines)/i;
+
+/** Carries each record's text and line end. */
+export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim): Carrier<FileForm> {
+  if (!LINE_KINDS.test(kind)) {
+    throw new JobDefinitionError(
+      "verbatim() needs a reader of CSV, fixed width, regex lines or JSON Lines. For any other, give `to` a writer.",
+    );
+  }
+  const writer = (form: FileForm | undefined): ItemWriter<Span> =>
+    fileWriter(to.path, { ...to.verbatim, encoding: form?.encoding, bom: form?.bom }, "verbatim", () => format(form));
+  // Wrong options are reported where the step is defined.
+  writer(undefined);
+  // These readers give every record an origin with its text.
+  return {
+    kind: "text",
+    formOf: (batch, index) => formOf(batch.origin?.(index) as Origin, kind),
+    pack(batch, index, { header, lineEnd }) {
+      const origin = batch.origin?.(index) as Origin;
+      if (origin.header === header) return origin.raw + lineEnd;
+      const reason = "this file's header is not the first file's, so their records cannot be mixed as they stand.";
+      throw malformedFile(origin, `${reason} Give \`to\` a writer in place of verbatim().`);
+    },
+    unpack: (bodies) => bodies,
+    writer,
+  };
+}
+
+const SAMPLE_SIZE = 64 * 1024;
+
+async function formOf({ source, header, encoding }: Origin, kind: string): Promise<FileForm> {
+  const file = await InputFile.open(source, SAMPLE_SIZE);
+  try {
+    await file.fillTo(SAMPLE_SIZE);
+    const sample = file.pending.subarray(0, SAMPLE_SIZE);
+    // Without its zeros, UTF-16 has the line ends of any other encoding.
+    const text = sample.toString("latin1").replaceAll("\0", "");
+    const isUnbroken = kind.startsWith("fixed") && !/[\r\n]./s.test(text.trimEnd());
+    const newline = LineEnds.usedIn(sample, encoding ?? UTF_8);
+    const lineEnd = isUnbroken ? "" : newline === "\n" && text.includes("\r\n") ? "\r\n" : newline;
+    return { header, encoding, bom: /^(ï»¿|ÿþ|þÿ)/.test(text) && /^utf/.test(encoding ?? UTF_8), lineEnd };
+  } finally {
+    await file.close();
+  }
+}
+
+/** Its state is whether the file has its header. */
+function format(form: FileForm | undefined): OutputFormat<Span, boolean> {
+  const heading = Buffer.from(form?.header === undefined ? "" : form.header + form.lineEnd);
+  const output = (pieces: readonly Buffer[], isBegun: boolean): Output => {
+    const bytes = Buffer.concat(isBegun ? pieces : [heading, ...pieces]);
+    return form?.encoding === undefined ? bytes : bytes.toString();
+  };
+  return {
+    start: () => false,
+    encode: (bodies, isBegun) => ({ output: output(piecesOf(bodies), isBegun), state: true }),
+    end: (isBegun) => output([], isBegun),
+  };
+}

@@ -1,0 +1,177 @@
+import { createHash } from "node:crypto";
+import { settled } from "../../domain/awaitable.ts";
+import { decode, encode } from "../../domain/codec.ts";
+import { BatchError } from "../../domain/errors.ts";
+import { describeOrigin, type Origin } from "../../domain/origin.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { consumedInputChanged } from "../input/input-errors.ts";
+import { ByteList } from "./byte-list.ts";
+import type { Order } from "./keys/sort-key.ts";
+import { unfit } from "./keys/unfit.ts";
+
+/** A reader, the order that it is said to be in, and what to call it in a message. */
+export interface SortedSource<Item> {
+  readonly name: string;
+  readonly reader: ItemReader<Item>;
+  readonly order: Order<Item>;
+}
+
+/**
+ * A reader tells its position only between batches. So this is the one before the batch in hand, and what has been taken
+ * since. That goes by key and not by count, because the step may well add and remove rows of the table that it reads.
+ */
+export interface SortedPosition {
+  readonly source: string;
+  /** The items before this key are taken, and `ties` of those that have it. */
+  readonly key: string;
+  readonly ties: number;
+  readonly unreadable: number;
+  /** Of the text of the records taken, where they have one. */
+  readonly hash: string;
+}
+
+export type Locate = () => Origin | undefined;
+
+const BATCH_SIZE = 256;
+
+/** An open source with its next record in view. That record is never out of order: looking at such a one fails. */
+export class SortedInput<Item> {
+  head: Item | Unreadable | undefined;
+  /** The head's key, a byte to each character. An unreadable record has the key of the one before it. */
+  key = "";
+  keyHasNull = false;
+  ended = false;
+  readonly #source: SortedSource<Item>;
+  readonly #reader: OpenReader<Item>;
+  readonly #keyBytes = new ByteList(256);
+  #batch: Batch<Item> = { records: [] };
+  #at = 0;
+  #before = "";
+  #takenKey = "";
+  #ties = 0;
+  #unreadable = 0;
+
+  private constructor(source: SortedSource<Item>, reader: OpenReader<Item>) {
+    this.#source = source;
+    this.#reader = reader;
+  }
+
+  static async open<Item>(
+    source: SortedSource<Item>,
+    position: SortedPosition | undefined,
+    scope: StepScope,
+  ): Promise<SortedInput<Item>> {
+    const input = new SortedInput(source, await source.reader.open(position && decode(position.source), scope));
+    try {
+      await input.#readOn();
+      if (position) await input.#passOver(position);
+      return input;
+    } catch (error) {
+      await settled(input.close());
+      throw error;
+    }
+  }
+
+  /** Moves past the head. Returns a promise only if it has to wait for the next. */
+  advance(): Promise<void> | void {
+    if (this.head instanceof Unreadable) this.#unreadable++;
+    else if (this.key === this.#takenKey) this.#ties++;
+    else [this.#takenKey, this.#ties] = [this.key, 1];
+    return ++this.#at < this.#batch.records.length ? this.#look() : this.#readOn();
+  }
+
+  /** Notes that all items up to `key` and with it are dealt with, even such as the step itself is about to add. */
+  closeKey(key: string): void {
+    this.#takenKey = key;
+    this.#ties = Infinity;
+  }
+
+  /** Where the head came from, to be asked at any later time. */
+  locate(): Locate {
+    const [batch, at] = [this.#batch, this.#at];
+    return () => batch.origin?.(at);
+  }
+
+  /** The position as it is now. It costs little until it is asked for. */
+  mark(): () => SortedPosition {
+    const [batch, at] = [this.#batch, this.#at];
+    const [source, key, ties, unreadable] = [this.#before, this.#takenKey, this.#ties, this.#unreadable];
+    return () => {
+      const hash = hashOf(Array.from({ length: at }, (_, index) => batch.origin?.(index)));
+      return { source, key: Buffer.from(key, "latin1").toString("base64"), ties, unreadable, hash };
+    };
+  }
+
+  progress(): number | undefined {
+    return this.#reader.progress?.();
+  }
+
+  async close(): Promise<void> {
+    await this.#reader.close?.();
+  }
+
+  async #readOn(): Promise<void> {
+    let batch: Batch<Item> | null;
+    do {
+      this.#before = encode(this.#reader.position());
+      batch = await this.#reader.read(BATCH_SIZE);
+    } while (batch?.records.length === 0);
+    this.#batch = batch ?? { records: [] };
+    this.#at = this.#unreadable = 0;
+    if (this.#ties < Infinity) this.#ties = 0;
+    if (batch) return this.#look();
+    [this.ended, this.head, this.#before] = [true, undefined, encode(this.#reader.position())];
+  }
+
+  #look(): void {
+    const record = (this.head = this.#batch.records[this.#at] as Item | Unreadable);
+    if (record instanceof Unreadable) return;
+    const bytes = this.#keyBytes;
+    try {
+      bytes.length = 0;
+      this.keyHasNull = this.#source.order.addKey(record, bytes);
+    } catch (error) {
+      this.head = unfit(error, this.locate()());
+      return;
+    }
+    const key = bytes.bytes.toString("latin1", 0, bytes.length);
+    if (key < this.key) throw this.#unsorted();
+    this.key = key;
+  }
+
+  async #passOver(position: SortedPosition): Promise<void> {
+    const key = Buffer.from(position.key, "base64").toString("latin1");
+    let { ties, unreadable } = position;
+    const origins: (Origin | undefined)[] = [];
+    const isTaken = (): boolean =>
+      this.head instanceof Unreadable ? unreadable-- > 0 : this.key < key || (this.key === key && ties-- > 0);
+    while (!this.ended && isTaken()) {
+      origins.push(this.locate()());
+      await this.advance();
+    }
+    if (hashOf(origins) !== position.hash) {
+      const place = (origins.at(-1) ?? this.locate()()) as Origin | undefined;
+      throw consumedInputChanged(`${place ? describeOrigin(place) : this.#source.name} or a line near it has changed.`);
+    }
+    if (position.ties === Infinity) this.closeKey(key);
+    else if (key > this.#takenKey) [this.#takenKey, this.#ties] = [key, 0];
+    if (key > this.key) this.key = key;
+  }
+
+  #unsorted(): BatchError {
+    const { name, order } = this.#source;
+    const origin = this.locate()();
+    return new BatchError(
+      "INPUT_NOT_SORTED",
+      `${origin ? `${describeOrigin(origin)}: ` : ""}${name} is not sorted by ${order.describe()}: this record ` +
+        "belongs before the one above it. Sort it first, with sortStep and the same keys.",
+      { origin },
+    );
+  }
+}
+
+function hashOf(origins: readonly (Origin | undefined)[]): string {
+  const text = origins.map((origin) => (origin?.raw === undefined ? "" : `${origin.raw}\n`)).join("");
+  return createHash("sha256").update(text).digest().toString("base64url", 0, 16);
+}
