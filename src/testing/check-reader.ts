@@ -1,7 +1,7 @@
 import { messageOf } from "../domain/errors.ts";
 import { WorkingContext } from "../domain/execution-context.ts";
 import { Unreadable, type ItemReader } from "../item/item-reader.ts";
-import { readFrom, readRestarting, type Reading } from "./reading.ts";
+import { joined, readFrom, readRestarting, type Reading } from "./reading.ts";
 import { expectSame, scenario, withScratch, type CheckOptions } from "./suite.ts";
 import { testScope, type TestScope } from "./test-scope.ts";
 
@@ -42,10 +42,10 @@ export function checkReader<Item>(check: ReaderCheck<Item>): Promise<void> {
     });
     const { length } = whole.records;
     const expectWhole = (...parts: Reading[]): void => {
-      const records = parts.flatMap((part) => part.records.map(comparable));
-      expectSame(records, whole.records.map(comparable), "the records are not those of an uninterrupted read.");
-      const origins = parts.flatMap((part) => part.origins);
-      expectSame(origins, whole.origins, "the origins are not those of an uninterrupted read.");
+      const found = joined(parts);
+      const uninterrupted = "are not those of an uninterrupted read.";
+      expectSame(found.records.map(comparable), whole.records.map(comparable), `the records ${uninterrupted}`);
+      expectSame(found.origins(), whole.origins(), `the origins ${uninterrupted}`);
     };
 
     for (let limit = 1; limit <= length; limit++) {

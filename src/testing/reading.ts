@@ -7,7 +7,7 @@ import { storable } from "./suite.ts";
 export interface Reading {
   /** Items, and an Unreadable for each bad record. */
   readonly records: unknown[];
-  readonly origins: (Origin | undefined)[];
+  origins(): (Origin | undefined)[];
   /** As it would be stored, after the last of them. */
   readonly position: unknown;
 }
@@ -42,7 +42,7 @@ export async function readFrom(
     // As in a step, records and origins are looked at only after later reads.
     return {
       records: batches.flatMap(({ records }) => records),
-      origins: batches.flatMap((batch) => batch.records.map((_, index) => batch.origin?.(index))),
+      origins: () => batches.flatMap((batch) => batch.records.map((_, index) => batch.origin?.(index))),
       position: storable(open.position(), "position"),
     };
   } finally {
@@ -56,12 +56,17 @@ export async function readRestarting(
   scopeOf: () => StepScope,
   most = Infinity,
 ): Promise<Reading> {
-  const all: Omit<Reading, "position"> = { records: [], origins: [] };
-  for (let position: unknown; ;) {
-    const next = await readFrom(readerOf(), position, scopeOf(), 1);
-    all.records.push(...next.records);
-    all.origins.push(...next.origins);
-    position = next.position;
-    if (next.records.length === 0 || all.records.length > most) return { ...all, position };
-  }
+  const parts: Reading[] = [];
+  do parts.push(await readFrom(readerOf(), parts.at(-1)?.position, scopeOf(), 1));
+  while (parts.at(-1)?.records.length === 1 && parts.length <= most);
+  return joined(parts);
+}
+
+/** Readings that followed each other, as one. */
+export function joined(parts: readonly Reading[]): Reading {
+  return {
+    records: parts.flatMap(({ records }) => records),
+    origins: () => parts.flatMap((part) => part.origins()),
+    position: parts.at(-1)?.position,
+  };
 }

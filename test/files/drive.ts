@@ -1,9 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { decode, encode } from "../../src/domain/codec.ts";
-import { WorkingContext } from "../../src/domain/execution-context.ts";
-import { createLog } from "../../src/domain/log.ts";
 import { Unreadable } from "../../src/item/item-reader.ts";
+import * as reading from "../../src/testing/reading.ts";
+import { stored, testScope } from "../../src/testing/test-scope.ts";
 import { scratchDirectory } from "../support/databases.ts";
 
 // Drives readers and writers through their contracts, for the orders of calls that a job cannot be made to produce.
@@ -16,12 +15,7 @@ export function fileWith(content, name = "in.csv") {
   return path;
 }
 
-export function scopeOf({ epoch = 1, key = "1-load-1", jobContext = new WorkingContext() } = {}) {
-  const logged = [];
-  const signal = new AbortController().signal;
-  const log = createLog((entry) => logged.push(entry), {});
-  return { step: { key, epoch }, context: new WorkingContext(), jobContext, signal, log, logged };
-}
+export const scopeOf = (options = {}) => testScope({ key: "1-load-1", ...options });
 
 /** A scope with a transaction that the test ends by hand. */
 export function transaction(scope) {
@@ -36,25 +30,18 @@ export function transaction(scope) {
   };
 }
 
-export const stored = (value) => decode(encode(value));
+export { stored };
 
-/** Reads from `position` up to `limit` records. An unreadable one is given as its message and origin. */
+/** An unreadable record is given as its message and origin. */
+function shown(record) {
+  const error = record instanceof Unreadable && record.error;
+  return error ? { error: error.message, line: error.origin.line, raw: error.origin.raw } : record;
+}
+
+/** Reads from `position` up to `limit` records. */
 export async function readSome(reader, position, limit) {
-  const open = await reader.open(position, scopeOf());
-  try {
-    const records = [];
-    while (records.length < limit) {
-      const batch = await open.read(Math.min(limit - records.length, 1000));
-      if (!batch) break;
-      for (const record of batch.records) {
-        const error = record instanceof Unreadable && record.error;
-        records.push(error ? { error: error.message, line: error.origin.line, raw: error.origin.raw } : record);
-      }
-    }
-    return { records, position: stored(open.position()) };
-  } finally {
-    await open.close();
-  }
+  const read = await reading.readFrom(reader, position, scopeOf(), limit);
+  return { records: read.records.map(shown), position: read.position };
 }
 
 export async function readAll(reader, position?) {
@@ -63,13 +50,7 @@ export async function readAll(reader, position?) {
 
 /** Reads every record, opening the reader anew for each. */
 export async function readRestarting(reader) {
-  const all = [];
-  for (let position; ;) {
-    const next = await readSome(reader, position, 1);
-    if (next.records.length === 0) return all;
-    all.push(...next.records);
-    position = next.position;
-  }
+  return (await reading.readRestarting(() => reader, scopeOf)).records.map(shown);
 }
 
 export async function commitChunk(open, scope, items) {

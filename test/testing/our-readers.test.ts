@@ -2,11 +2,26 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { iterableReader, lateBound, sequenceReader } from "batchwright";
-import { csvReader, field, fixedWidthReader, matchReader, mergeReader, regexReader, total } from "batchwright/files";
+import {
+  csvReader,
+  field,
+  fixedWidthReader,
+  jsonLinesReader,
+  jsonReader,
+  matchReader,
+  mergeReader,
+  parquetReader,
+  parquetWriter,
+  regexReader,
+  total,
+  xlsxReader,
+  xlsxWriter,
+  xmlReader,
+} from "batchwright/files";
 import { tableReader } from "batchwright/sql";
 import { checkReader } from "batchwright/testing";
 import { describe, expect, test } from "vitest";
-import { directory, fileWith } from "../files/drive.ts";
+import { directory, fileWith, writeAll } from "../files/drive.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 
 const conforms = (check) => expect(checkReader(check)).resolves.toBeUndefined();
@@ -77,6 +92,41 @@ describe("the readers of lines conform", () => {
     const path = fileWith("#1\nZoë\n#2\n日本 🙂\n#three\nbad\n#4\nx\n");
     const options = { fields, pattern: /^#(?<id>\d)\n(?<name>.*)$/, recordStart: /^#/ };
     await conforms({ reader: (fed) => regexReader(path, { ...options, ...fed }), expected: people });
+  });
+});
+
+describe("the readers of documents conform", () => {
+  const [first, second, third] = people.map((person) => JSON.stringify(person));
+
+  test("jsonLinesReader", async () => {
+    const path = fileWith(`\uFEFF${first}\r\n\n${second}\n{"id":\n${third}`);
+    await conforms({ reader: (fed) => jsonLinesReader(path, fed), expected: people });
+  });
+
+  test.each([
+    ["plain", (text) => text],
+    ["in gzip", gzipSync],
+  ])("jsonReader of a nested array, %s", async (_, save) => {
+    const path = fileWith(save(`\uFEFF{"a":["]\\""],"b":{"c":[\r\n${first} ,\n${second},${third}\n]},"d":1}\n`));
+    await conforms({ reader: (fed) => jsonReader(path, { at: "b.c", ...fed }), expected: people });
+  });
+
+  test("xmlReader, with a namespace, a comment, an entity and CDATA", async () => {
+    const path = fileWith(
+      '<?xml version="1.0"?>\r\n<a xmlns:n="urn:n"><b><p><name>Zo&#235;</name></p><!-- <p/> --></b>\n' +
+        '<b><p id="2"><name><![CDATA[日本 <🙂>]]></name></p>\n<p><name>x</name></p></b></a>\n',
+    );
+    const expected = [{ name: "Zoë" }, { "@id": "2", name: "日本 <🙂>" }, { name: "x" }];
+    await conforms({ reader: (fed) => xmlReader(path, { element: "p", ...fed }), expected });
+  });
+
+  test.each([
+    ["xlsxReader", (path) => xlsxWriter(path), (path, fed) => xlsxReader(path, { fields, ...fed })],
+    ["parquetReader, over row groups", (path) => parquetWriter(path, { fields, rowGroupSize: 2 }), parquetReader],
+  ])("%s", async (_, writerOf, readerOf) => {
+    const path = join(directory(), "people");
+    await writeAll(writerOf(path), [people]);
+    await conforms({ reader: (fed) => readerOf(path, fed), expected: people });
   });
 });
 

@@ -1,10 +1,27 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { compositeWriter, lateBound, routingWriter } from "batchwright";
-import { csvWriter, field, fixedWidthWriter, splitWriter, total } from "batchwright/files";
+import {
+  csvWriter,
+  field,
+  fixedWidthWriter,
+  jsonLinesWriter,
+  jsonWriter,
+  parquetReader,
+  parquetWriter,
+  splitWriter,
+  total,
+  xlsxReader,
+  xlsxWriter,
+  xmlReader,
+  xmlWriter,
+  jsonReader,
+  jsonLinesReader,
+} from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 import { checkWriter } from "batchwright/testing";
 import { describe, expect, test } from "vitest";
+import { readAll } from "../files/drive.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 
 const items = [
@@ -29,6 +46,31 @@ describe("the file writers conform", () => {
   ])("csvWriter to %s", (name, options, expected) =>
     conforms((directory) => csvWriter(join(directory, name), options), { expected }),
   );
+
+  const fields = { id: field.integer(), name: field.text() };
+  const asText = items.map(({ id, name }) => ({ id: String(id), name }));
+
+  test.each(
+    [
+      [
+        "jsonWriter",
+        (path, options) => jsonWriter(path, { at: "a", ...options }),
+        (path) => jsonReader(path, { at: "a" }),
+      ],
+      ["jsonLinesWriter", jsonLinesWriter, jsonLinesReader],
+      ["xmlWriter", xmlWriter, (path) => xmlReader(path, { element: "item" }), asText],
+      [
+        "xlsxWriter",
+        (path, options) => xlsxWriter(path, { fields, ...options }),
+        (path) => xlsxReader(path, { fields }),
+      ],
+      ["parquetWriter", (path, options) => parquetWriter(path, { fields, ...options }), parquetReader],
+    ].map(([name, writerOf, readerOf, expected = items]) => ({ name, writerOf, readerOf, expected })),
+  )("$name, to the same bytes and rolling over", async ({ writerOf, readerOf, expected }) => {
+    await conforms((directory) => writerOf(join(directory, "out")));
+    const output = (directory) => readAll(readerOf(join(directory, "part-*")));
+    await conforms((directory) => writerOf(join(directory, "part-{n}"), { itemsPerFile: 3 }), { output, expected });
+  });
 
   test("fixedWidthWriter with totals in a header record and a trailer, rolling over", async () => {
     const number = field.integer({ width: 2 });

@@ -9,8 +9,10 @@ import { addNumber, addText, addTime, invert } from "./key-values.ts";
 export type Selector<Item, Value> = NameOf<Item, Value> | ((item: Item) => Value | null);
 
 type NameOf<Item, Value> = {
-  [Name in keyof Item & string]-?: unknown extends Item[Name] ? Name : Item[Name] extends Value | null ? Name : never;
+  [Name in keyof Item & string]-?: MayBe<Item[Name], Value> extends true ? Name : never;
 }[keyof Item & string];
+
+type MayBe<Type, Value> = unknown extends Type ? true : [Extract<Type, Value>] extends [never] ? false : true;
 
 /**
  * One key of an order. It says how its values compare, since a decimal and a date are strings too.
@@ -91,12 +93,12 @@ function partOf<Item>(key: SortKey<Item>, index: number): Part<Item> {
   checkChoice(descending, "descending", [true, false]);
   checkChoice(nulls, "nulls", ["first", "last"]);
   const name = typeof selector === "string" ? show(selector) : `#${index + 1}`;
-  const valueOf = select(selector as Selector<Item, unknown>);
+  const valueOf = select(selector as Parameters<typeof select<Item>>[0]);
   return { name, type, valueOf, add: ADDERS[type], descending, nullByte: nulls === "first" ? 0x00 : 0xff };
 }
 
 /** The function that a selector stands for. */
-export function select<Item>(selector: Selector<Item, unknown>): (item: Item) => unknown {
+export function select<Item>(selector: (keyof Item & string) | ((item: Item) => unknown)): (item: Item) => unknown {
   return typeof selector === "function" ? selector : (item) => item?.[selector];
 }
 

@@ -9,11 +9,21 @@ import type { Span } from "./records.ts";
  */
 export interface Carrier<Form = unknown> {
   readonly kind: string;
+  /** Called when a step starts, which is the time to load a library. */
+  load(): Awaitable<Packing<Form>>;
+  /** The writer of what `unpack` gives. There is no form if there were no records. */
+  writer(form: Form | undefined): ItemWriter<never>;
+}
+
+export interface Packing<Form = unknown> {
   formOf(batch: Batch<unknown>, index: number): Awaitable<Form>;
   /** Throws a DataError for a record that cannot be carried. */
   pack(batch: Batch<unknown>, index: number, form: Form): string;
   /** `bodies` follow each other from the start of one list. */
   unpack(bodies: readonly Span[], form: Form): readonly unknown[];
-  /** The writer of what `unpack` gives. There is no form if there were no records. */
-  writer(form: Form | undefined): ItemWriter<never>;
+}
+
+/** Carries items, with their types, to any writer. */
+export function itemCarrier(writer: ItemWriter<never>): Carrier {
+  return { kind: "items", load: async () => (await import("./item-packing.ts")).itemPacking, writer: () => writer };
 }

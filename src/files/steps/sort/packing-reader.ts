@@ -3,7 +3,7 @@ import { Unreadable, type Batch, type ItemReader } from "../../../item/item-read
 import { ByteList } from "../byte-list.ts";
 import type { Order } from "../keys/sort-key.ts";
 import { unfit } from "../keys/unfit.ts";
-import type { Carrier } from "./carrier.ts";
+import type { Carrier, Packing } from "./carrier.ts";
 import { beginRecord, endRecord, type Span } from "./records.ts";
 
 /** Few enough that the items are gone before the garbage collector has to move them. */
@@ -22,6 +22,7 @@ export function packingReader<Item>(
     async open(position, scope) {
       const { jobContext } = scope;
       if (position === undefined) jobContext.delete(formKey);
+      const packing = await carrier.load();
       const source = await from.open(position, scope);
       let size = 0;
       return {
@@ -29,9 +30,9 @@ export function packingReader<Item>(
           const batch = await source.read(Math.min(limit, BATCH_SIZE));
           if (!batch) return null;
           const first = jobContext.has(formKey) ? -1 : batch.records.findIndex((each) => !(each instanceof Unreadable));
-          if (first >= 0) jobContext.set(formKey, await carrier.formOf(batch, first));
+          if (first >= 0) jobContext.set(formKey, await packing.formOf(batch, first));
           const list = new ByteList(Math.ceil(size * 1.1));
-          const packed = pack(batch, list, order, carrier, jobContext.get(formKey));
+          const packed = pack(batch, list, order, packing, jobContext.get(formKey));
           size = list.length;
           return packed;
         },
@@ -50,7 +51,7 @@ function pack<Item>(
   batch: Batch<Item>,
   list: ByteList,
   order: Order<Item>,
-  carrier: Carrier,
+  packing: Packing,
   form: unknown,
 ): Batch<Span> {
   const origins = new Map<number, Origin | undefined>();
@@ -60,7 +61,7 @@ function pack<Item>(
       if (!(record instanceof Unreadable)) {
         beginRecord(list);
         order.addKey(record, list);
-        endRecord(list, start, carrier.pack(batch, index, form));
+        endRecord(list, start, packing.pack(batch, index, form));
         return { list, start, end: list.length };
       }
     } catch (error) {

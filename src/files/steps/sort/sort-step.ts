@@ -8,8 +8,7 @@ import type { ItemReader } from "../../../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
 import { lateBound } from "../../../item/late-bound.ts";
 import { Order, type SortKey } from "../keys/sort-key.ts";
-import type { Carrier } from "./carrier.ts";
-import { itemCarrier } from "./item-carrier.ts";
+import { itemCarrier, type Carrier } from "./carrier.ts";
 import { packingReader } from "./packing-reader.ts";
 import type { Span } from "./records.ts";
 import { areaOf, verify, type Runs } from "./run-files.ts";
@@ -83,12 +82,13 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     async open(offsets = [], scope) {
       const [runs, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
       await verify(runs, scope.signal);
+      const packing = await carrier.load();
       const merger = new RunMerger(runs, offsets, bytes);
       return {
         read(limit) {
           const bodies = merger.take(limit);
           // They are what the carrier's own writer takes.
-          return bodies.length > 0 ? { records: carrier.unpack(bodies, form) as never[] } : null;
+          return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[] } : null;
         },
         position: () => merger.offsets(),
         progress: () => merger.progress(),

@@ -8,7 +8,7 @@ import { LineEnds } from "../../lines/line-ends.ts";
 import { fileWriter, type FileWriterOptions } from "../../output/file-writer.ts";
 import type { Output, OutputFormat } from "../../output/output-format.ts";
 import { UTF_8 } from "../../text-encoding.ts";
-import type { Carrier } from "./carrier.ts";
+import type { Carrier, Packing } from "./carrier.ts";
 import { piecesOf, type Span } from "./records.ts";
 
 /** A file for a sort's records as they stood in its input. */
@@ -34,11 +34,11 @@ interface FileForm {
 }
 
 /** The kinds of reader whose records make a file when they follow each other. */
-const LINE_KINDS = /^(csv|fixed.width|regex|json.?lines)/i;
+const LINE_KINDS = ["csv", "fixed width", "regex", "json lines"];
 
 /** Carries each record's text and line end. */
 export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim): Carrier<FileForm> {
-  if (!LINE_KINDS.test(kind)) {
+  if (!LINE_KINDS.includes(kind)) {
     throw new JobDefinitionError(
       "verbatim() needs a reader of CSV, fixed width, regex lines or JSON Lines. For any other, give `to` a writer.",
     );
@@ -48,8 +48,7 @@ export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim
   // Wrong options are reported where the step is defined.
   writer(undefined);
   // These readers give every record an origin with its text.
-  return {
-    kind: "text",
+  const packing: Packing<FileForm> = {
     formOf: (batch, index) => formOf(batch.origin?.(index) as Origin, kind),
     pack(batch, index, { header, lineEnd }) {
       const origin = batch.origin?.(index) as Origin;
@@ -58,20 +57,21 @@ export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim
       throw malformedFile(origin, `${reason} Give \`to\` a writer in place of verbatim().`);
     },
     unpack: (bodies) => bodies,
-    writer,
   };
+  return { kind: "text", load: () => packing, writer };
 }
 
 const SAMPLE_SIZE = 64 * 1024;
 
-async function formOf({ source, header, encoding }: Origin, kind: string): Promise<FileForm> {
+async function formOf({ source, header, encoding, raw = "" }: Origin, kind: string): Promise<FileForm> {
   const file = await InputFile.open(source, SAMPLE_SIZE);
   try {
     await file.fillTo(SAMPLE_SIZE);
     const sample = file.pending.subarray(0, SAMPLE_SIZE);
     // Without its zeros, UTF-16 has the line ends of any other encoding.
     const text = sample.toString("latin1").replaceAll("\0", "");
-    const isUnbroken = kind.startsWith("fixed") && !/[\r\n]./s.test(text.trimEnd());
+    // One line that is longer than two records is a file without line ends.
+    const isUnbroken = kind === "fixed width" && text.length >= 2 * raw.length && !/[\r\n]/.test(text.trimEnd());
     const newline = LineEnds.usedIn(sample, encoding ?? UTF_8);
     const lineEnd = isUnbroken ? "" : newline === "\n" && text.includes("\r\n") ? "\r\n" : newline;
     return { header, encoding, bom: /^(ï»¿|ÿþ|þÿ)/.test(text) && /^utf/.test(encoding ?? UTF_8), lineEnd };

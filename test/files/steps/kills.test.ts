@@ -1,0 +1,91 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { range } from "../../support/batch.ts";
+import { testProject } from "../../support/processes.ts";
+import { onEachFileSystem } from "./file-systems.ts";
+
+const PRELOAD = `--import=${new URL("signal-at-call.js", import.meta.url).href}`;
+
+function projectOf(step, files) {
+  const project = testProject({
+    "job.js": `
+      import { job, step } from "batchwright";
+      import { csvReader, csvWriter, moveStep, sortStep, splitWriter, verbatim } from "batchwright/files";
+      export default job("job", { steps: (params) => [${step}] });`,
+    ...files,
+  });
+  const start = (args, call = 0, signal = "SIGKILL") =>
+    project.start(["run", "job.js", "--ok-if-complete", ...args], {
+      env: { NODE_OPTIONS: PRELOAD, AT_CALL: String(call), SIGNAL: signal },
+    });
+  /** The text of each file in a directory, the hidden ones too. */
+  const filesIn = (directory, pattern = /./) =>
+    Object.fromEntries(
+      (existsSync(directory) ? readdirSync(directory) : [])
+        .filter((name) => pattern.test(name))
+        .map((name) => [name, readFileSync(join(directory, name), "utf8")]),
+    );
+  return { ...project, start, filesIn };
+}
+
+const VISIBLE = /^[^.]/;
+
+const ROWS = range(1, 6000).map((id) => ({ id, city: ["Zürich", "Austin", "AUSTIN"][id % 3], n: (id * 7919) % 50 }));
+const csv = (rows) => `id,city,n\n${rows.map((row) => `${Object.values(row).join()}\n`).join("")}`;
+const rowsOf = (name) => csv(ROWS.filter(({ city }) => city === name));
+
+const sorting = (to) => `sortStep("sort", {
+  from: csvReader("in.csv"), by: [{ number: "n" }], to: ${to}(params.out + "/sorted.csv"), memory: "64KiB", chunkSize: 700 })`;
+const SORTED = { "sorted.csv": csv(ROWS.toSorted((a, b) => a.n - b.n)) };
+
+describe.each([
+  ["a verbatim sort", sorting("verbatim"), SORTED],
+  ["a sort of items", sorting("csvWriter"), SORTED],
+  [
+    "a split",
+    `step("split", { chunkSize: 700 }).read(csvReader("in.csv"))
+      .write(splitWriter({ by: "city", to: (name) => csvWriter(params.out + "/" + name + ".csv") }))`,
+    { "Austin.csv": rowsOf("Austin"), "AUSTIN+2.csv": rowsOf("AUSTIN"), "Zürich.csv": rowsOf("Zürich") },
+  ],
+])("%s", (_, step, expected) => {
+  test("that is killed again and again shows only whole files, and ends as an uninterrupted one", async () => {
+    const { start, filesIn, path } = projectOf(step, { "in.csv": csv(ROWS) });
+    // Each run gets one call further than the last, so the kills fall on every kind of call, and the job does end.
+    let call = 1;
+    for (; (await start(["out=out"], call).ended).signal === "SIGKILL"; call++) {
+      expect(expected).toMatchObject(filesIn(path("out"), VISIBLE));
+    }
+    expect(call).toBeGreaterThan(10);
+    expect(filesIn(path("out"))).toEqual(expected);
+  });
+
+  test.each([14, 45])("that is frozen at call %i and taken over does no harm when it wakes", async (call) => {
+    const { start, filesIn, path } = projectOf(step, { "in.csv": csv(ROWS) });
+    const args = ["out=out", "--lease", "400ms"];
+    const frozen = start(args, call, "SIGSTOP");
+    await frozen.printed(/Sending SIGSTOP/);
+    expect(await start(args, 25).ended).toMatchObject({ signal: "SIGKILL" });
+    expect(await frozen.end("SIGCONT")).toMatchObject({ code: 4 });
+    expect(await start(args).ended).toMatchObject({ code: 0 });
+    expect(filesIn(path("out"))).toEqual(expected);
+  });
+});
+
+onEachFileSystem("a move", (makeDirectory) => {
+  test("that is killed before any one of its calls loses nothing, and is completed by the same command", async () => {
+    const { start, filesIn, path, write } = projectOf(`moveStep("move", { from: "in/a.csv", to: params.to })`);
+    const expected = { "a.csv": csv(ROWS) };
+    let call = 1;
+    for (; ; call++) {
+      const archive = makeDirectory();
+      write("in/a.csv", expected["a.csv"]);
+      if ((await start([`to=${archive}`], call).ended).signal !== "SIGKILL") break;
+      expect(expected).toMatchObject(filesIn(archive, VISIBLE));
+      expect({ ...filesIn(path("in")), ...filesIn(archive, VISIBLE) }).toEqual(expected);
+      expect(await start([`to=${archive}`]).ended).toMatchObject({ code: 0 });
+      expect([filesIn(path("in")), filesIn(archive)]).toEqual([{}, expected]);
+    }
+    expect(call).toBeGreaterThan(6);
+  });
+});
