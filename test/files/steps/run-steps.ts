@@ -18,7 +18,7 @@ export async function testSteps(files = {}, dialect = "sqlite") {
     write,
     run,
     read: (name) => readFileSync(path(name), "utf8"),
-    names: (folder = "") => readdirSync(path(folder), { recursive: true }).sort(),
+    names: (folder = "") => readdirSync(path(folder), { recursive: true, encoding: "utf8" }).sort(),
     /** The message with which a run fails. */
     failure: async (...steps) => (await failureOf(run(...steps))).message,
   };

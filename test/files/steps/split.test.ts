@@ -6,7 +6,7 @@ import { failAfter, testSteps } from "./run-steps.ts";
 
 async function setUp(values, writerOf = jsonLinesWriter) {
   const steps = await testSteps();
-  const splitting = ({ maxOutputs = undefined, ...options } = {}) =>
+  const splitting = ({ maxOutputs, ...options } = {}) =>
     step("split", { chunkSize: 2, ...options })
       .read(iterableReader(() => values.map((value) => (value?.value ? value : { value }))))
       .write(splitWriter({ by: "value", to: (name) => writerOf(steps.path(`out/${name}`)), maxOutputs }));

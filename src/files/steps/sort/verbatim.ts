@@ -74,7 +74,7 @@ async function formOf({ source, header, encoding, raw = "" }: Origin, kind: stri
     const isUnbroken = kind === "fixed width" && text.length >= 2 * raw.length && !/[\r\n]/.test(text.trimEnd());
     const newline = LineEnds.usedIn(sample, encoding ?? UTF_8);
     const lineEnd = isUnbroken ? "" : newline === "\n" && text.includes("\r\n") ? "\r\n" : newline;
-    return { header, encoding, bom: /^(ï»¿|ÿþ|þÿ)/.test(text) && /^utf/.test(encoding ?? UTF_8), lineEnd };
+    return { header, encoding, bom: /^(ï»¿|ÿþ|þÿ)/.test(text) && (encoding ?? UTF_8).startsWith("utf"), lineEnd };
   } finally {
     await file.close();
   }
