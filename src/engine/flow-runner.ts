@@ -163,16 +163,17 @@ class FlowRunner {
     }
   }
 
-  async #split({ inner }: StepNode, setting: Setting): Promise<Result> {
-    const branches = await Promise.allSettled(inner.map((graph) => this.walk(graph, setting)));
+  async #split(node: StepNode, setting: Setting): Promise<Result> {
+    const branches = await Promise.allSettled(node.inner.map((graph) => this.walk(graph, setting)));
     const results = branches.map((branch) => {
       if (branch.status === "rejected") throw branch.reason;
       return branch.value;
     });
-    const worst =
-      results.find(({ status }) => status === "FAILED") ??
-      results.find(({ status }) => status === "STOPPED") ??
-      results.find(({ code }) => code !== COMPLETED.code);
+    const failed = results.find(({ status }) => status === "FAILED");
+    const stopped = results.find(({ status }) => status === "STOPPED");
+    // To take a FAILED branch would close the split for good, with the work of a stopped branch left undone.
+    const unfinished = failed && branchFor(node, failed) ? (stopped ?? failed) : (failed ?? stopped);
+    const worst = unfinished ?? results.find(({ code }) => code !== COMPLETED.code);
     return { ...(worst ?? COMPLETED), failures: results.flatMap(({ failures = [] }) => failures) };
   }
 }

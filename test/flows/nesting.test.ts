@@ -96,6 +96,16 @@ onEachDatabase("a split", (dialect) => {
     expect([sorted(await play(steps)), await play(steps)]).toEqual(["FAILED: a! b clean", "COMPLETED: a odd"]);
   });
 
+  test("takes no FAILED branch while another of its branches has only stopped", async () => {
+    const { does, play } = await testFlows(dialect);
+    const steps = [
+      split("s", [[does("a", ["!", "!"])], [stop(), does("b")]], { on: { FAILED: [proceed()] } }),
+      does("z"),
+    ];
+
+    expect([await play(steps), sorted(await play(steps))]).toEqual(["STOPPED: a!", "COMPLETED: a! b z"]);
+  });
+
   test("stops once for each stop in its branches", async () => {
     const { does, play } = await testFlows(dialect);
     const steps = [
