@@ -1,13 +1,10 @@
 import { realpathSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
-import { dirname, join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type * as Jiti from "jiti";
 import { isJob, type Job } from "../definition/job.ts";
 import { JobDefinitionError, messageOf } from "../domain/errors.ts";
 import { UsageError } from "./exit-codes.ts";
 import { otherInstallation } from "./installation.ts";
-import { nearestHolding } from "./project.ts";
 
 type Exports = Readonly<Record<string, unknown>>;
 
@@ -36,15 +33,6 @@ export async function loadJob(path: string, name: string | undefined): Promise<J
 }
 
 async function importModule(path: string): Promise<Exports> {
-  if (!/\.[cm]?ts$/.test(path)) return import(pathToFileURL(path).href) as Promise<Exports>;
-  // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-  const { createJiti } = createRequire(import.meta.url)("jiti") as typeof Jiti;
-  const project = nearestHolding("node_modules", dirname(path));
-  const jiti = createJiti(path, {
-    // The default wraps each module in a Proxy, which every use of an import then pays for.
-    interopDefault: false,
-    // The default may be the system's temporary directory, where another account could plant code.
-    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright"),
-  });
-  return jiti.import<Exports>(path);
+  if (/\.[cm]?ts$/.test(path)) return (await import("./typescript-loader.ts")).importTypeScript<Exports>(path);
+  return import(pathToFileURL(path).href) as Promise<Exports>;
 }

@@ -40,6 +40,12 @@ describe("a TypeScript job file", () => {
     expect(await json("run job.ts")).toMatchObject({ job: "one" });
   });
 
+  it("can import more TypeScript while it runs", async () => {
+    const source = taskletFile('console.log((await import("./late.ts")).word);');
+    const { cli } = testProject({ "job.ts": source, "late.ts": 'export const word: string = "belated";' });
+    expect(await cli("run job.ts")).toMatchObject({ code: 0, stdout: expect.stringContaining("belated") });
+  });
+
   it("is refused with the line of a syntax error", async () => {
     const result = await testProject({ "job.ts": "const a = 1;\nconst b: = 2;" }).cli("run job.ts");
     expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining("job.ts:2:") });
