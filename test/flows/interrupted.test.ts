@@ -111,7 +111,7 @@ onEachDatabase("any flow", (dialect) => {
         const { after = Infinity, how } = planned[launches] ?? {};
         const controller = new AbortController();
         let ticks = 0;
-        const tick = () => void (ticks++ === after && (how === "stop" ? running.stop() : controller.abort()));
+        const tick = (): unknown => ticks++ === after && (how === "stop" ? running.stop() : controller.abort());
         const running = await launcher.start(job(name, { steps: build(list, "s", tick) }), {}, controller);
         const execution = await running.completion.catch((error: unknown) => {
           // A step that has failed when the cancellation comes leaves its branch to the restart.
