@@ -21,7 +21,7 @@ interface GroupPosition {
   readonly hash: string;
 }
 
-type Locate = () => Origin | undefined;
+export type Locate = () => Origin | undefined;
 
 /** A group as far as it has been read. Unreadable records among its items do not end it, and follow it. */
 interface Group<Item> {
@@ -168,7 +168,7 @@ function add<Item>(group: Group<Item>, record: Item | Unreadable, locate: Locate
 }
 
 /** Where the group starts, with the text of all its records. */
-function originOf(places: readonly Locate[]): Origin | undefined {
+export function originOf(places: readonly Locate[]): Origin | undefined {
   const origins = places.map((locate) => locate());
   const [first] = origins;
   return first?.raw === undefined ? first : { ...first, raw: origins.map((origin) => origin?.raw).join("\n") };

@@ -103,7 +103,7 @@ onEachDatabase("the examples with a table", (dialect) => {
     expect(await run()).toMatchObject({ code: 0 });
     expect(await run()).toMatchObject({ code: 3 });
     expect(await column("select cents from accounts order by account")).toEqual([4100, 0, 1000]);
-    expect(await json("rejects 1")).toMatchObject([{ raw: "250,999", error: "There is no account 250." }]);
+    expect(await json("rejects 1")).toMatchObject([{ raw: "250,999\n250,1", error: "There is no account 250." }]);
     expect(read("archive/transactions.csv")).toBe(transactions);
     expect([has("transactions.csv"), has("transactions.csv.sorted")]).toEqual([false, false]);
   });
@@ -123,8 +123,8 @@ describe("nacha", () => {
       "0000005999 ",
       "debit is 4999 in the trailer and 5999 in the records",
     ],
-    ["a wrong batch control", "8225000001", "8225000002", "payments.ach:7.*entries is 2 in the batch control and 1"],
-    ["a missing batch control", /^8220.*\n/m, "", "payments.ach:2.*does not end with its control record"],
+    ["a wrong batch control", "8225000001", "8225000002", "entries is 2 in the batch control and 1.*payments.ach:7"],
+    ["a missing batch control", /^8220.*\n/m, "", "does not end with its control record.*payments.ach:2"],
     ["a missing trailer", /^9.*\n/m, "", 'the trailer, which starts with "9", is missing'],
   ])("writes nothing for %s, and lists the batches once the file is sent again", async (_, from, to, message) => {
     const { run, read, write, has } = await example("nacha");

@@ -1,6 +1,6 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { compositeWriter, lateBound, routingWriter } from "batchwright";
+import { compositeWriter, iterableReader, lateBound, routingWriter } from "batchwright";
 import {
   csvWriter,
   field,
@@ -9,6 +9,7 @@ import {
   jsonWriter,
   parquetReader,
   parquetWriter,
+  sortStep,
   splitWriter,
   total,
   xlsxReader,
@@ -21,7 +22,8 @@ import {
 import { tableWriter } from "batchwright/sql";
 import { checkWriter } from "batchwright/testing";
 import { describe, expect, test } from "vitest";
-import { readAll } from "../files/drive.ts";
+import { pathsOf } from "../../src/files/steps/sort/run-files.ts";
+import { directory as newDirectory, readAll } from "../files/drive.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 
 const items = [
@@ -98,6 +100,24 @@ describe("the writers of other writers conform", () => {
   test("splitWriter", async () => {
     const writer = (directory) => splitWriter({ by: "name", to: (name) => csvWriter(join(directory, `${name}.csv`)) });
     await conforms(writer, { expected: { "Zoë.csv": rows(1, 4), "a%2Cb.csv": rows(2), "ZOË+2.csv": rows(3) } });
+  });
+});
+
+test("the writer of a sort's runs conforms, with two records to a run", async () => {
+  const directory = join(newDirectory(), "runs");
+  const from = iterableReader(() => ["e", "b", "d", "a", "c"].map((letter) => letter.repeat(15_000)));
+  const [half] = sortStep("sort", { from, by: [{ text: (text) => text }], to() {}, memory: "64KiB", directory }).steps;
+  let sealed;
+  await conforms(() => ({ ...half.writer, publish: (runs) => void (sealed = runs) }), {
+    items: await readAll(half.reader),
+    reset: () => rmSync(directory, { recursive: true, force: true }),
+    output: () =>
+      pathsOf(sealed).map((path) =>
+        readFileSync(path, "latin1")
+          .match(/"\w{15000}"/g)
+          .map((text) => text[1]),
+      ),
+    expected: [["b", "e"], ["a", "d"], ["c"]],
   });
 });
 

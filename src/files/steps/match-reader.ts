@@ -1,8 +1,9 @@
 import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
 import { describeOrigin } from "../../domain/origin.ts";
+import { originOf, type Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import type { Locate, SortedInput, SortedPosition, SortedSource } from "./sorted-input.ts";
+import type { SortedInput, SortedPosition, SortedSource } from "./sorted-input.ts";
 import { SortedInputs } from "./sorted-inputs.ts";
 
 type Some<Item> = [Item, ...Item[]];
@@ -64,6 +65,12 @@ export function matchReader<Left, Right>({
 /** What one key gives: the unreadable records among its own, and then its match. */
 type Entries<Item> = { readonly record: Item | Unreadable; readonly locate: Locate }[];
 
+/** One input's items of a key, and where each came from. */
+interface Side {
+  readonly items: unknown[];
+  readonly places: Locate[];
+}
+
 class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPosition> {
   readonly #inputs: SortedInputs<unknown>;
   readonly #left: SortedInput<unknown>;
@@ -123,26 +130,35 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
     const first = leads ? left : right;
     const { key } = first;
     const isAlone = isUnreadable(first) || first.keyHasNull;
-    const sides: [unknown[], unknown[]] = [[], []];
-    // A reject shows the transaction, where there is one, since that is the likelier to be at fault.
-    let locate: Locate | undefined;
+    const [lefts, rights]: [Side, Side] = [
+      { items: [], places: [] },
+      { items: [], places: [] },
+    ];
     for (const input of isAlone ? [first] : [left, right]) {
-      const items = sides[input === left ? 0 : 1];
+      const { items, places } = input === left ? lefts : rights;
       while (!input.ended && (isUnreadable(input) || input.key === key)) {
-        if (entries.length + items.length >= MAX_MATCH_SIZE) throw tooMany(input.locate());
-        if (input.head instanceof Unreadable) entries.push({ record: input.head, locate: input.locate() });
-        else if (items.push(input.head) === 1) locate = input.locate();
+        const locate = input.locate();
+        if (entries.length + items.length >= MAX_MATCH_SIZE) throw tooMany(locate);
+        if (input.head instanceof Unreadable) {
+          entries.push({ record: input.head, locate });
+        } else {
+          items.push(input.head);
+          places.push(locate);
+        }
         const waiting = input.advance();
         if (waiting) await waiting;
         if (isAlone) break;
       }
       if (!isAlone) input.closeKey(key);
     }
+    this.#entries = entries;
     this.#handed = Math.min(this.#handedBefore, entries.length);
     this.#handedBefore = 0;
-    const kind = sides[0].length === 0 ? "right" : sides[1].length === 0 ? "left" : "both";
-    if (locate) entries.push({ record: { kind, left: sides[0], right: sides[1] } as Match<Left, Right>, locate });
-    this.#entries = entries;
+    const kind = lefts.items.length === 0 ? "right" : rights.items.length === 0 ? "left" : "both";
+    // A reject holds the transactions, where there are any, since they are what is mended and sent again.
+    const { places } = kind === "left" ? lefts : rights;
+    const record = { kind, left: lefts.items, right: rights.items } as Match<Left, Right>;
+    if (places.length > 0) entries.push({ record, locate: () => originOf(places) });
   }
 }
 

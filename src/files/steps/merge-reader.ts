@@ -1,8 +1,9 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
+import type { Locate } from "../../item/group-reader.ts";
 import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import type { Locate, SortedPosition } from "./sorted-input.ts";
+import type { SortedPosition } from "./sorted-input.ts";
 import { SortedInputs } from "./sorted-inputs.ts";
 
 export interface MergeOptions<Item> {

@@ -4,6 +4,7 @@ import { decode, encode } from "../../domain/codec.ts";
 import { BatchError } from "../../domain/errors.ts";
 import { describeOrigin, type Origin } from "../../domain/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import type { Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
 import { ByteList } from "./byte-list.ts";
@@ -30,8 +31,6 @@ export interface SortedPosition {
   /** Of the text of the records taken, where they have one. */
   readonly hash: string;
 }
-
-export type Locate = () => Origin | undefined;
 
 const BATCH_SIZE = 256;
 
