@@ -113,9 +113,9 @@ export class ArrayParser implements NestedParser<unknown, ArrayPlace> {
       const advice =
         bracket === "{"
           ? "Set `at` to the key of the array inside it. For one object on each line, use jsonLinesReader."
-          : this.#path.length > 0
+          : this.#level > 0 || bracket === "["
             ? "Check `at`."
-            : "Check that it is JSON.";
+            : "JSON has no comments or other text around it.";
       throw this.#malformed(
         `${what} starts with ${show(bracket)}, so it is no ${isArray ? "array" : "object"}. ${advice}`,
       );

@@ -20,7 +20,9 @@ export function parseJson(text: string, numbersAsText = false): unknown {
     const parseNumber = numbersAsText ? String : exactNumber;
     return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
   } catch (error) {
-    throw error instanceof BadValue ? error : new BadValue(`The record is not valid JSON: ${messageOf(error)}.`);
+    if (error instanceof BadValue) throw error;
+    const hint = /[:,[]\s*-?(NaN|Infinity)/.test(text) ? " JSON has no NaN or Infinity." : "";
+    throw new BadValue(`The record is not valid JSON (${messageOf(error).replace(/\s+/g, " ")}).${hint}`);
   }
 }
 

@@ -7,10 +7,10 @@ export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}):
   const keys = pathOf(options);
   const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
   const closing = `]${"}".repeat(keys.length)}\n`;
-  const kind = keys.length > 0 ? `json at ${keys.join(".")}` : "json";
-  return fileWriter<Item, { readonly begun: boolean }>(path, options, kind, async () => {
+  return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", async () => {
     const { jsonText } = await import("./exact-json.ts");
     return {
+      layout: keys,
       start: () => ({ begun: false }),
       encode: (items, { begun }) => ({
         output: `${begun ? "," : opening}\n${items.map(jsonText).join(",\n")}`,

@@ -28,10 +28,12 @@ const CODECS = { snappy: "SNAPPY", gzip: "GZIP", none: "UNCOMPRESSED" } as const
 export function parquetFormat(options: ParquetWriterOptions): OutputFormat<object, ParquetState> {
   const { fields } = options;
   const spoolers = new Map(Object.entries(fields ?? {}).map(([key, field]) => [key, spooler(field)]));
+  const declared = fields && Object.entries(fields).map(([key, field]) => columnOf(key, field));
   const undeclared = spooler(undefined);
   return {
-    start: (previous) =>
-      previous ?? { columns: fields && Object.entries(fields).map(([key, field]) => columnOf(key, field)) },
+    layout: declared?.map(({ key, type, scale }) => [key, type, scale]),
+
+    start: (previous) => previous ?? { columns: declared },
 
     encode(items, state) {
       const known = state.columns ?? keysOf(asRow(items[0]), "fields").map((key) => columnOf(key, undefined));

@@ -34,6 +34,7 @@ const NEEDS_CARE = /[^\x20-\uFFFD]|[&<>_]|^ | $/;
 
 /** Spools the XML of the rows, and makes the workbook around them when the step is sealed. */
 export class SheetFormat implements OutputFormat<object, SheetState> {
+  readonly layout: unknown;
   readonly #path: string;
   readonly #options: XlsxWriterOptions<Row>;
   /** The title of each key, if the columns are given. */
@@ -43,6 +44,7 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
     this.#path = path;
     this.#options = options;
     this.#titles = titlesOf(options);
+    this.layout = [[...(this.#titles ?? [])], options.header ?? true];
   }
 
   start(previous: SheetState | undefined): SheetState {

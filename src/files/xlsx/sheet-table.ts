@@ -104,6 +104,7 @@ function builder(bindings: readonly Binding[], options: XlsxReaderOptions): (row
     ({ kinds } = row);
     const formula = kinds.includes("formula") && bindings.find(({ cell }) => kinds[cell] === "formula");
     if (formula) throw notCalculated(formula.name);
+    for (const { cell } of bindings) row.cells[cell] ??= "";
     return build(row.cells);
   };
 }

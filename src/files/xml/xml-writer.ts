@@ -26,7 +26,8 @@ export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): I
     roots.map((name, index) => `<${name}${index === 0 ? declarations : ""}>\n`).join("");
   const closing = roots.reduce((inner, name) => `</${name}>\n${inner}`, "");
   const bom = isWide || options.bom;
-  return fileWriter<Item, { readonly begun: boolean }>(path, { ...options, bom }, `xml in ${root}`, () => ({
+  return fileWriter<Item, { readonly begun: boolean }>(path, { ...options, bom }, "xml", () => ({
+    layout: [opening, element],
     start: () => ({ begun: false }),
     encode: (items, { begun }) => ({
       output: `${begun ? "" : opening}${items.map((item) => encoder.element(element, item)).join("\n")}\n`,

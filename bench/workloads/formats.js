@@ -1,0 +1,40 @@
+import { existsSync } from "node:fs";
+
+/** Each format's share of the benchmark's rows, so that each run takes a few seconds. */
+const SHARES = { json: 1, jsonl: 1, xml: 0.5, xlsx: 0.25, parquet: 1 };
+
+function command(bench, job, file, rows) {
+  const db = `sqlite:${bench.path("formats.db")}`;
+  return bench.batchwright("formats.ts", "--job", job, "--db", db, `file=${file}`, `rows=${rows}`, "--next");
+}
+
+/** @type {import("../run.js").Workload[]} */
+export default Object.entries(SHARES).flatMap(([format, share]) => [
+  {
+    name: `format-${format}-read`,
+    target: 1.5,
+    async setUp(bench) {
+      const [file, rows] = [bench.path(`in.${format}`), Math.ceil(bench.rows * share)];
+      if (!existsSync(file)) bench.run(command(bench, "write", file, rows));
+      return {
+        job: { command: command(bench, "read", file, rows) },
+        floor: { command: bench.script("read-format.js", file, String(rows)) },
+      };
+    },
+  },
+  {
+    name: `format-${format}-write`,
+    target: 1.5,
+    async setUp(bench) {
+      const [file, rows] = [bench.path(`out.${format}`), Math.ceil(bench.rows * share)];
+      const before = () => bench.remove(`out.${format}`);
+      let isChecked = false;
+      // The library alone reads the job's first file back.
+      const check = () => (isChecked ||= bench.run(bench.script("read-format.js", file, String(rows))) === "");
+      return {
+        job: { command: command(bench, "write", file, rows), before, check },
+        floor: { command: bench.script("write-format.js", file, String(rows)), before },
+      };
+    },
+  },
+]);
