@@ -8,7 +8,7 @@ const [path, rows] = process.argv.slice(2);
 const fd = openSync(path, "w");
 
 function* chunks(size = 1000) {
-  let chunk = [];
+  const chunk = [];
   for (const order of orderItems(Number(rows))) if (chunk.push(order) === size) yield chunk.splice(0);
   if (chunk.length > 0) yield chunk;
 }
@@ -77,7 +77,7 @@ const WRITERS = {
       ordered_on: [{ type: "INT32", converted_type: "DATE" }, days],
       note: string,
     });
-    const elements = columns.map(([name, [type]]) => ({ name, repetition_type: "OPTIONAL", ...type }));
+    const elements = columns.map(([name, [type]]) => Object.assign({ name, repetition_type: "OPTIONAL" }, type));
     const writer = new ByteWriter();
     const parquet = new ParquetWriter({
       writer,

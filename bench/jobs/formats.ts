@@ -37,12 +37,14 @@ const formatOf = (path: unknown) => String(path).split(".").at(-1) as keyof type
 export const read = job("read", {
   steps({ file, rows }) {
     let sum = 0;
+    const add = (orders: readonly unknown[]) => {
+      for (const order of orders as { id: unknown }[]) sum += Number(order.id);
+    };
     return [
       step("read")
         .read<unknown>(READERS[formatOf(file)](String(file)))
-        .write((orders) => {
-          for (const order of orders as { id: unknown }[]) sum += Number(order.id);
-        }),
+        // Like the built-in writers, this one leaves the items alone, and says so.
+        .write({ open: () => ({ pipelined: true, write: add }) }),
       tasklet("check", () => {
         if (sum !== (Number(rows) * (Number(rows) + 1)) / 2) throw new Error(`The ids add up to ${sum}.`);
       }),

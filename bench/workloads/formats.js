@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 
 /** Each format's share of the benchmark's rows, so that each run takes a few seconds. */
-const SHARES = { json: 1, jsonl: 1, xml: 0.5, xlsx: 0.25, parquet: 1 };
+const SHARES = { json: 1, jsonl: 1, xml: 1, xlsx: 0.5, parquet: 1 };
 
 function command(bench, job, file, rows) {
   const db = `sqlite:${bench.path("formats.db")}`;

@@ -1,6 +1,9 @@
 const [LINE_FEED, QUOTE, COMMA, COLON, BACKSLASH] = [10, 34, 44, 58, 92];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [91, 93, 123, 125];
 
+/** Whole strings, and what stands between them up to a bracket or a line end. The bound keeps V8's own stack small. */
+const PLAIN_RUN = /[^"[\]{}\n]*(?:"[^"\\\n]*"[^"[\]{}\n]*){0,500}/y;
+
 /** Why a value's end cannot be found: a line ends inside a string, a bracket closes another's, or it is too deep. */
 export type ScanFault = "quote" | "bracket" | "depth";
 
@@ -40,6 +43,11 @@ export class ValueScanner {
         if (at >= length) break;
         inString = false;
       } else {
+        if (closers.length > 0) {
+          PLAIN_RUN.lastIndex = at;
+          PLAIN_RUN.test(text);
+          if ((at = PLAIN_RUN.lastIndex) === length) break;
+        }
         const code = text.charCodeAt(at);
         if (code === QUOTE) inString = true;
         else if (code === COMMA || code === COLON) {

@@ -41,8 +41,11 @@ export function encodingOf({ type = "text", scale, isZoned = true }: Column): Co
       return {
         element: { type: "FIXED_LEN_BYTE_ARRAY", type_length: 16, ...annotations },
         encode(value) {
-          const [whole, fraction = ""] = String(value).split(".");
-          return BigInt(whole + fraction.padEnd(scale, "0"));
+          const text = String(value);
+          const point = text.indexOf(".");
+          const digits =
+            point < 0 ? text + "0".repeat(scale) : text.slice(0, point) + text.slice(point + 1).padEnd(scale, "0");
+          return BigInt(digits);
         },
       };
     }

@@ -42,7 +42,11 @@ export function columnOf(key: string, declared: ParquetField | undefined): Colum
 export function spooler(declared: ParquetField | undefined): (value: unknown, column: Column) => Spooled {
   const check = typeof declared === "object" ? plainField(declared).printer() : undefined;
   return (given, column) => {
-    const value = check ? check(given) : given;
+    const isPlain =
+      column.type === "text"
+        ? typeof given === "string" && given !== ""
+        : column.type === "integer" && Number.isSafeInteger(given);
+    const value = check && !isPlain ? check(given) : given;
     if (value === null || value === undefined) return null;
     if (!declared) {
       const earlier = column.type;
@@ -55,7 +59,7 @@ export function spooler(declared: ParquetField | undefined): (value: unknown, co
 
 function typeOf(value: unknown): ColumnType {
   if (typeof value === "string") return "text";
-  if (typeof value === "number") return Number.isSafeInteger(value) ? "integer" : "double";
+  if (typeof value === "number") return Number.isSafeInteger(value) && !Object.is(value, -0) ? "integer" : "double";
   if (typeof value === "bigint") return "bigint";
   if (typeof value === "boolean") return "boolean";
   if (value instanceof Date) return "timestamp";
@@ -106,8 +110,9 @@ function int64(text: string): string {
 
 function decimal(text: string, column: Column): string {
   const point = text.indexOf(".");
+  const sign = text.startsWith("-") ? 1 : 0;
   column.scale = Math.max(column.scale, point < 0 ? 0 : text.length - point - 1);
-  column.whole = Math.max(column.whole, (point < 0 ? text.length : point) - (/^-?0?/.exec(text)?.[0].length ?? 0));
+  column.whole = Math.max(column.whole, (point < 0 ? text.length : point) - sign - (text[sign] === "0" ? 1 : 0));
   if (column.whole + column.scale <= PRECISION) return text;
   throw badValue(text, `would take the column past the ${PRECISION} digits of a decimal. Give the field a \`scale\``);
 }

@@ -88,10 +88,11 @@ async function* parquetOf(
   for await (const lines of linesOf(spool)) {
     for (const line of lines) {
       const values = JSON.parse(line) as Spooled[];
-      stored.forEach(({ data, encode }, index) => {
-        const value = values[index] ?? null;
+      let index = 0;
+      for (const { data, encode } of stored) {
+        const value = values[index++] ?? null;
         data.push(value === null ? null : encode(value));
-      });
+      }
       if (++rows < rowGroupSize && (size += line.length) < ROW_GROUP_SIZE) continue;
       await endGroup();
       yield writer.getBytes();

@@ -62,14 +62,14 @@ export function serialText(serial: number, style: NumberStyle, is1904: boolean):
 
 /** The serial number of an ISO date or time, or undefined if a cell cannot hold it, or programs disagree about it. */
 export function serialOf(iso: string): number | undefined {
-  const [, date, time] = /^(\d{4}-\d\d-\d\d)(?:T(\d\d:\d\d:\d\d(?:\.\d{1,3})?)0*Z?)?$/.exec(iso) ?? [];
-  const serial = date ? epochDays(time ? `${date}T${time}Z` : date) + EPOCH_1900 : NaN;
+  const moment = iso.length === 10 ? iso : /^\d{4}-.{14}(?:\.\d{1,3})?(?=0*Z?$)/.exec(iso)?.[0].concat("Z");
+  const serial = epochDays(moment ?? "") + EPOCH_1900;
   return serial >= FALSE_LEAP_DAY + 1 ? serial : undefined;
 }
 
 /** A workbook spells a character that XML cannot hold as `_x000B_`. */
 export function decodeText(text: string): string {
-  if (!text.includes("_x")) return text;
+  if (text.length < 7 || !text.includes("_x")) return text;
   return text.replace(/_x([\dA-Fa-f]{4})_/g, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
 }
 

@@ -99,7 +99,7 @@ export class SheetRows implements PartHandler {
     else if (type === "d") this.#put(stored, "date");
     else if (type !== "n") this.#put(stored, "text");
     else {
-      const style = this.#book.styles[Number(styleIndex ?? 0)] ?? "plain";
+      const style = this.#book.styles[styleIndex ? Number(styleIndex) : 0] ?? "plain";
       if (style === "plain") return this.#put(numberText(stored), "number");
       if (typeof style === "number")
         return this.#put(

@@ -3,9 +3,10 @@ import { SaxesParser } from "saxes";
 import yauzl from "yauzl";
 import { BatchError, messageOf } from "../../domain/errors.ts";
 import type { Origin } from "../../domain/origin.ts";
-import { MAX_RECORD_SIZE, recordTooLarge, unreadableFile } from "../input/input-errors.ts";
+import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { localName, type Attributes } from "../xml/namespace-scope.ts";
+import { SizeLimit } from "../xml/size-limit.ts";
 import type { XlsxReaderOptions } from "./xlsx-options.ts";
 
 /** Real sheets are 5 to 50 times their size in the zip, and deflate reaches about 1,000. */
@@ -104,12 +105,9 @@ export class ZipParts {
   }
 
   #parser(part: string, handler: PartHandler): (text: string | null) => void {
-    const { maxRecordSize = MAX_RECORD_SIZE } = this.#options;
+    const limit = new SizeLimit(this.#options.maxRecordSize, () => handler.origin?.() ?? { source: this.path });
     const sax = new SaxesParser();
-    let [depth, recordDepth, mark, written] = [0, 0, 0, 0];
-    const checkSize = (end: number): void => {
-      if (end - mark > maxRecordSize) throw recordTooLarge(handler.origin?.() ?? { source: this.path }, maxRecordSize);
-    };
+    let [depth, recordDepth, written] = [0, 0, 0];
     sax.on("opentag", (tag) => {
       const name = localName(tag.name);
       if (++depth > MAX_DEPTH) {
@@ -123,17 +121,14 @@ export class ZipParts {
     });
     sax.on("closetag", (tag) => {
       if (recordDepth === depth--) recordDepth = 0;
-      if (recordDepth === 0) {
-        checkSize(sax.position);
-        mark = sax.position;
-      }
+      if (recordDepth === 0) limit.moveTo(sax.position);
       handler.close?.(localName(tag.name));
     });
     sax.on("text", (text) => handler.text?.(text));
     sax.on("cdata", (text) => handler.text?.(text));
     return (text) => {
       sax.write(text);
-      checkSize((written += text?.length ?? 0));
+      if (text) limit.afterPiece(text, (written += text.length));
     };
   }
 }

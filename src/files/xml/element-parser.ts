@@ -2,10 +2,11 @@ import { SaxesParser } from "saxes";
 import type { Origin } from "../../domain/origin.ts";
 import { show } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
-import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
+import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
 import { localName, NamespaceScope, type Attributes } from "./namespace-scope.ts";
 import { RecordBuilder } from "./record-builder.ts";
+import { SizeLimit } from "./size-limit.ts";
 import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml-options.ts";
 
 /** An open element that is not inside a record. */
@@ -22,6 +23,9 @@ const LOCAL_FAULTS: readonly (readonly [RegExp, string])[] = [
   [/^duplicate attribute/, "An element has the same attribute twice."],
 ];
 
+/** A record with more of those is taken for a damaged file. */
+const MAX_FAULTS = 10_000;
+
 const BARE_AMPERSAND = 'An "&" in text must be written "&amp;".';
 
 /** Finds each `element` of a document. saxes reads no DTD, so nothing is expanded and nothing is fetched. */
@@ -33,10 +37,12 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
   readonly #builder: RecordBuilder;
   readonly #document: Ancestor;
   readonly #ancestors: Ancestor[] = [];
-  readonly #maxSize: number;
+  /** Its mark is just after the last tag outside a record. */
+  readonly #limit: SizeLimit;
   readonly #maxDepth: number;
   #found: Found<XmlElement, XmlPlace>[] = [];
   #depth = 0;
+  #faults = 0;
   #hasRecords: boolean;
   /** Some names that were seen before any record, for a message. */
   readonly #names = new Set<string>();
@@ -46,8 +52,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
   #earlier = "";
   #piece = "";
   #pieceStart: number;
-  /** The position and line just after the last tag outside a record, and just after the last tag of all. */
-  #mark: number;
+  /** The line at the mark, and the position and line just after the last tag of all. */
   #markLine: number;
   #tagEnd = 0;
   #tagLine: number;
@@ -59,7 +64,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     this.#source = source;
     this.#options = options;
     this.#path = options.element.split("/");
-    this.#maxSize = options.maxRecordSize ?? MAX_RECORD_SIZE;
+    this.#limit = new SizeLimit(options.maxRecordSize, () => this.#origin(Math.max(this.#openLine, this.#markLine)));
     this.#maxDepth = options.maxDepth ?? MAX_DEPTH;
     this.#builder = new RecordBuilder(options);
     this.#document = { name: "", scope: new NamespaceScope(), place: { ...place, inside: "", begun: true } };
@@ -69,9 +74,15 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     const lead = place.begun ? place.inside || "<ended/>" : "";
     sax.on("opentag", ({ name, attributes, isSelfClosing }) => isSelfClosing || this.#enter(name, attributes));
     sax.write(lead);
-    this.#lead = this.#pieceStart = this.#mark = lead.length;
+    this.#lead = this.#pieceStart = lead.length;
     sax.line = this.#markLine = this.#tagLine = line;
-    sax.on("opentag", ({ name, attributes }) => this.#open(name, attributes));
+    // Most tags have no attributes, and looking through saxes's empty dictionary for them is slow.
+    let hasAttributes = false;
+    sax.on("attribute", () => (hasAttributes = true));
+    sax.on("opentag", ({ name, attributes }) => {
+      this.#open(name, hasAttributes ? attributes : undefined);
+      hasAttributes = false;
+    });
     sax.on("closetag", () => this.#close());
     sax.on("text", (text) => this.#builder.text(text));
     sax.on("cdata", (text) => this.#builder.text(text));
@@ -86,7 +97,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     [this.#found, this.#piece] = [found, text];
     this.#sax.write(text);
     const end = this.#pieceStart + text.length;
-    this.#checkSize(end);
+    this.#limit.afterPiece(text, end - this.#lead);
     this.#earlier = this.#sinceMark(end);
     [this.#piece, this.#pieceStart] = ["", end];
   }
@@ -94,7 +105,10 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
   end(): XmlPlace {
     this.#sax.close();
     const { element, allowNoRecords } = this.#options;
-    if (this.#hasRecords || allowNoRecords || this.#names.size <= this.#path.length) return this.#document.place;
+    const isBare = [...this.#names]
+      .slice(1)
+      .every((name) => this.#path.map(localName).slice(0, -1).includes(localName(name)));
+    if (this.#hasRecords || allowNoRecords || isBare) return this.#document.place;
     throw malformedFile(
       { source: this.#source },
       `there is no element ${show(element)}. There are ${listTitles([...this.#names])}. ` +
@@ -102,7 +116,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     );
   }
 
-  #open(name: string, attributes: Attributes): void {
+  #open(name: string, attributes: Attributes | undefined): void {
     this.#passTag();
     if (++this.#depth > this.#maxDepth) throw nestedTooDeep(this.#origin(this.line), this.#maxDepth);
     const outer = this.#builder.scope;
@@ -117,7 +131,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     this.#moveMark();
   }
 
-  #enter(name: string, attributes: Attributes): void {
+  #enter(name: string, attributes: Attributes | undefined): void {
     const { scope: outer, place } = this.#parent;
     const scope = outer.inside(attributes);
     const inside = `${place.inside}<${name}${scope === outer ? "" : scope.declarations()}>`;
@@ -134,7 +148,6 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     const item = this.#builder.close();
     if (!item) return;
     const end = this.#tagEnd;
-    this.#checkSize(end);
     const text = this.#sinceMark(end);
     // No "<" can stand inside a tag, so the last one before its end is its start.
     const tagLength = this.#openEnd - this.#mark;
@@ -142,14 +155,16 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     const breaks = this.#openLine > this.#markLine ? text.slice(start, tagLength).match(/\r\n?|\n/g) : undefined;
     const line = this.#openLine - (breaks?.length ?? 0);
     const { place } = this.#parent;
+    this.#moveMark();
     this.#found.push({ item, raw: text.slice(start), line, end: end - this.#lead, endLine: this.line, place });
     this.#hasRecords = true;
-    this.#moveMark();
   }
 
   #fault(reason: string): void {
     const local = LOCAL_FAULTS.find(([pattern]) => pattern.test(reason))?.[1];
-    if (local && this.#builder.scope) return this.#builder.refuse(`The record is not well formed. ${local}`);
+    if (local && this.#builder.scope && ++this.#faults <= MAX_FAULTS) {
+      return this.#builder.refuse(`The record is not well formed. ${local}`);
+    }
     // saxes closes an element before it looks at the name in the end tag.
     if (reason.startsWith("unexpected close") && this.#found.at(-1)?.end === this.#sax.position - this.#lead) {
       this.#found.pop();
@@ -179,25 +194,24 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
     return this.#ancestors.at(-1) ?? this.#document;
   }
 
+  get #mark(): number {
+    return this.#lead + this.#limit.mark;
+  }
+
   #passTag(): void {
     this.#tagEnd = this.#sax.position;
     this.#tagLine = this.#sax.line;
   }
 
   #moveMark(): void {
-    this.#mark = this.#tagEnd;
+    this.#limit.moveTo(this.#tagEnd - this.#lead);
+    this.#faults = 0;
     this.#markLine = this.#tagLine;
     this.#earlier = "";
   }
 
   #sinceMark(end: number): string {
     return this.#earlier + this.#piece.slice(Math.max(this.#mark - this.#pieceStart, 0), end - this.#pieceStart);
-  }
-
-  #checkSize(end: number): void {
-    if (end - this.#mark <= this.#maxSize) return;
-    const origin = this.#origin(this.#builder.scope ? this.#openLine : this.#markLine);
-    throw recordTooLarge(origin, this.#maxSize, 'It may lack an end tag, or have an "&" that is not written "&amp;". ');
   }
 
   #origin(line: number): Origin {

@@ -8,12 +8,16 @@ export interface Name {
   readonly local: string;
 }
 
+const COLON = 58;
+
 export function isDeclaration(attribute: string): boolean {
   return attribute === "xmlns" || attribute.startsWith("xmlns:");
 }
 
 export function localName(name: string): string {
-  return name.slice(name.indexOf(":") + 1);
+  // Names are short, and a loop looks through one in less time than a call to indexOf takes.
+  for (let at = name.length - 2; at > 0; at--) if (name.charCodeAt(at) === COLON) return name.slice(at + 1);
+  return name;
 }
 
 /** The namespaces in force at one element. An element that declares none shares its parent's. */
@@ -27,7 +31,8 @@ export class NamespaceScope {
     this.#declared = declared;
   }
 
-  inside(attributes: Attributes): NamespaceScope {
+  inside(attributes: Attributes | undefined): NamespaceScope {
+    if (!attributes) return this;
     let declared: Map<string, string> | undefined;
     for (const name in attributes) if (isDeclaration(name)) (declared ??= new Map()).set(name, attributes[name] ?? "");
     return declared ? new NamespaceScope(this, declared) : this;

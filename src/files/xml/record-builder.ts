@@ -31,12 +31,13 @@ export class RecordBuilder {
     return this.#node?.scope;
   }
 
-  open(name: string, attributes: Attributes, scope: NamespaceScope): void {
+  open(name: string, attributes: Attributes | undefined, scope: NamespaceScope): void {
     const parent = this.#node;
     const key = this.#keyOf(name, scope, true);
     const node: Node = { parent, key, scope, members: undefined, text: "", hasChildren: false, isNil: false };
     if (parent) parent.hasChildren = true;
     this.#node = node;
+    if (!attributes) return;
     for (const attribute in attributes) {
       const value = attributes[attribute] ?? "";
       if (isDeclaration(attribute)) continue;
@@ -61,7 +62,7 @@ export class RecordBuilder {
     if (!node) return undefined;
     const { parent, text } = node;
     this.#node = parent;
-    const hasText = node.hasChildren ? /[^ \t\n\r]/.test(text) : text !== "";
+    const hasText = text !== "" && (!node.hasChildren || /[^ \t\n\r]/.test(text));
     if (hasText && (node.members || !parent)) this.#add(node, "#text", text);
     if (parent) {
       this.#add(parent, node.key, node.members ?? (node.isNil && !hasText ? null : text));
@@ -82,8 +83,8 @@ export class RecordBuilder {
 
   #add(node: Node, key: string, value: XmlValue): void {
     const members = (node.members ??= {});
-    if (Object.hasOwn(members, key)) {
-      const earlier = members[key] ?? null;
+    const earlier = members[key];
+    if (earlier !== undefined && Object.hasOwn(members, key)) {
       if (Array.isArray(earlier)) earlier.push(value);
       else members[key] = [earlier, value];
       return;
