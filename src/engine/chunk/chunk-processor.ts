@@ -21,6 +21,7 @@ import { checkSkipLimit, isSkippable } from "./skipping.ts";
 
 /** What the processor needs to know of the commits that it may be running ahead of. */
 export interface Pipeline {
+  readonly isAhead: boolean;
   /** Stops running ahead for good. Returns the commits that are still under way, if there are any. */
   fallInLine(): Promise<void> | undefined;
 }
@@ -75,12 +76,14 @@ export class ChunkProcessor {
     let index = 0;
     let kept = 0;
     this.#run.whereabouts = () => chunk.site("process", index);
+    const { skip: skips, retry } = this.#step.options;
+    const mayRepeat = skips !== undefined || retry !== undefined || this.#pipeline.isAhead;
     const call = (): unknown => process(values[index], scope);
     const skip = (error: unknown): unknown => this.#skip(chunk, index, "process", error);
     for (; index < values.length; index++) {
       const item = values[index];
       let result: unknown;
-      this.#mark(item);
+      this.#mark(mayRepeat ? item : undefined);
       try {
         result = process(item, scope);
         if (isPromiseLike(result)) result = await this.#inLine(result, call);

@@ -74,6 +74,10 @@ export class ChunkWriter implements Pipeline {
     await nextTurn();
   }
 
+  get isAhead(): boolean {
+    return this.#underWay.length > 0;
+  }
+
   fallInLine(): Promise<void> | undefined {
     this.#runsAhead = false;
     return this.#underWay.at(-1);
