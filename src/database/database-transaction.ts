@@ -24,6 +24,8 @@ export class DatabaseTransaction {
   #turn: Promise<unknown> | undefined;
   #failure: { readonly error: unknown } | undefined;
   #ended = false;
+  /** Whether it is no more than what `commit` was given. */
+  #isBare = false;
   #savepoints = 0;
   /** Whether the queue holds more than savepoint commands. */
   #unsettled = false;
@@ -69,6 +71,19 @@ export class DatabaseTransaction {
   /** Sends what is queued, so that its errors surface now. */
   async settle(): Promise<void> {
     if (this.#unsettled) await this.run([]);
+  }
+
+  /**
+   * Lets the database start on what is queued as soon as it has committed `previous`, without a round trip between
+   * them. The outcome is the same either way: this transaction still commits only when it is told to.
+   */
+  sendBehind(previous: DatabaseTransaction): void {
+    if (this.#connection || !this.#unsettled || previous.#isBare) return;
+    const following = previous.#connection?.follow?.(this.#queue)?.then(async (connection) => {
+      this.#connection = connection;
+      if (this.#ended) await this.#letGo(false);
+    });
+    if (following) this.#turn = Promise.all([this.#turn, following]);
   }
 
   /** Begins now, and waits for the database's lock if it has one. */
@@ -146,10 +161,10 @@ export class DatabaseTransaction {
 
   /** Sends the queue, `last` and COMMIT in one round trip, and resolves to the rows of the last statement. */
   async commit(last: readonly Statement[] = []): Promise<Rows> {
-    const isBare = this.#queue.length === 0;
+    this.#isBare = !this.isUsed;
     const flight = this.#takeQueue(last);
     // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
-    const options = isBare ? { urgent: this.#options.urgent } : this.#options;
+    const options = this.#isBare ? { urgent: this.#options.urgent } : this.#options;
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = true;

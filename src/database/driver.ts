@@ -34,6 +34,12 @@ export interface Connection {
   run(statements: readonly Statement[]): Awaitable<Rows>;
   /** The same, with COMMIT after them in that round trip. On success the connection is given back. */
   commit(statements: readonly Statement[]): Awaitable<Rows>;
+  /**
+   * While this transaction's commit is on its way, begins the next one behind it, with the same options and with
+   * `statements`, so that the server never waits for us. If the commit succeeds, it resolves to the new connection,
+   * whose first statements must be those same ones. If it fails, they are rolled back too.
+   */
+  follow?(statements: readonly Statement[]): Promise<Connection | undefined> | undefined;
   /** Gives the connection back. With `atOnce`, it does not wait for a statement that is running. Never throws. */
   rollback(atOnce: boolean): Awaitable<void>;
 }
@@ -65,6 +71,10 @@ export interface Driver {
 
 export function statement(text: string): Statement {
   return { text, values: [] };
+}
+
+export function frequent(text: string): Statement {
+  return { text, values: [], frequent: true };
 }
 
 /** `rowCount` is not enumerable, so that rows compare equal to a plain array. */

@@ -1,4 +1,4 @@
-import type { Connection as Wire, Submittable } from "pg";
+import type { PoolClient, Submittable } from "pg";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { withRowCount, type Statement } from "../driver.ts";
 import type { Decoder } from "./postgres-decoding.ts";
@@ -32,40 +32,77 @@ export type Landing =
  * all the rest, so a COMMIT at the end is reached only if everything before it succeeded.
  */
 export class Flight implements Submittable {
-  readonly #statements: readonly Statement[];
-  /** The index of the statement whose rows are wanted. */
-  readonly #wanted: number;
+  readonly landing: Promise<Landing>;
+  readonly #protocol: Protocol;
   readonly #session: Session;
-  readonly #land: (landing: Landing) => void;
+  #land!: (landing: Landing) => void;
+  #statements: readonly Statement[] = [];
+  /** The index of the statement whose rows are wanted. */
+  #wanted = -1;
+  #written = 0;
+  /** Whether this flight may write, whether it has all its statements, and whether it has written its end. */
+  #hasTurn = false;
+  #isComplete = false;
+  #isAway = false;
   #done = 0;
   #columns: { readonly name: string; readonly decode: Decoder | undefined }[] = [];
   readonly #rows: Row[] = [];
   #rowCount = 0;
   #lastTag = "";
 
-  constructor(statements: readonly Statement[], wanted: number, session: Session, land: (landing: Landing) => void) {
-    this.#statements = statements;
-    this.#wanted = wanted;
+  constructor(client: PoolClient, session: Session) {
+    this.landing = new Promise((land) => (this.#land = land));
+    this.#protocol = client.connection as unknown as Protocol;
     this.#session = session;
-    this.#land = land;
+    client.query(this);
   }
 
-  submit(wire: Wire): void {
-    const protocol = wire as unknown as Protocol;
+  /** Whether all of it has been written, so that another flight can be written behind it. */
+  get isAway(): boolean {
+    return this.#isAway;
+  }
+
+  /** Writes the first statements at once, without waiting for the answer to the flight before, which must be away. */
+  start(statements: readonly Statement[]): this {
+    this.#statements = statements;
+    this.submit();
+    return this;
+  }
+
+  /** Gives the flight all its statements, of which those that it was started with come first. */
+  complete(statements = this.#statements, wanted = -1): Promise<Landing> {
+    this.#statements = statements;
+    this.#wanted = wanted;
+    this.#isComplete = true;
+    if (this.#hasTurn) this.#write();
+    return this.landing;
+  }
+
+  /** Called by pg when the flight before has been answered. */
+  submit(): void {
+    this.#hasTurn = true;
+    this.#write();
+  }
+
+  #write(): void {
+    const protocol = this.#protocol;
+    if (this.#isAway || (!this.#isComplete && this.#written === this.#statements.length)) return;
     protocol.stream.cork();
-    this.#statements.forEach((statement, index) => {
-      protocol.bind({ statement: this.#prepare(protocol, statement), values: statement.values });
-      if (index === this.#wanted) protocol.describe({ type: "P" });
+    for (const statement of this.#statements.slice(this.#written)) {
+      protocol.bind({ statement: this.#prepare(statement), values: statement.values });
+      if (this.#written++ === this.#wanted) protocol.describe({ type: "P" });
       protocol.execute();
-      if (!statement.data) return;
+      if (!statement.data) continue;
       protocol.sendCopyFromChunk(statement.data);
       protocol.endCopyFrom();
-    });
-    protocol.sync();
+    }
+    if (this.#isComplete) protocol.sync();
+    this.#isAway = this.#isComplete;
     protocol.stream.uncork();
   }
 
-  #prepare(protocol: Protocol, statement: Statement): string {
+  #prepare(statement: Statement): string {
+    const protocol = this.#protocol;
     const prepared = statement.frequent ? this.#session.prepared : undefined;
     let entry = prepared?.get(statement.text);
     if (entry?.ready) return entry.name;
@@ -106,11 +143,10 @@ export class Flight implements Submittable {
     this.#done++;
   }
 
-  handleCopyInResponse(wire: Wire): void {
+  handleCopyInResponse(): void {
     if (this.#statements[this.#done]?.data) return;
-    const protocol = wire as unknown as Protocol;
-    protocol.sendCopyFail("use tableWriter or tx.insert to copy rows in");
-    protocol.sync();
+    this.#protocol.sendCopyFail("use tableWriter or tx.insert to copy rows in");
+    this.#protocol.sync();
   }
 
   handleCopyData(): void {}

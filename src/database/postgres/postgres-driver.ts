@@ -1,12 +1,13 @@
 import type { Pool, PoolClient } from "pg";
 import { settled } from "../../domain/awaitable.ts";
-import { DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../domain/errors.ts";
 import { redact } from "../../domain/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Table } from "../../domain/transaction.ts";
-import { statement, withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
-import { Flight, type Landing, type Session } from "./flight.ts";
+import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import { Flight, type Session } from "./flight.ts";
 import { loadPg } from "./pg.ts";
+import { PostgresConnection } from "./postgres-connection.ts";
 import { decoders, type Decoder } from "./postgres-decoding.ts";
 import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
@@ -22,12 +23,8 @@ export async function openPostgres(url: string): Promise<Driver> {
   }
 }
 
-const frequent = (text: string): Statement => ({ ...statement(text), frequent: true });
-
 const BEGIN = frequent("begin isolation level read committed");
 const BEGIN_READING = frequent("begin isolation level read committed read only");
-const COMMIT = frequent("commit");
-const ROLLBACK = statement("rollback");
 const TAG = frequent("select set_config('application_name', $1, true)");
 const BRIEF = frequent("set local idle_in_transaction_session_timeout = '10s'");
 const DURABLE = frequent("set local synchronous_commit = on");
@@ -161,7 +158,7 @@ class PostgresDriver implements Driver {
   async #greet(client: PoolClient): Promise<void> {
     // Without a listener, a connection lost between two queries is an uncaught exception. The next query reports it.
     client.on("error", ignore);
-    const landing = await fly(client, [GREETING], 0, { decoders: this.#decoders, prepared: undefined });
+    const landing = await new Flight(client, { decoders: this.#decoders, prepared: undefined }).complete([GREETING], 0);
     if ("error" in landing) throw landing.error;
     const [facts] = landing.rows;
     // A pooler hands out a process id of its own making.
@@ -172,67 +169,6 @@ class PostgresDriver implements Driver {
       lax: facts?.lax === true,
     });
   }
-}
-
-class PostgresConnection implements Connection {
-  readonly native: PoolClient;
-  intact = true;
-  readonly #session: Session;
-  /** BEGIN and its settings, until they have travelled with the first statement. */
-  #opening: readonly Statement[];
-  #released = false;
-
-  constructor(client: PoolClient, session: Session, opening: readonly Statement[]) {
-    this.native = client;
-    this.#session = session;
-    this.#opening = opening;
-  }
-
-  async run(statements: readonly Statement[]): Promise<Rows> {
-    if (statements.length + this.#opening.length === 0) return withRowCount([], 0);
-    return (await this.#send(statements, [])).rows;
-  }
-
-  async commit(statements: readonly Statement[]): Promise<Rows> {
-    const { rows, lastTag } = await this.#send(statements, [COMMIT]);
-    // The server answers the COMMIT of an aborted transaction with ROLLBACK, and no error.
-    if (lastTag !== "COMMIT") throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
-    this.#release(false);
-    return rows;
-  }
-
-  async rollback(atOnce: boolean): Promise<void> {
-    if (this.#released) return;
-    if (atOnce || !this.intact) return this.#release(true);
-    const hasBegun = this.#opening.length === 0;
-    this.#release(hasBegun && "error" in (await fly(this.native, [ROLLBACK], -1, this.#session)));
-  }
-
-  async #send(
-    statements: readonly Statement[],
-    closing: readonly Statement[],
-  ): Promise<Extract<Landing, { rows: Rows }>> {
-    const flight = [...this.#opening, ...statements, ...closing];
-    this.#opening = [];
-    const wanted = statements.length > 0 ? flight.length - closing.length - 1 : -1;
-    const landing = await fly(this.native, flight, wanted, this.#session);
-    if ("rows" in landing) return landing;
-    const error = classify(landing.error);
-    if (error.kind === "connection") this.intact = false;
-    throw landing.failed?.fence && error.driverCode === DIVISION_BY_ZERO ? new OwnershipLostError() : error;
-  }
-
-  #release(destroy: boolean): void {
-    if (!this.#released) this.native.release(destroy);
-    this.#released = true;
-    this.intact = false;
-  }
-}
-
-const DIVISION_BY_ZERO = "22012";
-
-function fly(client: PoolClient, statements: readonly Statement[], wanted: number, session: Session): Promise<Landing> {
-  return new Promise((land) => client.query(new Flight(statements, wanted, session, land)));
 }
 
 function applicationName(tag: string): string {

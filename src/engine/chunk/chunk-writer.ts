@@ -27,7 +27,8 @@ interface Passage {
   /** Lets the next chunk start. */
   readonly release: () => void;
   /** Once the writer has flushed, its output cannot be taken back in memory. */
-  isFlushed: boolean;
+  isFlushed?: boolean;
+  hasFailed?: boolean;
 }
 
 /** Writes chunks and commits them, in order, each with its checkpoint. */
@@ -39,6 +40,8 @@ export class ChunkWriter implements Pipeline {
   #runsAhead: boolean;
   /** The commits under way, oldest first. Each waits for the one before. */
   readonly #underWay: Promise<void>[] = [];
+  /** The first transaction of the last chunk. */
+  #latest: DatabaseTransaction | undefined;
   /** The one transaction of an atomic step, and what it holds so far. */
   readonly #whole: DatabaseTransaction | undefined;
   #held: StepCounts = NO_COUNTS;
@@ -58,10 +61,10 @@ export class ChunkWriter implements Pipeline {
   async write(chunk: Chunk): Promise<void> {
     if (this.#whole) return this.#hold(this.#whole, chunk);
     const after = this.#underWay.at(-1);
-    if (!this.#runsAhead) return this.#commit({ chunk, after, contexts: undefined, release() {}, isFlushed: false });
+    if (!this.#runsAhead) return this.#commit({ chunk, after, contexts: undefined, release() {} });
 
     await new Promise<void>((release) => {
-      const commit = this.#commit({ chunk, after, contexts: this.#run.contexts.toStore(), release, isFlushed: false });
+      const commit = this.#commit({ chunk, after, contexts: this.#run.contexts.toStore(), release });
       this.#underWay.push(commit);
       commit.then(() => {
         void this.#underWay.shift();
@@ -113,6 +116,7 @@ export class ChunkWriter implements Pipeline {
         await run.hooks.onWriteError?.(error, this.#items.itemsOf(chunk), run.scope);
         if (passage.isFlushed) throw beyondRetry(error, fault);
         retrying = error;
+        passage.hasFailed = true;
         retries ??= run.retries("write", this.#step.options.retry, true);
         if (await retries.waitAfter(error)) continue;
         if (sifts || !this.#items.isWorthSifting(error)) throw fault;
@@ -127,6 +131,8 @@ export class ChunkWriter implements Pipeline {
     let skips: ChunkSkip[] = [];
     if (sifts) skips = await this.#items.sift(tx, chunk, claim.skips, true);
     else await this.#items.write(tx, chunk);
+    if (after && !passage.hasFailed && !this.#writer.flush && this.#latest) tx.sendBehind(this.#latest);
+    if (!passage.hasFailed) this.#latest = tx;
 
     // A synchronous processor can query SQLite, and must then find this chunk's rows.
     const mayRunAhead = tx.driver.dialect !== "sqlite" || !tx.isUsed;
