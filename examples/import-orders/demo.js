@@ -35,9 +35,12 @@ try {
   console.log(`\nKilled with SIGKILL after ${await written()} rows.`);
 
   await run().ended;
-  const [found] = await repository.database.sql`select count(*) as total, count(distinct id) as ids from orders`;
-  console.log(`\nThe file has ${ORDERS} orders. The table has ${found.total} rows, with ${found.ids} different ids.`);
-  if (found.total !== ORDERS || found.ids !== ORDERS) process.exitCode = 1;
+  const [{ total, ids }] = await repository.database
+    .sql`select count(*) as total, count(distinct id) as ids from orders`;
+  console.log(
+    `\nThe file has ${ORDERS} orders. The table has ${Number(total)} rows, with ${Number(ids)} different ids.`,
+  );
+  if (total !== ORDERS || ids !== ORDERS) process.exitCode = 1;
 } finally {
   await repository.close();
   rmSync(directory, { recursive: true });

@@ -20,6 +20,7 @@ import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import { tellStarter } from "./starter.ts";
 import { StrayErrors } from "./stray-errors.ts";
+import { tuneHeapSoon } from "./tune-heap.ts";
 
 export interface ForegroundOptions extends CommonOptions {
   readonly lease?: Duration;
@@ -81,6 +82,7 @@ class ForegroundRun {
       const running = await prepared.launch(launcher);
       const { executionId, instanceId, completion } = running;
       this.#strays.guard(running);
+      tuneHeapSoon();
       this.#started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
       const result = { ...this.#started, status: "STARTED", repository: repository.location };
       tellStarter({ started: true, result });

@@ -37,33 +37,28 @@ class Inserter {
 
   /** One insert for each run of items with the same keys, so that rows arrive in the items' order. */
   insert(items: readonly object[], tx: Transaction): void {
-    let values: unknown[] = [];
-    for (const item of items as readonly Record<string, unknown>[]) {
-      const start = values.length;
-      if (this.#collect(item, values)) continue;
-      values.length = start;
-      const keys = this.#keysOf(item);
-      if (keys.length !== this.#keys.length || !keys.every((key) => this.#keys.includes(key))) {
-        if (start > 0) tx.insert(this.#table, this.#columns, values);
-        values = [];
-        this.#use(keys);
+    // Room for all at once is much cheaper than growing.
+    let values = Array<unknown>(items.length * this.#keys.length);
+    let length = 0;
+    for (let index = 0; index < items.length; index++) {
+      const item = items[index] as Record<string, unknown>;
+      if (!collect(item, this.#keys, values, length)) {
+        const keys = this.#keysOf(item);
+        if (keys.length !== this.#keys.length || !keys.every((key) => this.#keys.includes(key))) {
+          this.#send(values, length, tx);
+          [values, length] = [[], 0];
+          this.#use(keys);
+        }
+        for (const [at, key] of this.#keys.entries()) values[length + at] = item[key];
       }
-      for (const key of this.#keys) values.push(item[key]);
+      length += this.#keys.length;
     }
-    tx.insert(this.#table, this.#columns, values);
+    this.#send(values, length, tx);
   }
 
-  /** Adds the item's values, and returns whether it has just the usual keys in the usual order. */
-  #collect(item: Record<string, unknown>, values: unknown[]): boolean {
-    const keys = this.#keys;
-    let count = 0;
-    for (const key in item) {
-      const value = item[key];
-      if (value === undefined) continue;
-      if (key !== keys[count++]) return false;
-      values.push(value);
-    }
-    return count === keys.length && count > 0;
+  #send(values: unknown[], length: number, tx: Transaction): void {
+    values.length = length;
+    if (length > 0) tx.insert(this.#table, this.#columns, values);
   }
 
   #keysOf(item: Record<string, unknown>): string[] {
@@ -82,4 +77,16 @@ class Inserter {
       throw new JobDefinitionError(`Two keys of an item both name column "${twice.name}" of ${this.#table.name}.`);
     [this.#keys, this.#columns] = [keys, columns];
   }
+}
+
+/** Puts the item's values at `start`, and returns whether it has just these keys in this order. */
+function collect(item: Record<string, unknown>, keys: readonly string[], values: unknown[], start: number): boolean {
+  let count = 0;
+  for (const key in item) {
+    const value = item[key];
+    if (value === undefined) continue;
+    if (key !== keys[count]) return false;
+    values[start + count++] = value;
+  }
+  return count === keys.length && count > 0;
 }
