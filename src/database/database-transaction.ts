@@ -116,6 +116,7 @@ export class DatabaseTransaction {
   /** Runs `work`. If it or its statements fail, they are undone, and the transaction can go on. */
   async savepoint<T>(work: () => Awaitable<T>): Promise<T> {
     await this.settle();
+    await this.#turn;
     this.#check(false);
     const name = `batchwright_${++this.#savepoints}`;
     const start = statement(`savepoint ${name}`);
@@ -131,9 +132,10 @@ export class DatabaseTransaction {
       return result;
     } catch (error) {
       await this.#turn;
-      if (!withdraw()) this.#queue = [`rollback to savepoint ${name}`, `release savepoint ${name}`].map(statement);
+      const isWithdrawn = withdraw();
+      if (!isWithdrawn) this.#queue = [`rollback to savepoint ${name}`, `release savepoint ${name}`].map(statement);
       this.#unsettled = false;
-      if (!this.#ended && this.#connection?.intact) this.#failure = undefined;
+      if (!this.#ended && (this.#connection?.intact ?? isWithdrawn)) this.#failure = undefined;
       this.#afterCommit.length = afterCommitFrom;
       this.#undoDownTo(undoFrom);
       throw error;

@@ -5,6 +5,11 @@ export function isPromiseLike<T>(value: Awaitable<T>): value is PromiseLike<T> {
   return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === "function";
 }
 
+/** Like `then`, but stays synchronous for a value that is no promise. */
+export function after<T, U>(value: Awaitable<T>, next: (value: T) => Awaitable<U>): Awaitable<U> {
+  return isPromiseLike(value) ? value.then(next) : next(value);
+}
+
 /** Resolves when `promise` settles. For work whose failure is reported elsewhere, or no longer matters. */
 export function settled(promise: PromiseLike<unknown> | undefined): Promise<void> {
   return Promise.resolve(promise).then(

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
+import { after, isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
 import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
 import { describeIssues } from "../domain/schema.ts";
 import type { StepScope } from "../domain/scope.ts";
@@ -39,11 +39,6 @@ export function defined(result: unknown): unknown {
 }
 
 type AnyProcessor = ItemProcessor<unknown, unknown>;
-
-/** Like `then`, but stays synchronous for a value that is no promise. */
-function after<T, U>(value: Awaitable<T>, next: (value: T) => Awaitable<U>): Awaitable<U> {
-  return isPromiseLike(value) ? value.then(next) : next(value);
-}
 
 /** `first`, then `second` on what it did not filter. */
 export function chain(first: AnyProcessor, second: AnyProcessor): AnyProcessor {

@@ -53,6 +53,22 @@ describe("an export of rejects", () => {
     ]);
   });
 
+  it.each([
+    ["a header", "Title\nSubtitle\nn\nx1\nx2\n3\n", true],
+    ["no header", "Title\nSubtitle\nx1\nx2\n3\n", false],
+  ])("loses no record to skipLines in a file with %s", async (_, input, header) => {
+    const skipping = jobFile(`export default job("load", { steps: ({ file }) => [step("load", { skip: { limit: 9 } })
+      .read(csvReader(file, { skipLines: 2, header: ${header}, fields: { n: field.integer() } }))
+      .write((items) => console.log(JSON.stringify(items)))] });`);
+    const { cli, path, write } = testProject({ "job.js": skipping, "in.csv": input });
+    await cli("run job.js file=in.csv");
+    await cli("rejects 1 --export out.csv");
+
+    write("out.csv", readFileSync(path("out.csv"), "utf8").replaceAll("x", ""));
+
+    expect((await cli("run job.js file=out.csv")).stdout).toContain('[{"n":1},{"n":2}]');
+  });
+
   it("holds every record of several pages, as the JSON does", async () => {
     const input = `n,name\n${range(1, 2500)
       .map((n) => `-${n},${"long ".repeat(10)}name\n`)

@@ -87,6 +87,18 @@ onEachDatabase("tableWriter", (dialect) => {
     expect(await batch.items()).toEqual([]);
   });
 
+  test("skips an item whose value cannot be sent at all, even as the first of its chunk", async () => {
+    const { launcher, items } = await testBatch(dialect);
+    const loading = step("load", { skip: { limit: 2 } })
+      .read(iterableReader(() => [new Date(NaN), 2, new Date(NaN), 4].map((n) => ({ n }))))
+      .write(tableWriter("items"));
+
+    const { steps } = await launcher.run(job("load", { steps: [loading] }));
+
+    expect(steps).toMatchObject([{ written: 2, skipped: { write: 2 } }]);
+    expect(await items()).toEqual([2, 4]);
+  });
+
   test("names the item that breaks a constraint, and commits none of its chunk", async () => {
     const batch = await testBatch(dialect);
     await batch.query("create table keyed (id integer primary key)");

@@ -1,6 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Awaitable } from "../../domain/awaitable.ts";
-import { after } from "../after.ts";
+import { after, type Awaitable } from "../../domain/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
 import { checkCount } from "../option-checks.ts";

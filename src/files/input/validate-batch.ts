@@ -1,6 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isPromiseLike, type Awaitable } from "../../domain/awaitable.ts";
-import { after } from "../after.ts";
+import { after, isPromiseLike, type Awaitable } from "../../domain/awaitable.ts";
 import { ValidationError } from "../../domain/errors.ts";
 import { describeIssues } from "../../domain/schema.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";

@@ -1,5 +1,4 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
-import { after } from "../after.ts";
+import { after, type Awaitable } from "../../domain/awaitable.ts";
 import { ParseError } from "../../domain/errors.ts";
 import type { Origin } from "../../domain/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";

@@ -59,6 +59,7 @@ export function recordFormat<Layout>(
 class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Surroundings {
   readonly #input: TextInput;
   readonly #syntax: RecordSyntax;
+  readonly #skipLines: number;
   readonly #ignore: RegExp | undefined;
   readonly #header: ControlCheck | undefined;
   readonly #trailer: ControlCheck | undefined;
@@ -82,13 +83,17 @@ class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Su
     this.#input = input;
     this.#syntax = syntax;
     this.#ignore = options.ignore;
+    this.#skipLines = options.skipLines ?? 0;
     this.#header = check("header record", options.headerRecord, stored?.header);
     this.#trailer = check("trailer", options.trailer, stored?.trailer);
     this.#checks = [this.#header, this.#trailer].filter((each) => each !== undefined);
   }
 
+  /** A blank line stands for each that is passed over, or reading the record again would pass over that. */
   get header(): string | undefined {
-    return this.#body?.header;
+    const header = this.#body?.header;
+    if (this.#skipLines === 0) return header;
+    return "\n".repeat(this.#skipLines - 1) + (header === undefined ? "" : `\n${header}`);
   }
 
   use(body: LineParser<unknown, Layout | undefined>): void {
