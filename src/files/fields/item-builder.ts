@@ -59,7 +59,8 @@ function compiledBuilder(columns: readonly Column[], plain: Build): Build | unde
   try {
     // oxlint-disable-next-line typescript/no-implied-eval
     const make = new Function("plain", ...parameters, source) as (...values: unknown[]) => Build;
-    return make(plain, ...columns.flatMap(({ name, parse }) => [name, parse]));
+    // A title cut from a file's text is slow as a key until it has been one, and has come back from Object.keys.
+    return make(plain, ...columns.flatMap(({ name, parse }) => [Object.keys({ [name]: 0 })[0], parse]));
   } catch (error) {
     // Node was started with --disallow-code-generation-from-strings.
     if (error instanceof EvalError) return undefined;
