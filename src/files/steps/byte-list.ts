@@ -19,14 +19,27 @@ export class ByteList {
     this.view = new DataView(larger.buffer);
   }
 
-  /** There must be room for it. */
   push(byte: number): void {
+    this.reserve(1);
     this.bytes[this.length++] = byte;
   }
 
   pushText(text: string): void {
     this.reserve(3 * text.length);
     this.length += this.bytes.write(text, this.length);
+  }
+
+  /** Adds text that is ASCII with no NUL, faster than `pushText` if it is short. For any other it returns false. */
+  pushPlain(text: string): boolean {
+    this.reserve(text.length);
+    const { bytes, length } = this;
+    for (let at = 0; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code === 0 || code > 0x7f) return false;
+      bytes[length + at] = code;
+    }
+    this.length += text.length;
+    return true;
   }
 
   /** Copies four bytes at a time, which beats `Buffer.copy` on short records. `from` must reach to a whole four. */
@@ -39,7 +52,6 @@ export class ByteList {
 
   /** Adds zeros up to a multiple of four. */
   pad(): void {
-    this.reserve(3);
     while (this.length & 3) this.push(0);
   }
 

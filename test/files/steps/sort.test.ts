@@ -214,6 +214,10 @@ describe("a sort to a writer", () => {
       { k: 7, v: undefined },
       { v: true, k: 8 },
       { k: 9 },
+      { k: 10, v: "a\0b" },
+      { k: 11, v: -0 },
+      { k: 12, v: ["\ud800", 1n] },
+      { k: 13, v: "\uFEFFé🙂" },
     ];
     expect(await sorted(items.toReversed(), [{ number: "k" }])).toStrictEqual(items);
     expect(await sorted([...items.slice(1), items[0]], [{ number: "k" }])).toStrictEqual(items);

@@ -43,7 +43,6 @@ export function addNumber(value: unknown, out: ByteList): void {
     if (first < 0) first = end;
     last = end;
   }
-  out.reserve(text.length + 8);
   if (first < 0) return out.push(0x80);
   if (point < 0) point = end;
 
@@ -71,6 +70,7 @@ function numberText(value: unknown): string {
 function addPower(power: number, out: ByteList): void {
   if (Math.abs(power) < 60) return out.push(0xc0 + power);
   out.push(power < 0 ? 0x81 : 0xfe);
+  out.reserve(4);
   out.length = out.bytes.writeUInt32BE(2 ** 31 + power, out.length);
 }
 

@@ -67,7 +67,6 @@ export class Order<Item> {
     for (const { name, type, valueOf, add, descending, nullByte } of this.#parts) {
       const value = valueOf(item);
       if (value === null || (value === "" && type !== "text")) {
-        out.reserve(1);
         out.push(nullByte);
         hasNull = true;
         continue;

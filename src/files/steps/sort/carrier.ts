@@ -1,6 +1,7 @@
 import type { Awaitable } from "../../../domain/awaitable.ts";
 import type { Batch } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
+import type { ByteList } from "../byte-list.ts";
 import type { Span } from "./records.ts";
 
 /**
@@ -17,8 +18,8 @@ export interface Carrier<Form = unknown> {
 
 export interface Packing<Form = unknown> {
   formOf(batch: Batch<unknown>, index: number): Awaitable<Form>;
-  /** Throws a DataError for a record that cannot be carried. */
-  pack(batch: Batch<unknown>, index: number, form: Form): string;
+  /** Adds a record's body to `out`. Throws a DataError for one that cannot be carried. */
+  pack(batch: Batch<unknown>, index: number, form: Form, out: ByteList): void;
   /** `bodies` follow each other from the start of one list. */
   unpack(bodies: readonly Span[], form: Form): readonly unknown[];
 }

@@ -4,50 +4,85 @@ import { LosslessNumber } from "lossless-json";
 import { describeRefusal } from "../../../domain/codec.ts";
 import { ValidationError } from "../../../domain/errors.ts";
 import { isDecimal, isPlainObject } from "../../../domain/values.ts";
+import type { ByteList } from "../byte-list.ts";
 import type { Packing } from "./carrier.ts";
 
-/** A value in JSON: a bigint is `[digits]`, and `encoded` is for whatever else JSON would change. */
-type Stored =
-  string | number | boolean | null | [digits: string] | { readonly json: unknown } | { readonly encoded: string };
+// A value is a letter for its type, its text, and a NUL. An object with the first item's keys is its values, one after
+// another. Any other item is WHOLE and one value.
+const [TEXT, NUMBER, BIGINT, JSON_TEXT, ENCODED, WHOLE] = [0x74, 0x6e, 0x62, 0x6a, 0x65, 0x2a] as const;
 
-/** An object with the first item's keys is the array of its values. */
-type Row = Stored[] | { readonly item: Stored };
-
-/** A body is a {@link Row} and a comma, so that a whole batch is parsed in one call. */
 export const itemPacking: Packing<readonly string[]> = {
   formOf: ({ records }, index) => (isPlainObject(records[index]) ? Object.keys(records[index]) : []),
 
-  pack({ records }, index, keys) {
+  pack({ records }, index, keys, out) {
     const item = records[index];
-    try {
-      return `${JSON.stringify(valuesOf(item, keys) ?? { item: toStored(item) })},`;
-    } catch (error) {
-      throw new ValidationError(`The item cannot be kept on disk for sorting. ${describeRefusal(error)}.`);
-    }
+    const start = out.length;
+    if (addValues(item, keys, out)) return;
+    out.length = start;
+    out.push(WHOLE);
+    addValue(item, out);
   },
 
   unpack(bodies, keys) {
     // The streaming mode is the faster.
     const text = new TextDecoder().decode(bodies[0]?.list.content(), { stream: true });
+    let at = 0;
+    const nextValue = (): unknown => {
+      const start = at;
+      at = text.indexOf("\0", start) + 1;
+      return valueOf(text.charCodeAt(start), text.slice(start + 1, at - 1));
+    };
     // Copies of one object share its shape, and a key named __proto__ is one like any other.
     const blank: Record<string, unknown> = Object.fromEntries(keys.map((key) => [key, null]));
-    return (JSON.parse(`[${text.slice(0, -1)}]`) as Row[]).map((row) => {
-      if (!Array.isArray(row)) return fromStored(row.item);
+    return bodies.map(() => {
+      if (text.charCodeAt(at) === WHOLE) {
+        at++;
+        return nextValue();
+      }
       const item = { ...blank };
-      for (let at = 0; at < keys.length; at++) item[keys[at] as string] = fromStored(row[at] as Stored);
+      for (const key in item) item[key] = nextValue();
       return item;
     });
   },
 };
 
-function valuesOf(item: unknown, keys: readonly string[]): Stored[] | undefined {
-  if (!isPlainObject(item)) return undefined;
-  const values: Stored[] = [];
+/** Returns false if the item is not an object with just those keys. */
+function addValues(item: unknown, keys: readonly string[], out: ByteList): boolean {
+  if (!isPlainObject(item) || keys.length === 0) return false;
+  let count = 0;
   for (const key in item) {
-    if (key !== keys[values.length]) return undefined;
-    values.push(toStored(item[key]));
+    if (key !== keys[count++]) return false;
+    addValue(item[key], out);
   }
-  return values.length === keys.length ? values : undefined;
+  return count === keys.length;
+}
+
+function addValue(value: unknown, out: ByteList): void {
+  if (typeof value === "string") add(TEXT, value, out);
+  else if (typeof value === "bigint") add(BIGINT, String(value), out);
+  else if (typeof value === "number") add(NUMBER, Object.is(value, -0) ? "-0" : String(value), out);
+  else if (isJson(value, 32)) add(JSON_TEXT, JSON.stringify(value), out);
+  else add(ENCODED, JSON.stringify(encoded(value)), out);
+}
+
+function add(type: number, text: string, out: ByteList): void {
+  out.push(type);
+  if (!out.pushPlain(text)) {
+    if (text.includes("\0") || !text.isWellFormed()) {
+      // JSON spells out both of these.
+      out.length--;
+      return add(JSON_TEXT, JSON.stringify(text), out);
+    }
+    out.pushText(text);
+  }
+  out.push(0);
+}
+
+function valueOf(type: number, text: string): unknown {
+  if (type === TEXT) return text;
+  if (type === NUMBER) return Number(text);
+  if (type === BIGINT) return BigInt(text);
+  return type === JSON_TEXT ? JSON.parse(text) : parse(JSON.parse(text) as string, REVIVERS);
 }
 
 /** The classes that our own readers give. */
@@ -63,26 +98,18 @@ const REVIVERS = {
   Buffer: ([text]: [string]) => Buffer.from(text, "base64"),
 };
 
-function toStored(value: unknown): Stored {
-  if (isJsonScalar(value)) return value;
-  if (typeof value === "bigint") return [String(value)];
-  return isJson(value, 32) ? { json: value } : { encoded: stringify(value, REDUCERS) };
-}
-
-function fromStored(value: Stored): unknown {
-  if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return BigInt(value[0]);
-  return "json" in value ? value.json : parse(value.encoded, REVIVERS);
-}
-
-function isJsonScalar(value: unknown): value is string | number | boolean | null {
-  if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
-  return typeof value === "string" || typeof value === "boolean" || value === null;
+function encoded(value: unknown): string {
+  try {
+    return stringify(value, REDUCERS);
+  } catch (error) {
+    throw new ValidationError(`The item cannot be kept on disk for sorting. ${describeRefusal(error)}.`);
+  }
 }
 
 /** Whether JSON gives the value back as it is. The limit on `depth` stops at a cycle. */
 function isJson(value: unknown, depth: number): boolean {
-  if (isJsonScalar(value)) return true;
+  if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
   const members = Array.isArray(value) ? Array.from(value) : isPlainObject(value) && Object.values(value);
   return depth > 0 && members && members.every((member) => isJson(member, depth - 1));
 }

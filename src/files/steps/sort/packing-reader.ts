@@ -4,7 +4,7 @@ import { ByteList } from "../byte-list.ts";
 import type { Order } from "../keys/sort-key.ts";
 import { unfit } from "../keys/unfit.ts";
 import type { Carrier, Packing } from "./carrier.ts";
-import { beginRecord, endRecord, type Span } from "./records.ts";
+import { beginRecord, endKey, endRecord, type Span } from "./records.ts";
 
 /** Few enough that the items are gone before the garbage collector has to move them. */
 const BATCH_SIZE = 500;
@@ -61,7 +61,9 @@ function pack<Item>(
       if (!(record instanceof Unreadable)) {
         beginRecord(list);
         order.addKey(record, list);
-        endRecord(list, start, packing.pack(batch, index, form));
+        endKey(list, start);
+        packing.pack(batch, index, form, list);
+        endRecord(list, start);
         return { list, start, end: list.length };
       }
     } catch (error) {

@@ -30,13 +30,14 @@ export function beginRecord(out: ByteList): void {
   out.length += HEAD_SIZE;
 }
 
-/** Completes the record that began at `record`. */
-export function endRecord(out: ByteList, record: number, body: string): void {
+/** Ends the key of the record that began at `record`. Its body is to be added next. */
+export function endKey(out: ByteList, record: number): void {
   out.pad();
-  const bodyStart = out.length;
-  out.pushText(body);
-  out.view.setUint32(record, bodyStart - record - HEAD_SIZE, true);
-  out.view.setUint32(record + 4, out.length - bodyStart, true);
+  out.view.setUint32(record, out.length - record - HEAD_SIZE, true);
+}
+
+export function endRecord(out: ByteList, record: number): void {
+  out.view.setUint32(record + 4, out.length - record - HEAD_SIZE - keyLength(out.view, record), true);
   out.pad();
 }
 

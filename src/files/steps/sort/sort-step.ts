@@ -21,7 +21,7 @@ export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "co
   /** The keys, the most significant first. Items with equal keys keep their order. */
   readonly by: readonly SortKey<NoInfer<Item>>[];
   /** A writer of the items, or `verbatim(path)` to copy the records as they stood. */
-  readonly to: ItemWriter<Item> | WriteFunction<Item> | Verbatim;
+  readonly to: ItemWriter<NoInfer<Item>> | WriteFunction<NoInfer<Item>> | Verbatim;
   /** How much is sorted at a time, from `"64KiB"` to `"1GiB"`. The default is `"64MiB"`. */
   readonly memory?: `${number}${"KiB" | "MiB" | "GiB"}`;
   /** Where the sorted runs wait. The default is the output file's directory, or else the working directory. */

@@ -50,11 +50,14 @@ export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim
   // These readers give every record an origin with its text.
   const packing: Packing<FileForm> = {
     formOf: (batch, index) => formOf(batch.origin?.(index) as Origin, kind),
-    pack(batch, index, { header, lineEnd }) {
+    pack(batch, index, { header, lineEnd }, out) {
       const origin = batch.origin?.(index) as Origin;
-      if (origin.header === header) return origin.raw + lineEnd;
-      const reason = "this file's header is not the first file's, so their records cannot be mixed as they stand.";
-      throw malformedFile(origin, `${reason} Give \`to\` a writer in place of verbatim().`);
+      if (origin.header !== header) {
+        const reason = "this file's header is not the first file's, so their records cannot be mixed as they stand.";
+        throw malformedFile(origin, `${reason} Give \`to\` a writer in place of verbatim().`);
+      }
+      out.pushText(origin.raw ?? "");
+      out.pushPlain(lineEnd);
     },
     unpack: (bodies) => bodies,
   };
