@@ -114,8 +114,8 @@ test("the writer of a sort's runs conforms, with two records to a run", async ()
     output: () =>
       pathsOf(sealed).map((path) =>
         readFileSync(path, "latin1")
-          .match(/(\w)\1{14999}/g)
-          .map((text) => text[0]),
+          .match(/\*t\w{15000}/g)
+          .map((text) => text.at(-1)),
       ),
     expected: [["b", "e"], ["a", "d"], ["c"]],
   });
