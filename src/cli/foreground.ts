@@ -5,7 +5,7 @@ import { describeFailure } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { totalSkips } from "../domain/step-execution.ts";
-import { JobLauncher } from "../engine/job-launcher.ts";
+import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
@@ -24,6 +24,7 @@ import { tuneHeapSoon } from "./tune-heap.ts";
 
 export interface ForegroundOptions extends CommonOptions {
   readonly lease?: Duration;
+  readonly onMismatch?: LauncherOptions["onMismatch"];
   readonly okIfComplete?: boolean;
 }
 
@@ -74,6 +75,7 @@ class ForegroundRun {
     const progress = new Progress();
     const launcher = new JobLauncher(repository, {
       lease: this.#options.lease,
+      onMismatch: this.#options.onMismatch,
       listeners: [progress.listener, this.#strays.listener],
       log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
     });

@@ -15,7 +15,7 @@ import type { StartOptions } from "./verbs/start.ts";
 
 const require = createRequire(import.meta.url);
 // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-const { Argument, Command, CommanderError, InvalidArgumentError } = require("commander") as typeof Commander;
+const { Argument, Command, Option, CommanderError, InvalidArgumentError } = require("commander") as typeof Commander;
 
 type Command = Commander.Command;
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
@@ -120,6 +120,7 @@ function addReadingVerbs(program: Command): void {
     });
 
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
+    .option("--target", "print the tables of a business database instead")
     .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres"]))
     .action(async (dialect: DialectName, options: CommonOptions) => {
       await write((await import("../repository/schema.ts")).repositorySchema(dialect, options));
@@ -142,6 +143,12 @@ function withPlace(command: Command): Command {
 function withLaunchOptions(command: Command): Command {
   return command
     .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
+    .addOption(
+      new Option("--on-mismatch <remedy>", "if a business database and the repository disagree about a step").choices([
+        "adopt",
+        "start-over",
+      ]),
+    )
     .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged");
 }
 

@@ -18,22 +18,24 @@ const DEFAULT_PATIENCE = 60_000;
 /** Shorter, because a first connection that fails is as often a wrong URL as a server that is starting. */
 const FIRST_CONNECTION_PATIENCE = 15_000;
 
-/** Opens `sqlite:PATH` or `postgres://…`. */
-export async function openDatabase(url: string, options: DatabaseOptions = {}): Promise<Database> {
-  const connect = await connector(url);
-  const driver = await retryTransient(
-    () => connect(url, options.create),
-    options.patience ?? FIRST_CONNECTION_PATIENCE,
-    options,
-  );
-  return new Database(driver, options);
+/** Opens `sqlite:PATH` or `postgres://…`, or works through the application's own pool, which it leaves open. */
+export async function openDatabase(source: string | object, options: DatabaseOptions = {}): Promise<Database> {
+  const connect = await connector(source, options.create);
+  return new Database(await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options), options);
 }
 
-async function connector(url: string): Promise<(url: string, create?: boolean) => Awaitable<Driver>> {
-  if (url.startsWith("sqlite:")) return (await import("./sqlite/sqlite-driver.ts")).openSqlite;
-  if (/^postgres(ql)?:\/\//.test(url)) return (await import("./postgres/postgres-driver.ts")).openPostgres;
+async function connector(source: string | object, create: boolean | undefined): Promise<() => Awaitable<Driver>> {
+  if (typeof source === "string" && source.startsWith("sqlite:")) {
+    const { openSqlite } = await import("./sqlite/sqlite-driver.ts");
+    return () => openSqlite(source, create);
+  }
+  if (typeof source === "string" ? /^postgres(ql)?:\/\//.test(source) : "idleCount" in source) {
+    const { openPostgres } = await import("./postgres/postgres-driver.ts");
+    return () => openPostgres(source);
+  }
+  if (typeof source !== "string") throw new BatchError("INVALID_DATABASE_URL", "This is no pool of a known driver.");
   // The rest of an unknown URL may be anything, a password too, so only its scheme is shown.
-  const scheme = /^[\w+.-]+:/.exec(url)?.[0];
+  const scheme = /^[\w+.-]+:/.exec(source)?.[0];
   throw new BatchError(
     "INVALID_DATABASE_URL",
     `A database URL is sqlite:PATH or postgres://USER@HOST/DATABASE, and this one ${scheme ? `starts with ${scheme}` : "has no scheme"}.`,

@@ -5,6 +5,7 @@ import { checkRetryPolicy } from "../domain/retry.ts";
 import type { ChunkStep, ChunkStepOptions } from "./chunk-step.ts";
 import { isJob, type Job } from "./job.ts";
 import { HOOK_NAMES, type JobListener } from "./listeners.ts";
+import { databasesOf } from "./step-database.ts";
 import type { Step } from "./step.ts";
 
 // Job files are run without a type check, and may be JavaScript. So what the types say is checked here once more.
@@ -16,8 +17,8 @@ const JOB_OPTIONS = ["params", "nonIdentifying", "steps", "restartable", "timeou
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "listeners"];
 const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
-  chunk: [...COMMON_OPTIONS, "chunkSize", "commitAfter", "atomic", "skip", "retry"],
-  tasklet: [...COMMON_OPTIONS, "retry"],
+  chunk: [...COMMON_OPTIONS, "chunkSize", "commitAfter", "atomic", "skip", "retry", "database"],
+  tasklet: [...COMMON_OPTIONS, "retry", "database"],
   flow: COMMON_OPTIONS,
   job: [...COMMON_OPTIONS, "params"],
   decider: ["on"],
@@ -59,6 +60,7 @@ export function checkStep(step: Step, owner: string): void {
     checkRetryPolicy(retry, `${what}: retry`);
   }
   if (step.type === "chunk") checkChunkStep(step, what);
+  databasesOf(step);
   if (step.type === "job") checkJob(step.job);
   if (step.type === "tasklet" && typeof step.run !== "function") {
     throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);

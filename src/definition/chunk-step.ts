@@ -3,6 +3,7 @@ import type { Awaitable } from "../domain/awaitable.ts";
 import type { Duration } from "../domain/duration.ts";
 import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
 import type { StepScope } from "../domain/scope.ts";
+import type { DatabaseRef } from "../domain/transaction.ts";
 import { withFastSpread } from "../item/fast-spread.ts";
 import { groupReader } from "../item/group-reader.ts";
 import {
@@ -29,6 +30,8 @@ export interface ChunkStepOptions extends StepOptions {
   readonly atomic?: boolean;
   readonly skip?: SkipPolicy;
   readonly retry?: RetryPolicy;
+  /** The database for `tx` and `scope.database`, in place of the repository's. The step's checkpoint is kept there. */
+  readonly database?: DatabaseRef;
 }
 
 /** One pass over a chunk. Item processors that follow each other are chained into one stage. */

@@ -5,7 +5,7 @@ import type { Job } from "./job.ts";
 import type { BranchOptions, StepOptions, Steps } from "./step.ts";
 
 /** What a decider, or a nested job's parameters, can go by. Changes to `jobContext` made here are not kept. */
-export type FlowScope = Pick<StepScope, "params" | "jobContext" | "signal" | "log" | "database">;
+export type FlowScope = Pick<StepScope, "params" | "jobContext" | "signal" | "log" | "database" | "connect">;
 
 export interface Decider {
   readonly type: "decider";

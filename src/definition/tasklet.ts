@@ -2,10 +2,13 @@ import type { Awaitable } from "../domain/awaitable.ts";
 import { checkExitCode } from "../domain/exit-status.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
 import type { WriteScope } from "../domain/scope.ts";
+import type { DatabaseRef } from "../domain/transaction.ts";
 import type { StepOptions } from "./step.ts";
 
 export interface TaskletOptions extends StepOptions {
   readonly retry?: RetryPolicy;
+  /** The database for `tx` and `scope.database`, in place of the repository's. The step's checkpoint is kept there. */
+  readonly database?: DatabaseRef;
 }
 
 /** A step that is one function, called in one transaction. */

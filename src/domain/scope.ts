@@ -1,7 +1,7 @@
 import type { ExecutionContext } from "./execution-context.ts";
 import type { JobParameters } from "./job-parameters.ts";
 import type { Log } from "./log.ts";
-import type { DatabaseReader, Transaction } from "./transaction.ts";
+import type { DatabaseReader, DatabaseRef, Transaction } from "./transaction.ts";
 
 /** Which run of which step this is. */
 export interface StepIdentity {
@@ -26,8 +26,12 @@ export interface StepScope {
   readonly signal: AbortSignal;
   readonly log: Log;
   readonly step: StepIdentity;
-  /** The repository's database, for look-ups. */
+  /** For look-ups: the database that the step's `database` option names, or else the repository's. */
   readonly database: DatabaseReader;
+  /** The database on which `tx` runs. It is `database`, unless the step's writer names another. */
+  readonly target: DatabaseReader;
+  /** Opens a database for reading, or gives `database` if none is named. Its connections are shared and closed for you. */
+  readonly connect: (database: DatabaseRef | undefined) => Promise<DatabaseReader>;
 }
 
 /** What writers are given. */

@@ -23,6 +23,12 @@ export interface Table {
   readonly durable: boolean;
 }
 
+/** Names a database other than the repository's. It holds no connection, so a job's definition can carry it. */
+export interface DatabaseRef {
+  /** A URL, or the application's own pool. */
+  readonly source: string | object;
+}
+
 /** A database outside any chunk's transaction. It can be read, and cannot be written. */
 export interface DatabaseReader {
   readonly dialect: DialectName;

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
 import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
 import type { Decider } from "../definition/flow.ts";
+import { databasesOf } from "../definition/step-database.ts";
 import { untilAborted } from "../domain/awaitable.ts";
 import { BatchError } from "../domain/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
@@ -9,6 +10,7 @@ import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { createLog } from "../domain/log.ts";
 import type { Outcome, TrailChanges } from "../repository/trail.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
+import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";
 import { FlowTrail, type Arrival } from "./flow-trail.ts";
 import type { JobRun } from "./job-run.ts";
@@ -128,6 +130,7 @@ class FlowRunner {
     return runStep(this.#job, {
       name: step.name,
       options: step.options,
+      databases: databasesOf(step),
       kind: step.type === "chunk" ? kindOf(step) : step.type,
       reopen: known?.status === "REOPENED",
       signal: around.signal,
@@ -152,7 +155,7 @@ class FlowRunner {
       jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
       signal,
       log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
-      database: ownership.store.database,
+      ...databaseScope(ownership.store, ownership.store.database),
     };
     try {
       return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };

@@ -10,6 +10,7 @@ import { JobOperationError } from "../domain/launch-errors.ts";
 import type { LogEntry } from "../domain/log.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/executions.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { launch, type Environment, type RunningJob } from "./launch.ts";
@@ -18,6 +19,8 @@ import { onProcessSignal } from "./process-signals.ts";
 export interface LauncherOptions {
   /** How long this process may stay silent before another may take its jobs over. Default `"30s"`. */
   readonly lease?: Duration | undefined;
+  /** What to do when a step's business database and the repository disagree about its work. The default is to fail. */
+  readonly onMismatch?: MismatchRemedy | undefined;
   /** Listeners for every job, such as for metrics or progress. */
   readonly listeners?: readonly JobListener[] | undefined;
   /** Takes what jobs log. The default prints all but `debug` to standard error. */
@@ -42,7 +45,13 @@ export class JobLauncher {
 
   constructor(repository: JobRepository, options: LauncherOptions = {}) {
     const { lease = "30s", listeners = [], log = printEntry, handleSignals = true } = options;
-    this.#environment = { store: storeOf(repository), leaseDuration: leaseMilliseconds(lease), listeners, log };
+    this.#environment = {
+      store: storeOf(repository),
+      leaseDuration: leaseMilliseconds(lease),
+      listeners,
+      log,
+      onMismatch: options.onMismatch,
+    };
     this.#handlesSignals = handleSignals;
   }
 

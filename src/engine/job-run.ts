@@ -4,11 +4,14 @@ import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { LogEntry } from "../domain/log.ts";
 import type { Ownership } from "../repository/ownership.ts";
+import type { TargetRequest } from "../repository/target-checkpoint.ts";
 
 /** What the steps of one job execution share. */
 export interface JobRun {
   readonly job: Job;
   readonly params: JobParameters;
+  readonly instance: TargetRequest["instance"];
+  readonly onMismatch: TargetRequest["onMismatch"];
   readonly ownership: Ownership;
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];

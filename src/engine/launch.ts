@@ -3,7 +3,7 @@ import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { toStoredParameters } from "../domain/job-parameters.ts";
+import { instanceKey, toStoredParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
 import { createLog, type LogEntry } from "../domain/log.ts";
 import { loadExecution } from "../repository/executions.ts";
@@ -11,6 +11,7 @@ import type { Store } from "../repository/job-repository.ts";
 import { startExecution } from "../repository/launch.ts";
 import { describeOwner } from "../repository/owner.ts";
 import { Ownership } from "../repository/ownership.ts";
+import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
 import { runJob } from "./job-lifecycle.ts";
@@ -21,6 +22,7 @@ import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts"
 export interface Environment {
   readonly store: Store;
   readonly leaseDuration: number;
+  readonly onMismatch: MismatchRemedy | undefined;
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
 }
@@ -55,9 +57,10 @@ export async function launch(
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
   const graph = planJob(job, params);
+  const parameters = toStoredParameters(params, job.nonIdentifying ?? []);
   const started = await startExecution(store, {
     jobName: job.name,
-    parameters: toStoredParameters(params, job.nonIdentifying ?? []),
+    parameters,
     givenKey,
     restartable: job.restartable !== false,
     module: job.module,
@@ -77,6 +80,8 @@ export async function launch(
   const run: JobRun = {
     job,
     params,
+    instance: { jobName: job.name, key: instanceKey(parameters) },
+    onMismatch: environment.onMismatch,
     ownership: started,
     listeners: [...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,

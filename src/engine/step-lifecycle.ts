@@ -1,3 +1,4 @@
+import type { StepDatabases } from "../definition/step-database.ts";
 import type { StepOptions } from "../definition/step.ts";
 import { verdictOf } from "../definition/tasklet.ts";
 import { untilAborted } from "../domain/awaitable.ts";
@@ -6,7 +7,7 @@ import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { Retries } from "../domain/retry.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/claim.ts";
-import type { ContextTexts } from "../repository/step-claim.ts";
+import type { ContextTexts } from "../repository/ledger.ts";
 import type { Outcome, TrailChanges } from "../repository/trail.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";
@@ -15,7 +16,8 @@ import type { JobRun } from "./job-run.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
 import { StepRun } from "./step-run.ts";
 
-export interface StepPlan extends Omit<ClaimRequest, "startLimit"> {
+export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen"> {
+  readonly databases: StepDatabases;
   readonly options: StepOptions;
   readonly signal: AbortSignal;
   /** Whether anything tells a completion with skips from one without. */
@@ -32,9 +34,14 @@ export interface StepPlan extends Omit<ClaimRequest, "startLimit"> {
 export async function runStep(job: JobRun, plan: StepPlan): Promise<Result> {
   const { name, options } = plan;
   const hooks = combineListeners([...job.listeners, ...(options.listeners ?? [])]);
+  const { ownership, instance, onMismatch } = job;
+  const { business } = ownership.store;
+  const usual = await business.open(plan.databases.usual);
+  const target = await business.target(plan.databases.target);
+  const request = { ...plan, instance, target, onMismatch, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);
   const claim = async (): Promise<StepRun> =>
-    new StepRun(job, await claimStep(job.ownership, { ...plan, startLimit: options.startLimit }), hooks, abort.signal);
+    new StepRun(job, await claimStep(ownership, request), usual, hooks, abort.signal);
   try {
     const lifecycle = new StepLifecycle(plan, await claim(), claim, abort.signal);
     abort.after(options.timeout, `Step "${name}"`);

@@ -1,5 +1,6 @@
 import type { StepProgress } from "../definition/listeners.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
+import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
 import { settled, type Awaitable } from "../domain/awaitable.ts";
 import { databaseErrorKind, isTransient } from "../domain/error-kinds.ts";
@@ -12,6 +13,7 @@ import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase } from "../domain/step-execution.ts";
 import type { Advance, StepClaim } from "../repository/step-claim.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
+import { databaseScope } from "./database-scope.ts";
 import { Doubt, Fault } from "./faults.ts";
 import type { Hooks } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
@@ -45,7 +47,7 @@ export class StepRun {
   readonly #closers = new Set<() => Awaitable<void>>();
   #hasWatched = false;
 
-  constructor(job: JobRun, claim: StepClaim, hooks: Hooks, signal: AbortSignal) {
+  constructor(job: JobRun, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
     const { instanceId, executionId, store } = job.ownership;
     const { key, epoch } = claim.checkpoint;
     this.job = job;
@@ -62,7 +64,7 @@ export class StepRun {
       signal: this.#abort.signal,
       log: createLog(job.log, { job: job.job.name, executionId, step: claim.name }),
       step: { job: job.job.name, name: claim.name, instanceId, executionId, key, epoch },
-      database: store.database,
+      ...databaseScope(store, usual, claim.database),
     };
   }
 

@@ -40,6 +40,7 @@ function fanOut<Item>(
   const writers = [...named].map(([name, writer]) => ({ name, writer: toWriter(writer) }));
   return {
     kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
+    databases: writers.flatMap(({ writer }) => writer.databases ?? []),
 
     async open(states, scope) {
       const parts: Part<Item>[] = [];

@@ -1,5 +1,6 @@
 import type { Awaitable } from "../domain/awaitable.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
+import type { DatabaseRef } from "../domain/transaction.ts";
 
 /**
  * A target for items. A writer that only uses `scope.tx` needs nothing but `write`. One that keeps output elsewhere,
@@ -11,6 +12,11 @@ import type { StepScope, WriteScope } from "../domain/scope.ts";
 export interface ItemWriter<Item, State = unknown> {
   /** What the states mean, such as `"csv"`. A restart is refused if this is no longer what it was. */
   readonly kind?: string;
+  /**
+   * The databases that it needs `tx` to run on, with undefined for `scope.database`. A step's checkpoint is kept in
+   * that database, so a step whose writers need two is refused.
+   */
+  readonly databases?: readonly (DatabaseRef | undefined)[];
   /** Opens the target as it was at `state`, dropping whatever was written after it, or empty if there is none. */
   open(state: State | undefined, scope: StepScope): Awaitable<OpenWriter<Item, State>>;
   /** Makes the sealed output visible. After a crash it is called again with the same state, and without `open`. */

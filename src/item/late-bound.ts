@@ -1,10 +1,11 @@
 import type { Awaitable } from "../domain/awaitable.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "./item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "./item-writer.ts";
 
 /** What readers and writers have in common, and the one call that each has of its own. */
-interface Delegate {
+interface Delegate extends Pick<ItemWriter<unknown>, "databases"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
   publish?(state: unknown, scope: StepScope): Awaitable<void>;
@@ -28,7 +29,17 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
     return normal;
   };
   return {
-    open: async (state, scope) => (await delegate(scope)).open(state, scope),
+    async open(state, scope) {
+      const bound = await delegate(scope);
+      for (const database of bound.databases ?? []) {
+        if ((await scope.connect(database)) === scope.target) continue;
+        throw new JobDefinitionError(
+          "A late-bound writer needs another database than its step's transaction is on. " +
+            "Name that database in the step's options too: step(name, { database }).",
+        );
+      }
+      return bound.open(state, scope);
+    },
     changedInput: async (position, scope) => (await delegate(scope)).changedInput?.(position, scope),
     publish: async (state, scope) => (await delegate(scope)).publish?.(state, scope),
   };

@@ -66,11 +66,20 @@ export function encodePart(value: unknown, what: string): string {
   }
 }
 
-export function checkpointKey(store: Store, instanceId: number, step: string, visit: number): string {
-  return createHash("sha256")
-    .update(JSON.stringify([store.id, instanceId, step, visit]))
-    .digest("hex")
-    .slice(0, 32);
+export function checkpointKey(...identity: readonly (string | number)[]): string {
+  return createHash("sha256").update(JSON.stringify(identity)).digest("hex").slice(0, 32);
+}
+
+/** The columns that {@link toCheckpoint} needs, in the repository's table or a business database's. */
+export const CHECKPOINT_COLUMNS = sql`
+  checkpoint_key as "key", visit as visit, epoch as epoch, seq as seq, phase as phase, kind as kind, state as state,
+  coalesce(step_context, ${EMPTY_CONTEXT}) as context,
+  coalesce(job_context_changes, ${EMPTY_CONTEXT}) as "jobContextChanges"`;
+
+export type CheckpointRow = Omit<Checkpoint, keyof State> & { readonly state: string | null };
+
+export function toCheckpoint(row: CheckpointRow): Checkpoint {
+  return { ...row, ...decodeState(row.state) };
 }
 
 /** The checkpoint of the last visit to a step. */
@@ -80,13 +89,23 @@ export async function lastCheckpoint(
   instanceId: number,
   step: string,
 ): Promise<Checkpoint | undefined> {
-  const [row] = await source.query<Omit<Checkpoint, keyof State> & { state: string | null }>(sql`
-    select checkpoint_key as "key", visit as visit, epoch as epoch, seq as seq, phase as phase, kind as kind,
-      state as state, coalesce(step_context, ${EMPTY_CONTEXT}) as context,
-      coalesce(job_context_changes, ${EMPTY_CONTEXT}) as "jobContextChanges"
-    from ${tables.checkpoint} where ${ofStep(instanceId, step)} order by visit desc limit 1`);
-  return row && { ...row, ...decodeState(row.state) };
+  const [row] = await source.query<CheckpointRow>(sql`
+    select ${CHECKPOINT_COLUMNS} from ${tables.checkpoint} where ${ofStep(instanceId, step)} order by visit desc limit 1`);
+  return row && toCheckpoint(row);
 }
+
+/** Refuses a checkpoint whose position and state were made by another kind of step. */
+export function checkKind(checkpoint: Checkpoint, step: string, kind: string): void {
+  if (checkpoint.kind === kind) return;
+  throw new BatchError(
+    "STEP_CHANGED",
+    `Step "${step}" committed work as "${checkpoint.kind}" and is now "${kind}", so its checkpoint does not fit. ` +
+      "Restore the step, or run the job anew with a different identifying parameter.",
+  );
+}
+
+/** Ends the kind of a step whose checkpoint is in a business database. */
+export const ELSEWHERE = " in another database";
 
 export function ofStep(instanceId: number, step: string): Sql {
   return sql`job_instance_id = ${instanceId} and step_name = ${step}`;

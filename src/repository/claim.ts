@@ -1,16 +1,19 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
-import { BatchError, StartLimitExceededError } from "../domain/errors.ts";
+import { StartLimitExceededError } from "../domain/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { sql } from "../domain/sql.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
-import { checkpointKey, lastCheckpoint, ofStep, type Checkpoint } from "./checkpoint.ts";
+import type { Target } from "./business-databases.ts";
+import { checkKind, checkpointKey, ELSEWHERE, lastCheckpoint, ofStep, type Checkpoint } from "./checkpoint.ts";
+import { repositoryLedger } from "./ledger.ts";
 import type { Ownership } from "./ownership.ts";
 import { COUNT_COLUMNS, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
-import { StepClaim } from "./step-claim.ts";
+import { StepClaim, type Claimed } from "./step-claim.ts";
+import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
 
-export interface ClaimRequest {
-  readonly name: string;
-  readonly kind: string;
+export interface ClaimRequest extends TargetRequest {
+  /** The business database that the step writes to, if that is not the repository's. */
+  readonly target: Target | undefined;
   readonly startLimit: number | undefined;
   /** Takes the last visit up again even if it completed, in place of making a new one. */
   readonly reopen: boolean;
@@ -22,27 +25,63 @@ export interface ClaimRequest {
  * It raises the epoch first and reads second. The update waits for a commit that is under way and shuts out any that
  * is not, so the checkpoint that it then reads is final.
  */
-export function claimStep(ownership: Ownership, request: ClaimRequest): Promise<StepClaim> {
+export async function claimStep(ownership: Ownership, given: ClaimRequest): Promise<StepClaim> {
+  const { target } = given;
+  const request = target ? { ...given, kind: given.kind + ELSEWHERE } : given;
+  let claimed = await claimInRepository(ownership, request);
+  if (!target || claimed.checkpoint.phase === "completed") {
+    return new StepClaim(ownership, claimed, repositoryLedger(ownership, claimed.stepExecutionId));
+  }
+  const checkpoint = new TargetCheckpoint(ownership, target, request, claimed.checkpoint);
+  // Only the holder of the lease can get a higher epoch from the repository, so only it can overtake another.
+  for (let held: number | undefined; (held = await checkpoint.claim(claimed.checkpoint)) !== undefined;) {
+    claimed = await claimInRepository(ownership, request, held);
+  }
+  await checkpoint.mirror();
+  const { epoch } = claimed.checkpoint;
+  claimed = await ownership.transaction(async (tx) => {
+    const mirrored = (await lastCheckpoint(ownership.store, tx, ownership.instanceId, request.name)) as Checkpoint;
+    return joinExecution(ownership, tx, request, { ...mirrored, epoch });
+  });
+  return new StepClaim(ownership, claimed, checkpoint.ledger(claimed.stepExecutionId, epoch));
+}
+
+/** The claim's epoch is higher than `above`, if that is given. */
+function claimInRepository(ownership: Ownership, request: ClaimRequest, above?: number): Promise<Claimed> {
+  return ownership.transaction(async (tx) => {
+    if (above !== undefined) {
+      tx.defer(sql`
+        update ${ownership.store.tables.checkpoint} set epoch = ${above}
+        where ${ofStep(ownership.instanceId, request.name)} and phase <> 'completed' and epoch < ${above}`);
+    }
+    return joinExecution(ownership, tx, request, await claimCheckpoint(ownership, tx, request));
+  });
+}
+
+/** Finds the step execution that is running, or starts one. */
+async function joinExecution(
+  ownership: Ownership,
+  tx: DatabaseTransaction,
+  request: ClaimRequest,
+  checkpoint: Checkpoint,
+): Promise<Claimed> {
   const { store, instanceId, executionId } = ownership;
   const { tables } = store;
-  return ownership.transaction(async (tx) => {
-    const checkpoint = await claimCheckpoint(ownership, tx, request);
-    const [running] = await tx.query<CountsRow & { id: number }>(sql`
-      select step_execution_id as id, ${COUNT_COLUMNS} from ${tables.step}
-      where job_execution_id = ${executionId} and step_name = ${request.name} and ${IS_RUNNING}`);
-    const stepExecutionId = running?.id ?? (await insertStepExecution(ownership, tx, request, checkpoint));
-    const [earlier] = await tx.query(sql`
-      select coalesce(sum(skip_count), 0) as skips from ${tables.checkpoint}
-      where ${ofStep(instanceId, request.name)} and visit < ${checkpoint.visit} and skip_count > 0`);
-    return new StepClaim(ownership, {
-      name: request.name,
-      stepExecutionId,
-      checkpoint,
-      counts: running ? toCounts(running) : NO_COUNTS,
-      jobContext: await ownership.jobContext(tx),
-      earlierSkips: Number(earlier?.skips),
-    });
-  });
+  const [running] = await tx.query<CountsRow & { id: number }>(sql`
+    select step_execution_id as id, ${COUNT_COLUMNS} from ${tables.step}
+    where job_execution_id = ${executionId} and step_name = ${request.name} and ${IS_RUNNING}`);
+  const stepExecutionId = running?.id ?? (await insertStepExecution(ownership, tx, request, checkpoint));
+  const [earlier] = await tx.query(sql`
+    select coalesce(sum(skip_count), 0) as skips from ${tables.checkpoint}
+    where ${ofStep(instanceId, request.name)} and visit < ${checkpoint.visit} and skip_count > 0`);
+  return {
+    name: request.name,
+    stepExecutionId,
+    checkpoint,
+    counts: running ? toCounts(running) : NO_COUNTS,
+    jobContext: await ownership.jobContext(tx),
+    earlierSkips: Number(earlier?.skips),
+  };
 }
 
 async function claimCheckpoint(
@@ -56,17 +95,13 @@ async function claimCheckpoint(
     where ${ofStep(instanceId, name)} and phase <> 'completed'`);
   const last = await lastCheckpoint(store, tx, instanceId, name);
   if (last && (last.phase !== "completed" || reopen)) {
-    if (last.kind === kind) return last;
-    throw new BatchError(
-      "STEP_CHANGED",
-      `Step "${name}" committed work as "${last.kind}" and is now "${kind}", so its checkpoint does not fit. ` +
-        "Restore the step, or run the job anew with a different identifying parameter.",
-    );
+    checkKind(last, name, kind);
+    return last;
   }
   const visit = (last?.visit ?? 0) + 1;
   tx.defer(sql`
     insert into ${table} (checkpoint_key, job_instance_id, step_name, visit, epoch, seq, phase, skip_count, kind)
-    values (${checkpointKey(store, instanceId, name, visit)}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
+    values (${checkpointKey(store.id, instanceId, name, visit)}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
   return (await lastCheckpoint(store, tx, instanceId, name)) as Checkpoint;
 }
 

@@ -2,6 +2,8 @@ import { openDatabase, type Database } from "../database/database.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
+import { BusinessDatabases } from "./business-databases.ts";
+import { REPOSITORY_SCHEMA } from "./migrations.ts";
 import { installSchema } from "./schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./tables.ts";
 
@@ -30,6 +32,7 @@ export interface Store extends JobRepository {
   readonly id: string;
   readonly database: Database;
   readonly tables: Tables;
+  readonly business: BusinessDatabases;
 }
 
 /** Opens the repository at `sqlite:PATH` or `postgres://…`, and creates its tables on first use. */
@@ -39,11 +42,20 @@ export async function openRepository(url: string, options: RepositoryOptions = {
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
   const database = await openDatabase(url, { patience, onRetry, create });
   try {
-    const { id, namespace } = await installSchema(database, wanted, create);
+    const { id, namespace } = await installSchema(database, REPOSITORY_SCHEMA, wanted, create);
+    const business = new BusinessDatabases(url, database, wanted.prefix, { patience, onRetry });
     let closing: Promise<void> | undefined;
-    const close = (): Promise<void> => (closing ??= database.close());
+    const close = (): Promise<void> => (closing ??= business.close().finally(() => database.close()));
     const { location } = database.driver;
-    const store: Store = { id, location, database, tables: tablesIn(namespace), close, [Symbol.asyncDispose]: close };
+    const store: Store = {
+      id,
+      location,
+      database,
+      business,
+      tables: tablesIn(namespace),
+      close,
+      [Symbol.asyncDispose]: close,
+    };
     return store;
   } catch (error) {
     await database.close();

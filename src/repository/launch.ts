@@ -3,6 +3,7 @@ import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import { instanceKey, type JobParameter } from "../domain/job-parameters.ts";
 import { sql } from "../domain/sql.ts";
+import { ELSEWHERE } from "./checkpoint.ts";
 import type { Store } from "./job-repository.ts";
 import { insertLease, readLease } from "./lease.ts";
 import { thisProcess } from "./owner.ts";
@@ -69,7 +70,8 @@ async function startIn(
     if (last.status === "ABANDONED") return { reason: "ABANDONED", executionId: last.id };
     if (!request.restartable) return { reason: "NOT_RESTARTABLE", executionId: last.id };
     const steps = await tx.query<{ name: string }>(sql`
-      select distinct step_name as name from ${tables.checkpoint} where job_instance_id = ${instanceId} and seq > 0`);
+      select distinct step_name as name from ${tables.checkpoint}
+      where job_instance_id = ${instanceId} and (seq > 0 or kind like ${`%${ELSEWHERE}`})`);
     request.checkSteps(steps.map(({ name }) => name));
   }
 

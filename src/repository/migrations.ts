@@ -1,32 +1,31 @@
 import type { DialectName } from "../domain/transaction.ts";
-import { qualify, type Namespace } from "./tables.ts";
+import { ddl, type Ddl } from "./ddl.ts";
+import type { Namespace } from "./tables.ts";
 
-type Migration = (dialect: DialectName, namespace: Namespace) => string[];
+/** Tables that are versioned together. */
+export interface Schema {
+  /** The table whose one row holds the version. */
+  readonly versionTable: string;
+  /**
+   * The statements that take the tables from version n to n + 1. A released migration never changes: add another.
+   * Each ends by recording its version, which also stands for the format of what is stored in the tables.
+   */
+  readonly migrations: readonly ((dialect: DialectName, namespace: Namespace) => string[])[];
+}
 
-/**
- * The statements that take the schema from version n to n + 1. A released migration never changes: add another.
- * Each ends by recording its version, which also stands for the format of what is stored in the tables.
- */
-export const MIGRATIONS: readonly Migration[] = [firstVersion];
+export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [firstVersion] };
+
+/** What a business database needs, so that checkpoints and rejects can commit with the rows that a step writes there. */
+export const TARGET_SCHEMA: Schema = { versionTable: "TARGET_SCHEMA", migrations: [firstTargetVersion] };
 
 function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
-  const isSqlite = dialect === "sqlite";
-  const name = (table: string): string => qualify(namespace, table);
-  const [bigint, time] = isSqlite ? ["INTEGER", "TEXT"] : ["BIGINT", "TIMESTAMP"];
-  const varchar = (length: number): string => (isSqlite ? "TEXT" : `VARCHAR(${length})`);
-  const id = (table: string): string =>
-    isSqlite ? "INTEGER PRIMARY KEY AUTOINCREMENT" : `BIGINT PRIMARY KEY DEFAULT nextval('${name(`${table}_SEQ`)}')`;
-  const refers = (table: string): string => `${bigint} NOT NULL REFERENCES ${name(table)}`;
-  const table = (table: string, ...columns: string[]): string =>
-    `CREATE TABLE ${name(table)} (\n  ${columns.join(",\n  ")}\n)${isSqlite ? " STRICT" : ""}`;
-  const index = (table: string, by: string, columns: string): string =>
-    `CREATE INDEX ${namespace.prefix}${table}_BY_${by} ON ${name(table)} (${columns})`;
+  const words = ddl(dialect, namespace);
+  const { isSqlite, name, bigint, time, varchar, id, refers, table, index, versionTable } = words;
   const outcome = [`EXIT_CODE ${varchar(2500)}`, `EXIT_MESSAGE ${varchar(2500)}`, `LAST_UPDATED ${time}`];
   const life = [`CREATE_TIME ${time} NOT NULL`, `START_TIME ${time}`, `END_TIME ${time}`, `STATUS ${varchar(10)}`];
   const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, "SERIALIZED_CONTEXT TEXT"];
   const counts = ["COMMIT", "READ", "FILTER", "WRITE", "READ_SKIP", "WRITE_SKIP", "PROCESS_SKIP", "ROLLBACK"];
   const sequences = isSqlite ? [] : ["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"];
-  const randomId = isSqlite ? "lower(hex(randomblob(16)))" : "replace(gen_random_uuid()::text, '-', '')";
 
   return [
     ...sequences.map((sequence) => `CREATE SEQUENCE ${name(`${sequence}_SEQ`)}`),
@@ -96,14 +95,7 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
       `JOB_INSTANCE_ID ${bigint} NOT NULL`,
       `STEP_NAME ${varchar(100)} NOT NULL`,
       `VISIT ${bigint} NOT NULL`,
-      `EPOCH ${bigint} NOT NULL`,
-      `SEQ ${bigint} NOT NULL`,
-      `PHASE ${varchar(10)} NOT NULL`,
-      `SKIP_COUNT ${bigint} NOT NULL`,
-      "KIND TEXT NOT NULL",
-      "STATE TEXT",
-      "STEP_CONTEXT TEXT",
-      "JOB_CONTEXT_CHANGES TEXT",
+      ...checkpointColumns(words),
     ),
     table(
       "FLOW_TRAIL",
@@ -120,22 +112,7 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
       `STEP_EXECUTION_ID ${bigint}`,
       "DETAIL TEXT NOT NULL",
     ),
-    table(
-      "REJECT",
-      `REJECT_ID ${id("REJECT")}`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `STEP_EXECUTION_ID ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `PHASE ${varchar(10)} NOT NULL`,
-      "ERROR TEXT NOT NULL",
-      "SOURCE TEXT",
-      `LINE ${bigint}`,
-      "RAW TEXT",
-      "ITEM TEXT",
-      "HEADER TEXT",
-      "ENCODING TEXT",
-    ),
-    table("SCHEMA", `VERSION ${bigint} NOT NULL`, `REPOSITORY_ID ${varchar(32)} NOT NULL`),
+    table("REJECT", `REJECT_ID ${id("REJECT")}`, `JOB_INSTANCE_ID ${bigint} NOT NULL`, ...rejectColumns(words)),
 
     index("JOB_INSTANCE", "NAME", "JOB_NAME, JOB_INSTANCE_ID"),
     index("JOB_EXECUTION", "INSTANCE", "JOB_INSTANCE_ID, JOB_EXECUTION_ID"),
@@ -147,6 +124,62 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
     index("FAILURE", "EXECUTION", "JOB_EXECUTION_ID"),
     index("REJECT", "INSTANCE", "JOB_INSTANCE_ID, REJECT_ID"),
 
-    `INSERT INTO ${name("SCHEMA")} (VERSION, REPOSITORY_ID) VALUES (1, ${randomId})`,
+    ...versionTable("SCHEMA"),
+  ];
+}
+
+function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[] {
+  const words = ddl(dialect, namespace);
+  const { bigint, varchar, table, versionTable } = words;
+  return [
+    table(
+      "TARGET_CHECKPOINT",
+      `CHECKPOINT_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
+      `REPOSITORY_ID ${varchar(32)} NOT NULL`,
+      `JOB_NAME ${varchar(100)} NOT NULL`,
+      `JOB_KEY ${varchar(32)} NOT NULL`,
+      `STEP_NAME ${varchar(100)} NOT NULL`,
+      `VISIT ${bigint} NOT NULL`,
+      ...checkpointColumns(words),
+      `STEP_EXECUTION_ID ${bigint}`,
+      "EXECUTION_COUNTS TEXT",
+    ),
+    table(
+      "TARGET_REJECT",
+      `CHECKPOINT_KEY ${varchar(32)} NOT NULL`,
+      `SEQ ${bigint} NOT NULL`,
+      `ORDINAL ${bigint} NOT NULL`,
+      ...rejectColumns(words),
+      "PRIMARY KEY (CHECKPOINT_KEY, SEQ, ORDINAL)",
+    ),
+    ...versionTable("TARGET_SCHEMA"),
+  ];
+}
+
+function checkpointColumns({ bigint, varchar }: Ddl): string[] {
+  return [
+    `EPOCH ${bigint} NOT NULL`,
+    `SEQ ${bigint} NOT NULL`,
+    `PHASE ${varchar(10)} NOT NULL`,
+    `SKIP_COUNT ${bigint} NOT NULL`,
+    "KIND TEXT NOT NULL",
+    "STATE TEXT",
+    "STEP_CONTEXT TEXT",
+    "JOB_CONTEXT_CHANGES TEXT",
+  ];
+}
+
+function rejectColumns({ bigint, varchar }: Ddl): string[] {
+  return [
+    `STEP_EXECUTION_ID ${bigint} NOT NULL`,
+    `STEP_NAME ${varchar(100)} NOT NULL`,
+    `PHASE ${varchar(10)} NOT NULL`,
+    "ERROR TEXT NOT NULL",
+    "SOURCE TEXT",
+    `LINE ${bigint}`,
+    "RAW TEXT",
+    "ITEM TEXT",
+    "HEADER TEXT",
+    "ENCODING TEXT",
   ];
 }

@@ -2,13 +2,20 @@ import type { Database } from "../database/database.ts";
 import { BatchError, DatabaseError, messageOf } from "../domain/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { DialectName } from "../domain/transaction.ts";
-import { MIGRATIONS } from "./migrations.ts";
-import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Namespace } from "./tables.ts";
+import { REPOSITORY_SCHEMA, TARGET_SCHEMA, type Schema } from "./migrations.ts";
+import { DEFAULT_TABLE_PREFIX, parsePrefix, qualify, type Namespace } from "./tables.ts";
+
+export interface SchemaOptions {
+  readonly tablePrefix?: string | undefined;
+  /** Gives the tables of a business database that steps write to, in place of the repository's. */
+  readonly target?: boolean | undefined;
+}
 
 /** The SQL that creates the repository's tables, for an administrator to run where the job's account may not. */
-export function repositorySchema(dialect: DialectName, options: { readonly tablePrefix?: string } = {}): string {
+export function repositorySchema(dialect: DialectName, options: SchemaOptions = {}): string {
   const namespace = parsePrefix(options.tablePrefix ?? DEFAULT_TABLE_PREFIX);
-  const statements = MIGRATIONS.flatMap((migration) => migration(dialect, namespace));
+  const { migrations } = options.target ? TARGET_SCHEMA : REPOSITORY_SCHEMA;
+  const statements = migrations.flatMap((migration) => migration(dialect, namespace));
   return ["BEGIN", ...statements, "COMMIT"].map((statement) => `${statement};\n`).join("\n");
 }
 
@@ -20,9 +27,14 @@ export interface Installation {
 }
 
 /** Finds the tables, and creates or upgrades them if need be. Many processes may do so at once. */
-export async function installSchema(database: Database, wanted: Namespace, create: boolean): Promise<Installation> {
-  const found = await inspect(database, database.dialect, wanted);
-  if (found.version === MIGRATIONS.length) return found;
+export async function installSchema(
+  database: Database,
+  schema: Schema,
+  wanted: Namespace,
+  create: boolean,
+): Promise<Installation> {
+  const found = await inspect(database, database.dialect, schema, wanted);
+  if (found.version === schema.migrations.length) return found;
   if (found.version === 0 && !create) {
     throw new BatchError("NO_REPOSITORY", `There are no ${wanted.prefix} tables in ${database.driver.location}.`);
   }
@@ -30,18 +42,18 @@ export async function installSchema(database: Database, wanted: Namespace, creat
     return await database.transaction(async (tx) => {
       // On SQLite, the transaction itself is the lock.
       if (database.dialect === "postgres") await tx.query(sql`select pg_advisory_xact_lock(hashtext('batchwright'))`);
-      const { namespace, version } = await inspect(tx, database.dialect, wanted);
-      for (const migration of MIGRATIONS.slice(version)) {
+      const { namespace, version } = await inspect(tx, database.dialect, schema, wanted);
+      for (const migration of schema.migrations.slice(version)) {
         for (const statement of migration(database.dialect, namespace)) tx.defer(sql.raw(statement));
       }
-      return inspect(tx, database.dialect, wanted);
+      return inspect(tx, database.dialect, schema, wanted);
     });
   } catch (cause) {
     if (!(cause instanceof DatabaseError) || cause.kind !== "fatal") throw cause;
     const advice = /already exists/.test(cause.message)
       ? "If those tables are another program's, such as Spring Batch's, choose a different table prefix."
-      : `Have an administrator run the SQL that "batchwright schema ${database.dialect}" prints.`;
-    const message = `Cannot set up the repository in ${database.driver.location}: ${messageOf(cause)}. ${advice}`;
+      : `Have an administrator run the SQL that "batchwright schema ${database.dialect}${schema === TARGET_SCHEMA ? " --target" : ""}" prints.`;
+    const message = `Cannot set up Batchwright's tables in ${database.driver.location}: ${messageOf(cause)}. ${advice}`;
     throw new BatchError("SCHEMA_NOT_INSTALLED", message, { cause });
   }
 }
@@ -50,25 +62,30 @@ interface Queryable {
   query(query: Sql): Promise<Row[]>;
 }
 
-async function inspect(source: Queryable, dialect: DialectName, wanted: Namespace): Promise<Installation> {
-  const [place] = await source.query(locate(dialect, wanted));
+async function inspect(
+  source: Queryable,
+  dialect: DialectName,
+  schema: Schema,
+  wanted: Namespace,
+): Promise<Installation> {
+  const [place] = await source.query(locate(dialect, wanted, schema.versionTable));
   const namespace = { ...wanted, schema: typeof place?.schema === "string" ? place.schema : undefined };
   if (!place?.found) return { namespace, version: 0, id: "" };
 
   const [row] = await source.query(
-    sql`select version as version, repository_id as id from ${tablesIn(namespace).schema}`,
+    sql`select version as version, repository_id as id from ${sql.raw(qualify(namespace, schema.versionTable))}`,
   );
   const version = Number(row?.version);
-  if (version <= MIGRATIONS.length) return { namespace, version, id: String(row?.id) };
+  if (version <= schema.migrations.length) return { namespace, version, id: String(row?.id) };
   throw new BatchError(
     "SCHEMA_TOO_NEW",
-    `The repository has schema version ${version}, and this Batchwright knows up to ${MIGRATIONS.length}. Upgrade it.`,
+    `The repository has schema version ${version}, and this Batchwright knows up to ${schema.migrations.length}. Upgrade it.`,
   );
 }
 
 /** Asks for the schema in which the tables are, or would be made, and whether they are there. */
-function locate(dialect: DialectName, { schema, prefix }: Namespace): Sql {
-  const name = `${prefix}schema`.toLowerCase();
+function locate(dialect: DialectName, { schema, prefix }: Namespace, table: string): Sql {
+  const name = (prefix + table).toLowerCase();
   if (dialect === "sqlite") return sql`select count(*) as found from sqlite_schema where lower(name) = ${name}`;
   // This reads the catalogue as a table. The cached look-ups could miss what was created while we waited for the lock.
   const path = schema === undefined ? sql`current_schemas(false)` : sql`array[${schema}::name]`;

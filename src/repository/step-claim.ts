@@ -1,5 +1,5 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
-import type { Statement } from "../database/driver.ts";
+import type { Database } from "../database/database.ts";
 import { applyChanges } from "../domain/context-changes.ts";
 import { messageOf } from "../domain/errors.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
@@ -7,7 +7,8 @@ import { storable } from "../domain/failure.ts";
 import { itemToJson, type Skip } from "../domain/reject.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
-import { encodeState, lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
+import { lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
+import { haveChanged, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
 import type { Ending, Ownership } from "./ownership.ts";
 import { IS_RUNNING, setContext } from "./rows.ts";
 import { changeTrail, type TrailChanges } from "./trail.ts";
@@ -24,8 +25,6 @@ export interface Claimed {
   readonly earlierSkips: number;
 }
 
-export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
-
 /** What one commit adds to the counts, and what it changes in the checkpoint. */
 export interface Advance extends ContextTexts, Partial<Pick<Checkpoint, "position" | "writerState" | "exitCode">> {
   readonly counts: StepCounts;
@@ -41,36 +40,24 @@ export class StepClaim {
   stopRequested = false;
   readonly #ownership: Ownership;
   readonly #earlierSkips: number;
-  readonly #tag: string;
-  readonly #moveCheckpoint: Statement;
-  readonly #moveCounts: Statement;
+  readonly #ledger: Ledger;
   #checkpoint: Checkpoint;
   #counts: StepCounts;
 
-  constructor(ownership: Ownership, claimed: Claimed) {
+  constructor(ownership: Ownership, claimed: Claimed, ledger: Ledger) {
     this.name = claimed.name;
     this.stepExecutionId = claimed.stepExecutionId;
     this.jobContext = claimed.jobContext;
     this.#ownership = ownership;
     this.#earlierSkips = claimed.earlierSkips;
-    this.#tag = `${ownership.token} ${claimed.stepExecutionId}.`;
+    this.#ledger = ledger;
     this.#checkpoint = claimed.checkpoint;
     this.#counts = claimed.counts;
+  }
 
-    // These two run with every chunk, so they are compiled once, and `commit` gives their values in this order.
-    const { tables, database } = ownership.store;
-    const _ = null;
-    const moveCheckpoint = sql`
-      update ${tables.checkpoint} set seq = seq + 1, phase = ${_}, skip_count = ${_}, state = ${_}
-      where checkpoint_key = ${_} and epoch = ${_} and seq = ${_}`;
-    const moveCounts = sql`
-      update ${tables.step}
-      set version = version + 1, last_updated = ${database.driver.now}, read_count = ${_}, write_count = ${_},
-        filter_count = ${_}, read_skip_count = ${_}, process_skip_count = ${_}, write_skip_count = ${_},
-        commit_count = ${_}, rollback_count = ${_}
-      where step_execution_id = ${_} returning status as status`;
-    this.#moveCheckpoint = { ...database.driver.compile(moveCheckpoint), frequent: true, fence: true };
-    this.#moveCounts = { ...database.driver.compile(moveCounts), frequent: true };
+  /** Where the step's transactions run. */
+  get database(): Database {
+    return this.#ledger.database;
   }
 
   /** As last committed. */
@@ -88,7 +75,7 @@ export class StepClaim {
   }
 
   begin(after?: Promise<unknown>): DatabaseTransaction {
-    return this.#ownership.store.database.begin({ tag: this.#tag, after });
+    return this.database.begin({ tag: this.#ledger.tag, after });
   }
 
   /** Counts rollbacks. They are stored with the next commit, or at the step's end. */
@@ -97,15 +84,11 @@ export class StepClaim {
   }
 
   storeReject(tx: DatabaseTransaction, { phase, error, origin, item }: Skip): void {
-    const { store, instanceId } = this.#ownership;
     const text = (value: string | undefined): string | null => value?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null;
     const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToJson(item)];
     const where = [origin ? storable(origin.source) : null, origin?.line ?? null, text(origin?.raw)];
-    tx.defer(sql`
-      insert into ${store.tables.reject}
-        (job_instance_id, step_execution_id, step_name, phase, error, item, source, line, raw, header, encoding)
-      values (${instanceId}, ${this.stepExecutionId}, ${this.name}, ${sql.join([...what, ...where])},
-        ${text(origin?.header)}, ${text(origin?.encoding)})`);
+    const values = [this.stepExecutionId, this.name, ...what, ...where, text(origin?.header), text(origin?.encoding)];
+    tx.defer(this.#ledger.reject(this.#checkpoint.seq + 1, values));
   }
 
   /** Moves the checkpoint and the counts, and commits them with all else in `tx`, unless this claim has been overtaken. */
@@ -125,26 +108,15 @@ export class StepClaim {
       context: advance.context,
       jobContextChanges: advance.jobContextChanges,
     };
-    const { read, written, filtered, skipped, commits, rollbacks } = addCounts(this.#counts, advance.counts);
-    const counts = [read, written, filtered, skipped.read, skipped.process, skipped.write, commits, rollbacks];
-    const moved = [next.phase, totalSkips(next.totals), encodeState(next), last.key, last.epoch, last.seq];
-    const statements = [
-      { ...this.#moveCheckpoint, values: moved.map(String) },
-      ...this.#storeContexts(next, last),
-      { ...this.#moveCounts, values: [...counts, this.stepExecutionId].map(String) },
-    ];
-    // On SQLite this transaction has kept the heartbeat waiting, so it renews the lease itself.
-    if (tx.driver.dialect === "sqlite") statements.unshift(this.#ownership.renewal);
-
-    const [step] = await tx.commit(statements);
+    const isStopping = await this.#ledger.commit(tx, last, next, addCounts(this.#counts, advance.counts));
     this.#checkpoint = next;
     this.#counts = addCounts(this.#counts, advance.counts);
-    this.stopRequested ||= step?.status === "STOPPING";
+    this.stopRequested ||= isStopping;
   }
 
   /** Ends whatever transactions this claim has left open on the server. */
   async evict(): Promise<void> {
-    await this.#ownership.store.database.driver.evict(this.#tag);
+    await this.database.driver.evict(this.#ledger.tag);
   }
 
   /**
@@ -156,6 +128,7 @@ export class StepClaim {
     const { store, instanceId, executionId } = ownership;
     const { tables } = store;
     const { key } = this.#checkpoint;
+    await this.#ledger.close?.(ending.status === "COMPLETED");
     await ownership.transaction(async (tx) => {
       tx.defer(sql`update ${tables.checkpoint} set epoch = epoch + 1 where checkpoint_key = ${key}`);
       const { rowCount } = await tx.query(sql`
@@ -167,7 +140,8 @@ export class StepClaim {
 
       const stored = (await lastCheckpoint(store, tx, instanceId, this.name)) as Checkpoint;
       const { context, jobContextChanges } = contexts ?? stored;
-      tx.queue(this.#storeContexts({ context, jobContextChanges: EMPTY_CONTEXT }, stored));
+      const kept = { context, jobContextChanges: EMPTY_CONTEXT };
+      if (haveChanged(kept, stored)) tx.queue(storeContexts(store, key, this.stepExecutionId, kept));
       if (ending.status === "COMPLETED") {
         tx.defer(sql`update ${tables.checkpoint} set phase = 'completed', seq = seq + 1 where checkpoint_key = ${key}`);
       }
@@ -175,17 +149,5 @@ export class StepClaim {
       const merged = applyChanges(await ownership.jobContext(tx), jobContextChanges);
       tx.defer(sql`update ${tables.jobContext} set ${setContext(merged)} where job_execution_id = ${executionId}`);
     });
-  }
-
-  #storeContexts(next: ContextTexts, stored: ContextTexts): Statement[] {
-    if (next.context === stored.context && next.jobContextChanges === stored.jobContextChanges) return [];
-    const { tables, database } = this.#ownership.store;
-    const updates = [
-      sql`
-        update ${tables.checkpoint} set step_context = ${next.context}, job_context_changes = ${next.jobContextChanges}
-        where checkpoint_key = ${this.#checkpoint.key}`,
-      sql`update ${tables.stepContext} set ${setContext(next.context)} where step_execution_id = ${this.stepExecutionId}`,
-    ];
-    return updates.map((update) => ({ ...database.driver.compile(update), frequent: true }));
   }
 }

@@ -4,7 +4,6 @@ import { sql, type Sql } from "../domain/sql.ts";
 export const DEFAULT_TABLE_PREFIX = "BATCH_";
 
 const NAMES = {
-  schema: "SCHEMA",
   instance: "JOB_INSTANCE",
   execution: "JOB_EXECUTION",
   params: "JOB_EXECUTION_PARAMS",
@@ -17,6 +16,9 @@ const NAMES = {
   trail: "FLOW_TRAIL",
   failure: "FAILURE",
   reject: "REJECT",
+  // These are in a business database.
+  targetCheckpoint: "TARGET_CHECKPOINT",
+  targetReject: "TARGET_REJECT",
 } as const;
 
 /** The repository's tables, ready to stand in SQL. */

@@ -6,8 +6,9 @@ import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import type { Batch, ItemReader, OpenReader } from "../item/item-reader.ts";
 import { findColumn } from "./columns.ts";
+import type { DatabaseOption } from "./database.ts";
 
-export interface TableReaderOptions {
+export interface TableReaderOptions extends DatabaseOption {
   /** The columns to page by. Together they must be unique, never null, and left unchanged while the job runs. */
   readonly key: readonly string[];
   /** Which rows to read, as in ``sql`status = ${"NEW"}` ``. The writer may change the columns that it tests. */
@@ -35,7 +36,8 @@ export function tableReader<Item = Row>(name: string, options: TableReaderOption
   }
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `table ${name} by ${key.join(", ")}`,
-    async open(position, { database }) {
+    async open(position, { connect }) {
+      const database = await connect(options.database);
       const table = await database.table(name);
       const columns = key.map((each: string) => findColumn(table, each));
       const pages = new Pages(

@@ -3,16 +3,21 @@ import { JobDefinitionError } from "../domain/errors.ts";
 import type { Column, Table, Transaction } from "../domain/transaction.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { findColumn } from "./columns.ts";
+import type { DatabaseOption } from "./database.ts";
 
 /**
  * Inserts each item as a row, with a column for each of its keys. A key that an item lacks, or whose value is
  * undefined, gets the column's default. On PostgreSQL it uses COPY wherever that gives the same result as INSERT.
  */
-export function tableWriter<Item extends object = object>(name: string): ItemWriter<Item> {
+export function tableWriter<Item extends object = object>(
+  name: string,
+  options: DatabaseOption = {},
+): ItemWriter<Item> {
   return {
     kind: `table ${name}`,
-    async open(_state, { database }) {
-      const table = await database.table(name);
+    databases: [options.database],
+    async open(_state, { target }) {
+      const table = await target.table(name);
       if (!table.durable) {
         throw new JobDefinitionError(
           `Table ${table.name} is UNLOGGED. A crash of the server would empty it and keep the checkpoint, so rows ` +

@@ -1,4 +1,5 @@
 import { decode, encode } from "../domain/codec.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
 import { WorkingContext } from "../domain/execution-context.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { createLog, type LogEntry } from "../domain/log.ts";
@@ -32,6 +33,11 @@ export function testScope(options: ScopeOptions): TestScope {
     log: createLog((entry) => void logged.push(entry), {}),
     step: { job: "check", name: "check", instanceId: 1, executionId: epoch, key, epoch },
     database,
+    target: database,
+    async connect(named) {
+      if (!named) return database;
+      throw new JobDefinitionError("Give the check its database as an option, and name none in the reader or writer.");
+    },
     logged,
   };
 }

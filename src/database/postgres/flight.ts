@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { PoolClient, Submittable } from "pg";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { withRowCount, type Statement } from "../driver.ts";
@@ -106,7 +107,7 @@ export class Flight implements Submittable {
     const prepared = statement.frequent ? this.#session.prepared : undefined;
     let entry = prepared?.get(statement.text);
     if (entry?.ready) return entry.name;
-    if (prepared && !entry) prepared.set(statement.text, (entry = { name: `bw${prepared.size}`, ready: false }));
+    if (prepared && !entry) prepared.set(statement.text, (entry = { name: nameFor(statement.text), ready: false }));
     const name = entry?.name ?? "";
     // A flight that failed may or may not have prepared it.
     if (entry) protocol.close({ type: "S", name });
@@ -158,4 +159,9 @@ export class Flight implements Submittable {
   handleReadyForQuery(): void {
     this.#land({ rows: withRowCount(this.#rows, this.#rowCount), lastTag: this.#lastTag });
   }
+}
+
+/** From the text, so that all who share an application's pool mean the same statement by the same name. */
+function nameFor(text: string): string {
+  return `bw_${createHash("sha256").update(text).digest("hex").slice(0, 20)}`;
 }

@@ -12,8 +12,9 @@ import { decoders, type Decoder } from "./postgres-decoding.ts";
 import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
 
-export async function openPostgres(url: string): Promise<Driver> {
-  const driver = new PostgresDriver(url);
+export async function openPostgres(source: string | object): Promise<Driver> {
+  // `openDatabase` has seen that an object is a pool of pg's.
+  const driver = new PostgresDriver(source as string | Pool);
   try {
     await driver.connect();
     return driver;
@@ -56,9 +57,9 @@ class PostgresDriver implements Driver {
   readonly #decoders: ReadonlyMap<number, Decoder>;
   readonly #states = new WeakMap<PoolClient, ClientState>();
 
-  constructor(url: string) {
+  constructor(source: string | Pool) {
     const pg = loadPg();
-    const pool = (max: number): Pool =>
+    const pool = (url: string, max: number): Pool =>
       new pg.Pool({
         connectionString: url,
         max,
@@ -68,9 +69,9 @@ class PostgresDriver implements Driver {
         allowExitOnIdle: true,
         fallback_application_name: "batchwright",
       }).on("error", ignore);
-    this.location = redact(url);
-    this.#pool = pool(10);
-    this.#urgentPool = pool(1);
+    this.location = typeof source === "string" ? redact(source) : "the application's PostgreSQL pool";
+    this.#pool = typeof source === "string" ? pool(source, 10) : source;
+    this.#urgentPool = typeof source === "string" ? pool(source, 1) : source;
     this.#decoders = decoders(pg);
   }
 
@@ -140,7 +141,8 @@ class PostgresDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#pool.end(), this.#urgentPool.end()]);
+    const isOurs = this.#pool !== this.#urgentPool;
+    if (isOurs) await Promise.all([this.#pool.end(), this.#urgentPool.end()]);
   }
 
   async #checkOut(pool: Pool): Promise<PoolClient> {
@@ -157,7 +159,7 @@ class PostgresDriver implements Driver {
 
   async #greet(client: PoolClient): Promise<void> {
     // Without a listener, a connection lost between two queries is an uncaught exception. The next query reports it.
-    client.on("error", ignore);
+    client.off("error", ignore).on("error", ignore);
     const landing = await new Flight(client, { decoders: this.#decoders, prepared: undefined }).complete([GREETING], 0);
     if ("error" in landing) throw landing.error;
     const [facts] = landing.rows;

@@ -1,0 +1,60 @@
+import { openDatabase, type Database, type DatabaseOptions } from "../database/database.ts";
+import { settled } from "../domain/awaitable.ts";
+import type { DatabaseRef } from "../domain/transaction.ts";
+import { TARGET_SCHEMA } from "./migrations.ts";
+import { installSchema } from "./schema.ts";
+import { tablesIn, type Tables } from "./tables.ts";
+
+/** A business database that has the tables in which steps keep their checkpoints. */
+export interface Target {
+  readonly database: Database;
+  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject">;
+}
+
+/**
+ * The databases that a repository's jobs name, each opened once and closed with the repository. Two names stand for
+ * the same one only if they are the very same URL or pool. Nothing is guessed from how URLs look.
+ */
+export class BusinessDatabases {
+  readonly #url: string;
+  readonly #repository: Database;
+  readonly #prefix: string;
+  readonly #options: DatabaseOptions;
+  readonly #opened = new Map<DatabaseRef["source"], Promise<Database>>();
+
+  constructor(url: string, repository: Database, prefix: string, options: DatabaseOptions) {
+    this.#url = url;
+    this.#repository = repository;
+    this.#prefix = prefix;
+    this.#options = options;
+  }
+
+  /** Undefined stands for the repository's own database. */
+  async open(ref: DatabaseRef | undefined): Promise<Database> {
+    if (ref === undefined || ref.source === this.#url) return this.#repository;
+    const { source } = ref;
+    let opening = this.#opened.get(source);
+    if (!opening) {
+      this.#opened.set(source, (opening = openDatabase(source, this.#options)));
+      opening.catch(() => this.#opened.delete(source));
+    }
+    return opening;
+  }
+
+  /** Opens a database for writing. Resolves to nothing for the repository's own, which needs no more tables. */
+  async target(ref: DatabaseRef | undefined): Promise<Target | undefined> {
+    const database = await this.open(ref);
+    if (database === this.#repository) return undefined;
+    const { namespace } = await installSchema(
+      database,
+      TARGET_SCHEMA,
+      { schema: undefined, prefix: this.#prefix },
+      true,
+    );
+    return { database, tables: tablesIn(namespace) };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#opened.values()].map((opening) => settled(opening.then((each) => each.close()))));
+  }
+}
