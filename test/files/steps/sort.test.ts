@@ -1,6 +1,6 @@
 import { readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { gunzipSync, gzipSync } from "node:zlib";
-import { iterableReader, JobInstanceAlreadyCompleteError } from "batchwright";
+import { iterableReader, JobInstanceAlreadyCompleteError, tasklet } from "batchwright";
 import {
   csvReader,
   csvWriter,
@@ -190,6 +190,17 @@ describe.each([
     expect(await failure(sort({ chunkSize: 10 }))).toContain("limit of 64 sorted runs. Raise `memory`");
     await run(sort({ memory: "1MiB" }));
     expect(read("out/sorted.csv") === csv(rows.toReversed())).toBe(true);
+  });
+
+  test("sorts anew when it is allowed to start again, and tells a branch of its skips", async () => {
+    const { failure, sort, write, read, names } = await setUp("id,city,n\n1,b,1\n2,a,1\n");
+    const failing = (name) => tasklet(name, () => Promise.reject(new Error(name)));
+    const on = { "COMPLETED WITH SKIPS": [failing("skipped")] };
+    const steps = [sort({ allowStartIfComplete: true, skip: { limit: 1 }, on }), failing("clean")];
+    expect(await failure(...steps)).toContain("clean");
+    write("in.csv", "n,city\n1,a\n?,a\n2,a\n");
+    expect(await failure(...steps)).toContain("skipped");
+    expect([read("out/sorted.csv"), names("out")]).toEqual(["n,city\n2,a\n1,a\n", ["sorted.csv"]]);
   });
 
   test("tells a second launch that the input has changed", async () => {

@@ -4,7 +4,7 @@ import { ByteList } from "../byte-list.ts";
 import type { Order } from "../keys/sort-key.ts";
 import { unfit } from "../keys/unfit.ts";
 import type { Carrier, Packing } from "./carrier.ts";
-import { beginRecord, endKey, endRecord, type Span } from "./records.ts";
+import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./records.ts";
 
 /** Few enough that the items are gone before the garbage collector has to move them. */
 const BATCH_SIZE = 500;
@@ -24,16 +24,17 @@ export function packingReader<Item>(
       if (position === undefined) jobContext.delete(formKey);
       const packing = await carrier.load();
       const source = await from.open(position, scope);
-      let size = 0;
+      let [size, count] = [0, 1];
       return {
         async read(limit) {
-          const batch = await source.read(Math.min(limit, BATCH_SIZE));
+          const batch = await source.read(Math.min(limit, count));
           if (!batch) return null;
           const first = jobContext.has(formKey) ? -1 : batch.records.findIndex((each) => !(each instanceof Unreadable));
           if (first >= 0) jobContext.set(formKey, await packing.formOf(batch, first));
           const list = new ByteList(Math.ceil(size * 1.1));
           const packed = pack(batch, list, order, packing, jobContext.get(formKey));
           size = list.length;
+          count = Math.min(Math.ceil((count * BATCH_BYTES) / (size + 1)), 2 * count, BATCH_SIZE);
           return packed;
         },
         position: () => source.position(),

@@ -5,6 +5,9 @@ import type { ByteList } from "../byte-list.ts";
 
 export const HEAD_SIZE = 8;
 
+/** About the most that a batch of records takes, so that large ones come a few at a time. */
+export const BATCH_BYTES = 1024 * 1024;
+
 /** Some bytes of a list, which stay as they are. */
 export interface Span {
   readonly list: ByteList;

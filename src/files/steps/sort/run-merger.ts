@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { ByteList } from "../byte-list.ts";
 import { Heap } from "../heap.ts";
-import { bodyLength, compareKeys, HEAD_SIZE, keyLength, recordSize, type Span } from "./records.ts";
+import { BATCH_BYTES, bodyLength, compareKeys, HEAD_SIZE, keyLength, recordSize, type Span } from "./records.ts";
 import { areaOf, pathsOf, type Runs } from "./run-files.ts";
 
 /** Larger blocks are read no faster. */
@@ -31,7 +31,7 @@ export class RunMerger {
     const heap = this.#heap;
     const list = new ByteList(Math.ceil(this.#batchSize * 1.1));
     const bodies: Span[] = [];
-    for (let cursor; bodies.length < limit && (cursor = heap.first);) {
+    for (let cursor; bodies.length < limit && list.length < BATCH_BYTES && (cursor = heap.first);) {
       const { at } = cursor;
       const { view } = cursor.block;
       const start = list.length;

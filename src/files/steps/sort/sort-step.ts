@@ -108,12 +108,15 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
 
   const { listeners, ...whole } = rest;
   const reader = packingReader(from, new Order(by), carrier, keys.form);
+  // The limit on a chunk's time is one on its bytes, where records are large.
+  const chunksOf = (usual: number): ChunkStepOptions =>
+    chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize };
   const halves = [
-    step(`${name}.read`, { chunkSize: chunkSize ?? PACKED_CHUNK_SIZE, retry, listeners, skip })
+    step(`${name}.read`, { ...chunksOf(PACKED_CHUNK_SIZE), retry, listeners, skip })
       .read(reader)
       .write(runWriter),
     step(`${name}.write`, {
-      chunkSize: chunkSize ?? (isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE),
+      ...chunksOf(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE),
       retry,
       listeners,
     })
