@@ -10,7 +10,7 @@ import { row, shared, workbookBytes } from "./xlsx-workbooks.ts";
 
 const MIB = 1024 * 1024;
 
-const heap = (mebibytes) => ({ env: { NODE_OPTIONS: `--max-old-space-size=${mebibytes}` } });
+const heap = (mebibytes, more = "") => ({ env: { NODE_OPTIONS: `--max-old-space-size=${mebibytes}${more}` } });
 
 /** A job that copies from one reader to one writer, and is killed when it has processed DIE_AT items. */
 const copying = (reader, writer = "() => undefined") => `
@@ -44,7 +44,7 @@ it("reads 200,000 rows whose string table comes last and outgrows the heap, and 
   const strings = ids.map((n) => `<si><t>${textOf(n)}</t></si>`).join("");
   const book = await workbookBytes({ A: sheet(ids.slice(0, 80_000)), B: sheet(ids.slice(80_000)) }, { strings });
   const job = copying('files.xlsxReader("in.xlsx", { sheet: "*" })', 'files.csvWriter("out.csv")');
-  const { cli, json, path } = testProject({ "job.js": job, "in.xlsx": book }, heap(48).env);
+  const { cli, json, path } = testProject({ "job.js": job, "in.xlsx": book }, heap(48, " --max-semi-space-size=2").env);
 
   expect((await cli("run job.js", { env: { DIE_AT: "120000" } })).signal).toBe("SIGKILL");
   const [resumed] = (await json("run job.js")).steps;
@@ -53,7 +53,7 @@ it("reads 200,000 rows whose string table comes last and outgrows the heap, and 
   const lines = readFileSync(path("out.csv"), "utf8").trimEnd().split("\n").slice(1);
   expect(lines.length).toBe(ids.length);
   expect(lines.findIndex((line, n) => line !== `${n},${textOf(indexOf(n))}`)).toBe(-1);
-}, 120_000);
+});
 
 describe("under a heap of 256 MB", () => {
   const endless = (start, filler) => {
@@ -83,6 +83,13 @@ describe("under a heap of 256 MB", () => {
     ["xlsx", "a part that expands a thousandfold", () => sheet(" ".repeat(64 * MIB), 6), "`maxExpansion`"],
     ["xlsx", "a huge row", () => sheet(`<row>${"<a/>".repeat(5 * MIB)}</row>`), "`maxRecordSize`"],
     ["xlsx", "a huge text", () => sheet(row("\r".repeat(20 * MIB))), "`maxRecordSize`"],
+    [
+      "xlsx",
+      "a row that repeats one long text",
+      () =>
+        workbookBytes({ S: row(...Array(16_000).fill(shared(0))) }, { strings: `<si><t>${"x".repeat(MIB)}</t></si>` }),
+      "`maxRecordSize`",
+    ],
     ["xlsx", "deep nesting", () => sheet("<a>".repeat(MIB)), "nested deeper"],
   ])("the %s reader refuses %s", async (format, _, content, message) => {
     const { cli } = testProject({ "job.js": copying(`files.${READERS[format]}`), in: await content() });

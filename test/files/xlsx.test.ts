@@ -136,6 +136,30 @@ describe("xlsxReader", () => {
     expect(await readAll(xlsxReader(path, { fields }), position)).toEqual(items(3));
   });
 
+  it("reads the same rows whether or not they are in the plain form that has a fast path", async () => {
+    const contents = ["/>", "><v>1</v></c>", "><v/></c>", "><f>A1</f></c>", "><v>0</v></c>"].flatMap((rest) =>
+      ["", ' s="1"', ' t="s"', ' s="1" t="b"', ' t="str"'].map((kind) => kind + rest),
+    );
+    const texts = ["é😀", " a\r\nb ", "a_x000D_", "&lt;", '<!-- </row><row r="1"><c r="A1"><v>1</v></c></row> -->x'];
+    const cell = fc.constantFrom(...contents, ...texts.map((text) => ` t="inlineStr"><is><t>${text}</t></is></c>`));
+    const rows = fc.sample(fc.array(cell, { maxLength: 3 }), { seed: 4, numRuns: 5000 });
+    const [plain, other] = await Promise.all(
+      ["", " "].map(async (space) => {
+        const xml = rows.map(
+          (cells, n) =>
+            `<row${space} r="${n + 1}" spans="1:3">${cells.map((rest, at) => `<c r="${"ACD"[at]}${n + 1}"${rest}`).join("")}</row>`,
+        );
+        const path = await workbook(
+          { S: xml.join("") },
+          { formats: [14], strings: "<si><t>a</t></si><si><t>b</t></si>" },
+        );
+        return readAll(xlsxReader(path, { header: false }));
+      }),
+    );
+    expect(other.length).toBeGreaterThan(2500);
+    expect(plain).toEqual(other);
+  });
+
   it("says what a file is that is not a whole workbook", async () => {
     const whole = await workbookBytes({ S: table(1) }, { level: 0 });
     for (const [content, message] of [

@@ -67,7 +67,7 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     signal: AbortSignal,
   ): Promise<OpenRows> {
     const { metadata, nodes } = await readFooter(file);
-    const columns = (options.columns ?? [...nodes.keys()]).map((name): Column => {
+    const columns = [...new Set(options.columns ?? nodes.keys())].map((name): Column => {
       const node = nodes.get(name);
       if (node) return { name, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
       throw unreadableFile(file.path, `it has no column ${show(name)}. It has ${listTitles([...nodes.keys()])}.`);

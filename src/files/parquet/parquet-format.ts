@@ -16,13 +16,13 @@ interface ParquetState {
 
 const ROW_GROUP_ROWS = 50_000;
 
-/** A row group also ends at this many characters of spool, so that wide rows take no more memory than narrow ones. */
+/** A row group also ends at this many characters of text, so that wide rows take no more memory than narrow ones. */
 const ROW_GROUP_SIZE = 16 * 1024 * 1024;
 
 const CODECS = { snappy: "SNAPPY", gzip: "GZIP", none: "UNCOMPRESSED" } as const;
 
 /**
- * Spools each row as a line of JSON, and makes the file when the step is sealed. Every value is checked as it is
+ * Spools the rows of each write as a line of JSON, and makes the file when the step is sealed. Every value is checked as it is
  * spooled, so a bad one costs its own item. Types and row groups depend on the rows alone, and not on chunks or restarts.
  */
 export function parquetFormat(options: ParquetWriterOptions): OutputFormat<object, ParquetState> {
@@ -40,19 +40,18 @@ export function parquetFormat(options: ParquetWriterOptions): OutputFormat<objec
       const columns = known.map((column): Column => ({ ...column }));
       const keys = columns.map(({ key }) => key);
       const cells = columns.map((column) => ({ column, spool: spoolers.get(column.key) ?? undeclared }));
-      const lines = items.map((item) => {
+      const rows = items.map((item) => {
         const row = asRow(item);
         if (!fields) checkKeys(row, keys, "fields");
-        const values = cells.map(({ column, spool }) => {
+        return cells.map(({ column, spool }) => {
           try {
             return spool(row[column.key], column);
           } catch (error) {
             throw inColumn(column.key, error);
           }
         });
-        return JSON.stringify(values);
       });
-      return { output: Buffer.from(`${lines.join("\n")}\n`), state: { columns } };
+      return { output: Buffer.from(`${JSON.stringify(rows)}\n`), state: { columns } };
     },
 
     end: () => "",
@@ -85,15 +84,15 @@ async function* parquetOf(
     for (const column of stored) column.data = [];
     rows = size = 0;
   };
-  for await (const lines of linesOf(spool)) {
-    for (const line of lines) {
-      const values = JSON.parse(line) as Spooled[];
+  for await (const line of linesOf(spool)) {
+    for (const values of JSON.parse(line) as Spooled[][]) {
       let index = 0;
       for (const { data, encode } of stored) {
         const value = values[index++] ?? null;
         data.push(value === null ? null : encode(value));
+        size += typeof value === "string" ? value.length : 8;
       }
-      if (++rows < rowGroupSize && (size += line.length) < ROW_GROUP_SIZE) continue;
+      if (++rows < rowGroupSize && size < ROW_GROUP_SIZE) continue;
       await endGroup();
       yield writer.getBytes();
       // The writer counts its offset in the file apart from this, so that its buffer can be used again.
@@ -107,14 +106,15 @@ async function* parquetOf(
   yield writer.getBytes();
 }
 
-async function* linesOf(path: string): AsyncGenerator<string[]> {
-  let begun: Buffer[] = [];
+async function* linesOf(path: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let line = "";
   for await (const block of blocksOf(path)) {
-    const end = block.lastIndexOf("\n");
-    if (end >= 0)
-      yield Buffer.concat([...begun, block.subarray(0, end)])
-        .toString()
-        .split("\n");
-    begun = end >= 0 ? [block.subarray(end + 1)] : [...begun, block];
+    const [first, ...rest] = decoder.decode(block, { stream: true }).split("\n");
+    line += first ?? "";
+    for (const next of rest) {
+      yield line;
+      line = next;
+    }
   }
 }

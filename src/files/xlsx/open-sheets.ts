@@ -29,6 +29,8 @@ interface OpenSheet {
   readonly table: Table;
 }
 
+const HASHED_AT_ONCE = 16 * 1024;
+
 /** Reads the chosen sheets of one workbook, one after another. */
 export class OpenSheets implements OpenFormat<Item, XlsxState> {
   readonly #book: Workbook;
@@ -108,10 +110,7 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
       await current?.rows.fillTo(Math.min(limit, 1000), this.#scope.signal);
       if (current && current.rows.ready.length > 0) {
         const rows = current.rows.ready.splice(0, limit);
-        const { header } = current.table;
-        // The titles give the values their meaning, so each sheet's are hashed with its first record.
-        const hashed = header && this.#hashedHeader !== header ? [(this.#hashedHeader = header), ...rows] : rows;
-        this.#hash.update(hashed.map(({ cells }) => `${cells.join("\0")}\x01`).join(""));
+        this.#addToHash(current.table.header, rows);
         this.#count += rows.length;
         return [current, rows];
       }
@@ -121,6 +120,19 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
       if (opened instanceof Error) throw opened;
       this.#current = opened;
     }
+  }
+
+  /** The titles give the values their meaning, so each sheet's are hashed with its first record. */
+  #addToHash(header: SheetRow | undefined, rows: readonly SheetRow[]): void {
+    let text = "";
+    for (const { cells } of header && header !== this.#hashedHeader ? [header, ...rows] : rows) {
+      text += `${cells.join("\0")}\x01`;
+      if (text.length < HASHED_AT_ONCE) continue;
+      this.#hash.update(text);
+      text = "";
+    }
+    this.#hash.update(text);
+    this.#hashedHeader = header;
   }
 
   async #choose(): Promise<void> {
@@ -166,7 +178,7 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
   async #openSheet(sheet: Sheet): Promise<OpenSheet | Error | undefined> {
     const range = rangeOf(this.#options.range);
     await this.#rows?.stop();
-    const rows = (this.#rows = new SheetRows(this.#book, sheet, range));
+    const rows = (this.#rows = new SheetRows(this.#book, sheet, range, this.#options.maxRecordSize));
     await rows.fillTo(SAMPLE_ROWS, this.#scope.signal);
     if (rows.ready.length === 0) return undefined;
     const table = findTable(rows.ready.slice(0, SAMPLE_ROWS), range, this.#options);

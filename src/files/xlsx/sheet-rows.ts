@@ -1,8 +1,8 @@
 import type { Origin } from "../../domain/origin.ts";
-import { malformedFile } from "../input/input-errors.ts";
+import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import type { Attributes } from "../xml/namespace-scope.ts";
 import { columnOf, lettersOf, MAX_COLUMNS } from "./cell-address.ts";
-import { numberText, serialText } from "./cell-values.ts";
+import { decodeText, numberText, serialText } from "./cell-values.ts";
 import { TextRuns } from "./text-runs.ts";
 import type { Sheet, Workbook } from "./workbook.ts";
 import type { Range } from "./xlsx-options.ts";
@@ -18,6 +18,15 @@ export interface SheetRow {
   readonly kinds: CellKind[];
 }
 
+/** Rows as spreadsheets write nearly all of them: with no formula, no rich text, and nothing that XML escapes. */
+const PLAIN_TEXT = String.raw`([\t\n\x20-\x25\x27-\x3B\x3D\x3F-\uFFFD]*)`;
+const PLAIN_ROW = /<row r="(\d+)"(?: (?!r=)[\w:]+="[\w:. -]*")*>/y;
+const PLAIN_CELL = new RegExp(
+  String.raw`<c r="([A-Z]+)\d+"(?: s="(\d+)")?(?: t="(\w+)")?` +
+    `(?:/>|>(?:<v>${PLAIN_TEXT}</v>|<is><t(?: xml:space="preserve")?>${PLAIN_TEXT}</t></is>)</c>)`,
+  "y",
+);
+
 /** The rows of one sheet within a range, as text, a block at a time. */
 export class SheetRows implements PartHandler {
   readonly record = "row";
@@ -28,6 +37,7 @@ export class SheetRows implements PartHandler {
   readonly #book: Workbook;
   readonly #range: Range;
   readonly #source: string;
+  readonly #maxSize: number;
   readonly #steps: AsyncGenerator<number, void>;
   readonly #runs = new TextRuns();
   #row: SheetRow = { number: 0, cells: [], kinds: [] };
@@ -35,8 +45,11 @@ export class SheetRows implements PartHandler {
   #cell: Attributes = {};
   #hasFormula = false;
   #hasValue = false;
+  /** Of the row's texts, which may be far larger than the XML that refers to them. */
+  #size = 0;
 
-  constructor(book: Workbook, sheet: Sheet, range: Range) {
+  constructor(book: Workbook, sheet: Sheet, range: Range, maxSize = MAX_RECORD_SIZE) {
+    this.#maxSize = maxSize;
     this.#book = book;
     this.#range = range;
     this.#source = book.sheets.length > 1 ? `${book.parts.path}[${sheet.name}]` : book.parts.path;
@@ -67,11 +80,8 @@ export class SheetRows implements PartHandler {
       this.#column = address === undefined ? this.#column + 1 : columnOf(address);
       this.#cell = attributes;
       this.#hasFormula = false;
-    } else if (name === "row") {
-      this.#row = { number: Number(attributes["r"] ?? this.#row.number + 1), cells: [], kinds: [] };
-      this.#column = -1;
-      this.#hasValue = false;
-    } else if (name === "f") this.#hasFormula = true;
+    } else if (name === "row") this.#startRow(Number(attributes["r"] ?? this.#row.number + 1));
+    else if (name === "f") this.#hasFormula = true;
     else this.#runs.open(name);
   }
 
@@ -80,14 +90,36 @@ export class SheetRows implements PartHandler {
   }
 
   close(name: string): void {
-    if (name === "c") this.#endCell(this.#runs.take());
+    if (name === "c") this.#endCell(this.#runs.take(), this.#cell["t"], this.#cell["s"]);
     else if (name !== "row") this.#runs.close(name);
     else if (this.#hasValue) this.ready.push(this.#row);
   }
 
-  #endCell(stored: string): void {
+  /** A row that turns out not to be plain, or not whole, is left to the XML parser, which starts it again. */
+  takePlain(text: string, start: number): number {
+    for (let row; (PLAIN_ROW.lastIndex = start), (row = PLAIN_ROW.exec(text));) {
+      this.#startRow(Number(row[1]));
+      let at = (PLAIN_CELL.lastIndex = PLAIN_ROW.lastIndex);
+      for (let cell; (cell = PLAIN_CELL.exec(text)); at = PLAIN_CELL.lastIndex) {
+        this.#column = columnOf(cell[1] ?? "");
+        this.#endCell(decodeText(cell[4] ?? cell[5] ?? ""), cell[3], cell[2]);
+      }
+      if (!text.startsWith("</row>", at)) break;
+      this.close("row");
+      start = at + "</row>".length;
+    }
+    return start;
+  }
+
+  #startRow(number: number): void {
+    this.#row = { number, cells: [], kinds: [] };
+    this.#column = -1;
+    this.#size = 0;
+    this.#hasValue = this.#hasFormula = false;
+  }
+
+  #endCell(stored: string, type = "n", styleIndex = "0"): void {
     const { top, left, bottom, right } = this.#range;
-    const { t: type = "n", s: styleIndex } = this.#cell;
     const [row, column] = [this.#row.number, this.#column];
     if (!(row >= 1 && column >= 0 && column < MAX_COLUMNS))
       throw malformedFile(this.origin(), "a cell has no address.");
@@ -99,7 +131,7 @@ export class SheetRows implements PartHandler {
     else if (type === "d") this.#put(stored, "date");
     else if (type !== "n") this.#put(stored, "text");
     else {
-      const style = this.#book.styles[styleIndex ? Number(styleIndex) : 0] ?? "plain";
+      const style = this.#book.styles[Number(styleIndex)] ?? "plain";
       if (style === "plain") return this.#put(numberText(stored), "number");
       if (typeof style === "number")
         return this.#put(
@@ -120,6 +152,7 @@ export class SheetRows implements PartHandler {
 
   #put(text: string, kind: CellKind): void {
     if (text === "") return;
+    if ((this.#size += text.length) > this.#maxSize) throw recordTooLarge(this.origin(), this.#maxSize);
     this.#row.cells[this.#column] = text;
     this.#row.kinds[this.#column] = kind;
     this.#hasValue ||= text.trim() !== "";

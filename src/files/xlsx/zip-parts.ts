@@ -27,6 +27,8 @@ export interface PartHandler {
   /** The element whose content the handler gathers, to which the limit on size applies. By default, each tag. */
   readonly record?: string;
   origin?(): Origin;
+  /** A fast path, offered the text just after a record. It returns the index after the whole records that it took. */
+  takePlain?(text: string, start: number): number;
 }
 
 /** The XML parts of a workbook, found by the zip's directory, so that their order in the file does not matter. */
@@ -107,7 +109,7 @@ export class ZipParts {
   #parser(part: string, handler: PartHandler): (text: string | null) => void {
     const limit = new SizeLimit(this.#options.maxRecordSize, () => handler.origin?.() ?? { source: this.path });
     const sax = new SaxesParser();
-    let [depth, recordDepth, written] = [0, 0, 0];
+    let [depth, recordDepth, recordEnd, written] = [0, 0, -1, 0];
     sax.on("opentag", (tag) => {
       const name = localName(tag.name);
       if (++depth > MAX_DEPTH) {
@@ -120,15 +122,25 @@ export class ZipParts {
       handler.open(name, tag.attributes);
     });
     sax.on("closetag", (tag) => {
-      if (recordDepth === depth--) recordDepth = 0;
+      if (recordDepth === depth--) [recordDepth, recordEnd] = [0, sax.position];
       if (recordDepth === 0) limit.moveTo(sax.position);
       handler.close?.(localName(tag.name));
     });
     sax.on("text", (text) => handler.text?.(text));
     sax.on("cdata", (text) => handler.text?.(text));
-    return (text) => {
+    const feed = (text: string): void => {
       sax.write(text);
-      if (text) limit.afterPiece(text, (written += text.length));
+      limit.afterPiece(text, (written += text.length));
+    };
+    const endTag = `</${handler.record}>`;
+    return (text) => {
+      if (text === null) return void sax.close();
+      if (!handler.takePlain) return feed(text);
+      for (let at = 0; at < text.length;) {
+        if (recordEnd === written) at = handler.takePlain(text, at);
+        const end = text.indexOf(endTag, at);
+        feed(text.slice(at, (at = end < 0 ? text.length : end + endTag.length)));
+      }
     };
   }
 }
