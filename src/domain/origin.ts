@@ -4,6 +4,8 @@ export interface Origin {
   readonly source: string;
   /** The line, or row, on which the record starts, counted from 1. */
   readonly line?: number;
+  /** What identifies the record, in a source where its place can change between runs. Idempotency keys go by it. */
+  readonly id?: string | undefined;
   /** The record as it stood in the source, without its final line end. */
   readonly raw?: string;
   /** What must stand above `raw` for it to be read again, such as a CSV header. */

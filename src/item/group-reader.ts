@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { decode, encode } from "../domain/codec.ts";
-import { BatchError, InputChangedError } from "../domain/errors.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import type { Origin } from "../domain/origin.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
@@ -93,6 +93,11 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
     while (boundary === undefined) {
       this.#startBatch();
       const batch = await this.#source.read(SOURCE_BATCH_SIZE);
+      if (batch?.enlist) {
+        throw new JobDefinitionError(
+          "Messages commit in the batches that they arrive in, so groupBy cannot take them. Write them to a table first.",
+        );
+      }
       [this.#batch, this.#next] = [batch ?? { records: [] }, 0];
       if (!batch) this.#endGroup(ready);
       boundary = batch ? this.#fill(ready, limit) : 0;

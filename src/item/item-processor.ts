@@ -3,6 +3,7 @@ import { after, isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
 import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
 import { describeIssues } from "../domain/schema.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { partOf, placeOf, withPlaces } from "./idempotency-key.ts";
 
 /** What a processor may hand on: anything but `undefined`, and `null`, which filters. */
 export type Processed = string | number | bigint | boolean | symbol | (object & { readonly then?: never });
@@ -70,7 +71,11 @@ export function eachOfSeveral(process: AnyProcessor): AnyProcessor {
     }
     return gather(results);
   };
-  return (value, scope) => from(spread([value]), [], scope);
+  return (value, scope) => {
+    const results: unknown[] = [];
+    const ofPart = withPlaces(scope, () => partOf(placeOf(scope, value), results.length));
+    return from(spread([value]), results, ofPart);
+  };
 }
 
 /** A processor that hands on a schema's output, and fails or filters what the schema refuses. */

@@ -1,6 +1,6 @@
 import type { Awaitable } from "../domain/awaitable.ts";
 import type { Origin } from "../domain/origin.ts";
-import type { StepScope } from "../domain/scope.ts";
+import type { StepScope, WriteScope } from "../domain/scope.ts";
 
 /**
  * A source of items that can be opened again where it left off.
@@ -37,10 +37,16 @@ export interface OpenReader<Item, Position = unknown> {
 export interface Batch<Item> {
   readonly records: readonly (Item | Unreadable)[];
   /**
-   * Where `records[index]` came from. It is asked only about a record at fault, perhaps after later reads. The step
-   * keeps this function and lets the batch go, so it is called without `this`.
+   * Where `records[index]` came from. It is asked only about a record at fault or for an idempotency key, perhaps
+   * after later reads. The step keeps this function and lets the batch go, so it is called without `this`.
    */
   readonly origin?: ((this: void, index: number) => Origin | undefined) | undefined;
+  /**
+   * For a source that must learn what has committed, such as a queue. The batch then ends its chunk, and this is called
+   * in each transaction that is to commit that chunk, before the writer. It may write through `tx`, and acknowledge in
+   * `tx.onCommit`. If it throws a DatabaseError of kind `conflict`, the step goes back to its last commit.
+   */
+  readonly enlist?: ((this: void, scope: WriteScope) => Awaitable<void>) | undefined;
 }
 
 /** Stands in a batch for a record that could not be made into an item. The step skips it, or fails with `error`. */

@@ -3,6 +3,7 @@ import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { isPromiseLike, settled, type Awaitable } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { withPlaces } from "../../item/idempotency-key.ts";
 import {
   defined,
   gather,
@@ -71,9 +72,9 @@ export class ChunkProcessor {
   }
 
   async #eachItem(chunk: Chunk, process: Processor): Promise<void> {
-    const { scope } = this.#run;
     const { values } = chunk;
     let index = 0;
+    const scope = withPlaces(this.#run.scope, () => chunk.placeAt(index));
     let kept = 0;
     this.#run.whereabouts = () => chunk.site("process", index);
     const { skip: skips, retry } = this.#step.options;
@@ -111,7 +112,8 @@ export class ChunkProcessor {
   async #range(chunk: Chunk, process: Whole<unknown, unknown>, from: number, to: number): Promise<readonly unknown[]> {
     if (from === to) return [];
     const values = chunk.values.slice(from, to);
-    const call = (): Promise<unknown[]> => this.#callWhole(process, values);
+    const scope = withPlaces(this.#run.scope, chunk.placesIn(from, to));
+    const call = (): Promise<unknown[]> => this.#callWhole(process, values, scope);
     await this.#pipeline.fallInLine();
     this.#run.whereabouts = () => chunk.site("process", from, to);
     this.#mark(values);
@@ -127,8 +129,8 @@ export class ChunkProcessor {
     }
   }
 
-  async #callWhole(process: Whole<unknown, unknown>, values: readonly unknown[]): Promise<unknown[]> {
-    const { hooks, scope } = this.#run;
+  async #callWhole(process: Whole<unknown, unknown>, values: readonly unknown[], scope: StepScope): Promise<unknown[]> {
+    const { hooks } = this.#run;
     const items = spread(values);
     if (hooks.beforeProcess) for (const item of items) await hooks.beforeProcess(item, scope);
     const results = await process([...items], scope);

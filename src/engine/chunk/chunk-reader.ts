@@ -31,6 +31,8 @@ export class ChunkReader {
   #reading: Promise<Batch<unknown> | null> | undefined;
   #ahead: Promise<Chunk> | Chunk | undefined;
   #ended = false;
+  /** The records of all chunks so far, those of earlier executions too. */
+  #count: number;
 
   constructor(run: StepRun, step: ChunkStep) {
     const { commitAfter } = step.options;
@@ -39,7 +41,9 @@ export class ChunkReader {
     this.#contexts = [new DeferredContext(run.scope.context), new DeferredContext(run.scope.jobContext)];
     this.#scope = { ...run.scope, context: this.#contexts[0], jobContext: this.#contexts[1] };
     this.#commitAfter = commitAfter === undefined ? undefined : milliseconds(commitAfter, "commitAfter");
-    this.#position = run.claim.checkpoint.position;
+    const { position, totals } = run.claim.checkpoint;
+    this.#position = position;
+    this.#count = totals.read + totals.skipped.read;
   }
 
   async open(): Promise<void> {
@@ -70,9 +74,9 @@ export class ChunkReader {
     // This lets the chunk before go first, and gives heartbeats and signals their turn even if all else is synchronous.
     await nextTurn();
     const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
-    const chunk = new Chunk(this.#position);
+    const chunk = new Chunk(this.#position, this.#count);
     let due: number | undefined;
-    while (chunk.size < chunkSize && !this.#ended) {
+    while (chunk.size < chunkSize && !this.#ended && !chunk.enlist) {
       const limit = chunkSize - chunk.size;
       this.#reading ??= this.#withRetries(() => this.#read(limit));
       if (due !== undefined && !(await settlesWithin(this.#reading, due - performance.now()))) break;
@@ -86,6 +90,7 @@ export class ChunkReader {
       if (this.#commitAfter !== undefined && chunk.size > 0) due ??= performance.now() + this.#commitAfter;
       if (due !== undefined && performance.now() >= due) break;
     }
+    this.#count += chunk.size;
     return chunk;
   }
 

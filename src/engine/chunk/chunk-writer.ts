@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { isTransient } from "../../domain/error-kinds.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
 import type { Retries } from "../../domain/retry.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
@@ -128,6 +129,12 @@ export class ChunkWriter implements Pipeline {
   async #attempt(tx: DatabaseTransaction, passage: Passage, sifts: boolean): Promise<void> {
     const { chunk, after } = passage;
     const { claim, contexts } = this.#run;
+    if (chunk.enlist) {
+      // No item is at fault here, and the reader may hand over other records next time.
+      await this.#run.call(tx, chunk.enlist, false).catch((error: unknown) => {
+        throw beyondRetry(error, new Fault(error, { phase: "read" }));
+      });
+    }
     let skips: ChunkSkip[] = [];
     if (sifts) skips = await this.#items.sift(tx, chunk, claim.skips, true);
     else await this.#items.write(tx, chunk);
@@ -161,6 +168,11 @@ export class ChunkWriter implements Pipeline {
   async #hold(tx: DatabaseTransaction, chunk: Chunk): Promise<void> {
     const { skip, retry } = this.#step.options;
     const skipped = this.#run.claim.skips + totalSkips(this.#held);
+    if (chunk.enlist) {
+      throw new JobDefinitionError(
+        `Step "${this.#step.name}" cannot be atomic: its reader waits for each chunk's commit.`,
+      );
+    }
     try {
       let skips: ChunkSkip[] = [];
       if (skip ?? retry) skips = await this.#items.sift(tx, chunk, skipped, false);

@@ -1,7 +1,9 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { Origin } from "../../domain/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
+import { partOf, type PlaceOf } from "../../item/idempotency-key.ts";
 import type { Batch } from "../../item/item-reader.ts";
 import { Several } from "../../item/item-processor.ts";
 
@@ -21,11 +23,16 @@ export class Chunk {
   /** The reader's position after the last record, encoded when that was read. */
   position: string;
   fraction: number | undefined;
+  /** That of its last batch. No other batch can have one. */
+  enlist: Batch<unknown>["enlist"];
+  /** How many records the step has read before these, in all its executions. */
+  readonly #before: number;
   readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
   #size = 0;
 
-  constructor(position: string) {
+  constructor(position: string, before: number) {
     this.position = position;
+    this.#before = before;
   }
 
   /** How many records were read, unreadable ones too. */
@@ -35,6 +42,7 @@ export class Chunk {
 
   add(batch: Batch<unknown>): void {
     this.#batches.push({ start: this.#size, origin: batch.origin });
+    if (batch.records.length > 0) this.enlist = batch.enlist;
     if (this.#size === 0) this.values = batch.records.slice();
     else for (const record of batch.records) this.values.push(record);
     while (this.#size < this.values.length) this.records.push(this.#size++);
@@ -71,11 +79,43 @@ export class Chunk {
     return { phase, origin: { source: origin.source, line: origin.line }, lastLine: last.line };
   }
 
+  /** Names the record behind a value, in a way that no chunk size and no restart changes. */
+  placeAt(index: number): string {
+    const record = this.records[index] as number;
+    const id = this.#origin(record)?.id;
+    return id === undefined ? String(this.#before + record) : JSON.stringify(id);
+  }
+
+  /** Finds the place of each item that the values from `from` up to `to` stand for. */
+  placesIn(from: number, to: number): PlaceOf {
+    let places: Map<unknown, string | null> | undefined;
+    return (item) => {
+      const place = (places ??= this.#placesByItem(from, to)).get(item);
+      if (place) return place;
+      throw new JobDefinitionError(
+        place === null
+          ? `idempotencyKey cannot tell which of several items ${itemToJson(item)} is. Make each item an object of its own.`
+          : "idempotencyKey takes one of the items that the call was given, and not a copy or a part of one.",
+      );
+    };
+  }
+
   counts(writeSkips: number): StepCounts {
     const skipped = { read: 0, process: 0, write: writeSkips };
     for (const { phase } of this.skips) skipped[phase]++;
     const [read, written] = [this.#size - skipped.read, this.values.length - writeSkips];
     return { read, written, filtered: this.filtered, skipped, commits: 1, rollbacks: 0 };
+  }
+
+  #placesByItem(from: number, to: number): Map<unknown, string | null> {
+    const places = new Map<unknown, string | null>();
+    const note = (item: unknown, place: string): unknown => places.set(item, places.has(item) ? null : place);
+    for (let index = from; index < to; index++) {
+      const [value, place] = [this.values[index], this.placeAt(index)];
+      if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
+      else note(value, place);
+    }
+    return places;
   }
 
   #itemAt(index: number): unknown {

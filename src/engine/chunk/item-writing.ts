@@ -1,6 +1,8 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { isDataError, isInfrastructureError, isTransient } from "../../domain/error-kinds.ts";
+import type { WriteScope } from "../../domain/scope.ts";
+import { withPlaces } from "../../item/idempotency-key.ts";
 import { spread } from "../../item/item-processor.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import { Fault, isJudged } from "../faults.ts";
@@ -30,8 +32,10 @@ export class ItemWriting {
   async write(tx: DatabaseTransaction, chunk: Chunk, from = 0, to = chunk.values.length): Promise<void> {
     if (from === to) return;
     const items = this.itemsOf(chunk, from, to);
+    const write = (scope: WriteScope): unknown =>
+      this.#writer.write(items, withPlaces(scope, chunk.placesIn(from, to)));
     if (this.isUnobserved) {
-      await this.#run.call(tx, (scope) => this.#writer.write(items, scope), false);
+      await this.#run.call(tx, write, false);
       return;
     }
     const { beforeWrite, afterWrite } = this.#run.hooks;
@@ -40,7 +44,7 @@ export class ItemWriting {
     this.#run.protectContexts(tx);
     this.#run.whereabouts = () => chunk.site("write", from, to);
     if (beforeWrite) await this.#run.call(tx, (scope) => beforeWrite(items, scope), false);
-    await this.#run.call(tx, (scope) => this.#writer.write(items, scope));
+    await this.#run.call(tx, write);
     if (!afterWrite) return;
     await tx.settle();
     await this.#run.call(tx, (scope) => afterWrite(items, scope), false);

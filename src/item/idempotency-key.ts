@@ -1,0 +1,38 @@
+import { createHash } from "node:crypto";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { StepScope } from "../domain/scope.ts";
+
+/** Names an item's place in its step's input. It is called only when a key is asked for. */
+export type PlaceOf = (item: unknown) => string;
+
+const PLACE_OF = Symbol.for("batchwright.placeOf");
+
+/** The scope for a call that is given items. */
+export function withPlaces<Scope extends StepScope>(scope: Scope, placeOf: PlaceOf): Scope {
+  return { ...scope, [PLACE_OF]: placeOf };
+}
+
+/** The place of one of the items that a record has become. */
+export function partOf(place: string, part: number): string {
+  return `${place}.${part}`;
+}
+
+export function placeOf(scope: StepScope, item: unknown): string {
+  if (PLACE_OF in scope) return (scope[PLACE_OF] as PlaceOf)(item);
+  throw new JobDefinitionError(
+    "idempotencyKey needs the scope that a processor or a writer was given with the item. In a tasklet, use scope.step.key.",
+  );
+}
+
+/**
+ * A UUID for an outside call that a processor or writer makes for `item`. It is made from the instance, the step and
+ * the record's place in the input, so it is the same after a retry, a restart and a change of chunk size.
+ *
+ * `purpose` tells several calls for one item apart.
+ */
+export function idempotencyKey(scope: StepScope, item: unknown, purpose = ""): string {
+  const identity = JSON.stringify([scope.step.key, placeOf(scope, item), purpose]);
+  const hex = createHash("sha256").update(identity).digest("hex");
+  // Version 8 is the one for UUIDs that are made in a way of one's own.
+  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(13, 16)}-a${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
+}
