@@ -17,11 +17,13 @@ export { command, type CommandLine, type CommandOptions } from "./operations/com
 
 // Readers, processors and writers
 export { compositeWriter, routingWriter } from "./item/composite-writer.ts";
+export { idempotencyKey } from "./item/idempotency-key.ts";
 export type { ChunkProcessor, ItemProcessor } from "./item/item-processor.ts";
 export { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item/item-reader.ts";
 export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.ts";
 export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
+export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions } from "./item/paged-reader.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
 
 // What user code is given

@@ -1,0 +1,141 @@
+import { createHash } from "node:crypto";
+import type { Awaitable } from "../domain/awaitable.ts";
+import { encode } from "../domain/codec.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
+import { itemToJson } from "../domain/reject.ts";
+import type { StepScope } from "../domain/scope.ts";
+import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
+
+export interface FetchedPage<Item, Cursor> {
+  readonly items: readonly (Item | Unreadable)[];
+  /** The cursor of the next page. Null, undefined or an empty string says that this is the last. */
+  readonly next: Cursor | null | undefined;
+}
+
+/** Fetches the page at `cursor`, or the first page if there is none. */
+export type FetchPage<Item, Cursor> = (
+  cursor: Cursor | undefined,
+  scope: StepScope,
+) => Awaitable<FetchedPage<Item, Cursor>>;
+
+export interface PagedReaderOptions<Item> {
+  /** Names the service in errors and rejects. Default `"pages"`. */
+  readonly source?: string;
+  /** What identifies an item. A restart then compares only ids, and idempotency keys are made from them. */
+  readonly id?: (item: Item) => string | number | bigint;
+}
+
+interface PagePosition<Cursor> {
+  /** That of the page in hand, or null after the last one. */
+  readonly cursor: Cursor | undefined | null;
+  /** How many of that page's items have been handed over, and their hash. */
+  readonly taken: number;
+  readonly hash: string;
+  /** How many items the pages before it held. */
+  readonly before: number;
+}
+
+/**
+ * Reads a service page by page. A restart fetches the page that it was in again, and passes over the items that have
+ * committed. It is refused if that page no longer starts with them. A cursor is anything that a context can keep.
+ */
+export function pagedReader<Item, Cursor = string>(
+  fetchPage: FetchPage<Item, Cursor>,
+  options: PagedReaderOptions<NoInfer<Item>> = {},
+): ItemReader<Item> {
+  const reader: ItemReader<Item, PagePosition<Cursor>> = {
+    kind: "pages",
+    open: (position = { cursor: undefined, taken: 0, hash: "", before: 0 }, scope) =>
+      new OpenPages((cursor) => fetchPage(cursor, scope), options, position),
+  };
+  return reader;
+}
+
+class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> {
+  readonly #fetchPage: (cursor: Cursor | undefined) => Awaitable<FetchedPage<Item, Cursor>>;
+  readonly #source: string;
+  readonly #id: PagedReaderOptions<Item>["id"];
+  #position: PagePosition<Cursor>;
+  #page: FetchedPage<Item, Cursor> | undefined;
+  #hash = createHash("sha256");
+  /** A cursor that was fetched earlier, replaced at ever longer intervals. A circle of any length comes back to it. */
+  #landmark: string | undefined;
+  #fetches = 0;
+
+  constructor(
+    fetchPage: (cursor: Cursor | undefined) => Awaitable<FetchedPage<Item, Cursor>>,
+    { source = "pages", id }: PagedReaderOptions<Item>,
+    position: PagePosition<Cursor>,
+  ) {
+    this.#fetchPage = fetchPage;
+    this.#source = source;
+    this.#id = id;
+    this.#position = position;
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    const { cursor, taken, before } = this.#position;
+    if (cursor === null) return null;
+    const { items, next } = (this.#page ??= await this.#fetch(cursor));
+    const records = items.slice(taken, taken + limit);
+    const ids = this.#id && records.map((record) => this.#idOf(record));
+    if (taken + records.length < items.length) {
+      this.#position = { cursor, taken: taken + records.length, hash: this.#hashAfter(records), before };
+    } else {
+      this.#position = {
+        cursor: next === "" ? null : (next ?? null),
+        taken: 0,
+        hash: "",
+        before: before + items.length,
+      };
+      this.#page = undefined;
+    }
+    return {
+      records,
+      origin: (index) => ({ source: this.#source, line: before + taken + index + 1, id: ids?.[index] }),
+    };
+  }
+
+  position(): PagePosition<Cursor> {
+    return this.#position;
+  }
+
+  async #fetch(cursor: Cursor | undefined): Promise<FetchedPage<Item, Cursor>> {
+    // It is encoded first, because fetchPage may change a cursor that is an object.
+    const asked = encode(cursor);
+    const page = await this.#fetchPage(structuredClone(cursor));
+    // A page without `next` would end the step after its first page, and nothing would show that the rest is missing.
+    if (!Array.isArray(page?.items) || !("next" in page)) {
+      throw new JobDefinitionError("fetchPage must return { items, next }, with next: null for the last page.");
+    }
+    const next = page.next === null || page.next === undefined ? undefined : encode(page.next);
+    if (next !== undefined && (next === asked || next === this.#landmark)) {
+      throw new BatchError(
+        "CURSOR_REPEATED",
+        `${this.#source} leads to a page that has been read, and would never end. Return next: null for the last page.`,
+      );
+    }
+    if (Number.isInteger(Math.log2(++this.#fetches))) this.#landmark = asked;
+
+    const { taken, hash } = this.#position;
+    this.#hash = createHash("sha256");
+    if (taken === 0 || this.#hashAfter(page.items.slice(0, taken)) === hash) return page;
+    throw new InputChangedError(
+      `A page of ${this.#source} no longer starts with the ${taken} items that were committed from it. If only their ` +
+        "fields can change, give pagedReader an id function from the start. Run the job anew with a different " +
+        "identifying parameter.",
+    );
+  }
+
+  #hashAfter(records: readonly (Item | Unreadable)[]): string {
+    for (const record of records) this.#hash.update(`${this.#idOf(record) ?? itemToJson(record)}\n`);
+    return this.#hash.copy().digest("base64").slice(0, 22);
+  }
+
+  #idOf(record: Item | Unreadable): string | undefined {
+    if (!this.#id || record instanceof Unreadable) return undefined;
+    const id = this.#id(record);
+    if (["string", "number", "bigint"].includes(typeof id)) return String(id);
+    throw new JobDefinitionError(`The id function of ${this.#source} must return a string or a number for each item.`);
+  }
+}
