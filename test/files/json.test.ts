@@ -184,6 +184,14 @@ describe("the writers", () => {
     await expect(check).resolves.toBeUndefined();
   });
 
+  it.each([[{ a: "},{" }], [{ a: [{}, {}] }], [{ a: 1 }], ["},{"]])(
+    "put %j on a line of its own among objects",
+    async (item) => {
+      const items = [{}, item, { b: 2 }];
+      expect(await written(jsonLinesWriter, items)).toBe(items.map((each) => `${JSON.stringify(each)}\n`).join(""));
+    },
+  );
+
   it("write an empty array for no items", async () => {
     expect(await written(jsonWriter, [])).toBe("[]\n");
   });

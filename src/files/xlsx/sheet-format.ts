@@ -23,14 +23,16 @@ interface SheetState {
 interface Column {
   readonly key: string;
   readonly title: string;
-  readonly letters: string;
+  /** A cell's tag, up to its row number. */
+  readonly opening: string;
   readonly field: Field<unknown> | undefined;
   readonly print: (value: unknown) => string | null;
 }
 
 const MAX_TEXT = 32_767;
 
-const NEEDS_CARE = /[^\x20-\uFFFD]|[&<>_]|^ | $/;
+/** Text that starts like a formula, has a space at an end, or has a character that may have to be escaped. */
+const NEEDS_CARE = /^[-+=@ ]|[^\x20-\x25\x27-\x3B\x3D\x3F-\x5E\x60-\uFFFD]| $/;
 
 /** Spools the XML of the rows, and makes the workbook around them when the step is sealed. */
 export class SheetFormat implements OutputFormat<object, SheetState> {
@@ -64,17 +66,17 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
       if (!this.#titles) checkKeys(row, keys);
       const number = String(++rows);
       output += `<row r="${number}">`;
-      columns.forEach(({ key, letters, field, print }, index) => {
+      let index = 0;
+      for (const { key, opening, field, print } of columns) {
         try {
           const value = row[key];
-          const text = print(value);
-          if (!text) return;
-          if (text.length > (widths[index] ?? 0)) widths[index] = text.length;
-          output += `<c r="${letters}${number}"${cell(text, field?.type ?? typeOf(value), field?.options.scale)}</c>`;
+          const text = print(value) ?? "";
+          if (text.length > (widths[index++] ?? 0)) widths[index - 1] = text.length;
+          if (text !== "") output += opening + number + cell(text, field?.type ?? typeOf(value), field?.options.scale);
         } catch (error) {
           throw inColumn(key, error);
         }
-      });
+      }
       output += "</row>";
     }
     return { output, state: { keys, rows, widths } };
@@ -95,13 +97,19 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
     return keys.map((key, index) => {
       const field = this.#options.fields?.[key];
       const title = this.#titles?.get(key) ?? key;
-      return { key, title, letters: lettersOf(index), field, print: field ? plainField(field).printer() : valueText };
+      return {
+        key,
+        title,
+        opening: `<c r="${lettersOf(index)}`,
+        field,
+        print: field ? plainField(field).printer() : valueText,
+      };
     });
   }
 
   #header(columns: readonly Column[], { rows }: SheetState): string {
     if (rows > 0 || columns.length === 0 || this.#options.header === false) return "";
-    const cells = columns.map(({ letters, title }) => `<c r="${letters}1"${textCell(title, STYLE.title)}</c>`);
+    const cells = columns.map(({ opening, title }) => `${opening}1${textCell(title, STYLE.title)}`);
     return `<row r="1">${cells.join("")}</row>`;
   }
 
@@ -120,18 +128,23 @@ function typeOf(value: unknown): CellType {
   return typeof value === "number" && !Number.isInteger(value) ? "float" : "decimal";
 }
 
-/** A cell from after its address up to its end tag. What a number or date cell would alter is written as text. */
+/** What stands between a number cell's address and its value, by style. */
+const BEFORE_NUMBER = Array.from({ length: STYLE.decimals + MAX_SCALE + 1 }, (_, style) =>
+  style ? `" s="${style}"><v>` : '"><v>',
+);
+
+/** A cell, from the end of its address on. What a number or date cell would alter is written as text. */
 function cell(text: string, type: CellType, scale: number | undefined): string {
-  if (type === "boolean") return ` t="b"><v>${text === "true" ? 1 : 0}</v>`;
+  if (type === "boolean") return `" t="b"><v>${text === "true" ? 1 : 0}</v></c>`;
   if (type === "date" || type === "timestamp") {
     const serial = serialOf(text);
-    if (serial !== undefined) return ` s="${STYLE[type]}"><v>${serial}</v>`;
+    if (serial !== undefined) return `${BEFORE_NUMBER[STYLE[type]]}${serial}</v></c>`;
   } else if (type === "float" || (type !== "text" && keepsDigits(text))) {
     // Without a format of its own, a whole number of more than 11 digits is shown in scientific notation.
     const decimals = scale ?? (text.length > 11 && !text.includes(".") ? 0 : Infinity);
-    return `${decimals <= MAX_SCALE ? ` s="${STYLE.decimals + decimals}"` : ""}><v>${text}</v>`;
+    return `${BEFORE_NUMBER[decimals <= MAX_SCALE ? STYLE.decimals + decimals : 0]}${text}</v></c>`;
   }
-  return textCell(text, /^[-+=@]/.test(text) ? STYLE.quoted : undefined);
+  return textCell(text);
 }
 
 /** A spreadsheet keeps 15 digits. */
@@ -139,8 +152,9 @@ function keepsDigits(number: string): boolean {
   return number.length <= 15 || number.replace(/(\.\d*?)0+$/, "$1").replace(/^[-0.]+|\./g, "").length <= 15;
 }
 
-function textCell(text: string, style: number | undefined): string {
+function textCell(text: string, style?: number): string {
   if (text.length > MAX_TEXT) throw badValue(text, `is longer than the ${MAX_TEXT} characters that a cell holds`);
-  const element = NEEDS_CARE.test(text) ? `<t xml:space="preserve">${escapeText(encodeText(text))}` : `<t>${text}`;
-  return `${style ? ` s="${style}"` : ""} t="inlineStr"><is>${element}</t></is>`;
+  if (!style && !NEEDS_CARE.test(text)) return `" t="inlineStr"><is><t>${text}</t></is></c>`;
+  const index = style ?? (/^[-+=@]/.test(text) ? STYLE.quoted : 0);
+  return `" s="${index}" t="inlineStr"><is><t xml:space="preserve">${escapeText(encodeText(text))}</t></is></c>`;
 }

@@ -14,43 +14,53 @@ const NAME = new RegExp(`^(?:(${PART}):)?${PART}$`, "u");
 /** Items whose keys are data would otherwise fill the memory with names. */
 const MAX_KNOWN = 10_000;
 
+interface Tags {
+  readonly name: string;
+  readonly start: string;
+  readonly end: string;
+}
+
 /** Writes values as elements, in the shape that xmlReader gives. */
 export class ElementEncoder {
   readonly #prefixes: ReadonlySet<string>;
-  readonly #known = new Set<string>();
+  readonly #known = new Map<string, Tags>();
 
   constructor(prefixes: readonly string[]) {
     this.#prefixes = new Set(["xml", ...prefixes]);
   }
 
-  /** Returns `name`, or throws a BadValue if no element or attribute can have it. */
-  checkName(name: string): string {
-    if (this.#known.has(name)) return name;
+  /** Throws a BadValue if no element or attribute can have `name`. */
+  tagsOf(name: string): Tags {
+    const known = this.#known.get(name);
+    if (known) return known;
     const [isName, prefix] = NAME.exec(name) ?? [];
     if (!isName) throw badValue(name, "is not an XML name, which starts with a letter and has no spaces or signs");
     if (prefix && !this.#prefixes.has(prefix)) throw badValue(name, "has a prefix that is not in `namespaces`");
-    if (this.#known.size < MAX_KNOWN) this.#known.add(name);
-    return name;
+    // Joining makes flat strings, which are quicker to copy than concatenated ones.
+    const tags = { name, start: ["<", name, ">"].join(""), end: ["</", name, ">"].join("") };
+    if (this.#known.size < MAX_KNOWN) this.#known.set(name, tags);
+    return tags;
   }
 
   element(name: string, value: unknown, depth = 1): string {
-    if (!hasMembers(value)) return `<${name}>${escaped(name, value, escapeText)}</${name}>`;
+    const { start, end } = this.tagsOf(name);
+    if (!hasMembers(value)) return start + escaped(name, value, escapeText) + end;
     if (depth >= MAX_DEPTH) throw new BadValue(`The item holds itself, or is nested deeper than ${MAX_DEPTH}.`);
     if (Symbol.iterator in value) {
       throw new BadValue(`${show(name)}: a ${value.constructor.name} cannot be one element. Make it a plain object.`);
     }
     let attributes = "";
     let content = "";
-    for (const key of Object.keys(value)) {
+    for (const key in value) {
       const member = value[key];
       if (member === null || member === undefined) continue;
       if (key === "#text") content += escaped(name, member, escapeText);
-      else if (key.startsWith("@")) {
-        attributes += ` ${this.checkName(key.slice(1))}="${escaped(key, member, escapeAttribute)}"`;
-      } else if (!Array.isArray(member)) content += this.element(this.checkName(key), member, depth + 1);
-      else for (const each of member) content += this.element(this.checkName(key), each, depth + 1);
+      else if (key.charAt(0) === "@") {
+        attributes += ` ${this.tagsOf(key.slice(1)).name}="${escaped(key, member, escapeAttribute)}"`;
+      } else if (!Array.isArray(member)) content += this.element(key, member, depth + 1);
+      else for (const each of member) content += this.element(key, each, depth + 1);
     }
-    return `<${name}${attributes}>${content}</${name}>`;
+    return (attributes ? `<${name}${attributes}>` : start) + content + end;
   }
 }
 
@@ -60,7 +70,7 @@ function hasMembers(value: unknown): value is Readonly<Record<string, unknown>> 
 
 function escaped(key: string, value: unknown, escape: (text: string) => string): string {
   try {
-    return escape(valueText(value));
+    return typeof value === "number" ? valueText(value) : escape(valueText(value));
   } catch (error) {
     throw error instanceof BadValue ? new BadValue(`${show(key)}: ${error.message}`) : error;
   }

@@ -12,7 +12,7 @@ export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): I
   const prefixes = Object.keys(namespaces).filter((prefix) => prefix !== "");
   const encoder = new ElementEncoder(prefixes);
   try {
-    for (const name of [element, ...roots, ...prefixes]) encoder.checkName(name);
+    for (const name of [element, ...roots, ...prefixes]) encoder.tagsOf(name);
   } catch (cause) {
     throw new JobDefinitionError(`xmlWriter: ${messageOf(cause)}`);
   }
