@@ -8,7 +8,10 @@ const built = [...Object.values(exports).flatMap((entry) => entry.default ?? [])
 
 rmSync("dist", { recursive: true, force: true });
 await build({
-  entryPoints: built.map((path) => path.replace(/dist\/(.*)\.js$/, "src/$1.ts")),
+  entryPoints: [
+    ...built.map((path) => path.replace(/dist\/(.*)\.js$/, "src/$1.ts")),
+    { in: "src/database/sqlite/bulk-thread.ts", out: "chunks/bulk-thread" },
+  ],
   outdir: "dist",
   outbase: "src",
   chunkNames: "chunks/[name]-[hash]",

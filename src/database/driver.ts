@@ -22,6 +22,8 @@ export interface BeginOptions {
   readonly brief?: boolean;
   /** Takes a connection kept for heartbeats, which must not wait behind chunks. */
   readonly urgent?: boolean;
+  /** All the statements of a transaction that will do nothing but `commit` them. */
+  readonly whole?: readonly Statement[];
 }
 
 /** A connection inside a transaction. */

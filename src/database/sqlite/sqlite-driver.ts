@@ -1,21 +1,14 @@
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type BetterSqlite from "better-sqlite3";
-import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
-import { sql, type Row, type Rows, type Sql } from "../../domain/sql.ts";
+import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Table } from "../../domain/transaction.ts";
-import { narrow, statement, withRowCount, type Connection, type Driver, type Statement } from "../driver.ts";
+import { withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import { BulkWriter } from "./bulk-writer.ts";
+import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
 import { insertStatements, toSqlite } from "./sqlite-values.ts";
 import { Turnstile } from "./turnstile.ts";
-
-// `require` spares Node the scan of a CommonJS module's source that `import` needs.
-const Sqlite = createRequire(import.meta.url)("better-sqlite3") as typeof BetterSqlite;
-
-/** How long one attempt waits for the write lock before it reports a busy database. */
-const LOCK_WAIT_MS = 2000;
-const MAX_PREPARED = 200;
 
 export function openSqlite(url: string, create = true): Driver {
   const path = url.replace(/^sqlite:(\/\/)?/, "");
@@ -25,51 +18,6 @@ export function openSqlite(url: string, create = true): Driver {
   if (!create && !existsSync(path)) throw new BatchError("NO_REPOSITORY", `There is no file ${resolve(path)}.`);
   return new SqliteDriver(resolve(path));
 }
-
-/** One of the library's connections, with its prepared statements. */
-class Handle {
-  readonly db: BetterSqlite.Database;
-  readonly #prepared = new Map<string, BetterSqlite.Statement>();
-
-  constructor(path: string, timeout: number, pragmas: readonly string[]) {
-    let db: BetterSqlite.Database | undefined;
-    try {
-      this.db = db = new Sqlite(path, { timeout });
-      for (const pragma of pragmas) db.pragma(pragma);
-    } catch (error) {
-      db?.close();
-      throw classify(error, `Cannot open ${path}: `);
-    }
-  }
-
-  run({ text, values, fence }: Statement): Rows {
-    const prepared = this.#prepare(text);
-    if (!prepared.reader) {
-      const { changes } = prepared.run(...values);
-      if (fence && changes === 0) throw new OwnershipLostError();
-      return withRowCount([], changes);
-    }
-    const rows = prepared.all(...values) as Row[];
-    for (const row of rows) {
-      for (const name in row) {
-        const value = row[name];
-        if (typeof value === "bigint") row[name] = narrow(value);
-      }
-    }
-    return withRowCount(rows, rows.length);
-  }
-
-  #prepare(text: string): BetterSqlite.Statement {
-    let prepared = this.#prepared.get(text);
-    if (prepared) return prepared;
-    if (this.#prepared.size >= MAX_PREPARED) this.#prepared.clear();
-    this.#prepared.set(text, (prepared = this.db.prepare(text).safeIntegers()));
-    return prepared;
-  }
-}
-
-const BEGIN = statement("begin immediate");
-const COMMIT = statement("commit");
 
 /**
  * SQLite has one writer, so there is one connection for transactions, which take turns, and another for reading. The
@@ -83,23 +31,25 @@ class SqliteDriver implements Driver {
   readonly insert = insertStatements;
   readonly #path: string;
   readonly #writer: Handle;
+  readonly #bulk: BulkWriter;
   #reader: Handle | undefined;
   readonly #turnstile = new Turnstile();
 
   constructor(path: string) {
     this.location = `sqlite:${path}`;
     this.#path = path;
-    // The library's default under WAL is NORMAL, with which a power cut can undo a commit.
-    this.#writer = new Handle(path, 0, ["journal_mode = wal", "synchronous = full"]);
+    this.#writer = new Handle(path, 0, DURABLE);
+    this.#bulk = new BulkWriter(path);
   }
 
   compile(query: Sql): Statement {
     return { text: query.texts.join("?"), values: query.values.map(toSqlite) };
   }
 
-  async begin(): Promise<Connection> {
+  async begin({ whole }: BeginOptions): Promise<Connection> {
     const giveUpAt = performance.now() + LOCK_WAIT_MS;
     if (!this.#turnstile.enterNow() && !(await this.#turnstile.enter(LOCK_WAIT_MS))) throw this.#busy();
+    if (whole && this.#bulk.takes(whole)) return this.#bulk.connection(() => this.#turnstile.leave());
     while (!this.#tryToBegin()) {
       if (performance.now() > giveUpAt) this.#giveUp();
       await sleep(1 + Math.random() * 4);
@@ -146,7 +96,8 @@ class SqliteDriver implements Driver {
     return new DatabaseError("fatal", classified.driverCode, classified.message, { cause: classified.cause });
   }
 
-  close(): void {
+  async close(): Promise<void> {
+    await this.#bulk.close();
     this.#reader?.db.close();
     this.#writer.db.close();
   }
@@ -210,16 +161,4 @@ class SqliteDriver implements Driver {
       },
     };
   }
-}
-
-function classify(error: unknown, prefix = ""): DatabaseError {
-  if (error instanceof DatabaseError) return error;
-  const code = error instanceof Sqlite.SqliteError ? error.code : undefined;
-  return new DatabaseError(kindOf(code ?? ""), code, prefix + messageOf(error), { cause: error });
-}
-
-function kindOf(code: string): DatabaseError["kind"] {
-  if (/^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(code)) return "conflict";
-  if (code === "SQLITE_CONSTRAINT_TRIGGER") return "raised";
-  return /^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(code) ? "data" : "fatal";
 }

@@ -1,0 +1,72 @@
+import { createRequire } from "node:module";
+import type BetterSqlite from "better-sqlite3";
+import { DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
+import type { Row, Rows } from "../../domain/sql.ts";
+import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
+
+// `require` spares Node the scan of a CommonJS module's source that `import` needs.
+export const Sqlite = createRequire(import.meta.url)("better-sqlite3") as typeof BetterSqlite;
+
+/** How long one attempt waits for the write lock before it reports a busy database. */
+export const LOCK_WAIT_MS = 2000;
+const MAX_PREPARED = 200;
+
+/** The library's default under WAL is NORMAL, with which a power cut can undo a commit. */
+export const DURABLE = ["journal_mode = wal", "synchronous = full"];
+
+/** One of the library's connections, with its prepared statements. */
+export class Handle {
+  readonly db: BetterSqlite.Database;
+  readonly #prepared = new Map<string, BetterSqlite.Statement>();
+
+  constructor(path: string, timeout: number, pragmas: readonly string[]) {
+    let db: BetterSqlite.Database | undefined;
+    try {
+      this.db = db = new Sqlite(path, { timeout });
+      for (const pragma of pragmas) db.pragma(pragma);
+    } catch (error) {
+      db?.close();
+      throw classify(error, `Cannot open ${path}: `);
+    }
+  }
+
+  run({ text, values, fence }: Statement): Rows {
+    const prepared = this.#prepare(text);
+    if (!prepared.reader) {
+      const { changes } = prepared.run(...values);
+      if (fence && changes === 0) throw new OwnershipLostError();
+      return withRowCount([], changes);
+    }
+    const rows = prepared.all(...values) as Row[];
+    for (const row of rows) {
+      for (const name in row) {
+        const value = row[name];
+        if (typeof value === "bigint") row[name] = narrow(value);
+      }
+    }
+    return withRowCount(rows, rows.length);
+  }
+
+  #prepare(text: string): BetterSqlite.Statement {
+    let prepared = this.#prepared.get(text);
+    if (prepared) return prepared;
+    if (this.#prepared.size >= MAX_PREPARED) this.#prepared.clear();
+    this.#prepared.set(text, (prepared = this.db.prepare(text).safeIntegers()));
+    return prepared;
+  }
+}
+
+export const BEGIN = statement("begin immediate");
+export const COMMIT = statement("commit");
+
+export function classify(error: unknown, prefix = ""): DatabaseError {
+  if (error instanceof DatabaseError) return error;
+  const code = error instanceof Sqlite.SqliteError ? error.code : undefined;
+  return new DatabaseError(kindOf(code ?? ""), code, prefix + messageOf(error), { cause: error });
+}
+
+function kindOf(code: string): DatabaseError["kind"] {
+  if (/^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(code)) return "conflict";
+  if (code === "SQLITE_CONSTRAINT_TRIGGER") return "raised";
+  return /^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(code) ? "data" : "fatal";
+}
