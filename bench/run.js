@@ -12,7 +12,7 @@ import { Bench } from "./bench.js";
  *
  * @typedef {object} Workload
  * @property {string} name
- * @property {number} target The most that the job may take, as a multiple of the floor.
+ * @property {number} [target] The most that the job may take, as a multiple of the floor.
  * @property {number} [memory] The most that the job may hold, in MiB.
  * @property {number} [rounds] Fewer rounds than usual, for a long workload.
  * @property {(bench: Bench) => Promise<{ job: Side, floor: Side }>} setUp
@@ -51,10 +51,11 @@ async function report({ name, target, memory = Infinity, rounds = 5, setUp }) {
   }
   const ratio = median(jobs) / median(floors);
   const peak = Math.max(...jobs.map(({ mebibytes }) => mebibytes));
-  const isMet = ratio <= target && peak <= memory;
+  const isMet = ratio <= (target ?? Infinity) && peak <= memory;
+  const verdict = !isMet ? "MISSED" : target === undefined ? "" : "met";
   if (!isMet) process.exitCode = 1;
   const times = [jobs, floors].map((runs) => `${median(runs).toFixed(2)} s`);
-  print(name, ...times, ratio.toFixed(2), target.toFixed(2), `${Math.round(peak)} MiB`, isMet ? "met" : "MISSED");
+  print(name, ...times, ratio.toFixed(2), target?.toFixed(2) ?? "none", `${Math.round(peak)} MiB`, verdict);
 }
 
 function median(runs) {

@@ -45,8 +45,8 @@ function copyIn(bench) {
   return { command, before: emptyTable(bench) };
 }
 
-function loadPostgres(bench, job, from) {
-  return { command: orders(bench, job, bench.postgres, `from=${from}`), before: emptyTable(bench) };
+function loadPostgres(bench, job, from, ...params) {
+  return { command: orders(bench, job, bench.postgres, `from=${from}`, ...params), before: emptyTable(bench) };
 }
 
 function writeCsv(bench, job, ...params) {
@@ -76,13 +76,13 @@ function withDuplicates(bench) {
   return bench.path("duplicates.csv");
 }
 
-/** @type {import("../run.js").Workload[]} */
-export default [
+/** The three workloads that read and price the orders. */
+const pricing = (...params) => [
   {
     name: "csv-to-postgres",
     target: 2,
     memory: MEMORY,
-    setUp: async (bench) => intoPostgres(bench, loadPostgres(bench, "load", bench.orders()), copyIn(bench)),
+    setUp: async (bench) => intoPostgres(bench, loadPostgres(bench, "load", bench.orders(), ...params), copyIn(bench)),
   },
   {
     name: "csv-to-sqlite",
@@ -93,7 +93,7 @@ export default [
       const before = () => (bench.remove("orders.db"), bench.run(["sqlite3", db, TABLE]));
       const check = sameRows(bench, ["sqlite3", db, DIGEST]);
       return {
-        job: { command: orders(bench, "load", `sqlite:${db}`, `from=${bench.orders()}`), before, check },
+        job: { command: orders(bench, "load", `sqlite:${db}`, `from=${bench.orders()}`, ...params), before, check },
         floor: { command: ["sqlite3", db, `.import --csv --skip 1 ${finished(bench)} orders`], before, check },
       };
     },
@@ -102,8 +102,16 @@ export default [
     name: "csv-to-csv",
     target: 1.6,
     memory: MEMORY,
-    setUp: async (bench) => ({ job: writeCsv(bench, "convert", `from=${bench.orders()}`), floor: copyIn(bench) }),
+    setUp: async (bench) => ({
+      job: writeCsv(bench, "convert", `from=${bench.orders()}`, ...params),
+      floor: copyIn(bench),
+    }),
   },
+];
+
+/** @type {import("../run.js").Workload[]} */
+export default [
+  ...pricing(),
   {
     name: "postgres-to-csv",
     target: 2.8,
@@ -164,4 +172,11 @@ export default [
         loadPostgres(bench, "load", bench.orders()),
       ),
   },
+
+  // The same work with big.js in place of whole cents. It shows what that library costs, and has no target of its own.
+  ...pricing("arithmetic=big.js").map((workload) => ({
+    ...workload,
+    name: `big.js-${workload.name}`,
+    target: undefined,
+  })),
 ];
