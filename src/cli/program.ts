@@ -121,7 +121,7 @@ function addReadingVerbs(program: Command): void {
 
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
     .option("--target", "print the tables of a business database instead")
-    .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres"]))
+    .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres", "mysql"]))
     .action(async (dialect: DialectName, options: CommonOptions) => {
       await write((await import("../repository/schema.ts")).repositorySchema(dialect, options));
     });
@@ -136,7 +136,7 @@ function verb(program: Command, name: string, description: string): Command {
 
 function withPlace(command: Command): Command {
   return command
-    .option("--db <url>", "the repository, as sqlite:PATH or postgres://…")
+    .option("--db <url>", "the repository, as sqlite:PATH, postgres://… or mysql://…")
     .option("--table-prefix <prefix>", "what its tables' names start with (default: BATCH_)");
 }
 

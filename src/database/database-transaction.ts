@@ -165,8 +165,7 @@ export class DatabaseTransaction {
   async commit(last: readonly Statement[] = []): Promise<Rows> {
     this.#isBare = !this.isUsed;
     const flight = this.#takeQueue(last);
-    // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
-    const options = this.#isBare ? { urgent: this.#options.urgent } : { ...this.#options, whole: flight };
+    const options = this.#isBare ? { ...this.#options, bare: true } : { ...this.#options, whole: flight };
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = true;

@@ -18,7 +18,7 @@ const DEFAULT_PATIENCE = 60_000;
 /** Shorter, because a first connection that fails is as often a wrong URL as a server that is starting. */
 const FIRST_CONNECTION_PATIENCE = 15_000;
 
-/** Opens `sqlite:PATH` or `postgres://…`, or works through the application's own pool, which it leaves open. */
+/** Opens `sqlite:PATH`, `postgres://…` or `mysql://…`, or works through the application's own pool, which it leaves open. */
 export async function openDatabase(source: string | object, options: DatabaseOptions = {}): Promise<Database> {
   const connect = await connector(source, options.create);
   return new Database(await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options), options);
@@ -33,12 +33,16 @@ async function connector(source: string | object, create: boolean | undefined): 
     const { openPostgres } = await import("./postgres/postgres-driver.ts");
     return () => openPostgres(source);
   }
+  if (typeof source === "string" ? /^(mysql|mariadb):\/\//.test(source) : "releaseConnection" in source) {
+    const { openMysql } = await import("./mysql/mysql-driver.ts");
+    return () => openMysql(source);
+  }
   if (typeof source !== "string") throw new BatchError("INVALID_DATABASE_URL", "This is no pool of a known driver.");
   // The rest of an unknown URL may be anything, a password too, so only its scheme is shown.
   const scheme = /^[\w+.-]+:/.exec(source)?.[0];
   throw new BatchError(
     "INVALID_DATABASE_URL",
-    `A database URL is sqlite:PATH or postgres://USER@HOST/DATABASE, and this one ${scheme ? `starts with ${scheme}` : "has no scheme"}.`,
+    `A database URL is sqlite:PATH, postgres://USER@HOST/DATABASE or mysql://USER@HOST/DATABASE, and this one ${scheme ? `starts with ${scheme}` : "has no scheme"}.`,
   );
 }
 

@@ -9,14 +9,14 @@ export interface Statement {
   readonly values: readonly unknown[];
   /** The rows of a COPY. */
   readonly data?: Buffer;
-  /** Whether it runs so often that it is worth preparing on the server. */
+  /** Whether it is one of ours that runs so often that it is worth preparing on the server. */
   readonly frequent?: boolean;
   /** Set on an UPDATE that must match a row. If it does not, nothing after it runs, and OwnershipLostError is thrown. */
   readonly fence?: boolean;
 }
 
 export interface BeginOptions {
-  /** Marks the transaction as its owner's, so that a successor can end it. See {@link Driver.evict}. */
+  /** Marks the transaction as its owner's, in words, so that a successor can end it. See {@link Driver.evict}. */
   readonly tag?: string | undefined;
   /** For the repository's own transactions, which run no user code: the server ends one that stalls. */
   readonly brief?: boolean;
@@ -24,6 +24,13 @@ export interface BeginOptions {
   readonly urgent?: boolean;
   /** All the statements of a transaction that will do nothing but `commit` them. */
   readonly whole?: readonly Statement[];
+  /** The transaction is no more than the few statements of ours that come with its commit. */
+  readonly bare?: boolean;
+  /**
+   * Given for a tasklet, which may change the schema. Where that commits by itself, it is done only while this fence
+   * holds in another transaction.
+   */
+  readonly schemaFence?: Statement | undefined;
 }
 
 /** A connection inside a transaction. */
@@ -64,7 +71,7 @@ export interface Driver {
   /** Runs a query that may change nothing, outside any transaction of ours. */
   read(statement: Statement): Awaitable<Rows>;
   table(name: string): Awaitable<Table | undefined>;
-  /** Ends the open transactions whose tag starts with `tag`, where the database can. */
+  /** Ends the open transactions whose tag starts with the words of `tag`, where the database can. */
   evict(tag: string): Awaitable<void>;
   /** Says what an error of the library means. */
   classify(error: unknown): DatabaseError;

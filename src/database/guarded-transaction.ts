@@ -7,6 +7,8 @@ import type { DatabaseTransaction } from "./database-transaction.ts";
 import type { Statement } from "./driver.ts";
 import type { Guard } from "./guard.ts";
 import { LooseEnds } from "./loose-ends.ts";
+import { guardedConnection } from "./mysql/guarded-connection.ts";
+import { codeOf, refusalOf, splitMysqlScript } from "./mysql/mysql-script.ts";
 import { guardedClient } from "./postgres/guarded-client.ts";
 import { controlOf, splitScript } from "./script.ts";
 import { guardedDatabase } from "./sqlite/guarded-database.ts";
@@ -54,6 +56,8 @@ const FORGOTTEN_AWAIT =
 
 const NESTED = "batchwright_nested";
 
+const GUARDED_CONNECTIONS = { sqlite: guardedDatabase, postgres: guardedClient, mysql: guardedConnection };
+
 class GuardedTransaction implements Transaction, Guard {
   readonly dialect: DialectName;
   readonly #transaction: DatabaseTransaction;
@@ -86,7 +90,7 @@ class GuardedTransaction implements Transaction, Guard {
     })) satisfies (...args: Parameters<SqlTag>) => Promise<Rows> as SqlTag;
 
   get connection(): unknown {
-    return (this.#connection ??= this.dialect === "sqlite" ? guardedDatabase(this) : guardedClient(this));
+    return (this.#connection ??= GUARDED_CONNECTIONS[this.dialect](this));
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void {
@@ -107,8 +111,12 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   vet(script: string): ReturnType<Guard["vet"]> {
-    return splitScript(script).flatMap((text) => {
-      const control = controlOf(text, this.dialect === "postgres");
+    const isMysql = this.dialect === "mysql";
+    return (isMysql ? splitMysqlScript : splitScript)(script).flatMap((text) => {
+      const code = isMysql ? codeOf(text) : text;
+      const refusal = isMysql ? refusalOf(code) : undefined;
+      if (refusal !== undefined) throw this.refuse(refusal);
+      const control = controlOf(code, this.dialect === "postgres");
       if (control === undefined || control === "rollback to") return { text, recovers: control !== undefined };
       if (control === "prepare" || (control !== "begin" && this.#depth === 0)) {
         throw this.refuse(
@@ -116,10 +124,11 @@ class GuardedTransaction implements Transaction, Guard {
             "checkpoint. Return to commit, throw to roll back, or use tx.savepoint().",
         );
       }
-      this.#depth += control === "begin" ? 1 : -1;
-      if (control === "begin") return { text: `savepoint ${NESTED}`, recovers: false };
-      const release = { text: `release savepoint ${NESTED}`, recovers: false };
-      return control === "commit" ? release : [{ text: `rollback to savepoint ${NESTED}`, recovers: true }, release];
+      // On MySQL a savepoint replaces an earlier one of the same name.
+      const name = `${NESTED}_${control === "begin" ? this.#depth++ : --this.#depth}`;
+      if (control === "begin") return { text: `savepoint ${name}`, recovers: false };
+      const release = { text: `release savepoint ${name}`, recovers: false };
+      return control === "commit" ? release : [{ text: `rollback to savepoint ${name}`, recovers: true }, release];
     });
   }
 

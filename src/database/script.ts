@@ -28,7 +28,7 @@ export type Control = "begin" | "commit" | "rollback" | "rollback to" | "prepare
 
 export function controlOf(text: string, nestedComments: boolean): Control {
   const words = leadingWords(text, nestedComments);
-  if (/^(begin|start transaction)\b/.test(words)) return "begin";
+  if (/^(begin(?! not atomic)|start transaction)\b/.test(words)) return "begin";
   if (/^(commit|end)\b/.test(words)) return "commit";
   if (/^rollback( work| transaction)? to\b/.test(words)) return "rollback to";
   if (/^(rollback|abort)\b/.test(words)) return "rollback";

@@ -1,6 +1,7 @@
-import { stringify } from "lossless-json";
+import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson, stringify } from "lossless-json";
 import { ValidationError } from "../domain/errors.ts";
 import { isDecimal, isPlainObject } from "../domain/values.ts";
+import { narrow } from "./driver.ts";
 
 /** The text that stands in any database for a Date, a decimal, or an array or object as JSON. */
 export function objectToText(value: object): string {
@@ -26,4 +27,19 @@ export function unbindable(value: unknown): TypeError {
 
 export function toBuffer(bytes: ArrayBufferView): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+export function decodeInteger(text: string): number | bigint {
+  return text.length < 16 ? Number(text) : narrow(BigInt(text));
+}
+
+/** Objects and arrays are parsed. A scalar stays JSON text, as a string is taken to be when it is written. */
+export function decodeJson(text: string): unknown {
+  if (!/^\s*[[{]/.test(text)) return text;
+  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, decodeNumber) : JSON.parse(text);
+}
+
+function decodeNumber(text: string): unknown {
+  if (isSafeNumber(text)) return Number(text);
+  return isInteger(text) ? BigInt(text) : new LosslessNumber(text);
 }

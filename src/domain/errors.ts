@@ -88,7 +88,7 @@ export type DatabaseErrorKind = "data" | "raised" | "conflict" | "connection" | 
 /** A statement failed. `cause` is the driver's own error. */
 export class DatabaseError extends BatchError {
   readonly kind: DatabaseErrorKind;
-  /** The SQLSTATE, or SQLite's result code. */
+  /** PostgreSQL's SQLSTATE, MySQL's error number or SQLite's result code. */
   readonly driverCode: string | undefined;
 
   constructor(kind: DatabaseErrorKind, driverCode: string | undefined, message: string, options?: BatchErrorOptions) {

@@ -8,10 +8,13 @@ export type Rows<R = Row> = R[] & { readonly rowCount: number };
 export class Sql {
   readonly texts: readonly string[];
   readonly values: readonly unknown[];
+  /** The texts with the names of `sql.id` in backticks, for MySQL, where double quotes make a string. */
+  readonly backticked: readonly string[];
 
-  constructor(texts: readonly string[], values: readonly unknown[]) {
+  constructor(texts: readonly string[], values: readonly unknown[], backticked = texts) {
     this.texts = texts;
     this.values = values;
+    this.backticked = backticked;
   }
 
   /** The whole text, with `placeholder(n)` where the nth value belongs, counted from 1. */
@@ -23,35 +26,41 @@ export class Sql {
 /** Builds a piece of SQL without running it. A piece placed in another is spliced in; any other value is bound. */
 export function sql(template: readonly string[], ...parts: readonly unknown[]): Sql {
   if (!Array.isArray(template)) throw new TypeError("sql is a template tag: write sql`…`, or use sql.raw(text).");
-  const texts: string[] = [];
   const values: unknown[] = [];
-  let text: string = template[0] ?? "";
-  const bind = (value: unknown): void => {
-    texts.push(text);
-    values.push(value);
-    text = "";
-  };
+  for (const part of parts) for (const value of part instanceof Sql ? part.values : [part]) values.push(value);
+  const hasNames = parts.some((part) => part instanceof Sql && part.backticked !== part.texts);
+  return new Sql(
+    splice(template, parts, "texts"),
+    values,
+    hasNames ? splice(template, parts, "backticked") : undefined,
+  );
+}
+
+const AROUND_A_VALUE = ["", ""];
+
+function splice(template: readonly string[], parts: readonly unknown[], form: "texts" | "backticked"): string[] {
+  const texts: string[] = [];
+  let text = template[0] ?? "";
   parts.forEach((part, index) => {
-    if (part instanceof Sql) {
-      part.texts.forEach((inner, at) => {
-        text += inner;
-        if (at < part.values.length) bind(part.values[at]);
-      });
-    } else {
-      bind(part);
-    }
+    (part instanceof Sql ? part[form] : AROUND_A_VALUE).forEach((inner, at) => {
+      if (at > 0) texts.push(text);
+      text = at > 0 ? inner : text + inner;
+    });
     text += template[index + 1];
   });
   texts.push(text);
-  return new Sql(texts, values);
+  return texts;
 }
 
 /** Text that is SQL already. Never give it what a user typed. */
 sql.raw = (text: string): Sql => new Sql([text], []);
 
 /** A quoted name, such as a column's, or a schema's and a table's. */
-sql.id = (...names: readonly string[]): Sql =>
-  sql.raw(names.map((name) => `"${name.replaceAll('"', '""')}"`).join("."));
+sql.id = (...names: readonly string[]): Sql => {
+  const within = (mark: string): string =>
+    names.map((name) => mark + name.replaceAll(mark, mark + mark) + mark).join(".");
+  return new Sql([within('"')], [], [within("`")]);
+};
 
 /** Values or pieces in a row, as in ``sql`where id in (${sql.join(ids)})` ``. */
 sql.join = (parts: readonly unknown[], separator = ", "): Sql =>

@@ -1,7 +1,7 @@
 import type { Awaitable } from "./awaitable.ts";
 import type { SqlTag } from "./sql.ts";
 
-export type DialectName = "sqlite" | "postgres";
+export type DialectName = "sqlite" | "postgres" | "mysql";
 
 export interface Column {
   readonly name: string;
@@ -19,7 +19,7 @@ export interface Table {
   readonly columns: readonly Column[];
   /** Whether the database's bulk load gives the same result here as INSERT does. */
   readonly bulkLoadable: boolean;
-  /** False if the database empties the table after a crash of its own. */
+  /** False if the database empties the table after a crash of its own, or cannot roll back a write to it. */
   readonly durable: boolean;
 }
 
@@ -47,7 +47,7 @@ export interface Transaction {
   readonly dialect: DialectName;
   /** Binds its values, runs the statement and resolves to the rows. */
   readonly sql: SqlTag;
-  /** The driver's connection under the same guards, for query builders: a pg client or a better-sqlite3 database. */
+  /** The driver's connection under the same guards, for query builders: that of pg, mysql2 or better-sqlite3. */
   readonly connection: unknown;
   /**
    * Queues rows for the fastest form of INSERT that the table allows. They are sent before the next statement or

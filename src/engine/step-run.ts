@@ -27,6 +27,8 @@ export interface TransactOptions {
   readonly after?: Promise<void> | undefined;
   /** The error of the attempt before. */
   readonly retrying?: unknown;
+  /** For a tasklet. On MySQL, where such a change commits by itself, no other transaction may make one. */
+  readonly mayChangeSchema?: boolean;
 }
 
 /** A step at work under one claim. All that it holds in memory is dropped with it. */
@@ -92,7 +94,7 @@ export class StepRun {
   /** Gives `work` a transaction to commit, and rolls it back if `work` throws. */
   async transact<T>(work: (tx: DatabaseTransaction) => Promise<T>, options: TransactOptions = {}): Promise<T> {
     this.scope.signal.throwIfAborted();
-    const tx = this.claim.begin(options.after);
+    const tx = this.claim.begin(options.after, options.mayChangeSchema);
     this.#transactions.add(tx);
     try {
       // Code that uses SQLite synchronously cannot wait for the lock, so after a conflict it is taken first.

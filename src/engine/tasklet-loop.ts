@@ -33,7 +33,7 @@ async function callAndCommit(run: StepRun, tasklet: Tasklet): Promise<void> {
           const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
           await run.commit(tx, { ...outcome, ...run.contexts.toStore(), counts: ONE_COMMIT });
         },
-        { retrying },
+        { retrying, mayChangeSchema: true },
       );
     } catch (error) {
       if (isJudged(error) || !(await retries.waitAfter(error))) throw error;

@@ -7,7 +7,7 @@ import type { Target } from "./business-databases.ts";
 import { checkKind, checkpointKey, ELSEWHERE, lastCheckpoint, ofStep, type Checkpoint } from "./checkpoint.ts";
 import { repositoryLedger } from "./ledger.ts";
 import type { Ownership } from "./ownership.ts";
-import { COUNT_COLUMNS, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
+import { COUNT_COLUMNS, insertWithId, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
 import { StepClaim, type Claimed } from "./step-claim.ts";
 import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
 
@@ -124,12 +124,12 @@ async function insertStepExecution(
     }
   }
   // A stop that was asked for a moment ago passes from the job to the step, whose commits report it.
-  const [created] = await tx.query<{ id: number }>(sql`
+  const insert = sql`
     insert into ${tables.step}
       (version, step_name, job_execution_id, create_time, start_time, last_updated, status, exit_code, exit_message)
     select 0, ${name}, job_execution_id, ${now}, ${now}, ${now}, status, 'EXECUTING', ''
-    from ${tables.execution} where job_execution_id = ${ownership.executionId} returning step_execution_id as id`);
-  const id = Number(created?.id);
+    from ${tables.execution} where job_execution_id = ${ownership.executionId}`;
+  const id = await insertWithId(tx, insert, sql`step_execution_id`);
   tx.defer(sql`insert into ${tables.stepContext} (step_execution_id, short_context) values (${id}, '')`);
   tx.defer(sql`update ${tables.stepContext} set ${setContext(checkpoint.context)} where step_execution_id = ${id}`);
   return id;

@@ -8,7 +8,7 @@ import { installSchema } from "./schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./tables.ts";
 
 export interface RepositoryOptions {
-  /** What the tables' names start with. Default `"BATCH_"`. On PostgreSQL it may name a schema: `"ops.BATCH_"`. */
+  /** What the tables' names start with. Default `"BATCH_"`. On a server it may name a schema: `"ops.BATCH_"`. */
   readonly tablePrefix?: string | undefined;
   /** How long to wait out a deadlock, a busy database or a lost connection. Default 60 s, or 15 s when opening. */
   readonly retryFor?: Duration | undefined;
@@ -35,7 +35,7 @@ export interface Store extends JobRepository {
   readonly business: BusinessDatabases;
 }
 
-/** Opens the repository at `sqlite:PATH` or `postgres://…`, and creates its tables on first use. */
+/** Opens the repository at `sqlite:PATH`, `postgres://…` or `mysql://…`, and creates its tables on first use. */
 export async function openRepository(url: string, options: RepositoryOptions = {}): Promise<JobRepository> {
   const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry, create = true } = options;
   const wanted = parsePrefix(tablePrefix);

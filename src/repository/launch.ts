@@ -8,6 +8,7 @@ import type { Store } from "./job-repository.ts";
 import { insertLease, readLease } from "./lease.ts";
 import { thisProcess } from "./owner.ts";
 import { Ownership } from "./ownership.ts";
+import { insertWithId } from "./rows.ts";
 import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
 
 export interface LaunchRequest extends TakeoverOptions {
@@ -34,6 +35,8 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
   const token = randomBytes(8).toString("hex");
   const identity = sql`job_name = ${request.jobName} and job_key = ${instanceKey(request.parameters)}`;
   const find = sql`select job_instance_id as id from ${store.tables.instance} where ${identity}`;
+  const unlessThere =
+    store.database.dialect === "mysql" ? sql`on duplicate key update version = version` : sql`on conflict do nothing`;
   for (;;) {
     const [known] = await store.database.query<{ id: number }>(find);
     if (known) await vacate(store, known.id, request);
@@ -41,7 +44,7 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
       if (!known) {
         tx.defer(sql`
           insert into ${store.tables.instance} (version, job_name, job_key)
-          values (0, ${request.jobName}, ${instanceKey(request.parameters)}) on conflict do nothing`);
+          values (0, ${request.jobName}, ${instanceKey(request.parameters)}) ${unlessThere}`);
       }
       const [instance] = await tx.query<{ id: number }>(find);
       return instance && startIn(store, tx, instance.id, token, request);
@@ -89,11 +92,11 @@ async function insertExecution(
   { parameters, givenKey, module }: LaunchRequest,
 ): Promise<number> {
   const { now } = database.driver;
-  const [created] = await tx.query<{ id: number }>(sql`
+  const insert = sql`
     insert into ${tables.execution}
       (version, job_instance_id, create_time, start_time, last_updated, status, exit_code, exit_message)
-    values (0, ${instanceId}, ${now}, ${now}, ${now}, 'STARTED', 'UNKNOWN', '') returning job_execution_id as id`);
-  const id = Number(created?.id);
+    values (0, ${instanceId}, ${now}, ${now}, ${now}, 'STARTED', 'UNKNOWN', '')`;
+  const id = await insertWithId(tx, insert, sql`job_execution_id`);
   for (const { name, type, text, identifying } of parameters) {
     tx.defer(sql`
       insert into ${tables.params} (job_execution_id, parameter_name, parameter_type, parameter_value, identifying)

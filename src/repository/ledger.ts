@@ -20,6 +20,8 @@ export interface Ledger {
   readonly tag: string;
   /** `seq` is that of the commit to come. */
   reject(seq: number, values: readonly unknown[]): Sql;
+  /** Locks the checkpoint's row in a transaction that is then rolled back, or fails if `last` is no longer stored. */
+  hold(last: Checkpoint): Statement;
   /** Moves from `last` to `next` and commits, or fails if `last` is no longer stored. Resolves to whether to stop. */
   commit(tx: DatabaseTransaction, last: Checkpoint, next: Checkpoint, counts: StepCounts): Promise<boolean>;
   /** Makes the repository's rows final before the step execution ends. */
@@ -87,20 +89,25 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
   const { store } = ownership;
   const { database, tables } = store;
   const moveCheckpoint = fence(database, tables.checkpoint);
-  const moveCounts = {
-    ...database.driver.compile(sql`${setCounts(store)} returning status as status`),
-    frequent: true,
-  };
+  const compile = (query: Sql): Statement => ({ ...database.driver.compile(query), frequent: true });
+  // MySQL's UPDATE returns no rows.
+  const isMysql = database.dialect === "mysql";
+  const moveCounts = compile(isMysql ? setCounts(store) : sql`${setCounts(store)} returning status as status`);
+  const readStatus = compile(
+    sql`select status as status from ${tables.step} where step_execution_id = ${stepExecutionId}`,
+  );
   return {
     database,
     tag: `${ownership.token} ${stepExecutionId}.`,
     reject: (_seq, values) => insertReject(ownership, values),
+    hold: (last) => ({ ...moveCheckpoint, values: fenceValues(last.key, last, last) }),
     async commit(tx, last, next, counts) {
       // On SQLite this transaction has kept the heartbeat waiting, so it renews the lease itself.
       const statements = database.dialect === "sqlite" ? [ownership.renewal] : [];
       statements.push({ ...moveCheckpoint, values: fenceValues(last.key, last, next) });
       if (haveChanged(next, last)) statements.push(...storeContexts(store, last.key, stepExecutionId, next));
       statements.push({ ...moveCounts, values: countValues(stepExecutionId, counts) });
+      if (isMysql) statements.push(readStatus);
       const [step] = await tx.commit(statements);
       return step?.status === "STOPPING";
     },

@@ -20,15 +20,15 @@ export const TARGET_SCHEMA: Schema = { versionTable: "TARGET_SCHEMA", migrations
 
 function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
   const words = ddl(dialect, namespace);
-  const { isSqlite, name, bigint, time, varchar, id, refers, table, index, versionTable } = words;
+  const { bigint, time, text, keyText, flag, varchar, id, sequence, refers, table, index, versionTable } = words;
   const outcome = [`EXIT_CODE ${varchar(2500)}`, `EXIT_MESSAGE ${varchar(2500)}`, `LAST_UPDATED ${time}`];
   const life = [`CREATE_TIME ${time} NOT NULL`, `START_TIME ${time}`, `END_TIME ${time}`, `STATUS ${varchar(10)}`];
-  const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, "SERIALIZED_CONTEXT TEXT"];
+  const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, `SERIALIZED_CONTEXT ${text}`];
   const counts = ["COMMIT", "READ", "FILTER", "WRITE", "READ_SKIP", "WRITE_SKIP", "PROCESS_SKIP", "ROLLBACK"];
-  const sequences = isSqlite ? [] : ["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"];
+  const sequences = ["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"];
 
   return [
-    ...sequences.map((sequence) => `CREATE SEQUENCE ${name(`${sequence}_SEQ`)}`),
+    ...sequences.flatMap(sequence),
 
     // Spring Batch's six tables, column for column.
     table(
@@ -43,48 +43,48 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
       "JOB_EXECUTION",
       `JOB_EXECUTION_ID ${id("JOB_EXECUTION")}`,
       `VERSION ${bigint}`,
-      `JOB_INSTANCE_ID ${refers("JOB_INSTANCE")}`,
+      refers("JOB_INSTANCE"),
       ...life,
       ...outcome,
     ),
     table(
       "JOB_EXECUTION_PARAMS",
-      `JOB_EXECUTION_ID ${refers("JOB_EXECUTION")}`,
+      refers("JOB_EXECUTION"),
       `PARAMETER_NAME ${varchar(100)} NOT NULL`,
       `PARAMETER_TYPE ${varchar(100)} NOT NULL`,
-      "PARAMETER_VALUE TEXT",
-      `IDENTIFYING ${isSqlite ? "TEXT" : "CHAR(1)"} NOT NULL`,
+      `PARAMETER_VALUE ${text}`,
+      `IDENTIFYING ${flag} NOT NULL`,
     ),
-    table("JOB_EXECUTION_CONTEXT", `JOB_EXECUTION_ID ${refers("JOB_EXECUTION")} PRIMARY KEY`, ...context),
+    table("JOB_EXECUTION_CONTEXT", refers("JOB_EXECUTION", "PRIMARY KEY"), ...context),
     table(
       "STEP_EXECUTION",
       `STEP_EXECUTION_ID ${id("STEP_EXECUTION")}`,
       `VERSION ${bigint} NOT NULL`,
       `STEP_NAME ${varchar(100)} NOT NULL`,
-      `JOB_EXECUTION_ID ${refers("JOB_EXECUTION")}`,
+      refers("JOB_EXECUTION"),
       ...life,
       ...counts.map((count) => `${count}_COUNT ${bigint} DEFAULT 0`),
       ...outcome,
     ),
-    table("STEP_EXECUTION_CONTEXT", `STEP_EXECUTION_ID ${refers("STEP_EXECUTION")} PRIMARY KEY`, ...context),
+    table("STEP_EXECUTION_CONTEXT", refers("STEP_EXECUTION", "PRIMARY KEY"), ...context),
 
     // Our own. Those that a chunk writes have no foreign keys, whose checks would lock rows that others update.
     table(
       "JOB_LAUNCH",
-      `JOB_EXECUTION_ID ${refers("JOB_EXECUTION")} PRIMARY KEY`,
+      refers("JOB_EXECUTION", "PRIMARY KEY"),
       `GIVEN_KEY ${varchar(32)} NOT NULL`,
-      "MODULE TEXT",
-      "DIRECTORY TEXT NOT NULL",
+      `MODULE ${text}`,
+      `DIRECTORY ${text} NOT NULL`,
     ),
     table(
       "LEASE",
       `JOB_INSTANCE_ID ${bigint} PRIMARY KEY`,
       `JOB_EXECUTION_ID ${bigint} NOT NULL`,
       `TOKEN ${varchar(32)} NOT NULL`,
-      "HOST TEXT NOT NULL",
+      `HOST ${text} NOT NULL`,
       `PID ${bigint} NOT NULL`,
-      "PID_SCOPE TEXT NOT NULL",
-      "PID_START TEXT NOT NULL",
+      `PID_SCOPE ${text} NOT NULL`,
+      `PID_START ${text} NOT NULL`,
       `DURATION_MS ${bigint} NOT NULL`,
       `BEAT ${bigint} NOT NULL`,
       `RENEWED_TIME ${time} NOT NULL`,
@@ -100,7 +100,7 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
     table(
       "FLOW_TRAIL",
       `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      "PLACE TEXT NOT NULL",
+      `PLACE ${keyText} NOT NULL`,
       `STATUS ${varchar(10)} NOT NULL`,
       `EXIT_CODE ${varchar(100)} NOT NULL`,
       "PRIMARY KEY (JOB_INSTANCE_ID, PLACE)",
@@ -108,9 +108,9 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
     table(
       "FAILURE",
       `FAILURE_ID ${id("FAILURE")}`,
-      `JOB_EXECUTION_ID ${refers("JOB_EXECUTION")}`,
+      refers("JOB_EXECUTION"),
       `STEP_EXECUTION_ID ${bigint}`,
-      "DETAIL TEXT NOT NULL",
+      `DETAIL ${text} NOT NULL`,
     ),
     table("REJECT", `REJECT_ID ${id("REJECT")}`, `JOB_INSTANCE_ID ${bigint} NOT NULL`, ...rejectColumns(words)),
 
@@ -130,7 +130,7 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
 
 function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[] {
   const words = ddl(dialect, namespace);
-  const { bigint, varchar, table, versionTable } = words;
+  const { bigint, text, varchar, table, versionTable } = words;
   return [
     table(
       "TARGET_CHECKPOINT",
@@ -142,7 +142,7 @@ function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[
       `VISIT ${bigint} NOT NULL`,
       ...checkpointColumns(words),
       `STEP_EXECUTION_ID ${bigint}`,
-      "EXECUTION_COUNTS TEXT",
+      `EXECUTION_COUNTS ${text}`,
     ),
     table(
       "TARGET_REJECT",
@@ -156,30 +156,30 @@ function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[
   ];
 }
 
-function checkpointColumns({ bigint, varchar }: Ddl): string[] {
+function checkpointColumns({ bigint, text, varchar }: Ddl): string[] {
   return [
     `EPOCH ${bigint} NOT NULL`,
     `SEQ ${bigint} NOT NULL`,
     `PHASE ${varchar(10)} NOT NULL`,
     `SKIP_COUNT ${bigint} NOT NULL`,
-    "KIND TEXT NOT NULL",
-    "STATE TEXT",
-    "STEP_CONTEXT TEXT",
-    "JOB_CONTEXT_CHANGES TEXT",
+    `KIND ${text} NOT NULL`,
+    `STATE ${text}`,
+    `STEP_CONTEXT ${text}`,
+    `JOB_CONTEXT_CHANGES ${text}`,
   ];
 }
 
-function rejectColumns({ bigint, varchar }: Ddl): string[] {
+function rejectColumns({ bigint, text, varchar }: Ddl): string[] {
   return [
     `STEP_EXECUTION_ID ${bigint} NOT NULL`,
     `STEP_NAME ${varchar(100)} NOT NULL`,
     `PHASE ${varchar(10)} NOT NULL`,
-    "ERROR TEXT NOT NULL",
-    "SOURCE TEXT",
+    `ERROR ${text} NOT NULL`,
+    `SOURCE ${text}`,
     `LINE ${bigint}`,
-    "RAW TEXT",
-    "ITEM TEXT",
-    "HEADER TEXT",
-    "ENCODING TEXT",
+    `RAW ${text}`,
+    `ITEM ${text}`,
+    `HEADER ${text}`,
+    `ENCODING ${text}`,
   ];
 }

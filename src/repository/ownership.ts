@@ -47,7 +47,7 @@ export class Ownership {
   keepAlive(events: OwnershipEvents): void {
     const { database } = this.store;
     const beat = async (): Promise<void> => {
-      const tx = database.begin({ urgent: true });
+      const tx = database.begin({ urgent: true, tag: this.token });
       try {
         const [execution] = await tx.commit([this.renewal, database.driver.compile(this.#status())]);
         if (execution?.status === "STOPPING") events.onStopRequested();

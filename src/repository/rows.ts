@@ -1,3 +1,4 @@
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { decodeContext } from "../domain/execution-context.ts";
 import { storable } from "../domain/failure.ts";
@@ -37,4 +38,14 @@ export function toCounts(row: CountsRow): StepCounts {
 export function setContext(encoded: string): Sql {
   const short = storable(itemToJson(Object.fromEntries(decodeContext(encoded))), SHORT_TEXT);
   return sql`short_context = ${short}, serialized_context = ${encoded}`;
+}
+
+/** Runs an INSERT of one row, and resolves to the `key` that the database gave it. */
+export async function insertWithId(tx: DatabaseTransaction, insert: Sql, key: Sql): Promise<number> {
+  const isMysql = tx.driver.dialect === "mysql";
+  if (isMysql) tx.defer(insert);
+  const [created] = await tx.query(
+    isMysql ? sql`select last_insert_id() as id` : sql`${insert} returning ${key} as id`,
+  );
+  return Number(created?.id);
 }

@@ -2,6 +2,7 @@ import type { Database } from "../database/database.ts";
 import { BatchError, DatabaseError, messageOf } from "../domain/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { DialectName } from "../domain/transaction.ts";
+import { OUR_MARK } from "./ddl.ts";
 import { REPOSITORY_SCHEMA, TARGET_SCHEMA, type Schema } from "./migrations.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, qualify, type Namespace } from "./tables.ts";
 
@@ -16,7 +17,8 @@ export function repositorySchema(dialect: DialectName, options: SchemaOptions = 
   const namespace = parsePrefix(options.tablePrefix ?? DEFAULT_TABLE_PREFIX);
   const { migrations } = options.target ? TARGET_SCHEMA : REPOSITORY_SCHEMA;
   const statements = migrations.flatMap((migration) => migration(dialect, namespace));
-  return ["BEGIN", ...statements, "COMMIT"].map((statement) => `${statement};\n`).join("\n");
+  const script = dialect === "mysql" ? statements : ["BEGIN", ...statements, "COMMIT"];
+  return script.map((statement) => `${statement};\n`).join("\n");
 }
 
 export interface Installation {
@@ -40,12 +42,13 @@ export async function installSchema(
   }
   try {
     return await database.transaction(async (tx) => {
-      // On SQLite, the transaction itself is the lock.
-      if (database.dialect === "postgres") await tx.query(sql`select pg_advisory_xact_lock(hashtext('batchwright'))`);
+      await lockSchema(tx, database.dialect, wanted);
       const { namespace, version } = await inspect(tx, database.dialect, schema, wanted);
-      for (const migration of schema.migrations.slice(version)) {
-        for (const statement of migration(database.dialect, namespace)) tx.defer(sql.raw(statement));
-      }
+      const statements = schema.migrations
+        .slice(version)
+        .flatMap((migration) => migration(database.dialect, namespace));
+      const isDone = database.dialect === "mysql" ? await doneBefore(tx, namespace) : undefined;
+      for (const statement of statements) if (!isDone?.(statement)) tx.defer(sql.raw(statement));
       return inspect(tx, database.dialect, schema, wanted);
     });
   } catch (cause) {
@@ -62,6 +65,29 @@ interface Queryable {
   query(query: Sql): Promise<Row[]>;
 }
 
+/** Makes all who would change the tables take turns. On SQLite, the transaction itself is the lock. */
+async function lockSchema(tx: Queryable, dialect: DialectName, namespace: Namespace): Promise<void> {
+  if (dialect === "postgres") await tx.query(sql`select pg_advisory_xact_lock(hashtext('batchwright'))`);
+  if (dialect !== "mysql") return;
+  const [lock] = await tx.query(sql`select get_lock(concat('batchwright ', crc32(${homeOf(namespace)})), 30) as held`);
+  if (lock?.held !== 1) throw new DatabaseError("conflict", undefined, "Another process is creating the tables.");
+}
+
+/** On MySQL each statement commits by itself, so a process that was killed may have left a part of a migration. */
+async function doneBefore(tx: Queryable, namespace: Namespace): Promise<(statement: string) => boolean> {
+  const isHere = sql`table_schema = ${homeOf(namespace)}`;
+  const made = await tx.query(sql`
+    select table_name as name from information_schema.tables where ${isHere} and table_comment = ${OUR_MARK}
+    union all select index_name from information_schema.statistics where ${isHere}`);
+  const names = new Set(made.map(({ name }) => String(name).toLowerCase()));
+  return (statement) => names.has(/^create (?:table|index) (?:\S+\.)?(\w+)/.exec(statement.toLowerCase())?.[1] ?? "");
+}
+
+/** The MySQL database that holds the tables. */
+function homeOf({ schema }: Namespace): Sql {
+  return schema === undefined ? sql`database()` : sql`${schema}`;
+}
+
 async function inspect(
   source: Queryable,
   dialect: DialectName,
@@ -73,9 +99,9 @@ async function inspect(
   if (!place?.found) return { namespace, version: 0, id: "" };
 
   const [row] = await source.query(
-    sql`select version as version, repository_id as id from ${sql.raw(qualify(namespace, schema.versionTable))}`,
+    sql`select version as version, repository_id as id from ${qualify(namespace, schema.versionTable)}`,
   );
-  const version = Number(row?.version);
+  const version = Number(row?.version ?? 0);
   if (version <= schema.migrations.length) return { namespace, version, id: String(row?.id) };
   throw new BatchError(
     "SCHEMA_TOO_NEW",
@@ -87,6 +113,11 @@ async function inspect(
 function locate(dialect: DialectName, { schema, prefix }: Namespace, table: string): Sql {
   const name = (prefix + table).toLowerCase();
   if (dialect === "sqlite") return sql`select count(*) as found from sqlite_schema where lower(name) = ${name}`;
+  if (dialect === "mysql") {
+    return sql`
+      select ${schema ?? null} as "schema", count(*) as found from information_schema.tables
+      where table_schema = ${homeOf({ schema, prefix })} and table_name = ${prefix + table}`;
+  }
   // This reads the catalogue as a table. The cached look-ups could miss what was created while we waited for the lock.
   const path = schema === undefined ? sql`current_schemas(false)` : sql`array[${schema}::name]`;
   return sql`

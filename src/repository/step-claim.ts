@@ -74,8 +74,9 @@ export class StepClaim {
     return this.#earlierSkips + totalSkips(this.#checkpoint.totals);
   }
 
-  begin(after?: Promise<unknown>): DatabaseTransaction {
-    return this.database.begin({ tag: this.#ledger.tag, after });
+  begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
+    const schemaFence = mayChangeSchema ? this.#ledger.hold(this.#checkpoint) : undefined;
+    return this.database.begin({ tag: this.#ledger.tag, after, schemaFence });
   }
 
   /** Counts rollbacks. They are stored with the next commit, or at the step's end. */

@@ -24,7 +24,7 @@ const NAMES = {
 /** The repository's tables, ready to stand in SQL. */
 export type Tables = Readonly<Record<keyof typeof NAMES, Sql>>;
 
-/** Where the tables are. The prefix is not quoted, so it may be written in any letter case, as in Spring Batch. */
+/** Where the tables are. The prefix is not quoted, so its letter case counts as little as in Spring Batch. */
 export interface Namespace {
   readonly schema: string | undefined;
   readonly prefix: string;
@@ -41,11 +41,11 @@ export function parsePrefix(tablePrefix: string): Namespace {
 }
 
 /** The full name of a table or sequence. With its schema, a user's `SET search_path` cannot hide it. */
-export function qualify({ schema, prefix }: Namespace, name: string): string {
-  return (schema === undefined ? "" : `${sql.id(schema).render(String)}.`) + prefix + name;
+export function qualify({ schema, prefix }: Namespace, name: string): Sql {
+  return schema === undefined ? sql.raw(prefix + name) : sql`${sql.id(schema)}.${sql.raw(prefix + name)}`;
 }
 
 export function tablesIn(namespace: Namespace): Tables {
-  const entries = Object.entries(NAMES).map(([key, name]) => [key, sql.raw(qualify(namespace, name))]);
+  const entries = Object.entries(NAMES).map(([key, name]) => [key, qualify(namespace, name)]);
   return Object.fromEntries(entries) as Tables;
 }

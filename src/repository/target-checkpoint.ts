@@ -159,6 +159,8 @@ export class TargetCheckpoint {
         insert into ${tables.targetReject} (checkpoint_key, seq, ordinal, ${sql.raw(REJECT_COLUMNS.join(", "))})
         values (${this.#key}, ${seq}, ${ordinal++}, ${sql.join(values)})`,
 
+      hold: (last) => ({ ...move, values: [null, null, ...fenceValues(this.#key, last, last)] }),
+
       commit: async (tx, last, next, counts) => {
         const values = [String(stepExecutionId), JSON.stringify(counts), ...fenceValues(this.#key, last, next)];
         const contexts =

@@ -1,4 +1,7 @@
 export default function announceServers() {
-  if (process.env.BATCHWRIGHT_TEST_POSTGRES) return;
-  console.warn("Skipping the PostgreSQL suites: set BATCHWRIGHT_TEST_POSTGRES to a database URL to run them.");
+  const servers = { PostgreSQL: "BATCHWRIGHT_TEST_POSTGRES", MySQL: "BATCHWRIGHT_TEST_MYSQL" };
+  for (const [server, variable] of Object.entries(servers)) {
+    if (!process.env[variable])
+      console.warn(`Skipping the ${server} suites: set ${variable} to a database URL to run them.`);
+  }
 }

@@ -3,20 +3,31 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
+import mysql from "mysql2/promise";
 import pg from "pg";
 import { describe, onTestFinished } from "vitest";
 
-export type Dialect = "sqlite" | "postgres";
+export type Dialect = "sqlite" | "postgres" | "mysql";
 
 const postgresUrl = process.env.BATCHWRIGHT_TEST_POSTGRES;
+const mysqlUrl = process.env.BATCHWRIGHT_TEST_MYSQL;
 
 /** Declares a suite that needs PostgreSQL, and is skipped without it. */
 export const describePostgres = describe.skipIf(!postgresUrl);
 
+/** Declares a suite that needs MariaDB or MySQL, and is skipped without it. */
+export const describeMysql = describe.skipIf(!mysqlUrl);
+
 /** Declares the same suite once for each database. */
 export function onEachDatabase(name: string, suite: (dialect: Dialect) => void) {
   describe(`${name} on SQLite`, () => suite("sqlite"));
+  onEachServer(name, suite);
+}
+
+/** Declares the same suite once for each database that is a server. */
+export function onEachServer(name: string, suite: (dialect: Exclude<Dialect, "sqlite">) => void) {
   describePostgres(`${name} on PostgreSQL`, () => suite("postgres"));
+  describeMysql(`${name} on MySQL`, () => suite("mysql"));
 }
 
 /** A directory that is removed after the test. */
@@ -36,7 +47,7 @@ export interface TestDatabase {
 
 /** An empty database that is removed after the test. */
 export async function testDatabase(dialect: Dialect): Promise<TestDatabase> {
-  const { url, query } = dialect === "sqlite" ? sqliteFile() : await postgresSchema();
+  const { url, query } = await { sqlite: sqliteFile, postgres: postgresSchema, mysql: mysqlDatabase }[dialect]();
   return { url, query, column: async (text) => (await query(text)).map((row) => Object.values(row)[0]) };
 }
 
@@ -64,4 +75,23 @@ async function postgresSchema() {
     await client.end();
   });
   return { url: url.href, query: async (text: string) => (await client.query(text)).rows };
+}
+
+async function mysqlDatabase() {
+  const name = `test_${randomBytes(6).toString("hex")}`;
+  const connection = await mysql.createConnection({ uri: mysqlUrl ?? "", dateStrings: true, decimalNumbers: true });
+  await connection.query(`create database ${name} character set utf8mb4 collate utf8mb4_bin`);
+  await connection.query(`use ${name}`);
+  await connection.query("set sql_mode = concat(@@sql_mode, ',ANSI_QUOTES,PIPES_AS_CONCAT'), time_zone = '+00:00'");
+  onTestFinished(async () => {
+    await connection.query("rollback");
+    await connection.query(`drop database ${name}`);
+    await connection.end();
+  });
+  const query = async (text: string) => {
+    // The repository's tables have Spring Batch's names, and here their letter case counts.
+    const [result] = await connection.query(text.replace(/\bbatch_\w+/g, (table) => table.toUpperCase()));
+    return Array.isArray(result) ? (result as Record<string, unknown>[]) : [];
+  };
+  return { url: new URL(`/${name}`, mysqlUrl).href, query };
 }

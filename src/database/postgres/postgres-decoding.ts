@@ -1,6 +1,5 @@
-import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson } from "lossless-json";
 import type Pg from "pg";
-import { narrow } from "../driver.ts";
+import { decodeInteger, decodeJson } from "../values.ts";
 
 export type Decoder = (text: string) => unknown;
 
@@ -16,7 +15,7 @@ export function decoders(pg: typeof Pg): ReadonlyMap<number, Decoder> {
   const types: [scalar: number[], array: number[], Decoder | undefined][] = [
     [[16], [1000], (text) => text === "t"],
     [[17], [1001], (text) => Buffer.from(text.slice(2), "hex")],
-    [[20], [1016], (text) => (text.length < 16 ? Number(text) : narrow(BigInt(text)))],
+    [[20], [1016], decodeInteger],
     [[21, 23, 26, 700, 701], [1005, 1007, 1028, 1021, 1022], Number],
     [[114, 3802], [199, 3807], decodeJson],
     [[1114], [1115], (text) => text.replace(" ", "T")],
@@ -37,15 +36,4 @@ export function decoders(pg: typeof Pg): ReadonlyMap<number, Decoder> {
     for (const oid of arrays) byOid.set(oid, (text) => create(text, decode).parse());
   }
   return byOid;
-}
-
-/** Objects and arrays are parsed. A scalar stays JSON text, as a string is taken to be when it is written. */
-function decodeJson(text: string): unknown {
-  if (!/^\s*[[{]/.test(text)) return text;
-  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, decodeNumber) : JSON.parse(text);
-}
-
-function decodeNumber(text: string): unknown {
-  if (isSafeNumber(text)) return Number(text);
-  return isInteger(text) ? BigInt(text) : new LosslessNumber(text);
 }

@@ -87,13 +87,14 @@ class PostgresDriver implements Driver {
     return { text: query.render((n) => `$${n}`), values: query.values.map((value) => toPostgres(value)) };
   }
 
-  async begin({ tag, brief, urgent }: BeginOptions): Promise<Connection> {
+  async begin({ tag, brief, urgent, bare }: BeginOptions): Promise<Connection> {
     const client = await this.#checkOut(urgent ? this.#urgentPool : this.#pool);
     const state = this.#states.get(client) as ClientState;
     const opening = [BEGIN];
     if (state.lax) opening.push(DURABLE);
-    if (brief) opening.push(BRIEF);
-    if (tag !== undefined) opening.push({ ...TAG, values: [applicationName(tag)] });
+    // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
+    if (brief && !bare) opening.push(BRIEF);
+    if (tag !== undefined && !bare) opening.push({ ...TAG, values: [applicationName(tag)] });
     return new PostgresConnection(client, state, opening);
   }
 

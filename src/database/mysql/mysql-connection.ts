@@ -1,0 +1,211 @@
+import { randomBytes } from "node:crypto";
+import type { QueryOptions } from "mysql2";
+import { BatchError, DatabaseError, OwnershipLostError, TransactionError } from "../../domain/errors.ts";
+import type { Rows } from "../../domain/sql.ts";
+import { withRowCount, type Connection, type Statement } from "../driver.ts";
+import { render } from "./mysql-encoding.ts";
+import { classify, errnoOf, kindOf, LOCK_WAIT_TIMEOUT, NOT_ROLLED_BACK, WOULD_COMMIT } from "./mysql-errors.ts";
+import { SchemaChanges, wouldCommit } from "./schema-changes.ts";
+import { rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
+
+/** `guarded` is for user code, `plain` for our own statements alone, and `reading` may change nothing. */
+export type TransactionMode = "guarded" | "plain" | "reading";
+
+export interface MysqlConnectionOptions {
+  readonly mode: TransactionMode;
+  readonly maxBytes: number;
+  /** Gives the session back to its pool. */
+  readonly leave: () => void;
+  /** Given for a tasklet. It runs `work` while no successor can claim the step, and not at all if one has. */
+  readonly whileFenced?: (<T>(work: () => Promise<T>) => Promise<T>) | undefined;
+}
+
+interface Verbs {
+  readonly begin: string;
+  readonly end?: string;
+  readonly commit: string;
+  readonly rollback: string;
+}
+
+/**
+ * Inside an XA transaction the server itself refuses all that would commit, even from within a procedure, and all that
+ * follows a deadlock. It is committed in one phase, so it is never left prepared.
+ */
+function verbsFor(mode: TransactionMode): Verbs {
+  if (mode !== "guarded") {
+    return {
+      begin: `start transaction${mode === "reading" ? " read only" : ""}`,
+      commit: "commit",
+      rollback: "rollback",
+    };
+  }
+  const id = `'batchwright ${randomBytes(12).toString("hex")}'`;
+  return {
+    begin: `xa start ${id}`,
+    end: `xa end ${id}`,
+    commit: `xa commit ${id} one phase`,
+    rollback: `xa rollback ${id}`,
+  };
+}
+
+/** One transaction on a pooled session. Each statement is answered before the next is sent. */
+export class MysqlConnection implements Connection {
+  /** The library's connection is lent only through {@link call}, which keeps the checks of this class. */
+  readonly native = this;
+  intact = true;
+  readonly #session: Session;
+  readonly #options: MysqlConnectionOptions;
+  readonly #verbs: Verbs;
+  readonly #schemaChanges: SchemaChanges | undefined;
+  #isLost = false;
+  #released = false;
+  /** Whether a statement may have written to a table whose engine nobody has looked up. */
+  #mayHaveStrayed = false;
+
+  constructor(session: Session, options: MysqlConnectionOptions) {
+    this.#session = session;
+    this.#options = options;
+    this.#verbs = verbsFor(options.mode);
+    this.#schemaChanges = options.whileFenced && new SchemaChanges(session);
+  }
+
+  async begin(): Promise<void> {
+    await this.#session.send(this.#verbs.begin);
+  }
+
+  async run(statements: readonly Statement[]): Promise<Rows> {
+    let rows = withRowCount([], 0);
+    try {
+      for (const each of statements) {
+        const text = render(each);
+        rows = toRows(await this.#execute(text, each.frequent === true, () => this.#session.send(text)));
+        if (each.fence && rows.rowCount === 0) throw new OwnershipLostError();
+      }
+      return rows;
+    } catch (error) {
+      throw this.#explain(error);
+    }
+  }
+
+  /** Runs a statement as the library would, with its rows and errors. */
+  async call(method: "query" | "execute", options: QueryOptions): Promise<Answer> {
+    try {
+      return await this.#execute(options.sql, false, () => this.#session.call(method, options));
+    } catch (error) {
+      this.#explain(error);
+      throw error;
+    }
+  }
+
+  async commit(statements: readonly Statement[]): Promise<Rows> {
+    const rows = await this.run(statements);
+    const { end, commit } = this.#verbs;
+    try {
+      if (this.#mayHaveStrayed) await this.#checkEngines();
+      if (end) await this.#session.send(end);
+      await this.#session.send(commit);
+    } catch (error) {
+      throw this.#explain(error);
+    }
+    this.#release(false);
+    return rows;
+  }
+
+  async rollback(atOnce: boolean): Promise<void> {
+    if (this.#released) return;
+    if (atOnce || this.#isLost) return this.#release(true);
+    try {
+      await this.#undo();
+      this.#release(false);
+    } catch {
+      this.#release(true);
+    }
+  }
+
+  async #undo(): Promise<void> {
+    const { end, rollback } = this.#verbs;
+    // It has ended already if the server rolled it back, or refused its commit.
+    if (end) await this.#session.send(end).catch(() => undefined);
+    await this.#session.send(rollback);
+  }
+
+  async #execute(text: string, isOurs: boolean, send: () => Promise<Answer>): Promise<Answer> {
+    const { mode, maxBytes } = this.#options;
+    if (!this.intact) throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
+    if (text.length > maxBytes / 3 && Buffer.byteLength(text) > maxBytes) {
+      const message = `A statement of ${Buffer.byteLength(text)} bytes is more than the server's max_allowed_packet. Raise that.`;
+      throw new DatabaseError("data", undefined, message);
+    }
+    if (mode === "guarded" && !isOurs) {
+      this.#mayHaveStrayed = true;
+      await this.#schemaChanges?.note(text);
+    }
+    const answer = await send().catch((error: unknown) => {
+      if (errnoOf(error) !== WOULD_COMMIT) throw error;
+      return this.#changeSchema(text, send);
+    });
+    if (summaryOf(answer)?.warningStatus) await this.#checkWarnings();
+    return answer;
+  }
+
+  /** Runs a statement that commits by itself between this transaction, while it is empty, and a new one. */
+  async #changeSchema(text: string, send: () => Promise<Answer>): Promise<Answer> {
+    const { whileFenced } = this.#options;
+    if (!whileFenced || !this.#schemaChanges) throw wouldCommit(text);
+    await this.#schemaChanges.check(text);
+    this.intact = false;
+    await this.#undo();
+    const answer = await whileFenced(send);
+    await this.begin();
+    this.intact = !this.#released;
+    return answer;
+  }
+
+  /** IGNORE turns a bad value into a warning and stores another, even in strict mode. It may pass over duplicates. */
+  async #checkWarnings(): Promise<void> {
+    for (const { Level, Code, Message } of await this.#session.rows("show warnings")) {
+      if (Code === NOT_ROLLED_BACK) {
+        this.intact = false;
+        throw new TransactionError(
+          "A statement changed a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. The change " +
+            "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB",
+        );
+      }
+      if (Level === "Warning" && kindOf(Number(Code)) === "data") {
+        throw new DatabaseError("data", String(Code), String(Message));
+      }
+    }
+  }
+
+  /** A rollback that undoes nothing still warns if the transaction has changed what it could not undo. */
+  async #checkEngines(): Promise<void> {
+    await this.#session.send("savepoint batchwright_engines");
+    const answer = await this.#session.send("rollback to savepoint batchwright_engines");
+    if (summaryOf(answer)?.warningStatus) await this.#checkWarnings();
+  }
+
+  #explain(error: unknown): Error {
+    if (error instanceof BatchError && !(error instanceof DatabaseError)) return error;
+    const classified = classify(error);
+    this.#isLost ||= classified.kind === "connection";
+    // A deadlock undoes the whole transaction, savepoints and all.
+    if (this.#isLost || (classified.kind === "conflict" && errnoOf(error) !== LOCK_WAIT_TIMEOUT)) this.intact = false;
+    return classified;
+  }
+
+  #release(destroy: boolean): void {
+    if (this.#released) return;
+    this.#released = true;
+    this.intact = false;
+    if (destroy) this.#session.destroy();
+    else this.#options.leave();
+  }
+}
+
+/** An UPDATE counts the rows that it matched, as on the other databases, whether or not the pool sets FOUND_ROWS. */
+function toRows(answer: Answer): Rows {
+  const rows = rowsOf(answer);
+  const summary = summaryOf(answer);
+  if (!summary) return withRowCount(rows, rows.length);
+  return withRowCount(rows, Number(/^Rows matched: (\d+)/.exec(summary.info)?.[1] ?? summary.affectedRows));
+}

@@ -1,0 +1,38 @@
+import type { TypeCast } from "mysql2";
+import { decodeInteger, decodeJson } from "../values.ts";
+
+/**
+ * Reads each value from the server's text, into the form that it has on the other databases. The library's own parsers
+ * round big integers, microseconds and the last digit of a double, and shift dates by the process's time zone.
+ */
+export const typeCast: TypeCast = (field, next) => {
+  const decode = field.extendedFormat === "json" ? decodeJson : DECODERS.get(field.type);
+  if (!decode) return field.type === "GEOMETRY" || field.type === "VECTOR" ? field.buffer() : next();
+  const text = field.string("utf8");
+  return text === null ? null : decode(text);
+};
+
+/** The server pads a fraction of a second to the column's precision. */
+function trimFraction(text: string): string {
+  return text.endsWith("0") && text.includes(".") ? text.replace(/\.?0+$/, "") : text;
+}
+
+function decodeDateTime(text: string): string {
+  return trimFraction(text).replace(" ", "T");
+}
+
+type Decoder = (text: string) => unknown;
+
+const DECODERS = new Map<string, Decoder>([
+  ["LONGLONG", decodeInteger],
+  ["FLOAT", Number],
+  ["DOUBLE", Number],
+  ["DECIMAL", String],
+  ["NEWDECIMAL", String],
+  ["DATE", String],
+  ["TIME", trimFraction],
+  ["DATETIME", decodeDateTime],
+  // An instant, which the session shows in UTC.
+  ["TIMESTAMP", (text) => `${decodeDateTime(text)}Z`],
+  ["JSON", decodeJson],
+]);

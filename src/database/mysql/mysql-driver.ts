@@ -1,0 +1,178 @@
+import { createHash } from "node:crypto";
+import type { Pool } from "mysql2";
+import { settled } from "../../domain/awaitable.ts";
+import { BatchError, DatabaseError } from "../../domain/errors.ts";
+import { redact } from "../../domain/redact.ts";
+import { sql, type Rows, type Sql } from "../../domain/sql.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
+import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
+import { insertStatements, toMysql } from "./mysql-encoding.ts";
+import { classify } from "./mysql-errors.ts";
+import { createPool, Sessions, type Server } from "./sessions.ts";
+
+/** A pool of mysql2, or of mysql2/promise. */
+type MysqlPool = Pool | { readonly pool: Pool };
+
+/** The option of a URL that accepts a server which does not make its commits durable. */
+const LAX_OPTION = "allowLostCommits";
+
+/** Opens a URL, or borrows connections from the application's pool, which it leaves open. */
+export async function openMysql(source: string | object): Promise<Driver> {
+  // `openDatabase` has seen that an object is a pool of mysql2's.
+  const pools = typeof source === "string" ? ownPools(source) : borrow(source as MysqlPool);
+  const { location, allowsLax, sessions, urgentSessions } = pools;
+  try {
+    const server = await sessions.describeServer();
+    if (server.laxSetting === undefined || allowsLax)
+      return new MysqlDriver(location, server, sessions, urgentSessions);
+    const message =
+      `The server's ${server.laxSetting} is not 1, so a power cut can undo commits that files and other databases ` +
+      `already depend on. Set it to 1, or accept that by connecting with a URL that has ?${LAX_OPTION}=true.`;
+    throw new DatabaseError("fatal", undefined, `Cannot use ${location}: ${message}`);
+  } catch (error) {
+    await Promise.all([sessions.close(), urgentSessions.close()]);
+    throw classify(error, `Cannot connect to ${location}: `);
+  }
+}
+
+interface Pools {
+  readonly location: string;
+  readonly allowsLax: boolean;
+  readonly sessions: Sessions;
+  readonly urgentSessions: Sessions;
+}
+
+function ownPools(text: string): Pools {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || url.pathname.length < 2) {
+    const message =
+      "A MySQL URL is mysql://USER:PASSWORD@HOST:PORT/DATABASE, with %-escapes for signs in the password.";
+    throw new BatchError("INVALID_DATABASE_URL", message);
+  }
+  const allowsLax = url.searchParams.get(LAX_OPTION) === "true";
+  url.searchParams.delete(LAX_OPTION);
+  const sessions = (size: number): Sessions => new Sessions(createPool(url, size), true);
+  return { location: redact(text), allowsLax, sessions: sessions(10), urgentSessions: sessions(2) };
+}
+
+function borrow(given: MysqlPool): Pools {
+  const pool = "pool" in given ? given.pool : given;
+  const sessions = new Sessions(pool, false);
+  return { location: "the application's MySQL pool", allowsLax: false, sessions, urgentSessions: sessions };
+}
+
+/** After so many idle seconds the server ends a brief transaction, with its session. */
+const BRIEF = { wait_timeout: "10" };
+
+class MysqlDriver implements Driver {
+  readonly dialect = "mysql";
+  readonly location: string;
+  readonly now = sql`utc_timestamp(6)`;
+  readonly checkDeferred = [];
+  readonly classify = classify;
+  readonly #server: Server;
+  readonly #sessions: Sessions;
+  readonly #urgentSessions: Sessions;
+
+  constructor(location: string, server: Server, sessions: Sessions, urgentSessions: Sessions) {
+    this.location = location;
+    this.#server = server;
+    this.#sessions = sessions;
+    this.#urgentSessions = urgentSessions;
+  }
+
+  compile({ backticked, values }: Sql): Statement {
+    return { text: backticked.join("?"), values: values.map(toMysql) };
+  }
+
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
+    return insertStatements(table, columns, values, this.#server.maxBytes);
+  }
+
+  begin(options: BeginOptions): Promise<Connection> {
+    return this.#begin(options.brief || options.bare ? "plain" : "guarded", options);
+  }
+
+  async read(query: Statement): Promise<Rows> {
+    const connection = await this.#begin("reading", {});
+    try {
+      return await connection.run([query]);
+    } finally {
+      await connection.rollback(false);
+    }
+  }
+
+  async table(name: string): Promise<Table | undefined> {
+    const names = name.split(".");
+    const [table, schema = sql`database()`] = names.toReversed();
+    const isIt = sql`table_schema = ${schema} and table_name = ${table}`;
+    const found = await this.read(
+      this.compile(sql`
+        select column_name as name, data_type as type, is_nullable as nullable, generation_expression as expression, (
+          select e.transactions from information_schema.tables t join information_schema.engines e using (engine)
+          where ${isIt}) as transactions
+        from information_schema.columns where ${isIt} order by ordinal_position`),
+    );
+    const [first] = found;
+    if (!first || names.length > 2) return undefined;
+    const columns = found.map((column) => ({
+      name: String(column.name),
+      type: String(column.type),
+      nullable: column.nullable === "YES",
+      generated: Boolean(column.expression),
+    }));
+    const quoted = sql.id(...names).backticked.join("");
+    return { name: quoted, columns, bulkLoadable: false, durable: first.transactions !== "NO" };
+  }
+
+  /** A session holds its tag's locks as long as its transaction, so one that has gone on to other work is left alone. */
+  async evict(tag: string): Promise<void> {
+    const holders = `
+      select id as id from information_schema.processlist
+      where db = database() and is_used_lock(${lockName(tag, "id")}) = id`;
+    // An account that may not end the session has to wait for its locks.
+    const sessions = await this.read(statement(holders)).catch(() => []);
+    for (const { id } of sessions) await settled(this.read(statement(`kill ${Number(id)}`)));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#sessions.close(), this.#urgentSessions.close()]);
+  }
+
+  async #begin(mode: TransactionMode, { tag, brief, urgent, schemaFence }: BeginOptions): Promise<Connection> {
+    const words = tag?.split(" ") ?? [];
+    const locks = words.map((_, index) => lockName(words.slice(0, index + 1).join(" "), "connection_id()"));
+    const whileFenced = schemaFence && (<T>(work: () => Promise<T>) => this.#whileFenced(tag, schemaFence, work));
+    let connection: MysqlConnection | undefined;
+    try {
+      const sessions = urgent ? this.#urgentSessions : this.#sessions;
+      const { session, leave } = await sessions.enter(this.#server, brief ? BRIEF : {}, locks);
+      connection = new MysqlConnection(session, { mode, maxBytes: this.#server.maxBytes, leave, whileFenced });
+      await connection.begin();
+      return connection;
+    } catch (error) {
+      await connection?.rollback(true);
+      throw classify(error, `Cannot connect to ${this.location}: `);
+    }
+  }
+
+  /** A second transaction holds the checkpoint's row. A successor waits for it, or evicts it along with the first. */
+  async #whileFenced<T>(tag: string | undefined, fence: Statement, work: () => Promise<T>): Promise<T> {
+    const holder = await this.#begin("plain", { tag });
+    try {
+      await holder.run([fence]);
+      return await work();
+    } finally {
+      await holder.rollback(false);
+    }
+  }
+}
+
+/**
+ * A session has no name that others can read, so it is tagged by holding a named lock for each of the tag's leading
+ * words. A lock has one holder, so its name ends in the session's id.
+ */
+function lockName(tag: string, sessionId: string): string {
+  return `concat('batchwright ${createHash("sha256").update(tag).digest("hex").slice(0, 24)} ', ${sessionId})`;
+}

@@ -1,0 +1,79 @@
+import type { Socket } from "node:net";
+import type { FieldPacket, PoolConnection, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
+import { DatabaseError } from "../../domain/errors.ts";
+import type { Row } from "../../domain/sql.ts";
+import { typeCast } from "./mysql-decoding.ts";
+
+/** What the library's `query` and `execute` resolve to. */
+export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
+
+/** Overrules whatever the pool's owner has configured. */
+const OUR_FORM = { typeCast, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
+
+/** A connection taken from a pool, which runs one statement at a time. Its errors are the library's own. */
+export class Session {
+  readonly #connection: PoolConnection;
+  readonly #socket: Socket;
+  readonly #isOurs: boolean;
+  #interrupt: ((error: Error) => void) | undefined;
+
+  /** A connection of our own pool keeps the process alive only while it is in use. */
+  constructor(connection: PoolConnection, isOurs: boolean) {
+    this.#connection = connection;
+    this.#isOurs = isOurs;
+    // The library's types leave the socket out.
+    this.#socket = (connection as unknown as { stream: Socket }).stream;
+    if (isOurs) this.#socket.ref();
+  }
+
+  call(method: "query" | "execute", options: QueryOptions): Promise<Answer> {
+    return new Promise((resolve, reject) => {
+      this.#interrupt = reject;
+      this.#connection[method](options, (error, result, fields) => (error ? reject(error) : resolve([result, fields])));
+    });
+  }
+
+  async send(text: string): Promise<Answer> {
+    try {
+      return await this.call("query", { sql: text, ...OUR_FORM });
+    } catch (error) {
+      // It holds the values of a whole chunk, which must not reach a log.
+      delete (error as { sql?: string }).sql;
+      throw error;
+    }
+  }
+
+  async rows(text: string): Promise<Row[]> {
+    return rowsOf(await this.send(text));
+  }
+
+  /** Runs `last`, if there is one, and gives the connection back. Never throws. */
+  async release(last?: string): Promise<void> {
+    try {
+      if (last !== undefined) await this.send(last);
+      if (this.#isOurs) this.#socket.unref();
+      this.#connection.release();
+    } catch {
+      this.destroy();
+    }
+  }
+
+  /** The library would wait for a running statement to end, and then never answer its caller. */
+  destroy(): void {
+    this.#connection.destroy();
+    this.#socket.destroy();
+    this.#interrupt?.(new DatabaseError("connection", undefined, "The connection was closed."));
+  }
+}
+
+/** The rows of an answer. A procedure gives several results and a summary, of which the last rows count. */
+export function rowsOf([result]: Answer): Row[] {
+  if (!Array.isArray(result)) return [];
+  const results: unknown[] = result;
+  return (Array.isArray(results[0]) ? results.findLast(Array.isArray) : results) as Row[];
+}
+
+/** The server's report on a statement that gives no rows. */
+export function summaryOf([result]: Answer): ResultSetHeader | undefined {
+  return Array.isArray(result) ? undefined : (result as ResultSetHeader);
+}
