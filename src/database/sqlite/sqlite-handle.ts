@@ -1,11 +1,22 @@
 import { createRequire } from "node:module";
 import type BetterSqlite from "better-sqlite3";
-import { DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
+import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 
-// `require` spares Node the scan of a CommonJS module's source that `import` needs.
-export const Sqlite = createRequire(import.meta.url)("better-sqlite3") as typeof BetterSqlite;
+export const Sqlite = loadLibrary();
+
+function loadLibrary(): typeof BetterSqlite {
+  // `require` spares Node the scan of a CommonJS module's source that `import` needs.
+  const require = createRequire(import.meta.url);
+  const { version } = require("better-sqlite3/package.json") as { version: string };
+  // npm picks a version that suits this Node. Other package managers pick the newest, which then crashes the process.
+  if (parseInt(process.versions.node) >= 22 || parseInt(version) < 13) return require("better-sqlite3");
+  throw new BatchError(
+    "MISSING_DEPENDENCY",
+    `better-sqlite3 ${version} needs Node 22. On this Node, have your package manager resolve it to version 12.`,
+  );
+}
 
 /** How long one attempt waits for the write lock before it reports a busy database. */
 export const LOCK_WAIT_MS = 2000;

@@ -72,8 +72,8 @@ export class ChunkWriter implements Pipeline {
         release();
       }, this.#run.fail);
     });
-    // One chunk commits while the next is made and, with a file, one more is synced. More would only hold memory.
-    if (this.#underWay.length <= (this.#writer.flush ? 2 : 1)) return;
+    // One chunk commits while the next is made and, with a file, a few more are synced, which evens out slow syncs.
+    if (this.#underWay.length <= (this.#writer.flush ? 4 : 1)) return;
     await this.#underWay[0];
     await nextTurn();
   }
