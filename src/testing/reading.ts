@@ -42,7 +42,7 @@ export async function readFrom(
     // As in a step, records and origins are looked at only after later reads.
     return {
       records: batches.flatMap(({ records }) => records),
-      origins: () => batches.flatMap((batch) => batch.records.map((_, index) => batch.origin?.(index))),
+      origins: () => batches.flatMap(({ records, origin }) => records.map((_, index) => origin?.(index))),
       position: storable(open.position(), "position"),
     };
   } finally {

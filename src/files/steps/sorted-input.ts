@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { settled } from "../../domain/awaitable.ts";
 import { decode, encode } from "../../domain/codec.ts";
-import { BatchError } from "../../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
 import { describeOrigin, type Origin } from "../../domain/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Locate } from "../../item/group-reader.ts";
@@ -116,6 +116,11 @@ export class SortedInput<Item> {
       this.#before = encode(this.#reader.position());
       batch = await this.#reader.read(BATCH_SIZE);
     } while (batch?.records.length === 0);
+    if (batch?.enlist) {
+      throw new JobDefinitionError(
+        `A merge or match reads ahead, so ${this.#source.name} cannot be a queue. Sort that to a file first.`,
+      );
+    }
     this.#batch = batch ?? { records: [] };
     this.#at = this.#unreadable = 0;
     if (this.#ties < Infinity) this.#ties = 0;

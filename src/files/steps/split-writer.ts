@@ -34,8 +34,10 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
   }
   checkCount(maxOutputs, "maxOutputs");
   if (maxOutputs > MOST_OUTPUTS) throw new JobDefinitionError(`\`maxOutputs\` can be at most ${MOST_OUTPUTS}.`);
+  const { kind = "custom", databases } = to("name");
   const writer: ItemWriter<Item, SplitState> = {
-    kind: `${to("name").kind ?? "custom"} split by ${typeof by === "string" ? show(by) : "a function"}`,
+    databases,
+    kind: `${kind} split by ${typeof by === "string" ? show(by) : "a function"}`,
     open: (state = [], scope) => new OpenSplit({ by, to, maxOutputs }, state, scope),
     async publish(state, scope) {
       for (const [, name, sealed] of state) await to(name).publish?.(sealed, scope);

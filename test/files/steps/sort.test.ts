@@ -9,13 +9,16 @@ import {
   jsonLinesReader,
   jsonLinesWriter,
   jsonReader,
+  mergeReader,
   sortStep,
   verbatim,
 } from "batchwright/files";
+import { database, tableReader, tableWriter } from "batchwright/sql";
 import Big from "big.js";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { range } from "../../support/batch.ts";
+import { testDatabase } from "../../support/databases.ts";
 import { failAfter, testSteps } from "./run-steps.ts";
 
 async function sorted(items, by, options = {}) {
@@ -302,4 +305,31 @@ describe("a sort to verbatim()", () => {
     expect(await failure(sort(csvReader(path("*.csv"))))).toMatch(/b\.csv:2: this file's header is not the first/);
     expect(() => sort(jsonReader("a.json"))).toThrow("give `to` a writer");
   });
+});
+
+test("a sort reads from and writes to the database that it is given", async () => {
+  const { run, path } = await testSteps();
+  const other = await testDatabase("sqlite");
+  await other.query("create table unsorted as select 1 as id, 'b' as name union select 2, 'a'");
+  await other.query("create table sorted (id integer, name text)");
+  const [from, to] = [tableReader("unsorted", { key: ["id"] }), tableWriter("sorted")];
+  await run(sortStep("sort", { from, by: [{ text: "name" }], to, database: database(other.url), directory: path("") }));
+  expect(await other.column("select name from sorted order by rowid")).toEqual(["a", "b"]);
+});
+
+test("a sort tells a source that asks what has committed, and a merge refuses such a source", async () => {
+  const { run, failure, path } = await testSteps();
+  const acknowledged = [];
+  const queue = {
+    open(next = 0) {
+      const batchOf = (n) => ({ records: [n], enlist: ({ tx }) => tx.onCommit(() => void acknowledged.push(n)) });
+      return { read: () => (next < 3 ? batchOf(next++) : null), position: () => next };
+    },
+  };
+  const options = { by: [{ number: itself }], to() {}, directory: path("") };
+  expect(await failure(sortStep("merged", { from: mergeReader([queue], options), ...options }))).toContain(
+    "cannot be a queue",
+  );
+  await run(sortStep("sort", { from: queue, ...options }));
+  expect(acknowledged).toEqual([0, 1, 2]);
 });

@@ -75,5 +75,5 @@ function pack<Item>(
     return record;
   });
   // A closure here would keep the items alive.
-  return { records, origin: origins.get.bind(origins) };
+  return { records, origin: origins.get.bind(origins), enlist: batch.enlist };
 }

@@ -106,19 +106,20 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     ? lateBound(({ jobContext }) => carrier.writer(jobContext.get(keys.form)))
     : carrier.writer(undefined);
 
-  const { listeners, ...whole } = rest;
+  const { listeners, database, ...whole } = rest;
   const reader = packingReader(from, new Order(by), carrier, keys.form);
   // The limit on a chunk's time is one on its bytes, where records are large.
   const chunksOf = (usual: number): ChunkStepOptions =>
     chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize };
   const halves = [
-    step(`${name}.read`, { ...chunksOf(PACKED_CHUNK_SIZE), retry, listeners, skip })
+    step(`${name}.read`, { ...chunksOf(PACKED_CHUNK_SIZE), retry, listeners, database, skip })
       .read(reader)
       .write(runWriter),
     step(`${name}.write`, {
       ...chunksOf(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE),
       retry,
       listeners,
+      database,
     })
       .read(runReader)
       .write(compositeWriter([output, remover])),
