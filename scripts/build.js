@@ -24,6 +24,6 @@ await build({
   sourcemap: true,
   logLevel: "warning",
 });
-execSync("tsc --noEmit false --noCheck --declaration --emitDeclarationOnly --rootDir src --outDir dist", {
+execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist", {
   stdio: "inherit",
 });

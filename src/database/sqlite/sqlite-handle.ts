@@ -4,7 +4,7 @@ import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../
 import type { Row, Rows } from "../../domain/sql.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 
-export const Sqlite = loadLibrary();
+export const Sqlite: typeof BetterSqlite = loadLibrary();
 
 function loadLibrary(): typeof BetterSqlite {
   // `require` spares Node the scan of a CommonJS module's source that `import` needs.
