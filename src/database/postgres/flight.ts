@@ -18,10 +18,16 @@ interface Protocol {
   sendCopyFail(reason: string): void;
 }
 
+/** A named statement. It is ready once the flight that last sent its text has run it. */
+interface Prepared {
+  readonly name: string;
+  ready: boolean;
+}
+
 export interface Session {
   readonly decoders: ReadonlyMap<number, Decoder>;
   /** The statements prepared in this server session, by text. Undefined behind a pooler, where sessions change. */
-  readonly prepared: Map<string, { readonly name: string; ready: boolean }> | undefined;
+  readonly prepared: Map<string, Prepared> | undefined;
 }
 
 export type Landing =
@@ -34,6 +40,8 @@ export type Landing =
  */
 export class Flight implements Submittable {
   readonly landing: Promise<Landing>;
+  /** pg puts the function that ends a `query_timeout` here. */
+  callback = (): void => {};
   readonly #protocol: Protocol;
   readonly #session: Session;
   #land!: (landing: Landing) => void;
@@ -41,6 +49,8 @@ export class Flight implements Submittable {
   /** The index of the statement whose rows are wanted. */
   #wanted = -1;
   #written = 0;
+  /** What this flight prepares, by the index of its statement. */
+  readonly #preparing: (Prepared | undefined)[] = [];
   /** Whether this flight may write, whether it has all its statements, and whether it has written its end. */
   #hasTurn = false;
   #isComplete = false;
@@ -105,12 +115,14 @@ export class Flight implements Submittable {
   #prepare(statement: Statement): string {
     const protocol = this.#protocol;
     const prepared = statement.frequent ? this.#session.prepared : undefined;
-    let entry = prepared?.get(statement.text);
-    if (entry?.ready) return entry.name;
-    if (prepared && !entry) prepared.set(statement.text, (entry = { name: nameFor(statement.text), ready: false }));
-    const name = entry?.name ?? "";
-    // A flight that failed may or may not have prepared it.
-    if (entry) protocol.close({ type: "S", name });
+    const known = prepared?.get(statement.text);
+    if (known?.ready) return known.name;
+    const name = prepared ? nameFor(statement.text) : "";
+    if (prepared) {
+      // A flight before this one may have prepared it, or be about to. That no longer counts once it is closed here.
+      protocol.close({ type: "S", name });
+      prepared.set(statement.text, (this.#preparing[this.#written] = { name, ready: false }));
+    }
     // A miss must be an error on the server, because the COMMIT is already on its way.
     const { text, fence } = statement;
     protocol.parse({ name, text: fence ? `with hit as (${text} returning 1) select 1 / count(*) from hit` : text });
@@ -133,8 +145,7 @@ export class Flight implements Submittable {
   }
 
   handleCommandComplete({ text }: { text: string }): void {
-    const statement = this.#statements[this.#done];
-    const entry = statement?.frequent ? this.#session.prepared?.get(statement.text) : undefined;
+    const entry = this.#preparing[this.#done];
     if (entry) entry.ready = true;
     if (this.#done++ === this.#wanted) this.#rowCount = Number(text.slice(text.lastIndexOf(" ") + 1)) || 0;
     this.#lastTag = text;
@@ -153,10 +164,12 @@ export class Flight implements Submittable {
   handleCopyData(): void {}
 
   handleError(error: unknown): void {
+    this.callback();
     this.#land({ error, failed: this.#statements[this.#done] });
   }
 
   handleReadyForQuery(): void {
+    this.callback();
     this.#land({ rows: withRowCount(this.#rows, this.#rowCount), lastTag: this.#lastTag });
   }
 }
