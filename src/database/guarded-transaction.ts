@@ -10,6 +10,7 @@ import { LooseEnds } from "./loose-ends.ts";
 import { guardedConnection } from "./mysql/guarded-connection.ts";
 import { codeOf, refusalOf, splitMysqlScript } from "./mysql/mysql-script.ts";
 import { guardedClient } from "./postgres/guarded-client.ts";
+import { SavepointNesting } from "./savepoint-nesting.ts";
 import { controlOf, splitScript } from "./script.ts";
 import { guardedDatabase } from "./sqlite/guarded-database.ts";
 
@@ -54,6 +55,10 @@ const FORGOTTEN_AWAIT =
   "A statement was not awaited: the writer or tasklet returned before it had finished with tx. " +
   "Await each one, and use for…of or Promise.all in place of forEach(async …).";
 
+const BESIDE_SAVEPOINT =
+  "tx was used beside a tx.savepoint() that was still open, whose rollback would undo that work too. " +
+  "Await each savepoint before anything else uses tx: use for…of in place of Promise.all.";
+
 const NESTED = "batchwright_nested";
 
 const GUARDED_CONNECTIONS = { sqlite: guardedDatabase, postgres: guardedClient, mysql: guardedConnection };
@@ -70,6 +75,7 @@ class GuardedTransaction implements Transaction, Guard {
   #misuse: TransactionError | undefined;
   #onMisuse: (() => void) | undefined;
   #connection: unknown;
+  #nesting: SavepointNesting | undefined;
 
   constructor(transaction: DatabaseTransaction, onStray: (error: Error) => void) {
     this.dialect = transaction.driver.dialect;
@@ -95,11 +101,13 @@ class GuardedTransaction implements Transaction, Guard {
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void {
     if (this.#state !== "open") throw this.#late();
+    this.#checkNesting();
     this.#transaction.queue(this.#latching(() => this.#transaction.driver.insert(table, columns, values)));
   }
 
   savepoint<T>(work: () => Awaitable<T>): Promise<T> {
-    return this.#track(() => this.#transaction.savepoint(work));
+    const nesting = (this.#nesting ??= new SavepointNesting());
+    return this.#track(() => nesting.enter((inner) => this.#transaction.savepoint(inner), work));
   }
 
   onRollback(undo: () => void): void {
@@ -139,6 +147,7 @@ class GuardedTransaction implements Transaction, Guard {
   lendNow<T>(use: (native: unknown) => T, recovers: boolean): T {
     if (this.#state !== "open") throw this.#late();
     this.#used = true;
+    this.#checkNesting();
     return this.#transaction.lendNow(use, recovers);
   }
 
@@ -146,6 +155,7 @@ class GuardedTransaction implements Transaction, Guard {
   revoke(how: "returned" | "threw"): boolean {
     if (this.#state !== "open") return this.#used;
     this.#state = how;
+    this.#nesting?.stop();
     if (how === "returned" && this.#pending > 0) this.refuse(FORGOTTEN_AWAIT);
     if (how === "returned" && this.#depth > 0) this.refuse("A BEGIN was left without its COMMIT or ROLLBACK.");
     return this.#used;
@@ -188,6 +198,7 @@ class GuardedTransaction implements Transaction, Guard {
         if (error !== this.#misuse) reject(error);
         return;
       }
+      this.#checkNesting();
       const running = start();
       this.#pending++;
       // A forgotten statement never settles: nobody would catch its error, and the step is failing with a clearer one.
@@ -205,11 +216,19 @@ class GuardedTransaction implements Transaction, Guard {
     return result;
   }
 
+  #checkNesting(): void {
+    if (this.#nesting?.isLeftOver) throw new TransactionError("tx was used after its savepoint had failed.");
+    if (this.#nesting?.isBeside) throw this.refuse(BESIDE_SAVEPOINT);
+  }
+
   #late(): TransactionError {
     if (this.#state === "threw") return new TransactionError("tx was used after its call had failed.");
     const error = this.#misuse ?? new TransactionError(FORGOTTEN_AWAIT);
     if (this.#misuse || this.#transaction.fail(error)) return this.refuse(FORGOTTEN_AWAIT);
-    const stray = new TransactionError(`${FORGOTTEN_AWAIT} Its chunk had already committed, without this statement.`);
+    const stray = new TransactionError(
+      `${FORGOTTEN_AWAIT} Its chunk had already committed, without this statement. ` +
+        "Nor can a tx, or a statement or query builder made from it, be kept for a later call.",
+    );
     this.#onStray(stray);
     return stray;
   }

@@ -54,7 +54,7 @@ export interface Transaction {
    * together with the commit, and an error surfaces there. `values` holds the rows one after another.
    */
   insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void;
-  /** Runs `work`. If it throws, its statements alone are undone, and the transaction can go on. */
+  /** Runs `work`. If it throws, its statements alone are undone, and the transaction can go on. One at a time. */
   savepoint<T>(work: () => Awaitable<T>): Promise<T>;
   /** Calls `undo` if what has been written up to here is rolled back. For state kept outside the database. */
   onRollback(undo: () => void): void;

@@ -52,6 +52,20 @@ onEachDatabase("the guarded transaction", (dialect) => {
       await insertItems(items.slice(0, 1), scope);
       await native(scope, "rollback").catch(() => undefined);
     },
+    "runs savepoints side by side, of which one fails": (items, scope) => {
+      const attempt = async (n: number) => {
+        await insertItems([n], scope);
+        if (n === items[0]) await sleep(20).then(() => Promise.reject(new Error("no")));
+      };
+      return Promise.allSettled(items.map((n) => scope.tx.savepoint(() => attempt(n))));
+    },
+    "writes beside a savepoint that then fails": async (items, scope) => {
+      let writing: Promise<unknown> | undefined;
+      const failing = scope.tx.savepoint(() =>
+        sleep(20).then(() => writing?.then(() => Promise.reject(new Error("no")))),
+      );
+      await Promise.allSettled([failing, (writing = sleep(5).then(() => insertItems(items, scope)))]);
+    },
     "leaves a transaction of its own open": async (items, scope) => {
       await scope.tx.sql`begin`;
       await insertItems(items, scope);
@@ -122,6 +136,26 @@ onEachDatabase("the guarded transaction", (dialect) => {
     await launcher.run(job("j", { steps: [careful] }));
 
     expect(await items()).toEqual([1, 3]);
+  });
+
+  test("lets savepoints nest, and takes nothing more from one that has failed", async () => {
+    const { launcher, items } = await testBatch(dialect);
+    const careful = tasklet("careful", (scope) =>
+      scope.tx.savepoint(async () => {
+        let straggler: Promise<void> | undefined;
+        const inner = scope.tx.savepoint(() => {
+          straggler = sleep(5).then(() => insertItems([1], scope));
+          return Promise.all([straggler, Promise.reject(new Error("no"))]);
+        });
+        await expect(inner).rejects.toThrow("no");
+        await expect(straggler).rejects.toThrow("after its savepoint had failed");
+        await Promise.all([insertItems([2], scope), insertItems([3], scope)]);
+      }),
+    );
+
+    await launcher.run(job("j", { steps: [careful] }));
+
+    expect(await items()).toEqual([2, 3]);
   });
 
   test("runs a query builder's own transactions as savepoints, which roll back with the chunk", async () => {
