@@ -7,7 +7,7 @@ import { isPlainObject } from "./values.ts";
 /** A job's parameters, by name. */
 export type JobParameters = Readonly<Record<string, unknown>>;
 
-/** A `redacted` parameter held a URL with a password, which is not stored and does not identify. */
+/** A `redacted` parameter was or held a password, which is not stored and does not identify. */
 export type ParameterType = "string" | "number" | "bigint" | "boolean" | "date" | "encoded" | "redacted";
 
 /** A parameter in the canonical form in which it is stored and compared. */
@@ -26,7 +26,7 @@ export function toStoredParameters(params: JobParameters, nonIdentifying: readon
     .sort()
     .map((name) => {
       const { type, text } = canonical(name, params[name]);
-      const safe = redact(text);
+      const safe = type === "string" && /passw(or)?d$/i.test(name) ? "***" : redact(text);
       return { name, type: safe === text ? type : "redacted", text: safe, identifying: !nonIdentifying.includes(name) };
     });
 }

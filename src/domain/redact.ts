@@ -1,4 +1,9 @@
-/** Hides the password of every URL in `text`, whether it stands before the host or in the query. */
+/** People also type a password that holds a slash or a space. Digits alone in its place are a port. */
+const BEFORE_HOST = /(:\/\/[^\s:/[]*:)(?:[^\s/]*|(?!\d+\b)[^@"\n]*)@/g;
+const IN_QUERY = /([?&](?:ssl)?password=)[^\s&"']*/gi;
+const AS_SETTING = /(=[^\s;=]*[\s;]+password=)(?:'[^']*'|[^\s;"']*)/gi;
+
+/** Hides the password of every URL or connection string in `text`, whether it stands before the host or is named. */
 export function redact(text: string): string {
-  return text.replace(/(:\/\/[^\s:/]*:)[^\s/]*@/g, "$1***@").replace(/([?&](?:ssl)?password=)[^\s&"']*/gi, "$1***");
+  return text.replace(BEFORE_HOST, "$1***@").replace(IN_QUERY, "$1***").replace(AS_SETTING, "$1***");
 }

@@ -38,8 +38,10 @@ export async function launchParameters(
   const isOver = last?.status === "ABANDONED" || last?.status === "COMPLETED";
   const mayResume = job.restartable !== false || last?.endTime === null;
   if (last && !isOver && mayResume) {
-    const kept = Object.entries(last.parameters).filter(([name]) => name === RUN_ID || filledIn.includes(name));
-    return { params: { ...valid, ...Object.fromEntries(kept) }, givenKey };
+    const stored = (await loadParameters(store, [last.id])).get(last.id) ?? [];
+    // A password is not stored, so it can only come from this launch.
+    const kept = stored.filter(({ name, type }) => type !== "redacted" && (name === RUN_ID || filledIn.includes(name)));
+    return { params: { ...valid, ...fromStoredParameters(kept) }, givenKey };
   }
   if (!next) return { params: valid, givenKey };
   return {

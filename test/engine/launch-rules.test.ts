@@ -103,6 +103,36 @@ onEachDatabase("launching", (dialect) => {
     expect(message).toContain("ana:***@db.example");
   });
 
+  test.each([
+    ["url", "postgres://ana:ab/s3cret@db.example/sales"],
+    ["url", "postgres://ana:my s3cret@db.example/sales"],
+    ["dsn", "host=db.example password=s3cret dbname=sales"],
+    ["dsn", "Server=db.example;Password=s3cret;Database=sales"],
+    ["dbPassword", "s3cret"],
+  ])("does not store the password in %s=%s, and resumes with it when it is a default", async (name, value) => {
+    const { launcher, query } = await testBatch(dialect);
+    const seen: unknown[] = [];
+    const work = tasklet("work", ({ params }) => seen.push(params[name]) > 1 || Promise.reject(new Error("no")));
+    const secret = job("j", { params: z.object({ [name]: z.string().default(value) }), steps: [work] });
+
+    const { execution } = await failureOf(launcher.run(secret));
+
+    expect((await launcher.run(secret)).instance).toEqual(execution.instance);
+    expect(seen).toEqual([value, value]);
+    expect(JSON.stringify(await query("select * from batch_job_execution_params"))).not.toContain("s3cret");
+  });
+
+  test.each(["https://api.example:8443/users/ana@example.org", "http://[::1]:80/ana@example.org"])(
+    "takes no part of %s for a password",
+    async (url) => {
+      const { launcher } = await testBatch(dialect);
+
+      const { parameters } = await launcher.run(job("j", { steps: [tasklet("work", () => {})] }), { url });
+
+      expect(parameters).toEqual({ url });
+    },
+  );
+
   test("refuses an instance that a live launcher is running", async () => {
     const { launcher } = await testBatch(dialect, { lease: "2s" });
     let finish = () => {};
