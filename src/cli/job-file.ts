@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { checkJob } from "../definition/checks.ts";
 import { isJob, type Job } from "../definition/job.ts";
 import { JobDefinitionError, messageOf } from "../domain/errors.ts";
 import { UsageError } from "./exit-codes.ts";
@@ -26,7 +27,10 @@ export async function loadJob(path: string, name: string | undefined): Promise<J
 
   const unnamed = isJob(exports.default) ? [exports.default] : jobs;
   const [chosen, ...others] = name === undefined ? unnamed : jobs.filter((job) => job.name === name);
-  if (chosen && others.length === 0) return { ...chosen, module: pathToFileURL(path).href };
+  if (chosen && others.length === 0) {
+    checkJob(chosen);
+    return { ...chosen, module: pathToFileURL(path).href };
+  }
   const names = jobs.map((job) => job.name).join(", ");
   if (name === undefined) throw new UsageError(`${path} exports several jobs. Choose one with --job: ${names}.`);
   throw new UsageError(`${path} exports ${chosen ? "more than one" : "no"} job named "${name}". It has: ${names}.`);

@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { milliseconds } from "../domain/duration.ts";
 import { checkMatcher } from "../domain/error-kinds.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
@@ -32,6 +33,11 @@ export function checkJob(job: Job): void {
   checkName(name, "A job");
   checkKeys(options, JOB_OPTIONS, what);
   checkListeners(job.listeners ?? [], what);
+  if (job.params !== undefined && typeof job.params?.["~standard"]?.validate !== "function") {
+    throw new JobDefinitionError(
+      `${what}: params must be one Standard Schema, such as z.object({ file: z.string() }).`,
+    );
+  }
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
     checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
@@ -64,6 +70,9 @@ export function checkStep(step: Step, owner: string): void {
   if (step.type === "job") checkJob(step.job);
   if (step.type === "tasklet" && typeof step.run !== "function") {
     throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);
+  }
+  if (step.type === "tasklet" && types.isGeneratorFunction(step.run)) {
+    throw new JobDefinitionError(`${what} must not be a generator. To be called again, a tasklet returns repeat().`);
   }
 }
 

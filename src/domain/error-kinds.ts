@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import {
   BatchError,
   causeChain,
@@ -18,6 +19,9 @@ export function matches(matcher: ErrorMatcher, error: unknown): boolean {
 }
 
 export function checkMatcher(matcher: ErrorMatcher | undefined, what: string): void {
+  if ([matcher].flat().some(types.isAsyncFunction)) {
+    throw new JobDefinitionError(`${what}: the predicate for on must not be async, since any promise counts as true.`);
+  }
   if (matcher === undefined || [matcher].flat().every((each) => typeof each === "function")) return;
   throw new JobDefinitionError(`${what}: on takes error classes, as in [TypeError], or a predicate.`);
 }

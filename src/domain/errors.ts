@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import type { Origin } from "./origin.ts";
 
 export interface BatchErrorOptions {
@@ -138,5 +139,7 @@ export function causeChain(error: unknown): unknown[] {
 
 /** The message of anything that was thrown. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  if (typeof error !== "object" || error === null) return String(error);
+  // Some clients throw plain objects. What is nested in those may be a request with its credentials.
+  return "message" in error && typeof error.message === "string" ? error.message : inspect(error, { depth: 0 });
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { isPromiseLike } from "../domain/awaitable.ts";
 import { decode, encode } from "../domain/codec.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import type { Origin } from "../domain/origin.ts";
@@ -128,6 +129,8 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
       const locate: Locate = () => batch.origin?.(index);
       const key = record instanceof Unreadable ? this.#group?.key : this.#keyOf(record);
       if (!this.#group || (key !== this.#group.key && !isDeepStrictEqual(key, this.#group.key))) {
+        // All promises look alike, so the whole input would be one group.
+        if (isPromiseLike(key)) throw new JobDefinitionError("groupBy's function must return the key, not a promise.");
         this.#endGroup(ready);
         if (ready.length >= limit) return index;
         if (ready.length > 0) boundary = index;

@@ -1,6 +1,9 @@
-import type { Awaitable } from "../domain/awaitable.ts";
+import { types } from "node:util";
+import { after, type Awaitable } from "../domain/awaitable.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
+import { isPlainObject } from "../domain/values.ts";
 
 /**
  * A target for items. A writer that only uses `scope.tx` needs nothing but `write`. One that keeps output elsewhere,
@@ -46,5 +49,19 @@ export interface OpenWriter<Item, State = unknown> {
 export type WriteFunction<Item> = (items: readonly Item[], scope: WriteScope) => Awaitable<unknown>;
 
 export function toWriter<Item>(writer: ItemWriter<Item> | WriteFunction<Item>): ItemWriter<Item> {
-  return typeof writer === "function" ? { open: () => ({ write: writer }) } : writer;
+  if (typeof writer !== "function") return writer;
+  return { open: () => ({ write: (items, scope) => after(writer(items, scope), checkWritten) }) };
+}
+
+/** Refuses the results which show that a function has written nothing, though its items would count as written. */
+function checkWritten(result: unknown): void {
+  if (types.isGeneratorObject(result)) {
+    throw new JobDefinitionError("A write function must not be a generator: nothing would run it.");
+  }
+  if (isPlainObject(result) && typeof result.open === "function") {
+    throw new JobDefinitionError(
+      "A write function returned a writer, and so wrote nothing. " +
+        "Give .write() the writer itself, or lateBound((scope) => writer) if it depends on the scope.",
+    );
+  }
 }

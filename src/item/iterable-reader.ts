@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
-import { InputChangedError } from "../domain/errors.ts";
+import { InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";
@@ -12,16 +12,33 @@ interface IterablePosition {
 }
 
 type Source<Item> = Iterable<Item | Unreadable> | AsyncIterable<Item | Unreadable>;
+type SourceIterator<Item> = Iterator<Item | Unreadable> | AsyncIterator<Item | Unreadable>;
 
 /**
  * Reads any sync or async iterable. A restart calls `source` again and passes over as many items as were committed,
  * so it must yield the same items in the same order. It is refused if those items no longer end as they did.
  */
 export function iterableReader<Item>(source: (scope: StepScope) => Awaitable<Source<Item>>): ItemReader<Item> {
+  if (typeof source !== "function") {
+    throw new JobDefinitionError(
+      "iterableReader takes a function, which a restart calls again: iterableReader(() => items).",
+    );
+  }
+  const used = new WeakSet<object>();
   const reader: ItemReader<Item, IterablePosition> = {
     kind: "iterable",
     async open(position, scope) {
-      const open = new OpenIterable(await source(scope));
+      const items = await source(scope);
+      const iterator = iteratorOf(items);
+      // One that has been closed looks like an empty source, and the step would complete without its items.
+      if (used.has(iterator)) {
+        throw new JobDefinitionError(
+          "The source has to be read again, and iterableReader's function returned an iterator that is used up. " +
+            "Make a new one in each call, as in iterableReader(() => generate()).",
+        );
+      }
+      used.add(iterator);
+      const open = new OpenIterable(iterator, Array.isArray(items) ? items.length : undefined);
       try {
         if (position) await open.passOver(position);
       } catch (error) {
@@ -38,14 +55,14 @@ export function iterableReader<Item>(source: (scope: StepScope) => Awaitable<Sou
 const LINGER_MS = 10;
 
 class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
-  readonly #iterator: Iterator<Item | Unreadable> | AsyncIterator<Item | Unreadable>;
+  readonly #iterator: SourceIterator<Item>;
   #pending: Awaitable<IteratorResult<Item | Unreadable>> | undefined;
   #position: IterablePosition = { count: 0, last: "" };
   readonly #total: number | undefined;
 
-  constructor(source: Source<Item>) {
-    this.#iterator = isAsync(source) ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
-    if (Array.isArray(source)) this.#total = source.length;
+  constructor(iterator: SourceIterator<Item>, total: number | undefined) {
+    this.#iterator = iterator;
+    this.#total = total;
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
@@ -105,6 +122,12 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
       fill().then(handOver, reject);
     }).finally(() => clearTimeout(linger));
   }
+}
+
+function iteratorOf<Item>(source: Source<Item>): SourceIterator<Item> {
+  if (isAsync(source)) return source[Symbol.asyncIterator]();
+  if (Symbol.iterator in Object(source)) return source[Symbol.iterator]();
+  throw new JobDefinitionError("iterableReader's function must return an array, a generator or another iterable.");
 }
 
 function isAsync<T>(source: Iterable<T> | AsyncIterable<T>): source is AsyncIterable<T> {

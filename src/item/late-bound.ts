@@ -25,6 +25,9 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
   const delegate = async (scope: StepScope): Promise<Delegate> => {
     const bound = made.get(scope.step) ?? (await make(scope));
     const normal = typeof bound === "function" ? toWriter(bound) : bound;
+    if (typeof normal?.open !== "function") {
+      throw new JobDefinitionError("lateBound's function must return a reader or a writer.");
+    }
     made.set(scope.step, normal);
     return normal;
   };

@@ -59,6 +59,12 @@ describe("key=value", () => {
       ["z.object({ a: z.number() })", '{"a":1}', { a: 1 }],
     ]));
 
+  it("is refused as bad usage where the fields stand in place of their schema", async () => {
+    const { code, stderr } = await projectWith("{ file: z.string() }").cli("run job.js file=a");
+    expect(stderr).toContain("params must be one Standard Schema");
+    expect(code).toBe(2);
+  });
+
   it("is typed by a schema that gives no JSON Schema", async () => {
     const validate =
       "(value) => typeof value.n === 'number' ? { value } : { issues: [{ message: 'no', path: [{ key: 'n' }] }] }";

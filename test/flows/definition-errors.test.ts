@@ -3,17 +3,20 @@ import {
   end,
   flow,
   goTo,
+  iterableReader,
   job,
   JobDefinitionError,
   jobStep,
+  lateBound,
   split,
   step,
   stop,
   tasklet,
   type Steps,
 } from "batchwright";
+import { tableWriter } from "batchwright/sql";
 import { expect, test } from "vitest";
-import { numbers, testBatch } from "../support/batch.ts";
+import { failureOf, numbers, testBatch } from "../support/batch.ts";
 
 const does = (name: string, options = {}) => tasklet(name, () => {}, options);
 const reads = (options = {}) => step("load", options).read(numbers(1));
@@ -21,6 +24,10 @@ const loads = (options = {}) => reads(options).write(() => {});
 
 /** A job file may be JavaScript, in which anything can stand anywhere. */
 const untyped = (value: unknown) => value as never;
+const from = (reader: unknown) =>
+  step("load", { retry: { attempts: 2, backoff: "1ms" } })
+    .read(untyped(reader))
+    .write(() => {});
 
 const MISTAKES: [what: string, steps: () => Steps, message: string][] = [
   ["no steps", () => [], "has no steps"],
@@ -64,6 +71,9 @@ const MISTAKES: [what: string, steps: () => Steps, message: string][] = [
   ["a misspelt hook", () => [does("a", { listeners: [{ onSkipInRead() {} }] })], "none of the hooks"],
   ["an atomic step that commits after a time", () => [loads({ atomic: true, commitAfter: "1s" })], "is atomic"],
   ["an empty exit code", () => [does("a"), end("")], "An exit code must be"],
+  ["a generator for a tasklet", () => [tasklet("a", function* () {})], "returns repeat()"],
+  ["an async predicate", () => [loads({ skip: { limit: 1, on: async () => false } })], "must not be async"],
+  ["items in place of their function", () => [from(iterableReader(untyped([1])))], "takes a function"],
   ["steps that throw", () => JSON.parse("{"), "could not be built"],
 ];
 
@@ -75,4 +85,36 @@ test.for(MISTAKES)("%s is refused before anything is stored", async ([, steps, m
   await expect(launch).rejects.toThrow(JobDefinitionError);
   await expect(launch).rejects.toThrow(message);
   expect((await explorer.instances()).items).toEqual([]);
+});
+
+function* flaky() {
+  yield 1;
+  throw new Error("The source is away.");
+}
+
+const once = flaky();
+
+const LATE_MISTAKES: [what: string, step: Steps[number], message: string][] = [
+  ["a write function that returns a writer", reads().write(() => tableWriter("items")), "lateBound"],
+  ["a generator for a write function", reads().write(async function* () {}), "must not be a generator"],
+  [
+    "a promise for a group's key",
+    reads()
+      .groupBy(async (n) => n)
+      .write(() => {}),
+    "not a promise",
+  ],
+  ["a source that is no iterable", from(iterableReader(untyped(() => ({ rows: [] })))), "must return an array"],
+  ["a generator that is read a second time", from(iterableReader(() => once)), "used up"],
+  ["a late binding to nothing", from(lateBound(untyped(() => {}))), "must return a reader or a writer"],
+  ["a plain object that is thrown", reads().write(() => Promise.reject({ status: 503 })), "{ status: 503 }"],
+];
+
+test.for(LATE_MISTAKES)("%s fails its step with a message that names it", async ([, mistaken, message]) => {
+  const { launcher } = await testBatch("sqlite");
+
+  const failure = await failureOf(launcher.run(job("j", { steps: [mistaken] })));
+
+  expect(failure.message).toContain(message);
+  expect(failure.execution.steps).toMatchObject([{ written: 0 }]);
 });
