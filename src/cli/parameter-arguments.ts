@@ -28,7 +28,21 @@ export async function parseParameters(job: Job, args: readonly string[]): Promis
   for (const [name, values] of readings) {
     if (values.length > 1) params = { ...params, [name]: await bestReading(job, params, name, values) };
   }
+  for (const name of readings.keys()) {
+    if (await isCoercedToTrue(job, params, name)) params = { ...params, [name]: false };
+  }
   return params;
+}
+
+/** A schema that coerces to boolean makes true of any text, even of one that says no. */
+async function isCoercedToTrue(job: Job, params: JobParameters, name: string): Promise<boolean> {
+  const text = params[name];
+  if (typeof text !== "string" || !/^(false|no|off|0)$/i.test(text)) return false;
+  const outputFor = async (value: unknown): Promise<unknown> => {
+    const result = await job.params?.["~standard"].validate({ ...params, [name]: value });
+    return result?.issues ? undefined : result?.value[name];
+  };
+  return (await outputFor(text)) === true && (await outputFor(false)) === false;
 }
 
 function groupByName(args: readonly string[]): Map<string, string[]> {

@@ -41,6 +41,8 @@ describe("key=value", () => {
       ["z.union([z.literal('all'), z.number()])", "3", 3],
       ["z.boolean()", "false", false],
       ["z.coerce.boolean()", "false", false],
+      ["z.coerce.boolean()", "0", false],
+      ["z.preprocess(Boolean, z.any())", "false", false],
       ["z.bigint()", "9007199254740993", 9007199254740993n],
       ["z.bigint()", "1", 1n],
       ["z.date()", "2024-02-29", new Date("2024-02-29T00:00:00Z")],
@@ -63,6 +65,17 @@ describe("key=value", () => {
     const { code, stderr } = await projectWith("{ file: z.string() }").cli("run job.js file=a");
     expect(stderr).toContain("params must be one Standard Schema");
     expect(code).toBe(2);
+  });
+
+  it("is refused if it is undeclared, even by a schema that would hand it on", async () => {
+    const jsonSchema = "{ input: () => ({ type: 'object', properties: { dry: { type: 'boolean' } } }) }";
+    const standard = `{ version: 1, vendor: "own", validate: (value) => ({ value }), jsonSchema: ${jsonSchema} }`;
+    const { stderr } = await projectWith(`{ "~standard": ${standard} }`).cli("run job.js dyr=true");
+    expect(stderr).toContain('no parameter named "dyr". It takes: dry.');
+  });
+
+  it("is taken under any name by a schema that says so", async () => {
+    expect((await projectWith("z.looseObject({})").cli("run job.js any=a")).stdout).toContain("{ any: 'a' }");
   });
 
   it("is typed by a schema that gives no JSON Schema", async () => {
