@@ -1,3 +1,6 @@
+/** The deepest that values or elements may nest, unless a reader is given `maxDepth`. */
+export const MAX_DEPTH = 500;
+
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);

@@ -7,8 +7,7 @@ import type { OpenFormat } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
 import { TextPieces } from "./text-pieces.ts";
 
-/** The deepest that values or elements may nest, unless a reader is given `maxDepth`. */
-export const MAX_DEPTH = 500;
+export { MAX_DEPTH } from "../../domain/values.ts";
 
 export interface DepthOptions {
   /** The deepest that a record may nest. The default is 500. */

@@ -22,7 +22,7 @@ export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions
   checkCount(options.maxDepth, "maxDepth");
   const { maxDepth = MAX_DEPTH, numbersAsText } = options;
   const open = async (input: TextInput): Promise<LineParser<unknown, undefined>> => {
-    const { parseJson } = await import("./exact-json.ts");
+    const { parseJson } = await import("../../item/exact-json.ts");
     if (input.line === 1 && (await isDocument(input))) {
       throw malformedFile(input.origin(), "this is one JSON document, not one value on each line. Use jsonReader.");
     }

@@ -8,7 +8,7 @@ export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}):
   const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
   const closing = `]${"}".repeat(keys.length)}\n`;
   return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", async () => {
-    const { jsonTexts } = await import("./exact-json.ts");
+    const { jsonTexts } = await import("../../item/exact-json.ts");
     return {
       layout: keys,
       start: () => ({ begun: false }),
@@ -24,7 +24,7 @@ export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}):
 /** Writes each item as JSON on a line of its own. A bigint or a big.js number is written with all its digits. */
 export function jsonLinesWriter<Item>(path: string, options: TextWriterOptions = {}): ItemWriter<Item> {
   return fileWriter<Item, undefined>(path, options, "json lines", async () => {
-    const { jsonTexts } = await import("./exact-json.ts");
+    const { jsonTexts } = await import("../../item/exact-json.ts");
     return {
       start: () => undefined,
       encode: (items) => ({ output: `${jsonTexts(items, "\n")}\n`, state: undefined }),

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { checkCount } from "../option-checks.ts";
-import { withPeers } from "../optional-peers.ts";
+import { withPeers } from "../../domain/optional-peers.ts";
 import type { ParquetReaderOptions } from "./parquet-options.ts";
 
 /** Reads the rows of a Parquet file. Decimals, dates and times are exact strings. It needs the package hyparquet. */

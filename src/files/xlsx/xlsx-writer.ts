@@ -1,6 +1,6 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { withPeers } from "../optional-peers.ts";
+import { withPeers } from "../../domain/optional-peers.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { Row } from "../records/record-writer.ts";
 import type { XlsxWriterOptions } from "./xlsx-options.ts";

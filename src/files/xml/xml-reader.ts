@@ -5,7 +5,7 @@ import { fileReader, type InputPath } from "../input/file-reader.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { OpenNested, type NestedState } from "../input/nested-format.ts";
 import { checkCount } from "../option-checks.ts";
-import { withPeers } from "../optional-peers.ts";
+import { withPeers } from "../../domain/optional-peers.ts";
 import { loadDecoding, UTF_8 } from "../text-encoding.ts";
 import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml-options.ts";
 

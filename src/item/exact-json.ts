@@ -1,10 +1,8 @@
 import Big from "big.js";
 import { isInteger, isLosslessNumber, LosslessNumber, parse, stringify } from "lossless-json";
-import { messageOf } from "../../domain/errors.ts";
-import { isDecimal, isPlainObject } from "../../domain/values.ts";
-import { badValue, BadValue } from "../fields/bad-value.ts";
-import { valueText } from "../fields/value-text.ts";
-import { MAX_DEPTH } from "../input/nested-format.ts";
+import { messageOf } from "../domain/errors.ts";
+import { isDecimal, isPlainObject, MAX_DEPTH } from "../domain/values.ts";
+import { badValue, BadValue } from "./bad-value.ts";
 
 /**
  * A double holds every number that has at most 15 digits and a small exponent. The first pattern also matches in strings,
@@ -67,7 +65,9 @@ function isNative(value: unknown, depth: number): boolean {
   if (depth >= MAX_DEPTH) throw new BadValue(`The item holds itself, or is nested deeper than ${MAX_DEPTH}.`);
   if (Object.getPrototypeOf(value) !== Object.prototype && !Array.isArray(value)) {
     if (isDecimal(value) || isLosslessNumber(value) || value instanceof Uint8Array) return false;
-    if (value instanceof Date) return valueText(value) !== "";
+    if (value instanceof Date && Number.isNaN(value.getTime()))
+      throw new BadValue("An invalid Date cannot be written.");
+    if (value instanceof Date) return true;
     if ("toJSON" in value && typeof value.toJSON === "function") return isNative(value.toJSON(), depth + 1);
     if (Symbol.iterator in value || value instanceof Promise) {
       throw new BadValue(`A ${value.constructor.name} cannot be written as JSON. Make it an array or a plain object.`);

@@ -1,4 +1,4 @@
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "./errors.ts";
 
 /** Loads a module that imports `packages`, which are optional peers. `purpose` is, for example, "Reading XML". */
 export async function withPeers<Module>(
