@@ -10,6 +10,7 @@ export {
 export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
 export { job, type Job, type JobOptions } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
+export type { Locks } from "./definition/locks.ts";
 export type { Step, StepOptions, Steps } from "./definition/step.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
 export { end, fail, goTo, proceed, stop, type Transition } from "./definition/transitions.ts";
@@ -51,6 +52,7 @@ export type { Failure } from "./domain/failure.ts";
 export type { JobExecution, JobExecutionSummary } from "./domain/job-execution.ts";
 export type { JobInstance } from "./domain/job-instance.ts";
 export type { JobParameters } from "./domain/job-parameters.ts";
+export type { LockMode, ResourceLock } from "./domain/lock.ts";
 export type { Reject, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
 
@@ -63,6 +65,7 @@ export {
   InputChangedError,
   JobDefinitionError,
   JobParametersError,
+  LockTimeoutError,
   OwnershipLostError,
   ParseError,
   SkipLimitExceededError,

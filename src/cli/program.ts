@@ -119,6 +119,12 @@ function addReadingVerbs(program: Command): void {
       await (await import("./verbs/rejects.ts")).rejects(id, options);
     });
 
+  verb(program, "locks", "list the resources that are held or waited for, with their holders").action(
+    async (options: CommonOptions) => {
+      await (await import("./verbs/locks.ts")).locks(options);
+    },
+  );
+
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
     .option("--target", "print the tables of a business database instead")
     .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres", "mysql"]))

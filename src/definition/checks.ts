@@ -7,6 +7,7 @@ import type { ChunkStep, ChunkStepOptions } from "./chunk-step.ts";
 import { isJob, type Job } from "./job.ts";
 import { HOOK_NAMES, type JobListener } from "./listeners.ts";
 import { databasesOf } from "./step-database.ts";
+import type { Locks } from "./locks.ts";
 import type { Step } from "./step.ts";
 
 // Job files are run without a type check, and may be JavaScript. So what the types say is checked here once more.
@@ -14,9 +15,19 @@ import type { Step } from "./step.ts";
 const MAX_NAME_LENGTH = 100;
 const MAX_CHUNK_SIZE = 1_000_000;
 
-const JOB_OPTIONS = ["params", "nonIdentifying", "steps", "restartable", "timeout", "exitCodes", "listeners", "module"];
+const JOB_OPTIONS = [
+  "params",
+  "nonIdentifying",
+  "steps",
+  "restartable",
+  "timeout",
+  "exitCodes",
+  "locks",
+  "listeners",
+  "module",
+];
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
-const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "listeners"];
+const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];
 const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
   chunk: [...COMMON_OPTIONS, "chunkSize", "commitAfter", "atomic", "skip", "retry", "database"],
   tasklet: [...COMMON_OPTIONS, "retry", "database"],
@@ -38,6 +49,7 @@ export function checkJob(job: Job): void {
       `${what}: params must be one Standard Schema, such as z.object({ file: z.string() }).`,
     );
   }
+  if (typeof job.locks !== "function") checkLocks(job.locks, what);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
     checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
@@ -56,8 +68,9 @@ export function checkStep(step: Step, owner: string): void {
   }
   checkKeys(step.options, known, what);
 
-  const { startLimit, timeout, retry, listeners = [] }: ChunkStepOptions = step.options;
+  const { startLimit, timeout, retry, locks, listeners = [] }: ChunkStepOptions = step.options;
   checkListeners(listeners, what);
+  checkLocks(locks, what);
   if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
   if (timeout !== undefined) milliseconds(timeout, `${what}: timeout`);
   if (retry !== undefined) {
@@ -93,6 +106,20 @@ function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): v
     checkMatcher(skip.on, `${what}: skip`);
     if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
   }
+}
+
+export function checkLocks(locks: Locks | undefined, what: string): void {
+  if (locks === undefined) return;
+  const isObject = typeof locks === "object" && locks !== null && !Array.isArray(locks);
+  const lists = isObject ? [locks.shared ?? [], locks.exclusive ?? []] : [];
+  if (!isObject || !lists.every(Array.isArray)) {
+    throw new JobDefinitionError(
+      `${what}: locks takes lists of names, as in { exclusive: ["ledger"], shared: ["rates"] }.`,
+    );
+  }
+  checkKeys(locks, ["shared", "exclusive", "timeout"], `${what}: locks`);
+  for (const resource of lists.flat()) checkName(resource, `${what}: a resource`);
+  if (locks.timeout !== undefined) milliseconds(locks.timeout, `${what}: locks.timeout`);
 }
 
 function checkListeners(listeners: readonly JobListener[], what: string): void {

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Duration } from "../domain/duration.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { JobListener } from "./listeners.ts";
+import type { Locks } from "./locks.ts";
 import type { Steps } from "./step.ts";
 
 export interface JobOptions<Input = JobParameters, Params = JobParameters> {
@@ -17,6 +18,8 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters> {
   readonly timeout?: Duration;
   /** The process exit code for each exit status of your own, such as `{ "COMPLETED WITH SKIPS": 10 }`. */
   readonly exitCodes?: Readonly<Record<string, number>>;
+  /** The resources that the job holds while it runs, or a pure function from the parameters to them. */
+  readonly locks?: Locks | ((params: Params) => Locks);
   readonly listeners?: readonly JobListener[];
   /** The URL of the module that exports the job, `import.meta.url`, so that another process can restart it. */
   readonly module?: string;
@@ -33,7 +36,7 @@ export function job<Input = JobParameters, Params = JobParameters>(
   name: string,
   options: JobOptions<Input, Params>,
 ): Job<Input> {
-  // The cast forgets the schema's output type, which only `steps` receives.
+  // The cast forgets the schema's output type, which only `steps` and `locks` receive.
   return { ...(options as JobOptions<Input>), type: "batchwright.job", name };
 }
 

@@ -2,6 +2,7 @@ import type { Duration } from "../domain/duration.ts";
 import type { ChunkStep } from "./chunk-step.ts";
 import type { Decider, FlowStep, JobStep, Split } from "./flow.ts";
 import type { StepListener } from "./listeners.ts";
+import type { Locks } from "./locks.ts";
 import type { Tasklet } from "./tasklet.ts";
 import type { Transition } from "./transitions.ts";
 
@@ -23,5 +24,7 @@ export interface StepOptions extends BranchOptions {
   readonly allowStartIfComplete?: boolean;
   /** Fails the step if one execution of it takes longer. */
   readonly timeout?: Duration;
+  /** The resources that the step holds while it runs. */
+  readonly locks?: Locks;
   readonly listeners?: readonly StepListener[];
 }

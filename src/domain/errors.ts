@@ -120,6 +120,13 @@ export class TimeoutError extends BatchError {
   }
 }
 
+/** The resources that a job or step names were not free within its `locks.timeout`. */
+export class LockTimeoutError extends BatchError {
+  constructor(message: string) {
+    super("LOCK_TIMED_OUT", message);
+  }
+}
+
 /** Another process has taken the job instance over. This one may store nothing more. */
 export class OwnershipLostError extends BatchError {
   constructor() {

@@ -88,7 +88,9 @@ export class Retries {
 
 function mayPass(error: unknown): boolean {
   if (isTransient(error)) return true;
-  return !isDataError(error) && (!(error instanceof BatchError) || error.code === "COMMAND_FAILED");
+  return (
+    !isDataError(error) && (!(error instanceof BatchError) || ["COMMAND_FAILED", "BROKER_FAILED"].includes(error.code))
+  );
 }
 
 function backoffOf({ backoff = {} }: RetryPolicy): Backoff {

@@ -3,6 +3,7 @@ import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
 import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
 import type { Decider } from "../definition/flow.ts";
 import { databasesOf } from "../definition/step-database.ts";
+import type { Step } from "../definition/step.ts";
 import { untilAborted } from "../domain/awaitable.ts";
 import { BatchError } from "../domain/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
@@ -14,6 +15,7 @@ import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";
 import { FlowTrail, type Arrival } from "./flow-trail.ts";
 import type { JobRun } from "./job-run.ts";
+import { LockScope } from "./lock-scope.ts";
 import { runNestedJob } from "./nested-job.ts";
 import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
 import { runStep } from "./step-lifecycle.ts";
@@ -27,13 +29,15 @@ interface Setting {
   readonly signal: AbortSignal;
   /** Whether anything around it tells a completion with skips from one without. */
   readonly tellsSkips: boolean;
+  /** Those of the step or job around it. */
+  readonly locks: LockScope;
 }
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
   const trail = await FlowTrail.load(job.ownership, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
-  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips });
+  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks });
 }
 
 class FlowRunner {
@@ -114,7 +118,7 @@ class FlowRunner {
     this.#started.add(step.name);
 
     const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
-    const setting = { prefix: arrival.inside, signal: around.signal, tellsSkips };
+    const setting = { prefix: arrival.inside, signal: around.signal, tellsSkips, locks: around.locks };
     /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
     const trailFor = ({ status, code }: Outcome): TrailChanges => {
       const isTaken = status === "FAILED" && !around.signal.aborted && branchFor(node, { status, code });
@@ -127,7 +131,14 @@ class FlowRunner {
       if (step.type === "decider" || result.status === "FAILED") await this.#trail.record(trailFor(result));
       return result;
     }
+    const steps = (): Step[] => [step, ...node.inner.flatMap(allSteps)];
+    const locks = new LockScope(
+      this.#job.ownership,
+      { step: step.name, locks: step.options.locks, steps },
+      around.locks,
+    );
     return runStep(this.#job, {
+      locks,
       name: step.name,
       options: step.options,
       databases: databasesOf(step),
@@ -136,7 +147,7 @@ class FlowRunner {
       signal: around.signal,
       tellsSkips,
       isContainer: step.type === "flow" || step.type === "job",
-      work: (run) => this.#work(run, node, setting),
+      work: (run) => this.#work(run, node, { ...setting, locks }),
       trailFor: (outcome) => this.#trail.note(trailFor(outcome)),
     });
   }
@@ -144,7 +155,7 @@ class FlowRunner {
   #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") return runNestedJob(run, step, setting.tellsSkips);
+    if (step.type === "job") return runNestedJob(run, step, setting.tellsSkips, setting.locks);
     return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
   }
 

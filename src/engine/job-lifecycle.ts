@@ -1,24 +1,28 @@
 import type { FlowGraph } from "../definition/flow-graph.ts";
-import { untilAborted } from "../domain/awaitable.ts";
+import { settled, untilAborted } from "../domain/awaitable.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobStoppedError } from "../domain/launch-errors.ts";
+import { createLog } from "../domain/log.ts";
 import { loadExecution } from "../repository/executions.ts";
-import { untilWellAfterAbort, type Abort } from "./abort.ts";
+import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
 
-/** Runs a job execution that has been started: the heartbeat, the hooks, the flow, and the transaction that ends it. */
+/** Runs a job execution that has been started: the heartbeat, the locks, the hooks, the flow, and the transaction that ends it. */
 export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
   const { job, ownership } = run;
   const hooks = combineListeners(run.listeners);
   const load = (): Promise<JobExecution> => loadExecution(ownership.store, ownership.executionId);
+  const windDown = new Abort(abort.signal, run.stopping);
   let result: Result;
   ownership.keepAlive({ onStopRequested: () => run.stop(), onLost: (error) => abort.abort(error) });
   abort.after(job.timeout, `Job "${job.name}"`);
   try {
     try {
+      const log = createLog(run.log, { job: job.name, executionId: ownership.executionId });
+      await run.locks.acquire(log, windDown.signal);
       if (hooks.beforeJob) await untilAborted(hooks.beforeJob(await load()), abort.signal);
       result = await runFlow(run, graph, abort.signal);
     } catch (error) {
@@ -32,6 +36,9 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
     await ownership.end(endingOf(result));
   } finally {
     ownership.stopHeartbeat();
+    windDown.release();
+    // The locks have ended with the lease. This only clears their rows away.
+    await settled(run.locks.release());
   }
 
   const execution = await load();

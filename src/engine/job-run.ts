@@ -5,6 +5,7 @@ import type { JobParameters } from "../domain/job-parameters.ts";
 import type { LogEntry } from "../domain/log.ts";
 import type { Ownership } from "../repository/ownership.ts";
 import type { TargetRequest } from "../repository/target-checkpoint.ts";
+import type { LockScope } from "./lock-scope.ts";
 
 /** What the steps of one job execution share. */
 export interface JobRun {
@@ -13,6 +14,7 @@ export interface JobRun {
   readonly instance: TargetRequest["instance"];
   readonly onMismatch: TargetRequest["onMismatch"];
   readonly ownership: Ownership;
+  readonly locks: LockScope;
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
@@ -20,5 +22,11 @@ export interface JobRun {
   readonly stopping: AbortSignal;
   stop(): void;
   /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
-  runNested(job: Job, params: JobParameters, parent: string, signal: AbortSignal): Promise<JobExecution>;
+  runNested(
+    job: Job,
+    params: JobParameters,
+    parent: string,
+    signal: AbortSignal,
+    around: LockScope,
+  ): Promise<JobExecution>;
 }

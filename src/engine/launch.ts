@@ -1,3 +1,4 @@
+import { checkLocks } from "../definition/checks.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
@@ -17,6 +18,7 @@ import { changedInputs } from "./changed-inputs.ts";
 import { runJob } from "./job-lifecycle.ts";
 import type { JobRun } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
+import { LockScope } from "./lock-scope.ts";
 
 /** What a launcher gives to every job that it runs. */
 export interface Environment {
@@ -53,10 +55,13 @@ export async function launch(
   job: Job,
   { params, givenKey }: LaunchParameters,
   controls: Controls,
+  around?: LockScope,
 ): Promise<RunningJob> {
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
   const graph = planJob(job, params);
+  const locks = typeof job.locks === "function" ? job.locks(params) : job.locks;
+  checkLocks(locks, `Job "${job.name}"`);
   const parameters = toStoredParameters(params, job.nonIdentifying ?? []);
   const started = await startExecution(store, {
     jobName: job.name,
@@ -83,16 +88,17 @@ export async function launch(
     instance: { jobName: job.name, key: instanceKey(parameters) },
     onMismatch: environment.onMismatch,
     ownership: started,
+    locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, around),
     listeners: [...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,
     stopping: controls.stop.signal,
     stop,
-    async runNested(nested, given, parent, signal) {
+    async runNested(nested, given, parent, signal, held) {
       const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
       try {
         const parameters = await nestedParameters(store, nested, given, parent);
         return await (
-          await launch(environment, nested, parameters, inner)
+          await launch(environment, nested, parameters, inner, held)
         ).completion;
       } finally {
         inner.stop.release();

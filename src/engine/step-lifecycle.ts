@@ -8,17 +8,20 @@ import { Retries } from "../domain/retry.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/claim.ts";
 import type { ContextTexts } from "../repository/ledger.ts";
+import { fenceDisplaced } from "../repository/target-fence.ts";
 import type { Outcome, TrailChanges } from "../repository/trail.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
+import type { LockScope } from "./lock-scope.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
 import { StepRun } from "./step-run.ts";
 
 export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen"> {
   readonly databases: StepDatabases;
   readonly options: StepOptions;
+  readonly locks: LockScope;
   readonly signal: AbortSignal;
   /** Whether anything tells a completion with skips from one without. */
   readonly tellsSkips: boolean;
@@ -30,7 +33,7 @@ export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen">
   trailFor(outcome: Outcome): TrailChanges;
 }
 
-/** Runs one step execution: the claim, the hooks, the work, and the transaction that ends it. */
+/** Runs one step execution: the claim, the locks, the hooks, the work, and the transaction that ends it. */
 export async function runStep(job: JobRun, plan: StepPlan): Promise<Result> {
   const { name, options } = plan;
   const hooks = combineListeners([...job.listeners, ...(options.listeners ?? [])]);
@@ -45,9 +48,14 @@ export async function runStep(job: JobRun, plan: StepPlan): Promise<Result> {
   try {
     const lifecycle = new StepLifecycle(plan, await claim(), claim, abort.signal);
     abort.after(options.timeout, `Step "${name}"`);
-    return await lifecycle.run();
+    return await lifecycle.run(async ({ scope, windingDown }) => {
+      await plan.locks.acquire(scope.log, windingDown);
+      if (target && plan.locks.isLocking) await fenceDisplaced(ownership.store, target);
+    });
   } finally {
     abort.release();
+    // The step can commit nothing more, even if it has timed out and its code still runs.
+    await plan.locks.release();
   }
 }
 
@@ -64,11 +72,14 @@ class StepLifecycle {
     this.#signal = signal;
   }
 
-  async run(): Promise<Result> {
+  /** A failure of `takeLocks` is the step's own. */
+  async run(takeLocks: (run: StepRun) => Promise<void>): Promise<Result> {
     try {
-      const worked = await this.#work().catch((error: unknown) =>
-        resultOf(error, { step: this.#plan.name, ...(!(error instanceof Fault) && this.#run.whereabouts()) }),
-      );
+      const worked = await takeLocks(this.#run)
+        .then(() => this.#work())
+        .catch((error: unknown) =>
+          resultOf(error, { step: this.#plan.name, ...(!(error instanceof Fault) && this.#run.whereabouts()) }),
+        );
       if (worked.status !== "COMPLETED") await this.#run.dispose();
       const { result, contexts } = await this.#conclude(worked);
       await this.#run.claim.end(endingOf(result), this.#plan.trailFor(result), contexts);

@@ -11,6 +11,7 @@ import type { RetryPolicy } from "../domain/policies.ts";
 import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase } from "../domain/step-execution.ts";
+import { messageScope } from "../repository/message-store.ts";
 import type { Advance, StepClaim } from "../repository/step-claim.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";
@@ -67,6 +68,7 @@ export class StepRun {
       log: createLog(job.log, { job: job.job.name, executionId, step: claim.name }),
       step: { job: job.job.name, name: claim.name, instanceId, executionId, key, epoch },
       ...databaseScope(store, usual, claim.database),
+      ...messageScope(claim.messages),
     };
   }
 

@@ -8,7 +8,7 @@ import { tablesIn, type Tables } from "./tables.ts";
 /** A business database that has the tables in which steps keep their checkpoints. */
 export interface Target {
   readonly database: Database;
-  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject">;
+  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject" | "inbox" | "outbox">;
 }
 
 /**

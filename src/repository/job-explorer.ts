@@ -2,10 +2,12 @@ import type { BatchStatus } from "../domain/batch-status.ts";
 import type { JobExecution, JobExecutionSummary } from "../domain/job-execution.ts";
 import type { JobInstance } from "../domain/job-instance.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
+import type { ResourceLock } from "../domain/lock.ts";
 import type { Reject } from "../domain/reject.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import { findExecution, findExecutions } from "./executions.ts";
 import { storeOf, type JobRepository, type Store } from "./job-repository.ts";
+import { listLocks } from "./locks.ts";
 
 export interface PageRequest<Cursor = number> {
   /** Default 50, and at most 1000. */
@@ -73,6 +75,11 @@ export class JobExplorer {
   /** One execution with its steps, contexts and failures. */
   execution(id: number): Promise<JobExecution | undefined> {
     return findExecution(this.#store, id);
+  }
+
+  /** The resources that are held or waited for now, each with its holder. */
+  locks(): Promise<readonly ResourceLock[]> {
+    return listLocks(this.#store);
   }
 
   /** The records that an instance has skipped in all its executions, in the order in which they were committed. */

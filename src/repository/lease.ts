@@ -53,6 +53,11 @@ export function renewal({ tables, database }: Store, instanceId: number, token: 
   return { ...database.driver.compile(update), fence: true, frequent: true };
 }
 
+/** A `silent` owner has let its lease lapse. */
+export function ownerState(lease: Owner & Pick<Lease, "age" | "duration">): "alive" | "silent" | "dead" {
+  return isProvablyDead(lease) ? "dead" : lease.age > lease.duration ? "silent" : "alive";
+}
+
 /** `dead` is proven, `lapsed` is presumed, and `gone` means that the lease has been given up or has changed hands. */
 export type LeaseVerdict = "alive" | "dead" | "lapsed" | "gone";
 

@@ -5,6 +5,7 @@ import { sql, type Sql } from "../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { encodeState, type Checkpoint } from "./checkpoint.ts";
 import type { Store } from "./job-repository.ts";
+import type { MessageStore } from "./message-store.ts";
 import type { Ownership } from "./ownership.ts";
 import { setContext } from "./rows.ts";
 
@@ -14,8 +15,7 @@ export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
 export const REJECT_COLUMNS = "step_execution_id step_name phase error item source line raw header encoding".split(" ");
 
 /** Where one claim's checkpoint, counts and rejects are recorded, in the same transaction as its work. */
-export interface Ledger {
-  readonly database: Database;
+export interface Ledger extends MessageStore {
   /** Marks the claim's transactions, so that they can be ended if it stalls. */
   readonly tag: string;
   /** `seq` is that of the commit to come. */
@@ -98,6 +98,7 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
   );
   return {
     database,
+    tables,
     tag: `${ownership.token} ${stepExecutionId}.`,
     reject: (_seq, values) => insertReject(ownership, values),
     hold: (last) => ({ ...moveCheckpoint, values: fenceValues(last.key, last, last) }),

@@ -124,6 +124,8 @@ function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
     index("FAILURE", "EXECUTION", "JOB_EXECUTION_ID"),
     index("REJECT", "INSTANCE", "JOB_INSTANCE_ID, REJECT_ID"),
 
+    ...lockTable(words),
+    ...messageTables(words),
     ...versionTable("SCHEMA"),
   ];
 }
@@ -152,7 +154,45 @@ function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[
       ...rejectColumns(words),
       "PRIMARY KEY (CHECKPOINT_KEY, SEQ, ORDINAL)",
     ),
+    ...messageTables(words),
     ...versionTable("TARGET_SCHEMA"),
+  ];
+}
+
+function lockTable({ bigint, time, varchar, table }: Ddl): string[] {
+  return [
+    table(
+      "RESOURCE_LOCK",
+      `HOLDER_ID ${varchar(32)} NOT NULL`,
+      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
+      `RESOURCE_NAME ${varchar(100)} NOT NULL`,
+      `LOCK_MODE ${varchar(10)} NOT NULL`,
+      `STATE ${varchar(10)} NOT NULL`,
+      `TICKET ${bigint} NOT NULL`,
+      `STEP_NAME ${varchar(100)}`,
+      `SINCE_TIME ${time} NOT NULL`,
+      "PRIMARY KEY (HOLDER_ID, JOB_EXECUTION_ID, RESOURCE_NAME)",
+    ),
+  ];
+}
+
+/** A chunk writes these, so they are wherever a step's transactions can run. */
+function messageTables({ bigint, text, varchar, table, index }: Ddl): string[] {
+  return [
+    table(
+      "MESSAGE_INBOX",
+      `MESSAGE_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
+      `SOURCE_KEY ${varchar(32)} NOT NULL`,
+      `RECEIVED_MS ${bigint} NOT NULL`,
+    ),
+    index("MESSAGE_INBOX", "AGE", "SOURCE_KEY, RECEIVED_MS"),
+    table(
+      "MESSAGE_OUTBOX",
+      `OUTBOX_ID ${varchar(32)} NOT NULL`,
+      `ORDINAL ${bigint} NOT NULL`,
+      `MESSAGE ${text} NOT NULL`,
+      "PRIMARY KEY (OUTBOX_ID, ORDINAL)",
+    ),
   ];
 }
 

@@ -15,7 +15,7 @@ export function thisProcess(): Owner {
   return { host: hostname(), pid: process.pid, scope: pidScope(), start: statOf(process.pid)?.start ?? "" };
 }
 
-export function describeOwner({ pid, host }: Owner): string {
+export function describeOwner({ pid, host }: Pick<Owner, "pid" | "host">): string {
   return `process ${pid} on ${host}`;
 }
 

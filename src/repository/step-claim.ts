@@ -9,6 +9,7 @@ import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
 import { haveChanged, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
+import type { MessageStore } from "./message-store.ts";
 import type { Ending, Ownership } from "./ownership.ts";
 import { IS_RUNNING, setContext } from "./rows.ts";
 import { changeTrail, type TrailChanges } from "./trail.ts";
@@ -53,6 +54,10 @@ export class StepClaim {
     this.#ledger = ledger;
     this.#checkpoint = claimed.checkpoint;
     this.#counts = claimed.counts;
+  }
+
+  get messages(): MessageStore {
+    return { database: this.#ledger.database, tables: this.#ledger.tables };
   }
 
   /** Where the step's transactions run. */

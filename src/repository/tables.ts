@@ -4,6 +4,7 @@ import { sql, type Sql } from "../domain/sql.ts";
 export const DEFAULT_TABLE_PREFIX = "BATCH_";
 
 const NAMES = {
+  schema: "SCHEMA",
   instance: "JOB_INSTANCE",
   execution: "JOB_EXECUTION",
   params: "JOB_EXECUTION_PARAMS",
@@ -16,6 +17,10 @@ const NAMES = {
   trail: "FLOW_TRAIL",
   failure: "FAILURE",
   reject: "REJECT",
+  lock: "RESOURCE_LOCK",
+  // These are also in a business database.
+  inbox: "MESSAGE_INBOX",
+  outbox: "MESSAGE_OUTBOX",
   // These are in a business database.
   targetCheckpoint: "TARGET_CHECKPOINT",
   targetReject: "TARGET_REJECT",

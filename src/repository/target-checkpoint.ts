@@ -154,6 +154,7 @@ export class TargetCheckpoint {
     let stored: Checkpoint | undefined;
     return {
       database,
+      tables,
       tag,
       reject: (seq, values) => sql`
         insert into ${tables.targetReject} (checkpoint_key, seq, ordinal, ${sql.raw(REJECT_COLUMNS.join(", "))})

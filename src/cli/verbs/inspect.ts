@@ -3,8 +3,7 @@ import type { JobExecutionSummary } from "../../domain/job-execution.ts";
 import { loadExecution, loadLaunch } from "../../repository/executions.ts";
 import { JobExplorer } from "../../repository/job-explorer.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
-import { readLease } from "../../repository/lease.ts";
-import { isProvablyDead } from "../../repository/owner.ts";
+import { ownerState, readLease } from "../../repository/lease.ts";
 import { headline, stepJson, stepTable } from "../display/execution-view.ts";
 import {
   detailJson,
@@ -84,6 +83,5 @@ async function printExecutions(
 async function observe<E extends JobExecutionSummary>(store: Store, execution: E): Promise<Observed<E>> {
   const lease = isRunning(execution.status) ? await readLease(store, execution.instance.id) : undefined;
   if (lease?.executionId !== execution.id) return { ...execution, owner: null };
-  const state = isProvablyDead(lease) ? "dead" : lease.age > lease.duration ? "silent" : "alive";
-  return { ...execution, owner: { host: lease.host, pid: lease.pid, state } };
+  return { ...execution, owner: { host: lease.host, pid: lease.pid, state: ownerState(lease) } };
 }

@@ -1,0 +1,56 @@
+import { unescape } from "node:querystring";
+import { BatchError, JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { redact } from "../domain/redact.ts";
+
+/** A broker could not be reached, or refused a command. A step's `retry` covers it. */
+export class BrokerError extends BatchError {
+  constructor(message: string) {
+    super("BROKER_FAILED", message);
+  }
+}
+
+/** A broker's URL. Only `url` holds the password. */
+export class BrokerAddress {
+  /** The URL without its user, password and query. */
+  readonly location: string;
+  readonly #url: string;
+  readonly #passwords: readonly string[];
+
+  /** `scheme` is the one without TLS, such as `amqp`. */
+  constructor(url: string, scheme: string) {
+    const parsed = URL.canParse(url) ? new URL(url) : undefined;
+    // An @ after the host is the end of a password that held an unescaped / or ?, and the "host" is then part of it.
+    const isWhole = parsed?.hostname && !(parsed.pathname + parsed.search + parsed.hash).includes("@");
+    if (!isWhole || ![`${scheme}:`, `${scheme}s:`].includes(parsed.protocol)) {
+      throw new JobDefinitionError(
+        `The broker's URL must have the form ${scheme}://USER:PASSWORD@HOST or ${scheme}s://…, ` +
+          "with any / ? # or @ in the password percent-encoded.",
+      );
+    }
+    this.location = `${parsed.protocol}//${parsed.host}${parsed.pathname.replace(/\/$/, "")}`;
+    this.#url = url;
+    this.#passwords = [unescape(parsed.password), ...parsed.searchParams.getAll("password")].filter(Boolean);
+  }
+
+  get url(): string {
+    return this.#url;
+  }
+
+  /** The library's error is left behind, because it may carry the command that logged in. */
+  failure(what: string, error: unknown): BrokerError {
+    if (error instanceof BrokerError) return error;
+    // Node reports a host with several addresses as errors inside one that has no message.
+    const told = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+    const why = this.#passwords.reduce((text, password) => text.replaceAll(password, "***"), redact(told));
+    return new BrokerError(`Cannot ${what} at ${this.location}: ${why}`);
+  }
+
+  /** Runs `work`, whose failure is told as "Cannot `what`". */
+  async attempt<T>(what: string, work: () => T | Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      throw this.failure(what, error);
+    }
+  }
+}

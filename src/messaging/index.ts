@@ -1,0 +1,11 @@
+export { rabbitReader, type RabbitReaderOptions } from "./rabbit-reader.ts";
+export { rabbitWriter, type RabbitWriterOptions } from "./rabbit-writer.ts";
+export { redisStreamReader, type RedisStreamReaderOptions } from "./redis-stream-reader.ts";
+export { redisStreamWriter, type RedisStreamWriterOptions } from "./redis-stream-writer.ts";
+
+export { BrokerError } from "./broker-address.ts";
+export type { Message, OutgoingMessage, PostedMessage } from "./message.ts";
+
+// For other brokers
+export { messageReader, type MessageReaderOptions, type MessageSource, type Subscription } from "./message-reader.ts";
+export { outboxWriter, type MessageDestination, type OutboxWriterOptions, type Sender } from "./outbox-writer.ts";

@@ -1,0 +1,237 @@
+import { isUtf8 } from "node:buffer";
+import { randomUUID } from "node:crypto";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import { JobDefinitionError, messageOf, ParseError } from "../domain/errors.ts";
+import type { Log } from "../domain/log.ts";
+import type { StepScope } from "../domain/scope.ts";
+import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
+import { messageStoreOf } from "../repository/message-store.ts";
+import { Inbox } from "./inbox.ts";
+import type { Message } from "./message.ts";
+
+export interface MessageReaderOptions<Item> {
+  /** When the step ends. Default `"empty"`. */
+  readonly until?: "empty" | "stopped";
+  /** How long the queue must stay empty for the step to end. Default `"0s"`. */
+  readonly emptyFor?: Duration;
+  /** Makes the item. The default reads the body as JSON. If it throws, the message is unreadable. */
+  readonly parse?: (message: Message) => Item;
+  /** What tells a message from all others, where that is not its own id. */
+  readonly id?: (item: Item, message: Message) => string | number | bigint | undefined;
+  /** Accepts messages that have no id. One of those that is delivered again is written again. */
+  readonly atLeastOnce?: boolean;
+  /** For how long an id is remembered. Default `"7d"`. */
+  readonly keepIdsFor?: Duration;
+  /** The name under which ids are remembered. The default is the broker's address and the queue's name. */
+  readonly source?: string;
+}
+
+export const READER_OPTIONS = ["until", "emptyFor", "parse", "id", "atLeastOnce", "keepIdsFor", "source"];
+
+/** A queue from which messages come at least once. */
+export interface MessageSource<Delivery extends Message> {
+  /** The kind of broker. A restart is refused if it has changed. */
+  readonly kind: string;
+  /** Tells this queue from all others. It is stored and shown, so it must hold no password. */
+  readonly location: string;
+  subscribe(scope: StepScope): Promise<Subscription<Delivery>>;
+}
+
+export interface Subscription<Delivery extends Message> {
+  /** At most `limit` messages, or none if none has come after a short wait. */
+  receive(limit: number): Promise<readonly Delivery[]>;
+  /** Is given what each call to `receive` gave, in the same order. */
+  acknowledge(deliveries: readonly Delivery[]): Promise<void>;
+  /** Whether nothing is left to receive. It is asked only when all that was received has been acknowledged. */
+  isDrained(): Promise<boolean>;
+  /** What has not been acknowledged must be delivered again. */
+  close(): Promise<void>;
+}
+
+/** A restart remembers ids under the name that the step started with, even if the broker's address has changed. */
+interface MessagePosition {
+  readonly source: string;
+}
+
+/** A chunk's ids are bound to one statement, and twice as many old ones to another. SQLite binds 32,766 values. */
+const MAX_BATCH_SIZE = 10_000;
+
+/**
+ * Reads any queue exactly once: a message's id commits with its chunk, the message is acknowledged after that, and one
+ * whose id has committed is dropped before a processor sees it.
+ */
+export function messageReader<Item, Delivery extends Message>(
+  source: MessageSource<Delivery>,
+  options: MessageReaderOptions<Item> = {},
+): ItemReader<Item> {
+  const { until = "empty", emptyFor = "0s", keepIdsFor = "7d" } = options;
+  if (until !== "empty" && until !== "stopped") {
+    throw new JobDefinitionError(`until must be "empty" or "stopped", not ${JSON.stringify(until)}.`);
+  }
+  const patience = until === "stopped" ? Infinity : milliseconds(emptyFor, "emptyFor");
+  const keepFor = milliseconds(keepIdsFor, "keepIdsFor");
+  const reader: ItemReader<Item, MessagePosition> = {
+    kind: source.kind,
+    async open(position = { source: options.source ?? source.location }, scope) {
+      const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
+      const interpret = await interpreter(options);
+      const subscription = await source.subscribe(scope);
+      return new OpenMessages({ subscription, inbox, interpret, position, patience, log: scope.log });
+    },
+  };
+  return reader;
+}
+
+interface Reading<Item> {
+  readonly id: string | undefined;
+  readonly record: Item | Unreadable;
+  readonly body: Buffer;
+}
+
+async function interpreter<Item>(options: MessageReaderOptions<Item>): Promise<(message: Message) => Reading<Item>> {
+  const { parseJson } = await import("../item/exact-json.ts");
+  const decoder = new TextDecoder();
+  const asJson = ({ body }: Message): Item => {
+    if (body.length === 0) throw new Error("It has no body. To read other fields, give the reader a parse function.");
+    if (!isUtf8(body)) throw new Error("It is not UTF-8. To read other formats, give the reader a parse function.");
+    // The type is the caller's word for what the queue holds.
+    return parseJson(decoder.decode(body)) as Item;
+  };
+  const { parse = asJson, id: identify, atLeastOnce } = options;
+  return (message) => {
+    const { body } = message;
+    let id = message.id || undefined;
+    try {
+      const record = parse(message);
+      const given = identify ? identify(record, message) : id;
+      if (typeof given === "object" && given !== null) throw new Error("Its id must be a string or a number.");
+      if (String(given ?? "") !== "") return { id: String(given), record, body };
+      if (!atLeastOnce) throw new Error(NO_ID);
+      id = undefined;
+      return { id, record, body };
+    } catch (cause) {
+      const error = new ParseError(`Message ${id ?? "without an id"}: ${messageOf(cause)}`, { cause });
+      // The broker's ids and those of the option are not of one series, so they must not be mistaken for each other.
+      return { id: id && identify ? `unreadable ${id}` : id, record: new Unreadable(error), body };
+    }
+  };
+}
+
+const NO_ID =
+  "A second delivery could not be told from a new message. " +
+  "Have the sender set a message id, or give the reader an id function or atLeastOnce: true.";
+
+interface Setting<Item, Delivery extends Message> {
+  readonly subscription: Subscription<Delivery>;
+  readonly inbox: Inbox;
+  readonly interpret: (message: Message) => Reading<Item>;
+  readonly position: MessagePosition;
+  /** For how many milliseconds an empty queue is waited for. */
+  readonly patience: number;
+  readonly log: Log;
+}
+
+class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, MessagePosition> {
+  readonly #setting: Setting<Item, Delivery>;
+  /** The keys that have been handed over and have not yet committed. */
+  readonly #inFlight = new Set<string>();
+  /** Resolves when all that was handed over has committed and been acknowledged. */
+  #caughtUp: Promise<void> | undefined;
+  #isEnlisted = true;
+  #isClosed = false;
+
+  constructor(setting: Setting<Item, Delivery>) {
+    this.#setting = setting;
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    const { subscription, patience } = this.#setting;
+    if (!this.#isEnlisted) {
+      throw new JobDefinitionError(
+        "Messages commit in the batches that they arrive in, so they cannot be grouped, sorted or merged as they are " +
+          "read. Write them to a table or a file first. A reader that wraps this one must hand on each batch's enlist.",
+      );
+    }
+    for (let quietSince = performance.now(); !this.#isClosed;) {
+      const deliveries = await subscription.receive(Math.min(limit, MAX_BATCH_SIZE));
+      if (deliveries.length > 0) {
+        const fresh = await this.#withoutRepeats(deliveries);
+        if (fresh.length > 0) return this.#batchOf(fresh, deliveries);
+        // These may be repeats of messages whose chunk has yet to commit.
+        await this.#caughtUp;
+        await subscription.acknowledge(deliveries);
+        quietSince = performance.now();
+      } else if (performance.now() - quietSince >= patience) {
+        await this.#caughtUp;
+        if (await subscription.isDrained()) break;
+      }
+    }
+    return null;
+  }
+
+  position(): MessagePosition {
+    return this.#setting.position;
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#setting.subscription.close();
+  }
+
+  async #withoutRepeats(deliveries: readonly Delivery[]): Promise<(Reading<Item> & { key: string | undefined })[]> {
+    const { inbox, interpret, log } = this.#setting;
+    const inFlight = this.#inFlight;
+    // Memory is asked before the table. The other way round, a commit between the two would hide an id from both.
+    const unseen = deliveries.flatMap((delivery) => {
+      const { id, record, body } = interpret(delivery);
+      const key = id === undefined ? undefined : inbox.keyOf(id);
+      if (key !== undefined && inFlight.has(key)) return [];
+      if (key !== undefined) inFlight.add(key);
+      return { id, record, body, key };
+    });
+    for (const key of await inbox.known(keysOf(unseen))) inFlight.delete(key);
+    const fresh = unseen.filter(({ key }) => key === undefined || inFlight.has(key));
+    const dropped = deliveries.length - fresh.length;
+    if (dropped > 0) log.info(`Messages that came again were dropped: ${dropped}.`);
+    return fresh;
+  }
+
+  #batchOf(fresh: readonly (Reading<Item> & { key: string | undefined })[], all: readonly Delivery[]): Batch<Item> {
+    const { subscription, inbox, position, log } = this.#setting;
+    const keys = keysOf(fresh);
+    let catchUp: () => void;
+    this.#caughtUp = new Promise((resolve) => (catchUp = resolve));
+    const acknowledge = async (): Promise<void> => {
+      for (const key of keys) this.#inFlight.delete(key);
+      // The chunk has committed either way, and what the broker delivers again is dropped.
+      await subscription.acknowledge(all).catch((error: unknown) => log.warn(messageOf(error)));
+      catchUp();
+    };
+    const takeEnlist = (): Batch<Item>["enlist"] => {
+      this.#isEnlisted = true;
+      return async ({ tx }) => {
+        await inbox.record(tx, keys);
+        tx.onCommit(acknowledge);
+      };
+    };
+    this.#isEnlisted = false;
+    // A message's place in the queue changes between runs, so one without an id gets a name that no other will have.
+    const nameless = randomUUID();
+    return {
+      records: fresh.map(({ record }) => record),
+      origin: (at) => ({
+        source: position.source,
+        id: fresh[at]?.id ?? nameless + at,
+        raw: fresh[at]?.body.toString(),
+      }),
+      // A getter, to find out a wrapper that drops it: its messages would be written and never acknowledged.
+      get enlist() {
+        return takeEnlist();
+      },
+    };
+  }
+}
+
+function keysOf(readings: readonly { readonly key: string | undefined }[]): string[] {
+  return readings.flatMap(({ key }) => key ?? []);
+}

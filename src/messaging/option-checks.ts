@@ -1,0 +1,26 @@
+import { JobDefinitionError } from "../domain/errors.ts";
+
+/** The longest name, id or key that AMQP can carry. */
+export const MAX_NAME_BYTES = 255;
+
+export function isName(value: unknown): value is string {
+  return typeof value === "string" && value !== "" && Buffer.byteLength(value) <= MAX_NAME_BYTES;
+}
+
+/** Job files run without a type check, and a misspelt option must not fall back to its default. */
+export function checkOptions(
+  owner: string,
+  options: object | undefined,
+  names: Readonly<Record<string, unknown>>,
+  others: readonly string[],
+): void {
+  const known = [...Object.keys(names), ...others];
+  const unknown = Object.keys(options ?? {}).find((key) => !known.includes(key));
+  if (unknown !== undefined) {
+    throw new JobDefinitionError(`${owner} has no option "${unknown}". Its options are: ${known.join(", ")}.`);
+  }
+  for (const [option, value] of Object.entries(names)) {
+    if (!isName(value))
+      throw new JobDefinitionError(`${owner} needs ${option}, a name of 1 to ${MAX_NAME_BYTES} bytes.`);
+  }
+}

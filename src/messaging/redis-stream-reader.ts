@@ -1,0 +1,178 @@
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import type { Log } from "../domain/log.ts";
+import type { ItemReader } from "../item/item-reader.ts";
+import { BrokerAddress } from "./broker-address.ts";
+import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
+import type { Message } from "./message.ts";
+import { checkOptions } from "./option-checks.ts";
+import { BODY_FIELD, connectRedis, ID_FIELD, type RedisConnection } from "./redis-connection.ts";
+
+export interface RedisStreamReaderOptions<Item> extends MessageReaderOptions<Item> {
+  readonly stream: string;
+  /** The consumer group. If it is not there, it is made at the start of the stream. */
+  readonly group: string;
+  /** Takes over entries that another consumer of the group has left unacknowledged for this long. Default `"1m"`. */
+  readonly claimAfter?: Duration;
+}
+
+/** Reads a Redis stream exactly once, in a consumer group. `url` is `redis://USER:PASSWORD@HOST/DB` or `rediss://…`. */
+export function redisStreamReader<Item = unknown>(
+  url: string,
+  options: RedisStreamReaderOptions<Item>,
+): ItemReader<Item> {
+  const names = { stream: options?.stream, group: options?.group };
+  checkOptions("redisStreamReader", options, names, ["claimAfter", ...READER_OPTIONS]);
+  const address = new BrokerAddress(url, "redis");
+  const { stream, group } = names;
+  const claimAfter = Math.ceil(milliseconds(options.claimAfter ?? "1m", "claimAfter"));
+  return messageReader(
+    {
+      kind: `redis stream ${stream}`,
+      location: `${address.location} ${stream} ${group}`,
+      async subscribe({ step, log }) {
+        const redis = await connectRedis(address);
+        // The name is the same after a restart, which therefore finds what was received and not acknowledged.
+        const consumer = `batchwright-${step.key}`;
+        const subscription = new GroupSubscription({ redis, stream, group, consumer, claimAfter, log });
+        try {
+          await subscription.join();
+          return subscription;
+        } catch (error) {
+          redis.close();
+          throw error;
+        }
+      },
+    },
+    options,
+  );
+}
+
+interface Delivery extends Message {
+  readonly entryId: string;
+}
+
+/** An entry that has been deleted since it was first delivered has no fields. */
+type Entry = readonly [id: Buffer, fields: readonly Buffer[] | null];
+
+interface Membership {
+  readonly redis: RedisConnection;
+  readonly stream: string;
+  readonly group: string;
+  readonly consumer: string;
+  readonly claimAfter: number;
+  readonly log: Log;
+}
+
+/** Short, because an acknowledgement waits behind a read that is blocked. */
+const BLOCK_MS = 100;
+const CLAIM_INTERVAL_MS = 1000;
+const START = "0-0";
+
+/** To delete a consumer drops its pending entries, so the check and the deletion must be one step. */
+const LEAVE_IF_DONE = `
+  if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) > 0 then return 0 end
+  redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])
+  return 1`;
+
+class GroupSubscription implements Subscription<Delivery> {
+  readonly #membership: Membership;
+  /** How far this consumer's own pending entries have been read again, until that is done. */
+  #pendingAfter: string | undefined = START;
+  #claimFrom = START;
+  #claimDue = 0;
+
+  constructor(membership: Membership) {
+    this.#membership = membership;
+  }
+
+  async join(): Promise<void> {
+    const { stream, group, log } = this.#membership;
+    if (!(await this.#call<number>("EXISTS", stream))) log.warn(`There was no stream "${stream}", so it is made now.`);
+    await this.#call("XGROUP", "CREATE", stream, group, START, "MKSTREAM").catch((error: unknown) => {
+      if (!String(error).includes("BUSYGROUP")) throw error;
+    });
+  }
+
+  async receive(limit: number): Promise<Delivery[]> {
+    for (;;) {
+      const entries = (await this.#pending(limit)) ?? (await this.#claimed(limit)) ?? (await this.#read(limit, ">"));
+      const deleted = entries.flatMap(([id, fields]) => (fields ? [] : String(id)));
+      if (deleted.length > 0) await this.#acknowledge(this.#noteDeleted(deleted));
+      const deliveries = entries.flatMap(([id, fields]) => (fields ? toDelivery(String(id), fields) : []));
+      if (deliveries.length > 0 || deleted.length === 0) return deliveries;
+    }
+  }
+
+  acknowledge(deliveries: readonly Delivery[]): Promise<void> {
+    return this.#acknowledge(deliveries.map(({ entryId }) => entryId));
+  }
+
+  async isDrained(): Promise<boolean> {
+    const { stream, group, consumer } = this.#membership;
+    if (await this.#call<number>("EVAL", LEAVE_IF_DONE, 1, stream, group, consumer)) return true;
+    // A predecessor that was still waiting for entries has been given some under this name.
+    this.#pendingAfter = START;
+    return false;
+  }
+
+  async close(): Promise<void> {
+    this.#membership.redis.close();
+  }
+
+  async #pending(limit: number): Promise<readonly Entry[] | undefined> {
+    if (this.#pendingAfter === undefined) return undefined;
+    const entries = await this.#read(limit, this.#pendingAfter);
+    this.#pendingAfter = entries.at(-1)?.[0].toString();
+    return entries.length > 0 ? entries : undefined;
+  }
+
+  async #claimed(limit: number): Promise<readonly Entry[] | undefined> {
+    const { stream, group, consumer, claimAfter } = this.#membership;
+    while (performance.now() >= this.#claimDue) {
+      const request = [stream, group, consumer, claimAfter, this.#claimFrom, "COUNT", limit];
+      const reply = await this.#call<[Buffer, (Entry | null)[], Buffer[]?]>("XAUTOCLAIM", ...request);
+      const [next, found, deleted = []] = reply;
+      this.#claimFrom = String(next);
+      if (this.#claimFrom === START) this.#claimDue = performance.now() + CLAIM_INTERVAL_MS;
+      if (deleted.length > 0) this.#noteDeleted(deleted.map(String));
+      const entries = found.filter((entry) => entry !== null);
+      if (entries.length > 0) return entries;
+    }
+    return undefined;
+  }
+
+  async #read(limit: number, after: string): Promise<readonly Entry[]> {
+    const { stream, group, consumer } = this.#membership;
+    const request = ["GROUP", group, consumer, "COUNT", limit, "BLOCK", BLOCK_MS, "STREAMS", stream, after];
+    const reply = await this.#call<[[Buffer, Entry[]]] | null>("XREADGROUP", ...request);
+    return reply?.[0][1] ?? [];
+  }
+
+  async #acknowledge(ids: readonly string[]): Promise<void> {
+    const { redis, stream, group } = this.#membership;
+    await redis.call(`acknowledge entries of "${stream}"`, "XACK", [stream, group, ...ids]);
+  }
+
+  #noteDeleted(ids: readonly string[]): readonly string[] {
+    const { stream, log } = this.#membership;
+    log.warn(`Entries of "${stream}" were deleted before they were acknowledged: ${ids.length}, from ${ids[0]}.`);
+    return ids;
+  }
+
+  #call<Reply>(command: string, ...args: (string | number)[]): Promise<Reply> {
+    const { redis, stream } = this.#membership;
+    return redis.call<Reply>(`read stream "${stream}"`, command, args);
+  }
+}
+
+function toDelivery(entryId: string, fields: readonly Buffer[]): Delivery {
+  const headers: [string, string][] = [];
+  let [id, body]: [string, Buffer] = [entryId, Buffer.alloc(0)];
+  for (let at = 0; at < fields.length; at += 2) {
+    const [name, value] = [String(fields[at]), fields[at + 1] as Buffer];
+    if (name === BODY_FIELD) body = value;
+    else if (name === ID_FIELD) id = value.toString() || entryId;
+    else headers.push([name, value.toString()]);
+  }
+  return { id, body, headers: Object.fromEntries(headers), entryId };
+}

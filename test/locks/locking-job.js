@@ -1,0 +1,31 @@
+import { existsSync, writeSync } from "node:fs";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { iterableReader, job, jobStep, step } from "batchwright";
+import { database } from "batchwright/sql";
+
+const { INTERRUPT, TARGET } = process.env;
+
+async function interrupt() {
+  // A heartbeat that the last commit kept waiting gets to finish first.
+  await setImmediate();
+  writeSync(1, "interrupted\n");
+  if (INTERRUPT === "wait") while (!existsSync("go")) await sleep(5);
+  // The thread is held up to the next commit, so no heartbeat can warn the step that it has been replaced.
+  if (INTERRUPT === "block") while (!existsSync("go")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+}
+
+/** Three times adds one to the highest number in `items`, which is right only if nobody else does so meanwhile. */
+const count = () =>
+  step("count", { chunkSize: 1, ...(TARGET && { database: database(TARGET) }) })
+    .read(iterableReader(() => [1, 2, 3]))
+    .process(async (turn, scope) => {
+      const [{ last }] = await scope.database.sql`select coalesce(max(n), 0) as last from items`;
+      await (turn === 2 && INTERRUPT ? interrupt() : sleep(10));
+      return Number(last) + 1;
+    })
+    .write(([n], { tx }) => tx.sql`insert into items values (${n})`);
+
+export default job("counter", {
+  locks: { exclusive: ["counter"] },
+  steps: ({ nested }) => [nested ? jobStep("nest", job("inner", { steps: [count()] })) : count()],
+});
