@@ -12,6 +12,7 @@ export class Bench {
   #directory = mkdtempSync(join(tmpdir(), "batchwright-bench-"));
   #schema = `bench_${process.pid}`;
   #postgres;
+  #mysql;
 
   /** `rows` is the size that the command line asked for, if it did. */
   constructor(rows) {
@@ -59,6 +60,19 @@ export class Bench {
     return ["psql", "-XAtq", "-vON_ERROR_STOP=1", this.postgres, ...statements.flatMap((each) => ["-c", each])];
   }
 
+  /** The URL of a MariaDB database of the benchmark's own. */
+  get mysql() {
+    if (this.#mysql) return this.#mysql;
+    const server = process.env.BATCHWRIGHT_TEST_MYSQL;
+    if (!server) throw new Error("Set BATCHWRIGHT_TEST_MYSQL to the URL of a MariaDB database.");
+    this.run(mariadbClient(server, [`create database ${this.#schema} character set utf8mb4`]));
+    return (this.#mysql = new URL(`/${this.#schema}`, server).href);
+  }
+
+  mariadb(...statements) {
+    return mariadbClient(this.mysql, statements);
+  }
+
   /** Runs a command, untimed, and returns what it printed. */
   run([program, ...args]) {
     return execFileSync(program, args, { encoding: "utf8", stdio: "pipe" }).trim();
@@ -79,5 +93,21 @@ export class Bench {
   cleanUp() {
     rmSync(this.#directory, { recursive: true, force: true });
     if (this.#postgres) this.run(this.psql(`drop schema ${this.#schema} cascade`));
+    if (this.#mysql) this.run(this.mariadb(`drop database ${this.#schema}`));
   }
+}
+
+function mariadbClient(url, statements) {
+  const { hostname, port, username, password, pathname } = new URL(url);
+  const account = [`--user=${decodeURIComponent(username)}`, `--password=${decodeURIComponent(password)}`];
+  return [
+    "mariadb",
+    "-NB",
+    `-h${hostname}`,
+    `-P${port || 3306}`,
+    ...account,
+    pathname.slice(1),
+    "-e",
+    statements.join(";"),
+  ];
 }

@@ -1,23 +1,23 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 
-const TABLE = `create table orders (id bigint primary key, customer text, email text, city text, amount numeric(12,2),
+export const TABLE = `create table orders (id bigint primary key, customer text, email text, city text, amount numeric(12,2),
   quantity int, ordered_on date, note text, total numeric(14,2))`;
 
 /** The md5 of a million orders, priced and written as CSV, as other implementations give it. */
 const FINISHED_MD5 = "ae7a4ded0515339df2d79d9674ae3dd0";
 
-const MEMORY = 160;
+export const MEMORY = 160;
 
 /** A command that runs a job as a new instance each time, against the same repository. */
 const anew = (bench, file, ...args) => bench.batchwright(file, ...args, "--next");
 
-const orders = (bench, job, db, ...params) => anew(bench, "orders.ts", "--job", job, "--db", db, ...params);
+export const orders = (bench, job, db, ...params) => anew(bench, "orders.ts", "--job", job, "--db", db, ...params);
 
 const md5 = (bench, path) => bench.run(["md5sum", path]).slice(0, 32);
 
 /** The path of the CSV that the work should give, which is also what the floors load. */
-function finished(bench) {
+export function finished(bench) {
   const path = bench.path("finished.csv");
   if (existsSync(path)) return path;
   bench.run(orders(bench, "convert", `sqlite:${bench.path("setup.db")}`, `from=${bench.orders()}`, `to=${path}`));
@@ -29,7 +29,7 @@ const DIGEST = `select count(*), sum(id), sum(cast(round(total * 100) as bigint)
   sum(length(customer || email || city || coalesce(note, '') || ordered_on)) from orders`;
 
 /** Checks that every run, on either side, leaves the same rows as the first. */
-function sameRows(bench, query) {
+export function sameRows(bench, query) {
   let expected;
   return () => {
     const digest = bench.run(query);

@@ -13,9 +13,9 @@ interface Payment {
 /** Stands in for your own table. */
 const sampleData = tasklet("sample-data", async ({ tx }) => {
   await tx.sql`create table if not exists payments (id integer primary key, account text, cents integer, sent_in text)`;
+  if ((await tx.sql`select 1 from payments`).length > 0) return;
   await tx.sql`
-    insert into payments values (1, 'A-100', 2500, 'earlier.csv'), (2, 'A-200', 1999, null), (3, 'A-300', 50000, null)
-    on conflict do nothing`;
+    insert into payments values (1, 'A-100', 2500, 'earlier.csv'), (2, 'A-200', 1999, null), (3, 'A-300', 50000, null)`;
 });
 
 export default job("extract-and-update", {

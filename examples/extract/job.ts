@@ -14,10 +14,10 @@ interface Shipment {
 /** Stands in for your own table. */
 const sampleData = tasklet("sample-data", async ({ tx }) => {
   await tx.sql`create table if not exists shipments (id integer primary key, day date, city text, parcels integer)`;
+  if ((await tx.sql`select 1 from shipments`).length > 0) return;
   await tx.sql`
     insert into shipments values
-      (1, '2026-01-30', 'Lisbon', 4), (2, '2026-01-31', 'Zürich', 1), (3, '2026-01-31', 'Austin, TX', 12)
-    on conflict do nothing`;
+      (1, '2026-01-30', 'Lisbon', 4), (2, '2026-01-31', 'Zürich', 1), (3, '2026-01-31', 'Austin, TX', 12)`;
 });
 
 export default job("extract", {

@@ -10,7 +10,8 @@ const fields = { account: field.integer(), cents: field.integer() };
 /** Stands in for your own table. */
 const sampleData = tasklet("sample-data", async ({ tx }) => {
   await tx.sql`create table if not exists accounts (account integer primary key, cents integer)`;
-  await tx.sql`insert into accounts values (100, 5000), (200, 0), (300, 750) on conflict do nothing`;
+  if ((await tx.sql`select 1 from accounts`).length > 0) return;
+  await tx.sql`insert into accounts values (100, 5000), (200, 0), (300, 750)`;
 });
 
 export default job("process-and-update", {

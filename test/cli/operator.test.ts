@@ -80,7 +80,7 @@ onEachDatabase("the operator's verbs", (dialect) => {
   it("create no tables in a database that has no repository", async () => {
     const { cli, query } = await setUp();
     expect(await cli("list")).toMatchObject({ code: 2, stderr: expect.stringContaining("no BATCH_ tables") });
-    await expect(query("select * from batch_schema")).rejects.toThrow(/batch_schema/);
+    await expect(query("select * from batch_schema")).rejects.toThrow(/batch_schema/i);
   });
 });
 

@@ -77,9 +77,13 @@ function matcherOf(name: string) {
 
 async function errorOf({ error, item }: GivenFault, { dialect, sql }: Queryable) {
   if (error !== "Sql") return new (classNamed(error))(`${error} at item ${item}`);
-  // SQLite divides by zero without complaint, so it is given another bad value.
-  const failing = dialect === "sqlite" ? sql`select 1 limit 'none'` : sql`select 1/0`;
-  return failing.catch((thrown: unknown) => thrown);
+  // SQLite and MySQL divide by zero without complaint, so they are given other bad values.
+  const failing = {
+    sqlite: () => sql`select 1 limit 'none'`,
+    postgres: () => sql`select 1/0`,
+    mysql: () => sql`select pow(10, 400)`,
+  };
+  return failing[dialect]().catch((thrown: unknown) => thrown);
 }
 
 type ErrorClass = new (message: string) => Error;

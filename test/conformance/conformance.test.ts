@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { onEachDatabase, scratchDirectory } from "../support/databases.ts";
+import { onEachDatabase, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
 import { differenceFor, expectationOf, mismatches, whyNotRun } from "./compare.ts";
 import { DIFFERENCES } from "./differences.ts";
 import { observe } from "./observe.ts";
@@ -25,7 +25,7 @@ function detailsOf(observation: Observation, recorded: Observation) {
 }
 
 onEachDatabase("what Spring Batch does", (dialect) => {
-  const server = dialect === "postgres" ? process.env.BATCHWRIGHT_TEST_POSTGRES : undefined;
+  const server = SERVER_URLS[dialect];
   for (const scenario of scenarios) {
     test.skipIf(whyNotRun(scenario))(scenario.name, async () => {
       const observed = await observe(scenario.given, server);

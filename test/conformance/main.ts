@@ -1,4 +1,4 @@
-// npm run conformance -- [FILE] [--db postgres://…]
+// npm run conformance -- [FILE] [--db URL]
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -12,8 +12,10 @@ const OUR_COPY = fileURLToPath(new URL("scenarios.json", import.meta.url));
 function readArguments() {
   const { values, positionals } = parseArgs({ options: { db: { type: "string" } }, allowPositionals: true });
   if (positionals.length > 1) throw new Error("Give one file.");
-  if (values.db !== undefined && !/^postgres(ql)?:\/\//.test(values.db)) {
-    throw new Error("--db takes a postgres:// URL. Without it, each scenario gets a SQLite file of its own.");
+  if (values.db !== undefined && !/^(postgres(ql)?|mysql|mariadb):\/\//.test(values.db)) {
+    throw new Error(
+      "--db takes a postgres:// or mysql:// URL. Without it, each scenario gets a SQLite file of its own.",
+    );
   }
   // npm runs scripts in the package's directory, and says in INIT_CWD where it was called.
   const file = resolve(process.env.INIT_CWD ?? "", positionals[0] ?? OUR_COPY);
@@ -53,6 +55,6 @@ async function run({ scenarios, server }: ReturnType<typeof readArguments>) {
 try {
   process.exitCode = await run(readArguments());
 } catch (error) {
-  console.error(`${String(error)}\nUsage: npm run conformance -- [FILE] [--db postgres://…]`);
+  console.error(`${String(error)}\nUsage: npm run conformance -- [FILE] [--db URL]`);
   process.exitCode = 2;
 }

@@ -135,11 +135,11 @@ class Launches {
     if (word === undefined) throw new Error(`The runner cannot do "${action}" before a launch.`);
     const status = word.toUpperCase();
     const set = `set status = '${status}'${/^(STARTING|STARTED|STOPPING)$/.test(status) ? ", end_time = null" : ""}`;
-    const lastStep = `select max(step_execution_id) from batch_step_execution where job_execution_id = ${id}`;
+    const lastStep = `select max(step_execution_id) from BATCH_STEP_EXECUTION where job_execution_id = ${id}`;
     if (only !== "Step")
-      await this.#database.execute(`update batch_job_execution ${set} where job_execution_id = ${id}`);
+      await this.#database.execute(`update BATCH_JOB_EXECUTION ${set} where job_execution_id = ${id}`);
     if (only !== "Job") {
-      await this.#database.execute(`update batch_step_execution ${set} where step_execution_id = (${lastStep})`);
+      await this.#database.execute(`update BATCH_STEP_EXECUTION ${set} where step_execution_id = (${lastStep})`);
     }
   }
 

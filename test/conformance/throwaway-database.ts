@@ -11,7 +11,7 @@ export interface ThrowawayDatabase {
   remove(): Promise<void>;
 }
 
-/** A new schema on the PostgreSQL server or, without one, a new SQLite file. */
+/** A new schema on the server or, without one, a new SQLite file. */
 export async function throwawayDatabase(server: string | undefined): Promise<ThrowawayDatabase> {
   if (server === undefined) {
     const directory = await mkdtemp(join(tmpdir(), "batchwright-conformance-"));
@@ -19,8 +19,17 @@ export async function throwawayDatabase(server: string | undefined): Promise<Thr
     const remove = () => (file.close(), rm(directory, { recursive: true }));
     return { url: `sqlite:${file.name}`, execute: (text) => file.exec(text), remove };
   }
-  const { Client } = await import("pg");
   const schema = `conformance_${randomUUID().replaceAll("-", "")}`;
+  if (!server.startsWith("postgres")) {
+    const connection = await (await import("mysql2/promise")).createConnection(server);
+    const remove = () => connection.query(`drop database if exists ${schema}`).then(() => connection.end());
+    await connection
+      .query(`create database ${schema}`)
+      .catch((error: unknown) => remove().then(() => Promise.reject(error)));
+    await connection.query(`use ${schema}`);
+    return { url: new URL(`/${schema}`, server).href, execute: (text) => connection.query(text), remove };
+  }
+  const { Client } = await import("pg");
   const url = new URL(server);
   url.searchParams.set("options", `-csearch_path=${schema}`);
   const client = new Client(url.href);

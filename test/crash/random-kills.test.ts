@@ -74,12 +74,15 @@ async function setUp(dialect) {
 
   /** One statement, so that a commit which the server finishes after the kill is in both figures or in neither. */
   async function counts(table) {
-    const catalogue =
-      dialect === "sqlite"
-        ? "select count(*) from sqlite_schema where name = 'BATCH_STEP_EXECUTION'"
-        : "select count(to_regclass('batch_step_execution'))";
+    const catalogue = {
+      sqlite: "select count(*) from sqlite_schema where name = 'BATCH_STEP_EXECUTION'",
+      postgres: "select count(to_regclass('batch_step_execution'))",
+      mysql: `select count(*) from information_schema.tables where table_schema = database() and table_name = 'BATCH_STEP_EXECUTION'`,
+    }[dialect];
     const [isInstalled] = await database.column(catalogue);
-    const stored = isInstalled ? "select cast(coalesce(sum(write_count), 0) as bigint) from batch_step_execution" : "0";
+    const stored = isInstalled
+      ? "select cast(coalesce(sum(write_count), 0) as integer) from batch_step_execution"
+      : "0";
     const [row] = await database.query(
       `select (${stored}) as stored, (${table ? `select count(*) from ${table}` : 0}) as found`,
     );
@@ -96,7 +99,7 @@ function expectSpread(written) {
 }
 
 onEachDatabase("a million rows under twenty kills", (dialect) => {
-  const seed = 10 * SEED + (dialect === "sqlite" ? 0 : 5);
+  const seed = 10 * SEED + { sqlite: 0, postgres: 5, mysql: 7 }[dialect];
 
   it("leave a table without a key as a clean run does", { timeout: TIMEOUT }, async () => {
     const { query, column, start, killAndFinish, counts } = await setUp(dialect);

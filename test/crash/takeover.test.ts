@@ -42,7 +42,7 @@ onEachDatabase("a live owner", (dialect) => {
 });
 
 onEachDatabase("a frozen owner", (dialect) => {
-  const places = ["commit 30", "process 35", ...(dialect === "postgres" ? ["write 35"] : [])];
+  const places = ["commit 30", "process 35", ...(dialect === "sqlite" ? [] : ["write 35"])];
 
   it.each(places)("is replaced at %s, and commits nothing when it wakes", async (place) => {
     // At "write", the frozen transaction holds the very keys that the successor must insert.

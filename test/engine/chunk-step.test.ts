@@ -114,7 +114,7 @@ onEachDatabase("a chunk step", (dialect) => {
       .read(numbers(100))
       .process((n, { database }) => {
         if (n !== 51 && n !== 81) return { n };
-        return database.sql`select count(*) as rows from items`.then(([row]) => (seen.set(n, row?.rows), { n }));
+        return database.sql`select count(*) as found from items`.then(([row]) => (seen.set(n, row?.found), { n }));
       })
       .write(tableWriter("items"));
 

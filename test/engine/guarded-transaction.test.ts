@@ -191,11 +191,17 @@ onEachDatabase("the guarded transaction", (dialect) => {
 
   test("takes a trigger whose body holds semicolons", async () => {
     const { launcher, items } = await testBatch(dialect);
-    const script =
-      dialect === "sqlite"
-        ? "create trigger echo after insert on items when new.n = 1 begin insert into items values (2); end;"
-        : `create function echo() returns trigger language plpgsql as $$ begin insert into items values (2); return null; end; $$;
-           create trigger echo after insert on items for each row when (new.n = 1) execute function echo();`;
+    const script = {
+      sqlite: "create trigger echo after insert on items when new.n = 1 begin insert into items values (2); end;",
+      postgres: `create function echo() returns trigger language plpgsql as $$ begin insert into items values (2); return null; end; $$;
+        create trigger echo after insert on items for each row when (new.n = 1) execute function echo();`,
+      // A trigger may not write to its own table here.
+      mysql: `create table inbox (n integer);
+        create trigger echo after insert on inbox for each row begin
+          if new.n = 2 then begin insert into items values (case new.n when 2 then 2 end); end; end if;
+        end;
+        insert into inbox values (2);`,
+    }[dialect];
 
     const setUp = tasklet("set up", ({ tx }) => tx.sql`${sql.raw(script)} insert into items values (1)`);
     await launcher.run(job("j", { steps: [setUp] }));

@@ -2,13 +2,13 @@ import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
 import { inspect } from "node:util";
 import { job, JobLauncher, openRepository, step, tasklet } from "batchwright";
-import { tableWriter } from "batchwright/sql";
+import { sql, tableWriter } from "batchwright/sql";
 import { expect, test } from "vitest";
 import { insertItems, numbers, range, testBatch } from "../support/batch.ts";
-import { describePostgres } from "../support/databases.ts";
+import { onEachServer } from "../support/databases.ts";
 import { faultyProxy, type Mishap } from "../support/faulty-proxy.ts";
 
-describePostgres("a connection to PostgreSQL that breaks", () => {
+onEachServer("a connection that breaks", (dialect) => {
   const steps = [
     tasklet("first", async (scope) => {
       scope.jobContext.set("calls", (scope.jobContext.get<number>("calls") ?? 0) + 1);
@@ -24,9 +24,11 @@ describePostgres("a connection to PostgreSQL that breaks", () => {
     "leaves each row once and the job complete, whichever message is %s",
     { timeout: 300_000 },
     async (mishap) => {
-      const { url, query, items } = await testBatch("postgres");
+      const { url, query, items } = await testBatch(dialect);
       let [sent, victim] = [0, 0];
-      const proxy = await faultyProxy(url, () => (++sent === victim ? mishap : undefined));
+      // On MySQL each statement is a message, so there are many, and only the commits leave any doubt.
+      const counts = (message: Buffer) => dialect === "postgres" || /\bcommit\b/.test(message.toString());
+      const proxy = await faultyProxy(url, (message) => (counts(message) && ++sent === victim ? mishap : undefined));
 
       for (victim = 1; ; victim++) {
         sent = 0;
@@ -50,12 +52,12 @@ describePostgres("a connection to PostgreSQL that breaks", () => {
         ]);
         if (sent < victim) break;
       }
-      expect(victim).toBeGreaterThan(20);
+      expect(victim).toBeGreaterThan(dialect === "postgres" ? 20 : 10);
     },
   );
 
   test("goes back to the last commit when the server ends the session inside a chunk", async () => {
-    const { launcher, query, items } = await testBatch("postgres");
+    const { launcher, query, items } = await testBatch(dialect);
     let hasEnded = false;
     const load = step("load", { chunkSize: 2, skip: { limit: 10, on: () => true } })
       .read(numbers(6))
@@ -63,8 +65,10 @@ describePostgres("a connection to PostgreSQL that breaks", () => {
         await insertItems(chunk, scope);
         if (!chunk.includes(3) || hasEnded) return;
         hasEnded = true;
-        const [session] = await scope.tx.sql`select pg_backend_pid() as pid`;
-        await query(`select pg_terminate_backend(${Number(session?.pid)}, 5000)`);
+        const [session] = await scope.tx
+          .sql`select ${dialect === "mysql" ? sql`connection_id()` : sql`pg_backend_pid()`} as id`;
+        const id = Number(session?.id);
+        await query(dialect === "mysql" ? `kill ${id}` : `select pg_terminate_backend(${id}, 5000)`);
       });
 
     const execution = await launcher.run(job("j", { steps: [load] }));
@@ -74,12 +78,12 @@ describePostgres("a connection to PostgreSQL that breaks", () => {
   });
 
   test("reloads when the database has forgotten a commit that it acknowledged", async () => {
-    const { launcher, query, items } = await testBatch("postgres");
+    const { launcher, query, items } = await testBatch(dialect);
     let commits = 0;
     const failOver = async () => {
       if (++commits === 1) await query("create table replica as select seq, state from batch_checkpoint");
       if (commits !== 2) return;
-      await query("update batch_checkpoint c set seq = r.seq, state = r.state from replica r");
+      await query("update batch_checkpoint set seq = (select seq from replica), state = (select state from replica)");
       await query("delete from items where n > 2");
     };
     const load = step("load", { chunkSize: 2, listeners: [{ afterChunk: failOver }] });
@@ -96,7 +100,7 @@ describePostgres("a connection to PostgreSQL that breaks", () => {
     await once(closed.close(), "close");
     const attempts: unknown[] = [];
 
-    const error = await openRepository(`postgres://ana:s3cr@t@127.0.0.1:${port}/db?password=s3cr`, {
+    const error = await openRepository(`${dialect}://ana:s3cr@t@127.0.0.1:${port}/db?password=s3cr`, {
       retryFor: "200ms",
       onRetry: (event) => attempts.push(event),
     }).catch((thrown: unknown) => thrown);

@@ -23,7 +23,13 @@ onEachDatabase("the rejects of a killed job", (dialect) => {
     const expected = [
       { phase: "read", error: expect.stringContaining("two"), source, line: 3, raw: "two" },
       { phase: "process", error: "Three is refused.", source, line: 4, raw: "3" },
-      { phase: "write", error: expect.stringMatching(/check constraint/i), source, line: 5, raw: "4" },
+      {
+        phase: "write",
+        error: expect.stringMatching(/check constraint|constraint `.*` failed/i),
+        source,
+        line: 5,
+        raw: "4",
+      },
     ];
     const [instance] = (await explorer.instances()).items;
     expect((await explorer.rejects(instance?.id ?? 0)).items).toMatchObject(expected);

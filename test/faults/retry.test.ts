@@ -14,7 +14,7 @@ import {
 import { tableWriter } from "batchwright/sql";
 import { describe, expect, test } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
-import { describePostgres, onEachDatabase } from "../support/databases.ts";
+import { onEachDatabase, onEachServer } from "../support/databases.ts";
 
 /** A function that throws on its first `times` calls, and counts them all. */
 function flaky(times: number, error: unknown = new Error("Try again.")) {
@@ -191,12 +191,12 @@ describe("a busy SQLite database", () => {
   });
 });
 
-describePostgres("a deadlock on PostgreSQL", () => {
+onEachServer("a deadlock", (dialect) => {
   test.for(["a writer", "an atomic step's writer", "a listener"])(
     "in %s is retried with no retry policy, and never skipped",
     async (where) => {
-      const { launcher, query, column, items } = await testBatch("postgres");
-      await query("create table accounts (id integer, posted integer)");
+      const { launcher, query, column, items } = await testBatch(dialect);
+      await query("create table accounts (id integer primary key, posted integer)");
       await query("insert into accounts values (1, 0), (2, 0)");
       const holders = new Set<number>();
       let attempts = 0;

@@ -202,8 +202,12 @@ onEachDatabase("skipping", (dialect) => {
     if (dialect === "postgres") {
       await query("create function refuse() returns trigger language plpgsql as $$ begin raise 'refused'; end $$");
     }
-    const action = dialect === "postgres" ? "execute function refuse()" : "begin select raise(abort, 'refused'); end";
-    await query(`create trigger refuse before insert on items for each row when (new.n = 2) ${action}`);
+    const action = {
+      sqlite: "when (new.n = 2) begin select raise(abort, 'refused'); end",
+      postgres: "when (new.n = 2) execute function refuse()",
+      mysql: "if new.n = 2 then signal sqlstate '45000' set message_text = 'refused'; end if",
+    };
+    await query(`create trigger refuse before insert on items for each row ${action[dialect]}`);
     const load = (on?: typeof DatabaseError) =>
       job("j", {
         steps: [

@@ -14,9 +14,10 @@ import {
   type Steps,
   type StepScope,
 } from "batchwright";
+import { sql } from "batchwright/sql";
 import { expect, test } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
-import { describePostgres, onEachDatabase } from "../support/databases.ts";
+import { onEachDatabase, onEachServer } from "../support/databases.ts";
 
 const never = () => new Promise<never>(() => {});
 
@@ -149,13 +150,17 @@ test.for(["beforeJob", "afterStep", "afterJob"])("a failing job times out in a %
   expect(execution.failures.map(({ code }) => code)).toContain("TIMED_OUT");
 });
 
-describePostgres("a timeout on PostgreSQL", () => {
+onEachServer("a timeout", (dialect) => {
   test("ends a statement that is still running, and frees its locks", async () => {
-    const { launcher, query } = await testBatch("postgres");
-    const slow = tasklet("slow", ({ tx }) => tx.sql`lock table items; select pg_sleep(600)`, { timeout: "300ms" });
+    const { launcher, query } = await testBatch(dialect);
+    const script = {
+      postgres: sql`lock table items; select pg_sleep(600)`,
+      mysql: sql`insert into items values (1); select benchmark(1e12, 1)`,
+    };
+    const slow = tasklet("slow", ({ tx }) => tx.sql`${script[dialect]}`, { timeout: "300ms" });
 
     expect((await failureOf(launcher.run(job("j", { steps: [slow] })))).cause).toBeInstanceOf(TimeoutError);
-    expect(await query("select * from items")).toEqual([]);
+    expect(await query("select * from items for update")).toEqual([]);
   });
 });
 

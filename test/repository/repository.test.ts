@@ -56,7 +56,7 @@ onEachDatabase("the repository", (dialect) => {
     await launcher.run(simple("j"));
     await new JobLauncher(other).run(simple("j"));
 
-    expect(await column("select job_name from other_job_instance")).toEqual(["j"]);
+    expect(await column("select job_name from OTHER_JOB_INSTANCE")).toEqual(["j"]);
     await expect(openRepository(url, { tablePrefix: "x; drop table items" })).rejects.toThrow(/table prefix/);
   });
 
@@ -74,10 +74,10 @@ onEachDatabase("the repository", (dialect) => {
   test("refuses a newer schema, and tables that are another program's", async () => {
     const { url, query } = await testBatch(dialect);
     await query("update batch_schema set version = 99");
-    await query("create table spring_job_instance (id integer)");
+    await query("create table SPRING_JOB_INSTANCE (id integer)");
 
     await expect(openRepository(url)).rejects.toThrow(/schema version 99/);
-    await expect(openRepository(url, { tablePrefix: "spring_" })).rejects.toThrow(/different table prefix/);
+    await expect(openRepository(url, { tablePrefix: "SPRING_" })).rejects.toThrow(/different table prefix/);
   });
 
   test("stores times in UTC, and every failure with its causes", async () => {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { onEachDatabase, testDatabase } from "../support/databases.ts";
+import { EXACT_TYPES, onEachDatabase, testDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
 
 const EXPORT = `
@@ -20,11 +20,11 @@ const EXPORT = `
 onEachDatabase("an export that is killed midway", (dialect) => {
   test("keeps big integers, decimals, dates and microseconds exact in any time zone", async () => {
     const { url, query, column } = await testDatabase(dialect);
-    const [decimal, day, time] = dialect === "sqlite" ? ["text", "text", "text"] : ["decimal", "date", "timestamp"];
+    const { decimal, day, time } = EXACT_TYPES[dialect];
     // The time does not exist in Berlin, where the clocks go forward that night.
     const rest = ["12345678901234567.89", "2026-01-15", "2026-03-29T02:30:00.123456"];
     const ids = ["9007199254740992", "9007199254740993", "9007199254740994"];
-    await query(`create table facts (id bigint primary key, amount ${decimal}, day ${day}, at ${time})`);
+    await query(`create table facts (id bigint primary key, amount ${decimal(2)}, day ${day}, at ${time})`);
     for (const id of ids) await query(`insert into facts values (${id}, '${rest.join("', '")}')`);
     const { cli, path } = testProject({ "job.js": EXPORT }, { BATCHWRIGHT_DB: url });
 

@@ -4,7 +4,7 @@ import Big from "big.js";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { failureOf, range, testBatch } from "../support/batch.ts";
-import { describePostgres, onEachDatabase } from "../support/databases.ts";
+import { describePostgres, EXACT_TYPES, onEachDatabase } from "../support/databases.ts";
 
 type Batch = Awaited<ReturnType<typeof testBatch>>;
 
@@ -43,9 +43,9 @@ onEachDatabase("tableWriter", (dialect) => {
 
   test("keeps big integers, decimals, dates and microseconds exact", async () => {
     const batch = await testBatch(dialect);
-    const [decimal, day, time] = dialect === "sqlite" ? ["text", "text", "text"] : ["numeric", "date", "timestamp"];
+    const { decimal, day, time } = EXACT_TYPES[dialect];
     await batch.query(
-      `create table facts (id bigint, amount ${decimal}, tiny ${decimal}, day ${day}, at ${time}, code text)`,
+      `create table facts (id bigint, amount ${decimal(2)}, tiny ${decimal(9)}, day ${day}, at ${time}, code text)`,
     );
     const fact = {
       id: 9007199254740993n,

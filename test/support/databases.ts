@@ -12,6 +12,15 @@ export type Dialect = "sqlite" | "postgres" | "mysql";
 const postgresUrl = process.env.BATCHWRIGHT_TEST_POSTGRES;
 const mysqlUrl = process.env.BATCHWRIGHT_TEST_MYSQL;
 
+export const SERVER_URLS = { sqlite: undefined, postgres: postgresUrl, mysql: mysqlUrl };
+
+/** Each database's names for the types that keep a long decimal, a day and a time with microseconds. */
+export const EXACT_TYPES = {
+  sqlite: { decimal: () => "text", day: "text", time: "text" },
+  postgres: { decimal: () => "numeric", day: "date", time: "timestamp" },
+  mysql: { decimal: (scale: number) => `decimal(30, ${scale})`, day: "date", time: "datetime(6)" },
+};
+
 /** Declares a suite that needs PostgreSQL, and is skipped without it. */
 export const describePostgres = describe.skipIf(!postgresUrl);
 

@@ -5,13 +5,13 @@ import { onTestFinished } from "vitest";
 /** What happens to a message: it is lost, only its reply is lost, or it arrives after the client has given up. */
 export type Mishap = "dropped" | "unanswered" | "late";
 
-/** A loopback proxy in front of a PostgreSQL URL. `judge` sees what the client sends, and may name a mishap for it. */
+/** A loopback proxy in front of a server's URL. `judge` sees what the client sends, and may name a mishap for it. */
 export async function faultyProxy(url: string, judge: (sent: Buffer) => Mishap | undefined) {
   const target = new URL(url);
   const sockets = new Set<Socket>();
   const held: (() => Promise<unknown>)[] = [];
   const server = createServer((client) => {
-    const upstream = connect(Number(target.port || 5432), target.hostname);
+    const upstream = connect(Number(target.port || (url.startsWith("postgres") ? 5432 : 3306)), target.hostname);
     let isCut = false;
     for (const socket of [client, upstream]) sockets.add(socket.setNoDelay().on("error", () => undefined));
     upstream.on("data", (reply) => (isCut ? upstream.end() : client.write(reply)));

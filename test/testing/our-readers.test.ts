@@ -185,7 +185,7 @@ describe("the readers of other readers and of iterables conform", () => {
 onEachDatabase("tableReader", (dialect) => {
   test("conforms, with a key of two columns and pages of two rows", async () => {
     const { url, query } = await testDatabase(dialect);
-    await query("create table people (name text, id integer, primary key (name, id))");
+    await query("create table people (name varchar(10), id integer, primary key (name, id))");
     await query("insert into people values ('b', 1), ('a', 2), ('a', 1), ('c', 1), ('b', 3)");
     const expected = ["a1", "a2", "b1", "b3", "c1"].map(([name, id]) => ({ name, id: Number(id) }));
     const reader = () => tableReader("people", { key: ["name", "id"], pageSize: 2 });

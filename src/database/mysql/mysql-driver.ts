@@ -9,7 +9,8 @@ import { statement, type BeginOptions, type Connection, type Driver, type Statem
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
 import { insertStatements, toMysql } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
-import { createPool, Sessions, type Server } from "./sessions.ts";
+import type { Server } from "./server.ts";
+import { createPool, Sessions } from "./sessions.ts";
 
 /** A pool of mysql2, or of mysql2/promise. */
 type MysqlPool = Pool | { readonly pool: Pool };
@@ -87,7 +88,7 @@ class MysqlDriver implements Driver {
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
-    return insertStatements(table, columns, values, this.#server.maxBytes);
+    return insertStatements(table, columns, values, this.#server);
   }
 
   begin(options: BeginOptions): Promise<Connection> {

@@ -5,6 +5,7 @@ import { wellFormed } from "../../domain/utf8-builder.ts";
 import { isDecimal } from "../../domain/values.ts";
 import { frequent, type Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
+import type { Server } from "./server.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";
 
 /**
@@ -84,9 +85,9 @@ export function insertStatements(
   table: Table,
   columns: readonly Column[],
   values: readonly unknown[],
-  maxBytes: number,
+  { maxBytes, insertVerb }: Server,
 ): Statement[] {
-  const head = `insert into ${table.name} (${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")}) values `;
+  const head = `${insertVerb} into ${table.name} (${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")}) values `;
   const encoders = columns.map(encoderFor);
   // A UTF-16 unit takes up to three bytes.
   const room = Math.min(STATEMENT_LENGTH, maxBytes / 3) - head.length;

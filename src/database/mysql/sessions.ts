@@ -2,23 +2,11 @@ import { createRequire } from "node:module";
 import type Mysql from "mysql2";
 import type { Pool, PoolConnection } from "mysql2";
 import { BatchError, DatabaseError } from "../../domain/errors.ts";
-import { literal } from "./mysql-encoding.ts";
+import { describeServer, type Server, type Settings } from "./server.ts";
 import { Session } from "./session.ts";
 
 const ACQUIRE_TIMEOUT_MS = 10_000;
 const GOODBYE_MS = 1000;
-
-/** Session variables, with their values as SQL. */
-export type Settings = Readonly<Record<string, string>>;
-
-/** What has to be known of a server before anything else is sent to it. */
-export interface Server {
-  /** The longest statement that it takes, in bytes. A longer one would close the connection. */
-  readonly maxBytes: number;
-  /** The setting under which it acknowledges a commit that a power cut would undo, if there is one. */
-  readonly laxSetting: string | undefined;
-  readonly settings: Settings;
-}
 
 /** A pool of our own. Its URL may carry the library's options, but none that could change a value or a count. */
 export function createPool(url: URL, connectionLimit: number): Pool {
@@ -61,9 +49,9 @@ export class Sessions {
   async describeServer(): Promise<Server> {
     const session = new Session(await this.#acquire(), this.#isOurs);
     try {
-      const rows = await session.rows(`show variables where variable_name in (${VARIABLES.map(literal).join()})`);
+      const server = await describeServer(session);
       await session.release();
-      return toServer(new Map(rows.map((row) => [String(row.Variable_name), String(row.Value)])));
+      return server;
     } catch (error) {
       session.destroy();
       throw error;
@@ -132,47 +120,5 @@ export class Sessions {
     });
   }
 }
-
-const VARIABLES = [
-  "character_set_client",
-  "character_set_results",
-  "innodb_flush_log_at_trx_commit",
-  "log_bin",
-  "max_allowed_packet",
-  "sql_mode",
-  "sync_binlog",
-  "transaction_isolation",
-];
-
-function toServer(variables: ReadonlyMap<string, string>): Server {
-  const charset = ["client", "results"]
-    .map((end) => variables.get(`character_set_${end}`))
-    .find((it) => it !== "utf8mb4");
-  if (charset !== undefined) {
-    throw new DatabaseError(
-      "fatal",
-      undefined,
-      `The connection's charset is ${charset}, which loses text. Use utf8mb4.`,
-    );
-  }
-  const modes = (variables.get("sql_mode") ?? "").split(",").filter((mode) => !LOSSY_MODES.test(mode));
-  const flushes = ["1", "3"].includes(variables.get("innodb_flush_log_at_trx_commit") ?? "");
-  const syncsLog = variables.get("log_bin") !== "ON" || variables.get("sync_binlog") === "1";
-  return {
-    maxBytes: Number(variables.get("max_allowed_packet")) - 16,
-    laxSetting: flushes ? (syncsLog ? undefined : "sync_binlog") : "innodb_flush_log_at_trx_commit",
-    settings: {
-      sql_mode: literal([...modes, "STRICT_ALL_TABLES", "NO_ENGINE_SUBSTITUTION"].join()),
-      time_zone: "'+00:00'",
-      autocommit: "1",
-      completion_type: "'NO_CHAIN'",
-      // Every warning is read, and one that reports a clipped value may come after many that do not.
-      max_error_count: "65535",
-      [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
-    },
-  };
-}
-
-const LOSSY_MODES = /^(EMPTY_STRING_IS_NULL|ALLOW_INVALID_DATES|)$/;
 
 function ignore(): void {}

@@ -1,0 +1,61 @@
+import { DatabaseError } from "../../domain/errors.ts";
+import type { Session } from "./session.ts";
+
+/** Session variables, with their values as SQL. */
+export type Settings = Readonly<Record<string, string>>;
+
+/** What has to be known of a server before anything else is sent to it. */
+export interface Server {
+  /** The longest statement that it takes, in bytes. A longer one would close the connection. */
+  readonly maxBytes: number;
+  /** The setting under which it acknowledges a commit that a power cut would undo, if there is one. */
+  readonly laxSetting: string | undefined;
+  /** What each of our sessions is given. */
+  readonly settings: Settings;
+  /** INSERT, in a form that keeps a zero in an AUTO_INCREMENT column. Users' own SQL may count on the opposite. */
+  readonly insertVerb: string;
+}
+
+const VARIABLES = `show variables where variable_name in ('character_set_client', 'character_set_results',
+  'innodb_flush_log_at_trx_commit', 'log_bin', 'max_allowed_packet', 'sql_mode', 'sync_binlog', 'transaction_isolation',
+  'version')`;
+
+const LOSSY_MODES = /^(EMPTY_STRING_IS_NULL|ALLOW_INVALID_DATES|)$/;
+
+export async function describeServer(session: Session): Promise<Server> {
+  const rows = await session.rows(VARIABLES);
+  const variables = new Map(rows.map((row) => [String(row.Variable_name), String(row.Value)]));
+  const get = (name: string): string => variables.get(name) ?? "";
+
+  const charset = [get("character_set_client"), get("character_set_results")].find((each) => each !== "utf8mb4");
+  if (charset !== undefined) {
+    throw new DatabaseError(
+      "fatal",
+      undefined,
+      `The connection's charset is ${charset}, which loses text. Use utf8mb4.`,
+    );
+  }
+  const kept = get("sql_mode")
+    .split(",")
+    .filter((mode) => !LOSSY_MODES.test(mode));
+  const modes = [...kept, "STRICT_ALL_TABLES", "NO_ENGINE_SUBSTITUTION"].join();
+  const keepingZero = `sql_mode = '${modes},NO_AUTO_VALUE_ON_ZERO'`;
+  const flushes = ["1", "3"].includes(get("innodb_flush_log_at_trx_commit"));
+  const syncsLog = get("log_bin") !== "ON" || get("sync_binlog") === "1";
+  return {
+    maxBytes: Number(get("max_allowed_packet")) - 16,
+    laxSetting: flushes ? (syncsLog ? undefined : "sync_binlog") : "innodb_flush_log_at_trx_commit",
+    settings: {
+      sql_mode: `'${modes}'`,
+      time_zone: "'+00:00'",
+      autocommit: "1",
+      completion_type: "'NO_CHAIN'",
+      // Every warning is read, and one that reports a clipped value may come after many that do not.
+      max_error_count: "65535",
+      [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
+    },
+    insertVerb: get("version").includes("MariaDB")
+      ? `set statement ${keepingZero} for insert`
+      : `insert /*+ set_var(${keepingZero}) */`,
+  };
+}
