@@ -70,12 +70,53 @@ describe("CSV as people save it", () => {
 
   it.each([
     ["id;n\n1;1.234\n2;5\n", /ambiguous.*`decimalMark`/],
-    ["id\tn\n1\t1.234\n2\t5,5\n", /ambiguous.*`decimalMark`/],
+    ["id\tn\n1\t1.234\n2\t5,5\n3\t5.5\n", /ambiguous.*`decimalMark`/],
+    ["n\tunread\n12.500\t3,50\n", /ambiguous.*`decimalMark`/],
     ["id,n\n1,1.234\n", /^1.234$/],
     ["id;n\n1;1.234\n2;5.5\n", /^1.234$/],
   ])("doubts a point only where the file gives reason: %j", async (text, expected) => {
     const [first] = await read(text, { fields: { n: field.decimal() } });
     expect(first.error ?? first.n).toMatch(expected);
+  });
+
+  it.each([
+    ["date", ["01/02/2026", "31/01/2026", "03/04/2026"], ["2026-02-01", "2026-01-31", "2026-04-03"]],
+    ["timestamp", ["1/31/2026 8:00", "1/2/2026 9:00"], ["2026-01-31T08:00:00", "2026-01-02T09:00:00"]],
+    ["decimal", ["1.234", "5,5", "1,234"], ["1234", "5.5", "1.234"]],
+    ["decimal", ["1,234.50", "1,234"], ["1234.50", "1234"]],
+    ["integer", ["1,234", "1,234,567", "2,000"], [1234, 1234567, 2000]],
+  ])("settles an ambiguous %s by the rest of its column, from any restart: %j", async (type, cells, values) => {
+    const path = fileWith(`Title\nid;n\n${cells.map((cell) => `1;${cell}\n`).join("")}`);
+    const reader = csvReader(path, { fields: { id: field.integer(), n: field[type]() } });
+    expect((await readAll(reader)).map(({ n }) => n)).toEqual(values);
+    expect((await readRestarting(reader)).map(({ n }) => n)).toEqual(values);
+  });
+
+  it("settles a whole number by the file's decimals", async () => {
+    const options = { fields: { n: field.integer(), price: field.decimal() } };
+    expect(await read("n;price\n1.000;2,50\n", options)).toEqual([{ n: 1000, price: "2.50" }]);
+  });
+
+  it.each([
+    ["date", ["01/02/2026", "31/01/2026", "01/31/2026"]],
+    ["date", ["01/02/2026", "41/01/2026"]],
+    ["date", ["01/02/26", "31/01/2026"]],
+    ["decimal", ["1,234", "1,2,3"]],
+    ["integer", ["1,000", "1,23"]],
+  ])("settles no %s by values that disagree or are mistyped: %j", async (type, cells) => {
+    const [first] = await read(`id;n\n${cells.map((cell) => `1;${cell}\n`).join("")}`, {
+      fields: { n: field[type]() },
+    });
+    expect(first.error).toMatch(/ambiguous/);
+  });
+
+  it("refuses a later value that is spelled otherwise than the first rows", async () => {
+    const text = `n;day\n${"5,5;31/01/2026\n".repeat(1000)}5.5;31/01/2026\n5,5;01/31/2026\n`;
+    const records = await read(text, { fields: { n: field.decimal(), day: field.date() } });
+    expect(records.slice(1000).map(({ error }) => error)).toEqual([
+      expect.stringMatching(/decimal mark ","/),
+      expect.stringMatching(/order MDY/),
+    ]);
   });
 
   it("keeps its decisions when the unread part is mended", async () => {

@@ -88,6 +88,8 @@ describe("dates", () => {
     "31.1.2026",
     "31-Jan-2026",
     "31 January 2026",
+    "31JAN2026",
+    "31st of January 2026",
     "Jan 31, 2026",
     "Saturday, January 31st, 2026",
     "2026年1月31日",

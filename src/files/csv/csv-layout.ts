@@ -44,6 +44,9 @@ interface Row {
   readonly linesAfter: number;
 }
 
+/** How many rows are looked at for the spelling of numbers and dates. */
+const SPELLING_ROWS = 1000;
+
 /** The sample as one separator would have it. */
 interface Reading {
   readonly separator: string;
@@ -96,6 +99,18 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   };
 }
 
+/** The cells of the first rows that are as wide as they should be. `input` stands below the header, and stays there. */
+export async function firstRows(
+  input: TextInput,
+  layout: CsvLayout,
+  options: LayoutOptions,
+): Promise<(readonly string[])[]> {
+  const splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
+  return rowsOf(await input.sample(), splitter, false, SPELLING_ROWS)
+    .map(({ cells }) => cells)
+    .filter((cells) => cells.length === layout.width);
+}
+
 export function quoteOf({ quote = '"' }: LayoutOptions): string {
   return quote || "";
 }
@@ -128,9 +143,9 @@ function isLikelier(a: Reading, b: Reading): boolean {
 }
 
 /** The well-formed rows that are not empty. With `needsFirst`, none if the first is not well formed. */
-function rowsOf(sample: string, splitter: RowSplitter, needsFirst: boolean): Row[] {
+function rowsOf(sample: string, splitter: RowSplitter, needsFirst: boolean, limit = SAMPLE_ROWS): Row[] {
   const rows: Row[] = [];
-  for (let [start, lines] = [0, 0]; start < sample.length && rows.length < SAMPLE_ROWS;) {
+  for (let [start, lines] = [0, 0]; start < sample.length && rows.length < limit;) {
     const isWhole = splitter.split(sample, start) === "whole";
     if (!isWhole && needsFirst && rows.length === 0) break;
     const end = isWhole ? splitter.end : sample.indexOf(splitter.newline, start) + 1;
@@ -182,6 +197,8 @@ function habits(
   const marks = new Set(
     rows.flatMap(({ cells }) => numbers.map(({ cell }) => decimalMarkOf(cells[cell]?.replace(/[^\d.,]/g, "") ?? ""))),
   );
-  const doubtsPoint = marks.has(",") || (separator === ";" && !marks.has("."));
+  // A column that is not read shows the habit as well as one that is.
+  const hasCommas = separator === ";" || rows.some(({ cells }) => cells.some((cell) => /^-?[\d.]+,\d\d$/.test(cell)));
+  const doubtsPoint = marks.has(",") || (hasCommas && !marks.has("."));
   return { width: trails ? width + 1 : width, ...(doubtsPoint && { doubtsPoint }) };
 }

@@ -2,6 +2,7 @@ import { BadValue } from "../fields/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
 import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
@@ -19,7 +20,13 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
   readonly #named: number;
   readonly #build: (cells: readonly string[]) => Item;
 
-  constructor(input: TextInput, layout: CsvLayout, options: LayoutOptions & FieldContext) {
+  /** `sample` is the file's first rows, which settle values that are ambiguous by themselves. */
+  constructor(
+    input: TextInput,
+    layout: CsvLayout,
+    options: LayoutOptions & FieldContext,
+    sample: readonly (readonly string[])[] = [],
+  ) {
     this.header = layout.header;
     this.#input = input;
     this.#layout = layout;
@@ -29,7 +36,9 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
     const bindings = this.#bind(titles, options);
     this.#titles = options.fields && titles.length > 1 ? titles : [];
     this.#named = layout.header === undefined ? bindings.length : namedWidth(titles);
-    this.#build = itemBuilder(bindings, {
+    const shown = spellingsShown(bindings, sample);
+    const spelled = bindings.map((binding, at) => ({ ...binding, field: spelledAs(binding.field, shown[at]) }));
+    this.#build = itemBuilder(spelled, {
       ...options,
       trim: options.trim ?? layout.spaced,
       doubtsPoint: layout.doubtsPoint,

@@ -2,10 +2,11 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { InputFile } from "../input/input-file.ts";
 import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
-import { findLayout, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
+import { findLayout, firstRows, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
 import { csvSyntax } from "./csv-syntax.ts";
 import { checkDialect } from "./row-splitter.ts";
@@ -30,9 +31,34 @@ export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {
     options,
     options.header === false,
   );
-  const format = recordFormat<CsvLayout>("csv", options, (input) => ({
+  const format = csvFormat(options);
+  return fileReader(path, options, {
+    ...format,
+    async open(file, state: Parameters<typeof format.open>[1], scope) {
+      const ofThisFile = csvFormat(options);
+      if (state && options.fields) {
+        // A restart opens the file at its start first, to see the rows that showed how it is spelled.
+        const start = await InputFile.open(file.path, options.bufferSize);
+        try {
+          await ofThisFile.open(start, undefined, scope);
+        } finally {
+          await start.close();
+        }
+      }
+      return ofThisFile.open(file, state, scope);
+    },
+  });
+}
+
+/** The format of one file. It keeps the first rows from the first time that it is opened. */
+function csvFormat(options: CsvReaderOptions & Shape): ReturnType<typeof recordFormat<CsvLayout>> {
+  let sample: (readonly string[])[] | undefined;
+  return recordFormat<CsvLayout>("csv", options, (input) => ({
     syntax: csvSyntax(input, options),
-    open: async (layout) => new CsvParser(input, layout ?? (await findLayout(input, options)), options),
+    async open(stored) {
+      const layout = stored ?? (await findLayout(input, options));
+      if (options.fields) sample ??= await firstRows(input, layout, options);
+      return new CsvParser(input, layout, options, sample);
+    },
   }));
-  return fileReader(path, options, format);
 }

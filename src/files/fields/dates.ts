@@ -13,6 +13,11 @@ export interface DateOptions extends DateSpelling {
   readonly format?: string | undefined;
 }
 
+export interface DateContext extends DateOptions {
+  /** The order that the file's first rows show. It stands in for `dateOrder`, but allows no years of two digits. */
+  readonly shownOrder?: "DMY" | "MDY" | undefined;
+}
+
 /** The pieces of a date and time, as text. The month may be a name. */
 type Parts = Partial<
   Record<"year" | "month" | "day" | "hour" | "minute" | "second" | "fraction" | "half" | "zone", string>
@@ -23,7 +28,7 @@ const MONTHS = "january february march april may june july august september octo
 const MAX_LENGTH = 100;
 
 /** Gives `YYYY-MM-DD`. A time of midnight is dropped, since spreadsheets add one. Any other is refused. */
-export function dateParser(options: DateOptions): (text: string) => string {
+export function dateParser(options: DateContext): (text: string) => string {
   const split = splitter(options);
   const takesIso = options.format === undefined;
   return (text) => {
@@ -37,7 +42,7 @@ export function dateParser(options: DateOptions): (text: string) => string {
 const ISO_TIME = /^.{10}T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[-+](?:0[1-9]|1[0-4]):[0-5]\d)?$/;
 
 /** Gives ISO 8601 with the fraction and the offset that the text has, so the machine's time zone plays no part. */
-export function timestampParser(options: DateOptions): (text: string) => string {
+export function timestampParser(options: DateContext): (text: string) => string {
   const split = splitter(options);
   const takesIso = options.format === undefined;
   return (text) => {
@@ -65,8 +70,8 @@ function exists(year: number, month: number, day: number): boolean {
   return day <= (year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : 28);
 }
 
-function splitter({ format, dateOrder }: DateOptions): (text: string) => Parts {
-  if (format === undefined) return (text) => anySpelling(text, dateOrder);
+function splitter({ format, dateOrder, shownOrder }: DateContext): (text: string) => Parts {
+  if (format === undefined) return (text) => anySpelling(text, dateOrder, shownOrder);
   const pattern = patternOf(format);
   return (text) => {
     const parts = pattern.exec(text.trim())?.groups;
@@ -133,7 +138,7 @@ const COMPACT =
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+/i;
 const PIECES = /^(\d{1,4}|[a-z]{3,9})[-/.,\s年]+(\d{1,2}|[a-z]{3,9})[-/.,\s月]+(\d{1,4})[.日]?$/i;
 
-function anySpelling(text: string, order: DateSpelling["dateOrder"]): Parts {
+function anySpelling(text: string, order: DateSpelling["dateOrder"], shown: DateContext["shownOrder"]): Parts {
   const trimmed = text.length > MAX_LENGTH ? "" : halfWidth(text).trim();
   const compact = COMPACT.exec(trimmed)?.groups;
   if (compact) return compact;
@@ -147,7 +152,8 @@ function anySpelling(text: string, order: DateSpelling["dateOrder"]): Parts {
   const date = trimmed
     .slice(0, time?.index)
     .replace(WEEKDAY, "")
-    .replace(/(?<=\d)(?:st|nd|rd|th)\b/i, "");
+    .replace(/(?<=\d)(?:st|nd|rd|th)\b(?: of\b)?/i, "")
+    .replace(/^(\d\d?)([a-z]{3})(?=\d)/i, "$1 $2 ");
   const [, a = "", b = "", c = ""] = PIECES.exec(date) ?? [];
   const isName = (piece: string): boolean => /\D/.test(piece);
   const parts = (year: string, month: string, day: string): Parts => ({ ...time?.groups, year, month, day });
@@ -158,9 +164,26 @@ function anySpelling(text: string, order: DateSpelling["dateOrder"]): Parts {
   if (c.length === 2 && order === "YMD") return parts(a, b, c);
   if (c.length === 2 && !order) throw ambiguous(text, '"DMY", "MDY" or "YMD"');
   if (isName(b) || order === "DMY") return parts(c, b, a);
-  if (order === "MDY" || Number(b) > 12) return parts(c, a, b);
-  if (Number(a) > 12 || Number(a) === Number(b)) return parts(c, b, a);
+  if (order === "MDY") return parts(c, a, b);
+  const own = orderOf(Number(a), Number(b));
+  if (own && shown && own !== shown) {
+    throw badValue(text, `is in the order ${own}, and the column's first rows are in ${shown}. Check \`dateOrder\``);
+  }
+  if ((own ?? shown) === "MDY") return parts(c, a, b);
+  if (own || shown || Number(a) === Number(b) || Number(a) > 12) return parts(c, b, a);
   throw ambiguous(text, '"DMY" or "MDY"');
+}
+
+function orderOf(first: number, second: number): DateContext["shownOrder"] {
+  if (Math.min(first, second) > 12 || Math.max(first, second) <= 12) return undefined;
+  return first > 12 ? "DMY" : "MDY";
+}
+
+/** The order that a cell shows. A mistyped date shows none. */
+export function dateOrderOf(cell: string): DateContext["shownOrder"] {
+  const [, first, second, year] = /^\s*(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4})(?!\d)/.exec(cell) ?? [];
+  const [a, b] = [Number(first), Number(second)];
+  return exists(Number(year), Math.min(a, b), Math.max(a, b)) ? orderOf(a, b) : undefined;
 }
 
 function ambiguous(text: string, choices: string): Error {

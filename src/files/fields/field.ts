@@ -1,6 +1,13 @@
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { badValue, BadValue } from "./bad-value.ts";
-import { dateFormatter, dateParser, timestampParser, type DateOptions, type DateSpelling } from "./dates.ts";
+import {
+  dateFormatter,
+  dateParser,
+  timestampParser,
+  type DateContext,
+  type DateOptions,
+  type DateSpelling,
+} from "./dates.ts";
 import { bigintParser, decimalParser, integerParser, type NumberContext, type NumberSpelling } from "./numbers.ts";
 import { valueText } from "./value-text.ts";
 
@@ -46,7 +53,7 @@ export interface BooleanOptions {
 export type FieldOptions = Placement & Spelling & TextFieldOptions & DecimalOptions & DateOptions & BooleanOptions;
 
 /** What a field is told about the file that it is in. */
-export type FieldContext = Spelling & NumberContext & TextFieldOptions;
+export type FieldContext = Spelling & NumberContext & Pick<DateContext, "shownOrder"> & TextFieldOptions;
 
 /** One typed value of a record. */
 export interface Field<Value> {

@@ -12,6 +12,8 @@ export interface NumberSpelling {
 export interface NumberContext extends NumberSpelling {
   /** Set where a file gives reason to think that the point in `1.234` groups thousands. */
   readonly doubtsPoint?: boolean | undefined;
+  /** The decimal mark that the file's first rows show. It stands in for `decimalMark`. */
+  readonly shownMark?: "." | "," | undefined;
 }
 
 /** Longer than any database's numbers, and short enough that no value takes long to convert. */
@@ -40,11 +42,12 @@ export function bigintParser(context: NumberContext): (text: string) => bigint {
 
 /** Gives digits with an optional minus and point, and exactly `scale` decimals if that is set. It never rounds. */
 export function decimalParser(scale: number | undefined, context: NumberContext): (text: string) => string {
-  const trustsPoint = context.decimalMark === "." || (!context.decimalMark && !context.doubtsPoint);
+  const mark = context.decimalMark ?? context.shownMark;
+  const trustsPoint = mark === "." || (!mark && !context.doubtsPoint);
   return (text) => {
     const decimals = plainDecimals(text);
     const isFinal = decimals >= 0 && (scale === undefined || decimals === scale);
-    if (isFinal && (trustsPoint || decimals === 0 || (decimals !== 3 && !context.decimalMark))) return text;
+    if (isFinal && (trustsPoint || decimals === 0 || (decimals !== 3 && !mark))) return text;
     return withScale(text, readNumber(text, context, trustsPoint), scale);
   };
 }
@@ -96,16 +99,19 @@ const NUMBER = /^(?<mantissa>[\d.,][\d.,'’\s]*?)(?:e(?<exponent>[-+]?\d{1,3}))
 const GROUPED = /^[1-9]\d{0,2}([.,'’\s])(?:(?:\d{3}\1)*|(?:\d{2}\1)+)\d{3}$/;
 
 /** Reads a number as people and spreadsheets write it. */
-function readNumber(text: string, { decimalMark, currency }: NumberContext, trustsPoint: boolean): Digits {
+function readNumber(text: string, context: NumberContext, trustsPoint: boolean): Digits {
+  const { decimalMark, shownMark, currency } = context;
   if (text.length > MAX_LENGTH)
     throw badValue(text, `is longer than the ${MAX_LENGTH} characters that a number may be`);
   const { owed, before, plain, after } = SIGNED.exec(halfWidth(text.replace(currency ?? "", "")).trim())?.groups ?? {};
   const { mantissa = "", exponent } = NUMBER.exec((owed ?? plain ?? "").trim())?.groups ?? {};
   if (!/\d/.test(mantissa) || (before && after)) {
     const sign = /\p{Sc}/u.exec(text)?.[0];
-    throw badValue(text, sign ? `has a currency sign. To allow it, set \`currency: "${sign}"\`` : "is not a number");
+    const isNew = sign !== undefined && !currency?.includes(sign);
+    throw badValue(text, isNew ? `has a currency sign. To allow it, set \`currency: "${sign}"\`` : "is not a number");
   }
-  const mark = decimalMark ?? decimalMarkOf(mantissa) ?? (trustsPoint && mantissa.includes(".") ? "." : undefined);
+  const mark =
+    decimalMark ?? shownMark ?? decimalMarkOf(mantissa) ?? (trustsPoint && mantissa.includes(".") ? "." : undefined);
   if (mark === undefined && /[.,]/.test(mantissa)) {
     throw badValue(
       text,
@@ -114,7 +120,8 @@ function readNumber(text: string, { decimalMark, currency }: NumberContext, trus
   }
   const [whole = "", fraction = "", ...rest] = mantissa.split(mark ?? ".");
   if (rest.length > 0 || /\D/.test(fraction) || (/\D/.test(whole) && !GROUPED.test(whole))) {
-    throw badValue(text, `is not a number${decimalMark ? ` with the \`decimalMark\` "${decimalMark}"` : ""}`);
+    const shown = shownMark ? ` with the decimal mark "${shownMark}", which the file's first rows have` : "";
+    throw badValue(text, `is not a number${decimalMark ? ` with the \`decimalMark\` "${decimalMark}"` : shown}`);
   }
   const negative = owed !== undefined || (before ?? after ?? "+") !== "+";
   return shifted(text, { negative, whole: whole.replace(/\D/g, ""), fraction }, Number(exponent ?? 0));
@@ -127,6 +134,15 @@ export function decimalMarkOf(number: string): "." | "," | undefined {
   if (last === undefined || /^[1-9]\d{0,2}[.,]\d{3}$/.test(number)) return undefined;
   const groupsThousands = marks.length > 1 && marks[0] === last;
   return (last === ".") === groupsThousands ? "," : ".";
+}
+
+/** A well-formed number with marks, between whatever signs and currency it has. */
+const MARKED = /^[^\d.,]*(\d+[.,]\d+|[1-9]\d{0,2}(?:[.,'’\s]\d{2,3})*[.,'’\s]\d{3}(?:[.,]\d+)?)[^\d.,]*$/;
+
+/** The decimal mark that a cell shows. A mistyped number shows none. */
+export function decimalMarkIn(cell: string): "." | "," | undefined {
+  const number = cell.length > MAX_LENGTH ? undefined : MARKED.exec(cell)?.[1];
+  return number === undefined ? undefined : decimalMarkOf(number);
 }
 
 function shifted(text: string, digits: Digits, exponent: number): Digits {

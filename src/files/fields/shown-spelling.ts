@@ -1,0 +1,37 @@
+import { dateOrderOf, type DateContext } from "./dates.ts";
+import { isNumeric, type Field } from "./field.ts";
+import type { Binding } from "./item-builder.ts";
+import { decimalMarkIn, type NumberContext } from "./numbers.ts";
+
+/** How a column is spelled, as far as its own values show. */
+export type ShownSpelling = Pick<NumberContext, "shownMark"> & Pick<DateContext, "shownOrder">;
+
+/** What `rows` show of each binding's column. Values that disagree show nothing. */
+export function spellingsShown(bindings: readonly Binding[], rows: readonly (readonly string[])[]): ShownSpelling[] {
+  const seen = <Sign>(cell: number, signOf: (text: string) => Sign | undefined): Sign[] =>
+    [...new Set(rows.map((cells) => signOf(cells[cell] ?? "")))].filter((sign) => sign !== undefined);
+  const marks = bindings.map(({ field, cell }) =>
+    isNumeric(field) ? seen(cell, field.type === "decimal" ? decimalMarkIn : markInWhole) : [],
+  );
+  const fileMarks = [...new Set(marks.flat())];
+  return bindings.map(({ field, cell }, at) => {
+    if (field.type === "date" || field.type === "timestamp") return { shownOrder: only(seen(cell, dateOrderOf)) };
+    const own = marks[at] ?? [];
+    // Whole numbers seldom show a decimal mark, so they go by the other columns.
+    return { shownMark: only(own.length > 0 || field.type === "decimal" ? own : fileMarks) };
+  });
+}
+
+/** The field, reading by what its column shows wherever no option says otherwise. */
+export function spelledAs(field: Field<unknown>, shown: ShownSpelling | undefined): Field<unknown> {
+  return { ...field, parser: (context) => field.parser({ ...context, ...shown }) };
+}
+
+/** Among whole numbers, `1,23` is a mistake. It must not turn `1,000` into one. */
+function markInWhole(cell: string): "." | "," | undefined {
+  return /^[^.,]*[.,]0*[1-9][^.,]*$/.test(cell) ? undefined : decimalMarkIn(cell);
+}
+
+function only<Sign>(signs: readonly Sign[]): Sign | undefined {
+  return signs.length === 1 ? signs[0] : undefined;
+}
