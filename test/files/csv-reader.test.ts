@@ -26,6 +26,7 @@ describe("CSV as people save it", () => {
       "a title": 'Sales, by "id"\nid;;\n\nid;fullName;amount\n1;Ana;1234,5\n2;Bo;7\n',
       "a title with an open quote": '"Sales report\nid,fullName,amount\n1,Ana,1234.5\n2,Bo,7\n',
       "a separator line": "sep=~\nid~fullName~amount\n1~Ana~1234.5\n2~Bo~7\n",
+      "a quoted separator line": '"sep=~"\nid~fullName~amount\n1~Ana~1234.5\n2~Bo~7\n',
       "empty rows": "\n,,\nid,fullName,amount\n\n1,Ana,1234.5\n,,\n  \n2,Bo,7\n\n\n",
       "other titles in another order": " Amount ,extra,Full Name,ID\n1234.5,x,Ana,1\n7,y,Bo,2\n",
       "spaces after the separators": 'id, fullName, amount\n1, Ana, "1,234.50"\n2, Bo, 7\n',
@@ -57,6 +58,17 @@ describe("CSV as people save it", () => {
     expect(await read("Report\n# about\na,b\n# note\n1,2\n", { skipLines: 1, ignore: /^#/g })).toEqual([
       { a: "1", b: "2" },
     ]);
+  });
+
+  it("asks for the separator where a comma and another fit every row", async () => {
+    const text = "Name;Betrag, EUR\nAna;2,50\nBo;4,00\n";
+    await expect(read(text)).rejects.toThrow(/both "," and ";".*`separator`/);
+    expect((await read(text, { separator: ";" }))[0]).toEqual({ Name: "Ana", "Betrag, EUR": "2,50" });
+    expect(await read('"a;b",c\n"1;2",3\n')).toEqual([{ "a;b": "1;2", c: "3" }]);
+  });
+
+  it("names the separator where a file of one column has decimal commas", async () => {
+    expect((await read("amount\n1,5\n", { fields: { amount: field.decimal() } }))[0].error).toMatch(/`separator`/);
   });
 
   it("takes quotes as text with quote: false", async () => {

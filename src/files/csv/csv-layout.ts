@@ -60,7 +60,7 @@ interface Reading {
 
 /** Decides the layout, and moves `input` past the header. */
 export async function findLayout(input: TextInput, options: LayoutOptions): Promise<CsvLayout> {
-  const declared = /^sep=(.)[\r\n]/i.exec(await input.sample())?.[1];
+  const declared = /^("?)sep=(.)\1[\r\n]/i.exec(await input.sample())?.[2];
   if (declared) input.takeLine();
   const sample = await input.sample();
   const given = options.separator ?? declared;
@@ -81,7 +81,9 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   const match = options.fields && matchHeader(options.fields, header.cells);
   const problem = match
     ? describeMismatch(match, header.cells)
-    : (describeUnfitTitles(header.cells, rows) ?? describeLoneTitle(header, readings, given));
+    : (describeUnfitTitles(header.cells, rows) ??
+      describeLoneTitle(header, readings, given) ??
+      describeRival(separator, readings));
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
   input.line += header.linesAfter;
@@ -177,6 +179,22 @@ function describeLoneTitle(header: Row, readings: readonly Reading[], given: str
   return (
     "this line has one value and the rows below it have several. If it is a title, declare `fields` or set " +
     "`skipLines`. If the file has one column, set `separator` to a character that it does not use."
+  );
+}
+
+/** Commas stand in titles and amounts too, so they do not win over another separator that fits every row as well. */
+function describeRival(chosen: string, readings: readonly Reading[]): string | undefined {
+  const fits = ({ separator, header, rows }: Reading): boolean =>
+    separator !== "," &&
+    header !== undefined &&
+    header.cells.length > 1 &&
+    rows.length > 0 &&
+    rows.every(({ cells }) => cells.length === header.cells.length) &&
+    !header.cells.some((title) => title.includes('"'));
+  const rival = chosen === "," ? readings.find(fits) : undefined;
+  return (
+    rival &&
+    `both "," and ${JSON.stringify(rival.separator)} split every row evenly. Set \`separator\` to the one that is meant.`
   );
 }
 

@@ -134,6 +134,10 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
       count < this.#named ? "" : ` A value that holds ${JSON.stringify(this.#layout.separator)} must be quoted.`;
     const title =
       this.#named === 1 && this.header !== undefined ? " If a title stands above the header, set `skipLines`." : "";
-    throw new BadValue(`The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}`);
+    const alone =
+      this.#named === 1 ? " If the file has one column, set `separator` to a character that it does not use." : "";
+    throw new BadValue(
+      `The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}${alone}`,
+    );
   }
 }
