@@ -71,6 +71,10 @@ describe("CSV as people save it", () => {
     expect((await read("amount\n1,5\n", { fields: { amount: field.decimal() } }))[0].error).toMatch(/`separator`/);
   });
 
+  it("says that a workbook is one", async () => {
+    await expect(read(Buffer.from("PK\x03\x04\x14\0\xff", "latin1"))).rejects.toThrow(/zip archive.*xlsxReader/);
+  });
+
   it("takes quotes as text with quote: false", async () => {
     expect(await read('a\tb\n"x\t2\n', { quote: false })).toEqual([{ a: '"x', b: "2" }]);
   });

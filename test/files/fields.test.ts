@@ -106,6 +106,7 @@ describe("dates", () => {
     ["31 Foo 2026", /not a day/],
     ["46053", /day number/],
     ["soon", /not a date/],
+    ["2026-01-31 00:00:00 EST", /time zone.*offset/],
     ["2026-01-31 08:00", /field.timestamp/],
   ])("refuses %j", (text, reason) => expect(() => date(text)).toThrow(reason));
 

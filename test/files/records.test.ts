@@ -141,6 +141,14 @@ describe("header and trailer records", () => {
   });
 });
 
+it.each([
+  [fixedWidthReader, /needs `fields` or `types`/],
+  [fixedWidthWriter, /needs `fields` or `types`/],
+  [regexReader, /needs `pattern`/],
+])("names the option that %o cannot do without", (make: (path: string, options?) => unknown, message) => {
+  expect(() => make("records.dat")).toThrow(message);
+});
+
 describe("regexReader", () => {
   it("reads named groups, typed or as text", async () => {
     const path = fileWith("GET 200\n\nnonsense\nPUT\n");

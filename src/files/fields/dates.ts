@@ -158,8 +158,11 @@ function anySpelling(text: string, order: DateSpelling["dateOrder"], shown: Date
   const isName = (piece: string): boolean => /\D/.test(piece);
   const parts = (year: string, month: string, day: string): Parts => ({ ...time?.groups, year, month, day });
   if (/^\d{4}$/.test(a) && c.length <= 2) return parts(a, b, c);
-  if (c.length !== 4 && c.length !== 2)
+  if (c.length !== 4 && c.length !== 2) {
+    if (/:\d\d(?: [AP]M)? [A-Z]{3,4}$/.test(date))
+      throw badValue(text, "names its time zone, and such names are ambiguous. It needs an offset, such as -05:00");
     throw badValue(text, "is not a date. If it is one, give the field its `format`");
+  }
   if (isName(a)) return parts(c, a, b);
   if (c.length === 2 && order === "YMD") return parts(a, b, c);
   if (c.length === 2 && !order) throw ambiguous(text, '"DMY", "MDY" or "YMD"');

@@ -22,7 +22,7 @@ export function fixedWidthReader<
   path: InputPath,
   options: Shape<F, Types, Group, Schema> & Omit<FixedWidthReaderOptions<NoInfer<ReadRecord<F, Types>>>, "schema">,
 ): ItemReader<ReadItem<F, Types, Group, Schema>>;
-export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptions & Shape): ItemReader<unknown> {
+export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptions & Shape = {}): ItemReader<unknown> {
   checkFieldsOrTypes("fixedWidthReader", options, true);
   const length = commonLength(options);
   const { fields = {}, unit = "characters" } = options;

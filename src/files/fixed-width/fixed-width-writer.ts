@@ -40,7 +40,7 @@ export function fixedWidthWriter<
   path: string,
   options: FixedWidthWriterOptions<NoInfer<WrittenItem<F, Types>>> & { readonly fields?: F; readonly types?: Types },
 ): ItemWriter<WrittenItem<F, Types>>;
-export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<never>): ItemWriter<never> {
+export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<never> = {}): ItemWriter<never> {
   checkFieldsOrTypes("fixedWidthWriter", options, true);
   checkControlRecords(options);
   checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n", ""]);

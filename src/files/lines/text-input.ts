@@ -5,6 +5,7 @@ import {
   malformedFile,
   MAX_RECORD_SIZE,
   recordTooLarge,
+  unreadableFile,
   wrongEncoding,
 } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
@@ -38,6 +39,7 @@ export interface TextState {
 const MAX_RECORD_LINES = 500_000;
 
 const UTF_8_MARK = Buffer.from("\uFEFF");
+const ZIP_MARK = Buffer.from("PK\x03\x04");
 
 /** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
 const PIECE = 64 * 1024;
@@ -85,6 +87,11 @@ export class TextInput {
     const decoding = await loadDecoding(options.encoding);
     await file.fillTo(state ? 8 : PIECE);
     const sample = file.pending.subarray(0, PIECE);
+    if (!state && sample.subarray(0, 4).equals(ZIP_MARK))
+      throw unreadableFile(
+        file.path,
+        "it is a zip archive. If it is a workbook, use xlsxReader. If not, unpack it first.",
+      );
     const start = state ?? { line: 1, newline: LineEnds.usedIn(sample, decoding.name) };
     const recordEnd = options.recordEnd?.(decoding.name);
     const byLength = recordEnd && new RecordEnds(recordEnd);

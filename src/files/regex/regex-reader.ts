@@ -37,7 +37,9 @@ export function regexReader<
     "fields" | "schema"
   >,
 ): ItemReader<ReadItem<F, undefined, undefined, Schema>>;
-export function regexReader(path: InputPath, options: RegexReaderOptions): ItemReader<unknown> {
+export function regexReader(path: InputPath, options?: RegexReaderOptions): ItemReader<unknown> {
+  if (!(options?.pattern instanceof RegExp))
+    throw new JobDefinitionError("regexReader needs `pattern`, a regular expression such as /(?<name>.+)/.");
   checkCount(options.linesPerRecord, "linesPerRecord");
   if (options.recordStart && options.linesPerRecord)
     throw new JobDefinitionError("regexReader takes `recordStart` or `linesPerRecord`, not both.");
