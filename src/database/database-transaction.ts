@@ -23,6 +23,7 @@ export class DatabaseTransaction {
   /** Settles when everything sent so far has been answered. */
   #turn: Promise<unknown> | undefined;
   #failure: { readonly error: unknown } | undefined;
+  #nativeFailure: unknown;
   #ended = false;
   /** Whether it is no more than what `commit` was given. */
   #isBare = false;
@@ -41,6 +42,11 @@ export class DatabaseTransaction {
   /** The error that keeps this transaction from committing, if there is one. */
   get failure(): { readonly error: unknown } | undefined {
     return this.#failure;
+  }
+
+  /** What the last error of the library's own connection means. It outlasts a rollback to a savepoint. */
+  get nativeFailure(): unknown {
+    return this.#nativeFailure;
   }
 
   /** Whether any statement has been queued or sent. */
@@ -245,7 +251,8 @@ export class DatabaseTransaction {
   }
 
   #failNatively(error: unknown): never {
-    this.fail(this.driver.classify(error));
+    this.#nativeFailure = this.driver.classify(error);
+    this.fail(this.#nativeFailure);
     throw error;
   }
 }

@@ -43,7 +43,7 @@ export async function guarded<T>(
   } catch (error) {
     handle.revoke("threw");
     // Whatever wraps a driver's error, the step needs to know what kind it is.
-    const failure = transaction.failure?.error;
+    const failure = transaction.failure?.error ?? transaction.nativeFailure;
     const isOfDriver = failure instanceof Error && !causeChain(error).includes(failure) && failure.cause !== undefined;
     throw isOfDriver && causeChain(error).includes(failure.cause) ? failure : error;
   } finally {

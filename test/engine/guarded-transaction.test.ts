@@ -174,6 +174,30 @@ onEachDatabase("the guarded transaction", (dialect) => {
     expect(await items()).toEqual([1, 3]);
   });
 
+  test("skips a row whose error a query builder throws on, after rolling its own transaction back", async () => {
+    const { launcher, items, query } = await testBatch(dialect);
+    await query("create unique index one_each on items (n)");
+    await query("insert into items values (2)");
+    const write: WriteFunction<number> = async (chunk, scope) => {
+      await native(scope, "begin");
+      try {
+        for (const n of chunk) await native(scope, `insert into items values (${n})`);
+      } catch (error) {
+        await native(scope, "rollback");
+        throw error;
+      }
+      await native(scope, "commit");
+    };
+    const load = step("load", { skip: { limit: 1 } })
+      .read(numbers(3))
+      .write(write);
+
+    const { steps } = await launcher.run(job("j", { steps: [load] }));
+
+    expect(steps).toMatchObject([{ written: 2, skipped: { write: 1 } }]);
+    expect(await items()).toEqual([1, 2, 3]);
+  });
+
   test("binds values as data, and gives rows and a rowCount", async () => {
     const { launcher, column } = await testBatch(dialect);
     const text = "'); drop table notes; -- $1 ? \\";
