@@ -148,7 +148,7 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
     const { subscription, patience } = this.#setting;
     if (!this.#isEnlisted) {
       throw new JobDefinitionError(
-        "Messages commit in the batches that they arrive in, so they cannot be grouped, sorted or merged as they are " +
+        "Messages commit in the batches that they arrive in, so they cannot be grouped or merged as they are " +
           "read. Write them to a table or a file first. A reader that wraps this one must hand on each batch's enlist.",
       );
     }

@@ -1,17 +1,16 @@
 import { existsSync, writeSync } from "node:fs";
-import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { iterableReader, job, jobStep, step } from "batchwright";
 import { database } from "batchwright/sql";
 
 const { INTERRUPT, TARGET } = process.env;
 
+/** Waits until the test creates the file `go`. */
 async function interrupt() {
-  // A heartbeat that the last commit kept waiting gets to finish first.
-  await setImmediate();
+  // The heartbeat's timer is not set again. A heartbeat would warn the step of its loss, and leave the fence untried.
+  if (INTERRUPT === "fall silent") Object.getPrototypeOf(setTimeout(() => {})).refresh = () => {};
   writeSync(1, "interrupted\n");
-  if (INTERRUPT === "wait") while (!existsSync("go")) await sleep(5);
-  // The thread is held up to the next commit, so no heartbeat can warn the step that it has been replaced.
-  if (INTERRUPT === "block") while (!existsSync("go")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+  while (!existsSync("go")) await sleep(5);
 }
 
 /** Three times adds one to the highest number in `items`, which is right only if nobody else does so meanwhile. */

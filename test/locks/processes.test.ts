@@ -51,7 +51,7 @@ onEachDatabase("a lock between processes", (dialect) => {
     { what: "its step in a business database", args: "", isApart: true },
   ])("is taken from a silent owner, and $what commits nothing after that", async ({ args, isApart }) => {
     const { project, start, interrupted, items } = await setUp(dialect, isApart);
-    const silent = await interrupted(`run=1 --lease 400ms${args}`, "block");
+    const silent = await interrupted(`run=1 --lease 400ms${args}`, "fall silent");
     expect(await start("run=2").ended).toMatchObject({ code: 0 });
     project.write("go", "");
     expect(await silent.ended).toMatchObject({ code: 4 });

@@ -172,8 +172,13 @@ onEachBroker("a step that reads messages", (broker) => {
     await queue.send(numbered(range(1, 60)));
     const cuts = new Set([15, 45]);
     const options = { retry: { attempts: 3, backoff: "1ms" } } as const;
-    const load = loading(queue.reader({ emptyFor: "300ms" }, proxy.url), options, (n) => cuts.delete(n) && proxy.cut());
-    await launcher.run(load);
+    const reader = queue.reader({ until: "stopped" }, proxy.url);
+    const running = await launcher.start(loading(reader, options, (n) => cuts.delete(n) && proxy.cut()));
+    await expect.poll(items).toEqual(range(1, 60));
+    running.stop();
+    expect((await failureOf(running.completion)).execution.status).toBe("STOPPED");
+    expect(await queue.left()).toBeLessThan(60);
+    await launcher.run(loading(queue.reader()));
     expect([await items(), cuts.size, await queue.left()]).toEqual([range(1, 60), 0, 0]);
   });
 
