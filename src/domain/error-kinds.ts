@@ -13,9 +13,9 @@ export function matches(matcher: ErrorMatcher, error: unknown): boolean {
   if (typeof matcher !== "function") return matcher.some((each) => matches(each, error));
   // Classes and predicates are both functions. Some libraries' error classes do not extend Error, but all are `class`es.
   const isClass = matcher === Error || matcher.prototype instanceof Error || /^class\b/.test(String(matcher));
-  return causeChain(error).some((link) =>
-    isClass ? link instanceof matcher : (matcher as (error: unknown) => boolean)(link),
-  );
+  // A predicate that says "anything but X" would be true of an X's cause, so it is given the error alone.
+  if (!isClass) return (matcher as (error: unknown) => boolean)(error);
+  return causeChain(error).some((link) => link instanceof matcher);
 }
 
 export function checkMatcher(matcher: ErrorMatcher | undefined, what: string): void {

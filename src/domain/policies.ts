@@ -2,7 +2,7 @@ import type { Duration } from "./duration.ts";
 
 type ErrorClass = abstract new (...args: never[]) => Error;
 
-/** Error classes, or a predicate. An error matches if it or one of its causes does. */
+/** Error classes, which also match an error by one of its causes, or a predicate on the error as it was thrown. */
 export type ErrorMatcher = ErrorClass | readonly ErrorClass[] | ((error: unknown) => boolean);
 
 /** Which bad records a step may pass over. */

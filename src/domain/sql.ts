@@ -28,6 +28,9 @@ export function sql(template: readonly string[], ...parts: readonly unknown[]): 
   if (!Array.isArray(template)) throw new TypeError("sql is a template tag: write sql`…`, or use sql.raw(text).");
   const values: unknown[] = [];
   for (const part of parts) for (const value of part instanceof Sql ? part.values : [part]) values.push(value);
+  if (parts.some((part, index) => Array.isArray(part) && /\bin\s*\(\s*$/i.test(template[index] ?? ""))) {
+    throw new TypeError("An array is bound as one value. For a list, write: in (${sql.join(values)})");
+  }
   const hasNames = parts.some((part) => part instanceof Sql && part.backticked !== part.texts);
   return new Sql(
     splice(template, parts, "texts"),

@@ -250,3 +250,14 @@ onEachDatabase("a tasklet", (dialect) => {
     expect(await items()).toEqual([1, 2, 3, 4]);
   });
 });
+
+test("a predicate that rules an error out is not fooled by that error's cause", async () => {
+  const { launcher, items } = await testBatch("sqlite");
+  const load = step("load", { skip: { limit: 1, on: (error) => !(error instanceof RangeError) } })
+    .read(numbers(1))
+    .process(() => Promise.reject<number>(new RangeError("fatal", { cause: new Error("inner") })))
+    .write(insertItems);
+
+  expect((await failureOf(launcher.run(job("j", { steps: [load] })))).cause).toBeInstanceOf(RangeError);
+  expect(await items()).toEqual([]);
+});

@@ -3,7 +3,7 @@ import { DatabaseError, job, step, tasklet, TransactionError, type WriteFunction
 import { sql } from "batchwright/sql";
 import { expect, test } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
-import { onEachDatabase } from "../support/databases.ts";
+import { describePostgres, onEachDatabase } from "../support/databases.ts";
 
 onEachDatabase("the guarded transaction", (dialect) => {
   /** Runs SQL the way that a query builder does. */
@@ -233,6 +233,14 @@ onEachDatabase("the guarded transaction", (dialect) => {
     expect(await items()).toEqual([1, 2]);
   });
 
+  test("refuses an array where a list is meant", async () => {
+    const { launcher } = await testBatch(dialect);
+
+    const listing = tasklet("list", ({ tx }) => tx.sql`delete from items where n not in (${[1, 2]})`);
+
+    await expect(launcher.run(job("j", { steps: [listing] }))).rejects.toThrow(/sql\.join/);
+  });
+
   test("refuses a write through scope.database, which would bypass the checkpoint", async () => {
     const { launcher, items } = await testBatch(dialect);
 
@@ -258,4 +266,16 @@ test("SQLite rolling the whole transaction back by itself fails the step, whatev
 
   expect(execution.steps).toMatchObject([{ written: 0, commits: 0 }]);
   expect(await column("select n from strict")).toEqual([2]);
+});
+
+describePostgres("a look-up that waits for its own transaction's lock", () => {
+  test("fails the step, and does not hang", async () => {
+    const { launcher } = await testBatch("postgres", { retryFor: "0s" });
+    const locking = tasklet("lock", async ({ tx, database }) => {
+      await tx.sql`alter table items add column m integer`;
+      await database.sql`select * from items`;
+    });
+
+    await expect(launcher.run(job("j", { steps: [locking] }))).rejects.toThrow(/lock timeout/);
+  });
 });

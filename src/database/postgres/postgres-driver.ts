@@ -25,7 +25,8 @@ export async function openPostgres(source: string | object): Promise<Driver> {
 }
 
 const BEGIN = frequent("begin isolation level read committed");
-const BEGIN_READING = frequent("begin isolation level read committed read only");
+/** A look-up may need a lock that the caller's own transaction holds, and must not wait for that for ever. */
+const BEGIN_READING = ["begin isolation level read committed read only", "set local lock_timeout = '3s'"].map(frequent);
 const TAG = frequent("select set_config('application_name', $1, true)");
 const BRIEF = frequent("set local idle_in_transaction_session_timeout = '10s'");
 const DURABLE = frequent("set local synchronous_commit = on");
@@ -100,7 +101,7 @@ class PostgresDriver implements Driver {
 
   async read(query: Statement): Promise<Rows> {
     const client = await this.#checkOut(this.#pool);
-    const connection = new PostgresConnection(client, this.#states.get(client) as ClientState, [BEGIN_READING]);
+    const connection = new PostgresConnection(client, this.#states.get(client) as ClientState, BEGIN_READING);
     try {
       return await connection.commit([query]);
     } finally {
