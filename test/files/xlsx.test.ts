@@ -5,7 +5,7 @@ import { checkReader, checkWriter } from "batchwright/testing";
 import Big from "big.js";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { directory, fileWith, readAll, readSome, scopeOf, writeAll } from "./drive.ts";
+import { directory, fileWith, readAll, readRestarting, readSome, scopeOf, writeAll } from "./drive.ts";
 import { row, shared, styled, workbook, workbookBytes } from "./xlsx-workbooks.ts";
 
 const fields = { id: field.integer(), name: field.text() };
@@ -237,4 +237,17 @@ describe("xlsxWriter", () => {
   it("fails rather than write more rows than a sheet holds", async () => {
     await expect(readBack(Array(1_048_576).fill({ a: 1 }))).rejects.toThrow(/at most 1048576 rows.*`itemsPerFile`/);
   });
+});
+
+it("settles numbers and dates that are text by the rest of their column", async () => {
+  const path = join(directory(), "typed.xlsx");
+  const typed = [
+    { amount: "1.234", day: "01/02/2026" },
+    { amount: "12,5", day: "31/01/2026" },
+  ];
+  await writeAll(xlsxWriter(path), [typed]);
+  expect(await readRestarting(xlsxReader(path, { fields: { amount: field.decimal(), day: field.date() } }))).toEqual([
+    { amount: "1234", day: "2026-02-01" },
+    { amount: "12.5", day: "2026-01-31" },
+  ]);
 });

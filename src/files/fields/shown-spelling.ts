@@ -4,7 +4,7 @@ import type { Binding } from "./item-builder.ts";
 import { decimalMarkIn, type NumberContext } from "./numbers.ts";
 
 /** How a column is spelled, as far as its own values show. */
-export type ShownSpelling = Pick<NumberContext, "shownMark"> & Pick<DateContext, "shownOrder">;
+export type ShownSpelling = Pick<NumberContext, "shownMark" | "doubtsPoint"> & Pick<DateContext, "shownOrder">;
 
 /** What `rows` show of each binding's column. Values that disagree show nothing. */
 export function spellingsShown(bindings: readonly Binding[], rows: readonly (readonly string[])[]): ShownSpelling[] {
@@ -18,7 +18,8 @@ export function spellingsShown(bindings: readonly Binding[], rows: readonly (rea
     if (field.type === "date" || field.type === "timestamp") return { shownOrder: only(seen(cell, dateOrderOf)) };
     const own = marks[at] ?? [];
     // Whole numbers seldom show a decimal mark, so they go by the other columns.
-    return { shownMark: only(own.length > 0 || field.type === "decimal" ? own : fileMarks) };
+    const shownMark = only(own.length > 0 || field.type === "decimal" ? own : fileMarks);
+    return { shownMark, ...(fileMarks.includes(",") && { doubtsPoint: true }) };
   });
 }
 

@@ -3,6 +3,7 @@ import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
 import { plainField } from "../fields/plain-field.ts";
+import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
 import { lettersOf } from "./cell-address.ts";
 import type { CellKind, SheetRow } from "./sheet-rows.ts";
 import type { Range, XlsxReaderOptions } from "./xlsx-options.ts";
@@ -31,7 +32,7 @@ export function findTable(sample: readonly SheetRow[], range: Range, options: Xl
   if (options.header !== false) return fields ? byFields(sample, fields, options) : byTitles(sample, options);
   if (!fields) return { header: undefined, build: byLetters };
   const bindings = Object.entries(fields).map(([name, field], index) => ({ name, field, cell: range.left + index }));
-  return { header: undefined, build: builder(bindings, options) };
+  return { header: undefined, build: builder(bindings, options, sample) };
 }
 
 function byFields(sample: readonly SheetRow[], fields: Fields, options: XlsxReaderOptions): Table | Mismatch {
@@ -40,7 +41,7 @@ function byFields(sample: readonly SheetRow[], fields: Fields, options: XlsxRead
     const titles = Array.from(header.cells, (title?: string) => title ?? "");
     const match = matchHeader(fields, titles);
     const problem = describeMismatch(match, titles.filter(Boolean));
-    if (!problem) return { header, build: builder(match.bindings, options) };
+    if (!problem) return { header, build: builder(match.bindings, options, sample.slice(sample.indexOf(header) + 1)) };
     const found = match.bindings.length;
     if (found > (best?.found ?? -1)) best = { row: header.number, problem, found };
   }
@@ -87,13 +88,19 @@ function byLetters({ cells, kinds }: SheetRow): Item {
   return item;
 }
 
-function builder(bindings: readonly Binding[], options: XlsxReaderOptions): (row: SheetRow) => Item {
+function builder(
+  bindings: readonly Binding[],
+  options: XlsxReaderOptions,
+  sample: readonly SheetRow[] = [],
+): (row: SheetRow) => Item {
+  const texts = sample.map((row) => row.cells.map((text, cell) => (row.kinds[cell] === "text" ? text : "")));
+  const shown = spellingsShown(bindings, texts);
   let kinds: readonly CellKind[] = [];
   // A field's spelling is for cells that hold text. A true number, date or boolean has none.
-  const byKind = ({ name, field, cell }: Binding): Binding => {
+  const byKind = ({ name, field, cell }: Binding, at: number): Binding => {
     const [own, spelled, plain] = [
       ownKindOf(field),
-      field.parser(options),
+      spelledAs(field, shown[at]).parser(options),
       plainField(field).parser({ decimalMark: "." }),
     ];
     const parse = (text: string): unknown => (kinds[cell] === own ? plain(text) : spelled(text));
