@@ -26,8 +26,8 @@ function detailsOf(observation: Observation, recorded: Observation) {
 
 onEachDatabase("what Spring Batch does", (dialect) => {
   const server = SERVER_URLS[dialect];
-  for (const scenario of scenarios) {
-    test.skipIf(whyNotRun(scenario))(scenario.name, async () => {
+  for (const scenario of scenarios.filter((each) => !whyNotRun(each))) {
+    test(scenario.name, async () => {
       const observed = await observe(scenario.given, server);
 
       expect(mismatches(scenario, observed)).toEqual([]);
@@ -36,6 +36,13 @@ onEachDatabase("what Spring Batch does", (dialect) => {
       });
     });
   }
+});
+
+test("every scenario is run, but for those that need partitions", () => {
+  expect(scenarios.filter(whyNotRun).map(({ name }) => name)).toEqual([
+    "partition",
+    "partition-one-fails-then-restart",
+  ]);
 });
 
 test("each deliberate difference belongs to the scenario that it names", () => {
