@@ -35,7 +35,7 @@ export type { Origin } from "./domain/origin.ts";
 export type { Backoff, ErrorMatcher, RetryPolicy, SkipPolicy } from "./domain/policies.ts";
 export { retry, type RetryEvent, type RetryOptions } from "./domain/retry.ts";
 export type { StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
-export type { Column, DatabaseReader, DatabaseRef, Table, Transaction } from "./domain/transaction.ts";
+export type { Column, Cursor, DatabaseReader, DatabaseRef, Table, Transaction } from "./domain/transaction.ts";
 
 // Running and inspecting jobs
 export { JobLauncher, type LauncherOptions, type LaunchOptions } from "./engine/job-launcher.ts";

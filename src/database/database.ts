@@ -2,7 +2,7 @@ import type { Awaitable } from "../domain/awaitable.ts";
 import { BatchError, DatabaseError } from "../domain/errors.ts";
 import { retryTransient, type RetryOptions } from "../domain/retry.ts";
 import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
-import type { DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
+import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
 import type { Driver } from "./driver.ts";
 
@@ -65,6 +65,11 @@ export class Database implements DatabaseReader {
   async query<R = Row>(query: Sql): Promise<Rows<R>> {
     const statement = this.driver.compile(query);
     return (await this.#patiently(() => this.driver.read(statement))) as Rows<R>;
+  }
+
+  cursor(query: Sql): Promise<Cursor> {
+    const statement = this.driver.compile(query);
+    return this.#patiently(() => this.driver.cursor(statement));
   }
 
   async table(name: string): Promise<Table> {

@@ -1,7 +1,7 @@
 import type { Awaitable } from "../domain/awaitable.ts";
 import type { DatabaseError } from "../domain/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
-import type { Column, DialectName, Table } from "../domain/transaction.ts";
+import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
 
 /** One statement, with its values in the form that the driver sends. */
 export interface Statement {
@@ -11,6 +11,8 @@ export interface Statement {
   readonly data?: Buffer;
   /** Whether it is one of ours that runs so often that it is worth preparing on the server. */
   readonly frequent?: boolean;
+  /** Whether it may give many rows. It is the only statement of its round trip that gives any. */
+  readonly long?: boolean;
   /** Set on an UPDATE that must match a row. If it does not, nothing after it runs, and OwnershipLostError is thrown. */
   readonly fence?: boolean;
 }
@@ -62,7 +64,7 @@ export interface Driver {
   readonly now: Sql;
   compile(sql: Sql): Statement;
   /** The statements that insert rows fastest. `values` holds the rows one after another. */
-  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[];
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: string): Statement[];
   /** Statements that check deferred constraints now, and leave them deferred. */
   readonly checkDeferred: readonly Statement[];
   begin(options: BeginOptions): Promise<Connection>;
@@ -70,6 +72,8 @@ export interface Driver {
   beginNow?(): Connection;
   /** Runs a query that may change nothing, outside any transaction of ours. */
   read(statement: Statement): Awaitable<Rows>;
+  /** The same, on a connection of its own, for rows that are taken a few at a time. */
+  cursor(statement: Statement): Awaitable<Cursor>;
   table(name: string): Awaitable<Table | undefined>;
   /** Ends the open transactions whose tag starts with the words of `tag`, where the database can. */
   evict(tag: string): Awaitable<void>;

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Awaitable } from "../domain/awaitable.ts";
 import { causeChain, messageOf, TransactionError } from "../domain/errors.ts";
-import { sql, type Rows, type SqlTag } from "../domain/sql.ts";
+import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
 import type { Statement } from "./driver.ts";
@@ -86,23 +86,26 @@ class GuardedTransaction implements Transaction, Guard {
   // The cast lets callers name the type of their rows.
   readonly sql = ((template, ...values) =>
     this.#track(() => {
-      const compiled = this.#compile(template, values);
-      const vetted = this.vet(compiled.text);
-      if (vetted.length > 1 && compiled.values.length > 0) {
-        throw this.refuse("tx.sql takes several statements at once only if they have no values.");
-      }
-      const statements = vetted.map(({ text }) => ({ text, values: compiled.values }));
-      return this.#transaction.run(statements, vetted[0]?.recovers);
+      const statements = this.#compile(template, values);
+      return this.#transaction.run(statements, statements[0]?.recovers);
     })) satisfies (...args: Parameters<SqlTag>) => Promise<Rows> as SqlTag;
 
   get connection(): unknown {
     return (this.#connection ??= GUARDED_CONNECTIONS[this.dialect](this));
   }
 
-  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void {
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: Sql): void {
     if (this.#state !== "open") throw this.#late();
     this.#checkNesting();
-    this.#transaction.queue(this.#latching(() => this.#transaction.driver.insert(table, columns, values)));
+    const { driver } = this.#transaction;
+    const clause = onConflict && driver.compile(sql` ${onConflict}`).text;
+    this.#transaction.queue(this.#latching(() => driver.insert(table, columns, values, clause)));
+  }
+
+  defer(statement: Sql): void {
+    if (this.#state !== "open") throw this.#late();
+    this.#checkNesting();
+    this.#transaction.queue(this.#compile(["", ""], [statement]));
   }
 
   savepoint<T>(work: () => Awaitable<T>): Promise<T> {
@@ -176,8 +179,13 @@ class GuardedTransaction implements Transaction, Guard {
     );
   }
 
-  #compile(template: readonly string[], values: readonly unknown[]): Statement {
-    return this.#latching(() => this.#transaction.driver.compile(sql(template, ...values)));
+  #compile(template: readonly string[], values: readonly unknown[]): (Statement & { readonly recovers: boolean })[] {
+    const compiled = this.#latching(() => this.#transaction.driver.compile(sql(template, ...values)));
+    const vetted = this.vet(compiled.text);
+    if (vetted.length > 1 && compiled.values.length > 0) {
+      throw this.refuse("tx.sql takes several statements at once only if they have no values.");
+    }
+    return vetted.map((each) => ({ ...each, values: compiled.values }));
   }
 
   /** A statement that could not even be built is as missing as one that failed. */

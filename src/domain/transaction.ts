@@ -1,5 +1,5 @@
 import type { Awaitable } from "./awaitable.ts";
-import type { SqlTag } from "./sql.ts";
+import type { Row, Sql, SqlTag } from "./sql.ts";
 
 export type DialectName = "sqlite" | "postgres" | "mysql";
 
@@ -29,11 +29,20 @@ export interface DatabaseRef {
   readonly source: string | object;
 }
 
+/** One run of a query, whose rows are taken a few at a time. It holds a connection until it is closed. */
+export interface Cursor {
+  /** Up to `limit` rows, and none only at the end. It throws if the connection is lost. Calls must not overlap. */
+  fetch(limit: number): Awaitable<Row[]>;
+  close(): Awaitable<void>;
+}
+
 /** A database outside any chunk's transaction. It can be read, and cannot be written. */
 export interface DatabaseReader {
   readonly dialect: DialectName;
   /** Runs a query that changes nothing. It sees what has been committed. */
   readonly sql: SqlTag;
+  /** Starts a query or procedure that changes nothing, and whose rows may be too many for memory. */
+  cursor(query: Sql): Promise<Cursor>;
   /** Looks a table up by its name, as in `orders` or `sales.orders`. Fails if there is none. */
   table(name: string): Promise<Table>;
 }
@@ -51,9 +60,12 @@ export interface Transaction {
   readonly connection: unknown;
   /**
    * Queues rows for the fastest form of INSERT that the table allows. They are sent before the next statement or
-   * together with the commit, and an error surfaces there. `values` holds the rows one after another.
+   * together with the commit, and an error surfaces there. `values` holds the rows one after another. `onConflict` is
+   * a clause without values that ends the statement, such as `on conflict do nothing`.
    */
-  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): void;
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: Sql): void;
+  /** Queues a statement whose result is not needed. It is sent, and may fail, as those of `insert` are. */
+  defer(statement: Sql): void;
   /** Runs `work`. If it throws, its statements alone are undone, and the transaction can go on. One at a time. */
   savepoint<T>(work: () => Awaitable<T>): Promise<T>;
   /** Calls `undo` if what has been written up to here is rolled back. For state kept outside the database. */

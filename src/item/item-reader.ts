@@ -47,6 +47,8 @@ export interface Batch<Item> {
    * `tx.onCommit`. If it throws a DatabaseError of kind `conflict`, the step goes back to its last commit.
    */
   readonly enlist?: ((this: void, scope: WriteScope) => Awaitable<void>) | undefined;
+  /** Goes with `enlist`. It is called in the same transaction, after the writer, if any of `records` were skipped. */
+  readonly skipped?: ((this: void, indexes: readonly number[], scope: WriteScope) => Awaitable<void>) | undefined;
 }
 
 /** Stands in a batch for a record that could not be made into an item. The step skips it, or fails with `error`. */

@@ -1,4 +1,5 @@
-import { DatabaseError } from "../domain/errors.ts";
+import { DatabaseError, JobDefinitionError } from "../domain/errors.ts";
+import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Column, Table } from "../domain/transaction.ts";
 
 /** The column of that name or, as in SQL, of that name in another letter case. */
@@ -9,4 +10,31 @@ export function findColumn({ name: table, columns }: Table, name: string): Colum
   if (column) return column;
   const known = columns.map((each) => each.name).join(", ");
   throw new DatabaseError("fatal", undefined, `Table ${table} has no column "${name}". Its columns are: ${known}.`);
+}
+
+/** The keys of an item that stand for columns of the same name, or an object from each key to its column. */
+export type ColumnChoice = readonly string[] | Readonly<Record<string, string>>;
+
+/** Each chosen key, with its column. */
+export function chosenColumns(table: Table, choice: ColumnChoice): Map<string, Column> {
+  const pairs: [string, string][] = Array.isArray(choice) ? choice.map((key) => [key, key]) : Object.entries(choice);
+  if (pairs.length === 0) throw new JobDefinitionError(`\`columns\` names no column of ${table.name}.`);
+  return new Map(pairs.map(([key, name]) => [key, findColumn(table, name)]));
+}
+
+/** Makes the item that holds the chosen columns of a row, or is the row if there is no choice. */
+export function itemMaker(chosen: ReadonlyMap<string, Column> | undefined): (row: Row) => Row {
+  if (!chosen) return (row) => row;
+  const pairs = [...chosen].map(([key, { name }]) => ({ key, name }));
+  const blank: Row = Object.fromEntries(pairs.map(({ key }) => [key, null]));
+  return (row) => {
+    const item = { ...blank };
+    for (const { key, name } of pairs) item[key] = row[name];
+    return item;
+  };
+}
+
+/** The quoted names, with commas between them. */
+export function namesOf(columns: readonly { readonly name: string }[]): Sql {
+  return sql.join(columns.map(({ name }) => sql.id(name)));
 }

@@ -1,5 +1,14 @@
 export { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
 export { atLeastOnce } from "./at-least-once.ts";
+export { connectionOf } from "./connection-of.ts";
 export { database, type DatabaseOption } from "./database.ts";
+export { claimingReader } from "./claiming-reader.ts";
+export type { ClaimOptions } from "./claims/claims.ts";
+export type { ColumnChoice } from "./columns.ts";
+export { indicatorReader, type IndicatorOptions } from "./indicator-reader.ts";
+export { queryReader, type QueryReaderOptions } from "./query-reader.ts";
+export type { KeyColumn } from "./reading/key-order.ts";
+export { bulkSqlWriter, sqlWriter, type Statements } from "./sql-writer.ts";
 export { tableReader, type TableReaderOptions } from "./table-reader.ts";
-export { tableWriter } from "./table-writer.ts";
+export { tableWriter, type TableWriterOptions } from "./table-writer.ts";
+export { OptimisticLockError, RowNotFoundError } from "./writing/checked-change.ts";

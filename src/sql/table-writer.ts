@@ -1,97 +1,140 @@
-import { inspect } from "node:util";
+import type { Awaitable } from "../domain/awaitable.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
-import type { Column, Table, Transaction } from "../domain/transaction.ts";
-import type { ItemWriter } from "../item/item-writer.ts";
-import { findColumn } from "./columns.ts";
+import type { WriteScope } from "../domain/scope.ts";
+import { sql } from "../domain/sql.ts";
+import type { Column, DatabaseReader, Table, Transaction } from "../domain/transaction.ts";
+import { defined } from "../item/item-processor.ts";
+import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
+import { chosenColumns, findColumn, itemMaker, type ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
+import { matching } from "./matching.ts";
+import { isUnique, primaryKey, uniqueKeys } from "./unique-keys.ts";
+import { changeRows, type CheckedChange, type Redo } from "./writing/checked-change.ts";
+import { ItemRows, requireColumns, valuesIn, type Run } from "./writing/item-rows.ts";
+import { upsert } from "./writing/upsert.ts";
+
+const MODES = ["insert", "upsert", "update", "delete"] as const;
+
+export interface TableWriterOptions<Item = object> extends DatabaseOption {
+  /** What to do with each item. Default `"insert"`. */
+  readonly mode?: (typeof MODES)[number];
+  /** The columns by which an item's row is found. The default is the primary key. */
+  readonly key?: readonly string[];
+  /** The keys of the item to write, or an object from each of them to its column. The default is all. */
+  readonly columns?: ColumnChoice;
+  /** Whether an update that finds no row throws a RowNotFoundError, as it does by default. */
+  readonly ifMissing?: "fail" | "ignore";
+  /**
+   * A number or time column that changes with every change of a row. A row is updated or deleted only if it still has
+   * the item's value there, and an update moves it on. Otherwise the item fails with an OptimisticLockError.
+   */
+  readonly version?: string;
+  /** Retries such an item: it is given the row as it is now, locked, and returns the item to write, or null for none. */
+  readonly onConflict?: (current: Item, stale: Item, scope: WriteScope) => Awaitable<Item | null>;
+}
 
 /**
- * Inserts each item as a row, with a column for each of its keys. A key that an item lacks, or whose value is
- * undefined, gets the column's default. On PostgreSQL it uses COPY wherever that gives the same result as INSERT.
+ * Writes each item to a row, with a column for each of its keys. A key that an item lacks, or whose value is
+ * undefined, leaves its column at the default, or as it is. The result is that of writing the items one by one.
  */
 export function tableWriter<Item extends object = object>(
   name: string,
-  options: DatabaseOption = {},
+  options: TableWriterOptions<Item> = {},
 ): ItemWriter<Item> {
+  const misuse = misuseOf(options);
+  if (misuse) throw new JobDefinitionError(`tableWriter("${name}"): ${misuse}.`);
   return {
     kind: `table ${name}`,
     databases: [options.database],
     async open(_state, { target }) {
       const table = await target.table(name);
-      if (!table.durable) {
-        throw new JobDefinitionError(
-          `Table ${table.name} is UNLOGGED. A crash of the server would empty it and keep the checkpoint, so rows ` +
-            `would be lost. Run: ALTER TABLE ${table.name} SET LOGGED`,
-        );
-      }
-      const inserter = new Inserter(table);
-      return { pipelined: true, write: (items, { tx }) => inserter.insert(items, tx) };
+      if (!table.durable) throw notDurable(table, target);
+      const chosen = options.columns && chosenColumns(table, options.columns);
+      const { mode = "insert" } = options;
+      if (mode !== "insert") return openByKey(target, table, chosen, { ...options, mode });
+      return queueing(new ItemRows(table, chosen), (tx, { columns, values }) => tx.insert(table, columns, values));
     },
   };
 }
 
-class Inserter {
-  readonly #table: Table;
-  /** The keys of the last item, and their columns. Items nearly always have the same ones, in the same order. */
-  #keys: readonly string[] = [];
-  #columns: readonly Column[] = [];
-
-  constructor(table: Table) {
-    this.#table = table;
+function misuseOf<Item>({
+  mode = "insert",
+  key,
+  version,
+  onConflict,
+  ifMissing,
+}: TableWriterOptions<Item>): string | undefined {
+  if (!MODES.includes(mode)) return `mode is one of ${MODES.join(", ")}, and not ${JSON.stringify(mode)}`;
+  if (key !== undefined && (!Array.isArray(key) || key.length === 0)) return 'key is a list of columns, as in ["id"]';
+  if (mode === "insert" && key) return 'an insert needs no key. Add mode: "upsert", "update" or "delete"';
+  if ((mode === "insert" || mode === "upsert") && (version ?? ifMissing)) {
+    return 'version and ifMissing need mode: "update" or "delete"';
   }
-
-  /** One insert for each run of items with the same keys, so that rows arrive in the items' order. */
-  insert(items: readonly object[], tx: Transaction): void {
-    // Room for all at once is much cheaper than growing.
-    let values = Array<unknown>(items.length * this.#keys.length);
-    let length = 0;
-    for (let index = 0; index < items.length; index++) {
-      const item = items[index] as Record<string, unknown>;
-      if (!collect(item, this.#keys, values, length)) {
-        const keys = this.#keysOf(item);
-        if (keys.length !== this.#keys.length || !keys.every((key) => this.#keys.includes(key))) {
-          this.#send(values, length, tx);
-          [values, length] = [[], 0];
-          this.#use(keys);
-        }
-        for (const [at, key] of this.#keys.entries()) values[length + at] = item[key];
-      }
-      length += this.#keys.length;
-    }
-    this.#send(values, length, tx);
-  }
-
-  #send(values: unknown[], length: number, tx: Transaction): void {
-    values.length = length;
-    if (length > 0) tx.insert(this.#table, this.#columns, values);
-  }
-
-  #keysOf(item: Record<string, unknown>): string[] {
-    const isRow = typeof item === "object" && item !== null && !Array.isArray(item);
-    const keys = isRow ? Object.keys(item).filter((key) => item[key] !== undefined) : [];
-    if (keys.length > 0) return keys;
-    throw new JobDefinitionError(
-      `tableWriter needs objects with a key for each column, and was given ${inspect(item)}.`,
-    );
-  }
-
-  #use(keys: readonly string[]): void {
-    const columns = keys.map((key) => findColumn(this.#table, key));
-    const twice = columns.find((column, index) => columns.indexOf(column) !== index);
-    if (twice)
-      throw new JobDefinitionError(`Two keys of an item both name column "${twice.name}" of ${this.#table.name}.`);
-    [this.#keys, this.#columns] = [keys, columns];
-  }
+  return onConflict && !version ? "onConflict needs a version column" : undefined;
 }
 
-/** Puts the item's values at `start`, and returns whether it has just these keys in this order. */
-function collect(item: Record<string, unknown>, keys: readonly string[], values: unknown[], start: number): boolean {
-  let count = 0;
-  for (const key in item) {
-    const value = item[key];
-    if (value === undefined) continue;
-    if (key !== keys[count]) return false;
-    values[start + count++] = value;
+function notDurable({ name }: Table, { dialect }: DatabaseReader): Error {
+  return new JobDefinitionError(
+    dialect === "postgres"
+      ? `Table ${name} is UNLOGGED. A crash of the server would empty it and keep the checkpoint, so rows ` +
+          `would be lost. Run: ALTER TABLE ${name} SET LOGGED`
+      : `Table ${name} has an engine without transactions. It would keep the rows of a chunk that is rolled back, ` +
+          `and a restart would repeat them. Run: ALTER TABLE ${name} ENGINE = InnoDB`,
+  );
+}
+
+/** A writer whose statements need no answer, and so travel with the commit. */
+function queueing(rows: ItemRows, queue: (tx: Transaction, run: Run) => void): OpenWriter<object> {
+  return { pipelined: true, write: (items, { tx }) => rows.runsOf(items).forEach((run) => queue(tx, run)) };
+}
+
+async function openByKey<Item extends object>(
+  database: DatabaseReader,
+  table: Table,
+  chosen: ReadonlyMap<string, Column> | undefined,
+  options: TableWriterOptions<Item> & { readonly mode: "upsert" | "update" | "delete" },
+): Promise<OpenWriter<Item>> {
+  const { dialect } = database;
+  const { mode, onConflict, ifMissing = mode === "delete" ? "ignore" : "fail" } = options;
+  const unique = await uniqueKeys(database, table);
+  const key = options.key?.map((name) => findColumn(table, name)) ?? primaryKey(unique);
+  if (!key) throw new JobDefinitionError(`${table.name} has no primary key. Name the key, as in { key: ["id"] }.`);
+  const keyNames = options.key ?? key.map(({ name }) => name);
+  const version = options.version === undefined ? undefined : findColumn(table, options.version);
+  // A delete has no use for an item's other keys.
+  const needed = [...keyNames, ...(options.version === undefined ? [] : [options.version])];
+  const rows = new ItemRows(table, chosen ?? (mode === "delete" ? chosenColumns(table, needed) : undefined));
+
+  if (mode === "upsert") {
+    if (unique.some(({ columns }) => columns.length === key.length && columns.every((each) => key.includes(each)))) {
+      return queueing(rows, (tx, run) => upsert(tx, table, key, run));
+    }
+    throw new JobDefinitionError(
+      `An upsert needs a primary key or unique index on just (${keyNames.join(", ")}), and ${table.name} has none.`,
+    );
   }
-  return count === keys.length && count > 0;
+  if (mode === "delete" && !version && ifMissing === "ignore") {
+    return queueing(rows, (tx, run) => {
+      requireColumns(run, key, table);
+      for (const isOne of matching(dialect, key, valuesIn(run, key))) {
+        tx.defer(sql`delete from ${sql.raw(table.name)} where ${isOne}`);
+      }
+    });
+  }
+
+  const ignoresMissing = ifMissing === "ignore";
+  const change: CheckedChange = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing };
+  const toItem = itemMaker(chosen);
+  return {
+    async write(items, scope) {
+      const redo: Redo | undefined =
+        onConflict &&
+        (async (current, index) => {
+          // The caller names the type of the table's rows.
+          const item = await onConflict(toItem(current) as Item, items[index] as Item, scope);
+          return defined(item) === null ? undefined : rows.runsOf([item as Item])[0];
+        });
+      for (const run of rows.runsOf(items)) await changeRows(scope.tx, change, run, redo);
+    },
+  };
 }

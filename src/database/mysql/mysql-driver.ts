@@ -4,13 +4,15 @@ import { settled } from "../../domain/awaitable.ts";
 import { BatchError, DatabaseError } from "../../domain/errors.ts";
 import { redact } from "../../domain/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
-import type { Column, Table } from "../../domain/transaction.ts";
+import type { Column, Cursor, Table } from "../../domain/transaction.ts";
 import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
-import { insertStatements, toMysql } from "./mysql-encoding.ts";
+import { MysqlCursor, PATIENT } from "./mysql-cursor.ts";
+import { insertStatements, render, toMysql } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
 import type { Server } from "./server.ts";
 import { createPool, Sessions } from "./sessions.ts";
+import type { Session } from "./session.ts";
 
 /** A pool of mysql2, or of mysql2/promise. */
 type MysqlPool = Pool | { readonly pool: Pool };
@@ -87,8 +89,8 @@ class MysqlDriver implements Driver {
     return { text: backticked.join("?"), values: values.map(toMysql) };
   }
 
-  insert(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
-    return insertStatements(table, columns, values, this.#server);
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict = ""): Statement[] {
+    return insertStatements(table, columns, values, this.#server, onConflict);
   }
 
   begin(options: BeginOptions): Promise<Connection> {
@@ -101,6 +103,18 @@ class MysqlDriver implements Driver {
       return await connection.run([query]);
     } finally {
       await connection.rollback(false);
+    }
+  }
+
+  async cursor(query: Statement): Promise<Cursor> {
+    let session: Session | undefined;
+    try {
+      ({ session } = await this.#sessions.enter(this.#server, PATIENT, []));
+      await session.send("start transaction read only");
+      return new MysqlCursor(session, render(query));
+    } catch (error) {
+      session?.destroy();
+      throw classify(error, `Cannot connect to ${this.location}: `);
     }
   }
 

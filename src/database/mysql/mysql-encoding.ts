@@ -86,27 +86,29 @@ export function insertStatements(
   columns: readonly Column[],
   values: readonly unknown[],
   { maxBytes, insertVerb }: Server,
+  onConflict: string,
 ): Statement[] {
   const head = `${insertVerb} into ${table.name} (${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")}) values `;
   const encoders = columns.map(encoderFor);
   // A UTF-16 unit takes up to three bytes.
-  const room = Math.min(STATEMENT_LENGTH, maxBytes / 3) - head.length;
+  const room = Math.min(STATEMENT_LENGTH, maxBytes / 3) - head.length - onConflict.length;
   const statements: Statement[] = [];
   let rows = "";
   for (let index = 0; index < values.length;) {
     let row = "";
     for (const encode of encoders) row += (row === "" ? "(" : ",") + encode(values[index++]);
     if (rows !== "" && rows.length + row.length + 2 > room) {
-      statements.push(frequent(head + rows));
+      statements.push(frequent(head + rows + onConflict));
       rows = "";
     }
     rows += rows === "" ? `${row})` : `,${row})`;
   }
-  if (rows !== "") statements.push(frequent(head + rows));
+  if (rows !== "") statements.push(frequent(head + rows + onConflict));
   return statements;
 }
 
-function encoderFor({ name, type }: Column): (value: unknown) => string {
+/** Writes values as literals for a column. */
+export function encoderFor({ name, type }: Column): (value: unknown) => string {
   if (/^(datetime|timestamp)$/.test(type)) return (value) => literal(typeof value === "string" ? toUtc(value) : value);
   if (/char|text/.test(type)) {
     return (value) => literal(value instanceof Date || typeof value === "number" ? textOf(value) : value);

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { FieldPacket, PoolConnection, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
+import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
 import { DatabaseError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import { typeCast } from "./mysql-decoding.ts";
@@ -45,6 +45,22 @@ export class Session {
 
   async rows(text: string): Promise<Row[]> {
     return rowsOf(await this.send(text));
+  }
+
+  /** Starts a statement whose rows come as events. The library tells such a statement nothing of a lost connection. */
+  stream(text: string, onError: (error: Error) => void): Query {
+    this.#interrupt = onError;
+    this.#connection.on("error", onError);
+    this.#socket.on("close", () => this.destroy());
+    return this.#connection.query({ sql: text, ...OUR_FORM }).on("error", onError);
+  }
+
+  pause(): void {
+    this.#connection.pause();
+  }
+
+  resume(): void {
+    this.#connection.resume();
   }
 
   /** Runs `last`, if there is one, and gives the connection back. Never throws. */

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
+import type { Duplex } from "node:stream";
 import type { PoolClient, Submittable } from "pg";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { withRowCount, type Statement } from "../driver.ts";
 import type { Decoder } from "./postgres-decoding.ts";
+import { RowTap, type ResultColumn } from "./row-tap.ts";
 
 /** The calls of pg's protocol connection that pg-copy-streams and pg-cursor use too, and its types leave out. */
 interface Protocol {
-  readonly stream: { cork(): void; uncork(): void };
+  readonly stream: Duplex;
   parse(message: { name: string; text: string }): void;
   bind(message: { statement: string; values: readonly unknown[] }): void;
   describe(message: { type: "P" }): void;
@@ -56,7 +58,8 @@ export class Flight implements Submittable {
   #isComplete = false;
   #isAway = false;
   #done = 0;
-  #columns: { readonly name: string; readonly decode: Decoder | undefined }[] = [];
+  #columns: ResultColumn[] = [];
+  #tap: RowTap | undefined;
   readonly #rows: Row[] = [];
   #rowCount = 0;
   #lastTag = "";
@@ -98,6 +101,8 @@ export class Flight implements Submittable {
   #write(): void {
     const protocol = this.#protocol;
     if (this.#isAway || (!this.#isComplete && this.#written === this.#statements.length)) return;
+    if (this.#written === 0 && this.#statements[this.#wanted]?.long)
+      this.#tap = new RowTap(protocol.stream, this.#rows);
     protocol.stream.cork();
     for (const statement of this.#statements.slice(this.#written)) {
       protocol.bind({ statement: this.#prepare(statement), values: statement.values });
@@ -131,6 +136,7 @@ export class Flight implements Submittable {
 
   handleRowDescription({ fields }: { fields: readonly { name: string; dataTypeID: number }[] }): void {
     this.#columns = fields.map(({ name, dataTypeID }) => ({ name, decode: this.#session.decoders.get(dataTypeID) }));
+    this.#tap?.describe(this.#columns);
   }
 
   handleDataRow({ fields }: { fields: readonly (string | null)[] }): void {
@@ -164,11 +170,13 @@ export class Flight implements Submittable {
   handleCopyData(): void {}
 
   handleError(error: unknown): void {
+    this.#tap?.remove();
     this.callback();
     this.#land({ error, failed: this.#statements[this.#done] });
   }
 
   handleReadyForQuery(): void {
+    this.#tap?.remove();
     this.callback();
     this.#land({ rows: withRowCount(this.#rows, this.#rowCount), lastTag: this.#lastTag });
   }

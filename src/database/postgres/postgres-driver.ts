@@ -3,11 +3,12 @@ import { settled } from "../../domain/awaitable.ts";
 import { DatabaseError } from "../../domain/errors.ts";
 import { redact } from "../../domain/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
-import type { Table } from "../../domain/transaction.ts";
+import type { Cursor, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import { Flight, type Session } from "./flight.ts";
 import { loadPg } from "./pg.ts";
 import { PostgresConnection } from "./postgres-connection.ts";
+import { openCursor } from "./postgres-cursor.ts";
 import { decoders, type Decoder } from "./postgres-decoding.ts";
 import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
@@ -100,13 +101,16 @@ class PostgresDriver implements Driver {
   }
 
   async read(query: Statement): Promise<Rows> {
-    const client = await this.#checkOut(this.#pool);
-    const connection = new PostgresConnection(client, this.#states.get(client) as ClientState, BEGIN_READING);
+    const connection = await this.#beginReading();
     try {
-      return await connection.commit([query]);
+      return await connection.commit([{ ...query, long: true }]);
     } finally {
       await connection.rollback(false);
     }
+  }
+
+  async cursor(query: Statement): Promise<Cursor> {
+    return openCursor(await this.#beginReading(), query);
   }
 
   async table(name: string): Promise<Table | undefined> {
@@ -145,6 +149,11 @@ class PostgresDriver implements Driver {
   async close(): Promise<void> {
     const isOurs = this.#pool !== this.#urgentPool;
     if (isOurs) await Promise.all([this.#pool.end(), this.#urgentPool.end()]);
+  }
+
+  async #beginReading(): Promise<Connection> {
+    const client = await this.#checkOut(this.#pool);
+    return new PostgresConnection(client, this.#states.get(client) as ClientState, BEGIN_READING);
   }
 
   async #checkOut(pool: Pool): Promise<PoolClient> {

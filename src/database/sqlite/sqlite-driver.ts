@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
-import type { Table } from "../../domain/transaction.ts";
+import type { Cursor, Table } from "../../domain/transaction.ts";
 import { withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import { BulkWriter } from "./bulk-writer.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
@@ -64,10 +64,20 @@ class SqliteDriver implements Driver {
   }
 
   read(query: Statement): Rows {
-    this.#reader ??= new Handle(this.#path, 100, ["query_only = on"]);
+    this.#reader ??= this.#openReader();
     try {
       return this.#reader.run(query);
     } catch (error) {
+      throw classify(error);
+    }
+  }
+
+  cursor(query: Statement): Cursor {
+    const handle = this.#openReader();
+    try {
+      return handle.cursor(query);
+    } catch (error) {
+      handle.db.close();
       throw classify(error);
     }
   }
@@ -100,6 +110,10 @@ class SqliteDriver implements Driver {
     await this.#bulk.close();
     this.#reader?.db.close();
     this.#writer.db.close();
+  }
+
+  #openReader(): Handle {
+    return new Handle(this.#path, 100, ["query_only = on"]);
   }
 
   #tryToBegin(): boolean {

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import type BetterSqlite from "better-sqlite3";
 import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
+import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
@@ -49,13 +50,27 @@ export class Handle {
       return withRowCount([], changes);
     }
     const rows = prepared.all(...values) as Row[];
-    for (const row of rows) {
-      for (const name in row) {
-        const value = row[name];
-        if (typeof value === "bigint") row[name] = narrow(value);
-      }
-    }
-    return withRowCount(rows, rows.length);
+    return withRowCount(narrowed(rows), rows.length);
+  }
+
+  /** Until it is closed, the connection can do nothing else. Closing it closes the connection. */
+  cursor({ text, values }: Statement): Cursor {
+    const iterator = this.#prepare(text).iterate(...values) as Iterator<Row>;
+    return {
+      fetch: (limit) => {
+        const rows: Row[] = [];
+        try {
+          for (let next; rows.length < limit && !(next = iterator.next()).done;) rows.push(next.value);
+        } catch (error) {
+          throw classify(error);
+        }
+        return narrowed(rows);
+      },
+      close: () => {
+        iterator.return?.();
+        this.db.close();
+      },
+    };
   }
 
   #prepare(text: string): BetterSqlite.Statement {
@@ -65,6 +80,16 @@ export class Handle {
     this.#prepared.set(text, (prepared = this.db.prepare(text).safeIntegers()));
     return prepared;
   }
+}
+
+function narrowed(rows: Row[]): Row[] {
+  for (const row of rows) {
+    for (const name in row) {
+      const value = row[name];
+      if (typeof value === "bigint") row[name] = narrow(value);
+    }
+  }
+  return rows;
 }
 
 export const BEGIN = statement("begin immediate");

@@ -29,7 +29,12 @@ export function toSqlite(value: unknown): unknown {
 const VALUES_PER_STATEMENT = 500;
 
 /** INSERTs of many rows each. Their sizes are powers of two, so that few different ones are ever prepared. */
-export function insertStatements(table: Table, columns: readonly Column[], values: readonly unknown[]): Statement[] {
+export function insertStatements(
+  table: Table,
+  columns: readonly Column[],
+  values: readonly unknown[],
+  onConflict = "",
+): Statement[] {
   const width = columns.length;
   const numeric = columns.map((column) => (hasNumericAffinity(column.type) ? column : undefined));
   const head = `insert into ${table.name} (${columns.map(({ name }) => sql.id(name).texts[0]).join(", ")}) values `;
@@ -38,7 +43,7 @@ export function insertStatements(table: Table, columns: readonly Column[], value
   let rows = 2 ** Math.floor(Math.log2(Math.max(VALUES_PER_STATEMENT / width, 1)));
   for (let next = 0; next < values.length; rows /= 2) {
     const size = rows * width;
-    const text = next + size <= values.length ? head + `${row},`.repeat(rows - 1) + row : "";
+    const text = next + size <= values.length ? head + `${row},`.repeat(rows - 1) + row + onConflict : "";
     for (; next + size <= values.length; next += size) {
       // Built by pushing, it has no holes, and so is copied to another thread in half the time.
       const bound: unknown[] = [];
@@ -52,6 +57,11 @@ export function insertStatements(table: Table, columns: readonly Column[], value
     }
   }
   return statements;
+}
+
+/** A value as {@link insertStatements} sends it for a column. */
+export function toSqliteColumn(value: unknown, column: Column): unknown {
+  return hasNumericAffinity(column.type) ? toNumeric(value, column) : toSqlite(value);
 }
 
 /** Whether SQLite turns text that looks like a number into one in such a column, by its rules of affinity. */

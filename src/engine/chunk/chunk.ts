@@ -1,7 +1,9 @@
+import type { Awaitable } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { Origin } from "../../domain/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
+import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
 import { partOf, type PlaceOf } from "../../item/idempotency-key.ts";
 import type { Batch } from "../../item/item-reader.ts";
@@ -25,6 +27,8 @@ export class Chunk {
   fraction: number | undefined;
   /** That of its last batch. No other batch can have one. */
   enlist: Batch<unknown>["enlist"];
+  /** Tells that batch which of its records were skipped. */
+  reportSkips: ((skips: readonly ChunkSkip[], scope: WriteScope) => Awaitable<void>) | undefined;
   /** How many records the step has read before these, in all its executions. */
   readonly #before: number;
   readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
@@ -43,6 +47,7 @@ export class Chunk {
   add(batch: Batch<unknown>): void {
     this.#batches.push({ start: this.#size, origin: batch.origin });
     if (batch.records.length > 0) this.enlist = batch.enlist;
+    if (batch.skipped) this.#reportSkipsTo(batch.skipped, this.#size);
     if (this.#size === 0) this.values = batch.records.slice();
     else for (const record of batch.records) this.values.push(record);
     while (this.#size < this.values.length) this.records.push(this.#size++);
@@ -116,6 +121,13 @@ export class Chunk {
       else note(value, place);
     }
     return places;
+  }
+
+  #reportSkipsTo(skipped: NonNullable<Batch<unknown>["skipped"]>, start: number): void {
+    this.reportSkips = (skips, scope) => {
+      const indexes = skips.map(({ record }) => record - start).filter((index) => index >= 0);
+      return indexes.length > 0 ? skipped(indexes, scope) : undefined;
+    };
   }
 
   #itemAt(index: number): unknown {

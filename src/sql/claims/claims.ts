@@ -1,0 +1,173 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { Database } from "../../database/database.ts";
+import { settled } from "../../domain/awaitable.ts";
+import { DatabaseError, JobDefinitionError } from "../../domain/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import { sql, type Row, type Rows, type Sql } from "../../domain/sql.ts";
+import type { Column, Table, Transaction } from "../../domain/transaction.ts";
+import { findColumn } from "../columns.ts";
+import { matching } from "../matching.ts";
+import { keyParts, type Key } from "../reading/key-order.ts";
+import { tableSource, type KeyedSource } from "../reading/keyed-source.ts";
+import type { TableReaderOptions } from "../table-reader.ts";
+import { LockColumns, type LockOptions } from "./lock-columns.ts";
+
+export type ClaimOptions = Omit<TableReaderOptions, "pageSize"> & LockOptions;
+
+/** Rows that are held under one name, until the chunk that they are in commits. */
+export interface Claim {
+  readonly holder: string;
+  readonly keys: readonly Key[];
+}
+
+/** What else is set in a row when it is claimed, and when it is given back unhandled. */
+export interface Marks {
+  readonly taken: readonly Sql[];
+  readonly returned: readonly Sql[];
+}
+
+export interface Claimable {
+  readonly database: Database;
+  readonly table: Table;
+  readonly lock: LockColumns;
+  readonly source: KeyedSource;
+}
+
+const MAX_PAUSE_MS = 1000;
+
+/**
+ * The table to claim from. Its items lack the columns that the claims are kept in, and those named in `reserved`,
+ * because a writer that put back their old values would have the row handled again.
+ */
+export async function claimable(
+  name: string,
+  options: ClaimOptions,
+  scope: StepScope,
+  reserved: readonly string[] = [],
+): Promise<Claimable> {
+  const database = await scope.connect(options.database);
+  if (!(database instanceof Database) || database !== scope.target) {
+    throw new JobDefinitionError(
+      `Claims on ${name} end in the chunk's transaction, so the step must write to the same database. ` +
+        "Name it in the step's options: step(name, { database }).",
+    );
+  }
+  const table = await database.table(name);
+  const lock = new LockColumns(database.dialect, table, options, scope.step);
+  const ours = [...lock.columns, ...reserved.map((column) => findColumn(table, column))];
+  const { columns = table.columns.filter((column) => !ours.includes(column)).map((column) => column.name) } = options;
+  const clash = Object.values(columns).find((column) => ours.includes(findColumn(table, column)));
+  if (clash) throw new JobDefinitionError(`The reader of ${name} looks after "${clash}". Leave it out of \`columns\`.`);
+  const source = await tableSource(database, name, options.key && keyParts(options.key, name), { ...options, columns });
+  if (!source.isUnique)
+    throw new JobDefinitionError(`Rows of ${name} can be claimed only if it has a primary key or a unique key.`);
+  return { database, table, lock, source };
+}
+
+/** The claims of one reader. Each is committed when it is taken, and renewed until it ends or the reader is closed. */
+export class Claims {
+  readonly #database: Database;
+  readonly #table: Table;
+  readonly #source: KeyedSource;
+  readonly #key: readonly Column[];
+  readonly #lock: LockColumns;
+  readonly #marks: Marks;
+  readonly #held = new Set<Claim>();
+  readonly #closing = new AbortController();
+  #taking: Promise<unknown> | undefined;
+
+  constructor({ database, table, lock, source }: Claimable, marks: Marks) {
+    this.#database = database;
+    this.#table = table;
+    this.#source = source;
+    this.#key = source.order.parts.map(({ name }) => findColumn(table, name));
+    this.#lock = lock;
+    this.#marks = marks;
+    void settled(this.#keepRenewing());
+  }
+
+  /**
+   * Claims the rows that `choose` finds and locks. It is told which rows are free, and may be called again after a
+   * commit whose outcome is unknown, so those include the ones that it chose before.
+   */
+  take(choose: (tx: DatabaseTransaction, isFree: Sql) => Promise<Row[]>): Promise<{ claim: Claim; rows: Row[] }> {
+    const lock = this.#lock;
+    const holder = lock.newHolder();
+    const taking = this.#database.transaction(async (tx) => {
+      this.#closing.signal.throwIfAborted();
+      const rows = await choose(tx, sql`(not ${lock.isHeld} or ${lock.heldBy(holder)})`);
+      const claim = { holder, keys: rows.map((row) => this.#source.order.keyOf(row)) };
+      const changes = sql.join([lock.heldBy(holder), lock.renew, ...this.#marks.taken]);
+      for (const statement of this.#updates(claim.keys, changes)) tx.defer(statement);
+      return { claim, rows };
+    });
+    this.#taking = settled(taking.then(({ claim }) => claim.keys.length > 0 && this.#held.add(claim)));
+    return taking;
+  }
+
+  /** Ends a claim in its chunk's transaction, or throws if any of its rows has passed to somebody else. */
+  async end(tx: Transaction, claim: Claim, marks: readonly Sql[] = []): Promise<void> {
+    const count = await this.#changeHeld((query) => tx.sql`${query}`, claim, [this.#lock.release, ...marks]);
+    if (count === claim.keys.length) return tx.onCommit(() => void this.#held.delete(claim));
+    const message = `The claim on ${claim.keys.length - count} rows of ${this.#table.name} has lapsed, so their chunk is read again.`;
+    throw new DatabaseError("conflict", undefined, message);
+  }
+
+  /** Queues a change to rows whose claim `tx` has ended. */
+  mark(tx: Transaction, keys: readonly Key[], change: Sql): void {
+    for (const statement of this.#updates(keys, change)) tx.defer(statement);
+  }
+
+  /** Waits before another look at rows that others hold, longer each time. */
+  async pause(attempt: number): Promise<void> {
+    await sleep(Math.min(10 * 2 ** attempt, MAX_PAUSE_MS), undefined, { signal: this.#closing.signal });
+  }
+
+  /** Gives back the rows that were not handled. If that fails, their claims lapse. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#taking;
+    await this.#changeAllHeld([this.#lock.release, ...this.#marks.returned]);
+  }
+
+  async #keepRenewing(): Promise<void> {
+    for (;;) {
+      await sleep(Math.min(this.#lock.timeout / 4, 60_000), undefined, { signal: this.#closing.signal, ref: false });
+      await this.#changeAllHeld([this.#lock.renew]);
+    }
+  }
+
+  /** The newest first, because the oldest may be locked by its chunk's transaction. */
+  async #changeAllHeld(changes: readonly Sql[]): Promise<void> {
+    for (const claim of [...this.#held].reverse()) {
+      await settled(
+        this.#database.transactionOnce((tx) => this.#changeHeld((query) => tx.query(query), claim, changes), {}),
+      );
+    }
+  }
+
+  async #changeHeld(
+    run: (query: Sql) => Promise<Rows>,
+    { holder, keys }: Claim,
+    changes: readonly Sql[],
+  ): Promise<number> {
+    let count = 0;
+    for (const update of this.#updates(keys, sql.join(changes))) {
+      count += (await run(sql`${update} and ${this.#lock.heldBy(holder)}`)).rowCount;
+    }
+    return count;
+  }
+
+  #updates(keys: readonly Key[], changes: Sql): Sql[] {
+    const conditions = keys.length > 0 ? matching(this.#database.dialect, this.#key, keys) : [];
+    return conditions.map((isOne) => sql`update ${sql.raw(this.#table.name)} set ${changes} where ${isOne}`);
+  }
+}
+
+/** The query that locks the next rows that pass `condition`. SQLite's transactions lock everything. */
+export function lockingQuery(source: KeyedSource, extra: Sql, condition: Sql, limit: number, lock: string): Sql {
+  const { columns, from, order, database } = source;
+  const end = `limit ${limit} ${database.dialect === "sqlite" ? "" : lock}`;
+  return sql`select ${columns}${extra} from ${from} and ${condition} order by ${order.forwards} ${sql.raw(end)}`;
+}

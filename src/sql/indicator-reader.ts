@@ -1,0 +1,87 @@
+import { JobDefinitionError } from "../domain/errors.ts";
+import { sql, type Row, type Sql } from "../domain/sql.ts";
+import type { ItemReader } from "../item/item-reader.ts";
+import { claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
+import { timeoutOf } from "./claims/lock-columns.ts";
+import { findColumn } from "./columns.ts";
+import { hasValues } from "./matching.ts";
+import { describeTable, type Key } from "./reading/key-order.ts";
+import { startOf, type KeyPosition } from "./reading/keyed-source.ts";
+import { keyedBatch } from "./reading/page-reader.ts";
+
+const STATES = { new: "new", processing: "processing", done: "done", error: "error" } as const;
+
+type State = keyof typeof STATES;
+
+export interface IndicatorOptions extends ClaimOptions {
+  /** The column that says how far a row has come. Default `"status"`. */
+  readonly indicator?: string;
+  /** What it holds in each state, where that is not the state's name. */
+  readonly values?: Readonly<Partial<Record<State, string | number>>>;
+}
+
+/**
+ * Reads the rows whose indicator is `new`, and shares them with all other steps that do so. Each is marked `processing`
+ * when it is taken and, in its chunk's transaction, `done`, or `error` if it was skipped. So each is handled once.
+ *
+ * It ends when no row is new or with another step. The rows of a step that has died are taken over at the timeout.
+ */
+export function indicatorReader<Item = Row>(name: string, options: IndicatorOptions = {}): ItemReader<Item> {
+  const { indicator = "status" } = options;
+  const values = { ...STATES, ...options.values };
+  timeoutOf(options);
+  if (new Set(Object.values(values)).size !== 4 || Object.keys(values).length !== 4) {
+    throw new JobDefinitionError(
+      `indicatorReader("${name}"): new, processing, done and error need a value each, all different.`,
+    );
+  }
+  const reader: ItemReader<Item, KeyPosition> = {
+    kind: `indicator of ${describeTable(name, options.key)}`,
+    async open(stored, scope) {
+      const table = await claimable(name, options, scope, [indicator]);
+      const { source, database, lock } = table;
+      const column = findColumn(table.table, indicator);
+      /** As a condition or as an assignment. */
+      const is = (state: State): Sql => hasValues(database.dialect, [column], [values[state]]);
+      const isOpen = sql`(${is("new")} or ${is("processing")})`;
+      // The table is the record of progress. Only the bound is kept, so that a stream of new rows lets the step end.
+      const position = await startOf(source, stored);
+      const claims = new Claims(table, { taken: [is("processing")], returned: [is("new")] });
+      /** Each sweep goes on from the last row taken, so as not to pass the finished rows again for every chunk. */
+      let after: Key | undefined;
+      return {
+        async read(limit) {
+          for (let attempt = 0; position.last;) {
+            const range = sql`${source.order.between(after, position.last)} and ${isOpen}`;
+            const { claim, rows } = await claims.take((tx, isFree) =>
+              tx.query(lockingQuery(source, sql``, sql`${range} and ${isFree}`, limit, "for update skip locked")),
+            );
+            const wasWhole = after === undefined;
+            after = claim.keys.at(-1);
+            if (rows.length > 0) {
+              return {
+                ...keyedBatch<Item>(source, rows),
+                enlist: ({ tx }) => claims.end(tx, claim, [is("done")]),
+                skipped: (indexes, { tx }) =>
+                  claims.mark(
+                    tx,
+                    indexes.map((at) => claim.keys[at] as Key),
+                    is("error"),
+                  ),
+              };
+            }
+            if (!wasWhole) continue;
+            const left = await database.sql`select 1 from ${source.from} and ${range} and not (${lock.isOurs}) limit 1`;
+            if (left.length === 0) break;
+            if (attempt === 0) scope.log.info(`Waiting for the rows of ${name} that others are working on.`);
+            await claims.pause(attempt++);
+          }
+          return null;
+        },
+        position: () => position,
+        close: () => claims.close(),
+      };
+    },
+  };
+  return reader;
+}

@@ -1,0 +1,143 @@
+import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
+import { itemToJson } from "../../domain/reject.ts";
+import { sql, Sql, type Row } from "../../domain/sql.ts";
+import type { DatabaseReader } from "../../domain/transaction.ts";
+import { chosenColumns, findColumn, itemMaker, namesOf, type ColumnChoice } from "../columns.ts";
+import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
+import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
+
+/** Rows that can be read in the order of a key. */
+export interface KeyedSource {
+  readonly database: DatabaseReader;
+  /** What to call it in messages. */
+  readonly name: string;
+  readonly order: KeyOrder;
+  /** The select list. It includes the key. */
+  readonly columns: Sql;
+  /** What follows FROM. It ends in a WHERE clause, to which conditions can be added with AND. */
+  readonly from: Sql;
+  /** The columns of the key that the database would allow to be null. */
+  readonly nullable: readonly string[];
+  /** Whether the database keeps the key unique. */
+  readonly isUnique: boolean;
+  readonly toItem: (row: Row) => Row;
+}
+
+export interface KeyPosition {
+  /** The key of the last row handed over. */
+  readonly after: Key | undefined;
+  /** The last key at the first start, if there was a row. Rows added beyond it are left for another instance. */
+  readonly last: Key | undefined;
+}
+
+export interface TableChoice {
+  readonly where?: Sql | undefined;
+  readonly columns?: ColumnChoice | undefined;
+}
+
+/** MySQL sorts these in one order and compares them in another, or gives back less than it stores. */
+const UNORDERED = /^(enum|set|float|bit)\b/i;
+
+/** A table by `key`, or by its primary key. A key that may repeat is made unique by adding the primary key to it. */
+export async function tableSource(
+  database: DatabaseReader,
+  name: string,
+  key: readonly KeyPart[] | undefined,
+  { where = sql`1 = 1`, columns: choice }: TableChoice,
+): Promise<KeyedSource> {
+  if (!(where instanceof Sql)) throw new JobDefinitionError("`where` takes SQL, as in sql`status = ${status}`.");
+  const table = await database.table(name);
+  const unique = await uniqueKeys(database, table);
+  const given = (key ?? []).map((part) => findColumn(table, part.name));
+  const added = isUnique(given, unique) ? [] : (primaryKey(unique) ?? []).filter((column) => !given.includes(column));
+  const columns = [...given, ...added];
+  if (columns.length === 0) {
+    throw new JobDefinitionError(`${name} has no primary key. Name the columns to read it by, as in { key: ["id"] }.`);
+  }
+  const unordered = columns.find(({ type }) => database.dialect === "mysql" && UNORDERED.test(type));
+  if (unordered) {
+    throw new JobDefinitionError(
+      `Cannot page through ${name} by "${unordered.name}": MySQL does not compare ${unordered.type} as it sorts it. ` +
+        "Use another key, or a queryReader without one.",
+    );
+  }
+  const parts = columns.map((column, at) => ({
+    name: column.name,
+    column,
+    descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
+  }));
+  const chosen = choice && chosenColumns(table, choice);
+  return {
+    database,
+    name,
+    order: new KeyOrder(database.dialect, parts),
+    columns: chosen ? namesOf([...new Set([...chosen.values(), ...columns])]) : sql`*`,
+    from: sql`${sql.raw(table.name)} where (${where}\n)`,
+    nullable: columns.filter((column) => column.nullable).map((column) => column.name),
+    isUnique: isUnique(columns, unique),
+    toItem: itemMaker(chosen),
+  };
+}
+
+/** The rows of a query, of which nothing is known. */
+export function querySource(database: DatabaseReader, query: Sql, key: readonly KeyPart[]): KeyedSource {
+  return {
+    database,
+    name: "the query",
+    order: new KeyOrder(database.dialect, key),
+    columns: sql`*`,
+    from: sql`(${query}\n) as source where 1 = 1`,
+    nullable: key.map(({ name }) => name),
+    isUnique: false,
+    toItem: itemMaker(undefined),
+  };
+}
+
+/** Where to go on from, once it is sure that paging will pass over no row. */
+export async function startOf(source: KeyedSource, position: KeyPosition | undefined): Promise<KeyPosition> {
+  const { database, from, order } = source;
+  if (position?.last && position.last.length !== order.parts.length) {
+    throw new InputChangedError(
+      `The primary key of ${source.name} has changed since this step began. ` +
+        "Restore it, or run the job anew with a different identifying parameter.",
+    );
+  }
+  // No comparison is true of a null.
+  for (const column of source.nullable) {
+    const found = await database.sql`select 1 from ${from} and ${sql.id(column)} is null limit 1`;
+    if (found.length > 0) throw badKey(source, `"${column}" is null in some row`);
+  }
+  const start = position ?? { after: undefined, last: await lastKey(source) };
+  if (source.isUnique || !start.last) return start;
+  // Only the database knows which keys are equal: to it, 'a' may be 'A', and 1.0 is 1.00.
+  const [tie] = await database.sql`
+    select ${order.columns} from ${from} and ${order.between(undefined, start.last)}
+    group by ${order.columns} having count(*) > 1 limit 1`;
+  if (tie) throw repeatedKey(source, order.keyOf(tie));
+  return start;
+}
+
+async function lastKey(source: KeyedSource): Promise<Key | undefined> {
+  const { database, from, order } = source;
+  const [row] = await database.sql`select ${source.columns} from ${from} order by ${order.backwards} limit 1`;
+  const absent = row && order.parts.find(({ name }) => !Object.hasOwn(row, name));
+  if (absent) throw badKey(source, `it has no column "${absent.name}", only ${Object.keys(row).join(", ")}`);
+  return row && storable(order.keyOf(row));
+}
+
+/** A copy that holds no more than the key's own bytes. */
+export function storable(key: Key): Key {
+  return key.map((value) => (value instanceof Uint8Array ? Uint8Array.from(value) : value));
+}
+
+export function repeatedKey(source: KeyedSource, key: Key): BatchError {
+  return badKey(source, `two rows have ${itemToJson(key)}`);
+}
+
+function badKey({ name, order }: KeyedSource, problem: string): BatchError {
+  return new BatchError(
+    "INVALID_KEY",
+    `Cannot page through ${name} by (${describeKey(order.parts)}): ${problem}. ` +
+      "Use a key that is unique and never null, such as the primary key, or a queryReader without a key.",
+  );
+}

@@ -1,0 +1,104 @@
+import { isDeepStrictEqual } from "node:util";
+import { settled } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { itemToJson } from "../../domain/reject.ts";
+import { sql, type Row } from "../../domain/sql.ts";
+import type { Batch, OpenReader } from "../../item/item-reader.ts";
+import { lengthOf } from "../row-length.ts";
+import type { Key } from "./key-order.ts";
+import { repeatedKey, storable, type KeyedSource, type KeyPosition } from "./keyed-source.ts";
+
+export const PAGE_SIZE = 1000;
+/** Short rows come in longer pages, which spares round trips. Longer still, they would outlive the young heap. */
+const [MAX_PAGE_SIZE, PAGE_LENGTH] = [3000, 500_000];
+
+export function checkPageSize(pageSize: number | undefined, reader: string): void {
+  if (pageSize === undefined || (Number.isSafeInteger(pageSize) && pageSize > 0)) return;
+  throw new JobDefinitionError(`${reader}: pageSize must be a whole number, 1 or more, not ${pageSize}.`);
+}
+
+/** Rows as a batch, and their keys, which are taken before anything can change the rows. */
+export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[]): Batch<Item> & { keyAt(at: number): Key } {
+  const columns = source.order.parts.map(({ name }) => rows.map((row) => row[name]));
+  return { records: rows.map(source.toItem) as Item[], ...keysIn(source.name, columns) };
+}
+
+/** A function of its own, so that what it returns does not keep the rows alive. */
+function keysIn(name: string, columns: readonly (readonly unknown[])[]) {
+  const keyAt = (at: number): Key => storable(columns.map((values) => values[at]));
+  return { keyAt, origin: (at: number) => ({ source: `${name} ${itemToJson(keyAt(at))}` }) };
+}
+
+/** Reads a page at a time, each with a query of its own, so that no transaction or connection is held between them. */
+export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
+  readonly #source: KeyedSource;
+  readonly #isSizeFixed: boolean;
+  #size: number;
+  #position: KeyPosition;
+  /** The rows of the page in hand that are still to be handed over. */
+  #rows: Row[] = [];
+  /** The page after it, which is fetched while this one is worked on. */
+  #ahead: Promise<Row[]> | undefined;
+
+  constructor(source: KeyedSource, position: KeyPosition, size: number | undefined) {
+    this.#source = source;
+    this.#position = position;
+    this.#isSizeFixed = size !== undefined;
+    this.#size = size ?? PAGE_SIZE;
+    this.#fetchAfter(position.after);
+  }
+
+  async read(limit: number): Promise<Batch<Item> | null> {
+    if (this.#rows.length === 0 && this.#ahead) {
+      [this.#rows, this.#ahead] = [await this.#ahead, undefined];
+      if (this.#rows.length > this.#size) {
+        this.#rows.pop();
+        if (!this.#isSizeFixed) this.#size = sizeFor(this.#rows);
+        this.#fetchAfter(this.#source.order.keyOf(this.#rows.at(-1) as Row));
+      }
+    }
+    if (this.#rows.length === 0) return null;
+    const batch = keyedBatch<Item>(this.#source, this.#rows.splice(0, limit));
+    this.#position = { ...this.#position, after: batch.keyAt(batch.records.length - 1) };
+    return batch;
+  }
+
+  position(): KeyPosition {
+    return this.#position;
+  }
+
+  async close(): Promise<void> {
+    await settled(this.#ahead);
+  }
+
+  #fetchAfter(key: Key | undefined): void {
+    const { last } = this.#position;
+    this.#ahead = last && this.#fetch(key, last);
+    void settled(this.#ahead);
+  }
+
+  /** A page and one row more, which shows whether the page's last key goes on in the next, where `>` would lose it. */
+  async #fetch(after: Key | undefined, last: Key): Promise<Row[]> {
+    const { database, columns, from, order, isUnique } = this.#source;
+    const rows = await database.sql`
+      select ${columns} from ${from} and ${order.between(after, last)}
+      order by ${order.forwards} limit ${sql.raw(String(this.#size + 1))}`;
+    // A key can come to repeat while the step runs. And one that does not advance would be read for ever.
+    let previous = after;
+    for (const row of isUnique ? rows.slice(0, 1) : rows) {
+      const key = order.keyOf(row);
+      if (previous && isSameKey(key, previous)) throw repeatedKey(this.#source, key);
+      previous = key;
+    }
+    return rows;
+  }
+}
+
+function sizeFor(rows: readonly Row[]): number {
+  const samples = [0, rows.length >>> 1, rows.length - 1].map((at) => lengthOf(Object.values(rows[at] ?? {})));
+  return Math.max(...samples) * MAX_PAGE_SIZE <= PAGE_LENGTH ? MAX_PAGE_SIZE : PAGE_SIZE;
+}
+
+function isSameKey(a: Key, b: Key): boolean {
+  return a.every((value, at) => value === b[at] || (typeof value === "object" && isDeepStrictEqual(value, b[at])));
+}

@@ -1,0 +1,35 @@
+import { JobDefinitionError } from "../domain/errors.ts";
+import { Sql } from "../domain/sql.ts";
+import type { ItemWriter } from "../item/item-writer.ts";
+import type { DatabaseOption } from "./database.ts";
+
+/** One statement, or several in order. */
+export type Statements = Sql | readonly Sql[];
+
+/** Runs the statements that `statementsFor` gives for each item. They are queued, and sent with the chunk's commit. */
+export function sqlWriter<Item>(statementsFor: (item: Item) => Statements, options?: DatabaseOption): ItemWriter<Item> {
+  return bulkSqlWriter((items) => items.flatMap((item) => statementsFor(item)), options);
+}
+
+/** The same, for statements that take many items at once. It may be given any part of a chunk, and never no items. */
+export function bulkSqlWriter<Item>(
+  statementsFor: (items: readonly Item[]) => Statements,
+  options: DatabaseOption = {},
+): ItemWriter<Item> {
+  return {
+    kind: "sql",
+    databases: [options.database],
+    open: () => ({
+      pipelined: true,
+      write(items, { tx }) {
+        for (const statement of [statementsFor(items)].flat()) {
+          if (statement instanceof Sql) tx.defer(statement);
+          else
+            throw new JobDefinitionError(
+              "A SQL writer's function must return sql`…` or a list of them, and not be async.",
+            );
+        }
+      },
+    }),
+  };
+}

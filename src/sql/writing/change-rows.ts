@@ -1,0 +1,77 @@
+import { unnested } from "../../database/postgres/postgres-encoding.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { Column, DialectName, Table } from "../../domain/transaction.ts";
+import { clock, timeIn } from "../clock.ts";
+import { hasValues, inStatements } from "../matching.ts";
+import { operand } from "../operand.ts";
+import { valuesIn, type Run } from "./item-rows.ts";
+
+/** Which rows of which table a writer changes, and how. */
+export interface Change {
+  readonly dialect: DialectName;
+  readonly table: Table;
+  readonly mode: "update" | "delete";
+  readonly key: readonly Column[];
+  /** A row is changed only if this column still holds the item's value. */
+  readonly version: Column | undefined;
+}
+
+/** The statements that update or delete the rows of a run, whose keys must all differ. */
+export function changeStatements(change: Change, run: Run): Sql[] {
+  const { table, key, version, mode } = change;
+  const changed = mode === "delete" ? [] : run.columns.filter((column) => !key.includes(column) && column !== version);
+  if (mode === "update" && changed.length === 0 && !version) {
+    throw new JobDefinitionError(`The item has nothing to update in ${table.name} besides its key.`);
+  }
+  return change.dialect === "postgres" ? [joining(change, run, changed)] : choosing(change, run, changed);
+}
+
+/** One statement, which joins the table to the rows. */
+function joining(change: Change, run: Run, changed: readonly Column[]): Sql {
+  const { table, key, version } = change;
+  // Names of our own, so that the table's need no prefix.
+  const given = (column: Column): Sql => sql.raw(`batchwright_${run.columns.indexOf(column)}`);
+  const rows = sql`(${unnested(run.columns, run.values)}) as batchwright_given (${sql.join(run.columns.map(given))})`;
+  const tests = key.map((column) => sql`${sql.id(column.name)} = ${given(column)}`);
+  if (version) tests.push(sql`${sql.id(version.name)} is not distinct from ${given(version)}`);
+  const condition = sql.join(tests, " and ");
+  if (change.mode === "delete") return sql`delete from ${sql.raw(table.name)} using ${rows} where ${condition}`;
+  return sql`update ${sql.raw(table.name)} set ${assignments(change, changed, given)} from ${rows} where ${condition}`;
+}
+
+/** Statements that choose each new value by the key. A joined list of values would lose the columns' collations. */
+function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
+  const { dialect, table, key, version } = change;
+  const columns = [...key, ...changed, ...(version ? [version] : [])];
+  return inStatements(valuesIn(run, columns)).map((rows) => {
+    const isRow = rows.map((row) => hasValues(dialect, key, row));
+    const valueOf = (column: Column): Sql => {
+      const at = columns.indexOf(column);
+      const cases = rows.map((row, n) => sql`when ${isRow[n]} then ${operand(dialect, column, row[at])}`);
+      return sql`case ${sql.join(cases, " ")} end`;
+    };
+    const isSame = sql.raw(dialect === "sqlite" ? "is" : "<=>");
+    const tests = rows.map((row, n) =>
+      version
+        ? sql`${isRow[n]} and ${sql.id(version.name)} ${isSame} ${operand(dialect, version, row.at(-1))}`
+        : isRow[n],
+    );
+    const condition = sql.join(tests, " or ");
+    if (change.mode === "delete") return sql`delete from ${sql.raw(table.name)} where ${condition}`;
+    return sql`update ${sql.raw(table.name)} set ${assignments(change, changed, valueOf)} where ${condition}`;
+  });
+}
+
+function assignments({ dialect, version }: Change, changed: readonly Column[], valueOf: (column: Column) => Sql): Sql {
+  const all = changed.map((column) => sql`${sql.id(column.name)} = ${valueOf(column)}`);
+  if (version) all.push(sql`${sql.id(version.name)} = ${nextVersion(dialect, version)}`);
+  return sql.join(all);
+}
+
+/** A time moves on by a second at the least, so that it changes however coarse its column is. */
+function nextVersion(dialect: DialectName, version: Column): Sql {
+  if (!/time|date|text|char/i.test(version.type)) return sql`coalesce(${sql.id(version.name)}, 0) + 1`;
+  const [now, least] = [clock(dialect, version), timeIn(dialect, version, 1000)];
+  return sql`case when ${least} > ${now} then ${least} else ${now} end`;
+}

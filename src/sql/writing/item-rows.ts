@@ -1,0 +1,123 @@
+import { inspect } from "node:util";
+import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import type { Row } from "../../domain/sql.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
+import { findColumn } from "../columns.ts";
+
+/** Consecutive items that have values for the same columns, as rows. */
+export interface Run {
+  readonly columns: readonly Column[];
+  /** The rows, one after another. */
+  readonly values: readonly unknown[];
+  /** The index of the first row's item. */
+  readonly first: number;
+}
+
+export function sizeOf({ columns, values }: Run): number {
+  return values.length / columns.length;
+}
+
+export function rowsBetween({ columns, values, first }: Run, from: number, to: number): Run {
+  return { columns, values: values.slice(from * columns.length, to * columns.length), first: first + from };
+}
+
+/** Each row's values in some of its columns. */
+export function valuesIn(run: Run, wanted: readonly Column[]): unknown[][] {
+  const places = wanted.map((column) => run.columns.indexOf(column));
+  const width = run.columns.length;
+  return Array.from({ length: sizeOf(run) }, (_, row) => places.map((place) => run.values[row * width + place]));
+}
+
+/** Refuses items that lack a value by which their rows are to be found. */
+export function requireColumns(run: Run, required: readonly Column[], table: Table): void {
+  const absent = required.find((column) => !run.columns.includes(column));
+  if (absent)
+    throw new ValidationError(`The item has no "${absent.name}", by which its row in ${table.name} is found.`);
+}
+
+/** Turns items into rows. A key whose value is undefined is taken to be absent. */
+export class ItemRows {
+  readonly #table: Table;
+  readonly #chosen: readonly (readonly [key: string, Column])[] | undefined;
+  /** The keys of the last item, and their columns. Items nearly always have the same ones, in the same order. */
+  #keys: readonly string[] = [];
+  #columns: readonly Column[] = [];
+
+  /** Without `chosen`, every key of an item must name a column. */
+  constructor(table: Table, chosen: ReadonlyMap<string, Column> | undefined) {
+    this.#table = table;
+    this.#chosen = chosen && [...chosen];
+    if (chosen) this.#refuseDoubles([...chosen.values()]);
+  }
+
+  /** A run for each stretch of items with the same keys, so that rows stay in the items' order. */
+  runsOf(items: readonly object[]): Run[] {
+    const runs: Run[] = [];
+    // Room for all at once is much cheaper than growing.
+    let values = Array<unknown>(items.length * this.#keys.length);
+    let [first, length] = [0, 0];
+    for (let index = 0; index < items.length; index++) {
+      const item = this.#choose(items[index] as Row);
+      if (!collect(item, this.#keys, values, length)) {
+        const keys = keysOf(item);
+        if (keys.length === 0) throw noRow(items[index]);
+        if (keys.length !== this.#keys.length || !keys.every((key) => this.#keys.includes(key))) {
+          this.#end(runs, values, length, first);
+          [values, first, length] = [[], index, 0];
+          this.#use(keys);
+        }
+        for (const [at, key] of this.#keys.entries()) values[length + at] = item[key];
+      }
+      length += this.#keys.length;
+    }
+    this.#end(runs, values, length, first);
+    return runs;
+  }
+
+  #end(runs: Run[], values: unknown[], length: number, first: number): void {
+    values.length = length;
+    if (length > 0) runs.push({ columns: this.#columns, values, first });
+  }
+
+  #choose(item: Row): Row {
+    if (!this.#chosen) return item;
+    const row: Row = {};
+    for (const [key, { name }] of this.#chosen) row[name] = item[key];
+    return row;
+  }
+
+  #use(keys: readonly string[]): void {
+    const columns = keys.map((key) => findColumn(this.#table, key));
+    this.#refuseDoubles(columns);
+    [this.#keys, this.#columns] = [keys, columns];
+  }
+
+  #refuseDoubles(columns: readonly Column[]): void {
+    const twice = columns.find((column, index) => columns.indexOf(column) !== index);
+    if (!twice) return;
+    throw new JobDefinitionError(`Two keys of an item both name column "${twice.name}" of ${this.#table.name}.`);
+  }
+}
+
+function keysOf(item: Row): string[] {
+  const isRow = typeof item === "object" && item !== null && !Array.isArray(item);
+  return isRow ? Object.keys(item).filter((key) => item[key] !== undefined) : [];
+}
+
+function noRow(item: unknown): Error {
+  return new JobDefinitionError(
+    `tableWriter needs objects with a key for each column, and was given ${inspect(item)}.`,
+  );
+}
+
+/** Puts the item's values at `start`, and returns whether it has just these keys in this order. */
+function collect(item: Row, keys: readonly string[], values: unknown[], start: number): boolean {
+  let count = 0;
+  for (const key in item) {
+    const value = item[key];
+    if (value === undefined) continue;
+    if (key !== keys[count]) return false;
+    values[start + count++] = value;
+  }
+  return count === keys.length && count > 0;
+}
