@@ -1,4 +1,5 @@
-import { iterableReader, job, step, type ChunkStepOptions, type ItemReader, type ItemWriter } from "batchwright";
+import { iterableReader, job, step, type ChunkStepOptions, type ItemReader } from "batchwright";
+import type { Row } from "batchwright/sql";
 import { testBatch } from "../support/batch.ts";
 import type { Dialect } from "../support/databases.ts";
 
@@ -7,21 +8,21 @@ export async function withTable(dialect: Dialect, columns: string, rows: readonl
   const batch = await testBatch(dialect);
   await batch.query(`create table t (${columns})`);
   if (rows.length > 0) await batch.query(`insert into t values ${rows.map((row) => `(${row})`).join()}`);
-  const run = async (reader: ItemReader<any>, writer: ItemWriter<any>, options: ChunkStepOptions = {}) => {
+  const run = async (reader, writer, options: ChunkStepOptions = {}) => {
     const steps = [step("s", options).read(reader).write(writer)];
     return batch.launcher.run(job("j", { steps }), {}, { next: true });
   };
   return {
     ...batch,
     run,
-    write: (items: readonly unknown[], writer: ItemWriter<any>, options?: ChunkStepOptions) =>
+    write: (items: readonly unknown[], writer, options?: ChunkStepOptions) =>
       run(
         iterableReader(() => items),
         writer,
         options,
       ),
-    read: async (reader: ItemReader<any>, options?: ChunkStepOptions) => {
-      const items: any[] = [];
+    read: async (reader: ItemReader<unknown>, options?: ChunkStepOptions) => {
+      const items: Row[] = [];
       await run(reader, { open: () => ({ write: (chunk) => items.push(...chunk) }) }, options);
       return items;
     },

@@ -24,7 +24,8 @@ export class MysqlCursor implements Cursor {
     // A procedure ends with a summary, which has no fields and comes as if it were a row.
     query.on("fields", (fields: unknown) => {
       isInRows = fields !== undefined;
-      if (isInRows && ++results > 1) this.#end(new DatabaseError("fatal", undefined, "The procedure gives more than one result."));
+      if (isInRows && ++results > 1)
+        this.#end(new DatabaseError("fatal", undefined, "The procedure gives more than one result."));
     });
     query.on("result", (row) => {
       if (!isInRows || this.#hasEnded || this.#rows.push(row as Row) < this.#wanted) return;

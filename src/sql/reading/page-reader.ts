@@ -17,14 +17,19 @@ export function checkPageSize(pageSize: number | undefined, reader: string): voi
   throw new JobDefinitionError(`${reader}: pageSize must be a whole number, 1 or more, not ${pageSize}.`);
 }
 
+interface Keys {
+  readonly keyAt: (at: number) => Key;
+  readonly origin: Batch<unknown>["origin"];
+}
+
 /** Rows as a batch, and their keys, which are taken before anything can change the rows. */
-export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[]): Batch<Item> & { keyAt(at: number): Key } {
+export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[]): Batch<Item> & Keys {
   const columns = source.order.parts.map(({ name }) => rows.map((row) => row[name]));
   return { records: rows.map(source.toItem) as Item[], ...keysIn(source.name, columns) };
 }
 
 /** A function of its own, so that what it returns does not keep the rows alive. */
-function keysIn(name: string, columns: readonly (readonly unknown[])[]) {
+function keysIn(name: string, columns: readonly (readonly unknown[])[]): Keys {
   const keyAt = (at: number): Key => storable(columns.map((values) => values[at]));
   return { keyAt, origin: (at: number) => ({ source: `${name} ${itemToJson(keyAt(at))}` }) };
 }
