@@ -76,7 +76,7 @@ export function testProject(files: Readonly<Record<string, string | Uint8Array>>
   }
   mkdirSync(path("node_modules"));
   symlinkSync(PACKAGE_ROOT, path("node_modules/batchwright"), "junction");
-  for (const name of ["zod", "big.js", "better-sqlite3"]) {
+  for (const name of ["zod", "big.js", "better-sqlite3", "kysely", "drizzle-orm"]) {
     symlinkSync(join(PACKAGE_ROOT, "node_modules", name), path(`node_modules/${name}`), "junction");
   }
 
