@@ -7,7 +7,7 @@ import type { Column, Cursor, DialectName, Table } from "../domain/transaction.t
 export interface Statement {
   readonly text: string;
   readonly values: readonly unknown[];
-  /** The rows of a COPY. */
+  /** The rows of a COPY or LOAD DATA. */
   readonly data?: Buffer;
   /** Whether it is one of ours that runs so often that it is worth preparing on the server. */
   readonly frequent?: boolean;

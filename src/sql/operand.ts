@@ -1,4 +1,5 @@
-import { encoderFor } from "../database/mysql/mysql-encoding.ts";
+import { literal } from "../database/mysql/mysql-encoding.ts";
+import { adapterFor } from "../database/mysql/mysql-inserts.ts";
 import { toSqliteColumn } from "../database/sqlite/sqlite-values.ts";
 import { sql } from "../domain/sql.ts";
 import type { Column, DialectName } from "../domain/transaction.ts";
@@ -12,5 +13,5 @@ export function operand(dialect: DialectName, column: Column, value: unknown): u
   if (dialect === "sqlite") return toSqliteColumn(value, column);
   const isExactNumber = /int$|decimal/.test(column.type) && typeof value === "string" && /^-?\d+(\.0+)?$/.test(value);
   const isDecimal = column.type === "decimal" && typeof value === "string" && /^-?\d+\.\d+$/.test(value);
-  return sql.raw(isExactNumber || isDecimal ? value : encoderFor(column)(value));
+  return sql.raw(isExactNumber || isDecimal ? value : literal(adapterFor(column)(value)));
 }

@@ -81,6 +81,44 @@ describeMysql("values on MySQL", () => {
     expect(await repository.database.sql`select n, size from strict`).toEqual([{ n: 3, size: "1" }]);
   });
 
+  test("give the same rows and rejects by LOAD DATA into a table as by INSERT into its view", async () => {
+    const { launcher, query, explorer, repository, column } = await testBatch("mysql");
+    const odd = [
+      ...["", "\\N", "NULL", "a\tb\r\n\\", "\0'😀", "far too long", 1e21, true, { a: 1 }, null].map((note) => ({
+        note,
+      })),
+      ...[0, -1, 1.5, "2.5", "", "x", "7x", true, 2 ** 40, 13, null].map((n) => ({ n })),
+      ...["1.005", 1e-7, "1,5", 1e30].map((amount) => ({ amount })),
+      ...[new Date(1), "2026-01-01T09:00:00.000001+09:00", "2026-02-30", ""].map((at) => ({ at })),
+      { id: 0 },
+      { id: 1 },
+    ];
+    // Each odd item stands in a chunk of good ones.
+    const items = range(0, 40 * odd.length - 1).map((index) => ({
+      ...{ id: index + 1, n: 1, note: "x", amount: "1.50", at: "2026-01-01" },
+      ...(index % 40 === 39 ? odd[Math.floor(index / 40)] : {}),
+    }));
+    const loads = async () => Number((await query("show global status like 'Com_load'"))[0]?.Value);
+    const before = await loads();
+    for (const table of ["loaded", "inserted"]) {
+      await query(`create table ${table} (id integer auto_increment primary key, n integer not null check (n <> 13),
+        note varchar(8), amount decimal(8, 2), at datetime(6))`);
+    }
+    await query("create view through as select * from inserted");
+
+    for (const table of ["loaded", "through"]) {
+      const load = step("load", { chunkSize: 40, skip: { limit: 100 } }).read(iterableReader(() => items));
+      await launcher.run(job(table, { steps: [load.write(tableWriter(table))] }));
+    }
+
+    const { sql: read } = repository.database;
+    const rejected = async (id: number) => (await explorer.rejects(id)).items.map(({ line }) => line);
+    expect(await read`select * from loaded order by id`).toEqual(await read`select * from inserted order by id`);
+    expect(await rejected(1)).toEqual(await rejected(2));
+    expect(await rejected(1)).toHaveLength(14);
+    if ((await column("select @@local_infile"))[0]) expect(await loads()).toBeGreaterThan(before + 20);
+  });
+
   test("keep an id of zero, for which the server would make up another", async () => {
     const { launcher, query, column } = await testBatch("mysql");
     await query("create table users (id integer auto_increment primary key, name text)");

@@ -1,12 +1,15 @@
 import { randomBytes } from "node:crypto";
+import { Readable } from "node:stream";
 import type { QueryOptions } from "mysql2";
-import { BatchError, DatabaseError, OwnershipLostError, TransactionError } from "../../domain/errors.ts";
+import { settled } from "../../domain/awaitable.ts";
+import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { render } from "./mysql-encoding.ts";
-import { classify, errnoOf, kindOf, LOCK_WAIT_TIMEOUT, NOT_ROLLED_BACK, WOULD_COMMIT } from "./mysql-errors.ts";
+import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
 import { SchemaChanges, wouldCommit } from "./schema-changes.ts";
 import { rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
+import { checkEngines, checkWarnings } from "./warnings.ts";
 
 /** `guarded` is for user code, `plain` for our own statements alone, and `reading` may change nothing. */
 export type TransactionMode = "guarded" | "plain" | "reading";
@@ -61,6 +64,10 @@ export class MysqlConnection implements Connection {
   #released = false;
   /** Whether a statement may have written to a table whose engine nobody has looked up. */
   #mayHaveStrayed = false;
+  /** The beginning, and the first `count` statements, which were sent before anybody asked for their outcome. */
+  #started: { readonly count: number; readonly rows: Promise<Rows> } | undefined;
+  #isCommitting = false;
+  #follower: { readonly statements: readonly Statement[]; handOver(next?: Connection): void } | undefined;
 
   constructor(session: Session, options: MysqlConnectionOptions) {
     this.#session = session;
@@ -69,22 +76,64 @@ export class MysqlConnection implements Connection {
     this.#schemaChanges = options.whileFenced && new SchemaChanges(session);
   }
 
-  async begin(): Promise<void> {
-    await this.#session.send(this.#verbs.begin);
+  /** Begins, and starts on `statements`. Resolves as soon as the server has the first of them to work on. */
+  start(opening: string | undefined, statements: readonly Statement[]): Promise<void> {
+    return new Promise((away) => {
+      const begin = async (): Promise<Rows> => {
+        try {
+          if (opening !== undefined) await this.#session.send(opening);
+          await this.#session.send(this.#verbs.begin);
+        } catch (error) {
+          this.#isLost = true;
+          throw this.#explain(error);
+        }
+        return this.#send(statements, away);
+      };
+      this.#started = { count: statements.length, rows: begin() };
+      void settled(this.#started.rows).then(() => away());
+    });
   }
 
   async run(statements: readonly Statement[]): Promise<Rows> {
+    const started = this.#started;
+    this.#started = undefined;
+    if (!started) return this.#send(statements);
+    const rows = await started.rows;
+    return statements.length > started.count ? this.#send(statements.slice(started.count)) : rows;
+  }
+
+  follow(statements: readonly Statement[]): Promise<Connection | undefined> | undefined {
+    if (!this.#isCommitting || this.#follower) return undefined;
+    return new Promise((handOver) => (this.#follower = { statements: [...statements], handOver }));
+  }
+
+  async #send(statements: readonly Statement[], onAway?: () => void): Promise<Rows> {
     let rows = withRowCount([], 0);
     try {
       for (const each of statements) {
         const text = render(each);
-        rows = toRows(await this.#execute(text, each.frequent === true, () => this.#session.send(text)));
+        if (!each.data) onAway?.();
+        const answer = each.data
+          ? this.#load(text, each.data, onAway)
+          : this.#execute(text, each.frequent === true, () => this.#session.send(text));
+        rows = toRows(await answer);
         if (each.fence && rows.rowCount === 0) throw new OwnershipLostError();
       }
       return rows;
     } catch (error) {
       throw this.#explain(error);
     }
+  }
+
+  /** LOAD DATA LOCAL makes a warning of every error that INSERT would raise, so each warning is an error again. */
+  async #load(text: string, data: Buffer, onAway: (() => void) | undefined): Promise<Answer> {
+    const size = Math.min(this.#options.maxBytes, 1 << 20);
+    const packets: Buffer[] = [];
+    for (let at = 0; at < data.length; at += size) packets.push(data.subarray(at, at + size));
+    const file = (): Readable => Readable.from(packets).on("end", () => onAway?.());
+    const answer = await this.#execute(text, true, () => this.#session.send(text, file), true);
+    if (!/Skipped: [1-9]/.test(summaryOf(answer)?.info ?? "")) return answer;
+    throw new DatabaseError("data", undefined, "The server passed over some rows.");
   }
 
   /** Runs a statement as the library would, with its rows and errors. */
@@ -98,20 +147,33 @@ export class MysqlConnection implements Connection {
   }
 
   async commit(statements: readonly Statement[]): Promise<Rows> {
-    const rows = await this.run(statements);
     const { end, commit } = this.#verbs;
+    this.#isCommitting = true;
     try {
-      if (this.#mayHaveStrayed) await this.#checkEngines();
+      const rows = await this.run(statements);
+      if (this.#mayHaveStrayed) await checkEngines(this.#session);
       if (end) await this.#session.send(end);
       await this.#session.send(commit);
+      this.#isCommitting = false;
+      if (this.#follower && !this.#released) {
+        this.#released = true;
+        const next = new MysqlConnection(this.#session, this.#options);
+        this.#follower.handOver(next);
+        // Our caller goes on to make a chunk, and nothing is sent while it does.
+        await next.start(undefined, this.#follower.statements);
+      }
+      this.#release(false);
+      return rows;
     } catch (error) {
       throw this.#explain(error);
+    } finally {
+      this.#isCommitting = false;
+      this.#follower?.handOver();
     }
-    this.#release(false);
-    return rows;
   }
 
   async rollback(atOnce: boolean): Promise<void> {
+    if (!atOnce) await settled(this.#started?.rows);
     if (this.#released) return;
     if (atOnce || this.#isLost) return this.#release(true);
     try {
@@ -129,7 +191,7 @@ export class MysqlConnection implements Connection {
     await this.#session.send(rollback);
   }
 
-  async #execute(text: string, isOurs: boolean, send: () => Promise<Answer>): Promise<Answer> {
+  async #execute(text: string, isOurs: boolean, send: () => Promise<Answer>, isLoad = false): Promise<Answer> {
     const { mode, maxBytes } = this.#options;
     if (!this.intact) throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
     if (text.length > maxBytes / 3 && Buffer.byteLength(text) > maxBytes) {
@@ -144,7 +206,7 @@ export class MysqlConnection implements Connection {
       if (errnoOf(error) !== WOULD_COMMIT) throw error;
       return this.#changeSchema(text, send);
     });
-    if (summaryOf(answer)?.warningStatus) await this.#checkWarnings();
+    if (summaryOf(answer)?.warningStatus) await checkWarnings(this.#session, isLoad);
     return answer;
   }
 
@@ -156,32 +218,9 @@ export class MysqlConnection implements Connection {
     this.intact = false;
     await this.#undo();
     const answer = await whileFenced(send);
-    await this.begin();
+    await this.#session.send(this.#verbs.begin);
     this.intact = !this.#released;
     return answer;
-  }
-
-  /** IGNORE turns a bad value into a warning and stores another, even in strict mode. It may pass over duplicates. */
-  async #checkWarnings(): Promise<void> {
-    for (const { Level, Code, Message } of await this.#session.rows("show warnings")) {
-      if (Code === NOT_ROLLED_BACK) {
-        this.intact = false;
-        throw new TransactionError(
-          "A statement changed a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. The change " +
-            "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB",
-        );
-      }
-      if (Level === "Warning" && kindOf(Number(Code)) === "data") {
-        throw new DatabaseError("data", String(Code), String(Message));
-      }
-    }
-  }
-
-  /** A rollback that undoes nothing still warns if the transaction has changed what it could not undo. */
-  async #checkEngines(): Promise<void> {
-    await this.#session.send("savepoint batchwright_engines");
-    const answer = await this.#session.send("rollback to savepoint batchwright_engines");
-    if (summaryOf(answer)?.warningStatus) await this.#checkWarnings();
   }
 
   #explain(error: unknown): Error {

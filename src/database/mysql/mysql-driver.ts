@@ -8,8 +8,9 @@ import type { Column, Cursor, Table } from "../../domain/transaction.ts";
 import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
 import { MysqlCursor, PATIENT } from "./mysql-cursor.ts";
-import { insertStatements, render, toMysql } from "./mysql-encoding.ts";
+import { render, toMysql } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
+import { insertStatements } from "./mysql-inserts.ts";
 import type { Server } from "./server.ts";
 import { createPool, Sessions } from "./sessions.ts";
 import type { Session } from "./session.ts";
@@ -109,7 +110,9 @@ class MysqlDriver implements Driver {
   async cursor(query: Statement): Promise<Cursor> {
     let session: Session | undefined;
     try {
-      ({ session } = await this.#sessions.enter(this.#server, PATIENT, []));
+      const entered = await this.#sessions.enter(this.#server, PATIENT, []);
+      session = entered.session;
+      if (entered.opening !== undefined) await session.send(entered.opening);
       await session.send("start transaction read only");
       return new MysqlCursor(session, render(query));
     } catch (error) {
@@ -126,7 +129,9 @@ class MysqlDriver implements Driver {
       this.compile(sql`
         select column_name as name, data_type as type, is_nullable as nullable, generation_expression as expression, (
           select e.transactions from information_schema.tables t join information_schema.engines e using (engine)
-          where ${isIt}) as transactions
+          where ${isIt}) as transactions, (
+          select count(*) from information_schema.triggers
+          where event_object_schema = ${schema} and event_object_table = ${table}) as triggers
         from information_schema.columns where ${isIt} order by ordinal_position`),
     );
     const [first] = found;
@@ -138,7 +143,9 @@ class MysqlDriver implements Driver {
       generated: Boolean(column.expression),
     }));
     const quoted = sql.id(...names).backticked.join("");
-    return { name: quoted, columns, bulkLoadable: false, durable: first.transactions !== "NO" };
+    // A view has no engine. A trigger would run under the IGNORE that LOAD DATA LOCAL implies.
+    const bulkLoadable = first.transactions === "YES" && first.triggers === 0;
+    return { name: quoted, columns, bulkLoadable, durable: first.transactions !== "NO" };
   }
 
   /** A session holds its tag's locks as long as its transaction, so one that has gone on to other work is left alone. */
@@ -159,15 +166,13 @@ class MysqlDriver implements Driver {
     const words = tag?.split(" ") ?? [];
     const locks = words.map((_, index) => lockName(words.slice(0, index + 1).join(" "), "connection_id()"));
     const whileFenced = schemaFence && (<T>(work: () => Promise<T>) => this.#whileFenced(tag, schemaFence, work));
-    let connection: MysqlConnection | undefined;
     try {
       const sessions = urgent ? this.#urgentSessions : this.#sessions;
-      const { session, leave } = await sessions.enter(this.#server, brief ? BRIEF : {}, locks);
-      connection = new MysqlConnection(session, { mode, maxBytes: this.#server.maxBytes, leave, whileFenced });
-      await connection.begin();
+      const { session, opening, leave } = await sessions.enter(this.#server, brief ? BRIEF : {}, locks);
+      const connection = new MysqlConnection(session, { mode, maxBytes: this.#server.maxBytes, leave, whileFenced });
+      void connection.start(opening, []);
       return connection;
     } catch (error) {
-      await connection?.rollback(true);
       throw classify(error, `Cannot connect to ${this.location}: `);
     }
   }

@@ -1,11 +1,8 @@
 import { DatabaseError, ValidationError } from "../../domain/errors.ts";
-import { sql } from "../../domain/sql.ts";
-import type { Column, Table } from "../../domain/transaction.ts";
 import { wellFormed } from "../../domain/utf8-builder.ts";
 import { isDecimal } from "../../domain/values.ts";
-import { frequent, type Statement } from "../driver.ts";
+import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
-import type { Server } from "./server.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";
 
 /**
@@ -75,56 +72,4 @@ export function render({ text, values }: Statement): string {
   }
   const message = `A statement has ${values.length} values and ${pieces.length - 1} places for them. Put no quotes around \${…}.`;
   throw new DatabaseError("fatal", undefined, message);
-}
-
-/** Longer statements gain nothing more. */
-const STATEMENT_LENGTH = 1 << 20;
-
-/** INSERTs of many rows each, none longer than `maxBytes` unless it has one row. LOAD DATA would clip bad values. */
-export function insertStatements(
-  table: Table,
-  columns: readonly Column[],
-  values: readonly unknown[],
-  { maxBytes, insertVerb }: Server,
-  onConflict: string,
-): Statement[] {
-  const head = `${insertVerb} into ${table.name} (${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")}) values `;
-  const encoders = columns.map(encoderFor);
-  // A UTF-16 unit takes up to three bytes.
-  const room = Math.min(STATEMENT_LENGTH, maxBytes / 3) - head.length - onConflict.length;
-  const statements: Statement[] = [];
-  let rows = "";
-  for (let index = 0; index < values.length;) {
-    let row = "";
-    for (const encode of encoders) row += (row === "" ? "(" : ",") + encode(values[index++]);
-    if (rows !== "" && rows.length + row.length + 2 > room) {
-      statements.push(frequent(head + rows + onConflict));
-      rows = "";
-    }
-    rows += rows === "" ? `${row})` : `,${row})`;
-  }
-  if (rows !== "") statements.push(frequent(head + rows + onConflict));
-  return statements;
-}
-
-/** Writes values as literals for a column. */
-export function encoderFor({ name, type }: Column): (value: unknown) => string {
-  if (/^(datetime|timestamp)$/.test(type)) return (value) => literal(typeof value === "string" ? toUtc(value) : value);
-  if (/char|text/.test(type)) {
-    return (value) => literal(value instanceof Date || typeof value === "number" ? textOf(value) : value);
-  }
-  // The server would take a number for the position of a member, and MySQL takes no number or boolean as JSON.
-  if (/^(enum|set|json)$/.test(type)) {
-    return (value) => literal(typeof value === "object" || typeof value === "undefined" ? value : textOf(value));
-  }
-  if (!/^(tiny|small|medium|big)?int$/.test(type)) return literal;
-  return (value) => {
-    const text = literal(value);
-    if (Number.isInteger(value) || !/^'?[\s+-]*\d*\.\d*[1-9]\d*\s*'?$|\de-/.test(text)) return text;
-    throw new ValidationError(`Column "${name}" is ${type}, in which the server would round ${text}.`);
-  };
-}
-
-function textOf(value: unknown): string {
-  return value instanceof Date ? objectToText(value) : typeof value === "string" ? value : literal(value);
 }

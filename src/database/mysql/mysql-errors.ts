@@ -1,5 +1,6 @@
 import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../domain/errors.ts";
 
+export const DUPLICATE_KEY = 1062;
 export const LOCK_WAIT_TIMEOUT = 1205;
 /** The warning that a rollback could not undo a change to a table without transactions. */
 export const NOT_ROLLED_BACK = 1196;
@@ -15,7 +16,7 @@ const KINDS: readonly (readonly [DatabaseErrorKind, numbers: readonly number[], 
   // An ambiguous column has the SQLSTATE of a broken constraint.
   ["fatal", [1052]],
   // A warning has no SQLSTATE, so the errors that IGNORE turns into warnings are listed by number.
-  ["data", [1048, 1263, 1264, 1265, 1292, 1366, 1406, 1411, 1452, 1526, 3819], /^2[23]/],
+  ["data", [1048, DUPLICATE_KEY, 1263, 1264, 1265, 1292, 1366, 1406, 1411, 1452, 1526, 3819, 4025], /^2[23]/],
 ];
 
 const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOENT|PROTOCOL_\w+|POOL_\w+)$/;

@@ -14,15 +14,17 @@ export interface Server {
   readonly settings: Settings;
   /** INSERT, in a form that keeps a zero in an AUTO_INCREMENT column. Users' own SQL may count on the opposite. */
   readonly insertVerb: string;
+  /** LOAD DATA in the same form, where the server and the pool allow it. */
+  readonly loadVerb: string | undefined;
 }
 
 const VARIABLES = `show variables where variable_name in ('character_set_client', 'character_set_results',
-  'innodb_flush_log_at_trx_commit', 'log_bin', 'max_allowed_packet', 'sql_mode', 'sync_binlog', 'transaction_isolation',
-  'version')`;
+  'innodb_flush_log_at_trx_commit', 'local_infile', 'log_bin', 'max_allowed_packet', 'sql_mode', 'sync_binlog',
+  'transaction_isolation', 'version')`;
 
 const LOSSY_MODES = /^(EMPTY_STRING_IS_NULL|ALLOW_INVALID_DATES|)$/;
 
-export async function describeServer(session: Session): Promise<Server> {
+export async function describeServer(session: Session, isOurPool: boolean): Promise<Server> {
   const rows = await session.rows(VARIABLES);
   const variables = new Map(rows.map((row) => [String(row.Variable_name), String(row.Value)]));
   const get = (name: string): string => variables.get(name) ?? "";
@@ -40,6 +42,7 @@ export async function describeServer(session: Session): Promise<Server> {
     .filter((mode) => !LOSSY_MODES.test(mode));
   const modes = [...kept, "STRICT_ALL_TABLES", "NO_ENGINE_SUBSTITUTION"].join();
   const keepingZero = `sql_mode = '${modes},NO_AUTO_VALUE_ON_ZERO'`;
+  const isMariadb = get("version").includes("MariaDB");
   const flushes = ["1", "3"].includes(get("innodb_flush_log_at_trx_commit"));
   const syncsLog = get("log_bin") !== "ON" || get("sync_binlog") === "1";
   return {
@@ -54,8 +57,8 @@ export async function describeServer(session: Session): Promise<Server> {
       max_error_count: "65535",
       [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
     },
-    insertVerb: get("version").includes("MariaDB")
-      ? `set statement ${keepingZero} for insert`
-      : `insert /*+ set_var(${keepingZero}) */`,
+    insertVerb: isMariadb ? `set statement ${keepingZero} for insert` : `insert /*+ set_var(${keepingZero}) */`,
+    loadVerb:
+      isMariadb && isOurPool && get("local_infile") === "ON" ? `set statement ${keepingZero} for load data` : undefined,
   };
 }

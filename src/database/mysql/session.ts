@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
 import { DatabaseError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/sql.ts";
@@ -33,9 +34,10 @@ export class Session {
     });
   }
 
-  async send(text: string): Promise<Answer> {
+  /** `file` gives the rows of a LOAD DATA LOCAL. No file on disk is ever sent, whatever the server asks for. */
+  async send(text: string, file?: () => Readable): Promise<Answer> {
     try {
-      return await this.call("query", { sql: text, ...OUR_FORM });
+      return await this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) });
     } catch (error) {
       // It holds the values of a whole chunk, which must not reach a log.
       delete (error as { sql?: string }).sql;

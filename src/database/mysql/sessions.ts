@@ -10,7 +10,7 @@ const GOODBYE_MS = 1000;
 
 /** A pool of our own. Its URL may carry the library's options, but none that could change a value or a count. */
 export function createPool(url: URL, connectionLimit: number): Pool {
-  const options = { charset: "utf8mb4", timezone: "Z", flags: ["FOUND_ROWS", "-MULTI_STATEMENTS", "-LOCAL_FILES"] };
+  const options = { charset: "utf8mb4", timezone: "Z", flags: ["FOUND_ROWS", "-MULTI_STATEMENTS", "LOCAL_FILES"] };
   return loadMysql().createPool({
     ...options,
     uri: url.href,
@@ -49,7 +49,7 @@ export class Sessions {
   async describeServer(): Promise<Server> {
     const session = new Session(await this.#acquire(), this.#isOurs);
     try {
-      const server = await describeServer(session);
+      const server = await describeServer(session, this.#isOurs);
       await session.release();
       return server;
     } catch (error) {
@@ -58,12 +58,15 @@ export class Sessions {
     }
   }
 
-  /** A session that has the `passing` settings and holds the named `locks` until `leave` is called. */
+  /**
+   * A session that, once `opening` has run, has the `passing` settings and holds the named `locks` until `leave` is
+   * called. If `opening` fails, the session must be destroyed.
+   */
   async enter(
     { settings }: Server,
     passing: Settings,
     locks: readonly string[],
-  ): Promise<{ session: Session; leave: () => void }> {
+  ): Promise<{ session: Session; opening: string | undefined; leave: () => void }> {
     const connection = await this.#acquire();
     const session = new Session(connection, this.#isOurs);
     const restored = Object.keys(this.#isOurs ? passing : { ...settings, ...passing });
@@ -76,19 +79,13 @@ export class Sessions {
     ];
     const closing = restored.map((name) => `@@session.${name} = @batchwright_${name}`);
     if (opening.length > 0) closing.push("@batchwright = release_all_locks()");
-    try {
-      if (opening.length > 0) await session.send(`set ${opening.join(", ")}`);
-    } catch (error) {
-      session.destroy();
-      throw error;
-    }
     if (this.#isOurs) this.#setUp.add(connection);
     const leave = (): void => {
       const leaving = session.release(closing.length > 0 ? `set ${closing.join(", ")}` : undefined);
       this.#leaving.add(leaving);
       void leaving.then(() => this.#leaving.delete(leaving));
     };
-    return { session, leave };
+    return { session, opening: opening.length > 0 ? `set ${opening.join(", ")}` : undefined, leave };
   }
 
   async close(): Promise<void> {

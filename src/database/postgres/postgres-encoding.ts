@@ -1,7 +1,8 @@
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
-import { isSmallNatural, Utf8Builder, wellFormed } from "../../domain/utf8-builder.ts";
+import { wellFormed } from "../../domain/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
+import { tabSeparated } from "../tab-separated.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 
 /** The protocol counts a statement's values in 16 bits, and pg lets the count wrap. */
@@ -93,7 +94,8 @@ export function insertStatements(
   const json = columns.map(isJson);
   // COPY writes over an identity column that INSERT protects.
   if (table.bulkLoadable && !columns.some((column) => column.generated)) {
-    return [{ text: `copy ${target} from stdin`, values: [], data: copyData(values, json) }];
+    const fields = json.map((isJson) => ({ takesText: true, toText: (value: unknown) => toPostgres(value, isJson) }));
+    return [{ text: `copy ${target} from stdin`, values: [], data: tabSeparated(values, fields) }];
   }
   const width = columns.length;
   const size = Math.floor(MAX_VALUES / width) * width;
@@ -104,29 +106,4 @@ export function insertStatements(
     statements.push({ text: `insert into ${target} values ${slots.join("")})`, values: texts });
   }
   return statements;
-}
-
-const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
-const [TAB, LINE_FEED] = [9, 10];
-const NULL = [...Buffer.from("\\N")];
-
-/** One will do for all, because rows are encoded synchronously. */
-const out = new Utf8Builder(Object.keys(ESCAPES).join(""));
-
-/** Rows in COPY's text format. */
-function copyData(values: readonly unknown[], json: readonly boolean[]): Buffer {
-  const last = json.length - 1;
-  out.length = 0;
-  for (let index = 0, column = 0; index < values.length; index++, column = column === last ? 0 : column + 1) {
-    const value = values[index];
-    if (isSmallNatural(value)) {
-      out.digits(value);
-    } else {
-      const text = typeof value === "string" ? value : toPostgres(value, json[column]);
-      if (text === null) for (const code of NULL) out.ascii(code);
-      else if (!out.plain(text)) out.verbatim(text.replace(/[\\\t\n\r]/g, (char) => ESCAPES[char] ?? char));
-    }
-    out.ascii(column === last ? LINE_FEED : TAB);
-  }
-  return out.copy();
 }

@@ -1,0 +1,91 @@
+import { ValidationError } from "../../domain/errors.ts";
+import { sql } from "../../domain/sql.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
+import { frequent, type Statement } from "../driver.ts";
+import { tabSeparated } from "../tab-separated.ts";
+import { objectToText } from "../values.ts";
+import { literal, toUtc } from "./mysql-encoding.ts";
+import type { Server } from "./server.ts";
+
+/** Fewer rows go by INSERT, so that an item is only ever skipped for the error that INSERT gives. */
+const MIN_LOADED_ROWS = 32;
+/** The types for which a value's text means what its literal does. */
+const LOADABLE = /^(\w*int|decimal|float|double|(var)?char|\w*text|date|time|datetime|timestamp)$/;
+/** In hexadecimal, which no sql_mode reads differently. */
+const LOAD_FORMAT = "character set utf8mb4 fields terminated by x'09' escaped by x'5c' lines terminated by x'0a'";
+/** Longer statements gain nothing more. */
+const STATEMENT_LENGTH = 1 << 20;
+
+/** LOAD DATA where it gives what INSERT would, and elsewhere INSERTs that fit the server's packets. */
+export function insertStatements(
+  table: Table,
+  columns: readonly Column[],
+  values: readonly unknown[],
+  server: Server,
+  onConflict: string,
+): Statement[] {
+  const names = `(${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")})`;
+  const adapters = columns.map(adapterFor);
+  const isLoadable =
+    onConflict === "" &&
+    table.bulkLoadable &&
+    values.length >= MIN_LOADED_ROWS * columns.length &&
+    columns.every(({ type, generated }) => LOADABLE.test(type) && !generated) &&
+    !values.some((value) => typeof value === "object" && ArrayBuffer.isView(value));
+  if (server.loadVerb !== undefined && isLoadable) {
+    const fields = adapters.map((adapt, index) => ({
+      takesText: !JUDGES_TEXT.test(columns[index]?.type ?? ""),
+      toText: (value: unknown) => toText(adapt(value)),
+    }));
+    const text = `${server.loadVerb} local infile 'rows' into table ${table.name} ${LOAD_FORMAT} ${names}`;
+    return [{ ...frequent(text), data: tabSeparated(values, fields) }];
+  }
+
+  const head = `${server.insertVerb} into ${table.name} ${names} values `;
+  // A UTF-16 unit takes up to three bytes.
+  const room = Math.min(STATEMENT_LENGTH, server.maxBytes / 3) - head.length - onConflict.length;
+  const statements: Statement[] = [];
+  let rows = "";
+  for (let index = 0; index < values.length;) {
+    let row = "";
+    for (const adapt of adapters) row += (row === "" ? "(" : ",") + literal(adapt(values[index++]));
+    if (rows !== "" && rows.length + row.length + 2 > room) {
+      statements.push(frequent(head + rows + onConflict));
+      rows = "";
+    }
+    rows += rows === "" ? `${row})` : `,${row})`;
+  }
+  if (rows !== "") statements.push(frequent(head + rows + onConflict));
+  return statements;
+}
+
+const INTEGER = /^(tiny|small|medium|big)?int$/;
+const MOMENT = /^(datetime|timestamp)$/;
+/** The types whose adapter looks at strings. */
+const JUDGES_TEXT = new RegExp(`${INTEGER.source}|${MOMENT.source}`);
+
+/** Turns a value into one that such a column stores as it was meant, or refuses it. */
+export function adapterFor({ name, type }: Column): (value: unknown) => unknown {
+  if (MOMENT.test(type)) return (value) => (typeof value === "string" ? toUtc(value) : value);
+  // The server would respell a number with an exponent, or take one for the position of a member.
+  if (/char|text|^(enum|set|json)$/.test(type)) {
+    return (value) => {
+      if (value instanceof Date) return objectToText(value);
+      if (typeof value === "boolean") return /char|text/.test(type) ? String(Number(value)) : String(value);
+      return typeof value === "number" || typeof value === "bigint" ? literal(value) : value;
+    };
+  }
+  if (!INTEGER.test(type)) return (value) => value;
+  return (value) => {
+    const text = Number.isInteger(value) ? "" : literal(value);
+    if (!/^'?[\s+-]*\d*\.\d*[1-9]\d*\s*'?$|\d[eE]-/.test(text)) return value;
+    throw new ValidationError(`Column "${name}" is ${type}, in which the server would round ${text}.`);
+  };
+}
+
+function toText(value: unknown): string | null {
+  if (typeof value === "string" || value === null) return value;
+  if (typeof value === "boolean") return value ? "1" : "0";
+  if (value instanceof Date) return toUtc(objectToText(value));
+  return typeof value === "object" ? objectToText(value) : literal(value);
+}
