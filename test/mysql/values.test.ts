@@ -95,7 +95,11 @@ describeMysql("values on MySQL", () => {
     ];
     // Each odd item stands in a chunk of good ones.
     const items = range(0, 40 * odd.length - 1).map((index) => ({
-      ...{ id: index + 1, n: 1, note: "x", amount: "1.50", at: "2026-01-01" },
+      id: index + 1,
+      n: 1,
+      note: "x",
+      amount: "1.50",
+      at: "2026-01-01",
       ...(index % 40 === 39 ? odd[Math.floor(index / 40)] : {}),
     }));
     const loads = async () => Number((await query("show global status like 'Com_load'"))[0]?.Value);

@@ -2,6 +2,8 @@ import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../domain/e
 
 export const DUPLICATE_KEY = 1062;
 export const LOCK_WAIT_TIMEOUT = 1205;
+/** The answer to SAVEPOINT in a transaction that has used an Aria table. */
+export const NO_SAVEPOINTS = 1178;
 /** The warning that a rollback could not undo a change to a table without transactions. */
 export const NOT_ROLLED_BACK = 1196;
 /** The answer to a statement that would end an XA transaction. */

@@ -1,5 +1,5 @@
 import { DatabaseError, TransactionError } from "../../domain/errors.ts";
-import { DUPLICATE_KEY, kindOf, NOT_ROLLED_BACK } from "./mysql-errors.ts";
+import { DUPLICATE_KEY, errnoOf, kindOf, NO_SAVEPOINTS, NOT_ROLLED_BACK } from "./mysql-errors.ts";
 import { summaryOf, type Session } from "./session.ts";
 
 /**
@@ -8,12 +8,7 @@ import { summaryOf, type Session } from "./session.ts";
  */
 export async function checkWarnings(session: Session, allowsNone = false): Promise<void> {
   for (const { Level, Code, Message } of await session.rows("show warnings")) {
-    if (Code === NOT_ROLLED_BACK) {
-      throw new TransactionError(
-        "A statement changed a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. The change " +
-          "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB",
-      );
-    }
+    if (Code === NOT_ROLLED_BACK) throw withoutTransactions();
     if (Level !== "Note" && (allowsNone || (Code !== DUPLICATE_KEY && kindOf(Number(Code)) === "data"))) {
       throw new DatabaseError(kindOf(Number(Code)), String(Code), String(Message));
     }
@@ -22,7 +17,16 @@ export async function checkWarnings(session: Session, allowsNone = false): Promi
 
 /** A rollback that undoes nothing still warns if the transaction has changed what it could not undo. */
 export async function checkEngines(session: Session): Promise<void> {
-  await session.send("savepoint batchwright_engines");
+  await session.send("savepoint batchwright_engines").catch((error: unknown) => {
+    throw errnoOf(error) === NO_SAVEPOINTS ? withoutTransactions() : error;
+  });
   const answer = await session.send("rollback to savepoint batchwright_engines");
   if (summaryOf(answer)?.warningStatus) await checkWarnings(session);
+}
+
+function withoutTransactions(): TransactionError {
+  return new TransactionError(
+    "A statement used a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. A change to it " +
+      "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB",
+  );
 }
