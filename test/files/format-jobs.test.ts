@@ -101,7 +101,7 @@ it("works without the optional libraries, and names the one that a format needs"
   const script = `
     import * as files from "batchwright/files";
     const scope = { step: { key: "1", epoch: 1 }, jobContext: new Map(), signal: new AbortController().signal };
-    const readers = ["csv", "json", "xml", "xlsx", "parquet"].map((format) => files[format + "Reader"]("in", { element: "o" }));
+    const readers = ["csv", "json", "xml", "xlsx", "parquet"].map((format) => files[format + "Reader"]("in", format === "xml" ? { element: "o" } : {}));
     for (const each of [...readers, files.xlsxWriter("out"), files.parquetWriter("out")]) {
       console.log(await each.open(undefined, scope).then((open) => open.close(), (error) => error.message.split("Run: ")[1]));
     }`;

@@ -3,6 +3,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { InputFile } from "../input/input-file.ts";
+import { checkOptionNames } from "../option-names.ts";
 import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
@@ -25,6 +26,7 @@ export function csvReader<
   options?: Shape<F, Types, Group, Schema> & Omit<CsvReaderOptions<NoInfer<ReadRecord<F, Types>>>, "fields" | "schema">,
 ): ItemReader<NoInfer<ReadItem<F, Types, Group, Schema>>>;
 export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {}): ItemReader<unknown> {
+  checkOptionNames("csv", options);
   checkDialect(options.separator, options.quote);
   checkFieldsOrTypes(
     options.header === false ? "csvReader with `header: false`" : "csvReader",

@@ -5,6 +5,7 @@ import type { ItemWriter } from "../../item/item-writer.ts";
 import { inColumn } from "../fields/bad-value.ts";
 import type { Fields, Spelling } from "../fields/field.ts";
 import { checkChoice } from "../option-checks.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";
 import { checkKeys, keysOf, titlesOf, type Columns } from "../output/table-columns.ts";
@@ -45,6 +46,7 @@ export function csvWriter<Item extends object>(
   path: string,
   options: CsvWriterOptions<NoInfer<Item>> = {},
 ): ItemWriter<Item> {
+  checkOptionNames("csv", options);
   checkDialect(options.separator);
   checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n"]);
   if ((options.separator ?? "") > "\x7f")

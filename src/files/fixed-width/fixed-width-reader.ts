@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
 import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
@@ -23,6 +24,7 @@ export function fixedWidthReader<
   options: Shape<F, Types, Group, Schema> & Omit<FixedWidthReaderOptions<NoInfer<ReadRecord<F, Types>>>, "schema">,
 ): ItemReader<ReadItem<F, Types, Group, Schema>>;
 export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptions & Shape = {}): ItemReader<unknown> {
+  checkOptionNames("fixed width", options);
   checkFieldsOrTypes("fixedWidthReader", options, true);
   const length = commonLength(options);
   const { fields = {}, unit = "characters" } = options;

@@ -3,6 +3,7 @@ import type { ItemWriter } from "../../item/item-writer.ts";
 import { badValue, inColumn } from "../fields/bad-value.ts";
 import { isNumeric, type Fields, type Spelling } from "../fields/field.ts";
 import { checkChoice } from "../option-checks.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import {
@@ -41,6 +42,7 @@ export function fixedWidthWriter<
   options: FixedWidthWriterOptions<NoInfer<WrittenItem<F, Types>>> & { readonly fields?: F; readonly types?: Types },
 ): ItemWriter<WrittenItem<F, Types>>;
 export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<never> = {}): ItemWriter<never> {
+  checkOptionNames("fixed width", options);
   checkFieldsOrTypes("fixedWidthWriter", options, true);
   checkControlRecords(options);
   checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n", ""]);

@@ -6,6 +6,7 @@ import { MAX_DEPTH, nestedTooDeep } from "../input/nested-format.ts";
 import { lineFormat, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkCount } from "../option-checks.ts";
+import { checkOptionNames } from "../option-names.ts";
 import type { JsonLinesReaderOptions } from "./json-options.ts";
 import { ValueScanner } from "./value-scanner.ts";
 
@@ -19,6 +20,7 @@ export function jsonLinesReader<Schema extends StandardSchemaV1>(
 ): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
 export function jsonLinesReader<Item = unknown>(path: InputPath, options?: JsonLinesReaderOptions): ItemReader<Item>;
 export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("json lines", options);
   checkCount(options.maxDepth, "maxDepth");
   const { maxDepth = MAX_DEPTH, numbersAsText } = options;
   const open = async (input: TextInput): Promise<LineParser<unknown, undefined>> => {

@@ -3,6 +3,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { OpenNested, type NestedState } from "../input/nested-format.ts";
 import { checkCount } from "../option-checks.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { loadDecoding } from "../text-encoding.ts";
 import type { ArrayPlace } from "./array-parser.ts";
 import { pathOf, type JsonReaderOptions } from "./json-options.ts";
@@ -14,6 +15,7 @@ export function jsonReader<Schema extends StandardSchemaV1>(
 ): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
 export function jsonReader<Item = unknown>(path: InputPath, options?: JsonReaderOptions): ItemReader<Item>;
 export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("json", options);
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxDepth, "maxDepth");
   const keys = pathOf(options);

@@ -3,6 +3,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { checkCount } from "../option-checks.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
+import { checkOptionNames } from "../option-names.ts";
 import type { ParquetReaderOptions } from "./parquet-options.ts";
 
 /** Reads the rows of a Parquet file. Decimals, dates and times are exact strings. It needs the package hyparquet. */
@@ -15,6 +16,7 @@ export function parquetReader<Item = Record<string, unknown>>(
   options?: ParquetReaderOptions,
 ): ItemReader<NoInfer<Item>>;
 export function parquetReader(path: InputPath, options: ParquetReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("parquet", options);
   checkCount(options.maxPageSize, "maxPageSize");
   return fileReader<unknown, { readonly row: number }>(path, options, {
     kind: "parquet",

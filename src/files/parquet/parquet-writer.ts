@@ -1,11 +1,13 @@
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { ParquetWriterOptions } from "./parquet-options.ts";
 
 /** Writes items as the rows of a Parquet file. No value is ever rounded. It needs the package hyparquet-writer. */
 export function parquetWriter<Item extends object>(path: string, options: ParquetWriterOptions = {}): ItemWriter<Item> {
+  checkOptionNames("parquet", options);
   checkChoice(options.compression, "compression", ["snappy", "gzip", "none"]);
   checkCount(options.rowGroupSize, "rowGroupSize");
   for (const [key, field] of Object.entries(options.fields ?? {})) {

@@ -9,6 +9,7 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkCount } from "../option-checks.ts";
+import { checkOptionNames } from "../option-names.ts";
 import type { ReadItem, ReadRecord } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import type { NextRecord } from "../records/record-syntax.ts";
@@ -38,6 +39,7 @@ export function regexReader<
   >,
 ): ItemReader<ReadItem<F, undefined, undefined, Schema>>;
 export function regexReader(path: InputPath, options?: RegexReaderOptions): ItemReader<unknown> {
+  checkOptionNames("regex", options);
   if (!(options?.pattern instanceof RegExp))
     throw new JobDefinitionError("regexReader needs `pattern`, a regular expression such as /(?<name>.+)/.");
   checkCount(options.linesPerRecord, "linesPerRecord");

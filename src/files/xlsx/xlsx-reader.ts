@@ -4,6 +4,7 @@ import type { Fields, ItemOf } from "../fields/field.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { checkCount } from "../option-checks.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
+import { checkOptionNames } from "../option-names.ts";
 import type { XlsxState } from "./open-sheets.ts";
 import { rangeOf, type XlsxReaderOptions } from "./xlsx-options.ts";
 
@@ -21,6 +22,7 @@ export function xlsxReader<F extends Fields>(
 ): ItemReader<ItemOf<F>>;
 export function xlsxReader(path: InputPath, options?: XlsxReaderOptions): ItemReader<Record<string, string>>;
 export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("xlsx", options);
   rangeOf(options.range);
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxExpansion, "maxExpansion");

@@ -1,6 +1,7 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { Row } from "../records/record-writer.ts";
 import type { XlsxWriterOptions } from "./xlsx-options.ts";
@@ -10,6 +11,7 @@ export function xlsxWriter<Item extends object>(
   path: string,
   options: XlsxWriterOptions<NoInfer<Item>> = {},
 ): ItemWriter<Item> {
+  checkOptionNames("xlsx", options);
   if (options.fields && options.columns)
     throw new JobDefinitionError("Give xlsxWriter `fields` or `columns`, not both.");
   if (!/^(?!')[^\\/?*:[\]\p{Cc}]{1,31}(?<!')$/u.test(options.sheet ?? "Sheet1")) {

@@ -6,6 +6,7 @@ import type { InputFile } from "../input/input-file.ts";
 import { OpenNested, type NestedState } from "../input/nested-format.ts";
 import { checkCount } from "../option-checks.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { loadDecoding, UTF_8 } from "../text-encoding.ts";
 import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml-options.ts";
 
@@ -16,6 +17,7 @@ export function xmlReader<Schema extends StandardSchemaV1>(
 ): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
 export function xmlReader<Item = XmlElement>(path: InputPath, options: XmlReaderOptions): ItemReader<NoInfer<Item>>;
 export function xmlReader(path: InputPath, options: XmlReaderOptions): ItemReader<unknown> {
+  checkOptionNames("xml", options);
   if (!/^[^\s/<>]+(\/[^\s/<>]+)*$/.test(options?.element ?? "")) {
     throw new JobDefinitionError('xmlReader needs `element`, the name of one record, such as "order".');
   }

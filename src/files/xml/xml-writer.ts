@@ -1,5 +1,6 @@
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import { ElementEncoder } from "./element-encoder.ts";
 import type { XmlWriterOptions } from "./xml-options.ts";
@@ -7,6 +8,7 @@ import { escapeAttribute } from "./xml-text.ts";
 
 /** Writes each item as an element on a line of its own. Keys such as `"@id"` are attributes, and null is left out. */
 export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): ItemWriter<Item> {
+  checkOptionNames("xml", options);
   const { element = "item", root = "items", namespaces = {}, encoding = "UTF-8" } = options;
   const roots = root.split("/");
   const prefixes = Object.keys(namespaces).filter((prefix) => prefix !== "");
