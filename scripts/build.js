@@ -1,16 +1,19 @@
 // Bundles each entry point, because loading a hundred small modules would double the time a job takes to start.
 import { execSync } from "node:child_process";
-import { readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
 import { build } from "esbuild";
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
 const built = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
+// A module named *-thread.ts is where a worker thread starts. It goes beside the chunks that start it.
+const threads = readdirSync("src", { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith("-thread.ts"));
 
 rmSync("dist", { recursive: true, force: true });
 await build({
   entryPoints: [
     ...built.map((path) => path.replace(/dist\/(.*)\.js$/, "src/$1.ts")),
-    { in: "src/database/sqlite/bulk-thread.ts", out: "chunks/bulk-thread" },
+    ...threads.map((path) => ({ in: join("src", path), out: `chunks/${basename(path, ".ts")}` })),
   ],
   outdir: "dist",
   outbase: "src",

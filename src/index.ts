@@ -11,6 +11,7 @@ export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } fr
 export { job, type Job, type JobOptions } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
 export type { Locks } from "./definition/locks.ts";
+export { partitioned, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
 export type { Step, StepOptions, Steps } from "./definition/step.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
 export { end, fail, goTo, proceed, stop, type Transition } from "./definition/transitions.ts";
@@ -25,6 +26,7 @@ export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.t
 export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
 export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions } from "./item/paged-reader.ts";
+export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
 
 // What user code is given
@@ -53,6 +55,8 @@ export type { JobExecution, JobExecutionSummary } from "./domain/job-execution.t
 export type { JobInstance } from "./domain/job-instance.ts";
 export type { JobParameters } from "./domain/job-parameters.ts";
 export type { LockMode, ResourceLock } from "./domain/lock.ts";
+export type { Partition, PartitionState } from "./domain/partition.ts";
+export type { WorkerState } from "./domain/worker.ts";
 export type { Reject, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
 

@@ -1,13 +1,11 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { checkJob } from "../definition/checks.ts";
+import { checkJob } from "../definition/checks/job-checks.ts";
 import { isJob, type Job } from "../definition/job.ts";
-import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { importJobModule, jobsAmong } from "../definition/job-module.ts";
 import { UsageError } from "./exit-codes.ts";
 import { otherInstallation } from "./installation.ts";
-
-type Exports = Readonly<Record<string, unknown>>;
 
 /** The real path of a job file, which is the same through whichever link it is named. */
 export function locateJobFile(file: string): string {
@@ -19,10 +17,8 @@ export function locateJobFile(file: string): string {
 export async function loadJob(path: string, name: string | undefined): Promise<Job> {
   const other = otherInstallation(path);
   if (other) throw new UsageError(`${path} uses another copy of Batchwright. Run it with that one: ${other}`);
-  const exports = await importModule(path).catch((cause: unknown) => {
-    throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
-  });
-  const jobs = [...new Set(Object.values(exports).flat().filter(isJob))];
+  const exports = await importJobModule(path);
+  const jobs = jobsAmong(exports);
   if (jobs.length === 0) throw new UsageError(`${path} exports no job. Write: export default job("name", { steps })`);
 
   const unnamed = isJob(exports.default) ? [exports.default] : jobs;
@@ -34,9 +30,4 @@ export async function loadJob(path: string, name: string | undefined): Promise<J
   const names = jobs.map((job) => job.name).join(", ");
   if (name === undefined) throw new UsageError(`${path} exports several jobs. Choose one with --job: ${names}.`);
   throw new UsageError(`${path} exports ${chosen ? "more than one" : "no"} job named "${name}". It has: ${names}.`);
-}
-
-async function importModule(path: string): Promise<Exports> {
-  if (/\.[cm]?ts$/.test(path)) return (await import("./typescript-loader.ts")).importTypeScript<Exports>(path);
-  return import(pathToFileURL(path).href) as Promise<Exports>;
 }

@@ -1,23 +1,31 @@
 import { createRequire } from "node:module";
-import type * as Commander from "commander";
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
 import type { DialectName } from "../domain/transaction.ts";
+import {
+  Argument,
+  Command,
+  CommanderError,
+  InvalidArgumentError,
+  Option,
+  positiveInteger,
+  verb,
+  withPlace,
+} from "./commander.ts";
 import { EXIT, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
 import { print, write } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
+import { addServeVerb } from "./serve-command.ts";
 import type { StopOptions } from "./verbs/control.ts";
 import type { ListOptions } from "./verbs/inspect.ts";
 import type { RejectsOptions } from "./verbs/rejects.ts";
 import type { StartOptions } from "./verbs/start.ts";
+import { addWorkerVerbs } from "./worker-commands.ts";
 
 const require = createRequire(import.meta.url);
-// `require` spares Node the scan of a CommonJS module's source that `import` needs.
-const { Argument, Command, Option, CommanderError, InvalidArgumentError } = require("commander") as typeof Commander;
 
-type Command = Commander.Command;
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
 
 /** Carries out a command line, and resolves to its exit code. A verb's code is loaded only when it is asked for. */
@@ -32,6 +40,8 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   addLaunchVerbs(program, (exitCode) => (code = exitCode));
   addControlVerbs(program);
   addReadingVerbs(program);
+  addServeVerb(program);
+  addWorkerVerbs(program, (exitCode) => (code = exitCode));
 
   try {
     await program.parseAsync(args, { from: "user" });
@@ -133,19 +143,6 @@ function addReadingVerbs(program: Command): void {
     });
 }
 
-/** Adds a verb that uses the repository. */
-function verb(program: Command, name: string, description: string): Command {
-  return withPlace(program.command(name).description(description))
-    .option("--retry-for <duration>", "how long to wait for a database that is busy or away")
-    .option("--json", "print the result as JSON");
-}
-
-function withPlace(command: Command): Command {
-  return command
-    .option("--db <url>", "the repository, as sqlite:PATH, postgres://… or mysql://…")
-    .option("--table-prefix <prefix>", "what its tables' names start with (default: BATCH_)");
-}
-
 function withLaunchOptions(command: Command): Command {
   return command
     .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
@@ -163,11 +160,6 @@ async function printJobHelp(command: Command, file: string | undefined, job: str
   const { parameterHelp } = await import("./display/parameter-help.ts");
   const own = file === undefined ? [] : ["", ...parameterHelp(await loadJob(locateJobFile(file), job))];
   await print([...command.helpInformation().trimEnd().split("\n"), ...own]);
-}
-
-function positiveInteger(text: string): number {
-  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("It must be a whole number, 1 or more.");
 }
 
 function statuses(text: string): BatchStatus[] {

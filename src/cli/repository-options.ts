@@ -4,7 +4,7 @@ import { BatchError, messageOf } from "../domain/errors.ts";
 import { openRepository, type JobRepository } from "../repository/job-repository.ts";
 import { logLine } from "./display/log-lines.ts";
 import { report } from "./output.ts";
-import { projectDirectory } from "./project.ts";
+import { projectDirectory } from "../definition/project.ts";
 
 /** The options of every verb that uses a repository. */
 export interface CommonOptions {

@@ -75,6 +75,11 @@ export interface Driver {
   /** The same, on a connection of its own, for rows that are taken a few at a time. */
   cursor(statement: Statement): Awaitable<Cursor>;
   table(name: string): Awaitable<Table | undefined>;
+  /**
+   * Lets a pool of our own grow to `wanted` connections. The application's pool is left as it is. Says how many can be
+   * open at once in this pool, and how many the server would still admit from all of this process's pools.
+   */
+  widen(wanted: number): Awaitable<{ readonly pool: number; readonly server: number }>;
   /** Ends the open transactions whose tag starts with the words of `tag`, where the database can. */
   evict(tag: string): Awaitable<void>;
   /** Says what an error of the library means. */

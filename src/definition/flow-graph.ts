@@ -1,7 +1,8 @@
 import { JobDefinitionError, messageOf } from "../domain/errors.ts";
 import { checkExitCode } from "../domain/exit-status.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import { checkJob, checkStep } from "./checks.ts";
+import { checkJob } from "./checks/job-checks.ts";
+import { checkStep } from "./checks/step-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";
 import type { Job } from "./job.ts";
 import type { Step, Steps } from "./step.ts";

@@ -21,8 +21,10 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters> {
   /** The resources that the job holds while it runs, or a pure function from the parameters to them. */
   readonly locks?: Locks | ((params: Params) => Locks);
   readonly listeners?: readonly JobListener[];
-  /** The URL of the module that exports the job, `import.meta.url`, so that another process can restart it. */
+  /** The URL of the module that exports the job, `import.meta.url`, so that other threads and processes can load it. */
   readonly module?: string;
+  /** Remote workers must have the same version. The default is a hash of the job's module and the files that it imports. */
+  readonly version?: string;
 }
 
 /** A job's definition: plain data, with no state of any run. `Input` is the type of the parameters to launch it with. */

@@ -17,6 +17,8 @@ export interface StepProgress {
   readonly totals: StepCounts;
   /** The share of the input that is done, from 0 to 1, if the reader knows it. */
   readonly fraction: number | undefined;
+  /** The milliseconds for which this execution of a chunk step has waited for each phase. */
+  readonly time: Readonly<Record<Phase, number>>;
 }
 
 /** How a step is about to end. */

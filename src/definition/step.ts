@@ -3,11 +3,12 @@ import type { ChunkStep } from "./chunk-step.ts";
 import type { Decider, FlowStep, JobStep, Split } from "./flow.ts";
 import type { StepListener } from "./listeners.ts";
 import type { Locks } from "./locks.ts";
+import type { PartitionedStep } from "./partitioned.ts";
 import type { Tasklet } from "./tasklet.ts";
 import type { Transition } from "./transitions.ts";
 
 /** Anything that has a name and an exit code in a flow. */
-export type Step = ChunkStep | Tasklet | Decider | Split | FlowStep | JobStep;
+export type Step = ChunkStep | Tasklet | Decider | Split | FlowStep | JobStep | PartitionedStep;
 
 /** Steps to run in order, and where to go from them. */
 export type Steps = readonly (Step | Transition)[];

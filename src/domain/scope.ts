@@ -1,6 +1,7 @@
 import type { ExecutionContext } from "./execution-context.ts";
 import type { JobParameters } from "./job-parameters.ts";
 import type { Log } from "./log.ts";
+import type { Partition } from "./partition.ts";
 import type { DatabaseReader, DatabaseRef, Transaction } from "./transaction.ts";
 
 /** Which run of which step this is. */
@@ -13,6 +14,8 @@ export interface StepIdentity {
   readonly key: string;
   /** Rises each time the step is claimed. A process with a lower epoch may be alive, but can commit nothing. */
   readonly epoch: number;
+  /** Set inside a partition. */
+  readonly partition?: Partition | undefined;
 }
 
 /** What readers, processors and listeners are given. */

@@ -20,6 +20,8 @@ export interface StepCounts {
 export interface StepExecution extends StepCounts {
   readonly id: number;
   readonly name: string;
+  /** For a partition: the partitioned step, whose counts include this one's, and which part of it this is. */
+  readonly partition?: { readonly step: string; readonly name: string; readonly number: number } | undefined;
   readonly status: BatchStatus;
   readonly exitStatus: ExitStatus;
   readonly startTime: Date;

@@ -1,4 +1,4 @@
-import { checkJob } from "../definition/checks.ts";
+import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { settled } from "../domain/awaitable.ts";

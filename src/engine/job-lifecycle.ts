@@ -3,6 +3,7 @@ import { settled, untilAborted } from "../domain/awaitable.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobStoppedError } from "../domain/launch-errors.ts";
 import { createLog } from "../domain/log.ts";
+import { reach } from "../domain/protocol-points.ts";
 import { loadExecution } from "../repository/executions.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
@@ -17,6 +18,7 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
   const load = (): Promise<JobExecution> => loadExecution(ownership.store, ownership.executionId);
   const windDown = new Abort(abort.signal, run.stopping);
   let result: Result;
+  reach("job started");
   ownership.keepAlive({ onStopRequested: () => run.stop(), onLost: (error) => abort.abort(error) });
   abort.after(job.timeout, `Job "${job.name}"`);
   try {
@@ -33,7 +35,9 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
     } catch (error) {
       result = failedAfter(result, error, {});
     }
+    reach("before job ends");
     await ownership.end(endingOf(result));
+    reach("job ended");
   } finally {
     ownership.stopHeartbeat();
     windDown.release();

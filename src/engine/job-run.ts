@@ -3,6 +3,7 @@ import type { JobListener } from "../definition/listeners.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { LogEntry } from "../domain/log.ts";
+import type { PlannedPartition } from "../domain/partition.ts";
 import type { Ownership } from "../repository/ownership.ts";
 import type { TargetRequest } from "../repository/target-checkpoint.ts";
 import type { LockScope } from "./lock-scope.ts";
@@ -14,6 +15,8 @@ export interface JobRun {
   readonly instance: TargetRequest["instance"];
   readonly onMismatch: TargetRequest["onMismatch"];
   readonly ownership: Ownership;
+  /** Set where this is the run of one partition, which has an ownership of its own. */
+  readonly part?: { readonly step: string; readonly partition: PlannedPartition };
   readonly locks: LockScope;
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];

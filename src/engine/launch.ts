@@ -1,4 +1,4 @@
-import { checkLocks } from "../definition/checks.ts";
+import { checkLocks } from "../definition/checks/shared-checks.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
@@ -15,6 +15,7 @@ import { Ownership } from "../repository/ownership.ts";
 import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
+import { recordHistory } from "./history-recorder.ts";
 import { runJob } from "./job-lifecycle.ts";
 import type { JobRun } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
@@ -89,7 +90,7 @@ export async function launch(
     onMismatch: environment.onMismatch,
     ownership: started,
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, around),
-    listeners: [...environment.listeners, ...(job.listeners ?? [])],
+    listeners: [recordHistory(started, graph), ...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,
     stopping: controls.stop.signal,
     stop,
@@ -98,7 +99,7 @@ export async function launch(
       try {
         const parameters = await nestedParameters(store, nested, given, parent);
         return await (
-          await launch(environment, nested, parameters, inner, held)
+          await launch(environment, { module: job.module, ...nested }, parameters, inner, held)
         ).completion;
       } finally {
         inner.stop.release();

@@ -4,6 +4,7 @@ import { verdictOf } from "../definition/tasklet.ts";
 import { untilAborted } from "../domain/awaitable.ts";
 import { messageOf, OwnershipLostError } from "../domain/errors.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
+import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/claim.ts";
@@ -47,6 +48,7 @@ export async function runStep(job: JobRun, plan: StepPlan): Promise<Result> {
     new StepRun(job, await claimStep(ownership, request), usual, hooks, abort.signal);
   try {
     const lifecycle = new StepLifecycle(plan, await claim(), claim, abort.signal);
+    reach("step claimed", name);
     abort.after(options.timeout, `Step "${name}"`);
     return await lifecycle.run(async ({ scope, windingDown }) => {
       await plan.locks.acquire(scope.log, windingDown);
@@ -82,7 +84,9 @@ class StepLifecycle {
         );
       if (worked.status !== "COMPLETED") await this.#run.dispose();
       const { result, contexts } = await this.#conclude(worked);
+      reach("before step ends", this.#plan.name);
       await this.#run.claim.end(endingOf(result), this.#plan.trailFor(result), contexts);
+      reach("step ended", this.#plan.name);
       return { ...result, failures: [] };
     } finally {
       await this.#run.dispose();

@@ -1,4 +1,5 @@
 import type { StepProgress } from "../definition/listeners.ts";
+import type { StepAddress } from "../definition/step-address.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
@@ -8,6 +9,7 @@ import { messageOf, OwnershipLostError } from "../domain/errors.ts";
 import type { FailureSite } from "../domain/failure.ts";
 import { createLog } from "../domain/log.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
+import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase } from "../domain/step-execution.ts";
@@ -18,6 +20,7 @@ import { databaseScope } from "./database-scope.ts";
 import { Doubt, Fault } from "./faults.ts";
 import type { Hooks } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
+import { PhaseClock } from "./phase-clock.ts";
 import { StepContexts } from "./step-contexts.ts";
 
 /** How long a reader or writer that may be stuck gets to close. */
@@ -39,6 +42,7 @@ export class StepRun {
   readonly hooks: Hooks;
   readonly contexts: StepContexts;
   readonly scope: StepScope;
+  readonly clock = new PhaseClock();
   /** Aborts when `scope.signal` does, and also when the job is to stop. */
   readonly windingDown: AbortSignal;
   /** Where the step is, for an error that comes from outside, such as a timeout. */
@@ -72,9 +76,21 @@ export class StepRun {
     };
   }
 
+  /** Where another thread or process finds this step. */
+  get address(): StepAddress {
+    const { job, params, part } = this.job;
+    return { module: job.module, job: job.name, params, step: this.claim.name, ...part };
+  }
+
   get progress(): StepProgress {
     const { counts, checkpoint } = this.claim;
-    return { step: this.scope.step, counts, totals: checkpoint.totals, fraction: this.#fraction };
+    return {
+      step: this.scope.step,
+      counts,
+      totals: checkpoint.totals,
+      fraction: this.#fraction,
+      time: { ...this.clock.time },
+    };
   }
 
   /** Ends the run with `error`, whatever it is waiting for. */
@@ -133,7 +149,9 @@ export class StepRun {
   /** Commits `tx` with the checkpoint. */
   async commit(tx: DatabaseTransaction, advance: Advance, fraction?: number): Promise<void> {
     this.scope.signal.throwIfAborted();
+    reach(advance.seals ? "before seal" : "before commit", this.claim.name);
     await this.claim.commit(tx, advance);
+    reach(advance.seals ? "after seal" : "after commit", this.claim.name);
     this.#fraction = fraction;
     if (this.claim.stopRequested) this.job.stop();
     try {

@@ -1,5 +1,8 @@
 import type { DialectName } from "../domain/transaction.ts";
 import { ddl, type Ddl } from "./ddl.ts";
+import { historyTables } from "./second-version/history-tables.ts";
+import { operationsTables } from "./second-version/operations-tables.ts";
+import { scalingTables, tallyTable } from "./second-version/scaling-tables.ts";
 import type { Namespace } from "./tables.ts";
 
 /** Tables that are versioned together. */
@@ -13,10 +16,13 @@ export interface Schema {
   readonly migrations: readonly ((dialect: DialectName, namespace: Namespace) => string[])[];
 }
 
-export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [firstVersion] };
+export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [firstVersion, secondVersion] };
 
 /** What a business database needs, so that checkpoints and rejects can commit with the rows that a step writes there. */
-export const TARGET_SCHEMA: Schema = { versionTable: "TARGET_SCHEMA", migrations: [firstTargetVersion] };
+export const TARGET_SCHEMA: Schema = {
+  versionTable: "TARGET_SCHEMA",
+  migrations: [firstTargetVersion, secondTargetVersion],
+};
 
 function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
   const words = ddl(dialect, namespace);
@@ -157,6 +163,17 @@ function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[
     ...messageTables(words),
     ...versionTable("TARGET_SCHEMA"),
   ];
+}
+
+function secondVersion(dialect: DialectName, namespace: Namespace): string[] {
+  const words = ddl(dialect, namespace);
+  const tables = [scalingTables, historyTables, operationsTables].flatMap((part) => part(words));
+  return [...tables, `UPDATE ${words.name("SCHEMA")} SET VERSION = 2`];
+}
+
+function secondTargetVersion(dialect: DialectName, namespace: Namespace): string[] {
+  const words = ddl(dialect, namespace);
+  return [...tallyTable(words), `UPDATE ${words.name("TARGET_SCHEMA")} SET VERSION = 2`];
 }
 
 function lockTable({ bigint, time, varchar, table }: Ddl): string[] {

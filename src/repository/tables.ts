@@ -1,5 +1,8 @@
 import { BatchError } from "../domain/errors.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import { HISTORY_TABLES } from "./second-version/history-tables.ts";
+import { OPERATIONS_TABLES } from "./second-version/operations-tables.ts";
+import { SCALING_TABLES } from "./second-version/scaling-tables.ts";
 
 export const DEFAULT_TABLE_PREFIX = "BATCH_";
 
@@ -18,6 +21,9 @@ const NAMES = {
   failure: "FAILURE",
   reject: "REJECT",
   lock: "RESOURCE_LOCK",
+  ...SCALING_TABLES,
+  ...HISTORY_TABLES,
+  ...OPERATIONS_TABLES,
   // These are also in a business database.
   inbox: "MESSAGE_INBOX",
   outbox: "MESSAGE_OUTBOX",

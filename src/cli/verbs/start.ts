@@ -9,7 +9,7 @@ import { formatTime } from "../display/format.ts";
 import { EXIT, UsageError } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
 import { print, printJson, report } from "../output.ts";
-import { projectDirectory } from "../project.ts";
+import { projectDirectory } from "../../definition/project.ts";
 import { BACKGROUND_MARK, STARTER_FD, takeBackgroundMark, type StartReport } from "../starter.ts";
 import type { RunOptions } from "./run.ts";
 

@@ -107,6 +107,11 @@ class MysqlDriver implements Driver {
     }
   }
 
+  async widen(wanted: number): Promise<{ pool: number; server: number }> {
+    const [server] = await this.read(statement("select @@max_connections as most"));
+    return { pool: this.#sessions.widen(wanted), server: Number(server?.most) };
+  }
+
   async cursor(query: Statement): Promise<Cursor> {
     let session: Session | undefined;
     try {

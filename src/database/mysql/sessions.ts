@@ -88,6 +88,14 @@ export class Sessions {
     return { session, opening: opening.length > 0 ? `set ${opening.join(", ")}` : undefined, leave };
   }
 
+  /** Lets a pool of our own grow to `wanted` connections, and says how many it has for work other than heartbeats. */
+  widen(wanted: number): number {
+    const { config } = this.#pool;
+    // The library takes 0 for no limit.
+    if (!this.#isOurs) return (config.connectionLimit || Infinity) - 1;
+    return (config.connectionLimit = Math.max(config.connectionLimit ?? 0, wanted));
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.#leaving);
     if (!this.#isOurs) return;

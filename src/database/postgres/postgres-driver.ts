@@ -36,6 +36,10 @@ const DURABLE = frequent("set local synchronous_commit = on");
 const GREETING = statement(`
   select pg_backend_pid() as pid, current_setting('synchronous_commit') = 'off' as lax, set_config('datestyle', 'ISO', false)`);
 
+const FREE_CONNECTIONS = statement(`
+  select current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int - count(*) as free
+  from pg_stat_activity where datid is not null`);
+
 interface ClientState extends Session {
   /** Whether the server's default would acknowledge a commit before it is on disk. */
   readonly lax: boolean;
@@ -135,6 +139,15 @@ class PostgresDriver implements Driver {
       generated: column.generated === true,
     }));
     return { name: String(first.table), columns, bulkLoadable: first.bulk === true, durable: first.durable === true };
+  }
+
+  async widen(wanted: number): Promise<{ pool: number; server: number }> {
+    const { options, totalCount } = this.#pool;
+    const isOurs = this.#pool !== this.#urgentPool;
+    if (isOurs) options.max = Math.max(options.max, wanted);
+    const [server] = await this.read(FREE_CONNECTIONS);
+    // Heartbeats need one of the application's connections.
+    return { pool: options.max - (isOurs ? 0 : 1), server: Number(server?.free) + totalCount };
   }
 
   /** The tag lasts as long as the transaction, so a session that has gone on to other work is left alone. */

@@ -106,6 +106,11 @@ class SqliteDriver implements Driver {
     return new DatabaseError("fatal", classified.driverCode, classified.message, { cause: classified.cause });
   }
 
+  /** Transactions take turns on one connection, and nobody who holds it waits for another. */
+  widen(): { pool: number; server: number } {
+    return { pool: Infinity, server: Infinity };
+  }
+
   async close(): Promise<void> {
     await this.#bulk.close();
     this.#reader?.db.close();

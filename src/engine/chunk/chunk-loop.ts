@@ -27,7 +27,7 @@ export async function runChunks(run: StepRun, step: ChunkStep): Promise<Result> 
 
 /** The one chunk loop. An atomic step gives the transaction that all its chunks share. */
 async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | undefined): Promise<void> {
-  const { claim, hooks, scope } = run;
+  const { claim, clock, hooks, scope } = run;
   const reader = new ChunkReader(run, step);
   const closeReader = run.closing(() => reader.close());
   await reader.open();
@@ -40,11 +40,14 @@ async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | 
   try {
     for (;;) {
       run.whereabouts = () => ({ phase: "read" });
+      clock.enter("read");
       chunk = await reader.next();
       if (chunk.size === 0) break;
       run.windingDown.throwIfAborted();
       if (hooks.beforeChunk) await hooks.beforeChunk(scope);
+      clock.enter("process");
       await processor.process(chunk);
+      clock.enter("write");
       await writer.write(chunk);
     }
   } catch (error) {
@@ -54,6 +57,7 @@ async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | 
     throw error;
   }
 
+  clock.enter("write");
   await writer.fallInLine();
   run.whereabouts = () => ({ phase: "write" });
   await writer.seal(chunk.position, () => closeReader().then(closeTarget));

@@ -1,0 +1,20 @@
+import { pathToFileURL } from "node:url";
+import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { isJob, type Job } from "./job.ts";
+
+export type Exports = Readonly<Record<string, unknown>>;
+
+/** Imports the TypeScript or JavaScript module at `path`. */
+export async function importJobModule(path: string): Promise<Exports> {
+  try {
+    if (/\.[cm]?ts$/.test(path)) return await (await import("./typescript-loader.ts")).importTypeScript<Exports>(path);
+    return (await import(pathToFileURL(path).href)) as Exports;
+  } catch (cause) {
+    throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The jobs that a module exports, by themselves or in arrays. */
+export function jobsAmong(exports: Exports): Job[] {
+  return [...new Set(Object.values(exports).flat().filter(isJob))];
+}

@@ -1,0 +1,4 @@
+/** The processes that run `batchwright worker`. */
+export interface RemoteWorkers {
+  readonly type: "remote";
+}

@@ -1,0 +1,16 @@
+/** A process that runs `batchwright worker`. */
+export interface WorkerState {
+  readonly id: string;
+  readonly host: string;
+  readonly pid: number;
+  readonly jobs: readonly string[];
+  /** Where its queue is, without a password. */
+  readonly queue: string;
+  /** How many pieces of work it takes at once, and how many it has. */
+  readonly slots: number;
+  readonly busy: number;
+  /** A `silent` worker has missed its heartbeats. */
+  readonly status: "working" | "draining" | "silent";
+  readonly startTime: Date;
+  readonly lastSeen: Date;
+}

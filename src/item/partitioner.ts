@@ -1,0 +1,32 @@
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { StepScope } from "../domain/scope.ts";
+
+/** Each partition's values, by its name. The values are anything that an ExecutionContext can keep. */
+export type Plan<Values> = Readonly<Record<string, Values>> | ReadonlyMap<string, Values>;
+
+export interface PlanScope extends StepScope {
+  /** How many partitions can run at once. For remote workers it is a guess. */
+  readonly workers: number;
+}
+
+/** A way of dividing a step's input, so that each record is in one partition. */
+export interface Partitioner<Values> {
+  /** Called once, before any work. Its plan is stored, and holds on every restart. It throws if the plan is unsound. */
+  plan(scope: PlanScope): Awaitable<Plan<Values>>;
+}
+
+export const MAX_PARTITIONS = 10_000;
+
+/**
+ * How many partitions to make of an input of `size`, when none is asked for: four for each worker, so that one slow
+ * partition does not keep the others idle for long, but none smaller than `least`.
+ */
+export function partitionCount(size: number, least: number, { workers }: PlanScope): number {
+  return Math.max(1, Math.min(4 * workers, Math.floor(size / least), MAX_PARTITIONS));
+}
+
+/** Names partitions by their numbers, padded so that the names sort in the order of the plan. */
+export function numbered<Values>(all: readonly Values[]): Plan<Values> {
+  const width = String(all.length).length;
+  return new Map(all.map((values, index) => [String(index + 1).padStart(width, "0"), values]));
+}

@@ -1,0 +1,1 @@
+export type { JobRepository } from "../repository/job-repository.ts";
