@@ -1,3 +1,5 @@
+import "./styles/tokens.css";
+import "./styles/base.css";
 import { render } from "preact";
 
-render(<h1>Batchwright</h1>, document.body);
+addEventListener("DOMContentLoaded", () => render(<h1>Batchwright</h1>, document.body));

@@ -3,6 +3,7 @@ import { execSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
+import { buildDashboard } from "./build-dashboard.js";
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
 const built = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
@@ -27,6 +28,7 @@ await build({
   sourcemap: true,
   logLevel: "warning",
 });
+await buildDashboard();
 execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist", {
   stdio: "inherit",
 });

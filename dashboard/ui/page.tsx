@@ -1,0 +1,68 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect } from "preact/hooks";
+import { Icon } from "./icon.tsx";
+import "./page.css";
+
+interface PageProps {
+  readonly title: string;
+  /** The pages above this one, outermost first. */
+  readonly trail?: readonly { readonly label: string; readonly href: string }[];
+  /** Stands on the line of the title. */
+  readonly badges?: ComponentChildren;
+  readonly summary?: ComponentChildren;
+  readonly actions?: ComponentChildren;
+  readonly children: ComponentChildren;
+}
+
+export function Page({ title, trail, badges, summary, actions, children }: PageProps): VNode {
+  useEffect(() => {
+    document.title = `${title} · Batchwright`;
+  }, [title]);
+  return (
+    <div class="stack">
+      <header class="page-header">
+        {trail && (
+          <nav class="trail" aria-label="Breadcrumb">
+            {trail.map(({ label, href }) => (
+              <>
+                <a class="truncate" href={href}>
+                  {label}
+                </a>
+                <Icon name="right" />
+              </>
+            ))}
+          </nav>
+        )}
+        <div class="page-heading">
+          <div class="row">
+            <h1>{title}</h1>
+            {badges}
+          </div>
+          {summary && <div class="page-summary">{summary}</div>}
+        </div>
+        {actions && <div class="row">{actions}</div>}
+      </header>
+      {children}
+    </div>
+  );
+}
+
+export interface Tab {
+  readonly label: string;
+  readonly href: string;
+  readonly isCurrent: boolean;
+  readonly count?: string | undefined;
+}
+
+/** Each tab is a link, so that it can be shared. */
+export function Tabs({ label, tabs }: { readonly label: string; readonly tabs: readonly Tab[] }): VNode {
+  return (
+    <nav class="tabs" aria-label={label}>
+      {tabs.map(({ label: name, href, isCurrent, count }) => (
+        <a key={name} href={href} aria-current={isCurrent ? "page" : undefined}>
+          {name} {count !== undefined && <span class="tally">{count}</span>}
+        </a>
+      ))}
+    </nav>
+  );
+}

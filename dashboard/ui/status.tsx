@@ -1,0 +1,62 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { BatchStatus } from "../../src/domain/batch-status.ts";
+import { Icon, type IconName } from "./icon.tsx";
+import "./status.css";
+
+export type Tone = "neutral" | "good" | "bad" | "warn" | "busy";
+
+/** A step or partition that has no execution yet is waiting for a worker, or pending. */
+export type Status = BatchStatus | "WAITING" | "PENDING";
+
+export interface StatusLook {
+  readonly label: string;
+  readonly tone: Tone;
+  readonly icon: IconName;
+}
+
+/** Each has a word and a shape, so that colour never tells it alone. */
+export const STATUS_LOOKS: Readonly<Record<Status, StatusLook>> = {
+  STARTING: { label: "Starting", tone: "busy", icon: "spinner" },
+  STARTED: { label: "Running", tone: "busy", icon: "spinner" },
+  STOPPING: { label: "Stopping", tone: "warn", icon: "spinner" },
+  STOPPED: { label: "Stopped", tone: "warn", icon: "paused" },
+  COMPLETED: { label: "Completed", tone: "good", icon: "done" },
+  FAILED: { label: "Failed", tone: "bad", icon: "failed" },
+  ABANDONED: { label: "Abandoned", tone: "neutral", icon: "barred" },
+  UNKNOWN: { label: "Unknown", tone: "warn", icon: "alert" },
+  WAITING: { label: "Waiting", tone: "neutral", icon: "waiting" },
+  PENDING: { label: "Not run", tone: "neutral", icon: "ring" },
+};
+
+interface BadgeProps {
+  readonly tone?: Tone;
+  readonly icon?: IconName;
+  readonly children: ComponentChildren;
+}
+
+export function Badge({ tone = "neutral", icon, children }: BadgeProps): VNode {
+  return (
+    <span class="badge" data-tone={tone}>
+      {icon && <Icon name={icon} />}
+      {children}
+    </span>
+  );
+}
+
+export function StatusBadge({ status }: { readonly status: Status }): VNode {
+  const { label, tone, icon } = STATUS_LOOKS[status];
+  return (
+    <Badge tone={tone} icon={icon}>
+      {label}
+    </Badge>
+  );
+}
+
+export function StatusIcon({ status }: { readonly status: Status }): VNode {
+  const { label, tone, icon } = STATUS_LOOKS[status];
+  return (
+    <span class="status-icon" data-tone={tone} role="img" aria-label={label} title={label}>
+      <Icon name={icon} />
+    </span>
+  );
+}
