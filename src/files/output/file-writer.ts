@@ -58,6 +58,6 @@ export function fileWriter<Item, State>(
 
     publish: (state, scope) => destination.publish(state as SealedOutput, scope),
   };
-  // A sort keeps its runs beside the output.
-  return Object.assign(writer, { path });
+  // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.
+  return Object.assign(writer, { path, recipe: { options, kind, openFormat } });
 }
