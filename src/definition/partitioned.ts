@@ -1,6 +1,6 @@
 import type { Awaitable } from "../domain/awaitable.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
-import type { Partition, PlannedPartition } from "../domain/partition.ts";
+import { withoutValues, type Partition, type PlannedPartition } from "../domain/partition.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
 import type { Partitioner } from "../item/partitioner.ts";
@@ -18,6 +18,8 @@ export interface PartitionResult<Values = unknown> extends PlannedPartition<Valu
   /** The work of all its executions. */
   readonly counts: StepCounts;
   readonly context: ContextEntries;
+  /** What it has set in the job's context, with undefined for what it has deleted. */
+  readonly jobContextChanges: ContextEntries;
 }
 
 export interface PartitionedOptions<Values = unknown> extends StepOptions {
@@ -45,6 +47,6 @@ export function partitioned<Values>(name: string, options: PartitionedOptions<Va
   return { type: "partitioned", name, options: options as PartitionedOptions };
 }
 
-export function stepOf({ options }: PartitionedStep, { values, ...partition }: PlannedPartition): ChunkStep | Tasklet {
-  return options.step(values, partition);
+export function stepOf({ options }: PartitionedStep, partition: PlannedPartition): ChunkStep | Tasklet {
+  return options.step(partition.values, withoutValues(partition));
 }

@@ -14,6 +14,10 @@ export interface PlannedPartition<Values = unknown> extends Partition {
   readonly values: Values;
 }
 
+export function withoutValues({ name, number, count }: Partition): Partition {
+  return { name, number, count };
+}
+
 /** A partition as it stands in the repository. */
 export interface PartitionState extends PlannedPartition {
   /** The partitioned step. */

@@ -4,6 +4,9 @@ export interface WorkerState {
   readonly host: string;
   readonly pid: number;
   readonly jobs: readonly string[];
+  /** The version that it has of each job. */
+  readonly versions: Readonly<Record<string, string>>;
+  readonly pool: string;
   /** Where its queue is, without a password. */
   readonly queue: string;
   /** How many pieces of work it takes at once, and how many it has. */

@@ -1,4 +1,6 @@
 import { allSteps, type FlowGraph } from "../definition/flow-graph.ts";
+import { stepOf } from "../definition/partitioned.ts";
+import type { Step } from "../definition/step.ts";
 import { databasesOf } from "../definition/step-database.ts";
 import { decode } from "../domain/codec.ts";
 import { messageOf } from "../domain/errors.ts";
@@ -6,8 +8,10 @@ import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { Log } from "../domain/log.ts";
+import { withoutValues, type Partition } from "../domain/partition.ts";
 import { ELSEWHERE, lastCheckpoint } from "../repository/checkpoint.ts";
 import type { Store } from "../repository/job-repository.ts";
+import { listPartitions } from "../repository/partitions.ts";
 import { kindOf } from "./chunk/chunk-loop.ts";
 import { databaseScope } from "./database-scope.ts";
 
@@ -23,9 +27,9 @@ export async function changedInputs(
 ): Promise<string[]> {
   const { id: executionId, instance } = completed;
   const changed = new Set<string>();
-  for (const step of allSteps(graph)) {
+  for (const { step, name, partition } of await withPartitions(store, instance.id, allSteps(graph))) {
     if (step.type !== "chunk" || !step.reader.changedInput) continue;
-    const checkpoint = await lastCheckpoint(store, store.database, instance.id, step.name);
+    const checkpoint = await lastCheckpoint(store, store.database, instance.id, name);
     if (checkpoint?.phase !== "completed" || checkpoint.kind.replace(ELSEWHERE, "") !== kindOf(step)) continue;
     const { key, epoch } = checkpoint;
     try {
@@ -35,13 +39,31 @@ export async function changedInputs(
         jobContext: new WorkingContext(completed.context),
         signal: new AbortController().signal,
         log,
-        step: { job: instance.jobName, name: step.name, instanceId: instance.id, executionId, key, epoch },
+        step: { job: instance.jobName, name, instanceId: instance.id, executionId, key, epoch, partition },
         ...databaseScope(store, await store.business.open(databasesOf(step).usual)),
       });
       if (input !== undefined) changed.add(input);
     } catch (error) {
-      changed.add(`The input of step "${step.name}", which could not be checked (${messageOf(error)}),`);
+      changed.add(`The input of step "${name}", which could not be checked (${messageOf(error)}),`);
     }
   }
   return [...changed];
+}
+
+/** Each step under the name of its checkpoint, with a partitioned one replaced by its partitions. */
+async function withPartitions(
+  store: Store,
+  instanceId: number,
+  steps: readonly Step[],
+): Promise<{ step: Step; name: string; partition?: Partition }[]> {
+  const partitions = await listPartitions(store, instanceId);
+  return steps.flatMap((step) => {
+    if (step.type !== "partitioned") return [{ step, name: step.name }];
+    const own = partitions.filter((each) => each.step === step.name);
+    return own.map((each) => ({
+      step: stepOf(step, each) as Step,
+      name: each.stepName,
+      partition: withoutValues(each),
+    }));
+  });
 }

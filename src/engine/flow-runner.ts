@@ -9,7 +9,7 @@ import { BatchError } from "../domain/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { createLog } from "../domain/log.ts";
-import type { Outcome, TrailChanges } from "../repository/trail.ts";
+import { changeTrail, type Outcome, type TrailChanges } from "../repository/trail.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";
@@ -146,16 +146,26 @@ class FlowRunner {
       reopen: known?.status === "REOPENED",
       signal: around.signal,
       tellsSkips,
-      isContainer: step.type === "flow" || step.type === "job",
+      isContainer: step.type !== "chunk" && step.type !== "tasklet",
       work: (run) => this.#work(run, node, { ...setting, locks }),
-      trailFor: (outcome) => this.#trail.note(trailFor(outcome)),
+      alongside: (outcome) => {
+        const { store, instanceId } = this.#job.ownership;
+        const changes = this.#trail.note(trailFor(outcome));
+        return (tx) => changeTrail(store, tx, instanceId, changes);
+      },
     });
   }
 
   #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") return runNestedJob(run, step, setting.tellsSkips, setting.locks);
+    if (step.type === "job") return runNestedJob(this.#job, run, step, setting.tellsSkips, setting.locks);
+    if (step.type === "partitioned") {
+      // Most jobs have none, and need not load this.
+      return import("./partitions/partitioned-step.ts").then(({ runPartitioned }) =>
+        runPartitioned(run, step, setting.locks),
+      );
+    }
     return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
   }
 

@@ -8,8 +8,8 @@ import type { Ownership } from "../repository/ownership.ts";
 import type { TargetRequest } from "../repository/target-checkpoint.ts";
 import type { LockScope } from "./lock-scope.ts";
 
-/** What the steps of one job execution share. */
-export interface JobRun {
+/** What a step is given by the job execution that it belongs to, in whichever thread or process it runs. */
+export interface StepHost {
   readonly job: Job;
   readonly params: JobParameters;
   readonly instance: TargetRequest["instance"];
@@ -17,13 +17,17 @@ export interface JobRun {
   readonly ownership: Ownership;
   /** Set where this is the run of one partition, which has an ownership of its own. */
   readonly part?: { readonly step: string; readonly partition: PlannedPartition };
-  readonly locks: LockScope;
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
   /** Aborts when the job is to stop after the work in hand. */
   readonly stopping: AbortSignal;
   stop(): void;
+}
+
+/** What the steps of one job execution share. */
+export interface JobRun extends StepHost {
+  readonly locks: LockScope;
   /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
   runNested(
     job: Job,

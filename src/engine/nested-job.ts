@@ -5,13 +5,15 @@ import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
+import type { JobRun } from "./job-run.ts";
 import type { LockScope } from "./lock-scope.ts";
 import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
 import type { StepRun } from "./step-run.ts";
 
 /** Runs or resumes the job inside a job step, and ends as it does. */
 export async function runNestedJob(
-  { job, scope }: StepRun,
+  job: JobRun,
+  { scope }: StepRun,
   step: JobStep,
   tellsSkips: boolean,
   locks: LockScope,

@@ -1,3 +1,4 @@
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { StepDatabases } from "../definition/step-database.ts";
 import type { StepOptions } from "../definition/step.ts";
 import { verdictOf } from "../definition/tasklet.ts";
@@ -10,16 +11,15 @@ import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/claim.ts";
 import type { ContextTexts } from "../repository/ledger.ts";
 import { fenceDisplaced } from "../repository/target-fence.ts";
-import type { Outcome, TrailChanges } from "../repository/trail.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";
 import { combineListeners } from "./hooks.ts";
-import type { JobRun } from "./job-run.ts";
+import type { StepHost } from "./job-run.ts";
 import type { LockScope } from "./lock-scope.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
 import { StepRun } from "./step-run.ts";
 
-export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen"> {
+export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen" | "visit"> {
   readonly databases: StepDatabases;
   readonly options: StepOptions;
   readonly locks: LockScope;
@@ -30,12 +30,12 @@ export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen">
   readonly isContainer: boolean;
   /** Does the step's work from its checkpoint. It is called again, with a new run, after a commit in doubt. */
   work(run: StepRun): Promise<Result>;
-  /** What the flow wants stored together with this outcome. */
-  trailFor(outcome: Outcome): TrailChanges;
+  /** Given the outcome, returns what is to be written in the transaction that stores it. */
+  alongside(result: Result, run: StepRun): (tx: DatabaseTransaction) => void;
 }
 
 /** Runs one step execution: the claim, the locks, the hooks, the work, and the transaction that ends it. */
-export async function runStep(job: JobRun, plan: StepPlan): Promise<Result> {
+export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const { name, options } = plan;
   const hooks = combineListeners([...job.listeners, ...(options.listeners ?? [])]);
   const { ownership, instance, onMismatch } = job;
@@ -85,7 +85,7 @@ class StepLifecycle {
       if (worked.status !== "COMPLETED") await this.#run.dispose();
       const { result, contexts } = await this.#conclude(worked);
       reach("before step ends", this.#plan.name);
-      await this.#run.claim.end(endingOf(result), this.#plan.trailFor(result), contexts);
+      await this.#run.claim.end(endingOf(result), this.#plan.alongside(result, this.#run), contexts);
       reach("step ended", this.#plan.name);
       return { ...result, failures: [] };
     } finally {

@@ -8,18 +8,19 @@ import { databaseErrorKind, isTransient } from "../domain/error-kinds.ts";
 import { messageOf, OwnershipLostError } from "../domain/errors.ts";
 import type { FailureSite } from "../domain/failure.ts";
 import { createLog } from "../domain/log.ts";
+import { withoutValues } from "../domain/partition.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
 import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
-import type { Phase } from "../domain/step-execution.ts";
+import type { Phase, StepCounts } from "../domain/step-execution.ts";
 import { messageScope } from "../repository/message-store.ts";
 import type { Advance, StepClaim } from "../repository/step-claim.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";
 import { Doubt, Fault } from "./faults.ts";
 import type { Hooks } from "./hooks.ts";
-import type { JobRun } from "./job-run.ts";
+import type { StepHost } from "./job-run.ts";
 import { PhaseClock } from "./phase-clock.ts";
 import { StepContexts } from "./step-contexts.ts";
 
@@ -37,7 +38,7 @@ export interface TransactOptions {
 
 /** A step at work under one claim. All that it holds in memory is dropped with it. */
 export class StepRun {
-  readonly job: JobRun;
+  readonly job: StepHost;
   readonly claim: StepClaim;
   readonly hooks: Hooks;
   readonly contexts: StepContexts;
@@ -54,9 +55,10 @@ export class StepRun {
   readonly #closers = new Set<() => Awaitable<void>>();
   #hasWatched = false;
 
-  constructor(job: JobRun, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
+  constructor(job: StepHost, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
     const { instanceId, executionId, store } = job.ownership;
     const { key, epoch } = claim.checkpoint;
+    const partition = job.part && withoutValues(job.part.partition);
     this.job = job;
     this.claim = claim;
     this.hooks = hooks;
@@ -69,8 +71,21 @@ export class StepRun {
       context: this.contexts.step,
       jobContext: this.contexts.job,
       signal: this.#abort.signal,
-      log: createLog(job.log, { job: job.job.name, executionId, step: claim.name }),
-      step: { job: job.job.name, name: claim.name, instanceId, executionId, key, epoch },
+      log: createLog(job.log, {
+        job: job.job.name,
+        executionId,
+        step: claim.name,
+        ...(partition && { partition: partition.name }),
+      }),
+      step: {
+        job: job.job.name,
+        name: claim.name,
+        instanceId,
+        executionId,
+        key,
+        epoch,
+        ...(partition && { partition }),
+      },
       ...databaseScope(store, usual, claim.database),
       ...messageScope(claim.messages),
     };
@@ -160,6 +175,14 @@ export class StepRun {
       throw new Fault(error);
     }
     if (advance.counts.commits > 0 && this.hooks.afterChunk) await this.hooks.afterChunk(this.progress);
+  }
+
+  /** For a step whose work others commit: takes `totals` as its counts, and tells its listeners. */
+  async report(totals: StepCounts, fraction: number): Promise<void> {
+    const hasAdvanced = totals.commits > this.claim.counts.commits;
+    await this.claim.adopt(totals);
+    this.#fraction = fraction;
+    if (hasAdvanced) await this.hooks.afterChunk?.(this.progress);
   }
 
   /** Has `close` called when the run is disposed of, unless the returned function has called it before. */

@@ -1,6 +1,7 @@
 import { openDatabase, type Database, type DatabaseOptions } from "../database/database.ts";
 import { settled } from "../domain/awaitable.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
+import { ConnectionBudget } from "./connection-budget.ts";
 import { TARGET_SCHEMA } from "./migrations.ts";
 import { installSchema } from "./schema.ts";
 import { tablesIn, type Tables } from "./tables.ts";
@@ -8,7 +9,7 @@ import { tablesIn, type Tables } from "./tables.ts";
 /** A business database that has the tables in which steps keep their checkpoints. */
 export interface Target {
   readonly database: Database;
-  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject" | "inbox" | "outbox">;
+  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally">;
 }
 
 /**
@@ -16,6 +17,7 @@ export interface Target {
  * the same one only if they are the very same URL or pool. Nothing is guessed from how URLs look.
  */
 export class BusinessDatabases {
+  readonly budget = new ConnectionBudget();
   readonly #url: string;
   readonly #repository: Database;
   readonly #prefix: string;
@@ -31,6 +33,12 @@ export class BusinessDatabases {
 
   /** Undefined stands for the repository's own database. */
   async open(ref: DatabaseRef | undefined): Promise<Database> {
+    const database = await this.#open(ref);
+    await this.budget.check(database);
+    return database;
+  }
+
+  async #open(ref: DatabaseRef | undefined): Promise<Database> {
     if (ref === undefined || ref.source === this.#url) return this.#repository;
     const { source } = ref;
     let opening = this.#opened.get(source);
@@ -45,12 +53,8 @@ export class BusinessDatabases {
   async target(ref: DatabaseRef | undefined): Promise<Target | undefined> {
     const database = await this.open(ref);
     if (database === this.#repository) return undefined;
-    const { namespace } = await installSchema(
-      database,
-      TARGET_SCHEMA,
-      { schema: undefined, prefix: this.#prefix },
-      true,
-    );
+    const wanted = { schema: undefined, prefix: this.#prefix };
+    const { namespace } = await installSchema(database, TARGET_SCHEMA, wanted, true);
     return { database, tables: tablesIn(namespace) };
   }
 

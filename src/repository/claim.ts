@@ -17,6 +17,8 @@ export interface ClaimRequest extends TargetRequest {
   readonly startLimit: number | undefined;
   /** Takes the last visit up again even if it completed, in place of making a new one. */
   readonly reopen: boolean;
+  /** The number of a new visit, where that is not the next one. A partition has that of its plan. */
+  readonly visit?: number | undefined;
 }
 
 /**
@@ -87,7 +89,7 @@ async function joinExecution(
 async function claimCheckpoint(
   { store, instanceId }: Ownership,
   tx: DatabaseTransaction,
-  { name, kind, reopen }: ClaimRequest,
+  { name, kind, reopen, visit: given }: ClaimRequest,
 ): Promise<Checkpoint> {
   const { checkpoint: table } = store.tables;
   tx.defer(sql`
@@ -98,7 +100,7 @@ async function claimCheckpoint(
     checkKind(last, name, kind);
     return last;
   }
-  const visit = (last?.visit ?? 0) + 1;
+  const visit = given ?? (last?.visit ?? 0) + 1;
   tx.defer(sql`
     insert into ${table} (checkpoint_key, job_instance_id, step_name, visit, epoch, seq, phase, skip_count, kind)
     values (${checkpointKey(store.id, instanceId, name, visit)}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);

@@ -86,6 +86,7 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
   const failures = await database.query<{ step: number | null; detail: string }>(sql`
     select step_execution_id as step, detail as detail from ${tables.failure}
     where job_execution_id = ${id} order by failure_id`);
+  const partitions = await partitionsAmong(store, summary.instance.id, steps);
   return {
     ...summary,
     context: toContext(job?.context),
@@ -94,11 +95,24 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
       ...toLife(row),
       ...toCounts(row),
       name: row.name,
+      ...(partitions.has(row.name) && { partition: partitions.get(row.name) }),
       startTime: toDate(row.started ?? row.created),
       context: toContext(row.context),
       failures: failures.filter(({ step }) => step === row.id).map(toFailure),
     })),
   };
+}
+
+async function partitionsAmong(
+  { database, tables }: Store,
+  instanceId: number,
+  steps: readonly LifeRow[],
+): Promise<Map<string, StepExecution["partition"]>> {
+  if (!steps.some(({ name }) => name.includes(":"))) return new Map();
+  const rows = await database.query<NonNullable<StepExecution["partition"]> & { own: string }>(sql`
+    select step_name as own, parent_name as step, partition_name as name, partition_number as number
+    from ${tables.partition} where job_instance_id = ${instanceId} order by visit`);
+  return new Map(rows.map(({ own, ...partition }) => [own, partition]));
 }
 
 export async function loadExecution(store: Store, id: number): Promise<JobExecution> {

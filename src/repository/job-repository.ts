@@ -33,6 +33,8 @@ export interface Store extends JobRepository {
   readonly database: Database;
   readonly tables: Tables;
   readonly business: BusinessDatabases;
+  /** The arguments with which another thread opens the same repository. The URL may hold a password. */
+  source(): [url: string, options: Omit<RepositoryOptions, "onRetry">];
 }
 
 /** Opens the repository at `sqlite:PATH`, `postgres://…` or `mysql://…`, and creates its tables on first use. */
@@ -53,6 +55,7 @@ export async function openRepository(url: string, options: RepositoryOptions = {
       database,
       business,
       tables: tablesIn(namespace),
+      source: () => [url, { tablePrefix, retryFor, create: false }],
       close,
       [Symbol.asyncDispose]: close,
     };

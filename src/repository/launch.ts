@@ -74,7 +74,8 @@ async function startIn(
     if (!request.restartable) return { reason: "NOT_RESTARTABLE", executionId: last.id };
     const steps = await tx.query<{ name: string }>(sql`
       select distinct step_name as name from ${tables.checkpoint}
-      where job_instance_id = ${instanceId} and (seq > 0 or kind like ${`%${ELSEWHERE}`})`);
+      where job_instance_id = ${instanceId} and (seq > 0 or kind like ${`%${ELSEWHERE}`})
+        and step_name not in (select step_name from ${tables.partition} where job_instance_id = ${instanceId})`);
     request.checkSteps(steps.map(({ name }) => name));
   }
 

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
-import type { Statement } from "../database/driver.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Store } from "./job-repository.ts";
 import { isProvablyDead, type Owner } from "./owner.ts";
@@ -45,12 +44,20 @@ export function insertLease({ tables, database }: Store, lease: Omit<Lease, "bea
     values (${sql.join([instanceId, executionId, token, host, pid, scope, start, duration])}, 0, ${database.driver.now})`;
 }
 
-/** Renews the lease and locks its row, or fails the transaction if the lease has passed to another. */
-export function renewal({ tables, database }: Store, instanceId: number, token: string): Statement {
-  const update = sql`
+export function renewLease(
+  { tables, database }: Store,
+  { instanceId, token }: Pick<Lease, "instanceId" | "token">,
+): Sql {
+  return sql`
     update ${tables.lease} set beat = beat + 1, renewed_time = ${database.driver.now}
     where job_instance_id = ${instanceId} and token = ${token}`;
-  return { ...database.driver.compile(update), fence: true, frequent: true };
+}
+
+/** Ends the offers and the leases of an instance's partitions, which must not outlast the instance's own lease. */
+export function endPartitionLeases({ tables }: Store, instanceId: number): Sql {
+  return sql`
+    update ${tables.partition} set status = case when status = 'WAITING' then 'PENDING' else 'FAILED' end, token = null
+    where job_instance_id = ${instanceId} and status in ('WAITING', 'STARTED', 'STOPPING')`;
 }
 
 /** A `silent` owner has let its lease lapse. */

@@ -5,10 +5,10 @@ import type { Sql } from "../domain/sql.ts";
 import type { Transaction } from "../domain/transaction.ts";
 import type { Tables } from "./tables.ts";
 
-/** The inbox and the outbox of the database on which a step's transactions run. */
+/** The inbox, the outbox and the tally of skips in the database on which a step's transactions run. */
 export interface MessageStore {
   readonly database: Database;
-  readonly tables: Pick<Tables, "inbox" | "outbox">;
+  readonly tables: Pick<Tables, "inbox" | "outbox" | "tally">;
 }
 
 const MESSAGE_STORE = Symbol.for("batchwright.messageStore");

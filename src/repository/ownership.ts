@@ -2,14 +2,16 @@ import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Statement } from "../database/driver.ts";
 import type { Awaitable } from "../domain/awaitable.ts";
 import { isRunning, type EndStatus } from "../domain/batch-status.ts";
+import { applyChanges } from "../domain/context-changes.ts";
 import { OwnershipLostError } from "../domain/errors.ts";
+import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import { CRASHED, type ExitStatus } from "../domain/exit-status.ts";
 import { storable, type Failure } from "../domain/failure.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import { loadExecution } from "./executions.ts";
 import type { Store } from "./job-repository.ts";
-import { heartbeatInterval, renewal, type Lease } from "./lease.ts";
-import { IS_RUNNING, SHORT_TEXT } from "./rows.ts";
+import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
+import { IS_RUNNING, setContext, SHORT_TEXT } from "./rows.ts";
 import { changeTrail, type TrailChanges } from "./trail.ts";
 
 /** How a job or step execution ended. */
@@ -30,17 +32,24 @@ export class Ownership {
   readonly instanceId: number;
   readonly executionId: number;
   readonly token: string;
+  readonly leaseDuration: number;
+  /** Renews the lease and locks its row, or fails the transaction if the lease has passed to another. */
   readonly renewal: Statement;
-  readonly #interval: number;
+  /** Names the count of skips that this owner's steps share with others, if they do. */
+  readonly tallyKey: string | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
 
-  constructor(store: Store, lease: Pick<Lease, "instanceId" | "executionId" | "token" | "duration">) {
+  constructor(
+    store: Store,
+    lease: Pick<Lease, "instanceId" | "executionId" | "token" | "duration">,
+    renew: Sql = renewLease(store, lease),
+  ) {
     this.store = store;
     this.instanceId = lease.instanceId;
     this.executionId = lease.executionId;
     this.token = lease.token;
-    this.renewal = renewal(store, lease.instanceId, lease.token);
-    this.#interval = heartbeatInterval(lease.duration);
+    this.leaseDuration = lease.duration;
+    this.renewal = { ...store.database.driver.compile(renew), fence: true, frequent: true };
   }
 
   /** Renews the lease until the execution ends. The timer also keeps the process from exiting under a stuck step. */
@@ -49,7 +58,7 @@ export class Ownership {
     const beat = async (): Promise<void> => {
       const tx = database.begin({ urgent: true, tag: this.token });
       try {
-        const [execution] = await tx.commit([this.renewal, database.driver.compile(this.#status())]);
+        const [execution] = await tx.commit([this.renewal, database.driver.compile(this.status())]);
         if (execution?.status === "STOPPING") events.onStopRequested();
       } catch (error) {
         // Any other failure is left to the next beat: a lease that has lapsed is good until somebody takes it.
@@ -59,7 +68,7 @@ export class Ownership {
       }
       this.#heartbeat?.refresh();
     };
-    this.#heartbeat = setTimeout(() => void beat(), this.#interval);
+    this.#heartbeat = setTimeout(() => void beat(), heartbeatInterval(this.leaseDuration));
   }
 
   /** Runs `work` in a transaction that holds the lease's row. It may be run again, so it must be safe to repeat. */
@@ -77,8 +86,16 @@ export class Ownership {
     return String(job?.context);
   }
 
+  /** Makes the changes of a step that ends part of the job's context. Resolves to what is left of them. */
+  async handOn(tx: DatabaseTransaction, changes: string): Promise<string> {
+    if (changes === EMPTY_CONTEXT) return changes;
+    const merged = setContext(applyChanges(await this.jobContext(tx), changes));
+    tx.defer(sql`update ${this.store.tables.jobContext} set ${merged} where job_execution_id = ${this.executionId}`);
+    return EMPTY_CONTEXT;
+  }
+
   async isStopRequested(): Promise<boolean> {
-    const [execution] = await this.store.database.query(this.#status());
+    const [execution] = await this.store.database.query(this.status());
     return execution?.status === "STOPPING";
   }
 
@@ -92,6 +109,7 @@ export class Ownership {
     try {
       await this.transaction((tx) => {
         const ofJob = sql`job_execution_id = ${executionId}`;
+        tx.defer(endPartitionLeases(store, this.instanceId));
         tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
         tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
         this.recordFailures(tx, ending.failures, null);
@@ -125,7 +143,8 @@ export class Ownership {
     }
   }
 
-  #status(): Sql {
+  /** Selects the status that says STOPPING when the owner is to stop. */
+  protected status(): Sql {
     return sql`select status as status from ${this.store.tables.execution} where job_execution_id = ${this.executionId}`;
   }
 }

@@ -1,18 +1,16 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
-import { applyChanges } from "../domain/context-changes.ts";
 import { messageOf } from "../domain/errors.ts";
-import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import { storable } from "../domain/failure.ts";
 import { itemToJson, type Skip } from "../domain/reject.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
-import { haveChanged, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
+import { countValues, haveChanged, setCounts, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
 import type { MessageStore } from "./message-store.ts";
 import type { Ending, Ownership } from "./ownership.ts";
-import { IS_RUNNING, setContext } from "./rows.ts";
-import { changeTrail, type TrailChanges } from "./trail.ts";
+import { IS_RUNNING } from "./rows.ts";
+import { addToTally } from "./skip-tally.ts";
 
 export interface Claimed {
   readonly name: string;
@@ -79,6 +77,25 @@ export class StepClaim {
     return this.#earlierSkips + totalSkips(this.#checkpoint.totals);
   }
 
+  /** The skips that count towards the limit before `count` more. Among partitions, `tx` keeps that true until it ends. */
+  async skipsBefore(tx: DatabaseTransaction, count: number, own: number): Promise<number> {
+    const { tallyKey: key, instanceId } = this.#ownership;
+    if (key === undefined || count === 0) return own;
+    return (await addToTally(tx, this.#ledger.tables.tally, { key, instanceId }, count)) - count;
+  }
+
+  /** For a step whose work others commit: takes `totals` as its counts. */
+  async adopt(totals: StepCounts): Promise<void> {
+    const { store } = this.#ownership;
+    const update = {
+      ...store.database.driver.compile(setCounts(store)),
+      values: countValues(this.stepExecutionId, totals),
+    };
+    this.#counts = totals;
+    this.#checkpoint = { ...this.#checkpoint, totals };
+    await this.#ownership.transaction((tx) => tx.queue([update]));
+  }
+
   begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
     const schemaFence = mayChangeSchema ? this.#ledger.hold(this.#checkpoint) : undefined;
     return this.database.begin({ tag: this.#ledger.tag, after, schemaFence });
@@ -127,11 +144,12 @@ export class StepClaim {
 
   /**
    * Ends the step execution, and hands its committed changes on to the job's context. A step that completed gives
-   * its final `contexts`. Work that is still under way, as after a timeout, can commit no more.
+   * its final `contexts`. Work that is still under way, as after a timeout, can commit no more. What
+   * `alongside` writes commits with it.
    */
-  async end(ending: Ending, trail: TrailChanges, contexts?: ContextTexts): Promise<void> {
+  async end(ending: Ending, alongside: (tx: DatabaseTransaction) => void, contexts?: ContextTexts): Promise<void> {
     const ownership = this.#ownership;
-    const { store, instanceId, executionId } = ownership;
+    const { store, instanceId } = ownership;
     const { tables } = store;
     const { key } = this.#checkpoint;
     await this.#ledger.close?.(ending.status === "COMPLETED");
@@ -142,18 +160,15 @@ export class StepClaim {
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);
       if (rowCount === 0) return;
       ownership.recordFailures(tx, ending.failures, this.stepExecutionId);
-      changeTrail(store, tx, instanceId, trail);
+      alongside(tx);
 
       const stored = (await lastCheckpoint(store, tx, instanceId, this.name)) as Checkpoint;
       const { context, jobContextChanges } = contexts ?? stored;
-      const kept = { context, jobContextChanges: EMPTY_CONTEXT };
+      const kept = { context, jobContextChanges: await ownership.handOn(tx, jobContextChanges) };
       if (haveChanged(kept, stored)) tx.queue(storeContexts(store, key, this.stepExecutionId, kept));
       if (ending.status === "COMPLETED") {
         tx.defer(sql`update ${tables.checkpoint} set phase = 'completed', seq = seq + 1 where checkpoint_key = ${key}`);
       }
-      if (jobContextChanges === EMPTY_CONTEXT) return;
-      const merged = applyChanges(await ownership.jobContext(tx), jobContextChanges);
-      tx.defer(sql`update ${tables.jobContext} set ${setContext(merged)} where job_execution_id = ${executionId}`);
     });
   }
 }

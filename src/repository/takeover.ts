@@ -8,7 +8,7 @@ import { JobExecutionAlreadyRunningError } from "../domain/launch-errors.ts";
 import { sql } from "../domain/sql.ts";
 import { loadExecution } from "./executions.ts";
 import type { Store } from "./job-repository.ts";
-import { readLease, watchLease, type Lease } from "./lease.ts";
+import { endPartitionLeases, readLease, watchLease, type Lease } from "./lease.ts";
 import { describeOwner, isProvablyDead } from "./owner.ts";
 import { IS_RUNNING } from "./rows.ts";
 
@@ -88,11 +88,13 @@ export async function lockInstance({ tables }: Store, tx: DatabaseTransaction, i
 
 /** Fences an execution that has no owner any more, and closes it and its running steps as FAILED. */
 function closeCrashed(
-  { tables, database }: Store,
+  store: Store,
   tx: DatabaseTransaction,
   { instanceId, executionId }: Pick<Lease, "instanceId" | "executionId">,
   reason: string,
 ): void {
+  const { tables, database } = store;
+  tx.defer(endPartitionLeases(store, instanceId));
   tx.defer(sql`
     update ${tables.checkpoint} set epoch = epoch + 1 where job_instance_id = ${instanceId} and phase <> 'completed'`);
   for (const table of [tables.step, tables.execution]) {

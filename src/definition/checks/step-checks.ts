@@ -7,6 +7,7 @@ import { databasesOf } from "../step-database.ts";
 import type { Step } from "../step.ts";
 import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 import { checkJob } from "./job-checks.ts";
+import { checkPartitionedStep } from "./partitioned-checks.ts";
 import { checkListeners, checkLocks } from "./shared-checks.ts";
 import { checkKeys, checkName, checkWhole } from "./value-checks.ts";
 
@@ -34,7 +35,7 @@ export function checkStep(step: Step, owner: string): void {
   }
   checkKeys(step.options, known, what);
 
-  const { startLimit, timeout, retry, locks, listeners = [] }: ChunkStepOptions = step.options;
+  const { startLimit, timeout, retry, locks, listeners = [] }: Omit<ChunkStepOptions, "workers"> = step.options;
   checkListeners(listeners, what);
   checkLocks(locks, what);
   if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
@@ -45,6 +46,7 @@ export function checkStep(step: Step, owner: string): void {
     checkRetryPolicy(retry, `${what}: retry`);
   }
   if (step.type === "chunk") checkChunkStep(step, what);
+  if (step.type === "partitioned") checkPartitionedStep(step, what);
   databasesOf(step);
   if (step.type === "job") checkJob(step.job);
   if (step.type === "tasklet" && typeof step.run !== "function") {

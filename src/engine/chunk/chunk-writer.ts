@@ -191,7 +191,7 @@ export class ChunkWriter implements Pipeline {
     const { claim, hooks } = this.#run;
     const { onSkip } = hooks;
     const skips = chunk.skips.concat(inWrite).sort((a, b) => a.record - b.record);
-    checkSkipLimit(this.#step.options.skip, before, skips);
+    checkSkipLimit(this.#step.options.skip, await claim.skipsBefore(tx, skips.length, before), skips);
     if (chunk.reportSkips) await this.#run.call(tx, (scope) => chunk.reportSkips?.(skips, scope), false);
     if (onSkip && skips.length > 0) {
       // The hook's first statement would send the queued rows, and their error would pass for the hook's own.

@@ -1,6 +1,11 @@
 import type { Ddl } from "../ddl.ts";
 
-export const SCALING_TABLES = { partition: "STEP_PARTITION", worker: "WORKER", tally: "SKIP_TALLY" } as const;
+export const SCALING_TABLES = {
+  partition: "STEP_PARTITION",
+  worker: "WORKER",
+  queuedLaunch: "QUEUED_LAUNCH",
+  tally: "SKIP_TALLY",
+} as const;
 
 export function scalingTables(words: Ddl): string[] {
   const { bigint, time, text, varchar, table, index } = words;
@@ -19,6 +24,7 @@ export function scalingTables(words: Ddl): string[] {
       `VISIT ${bigint} NOT NULL`,
       `STATUS ${varchar(10)} NOT NULL`,
       `EXIT_CODE ${varchar(100)}`,
+      `ROLLBACK_COUNT ${bigint} NOT NULL`,
       // The execution that has offered it, and what a worker must know of that.
       `JOB_EXECUTION_ID ${bigint}`,
       `TERMS ${text}`,
@@ -39,11 +45,22 @@ export function scalingTables(words: Ddl): string[] {
       `PID ${bigint} NOT NULL`,
       `JOBS ${text} NOT NULL`,
       `QUEUE ${text} NOT NULL`,
+      `POOL ${varchar(100)} NOT NULL`,
       `SLOTS ${bigint} NOT NULL`,
       `BUSY ${bigint} NOT NULL`,
       `STATUS ${varchar(10)} NOT NULL`,
       `START_TIME ${time} NOT NULL`,
       `RENEWED_TIME ${time} NOT NULL`,
+    ),
+    table(
+      "QUEUED_LAUNCH",
+      `LAUNCH_ID ${varchar(32)} NOT NULL PRIMARY KEY`,
+      `POOL ${varchar(100)} NOT NULL`,
+      `JOB_NAME ${varchar(100)} NOT NULL`,
+      `REQUEST ${text} NOT NULL`,
+      `JOB_EXECUTION_ID ${bigint}`,
+      `START_COUNT ${bigint} NOT NULL`,
+      `CREATE_TIME ${time} NOT NULL`,
     ),
     ...tallyTable(words),
   ];

@@ -1,0 +1,50 @@
+import type { PartitionedStep, PartitionResult } from "../../definition/partitioned.ts";
+import { untilAborted } from "../../domain/awaitable.ts";
+import { ExecutionContextError } from "../../domain/errors.ts";
+import { decodeContext, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { withoutValues } from "../../domain/partition.ts";
+import type { StoredPartition } from "../../repository/partitions.ts";
+import type { StepRun } from "../step-run.ts";
+
+/** Brings what completed partitions have left in their contexts into those of the partitioned step. */
+export async function aggregate(
+  { scope }: StepRun,
+  step: PartitionedStep,
+  partitions: readonly StoredPartition[],
+): Promise<void> {
+  const { jobContext } = scope;
+  const results = partitions.map(toResult);
+  const firstToChange = new Map<string, string>();
+  const disputes = new Map<string, string>();
+  for (const { name, jobContextChanges } of results) {
+    for (const [key, value] of jobContextChanges) {
+      const first = firstToChange.get(key);
+      if (first === undefined) firstToChange.set(key, name);
+      else if (!disputes.has(key)) disputes.set(key, `"${first}" and "${name}"`);
+      if (first !== undefined || value === undefined) jobContext.delete(key);
+      else jobContext.set(key, value);
+    }
+  }
+  await untilAborted(step.options.aggregate?.(results, scope), scope.signal);
+  for (const [key, names] of disputes) {
+    if (jobContext.has(key)) continue;
+    throw new ExecutionContextError(
+      key,
+      `Partitions ${names} have both set "${key}" in the job's context, so a value would be lost. ` +
+        "Have the step's aggregate function set it from their jobContextChanges, and run the job again.",
+    );
+  }
+}
+
+function toResult(partition: StoredPartition): PartitionResult {
+  const { context = EMPTY_CONTEXT, jobContextChanges = EMPTY_CONTEXT } = partition.checkpoint ?? {};
+  const changes = decodeContext(jobContextChanges) as Map<string, unknown[]>;
+  return {
+    ...withoutValues(partition),
+    values: partition.values,
+    exitCode: partition.exitCode ?? "COMPLETED",
+    counts: partition.totals,
+    context: new Map(decodeContext(context)),
+    jobContextChanges: new Map([...changes].map(([key, [value]]) => [key, value])),
+  };
+}

@@ -1,0 +1,89 @@
+import type { PartitionedStep } from "../../definition/partitioned.ts";
+import { databasesOf } from "../../definition/step-database.ts";
+import { takePartition, type OfferedPartition, type PartitionOwnership } from "../../repository/partition-ownership.ts";
+import type { Store } from "../../repository/job-repository.ts";
+import { Abort, Cancellation } from "../abort.ts";
+import { kindOf, runChunks } from "../chunk/chunk-loop.ts";
+import { recordHistory } from "../history-recorder.ts";
+import type { StepHost } from "../job-run.ts";
+import { LockScope } from "../lock-scope.ts";
+import { endingOf, resultOf, type Result } from "../result.ts";
+import { runStep } from "../step-lifecycle.ts";
+import { runTasklet } from "../tasklet-loop.ts";
+import { checkedStepOf } from "./planning.ts";
+
+/** What a thread or process needs in order to run the partitions of a step. */
+export interface PartitionHost extends Pick<
+  StepHost,
+  "job" | "params" | "instance" | "listeners" | "log" | "stopping"
+> {
+  readonly store: Store;
+  readonly step: PartitionedStep;
+  /** Rolls the chunk in hand back. */
+  readonly signal: AbortSignal;
+  /** The partitioned step's, where that runs in this thread. Its listeners then record the partition's history too. */
+  readonly locks?: LockScope;
+}
+
+/**
+ * Takes a partition and runs it to its end, as a step like any other. Resolves to nothing if the offer no longer stands.
+ * It is the same in the job's own thread, in another, and on a remote worker.
+ */
+export async function runPartition(host: PartitionHost, offer: OfferedPartition): Promise<Result | undefined> {
+  const ownership = await takePartition(host.store, offer);
+  if (!ownership) return undefined;
+  const [stopping, abort] = [new Abort(host.stopping), new Abort(host.signal)];
+  const stop = (): void => stopping.abort(new Cancellation("The partition was asked to stop."));
+  ownership.keepAlive({ onStopRequested: stop, onLost: (error) => abort.abort(error) });
+  try {
+    const job: StepHost = {
+      ...host,
+      ownership,
+      part: { step: offer.step, partition: offer.partition },
+      onMismatch: offer.terms.onMismatch,
+      listeners: host.locks ? host.listeners : [recordHistory(ownership), ...host.listeners],
+      stopping: stopping.signal,
+      stop,
+    };
+    return await runOwnStep(job, host, ownership, abort.signal);
+  } catch (error) {
+    // Its step could not even start.
+    const result = resultOf(error, { step: offer.stepName });
+    await ownership.transaction((tx) => {
+      ownership.conclude(tx, endingOf(result), 0);
+      ownership.recordFailures(tx, result.failures ?? [], null);
+    });
+    return result;
+  } finally {
+    ownership.stopHeartbeat();
+    stopping.release();
+    abort.release();
+  }
+}
+
+function runOwnStep(
+  job: StepHost,
+  host: PartitionHost,
+  ownership: PartitionOwnership,
+  signal: AbortSignal,
+): Promise<Result> {
+  const { partition, stepName: name, visit } = ownership.offer;
+  const step = checkedStepOf(host.step, partition);
+  return runStep(job, {
+    name,
+    visit,
+    signal,
+    options: step.options,
+    databases: databasesOf(step),
+    locks: new LockScope(ownership, { step: name, locks: undefined, steps: () => [] }, host.locks),
+    kind: step.type === "chunk" ? kindOf(step) : step.type,
+    reopen: false,
+    tellsSkips: false,
+    isContainer: false,
+    work: (run) => (step.type === "chunk" ? runChunks(run, step) : runTasklet(run, step)),
+    alongside:
+      (result, { claim }) =>
+      (tx) =>
+        ownership.conclude(tx, endingOf(result), claim.counts.rollbacks),
+  });
+}

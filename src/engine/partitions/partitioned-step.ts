@@ -1,0 +1,159 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
+import { databasesOf } from "../../definition/step-database.ts";
+import { settled } from "../../domain/awaitable.ts";
+import { BatchError, OwnershipLostError } from "../../domain/errors.ts";
+import { describeFailure } from "../../domain/failure.ts";
+import { withoutValues } from "../../domain/partition.ts";
+import { addCounts, NO_COUNTS } from "../../domain/step-execution.ts";
+import { loadExecution } from "../../repository/executions.ts";
+import { PartitionOffers } from "../../repository/partition-offers.ts";
+import { loadPlan, type StoredPartition } from "../../repository/partitions.ts";
+import { Abort, Cancellation } from "../abort.ts";
+import type { LockScope } from "../lock-scope.ts";
+import { remoteServices } from "../remote-services.ts";
+import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
+import type { StepRun } from "../step-run.ts";
+import { aggregate } from "./aggregation.ts";
+import type { Crew, Shift } from "./crew.ts";
+import { localCrew } from "./local-crew.ts";
+import { checkedStepOf, planPartitions } from "./planning.ts";
+
+const REPORT_EVERY_MS = 1000;
+const MAX_NAMED = 5;
+
+/** Plans once, has the unfinished partitions run, and seals the step when all have completed. */
+export async function runPartitioned(run: StepRun, step: PartitionedStep, locks: LockScope): Promise<Result> {
+  const { claim } = run;
+  if (claim.checkpoint.phase === "working") {
+    const crew = crewOf(step.options.workers);
+    if (claim.checkpoint.seq === 0) await planPartitions(run, step, crew.size);
+    const errors = new Map<number, unknown>();
+    const unfinished = (await report(run)).filter(({ status }) => status !== "COMPLETED");
+    try {
+      if (unfinished.length > 0) await runShift(run, step, { crew, locks, unfinished, errors });
+    } catch (error) {
+      await settled(report(run));
+      throw error;
+    }
+
+    const partitions = await report(run);
+    if (errors.size > 0) throw await failureOf(run, partitions, errors);
+    if (partitions.some(({ status }) => status !== "COMPLETED")) return STOPPED;
+    await aggregate(run, step, partitions);
+    const exitCode = partitions.find((each) => each.exitCode !== COMPLETED.code)?.exitCode;
+    await run.transact((tx) =>
+      run.commit(tx, { ...run.contexts.toStore(), exitCode, counts: NO_COUNTS, seals: true }, 1),
+    );
+  }
+  return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
+}
+
+function crewOf(workers: Workers = 1): Crew {
+  if (typeof workers === "number") return localCrew(workers);
+  return "threads" in workers ? localCrew(workers.threads) : remoteServices(workers).crew;
+}
+
+interface Roster {
+  readonly crew: Crew;
+  readonly locks: LockScope;
+  readonly unfinished: readonly StoredPartition[];
+  /** Takes the numbers of the partitions that fail. */
+  readonly errors: Map<number, unknown>;
+}
+
+/** Offers partitions to a crew. However that ends, none is offered or held afterwards. */
+async function runShift(
+  run: StepRun,
+  step: PartitionedStep,
+  { crew, locks, unfinished, errors }: Roster,
+): Promise<void> {
+  const { ownership, onMismatch } = run.job;
+  const { token, leaseDuration, executionId, instanceId, store } = ownership;
+  const { key: plan, visit } = run.claim.checkpoint;
+  const offers = new PartitionOffers(ownership, plan);
+  const terms = { token, leaseDuration, onMismatch, version: await crew.versionOf?.(run) };
+  const partitions = unfinished.map((each) => {
+    const partition = { ...withoutValues(each), values: each.values };
+    return {
+      plan,
+      visit,
+      executionId,
+      instanceId,
+      terms,
+      partition,
+      number: each.number,
+      step: step.name,
+      stepName: each.stepName,
+    };
+  });
+  const [stopping, ended] = [new Abort(run.job.stopping), new Abort()];
+  const failed: Shift["failed"] = (number, error) => {
+    errors.set(number, error);
+    if (step.options.onFailure === "stop") stopping.abort(new Cancellation("Another partition has failed."));
+  };
+  const { signal } = run.scope;
+  const { steps = 0, threads = 0 } = crew.needs;
+  const release = store.business.budget.reserve({
+    steps: Math.min(steps, unfinished.length),
+    threads: Math.min(threads, unfinished.length),
+  });
+  const reporting = keepReporting(run, ended.signal);
+  try {
+    if (steps + threads > 0) await openDatabases(run, step, unfinished);
+    await offers.offer(terms);
+    await crew.work({ run, step, locks, offers, partitions, stopping: stopping.signal, signal, failed });
+    signal.throwIfAborted();
+    await offers.revoke(endingOf(STOPPED));
+  } catch (error) {
+    if (!(error instanceof OwnershipLostError)) await offers.revoke(endingOf(resultOf(error, {})));
+    throw error;
+  } finally {
+    ended.abort(undefined);
+    stopping.release();
+    release();
+    await reporting;
+  }
+}
+
+/** Finds out before any work that a database is away, or has too few connections. */
+async function openDatabases(
+  { job }: StepRun,
+  step: PartitionedStep,
+  partitions: readonly StoredPartition[],
+): Promise<void> {
+  const named = partitions.flatMap((each) => Object.values(databasesOf(checkedStepOf(step, each))));
+  const bySource = new Map([undefined, ...named].map((each) => [each?.source, each]));
+  for (const each of bySource.values()) await job.ownership.store.business.open(each);
+}
+
+/** Makes the step's counts those of all its partitions, in all executions. */
+async function report(run: StepRun): Promise<StoredPartition[]> {
+  const partitions = await loadPlan(run.job.ownership.store, run.claim.checkpoint.key);
+  const totals = partitions.reduce((sum, each) => addCounts(sum, each.totals), NO_COUNTS);
+  const completed = partitions.filter(({ status }) => status === "COMPLETED");
+  await run.report(totals, completed.length / Math.max(partitions.length, 1));
+  return partitions;
+}
+
+async function keepReporting(run: StepRun, signal: AbortSignal): Promise<void> {
+  while (await sleep(REPORT_EVERY_MS, true, { signal }).catch(() => false)) await report(run).catch(run.fail);
+}
+
+/** Each partition has stored its own failure. This one names them, and has the first for its cause. */
+async function failureOf(
+  { job: { ownership } }: StepRun,
+  partitions: readonly StoredPartition[],
+  errors: ReadonlyMap<number, unknown>,
+): Promise<Error> {
+  const failed = partitions.filter(({ number }) => errors.has(number));
+  const [{ number, stepName }] = failed as [StoredPartition];
+  const { failures } = await loadExecution(ownership.store, ownership.executionId);
+  const first = failures.findLast(({ step }) => step === stepName);
+  const names = failed.slice(0, MAX_NAMED).map(({ name }) => `"${name}"`);
+  const more = failed.length > MAX_NAMED ? ` and ${failed.length - MAX_NAMED} more` : "";
+  const message = `${failed.length} of ${partitions.length} partitions failed: ${names.join(", ")}${more}.`;
+  const cause = errors.get(number);
+  const options = { origin: first?.origin, ...(cause !== undefined && { cause }) };
+  return new BatchError("PARTITION_FAILED", first ? `${message} ${describeFailure(first)}` : message, options);
+}

@@ -1,0 +1,80 @@
+import { checkStep } from "../../definition/checks/step-checks.ts";
+import { checkName, MAX_NAME_LENGTH } from "../../definition/checks/value-checks.ts";
+import { allSteps, planJob } from "../../definition/flow-graph.ts";
+import { stepOf, type PartitionedStep } from "../../definition/partitioned.ts";
+import type { Step } from "../../definition/step.ts";
+import { untilAborted } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { PlannedPartition } from "../../domain/partition.ts";
+import { NO_COUNTS } from "../../domain/step-execution.ts";
+import { isPlainObject } from "../../domain/values.ts";
+import { MAX_PARTITIONS } from "../../item/partitioner.ts";
+import { encodePart } from "../../repository/checkpoint.ts";
+import { namesOfOtherPartitions, storePlan } from "../../repository/partitions.ts";
+import type { StepRun } from "../step-run.ts";
+
+/** Asks the step's strategy for its plan, checks each partition's step, and commits the plan as the step's first work. */
+export async function planPartitions(run: StepRun, step: PartitionedStep, workers: number): Promise<void> {
+  const { by } = step.options;
+  const { job, params, ownership } = run.job;
+  const scope = { ...run.scope, signal: run.windingDown, workers };
+  const plan = await untilAborted(typeof by === "function" ? by(scope) : by.plan(scope), scope.signal);
+  const planned = entriesOf(plan, step).map(([name, values], index, { length: count }) => ({
+    name,
+    values: encodePart(values, `The values of partition "${name}"`),
+    stepName: `${checkedStepOf(step, { name, values, number: index + 1, count }).name}:${name}`,
+  }));
+
+  const { key, visit } = run.claim.checkpoint;
+  const identity = { key, visit, instanceId: ownership.instanceId, step: step.name };
+  await run.transact(async (tx) => {
+    // Steps that run side by side plan in turn, so that each sees the names that the others have given.
+    tx.queue([ownership.renewal]);
+    const taken = new Set(await namesOfOtherPartitions(ownership.store, tx, identity));
+    for (const { name } of allSteps(planJob(job, params))) taken.add(name);
+    const prefix = planned.some(({ stepName }) => taken.has(stepName)) ? `${step.name}:` : "";
+    const named = planned.map((each) => ({ ...each, stepName: prefix + each.stepName }));
+    for (const { stepName } of named) claimName(stepName, taken, step);
+    storePlan(ownership.store, tx, identity, named);
+    await run.commit(tx, { ...run.contexts.toStore(), counts: NO_COUNTS });
+  });
+}
+
+/** Builds a partition's step, and refuses one that could not run. */
+export function checkedStepOf(step: PartitionedStep, partition: PlannedPartition): ReturnType<typeof stepOf> {
+  const what = `Partition "${partition.name}" of step "${step.name}"`;
+  const inner: Step = stepOf(step, partition);
+  checkStep(inner, what);
+  if (inner.type !== "chunk" && inner.type !== "tasklet") {
+    throw new JobDefinitionError(`${what} must be a chunk step or a tasklet.`);
+  }
+  const misplaced = (["on", "locks", "allowStartIfComplete"] as const).find(
+    (option) => inner.options[option] !== undefined,
+  );
+  if (misplaced === undefined) return inner;
+  throw new JobDefinitionError(`${what} cannot have "${misplaced}". Give that to the partitioned step.`);
+}
+
+function entriesOf(plan: unknown, { name }: PartitionedStep): [string, unknown][] {
+  if (!(plan instanceof Map) && !isPlainObject(plan)) {
+    throw new JobDefinitionError(
+      `Step "${name}": by must give each partition's values by its name, as in { north: {…} }.`,
+    );
+  }
+  const entries: [string, unknown][] = plan instanceof Map ? [...plan] : Object.entries(plan);
+  if (entries.length > MAX_PARTITIONS) {
+    throw new JobDefinitionError(
+      `Step "${name}" has ${entries.length} partitions, and the limit is ${MAX_PARTITIONS}.`,
+    );
+  }
+  for (const [partition] of entries) checkName(partition, `Step "${name}": a partition`);
+  return entries;
+}
+
+function claimName(stepName: string, taken: Set<string>, { name }: PartitionedStep): void {
+  const flaw = taken.has(stepName) ? "another step has that name" : `that is longer than ${MAX_NAME_LENGTH} characters`;
+  if (taken.has(stepName) || stepName.length > MAX_NAME_LENGTH) {
+    throw new JobDefinitionError(`A partition of step "${name}" would run as "${stepName}", and ${flaw}.`);
+  }
+  taken.add(stepName);
+}
