@@ -55,7 +55,7 @@ export type { JobExecution, JobExecutionSummary } from "./domain/job-execution.t
 export type { JobInstance } from "./domain/job-instance.ts";
 export type { JobParameters } from "./domain/job-parameters.ts";
 export type { LockMode, ResourceLock } from "./domain/lock.ts";
-export type { Partition, PartitionState } from "./domain/partition.ts";
+export type { Partition, PartitionState, PlannedPartition } from "./domain/partition.ts";
 export type { WorkerState } from "./domain/worker.ts";
 export type { Reject, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";

@@ -1,6 +1,6 @@
 import type { Awaitable } from "../domain/awaitable.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
-import { withoutValues, type Partition, type PlannedPartition } from "../domain/partition.ts";
+import type { Partition, PlannedPartition } from "../domain/partition.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
 import type { Partitioner } from "../item/partitioner.ts";
@@ -48,5 +48,5 @@ export function partitioned<Values>(name: string, options: PartitionedOptions<Va
 }
 
 export function stepOf({ options }: PartitionedStep, partition: PlannedPartition): ChunkStep | Tasklet {
-  return options.step(partition.values, withoutValues(partition));
+  return options.step(partition.values, partition);
 }

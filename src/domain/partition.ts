@@ -14,8 +14,9 @@ export interface PlannedPartition<Values = unknown> extends Partition {
   readonly values: Values;
 }
 
-export function withoutValues({ name, number, count }: Partition): Partition {
-  return { name, number, count };
+/** No more of a partition than was planned. */
+export function asPlanned({ name, number, count, values }: PlannedPartition): PlannedPartition {
+  return { name, number, count, values };
 }
 
 /** A partition as it stands in the repository. */

@@ -1,7 +1,7 @@
 import type { ExecutionContext } from "./execution-context.ts";
 import type { JobParameters } from "./job-parameters.ts";
 import type { Log } from "./log.ts";
-import type { Partition } from "./partition.ts";
+import type { PlannedPartition } from "./partition.ts";
 import type { DatabaseReader, DatabaseRef, Transaction } from "./transaction.ts";
 
 /** Which run of which step this is. */
@@ -15,7 +15,7 @@ export interface StepIdentity {
   /** Rises each time the step is claimed. A process with a lower epoch may be alive, but can commit nothing. */
   readonly epoch: number;
   /** Set inside a partition. */
-  readonly partition?: Partition | undefined;
+  readonly partition?: PlannedPartition | undefined;
 }
 
 /** What readers, processors and listeners are given. */

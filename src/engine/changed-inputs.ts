@@ -8,7 +8,7 @@ import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { Log } from "../domain/log.ts";
-import { withoutValues, type Partition } from "../domain/partition.ts";
+import { asPlanned, type PlannedPartition } from "../domain/partition.ts";
 import { ELSEWHERE, lastCheckpoint } from "../repository/checkpoint.ts";
 import type { Store } from "../repository/job-repository.ts";
 import { listPartitions } from "../repository/partitions.ts";
@@ -50,20 +50,22 @@ export async function changedInputs(
   return [...changed];
 }
 
+interface Checkpointed {
+  readonly step: Step;
+  readonly name: string;
+  readonly partition?: PlannedPartition;
+}
+
 /** Each step under the name of its checkpoint, with a partitioned one replaced by its partitions. */
-async function withPartitions(
-  store: Store,
-  instanceId: number,
-  steps: readonly Step[],
-): Promise<{ step: Step; name: string; partition?: Partition }[]> {
+async function withPartitions(store: Store, instanceId: number, steps: readonly Step[]): Promise<Checkpointed[]> {
   const partitions = await listPartitions(store, instanceId);
-  return steps.flatMap((step) => {
+  return steps.flatMap((step): Checkpointed[] => {
     if (step.type !== "partitioned") return [{ step, name: step.name }];
     const own = partitions.filter((each) => each.step === step.name);
     return own.map((each) => ({
-      step: stepOf(step, each) as Step,
+      step: stepOf(step, each),
       name: each.stepName,
-      partition: withoutValues(each),
+      partition: asPlanned(each),
     }));
   });
 }

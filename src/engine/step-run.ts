@@ -8,7 +8,6 @@ import { databaseErrorKind, isTransient } from "../domain/error-kinds.ts";
 import { messageOf, OwnershipLostError } from "../domain/errors.ts";
 import type { FailureSite } from "../domain/failure.ts";
 import { createLog } from "../domain/log.ts";
-import { withoutValues } from "../domain/partition.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
 import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
@@ -58,7 +57,7 @@ export class StepRun {
   constructor(job: StepHost, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
     const { instanceId, executionId, store } = job.ownership;
     const { key, epoch } = claim.checkpoint;
-    const partition = job.part && withoutValues(job.part.partition);
+    const partition = job.part?.partition;
     this.job = job;
     this.claim = claim;
     this.hooks = hooks;

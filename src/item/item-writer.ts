@@ -15,6 +15,8 @@ import { isPlainObject } from "../domain/values.ts";
 export interface ItemWriter<Item, State = unknown> {
   /** What the states mean, such as `"csv"`. A restart is refused if this is no longer what it was. */
   readonly kind?: string;
+  /** The file that it writes, if it writes one. Two partitions that name the same are refused. */
+  readonly path?: string;
   /**
    * The databases that it needs `tx` to run on, with undefined for `scope.database`. A step's checkpoint is kept in
    * that database, so a step whose writers need two is refused.

@@ -1,4 +1,6 @@
 import type { Awaitable } from "../domain/awaitable.ts";
+import type { ContextEntries } from "../domain/execution-context.ts";
+import type { PlannedPartition } from "../domain/partition.ts";
 import type { StepScope } from "../domain/scope.ts";
 
 /** Each partition's values, by its name. The values are anything that an ExecutionContext can keep. */
@@ -13,6 +15,14 @@ export interface PlanScope extends StepScope {
 export interface Partitioner<Values> {
   /** Called once, before any work. Its plan is stored, and holds on every restart. It throws if the plan is unsound. */
   plan(scope: PlanScope): Awaitable<Plan<Values>>;
+  /**
+   * Called before a restart runs anything, and when all have completed. It throws if the plan no longer fits the input.
+   * Those that have completed come with their step's `context`.
+   */
+  verify?(
+    partitions: readonly (PlannedPartition<Values> & { readonly context?: ContextEntries })[],
+    scope: StepScope,
+  ): Awaitable<void>;
 }
 
 export const MAX_PARTITIONS = 10_000;

@@ -12,7 +12,7 @@ import type { Stage } from "./stage.ts";
 
 type Queryable = Pick<DatabaseReader, "dialect" | "sql">;
 
-export function chunkStep(given: GivenChunkStep, options: StepOptions, stage: Stage) {
+export function chunkStep(given: GivenChunkStep, options: StepOptions, stage: Stage, first = 1) {
   const strikes = (phase: GivenFault["in"], item: number) =>
     given.faults?.find(
       (fault) =>
@@ -27,7 +27,7 @@ export function chunkStep(given: GivenChunkStep, options: StepOptions, stage: St
   };
 
   const reader: ItemReader<number, number> = {
-    open: (position = 0, { database }) => ({
+    open: (position = first - 1, { database }) => ({
       async read() {
         if (position >= given.items) return null;
         const fault = strikes("read", position + 1);

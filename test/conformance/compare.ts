@@ -3,11 +3,6 @@ import { isDeepStrictEqual } from "node:util";
 import { DIFFERENCES } from "./differences.ts";
 import { everyStep, type Given, type Observation, type Scenario, type StepObservation } from "./scenario.ts";
 
-/** Why a scenario cannot be run, if it cannot. */
-export function whyNotRun({ given }: Scenario) {
-  return everyStep(given.job.steps).some(({ type }) => type === "partition") ? "it has a partitioned step" : undefined;
-}
-
 /** The deliberate difference that was written for this very scenario, if there is one. */
 export function differenceFor(scenario: Scenario) {
   const fingerprint = fingerprintOf(scenario);

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { onEachDatabase, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
-import { differenceFor, expectationOf, mismatches, whyNotRun } from "./compare.ts";
+import { differenceFor, expectationOf, mismatches } from "./compare.ts";
 import { DIFFERENCES } from "./differences.ts";
 import { observe } from "./observe.ts";
 import type { GivenJob, GivenParameter, Launch, Observation, Scenario } from "./scenario.ts";
@@ -26,7 +26,7 @@ function detailsOf(observation: Observation, recorded: Observation) {
 
 onEachDatabase("what Spring Batch does", (dialect) => {
   const server = SERVER_URLS[dialect];
-  for (const scenario of scenarios.filter((each) => !whyNotRun(each))) {
+  for (const scenario of scenarios) {
     test(scenario.name, async () => {
       const observed = await observe(scenario.given, server);
 
@@ -36,13 +36,6 @@ onEachDatabase("what Spring Batch does", (dialect) => {
       });
     });
   }
-});
-
-test("every scenario is run, but for those that need partitions", () => {
-  expect(scenarios.filter(whyNotRun).map(({ name }) => name)).toEqual([
-    "partition",
-    "partition-one-fails-then-restart",
-  ]);
 });
 
 test("each deliberate difference belongs to the scenario that it names", () => {
@@ -63,10 +56,10 @@ describe("the conformance command", () => {
     return { status, lines: stdout.trimEnd().split("\n") };
   };
 
-  test("lists what it cannot run, and ends with the tally", () => {
+  test("ends with the tally", () => {
     const { status, lines } = run([named("partition"), named("filter"), named("flow-tie")]);
 
-    expect(lines.slice(-2)).toEqual(["not run  partition: it has a partitioned step", "2 passed, 0 failed"]);
+    expect(lines.at(-1)).toBe("3 passed, 0 failed");
     expect(status).toBe(0);
   });
 

@@ -239,4 +239,18 @@ export const DIFFERENCES: readonly Difference[] = [
       2: { instancesInRepository: 1, instance: 1, storedParams: FILE_AND_FIRST_RUN },
     },
   },
+  {
+    scenario: "partition-one-fails-then-restart",
+    fingerprint: "e1edecfbbb77",
+    reason: "a restarted partitioned step counts all its partitions",
+    ours: {
+      2: {
+        steps: [
+          ran("manager", "COMPLETED", { read: 12, write: 12 }),
+          ran("worker:p1", "COMPLETED", { read: 2, write: 2 }),
+          ran("z-after", "COMPLETED"),
+        ],
+      },
+    },
+  },
 ];

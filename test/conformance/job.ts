@@ -5,6 +5,7 @@ import {
   flow,
   job,
   jobStep,
+  partitioned,
   repeat,
   split,
   tasklet,
@@ -62,8 +63,14 @@ function stepOf(given: GivenStep, on: Branches, stage: Stage, delay = 0): Step {
       );
       return split(name, branches, { on });
     }
+    case "partition":
+      return partitioned(name, {
+        ...options,
+        by: () => Object.fromEntries(given.ranges.map((range, index) => [`p${index}`, range])),
+        step: ([first, last]) => chunkStep({ ...given.worker, items: last }, {}, stage, first),
+      });
     default:
-      throw new Error(`The runner knows no step of type "${given.type}".`);
+      throw new Error(`The runner knows no step of type "${(given as GivenStep).type}".`);
   }
 }
 

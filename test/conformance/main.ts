@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { differenceFor, mismatches, whyNotRun } from "./compare.ts";
+import { differenceFor, mismatches } from "./compare.ts";
 import { observe } from "./observe.ts";
 import type { Scenario } from "./scenario.ts";
 
@@ -25,16 +25,10 @@ function readArguments() {
 }
 
 async function run({ scenarios, server }: ReturnType<typeof readArguments>) {
-  const notRun = [];
   let [passed, failed] = [0, 0];
   for (const scenario of scenarios) {
     let problems;
     try {
-      const why = whyNotRun(scenario);
-      if (why !== undefined) {
-        notRun.push(`not run  ${scenario.name}: ${why}`);
-        continue;
-      }
       problems = mismatches(scenario, await observe(scenario.given, server));
     } catch (error) {
       problems = [String(error)];
@@ -48,7 +42,7 @@ async function run({ scenarios, server }: ReturnType<typeof readArguments>) {
       console.log([`FAILED   ${scenario.name}`, ...problems].join("\n           "));
     }
   }
-  console.log([...notRun, `${passed} passed, ${failed} failed`].join("\n"));
+  console.log(`${passed} passed, ${failed} failed`);
   return failed === 0 ? 0 : 1;
 }
 

@@ -89,7 +89,11 @@ export type GivenStep =
     })
   | (AnyStep & { readonly type: "flow" } & GivenFlow)
   | (AnyStep & { readonly type: "job"; readonly job: GivenJob })
-  | (AnyStep & { readonly type: "partition" });
+  | (AnyStep & {
+      readonly type: "partition";
+      readonly ranges: readonly (readonly [number, number])[];
+      readonly worker: GivenChunkStep;
+    });
 
 export interface Launch {
   readonly params?: readonly GivenParameter[];

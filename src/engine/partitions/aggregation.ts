@@ -2,9 +2,13 @@ import type { PartitionedStep, PartitionResult } from "../../definition/partitio
 import { untilAborted } from "../../domain/awaitable.ts";
 import { ExecutionContextError } from "../../domain/errors.ts";
 import { decodeContext, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
-import { withoutValues } from "../../domain/partition.ts";
+import { asPlanned } from "../../domain/partition.ts";
 import type { StoredPartition } from "../../repository/partitions.ts";
 import type { StepRun } from "../step-run.ts";
+import { sameOutput } from "./planning.ts";
+
+/** How a file writer notes its output in the job's context. */
+const WROTE = "batchwright.wrote:";
 
 /** Brings what completed partitions have left in their contexts into those of the partitioned step. */
 export async function aggregate(
@@ -27,6 +31,7 @@ export async function aggregate(
   }
   await untilAborted(step.options.aggregate?.(results, scope), scope.signal);
   for (const [key, names] of disputes) {
+    if (key.startsWith(WROTE)) throw sameOutput(names, key.slice(WROTE.length));
     if (jobContext.has(key)) continue;
     throw new ExecutionContextError(
       key,
@@ -36,12 +41,11 @@ export async function aggregate(
   }
 }
 
-function toResult(partition: StoredPartition): PartitionResult {
+export function toResult(partition: StoredPartition): PartitionResult {
   const { context = EMPTY_CONTEXT, jobContextChanges = EMPTY_CONTEXT } = partition.checkpoint ?? {};
   const changes = decodeContext(jobContextChanges) as Map<string, unknown[]>;
   return {
-    ...withoutValues(partition),
-    values: partition.values,
+    ...asPlanned(partition),
     exitCode: partition.exitCode ?? "COMPLETED",
     counts: partition.totals,
     context: new Map(decodeContext(context)),

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
 import { databasesOf } from "../../definition/step-database.ts";
-import { settled } from "../../domain/awaitable.ts";
+import { settled, untilAborted } from "../../domain/awaitable.ts";
 import { BatchError, OwnershipLostError } from "../../domain/errors.ts";
 import { describeFailure } from "../../domain/failure.ts";
-import { withoutValues } from "../../domain/partition.ts";
+import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, NO_COUNTS } from "../../domain/step-execution.ts";
 import { loadExecution } from "../../repository/executions.ts";
 import { PartitionOffers } from "../../repository/partition-offers.ts";
@@ -14,7 +14,7 @@ import type { LockScope } from "../lock-scope.ts";
 import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { aggregate } from "./aggregation.ts";
+import { aggregate, toResult } from "./aggregation.ts";
 import type { Crew, Shift } from "./crew.ts";
 import { localCrew } from "./local-crew.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
@@ -27,9 +27,12 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
   const { claim } = run;
   if (claim.checkpoint.phase === "working") {
     const crew = crewOf(step.options.workers);
-    if (claim.checkpoint.seq === 0) await planPartitions(run, step, crew.size);
+    const isRestart = claim.checkpoint.seq > 0;
+    if (!isRestart) await planPartitions(run, step, crew.size);
+    const before = await report(run);
+    if (isRestart) await verify(run, step, before);
     const errors = new Map<number, unknown>();
-    const unfinished = (await report(run)).filter(({ status }) => status !== "COMPLETED");
+    const unfinished = before.filter(({ status }) => status !== "COMPLETED");
     try {
       if (unfinished.length > 0) await runShift(run, step, { crew, locks, unfinished, errors });
     } catch (error) {
@@ -40,6 +43,7 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     const partitions = await report(run);
     if (errors.size > 0) throw await failureOf(run, partitions, errors);
     if (partitions.some(({ status }) => status !== "COMPLETED")) return STOPPED;
+    await verify(run, step, partitions);
     await aggregate(run, step, partitions);
     const exitCode = partitions.find((each) => each.exitCode !== COMPLETED.code)?.exitCode;
     await run.transact((tx) =>
@@ -47,6 +51,16 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     );
   }
   return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
+}
+
+async function verify(
+  { scope }: StepRun,
+  { options: { by } }: PartitionedStep,
+  stored: readonly StoredPartition[],
+): Promise<void> {
+  if (typeof by === "function" || !by.verify) return;
+  const partitions = stored.map((each) => (each.status === "COMPLETED" ? toResult(each) : asPlanned(each)));
+  await untilAborted(by.verify(partitions, scope), scope.signal);
 }
 
 function crewOf(workers: Workers = 1): Crew {
@@ -74,7 +88,7 @@ async function runShift(
   const offers = new PartitionOffers(ownership, plan);
   const terms = { token, leaseDuration, onMismatch, version: await crew.versionOf?.(run) };
   const partitions = unfinished.map((each) => {
-    const partition = { ...withoutValues(each), values: each.values };
+    const partition = asPlanned(each);
     return {
       plan,
       visit,

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { checkStep } from "../../definition/checks/step-checks.ts";
 import { checkName, MAX_NAME_LENGTH } from "../../definition/checks/value-checks.ts";
 import { allSteps, planJob } from "../../definition/flow-graph.ts";
@@ -19,11 +20,13 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
   const { job, params, ownership } = run.job;
   const scope = { ...run.scope, signal: run.windingDown, workers };
   const plan = await untilAborted(typeof by === "function" ? by(scope) : by.plan(scope), scope.signal);
-  const planned = entriesOf(plan, step).map(([name, values], index, { length: count }) => ({
-    name,
-    values: encodePart(values, `The values of partition "${name}"`),
-    stepName: `${checkedStepOf(step, { name, values, number: index + 1, count }).name}:${name}`,
-  }));
+  const outputs = new Map<string, string>();
+  const planned = entriesOf(plan, step).map(([name, values], index, { length: count }) => {
+    const inner = checkedStepOf(step, { name, values, number: index + 1, count });
+    if (inner.type === "chunk" && inner.writer.path !== undefined)
+      claimOutput(resolve(inner.writer.path), name, outputs);
+    return { name, values: encodePart(values, `The values of partition "${name}"`), stepName: `${inner.name}:${name}` };
+  });
 
   const { key, visit } = run.claim.checkpoint;
   const identity = { key, visit, instanceId: ownership.instanceId, step: step.name };
@@ -77,4 +80,15 @@ function claimName(stepName: string, taken: Set<string>, { name }: PartitionedSt
     throw new JobDefinitionError(`A partition of step "${name}" would run as "${stepName}", and ${flaw}.`);
   }
   taken.add(stepName);
+}
+
+function claimOutput(path: string, partition: string, outputs: Map<string, string>): void {
+  if (outputs.has(path)) throw sameOutput(`"${outputs.get(path)}" and "${partition}"`, path);
+  outputs.set(path, partition);
+}
+
+export function sameOutput(partitions: string, path: string): Error {
+  return new JobDefinitionError(
+    `Partitions ${partitions} both write ${path}. Put the partition's name in the path, or use mergedOutput().`,
+  );
 }
