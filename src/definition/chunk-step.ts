@@ -17,6 +17,8 @@ import {
 } from "../item/item-processor.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
+import { limited, type RateLimit } from "../item/rate-limit.ts";
+import type { RemoteWorkers } from "./remote-workers.ts";
 import type { StepOptions } from "./step.ts";
 
 export const DEFAULT_CHUNK_SIZE = 1000;
@@ -30,8 +32,19 @@ export interface ChunkStepOptions extends StepOptions {
   readonly atomic?: boolean;
   readonly skip?: SkipPolicy;
   readonly retry?: RetryPolicy;
+  /** How many items are processed at once, for processors that wait. Output and commits keep their order. */
+  readonly concurrency?: number | undefined;
+  /** How many worker threads run the processors, for those that compute. They share the step's `concurrency`. */
+  readonly threads?: number | undefined;
+  /** Limits the calls of the functions given to `process`, `flatMap` and `processChunk`, retries included. */
+  readonly rateLimit?: RateLimit | undefined;
   /** The database for `tx` and `scope.database`, in place of the repository's. The step's checkpoint is kept there. */
   readonly database?: DatabaseRef;
+}
+
+export interface RemoteOption {
+  /** The remote workers that run the processors. This process still reads and writes. */
+  readonly workers?: RemoteWorkers | undefined;
 }
 
 /** One pass over a chunk. Item processors that follow each other are chained into one stage. */
@@ -43,9 +56,11 @@ export type Stage =
 export interface ChunkStep {
   readonly type: "chunk";
   readonly name: string;
-  readonly options: ChunkStepOptions;
+  readonly options: ChunkStepOptions & RemoteOption;
   readonly reader: ItemReader<unknown>;
   readonly stages: readonly Stage[];
+  /** What the stages were made from, by which a step that is rebuilt elsewhere is known to be the same. */
+  readonly processors: readonly { readonly method: keyof Items<unknown>; readonly source?: string }[];
   /** Whether a stage may turn one item into several. */
   readonly expands: boolean;
   /** Whether a stage is declared `async`. One that merely returns a promise is found out when it does. */
@@ -79,32 +94,40 @@ export interface ReadItems<Item> extends Items<Item> {
 }
 
 /** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */
-export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
+export function step(name: string, options: ChunkStepOptions & RemoteOption = {}): StepBuilder {
   const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
-    items({ type: "chunk", name, options, reader, stages: [], expands: false, awaits: false });
+    items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false, awaits: false });
   return { read: (reader) => ({ ...from(reader), groupBy: (keyOf) => from(groupReader(reader, keyOf)) }) };
 }
 
 type Draft = Omit<ChunkStep, "writer">;
 
+type Call<In, Out> = (input: In, scope: StepScope) => Awaitable<Out>;
+
 // The casts forget the item types, which the signatures of `Items` have already checked against each other.
 function items<Item>(draft: Draft): Items<Item> {
-  const awaiting = (given: object): Draft => ({
+  const { rateLimit } = draft.options;
+  const paced = <In, Out>(process: Call<In, Out>): Call<In, Out> => (rateLimit ? limited(rateLimit, process) : process);
+  const noting = (method: keyof Items<Item>, given: (...args: never[]) => unknown): Draft => ({
     ...draft,
-    awaits: draft.awaits || given.constructor.name === "AsyncFunction",
+    processors: [...draft.processors, { method, source: String(given) }],
+    awaits: draft.awaits || rateLimit !== undefined || given.constructor.name === "AsyncFunction",
   });
   return {
     process: (processor) =>
-      items(withProcessor(awaiting(processor), withFastSpread(processor as ItemProcessor<unknown, unknown>))),
+      items(withProcessor(noting("process", processor), paced(withFastSpread(processor as Call<unknown, unknown>)))),
     processChunk: (processor) => {
-      const stage: Stage = { each: "chunk", process: processor as ChunkProcessor<unknown, unknown> };
-      return items({ ...awaiting(processor), stages: [...draft.stages, stage] });
+      const stage: Stage = { each: "chunk", process: paced(processor as ChunkProcessor<unknown, unknown>) };
+      return items({ ...noting("processChunk", processor), stages: [...draft.stages, stage] });
     },
     flatMap: (expand) => {
-      const processor = expanding(withFastSpread(expand as Parameters<typeof expanding>[0]));
-      return items({ ...withProcessor(awaiting(expand), processor), expands: true });
+      const processor = expanding(paced(withFastSpread(expand as Parameters<typeof expanding>[0])));
+      return items({ ...withProcessor(noting("flatMap", expand), processor), expands: true });
     },
-    validate: (schema, options) => items(withProcessor(draft, validating(schema, options?.onInvalid ?? "fail"))),
+    validate: (schema, options) => {
+      const noted: Draft = { ...draft, processors: [...draft.processors, { method: "validate" }] };
+      return items(withProcessor(noted, validating(schema, options?.onInvalid ?? "fail")));
+    },
     write: (writer) => ({ ...draft, writer: toWriter(writer) as ItemWriter<unknown> }),
   };
 }

@@ -3,6 +3,7 @@ import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { allSteps, planJob } from "./flow-graph.ts";
+import { firstHeldJob } from "./held-launches.ts";
 import { importJobModule, jobsAmong } from "./job-module.ts";
 import type { Job } from "./job.ts";
 import { stepOf } from "./partitioned.ts";
@@ -27,11 +28,19 @@ export function modulePath({ module, job, step }: StepAddress): string {
   );
 }
 
-/** Imports the job of an address. */
+/** Imports the job of an address. In a thread, a module that waits for a launch of its own is loaded up to there. */
 export async function importJob(address: StepAddress): Promise<Job> {
   const path = modulePath(address);
-  const job = jobsAmong(await importJobModule(path)).find(({ name }) => name === address.job);
+  const importing = importJobModule(path).then(jobsAmong);
+  const found = await Promise.race([importing, firstHeldJob() ?? importing]);
+  const job = [found].flat().find(({ name }) => name === address.job);
   if (job) return { ...job, module: address.module };
+  if (!Array.isArray(found)) {
+    throw new JobDefinitionError(
+      `${path} launches job "${found.name}" as it loads, so other threads cannot get at job "${address.job}". ` +
+        "Define that job in a module of its own.",
+    );
+  }
   throw new JobDefinitionError(`${path} must export job "${address.job}", so that other threads can load it.`);
 }
 

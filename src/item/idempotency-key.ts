@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { JobDefinitionError } from "../domain/errors.ts";
+import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 
 /** Names an item's place in its step's input. It is called only when a key is asked for. */
@@ -15,6 +16,24 @@ export function withPlaces<Scope extends StepScope>(scope: Scope, placeOf: Place
 /** The place of one of the items that a record has become. */
 export function partOf(place: string, part: number): string {
   return `${place}.${part}`;
+}
+
+/** Finds an item's place by the item itself. `list` notes each item with its place, once a place is asked for. */
+export function placesByItem(list: (note: (item: unknown, place: string) => void) => void): PlaceOf {
+  let places: Map<unknown, string | null> | undefined;
+  return (item) => {
+    if (!places) {
+      const noted = (places = new Map<unknown, string | null>());
+      list((each, place) => noted.set(each, noted.has(each) ? null : place));
+    }
+    const place = places.get(item);
+    if (place) return place;
+    throw new JobDefinitionError(
+      place === null
+        ? `idempotencyKey cannot tell which of several items ${itemToJson(item)} is. Make each item an object of its own.`
+        : "idempotencyKey takes one of the items that the call was given, and not a copy or a part of one.",
+    );
+  };
 }
 
 export function placeOf(scope: StepScope, item: unknown): string {

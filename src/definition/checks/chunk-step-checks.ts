@@ -5,8 +5,13 @@ import type { ChunkStep } from "../chunk-step.ts";
 import { checkKeys, checkWhole } from "./value-checks.ts";
 
 const MAX_CHUNK_SIZE = 1_000_000;
+const MAX_CONCURRENCY = 100_000;
+const MAX_THREADS = 1024;
 
-export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "database"];
+export const CHUNK_OPTIONS = [
+  ...["chunkSize", "commitAfter", "atomic", "skip", "retry", "database"],
+  ...["concurrency", "threads", "workers", "rateLimit"],
+];
 
 export function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): void {
   const { chunkSize, commitAfter, atomic, skip } = options;
@@ -25,4 +30,28 @@ export function checkChunkStep({ options, reader, writer }: ChunkStep, what: str
     checkMatcher(skip.on, `${what}: skip`);
     if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
   }
+  checkScaling(options, what);
+}
+
+function checkScaling({ concurrency, threads, workers, rateLimit }: ChunkStep["options"], what: string): void {
+  if (concurrency !== undefined) checkWhole(concurrency, 1, MAX_CONCURRENCY, `${what}: concurrency`);
+  if (threads !== undefined) checkWhole(threads, 1, MAX_THREADS, `${what}: threads`);
+  if (threads !== undefined && concurrency !== undefined && concurrency < threads) {
+    throw new JobDefinitionError(
+      `${what}: concurrency counts the items in hand in all threads together, so it must be at least ${threads}.`,
+    );
+  }
+  if (workers !== undefined && workers?.type !== "remote") {
+    throw new JobDefinitionError(`${what}: workers takes remote(…). For worker threads, give threads.`);
+  }
+  if (workers !== undefined && (threads !== undefined || rateLimit !== undefined)) {
+    throw new JobDefinitionError(`${what} runs on remote workers, so it cannot have threads or a rateLimit.`);
+  }
+  if (rateLimit === undefined) return;
+  if (typeof rateLimit !== "object" || rateLimit === null) {
+    throw new JobDefinitionError(`${what}: rateLimit takes calls and a duration, as in { calls: 10, per: "1s" }.`);
+  }
+  checkKeys(rateLimit, ["calls", "per"], `${what}: rateLimit`);
+  checkWhole(rateLimit.calls, 1, Number.MAX_SAFE_INTEGER, `${what}: rateLimit.calls`);
+  milliseconds(rateLimit.per, `${what}: rateLimit.per`);
 }

@@ -1,11 +1,10 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { Origin } from "../../domain/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
-import { partOf, type PlaceOf } from "../../item/idempotency-key.ts";
+import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
 import type { Batch } from "../../item/item-reader.ts";
 import { Several } from "../../item/item-processor.ts";
 
@@ -93,16 +92,16 @@ export class Chunk {
 
   /** Finds the place of each item that the values from `from` up to `to` stand for. */
   placesIn(from: number, to: number): PlaceOf {
-    let places: Map<unknown, string | null> | undefined;
-    return (item) => {
-      const place = (places ??= this.#placesByItem(from, to)).get(item);
-      if (place) return place;
-      throw new JobDefinitionError(
-        place === null
-          ? `idempotencyKey cannot tell which of several items ${itemToJson(item)} is. Make each item an object of its own.`
-          : "idempotencyKey takes one of the items that the call was given, and not a copy or a part of one.",
-      );
-    };
+    return placesByItem((note) => this.eachPlace(from, to, note));
+  }
+
+  /** Calls `note` with each item that the values from `from` up to `to` stand for, and its place. */
+  eachPlace(from: number, to: number, note: (item: unknown, place: string) => void): void {
+    for (let index = from; index < to; index++) {
+      const [value, place] = [this.values[index], this.placeAt(index)];
+      if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
+      else note(value, place);
+    }
   }
 
   counts(writeSkips: number): StepCounts {
@@ -110,17 +109,6 @@ export class Chunk {
     for (const { phase } of this.skips) skipped[phase]++;
     const [read, written] = [this.#size - skipped.read, this.values.length - writeSkips];
     return { read, written, filtered: this.filtered, skipped, commits: 1, rollbacks: 0 };
-  }
-
-  #placesByItem(from: number, to: number): Map<unknown, string | null> {
-    const places = new Map<unknown, string | null>();
-    const note = (item: unknown, place: string): unknown => places.set(item, places.has(item) ? null : place);
-    for (let index = from; index < to; index++) {
-      const [value, place] = [this.values[index], this.placeAt(index)];
-      if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
-      else note(value, place);
-    }
-    return places;
   }
 
   #reportSkipsTo(skipped: NonNullable<Batch<unknown>["skipped"]>, start: number): void {

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { settled, untilAborted, type Awaitable } from "../domain/awaitable.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import type { StepScope } from "../domain/scope.ts";
+
+/** No more than `calls` calls start in any stretch of time of length `per`. Steps that share the object share the limit. */
+export interface RateLimit {
+  readonly calls: number;
+  readonly per: Duration;
+}
+
+type TakeTurn = (signal: AbortSignal) => Promise<void>;
+
+const TAKE_TURN = Symbol.for("batchwright.takeTurn");
+
+/** The part of a scope with which a thread has its calls counted by the thread that started it. */
+export function turnScope(take: TakeTurn): object {
+  return { [TAKE_TURN]: take };
+}
+
+/** The same processor, which waits for its turn before each call. */
+export function limited<In, Out>(
+  limit: RateLimit,
+  process: (input: In, scope: StepScope) => Awaitable<Out>,
+): (input: In, scope: StepScope) => Promise<Out> {
+  return async (input, scope) => {
+    await (TAKE_TURN in scope ? (scope[TAKE_TURN] as TakeTurn)(scope.signal) : takeTurn(limit, scope.signal));
+    return process(input, scope);
+  };
+}
+
+const windows = new WeakMap<RateLimit, SlidingWindow>();
+
+/** Resolves when a call may start, and counts it. Turns are given in the order in which they were asked for. */
+export function takeTurn(limit: RateLimit, signal: AbortSignal): Promise<void> {
+  let window = windows.get(limit);
+  if (!window) windows.set(limit, (window = new SlidingWindow(limit)));
+  return window.take(signal);
+}
+
+class SlidingWindow {
+  readonly #calls: number;
+  readonly #length: number;
+  /** When the latest calls started, as a ring. */
+  readonly #starts: number[] = [];
+  #oldest = 0;
+  #queue: Promise<void> = Promise.resolve();
+
+  constructor({ calls, per }: RateLimit) {
+    this.#calls = calls;
+    this.#length = milliseconds(per, "rateLimit.per");
+  }
+
+  take(signal: AbortSignal): Promise<void> {
+    const turn = this.#queue.then(() => this.#wait(signal));
+    this.#queue = settled(turn);
+    return untilAborted(turn, signal);
+  }
+
+  async #wait(signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const due = (this.#starts[this.#oldest] ?? -Infinity) + this.#length;
+    // A timer may fire a little early.
+    while (performance.now() < due) await sleep(Math.ceil(due - performance.now()), undefined, { signal });
+    this.#starts[this.#oldest] = performance.now();
+    this.#oldest = (this.#oldest + 1) % this.#calls;
+  }
+}
