@@ -1,26 +1,13 @@
 import { closeSync, writeSync } from "node:fs";
+import { BACKGROUND_MARK, STARTER_FD, type StartReport } from "../operations/start-report.ts";
 
-/** Marks the process that `start` has put in the background, which reports to it on {@link STARTER_FD}. */
-export const BACKGROUND_MARK = "BATCHWRIGHT_IN_BACKGROUND";
-export const STARTER_FD = 3;
+/** Whether this process was put in the background by `start` or a job runner. The programs that its job runs are not. */
+export const isInBackground = process.env[BACKGROUND_MARK] !== undefined;
+delete process.env[BACKGROUND_MARK];
 
-/** What the background process tells `start`: that an execution has started, or why none has. */
-export interface StartReport {
-  readonly started: boolean;
-  /** What `--json` prints. */
-  readonly result: { readonly executionId: number | null; readonly job: string | null; readonly repository?: string };
-}
+let isAwaited = isInBackground;
 
-let isAwaited = false;
-
-/** Whether this process was put in the background by `start`. The programs that its job runs are not. */
-export function takeBackgroundMark(): boolean {
-  isAwaited = process.env[BACKGROUND_MARK] !== undefined;
-  delete process.env[BACKGROUND_MARK];
-  return isAwaited;
-}
-
-/** Reports to the `start` command that is waiting for this process, if one is. */
+/** Reports to the process that is waiting for this one to start, if one is. */
 export function tellStarter(report: StartReport): void {
   if (!isAwaited) return;
   isAwaited = false;

@@ -1,11 +1,30 @@
+import { rm } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
+import type { Duration } from "../domain/duration.ts";
+import { BatchError, JobDefinitionError, JobParametersError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
+import { itemToJson } from "../domain/reject.ts";
+import { leaseMilliseconds } from "../engine/job-launcher.ts";
+import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { loadStanding } from "../repository/standings.ts";
+import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
+import { exitedEarly, newLog, startInBackground } from "./background.ts";
+import { ownPackage } from "./own-package.ts";
 
 /** An execution that has started in a process of its own. */
 export interface StartedJob {
   readonly executionId: number;
   /** Resolves when that process has ended, however it ended. It does not keep this process alive. */
   readonly exited: Promise<void>;
+}
+
+export interface StartOptions {
+  /** Runs the next instance, numbered by `run.id`. */
+  readonly next?: boolean | undefined;
+  /** What must hold for the launch to go ahead, as the launcher takes it. */
+  readonly condition?: object | undefined;
 }
 
 /**
@@ -18,7 +37,118 @@ export interface JobRunner {
   /** The registered jobs, by name. */
   readonly jobs: ReadonlyMap<string, Job>;
   /** As `batchwright run`. A value is passed as text, a Date in ISO form, and read as the job's schema asks. */
-  start(job: string, parameters: JobParameters, options?: { readonly next?: boolean | undefined }): Promise<StartedJob>;
+  start(job: string, parameters: JobParameters, options?: StartOptions): Promise<StartedJob>;
   /** As `batchwright restart`, with the registered job of that name and never the module that is stored. */
-  restart(executionId: number): Promise<StartedJob>;
+  restart(executionId: number, options?: Pick<StartOptions, "condition">): Promise<StartedJob>;
+}
+
+export interface JobRunnerOptions {
+  /** How many of the processes that this runner has started may run at once. Default 8. */
+  readonly maxRunning?: number | undefined;
+  /** Where each process's output goes. The default is `batchwright-logs` in the project of the job's module. */
+  readonly logDirectory?: string | undefined;
+  /** How long such a process may stay silent before another may take its job over. Default `"30s"`. */
+  readonly lease?: Duration | undefined;
+}
+
+/** A launch that its own process refused. */
+export class LaunchRefusedError extends BatchError {
+  /** The execution that stands in the way. */
+  readonly executionId: number | null;
+
+  constructor(code: string, message: string, executionId: number | null) {
+    super(code, message);
+    this.executionId = executionId;
+  }
+}
+
+/** Each job needs its `module`, from which its process loads it. */
+export function createJobRunner(
+  repository: JobRepository,
+  registered: readonly Job[],
+  { maxRunning = 8, logDirectory, lease }: JobRunnerOptions = {},
+): JobRunner {
+  const store = storeOf(repository);
+  const jobs = byName(registered);
+  if (lease !== undefined) leaseMilliseconds(lease);
+  let running = 0;
+
+  const fileOf = (name: string): string => {
+    const module = jobs.get(name)?.module;
+    if (module !== undefined) return fileURLToPath(module);
+    const known = jobs.size > 0 ? `These are: ${[...jobs.keys()].join(", ")}.` : "None is.";
+    throw new BatchError("UNKNOWN_JOB", `Job "${name}" is not registered here. ${known}`);
+  };
+
+  const run = async (file: string, verb: readonly string[], operands: readonly string[]): Promise<StartedJob> => {
+    if (running >= maxRunning) {
+      throw new BatchError("TOO_MANY_RUNNING", `The limit of ${maxRunning} jobs at once is reached. Try again later.`);
+    }
+    const [url, { tablePrefix = DEFAULT_TABLE_PREFIX }] = store.source();
+    const settings = [`--table-prefix=${tablePrefix}`, ...(lease === undefined ? [] : [`--lease=${lease}`])];
+    const command = [ownPackage().command, ...verb, ...settings, "--", ...operands];
+    const log = newLog(file, logDirectory);
+    running++;
+    // Any user of the host can read a command line, so the URL goes by the environment.
+    const background = await startInBackground(command, log, { BATCHWRIGHT_DB: url }).catch((error: unknown) => {
+      running--;
+      throw error;
+    });
+    const { child, started, result } = background;
+    const exited = background.exited.then(() => void running--);
+    if (started && result?.executionId) {
+      child.unref();
+      return { executionId: result.executionId, exited };
+    }
+    await exited;
+    if (!result?.error) throw exitedEarly(child, ` See ${log}.`);
+    await rm(log, { force: true });
+    throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
+  };
+
+  return {
+    jobs,
+    async start(job, parameters, options = {}) {
+      const file = fileOf(job);
+      return run(file, ["run", `--job=${job}`, ...toFlags(options)], [file, ...toArguments(parameters)]);
+    },
+    async restart(executionId, options = {}) {
+      const file = fileOf((await loadStanding(store, executionId)).job);
+      return run(file, ["restart", ...toFlags(options)], [String(executionId), file]);
+    },
+  };
+}
+
+function byName(jobs: readonly Job[]): Map<string, Job> {
+  const found = new Map<string, Job>();
+  for (const job of jobs) {
+    checkJob(job);
+    if (!job.module?.startsWith("file:")) {
+      throw new JobDefinitionError(
+        `Job "${job.name}" runs in a process of its own, so give it module: import.meta.url`,
+      );
+    }
+    if (found.has(job.name)) throw new JobDefinitionError(`Two jobs are named "${job.name}".`);
+    found.set(job.name, job);
+  }
+  return found;
+}
+
+function toFlags({ next, condition }: StartOptions): string[] {
+  return [...(next ? ["--next"] : []), ...(condition ? [`--condition=${JSON.stringify(condition)}`] : [])];
+}
+
+function toArguments(parameters: JobParameters): string[] {
+  return Object.entries(parameters).flatMap(([name, value]) => {
+    if (value === undefined) return [];
+    const argument = `${name}=${toText(value)}`;
+    if (name.includes("=")) throw new JobParametersError(`A parameter's name cannot hold "=", as "${name}" does.`);
+    if (argument.includes("\0")) throw new JobParametersError(`Parameter "${name}" holds a NUL character.`);
+    return [argument];
+  });
+}
+
+function toText(value: unknown): string {
+  if (typeof value === "string" || typeof value === "bigint") return String(value);
+  return value instanceof Date ? value.toISOString() : itemToJson(value);
 }

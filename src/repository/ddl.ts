@@ -10,6 +10,8 @@ export interface Ddl {
   readonly keyText: string;
   readonly flag: string;
   readonly varchar: (length: number) => string;
+  /** Stands in an index for a `text` column, of which a server can index only the start. */
+  readonly textStart: (column: string) => string;
   readonly name: (table: string) => string;
   /** The type of a table's generated key. */
   readonly id: (table: string) => string;
@@ -38,6 +40,9 @@ const TYPES = {
   mysql: { bigint: "BIGINT", time: "DATETIME(6)", text: "LONGTEXT", keyText: "VARCHAR(760)", flag: "CHAR(1)" },
 };
 
+/** How many characters of a long text an index holds. */
+export const INDEXED_LENGTH = 200;
+
 const TABLE_OPTIONS = { sqlite: " STRICT", postgres: "", mysql: MYSQL_TABLE };
 
 const RANDOM_ID = {
@@ -51,6 +56,10 @@ export function ddl(dialect: DialectName, namespace: Namespace): Ddl {
   const name = (table: string): string =>
     qualify(namespace, table)[dialect === "mysql" ? "backticked" : "texts"].join("");
   const varchar = (length: number): string => (dialect === "sqlite" ? "TEXT" : `VARCHAR(${length})`);
+  const textStart = (column: string): string =>
+    ({ sqlite: column, postgres: `left(${column}, ${INDEXED_LENGTH})`, mysql: `${column}(${INDEXED_LENGTH})` })[
+      dialect
+    ];
   const id = (table: string): string =>
     ({
       sqlite: "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -73,5 +82,5 @@ export function ddl(dialect: DialectName, namespace: Namespace): Ddl {
     table(its, `VERSION ${bigint} NOT NULL`, `REPOSITORY_ID ${varchar(32)} NOT NULL`),
     `INSERT INTO ${name(its)} (VERSION, REPOSITORY_ID) VALUES (1, ${RANDOM_ID[dialect]})`,
   ];
-  return { ...TYPES[dialect], varchar, name, id, sequence, refers, table, index, versionTable };
+  return { ...TYPES[dialect], varchar, textStart, name, id, sequence, refers, table, index, versionTable };
 }

@@ -1,13 +1,17 @@
-import type { BatchStatus } from "../domain/batch-status.ts";
 import type { JobExecution, JobExecutionSummary } from "../domain/job-execution.ts";
 import type { JobInstance } from "../domain/job-instance.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
 import type { ResourceLock } from "../domain/lock.ts";
+import type { PartitionState } from "../domain/partition.ts";
 import type { Reject } from "../domain/reject.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import type { WorkerState } from "../domain/worker.ts";
+import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
 import { findExecution, findExecutions } from "./executions.ts";
 import { storeOf, type JobRepository, type Store } from "./job-repository.ts";
 import { listLocks } from "./locks.ts";
+import { listPartitions } from "./partitions.ts";
+import { listWorkers } from "./workers.ts";
 
 export interface PageRequest<Cursor = number> {
   /** Default 50, and at most 1000. */
@@ -22,11 +26,7 @@ export interface Page<Item, Cursor = number> {
   readonly next: Cursor | undefined;
 }
 
-export interface ExecutionFilter {
-  readonly job?: string | undefined;
-  readonly instanceId?: number | undefined;
-  readonly status?: BatchStatus | readonly BatchStatus[] | undefined;
-}
+export type { ExecutionFilter };
 
 const MAX_PAGE_SIZE = 1000;
 
@@ -41,11 +41,18 @@ export class JobExplorer {
   /** The names of the jobs that have run, in the database's order of text. */
   jobs(request: PageRequest<string> = {}): Promise<Page<string, string>> {
     const { database, tables } = this.#store;
+    const after = all(given(sql`job_name >`, request.cursor));
     const fetch = async (limit: number): Promise<string[]> => {
-      const rows = await database.query<{ name: string }>(sql`
-        select distinct job_name as name from ${tables.instance}
-        where ${all(given(sql`job_name >`, request.cursor))} order by job_name limit ${limit}`);
-      return rows.map(({ name }) => name);
+      // Only MySQL leaps from name to name in the index by itself. The others would read every instance.
+      const names =
+        database.dialect === "mysql"
+          ? sql`select job_name as name from ${tables.instance} where ${after} group by job_name order by job_name`
+          : sql`
+            with recursive names (name) as (
+              select min(job_name) from ${tables.instance} where ${after} union all
+              select (select min(job_name) from ${tables.instance} where job_name > name) from names where name is not null)
+            select name from names where name is not null`;
+      return (await database.query<{ name: string }>(sql`${names} limit ${limit}`)).map(({ name }) => name);
     };
     return page(request, (name) => name, fetch);
   }
@@ -63,18 +70,25 @@ export class JobExplorer {
 
   /** Executions, newest first. */
   executions(request: ExecutionFilter & PageRequest = {}): Promise<Page<JobExecutionSummary>> {
-    const where = all(
-      given(sql`job_name =`, request.job),
-      given(sql`e.job_instance_id =`, request.instanceId),
-      given(sql`e.job_execution_id <`, request.cursor),
-      given(sql`status in`, request.status && sql`(${sql.join([request.status, null].flat())})`),
-    );
-    return page(request, idOf, (limit) => findExecutions(this.#store, where, limit));
+    return page(request, idOf, async (limit) => {
+      const ids = await searchExecutions(this.#store, { ...request, before: request.cursor }, limit);
+      return ids.length === 0 ? [] : findExecutions(this.#store, sql`e.job_execution_id in (${sql.join(ids)})`, limit);
+    });
   }
 
   /** One execution with its steps, contexts and failures. */
   execution(id: number): Promise<JobExecution | undefined> {
     return findExecution(this.#store, id);
+  }
+
+  /** The partitions of the last visit to each of an instance's partitioned steps, with the work of all its executions. */
+  partitions(instanceId: number): Promise<readonly PartitionState[]> {
+    return listPartitions(this.#store, instanceId);
+  }
+
+  /** The workers that run, and those that have lately fallen silent. */
+  workers(): Promise<readonly WorkerState[]> {
+    return listWorkers(this.#store);
   }
 
   /** The resources that are held or waited for now, each with its holder. */
