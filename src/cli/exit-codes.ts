@@ -30,6 +30,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   ALREADY_COMPLETE: EXIT.alreadyComplete,
   ALREADY_RUNNING: EXIT.runningElsewhere,
   OWNERSHIP_LOST: EXIT.runningElsewhere,
+  SUPERSEDED: EXIT.runningElsewhere,
   CANCELLED: EXIT.stopped,
   ABANDONED: EXIT.notRestartable,
   NOT_RESTARTABLE: EXIT.notRestartable,

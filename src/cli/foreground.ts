@@ -9,6 +9,7 @@ import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
+import type { LaunchCondition } from "../repository/launch-condition.ts";
 import { commandLine } from "./display/command-line.ts";
 import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";
@@ -26,6 +27,8 @@ export interface ForegroundOptions extends CommonOptions {
   readonly lease?: Duration;
   readonly onMismatch?: LauncherOptions["onMismatch"];
   readonly okIfComplete?: boolean;
+  readonly condition?: LaunchCondition;
+  readonly telemetry?: string;
 }
 
 /** A job that is ready to be launched. */
@@ -135,5 +138,9 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
 }
 
 function reportResumeCommand(): void {
-  report(["", "To resume from the last commit:", `  ${commandLine(process.argv.slice(2))}`]);
+  // A supervisor's condition held for its launch alone.
+  const args = process.argv
+    .slice(2)
+    .filter((word, at, all) => !word.startsWith("--condition") && all[at - 1] !== "--condition");
+  report(["", "To resume from the last commit:", `  ${commandLine(args)}`]);
 }

@@ -1,7 +1,7 @@
-import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Job } from "../definition/job.ts";
-import { parametersSchema } from "../definition/parameters.ts";
-import type { JobParameters } from "../domain/job-parameters.ts";
+import { parameterOf, parametersSchema } from "../definition/parameters.ts";
+import { readSecrets } from "../definition/secrets.ts";
+import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
 import { lacksSecret } from "./display/command-line.ts";
 import { UsageError } from "./exit-codes.ts";
 import { readingsOf, typesOf } from "./parameter-readings.ts";
@@ -13,7 +13,10 @@ import { readingsOf, typesOf } from "./parameter-readings.ts";
 export async function parseParameters(job: Job, args: readonly string[]): Promise<JobParameters> {
   const properties = (args.length > 0 && parametersSchema(job)?.properties) || {};
   const readings = new Map<string, unknown[]>();
-  for (const [name, texts] of groupByName(args)) {
+  const groups = groupByName(args);
+  const times = groups.get(SCHEDULED_TIME);
+  groups.delete(SCHEDULED_TIME);
+  for (const [name, texts] of groups) {
     const schema = job.params ? properties[name] : { type: "string" };
     const types = typesOf(schema);
     if (texts.length > 1 && types.length > 0 && !types.includes("array")) {
@@ -31,7 +34,8 @@ export async function parseParameters(job: Job, args: readonly string[]): Promis
   for (const name of readings.keys()) {
     if (await isCoercedToTrue(job, params, name)) params = { ...params, [name]: false };
   }
-  return params;
+  const time = times && (readingsOf(times, undefined).find((value) => value instanceof Date) ?? times);
+  return time ? { ...params, [SCHEDULED_TIME]: time } : params;
 }
 
 /** A schema that coerces to boolean makes true of any text, even of one that says no. */
@@ -39,7 +43,7 @@ async function isCoercedToTrue(job: Job, params: JobParameters, name: string): P
   const text = params[name];
   if (typeof text !== "string" || !/^(false|no|off|0)$/i.test(text)) return false;
   const outputFor = async (value: unknown): Promise<unknown> => {
-    const result = await job.params?.["~standard"].validate({ ...params, [name]: value });
+    const result = await job.params?.["~standard"].validate({ ...params, ...readSecrets(job), [name]: value });
     return result?.issues ? undefined : result?.value[name];
   };
   return (await outputFor(text)) === true && (await outputFor(false)) === false;
@@ -76,8 +80,4 @@ async function bestReading(job: Job, others: JobParameters, name: string, values
     throw new UsageError(`Parameter "${name}" takes ${forms}, not "${String(values[0])}".`);
   }
   return [...ofRightType, ...values][0];
-}
-
-function parameterOf({ path: [first] = [] }: StandardSchemaV1.Issue): PropertyKey | undefined {
-  return typeof first === "object" ? first.key : first;
 }

@@ -152,6 +152,7 @@ function withLaunchOptions(command: Command): Command {
         "start-over",
       ]),
     )
+    .addOption(new Option("--condition <json>").argParser((json): unknown => JSON.parse(json)).hideHelp())
     .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged");
 }
 

@@ -3,13 +3,26 @@ import type { Duration } from "../domain/duration.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { JobListener } from "./listeners.ts";
 import type { Locks } from "./locks.ts";
+import type { Schedule } from "./schedule.ts";
 import type { Steps } from "./step.ts";
 
-export interface JobOptions<Input = JobParameters, Params = JobParameters> {
+/** For each secret parameter, the environment variable that holds it. False says that one is no secret, despite its name. */
+export type Secrets = Readonly<Record<string, string | false>>;
+
+/** What a launch gives: the schema's input, less the secrets. */
+type Given<Input, Declared> = string extends keyof Declared
+  ? Input
+  : Omit<Input, { [Name in keyof Declared]: Declared[Name] extends string ? Name : never }[keyof Declared]>;
+
+export interface JobOptions<Input = JobParameters, Params = JobParameters, Declared extends Secrets = Secrets> {
   /** Any Standard Schema of an object. Without one, the job takes whatever parameters it is given. */
   readonly params?: StandardSchemaV1<Input, Params>;
   /** The parameters that may differ between executions of one instance. */
   readonly nonIdentifying?: readonly (keyof NoInfer<Params> & string)[];
+  /** The parameters that are read from the environment, and never given, stored or shown: `{ apiKey: "API_KEY" }`. */
+  readonly secrets?: Declared;
+  /** When `batchwright serve` runs the job by itself. */
+  readonly schedules?: readonly Schedule<NoInfer<Given<Input, Declared>>>[];
   /** The steps, or a pure function from the parameters to them. */
   readonly steps: Steps | ((params: Params) => Steps);
   /** False refuses a second execution of an instance, however the first one ended. */
@@ -34,12 +47,12 @@ export interface Job<Input = unknown> extends JobOptions<Input> {
 }
 
 /** Defines a job. Nothing is checked or run until it is launched. */
-export function job<Input = JobParameters, Params = JobParameters>(
+export function job<Input = JobParameters, Params = JobParameters, Declared extends Secrets = Secrets>(
   name: string,
-  options: JobOptions<Input, Params>,
-): Job<Input> {
+  options: JobOptions<Input, Params, Declared>,
+): Job<Given<Input, Declared>> {
   // The cast forgets the schema's output type, which only `steps` and `locks` receive.
-  return { ...(options as JobOptions<Input>), type: "batchwright.job", name };
+  return { ...(options as JobOptions<Given<Input, Declared>>), type: "batchwright.job", name };
 }
 
 export function isJob(value: unknown): value is Job {

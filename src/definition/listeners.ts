@@ -69,10 +69,15 @@ export interface JobListener extends StepListener {
   beforeJob?(execution: JobExecution): Awaitable<unknown>;
   /** `execution` shows the status in which the job is about to end. */
   afterJob?(execution: JobExecution): Awaitable<unknown>;
+  /**
+   * When this process is done with the execution, even if another hook has thrown or the end could not be stored.
+   * `error` is what the launch is about to throw. The outcome is final, so an error of this hook is ignored.
+   */
+  onSettled?(outcome: { readonly executionId: number; readonly error: unknown }): Awaitable<unknown>;
 }
 
 export const HOOK_NAMES = [
   ...(["beforeJob", "afterJob", "beforeStep", "afterStep", "beforeChunk", "afterChunk", "onChunkError"] as const),
   ...(["beforeRead", "afterRead", "onReadError", "beforeProcess", "afterProcess", "onProcessError"] as const),
-  ...(["beforeWrite", "afterWrite", "onWriteError", "onSkip", "onRetry"] as const),
+  ...(["beforeWrite", "afterWrite", "onWriteError", "onSkip", "onRetry", "onSettled"] as const),
 ] satisfies (keyof JobListener)[];

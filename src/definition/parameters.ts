@@ -1,9 +1,11 @@
-import type { StandardJSONSchemaV1 } from "@standard-schema/spec";
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { JobParametersError } from "../domain/errors.ts";
-import type { JobParameters } from "../domain/job-parameters.ts";
+import { missingSecret, SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
+import { redact } from "../domain/redact.ts";
 import { describeIssues } from "../domain/schema.ts";
 import { isPlainObject } from "../domain/values.ts";
 import type { Job } from "./job.ts";
+import { declaredSecrets, readSecrets, refuseGivenSecrets } from "./secrets.ts";
 
 /** What a job's schema says about one parameter, as JSON Schema. */
 export interface ParameterSchema {
@@ -25,8 +27,19 @@ export interface ParametersSchema {
 /** How Zod and ArkType are told to pass over a type that JSON Schema lacks, such as a date. */
 const LENIENT = { unrepresentable: "any", fallback: ({ base }: { readonly base: unknown }) => base };
 
-/** The JSON Schema of a job's parameters, if its schema can give one. */
+/** The JSON Schema of the parameters that a launch gives, if the job's schema has one. Secrets are not among them. */
 export function parametersSchema(job: Job): ParametersSchema | undefined {
+  const schema = wholeSchema(job);
+  const secrets = Object.keys(declaredSecrets(job));
+  if (!schema?.properties || secrets.length === 0) return schema;
+  return {
+    ...schema,
+    properties: Object.fromEntries(Object.entries(schema.properties).filter(([name]) => !secrets.includes(name))),
+    required: (schema.required ?? []).filter((name) => !secrets.includes(name)),
+  };
+}
+
+function wholeSchema(job: Job): ParametersSchema | undefined {
   const standard = job.params?.["~standard"] as Partial<StandardJSONSchemaV1.Props> | undefined;
   try {
     return standard?.jsonSchema?.input({ target: "draft-2020-12", libraryOptions: LENIENT });
@@ -36,29 +49,96 @@ export function parametersSchema(job: Job): ParametersSchema | undefined {
   }
 }
 
-/** Checks parameters against the job's schema and returns its output, with defaults filled in. */
-export async function resolveParameters(job: Job, given: JobParameters): Promise<JobParameters> {
-  const resolved = await validateParameters(job, given);
-  const names = Object.keys(given).filter((name) => given[name] !== undefined);
-  const { properties, additionalProperties, patternProperties } = (names.length > 0 && parametersSchema(job)) || {};
-  const declared = Object.keys(properties ?? {});
-  // Some libraries drop what they do not declare, and others hand it on.
-  const isClosed = properties && !additionalProperties && !patternProperties;
-  const undeclared = names.filter((name) => !declared.includes(name) && (isClosed || !Object.hasOwn(resolved, name)));
-  if (undeclared.length === 0) return resolved;
-  const takes = declared.length > 0 ? ` It takes: ${declared.join(", ")}.` : " It takes none.";
-  throw new JobParametersError(
-    `Job "${job.name}" has no parameter named ${undeclared.map((name) => `"${name}"`).join(" or ")}.` +
-      (properties ? takes : ""),
-  );
+/** Checks parameters against the job's schema and returns its output, with defaults and secrets filled in. */
+export async function resolveParameters(
+  job: Job,
+  { [SCHEDULED_TIME]: time, ...given }: JobParameters,
+): Promise<JobParameters> {
+  if (time !== undefined && !(time instanceof Date)) {
+    throw new JobParametersError(`Parameter "${SCHEDULED_TIME}" takes a time with its zone, as in 2024-02-29T18:30Z.`);
+  }
+  refuseGivenSecrets(job, given);
+  const input = { ...withoutUndefined(given), ...readSecrets(job) };
+  const resolved = await validateParameters(job, input);
+  await refuseUndeclared(job, input, resolved);
+  for (const [name, variable] of Object.entries(declaredSecrets(job))) {
+    if (input[name] === undefined && (!job.params || resolved[name] !== undefined)) throw missingSecret(name, variable);
+    if (resolved[name] === input[name]) continue;
+    // A restart reads the variable again, and asks no schema.
+    throw new JobParametersError(
+      `The schema of job "${job.name}" must hand secret "${name}" on as it is in ${variable}.`,
+    );
+  }
+  return time ? { ...resolved, [SCHEDULED_TIME]: time } : resolved;
+}
+
+export function parameterOf({ path: [first] = [] }: StandardSchemaV1.Issue): PropertyKey | undefined {
+  return typeof first === "object" ? first.key : first;
+}
+
+function withoutUndefined(params: JobParameters): JobParameters {
+  return Object.fromEntries(Object.entries(params).filter(([, value]) => value !== undefined));
 }
 
 /** The schema's output. */
-async function validateParameters(job: Job, given: JobParameters): Promise<JobParameters> {
-  const result = (await job.params?.["~standard"].validate(given)) ?? { value: given };
+async function validateParameters(job: Job, input: JobParameters): Promise<JobParameters> {
+  const result = (await job.params?.["~standard"].validate(input)) ?? { value: input };
   if (result.issues) {
-    throw new JobParametersError(`Invalid parameters for job "${job.name}": ${describeIssues(result.issues)}`);
+    for (const [name, variable] of Object.entries(declaredSecrets(job))) {
+      const isMissed = input[name] === undefined && result.issues.some((issue) => parameterOf(issue) === name);
+      if (isMissed) throw missingSecret(name, variable);
+    }
+    throw new JobParametersError(`Invalid parameters for job "${job.name}": ${redact(describeIssues(result.issues))}`);
   }
   if (isPlainObject(result.value)) return result.value;
   throw new JobParametersError(`The parameters of job "${job.name}" must be a plain object.`);
+}
+
+/** Some libraries drop what they do not declare, and others hand it on. */
+async function refuseUndeclared(job: Job, input: JobParameters, resolved: JobParameters): Promise<void> {
+  const names = Object.keys(input);
+  if (!job.params || names.length === 0) return;
+  const schema = wholeSchema(job);
+  const declared = schema ? Object.keys(schema.properties ?? {}) : await namesAskedFor(job.params);
+  const isClosed = schema?.properties && !schema.additionalProperties && !schema.patternProperties;
+  const undeclared: string[] = [];
+  for (const name of names.filter((each) => !declared.includes(each))) {
+    const isUnchecked = !schema && declared.length > 0 && (await passesAnything(job.params, input, name));
+    if (isClosed || isUnchecked || !Object.hasOwn(resolved, name)) undeclared.push(name);
+  }
+  if (undeclared.length === 0) return;
+  const takes =
+    declared.length > 0 ? ` It takes: ${declared.join(", ")}.` : schema?.properties ? " It takes none." : "";
+  throw new JobParametersError(
+    `Job "${job.name}" has no parameter named ${undeclared.map((name) => `"${name}"`).join(" or ")}.${takes}`,
+  );
+}
+
+/** A schema without a JSON form, such as Yup's, shows what it declares by what it looks for in an empty object. */
+async function namesAskedFor(schema: StandardSchemaV1): Promise<string[]> {
+  const asked = new Set<string>();
+  const get = (target: object, name: string | symbol): unknown => {
+    if (typeof name === "string" && name !== "then" && name !== "toJSON" && !(name in target)) asked.add(name);
+    return Reflect.get(target, name);
+  };
+  const has = (target: object, name: string | symbol): boolean => get(target, name) !== undefined;
+  await probe(schema, new Proxy({}, { get, has }));
+  return [...asked].sort();
+}
+
+/** Whether the schema hands on whatever stands under `name`, as no rule about it would. */
+async function passesAnything(schema: StandardSchemaV1, input: JobParameters, name: string): Promise<boolean> {
+  const anything = Symbol("anything");
+  const output = await probe(schema, { ...input, [name]: anything });
+  return isPlainObject(output) && output[name] === anything;
+}
+
+/** The output for an input that no launch gave, on which the schema's own code may well throw. */
+async function probe(schema: StandardSchemaV1, input: object): Promise<unknown> {
+  try {
+    const result = await schema["~standard"].validate(input);
+    return result.issues ? undefined : result.value;
+  } catch {
+    return undefined;
+  }
 }

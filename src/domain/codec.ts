@@ -1,12 +1,16 @@
 import { DevalueError, parse, stringify } from "devalue";
 import { messageOf } from "./errors.ts";
+import { variableWithin } from "./secrets.ts";
 
 /**
  * Turns a value into text from which {@link decode} gives the same value with the same types: JSON's, and bigint,
- * Date, Map, Set, undefined, NaN and typed arrays. It refuses functions and instances of other classes.
+ * Date, Map, Set, undefined, NaN and typed arrays. It refuses functions, instances of other classes, and secrets.
  */
 export function encode(value: unknown): string {
-  return stringify(value);
+  const text = stringify(value);
+  const variable = variableWithin(text);
+  if (variable === undefined) return text;
+  throw new TypeError(`Cannot store the secret in ${variable}. Leave it out, and take it from the parameters again`);
 }
 
 export function decode(text: string): unknown {

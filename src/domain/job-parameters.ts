@@ -1,14 +1,27 @@
 import { createHash } from "node:crypto";
 import { decode, describeRefusal, encode } from "./codec.ts";
 import { JobParametersError } from "./errors.ts";
-import { redact } from "./redact.ts";
+import { hidePasswords } from "./redact.ts";
+import { keepHidden, readSecret, SHORTEST_DISTINCT, variableWithin } from "./secrets.ts";
 import { isPlainObject } from "./values.ts";
 
 /** A job's parameters, by name. */
 export type JobParameters = Readonly<Record<string, unknown>>;
 
-/** A `redacted` parameter was or held a password, which is not stored and does not identify. */
-export type ParameterType = "string" | "number" | "bigint" | "boolean" | "date" | "encoded" | "redacted";
+/** The identifying parameter that numbers the instances which are launched as "the next one". */
+export const RUN_ID = "run.id";
+
+/** The identifying parameter that ties a nested job's instance to one visit of the step that runs it. */
+export const PARENT = "parent.step";
+
+/** The identifying parameter that holds the time for which a run was scheduled. */
+export const SCHEDULED_TIME = "schedule.time";
+
+/**
+ * The text of a `secret` is the name of its environment variable. That of a `redacted` parameter has stars for what
+ * looked like a password or a token.
+ */
+export type ParameterType = "string" | "number" | "bigint" | "boolean" | "date" | "encoded" | "redacted" | "secret";
 
 /** A parameter in the canonical form in which it is stored and compared. */
 export interface JobParameter {
@@ -17,42 +30,95 @@ export interface JobParameter {
   readonly text: string;
   /** Whether a different value makes a different JobInstance. */
   readonly identifying: boolean;
+  /** What identifies in place of `text`. It is never stored. */
+  readonly hiddenText?: string;
 }
 
-/** The canonical form of each parameter that has a value, in order of name. */
-export function toStoredParameters(params: JobParameters, nonIdentifying: readonly string[]): JobParameter[] {
+const PASSWORD_NAME = /passw(or)?d$/i;
+const TOKEN_NAME = /(token|secret|passphrase|credentials?|(api|access|private|secret)[_.-]?key)$/i;
+
+/** Whether a text parameter of this name is kept out of the repository although no job declares it a secret. */
+export function isSecretName(name: string): boolean {
+  return PASSWORD_NAME.test(name) || TOKEN_NAME.test(name);
+}
+
+/** The canonical form of each parameter that has a value, in order of name. `secrets` is the job's option. */
+export function toStoredParameters(
+  params: JobParameters,
+  nonIdentifying: readonly string[],
+  secrets: Readonly<Record<string, string | false | undefined>> = {},
+): JobParameter[] {
   return Object.keys(params)
     .filter((name) => params[name] !== undefined)
     .sort()
-    .map((name) => {
+    .map((name): JobParameter => {
+      if (name.length > 100) throw new JobParametersError(`Parameter name "${name}" is longer than 100 characters.`);
+      const declared = Object.hasOwn(secrets, name) ? secrets[name] : undefined;
+      if (declared) return { name, type: "secret", text: declared, identifying: false };
+
       const { type, text } = canonical(name, params[name]);
-      const safe = type === "string" && /passw(or)?d$/i.test(name) ? "***" : redact(text);
-      return { name, type: safe === text ? type : "redacted", text: safe, identifying: !nonIdentifying.includes(name) };
+      const identifying = !nonIdentifying.includes(name);
+      if (type === "string" && declared !== false && isSecretName(name)) {
+        if (text.length >= SHORTEST_DISTINCT) keepHidden(text);
+        // A token may well be what tells two instances apart, as that of a page or a customer does.
+        return { name, type: "redacted", text: "***", identifying, ...(TOKEN_NAME.test(name) && { hiddenText: text }) };
+      }
+      const safe = hidePasswords(text);
+      const variable = variableWithin(safe);
+      if (variable === undefined) return { name, type: safe === text ? type : "redacted", text: safe, identifying };
+      throw new JobParametersError(`Parameter "${name}" holds the secret in ${variable}, and would be stored.`);
     });
 }
 
+/** The values with which to run. A secret is read from this process's environment. */
 export function fromStoredParameters(stored: readonly JobParameter[]): JobParameters {
-  return Object.fromEntries(stored.map(({ name, type, text }) => [name, REVIVERS[type](text)]));
+  return Object.fromEntries(stored.map((parameter) => [parameter.name, valueOf(parameter)]));
+}
+
+/** The value to show. That of a secret is its variable, as in `$API_KEY`. */
+export function shownParameter({ type, text }: Pick<JobParameter, "type" | "text">): unknown {
+  return type === "secret" ? `$${text}` : type === "redacted" ? text : REVIVERS[type](text);
+}
+
+export function missingSecret(name: string, variable: string): JobParametersError {
+  return new JobParametersError(
+    `Secret parameter "${name}" is read from the environment, where ${variable} is not set.`,
+  );
+}
+
+function valueOf({ name, type, text }: JobParameter): unknown {
+  if (type === "redacted") {
+    throw new JobParametersError(
+      `Parameter "${name}" held a password or a token, which was not stored. ` +
+        "Declare it among the job's secrets, so that another process can read it.",
+    );
+  }
+  if (type !== "secret") return REVIVERS[type](text);
+  const value = readSecret(text);
+  if (value === undefined) throw missingSecret(name, text);
+  return value;
 }
 
 /** The hash that, with the job's name, identifies a JobInstance. */
 export function instanceKey(stored: readonly JobParameter[]): string {
-  const identifying = stored.filter((each) => each.identifying).map(({ name, type, text }) => [name, type, text]);
+  const identifying = stored
+    .filter((each) => each.identifying)
+    .map(({ name, type, text, hiddenText }) =>
+      hiddenText === undefined ? [name, type, text] : [name, "string", hiddenText],
+    );
   return createHash("sha256").update(JSON.stringify(identifying)).digest("hex").slice(0, 32);
 }
 
-const REVIVERS: Readonly<Record<ParameterType, (text: string) => unknown>> = {
+const REVIVERS: Readonly<Record<Exclude<ParameterType, "redacted" | "secret">, (text: string) => unknown>> = {
   string: String,
   number: Number,
   bigint: BigInt,
   boolean: (text) => text === "true",
   date: (text) => new Date(text),
   encoded: decode,
-  redacted: String,
 };
 
 function canonical(name: string, value: unknown): { type: ParameterType; text: string } {
-  if (name.length > 100) throw new JobParametersError(`Parameter name "${name}" is longer than 100 characters.`);
   if (typeof value === "string" && !value.includes("\0")) return { type: "string", text: value };
   if (typeof value === "number") return { type: "number", text: String(value) };
   if (typeof value === "bigint") return { type: "bigint", text: String(value) };

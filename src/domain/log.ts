@@ -1,4 +1,6 @@
+import { inspect } from "node:util";
 import { redact } from "./redact.ts";
+import { hideSecrets, knowsSecrets } from "./secrets.ts";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
@@ -18,11 +20,19 @@ export function createLog(sink: (entry: LogEntry) => void, bound: LogFields): Lo
   const at =
     (level: LogLevel): Log[LogLevel] =>
     (message, fields) =>
-      sink({ level, message: redact(String(message)), fields: { ...bound, ...redactFields(fields) } });
+      sink(redactEntry({ level, message: String(message), fields: { ...bound, ...fields } }));
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 
-function redactFields(fields: LogFields = {}): LogFields {
-  const entries = Object.entries(fields);
-  return Object.fromEntries(entries.map(([name, value]) => [name, typeof value === "string" ? redact(value) : value]));
+export function redactEntry({ level, message, fields }: LogEntry): LogEntry {
+  const entries = Object.entries(fields).map(([name, value]) => [name, redactField(value)] as const);
+  return { level, message: redact(message), fields: Object.fromEntries(entries) };
+}
+
+/** An object or an error with a secret somewhere inside is logged as text. */
+function redactField(value: unknown): unknown {
+  if (typeof value === "string") return redact(value);
+  if (typeof value !== "object" || !knowsSecrets()) return value;
+  const text = inspect(value, { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: Infinity });
+  return hideSecrets(text) === text ? value : redact(text);
 }

@@ -1,5 +1,7 @@
 import type { Origin } from "./origin.ts";
+import { hideSecrets, knowsSecrets } from "./secrets.ts";
 import type { Phase } from "./step-execution.ts";
+import { isPlainObject } from "./values.ts";
 
 /** A record that a step passes over. */
 export interface Skip {
@@ -36,6 +38,18 @@ export function itemToJson(item: unknown): string {
   } catch (error) {
     return JSON.stringify(`(no JSON form: ${String(error)})`);
   }
+}
+
+/** {@link itemToJson} without secrets. Only strings change, so it is still JSON. */
+export function itemToSafeJson(item: unknown): string {
+  const json = itemToJson(item);
+  if (!knowsSecrets()) return json;
+  return JSON.stringify(JSON.parse(json), (_key, value: unknown) => {
+    if (typeof value === "string") return hideSecrets(value);
+    return isPlainObject(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [hideSecrets(key), inner]))
+      : value;
+  });
 }
 
 function widen(_key: string, value: unknown): unknown {

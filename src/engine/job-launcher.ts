@@ -1,15 +1,17 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
+import { declaredSecrets } from "../definition/secrets.ts";
 import { settled } from "../domain/awaitable.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
-import type { LogEntry } from "../domain/log.ts";
+import { redactEntry, type LogEntry } from "../domain/log.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/executions.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import type { LaunchCondition } from "../repository/launch-condition.ts";
 import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
@@ -34,6 +36,8 @@ export interface LaunchOptions {
   readonly signal?: AbortSignal | undefined;
   /** Runs the next instance, numbered by the parameter `run.id`. One that is unfinished is resumed first. */
   readonly next?: boolean | undefined;
+  /** For the scheduler and for auto-resume: refuses the launch if another process has made it. */
+  readonly condition?: LaunchCondition | undefined;
 }
 
 const MIN_LEASE_MS = 100;
@@ -49,7 +53,8 @@ export class JobLauncher {
       store: storeOf(repository),
       leaseDuration: leaseMilliseconds(lease),
       listeners,
-      log,
+      // An entry may come from a thread, which does not know the secrets.
+      log: (entry) => log(redactEntry(entry)),
       onMismatch: options.onMismatch,
     };
     this.#handlesSignals = handleSignals;
@@ -71,26 +76,36 @@ export class JobLauncher {
   }
 
   /** Starts a new execution of the instance that an earlier one belongs to, with that one's parameters. */
-  restart(job: Job, executionId: number, options: Pick<LaunchOptions, "signal"> = {}): Promise<RunningJob> {
+  restart(job: Job, executionId: number, options: Omit<LaunchOptions, "next"> = {}): Promise<RunningJob> {
     const { store } = this.#environment;
     return this.#launch(job, options, async () => {
       const { instance } = await loadExecution(store, executionId);
       const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
       if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
       const stored = (await loadParameters(store, [executionId])).get(executionId) ?? [];
-      const secret = stored.find(({ type }) => type === "redacted");
-      if (secret) throw refuse(`had a password in "${secret.name}", which was not stored. Run the same command again.`);
-      const moved = stored.find(
-        ({ name, identifying }) => identifying === (job.nonIdentifying?.includes(name) ?? false),
-      );
+      const lost = stored.find(({ type }) => type === "redacted");
+      if (lost) {
+        throw refuse(`had a password or a token in "${lost.name}", which was not stored. Run the same command again.`);
+      }
+      const variables = declaredSecrets(job);
+      const loose = [...(job.nonIdentifying ?? []), ...Object.keys(variables)];
+      const moved = stored.find(({ name, identifying }) => identifying === loose.includes(name));
       if (moved)
         throw refuse(`cannot be restarted: the job has changed whether "${moved.name}" identifies an instance.`);
       const { givenKey = instance.key } = (await loadLaunch(store, executionId)) ?? {};
-      return { params: fromStoredParameters(stored), givenKey };
+      // The job says where its secrets are now.
+      const current = stored.map((each) =>
+        each.type === "secret" ? { ...each, text: variables[each.name] ?? each.text } : each,
+      );
+      return { params: fromStoredParameters(current), givenKey };
     });
   }
 
-  async #launch(job: Job, { signal }: LaunchOptions, parameters: () => Promise<LaunchParameters>): Promise<RunningJob> {
+  async #launch(
+    job: Job,
+    { signal, condition }: LaunchOptions,
+    parameters: () => Promise<LaunchParameters>,
+  ): Promise<RunningJob> {
     checkJob(job);
     const abort = new Abort().follow(signal, () => new Cancellation("The job was cancelled."));
     const stop = new Abort().follow(signal, () => abort.signal.reason);
@@ -103,7 +118,7 @@ export class JobLauncher {
       abort.release();
     };
     try {
-      const running = await launch(this.#environment, job, await parameters(), { stop, abort });
+      const running = await launch(this.#environment, job, { ...(await parameters()), condition }, { stop, abort });
       const completion = running.completion.finally(release);
       // The outcome is stored, so a caller who does not wait for it must not be crashed by it.
       void settled(completion);

@@ -1,20 +1,26 @@
 import type { Job } from "../definition/job.ts";
 import { resolveParameters } from "../definition/parameters.ts";
+import { storedParameters } from "../definition/secrets.ts";
 import { JobParametersError } from "../domain/errors.ts";
-import { fromStoredParameters, instanceKey, toStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
+import type { JobExecutionSummary } from "../domain/job-execution.ts";
+import {
+  fromStoredParameters,
+  instanceKey,
+  PARENT,
+  RUN_ID,
+  toStoredParameters,
+  type JobParameters,
+} from "../domain/job-parameters.ts";
 import { lastExecution, latestParameter, loadParameters } from "../repository/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
-
-/** The identifying parameter that numbers the instances which are launched as "the next one". */
-export const RUN_ID = "run.id";
-
-/** The identifying parameter that ties a nested job's instance to one visit of the step that runs it. */
-export const PARENT = "parent.step";
+import type { LaunchCondition } from "../repository/launch-condition.ts";
+import { lastPurgedRunId } from "../repository/purged.ts";
 
 export interface LaunchParameters {
   readonly params: JobParameters;
   /** The key of what the launch itself said, by which the same launch finds its unfinished instance again. */
   readonly givenKey: string;
+  readonly condition?: LaunchCondition | undefined;
 }
 
 /**
@@ -29,9 +35,11 @@ export async function launchParameters(
 ): Promise<LaunchParameters> {
   const { nonIdentifying = [] } = job;
   const valid = await resolveParameters(job, given);
-  const filledIn = Object.keys(valid).filter((name) => given[name] === undefined && !nonIdentifying.includes(name));
+  const filledIn = Object.keys(valid).filter(
+    (name) => given[name] === undefined && !nonIdentifying.includes(name) && !job.secrets?.[name],
+  );
   const said = { ...given, ...(next ? withRunId(valid, "next") : valid) };
-  const givenKey = instanceKey(toStoredParameters(said, [...nonIdentifying, ...filledIn]));
+  const givenKey = instanceKey(storedParameters(job, said, filledIn));
   if (!next && filledIn.length === 0) return { params: valid, givenKey };
 
   const last = await lastExecution(store, job.name, givenKey);
@@ -41,13 +49,23 @@ export async function launchParameters(
     const stored = (await loadParameters(store, [last.id])).get(last.id) ?? [];
     // A password is not stored, so it can only come from this launch.
     const kept = stored.filter(({ name, type }) => type !== "redacted" && (name === RUN_ID || filledIn.includes(name)));
-    return { params: { ...valid, ...fromStoredParameters(kept) }, givenKey };
+    return { params: keepingTo(last, job, { ...valid, ...fromStoredParameters(kept) }), givenKey };
   }
   if (!next) return { params: valid, givenKey };
-  return {
-    params: { ...valid, [RUN_ID]: Number((await latestParameter(store, job.name, RUN_ID)) ?? 0) + 1 },
-    givenKey,
-  };
+  // In this order, since a purge records a number before it deletes the run.
+  const latest = Number((await latestParameter(store, job.name, RUN_ID)) ?? 0);
+  return { params: { ...valid, [RUN_ID]: Math.max(latest, await lastPurgedRunId(store, job.name)) + 1 }, givenKey };
+}
+
+/** An earlier token cannot be used again, so one that has changed would leave the unfinished instance behind. */
+function keepingTo(last: JobExecutionSummary, job: Job, params: JobParameters): JobParameters {
+  const stored = storedParameters(job, params);
+  const token = stored.find(({ identifying, hiddenText }) => identifying && hiddenText !== undefined);
+  if (!token || instanceKey(stored) === last.instance.key) return params;
+  throw new JobParametersError(
+    `Execution ${last.id} is unfinished, and was launched with another "${token.name}", which identifies its instance. ` +
+      "Resume it with that value, or abandon it.",
+  );
 }
 
 export function withRunId(params: JobParameters, runId: unknown): JobParameters {
@@ -73,8 +91,8 @@ export async function nestedParameters(
   const stored = (await loadParameters(store, [last.id])).get(last.id) ?? [];
   const kept = stored.filter(({ identifying, type }) => identifying && type !== "redacted");
   // A password is not stored, so it can only come from this launch.
-  const secrets = stored.filter(({ type }) => type === "redacted").map(({ name }) => name);
+  const secrets = stored.filter(({ type }) => type === "redacted" || type === "secret").map(({ name }) => name);
   const fresh = [...(job.nonIdentifying ?? []), ...secrets].filter((name) => name in valid);
   const params = { ...Object.fromEntries(fresh.map((name) => [name, valid[name]])), ...fromStoredParameters(kept) };
-  return { params, givenKey };
+  return { params: keepingTo(last, job, params), givenKey };
 }

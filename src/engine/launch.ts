@@ -2,16 +2,19 @@ import { checkLocks } from "../definition/checks/shared-checks.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
+import { inheritSecrets, storedParameters } from "../definition/secrets.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { instanceKey, toStoredParameters } from "../domain/job-parameters.ts";
+import { instanceKey } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
-import { createLog, type LogEntry } from "../domain/log.ts";
+import { createLog, type Log, type LogEntry } from "../domain/log.ts";
+import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/crashes.ts";
 import { loadExecution } from "../repository/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
 import { startExecution } from "../repository/launch.ts";
 import { describeOwner } from "../repository/owner.ts";
 import { Ownership } from "../repository/ownership.ts";
+import { findPurged } from "../repository/purged.ts";
 import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
@@ -54,7 +57,7 @@ export interface RunningJob {
 export async function launch(
   environment: Environment,
   job: Job,
-  { params, givenKey }: LaunchParameters,
+  { params, givenKey, condition }: LaunchParameters,
   controls: Controls,
   around?: LockScope,
 ): Promise<RunningJob> {
@@ -63,21 +66,25 @@ export async function launch(
   const graph = planJob(job, params);
   const locks = typeof job.locks === "function" ? job.locks(params) : job.locks;
   checkLocks(locks, `Job "${job.name}"`);
-  const parameters = toStoredParameters(params, job.nonIdentifying ?? []);
+  const parameters = storedParameters(job, params);
+  const key = instanceKey(parameters);
   const started = await startExecution(store, {
     jobName: job.name,
     parameters,
     givenKey,
+    condition,
     restartable: job.restartable !== false,
     module: job.module,
     leaseDuration: environment.leaseDuration,
     signal: controls.stop.signal,
     checkSteps: (names) => checkStoredSteps(job, graph, names),
+    onCrashed: (instanceId, lastId) => warnOfCrashes(store, instanceId, lastId, log),
     onWait: (lease) =>
       log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
   });
   if (!(started instanceof Ownership)) {
-    const last = await loadExecution(store, started.executionId);
+    const { executionId } = started;
+    const last = (await findPurged(store, job.name, key)) ?? (await loadExecution(store, executionId));
     if (started.reason !== "ALREADY_COMPLETE") throw new JobRestartError(last, started.reason);
     throw new JobInstanceAlreadyCompleteError(last, await changedInputs(store, graph, last, { params, log }));
   }
@@ -86,7 +93,7 @@ export async function launch(
   const run: JobRun = {
     job,
     params,
-    instance: { jobName: job.name, key: instanceKey(parameters) },
+    instance: { jobName: job.name, key },
     onMismatch: environment.onMismatch,
     ownership: started,
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, around),
@@ -97,9 +104,10 @@ export async function launch(
     async runNested(nested, given, parent, signal, held) {
       const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
       try {
-        const parameters = await nestedParameters(store, nested, given, parent);
+        const own = inheritSecrets({ module: job.module, ...nested }, given);
+        const parameters = await nestedParameters(store, own.job, own.given, parent);
         return await (
-          await launch(environment, { module: job.module, ...nested }, parameters, inner, held)
+          await launch(environment, own.job, parameters, inner, held)
         ).completion;
       } finally {
         inner.stop.release();
@@ -109,7 +117,27 @@ export async function launch(
   };
   const { executionId, instanceId } = started;
   const fail = (error: unknown): void => controls.abort.abort(error);
-  return { executionId, instanceId, completion: runJob(run, graph, controls.abort), stop, fail };
+  return { executionId, instanceId, completion: runToSettlement(run, graph, controls.abort), stop, fail };
+}
+
+async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
+  const { executionId } = run.ownership;
+  const tell = (error?: unknown): Promise<unknown> =>
+    Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));
+  try {
+    const execution = await runJob(run, graph, abort);
+    await tell();
+    return execution;
+  } catch (error) {
+    await tell(error);
+    throw error;
+  }
+}
+
+/** A kill from outside looks the same as one that a record causes, so a launch that was asked for goes ahead. */
+async function warnOfCrashes(store: Store, instanceId: number, lastId: number, log: Log): Promise<void> {
+  const streak = await crashStreak(store, instanceId, lastId);
+  if (streak.fruitless >= FRUITLESS_CRASHES) log.warn(describeFruitless(streak));
 }
 
 /** A step that was renamed would start afresh, and do its committed work a second time. */

@@ -1,13 +1,16 @@
 import { randomBytes } from "node:crypto";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
+import { CRASHED } from "../domain/exit-status.ts";
 import { instanceKey, type JobParameter } from "../domain/job-parameters.ts";
 import { sql } from "../domain/sql.ts";
 import { ELSEWHERE } from "./checkpoint.ts";
 import type { Store } from "./job-repository.ts";
+import { meetCondition, recordLaunch, type LaunchCondition } from "./launch-condition.ts";
 import { insertLease, readLease } from "./lease.ts";
 import { thisProcess } from "./owner.ts";
 import { Ownership } from "./ownership.ts";
+import { findPurged } from "./purged.ts";
 import { insertWithId } from "./rows.ts";
 import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
 
@@ -16,12 +19,15 @@ export interface LaunchRequest extends TakeoverOptions {
   readonly parameters: readonly JobParameter[];
   /** The key of the parameters that were given, before defaults were filled in. */
   readonly givenKey: string;
+  readonly condition: LaunchCondition | undefined;
   readonly restartable: boolean;
   /** The URL of the job's module, if it is known. */
   readonly module: string | undefined;
   readonly leaseDuration: number;
   /** Given the steps that have committed work. It may refuse the launch by throwing, and then nothing is stored. */
   readonly checkSteps: (names: readonly string[]) => void;
+  /** Called before an instance whose last execution crashed is resumed. */
+  readonly onCrashed: (instanceId: number, lastId: number) => Promise<void>;
 }
 
 export interface Refusal {
@@ -39,7 +45,13 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
     store.database.dialect === "mysql" ? sql`on duplicate key update version = version` : sql`on conflict do nothing`;
   for (;;) {
     const [known] = await store.database.query<{ id: number }>(find);
-    if (known) await vacate(store, known.id, request);
+    if (known) {
+      await vacate(store, known.id, request);
+      const [last] = await store.database.query<{ id: number; code: string }>(sql`
+        select job_execution_id as id, exit_code as code from ${store.tables.execution}
+        where job_instance_id = ${known.id} order by job_execution_id desc limit 1`);
+      if (last?.code === CRASHED) await request.onCrashed(known.id, last.id);
+    }
     const outcome = await store.database.transaction(async (tx) => {
       if (!known) {
         tx.defer(sql`
@@ -68,6 +80,12 @@ async function startIn(
   if (lease) return lease.token === token ? new Ownership(store, lease) : undefined;
 
   const last = await lastExecutionClosed(store, tx, instanceId);
+  if (request.condition) await meetCondition(store, tx, request.condition, last?.id);
+  const purged = last ? undefined : await findPurged(store, request.jobName, instanceKey(request.parameters), tx);
+  if (purged) {
+    tx.defer(sql`delete from ${tables.instance} where job_instance_id = ${instanceId}`);
+    return { reason: purged.status === "COMPLETED" ? "ALREADY_COMPLETE" : "ABANDONED", executionId: purged.id };
+  }
   if (last) {
     if (last.status === "COMPLETED") return { reason: "ALREADY_COMPLETE", executionId: last.id };
     if (last.status === "ABANDONED") return { reason: "ABANDONED", executionId: last.id };
@@ -82,6 +100,7 @@ async function startIn(
   const executionId = await insertExecution(store, tx, instanceId, last?.id, request);
   const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
   tx.defer(insertLease(store, held));
+  if (request.condition) recordLaunch(store, tx, request.condition, held);
   return new Ownership(store, held);
 }
 

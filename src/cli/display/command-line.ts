@@ -1,3 +1,4 @@
+import { isSecretName } from "../../domain/job-parameters.ts";
 import { redact } from "../../domain/redact.ts";
 import { printable } from "../output.ts";
 
@@ -7,9 +8,10 @@ export function commandLine(args: readonly string[]): string {
   return [program, ...args.map((argument) => quote(hideSecret(argument)))].join(" ");
 }
 
-/** `argument` without the password of a URL, or the value of a `key=value` whose key names a secret. */
+/** `argument` without the password of a URL, or the value of a `key=value` whose key names a secret, unless that is a `$VARIABLE`. */
 export function hideSecret(argument: string): string {
-  return redact(argument).replace(/^([\w.-]*(?:password|passwd|secret|token|api_?key)=).+/is, "$1***");
+  const name = /^([\w.-]+)=(?!\$[A-Z_][A-Z\d_]*$)./s.exec(argument)?.[1];
+  return name !== undefined && isSecretName(name) ? `${name}=***` : redact(argument);
 }
 
 /** Whether `argument` was copied from {@link commandLine} with the stars still in the place of its secret. */

@@ -1,11 +1,17 @@
 import type { Job } from "../../definition/job.ts";
 import { parametersSchema, type ParameterSchema } from "../../definition/parameters.ts";
+import { declaredSecrets } from "../../definition/secrets.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { itemsOf, typesOf } from "../parameter-readings.ts";
 import { table } from "./table.ts";
 
 /** What `run FILE --help` says of the job's parameters. */
 export function parameterHelp(job: Job): string[] {
+  const secrets = Object.entries(declaredSecrets(job)).map(([name, variable]) => `  ${variable} (${name})`);
+  return [...givenHelp(job), ...(secrets.length > 0 ? ["", "Secrets, from the environment:", ...secrets] : [])];
+}
+
+function givenHelp(job: Job): string[] {
   if (!job.params) return [`Job "${job.name}" declares no parameters. It takes any key=value, as text.`];
   const { properties, required = [] } = parametersSchema(job) ?? {};
   if (!properties) return [`The schema of job "${job.name}" gives no JSON Schema, so its parameters cannot be listed.`];

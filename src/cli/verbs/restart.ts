@@ -15,7 +15,7 @@ export function restart(id: number, file: string | undefined, options: Foregroun
     const repository = await openExisting(options, path && dirname(path));
     try {
       const job = await reload(storeOf(repository), id, path);
-      return { job, repository, launch: (launcher) => launcher.restart(job, id) };
+      return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition: options.condition }) };
     } catch (error) {
       await repository.close();
       throw error;

@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { planJob } from "../../definition/flow-graph.ts";
 import { resolveParameters } from "../../definition/parameters.ts";
+import { storedParameters } from "../../definition/secrets.ts";
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
-import { toStoredParameters } from "../../domain/job-parameters.ts";
 import { leaseMilliseconds } from "../../engine/job-launcher.ts";
 import { withRunId } from "../../engine/launch-parameters.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
@@ -17,7 +17,7 @@ export interface RunOptions extends ForegroundOptions {
 
 export function run(file: string, args: readonly string[], options: RunOptions): Promise<number> {
   return runInForeground(options, async (strays) => {
-    const { lease, next } = options;
+    const { lease, next, condition } = options;
     const path = locateJobFile(file);
     const job = await loadJob(path, options.job);
     const params = await parseParameters(job, args);
@@ -25,13 +25,13 @@ export function run(file: string, args: readonly string[], options: RunOptions):
     // The launcher checks all this too, but by then the repository has been created.
     if (lease !== undefined) leaseMilliseconds(lease);
     const resolved = await resolveParameters(job, params);
-    toStoredParameters(resolved, []);
+    storedParameters(job, resolved);
     planJob(job, next ? withRunId(resolved, 1) : resolved);
     await strays.check().catch((cause: unknown) => {
       throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
     });
 
     const repository = await openOrCreate(options, dirname(path));
-    return { job, repository, launch: (launcher) => launcher.start(job, params, { next }) };
+    return { job, repository, launch: (launcher) => launcher.start(job, params, { next, condition }) };
   });
 }

@@ -1,12 +1,16 @@
 import { milliseconds } from "../../domain/duration.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { isPlainObject } from "../../domain/values.ts";
 import { isJob, type Job } from "../job.ts";
+import { MISSED_POLICIES, OVERLAP_POLICIES, type Schedule } from "../schedule.ts";
 import { checkListeners, checkLocks } from "./shared-checks.ts";
 import { checkKeys, checkName, checkWhole } from "./value-checks.ts";
 
 const JOB_OPTIONS = [
   "params",
   "nonIdentifying",
+  "secrets",
+  "schedules",
   "steps",
   "restartable",
   "timeout",
@@ -29,9 +33,40 @@ export function checkJob(job: Job): void {
       `${what}: params must be one Standard Schema, such as z.object({ file: z.string() }).`,
     );
   }
+  checkSecrets(job.secrets ?? {}, what);
+  checkSchedules(job.schedules ?? [], what);
   if (typeof job.locks !== "function") checkLocks(job.locks, what);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
     checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
+  }
+}
+
+function checkSecrets(secrets: unknown, what: string): void {
+  const isVariable = (value: unknown): boolean => typeof value === "string" && /^[A-Z_][A-Z\d_]*$/.test(value);
+  if (isPlainObject(secrets) && Object.values(secrets).every((value) => value === false || isVariable(value))) return;
+  // What stands there may be the secret itself, so it is not repeated.
+  throw new JobDefinitionError(
+    `${what}: secrets maps parameters to the names of environment variables, in capitals, as in { apiKey: "API_KEY" }.`,
+  );
+}
+
+/** The scheduler checks the expression and the zone, which takes a library that a plain run does not load. */
+function checkSchedules(schedules: readonly Schedule<unknown>[], what: string): void {
+  const isSchedule = (each: unknown): boolean => isPlainObject(each) && typeof each.cron === "string";
+  if (!Array.isArray(schedules as unknown) || !schedules.every(isSchedule)) {
+    throw new JobDefinitionError(`${what}: schedules must be a list, such as [{ cron: "30 2 * * *" }].`);
+  }
+  for (const schedule of schedules) {
+    checkKeys(schedule, ["cron", "timeZone", "name", "params", "missed", "overlap"], `${what}: a schedule`);
+    for (const [option, choices] of [
+      ["missed", MISSED_POLICIES],
+      ["overlap", OVERLAP_POLICIES],
+    ] as const) {
+      if (schedule[option] === undefined || choices.some((choice) => choice === schedule[option])) continue;
+      throw new JobDefinitionError(
+        `${what}: a schedule's ${option} is one of ${choices.join(", ")}, not "${schedule[option]}".`,
+      );
+    }
   }
 }

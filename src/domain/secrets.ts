@@ -1,0 +1,54 @@
+// An error or a log line can come from anywhere, so the secrets that this process has read are known throughout it.
+
+/** Shorter text occurs by chance, and hiding it would only garble what is shown. */
+const SHORTEST_HIDDEN = 4;
+/** Text of this length is taken for the secret itself wherever it is found. */
+export const SHORTEST_DISTINCT = 8;
+
+/** Every spelling to hide, the longest first, since one may hold another. */
+let spellings: readonly string[] = [];
+/** The environment variable from which each declared secret came. */
+const variables = new Map<string, string>();
+
+/** Reads a declared secret, and has it hidden from then on. An empty variable counts as not set. */
+export function readSecret(variable: string): string | undefined {
+  const value = process.env[variable];
+  if (!value) return undefined;
+  variables.set(value, variable);
+  keepHidden(value);
+  return value;
+}
+
+export function keepHidden(value: string): void {
+  if (value.length < SHORTEST_HIDDEN || spellings.includes(value)) return;
+  const inUrls = [encodeURIComponent(value.toWellFormed()), new URLSearchParams({ v: value }).toString().slice(2)];
+  // A key of several lines is logged line by line.
+  const lines = value.split(/\s*\n\s*/).filter((line) => line.length >= SHORTEST_DISTINCT);
+  const forms = [value, inJson(value), Buffer.from(value).toString("base64"), ...inUrls, ...lines];
+  spellings = [...new Set([...spellings, ...forms])].sort((a, b) => b.length - a.length);
+}
+
+export function knowsSecrets(): boolean {
+  return spellings.length > 0;
+}
+
+export function hideSecrets(text: string): string {
+  return spellings.reduce((safe, spelling) => safe.replaceAll(spelling, "***"), text);
+}
+
+/** The variable of the declared secret that `value` is. */
+export function variableOf(value: unknown): string | undefined {
+  return typeof value === "string" ? variables.get(value) : undefined;
+}
+
+/** The variable of a declared secret that stands somewhere in `text`, which may be JSON. */
+export function variableWithin(text: string): string | undefined {
+  for (const [value, variable] of variables) {
+    if (value.length >= SHORTEST_DISTINCT && (text.includes(value) || text.includes(inJson(value)))) return variable;
+  }
+  return undefined;
+}
+
+function inJson(value: string): string {
+  return JSON.stringify(value).slice(1, -1);
+}
