@@ -47,8 +47,10 @@ export async function installSchema(
       const statements = schema.migrations
         .slice(version)
         .flatMap((migration) => migration(database.dialect, namespace));
-      const isDone = database.dialect === "mysql" ? await doneBefore(tx, namespace) : undefined;
-      for (const statement of statements) if (!isDone?.(statement)) tx.defer(sql.raw(statement));
+      const isDone = await (database.dialect === "mysql"
+        ? doneBefore(tx, namespace)
+        : doneByOther(tx, database.dialect, schema, namespace));
+      for (const statement of statements) if (!isDone(statement)) tx.defer(sql.raw(statement));
       return inspect(tx, database.dialect, schema, wanted);
     });
   } catch (cause) {
@@ -83,12 +85,26 @@ async function doneBefore(tx: Queryable, namespace: Namespace): Promise<(stateme
   return (statement) => names.has(/^create (?:table|index) (?:\S+\.)?(\w+)/.exec(statement.toLowerCase())?.[1] ?? "");
 }
 
+/** One database may hold a repository and be another's business database. The two have some tables in common. */
+async function doneByOther(
+  tx: Queryable,
+  dialect: DialectName,
+  schema: Schema,
+  namespace: Namespace,
+): Promise<(statement: string) => boolean> {
+  const other = schema === TARGET_SCHEMA ? REPOSITORY_SCHEMA : TARGET_SCHEMA;
+  const { version } = await inspect(tx, dialect, other, namespace);
+  const done = other.migrations.slice(0, version).flatMap((migration) => migration(dialect, namespace));
+  return (statement) => done.includes(statement);
+}
+
 /** The MySQL database that holds the tables. */
 function homeOf({ schema }: Namespace): Sql {
   return schema === undefined ? sql`database()` : sql`${schema}`;
 }
 
-async function inspect(
+/** Where the tables are and at which version, which is 0 if they are not there. */
+export async function inspect(
   source: Queryable,
   dialect: DialectName,
   schema: Schema,

@@ -1,4 +1,13 @@
-import { compositeWriter, job, JobDefinitionError, lateBound, step, tasklet, ValidationError } from "batchwright";
+import {
+  compositeWriter,
+  job,
+  JobDefinitionError,
+  lateBound,
+  openRepository,
+  step,
+  tasklet,
+  ValidationError,
+} from "batchwright";
 import { atLeastOnce, database, tableReader, tableWriter } from "batchwright/sql";
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -46,6 +55,17 @@ onEachDatabase("a repository", (home) =>
 );
 
 onEachDatabase("a business database", (dialect) => {
+  test("may hold another repository, whichever came first", async () => {
+    const [home, first] = [await testBatch("sqlite"), await testBatch(dialect)];
+    await home.launcher.run(loading(database(first.url)));
+    expect(await first.items()).toEqual(LOADED);
+
+    const later = await business(dialect);
+    await (await testBatch("sqlite")).launcher.run(loading(later.ref));
+    await using repository = await openRepository(later.url);
+    expect(await repository.database.sql`select job_name from BATCH_JOB_INSTANCE`).toEqual([]);
+  });
+
   test("is trusted over a copy in the repository that has fallen behind", async () => {
     const { launcher, query, explorer } = await testBatch("sqlite");
     const target = await business(dialect);
