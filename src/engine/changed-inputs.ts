@@ -40,7 +40,7 @@ export async function changedInputs(
         signal: new AbortController().signal,
         log,
         step: { job: instance.jobName, name, instanceId: instance.id, executionId, key, epoch, partition },
-        ...databaseScope(store, await store.business.open(databasesOf(step).usual)),
+        ...databaseScope({ store, executionId }, await store.business.open(databasesOf(step).usual)),
       });
       if (input !== undefined) changed.add(input);
     } catch (error) {

@@ -176,7 +176,7 @@ class FlowRunner {
       jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
       signal,
       log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
-      ...databaseScope(ownership.store, ownership.store.database),
+      ...databaseScope(ownership, ownership.store.database),
     };
     try {
       return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };

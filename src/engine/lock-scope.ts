@@ -47,11 +47,6 @@ export class LockScope {
     this.#around = around;
   }
 
-  /** Whether this, or anything around it, holds locks. */
-  get isLocking(): boolean {
-    return this.#holding().length > 0;
-  }
-
   /** Resolves when all is held. Without resources it does nothing, unless it is a job inside another's locks. */
   async acquire(log: Log, signal: AbortSignal): Promise<void> {
     const { step, locks = {}, steps } = this.#locker;

@@ -52,7 +52,7 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
     abort.after(options.timeout, `Step "${name}"`);
     return await lifecycle.run(async ({ scope, windingDown }) => {
       await plan.locks.acquire(scope.log, windingDown);
-      if (target && plan.locks.isLocking) await fenceDisplaced(ownership.store, target);
+      if (target) await fenceDisplaced(ownership, target.database);
     });
   } finally {
     abort.release();

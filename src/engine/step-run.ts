@@ -55,7 +55,7 @@ export class StepRun {
   #hasWatched = false;
 
   constructor(job: StepHost, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
-    const { instanceId, executionId, store } = job.ownership;
+    const { instanceId, executionId } = job.ownership;
     const { key, epoch } = claim.checkpoint;
     const partition = job.part?.partition;
     this.job = job;
@@ -85,7 +85,7 @@ export class StepRun {
         epoch,
         ...(partition && { partition }),
       },
-      ...databaseScope(store, usual, claim.database),
+      ...databaseScope(job.ownership, usual, claim.database),
       ...messageScope(claim.messages),
     };
   }

@@ -1,9 +1,10 @@
 import { openDatabase, type Database, type DatabaseOptions } from "../database/database.ts";
 import { settled } from "../domain/awaitable.ts";
+import type { Sql } from "../domain/sql.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { ConnectionBudget } from "./connection-budget.ts";
 import { TARGET_SCHEMA } from "./migrations.ts";
-import { installSchema } from "./schema.ts";
+import { inspect, installSchema } from "./schema.ts";
 import { tablesIn, type Tables } from "./tables.ts";
 
 /** A business database that has the tables in which steps keep their checkpoints. */
@@ -56,6 +57,13 @@ export class BusinessDatabases {
     const wanted = { schema: undefined, prefix: this.#prefix };
     const { namespace } = await installSchema(database, TARGET_SCHEMA, wanted, true);
     return { database, tables: tablesIn(namespace) };
+  }
+
+  /** The table of checkpoints in a business database, if any step has written there. It creates nothing. */
+  async checkpointsIn(database: Database): Promise<Sql | undefined> {
+    const wanted = { schema: undefined, prefix: this.#prefix };
+    const { namespace, version } = await inspect(database, database.dialect, TARGET_SCHEMA, wanted);
+    return version > 0 ? tablesIn(namespace).targetCheckpoint : undefined;
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import { existsSync, writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { iterableReader, job, jobStep, step } from "batchwright";
+import { iterableReader, job, jobStep, step, tasklet } from "batchwright";
 import { database } from "batchwright/sql";
 
 const { INTERRUPT, TARGET } = process.env;
@@ -24,7 +24,18 @@ const count = () =>
     })
     .write(([n], { tx }) => tx.sql`insert into items values (${n})`);
 
+/** Counts the rows twice, and writes nothing. */
+const audit = tasklet("audit", async ({ connect }) => {
+  const items = await connect(database(TARGET));
+  const before = await items.sql`select n from items`;
+  writeSync(1, "counted\n");
+  while (!existsSync("count again")) await sleep(5);
+  if ((await items.sql`select n from items`).length !== before.length) throw new Error("The rows have changed.");
+});
+
 export default job("counter", {
   locks: { exclusive: ["counter"] },
-  steps: ({ nested }) => [nested ? jobStep("nest", job("inner", { steps: [count()] })) : count()],
+  steps: ({ nested, audits }) => [
+    audits ? audit : nested ? jobStep("nest", job("inner", { steps: [count()] })) : count(),
+  ],
 });

@@ -45,6 +45,18 @@ onEachDatabase("a lock between processes", (dialect) => {
     expect((await project.cli("locks")).stdout).toContain("No locks are held");
   });
 
+  it("is taken by a job that only reads the business database, where the silent owner then commits nothing", async () => {
+    const { project, start, interrupted, items } = await setUp(dialect, true);
+    const silent = await interrupted("run=1 --lease 400ms", "fall silent");
+    const audit = start("audits=yes");
+    await audit.printed(/counted/);
+    project.write("go", "");
+    expect(await silent.ended).toMatchObject({ code: 4 });
+    project.write("count again", "");
+    expect(await audit.ended).toMatchObject({ code: 0 });
+    expect(await items()).toEqual([1]);
+  });
+
   it.each([
     { what: "its step", args: "", isApart: false },
     { what: "its nested job", args: " nested=yes", isApart: false },
