@@ -18,10 +18,13 @@ export function partOf(place: string, part: number): string {
   return `${place}.${part}`;
 }
 
-/** Finds an item's place by the item itself. `list` notes each item with its place, once a place is asked for. */
-export function placesByItem(list: (note: (item: unknown, place: string) => void) => void): PlaceOf {
+/** Notes each item of a call with its place, in the order of the items. */
+type PlaceList = (note: (item: unknown, place: string) => void) => void;
+
+/** Finds an item's place by the item itself. `list` is not called until a place is asked for. */
+export function placesByItem(list: PlaceList): PlaceOf {
   let places: Map<unknown, string | null> | undefined;
-  return (item) => {
+  const find: PlaceOf = (item) => {
     if (!places) {
       const noted = (places = new Map<unknown, string | null>());
       list((each, place) => noted.set(each, noted.has(each) ? null : place));
@@ -34,6 +37,14 @@ export function placesByItem(list: (note: (item: unknown, place: string) => void
         : "idempotencyKey takes one of the items that the call was given, and not a copy or a part of one.",
     );
   };
+  return Object.assign(find, { list });
+}
+
+/** The place of each item of a call whose scope was made with {@link placesByItem}. Equal items are told apart. */
+export function placesInOrder(scope: StepScope): string[] {
+  const places: string[] = [];
+  (Reflect.get(scope, PLACE_OF) as { list: PlaceList }).list((_, place) => places.push(place));
+  return places;
 }
 
 export function placeOf(scope: StepScope, item: unknown): string {

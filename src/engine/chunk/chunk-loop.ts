@@ -5,8 +5,7 @@ import { Cancellation } from "../abort.ts";
 import { unwrap } from "../faults.ts";
 import { COMPLETED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { ChunkProcessor } from "./chunk-processor.ts";
-import { ChunkReader } from "./chunk-reader.ts";
+import { supplyFor } from "./chunk-supply.ts";
 import { ChunkWriter } from "./chunk-writer.ts";
 import type { Chunk } from "./chunk.ts";
 
@@ -28,29 +27,28 @@ export async function runChunks(run: StepRun, step: ChunkStep): Promise<Result> 
 /** The one chunk loop. An atomic step gives the transaction that all its chunks share. */
 async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | undefined): Promise<void> {
   const { claim, clock, hooks, scope } = run;
-  const reader = new ChunkReader(run, step);
-  const closeReader = run.closing(() => reader.close());
-  await reader.open();
+  const supply = await supplyFor(run, step);
+  const closeSupply = run.closing(() => supply.close());
+  await supply.open();
   const target = await step.writer.open(decode(claim.checkpoint.writerState), scope);
   const closeTarget = run.closing(() => target.close?.());
   const writer = new ChunkWriter(run, step, target, whole);
-  const processor = new ChunkProcessor(run, step, writer);
 
   let chunk: Chunk;
   try {
     for (;;) {
       run.whereabouts = () => ({ phase: "read" });
       clock.enter("read");
-      chunk = await reader.next();
+      chunk = await supply.next();
       if (chunk.size === 0) break;
       run.windingDown.throwIfAborted();
-      if (hooks.beforeChunk) await hooks.beforeChunk(scope);
       clock.enter("process");
-      await processor.process(chunk);
+      await supply.process(chunk, writer);
       clock.enter("write");
       await writer.write(chunk);
     }
   } catch (error) {
+    await supply.cancel?.();
     // Earlier chunks are not at fault, so they commit first. If one of them fails, its error is the step's.
     await writer.fallInLine();
     if (!(unwrap(error) instanceof Cancellation)) await hooks.onChunkError?.(unwrap(error), scope);
@@ -60,5 +58,5 @@ async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | 
   clock.enter("write");
   await writer.fallInLine();
   run.whereabouts = () => ({ phase: "write" });
-  await writer.seal(chunk.position, () => closeReader().then(closeTarget));
+  await writer.seal(chunk.position, () => closeSupply().then(closeTarget));
 }

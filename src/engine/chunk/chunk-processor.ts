@@ -14,11 +14,11 @@ import {
 } from "../../item/item-processor.ts";
 import { Unreadable } from "../../item/item-reader.ts";
 import { Fault, isJudged } from "../faults.ts";
-import type { StepRun } from "../step-run.ts";
 import type { Chunk } from "./chunk.ts";
 import { Pacer } from "./pacer.ts";
 import { Pristine } from "./pristine.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
+import type { StepView } from "./step-view.ts";
 
 /** What the processor needs to know of the commits that it may be running ahead of. */
 export interface Pipeline {
@@ -27,19 +27,25 @@ export interface Pipeline {
   fallInLine(): Promise<void> | undefined;
 }
 
+/** For work whose calls are never made again because of the commits. */
+export const IN_LINE: Pipeline = { isAhead: false, fallInLine: () => undefined };
+
+/** How an item's last attempt ended. */
+export type ItemOutcome = { readonly result: unknown } | { readonly error: unknown };
+
 const SKIPPED = Symbol("skipped");
 
 type Processor = ItemProcessor<unknown, unknown>;
 
 /** Takes a chunk's records through the step's processors. Each sees an item once, unless it fails and is retried. */
 export class ChunkProcessor {
-  readonly #run: StepRun;
+  readonly #run: StepView;
   readonly #step: ChunkStep;
   readonly #pipeline: Pipeline;
   readonly #pacer = new Pacer();
   #pristine = new Pristine();
 
-  constructor(run: StepRun, step: ChunkStep, pipeline: Pipeline) {
+  constructor(run: StepView, step: ChunkStep, pipeline: Pipeline) {
     this.#run = run;
     this.#step = step;
     this.#pipeline = pipeline;
@@ -48,16 +54,18 @@ export class ChunkProcessor {
   async process(chunk: Chunk): Promise<void> {
     // Noting young items in an object that has grown old would cost the garbage collector a record of each.
     this.#pristine = new Pristine();
-    if (this.#run.hooks.afterRead || chunk.values.some(isUnreadable)) await this.#admit(chunk);
+    await this.admit(chunk);
     for (const stage of this.#step.stages) {
       if (stage.each === "item") await this.#eachItem(chunk, this.#withHooks(stage.process));
-      else await this.#wholeChunk(chunk, stage.process);
+      else await this.wholeChunk(chunk, stage.process);
     }
   }
 
-  /** Skips the unreadable records, or fails on the first. */
-  async #admit(chunk: Chunk): Promise<void> {
+  /** Begins a chunk. Skips the unreadable records, or fails on the first. */
+  async admit(chunk: Chunk): Promise<void> {
     const { hooks, scope } = this.#run;
+    if (hooks.beforeChunk) await hooks.beforeChunk(scope);
+    if (!hooks.afterRead && !chunk.values.some(isUnreadable)) return;
     let kept = 0;
     for (const [index, value] of chunk.values.entries()) {
       if (isUnreadable(value)) {
@@ -99,11 +107,32 @@ export class ChunkProcessor {
     chunk.truncate(kept);
   }
 
-  async #wholeChunk(chunk: Chunk, process: Whole<unknown, unknown>): Promise<void> {
+  /** Processes one item, with its hooks and retries, and leaves the chunk as it is. */
+  async attempt(chunk: Chunk, index: number, processor: Processor): Promise<ItemOutcome> {
+    const [item, process] = [chunk.values[index], this.#withHooks(processor)];
+    const scope = withPlaces(this.#run.scope, () => chunk.placeAt(index));
+    const call = async (): Promise<unknown> => defined(await process(item, scope));
+    this.#mark(item);
+    try {
+      return { result: await call().catch((error: unknown) => this.#recover(error, item, call)) };
+    } catch (error) {
+      return { error };
+    }
+  }
+
+  /** Filters or skips the value at `index`, or keeps its result as the next after `kept`. Returns how many are kept. */
+  take(chunk: Chunk, index: number, kept: number, outcome: ItemOutcome): number {
+    const result = "error" in outcome ? this.#skip(chunk, index, "process", outcome.error) : outcome.result;
+    if (result === null) chunk.filtered++;
+    if (result === null || result === SKIPPED) return kept;
+    chunk.keep(index, kept, result);
+    return kept + 1;
+  }
+
+  async wholeChunk(chunk: Chunk, process: Whole<unknown, unknown>): Promise<void> {
     let kept = 0;
     (await this.#range(chunk, process, 0, chunk.values.length)).forEach((result, index) => {
-      if (result === null) chunk.filtered++;
-      else if (result !== SKIPPED) chunk.keep(index, kept++, result);
+      kept = this.take(chunk, index, kept, { result });
     });
     chunk.truncate(kept);
   }

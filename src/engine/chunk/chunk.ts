@@ -92,16 +92,13 @@ export class Chunk {
 
   /** Finds the place of each item that the values from `from` up to `to` stand for. */
   placesIn(from: number, to: number): PlaceOf {
-    return placesByItem((note) => this.eachPlace(from, to, note));
-  }
-
-  /** Calls `note` with each item that the values from `from` up to `to` stand for, and its place. */
-  eachPlace(from: number, to: number, note: (item: unknown, place: string) => void): void {
-    for (let index = from; index < to; index++) {
-      const [value, place] = [this.values[index], this.placeAt(index)];
-      if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
-      else note(value, place);
-    }
+    return placesByItem((note) => {
+      for (let index = from; index < to; index++) {
+        const [value, place] = [this.values[index], this.placeAt(index)];
+        if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
+        else note(value, place);
+      }
+    });
   }
 
   counts(writeSkips: number): StepCounts {

@@ -1,6 +1,11 @@
 import { encode } from "../../domain/codec.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
-import { decodeContext, WorkingContext, type ExecutionContext } from "../../domain/execution-context.ts";
+import {
+  decodeContext,
+  WorkingContext,
+  type ContextEntries,
+  type ExecutionContext,
+} from "../../domain/execution-context.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { ContextSnapshot } from "../step-contexts.ts";
 
@@ -118,14 +123,14 @@ function firstDifference(
   text: string,
   actual: ExecutionContext,
 ): string | null | undefined {
-  let before: ExecutionContext | undefined;
+  let before: ContextEntries | undefined;
   for (const key of keys) {
-    before ??= new WorkingContext(decodeContext(text));
+    before ??= decodeContext(text);
     if (entryText(before, key) !== entryText(actual, key)) return key;
   }
   return undefined;
 }
 
-export function entryText(context: ExecutionContext, key: string | null): string {
-  return encode(key === null ? context.keys().sort() : [context.has(key), context.get(key)]);
+export function entryText(context: ExecutionContext | ContextEntries, key: string | null): string {
+  return encode(key === null ? [...context.keys()].sort() : [context.has(key), context.get(key)]);
 }

@@ -1,3 +1,5 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+
 const SLICE_MS = 20;
 
 /** Tells a synchronous loop when to let heartbeats, timeouts and signals through. It seldom reads the clock. */
@@ -6,6 +8,13 @@ export class Pacer {
   #countdown = 1;
   #lastRead = performance.now();
   #sliceStart = this.#lastRead;
+  #pause: Promise<void> | undefined;
+
+  /** For loops that share a pacer, and so must all stand still at once: what to wait for, if a pause is due. */
+  pause(): Promise<void> | undefined {
+    if (!this.#pause && this.isDue()) this.#pause = nextTurn().then(() => (this.#pause = undefined));
+    return this.#pause;
+  }
 
   isDue(): boolean {
     if (--this.#countdown > 0) return false;

@@ -1,0 +1,47 @@
+import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { importJob, stepAt } from "../../definition/step-address.ts";
+import { settled } from "../../domain/awaitable.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { createLog } from "../../domain/log.ts";
+import { turnScope } from "../../item/rate-limit.ts";
+import { borrowDatabases } from "./look-ups.ts";
+import { serveRequest, type Surroundings } from "./serve-request.ts";
+import type { PoolCalls, ProcessorCalls, ThreadSetUp } from "./thread-pool.ts";
+import { serveThread } from "./thread.ts";
+
+// Where each thread of a step with `threads` starts.
+
+interface Rebuilt {
+  readonly step: ChunkStep;
+  readonly surroundings: Omit<Surroundings, "signal">;
+}
+
+let rebuilt: Promise<Rebuilt>;
+let latest: Promise<void> | undefined;
+
+const parent = serveThread<PoolCalls>({
+  setUp(setUp) {
+    // Requests report its failure.
+    void settled((rebuilt = rebuild(setUp)));
+  },
+  async process(request, signal) {
+    const { step, surroundings } = await rebuilt;
+    const serve = () => serveRequest(step, request, { ...surroundings, signal });
+    if (step.options.concurrency !== undefined) return serve();
+    const answer = latest ? latest.then(serve) : serve();
+    latest = settled(answer);
+    return answer;
+  },
+} satisfies ProcessorCalls);
+
+async function rebuild({ address, dialects, logFields }: ThreadSetUp): Promise<Rebuilt> {
+  const step = stepAt(await importJob(address), address);
+  if (step.type !== "chunk") throw new JobDefinitionError(`In a thread, "${step.name}" is no longer a chunk step.`);
+  const surroundings = {
+    params: address.params,
+    log: createLog(parent.log, logFields),
+    ...borrowDatabases(parent.call, dialects, step.options.database),
+    ...turnScope((signal) => parent.call("takeTurn", undefined, signal)),
+  };
+  return { step, surroundings };
+}
