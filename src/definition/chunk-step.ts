@@ -36,15 +36,12 @@ export interface ChunkStepOptions extends StepOptions {
   readonly concurrency?: number | undefined;
   /** How many worker threads run the processors, for those that compute. They share the step's `concurrency`. */
   readonly threads?: number | undefined;
+  /** The remote workers that run the processors. This process still reads and writes. */
+  readonly workers?: RemoteWorkers | undefined;
   /** Limits the calls of the functions given to `process`, `flatMap` and `processChunk`, retries included. */
   readonly rateLimit?: RateLimit | undefined;
   /** The database for `tx` and `scope.database`, in place of the repository's. The step's checkpoint is kept there. */
   readonly database?: DatabaseRef;
-}
-
-export interface RemoteOption {
-  /** The remote workers that run the processors. This process still reads and writes. */
-  readonly workers?: RemoteWorkers | undefined;
 }
 
 /** One pass over a chunk. Item processors that follow each other are chained into one stage. */
@@ -56,7 +53,7 @@ export type Stage =
 export interface ChunkStep {
   readonly type: "chunk";
   readonly name: string;
-  readonly options: ChunkStepOptions & RemoteOption;
+  readonly options: ChunkStepOptions;
   readonly reader: ItemReader<unknown>;
   readonly stages: readonly Stage[];
   /** What the stages were made from, by which a step that is rebuilt elsewhere is known to be the same. */
@@ -94,7 +91,7 @@ export interface ReadItems<Item> extends Items<Item> {
 }
 
 /** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */
-export function step(name: string, options: ChunkStepOptions & RemoteOption = {}): StepBuilder {
+export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
   const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
     items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false, awaits: false });
   return { read: (reader) => ({ ...from(reader), groupBy: (keyOf) => from(groupReader(reader, keyOf)) }) };

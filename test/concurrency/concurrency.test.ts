@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { idempotencyKey, iterableReader, job, step, tasklet, ValidationError } from "batchwright";
+import { indicatorReader } from "batchwright/sql";
 import { describe, expect, test } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { onEachDatabase } from "../support/databases.ts";
@@ -51,6 +52,28 @@ onEachDatabase("chunks that are processed at once", (dialect) => {
 });
 
 describe("concurrency", () => {
+  test("leaves an atomic step all or nothing, with one skip limit over its chunks", async () => {
+    const { launcher, items } = await testBatch("sqlite");
+    const check = async (n) => (n % 10 === 0 ? Promise.reject(new ValidationError("Round.")) : n);
+    const atomic = (limit) => jobOf({ chunkSize: 4, concurrency: 9, atomic: true, skip: { limit } }, 30, check);
+    const { execution } = await failureOf(launcher.run(atomic(2)));
+    expect([execution.steps[0].failures[0].item, await items()]).toEqual(["30", []]);
+    await launcher.run(atomic(3));
+    expect(await items()).toHaveLength(27);
+  });
+
+  test("works with a reader that learns of each commit", async () => {
+    const { launcher, query, column, items } = await testBatch("sqlite");
+    await query("create table work (n integer primary key, status text, locked_by text, locked_at text)");
+    await query(`insert into work (n, status) values ${range(1, 30).map((n) => `(${n}, 'new')`).join()}`);
+    const working = step("work", { chunkSize: 4, concurrency: 9 })
+      .read(indicatorReader("work"))
+      .process(({ n }) => sleep(1, n))
+      .write(insertItems);
+    await launcher.run(job("work", { steps: [working] }));
+    expect([await items(), await column("select distinct status from work")]).toEqual([range(1, 30), ["done"]]);
+  });
+
   test.each([1, 7, 500])("is used in full and never exceeded, with chunks of %i", async (chunkSize) => {
     const { launcher } = await testBatch("sqlite");
     // An item is let go only while all lanes are taken, so the job ends only if each lane is refilled at once.
@@ -191,7 +214,7 @@ describe("the contexts of a concurrent step", () => {
     const { launcher } = await testBatch("sqlite");
     const failure = await failureOf(launcher.run(prepared((n, { context }) => n + (context.get("total") ?? 0), total)));
     expect(failure.message).toMatch(/"total" in context was read for one chunk/);
-    expect(failure.execution.steps[1].counts.written).toBe(2);
+    expect(failure.execution.steps[1].written).toBe(2);
   });
 
   test("commit what the reader sets only with the chunk that it was reading", async () => {

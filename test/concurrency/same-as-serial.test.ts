@@ -47,10 +47,10 @@ test.each([
       if (error instanceof JobExecutionError) return error.execution;
       throw error;
     });
-    const [{ counts, context, failures }] = execution.steps;
+    const [{ read, written, filtered, skipped, commits, rollbacks, context, failures }] = execution.steps;
     return {
       status: execution.status,
-      counts,
+      counts: { read, written, filtered, skipped, commits, rollbacks },
       context,
       written: seen.written,
       failures: failures.map(({ name, message, phase, origin, item }) => ({ name, message, phase, origin, item })),

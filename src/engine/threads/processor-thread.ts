@@ -34,12 +34,12 @@ const parent = serveThread<PoolCalls>({
   },
 } satisfies ProcessorCalls);
 
-async function rebuild({ address, dialects, logFields }: ThreadSetUp): Promise<Rebuilt> {
+async function rebuild({ address, dialects }: ThreadSetUp): Promise<Rebuilt> {
   const step = stepAt(await importJob(address), address);
   if (step.type !== "chunk") throw new JobDefinitionError(`In a thread, "${step.name}" is no longer a chunk step.`);
   const surroundings = {
     params: address.params,
-    log: createLog(parent.log, logFields),
+    log: createLog(parent.log, {}),
     ...borrowDatabases(parent.call, dialects, step.options.database),
     ...turnScope((signal) => parent.call("takeTurn", undefined, signal)),
   };

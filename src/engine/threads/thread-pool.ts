@@ -10,7 +10,6 @@ import type { ProcessAnswer, ProcessRequest, Transport } from "./transport.ts";
 export interface ThreadSetUp {
   readonly address: StepAddress;
   readonly dialects: Readonly<Record<"database" | "target", DialectName>>;
-  readonly logFields: { readonly job: string; readonly executionId: number; readonly step: string };
 }
 
 /** What a processor thread does for its pool. */
@@ -31,13 +30,12 @@ export class ThreadPool implements Transport {
   readonly #threads: readonly Thread<ProcessorCalls>[];
   readonly #lookUps: ReturnType<typeof offerLookUps>;
 
-  constructor({ address, scope, job }: StepRun, size: number, { rateLimit }: ChunkStepOptions) {
+  constructor({ address, scope }: StepRun, size: number, { rateLimit }: ChunkStepOptions) {
+    // A job that threads could not load is refused before any is started.
     modulePath(address);
-    const { name, executionId } = scope.step;
     const setUp: ThreadSetUp = {
       address,
       dialects: { database: scope.database.dialect, target: scope.target.dialect },
-      logFields: { job: address.job, executionId, step: name },
     };
     this.#lookUps = offerLookUps(scope);
     const offers: PoolCalls = {
@@ -48,8 +46,8 @@ export class ThreadPool implements Transport {
     this.lanes = 2 * size;
     this.#threads = Array.from({ length: size }, () => {
       const thread = new Thread<ProcessorCalls>("processor", {
-        title: `A thread of step "${name}"`,
-        log: job.log,
+        title: `A thread of step "${scope.step.name}"`,
+        log: ({ level, message, fields }) => scope.log[level](message, fields),
         offers,
       });
       thread.call("setUp", setUp).catch((error: Error) => thread.break(error));
