@@ -65,7 +65,11 @@ describe("concurrency", () => {
   test("works with a reader that learns of each commit", async () => {
     const { launcher, query, column, items } = await testBatch("sqlite");
     await query("create table work (n integer primary key, status text, locked_by text, locked_at text)");
-    await query(`insert into work (n, status) values ${range(1, 30).map((n) => `(${n}, 'new')`).join()}`);
+    await query(
+      `insert into work (n, status) values ${range(1, 30)
+        .map((n) => `(${n}, 'new')`)
+        .join()}`,
+    );
     const working = step("work", { chunkSize: 4, concurrency: 9 })
       .read(indicatorReader("work"))
       .process(({ n }) => sleep(1, n))
