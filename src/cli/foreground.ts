@@ -13,22 +13,25 @@ import type { LaunchCondition } from "../repository/launch-condition.ts";
 import { commandLine } from "./display/command-line.ts";
 import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";
-import { entryLine, logLine } from "./display/log-lines.ts";
+import { JsonProgress } from "./display/json-progress.ts";
 import { Progress } from "./display/progress.ts";
 import { EXIT, exitCodeOfExecution } from "./exit-codes.ts";
+import { logsJson, logWithin } from "./json-log.ts";
+import type { LogOptions } from "./log-options.ts";
+import { logEntry, logMessage } from "./log.ts";
 import { print, printJson, report, reserveStandardOutput } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import { tellStarter } from "./starter.ts";
 import { StrayErrors } from "./stray-errors.ts";
+import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 import { tuneHeapSoon } from "./tune-heap.ts";
 
-export interface ForegroundOptions extends CommonOptions {
+export interface ForegroundOptions extends CommonOptions, LogOptions {
   readonly lease?: Duration;
   readonly onMismatch?: LauncherOptions["onMismatch"];
   readonly okIfComplete?: boolean;
   readonly condition?: LaunchCondition;
-  readonly telemetry?: string;
 }
 
 /** A job that is ready to be launched. */
@@ -59,9 +62,12 @@ class ForegroundRun {
   async run(prepare: Prepare): Promise<number> {
     if (this.#options.json) reserveStandardOutput();
     process.on("exit", this.#onEarlyExit);
+    let telemetry: Telemetry | undefined;
     try {
+      // Before the job, so that it can instrument the libraries which that loads.
+      telemetry = await loadTelemetry(this.#options.telemetry);
       const prepared = await prepare(this.#strays);
-      const execution = await this.#execute(prepared).finally(() => prepared.repository.close());
+      const execution = await this.#execute(prepared, telemetry).finally(() => prepared.repository.close());
       await conclude(execution, prepared.job, this.#options);
       return exitCodeOfExecution(execution, prepared.job);
     } catch (error) {
@@ -70,22 +76,25 @@ class ForegroundRun {
       return isDone && this.#options.okIfComplete ? EXIT.completed : code;
     } finally {
       process.off("exit", this.#onEarlyExit);
+      await telemetry?.shutdown();
     }
   }
 
-  async #execute(prepared: Prepared): Promise<JobExecution> {
+  async #execute(prepared: Prepared, telemetry: Telemetry): Promise<JobExecution> {
     const { job, repository } = prepared;
-    const progress = new Progress();
+    const progress = logsJson() ? new JsonProgress() : new Progress();
+    logWithin({ job: job.name });
     const launcher = new JobLauncher(repository, {
       lease: this.#options.lease,
       onMismatch: this.#options.onMismatch,
-      listeners: [progress.listener, this.#strays.listener],
-      log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
+      listeners: [...telemetry.listeners, progress.listener, this.#strays.listener],
+      log: (entry) => logEntry(entry, { namesJob: false }),
     });
-    report([logLine("info", `Repository: ${repository.location}`)]);
+    logMessage("info", `Repository: ${repository.location}`);
     try {
       const running = await prepared.launch(launcher);
       const { executionId, instanceId, completion } = running;
+      logWithin({ executionId });
       this.#strays.guard(running);
       tuneHeapSoon();
       this.#started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
@@ -114,7 +123,7 @@ class ForegroundRun {
 }
 
 function acknowledgeSignal(signal: string): void {
-  report([logLine("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`)]);
+  logMessage("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`);
 }
 
 async function conclude(execution: JobExecution, job: Job, options: ForegroundOptions): Promise<void> {
@@ -124,17 +133,33 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
     const message = last ? describeFailure(last) : `The job ended with exit code ${exitStatus.code}.`;
     const error = status === "FAILED" ? { code: last?.code ?? "JOB_FAILED", message } : undefined;
     await printJson({ ...resultJson(execution), error });
-  } else {
+  } else if (!logsJson()) {
     await print([...stepTable(execution), "", headline(execution)]);
   }
 
-  if (status === "FAILED") report(failures.flatMap((failure) => ["", ...failureLines(failure)]));
+  if (logsJson()) logEnding(execution);
+  else if (status === "FAILED") report(failures.flatMap((failure) => ["", ...failureLines(failure)]));
   if (steps.some((step) => totalSkips(step) > 0)) {
     const { db, tablePrefix } = options;
     const place = [...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
     report(["", "To see the records that were skipped:", `  ${commandLine(["rejects", String(id), ...place])}`]);
   }
   if (status !== "COMPLETED" && job.restartable !== false) reportResumeCommand();
+}
+
+function logEnding(execution: JobExecution): void {
+  const { id, instance, status, exitStatus, failures } = execution;
+  const place = { job: instance.jobName, executionId: id };
+  for (const error of failures) {
+    const partition = execution.steps.find(({ name }) => name === error.step)?.partition?.name;
+    logEntry({
+      level: "error",
+      message: describeFailure(error),
+      fields: { ...place, step: error.step, partition, event: "failure", error },
+    });
+  }
+  const fields = { ...place, event: "job.ended", status, exitCode: exitStatus.code };
+  logEntry({ level: status === "FAILED" ? "error" : "info", message: headline(execution), fields });
 }
 
 function reportResumeCommand(): void {

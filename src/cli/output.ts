@@ -1,39 +1,26 @@
-import { redact } from "../domain/redact.ts";
-import { itemToJson } from "../domain/reject.ts";
+import type { LogLevel } from "../domain/log.ts";
+import { hideSecrets, knowsSecrets } from "../domain/secrets.ts";
+import { logsJson, writeJsonEntry } from "./json-log.ts";
+import { printable, toJson } from "./safe-text.ts";
+
+export { printable, toJson };
 
 // Bound before any job is loaded, so that it reaches the real stream even while a job's own output is diverted.
 const writeOut = process.stdout.write.bind(process.stdout);
-
-/** Characters that a terminal obeys and does not show, among them those that reverse the direction of text. */
-const CONTROLS = /[\p{Cc}\u2028\u2029\u202A-\u202E\u2066-\u2069]/gu;
-const SHORT_ESCAPES: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
-
-function escapeControl(character: string): string {
-  return SHORT_ESCAPES[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-}
-
-/** `text` as one line that is safe to show: control characters are spelled out, and passwords in URLs are hidden. */
-export function printable(text: string): string {
-  return redact(text).replace(CONTROLS, escapeControl);
-}
 
 /** Prints the result of a command. Resolves once it has been taken, to false if nobody is reading any more. */
 export function print(lines: readonly string[]): Promise<boolean> {
   return write(asText(lines));
 }
 
-/** Prints to standard error, which is for logs and failures. */
-export function report(lines: readonly string[]): void {
-  process.stderr.write(asText(lines));
+/** Prints to standard error, which is for logs and failures. In a JSON log, the lines are one entry of that `level`. */
+export function report(lines: readonly string[], level: LogLevel = "info"): void {
+  if (logsJson()) writeJsonEntry({ level, message: lines.join("\n").trim(), fields: {} });
+  else process.stderr.write(asText(lines));
 }
 
 export function printJson(value: unknown): Promise<boolean> {
   return write(`${toJson(value)}\n`);
-}
-
-/** JSON on one line, with no character in it that a terminal would obey. */
-export function toJson(value: unknown): string {
-  return itemToJson(value).replace(CONTROLS, escapeControl);
 }
 
 /** Writes text that is already safe to standard output. */
@@ -44,6 +31,19 @@ export function write(text: string): Promise<boolean> {
 /** Sends what a job prints to standard error, so that standard output holds the JSON result alone. */
 export function reserveStandardOutput(): void {
   process.stdout.write = process.stderr.write.bind(process.stderr);
+}
+
+/** Keeps secrets out of what a job's own code prints. */
+export function hideSecretsInOutput(): void {
+  for (const stream of [process.stdout, process.stderr]) {
+    const write = stream.write.bind(stream) as (...args: unknown[]) => boolean;
+    stream.write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+      if (!knowsSecrets()) return write(chunk, ...rest);
+      const text = typeof chunk === "string" ? chunk : Buffer.from(chunk).toString();
+      const safe = hideSecrets(text);
+      return write(safe === text ? chunk : safe, ...rest);
+    };
+  }
 }
 
 /** A pager that quits or a terminal that closes is no reason to fail a job. */

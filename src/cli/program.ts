@@ -14,12 +14,14 @@ import {
 import { EXIT, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
+import { withLogOptions } from "./log-options.ts";
 import { print, write } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import { addServeVerb } from "./serve-command.ts";
 import type { StopOptions } from "./verbs/control.ts";
 import type { ListOptions } from "./verbs/inspect.ts";
+import type { PurgeOptions } from "./verbs/purge.ts";
 import type { RejectsOptions } from "./verbs/rejects.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import { addWorkerVerbs } from "./worker-commands.ts";
@@ -37,6 +39,11 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     .version(version)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
+  program
+    .command("init")
+    .description("write a sample job and its data into this project")
+    .argument("[DIRECTORY]", "where to write them", "jobs")
+    .action(async (directory: string) => (await import("./verbs/init.ts")).init(directory));
   addLaunchVerbs(program, (exitCode) => (code = exitCode));
   addControlVerbs(program);
   addReadingVerbs(program);
@@ -95,6 +102,13 @@ function addControlVerbs(program: Command): void {
   verb(program, "abandon", "give an instance up, so that it is never resumed")
     .argument("<EXECUTION_ID>", "its last execution", positiveInteger)
     .action(async (id: number, options: CommonOptions) => (await import("./verbs/control.ts")).abandon(id, options));
+
+  verb(program, "purge", "delete the history of old instances that have completed or been abandoned")
+    .requiredOption("--older-than <age>", "how long ago they must have ended, such as 90d")
+    .option("--preview", "only count what would be deleted")
+    .option("--archive <directory>", "first write every row there, as JSON Lines")
+    .option("--job <name>", "only those of this job")
+    .action(async (options: PurgeOptions) => (await import("./verbs/purge.ts")).purge(options));
 }
 
 function addReadingVerbs(program: Command): void {
@@ -144,7 +158,7 @@ function addReadingVerbs(program: Command): void {
 }
 
 function withLaunchOptions(command: Command): Command {
-  return command
+  return withLogOptions(command)
     .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
     .addOption(
       new Option("--on-mismatch <remedy>", "if a business database and the repository disagree about a step").choices([

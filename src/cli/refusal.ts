@@ -14,7 +14,7 @@ export function refuse(error: unknown, json: boolean | undefined, own?: Identity
   // A refusal's execution is the one that stands in the way. This command ran none of its steps.
   const identity = error instanceof JobExecutionError ? identityJson(error.execution) : (own ?? NO_EXECUTION);
   const result = { ...identity, steps: [], error: { code: failure.code ?? "ERROR", message: failure.message } };
-  report(refusalLines(failure));
+  report(refusalLines(failure), "error");
   if (json) void printJson(result);
   tellStarter({ started: false, result });
   return exitCodeOfError(error);

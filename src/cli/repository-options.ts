@@ -2,8 +2,7 @@ import { join } from "node:path";
 import type { Duration } from "../domain/duration.ts";
 import { BatchError, messageOf } from "../domain/errors.ts";
 import { openRepository, type JobRepository } from "../repository/job-repository.ts";
-import { logLine } from "./display/log-lines.ts";
-import { report } from "./output.ts";
+import { logMessage } from "./log.ts";
 import { projectDirectory } from "../definition/project.ts";
 
 /** The options of every verb that uses a repository. */
@@ -42,6 +41,6 @@ function open({ db, tablePrefix, retryFor }: CommonOptions, near: string, create
     tablePrefix,
     retryFor,
     create,
-    onRetry: ({ error }) => report([logLine("warn", `Waiting for the database: ${messageOf(error)}`)]),
+    onRetry: ({ error }) => logMessage("warn", `Waiting for the database: ${messageOf(error)}`),
   });
 }

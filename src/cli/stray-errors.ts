@@ -2,8 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { JobListener } from "../definition/listeners.ts";
 import { BatchError, messageOf } from "../domain/errors.ts";
 import type { RunningJob } from "../engine/launch.ts";
-import { logLine } from "./display/log-lines.ts";
-import { report } from "./output.ts";
+import { logMessage } from "./log.ts";
 
 /** Catches what a job's code throws outside any step's call stack, which would otherwise end the process unrecorded. */
 export class StrayErrors {
@@ -36,7 +35,7 @@ export class StrayErrors {
   #caught(what: string, cause: unknown): void {
     const error = new BatchError("UNCAUGHT_ERROR", `${what}: ${messageOf(cause)}`, { cause });
     // Only the first is stored, and not even that if the job has already ended.
-    report([logLine("error", error.message)]);
+    logMessage("error", error.message);
     this.#first ??= error;
     this.#running?.fail(this.#first);
   }

@@ -1,4 +1,5 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
+import { heldLaunch } from "../definition/held-launches.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { declaredSecrets } from "../definition/secrets.ts";
@@ -106,6 +107,7 @@ export class JobLauncher {
     { signal, condition }: LaunchOptions,
     parameters: () => Promise<LaunchParameters>,
   ): Promise<RunningJob> {
+    await heldLaunch(job);
     checkJob(job);
     const abort = new Abort().follow(signal, () => new Cancellation("The job was cancelled."));
     const stop = new Abort().follow(signal, () => abort.signal.reason);

@@ -1,4 +1,5 @@
 import { checkLocks } from "../definition/checks/shared-checks.ts";
+import { drawFlow } from "../definition/draw-flow.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
@@ -73,6 +74,7 @@ export async function launch(
     parameters,
     givenKey,
     condition,
+    flow: drawFlow(graph),
     restartable: job.restartable !== false,
     module: job.module,
     leaseDuration: environment.leaseDuration,
@@ -97,7 +99,7 @@ export async function launch(
     onMismatch: environment.onMismatch,
     ownership: started,
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, around),
-    listeners: [recordHistory(started, graph), ...environment.listeners, ...(job.listeners ?? [])],
+    listeners: [recordHistory(started), ...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,
     stopping: controls.stop.signal,
     stop,

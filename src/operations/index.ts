@@ -1,1 +1,9 @@
-export type { JobRepository } from "../repository/job-repository.ts";
+export type { Schedule, Tick } from "../definition/schedule.ts";
+export { AutoResume } from "./auto-resume.ts";
+export { createJobRunner, type JobRunner, type JobRunnerOptions, type StartedJob } from "./job-runner.ts";
+export { purge, type PurgeOptions, type PurgeReport, type RetentionPolicy } from "./retention/purge.ts";
+export { listSchedules, type ScheduleState } from "./schedules/schedule-states.ts";
+export { Scheduler, type SchedulerOptions } from "./schedules/scheduler.ts";
+export { supervise, type SuperviseOptions, type Supervisor } from "./supervise.ts";
+export { openTelemetry, type OpenTelemetryOptions } from "./telemetry/open-telemetry.ts";
+export { PrometheusMetrics } from "./telemetry/prometheus.ts";

@@ -2,9 +2,12 @@ import { randomBytes } from "node:crypto";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import { CRASHED } from "../domain/exit-status.ts";
+import type { FlowDrawing } from "../domain/flow-drawing.ts";
 import { instanceKey, type JobParameter } from "../domain/job-parameters.ts";
 import { sql } from "../domain/sql.ts";
 import { ELSEWHERE } from "./checkpoint.ts";
+import { recordFlow } from "./flows.ts";
+import { insertNew } from "./insert-new.ts";
 import type { Store } from "./job-repository.ts";
 import { meetCondition, recordLaunch, type LaunchCondition } from "./launch-condition.ts";
 import { insertLease, readLease } from "./lease.ts";
@@ -20,6 +23,7 @@ export interface LaunchRequest extends TakeoverOptions {
   /** The key of the parameters that were given, before defaults were filled in. */
   readonly givenKey: string;
   readonly condition: LaunchCondition | undefined;
+  readonly flow: FlowDrawing;
   readonly restartable: boolean;
   /** The URL of the job's module, if it is known. */
   readonly module: string | undefined;
@@ -41,8 +45,7 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
   const token = randomBytes(8).toString("hex");
   const identity = sql`job_name = ${request.jobName} and job_key = ${instanceKey(request.parameters)}`;
   const find = sql`select job_instance_id as id from ${store.tables.instance} where ${identity}`;
-  const unlessThere =
-    store.database.dialect === "mysql" ? sql`on duplicate key update version = version` : sql`on conflict do nothing`;
+  const row = { version: 0, job_name: request.jobName, job_key: instanceKey(request.parameters) };
   for (;;) {
     const [known] = await store.database.query<{ id: number }>(find);
     if (known) {
@@ -53,11 +56,7 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
       if (last?.code === CRASHED) await request.onCrashed(known.id, last.id);
     }
     const outcome = await store.database.transaction(async (tx) => {
-      if (!known) {
-        tx.defer(sql`
-          insert into ${store.tables.instance} (version, job_name, job_key)
-          values (0, ${request.jobName}, ${instanceKey(request.parameters)}) ${unlessThere}`);
-      }
+      if (!known) tx.defer(insertNew(store, store.tables.instance, [row]));
       const [instance] = await tx.query<{ id: number }>(find);
       return instance && startIn(store, tx, instance.id, token, request);
     }, token);
@@ -98,6 +97,7 @@ async function startIn(
   }
 
   const executionId = await insertExecution(store, tx, instanceId, last?.id, request);
+  recordFlow(store, tx, executionId, request);
   const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
   tx.defer(insertLease(store, held));
   if (request.condition) recordLaunch(store, tx, request.condition, held);

@@ -6,9 +6,11 @@ export function logLine(level: LogLevel, message: string): string {
   return `${formatTime(new Date())} ${level.padEnd(5)} ${message}`;
 }
 
-/** What a job has logged, without the job and execution, which the first line of the log has named. */
-export function entryLine({ level, message, fields }: LogEntry): string {
-  const { job: _job, executionId: _executionId, step, ...own } = fields;
-  const pairs = Object.entries(own).map(([name, value]) => ` ${name}=${inspect(value, { breakLength: Infinity })}`);
+/** An entry as a line of text. The log of one run names its job once, at the top. A partition's step has its name. */
+export function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
+  const { job, executionId, step, partition: _partition, ...own } = fields;
+  const pairs = Object.entries(namesJob ? { job, executionId, ...own } : own)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ` ${name}=${inspect(value, { breakLength: Infinity })}`);
   return logLine(level, `${typeof step === "string" ? `${step}: ` : ""}${message}${pairs.join("")}`);
 }

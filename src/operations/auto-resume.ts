@@ -1,0 +1,169 @@
+import { BatchError, messageOf } from "../domain/errors.ts";
+import { CRASHED } from "../domain/exit-status.ts";
+import { storable, toFailure } from "../domain/failure.ts";
+import { PARENT } from "../domain/job-parameters.ts";
+import { createLog, type Log, type LogEntry } from "../domain/log.ts";
+import { sql } from "../domain/sql.ts";
+import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/crashes.ts";
+import { insertNew } from "../repository/insert-new.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { SUPERSEDED } from "../repository/launch-condition.ts";
+import { ownerState, readLease } from "../repository/lease.ts";
+import { isProvablyDead, thisProcess } from "../repository/owner.ts";
+import { SHORT_TEXT } from "../repository/rows.ts";
+import { vacate } from "../repository/takeover.ts";
+import { Backoff } from "./backoff.ts";
+import type { JobRunner } from "./job-runner.ts";
+
+/** How often in a row an instance is resumed, however much it commits each time. */
+const MOST_RESUMES = 10;
+/** How often a resume is tried whose process does not get as far as starting an execution. */
+const MOST_FAILED_LAUNCHES = 3;
+
+interface Suspect {
+  readonly executionId: number;
+  readonly instanceId: number;
+  readonly job: string;
+  readonly lastId: number;
+}
+
+/** Resumes the executions of registered jobs whose processes have died. Any number of these may watch one repository. */
+export class AutoResume {
+  readonly #store: Store;
+  readonly #runner: JobRunner;
+  readonly #sink: (entry: LogEntry) => void;
+  readonly #backoffs = new Map<number, Backoff>();
+
+  constructor(repository: JobRepository, runner: JobRunner, options: { readonly log: (entry: LogEntry) => void }) {
+    this.#store = storeOf(repository);
+    this.#runner = runner;
+    this.#sink = options.log;
+  }
+
+  /** Looks once, and resolves to how many executions it has resumed. */
+  async resumeCrashed(): Promise<number> {
+    const { database, tables } = this.#store;
+    // A nested job is resumed by the job around it.
+    const suspects = await database.query<Suspect>(sql`
+      select e.job_execution_id as "executionId", e.job_instance_id as "instanceId", job_name as job,
+        (select max(job_execution_id) from ${tables.execution} x where x.job_instance_id = e.job_instance_id) as "lastId"
+      from (select job_execution_id from ${tables.lease} union select job_execution_id from ${tables.recovery}) s
+      join ${tables.execution} e on e.job_execution_id = s.job_execution_id
+      join ${tables.instance} i on i.job_instance_id = e.job_instance_id
+      where not exists (
+        select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${PARENT})
+      order by e.job_execution_id`);
+    let resumed = 0;
+    for (const suspect of suspects.filter(({ job }) => this.#runner.jobs.has(job))) {
+      if (await this.#attend(suspect)) resumed++;
+    }
+    return resumed;
+  }
+
+  async #attend(suspect: Suspect): Promise<boolean> {
+    const { executionId, instanceId, job } = suspect;
+    const store = this.#store;
+    const log = createLog(this.#sink, { job, executionId });
+    if (suspect.lastId !== executionId) return this.#forget(suspect);
+    const fate = await this.#fateOf(suspect);
+    if (fate === "lives" || this.#backoffs.get(executionId)?.isWaiting) return false;
+    if (fate === "ended") return this.#forget(suspect);
+    if (fate === "stopping") return this.#giveUp(suspect, "It had been asked to stop.", log);
+    if (this.#runner.jobs.get(job)?.restartable === false)
+      return this.#giveUp(suspect, "The job is not restartable.", log);
+
+    const streak = await crashStreak(store, instanceId, executionId);
+    if (streak.fruitless >= FRUITLESS_CRASHES) return this.#giveUp(suspect, describeFruitless(streak), log);
+    if (streak.crashes > MOST_RESUMES) {
+      return this.#giveUp(
+        suspect,
+        `The job's process has died ${streak.crashes} times in a row, last ${streak.place}.`,
+        log,
+      );
+    }
+    // The launch closes the execution before it starts the next. This row outlasts a kill between the two.
+    const intent = { job_execution_id: executionId, job_instance_id: instanceId };
+    await store.database.transaction((tx) => tx.defer(insertNew(store, store.tables.recovery, [intent])));
+    return this.#resume(suspect, log);
+  }
+
+  /** `ended` is for one that has ended by itself, has been abandoned, or was closed by somebody who did not mean to resume it. */
+  async #fateOf({ executionId, instanceId }: Suspect): Promise<"lives" | "crashed" | "stopping" | "ended"> {
+    const { database, tables } = this.#store;
+    const lease = await readLease(this.#store, instanceId);
+    if (lease && !isProvablyDead(lease)) {
+      // A process that this host can see is alive however long it is silent: it is busy, or has been suspended.
+      const { host, scope } = thisProcess();
+      if (ownerState(lease) === "alive" || (scope !== "" && lease.scope === scope && lease.host === host))
+        return "lives";
+    }
+    const [now] = await database.query<{ status: string; code: string; intended: number }>(sql`
+      select status as status, exit_code as code,
+        (select count(*) from ${tables.recovery} where job_execution_id = ${executionId}) as intended
+      from ${tables.execution} where job_execution_id = ${executionId}`);
+    if (now?.status === "STOPPING") return "stopping";
+    return now?.status === "STARTED" || (now?.status === "FAILED" && now.code === CRASHED && now.intended > 0)
+      ? "crashed"
+      : "ended";
+  }
+
+  async #resume(suspect: Suspect, log: Log): Promise<boolean> {
+    const { executionId } = suspect;
+    try {
+      const started = await this.#runner.restart(executionId, { condition: { type: "last", executionId } });
+      log.warn(`Execution ${executionId} crashed, and has been resumed as execution ${started.executionId}.`);
+      await this.#forget(suspect);
+      return true;
+    } catch (error) {
+      if (error instanceof BatchError && [SUPERSEDED, "TOO_MANY_RUNNING"].includes(error.code)) return false;
+      const backoff = this.#backoffs.get(executionId) ?? new Backoff();
+      this.#backoffs.set(executionId, backoff);
+      backoff.fail();
+      if (isRunningElsewhere(error)) return false;
+      const reason = `It could not be launched: ${messageOf(error)}`;
+      if (backoff.failures >= MOST_FAILED_LAUNCHES) return this.#giveUp(suspect, reason, log);
+      log.warn(`Execution ${executionId} crashed. ${reason}`);
+      return false;
+    }
+  }
+
+  /** Closes the execution, and adds the reason to its failures. */
+  async #giveUp(suspect: Suspect, reason: string, log: Log): Promise<false> {
+    const { database, tables } = this.#store;
+    const { executionId, instanceId } = suspect;
+    try {
+      await vacate(this.#store, instanceId);
+    } catch (error) {
+      if (isRunningElsewhere(error)) return false;
+      throw error;
+    }
+    const message = `Execution ${executionId} crashed, and is not resumed by itself. ${reason}`;
+    const failure = { ...toFailure(new BatchError("NOT_RESUMED", message)), stack: undefined };
+    const summary = storable(message, SHORT_TEXT);
+    const isOurs = await database.transaction(async (tx) => {
+      const { rowCount } = await tx.query(sql`
+        update ${tables.execution} set exit_message = ${summary}, version = version + 1
+        where job_execution_id = ${executionId} and exit_code = ${CRASHED} and exit_message <> ${summary}`);
+      if (rowCount === 0) return false;
+      tx.defer(
+        sql`insert into ${tables.failure} (job_execution_id, detail) values (${executionId}, ${JSON.stringify(failure)})`,
+      );
+      return true;
+    });
+    if (isOurs) log.error(message);
+    return this.#forget(suspect);
+  }
+
+  async #forget({ executionId }: Suspect): Promise<false> {
+    const { database, tables } = this.#store;
+    this.#backoffs.delete(executionId);
+    await database.transaction((tx) =>
+      tx.defer(sql`delete from ${tables.recovery} where job_execution_id = ${executionId}`),
+    );
+    return false;
+  }
+}
+
+function isRunningElsewhere(error: unknown): boolean {
+  return error instanceof BatchError && error.code === "ALREADY_RUNNING";
+}

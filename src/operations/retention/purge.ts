@@ -1,0 +1,81 @@
+import { ageMilliseconds, type Duration } from "../../domain/duration.ts";
+import { repositoryTime } from "../../repository/clock.ts";
+import { storeOf, type JobRepository } from "../../repository/job-repository.ts";
+import { archive } from "./archive.ts";
+import { findExpired, type Expired } from "./expired.ts";
+import { ownersOf, remove } from "./removal.ts";
+
+export interface RetentionPolicy {
+  /** How long after it has completed or been abandoned an instance is purged, as in `"90d"`. */
+  readonly olderThan: Duration;
+  /** A directory to which every row is written, as JSON Lines, before it is deleted. */
+  readonly archive?: string | undefined;
+  /** Purges only this job. */
+  readonly job?: string | undefined;
+}
+
+export interface PurgeOptions extends RetentionPolicy {
+  /** Only counts. */
+  readonly preview?: boolean | undefined;
+  /** Ends the purge after the transaction in hand. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface PurgeCounts {
+  readonly instances: number;
+  readonly executions: number;
+}
+
+/** What was purged or, in a preview, would be. */
+export interface PurgeReport extends PurgeCounts {
+  readonly before: Date;
+  readonly jobs: readonly (PurgeCounts & { readonly job: string })[];
+  /** How many instances are as old, but are running, can be restarted, or ran inside a job that is unfinished. */
+  readonly kept: number;
+}
+
+const EXECUTIONS_AT_A_TIME = 200;
+const EXECUTIONS_IN_A_FILE = 5000;
+
+/** Deletes the history of old instances that have ended for good. It may be killed, and may run beside jobs and other purges. */
+export async function purge(repository: JobRepository, options: PurgeOptions): Promise<PurgeReport> {
+  const store = storeOf(repository);
+  const age = ageMilliseconds(options.olderThan, "The age at which to purge");
+  const before = Math.max(0, (await repositoryTime(store)) - age);
+  const byJob = new Map<string, PurgeCounts>();
+  const count = (instances: readonly Expired[]): void => {
+    for (const { job, executionIds } of instances) {
+      const { instances = 0, executions = 0 } = byJob.get(job) ?? {};
+      byJob.set(job, { instances: instances + 1, executions: executions + executionIds.length });
+    }
+  };
+
+  let kept = 0;
+  for await (const findings of findExpired(store, before, options.job)) {
+    options.signal?.throwIfAborted();
+    kept += findings.kept;
+    if (options.preview) count(findings.expired);
+    for (const group of options.preview ? [] : inGroups(findings.expired, EXECUTIONS_IN_A_FILE)) {
+      if (options.archive !== undefined) await archive(store, ownersOf(group), options.archive);
+      for (const batch of inGroups(group, EXECUTIONS_AT_A_TIME)) count(await remove(store, batch, options.signal));
+    }
+  }
+
+  const jobs = [...byJob].map(([job, counts]) => ({ job, ...counts })).sort((a, b) => (a.job < b.job ? -1 : 1));
+  const total = (what: keyof PurgeCounts): number => jobs.reduce((sum, job) => sum + job[what], 0);
+  return { before: new Date(before), instances: total("instances"), executions: total("executions"), kept, jobs };
+}
+
+/** Each group is closed by the instance that brings it to `executions`. */
+function* inGroups(instances: readonly Expired[], executions: number): Generator<Expired[]> {
+  let group: Expired[] = [];
+  let size = 0;
+  for (const instance of instances) {
+    group.push(instance);
+    size += instance.executionIds.length;
+    if (size < executions) continue;
+    yield group;
+    [group, size] = [[], 0];
+  }
+  if (group.length > 0) yield group;
+}

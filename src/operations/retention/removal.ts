@@ -1,0 +1,92 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { DialectName } from "../../domain/transaction.ts";
+import { insertNew } from "../../repository/insert-new.ts";
+import type { Store } from "../../repository/job-repository.ts";
+import type { Expired } from "./expired.ts";
+import { historyOf, type History, type Owners } from "./history-tables.ts";
+
+/** The most rows of the bulky tables that one transaction deletes. */
+const ROWS_AT_A_TIME = 2000;
+/** A job that waits for SQLite's write lock asks for it at least this often. */
+const SHORTEST_PAUSE_MS = 6;
+
+export function ownersOf(instances: readonly Expired[]): Owners {
+  return {
+    instanceIds: instances.map(({ id }) => id),
+    executionIds: instances.flatMap(({ executionIds }) => executionIds),
+  };
+}
+
+/**
+ * Deletes the history of some instances in short transactions, and resolves to those that no other purger got to first.
+ * An instance's executions go last, with the record that refuses it, so one that is half done is found and finished later.
+ */
+export async function remove(
+  store: Store,
+  instances: readonly Expired[],
+  signal: AbortSignal | undefined,
+): Promise<Expired[]> {
+  const { database, tables } = store;
+  const owners = ownersOf(instances);
+  const { bulky, last } = historyOf(tables, owners);
+  const lock = database.dialect === "sqlite" ? sql`` : sql`for update`;
+  for (;;) {
+    signal?.throwIfAborted();
+    const began = performance.now();
+    const removed = await database.transaction(async (tx) => {
+      // Purgers take turns, so a table from which nothing was deleted is empty.
+      const rows = await tx.query<{ id: number }>(sql`
+        select job_instance_id as id from ${tables.instance}
+        where job_instance_id in (${sql.join(owners.instanceIds)}) order by job_instance_id ${lock}`);
+      const ids = new Set(rows.map(({ id }) => id));
+      if (ids.size === 0) return [];
+      let allowed = ROWS_AT_A_TIME;
+      for (const history of bulky) {
+        allowed -= (await tx.query(deleteSome(database.dialect, history, allowed))).rowCount;
+        if (allowed === 0) return undefined;
+      }
+      const present = instances.filter(({ id }) => ids.has(id));
+      leaveRecords(store, tx, present);
+      for (const { table, where } of last) tx.defer(sql`delete from ${table} where ${where}`);
+      return present;
+    });
+    // SQLite has one writer and no queue, so a running job is left half of the time.
+    if (database.dialect === "sqlite") await sleep(Math.max(SHORTEST_PAUSE_MS, performance.now() - began));
+    if (removed) return removed;
+  }
+}
+
+function deleteSome(dialect: DialectName, { table, where }: History, limit: number): Sql {
+  const some = sql`from ${table} where ${where} limit ${sql.raw(String(limit))}`;
+  if (dialect === "mysql") return sql`delete ${some}`;
+  if (dialect === "sqlite") return sql`delete from ${table} where rowid in (select rowid ${some})`;
+  return sql`delete from ${table} where ctid = any(array(select ctid ${some}))`;
+}
+
+/** Keeps what a launch and the metrics still need to know. */
+function leaveRecords(store: Store, tx: DatabaseTransaction, instances: readonly Expired[]): void {
+  const { purgedInstance, purgedJob } = store.tables;
+  const records = instances.map(({ id, job, key, lastId, status, ended }) => ({
+    job_name: job,
+    job_key: key,
+    job_instance_id: id,
+    job_execution_id: lastId,
+    status,
+    end_ms: ended,
+  }));
+  tx.defer(insertNew(store, purgedInstance, records));
+
+  const greatest = sql.raw(store.database.dialect === "sqlite" ? "max" : "greatest");
+  for (const name of [...new Set(instances.map(({ job }) => job))].sort()) {
+    const own = instances.filter(({ job }) => job === name);
+    const runId = Math.max(...own.map((instance) => instance.runId));
+    const success = Math.max(...own.map(({ status, ended }) => (status === "COMPLETED" ? ended : 0)));
+    tx.defer(insertNew(store, purgedJob, [{ job_name: name, last_run_id: 0, last_success_ms: 0 }]));
+    tx.defer(sql`
+      update ${purgedJob}
+      set last_run_id = ${greatest}(last_run_id, ${runId}), last_success_ms = ${greatest}(last_success_ms, ${success})
+      where job_name = ${name}`);
+  }
+}

@@ -1,0 +1,207 @@
+import type { Job } from "../../definition/job.ts";
+import type { Schedule } from "../../definition/schedule.ts";
+import { BatchError, JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { storable } from "../../domain/failure.ts";
+import { SCHEDULED_TIME, type JobParameters } from "../../domain/job-parameters.ts";
+import { createLog, type Log, type LogEntry } from "../../domain/log.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { checkpointKey } from "../../repository/checkpoint.ts";
+import { repositoryTime } from "../../repository/clock.ts";
+import { insertNew } from "../../repository/insert-new.ts";
+import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
+import { SUPERSEDED } from "../../repository/launch-condition.ts";
+import { ownerState, readLease } from "../../repository/lease.ts";
+import { Backoff } from "../backoff.ts";
+import type { JobRunner } from "../job-runner.ts";
+import { Timetable } from "./timetable.ts";
+
+export interface SchedulerOptions {
+  readonly log: (entry: LogEntry) => void;
+  /** Whether a run that has crashed is going to be resumed, and so still counts as running. */
+  readonly autoResume?: boolean | undefined;
+  /** The time in milliseconds. The default is the database's clock. */
+  readonly now?: (() => number) | undefined;
+}
+
+interface Entry {
+  readonly key: string;
+  readonly job: string;
+  readonly schedule: Required<Schedule<unknown>>;
+  readonly timetable: Timetable;
+  readonly backoff: Backoff;
+  readonly log: Log;
+}
+
+/** How late a tick may be before `missed: "skip"` passes over it. */
+const GRACE_MS = 60_000;
+
+/** Refusals which say that the tick is in good hands, or has to wait its turn. */
+const HARMLESS = [SUPERSEDED, "ALREADY_RUNNING", "ALREADY_COMPLETE", "TOO_MANY_RUNNING"];
+
+/**
+ * Starts the runs of the registered jobs' schedules. It keeps nothing that matters in memory: a tick is settled by the
+ * very transaction that starts its execution, so any number of schedulers may run, and any may be killed.
+ */
+export class Scheduler {
+  readonly #store: Store;
+  readonly #runner: JobRunner;
+  readonly #options: SchedulerOptions;
+  readonly #entries: readonly Entry[];
+
+  /** Throws if a schedule is wrong. */
+  constructor(repository: JobRepository, runner: JobRunner, options: SchedulerOptions) {
+    this.#store = storeOf(repository);
+    this.#runner = runner;
+    this.#options = options;
+    this.#entries = [...runner.jobs.values()].flatMap((job) => entriesOf(job, options.log));
+  }
+
+  /** Stores the schedules. A new one counts from now, and one that its job no longer declares is forgotten. */
+  async register(): Promise<void> {
+    const { database, tables } = this.#store;
+    const now = await this.#now();
+    await database.transaction((tx) => {
+      for (const job of this.#runner.jobs.keys()) {
+        const keys = this.#entries.filter((entry) => entry.job === job).map(({ key }) => key);
+        tx.defer(
+          sql`delete from ${tables.schedule} where job_name = ${job} and schedule_key not in (${sql.join(["", ...keys])})`,
+        );
+      }
+      for (const { key, job, schedule } of this.#entries) {
+        const { name, cron, timeZone, missed, overlap } = schedule;
+        const identity = { schedule_key: key, job_name: job, schedule_name: name, cron, time_zone: timeZone };
+        tx.defer(insertNew(this.#store, tables.schedule, [{ ...identity, missed, overlap, settled_ms: now }]));
+        tx.defer(
+          sql`update ${tables.schedule} set missed = ${missed}, overlap = ${overlap} where schedule_key = ${key}`,
+        );
+      }
+    });
+  }
+
+  /** Starts one run of each schedule that is due, and resolves to how many it has started. */
+  async startDue(): Promise<number> {
+    if (this.#entries.length === 0) return 0;
+    const { database, tables } = this.#store;
+    const now = await this.#now();
+    // One query, so that a run which passes from one of these tables to the other is seen in either.
+    const rows = await database.query<Standing>(sql`
+      select schedule_key as "key", settled_ms as settled, last_instance_id as "instanceId",
+        (select count(*) from ${tables.lease} l where l.job_instance_id = s.last_instance_id) +
+        (select count(*) from ${tables.recovery} r where r.job_instance_id = s.last_instance_id) as busy
+      from ${tables.schedule} s`);
+    const standings = new Map(rows.map((row) => [row.key, row]));
+    let started = 0;
+    for (const entry of this.#entries) {
+      // A schedule without a row has been retired by a scheduler with a newer version of the job.
+      const standing = standings.get(entry.key);
+      if (standing && !entry.backoff.isWaiting && (await this.#attend(entry, standing, now))) started++;
+    }
+    return started;
+  }
+
+  async #attend(entry: Entry, standing: Standing, now: number): Promise<boolean> {
+    const { timetable, schedule } = entry;
+    const { settled } = standing;
+    const first = timetable.after(settled);
+    if (first === undefined || first > now) return false;
+
+    if (schedule.missed === "skip" && first <= now - GRACE_MS) {
+      const upTo = now - GRACE_MS;
+      const isOurs = await this.#passOver(entry, settled, upTo, "they were missed");
+      return isOurs && this.#attend(entry, { ...standing, settled: upTo }, now);
+    }
+    if (schedule.overlap !== "allow" && (await this.#isBusy(standing))) {
+      if (schedule.overlap === "skip") await this.#passOver(entry, settled, now, "the last run is still going");
+      return false;
+    }
+    const time = schedule.missed === "latest" ? Math.max(first, timetable.upTo(now) ?? first) : first;
+    const isStarted = await this.#launch(entry, settled, time);
+    if (isStarted && time > first)
+      entry.log.warn(`Passed over the missed ticks from ${iso(first)}, and ran the latest.`);
+    return isStarted;
+  }
+
+  async #isBusy({ busy, instanceId }: Standing): Promise<boolean> {
+    if (busy === 0 || this.#options.autoResume) return busy > 0;
+    const lease = await readLease(this.#store, instanceId);
+    return lease !== undefined && ownerState(lease) === "alive";
+  }
+
+  async #launch(entry: Entry, settled: number, time: number): Promise<boolean> {
+    const { key, job, schedule, timetable, backoff, log } = entry;
+    try {
+      const own = (
+        typeof schedule.params === "function" ? schedule.params(timetable.tickAt(time)) : schedule.params
+      ) as JobParameters;
+      const condition = { type: "tick", schedule: key, settled, time } as const;
+      const { executionId } = await this.#runner.start(
+        job,
+        { ...own, [SCHEDULED_TIME]: new Date(time) },
+        { condition },
+      );
+      log.info(`Started the run of ${iso(time)}.`, { executionId });
+      backoff.reset();
+      return true;
+    } catch (error) {
+      if (error instanceof BatchError && HARMLESS.includes(error.code)) return false;
+      backoff.fail();
+      const message = `Could not start the run of ${iso(time)}, and will try again: ${messageOf(error)}`;
+      log.error(message);
+      await this.#update(key, settled, sql`error = ${storable(message)}`);
+      return false;
+    }
+  }
+
+  async #passOver({ key, timetable, log }: Entry, settled: number, upTo: number, why: string): Promise<boolean> {
+    const isOurs = await this.#update(key, settled, sql`settled_ms = ${upTo}, error = null`);
+    if (isOurs)
+      log.warn(`Passed over the ticks from ${iso(timetable.after(settled) ?? upTo)} to ${iso(upTo)}: ${why}.`);
+    return isOurs;
+  }
+
+  /** Changes nothing if another scheduler has moved on meanwhile. */
+  async #update(key: string, settled: number, assignments: Sql): Promise<boolean> {
+    const { database, tables } = this.#store;
+    const { rowCount } = await database.transaction((tx) =>
+      tx.query(
+        sql`update ${tables.schedule} set ${assignments} where schedule_key = ${key} and settled_ms = ${settled}`,
+      ),
+    );
+    return rowCount > 0;
+  }
+
+  async #now(): Promise<number> {
+    return this.#options.now?.() ?? repositoryTime(this.#store);
+  }
+}
+
+interface Standing {
+  readonly key: string;
+  readonly settled: number;
+  /** That of the last run, if `busy` is not 0. */
+  readonly instanceId: number;
+  readonly busy: number;
+}
+
+function entriesOf({ name: job, schedules = [] }: Job, sink: SchedulerOptions["log"]): Entry[] {
+  const keys = new Set<string>();
+  return schedules.map(({ cron, timeZone = "UTC", name = cron, params = {}, missed = "all", overlap = "wait" }) => {
+    const what = `Job "${job}", schedule "${name}"`;
+    // With other times it is another schedule, which has missed nothing.
+    const key = checkpointKey(job, name, cron, timeZone);
+    if (keys.has(key)) throw new JobDefinitionError(`${what} is declared twice. Give each a name of its own.`);
+    keys.add(key);
+    return {
+      key,
+      job,
+      schedule: { cron, timeZone, name, params, missed, overlap },
+      timetable: new Timetable(cron, timeZone, what),
+      backoff: new Backoff(),
+      log: createLog(sink, { job, schedule: name }),
+    };
+  });
+}
+
+function iso(time: number): string {
+  return new Date(time).toISOString();
+}

@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { settled } from "../domain/awaitable.ts";
+import { ageMilliseconds } from "../domain/duration.ts";
+import { messageOf } from "../domain/errors.ts";
+import { createLog, type LogEntry } from "../domain/log.ts";
+import type { JobRepository } from "../repository/job-repository.ts";
+import { AutoResume } from "./auto-resume.ts";
+import type { JobRunner } from "./job-runner.ts";
+import { purge, type RetentionPolicy } from "./retention/purge.ts";
+import { Scheduler } from "./schedules/scheduler.ts";
+
+export interface SuperviseOptions {
+  readonly log: (entry: LogEntry) => void;
+  /** Whether to start the runs of the jobs' schedules. Default true. */
+  readonly schedules?: boolean | undefined;
+  /** Whether to resume executions whose processes have died. Default true. */
+  readonly autoResume?: boolean | undefined;
+  /** Purges at the start and then every hour. The default is to keep everything. */
+  readonly retention?: RetentionPolicy | undefined;
+}
+
+export interface Supervisor {
+  /** Resolves once nothing more will be started or deleted. The jobs that run go on. */
+  stop(): Promise<void>;
+}
+
+const SCHEDULE_EVERY_MS = 250;
+const RESUME_EVERY_MS = 1000;
+const PURGE_EVERY_MS = 3_600_000;
+const RETRY_AFTER_MS = 5000;
+
+/** Runs the scheduler, auto-resume and the standing purge until it is stopped. Each outlasts a database outage. */
+export async function supervise(
+  repository: JobRepository,
+  runner: JobRunner,
+  options: SuperviseOptions,
+): Promise<Supervisor> {
+  const { log: sink, schedules = true, autoResume = true, retention } = options;
+  if (retention) ageMilliseconds(retention.olderThan, "The age at which to purge");
+  const scheduler = schedules ? new Scheduler(repository, runner, { log: sink, autoResume }) : undefined;
+  await scheduler?.register();
+
+  const log = createLog(sink, {});
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const repeat = async (what: string, interval: number, work: () => Promise<unknown>): Promise<void> => {
+    while (!signal.aborted) {
+      const wait = await work().then(
+        () => interval,
+        (error: unknown) => {
+          if (!signal.aborted) log.error(`${what} failed, and will try again: ${messageOf(error)}`);
+          return Math.max(RETRY_AFTER_MS, interval / 60);
+        },
+      );
+      await settled(sleep(wait, undefined, { signal }));
+    }
+  };
+
+  const loops: Promise<void>[] = [];
+  if (scheduler) loops.push(repeat("The scheduler", SCHEDULE_EVERY_MS, () => scheduler.startDue()));
+  if (autoResume && runner.jobs.size > 0) {
+    const resumer = new AutoResume(repository, runner, { log: sink });
+    loops.push(repeat("Auto-resume", RESUME_EVERY_MS, () => resumer.resumeCrashed()));
+  }
+  if (retention) {
+    const purgeOnce = async (): Promise<void> => {
+      const { instances, executions } = await purge(repository, { ...retention, signal });
+      if (instances > 0) log.info(`Purged the history older than ${retention.olderThan}.`, { instances, executions });
+    };
+    loops.push(repeat("The purge", PURGE_EVERY_MS, purgeOnce));
+  }
+  return {
+    async stop() {
+      stopping.abort();
+      await Promise.all(loops);
+    },
+  };
+}
