@@ -9,7 +9,7 @@ export interface LogOptions {
 }
 
 /** Adds `--log-format` and `--telemetry` to a verb that runs jobs. The processes that it starts inherit both. */
-export function withLogOptions(command: Command): Command {
+export function withLogOptions(command: Command, { telemetry: launches = true } = {}): Command {
   const format = new Option("--log-format <format>", "how to write the log (default: text)");
   const telemetry = new Option("--telemetry <file>", "a module that sets up OpenTelemetry, to send spans and metrics");
   const apply = (): void => {
@@ -19,7 +19,7 @@ export function withLogOptions(command: Command): Command {
     if (telemetry) process.env.BATCHWRIGHT_TELEMETRY = resolve(telemetry);
   };
   command.addOption(format.choices(["text", "json"]).env("BATCHWRIGHT_LOG_FORMAT"));
-  command.addOption(telemetry.env("BATCHWRIGHT_TELEMETRY"));
+  if (launches) command.addOption(telemetry.env("BATCHWRIGHT_TELEMETRY"));
   // As soon as it is parsed, so that a mistake in the rest of the command is reported in that format too.
   command.on("option:log-format", apply).on("optionEnv:log-format", apply);
   return command.hook("preAction", () => {
