@@ -26,7 +26,7 @@ export interface Crew {
   /** What that asks of this process's databases. */
   readonly needs: { readonly steps?: number; readonly threads?: number };
   /** The version of the job that its members must have, if they load the job by themselves. */
-  versionOf?(run: StepRun): Promise<string>;
+  versionOf?(run: StepRun): string;
   /** Resolves when none of the partitions runs, and none is going to. */
   work(shift: Shift): Promise<void>;
 }

@@ -86,7 +86,7 @@ async function runShift(
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;
   const offers = new PartitionOffers(ownership, plan);
-  const terms = { token, leaseDuration, onMismatch, version: await crew.versionOf?.(run) };
+  const terms = { token, leaseDuration, onMismatch, version: crew.versionOf?.(run) };
   const partitions = unfinished.map((each) => {
     const partition = asPlanned(each);
     return {
@@ -103,7 +103,7 @@ async function runShift(
   });
   const [stopping, ended] = [new Abort(run.job.stopping), new Abort()];
   const failed: Shift["failed"] = (number, error) => {
-    errors.set(number, error);
+    if (!errors.has(number)) errors.set(number, error);
     if (step.options.onFailure === "stop") stopping.abort(new Cancellation("Another partition has failed."));
   };
   const { signal } = run.scope;

@@ -1,0 +1,80 @@
+import type { JobParameter } from "../domain/job-parameters.ts";
+import { sql, type Sql } from "../domain/sql.ts";
+import type { Store } from "./job-repository.ts";
+import { toDate } from "./rows.ts";
+
+/** A job that waits for a worker to run it, or that one is running. Its row stays until the run has ended. */
+export interface QueuedLaunch {
+  /** The same for each request to run one instance. */
+  readonly id: string;
+  readonly pool: string;
+  readonly job: string;
+  readonly version: string;
+  readonly parameters: readonly JobParameter[];
+  readonly givenKey: string;
+  /** The execution that a worker has started for it. */
+  readonly executionId: number | null;
+  /** How many executions have been started for it and were not handed back. */
+  readonly starts: number;
+  readonly createTime: Date;
+}
+
+type Request = Pick<QueuedLaunch, "version" | "parameters" | "givenKey">;
+
+export class QueuedLaunches {
+  readonly #store: Store;
+  readonly #table: Sql;
+
+  constructor(store: Store) {
+    this.#store = store;
+    this.#table = store.tables.queuedLaunch;
+  }
+
+  /** It takes the place of an earlier request to run the same instance. */
+  async add({ id, pool, job, ...request }: Request & Pick<QueuedLaunch, "id" | "pool" | "job">): Promise<void> {
+    const { database } = this.#store;
+    const unlessThere = database.dialect === "mysql" ? sql`on duplicate key update pool = pool` : sql`on conflict do nothing`;
+    await this.#change(
+      sql`delete from ${this.#table} where launch_id = ${id}`,
+      sql`
+        insert into ${this.#table} (launch_id, pool, job_name, request, start_count, create_time)
+        values (${id}, ${pool}, ${job}, ${JSON.stringify(request)}, 0, ${database.driver.now}) ${unlessThere}`,
+    );
+  }
+
+  async find(id: string): Promise<QueuedLaunch | undefined> {
+    return (await this.#select(sql`launch_id = ${id}`))[0];
+  }
+
+  /** The oldest thousand. */
+  list(): Promise<QueuedLaunch[]> {
+    return this.#select(sql`1 = 1`);
+  }
+
+  started(id: string, executionId: number): Promise<void> {
+    return this.#change(sql`
+      update ${this.#table} set job_execution_id = ${executionId}, start_count = start_count + 1 where launch_id = ${id}`);
+  }
+
+  /** Lets another worker go on with it, however the execution in hand ends. */
+  handBack(id: string): Promise<void> {
+    return this.#change(sql`update ${this.#table} set job_execution_id = null, start_count = 0 where launch_id = ${id}`);
+  }
+
+  remove(id: string): Promise<void> {
+    return this.#change(sql`delete from ${this.#table} where launch_id = ${id}`);
+  }
+
+  async #select(where: Sql): Promise<QueuedLaunch[]> {
+    type Row = Omit<QueuedLaunch, keyof Request | "createTime"> & { request: string; created: string };
+    const rows = await this.#store.database.query<Row>(sql`
+      select launch_id as id, pool as pool, job_name as job, request as request, job_execution_id as "executionId",
+        start_count as starts, create_time as created
+      from ${this.#table} where ${where} order by create_time limit 1000`);
+    return rows.map(({ request, created, ...row }) => ({ ...row, ...(JSON.parse(request) as Request), createTime: toDate(created) }));
+  }
+
+  #change(...statements: readonly Sql[]): Promise<void> {
+    return this.#store.database.transaction((tx) => statements.forEach((each) => tx.defer(each)));
+  }
+}

@@ -1,0 +1,133 @@
+import { createHash } from "node:crypto";
+import type * as BullMq from "bullmq";
+import { settled } from "../domain/awaitable.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import type { Log } from "../domain/log.ts";
+import { withPeers } from "../domain/optional-peers.ts";
+import { redact } from "../domain/redact.ts";
+import { settlesWithin } from "../engine/abort.ts";
+import { BrokerAddress, BrokerError } from "../messaging/broker-address.ts";
+import type { Store } from "../repository/job-repository.ts";
+
+export interface QueueOptions {
+  /** `redis://…` or `postgres://…`. The default is `BATCHWRIGHT_QUEUE`, and then the repository's own PostgreSQL. */
+  readonly queue?: string | undefined;
+  /** Names a group of workers, for work that only some can do. Default `"default"`. */
+  readonly pool?: string | undefined;
+}
+
+/** Each kind has its own queue and slots, so that work which waits for other work can never keep that from running. */
+export type WorkKind = "launches" | "partitions" | "chunks";
+
+export type Queue<Message, Answer = void> = BullMq.Queue<BullMq.Job<Message, Answer>>;
+
+const POSTGRES_SCHEMA = "batchwright_queue";
+const CONNECT_MS = 15_000;
+const CLOSE_MS = 2000;
+const WARN_EVERY_MS = 30_000;
+
+/** The BullMQ queues of one repository and pool, on either backend. */
+export class Queues {
+  /** Without a password. */
+  readonly location: string;
+  readonly pool: string;
+  readonly #url: string;
+  readonly #address: BrokerAddress | undefined;
+  readonly #prefix: string;
+  readonly #log: Log;
+  readonly #opened: (BullMq.Queue | BullMq.Worker)[] = [];
+  #warnedAt = -Infinity;
+
+  constructor(store: Store, { queue = process.env.BATCHWRIGHT_QUEUE, pool = "default" }: QueueOptions, log: Log) {
+    this.#url = queue || store.source()[0];
+    if (!/^(redis|rediss|postgres|postgresql):\/\//.test(this.#url)) {
+      const flaw = queue ? "This queue's URL is neither" : "This repository is not in PostgreSQL";
+      throw new JobDefinitionError(
+        `Workers need a queue in Redis or PostgreSQL. ${flaw}: set BATCHWRIGHT_QUEUE to redis://… or postgres://….`,
+      );
+    }
+    if (!/^[\w.-]{1,100}$/.test(pool)) {
+      throw new JobDefinitionError(`A pool's name is up to 100 letters, digits, dots and dashes, not "${pool}".`);
+    }
+    this.#address = this.#url.startsWith("redis") ? new BrokerAddress(this.#url, "redis") : undefined;
+    this.location = this.#address?.location ?? redact(this.#url);
+    this.pool = pool;
+    // So the workers of another repository never see these messages.
+    this.#prefix = `batchwright-${createHash("sha256").update(`${store.id} ${pool}`).digest("hex").slice(0, 16)}`;
+    this.#log = log;
+  }
+
+  /** Opens a queue to send to. */
+  async queue<Message, Answer = void>(kind: WorkKind): Promise<Queue<Message, Answer>> {
+    const { Queue, connection, backend } = await this.#library();
+    const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
+    // Nobody reads the events, and each holds a copy of its message's answer.
+    const options = { connection, defaultJobOptions, streams: { events: { maxLen: 10 } } };
+    return this.#ready(new Queue(`${this.#prefix}-${kind}`, options, backend)) as Promise<Queue<Message, Answer>>;
+  }
+
+  /** Hands each message of a queue to `handle`, `slots` at a time. */
+  async serve<Message, Answer>(kind: WorkKind, slots: number, handle: (message: Message) => Promise<Answer>): Promise<void> {
+    const { Worker, connection, backend } = await this.#library();
+    // A message that is delivered again does no harm, so one that stalls is never given up.
+    const options = { connection, concurrency: slots, maxStalledCount: 1_000_000, drainDelay: 2 };
+    await this.#ready(new Worker(`${this.#prefix}-${kind}`, ({ data }) => handle(data as Message), options, backend));
+  }
+
+  /** Takes no more messages. */
+  async pause(): Promise<void> {
+    for (const each of this.#opened) if ("processJob" in each) await each.pause(true);
+  }
+
+  /** Tells of a fault of the queue that work can outlast, but not of each repetition. */
+  readonly warn = (error: unknown): void => {
+    if (performance.now() - this.#warnedAt < WARN_EVERY_MS) return;
+    this.#warnedAt = performance.now();
+    this.#log.warn(this.#failure("use the queue", error).message);
+  };
+
+  /** A queue that is away must not keep the process from ending. */
+  async close(): Promise<void> {
+    const closing = this.#opened.splice(0).map(async (each) => {
+      if (!(await settlesWithin(each.close(), CLOSE_MS))) void settled(each.disconnect());
+    });
+    await Promise.all(closing);
+  }
+
+  async #ready<Opened extends BullMq.Queue | BullMq.Worker>(opened: Opened): Promise<Opened> {
+    let problem: unknown = "It gave no answer.";
+    let isReady = false;
+    this.#opened.push(opened);
+    (opened as NodeJS.EventEmitter).on("error", (error) => (isReady ? this.warn(error) : (problem = error)));
+    const connecting = opened.waitUntilReady().then(
+      () => (isReady = true),
+      (error: unknown) => (problem = error),
+    );
+    await settlesWithin(connecting, CONNECT_MS);
+    if (!isReady) throw this.#failure("reach the queue", problem);
+    return opened;
+  }
+
+  #failure(what: string, error: unknown): Error {
+    return this.#address?.failure(what, error) ?? new BrokerError(`Cannot ${what} at ${this.location}: ${redact(String(error))}`);
+  }
+
+  async #library(): Promise<Pick<typeof BullMq, "Queue" | "Worker"> & { connection: object; backend: BullMq.BackendFactory<BullMq.RedisQueueBackend> }> {
+    const [bullmq] = await withPeers("Remote workers", this.#address ? "bullmq ioredis" : "bullmq pg", () =>
+      Promise.all([import("bullmq"), this.#address && import("ioredis")]),
+    );
+    const { Queue, Worker, createPostgresBackend, createRedisBackend } = bullmq;
+    const connection = this.#address ? { url: this.#url } : postgresConnection(this.#url);
+    // The library types each backend apart. Only what both have is used here.
+    const backend = (this.#address ? createRedisBackend : createPostgresBackend) as never;
+    return { Queue, Worker, connection, backend };
+  }
+}
+
+function postgresConnection(text: string): BullMq.PostgresPoolConfig {
+  const url = new URL(text);
+  // In the URL, these would replace the search path that the library sets.
+  const options = url.searchParams.get("options") ?? undefined;
+  url.searchParams.delete("options");
+  return { connectionString: url.href, options, schema: POSTGRES_SCHEMA, migrate: true, max: 1, connectionTimeoutMillis: CONNECT_MS };
+}

@@ -1,0 +1,58 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
+import type { ChunkStep } from "../definition/chunk-step.ts";
+import { partitioned, type PartitionedStep } from "../definition/partitioned.ts";
+import type { RemoteWorkers } from "../definition/remote-workers.ts";
+import type { Tasklet } from "../definition/tasklet.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import type { Crew } from "../engine/partitions/crew.ts";
+import type { RemoteServices } from "../engine/remote-services.ts";
+import type { Offer } from "../repository/partition-ownership.ts";
+import { Hints } from "./hints.ts";
+import { versionOf } from "./job-version.ts";
+import { Queues, type QueueOptions } from "./queues.ts";
+import { Supervisor } from "./supervisor.ts";
+import { WorkerWatch } from "./worker-watch.ts";
+
+export interface RemoteOptions extends QueueOptions {
+  /** For how long the step waits while no worker can take its work, before it fails. Default `"10m"`. */
+  readonly waitFor?: Duration | undefined;
+}
+
+/** How many workers a strategy plans for, when it is not told how many partitions to make. */
+const PRESUMED_WORKERS = 8;
+
+/** The processes that run `batchwright worker`. Give it as `workers` to a partitioned step or a chunk step. */
+export function remote(options: RemoteOptions = {}): RemoteWorkers {
+  const { waitFor = "10m" } = options;
+  checkKeys(options, ["queue", "pool", "waitFor"], "remote()");
+  milliseconds(waitFor, "remote(): waitFor");
+  const crew: Crew = {
+    size: PRESUMED_WORKERS,
+    needs: {},
+    versionOf: ({ job }) => versionOf(job.job),
+    async work(shift) {
+      const { run } = shift;
+      const queues = new Queues(run.job.ownership.store, options, run.scope.log);
+      const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
+      try {
+        await new Supervisor(shift, new Hints(await queues.queue<Offer>("partitions")), watch, queues.warn).run();
+      } finally {
+        await queues.close();
+      }
+    },
+  };
+  const services: RemoteServices = { type: "remote", crew };
+  return services;
+}
+
+/** Runs a whole step on one remote worker. It is a partitioned step with one partition, named `remote`. */
+export function onWorker(step: ChunkStep | Tasklet, options?: RemoteOptions): PartitionedStep {
+  const { on, locks, allowStartIfComplete, ...own } = step.options;
+  return partitioned(step.name, {
+    ...{ on, locks, allowStartIfComplete },
+    by: () => ({ remote: null }),
+    step: () => ({ ...step, options: own }),
+    workers: remote(options),
+    aggregate: ([only], { context }) => only?.context.forEach((value, key) => context.set(key, value)),
+  });
+}

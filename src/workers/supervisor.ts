@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BatchError } from "../domain/errors.ts";
+import { CRASHED } from "../domain/exit-status.ts";
+import { toFailure } from "../domain/failure.ts";
+import type { Shift } from "../engine/partitions/crew.ts";
+import { lastCheckpoint } from "../repository/checkpoint.ts";
+import { heartbeatInterval } from "../repository/lease.ts";
+import { describeOwner, isProvablyDead } from "../repository/owner.ts";
+import type { OpenPartition } from "../repository/partition-offers.ts";
+import type { Hints } from "./hints.ts";
+import type { WorkerWatch } from "./worker-watch.ts";
+
+const POLL_MS = 100;
+/** How many partitions have a message in the queue at once. */
+const MAX_HINTS = 100;
+/** A partition fails once it has lost so many workers in a row without a commit. */
+const MAX_LOSSES = 5;
+
+/**
+ * Sees a shift's partitions through on remote workers. All that it knows, it reads from the repository: the queue only
+ * tells workers where to look.
+ */
+export class Supervisor {
+  readonly #shift: Shift;
+  readonly #hints: Hints;
+  readonly #watch: WorkerWatch;
+  readonly #onQueueError: (error: unknown) => void;
+  /** For how long each lease has been seen unrenewed, by its token and beat. */
+  #silences = new Map<string, number>();
+  readonly #losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
+  #polledAt = performance.now();
+  #sending: Promise<void> | undefined;
+
+  constructor(shift: Shift, hints: Hints, watch: WorkerWatch, onQueueError: (error: unknown) => void) {
+    this.#shift = shift;
+    this.#hints = hints;
+    this.#watch = watch;
+    this.#onQueueError = onQueueError;
+  }
+
+  async run(): Promise<void> {
+    const { run, offers, stopping, signal } = this.#shift;
+    for (let before = ""; ; await sleep(POLL_MS)) {
+      signal.throwIfAborted();
+      const isStopping = stopping.aborted;
+      if (isStopping) await offers.stop();
+      const open = await offers.open(MAX_HINTS);
+      const having = (...statuses: OpenPartition["status"][]): OpenPartition[] => open.filter(({ status }) => statuses.includes(status));
+      const [waiting, held, stopped] = [having("WAITING"), having("STARTED", "STOPPING"), having("STOPPED")];
+
+      for (const { number } of having("FAILED")) this.#shift.failed(number);
+      if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
+      await this.#watchLeases(held);
+      if (stopping.aborted) continue;
+      // Its worker has shut down, or its commit has learnt of a stop before the job's heartbeat.
+      if (stopped.length > 0) await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
+
+      this.#hint(waiting);
+      // Short partitions can come and go between two polls.
+      const now = waiting.map(({ number }) => number).join();
+      if (held.length > 0 || now !== before) this.#watch.served();
+      else await this.#watch.unserved();
+      before = now;
+    }
+  }
+
+  /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
+  #hint(waiting: readonly OpenPartition[]): void {
+    const { offers, run } = this.#shift;
+    const { executionId } = run.job.ownership;
+    this.#sending ??= this.#hints
+      .keepFor(waiting.map(({ number }) => ({ plan: offers.plan, number, executionId })))
+      .catch(this.#onQueueError)
+      .finally(() => (this.#sending = undefined));
+  }
+
+  async #watchLeases(held: readonly OpenPartition[]): Promise<void> {
+    const { leaseDuration } = this.#shift.run.job.ownership;
+    // A long gap means that this process, or the database, was away. That says nothing of the workers.
+    const elapsed = Math.min(performance.now() - this.#polledAt, POLL_MS + heartbeatInterval(leaseDuration));
+    const earlier = this.#silences;
+    this.#polledAt = performance.now();
+    this.#silences = new Map();
+    for (const partition of held) {
+      const lease = `${partition.token} ${partition.beat}`;
+      const silence = (earlier.get(lease) ?? -elapsed) + elapsed;
+      this.#silences.set(lease, silence);
+      if (isProvablyDead(partition)) await this.#displace(partition, "died");
+      else if (silence > leaseDuration) await this.#displace(partition, "stopped renewing its lease");
+    }
+  }
+
+  async #displace(partition: OpenPartition, fate: string): Promise<void> {
+    const { run, offers, partitions } = this.#shift;
+    const { store, instanceId } = run.job.ownership;
+    const step = partitions.find(({ number }) => number === partition.number)?.stepName ?? "";
+    const seq = (await lastCheckpoint(store, store.database, instanceId, step))?.seq;
+    const last = this.#losses.get(partition.number);
+    const count = last && last.seq === seq ? last.count + 1 : 1;
+    this.#losses.set(partition.number, { seq, count });
+
+    const reason = `Its worker, ${describeOwner(partition)}, ${fate}.`;
+    const verdict = `${count} workers in a row were lost before it could commit, so its next chunk may be what ends them.`;
+    const failure = count < MAX_LOSSES ? undefined : toFailure(new BatchError(CRASHED, `${reason} ${verdict}`), { step });
+    run.scope.log.warn(`Taking ${step} back. ${reason}`);
+    await offers.displace(partition, reason, failure && { ...failure, stack: undefined });
+  }
+}

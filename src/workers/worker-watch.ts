@@ -1,0 +1,57 @@
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import { BatchError } from "../domain/errors.ts";
+import type { StepRun } from "../engine/step-run.ts";
+import { listWorkers } from "../repository/workers.ts";
+import type { Queues } from "./queues.ts";
+
+const LOOK_EVERY_MS = 3000;
+
+/** Keeps a step from waiting for ever for workers that are not there, or that have another definition of its job. */
+export class WorkerWatch {
+  readonly #run: StepRun;
+  readonly #queues: Queues;
+  readonly #version: string;
+  readonly #waitFor: Duration;
+  #servedAt = performance.now();
+  #lookedAt = this.#servedAt;
+  #told: string | undefined;
+
+  constructor(run: StepRun, queues: Queues, version: string, waitFor: Duration) {
+    this.#run = run;
+    this.#queues = queues;
+    this.#version = version;
+    this.#waitFor = waitFor;
+  }
+
+  /** Call this while a worker has some of the step's work. */
+  served(): void {
+    this.#servedAt = this.#lookedAt = performance.now();
+  }
+
+  /** Call this while none has. It says why in the log, and throws once that has lasted too long. */
+  async unserved(): Promise<void> {
+    const limit = milliseconds(this.#waitFor, "waitFor");
+    if (performance.now() - this.#lookedAt < Math.min(LOOK_EVERY_MS, limit)) return;
+    this.#lookedAt = performance.now();
+    const why = await this.#why();
+    if (why === undefined) return this.served();
+    if (performance.now() - this.#servedAt >= limit) {
+      throw new BatchError("NO_WORKERS", `No worker has taken the work within ${this.#waitFor}. ${why}`);
+    }
+    if (why !== this.#told) this.#run.scope.log.warn(`Waiting up to ${this.#waitFor} for a worker. ${why}`);
+    this.#told = why;
+  }
+
+  /** Nothing, if the work merely waits its turn. */
+  async #why(): Promise<string | undefined> {
+    const { job, ownership } = this.#run.job;
+    const { pool, location } = this.#queues;
+    const all = await listWorkers(ownership.store);
+    const live = all.filter((each) => each.status === "working" && each.pool === pool && each.jobs.includes(job.name));
+    const able = live.filter(({ versions }) => versions[job.name] === this.#version);
+    if (able.some(({ busy, slots }) => busy >= slots)) return undefined;
+    if (able[0]) return `The work is queued at ${location}, and a worker that is free listens at ${able[0].queue}.`;
+    if (!live[0]) return `None in pool "${pool}" has job "${job.name}". Start one with: batchwright worker FILE`;
+    return `This is version ${this.#version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
+  }
+}
