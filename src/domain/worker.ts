@@ -9,7 +9,7 @@ export interface WorkerState {
   readonly pool: string;
   /** Where its queue is, without a password. */
   readonly queue: string;
-  /** How many pieces of work it takes at once, and how many it has. */
+  /** How many partitions or chunks it takes at once, and how many it has. */
   readonly slots: number;
   readonly busy: number;
   /** A `silent` worker has missed its heartbeats. */

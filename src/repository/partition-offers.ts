@@ -25,6 +25,10 @@ export interface OpenPartition extends Owner {
   readonly beat: number;
 }
 
+export function isHeld({ status }: OpenPartition): boolean {
+  return status === "STARTED" || status === "STOPPING";
+}
+
 /** How the owner of a job hands out one plan's partitions, and takes them back. Each change is fenced by the job's lease. */
 export class PartitionOffers {
   readonly plan: string;
@@ -82,7 +86,7 @@ export class PartitionOffers {
   /** Withdraws every offer, and takes back whatever still runs. After this, nothing more commits in the repository. */
   async revoke(ending: Ending): Promise<void> {
     await this.#update(sql`status = 'PENDING'`, sql`status = 'WAITING'`);
-    const held = (await this.open(0)).filter(({ status }) => status === "STARTED" || status === "STOPPING");
+    const held = (await this.open(0)).filter(isHeld);
     const tokens = held.map(({ token }) => token);
     if (tokens.length > 0) await this.#takeBack(tokens, sql`token in (${sql.join(tokens)})`, ending, ending.status);
   }
@@ -96,17 +100,17 @@ export class PartitionOffers {
   ): Promise<void> {
     const ownership = this.#ownership;
     const { database, tables } = ownership.store;
-    const isHeld = sql`${this.#ofPlan} and status in ('STARTED', 'STOPPING') and ${where}`;
+    const isTaken = sql`${this.#ofPlan} and status in ('STARTED', 'STOPPING') and ${where}`;
     // The epoch will keep a frozen owner from committing, but not from holding locks.
     for (const token of tokens) await database.driver.evict(token);
     await ownership.transaction(async (tx) => {
       // This waits for a transaction of the owner's that is under way, and keeps any other from coming between.
-      tx.defer(sql`update ${this.#table} set beat = beat where ${isHeld}`);
-      const held = await tx.query<{ name: string }>(sql`select step_name as name from ${this.#table} where ${isHeld}`);
+      tx.defer(sql`update ${this.#table} set beat = beat where ${isTaken}`);
+      const held = await tx.query<{ name: string }>(sql`select step_name as name from ${this.#table} where ${isTaken}`);
       if (held.length === 0) return;
       const isTheirs = sql`step_name in (${sql.join(held.map(({ name }) => name))})`;
       tx.defer(sql`
-        update ${this.#table} set status = ${status}, exit_code = ${ending.exitStatus.code}, token = null where ${isHeld}`);
+        update ${this.#table} set status = ${status}, exit_code = ${ending.exitStatus.code}, token = null where ${isTaken}`);
       tx.defer(sql`
         update ${tables.checkpoint} set epoch = epoch + 1
         where job_instance_id = ${ownership.instanceId} and ${isTheirs} and phase <> 'completed'`);

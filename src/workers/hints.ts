@@ -1,20 +1,28 @@
 import type { Offer } from "../repository/partition-ownership.ts";
-import type { Queue } from "./queues.ts";
+import type { Queue, Queues } from "./queues.ts";
 
 /** How long a worker may have a message without taking its partition, before another is sent. */
 const CHECK_AFTER_MS = 1000;
 
 /** Keeps a message in the queue for each partition that waits, whatever becomes of the queue and of those who read it. */
 export class Hints {
+  readonly #queues: Queues;
   readonly #queue: Queue<Offer>;
   readonly #sent = new Map<number, { readonly id: string; readonly checkedAt: number }>();
   #count = 0;
+  #sending: Promise<unknown> | undefined;
 
-  constructor(queue: Queue<Offer>) {
+  constructor(queues: Queues, queue: Queue<Offer>) {
+    this.#queues = queues;
     this.#queue = queue;
   }
 
-  async keepFor(waiting: readonly Offer[]): Promise<void> {
+  /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
+  keepFor(waiting: readonly Offer[]): void {
+    this.#sending ??= this.#queues.attempt(this.#send(waiting)).finally(() => (this.#sending = undefined));
+  }
+
+  async #send(waiting: readonly Offer[]): Promise<void> {
     const numbers = new Set(waiting.map(({ number }) => number));
     for (const number of this.#sent.keys()) if (!numbers.has(number)) this.#sent.delete(number);
     const areQueued = await Promise.all(waiting.map(({ number }) => this.#isQueued(number)));

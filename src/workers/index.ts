@@ -1,1 +1,3 @@
-export type { JobRepository } from "../repository/job-repository.ts";
+export { enqueue, type EnqueueOptions } from "./enqueue.ts";
+export { onWorker, remote, type RemoteOptions } from "./remote.ts";
+export { startWorker, type RunningWorker, type WorkerOptions } from "./worker.ts";

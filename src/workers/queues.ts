@@ -57,20 +57,28 @@ export class Queues {
     this.#log = log;
   }
 
-  /** Opens a queue to send to. */
-  async queue<Message, Answer = void>(kind: WorkKind): Promise<Queue<Message, Answer>> {
-    const { Queue, connection, backend } = await this.#library();
+  /** Opens a queue to send to. On PostgreSQL, the first use creates the library's tables. */
+  queue<Message, Answer = void>(kind: WorkKind): Promise<Queue<Message, Answer>> {
+    // To migrate takes the right to create a schema, even if there is nothing to do.
+    return this.#queue<Message, Answer>(kind, false).catch((error: unknown) => {
+      if (this.#address) throw error;
+      return this.#queue<Message, Answer>(kind, true);
+    });
+  }
+
+  async #queue<Message, Answer>(kind: WorkKind, migrate: boolean): Promise<Queue<Message, Answer>> {
+    const { Queue, connection, backend } = await this.#library(migrate);
     const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
     // Nobody reads the events, and each holds a copy of its message's answer.
     const options = { connection, defaultJobOptions, streams: { events: { maxLen: 10 } } };
     return this.#ready(new Queue(`${this.#prefix}-${kind}`, options, backend)) as Promise<Queue<Message, Answer>>;
   }
 
-  /** Hands each message of a queue to `handle`, `slots` at a time. */
-  async serve<Message, Answer>(kind: WorkKind, slots: number, handle: (message: Message) => Promise<Answer>): Promise<void> {
-    const { Worker, connection, backend } = await this.#library();
+  /** Hands each message of a queue to `handle`, `slots` at a time. Call {@link queue} first. */
+  async serve<Message, Answer>(kind: WorkKind, { slots, lease }: { slots: number; lease: number }, handle: (message: Message) => Promise<Answer>): Promise<void> {
+    const { Worker, connection, backend } = await this.#library(false);
     // A message that is delivered again does no harm, so one that stalls is never given up.
-    const options = { connection, concurrency: slots, maxStalledCount: 1_000_000, drainDelay: 2 };
+    const options = { connection, concurrency: slots, maxStalledCount: 1_000_000, drainDelay: 2, lockDuration: lease, stalledInterval: lease };
     await this.#ready(new Worker(`${this.#prefix}-${kind}`, ({ data }) => handle(data as Message), options, backend));
   }
 
@@ -79,12 +87,18 @@ export class Queues {
     for (const each of this.#opened) if ("processJob" in each) await each.pause(true);
   }
 
+  /** Resolves to nothing if the queue fails or gives no answer. The caller tries again, and so outlasts that. */
+  async attempt<T>(call: Promise<T>): Promise<T | undefined> {
+    const answer = call.catch((error: unknown) => void this.#warn(error));
+    return (await settlesWithin(answer, CONNECT_MS)) ? answer : undefined;
+  }
+
   /** Tells of a fault of the queue that work can outlast, but not of each repetition. */
-  readonly warn = (error: unknown): void => {
+  #warn(error: unknown): void {
     if (performance.now() - this.#warnedAt < WARN_EVERY_MS) return;
     this.#warnedAt = performance.now();
     this.#log.warn(this.#failure("use the queue", error).message);
-  };
+  }
 
   /** A queue that is away must not keep the process from ending. */
   async close(): Promise<void> {
@@ -97,27 +111,30 @@ export class Queues {
   async #ready<Opened extends BullMq.Queue | BullMq.Worker>(opened: Opened): Promise<Opened> {
     let problem: unknown = "It gave no answer.";
     let isReady = false;
-    this.#opened.push(opened);
-    (opened as NodeJS.EventEmitter).on("error", (error) => (isReady ? this.warn(error) : (problem = error)));
+    (opened as NodeJS.EventEmitter).on("error", (error) => (isReady ? this.#warn(error) : (problem = error)));
     const connecting = opened.waitUntilReady().then(
       () => (isReady = true),
       (error: unknown) => (problem = error),
     );
     await settlesWithin(connecting, CONNECT_MS);
-    if (!isReady) throw this.#failure("reach the queue", problem);
-    return opened;
+    if (isReady) {
+ this.#opened.push(opened);
+ return opened;
+ }
+    void settled(opened.disconnect());
+    throw this.#failure("reach the queue", problem);
   }
 
   #failure(what: string, error: unknown): Error {
     return this.#address?.failure(what, error) ?? new BrokerError(`Cannot ${what} at ${this.location}: ${redact(String(error))}`);
   }
 
-  async #library(): Promise<Pick<typeof BullMq, "Queue" | "Worker"> & { connection: object; backend: BullMq.BackendFactory<BullMq.RedisQueueBackend> }> {
+  async #library(migrate: boolean): Promise<Pick<typeof BullMq, "Queue" | "Worker"> & { connection: object; backend: BullMq.BackendFactory<BullMq.RedisQueueBackend> }> {
     const [bullmq] = await withPeers("Remote workers", this.#address ? "bullmq ioredis" : "bullmq pg", () =>
       Promise.all([import("bullmq"), this.#address && import("ioredis")]),
     );
     const { Queue, Worker, createPostgresBackend, createRedisBackend } = bullmq;
-    const connection = this.#address ? { url: this.#url } : postgresConnection(this.#url);
+    const connection = this.#address ? { url: this.#url } : { ...postgresConnection(this.#url), migrate };
     // The library types each backend apart. Only what both have is used here.
     const backend = (this.#address ? createRedisBackend : createPostgresBackend) as never;
     return { Queue, Worker, connection, backend };
@@ -129,5 +146,5 @@ function postgresConnection(text: string): BullMq.PostgresPoolConfig {
   // In the URL, these would replace the search path that the library sets.
   const options = url.searchParams.get("options") ?? undefined;
   url.searchParams.delete("options");
-  return { connectionString: url.href, options, schema: POSTGRES_SCHEMA, migrate: true, max: 1, connectionTimeoutMillis: CONNECT_MS };
+  return { connectionString: url.href, options, schema: POSTGRES_SCHEMA, max: 1, connectionTimeoutMillis: CONNECT_MS };
 }

@@ -10,6 +10,7 @@ import type { Offer } from "../repository/partition-ownership.ts";
 import { Hints } from "./hints.ts";
 import { versionOf } from "./job-version.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
+import { RemoteChunking } from "./remote-chunking.ts";
 import { Supervisor } from "./supervisor.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
@@ -35,13 +36,22 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
       try {
-        await new Supervisor(shift, new Hints(await queues.queue<Offer>("partitions")), watch, queues.warn).run();
+        await new Supervisor(shift, new Hints(queues, await queues.queue<Offer>("partitions")), watch).run();
       } finally {
         await queues.close();
       }
     },
   };
-  const services: RemoteServices = { type: "remote", crew };
+  const services: RemoteServices = {
+    type: "remote",
+    crew,
+    async transport(run) {
+      const queues = new Queues(run.job.ownership.store, options, run.scope.log);
+      // A job without a version is refused before anything is opened.
+      versionOf(run.job.job);
+      return new RemoteChunking(run, queues, await queues.queue("chunks"), waitFor);
+    },
+  };
   return services;
 }
 

@@ -6,7 +6,7 @@ import type { Shift } from "../engine/partitions/crew.ts";
 import { lastCheckpoint } from "../repository/checkpoint.ts";
 import { heartbeatInterval } from "../repository/lease.ts";
 import { describeOwner, isProvablyDead } from "../repository/owner.ts";
-import type { OpenPartition } from "../repository/partition-offers.ts";
+import { isHeld, type OpenPartition } from "../repository/partition-offers.ts";
 import type { Hints } from "./hints.ts";
 import type { WorkerWatch } from "./worker-watch.ts";
 
@@ -24,29 +24,27 @@ export class Supervisor {
   readonly #shift: Shift;
   readonly #hints: Hints;
   readonly #watch: WorkerWatch;
-  readonly #onQueueError: (error: unknown) => void;
   /** For how long each lease has been seen unrenewed, by its token and beat. */
   #silences = new Map<string, number>();
   readonly #losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
   #polledAt = performance.now();
-  #sending: Promise<void> | undefined;
 
-  constructor(shift: Shift, hints: Hints, watch: WorkerWatch, onQueueError: (error: unknown) => void) {
+  constructor(shift: Shift, hints: Hints, watch: WorkerWatch) {
     this.#shift = shift;
     this.#hints = hints;
     this.#watch = watch;
-    this.#onQueueError = onQueueError;
   }
 
   async run(): Promise<void> {
     const { run, offers, stopping, signal } = this.#shift;
+    const { executionId } = run.job.ownership;
     for (let before = ""; ; await sleep(POLL_MS)) {
       signal.throwIfAborted();
       const isStopping = stopping.aborted;
       if (isStopping) await offers.stop();
       const open = await offers.open(MAX_HINTS);
-      const having = (...statuses: OpenPartition["status"][]): OpenPartition[] => open.filter(({ status }) => statuses.includes(status));
-      const [waiting, held, stopped] = [having("WAITING"), having("STARTED", "STOPPING"), having("STOPPED")];
+      const having = (status: OpenPartition["status"]): OpenPartition[] => open.filter((each) => each.status === status);
+      const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
 
       for (const { number } of having("FAILED")) this.#shift.failed(number);
       if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
@@ -55,23 +53,13 @@ export class Supervisor {
       // Its worker has shut down, or its commit has learnt of a stop before the job's heartbeat.
       if (stopped.length > 0) await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
 
-      this.#hint(waiting);
+      this.#hints.keepFor(waiting.map(({ number }) => ({ plan: offers.plan, number, executionId })));
       // Short partitions can come and go between two polls.
       const now = waiting.map(({ number }) => number).join();
       if (held.length > 0 || now !== before) this.#watch.served();
       else await this.#watch.unserved();
       before = now;
     }
-  }
-
-  /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
-  #hint(waiting: readonly OpenPartition[]): void {
-    const { offers, run } = this.#shift;
-    const { executionId } = run.job.ownership;
-    this.#sending ??= this.#hints
-      .keepFor(waiting.map(({ number }) => ({ plan: offers.plan, number, executionId })))
-      .catch(this.#onQueueError)
-      .finally(() => (this.#sending = undefined));
   }
 
   async #watchLeases(held: readonly OpenPartition[]): Promise<void> {

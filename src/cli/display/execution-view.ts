@@ -3,6 +3,9 @@ import { totalSkips, type StepExecution } from "../../domain/step-execution.ts";
 import { formatCount, formatDuration } from "./format.ts";
 import { table, type TableColumn } from "./table.ts";
 
+/** Of more partitions than this, those that complete get no line of their own. */
+export const MAX_PARTITIONS_SHOWN = 20;
+
 type Timed = Pick<JobExecutionSummary, "startTime" | "endTime">;
 
 /** The status, with the exit code where that says more. */
@@ -20,7 +23,7 @@ function countColumn(title: string, count: (step: StepExecution) => number): Tab
 }
 
 const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
-  { title: "Step", cell: ({ name }) => name },
+  { title: "Step", cell: ({ name, partition }) => (partition ? `  ${name}` : name) },
   { title: "Status", cell: describeStatus },
   countColumn("Read", ({ read }) => read),
   countColumn("Written", ({ written }) => written),
@@ -32,7 +35,11 @@ const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
 
 /** The table of steps after an empty line, or nothing if none has started. */
 export function stepTable({ steps }: JobExecution): string[] {
-  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, steps)] : [];
+  const partitions = steps.filter(({ partition }) => partition);
+  const isQuiet = ({ status }: StepExecution): boolean => partitions.length > MAX_PARTITIONS_SHOWN && status === "COMPLETED";
+  const hidden = new Set(partitions.filter(isQuiet));
+  const note = hidden.size > 0 ? [`${formatCount(hidden.size)} completed partitions are not listed.`] : [];
+  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, steps.filter((step) => !hidden.has(step))), ...note] : [];
 }
 
 export function headline(execution: JobExecutionSummary): string {
@@ -55,8 +62,8 @@ export function identityJson({ id, instance, status, exitStatus }: JobExecutionS
 }
 
 export function stepJson(step: StepExecution): object {
-  const { name, status, exitStatus, read, written, filtered, skipped, commits, rollbacks } = step;
-  return { name, status, exitCode: exitStatus.code, read, written, filtered, skipped, commits, rollbacks };
+  const { name, status, exitStatus, read, written, filtered, skipped, commits, rollbacks, partition } = step;
+  return { name, ...(partition && { partition }), status, exitCode: exitStatus.code, read, written, filtered, skipped, commits, rollbacks };
 }
 
 export function resultJson(execution: JobExecution): object {

@@ -1,6 +1,7 @@
 import type { JobListener, StepResult } from "../../definition/listeners.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
 import { report } from "../output.ts";
+import { MAX_PARTITIONS_SHOWN } from "./execution-view.ts";
 import { formatCount, formatDuration } from "./format.ts";
 import { logLine } from "./log-lines.ts";
 import type { ProgressBars } from "./progress-bars.ts";
@@ -22,13 +23,14 @@ export class Progress {
     beforeJob: ({ id, instance }) => info(`Job "${instance.jobName}" started as execution ${id}.`),
     beforeStep: ({ step }) => {
       this.#meters.set(step.key, new StepMeter(step.name));
-      if (!this.#isLive) info(`${step.name}: started.`);
+      if (!this.#isLive && !step.partition) info(`${step.name}: started.`);
     },
     afterChunk: (progress) => this.#meters.get(progress.step.key)?.record(progress),
     afterStep: (result) => {
-      const { key, name } = result.step;
+      const { key, name, partition } = result.step;
       const elapsed = formatDuration(this.#meters.get(key)?.elapsed ?? 0);
       this.#meters.delete(key);
+      if (result.status === "COMPLETED" && partition && partition.count > MAX_PARTITIONS_SHOWN) return;
       info(`${name}: ${result.status} after ${elapsed}.${describeCounts(result)}`);
     },
   };
@@ -43,7 +45,7 @@ export class Progress {
     if (!this.#isLive) return this.#meters.forEach((meter) => info(`${meter.name}: ${meter.describe()}`));
     // A job that ends before the first redraw never pays for loading this.
     const { ProgressBars } = await import("./progress-bars.ts");
-    if (!this.#isClosed) (this.#bars ??= new ProgressBars()).draw([...this.#meters.values()]);
+    if (!this.#isClosed) (this.#bars ??= new ProgressBars()).draw([...this.#meters.values()].slice(0, MAX_PARTITIONS_SHOWN));
   }
 }
 

@@ -2,6 +2,7 @@ import type { PartitionedStep } from "../../definition/partitioned.ts";
 import type { PartitionOffers } from "../../repository/partition-offers.ts";
 import type { OfferedPartition } from "../../repository/partition-ownership.ts";
 import type { LockScope } from "../lock-scope.ts";
+import type { Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
 
 /** The partitions that one execution of a partitioned step has offered. */
@@ -47,4 +48,11 @@ export async function inTurns(
   };
   await Promise.all(Array.from({ length: size }, (_, member) => work(member)));
   if (errors.length > 0) throw errors[0];
+}
+
+/** Tells the shift how a partition has ended in this process. */
+export function noteEnd(shift: Shift, { number }: OfferedPartition, { status, error }: Pick<Result, "status" | "error">): void {
+  if (status === "FAILED") shift.failed(number, error);
+  // A partition's commit can learn of a stop before the job's heartbeat does.
+  if (status === "STOPPED" && !shift.stopping.aborted && !shift.signal.aborted) shift.run.job.stop();
 }

@@ -1,4 +1,4 @@
-import { inTurns, type Crew } from "./crew.ts";
+import { inTurns, noteEnd, type Crew } from "./crew.ts";
 import { runPartition } from "./partition-run.ts";
 
 /** Runs partitions in the job's own thread. */
@@ -12,9 +12,7 @@ export function localCrew(size: number): Crew {
       const host = { ...job, store: job.ownership.store, step, locks, stopping, signal };
       return inTurns(shift, size, async (partition) => {
         const result = await runPartition(host, partition);
-        if (result?.status === "FAILED") shift.failed(partition.number, result.error);
-        // A partition's commit can learn of a stop before the job's heartbeat does.
-        if (result?.status === "STOPPED" && !stopping.aborted && !signal.aborted) job.stop();
+        if (result) noteEnd(shift, partition, result);
       });
     },
   };

@@ -1,10 +1,13 @@
 import type { PartitionedStep } from "../../definition/partitioned.ts";
+import type { Job } from "../../definition/job.ts";
+import { stepAt } from "../../definition/step-address.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import type { JobParameters } from "../../domain/job-parameters.ts";
 import { databasesOf } from "../../definition/step-database.ts";
 import { takePartition, type OfferedPartition, type PartitionOwnership } from "../../repository/partition-ownership.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { kindOf, runChunks } from "../chunk/chunk-loop.ts";
-import { recordHistory } from "../history-recorder.ts";
 import type { StepHost } from "../job-run.ts";
 import { LockScope } from "../lock-scope.ts";
 import { endingOf, resultOf, type Result } from "../result.ts";
@@ -21,7 +24,7 @@ export interface PartitionHost extends Pick<
   readonly step: PartitionedStep;
   /** Rolls the chunk in hand back. */
   readonly signal: AbortSignal;
-  /** The partitioned step's, where that runs in this thread. Its listeners then record the partition's history too. */
+  /** The partitioned step's, where that runs in this thread. */
   readonly locks?: LockScope;
 }
 
@@ -41,24 +44,34 @@ export async function runPartition(host: PartitionHost, offer: OfferedPartition)
       ownership,
       part: { step: offer.step, partition: offer.partition },
       onMismatch: offer.terms.onMismatch,
-      listeners: host.locks ? host.listeners : [recordHistory(ownership), ...host.listeners],
       stopping: stopping.signal,
       stop,
     };
     return await runOwnStep(job, host, ownership, abort.signal);
   } catch (error) {
-    // Its step could not even start.
-    const result = resultOf(error, { step: offer.stepName });
-    await ownership.transaction((tx) => {
-      ownership.conclude(tx, endingOf(result), 0);
-      ownership.recordFailures(tx, result.failures ?? [], null);
-    });
-    return result;
+    return await failToStart(ownership, error);
   } finally {
     ownership.stopHeartbeat();
     stopping.release();
     abort.release();
   }
+}
+
+/** Stores that a partition has failed before it had a step execution. */
+export async function failToStart(ownership: PartitionOwnership, error: unknown): Promise<Result> {
+  const result = resultOf(error, { step: ownership.offer.stepName });
+  await ownership.transaction((tx) => {
+    ownership.conclude(tx, endingOf(result), 0);
+    ownership.recordFailures(tx, result.failures ?? [], null);
+  });
+  return result;
+}
+
+/** The partitioned step of a job that was loaded anew. */
+export function partitionedStepOf(job: Job, params: JobParameters, name: string): PartitionedStep {
+  const step = stepAt(job, { module: job.module, job: job.name, params, step: name });
+  if (step.type === "partitioned") return step;
+  throw new JobDefinitionError(`Step "${name}" is not partitioned here. A job's steps must depend on its parameters alone.`);
 }
 
 function runOwnStep(

@@ -18,6 +18,7 @@ import { aggregate, toResult } from "./aggregation.ts";
 import type { Crew, Shift } from "./crew.ts";
 import { localCrew } from "./local-crew.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
+import { threadCrew } from "./thread-crew.ts";
 
 const REPORT_EVERY_MS = 1000;
 const MAX_NAMED = 5;
@@ -65,7 +66,7 @@ async function verify(
 
 function crewOf(workers: Workers = 1): Crew {
   if (typeof workers === "number") return localCrew(workers);
-  return "threads" in workers ? localCrew(workers.threads) : remoteServices(workers).crew;
+  return "threads" in workers ? threadCrew(workers.threads) : remoteServices(workers).crew;
 }
 
 interface Roster {

@@ -1,0 +1,30 @@
+import { importJob } from "../../definition/step-address.ts";
+import { openRepository, storeOf } from "../../repository/job-repository.ts";
+import { Abort, Cancellation } from "../abort.ts";
+import { packError } from "../threads/crossing-errors.ts";
+import { serveThread } from "../threads/thread.ts";
+import { partitionedStepOf, runPartition, type PartitionHost } from "./partition-run.ts";
+import type { PartitionCalls, PartitionRequest } from "./thread-crew.ts";
+
+// Where each thread of a partitioned step with `workers: { threads }` starts.
+
+const stopping = new Abort();
+let host: Omit<PartitionHost, "signal"> | undefined;
+
+const parent = serveThread({
+  async run(request, signal) {
+    host ??= await setUp(request);
+    const result = stopping.signal.aborted ? undefined : await runPartition({ ...host, signal }, request.offer);
+    return result && { status: result.status, error: packError(result.error) };
+  },
+  stop: () => stopping.abort(new Cancellation("The step was asked to stop.")),
+  close: async () => host?.store.close(),
+} satisfies PartitionCalls);
+
+async function setUp({ repository, address, instance }: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {
+  const { params } = address;
+  const job = await importJob(address);
+  const step = partitionedStepOf(job, params, address.step);
+  const store = storeOf(await openRepository(...repository));
+  return { store, job, params, step, instance, listeners: job.listeners ?? [], log: parent.log, stopping: stopping.signal };
+}

@@ -1,0 +1,98 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { settled, untilAborted } from "../domain/awaitable.ts";
+import { encode } from "../domain/codec.ts";
+import type { Duration } from "../domain/duration.ts";
+import type { StepRun } from "../engine/step-run.ts";
+import { unpackError, type PackedError } from "../engine/threads/crossing-errors.ts";
+import type { ProcessAnswer, ProcessRequest, Transport } from "../engine/threads/transport.ts";
+import { versionOf } from "./job-version.ts";
+import type { Queue, Queues } from "./queues.ts";
+import { WorkerWatch } from "./worker-watch.ts";
+
+export interface ChunkMessage {
+  readonly executionId: number;
+  readonly version: string;
+  /** The name of the step, or of the partitioned step around it. */
+  readonly step: string;
+  /** The request, encoded: it holds a partition's values, and users' text that a queue's JSON may not take. */
+  readonly request: string;
+}
+
+/** JSON text, or null from a worker that refuses. */
+export type ChunkReply = string | null;
+
+export type ChunkOutcome = { readonly answer: ProcessAnswer } | { readonly error: PackedError };
+
+const [FIRST_POLL_MS, LAST_POLL_MS] = [5, 200];
+/** An answer that nobody has fetched, because the job's process has died, is dropped after so many seconds. */
+const ANSWER_AGE = 600;
+
+/**
+ * Has workers process a step's items. They commit nothing, so a request whose message or worker is lost is simply
+ * made again.
+ */
+export class RemoteChunking implements Transport {
+  readonly lanes = 8;
+  readonly requestMs = 500;
+  readonly #run: StepRun;
+  readonly #queues: Queues;
+  readonly #queue: Queue<ChunkMessage, ChunkReply>;
+  readonly #version: string;
+  readonly #watch: WorkerWatch;
+  #underWay = 0;
+
+  constructor(run: StepRun, queues: Queues, queue: Queue<ChunkMessage, ChunkReply>, waitFor: Duration) {
+    this.#run = run;
+    this.#queues = queues;
+    this.#queue = queue;
+    this.#version = versionOf(run.job.job);
+    this.#watch = new WorkerWatch(run, queues, this.#version, waitFor);
+  }
+
+  process(request: ProcessRequest, signal: AbortSignal): Promise<ProcessAnswer> {
+    const { executionId } = request.step;
+    const message = { executionId, version: this.#version, step: this.#run.address.step, request: encode(request) };
+    if (this.#underWay++ === 0) this.#watch.served();
+    return this.#answerTo(message, signal).finally(() => this.#underWay--);
+  }
+
+  async #answerTo(message: ChunkMessage, signal: AbortSignal): Promise<ProcessAnswer> {
+    for (;;) {
+      const reply = await untilAborted(this.#ask(message, signal), signal);
+      if (reply !== null) {
+        this.#watch.served();
+        const outcome = JSON.parse(reply) as ChunkOutcome;
+        if ("error" in outcome) throw unpackError(outcome.error);
+        return outcome.answer;
+      }
+      await this.#watch.unserved();
+      await sleep(LAST_POLL_MS);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#queues.close();
+  }
+
+  /** Resolves to null if the request must be made again. */
+  async #ask(message: ChunkMessage, signal: AbortSignal): Promise<ChunkReply> {
+    const queue = this.#queue;
+    const sent = await this.#queues.attempt(queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: { age: ANSWER_AGE } }));
+    const id = sent?.id;
+    if (id === undefined) return null;
+    try {
+      for (let wait = FIRST_POLL_MS; !signal.aborted; wait = Math.min(wait * 1.25, LAST_POLL_MS)) {
+        await sleep(wait);
+        const state = await this.#queues.attempt(queue.getJobState(id));
+        if (state === "completed") return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
+        if (state === "active") this.#watch.served();
+        else if (state === "waiting") await this.#watch.unserved();
+        else break;
+      }
+      return null;
+    } finally {
+      void settled(queue.remove(id));
+    }
+  }
+}

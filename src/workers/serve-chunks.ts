@@ -1,0 +1,46 @@
+import { stepAt } from "../definition/step-address.ts";
+import { databasesOf } from "../definition/step-database.ts";
+import { decode } from "../domain/codec.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
+import { createLog } from "../domain/log.ts";
+import { packError } from "../engine/threads/crossing-errors.ts";
+import { serveRequest } from "../engine/threads/serve-request.ts";
+import type { ProcessAnswer, ProcessRequest } from "../engine/threads/transport.ts";
+import type { ChunkMessage, ChunkOutcome, ChunkReply } from "./remote-chunking.ts";
+import type { Workplace } from "./workplace.ts";
+
+/** Processes the items that a step has sent, and answers with the results. */
+export async function serveChunk(workplace: Workplace, message: ChunkMessage): Promise<ChunkReply> {
+  let outcome: ChunkOutcome | undefined;
+  try {
+    const answer = await answerTo(workplace, message);
+    outcome = answer && { answer };
+  } catch (error) {
+    outcome = { error: packError(error) };
+  }
+  // Whatever went wrong while the worker was being ended is no fault of the items.
+  return outcome && !workplace.controls.abort.signal.aborted ? JSON.stringify(outcome) : null;
+}
+
+async function answerTo(workplace: Workplace, message: ChunkMessage): Promise<ProcessAnswer | undefined> {
+  const { executionId } = message;
+  const assignment = await workplace.assignment(executionId, message.version);
+  if (!assignment) return undefined;
+  const { job, params } = assignment;
+  const request = decode(message.request) as ProcessRequest;
+  const { name, partition } = request.step;
+  const step = stepAt(job, { module: job.module, job: job.name, params, step: message.step, partition });
+  if (step.type !== "chunk") throw new JobDefinitionError(`On a worker, "${name}" is no longer a chunk step.`);
+
+  const { store, log } = workplace.environment;
+  const { usual, target } = databasesOf(step);
+  const database = await store.business.open(usual);
+  return serveRequest(step, request, {
+    params,
+    signal: workplace.controls.abort.signal,
+    log: createLog(log, { job: job.name, executionId, step: name, ...(partition && { partition: partition.name }) }),
+    database,
+    target: await store.business.open(target),
+    connect: async (named) => (named ? store.business.open(named) : database),
+  });
+}

@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { checkJob } from "../definition/checks/job-checks.ts";
+import { checkWhole } from "../definition/checks/value-checks.ts";
+import type { Job } from "../definition/job.ts";
+import { settled } from "../domain/awaitable.ts";
+import { messageOf } from "../domain/errors.ts";
+import { Abort, Cancellation } from "../engine/abort.ts";
+import { environmentOf, type LauncherOptions } from "../engine/job-launcher.ts";
+import type { JobRepository } from "../repository/job-repository.ts";
+import type { Offer } from "../repository/partition-ownership.ts";
+import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/workers.ts";
+import { hintAt, type LaunchMessage } from "./enqueue.ts";
+import { Queues, type Queue, type QueueOptions, type WorkKind } from "./queues.ts";
+import type { ChunkMessage } from "./remote-chunking.ts";
+import { serveChunk } from "./serve-chunks.ts";
+import { LaunchService } from "./serve-launches.ts";
+import { servePartition } from "./serve-partitions.ts";
+import { Workplace } from "./workplace.ts";
+
+export interface WorkerOptions extends QueueOptions, Omit<LauncherOptions, "handleSignals"> {
+  /** How many partitions it runs at once. It takes as many queued jobs and as many chunks beside them. Default 1. */
+  readonly slots?: number | undefined;
+}
+
+/** A worker that runs in this process. */
+export interface RunningWorker extends AsyncDisposable {
+  /** Where its queue is, without a password. */
+  readonly queue: string;
+  /** Takes no more work, lets the chunks in hand commit, and hands the rest back for other workers. */
+  drain(): Promise<void>;
+  /** The same, but the chunks in hand roll back. With an `error`, their partitions and jobs fail with it. */
+  abort(error?: unknown): Promise<void>;
+}
+
+/** Serves the partitions, whole steps, chunks and queued launches of `jobs`. Resolves once it listens. */
+export async function startWorker(repository: JobRepository, jobs: readonly Job[], options: WorkerOptions = {}): Promise<RunningWorker> {
+  jobs.forEach(checkJob);
+  checkWhole(options.slots ?? 1, 1, 1000, "A worker's slots");
+  const controls = { stop: new Abort(), abort: new Abort() };
+  const worker = new Worker(new Workplace(environmentOf(repository, options), controls, jobs), options);
+  await worker.start().catch(async (error: unknown) => {
+    await settled(worker.drain());
+    throw error;
+  });
+  return worker;
+}
+
+class Worker implements RunningWorker {
+  readonly queue: string;
+  readonly #workplace: Workplace;
+  readonly #queues: Queues;
+  readonly #slots: number;
+  readonly #registration: WorkerRegistration;
+  readonly #launches: LaunchService;
+  readonly #inHand = new Map<Promise<unknown>, WorkKind>();
+  readonly #drained = new Abort();
+  readonly #releaseConnections: () => void;
+  #heartbeat: Promise<void> | undefined;
+  #draining: Promise<void> | undefined;
+
+  constructor(workplace: Workplace, options: WorkerOptions) {
+    const { store } = workplace.environment;
+    this.#workplace = workplace;
+    this.#queues = new Queues(store, options, workplace.log);
+    this.queue = this.#queues.location;
+    this.#slots = options.slots ?? 1;
+    this.#registration = new WorkerRegistration(store);
+    this.#launches = new LaunchService(workplace, this.#queues.pool);
+    this.#releaseConnections = store.business.budget.reserve({ steps: 2 * this.#slots });
+  }
+
+  async start(): Promise<void> {
+    const workplace = this.#workplace;
+    await workplace.environment.store.business.open(undefined);
+    const launches = await this.#queues.queue<LaunchMessage>("launches");
+    await this.#registration.forgetTheDead();
+    await this.#report();
+    await Promise.all([
+      this.#serve("partitions", (offer: Offer) => servePartition(workplace, offer)),
+      this.#serve("chunks", (message: ChunkMessage) => serveChunk(workplace, message)),
+      this.#serve("launches", ({ id }: LaunchMessage) => this.#launches.serve(id)),
+    ]);
+    this.#heartbeat = this.#keepBeating(launches);
+  }
+
+  drain(): Promise<void> {
+    return (this.#draining ??= this.#drain());
+  }
+
+  abort(error: unknown = new Cancellation("The worker is shutting down.")): Promise<void> {
+    const draining = this.drain();
+    this.#workplace.controls.abort.abort(error);
+    return draining;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.drain();
+  }
+
+  async #drain(): Promise<void> {
+    this.#workplace.controls.stop.abort(new Cancellation("The worker is shutting down."));
+    await this.#queues.pause();
+    while (this.#inHand.size > 0) await Promise.allSettled(this.#inHand.keys());
+    this.#drained.abort(undefined);
+    await Promise.all([this.#queues.close(), this.#heartbeat]);
+    this.#releaseConnections();
+    await this.#registration.remove();
+  }
+
+  #serve<Message>(kind: WorkKind, handle: (message: Message) => Promise<unknown>): Promise<void> {
+    const { environment, controls, log } = this.#workplace;
+    return this.#queues.serve(kind, { slots: this.#slots, lease: environment.leaseDuration }, (message: Message) => {
+      // Whoever sent it sees that nothing came of it, and sends another.
+      if (controls.stop.signal.aborted) return Promise.resolve(null);
+      const work = handle(message).catch((error: unknown) => log.error(messageOf(error)));
+      this.#inHand.set(work, kind);
+      return work.finally(() => this.#inHand.delete(work));
+    });
+  }
+
+  async #keepBeating(queue: Queue<LaunchMessage>): Promise<void> {
+    const { signal } = this.#drained;
+    const beat = async (): Promise<void> => {
+      await this.#report();
+      if (this.#draining || this.#busyWith("launches") >= this.#slots) return;
+      for (const launch of await this.#launches.unattended()) void this.#queues.attempt(hintAt(queue, launch));
+    };
+    do await beat().catch((error: unknown) => this.#workplace.log.warn(messageOf(error)));
+    while (await sleep(WORKER_HEARTBEAT_MS, true, { signal }).catch(() => false));
+  }
+
+  #report(): Promise<void> {
+    return this.#registration.renew({
+      versions: this.#workplace.versions,
+      queue: this.queue,
+      pool: this.#queues.pool,
+      slots: this.#slots,
+      busy: Math.max(this.#busyWith("partitions"), this.#busyWith("chunks")),
+      status: this.#draining ? "draining" : "working",
+    });
+  }
+
+  #busyWith(kind: WorkKind): number {
+    return [...this.#inHand.values()].filter((each) => each === kind).length;
+  }
+}
