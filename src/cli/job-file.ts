@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { isJob, type Job } from "../definition/job.ts";
-import { importJobModule, jobsAmong } from "../definition/job-module.ts";
+import { importJobModule, jobsAmong, type Exports } from "../definition/job-module.ts";
 import { UsageError } from "./exit-codes.ts";
 import { otherInstallation } from "./installation.ts";
 
@@ -13,21 +13,34 @@ export function locateJobFile(file: string): string {
   throw new UsageError(`There is no job file ${resolve(file)}.`);
 }
 
+/** Every job that the modules at `paths` export. */
+export async function loadJobs(paths: readonly string[]): Promise<Job[]> {
+  const all = new Map<Job, string>();
+  for (const path of paths) for (const job of (await importJobs(path)).jobs) all.set(job, all.get(job) ?? path);
+  return [...all].map(([job, path]) => from(path, job));
+}
+
 /** The job named `name` among those that the module at `path` exports, or else its default or only one. */
 export async function loadJob(path: string, name: string | undefined): Promise<Job> {
+  const { exports, jobs } = await importJobs(path);
+  const unnamed = isJob(exports.default) ? [exports.default] : jobs;
+  const [chosen, ...others] = name === undefined ? unnamed : jobs.filter((job) => job.name === name);
+  if (chosen && others.length === 0) return from(path, chosen);
+  const names = jobs.map((job) => job.name).join(", ");
+  if (name === undefined) throw new UsageError(`${path} exports several jobs. Choose one with --job: ${names}.`);
+  throw new UsageError(`${path} exports ${chosen ? "more than one" : "no"} job named "${name}". It has: ${names}.`);
+}
+
+async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[] }> {
   const other = otherInstallation(path);
   if (other) throw new UsageError(`${path} uses another copy of Batchwright. Run it with that one: ${other}`);
   const exports = await importJobModule(path);
   const jobs = jobsAmong(exports);
   if (jobs.length === 0) throw new UsageError(`${path} exports no job. Write: export default job("name", { steps })`);
+  return { exports, jobs };
+}
 
-  const unnamed = isJob(exports.default) ? [exports.default] : jobs;
-  const [chosen, ...others] = name === undefined ? unnamed : jobs.filter((job) => job.name === name);
-  if (chosen && others.length === 0) {
-    checkJob(chosen);
-    return { ...chosen, module: pathToFileURL(path).href };
-  }
-  const names = jobs.map((job) => job.name).join(", ");
-  if (name === undefined) throw new UsageError(`${path} exports several jobs. Choose one with --job: ${names}.`);
-  throw new UsageError(`${path} exports ${chosen ? "more than one" : "no"} job named "${name}". It has: ${names}.`);
+function from(path: string, job: Job): Job {
+  checkJob(job);
+  return { ...job, module: pathToFileURL(path).href };
 }

@@ -33,7 +33,8 @@ export class QueuedLaunches {
   /** It takes the place of an earlier request to run the same instance. */
   async add({ id, pool, job, ...request }: Request & Pick<QueuedLaunch, "id" | "pool" | "job">): Promise<void> {
     const { database } = this.#store;
-    const unlessThere = database.dialect === "mysql" ? sql`on duplicate key update pool = pool` : sql`on conflict do nothing`;
+    const unlessThere =
+      database.dialect === "mysql" ? sql`on duplicate key update pool = pool` : sql`on conflict do nothing`;
     await this.#change(
       sql`delete from ${this.#table} where launch_id = ${id}`,
       sql`
@@ -58,7 +59,9 @@ export class QueuedLaunches {
 
   /** Lets another worker go on with it, however the execution in hand ends. */
   handBack(id: string): Promise<void> {
-    return this.#change(sql`update ${this.#table} set job_execution_id = null, start_count = 0 where launch_id = ${id}`);
+    return this.#change(
+      sql`update ${this.#table} set job_execution_id = null, start_count = 0 where launch_id = ${id}`,
+    );
   }
 
   remove(id: string): Promise<void> {
@@ -71,7 +74,11 @@ export class QueuedLaunches {
       select launch_id as id, pool as pool, job_name as job, request as request, job_execution_id as "executionId",
         start_count as starts, create_time as created
       from ${this.#table} where ${where} order by create_time limit 1000`);
-    return rows.map(({ request, created, ...row }) => ({ ...row, ...(JSON.parse(request) as Request), createTime: toDate(created) }));
+    return rows.map(({ request, created, ...row }) => ({
+      ...row,
+      ...(JSON.parse(request) as Request),
+      createTime: toDate(created),
+    }));
   }
 
   #change(...statements: readonly Sql[]): Promise<void> {

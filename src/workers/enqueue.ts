@@ -43,8 +43,19 @@ export async function enqueue<Input>(
     throw new JobInstanceAlreadyCompleteError(await loadExecution(store, last.id), []);
   }
 
-  const queues = new Queues(store, options, createLog(() => {}, {}));
-  const launch = { id: checkpointKey(job.name, key), pool: queues.pool, job: job.name, version: versionOf(job), parameters, givenKey };
+  const queues = new Queues(
+    store,
+    options,
+    createLog(() => {}, {}),
+  );
+  const launch = {
+    id: checkpointKey(job.name, key),
+    pool: queues.pool,
+    job: job.name,
+    version: versionOf(job),
+    parameters,
+    givenKey,
+  };
   try {
     const queue = await queues.queue<LaunchMessage>("launches");
     await new QueuedLaunches(store).add(launch);
@@ -55,6 +66,9 @@ export async function enqueue<Input>(
 }
 
 /** The library ignores an id that it still holds, so all workers may hint at one launch, and it is queued once. */
-export function hintAt(queue: Queue<LaunchMessage>, { id, starts }: Pick<QueuedLaunch, "id" | "starts">): Promise<unknown> {
+export function hintAt(
+  queue: Queue<LaunchMessage>,
+  { id, starts }: Pick<QueuedLaunch, "id" | "starts">,
+): Promise<unknown> {
   return queue.add("launch", { id }, { jobId: `${id}-${starts}` });
 }

@@ -75,10 +75,21 @@ export class Queues {
   }
 
   /** Hands each message of a queue to `handle`, `slots` at a time. Call {@link queue} first. */
-  async serve<Message, Answer>(kind: WorkKind, { slots, lease }: { slots: number; lease: number }, handle: (message: Message) => Promise<Answer>): Promise<void> {
+  async serve<Message, Answer>(
+    kind: WorkKind,
+    { slots, lease }: { slots: number; lease: number },
+    handle: (message: Message) => Promise<Answer>,
+  ): Promise<void> {
     const { Worker, connection, backend } = await this.#library(false);
     // A message that is delivered again does no harm, so one that stalls is never given up.
-    const options = { connection, concurrency: slots, maxStalledCount: 1_000_000, drainDelay: 2, lockDuration: lease, stalledInterval: lease };
+    const options = {
+      connection,
+      concurrency: slots,
+      maxStalledCount: 1_000_000,
+      drainDelay: 2,
+      lockDuration: lease,
+      stalledInterval: lease,
+    };
     await this.#ready(new Worker(`${this.#prefix}-${kind}`, ({ data }) => handle(data as Message), options, backend));
   }
 
@@ -118,18 +129,26 @@ export class Queues {
     );
     await settlesWithin(connecting, CONNECT_MS);
     if (isReady) {
- this.#opened.push(opened);
- return opened;
- }
+      this.#opened.push(opened);
+      return opened;
+    }
     void settled(opened.disconnect());
     throw this.#failure("reach the queue", problem);
   }
 
   #failure(what: string, error: unknown): Error {
-    return this.#address?.failure(what, error) ?? new BrokerError(`Cannot ${what} at ${this.location}: ${redact(String(error))}`);
+    return (
+      this.#address?.failure(what, error) ??
+      new BrokerError(`Cannot ${what} at ${this.location}: ${redact(String(error))}`)
+    );
   }
 
-  async #library(migrate: boolean): Promise<Pick<typeof BullMq, "Queue" | "Worker"> & { connection: object; backend: BullMq.BackendFactory<BullMq.RedisQueueBackend> }> {
+  async #library(migrate: boolean): Promise<
+    Pick<typeof BullMq, "Queue" | "Worker"> & {
+      connection: object;
+      backend: BullMq.BackendFactory<BullMq.RedisQueueBackend>;
+    }
+  > {
     const [bullmq] = await withPeers("Remote workers", this.#address ? "bullmq ioredis" : "bullmq pg", () =>
       Promise.all([import("bullmq"), this.#address && import("ioredis")]),
     );

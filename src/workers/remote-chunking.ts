@@ -78,7 +78,9 @@ export class RemoteChunking implements Transport {
   /** Resolves to null if the request must be made again. */
   async #ask(message: ChunkMessage, signal: AbortSignal): Promise<ChunkReply> {
     const queue = this.#queue;
-    const sent = await this.#queues.attempt(queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: { age: ANSWER_AGE } }));
+    const sent = await this.#queues.attempt(
+      queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: { age: ANSWER_AGE } }),
+    );
     const id = sent?.id;
     if (id === undefined) return null;
     try {

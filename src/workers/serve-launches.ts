@@ -29,7 +29,10 @@ export class LaunchService {
 
   /** Those that this worker could run and nobody is running, whose messages may have been lost. */
   async unattended(): Promise<QueuedLaunch[]> {
-    const { versions, environment: { store } } = this.#workplace;
+    const {
+      versions,
+      environment: { store },
+    } = this.#workplace;
     const found: QueuedLaunch[] = [];
     for (const each of await this.#launches.list()) {
       if (each.pool !== this.#pool || !(each.job in versions) || !this.#workplace.job(each.job, each.version)) continue;
@@ -50,7 +53,9 @@ export class LaunchService {
     // Its worker died between the end of the job and the removal of the request.
     if (last?.endTime && last.exitStatus.code !== CRASHED) return this.#launches.remove(id);
     if (queued.starts >= MAX_STARTS) {
-      log.error(`Job "${job.name}" has lost ${MAX_STARTS} workers, and is not resumed again. Its last execution is ${last?.id}.`);
+      log.error(
+        `Job "${job.name}" has lost ${MAX_STARTS} workers, and is not resumed again. Its last execution is ${last?.id}.`,
+      );
       return this.#launches.remove(id);
     }
     if (await this.#run(job, queued, log)) await this.#launches.remove(id);
@@ -63,7 +68,9 @@ export class LaunchService {
     let handingBack: Promise<void> | undefined;
     // In this order, a stop for the worker's sake is never taken for an operator's, which would end the request.
     const handBack = (): void => {
-      handingBack = settled(this.#launches.handBack(id)).then(() => controls.stop.abort(new Cancellation("The worker is shutting down.")));
+      handingBack = settled(this.#launches.handBack(id)).then(() =>
+        controls.stop.abort(new Cancellation("The worker is shutting down.")),
+      );
     };
     try {
       if (worker.stop.signal.aborted) return false;

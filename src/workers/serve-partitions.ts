@@ -1,6 +1,11 @@
 import { messageOf } from "../domain/errors.ts";
 import { createLog } from "../domain/log.ts";
-import { failToStart, partitionedStepOf, runPartition, type PartitionHost } from "../engine/partitions/partition-run.ts";
+import {
+  failToStart,
+  partitionedStepOf,
+  runPartition,
+  type PartitionHost,
+} from "../engine/partitions/partition-run.ts";
 import { readOffer, takePartition, type Offer, type OfferedPartition } from "../repository/partition-ownership.ts";
 import type { Workplace } from "./workplace.ts";
 
@@ -21,7 +26,8 @@ export async function servePartition(workplace: Workplace, message: Offer): Prom
   const log = createLog(host.log, { job: host.job.name, executionId, step, partition: partition.name });
   log.debug(`Taking ${step}.`);
   const result = await runPartition(host, offer).catch((error: unknown) => log.warn(`${step}: ${messageOf(error)}`));
-  if (result) log[result.status === "FAILED" ? "error" : "info"](`${step}: ${result.status}. ${result.description ?? ""}`.trim());
+  if (result)
+    log[result.status === "FAILED" ? "error" : "info"](`${step}: ${result.status}. ${result.description ?? ""}`.trim());
 }
 
 async function hostFor(workplace: Workplace, offer: OfferedPartition): Promise<PartitionHost | undefined> {

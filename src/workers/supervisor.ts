@@ -43,7 +43,8 @@ export class Supervisor {
       const isStopping = stopping.aborted;
       if (isStopping) await offers.stop();
       const open = await offers.open(MAX_HINTS);
-      const having = (status: OpenPartition["status"]): OpenPartition[] => open.filter((each) => each.status === status);
+      const having = (status: OpenPartition["status"]): OpenPartition[] =>
+        open.filter((each) => each.status === status);
       const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
 
       for (const { number } of having("FAILED")) this.#shift.failed(number);
@@ -51,7 +52,8 @@ export class Supervisor {
       await this.#watchLeases(held);
       if (stopping.aborted) continue;
       // Its worker has shut down, or its commit has learnt of a stop before the job's heartbeat.
-      if (stopped.length > 0) await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
+      if (stopped.length > 0)
+        await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
 
       this.#hints.keepFor(waiting.map(({ number }) => ({ plan: offers.plan, number, executionId })));
       // Short partitions can come and go between two polls.
@@ -89,7 +91,8 @@ export class Supervisor {
 
     const reason = `Its worker, ${describeOwner(partition)}, ${fate}.`;
     const verdict = `${count} workers in a row were lost before it could commit, so its next chunk may be what ends them.`;
-    const failure = count < MAX_LOSSES ? undefined : toFailure(new BatchError(CRASHED, `${reason} ${verdict}`), { step });
+    const failure =
+      count < MAX_LOSSES ? undefined : toFailure(new BatchError(CRASHED, `${reason} ${verdict}`), { step });
     run.scope.log.warn(`Taking ${step} back. ${reason}`);
     await offers.displace(partition, reason, failure && { ...failure, stack: undefined });
   }

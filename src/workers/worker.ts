@@ -5,7 +5,8 @@ import type { Job } from "../definition/job.ts";
 import { settled } from "../domain/awaitable.ts";
 import { messageOf } from "../domain/errors.ts";
 import { Abort, Cancellation } from "../engine/abort.ts";
-import { environmentOf, type LauncherOptions } from "../engine/job-launcher.ts";
+import { environmentOf } from "../engine/environment.ts";
+import type { LauncherOptions } from "../engine/job-launcher.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { Offer } from "../repository/partition-ownership.ts";
 import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/workers.ts";
@@ -33,7 +34,11 @@ export interface RunningWorker extends AsyncDisposable {
 }
 
 /** Serves the partitions, whole steps, chunks and queued launches of `jobs`. Resolves once it listens. */
-export async function startWorker(repository: JobRepository, jobs: readonly Job[], options: WorkerOptions = {}): Promise<RunningWorker> {
+export async function startWorker(
+  repository: JobRepository,
+  jobs: readonly Job[],
+  options: WorkerOptions = {},
+): Promise<RunningWorker> {
   jobs.forEach(checkJob);
   checkWhole(options.slots ?? 1, 1, 1000, "A worker's slots");
   const controls = { stop: new Abort(), abort: new Abort() };

@@ -36,10 +36,20 @@ const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
 /** The table of steps after an empty line, or nothing if none has started. */
 export function stepTable({ steps }: JobExecution): string[] {
   const partitions = steps.filter(({ partition }) => partition);
-  const isQuiet = ({ status }: StepExecution): boolean => partitions.length > MAX_PARTITIONS_SHOWN && status === "COMPLETED";
+  const isQuiet = ({ status }: StepExecution): boolean =>
+    partitions.length > MAX_PARTITIONS_SHOWN && status === "COMPLETED";
   const hidden = new Set(partitions.filter(isQuiet));
   const note = hidden.size > 0 ? [`${formatCount(hidden.size)} completed partitions are not listed.`] : [];
-  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, steps.filter((step) => !hidden.has(step))), ...note] : [];
+  return steps.length > 0
+    ? [
+        "",
+        ...table(
+          STEP_COLUMNS,
+          steps.filter((step) => !hidden.has(step)),
+        ),
+        ...note,
+      ]
+    : [];
 }
 
 export function headline(execution: JobExecutionSummary): string {
@@ -63,7 +73,18 @@ export function identityJson({ id, instance, status, exitStatus }: JobExecutionS
 
 export function stepJson(step: StepExecution): object {
   const { name, status, exitStatus, read, written, filtered, skipped, commits, rollbacks, partition } = step;
-  return { name, ...(partition && { partition }), status, exitCode: exitStatus.code, read, written, filtered, skipped, commits, rollbacks };
+  return {
+    name,
+    ...(partition && { partition }),
+    status,
+    exitCode: exitStatus.code,
+    read,
+    written,
+    filtered,
+    skipped,
+    commits,
+    rollbacks,
+  };
 }
 
 export function resultJson(execution: JobExecution): object {

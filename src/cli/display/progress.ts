@@ -45,7 +45,8 @@ export class Progress {
     if (!this.#isLive) return this.#meters.forEach((meter) => info(`${meter.name}: ${meter.describe()}`));
     // A job that ends before the first redraw never pays for loading this.
     const { ProgressBars } = await import("./progress-bars.ts");
-    if (!this.#isClosed) (this.#bars ??= new ProgressBars()).draw([...this.#meters.values()].slice(0, MAX_PARTITIONS_SHOWN));
+    if (!this.#isClosed)
+      (this.#bars ??= new ProgressBars()).draw([...this.#meters.values()].slice(0, MAX_PARTITIONS_SHOWN));
   }
 }
 

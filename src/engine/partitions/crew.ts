@@ -51,7 +51,11 @@ export async function inTurns(
 }
 
 /** Tells the shift how a partition has ended in this process. */
-export function noteEnd(shift: Shift, { number }: OfferedPartition, { status, error }: Pick<Result, "status" | "error">): void {
+export function noteEnd(
+  shift: Shift,
+  { number }: OfferedPartition,
+  { status, error }: Pick<Result, "status" | "error">,
+): void {
   if (status === "FAILED") shift.failed(number, error);
   // A partition's commit can learn of a stop before the job's heartbeat does.
   if (status === "STOPPED" && !shift.stopping.aborted && !shift.signal.aborted) shift.run.job.stop();

@@ -71,7 +71,9 @@ export async function failToStart(ownership: PartitionOwnership, error: unknown)
 export function partitionedStepOf(job: Job, params: JobParameters, name: string): PartitionedStep {
   const step = stepAt(job, { module: job.module, job: job.name, params, step: name });
   if (step.type === "partitioned") return step;
-  throw new JobDefinitionError(`Step "${name}" is not partitioned here. A job's steps must depend on its parameters alone.`);
+  throw new JobDefinitionError(
+    `Step "${name}" is not partitioned here. A job's steps must depend on its parameters alone.`,
+  );
 }
 
 function runOwnStep(

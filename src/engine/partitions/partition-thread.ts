@@ -1,3 +1,4 @@
+import { readSecrets, storedParameters } from "../../definition/secrets.ts";
 import { importJob } from "../../definition/step-address.ts";
 import { openRepository, storeOf } from "../../repository/job-repository.ts";
 import { Abort, Cancellation } from "../abort.ts";
@@ -24,7 +25,19 @@ const parent = serveThread({
 async function setUp({ repository, address, instance }: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {
   const { params } = address;
   const job = await importJob(address);
+  // A thread hides only the secrets that it has seen.
+  readSecrets(job);
+  storedParameters(job, params);
   const step = partitionedStepOf(job, params, address.step);
   const store = storeOf(await openRepository(...repository));
-  return { store, job, params, step, instance, listeners: job.listeners ?? [], log: parent.log, stopping: stopping.signal };
+  return {
+    store,
+    job,
+    params,
+    step,
+    instance,
+    listeners: job.listeners ?? [],
+    log: parent.log,
+    stopping: stopping.signal,
+  };
 }

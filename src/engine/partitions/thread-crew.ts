@@ -20,7 +20,10 @@ export interface PartitionRequest {
 }
 
 export interface PartitionCalls {
-  run(request: PartitionRequest, signal: AbortSignal): Promise<{ status: Outcome["status"]; error: PackedError } | undefined>;
+  run(
+    request: PartitionRequest,
+    signal: AbortSignal,
+  ): Promise<{ status: Outcome["status"]; error: PackedError } | undefined>;
   /** After the chunk in hand. */
   stop(nothing: undefined): void;
   close(nothing: undefined): Promise<void>;
@@ -41,7 +44,8 @@ export function threadCrew(size: number): Crew {
       modulePath(run.address);
       stopping.addEventListener("abort", stop);
       const working = inTurns(shift, size, async (offer, member) => {
-        const thread = threads.get(member) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
+        const thread =
+          threads.get(member) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
         threads.set(member, thread);
         if (!(await runIn(thread, shift, offer))) threads.delete(member);
       });
@@ -61,7 +65,11 @@ async function runIn(thread: Thread<PartitionCalls>, shift: Shift, offer: Offere
   const { run, offers, signal } = shift;
   const { ownership, instance } = run.job;
   try {
-    const ended = await thread.call("run", { repository: ownership.store.source(), address: run.address, instance, offer }, signal);
+    const ended = await thread.call(
+      "run",
+      { repository: ownership.store.source(), address: run.address, instance, offer },
+      signal,
+    );
     if (ended) noteEnd(shift, offer, { status: ended.status, error: unpackError(ended.error) });
     return true;
   } catch (error) {

@@ -1,0 +1,48 @@
+import { dirname } from "node:path";
+import { onProcessSignal } from "../../engine/process-signals.ts";
+import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
+import { entryLine, logLine } from "../display/log-lines.ts";
+import { EXIT } from "../exit-codes.ts";
+import { loadJobs, locateJobFile } from "../job-file.ts";
+import { report } from "../output.ts";
+import { openOrCreate, type CommonOptions } from "../repository-options.ts";
+import { StrayErrors } from "../stray-errors.ts";
+import { tuneHeapSoon } from "../tune-heap.ts";
+
+export type WorkerVerbOptions = CommonOptions & Pick<WorkerOptions, "queue" | "pool" | "slots" | "lease">;
+
+export async function worker(files: readonly [string, ...string[]], options: WorkerVerbOptions): Promise<number> {
+  const strays = new StrayErrors();
+  const jobs = await loadJobs(files.map(locateJobFile));
+  await strays.check();
+  const repository = await openOrCreate(options, dirname(locateJobFile(files[0])));
+  try {
+    const running = await startWorker(repository, jobs, {
+      ...options,
+      listeners: [strays.listener],
+      log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
+    });
+    const ending = untilEnded(running, strays);
+    tuneHeapSoon();
+    const names = jobs.map(({ name }) => name).join(", ");
+    report([logLine("info", `Serving ${names} from ${running.queue}. Repository: ${repository.location}`)]);
+    return await ending;
+  } finally {
+    await repository.close();
+  }
+}
+
+/** After an error that nothing caught, the process cannot be trusted with more work. */
+function untilEnded(running: RunningWorker, strays: StrayErrors): Promise<number> {
+  return new Promise((resolve, reject) => {
+    let signals = 0;
+    const end = (ending: Promise<void>, code: number): void => void ending.then(() => resolve(code), reject);
+    onProcessSignal((signal) => {
+      report([
+        logLine("info", `Got ${signal}. The first drains after the chunks in hand, and a second rolls those back.`),
+      ]);
+      end(signals++ === 0 ? running.drain() : running.abort(), EXIT.completed);
+    });
+    strays.guard({ fail: (error: unknown) => end(running.abort(error), EXIT.failed) } as never);
+  });
+}
