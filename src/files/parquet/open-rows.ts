@@ -19,6 +19,7 @@ import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { decompressors } from "./decompressors.ts";
 import { converted, converterOf, INT96_AS, PARSERS, type Convert } from "./exact-values.ts";
+import { withPageIndex, type IndexedGroup } from "./page-index.ts";
 import type { ParquetReaderOptions } from "./parquet-options.ts";
 
 /** A row group is decoded in parts of about this many values or bytes, however large it is. */
@@ -44,6 +45,7 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
   #row = 0;
   #group = 0;
   #groupStart = 0;
+  #indexed: IndexedGroup | undefined;
 
   private constructor(
     file: InputFile,
@@ -130,18 +132,30 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     for (let group; (group = this.#metadata.row_groups[this.#group]); this.#group++) {
       if (this.#row < this.#groupStart + Number(group.num_rows)) return group;
       this.#groupStart += Number(group.num_rows);
+      this.#indexed = undefined;
     }
     return undefined;
+  }
+
+  async #index(group: RowGroup): Promise<IndexedGroup> {
+    const plain = { group, bytes: bytesOf(this.#file) };
+    if (windowOf(group) >= group.num_rows) return plain;
+    return withPageIndex(
+      plain,
+      this.#metadata.schema,
+      this.#columns.map(({ name }) => name),
+    );
   }
 
   /** Adds a window of pages from the row `start`, reaching at least to `end`. */
   async #decode(column: Column, group: RowGroup, start: number, end: number): Promise<void> {
     this.#signal.throwIfAborted();
     let reached = start;
+    const indexed = (this.#indexed ??= await this.#index(group));
     try {
       await parquetRead({
-        file: bytesOf(this.#file),
-        metadata: { ...this.#metadata, row_groups: [group], num_rows: group.num_rows },
+        file: indexed.bytes,
+        metadata: { ...this.#metadata, row_groups: [indexed.group], num_rows: group.num_rows },
         columns: [column.name],
         rowStart: start,
         rowEnd: Math.min(start + windowOf(group), Number(group.num_rows)),
