@@ -251,3 +251,18 @@ it("settles numbers and dates that are text by the rest of their column", async 
     { amount: "12.5", day: "2026-01-31" },
   ]);
 });
+
+it.each([
+  [undefined, ""],
+  [{ a: field.text().optional(), b: field.integer().optional() }, null],
+])("an item whose values are all blank comes back from a workbook", async (fields, blank) => {
+  const path = join(directory(), "out.xlsx");
+  const rows = [
+    { a: blank, b: blank },
+    { a: "x", b: blank },
+    { a: " ", b: blank },
+    { a: blank, b: blank },
+  ];
+  await writeAll(xlsxWriter(path, { fields }), [rows]);
+  expect(await readAll(xlsxReader(path, { fields }))).toEqual(rows);
+});

@@ -67,12 +67,17 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
       const number = String(++rows);
       output += `<row r="${number}">`;
       let index = 0;
+      let isBlank = true;
       for (const { key, opening, field, print } of columns) {
         try {
           const value = row[key];
           const text = print(value) ?? "";
           if (text.length > (widths[index++] ?? 0)) widths[index - 1] = text.length;
-          if (text !== "") output += opening + number + cell(text, field?.type ?? typeOf(value), field?.options.scale);
+          isBlank &&= text.trim() === "";
+          // A reader passes over a blank row, unless a cell is marked as text.
+          if (isBlank && index === columns.length) output += opening + number + textCell(text, STYLE.quoted);
+          else if (text !== "")
+            output += opening + number + cell(text, field?.type ?? typeOf(value), field?.options.scale);
         } catch (error) {
           throw inColumn(key, error);
         }

@@ -124,6 +124,8 @@ export class SheetRows implements PartHandler {
     if (!(row >= 1 && column >= 0 && column < MAX_COLUMNS))
       throw malformedFile(this.origin(), "a cell has no address.");
     if (row < top || row > bottom || column < left || column > right) return;
+    // An apostrophe before no text is to a sheet what `""` is to CSV: it makes a record of a row that is blank.
+    this.#hasValue ||= (type === "s" || type === "inlineStr") && this.#book.quotedStyles.has(Number(styleIndex));
     if (stored === "") {
       if (this.#hasFormula && type !== "str") this.#put("=", "formula");
     } else if (type === "s") this.#put(this.#shared(stored), "text");

@@ -19,6 +19,8 @@ export interface Workbook {
   readonly is1904: boolean;
   /** By the index that a cell gives. */
   readonly styles: readonly NumberStyle[];
+  /** The styles of text that is typed after an apostrophe. */
+  readonly quotedStyles: ReadonlySet<number>;
   readonly strings: SharedStrings;
 }
 
@@ -50,7 +52,7 @@ export async function openWorkbook(parts: ZipParts, signal: AbortSignal): Promis
   if (sheets.length === 0) throw unreadableFile(parts.path, "it has no sheets. Save it as an xlsx workbook.");
   const styles = await stylesIn(partOf(links, "styles"), parts, signal);
   const strings = await SharedStrings.read(partOf(links, "sharedStrings"), parts, signal);
-  return { parts, sheets, is1904, styles, strings };
+  return { parts, sheets, is1904, ...styles, strings };
 }
 
 async function relationshipsOf(owner: string, parts: ZipParts, signal: AbortSignal): Promise<Relationship[]> {
@@ -68,19 +70,27 @@ async function relationshipsOf(owner: string, parts: ZipParts, signal: AbortSign
   return found;
 }
 
-async function stylesIn(part: string | undefined, parts: ZipParts, signal: AbortSignal): Promise<NumberStyle[]> {
+async function stylesIn(
+  part: string | undefined,
+  parts: ZipParts,
+  signal: AbortSignal,
+): Promise<Pick<Workbook, "styles" | "quotedStyles">> {
   const custom = new Map<number, NumberStyle>();
   const ids: number[] = [];
+  const quotedStyles = new Set<number>();
   // Both elements also stand in other lists, which cells do not refer to.
   let list: string | undefined;
-  const open = (name: string, { numFmtId = "0", formatCode = "" }: Attributes): void => {
+  const open = (name: string, { numFmtId = "0", formatCode = "", quotePrefix }: Attributes): void => {
     if (name === "numFmts" || name === "cellXfs") list = name;
     else if (list === "numFmts" && name === "numFmt") custom.set(Number(numFmtId), styleOf(formatCode));
-    else if (list === "cellXfs" && name === "xf") ids.push(Number(numFmtId));
+    else if (list === "cellXfs" && name === "xf") {
+      if (quotePrefix === "1" || quotePrefix === "true") quotedStyles.add(ids.length);
+      ids.push(Number(numFmtId));
+    }
   };
   const close = (name: string): void => {
     if (name === list) list = undefined;
   };
   if (part) await parts.parse(part, { open, close }, signal);
-  return ids.map((id) => custom.get(id) ?? builtInStyle(id));
+  return { styles: ids.map((id) => custom.get(id) ?? builtInStyle(id)), quotedStyles };
 }
