@@ -1,28 +1,76 @@
 import { JobDefinitionError } from "../domain/errors.ts";
-
-const FILE = "allowNoFiles bufferSize schema itemsPerFile overwrite";
-const TEXT = `${FILE} encoding maxRecordSize bom gzip`;
-const FIELDS = "fields currency dateOrder decimalMark nulls trim";
-const RECORDS = `${TEXT} ${FIELDS} types groupFrom headerRecord trailer ignore skipLines lineEnd`;
+import type {
+  CsvReaderOptions,
+  CsvWriterOptions,
+  EachFileOptions,
+  FilePartsOptions,
+  FixedWidthReaderOptions,
+  FixedWidthWriterOptions,
+  JsonLinesReaderOptions,
+  JsonReaderOptions,
+  JsonWriterOptions,
+  LinesWriterOptions,
+  ParquetReaderOptions,
+  ParquetWriterOptions,
+  RegexReaderOptions,
+  TextWriterOptions,
+  XlsxReaderOptions,
+  XlsxWriterOptions,
+  XmlReaderOptions,
+  XmlWriterOptions,
+} from "./index.ts";
+import type { Shape } from "./records/read-item.ts";
 
 /** A format's reader and writer know the same names, so that one object can describe a file to both. */
+interface OptionsOf {
+  csv: CsvReaderOptions & Shape & CsvWriterOptions<never>;
+  "fixed width": FixedWidthReaderOptions & Shape & FixedWidthWriterOptions<never>;
+  regex: RegexReaderOptions;
+  lines: LinesWriterOptions;
+  json: JsonReaderOptions & JsonWriterOptions;
+  "json lines": JsonLinesReaderOptions & TextWriterOptions;
+  xml: XmlReaderOptions & XmlWriterOptions;
+  xlsx: XlsxReaderOptions & XlsxWriterOptions<never>;
+  parquet: ParquetReaderOptions & ParquetWriterOptions;
+  fileParts: FilePartsOptions;
+  eachFile: EachFileOptions;
+}
+
+const INPUT = ["allowNoFiles", "bufferSize", "schema"] as const;
+const OUTPUT = ["itemsPerFile", "overwrite"] as const;
+const TEXT_INPUT = [...INPUT, "encoding", "maxRecordSize"] as const;
+const TEXT_OUTPUT = [...OUTPUT, "encoding", "bom", "gzip"] as const;
+const TEXT = [...TEXT_INPUT, ...TEXT_OUTPUT] as const;
+const FIELDS = ["fields", "currency", "dateOrder", "decimalMark", "nulls", "trim"] as const;
+const RECORDS = [...FIELDS, "headerRecord", "trailer", "ignore", "skipLines"] as const;
+const TYPED = [...TEXT, ...RECORDS, "types", "groupFrom", "lineEnd"] as const;
+
+/** It does not compile with a name that the format's options lack. */
 const NAMES = {
-  csv: `${RECORDS} header separator quote quoteAll columns verbatim`,
-  "fixed width": `${RECORDS} recordLength unit`,
-  regex: `${RECORDS} pattern recordStart linesPerRecord`,
-  json: `${TEXT} at maxDepth numbersAsText`,
-  "json lines": `${TEXT} maxDepth numbersAsText`,
-  xml: `${TEXT} element root namespaces arrays allowNoRecords maxDepth`,
-  xlsx: `${FILE} ${FIELDS} sheet range header columns maxExpansion maxRecordSize`,
-  parquet: `${FILE} fields columns compression rowGroupSize binaryAsText maxPageSize`,
-};
+  csv: [...TYPED, "header", "separator", "quote", "quoteAll", "columns", "verbatim"],
+  "fixed width": [...TYPED, "recordLength", "unit"],
+  regex: [...TEXT_INPUT, ...RECORDS, "pattern", "recordStart", "linesPerRecord"],
+  lines: [...TEXT_OUTPUT, "header", "footer", "lineEnd"],
+  json: [...TEXT, "at", "maxDepth", "numbersAsText"],
+  "json lines": [...TEXT, "maxDepth", "numbersAsText"],
+  xml: [...TEXT, "element", "root", "namespaces", "arrays", "allowNoRecords", "maxDepth"],
+  xlsx: [...INPUT, ...OUTPUT, ...FIELDS, "sheet", "range", "header", "columns", "maxExpansion", "maxRecordSize"],
+  parquet: [...INPUT, ...OUTPUT, "fields", "columns", "compression", "rowGroupSize", "binaryAsText", "maxPageSize"],
+  fileParts: ["parts"],
+  eachFile: ["allowNoFiles"],
+} as const satisfies { [Format in keyof OptionsOf]: readonly (keyof OptionsOf[Format])[] };
+
+type Unlisted = { [Format in keyof OptionsOf]: Exclude<keyof OptionsOf[Format], (typeof NAMES)[Format][number]> };
+
+/** It does not compile while an option is missing from {@link NAMES}, and the error names that option. */
+type Complete<Missing extends never> = Missing | keyof OptionsOf;
 
 /** Job files run without a type check, and an option that is misspelt would otherwise just have no effect. */
-export function checkOptionNames(format: keyof typeof NAMES, options: object | undefined): void {
-  const known = NAMES[format].split(" ");
-  const unknown = Object.keys(options ?? {}).find((name) => !known.includes(name));
+export function checkOptionNames(format: Complete<Unlisted[keyof OptionsOf]>, options: object | undefined): void {
+  const known = new Set<string>(NAMES[format]);
+  const unknown = Object.keys(options ?? {}).find((name) => !known.has(name));
   if (unknown === undefined) return;
   throw new JobDefinitionError(
-    `There is no option \`${unknown}\` for ${format}. There are: ${known.sort().join(", ")}.`,
+    `There is no option \`${unknown}\` for ${format}. There are: ${[...known].sort().join(", ")}.`,
   );
 }

@@ -34,6 +34,8 @@ export async function loadDecoding(label = UTF_8): Promise<Decoding> {
   }
 }
 
+export const UTF_8_MARK = Buffer.from("\uFEFF");
+
 export interface Encoding {
   readonly name: string;
   /** Throws a ValidationError for a character that the encoding lacks. */

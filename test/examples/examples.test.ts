@@ -1,6 +1,7 @@
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { range } from "../support/batch.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
 
@@ -95,6 +96,14 @@ onEachDatabase("the examples with a table", (dialect) => {
       "payments.csv",
       "payments.csv",
     ]);
+  });
+
+  test("extract-and-split gives each account one row, in order, and leaves no extract", async () => {
+    const { run, read, has } = await example("extract-and-split", dialect);
+    expect(await run()).toMatchObject({ code: 0 });
+    const rows = range(1, 100).map((id) => `${id},"${id} Quay Street\nPort",${((id * 15) / 100).toFixed(2)}`);
+    expect(read("interest.csv")).toBe(lines("id,address,interest", ...rows));
+    expect(has("interest.csv.extract")).toBe(false);
   });
 
   test("process-and-update posts to known accounts, rejects the rest and archives the file", async () => {

@@ -237,3 +237,42 @@ describe("framing, against csv-parse", () => {
     expect(compared).toBeGreaterThan(100);
   }, 60_000);
 });
+
+describe("CSV without fields", () => {
+  const table = "id,name,day\n1,Ana,2026-01-31\n2,Bo,2026-02-01\n";
+  const read = (text, options?) => readAll(csvReader(fileWith(text), options));
+
+  it("passes over the header where it stands again", async () => {
+    expect((await read(`${table}\uFEFF${table}`)).map(({ id }) => id)).toEqual(["1", "2", "1", "2"]);
+  });
+
+  it.each(["Members,North,Draft", "Members,exported,2026-02-02"])("does not take %s for the header", async (title) => {
+    await expect(read(`${title}\n${table}`)).rejects.toThrow(/:1: this line may be a title.*"id", "day".*`skipLines`/);
+    expect(await read(`${title}\n${table}`, { skipLines: 1 })).toEqual(await read(table));
+    expect(await read(`${title}\n${table}`, { header: true })).toHaveLength(3);
+  });
+
+  it("does not take a first record with one bad value for the header", async () => {
+    expect(await read("name,amount\nAna,seven\nBo,1\nCy,2\n")).toHaveLength(3);
+  });
+});
+
+describe("the spellings that a column shows", () => {
+  const dated = { day: field.date(), sum: field.decimal() };
+  const [top, rest] = ["day;sum\n01/02/2026;1.000\n", "03/04/2026;2.000\n"];
+  const second = { day: "2026-04-03", sum: "2000" };
+
+  it("hold on a restart, though the row that showed them has been mended away", async () => {
+    const path = fileWith(`${top}${rest}31/01/2026;1,50\n`);
+    const { position } = await readSome(csvReader(path, { fields: dated }), undefined, 1);
+    writeFileSync(path, top + rest);
+    expect(await readAll(csvReader(path, { fields: dated }), position)).toEqual([second]);
+  });
+
+  it("are worked out again for a position that was stored without them", async () => {
+    const reader = csvReader(fileWith(`${top}${rest}31/01/2026;1,50\n`), { fields: dated });
+    const { position } = await readSome(reader, undefined, 1);
+    delete position.state.parser.layout.spellings;
+    expect((await readSome(reader, position, 1)).records).toEqual([second]);
+  });
+});

@@ -14,7 +14,7 @@ async function readApart(path, flags, reader = "csvReader(path)") {
     const path = process.argv[1];
     let count = 0, last;
     try {
-      const open = await ${reader}.open(undefined, {});
+      const open = await ${reader}.open(undefined, { step: {} });
       for (let batch; (batch = await open.read(1000)); await new Promise(setImmediate)) {
         count += batch.records.length;
         last = batch.records.at(-1);

@@ -2,6 +2,7 @@ import { isNumeric, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, type Binding } from "../fields/item-builder.ts";
 import { decimalMarkOf } from "../fields/numbers.ts";
+import { spellingsShown, type ShownSpelling } from "../fields/shown-spelling.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { MAX_COLUMNS, RowSplitter } from "./row-splitter.ts";
@@ -13,7 +14,7 @@ export interface LayoutOptions {
   readonly separator?: string | undefined;
   /** The character around values that hold separators or line ends, or false if there is none. */
   readonly quote?: string | false | undefined;
-  /** False if the file has no row of titles. `fields` are then taken in their order. */
+  /** False if the file has no row of titles: `fields` are then taken in their order. True if its first row is that. */
   readonly header?: boolean | undefined;
 }
 
@@ -28,6 +29,8 @@ export interface CsvLayout {
   readonly spaced?: true;
   /** Set if the file gives reason to think that the point in `1.234` groups thousands. */
   readonly doubtsPoint?: true;
+  /** With `fields`: what settles values that are ambiguous by themselves, by the index of their column. */
+  readonly spellings?: Readonly<Record<number, ShownSpelling>> | undefined;
 }
 
 export const SEPARATORS = [",", ";", "\t", "|"];
@@ -73,7 +76,12 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   const { separator, header, rows } = readings.reduce((best, next) => (isLikelier(next, best) ? next : best));
   if (options.header === false) {
     const bindings = bindByPosition(options.fields ?? {});
-    return { separator, ...habits(separator, bindings.length, bindings, rows) };
+    return withSpellings(
+      { separator, ...habits(separator, bindings.length, bindings, rows) },
+      bindings,
+      input,
+      options,
+    );
   }
   if (!header)
     throw malformedFile(input.origin(), "the header has no titles, or a quote that is out of place or never closed.");
@@ -83,7 +91,8 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
     ? describeMismatch(match, header.cells)
     : (describeUnfitTitles(header.cells, rows) ??
       describeLoneTitle(header, readings, given) ??
-      describeRival(separator, readings));
+      describeRival(separator, readings) ??
+      (options.header ? undefined : describeWideTitle(header.cells, rows)));
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
   input.line += header.linesAfter;
@@ -93,24 +102,33 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
       .split(separator)
       .slice(1)
       .some((title) => !title.startsWith(" "));
-  return {
+  const layout: CsvLayout = {
     separator,
     header: raw,
     ...habits(separator, header.cells.length, match?.bindings ?? [], rows),
     ...(spaced && { spaced }),
   };
+  return match ? withSpellings(layout, match.bindings, input, options) : layout;
 }
 
-/** The cells of the first rows that are as wide as they should be. `input` stands below the header, and stays there. */
-export async function firstRows(
-  input: TextInput,
+/** Adds what the first rows show of each field's spelling. `input` stands below the header, and stays there. */
+async function withSpellings(
   layout: CsvLayout,
+  bindings: readonly Binding[],
+  input: TextInput,
   options: LayoutOptions,
-): Promise<(readonly string[])[]> {
+): Promise<CsvLayout> {
   const splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
-  return rowsOf(await input.sample(), splitter, false, SPELLING_ROWS)
+  const rows = rowsOf(await input.sample(), splitter, false, SPELLING_ROWS)
     .map(({ cells }) => cells)
     .filter((cells) => cells.length === layout.width);
+  const shown = spellingsShown(bindings, rows);
+  const spellings: Record<number, ShownSpelling> = {};
+  for (const [at, { cell }] of bindings.entries()) {
+    const signs = Object.entries(shown[at] ?? {}).filter(([, sign]) => sign !== undefined);
+    if (signs.length > 0) spellings[cell] = { ...spellings[cell], ...Object.fromEntries(signs) };
+  }
+  return { ...layout, spellings };
 }
 
 export function quoteOf({ quote = '"' }: LayoutOptions): string {
@@ -179,6 +197,25 @@ function describeLoneTitle(header: Row, readings: readonly Reading[], given: str
   return (
     "this line has one value and the rows below it have several. If it is a title, declare `fields` or set " +
     "`skipLines`. If the file has one column, set `separator` to a character that it does not use."
+  );
+}
+
+/** A number, a date or a time. */
+const FIGURE = /^[^\p{L}\d]*\d[^\p{L}]*(?:T[^\p{L}]+Z?)?$/u;
+
+/** Words that stand right above columns of figures may be the header, and the line above them a title. */
+function describeWideTitle(cells: readonly string[], [next, ...rows]: readonly Row[]): string | undefined {
+  const words = next?.cells ?? [];
+  const isWord = (cell: string): boolean => /\p{L}/u.test(cell) && !FIGURE.test(cell);
+  if (rows.length < 2 || new Set(words).size !== cells.length || !words.every(isWord)) return undefined;
+  const figures = words.filter(
+    (word, at) => word !== cells[at] && rows.every((row) => FIGURE.test(row.cells[at] ?? "")),
+  );
+  // One such word alone is likelier a bad value in the first record.
+  if (figures.length < (cells.every(isWord) ? 2 : 1)) return undefined;
+  return (
+    `this line may be a title, since the next has words, ${listTitles(figures)}, above columns of figures. If it is, ` +
+    "declare `fields` or set `skipLines`. If it is the header, set `header: true`."
   );
 }
 

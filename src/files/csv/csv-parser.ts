@@ -2,16 +2,18 @@ import { BadValue } from "../fields/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
 import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
-import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
+import { spelledAs } from "../fields/shown-spelling.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { RowSplitter } from "./row-splitter.ts";
+import { singleLinesFinder } from "./single-lines.ts";
 
 /** Makes items of the rows below the header. */
 export class CsvParser implements LineParser<Item, CsvLayout> {
   readonly header: string | undefined;
+  readonly singleLinesEnd: (stop: number) => number;
   readonly #input: TextInput;
   readonly #layout: CsvLayout;
   readonly #splitter: RowSplitter;
@@ -20,24 +22,18 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
   readonly #named: number;
   readonly #build: (cells: readonly string[]) => Item;
 
-  /** `sample` is the file's first rows, which settle values that are ambiguous by themselves. */
-  constructor(
-    input: TextInput,
-    layout: CsvLayout,
-    options: LayoutOptions & FieldContext,
-    sample: readonly (readonly string[])[] = [],
-  ) {
+  constructor(input: TextInput, layout: CsvLayout, options: LayoutOptions & FieldContext) {
     this.header = layout.header;
+    this.singleLinesEnd = singleLinesFinder(input, layout.separator, quoteOf(options));
     this.#input = input;
     this.#layout = layout;
     this.#splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
     if (layout.header !== undefined) this.#splitter.split(layout.header + input.newline, 0);
     const titles = this.#splitter.row();
     const bindings = this.#bind(titles, options);
-    this.#titles = options.fields && titles.length > 1 ? titles : [];
+    this.#titles = titles.length > 1 ? titles : [];
     this.#named = layout.header === undefined ? bindings.length : namedWidth(titles);
-    const shown = spellingsShown(bindings, sample);
-    const spelled = bindings.map((binding, at) => ({ ...binding, field: spelledAs(binding.field, shown[at]) }));
+    const spelled = bindings.map((each) => ({ ...each, field: spelledAs(each.field, layout.spellings?.[each.cell]) }));
     this.#build = itemBuilder(spelled, {
       ...options,
       trim: options.trim ?? layout.spaced,

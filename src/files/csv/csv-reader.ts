@@ -7,7 +7,7 @@ import { checkOptionNames } from "../option-names.ts";
 import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
-import { findLayout, firstRows, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
+import { findLayout, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
 import { csvSyntax } from "./csv-syntax.ts";
 import { checkDialect } from "./row-splitter.ts";
@@ -33,34 +33,22 @@ export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {
     options,
     options.header === false,
   );
-  const format = csvFormat(options);
-  return fileReader(path, options, {
-    ...format,
-    async open(file, state: Parameters<typeof format.open>[1], scope) {
-      const ofThisFile = csvFormat(options);
-      if (state && options.fields) {
-        // A restart opens the file at its start first, to see the rows that showed how it is spelled.
-        const start = await InputFile.open(file.path, options.bufferSize);
-        try {
-          await ofThisFile.open(start, undefined, scope);
-        } finally {
-          await start.close();
-        }
-      }
-      return ofThisFile.open(file, state, scope);
-    },
-  });
+  return fileReader(path, options, csvFormat(options));
 }
 
-/** The format of one file. It keeps the first rows from the first time that it is opened. */
-function csvFormat(options: CsvReaderOptions & Shape): ReturnType<typeof recordFormat<CsvLayout>> {
-  let sample: (readonly string[])[] | undefined;
-  return recordFormat<CsvLayout>("csv", options, (input) => ({
+type CsvFormat = ReturnType<typeof recordFormat<CsvLayout>>;
+
+function csvFormat(options: CsvReaderOptions & Shape): CsvFormat {
+  const format: CsvFormat = recordFormat<CsvLayout>("csv", options, (input, scope) => ({
     syntax: csvSyntax(input, options),
     async open(stored) {
       const layout = stored ?? (await findLayout(input, options));
-      if (options.fields) sample ??= await firstRows(input, layout, options);
-      return new CsvParser(input, layout, options, sample);
+      if (!options.fields || layout.spellings) return new CsvParser(input, layout, options);
+      // A position of the first format has no spellings, so they are taken from the start of the file.
+      const start = await InputFile.open(input.origin().source, options.bufferSize);
+      const first = await format.open(start, undefined, scope).finally(() => start.close());
+      return new CsvParser(input, { ...layout, spellings: first.state().parser.layout?.spellings }, options);
     },
   }));
+  return format;
 }

@@ -4,17 +4,18 @@ import { PREFIX } from "../records/record-layout.ts";
 import type { RecordSyntax } from "../records/record-syntax.ts";
 import { quoteOf, SEPARATORS, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
+import { anyOf, singleLinesFinder } from "./single-lines.ts";
 
 /** Rows that are known by their first value. Each shows its own separator, as the first one in its line. */
 export function csvSyntax(input: TextInput, options: LayoutOptions & FieldContext): RecordSyntax {
   const separators = options.separator === undefined ? SEPARATORS : [options.separator];
-  const anyOf = (characters: readonly string[]): string =>
-    characters.map((character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
   const separator = new RegExp(`[${anyOf(separators)}]`);
   const blank = new RegExp(`^[\\s${anyOf(separators)}]*$`);
   const quote = quoteOf(options);
   return {
     isBlank: (line) => blank.test(line),
+
+    singleLinesEnd: singleLinesFinder(input, options.separator ?? "", quote),
 
     startsWith(line, prefix) {
       const end = line.search(separator);

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { SINGLE_LINES } from "../lines/line-format.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
@@ -36,7 +37,7 @@ export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptio
     { ...options, recordEnd: (encoding) => recordEnd(length, unit, encoding) },
     async (input) => {
       const syntax = await fixedWidthSyntax(input, options, mayBeBlank ? length : undefined);
-      return { syntax, open: () => ({ next: syntax.parser(fields), state: () => undefined }) };
+      return { syntax, open: () => ({ ...SINGLE_LINES, next: syntax.parser(fields), state: () => undefined }) };
     },
   );
   return fileReader(path, options, format);

@@ -1,7 +1,7 @@
 import { BadValue, show } from "../fields/bad-value.ts";
 import type { FieldContext, Fields } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
-import { NO_RECORD } from "../lines/line-format.ts";
+import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import type { NextRecord, RecordSyntax } from "../records/record-syntax.ts";
 import { Ruler } from "./ruler.ts";
@@ -59,7 +59,7 @@ export async function fixedWidthSyntax(
     };
   }
 
-  return { isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser };
+  return { ...SINGLE_LINES, isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser };
 }
 
 function unpadded(line: string, start: number, end: number, { field, keepsRight, pad }: Slot): string {

@@ -46,6 +46,20 @@ export interface FilePosition<State = unknown> extends BytePosition {
   readonly state: State;
 }
 
+/** What a file reader was made from. */
+export interface FileSource {
+  readonly path: InputPath;
+  readonly options: FileReaderOptions;
+  readonly format: InputFormat<unknown, unknown>;
+}
+
+const sources = new WeakMap<object, FileSource>();
+
+/** Undefined for any reader that {@link fileReader} did not make. */
+export function sourceOf(reader: ItemReader<unknown>): FileSource | undefined {
+  return sources.get(reader);
+}
+
 /** A reader of any format, with verified restarts, gzip, globs and `schema`. With a schema, `Item` is its output. */
 export function fileReader<Item, State>(
   path: InputPath,
@@ -53,7 +67,9 @@ export function fileReader<Item, State>(
   format: InputFormat<Item, State>,
 ): ItemReader<Item> {
   checkCount(options.bufferSize, "bufferSize");
-  return manyFilesReader(path, options, format.kind, (one) => oneFileReader(one, options, format));
+  const reader = manyFilesReader(path, options, format.kind, (one) => oneFileReader(one, options, format));
+  sources.set(reader, { path, options, format });
+  return reader;
 }
 
 function oneFileReader<Item, State>(
@@ -71,7 +87,10 @@ function oneFileReader<Item, State>(
         if (position && !format.verifiesRecords && file.position().hash !== position.hash) {
           throw consumedInputChanged(`${path} has changed within its first ${position.offset} bytes.`);
         }
-        return openReader(file, await format.open(file, position?.state, scope), options);
+        return openReader(file, await format.open(file, position?.state, scope), options, async () => {
+          await file.consumeTo(Infinity);
+          await file.checkSize();
+        });
       } catch (error) {
         await file.close();
         throw error;
@@ -80,17 +99,18 @@ function oneFileReader<Item, State>(
   };
 }
 
-function openReader<Item, State>(
+/** `finish` is called after the last record, and may refuse the file. */
+export function openReader<Item, State>(
   file: InputFile,
   format: OpenFormat<Item, State>,
   { schema }: FileReaderOptions,
+  finish: () => Awaitable<void>,
 ): OpenReader<Item, FilePosition<State>> {
   const here = (): FilePosition<State> => ({ ...file.position(), state: format.state() });
   // Kept from one batch to the next, because a read that is under way or has failed may have consumed more.
   let position = here();
   const end = async (): Promise<null> => {
-    await file.consumeTo(Infinity);
-    await file.checkSize();
+    await finish();
     position = here();
     return null;
   };

@@ -1,5 +1,6 @@
 import { BatchError, InputChangedError, type BatchErrorOptions } from "../../domain/errors.ts";
 import { describeOrigin, type Origin } from "../../domain/origin.ts";
+import { UTF_8, UTF_8_MARK } from "../text-encoding.ts";
 
 /** The most that one record may take, unless a reader is given `maxRecordSize`. */
 export const MAX_RECORD_SIZE = 16 * 1024 * 1024;
@@ -7,6 +8,10 @@ export const MAX_RECORD_SIZE = 16 * 1024 * 1024;
 /** The file as a whole cannot be read. No step skips this. */
 export function unreadableFile(path: string, reason: string, options?: BatchErrorOptions): BatchError {
   return new BatchError("FILE_UNREADABLE", `Cannot read ${path}: ${reason}`, options);
+}
+
+export function noFileMatches(pattern: string): BatchError {
+  return unreadableFile(pattern, "no file matches. If that is an empty input, set `allowNoFiles: true`.");
 }
 
 /** The file cannot be read past `origin`. No step skips this. */
@@ -24,6 +29,16 @@ export function wrongEncoding(origin: Origin, encoding: string): BatchError {
     "WRONG_ENCODING",
     `${describeOrigin(origin)}: this is not ${encoding} text. Set \`encoding\` to the one that the file was saved in, ` +
       'such as "windows-1252", "utf-16le" or "shift_jis".',
+    { origin },
+  );
+}
+
+/** Refuses a file that starts with UTF-8's byte order mark and is to be read in another encoding, which would garble it. */
+export function checkMark(start: Buffer, origin: Origin, encoding: string): void {
+  if (encoding === UTF_8 || !start.subarray(0, UTF_8_MARK.length).equals(UTF_8_MARK)) return;
+  throw new BatchError(
+    "WRONG_ENCODING",
+    `${describeOrigin(origin)}: this is not ${encoding} text. Its byte order mark says that it is UTF-8, so drop \`encoding\`.`,
     { origin },
   );
 }

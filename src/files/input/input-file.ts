@@ -33,11 +33,19 @@ export class InputFile {
   #window = Buffer.alloc(0);
   #pending = this.#window;
   #ended = false;
-  #offset = 0;
-  #readFromDisk = 0;
-  readonly #hash = createHash("sha256");
+  #offset: number;
+  #readFromDisk: number;
+  #hash = createHash("sha256");
 
-  private constructor(path: string, handle: FileHandle, size: number, isGzip: boolean, bufferSize: number) {
+  private constructor(
+    path: string,
+    handle: FileHandle,
+    size: number,
+    isGzip: boolean,
+    bufferSize: number,
+    start: number,
+  ) {
+    this.#offset = this.#readFromDisk = start;
     this.path = path;
     this.handle = handle;
     this.size = size;
@@ -46,7 +54,8 @@ export class InputFile {
     this.#ahead = this.#readAhead();
   }
 
-  static async open(path: string, bufferSize = BUFFER_SIZE): Promise<InputFile> {
+  /** The bytes before `start` are neither read nor hashed. Only a file that is not gzip can have one. */
+  static async open(path: string, bufferSize = BUFFER_SIZE, start = 0): Promise<InputFile> {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer before it could be refused.
     const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((cause: unknown) => {
       throw unreadableFile(path, `it cannot be opened (${messageOf(cause)}).`, { cause });
@@ -56,7 +65,14 @@ export class InputFile {
       if (!stats.isFile())
         throw unreadableFile(path, "it is not a regular file, so a restart could not read it again.");
       const { buffer } = await handle.read(Buffer.alloc(GZIP_MAGIC.length), 0, GZIP_MAGIC.length, 0);
-      return new InputFile(path, handle, stats.size, buffer.equals(GZIP_MAGIC) || /\.gz$/i.test(path), bufferSize);
+      return new InputFile(
+        path,
+        handle,
+        stats.size,
+        buffer.equals(GZIP_MAGIC) || /\.gz$/i.test(path),
+        bufferSize,
+        start,
+      );
     } catch (error) {
       await handle.close();
       throw error;
@@ -121,6 +137,13 @@ export class InputFile {
 
   position(): BytePosition {
     return { offset: this.#offset, hash: this.#hash.copy().digest().toString("base64url", 0, 16) };
+  }
+
+  /** The position, after which the hash starts anew. */
+  cut(): BytePosition {
+    const position = this.position();
+    this.#hash = createHash("sha256");
+    return position;
   }
 
   progress(): number {

@@ -5,8 +5,9 @@ import { deflateSync, inflateSync } from "node:zlib";
 import { after, type Awaitable } from "../../domain/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
-import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
+import { consumedInputChanged, noFileMatches } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
+import { checkOwnShare } from "./own-share.ts";
 
 interface ManyFilesPosition {
   /** The list as it was at the first start. It is stored with every commit, so it is deflated: JSON, then base64. */
@@ -35,13 +36,13 @@ export function manyFilesReader<Item>(
     async open(position, scope) {
       // Once a step has begun, its position says whether the path was a glob, whatever is on the disk by now.
       if (position ? !("files" in position) : !namesMany(path)) {
+        checkOwnShare([name], scope);
         return readerOf(name).open(position as BytePosition | undefined, scope);
       }
       const start = (position as ManyFilesPosition | undefined) ?? (await freeze(path));
       const files = unpack(start.files);
-      if (files.length === 0 && !options.allowNoFiles) {
-        throw unreadableFile(name, "no file matches. If that is an empty input, set `allowNoFiles: true`.");
-      }
+      if (files.length === 0 && !options.allowNoFiles) throw noFileMatches(name);
+      checkOwnShare(files, scope);
       if ((await hashOfFiles(files.slice(0, start.done), scope)) !== start.hash) {
         throw consumedInputChanged(`One of the files from ${files[0]} to ${files[start.done - 1]} has changed.`);
       }
@@ -56,7 +57,7 @@ export function manyFilesReader<Item>(
       }
       const read = unpack(position.files);
       const known = new Set(read);
-      const added = (await list(path)).find((file) => !known.has(file) && existsSync(file));
+      const added = (await listFiles(path)).find((file) => !known.has(file) && existsSync(file));
       if (added !== undefined || !position.current || !read.every((file) => existsSync(file))) return added;
       return (await hashOfFiles(read, scope)) === chain(position.hash, position.current.hash) ? undefined : name;
     },
@@ -91,12 +92,12 @@ function openMany<Item>(
 }
 
 /** A file that exists is never taken for a glob, so that `report [final].csv` needs no escaping. */
-function namesMany(path: string | readonly string[]): boolean {
+export function namesMany(path: string | readonly string[]): boolean {
   return typeof path !== "string" || (/[*?[{]/.test(path) && !existsSync(path));
 }
 
 async function freeze(path: string | readonly string[]): Promise<ManyFilesPosition> {
-  const files = deflateSync(JSON.stringify(await list(path))).toString("base64");
+  const files = deflateSync(JSON.stringify(await listFiles(path))).toString("base64");
   return { files, done: 0, hash: "", current: undefined };
 }
 
@@ -105,7 +106,7 @@ function unpack(files: string): string[] {
 }
 
 /** A glob's files come in the order of their names, with `part-2` before `part-10`, whatever the locale. */
-async function list(path: string | readonly string[]): Promise<readonly string[]> {
+export async function listFiles(path: string | readonly string[]): Promise<readonly string[]> {
   if (typeof path !== "string") return path;
   const { glob } = await import("tinyglobby");
   const files = await glob(path, { absolute: isAbsolute(path), expandDirectories: false });

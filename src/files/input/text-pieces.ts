@@ -1,6 +1,6 @@
 import type { Origin } from "../../domain/origin.ts";
 import { UTF_8, type Decoding } from "../text-encoding.ts";
-import { wrongEncoding } from "./input-errors.ts";
+import { checkMark, wrongEncoding } from "./input-errors.ts";
 import type { InputFile } from "./input-file.ts";
 
 const PIECE = 64 * 1024;
@@ -36,11 +36,12 @@ export class TextPieces {
     this.#piece = { text: "", size: 0 };
     await file.fillTo(2 * LONGEST);
     if (file.pending.length === 0) return undefined;
+    if (file.offset === 0) checkMark(file.pending, origin, this.#decoding.name);
     const length = Math.min(file.pending.length, PIECE);
     // The text before a bad byte is given first, so that the error comes in its turn.
     const piece = this.#upTo(length) ?? this.#upTo(bisect(0, length, (end) => !this.#upTo(end)) - 1);
     const isFirst = file.offset === 0;
-    if (!piece?.size || (isFirst && /^(\0.|.\0|ÿþ|þÿ|ï»¿)/s.test(piece.text))) {
+    if (!piece?.size || (isFirst && /^(\0.|.\0|ÿþ|þÿ)/s.test(piece.text))) {
       throw wrongEncoding(origin, this.#decoding.name);
     }
     this.#piece = piece;

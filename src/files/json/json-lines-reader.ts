@@ -3,7 +3,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep } from "../input/nested-format.ts";
-import { lineFormat, NO_RECORD, type LineParser } from "../lines/line-format.ts";
+import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
@@ -29,6 +29,7 @@ export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions
       throw malformedFile(input.origin(), "this is one JSON document, not one value on each line. Use jsonReader.");
     }
     return {
+      ...SINGLE_LINES,
       next() {
         // Files that were joined end to end have a byte order mark in the middle, which this takes off too.
         const text = input.takeLine().trim();

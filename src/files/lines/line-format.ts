@@ -5,6 +5,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue } from "../fields/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
+import type { InputFile } from "../input/input-file.ts";
 import { TextInput, type TextInputOptions, type TextState } from "./text-input.ts";
 
 /** The parser passed over something that is no record, such as an empty line. */
@@ -20,6 +21,11 @@ export interface LineParser<Item, State> {
    * moves the input and then throws a {@link BadValue}. Any other error fails the step.
    */
   next(): Item | typeof NO_RECORD | typeof NEEDS_MORE;
+  /**
+   * The index, at most `stop`, before which every line from `input.at` is sure to be a record by itself, or no record.
+   * Without this, the ends of records are found by parsing them.
+   */
+  singleLinesEnd?(stop: number): number;
   /** Called at the end of the file, and may refuse it. */
   end?(): void;
   /** What must stand above a record for it to be read again. */
@@ -31,19 +37,33 @@ export interface LineState<State> extends TextState {
   readonly parser: State;
 }
 
-/** A format whose records are one or more whole lines. */
+/** For the parser of a format in which no record has more than one line. */
+export const SINGLE_LINES = { singleLinesEnd: (stop: number): number => stop };
+
+/** A format whose records are one or more whole lines. It can be opened at any record, with the state from there. */
+export interface LineFormat<Item = unknown, State = unknown> extends InputFormat<Item, LineState<State>> {
+  /** Why its files cannot be read in parts, or false if they can. */
+  readonly indivisible: string | false;
+  open(file: InputFile, state: LineState<State> | undefined, scope: StepScope): Promise<OpenLines<Item, State>>;
+}
+
+export function isLineFormat(format: InputFormat<unknown, unknown>): format is LineFormat {
+  return "indivisible" in format;
+}
+
 export function lineFormat<Item, State>(
   kind: string,
   options: TextInputOptions,
   openParser: (input: TextInput, state: State | undefined, scope: StepScope) => Awaitable<LineParser<Item, State>>,
-): InputFormat<Item, LineState<State>> {
+): LineFormat<Item, State> {
   return {
     kind,
+    indivisible: false,
     async open(file, state, scope) {
       const input = await TextInput.open(file, state, options);
       const parser = await openParser(input, state?.parser, scope);
       input.consume();
-      return new OpenLines(input, parser);
+      return new OpenLines(file, input, parser);
     },
   };
 }
@@ -84,11 +104,16 @@ interface LineBatch<Item> {
   readonly places: Places;
 }
 
-class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
+/** The most bytes that a character takes. */
+const LONGEST = 4;
+
+export class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
+  readonly #file: InputFile;
   readonly #input: TextInput;
   readonly #parser: LineParser<Item, State>;
 
-  constructor(input: TextInput, parser: LineParser<Item, State>) {
+  constructor(file: InputFile, input: TextInput, parser: LineParser<Item, State>) {
+    this.#file = file;
     this.#input = input;
     this.#parser = parser;
   }
@@ -106,6 +131,39 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
     return { ...this.#input.state(), parser: this.#parser.state() };
   }
 
+  /** Consumes records, without making items of them, until `offset` or `line` is reached. False if the file has ended. */
+  async passOver({ offset = Infinity, line = Infinity }, signal: AbortSignal): Promise<boolean> {
+    const input = this.#input;
+    for (;;) {
+      signal.throwIfAborted();
+      input.consume();
+      const left = offset - this.#file.offset;
+      if (input.at < input.text.length) {
+        if (left <= 0 || input.line >= line) return true;
+        const stop = Math.min(input.text.length, input.at + Math.ceil(left / LONGEST));
+        if (this.#skim(stop, line)) continue;
+      } else if (input.ended) {
+        this.#parser.end?.();
+        return false;
+      }
+      await input.more();
+    }
+  }
+
+  /** Passes over the records that start before the index `stop` and before `line`. False if one needs more text. */
+  #skim(stop: number, line: number): boolean {
+    const input = this.#input;
+    for (;;) {
+      input.skipWithin(this.#parser.singleLinesEnd?.(stop) ?? 0, line);
+      if (input.at >= stop || input.line >= line) return true;
+      try {
+        if (this.#parser.next() === NEEDS_MORE) return false;
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+      }
+    }
+  }
+
   async #fillLater(first: PromiseLike<void>, batch: LineBatch<Item>, limit: number): Promise<void> {
     for (let waiting: PromiseLike<void> | void = first; waiting; waiting = this.#fill(batch, limit)) await waiting;
   }
@@ -120,11 +178,11 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
     }
   }
 
-  /** Returns whether the batch is full. */
+  /** Returns whether the batch is full, or has the last record of a part. */
   #parse(batch: LineBatch<Item>, limit: number): boolean {
     const input = this.#input;
     const { records, places } = batch;
-    while (records.length < limit) {
+    while (records.length < limit && input.line < input.endLine) {
       const { at, line } = input;
       if (at === input.text.length) return false;
       try {

@@ -1,6 +1,7 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
 import type { Origin } from "../../domain/origin.ts";
 import {
+  checkMark,
   consumedInputChanged,
   malformedFile,
   MAX_RECORD_SIZE,
@@ -10,7 +11,7 @@ import {
 } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { checkCount } from "../option-checks.ts";
-import { loadDecoding, UTF_8, type Decoding } from "../text-encoding.ts";
+import { loadDecoding, UTF_8, UTF_8_MARK, type Decoding } from "../text-encoding.ts";
 import { LineEnds, RecordEnds, type Newline, type RecordEnd } from "./line-ends.ts";
 
 export interface TextOptions {
@@ -33,12 +34,13 @@ export interface TextState {
   readonly unended?: true;
   /** Set if no line ends stand between the records. */
   readonly unbroken?: true;
+  /** Set in a part of a file: the first line that is not the part's. */
+  readonly endLine?: number | undefined;
 }
 
 /** Each line of a group is an object in memory, so short ones must be limited by their number too. */
 const MAX_RECORD_LINES = 500_000;
 
-const UTF_8_MARK = Buffer.from("\uFEFF");
 const ZIP_MARK = Buffer.from("PK\x03\x04");
 
 /** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
@@ -56,6 +58,8 @@ export class TextInput {
   line: number;
   /** A carriage return may stand before a line feed, and then belongs to the line end. */
   readonly newline: Newline;
+  /** No record starts at this line or after it. A parser may look past it, and so judges a record as a whole read does. */
+  readonly endLine: number;
   readonly maxRecordSize: number;
   readonly #file: InputFile;
   readonly #decoding: Decoding;
@@ -78,6 +82,7 @@ export class TextInput {
     this.#ends = ends;
     this.line = this.#consumedLine = state.line;
     this.newline = state.newline;
+    this.endLine = state.endLine ?? Infinity;
     this.#unended = state.unended ?? false;
     this.maxRecordSize = options.maxRecordSize ?? MAX_RECORD_SIZE;
   }
@@ -92,10 +97,11 @@ export class TextInput {
         file.path,
         "it is a zip archive. If it is a workbook, use xlsxReader. If not, unpack it first.",
       );
+    if (!state) checkMark(sample, { source: file.path, line: 1 }, decoding.name);
     const start = state ?? { line: 1, newline: LineEnds.usedIn(sample, decoding.name) };
     const recordEnd = options.recordEnd?.(decoding.name);
     const byLength = recordEnd && new RecordEnds(recordEnd);
-    const mark = !state && sample.subarray(0, 3).equals(UTF_8_MARK) && decoding.name === UTF_8 ? 3 : 0;
+    const mark = !state && sample.subarray(0, 3).equals(UTF_8_MARK) ? 3 : 0;
     const isUnbroken = byLength && (state ? state.unbroken : byLength.areUsedIn(sample.subarray(mark)));
     if (isUnbroken) file.consume(mark);
     const input = new TextInput(
@@ -169,10 +175,18 @@ export class TextInput {
     return this.text.slice(start, this.contentEnd(start, end));
   }
 
+  /** Passes over the lines that start before the index `end` and before `line`. */
+  skipWithin(end: number, line: number): void {
+    const { text, newline } = this;
+    let { at, line: next } = this;
+    for (; at < end && next < line; next++) at = text.indexOf(newline, at) + 1;
+    [this.at, this.line] = [at, next];
+  }
+
   /** Passes over the lines before `line`, or all if there are fewer. */
   async skipTo(line: number): Promise<void> {
     while (this.line < line && !(this.ended && this.at === this.text.length)) {
-      if (this.at < this.text.length) this.takeLine();
+      if (this.at < this.text.length) this.skipWithin(this.text.length, line);
       else await this.more();
     }
   }
@@ -195,6 +209,7 @@ export class TextInput {
       newline: this.newline,
       ...(this.#unended && { unended: true }),
       ...(this.isUnbroken && { unbroken: true }),
+      ...(this.endLine < Infinity && { endLine: this.endLine }),
     };
   }
 
@@ -283,8 +298,8 @@ export class TextInput {
   }
 
   #withoutMark(text: string): string {
-    // Valid bytes, but what UTF-16 looks like in a narrow encoding, and what UTF-8's mark looks like in a Western one.
-    if (/^(\0.\0|.\0.\0|ÿþ|þÿ|ï»¿)/s.test(text)) throw wrongEncoding(this.origin(1), this.#decoding.name);
+    // Valid bytes, but what UTF-16 looks like in a narrow encoding.
+    if (/^(\0.\0|.\0.\0|ÿþ|þÿ)/s.test(text)) throw wrongEncoding(this.origin(1), this.#decoding.name);
     return text.startsWith("\uFEFF") ? text.slice(1) : text;
   }
 

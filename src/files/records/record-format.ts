@@ -1,9 +1,9 @@
 import type { Awaitable } from "../../domain/awaitable.ts";
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { BadValue } from "../fields/bad-value.ts";
-import type { InputFormat } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
-import { lineFormat, NEEDS_MORE, NO_RECORD, type LineParser, type LineState } from "../lines/line-format.ts";
+import { lineFormat, NEEDS_MORE, NO_RECORD, type LineFormat, type LineParser } from "../lines/line-format.ts";
 import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
 import { checkCount } from "../option-checks.ts";
 import { ControlCheck, type ControlState } from "./control-check.ts";
@@ -38,22 +38,31 @@ type Options = RecordOptions<never> & TypeOptions & TextInputOptions;
 export function recordFormat<Layout>(
   kind: string,
   options: Options,
-  dialectOf: (input: TextInput) => Awaitable<RecordDialect<Layout>>,
-): InputFormat<unknown, LineState<RecordState<Layout>>> {
+  dialectOf: (input: TextInput, scope: StepScope) => Awaitable<RecordDialect<Layout>>,
+): LineFormat<unknown, RecordState<Layout>> {
   checkCount(options.skipLines, "skipLines", 0);
   checkControlRecords(options);
   checkTypes(options);
-  return lineFormat<unknown, RecordState<Layout>>(kind, options, async (input, stored, scope) => {
-    const dialect = await dialectOf(input);
+  const format = lineFormat<unknown, RecordState<Layout>>(kind, options, async (input, stored, scope) => {
+    const dialect = await dialectOf(input, scope);
     const file = new RecordFile<Layout>(input, dialect.syntax, options, stored);
     if (!stored) await input.skipTo((options.skipLines ?? 0) + 1);
     const headerValues = await file.readHeaderRecord();
     if (headerValues) scope.context.set("headerRecord", headerValues);
-    if (options.types) file.use({ next: typedRecords(input, dialect.syntax, options, file), state: () => undefined });
-    else if (stored?.layout !== undefined || (await file.reachRecords()))
+    if (options.types) {
+      const next = typedRecords(input, dialect.syntax, options, file);
+      const singleLinesEnd = (stop: number): number => (options.groupFrom ? 0 : dialect.syntax.singleLinesEnd(stop));
+      file.use({ next, singleLinesEnd, state: () => undefined });
+    } else if (stored?.layout !== undefined || (await file.reachRecords()))
       file.use(await dialect.open(stored?.layout, file));
     return file;
   });
+  const control = options.trailer ? "`trailer`" : options.headerRecord?.totals && "`headerRecord` with `totals`";
+  if (!control) return format;
+  const indivisible =
+    `its ${control} is checked against the whole file, which no part sees. Check that first with checkFile(), and ` +
+    "split a reader that passes over the record with `ignore`.";
+  return { ...format, indivisible };
 }
 
 class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Surroundings {
@@ -142,6 +151,10 @@ class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Su
     );
   }
 
+  singleLinesEnd(stop: number): number {
+    return this.#body?.singleLinesEnd?.(stop) ?? 0;
+  }
+
   end(): void {
     for (const check of this.#checks) check.verify();
   }
@@ -177,13 +190,16 @@ class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Su
     return item;
   }
 
-  /** Returns false at the end of the file. */
+  /** Returns false at the end of the file, or of the part. */
   async #passFiller(): Promise<boolean> {
     const input = this.#input;
-    for (;;) {
-      while (input.at < input.text.length && this.isFiller(input.peekLine())) input.takeLine();
-      if (input.at < input.text.length || input.ended) return input.at < input.text.length;
-      await input.more();
+    while (input.line < input.endLine) {
+      if (input.at < input.text.length) {
+        if (!this.isFiller(input.peekLine())) return true;
+        input.takeLine();
+      } else if (input.ended) break;
+      else await input.more();
     }
+    return false;
   }
 }

@@ -11,6 +11,8 @@ export interface RecordSyntax {
   isBlank(line: string): boolean;
   /** Whether the line starts a record with this prefix. */
   startsWith(line: string, prefix: string): boolean;
+  /** As {@link LineParser.singleLinesEnd}, whatever the types of the records. */
+  singleLinesEnd(stop: number): number;
   /** A parser of records whose first field is their prefix. */
   parser(fields: Fields): NextRecord;
 }

@@ -6,7 +6,7 @@ import { field, type Fields, type Spelling, type TextFieldOptions } from "../fie
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
 import { fixedWidthSyntax } from "../fixed-width/fixed-width-syntax.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
+import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
@@ -64,9 +64,14 @@ export function regexReader(path: InputPath, options?: RegexReaderOptions): Item
       return build(names.map((name) => found[name] ?? ""));
     };
   };
+  const isSingle = !options.recordStart && (options.linesPerRecord ?? 1) === 1;
   const format = recordFormat("regex", options, async (input) => ({
     syntax: await fixedWidthSyntax(input, { ...options, unit: "characters" }),
-    open: (_, surroundings) => ({ next: parser(input, surroundings), state: () => undefined }),
+    open: (_, surroundings) => ({
+      ...(isSingle && SINGLE_LINES),
+      next: parser(input, surroundings),
+      state: () => undefined,
+    }),
   }));
   return fileReader(path, options, format);
 }

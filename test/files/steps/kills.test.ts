@@ -10,9 +10,9 @@ const PRELOAD = `--import=${new URL("signal-at-call.js", import.meta.url).href}`
 function projectOf(step, files) {
   const project = testProject({
     "job.js": `
-      import { job, step } from "batchwright";
-      import { csvReader, csvWriter, moveStep, sortStep, splitWriter, verbatim } from "batchwright/files";
-      export default job("job", { steps: (params) => [${step}] });`,
+      import { job, partitioned, step } from "batchwright";
+      import { csvReader, csvWriter, fileParts, mergedOutput, moveStep, sortStep, splitWriter, verbatim } from "batchwright/files";
+      export default job("job", { steps: (params) => [${step}].flat() });`,
     ...files,
   });
   const start = (args, call = 0, signal = "SIGKILL") =>
@@ -47,6 +47,15 @@ describe.each([
     `step("split", { chunkSize: 700 }).read(csvReader("in.csv"))
       .write(splitWriter({ by: "city", to: (name) => csvWriter(params.out + "/" + name + ".csv") }))`,
     { "Austin.csv": rowsOf("Austin"), "AUSTIN+2.csv": rowsOf("AUSTIN"), "Zürich.csv": rowsOf("Zürich") },
+  ],
+  [
+    "a job over the parts of a file, with a merge,",
+    `((parts, output) => [
+      partitioned("copy", { by: parts, workers: 2, step: (part) =>
+        step("part", { chunkSize: 700 }).read(parts.reader(part)).write(output.part) }),
+      output.merge("merge"),
+    ])(fileParts(csvReader("in.csv"), { parts: 3 }), mergedOutput(csvWriter(params.out + "/copy.csv")))`,
+    { "copy.csv": csv(ROWS) },
   ],
 ])("%s", (_, step, expected) => {
   test("that is killed again and again shows only whole files, and ends as an uninterrupted one", async () => {

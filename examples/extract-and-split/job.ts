@@ -1,0 +1,48 @@
+// Extracts a table to a file in one pass, so that the database is held no longer than that. Then it splits the file,
+// works on the parts side by side, and merges their outputs in order.
+import { rm } from "node:fs/promises";
+import { job, partitioned, step, tasklet } from "batchwright";
+import { csvReader, csvWriter, field, fileParts, mergedOutput } from "batchwright/files";
+import { tableReader } from "batchwright/sql";
+import Big from "big.js";
+import { z } from "zod";
+
+const fields = { id: field.integer(), address: field.text(), cents: field.integer() };
+
+/** Stands in for your own table. */
+const sampleData = tasklet("sample-data", async ({ tx }) => {
+  await tx.sql`create table if not exists savings (id integer primary key, address text, cents integer)`;
+  if ((await tx.sql`select 1 from savings`).length > 0) return;
+  for (let id = 1; id <= 100; id++)
+    await tx.sql`insert into savings values (${id}, ${`${id} Quay Street\nPort`}, ${id * 1000})`;
+});
+
+export default job("extract-and-split", {
+  params: z.object({ to: z.string() }),
+  steps: ({ to }) => {
+    const extract = `${to}.extract`;
+    const accounts = fileParts(csvReader(extract, { fields }), { parts: 4 });
+    const statements = mergedOutput(csvWriter(to));
+    return [
+      sampleData,
+      step("extract")
+        .read(tableReader("savings", { key: ["id"] }))
+        .write(csvWriter(extract, { fields, verbatim: true })),
+      partitioned("interest", {
+        by: accounts,
+        workers: 2,
+        step: (part) =>
+          step("part")
+            .read(accounts.reader(part))
+            .process(({ id, address, cents }) => ({
+              id,
+              address,
+              interest: Big(cents).div(100).times("0.015").toFixed(2),
+            }))
+            .write(statements.part),
+      }),
+      statements.merge("merge"),
+      tasklet("clean-up", () => rm(extract, { force: true })),
+    ];
+  },
+});

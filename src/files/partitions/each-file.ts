@@ -1,0 +1,50 @@
+import { realpath } from "node:fs/promises";
+import { basename } from "node:path";
+import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import type { Partitioner } from "../../item/partitioner.ts";
+import type { FileReaderOptions, InputPath } from "../input/file-reader.ts";
+import { noFileMatches, unreadableFile } from "../input/input-errors.ts";
+import { listFiles, namesMany } from "../input/many-files-reader.ts";
+import type { FileShare } from "../input/own-share.ts";
+import { checkOptionNames } from "../option-names.ts";
+import { fold, nameFor } from "../steps/output-names.ts";
+
+export type EachFileOptions = Pick<FileReaderOptions, "allowNoFiles">;
+
+/**
+ * A strategy with one partition for each file of a glob or a list, in the order in which a reader would take them.
+ * A partition is named after its file, without the extension, and no two names are the same on any file system.
+ */
+export function eachFile(path: InputPath, options: EachFileOptions = {}): Partitioner<FileShare<"file">> {
+  checkOptionNames("eachFile", options);
+  return {
+    async plan() {
+      const files = await listFiles(namesMany(path) ? path : [path].flat());
+      if (files.length === 0 && !options.allowNoFiles) throw noFileMatches([path].flat().join(", "));
+      await checkDistinct(files);
+      const taken = new Set<string>();
+      return new Map(
+        files.map((file) => {
+          const name = nameFor(basename(file).replace(/(?<=.)\.[^.]+(\.gz)?$/i, ""), (folded) => taken.has(folded));
+          taken.add(fold(name));
+          return [name, { kind: "file", path: file }];
+        }),
+      );
+    },
+  };
+}
+
+async function checkDistinct(files: readonly string[]): Promise<void> {
+  const seen = new Map<string, string>();
+  for (const file of files) {
+    const real = await realpath(file).catch((cause: unknown) => {
+      throw unreadableFile(file, `it cannot be opened (${messageOf(cause)}).`, { cause });
+    });
+    const earlier = seen.get(real);
+    if (earlier !== undefined)
+      throw new JobDefinitionError(
+        `${earlier} and ${file} are one file, which two partitions would read. Leave one out.`,
+      );
+    seen.set(real, file);
+  }
+}

@@ -1,0 +1,213 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { chmod, rm } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { step, type ChunkStep } from "../../definition/chunk-step.ts";
+import type { StepOptions } from "../../definition/step.ts";
+import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
+import { WorkingContext } from "../../domain/execution-context.ts";
+import type { Partition } from "../../domain/partition.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { iterableReader } from "../../item/iterable-reader.ts";
+import type { CsvWriterOptions } from "../csv/csv-writer.ts";
+import { Destination, type SealedOutput } from "../output/destination.ts";
+import { fileWriter } from "../output/file-writer.ts";
+import {
+  blocksOf,
+  extend,
+  isSame,
+  makeDirectory,
+  NO_CONTENT,
+  StagingArea,
+  type Content,
+} from "../output/staging-area.ts";
+import { loadPrinter, partFormat, type Printer, type Recipe, type Seams } from "./part-format.ts";
+
+/** One file that the partitions of a step write together. */
+export interface MergedOutput<Item> {
+  /** The writer for every partition. Each writes a hidden file of its own. */
+  readonly part: ItemWriter<Item>;
+  /** The step, for after the partitioned one, that joins those files in the order of the plan and then removes them. */
+  merge(name: string, options?: Omit<StepOptions, "allowStartIfComplete">): ChunkStep;
+}
+
+/** What each partition leaves in the job's context for the merge. */
+interface WrittenPart extends Content {
+  /** The name of its own step, and how many partitions the plan has. */
+  readonly step: string;
+  readonly count: number;
+  readonly seams: Seams | undefined;
+}
+
+/** Lets partitions write side by side the file that `writer` would write in one step. The merge only copies bytes. */
+export function mergedOutput<Item>(writer: ItemWriter<Item>): MergedOutput<Item> {
+  const { path, recipe } = mergeable(writer);
+  return {
+    part: partWriter(path, recipe),
+    merge: (name, options) =>
+      step(name, { ...options, allowStartIfComplete: false })
+        .read(iterableReader((scope) => partsOf(path, scope)))
+        .write(mergeWriter(path, recipe)),
+  };
+}
+
+function mergeable<Item>(writer: ItemWriter<Item>): { path: string; recipe: Recipe<Item> } {
+  const { path, recipe } = { ...writer } as { path?: string; recipe?: Recipe<Item> };
+  if (path === undefined || !recipe) {
+    throw new JobDefinitionError("mergedOutput takes a file writer, as in mergedOutput(csvWriter(path)).");
+  }
+  const refuse = (reason: string): never => {
+    throw new JobDefinitionError(`Partitions cannot write ${path} together: ${reason}`);
+  };
+  const copy = "Merge JSON Lines, and copy that to this writer in a later step.";
+  const { itemsPerFile, headerRecord, trailer, header, columns, fields, types }: CsvWriterOptions<never> =
+    recipe.options;
+  if (["xlsx", "parquet"].includes(recipe.kind)) refuse(`files of ${recipe.kind} cannot be joined. ${copy}`);
+  if (itemsPerFile !== undefined) refuse(`\`itemsPerFile\` counts over all of them. ${copy}`);
+  if (headerRecord?.totals || trailer?.totals) refuse(`control totals count over all of them. ${copy}`);
+  if (recipe.kind === "csv" && header === false && !(columns ?? fields ?? types))
+    refuse("nothing would show that their columns agree. Give the writer `columns`.");
+  return { path, recipe };
+}
+
+function partWriter<Item>(path: string, recipe: Recipe<Item>): ItemWriter<Item> {
+  const writerFor = (scope: StepScope, onSeal: (seams: Seams | undefined) => void = () => {}): ItemWriter<Item> =>
+    fileWriter(fileOf(path, partitionOf(path, scope).number, scope), { overwrite: true }, recipe.kind, async () =>
+      partFormat(await loadPrinter(path, recipe, scope), onSeal),
+    );
+  return {
+    kind: `part of ${recipe.kind}`,
+
+    async open(state, scope) {
+      const { number, count } = partitionOf(path, scope);
+      // A file in the way is refused before the work, and the parts of a private one are private.
+      const mode = await new Destination(path, recipe.options).claim(scope);
+      await makeDirectory(directoryOf(path, scope));
+      if (mode !== undefined) await chmod(directoryOf(path, scope), mode | ((mode & 0o444) >> 2));
+      let seams: Seams | undefined;
+      const open = await writerFor(scope, (sealed) => (seams = sealed)).open(state, scope);
+      return {
+        pipelined: open.pipelined ?? false,
+        write: open.write,
+        flush: (chunk) => open.flush?.(chunk),
+        async finish(last) {
+          // The job's context is spared the writer's own note of the file, since there may be thousands.
+          const sealed = (await open.finish?.({ ...last, jobContext: new WorkingContext() })) as SealedOutput;
+          const [{ size, crc } = NO_CONTENT] = sealed.files;
+          last.jobContext.set(keyOf(path, number), {
+            size,
+            crc,
+            step: scope.step.name,
+            count,
+            seams,
+          } satisfies WrittenPart);
+          return sealed;
+        },
+        close: () => open.close?.(),
+      };
+    },
+
+    publish: (state, scope) => writerFor(scope).publish?.(state, scope),
+  };
+}
+
+function partitionOf(path: string, { step: { name, partition }, jobContext }: StepScope): Partition {
+  if (!partition) throw new JobDefinitionError(`Only a partition can write a part of ${path}, and "${name}" is none.`);
+  const other = jobContext.get<WrittenPart>(keyOf(path, partition.number))?.step ?? name;
+  if (other === name) return partition;
+  throw new JobDefinitionError(
+    `"${other}" and "${name}" write the same part of ${path}. Give each partitioned step an output of its own.`,
+  );
+}
+
+function mergeWriter<Item>(path: string, recipe: Recipe<Item>): ItemWriter<unknown> {
+  const writer = fileWriter(
+    path,
+    { overwrite: recipe.options.overwrite, gzip: false },
+    "merged parts",
+    async (scope) => {
+      const printer = await loadPrinter(path, recipe, scope);
+      return {
+        start: () => null,
+        encode: () => ({ output: "", state: null }),
+        end: () => "",
+        convert: (_spool, _state, last) => joined(path, printer, recipe.options.bom ? "\uFEFF" : "", last),
+        report(_state, { jobContext }) {
+          for (const key of jobContext.keys()) if (key.startsWith(keyOf(path))) jobContext.delete(key);
+        },
+      };
+    },
+  );
+  return {
+    ...writer,
+    // The parts go only when the output is sealed, and so can never be needed again.
+    async publish(state, scope) {
+      await writer.publish?.(state, scope);
+      await rm(directoryOf(path, scope), { recursive: true, force: true });
+    },
+  };
+}
+
+async function* joined<Item>(
+  path: string,
+  { format, bytes }: Printer<Item>,
+  mark: string,
+  scope: StepScope,
+): AsyncGenerator<Buffer> {
+  if (mark) yield bytes(mark);
+  let first: (Seams & { readonly number: number }) | undefined;
+  for (const [at, part] of partsOf(path, scope).entries()) {
+    const [{ seams }, number] = [part, at + 1];
+    if (!seams) continue;
+    if (first && !isSame(first.opening, seams.opening)) throw headersDiffer(path, first.number, number);
+    if (first?.joint) yield bytes(first.joint);
+    const [file, start] = [fileOf(path, number, scope), first ? seams.opening.size : 0];
+    let content = NO_CONTENT;
+    for await (const block of blocksOf(file)) {
+      yield block.subarray(Math.max(start - content.size, 0));
+      content = extend(content, block);
+    }
+    if (!isSame(content, part)) throw new StagingArea(path, scope.step.key).damaged(file);
+    first ??= { ...seams, number };
+  }
+  yield bytes(first?.closing ?? format.end(format.start(undefined)));
+}
+
+/** In the order of the plan. There are none if it had no partitions. */
+function partsOf(path: string, scope: StepScope): WrittenPart[] {
+  const directory = directoryOf(path, scope);
+  const count = scope.jobContext.get<WrittenPart>(keyOf(path, 1))?.count ?? (existsSync(directory) ? 1 : 0);
+  return Array.from({ length: count }, (_, at) => {
+    const part = scope.jobContext.get<WrittenPart>(keyOf(path, at + 1));
+    if (part) return part;
+    throw new JobDefinitionError(
+      `Cannot merge ${path}: partition ${at + 1} has not finished its part in ${directory}. Every partition must ` +
+        "write to the output's `part`, and the merge must run after they have all completed.",
+    );
+  });
+}
+
+function headersDiffer(path: string, one: number, other: number): BatchError {
+  return new BatchError(
+    "FILE_UNWRITABLE",
+    `Cannot merge ${path}: partitions ${one} and ${other} wrote different headers. Give the writer \`columns\`, and run ` +
+      "the job anew with a different identifying parameter.",
+  );
+}
+
+function keyOf(path: string, number?: number): string {
+  return `batchwright.parts:${JSON.stringify(path)}${number ?? ""}`;
+}
+
+function directoryOf(path: string, { step: { job, instanceId } }: StepScope): string {
+  const id = createHash("sha256")
+    .update(`${job}/${instanceId}/${basename(path)}`)
+    .digest("hex")
+    .slice(0, 24);
+  return join(dirname(resolve(path)), `.batchwright-${id}.parts`);
+}
+
+function fileOf(path: string, number: number, scope: StepScope): string {
+  return join(directoryOf(path, scope), String(number));
+}
