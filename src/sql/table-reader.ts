@@ -1,12 +1,17 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
+import { JobDefinitionError } from "../domain/errors.ts";
 import type { Row, Sql } from "../domain/sql.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import type { ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
+import { refuseOversight } from "./partitions/oversight.ts";
+import type { ViewPart } from "./partitions/part.ts";
+import type { PartitionOptions } from "./partitions/restriction.ts";
 import { describeTable, keyParts, type KeyColumn } from "./reading/key-order.ts";
 import { startOf, tableSource, type KeyPosition } from "./reading/keyed-source.ts";
 import { checkPageSize, PageReader } from "./reading/page-reader.ts";
 
-export interface TableReaderOptions extends DatabaseOption {
+export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   /**
    * The columns to page by. The default is the primary key, which is also added to a key that may repeat. They must
    * never be null, and be left unchanged while the job runs.
@@ -21,13 +26,21 @@ export interface TableReaderOptions extends DatabaseOption {
 }
 
 /** Reads a table or view in the order of its key, a page at a time, and resumes after the last committed key. */
-export function tableReader<Item = Row>(name: string, options: TableReaderOptions = {}): ItemReader<Item> {
+export function tableReader<Item = Row>(table: string | ViewPart, options: TableReaderOptions = {}): ItemReader<Item> {
+  const name = typeof table === "string" ? table : table?.view;
+  if (typeof name !== "string") throw new JobDefinitionError("tableReader takes the name of a table or view.");
+  checkKeys(
+    options,
+    ["key", "where", "columns", "pageSize", "partition", "partitionKey", "database"],
+    `tableReader("${name}")`,
+  );
   const key = options.key && keyParts(options.key, `tableReader("${name}")`);
   checkPageSize(options.pageSize, `tableReader("${name}")`);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: describeTable(name, options.key),
-    async open(position, { connect }) {
-      const source = await tableSource(await connect(options.database), name, key, options);
+    async open(position, scope) {
+      refuseOversight(name, options, scope);
+      const source = await tableSource(await scope.connect(options.database), name, key, options);
       return new PageReader(source, await startOf(source, position), options.pageSize);
     },
   };

@@ -4,6 +4,7 @@ import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../
 import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
+import { addHashFunction } from "./sqlite-hash.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
 
@@ -36,6 +37,7 @@ export class Handle {
     try {
       this.db = db = new Sqlite(path, { timeout });
       for (const pragma of pragmas) db.pragma(pragma);
+      addHashFunction(db);
     } catch (error) {
       db?.close();
       throw classify(error, `Cannot open ${path}: `);

@@ -10,7 +10,9 @@ export interface KeyPart {
   readonly name: string;
   readonly descending: boolean;
   /** What the catalogue says of it, if it is a table's. */
-  readonly column?: Column;
+  readonly column?: Column | undefined;
+  /** What stands before its name in a join. */
+  readonly qualifiers?: readonly string[];
 }
 
 /** A row's values in the key's columns, exactly as the database gave them. */
@@ -46,9 +48,9 @@ export class KeyOrder {
 
   constructor(dialect: DialectName, parts: readonly KeyPart[]) {
     const sorted = (isReversed: boolean): Sql =>
-      sql.join(parts.map((part) => sql`${sql.id(part.name)}${sql.raw(part.descending === isReversed ? "" : " desc")}`));
+      sql.join(parts.map((part) => sql`${nameOf(part)}${sql.raw(part.descending === isReversed ? "" : " desc")}`));
     this.parts = parts;
-    this.columns = sql.join(parts.map(({ name }) => sql.id(name)));
+    this.columns = sql.join(parts.map(nameOf));
     this.forwards = sorted(false);
     this.backwards = sorted(true);
     this.#dialect = dialect;
@@ -60,23 +62,43 @@ export class KeyOrder {
 
   /** True of the rows after `after`, if it is given, up to and including `last`. */
   between(after: Key | undefined, last: Key): Sql {
-    const upTo = this.#compare(last, "<", "=");
-    return after ? sql`${this.#compare(after, ">", "")} and ${upTo}` : upTo;
+    const upTo = this.compare("<=", last);
+    return after ? sql`${this.compare(">", after)} and ${upTo}` : upTo;
   }
 
-  #compare(key: Key, direction: "<" | ">", orEqual: "=" | ""): Sql {
+  /** True of the rows that come so in this order. */
+  compare(operator: "<" | "<=" | ">" | ">=", key: Key): Sql {
     const { parts } = this;
-    const values = parts.map(({ column }, at) => (column ? operand(this.#dialect, column, key[at]) : key[at]));
-    const sign = (at: number): string => (parts[at]?.descending ? { "<": ">", ">": "<" }[direction] : direction);
+    const values = parts.map((part, at) => operandFor(this.#dialect, part, key[at]));
+    const orEqual = operator.slice(1);
+    const sign = (at: number): string => (operator.startsWith("<") === parts[at]?.descending ? ">" : "<");
+    const test = (at: number, how: string): Sql => sql`${nameOf(parts[at] as KeyPart)} ${sql.raw(how)} ${values[at]}`;
     // MySQL finds no index range in a comparison of rows, and no database can compare rows in mixed directions.
     if (this.#dialect !== "mysql" && parts.every((_, at) => sign(at) === sign(0))) {
-      return sql`(${this.columns}) ${sql.raw(sign(0) + orEqual)} (${sql.join(values)})`;
+      const whole = sql`(${this.columns}) ${sql.raw(sign(0) + orEqual)} (${sql.join(values)})`;
+      // PostgreSQL leaves its own partitions out of a plan only for a test of a single column.
+      return this.#dialect === "postgres" && parts.length > 1 ? sql`${whole} and ${test(0, `${sign(0)}=`)}` : whole;
     }
     const from = (at: number): Sql => {
-      const test = (operator: string): Sql => sql`${sql.id(parts[at]?.name ?? "")} ${sql.raw(operator)} ${values[at]}`;
-      if (at === parts.length - 1) return test(sign(at) + orEqual);
-      return sql`(${test(`${sign(at)}=`)} and (${test(sign(at))} or ${from(at + 1)}))`;
+      if (at === parts.length - 1) return test(at, sign(at) + orEqual);
+      return sql`(${test(at, `${sign(at)}=`)} and (${test(at, sign(at))} or ${from(at + 1)}))`;
     };
     return from(0);
   }
+}
+
+export function nameOf({ name, qualifiers = [] }: KeyPart): Sql {
+  return sql.id(...qualifiers, name);
+}
+
+export function operandFor(dialect: DialectName, { column }: KeyPart, value: unknown): unknown {
+  return column ? operand(dialect, column, value) : value;
+}
+
+/** MySQL sorts these in one order and compares them in another, or gives back less than it stores. */
+const UNORDERED = /^(enum|set|float|bit)\b/i;
+
+/** The first column of a key whose order cannot be relied on. */
+export function unorderedColumn(dialect: DialectName, parts: readonly KeyPart[]): Column | undefined {
+  return parts.find(({ column }) => dialect === "mysql" && column && UNORDERED.test(column.type))?.column;
 }

@@ -1,10 +1,12 @@
 import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import { sql, Sql, type Row } from "../../domain/sql.ts";
+import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";
 import { chosenColumns, findColumn, itemMaker, namesOf, type ColumnChoice } from "../columns.ts";
+import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
-import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
+import { describeKey, KeyOrder, unorderedColumn, type Key, type KeyPart } from "./key-order.ts";
+import { queryRows, tableRows } from "./row-source.ts";
 
 /** Rows that can be read in the order of a key. */
 export interface KeyedSource {
@@ -16,6 +18,8 @@ export interface KeyedSource {
   readonly columns: Sql;
   /** What follows FROM. It ends in a WHERE clause, to which conditions can be added with AND. */
   readonly from: Sql;
+  /** The same, for the rows between two of its keys. It leaves out what these imply. */
+  readonly fromBetween: Sql;
   /** The columns of the key that the database would allow to be null. */
   readonly nullable: readonly string[];
   /** Whether the database keeps the key unique. */
@@ -30,23 +34,20 @@ export interface KeyPosition {
   readonly last: Key | undefined;
 }
 
-export interface TableChoice {
+export interface TableChoice extends PartitionOptions {
   readonly where?: Sql | undefined;
   readonly columns?: ColumnChoice | undefined;
 }
-
-/** MySQL sorts these in one order and compares them in another, or gives back less than it stores. */
-const UNORDERED = /^(enum|set|float|bit)\b/i;
 
 /** A table by `key`, or by its primary key. A key that may repeat is made unique by adding the primary key to it. */
 export async function tableSource(
   database: DatabaseReader,
   name: string,
   key: readonly KeyPart[] | undefined,
-  { where = sql`1 = 1`, columns: choice }: TableChoice,
+  choice: TableChoice,
 ): Promise<KeyedSource> {
-  if (!(where instanceof Sql)) throw new JobDefinitionError("`where` takes SQL, as in sql`status = ${status}`.");
-  const table = await database.table(name);
+  const rows = await tableRows(database, name, choice.where);
+  const { table } = rows;
   const unique = await uniqueKeys(database, table);
   const given = (key ?? []).map((part) => findColumn(table, part.name));
   const added = isUnique(given, unique) ? [] : (primaryKey(unique) ?? []).filter((column) => !given.includes(column));
@@ -54,25 +55,25 @@ export async function tableSource(
   if (columns.length === 0) {
     throw new JobDefinitionError(`${name} has no primary key. Name the columns to read it by, as in { key: ["id"] }.`);
   }
-  const unordered = columns.find(({ type }) => database.dialect === "mysql" && UNORDERED.test(type));
+  const parts = columns.map((column, at) => ({
+    name: column.name,
+    column,
+    descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
+  }));
+  const unordered = unorderedColumn(database.dialect, parts);
   if (unordered) {
     throw new JobDefinitionError(
       `Cannot page through ${name} by "${unordered.name}": MySQL does not compare ${unordered.type} as it sorts it. ` +
         "Use another key, or a queryReader without one.",
     );
   }
-  const parts = columns.map((column, at) => ({
-    name: column.name,
-    column,
-    descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
-  }));
-  const chosen = choice && chosenColumns(table, choice);
+  const chosen = choice.columns && chosenColumns(table, choice.columns);
   return {
     database,
     name,
     order: new KeyOrder(database.dialect, parts),
     columns: chosen ? namesOf([...new Set([...chosen.values(), ...columns])]) : sql`*`,
-    from: sql`${sql.raw(table.name)} where (${where}\n)`,
+    ...(await restrict(rows, parts, choice)),
     nullable: columns.filter((column) => column.nullable).map((column) => column.name),
     isUnique: isUnique(columns, unique),
     toItem: itemMaker(chosen),
@@ -80,13 +81,19 @@ export async function tableSource(
 }
 
 /** The rows of a query, of which nothing is known. */
-export function querySource(database: DatabaseReader, query: Sql, key: readonly KeyPart[]): KeyedSource {
+export async function querySource(
+  database: DatabaseReader,
+  query: Sql,
+  key: readonly KeyPart[],
+  choice: PartitionOptions,
+): Promise<KeyedSource> {
+  const rows = queryRows(database, query);
   return {
     database,
-    name: "the query",
+    name: rows.name,
     order: new KeyOrder(database.dialect, key),
     columns: sql`*`,
-    from: sql`(${query}\n) as source where 1 = 1`,
+    ...(await restrict(rows, key, choice)),
     nullable: key.map(({ name }) => name),
     isUnique: false,
     toItem: itemMaker(undefined),

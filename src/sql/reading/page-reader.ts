@@ -84,9 +84,9 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
 
   /** A page and one row more, which shows whether the page's last key goes on in the next, where `>` would lose it. */
   async #fetch(after: Key | undefined, last: Key): Promise<Row[]> {
-    const { database, columns, from, order, isUnique } = this.#source;
+    const { database, columns, from, fromBetween, order, isUnique } = this.#source;
     const rows = await database.sql`
-      select ${columns} from ${from} and ${order.between(after, last)}
+      select ${columns} from ${after ? fromBetween : from} and ${order.between(after, last)}
       order by ${order.forwards} limit ${sql.raw(String(this.#size + 1))}`;
     // A key can come to repeat while the step runs. And one that does not advance would be read for ever.
     let previous = after;

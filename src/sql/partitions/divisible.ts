@@ -1,0 +1,134 @@
+import { checkKeys, checkWhole } from "../../definition/checks/value-checks.ts";
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { Sql, sql } from "../../domain/sql.ts";
+import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
+import { findColumn } from "../columns.ts";
+import type { DatabaseOption } from "../database.ts";
+import { KeyOrder, unorderedColumn, type Key } from "../reading/key-order.ts";
+import { storable } from "../reading/keyed-source.ts";
+import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
+import { primaryKey, uniqueKeys } from "../unique-keys.ts";
+import type { Division } from "./part.ts";
+
+export interface DivideOptions extends DatabaseOption {
+  /** The columns to divide by. Rows with equal keys stay together. The default is a table's primary key. */
+  readonly key?: readonly string[];
+  /** The rows that count for the plan and its checks. The reader needs its own filter. */
+  readonly where?: Sql;
+  /** Lets a partition span several of those into which the database itself has divided the table by range. */
+  readonly spanNative?: boolean;
+}
+
+export interface CountOption {
+  /** How many partitions to make. The default is four for each worker, or fewer for a small input. */
+  readonly partitions?: number;
+}
+
+/** Fewer rows do not repay what a partition costs. */
+const LEAST_ROWS = 1000;
+
+/** A table or query with the key that it is to be divided by. */
+export interface Divisible extends RowSource {
+  readonly order: KeyOrder;
+  /** Whether the key is that of a unique index. */
+  readonly isIndexed: boolean;
+  /** What each of its parts says of the whole. */
+  readonly division: Division;
+}
+
+/** Checks what can be checked when the job is defined. `more` are the strategy's own options. */
+export function checkDivideOptions(
+  strategy: string,
+  source: string | Sql,
+  options: DivideOptions & CountOption,
+  more: readonly string[],
+): void {
+  if (typeof source !== "string" && !(source instanceof Sql)) {
+    throw new JobDefinitionError(`${strategy} takes the name of the table to divide, and then its options.`);
+  }
+  checkKeys(options ?? {}, ["where", "spanNative", ...more, "database"], strategy);
+  checkKeyNames(strategy, options?.key);
+  checkCount(`${strategy}: partitions`, options?.partitions);
+}
+
+export function checkKeyNames(owner: string, key: readonly string[] | undefined): void {
+  if (key === undefined || (Array.isArray(key) && key.length > 0 && key.every((name) => typeof name === "string")))
+    return;
+  throw new JobDefinitionError(`${owner}: a key is a list of column names, as in ["id"].`);
+}
+
+export function checkCount(what: string, count: number | undefined): void {
+  if (count !== undefined) checkWhole(count, 1, MAX_PARTITIONS, what);
+}
+
+export async function divisible(
+  source: string | Sql,
+  options: DivideOptions,
+  scope: Pick<PlanScope, "connect">,
+): Promise<Divisible> {
+  const database = await scope.connect(options.database);
+  const rows: RowSource =
+    source instanceof Sql
+      ? queryRows(database, source, options.where)
+      : await tableRows(database, source, options.where);
+  const { table, name, identity } = rows;
+  const unique = table ? await uniqueKeys(database, table) : [];
+  const names = options.key ?? primaryKey(unique)?.map((column) => column.name);
+  if (!names) {
+    throw new JobDefinitionError(
+      `There is no primary key in ${name}. Name the columns to divide it by, as in { key: ["id"] }.`,
+    );
+  }
+  const key = names.map((each) => {
+    const column = table && findColumn(table, each);
+    return { name: column?.name ?? each, descending: false, column };
+  });
+  return {
+    ...rows,
+    order: new KeyOrder(database.dialect, key),
+    isIndexed: unique.some(
+      ({ columns }) => columns.length === key.length && columns.every((column, at) => column === key[at]?.column),
+    ),
+    division: { dialect: database.dialect, source: { name, identity }, key },
+  };
+}
+
+/** Ranges need a key that compares as it sorts. */
+export function refuseUnordered({ database, name, order }: Divisible): void {
+  const column = unorderedColumn(database.dialect, order.parts);
+  if (!column) return;
+  throw new JobDefinitionError(
+    `Cannot divide ${name} into ranges of "${column.name}": MySQL does not compare ${column.type} as it sorts it. ` +
+      "Use another key, keyLists or keyHash.",
+  );
+}
+
+/** Those of its rows that pass `condition`. */
+export function narrowed(rows: Divisible, condition: Sql): Divisible {
+  return { ...rows, from: sql`${rows.from} and ${condition}` };
+}
+
+export async function countOf({ database, from }: RowSource): Promise<number> {
+  const [row] = await database.sql`select count(*) as n from ${from}`;
+  return Number(row?.n);
+}
+
+export function countFor(size: number, scope: PlanScope): number {
+  return partitionCount(size, LEAST_ROWS, scope);
+}
+
+/** The key of the row that is `offset` rows from the first or from the last. */
+export async function keyAt(
+  { database, from, order }: Divisible,
+  end: "forwards" | "backwards",
+  offset = 0,
+): Promise<Key | undefined> {
+  const [row] = await database.sql`
+    select ${order.columns} from ${from} order by ${order[end]} limit 1 offset ${sql.raw(String(offset))}`;
+  return row && storable(Object.values(row));
+}
+
+/** Keys that somebody gives are checked under the types that the catalogue names, and a query is not in it. */
+export function checkTableName(strategy: string, table: string): void {
+  if (typeof table !== "string") throw new JobDefinitionError(`${strategy} takes the name of a table or view.`);
+}

@@ -1,0 +1,90 @@
+import { JobDefinitionError } from "../../domain/errors.ts";
+import { sql } from "../../domain/sql.ts";
+import type { Partitioner } from "../../item/partitioner.ts";
+import { describeKey, type Key, type KeyPart } from "../reading/key-order.ts";
+import { storable } from "../reading/keyed-source.ts";
+import { inList } from "./conditions.ts";
+import {
+  checkCount,
+  checkDivideOptions,
+  checkTableName,
+  divisible,
+  keyAt,
+  narrowed,
+  type DivideOptions,
+  type Divisible,
+} from "./divisible.ts";
+import type { KeyValue } from "./key-ranges.ts";
+import { nativePartitions, refuseSpans } from "./native-partitions.ts";
+import { showKey, type ListPart } from "./part.ts";
+import { ranksOf } from "./ranks.ts";
+import { refuseNulls, unsound } from "./restriction.ts";
+
+export interface KeyListsOptions extends DivideOptions {
+  readonly key: readonly [string];
+  /** Each partition's values of the key, by its name. */
+  readonly lists: Readonly<Record<string, readonly KeyValue[]>>;
+}
+
+/** All of them are bound in one statement, of which SQLite's may have 32,766. */
+const MAX_VALUES = 30_000;
+
+/** Divides a table or view by lists of the values in one column, such as regions or branches. */
+export function keyLists(table: string, options: KeyListsOptions): Partitioner<ListPart> {
+  checkTableName("keyLists", table);
+  checkDivideOptions("keyLists", table, options, ["key", "lists"]);
+  if (options?.key?.length !== 1)
+    throw new JobDefinitionError('keyLists needs a key of one column, as in { key: ["region"] }.');
+  const lists = Object.entries(options.lists ?? {}).map(([name, values]) => {
+    if (Array.isArray(values) && values.length > 0 && values.every((value) => value !== null && value !== undefined)) {
+      return { name, keys: values.map((value) => storable([value])) };
+    }
+    throw new JobDefinitionError(`keyLists: list ${name} must have one value or more, and no null.`);
+  });
+  checkCount("keyLists: the number of lists", lists.length);
+  if (lists.flatMap(({ keys }) => keys).length > MAX_VALUES) {
+    throw new JobDefinitionError(`keyLists takes ${MAX_VALUES} values at most. Use ranges, or a hash column.`);
+  }
+  return {
+    async plan(scope) {
+      const rows = await divisible(table, options, scope);
+      await check(rows, lists, options);
+      return new Map(
+        lists.map(({ name, keys }) => [name, { strategy: "sql list", ...rows.division, values: keys.flat() }]),
+      );
+    },
+  };
+}
+
+async function check(
+  rows: Divisible,
+  lists: readonly { name: string; keys: Key[] }[],
+  options: DivideOptions,
+): Promise<void> {
+  const { parts } = rows.order;
+  await refuseNulls(rows, parts);
+  const all = lists.flatMap(({ keys }) => keys);
+  const native = await nativePartitions(rows, options);
+  const rank = await ranksOf(rows, parts, [...all, ...native.flatMap(({ first, last }) => [first, last])]);
+  const owners = new Map<number, string>();
+  for (const { name, keys } of lists) {
+    for (const key of keys) {
+      const owner = owners.get(rank(key)) ?? name;
+      if (owner !== name)
+        throw unsound(`Partitions ${owner} and ${name} of ${rows.name} overlap: both have ${showKey(key)}.`);
+      owners.set(rank(key), name);
+    }
+    refuseSpans(
+      rows,
+      name,
+      native.filter(({ first, last }) => keys.some((key) => rank(first) <= rank(key) && rank(key) <= rank(last))),
+    );
+  }
+  const isListed = inList(rows.database.dialect, parts[0] as KeyPart, all.flat());
+  const stray = await keyAt(narrowed(rows, sql`not (${isListed})`), "forwards");
+  if (!stray) return;
+  throw unsound(
+    `No partition covers the rows of ${rows.name} in which ${describeKey(parts)} is ${showKey(stray)}. ` +
+      "Add it to a list, or filter them out with `where`.",
+  );
+}

@@ -1,0 +1,11 @@
+import { sql, type Sql } from "../../domain/sql.ts";
+
+/** One query of many. SQLite takes 500 in a row, and PostgreSQL's parser recurses for each, so they are nested. */
+export function unionAll(queries: readonly Sql[]): Sql {
+  if (queries.length <= 100) return sql.join(queries, " union all ");
+  return unionAll(inGroups(queries, 100).map((some) => sql`select * from (${unionAll(some)}) as part`));
+}
+
+export function inGroups<T>(all: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(all.length / size) }, (_, at) => all.slice(at * size, (at + 1) * size));
+}
