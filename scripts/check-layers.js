@@ -9,7 +9,8 @@ const ROWS = [
   ["engine", "files", "sql", "messaging"],
   ["operations", "workers"],
   ["index.ts"],
-  ["cli", "server", "testing"],
+  ["server", "testing"],
+  ["cli"],
 ];
 
 const root = process.argv[2] ?? "src";

@@ -53,3 +53,7 @@ export async function loadSamples(
     where job_execution_id = ${executionId} order by ordinal desc limit ${limit}`);
   return rows.map(({ text, ...step }) => ({ ...step, ...(JSON.parse(text) as StepSamples) }));
 }
+
+export function samplesOf(all: readonly (SampledStep & StepSamples)[], step: SampledStep): StepSamples | undefined {
+  return all.find(({ name, ordinal }) => name === step.name && ordinal === step.ordinal);
+}

@@ -1,10 +1,11 @@
 import { isRunning, type BatchStatus } from "../domain/batch-status.ts";
 import { BatchError } from "../domain/errors.ts";
-import { sql } from "../domain/sql.ts";
+import { sql, type Sql } from "../domain/sql.ts";
 import type { Store } from "./job-repository.ts";
 import { ownerState } from "./lease.ts";
 import type { Owner } from "./owner.ts";
 import { toDate } from "./rows.ts";
+import type { Tables } from "./tables.ts";
 
 /** The stored status, unless that says running and the owner is dead or silent. */
 export type State = BatchStatus | "CRASHED" | "SILENT";
@@ -43,14 +44,13 @@ interface StandingRow extends Pick<Standing, "id" | "instanceId" | "job" | "stat
 /** Newest first. Status and lease are read in one statement, so that one which is just ending never looks ownerless. */
 export async function loadStandings({ database, tables }: Store, ids: readonly number[]): Promise<Standing[]> {
   if (ids.length === 0) return [];
-  // With "+ 0" no planner looks for the maximum by walking back through the executions of all instances.
   const rows = await database.query<StandingRow>(sql`
     select e.job_execution_id as id, e.job_instance_id as "instanceId", status as status, exit_code as code,
       exit_message as message, coalesce(start_time, create_time) as started, end_time as ended,
       coalesce(last_updated, create_time) as updated, host as host, pid as pid, pid_scope as scope, pid_start as start,
       duration_ms as duration, renewed_time as renewed, ${database.driver.now} as now,
       (select job_name from ${tables.instance} i where i.job_instance_id = e.job_instance_id) as job,
-      (select max(job_execution_id + 0) from ${tables.execution} o where o.job_instance_id = e.job_instance_id) as latest
+      ${latestOfInstance(tables)} as latest
     from ${tables.execution} e
     left join ${tables.lease} l on l.job_instance_id = e.job_instance_id and l.job_execution_id = e.job_execution_id
     where e.job_execution_id in (${sql.join(ids)})`);
@@ -61,6 +61,20 @@ export async function loadStanding(store: Store, id: number): Promise<Standing> 
   const [standing] = await loadStandings(store, [id]);
   if (standing) return standing;
   throw new BatchError("NOT_FOUND", `There is no execution ${id}.`);
+}
+
+/** The newest `limit` of the given executions that no later one has resumed. */
+export async function unresumed({ database, tables }: Store, ids: readonly number[], limit: number): Promise<number[]> {
+  const rows = await database.query<{ id: number }>(sql`
+    select job_execution_id as id from ${tables.execution} e
+    where job_execution_id in (${sql.join([0, ...ids])}) and job_execution_id = ${latestOfInstance(tables)}
+    order by job_execution_id desc limit ${limit}`);
+  return rows.map(({ id }) => id);
+}
+
+/** With "+ 0" no planner looks for the maximum by walking back through the executions of all instances. */
+function latestOfInstance({ execution }: Tables): Sql {
+  return sql`(select max(o.job_execution_id + 0) from ${execution} o where o.job_instance_id = e.job_instance_id)`;
 }
 
 function toStanding(row: StandingRow): Standing {

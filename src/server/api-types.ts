@@ -112,7 +112,7 @@ export interface ExecutionSummary extends Run {
 export type Action = "stop" | "restart" | "abandon";
 
 export interface Overview {
-  /** The newest executions that failed, crashed, fell silent or stopped, and have been neither resumed nor abandoned. */
+  /** The newest 20 executions that failed, crashed, fell silent or stopped, and have been neither resumed nor abandoned. */
   readonly failures: readonly ExecutionSummary[];
   readonly running: readonly ExecutionSummary[];
   /** The jobs that have run or are registered, by name. */
@@ -169,19 +169,23 @@ export interface Step extends StepRun {
   readonly progress: Progress | null;
   /** How long it has waited for each phase. Null for a step that has no chunks, or is over in a moment. */
   readonly time: Readonly<Record<Phase, number>> | null;
-  /** At most 240, oldest first. A step that is over in a moment has none. */
+  /** At most 120, oldest first. A step that is over in a moment has none. */
   readonly samples: readonly Sample[];
   /** For a partitioned step: how many of its partitions are in each status, over all attempts. */
   readonly partitions: Readonly<Partial<Record<PartitionStatus, number>>> | null;
+  /** For a step that runs a job: that job's execution. */
+  readonly nestedExecutionId: number | null;
 }
 
 export interface ExecutionDetail extends ExecutionSummary {
   /** Null if none was stored. */
   readonly flow: Flow | null;
-  /** In the order in which they started, without partitions. A step in a loop is here once for each visit. */
+  /** The last 1,000, in the order in which they started, without partitions. A step in a loop is here once for each visit. */
   readonly steps: readonly Step[];
   /** The last run of each step in the attempts before this one, which is how a step that was passed over stands. */
   readonly earlierSteps: readonly (StepRun & { readonly executionId: number })[];
+  /** The exit code that each decider gave last, in this attempt or another. */
+  readonly decisions: Readonly<Record<string, string>>;
   /** The newest 100 executions of the instance, newest first. */
   readonly attempts: readonly (Run & { readonly exitCode: string })[];
   readonly context: readonly NamedValue[];
@@ -246,6 +250,10 @@ export interface RegisteredJob {
   readonly name: string;
   readonly restartable: boolean;
   readonly nonIdentifying: readonly string[];
+  /** The parameters that are read from the server's environment. A launch does not give them, and `schema` lacks them. */
+  readonly secrets: readonly { readonly name: string; readonly variable: string }[];
+  /** The parameters of `schema` whose values are not stored, such as `password`. A form should hide what is typed. */
+  readonly hidden: readonly string[];
   /** The JSON Schema of its parameters. Null if it has no schema, or one without a JSON form. */
   readonly schema: { readonly [keyword: string]: Json } | null;
 }
@@ -264,17 +272,22 @@ export interface Launched {
 
 export interface Schedule {
   readonly job: string;
+  readonly name: string;
   readonly cron: string;
   readonly timeZone: string;
+  /** In the past if it is overdue. */
   readonly next: Time | null;
   /** The last time that was due, and the execution that was started for it. */
-  readonly last: { readonly time: Time; readonly executionId: number | null } | null;
+  readonly last: { readonly time: Time; readonly executionId: number | null; readonly status: Status | null } | null;
+  /** Why the last time that was due could not be started. */
+  readonly error: string | null;
 }
 
 export interface Worker extends Process {
   readonly id: string;
   readonly jobs: readonly string[];
   readonly queue: string;
+  readonly pool: string;
   readonly slots: number;
   readonly busy: number;
   readonly status: "working" | "draining" | "silent";

@@ -1,1 +1,2 @@
-export type { JobRepository } from "../repository/job-repository.ts";
+export type * as Api from "./api-types.ts";
+export { createHandler, type Handler, type HandlerOptions } from "./handler.ts";

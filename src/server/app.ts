@@ -1,0 +1,127 @@
+import { Hono, type MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { etag } from "hono/etag";
+import { untilAborted } from "../domain/awaitable.ts";
+import { BatchError } from "../domain/errors.ts";
+import type { Log } from "../domain/log.ts";
+import { dashboardFile } from "./dashboard-files.ts";
+import type { Guard } from "./guard.ts";
+import { json } from "./json.ts";
+import { describeApi, OPENAPI_PATH } from "./openapi.ts";
+import { refusalOf } from "./refusals.ts";
+import { readId, readQuery } from "./requests.ts";
+import { eachRoute } from "./routes.ts";
+import type { Services } from "./services.ts";
+
+/** A launch's parameters go on a command line, where Linux allows an argument 128 KiB. */
+const MAX_BODY_BYTES = 64 * 1024;
+const READ_TIMEOUT_MS = 10_000;
+
+const HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+};
+
+/** Stands for every path that is not under the base. */
+const OUTSIDE = "/outside/the/base";
+
+export function createApp(services: Services, guard: Guard, basePath: string, log: Log): Hono {
+  const app = new Hono({
+    getPath(request) {
+      const { pathname } = new URL(request.url);
+      return pathname === basePath
+        ? "/"
+        : pathname.startsWith(`${basePath}/`)
+          ? pathname.slice(basePath.length)
+          : OUTSIDE;
+    },
+  });
+  const needsToken: MiddlewareHandler = (c, next) => {
+    guard.checkToken(c.req.raw);
+    return next();
+  };
+
+  app.use(async (c, next) => {
+    await next();
+    for (const [name, value] of Object.entries(HEADERS)) c.res.headers.set(name, value);
+    if (!c.res.headers.has("cache-control")) c.res.headers.set("cache-control", "no-store");
+  });
+  app.use((c, next) => {
+    guard.checkSource(c.req.raw);
+    return next();
+  });
+
+  for (const route of eachRoute()) {
+    const path = route.path.replace("{id}", ":id");
+    if (!route.isOpen) app.on(route.method, path, needsToken);
+    if (route.method === "POST") app.post(path, mayChange(services), limitBody);
+    app.on(route.method, path, async (c) => {
+      const id = path.includes(":id") ? readId(c.req.param("id")) : 0;
+      const query = readQuery(route.query ?? {}, new URL(c.req.url).searchParams);
+      const answering = route.answer(services, { request: c.req.raw, id, query });
+      const answer = await (route.method === "GET" ? inTime(answering) : answering);
+      return answer instanceof Response ? answer : json(answer, route.status);
+    });
+  }
+  for (const { path } of eachRoute()) {
+    app.all(path.replace("{id}", ":id"), (c) => {
+      const allowed = eachRoute()
+        .flatMap((route) => (route.path === path ? [route.method] : []))
+        .join(", ");
+      const { body } = refusalOf(
+        new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allowed}, not ${c.req.method}.`),
+      );
+      return json(body, 405, { allow: allowed });
+    });
+  }
+  app.get(OPENAPI_PATH, needsToken, () => json(describeApi(basePath)));
+
+  app.get("/:file?", etag(), async (c) => {
+    // The page's links are relative, so its address must end in a slash.
+    if (new URL(c.req.url).pathname === basePath) return c.redirect(`./${basePath.split("/").at(-1)}/`);
+    const file = await dashboardFile(c.req.path);
+    file?.headers.set("cache-control", "no-cache");
+    return file ?? c.notFound();
+  });
+
+  app.notFound(() => {
+    const { body } = refusalOf(new BatchError("NOT_FOUND", `There is no such route. See ${basePath}${OPENAPI_PATH}.`));
+    return json(body, 404);
+  });
+  app.onError((error, c) => {
+    const { status, body } = refusalOf(error);
+    if (status === 500) log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
+    return json(body, status, status === 401 ? { "www-authenticate": "Bearer" } : {});
+  });
+  return app;
+}
+
+function mayChange({ readOnly }: Services): MiddlewareHandler {
+  return (c, next) => {
+    if (readOnly) throw new BatchError("READ_ONLY", "This server is read-only.");
+    // A browser sends this type to another origin only after asking, and is never told yes.
+    if (/^application\/json\s*(;|$)/i.test(c.req.header("content-type") ?? "")) return next();
+    throw new BatchError("NOT_JSON", "A POST needs the header: Content-Type: application/json");
+  };
+}
+
+const limitBody = bodyLimit({
+  maxSize: MAX_BODY_BYTES,
+  onError() {
+    throw new BatchError("BODY_TOO_LARGE", `A request's body may have ${MAX_BODY_BYTES / 1024} KiB at most.`);
+  },
+});
+
+/** The repository waits out an outage for a minute, and a person should hear of it sooner. */
+function inTime<T>(answering: Promise<T>): Promise<T> {
+  const late = new AbortController();
+  const timer = setTimeout(() => {
+    late.abort(new BatchError("DATABASE_AWAY", `The repository has not answered within ${READ_TIMEOUT_MS / 1000} s.`));
+  }, READ_TIMEOUT_MS);
+  return untilAborted(answering, late.signal).finally(() => clearTimeout(timer));
+}

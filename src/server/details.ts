@@ -1,0 +1,142 @@
+import type { FlowDrawing } from "../domain/flow-drawing.ts";
+import { PARENT } from "../domain/job-parameters.ts";
+import { placeOf } from "../engine/flow-trail.ts";
+import { searchExecutions } from "../repository/execution-search.ts";
+import { loadParameters } from "../repository/executions.ts";
+import { loadFlow } from "../repository/flows.ts";
+import type { Store } from "../repository/job-repository.ts";
+import { loadSamples, samplesOf } from "../repository/samples.ts";
+import { loadStanding, loadStandings } from "../repository/standings.ts";
+import * as history from "../repository/step-history.ts";
+import { loadTrail } from "../repository/trail.ts";
+import type * as Api from "./api-types.ts";
+import type { Services } from "./services.ts";
+import { progressView, runView, sampleView, stepRunView, stepTimes } from "./step-views.ts";
+import { summaryView } from "./summaries.ts";
+import { contextView, failureView, valueText } from "./values.ts";
+
+const MAX_ATTEMPTS = 100;
+const MAX_FAILURES = 100;
+
+export async function executionDetail(services: Services, id: number): Promise<Api.ExecutionDetail> {
+  const { store } = services;
+  // This comes first, so that an execution which is shown as ended is shown with all that it stored.
+  const execution = await loadStanding(store, id);
+  const { instanceId } = execution;
+  const flow = await loadFlow(store, id);
+  const records = await history.loadSteps(store, execution);
+  const contexts = await history.loadContexts(
+    store,
+    id,
+    records.map((step) => step.id),
+  );
+  const sampled = await loadSamples(store, id, history.MAX_STEPS);
+  const tallies = await history.tallyPartitions(store, instanceId);
+  const nested = await nestedExecutions(store, instanceId, flow, records);
+  const steps = records.map((step): Api.Step => {
+    const { samples = [], time = null } = samplesOf(sampled, step) ?? {};
+    return {
+      ...stepRunView(step, execution),
+      exitMessage: step.exitMessage,
+      context: contextView(contexts.steps.get(step.id)),
+      progress: progressView(step, execution, samples),
+      time,
+      samples: samples.map(sampleView),
+      partitions: tallies.get(step.name) ?? null,
+      nestedExecutionId: nested.get(step.id) ?? null,
+    };
+  });
+
+  const attempts = await loadStandings(store, await searchExecutions(store, { instanceId }, MAX_ATTEMPTS));
+  const earlierIds = await searchExecutions(store, { instanceId, before: id }, history.MAX_STEPS);
+  const earlier = await history.loadLastRuns(store, instanceId, earlierIds);
+  const parameters = (await loadParameters(store, [id])).get(id);
+  return {
+    ...summaryView(
+      services,
+      execution,
+      parameters,
+      steps.flatMap(({ progress }) => progress ?? []),
+    ),
+    flow: flow ?? null,
+    steps,
+    earlierSteps: earlier.map((step) => ({ ...stepRunView(step, execution), executionId: step.executionId })),
+    decisions: await decisionsOf(store, instanceId, flow),
+    attempts: attempts.map((attempt) => ({ ...runView(attempt), exitCode: attempt.exitCode })),
+    context: contextView(contexts.job),
+    failures: (await history.loadFailures(store, id, MAX_FAILURES)).map(failureView),
+    rejects: await history.countRejects(store, instanceId),
+  };
+}
+
+function namesOf(flow: FlowDrawing | undefined, kind: "job" | "decider"): string[] {
+  return (flow?.nodes ?? []).filter((node) => node.kind === kind).map(({ name }) => name);
+}
+
+/** For the last run of each step that runs a job, by its id, the execution that it started. */
+async function nestedExecutions(
+  store: Store,
+  instanceId: number,
+  flow: FlowDrawing | undefined,
+  steps: readonly history.StepRecord[],
+): Promise<Map<number, number | undefined>> {
+  const found = new Map<number, number | undefined>();
+  for (const name of namesOf(flow, "job")) {
+    const step = steps.findLast((each) => each.name === name);
+    const key = step && (await history.lastVisitKey(store, instanceId, name));
+    if (!step || key === undefined) continue;
+    const to = step.endTime ? new Date(step.endTime.getTime() + 1) : undefined;
+    found.set(step.id, (await searchExecutions(store, { parameters: { [PARENT]: key }, to }, 1))[0]);
+  }
+  return found;
+}
+
+async function decisionsOf(
+  store: Store,
+  instanceId: number,
+  flow: FlowDrawing | undefined,
+): Promise<Record<string, string>> {
+  const deciders = namesOf(flow, "decider");
+  if (deciders.length === 0) return {};
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const trail = [...(await loadTrail(store, instanceId))].sort(([a], [b]) => compare(a, b));
+  return Object.fromEntries(
+    deciders.flatMap((name) => {
+      const isItsPlace = (place: string): boolean => place.replace(/^.*\/|\d+$/gs, "") + "1" === placeOf("", name, 1);
+      const [, outcome] = trail.findLast(([place]) => isItsPlace(place)) ?? [];
+      return outcome?.status === "COMPLETED" ? [[name, outcome.code]] : [];
+    }),
+  );
+}
+
+export interface PartitionQuery {
+  readonly step?: string | undefined;
+  readonly status?: readonly Api.PartitionStatus[] | undefined;
+  readonly cursor?: number | undefined;
+  readonly limit: number;
+}
+
+export async function partitionPage(
+  { store, explorer }: Services,
+  id: number,
+  { step, status, cursor = 0, limit }: PartitionQuery,
+): Promise<Api.Page<Api.Partition>> {
+  const execution = await loadStanding(store, id);
+  const all = await explorer.partitions(execution.instanceId);
+  const wanted = all.filter((each) => (step ?? each.step) === each.step && (status?.includes(each.status) ?? true));
+  const page = wanted.slice(cursor, cursor + limit);
+  const runs = await history.loadNamedRuns(
+    store,
+    id,
+    page.map(({ stepName }) => stepName),
+  );
+  const byName = new Map(runs.map((run) => [run.name, stepTimes(run, execution)]));
+  return {
+    items: page.map(({ stepName, count: _count, values, ...partition }) => ({
+      ...partition,
+      values: valueText(values),
+      run: byName.get(stepName) ?? null,
+    })),
+    next: cursor + limit < wanted.length ? cursor + limit : null,
+  };
+}

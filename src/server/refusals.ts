@@ -1,0 +1,47 @@
+import { isTransient } from "../domain/error-kinds.ts";
+import { BatchError } from "../domain/errors.ts";
+import { toFailure } from "../domain/failure.ts";
+import { JobExecutionError } from "../domain/launch-errors.ts";
+import { LaunchRefusedError } from "../operations/job-runner.ts";
+import type { ApiError } from "./api-types.ts";
+
+const STATUSES: Readonly<Record<string, number>> = {
+  INVALID_REQUEST: 400,
+  INVALID_USAGE: 400,
+  INVALID_JOB_PARAMETERS: 400,
+  UNAUTHORIZED: 401,
+  FOREIGN_HOST: 403,
+  FOREIGN_ORIGIN: 403,
+  READ_ONLY: 403,
+  NOT_FOUND: 404,
+  UNKNOWN_JOB: 404,
+  METHOD_NOT_ALLOWED: 405,
+  ABANDONED: 409,
+  ALREADY_COMPLETE: 409,
+  ALREADY_RUNNING: 409,
+  INVALID_JOB_DEFINITION: 409,
+  INVALID_OPERATION: 409,
+  NOT_RESTARTABLE: 409,
+  BODY_TOO_LARGE: 413,
+  NOT_JSON: 415,
+  TOO_MANY_RUNNING: 429,
+  DATABASE_FAILED: 503,
+  DATABASE_AWAY: 503,
+};
+
+export function invalidRequest(message: string): BatchError {
+  return new BatchError("INVALID_REQUEST", message);
+}
+
+/** The HTTP status and the body that stand for an error. */
+export function refusalOf(error: unknown): { status: number; body: ApiError } {
+  const { code: own = "ERROR", message } = toFailure(error);
+  const code = isTransient(error) ? "DATABASE_AWAY" : own;
+  const executionId =
+    error instanceof JobExecutionError
+      ? error.execution.id
+      : error instanceof LaunchRefusedError
+        ? error.executionId
+        : null;
+  return { status: STATUSES[code] ?? 500, body: { error: { code, message, executionId } } };
+}

@@ -1,0 +1,55 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { redact } from "../domain/redact.ts";
+import { RowEncoder } from "../files/csv/row-encoder.ts";
+import { loadStanding } from "../repository/standings.ts";
+import type { Services } from "./services.ts";
+import { rejectView } from "./values.ts";
+
+const COLUMNS = ["step", "phase", "source", "line", "error", "raw", "item"] as const;
+
+/** Tells Excel that the text is UTF-8. */
+const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
+
+/** An instance's rejects as a download, a page at a time. A cell that a spreadsheet would run is made text. */
+export async function rejectsCsv(
+  { store, explorer }: Services,
+  id: number,
+  step: string | undefined,
+): Promise<Response> {
+  const { instanceId } = await loadStanding(store, id);
+  const encoder = new RowEncoder({ separator: ",", lineEnd: "\r\n", quoteAll: false, verbatim: false });
+  const encode = (rows: readonly (readonly unknown[])[]): Buffer => {
+    encoder.begin();
+    for (const row of rows) {
+      for (const cell of row) encoder.cell(typeof cell === "string" ? defuse(redact(cell)) : cell);
+      encoder.endRow();
+    }
+    return encoder.bytes();
+  };
+
+  let cursor: number | undefined;
+  const body = new ReadableStream<Uint8Array>({
+    start: (controller) => controller.enqueue(Buffer.concat([BYTE_ORDER_MARK, encode([COLUMNS])])),
+    async pull(controller) {
+      await nextTurn();
+      const { items, next } = await explorer.rejects(instanceId, { step, cursor, limit: 1000 });
+      controller.enqueue(encode(items.map(rejectView).map((reject) => COLUMNS.map((name) => reject[name]))));
+      cursor = next;
+      if (next === undefined) controller.close();
+    },
+  });
+  return new Response(body, {
+    headers: {
+      "content-type": "text/csv; charset=utf-8",
+      "content-disposition": `attachment; filename="rejects-${id}.csv"`,
+    },
+  });
+}
+
+/**
+ * The encoder guards the start of a cell. But a spreadsheet that is set to split at semicolons or tabs does not heed our
+ * quotes, and raw records are full of those characters. So a formula after one of them is guarded too.
+ */
+function defuse(text: string): string {
+  return text.replace(/(?<=[;\t\r\n])(?="*(?:[=@]|[-+](?![\d.,]*(?:[;\t\r\n"]|$))))/g, "'");
+}

@@ -1,0 +1,134 @@
+import { BatchError, messageOf } from "../domain/errors.ts";
+import { readDate } from "../domain/read-date.ts";
+import { isPlainObject } from "../domain/values.ts";
+import type { LaunchRequest } from "./api-types.ts";
+import { invalidRequest } from "./refusals.ts";
+
+/** A parameter of a query string: how it is described, and how it is read. */
+export interface QueryField<T> {
+  readonly description: string;
+  readonly schema: Readonly<Record<string, unknown>>;
+  /** Whether a list is given by repeating the name, and not with commas. */
+  readonly repeats?: true;
+  /** Gives undefined for what is not `expected`. */
+  read(first: string, all: readonly string[]): T | undefined;
+  readonly expected: string;
+}
+
+export type QueryFields<Query> = { readonly [Name in keyof Query]: QueryField<Query[Name]> };
+
+/** A misspelt filter must not quietly match everything, so an unknown name is refused. An empty value is no value. */
+export function readQuery<Query>(fields: QueryFields<Query>, given: URLSearchParams): Partial<Query> {
+  const known = new Map(Object.entries<QueryField<unknown>>(fields));
+  const entries = [...new Set(given.keys())].flatMap((name) => {
+    const field = known.get(name);
+    if (!field)
+      throw invalidRequest(
+        `There is no query parameter "${name}". This takes: ${[...known.keys()].join(", ") || "none"}.`,
+      );
+    const texts = given.getAll(name).filter(Boolean);
+    if (texts[0] === undefined) return [];
+    if (texts.length > 1 && !field.repeats) throw invalidRequest(`"${name}" is given ${texts.length} times.`);
+    const value = texts.some((text) => text.includes("\0")) ? undefined : field.read(texts[0], texts);
+    if (value === undefined) throw invalidRequest(`"${name}" takes ${field.expected}.`);
+    return [[name, value]];
+  });
+  // Each value has come from the field of its name.
+  return Object.fromEntries(entries) as Partial<Query>;
+}
+
+export function textField(description: string): QueryField<string> {
+  return { description, schema: { type: "string" }, expected: "text", read: (text) => text };
+}
+
+export function integerField(description: string, maximum = Number.MAX_SAFE_INTEGER): QueryField<number> {
+  return {
+    description,
+    schema: { type: "integer", minimum: 1, maximum },
+    expected: `a whole number from 1 to ${maximum}`,
+    read: (text) => (/^[1-9]\d*$/.test(text) && Number(text) <= maximum ? Number(text) : undefined),
+  };
+}
+
+export function timeField(description: string): QueryField<Date> {
+  return {
+    description: `${description} A day, taken in UTC, or a time with its zone.`,
+    schema: { type: "string" },
+    expected: "a day, as in 2024-02-29, or a time with its zone, as in 2024-02-29T18:30Z",
+    // A plus that was not escaped arrives as a space.
+    read: (text) => readDate(text.replace(" ", "+")),
+  };
+}
+
+export function choicesField<T extends string>(description: string, choices: readonly T[]): QueryField<T[]> {
+  return {
+    description,
+    schema: { type: "array", items: { type: "string", enum: choices } },
+    expected: `some of ${choices.join(", ")}, with commas`,
+    read(text) {
+      const chosen = text.split(",").map((name) => choices.find((each) => each === name.trim().toUpperCase()));
+      return chosen.every((each) => each !== undefined) ? chosen : undefined;
+    },
+  };
+}
+
+const MAX_PAIRS = 10;
+
+export function pairsField(description: string): QueryField<Record<string, string>> {
+  return {
+    description,
+    schema: { type: "array", items: { type: "string" }, maxItems: MAX_PAIRS },
+    repeats: true,
+    expected: `name=value, for up to ${MAX_PAIRS} different names`,
+    read(_first, all) {
+      const pairs = new Map(all.filter((text) => text.indexOf("=") > 0).map(splitPair));
+      return pairs.size === all.length && all.length <= MAX_PAIRS ? Object.fromEntries(pairs) : undefined;
+    },
+  };
+}
+
+function splitPair(text: string): [string, string] {
+  const at = text.indexOf("=");
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
+export function readId(text: string | undefined): number {
+  const id = integerField("").read(text ?? "", []);
+  if (id === undefined) throw new BatchError("NOT_FOUND", `An execution's id is a whole number, not "${text}".`);
+  return id;
+}
+
+const MAX_DEPTH = 32;
+
+export async function readLaunch(request: Request): Promise<LaunchRequest> {
+  const body: unknown = await request.json().catch((error: unknown) => {
+    // The parser's own message quotes the text, which may hold a password.
+    throw error instanceof SyntaxError
+      ? invalidRequest("The body is not valid JSON.")
+      : invalidRequest(messageOf(error));
+  });
+  const { job, parameters = {}, next = false, ...others } = isPlainObject(body) ? body : {};
+  if (
+    typeof job !== "string" ||
+    !isPlainObject(parameters) ||
+    typeof next !== "boolean" ||
+    Object.keys(others).length > 0
+  ) {
+    throw invalidRequest(
+      'A launch is { "job": name }, with perhaps "parameters": { … } and "next": true, and no more.',
+    );
+  }
+  checkValue(parameters, "parameters", 0);
+  // It was parsed from JSON.
+  return { job, parameters: parameters as NonNullable<LaunchRequest["parameters"]>, next };
+}
+
+function checkValue(value: unknown, path: string, depth: number): void {
+  if (depth > MAX_DEPTH) throw invalidRequest(`The parameters are nested more than ${MAX_DEPTH} deep.`);
+  // Parsing has rounded it, and a rounded id would name another instance and another record.
+  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+    throw invalidRequest(`${path} is too large to be exact as a JSON number. Send it as a string.`);
+  }
+  if (typeof value !== "object" || value === null) return;
+  for (const [name, inner] of Object.entries(value)) checkValue(inner, `${path}.${name}`, depth + 1);
+}

@@ -1,0 +1,209 @@
+import { BATCH_STATUSES } from "../domain/batch-status.ts";
+import { ownPackage } from "../operations/own-package.ts";
+import { loadStanding } from "../repository/standings.ts";
+import * as schemas from "./api-schemas.ts";
+import type { Answers } from "./api-types.ts";
+import { executionDetail, partitionPage } from "./details.ts";
+import { checkHealth } from "./health.ts";
+import type { Schema } from "./json-schema.ts";
+import { jobList, lockList, scheduleList, workerList } from "./lists.ts";
+import { rejectsCsv } from "./rejects-csv.ts";
+import {
+  choicesField,
+  integerField,
+  pairsField,
+  readLaunch,
+  textField,
+  timeField,
+  type QueryFields,
+} from "./requests.ts";
+import type { Services } from "./services.ts";
+import { executionPage, overview, summaryOf } from "./summaries.ts";
+import { rejectView } from "./values.ts";
+
+export interface Call<Query> {
+  readonly request: Request;
+  /** The `{id}` of the path. */
+  readonly id: number;
+  readonly query: Partial<Query>;
+}
+
+/** One operation. The server and its OpenAPI description are both made from these. */
+export interface Route<Answer, Query = Record<string, unknown>> {
+  readonly name: string;
+  readonly summary: string;
+  readonly query?: QueryFields<Query>;
+  readonly body?: Pick<Schema<unknown>, "json">;
+  /** The schema of the JSON that it answers with, or else the media type. */
+  readonly answers: Schema<Answer> | string;
+  /** Default 200. */
+  readonly status?: number;
+  /** The statuses with which it refuses, besides those that any route may. */
+  readonly refuses?: readonly number[];
+  /** Whether it needs no token. */
+  readonly isOpen?: true;
+  answer(services: Services, call: Call<Query>): Promise<Answer | Response>;
+}
+
+/** Forgets the type of the query, which only the route's own `answer` receives. */
+function route<Answer, Query = object>(definition: Route<Answer, Query>): Route<Answer> {
+  return definition as unknown as Route<Answer>;
+}
+
+const DEFAULT_LIMIT = 50;
+const PAGING = {
+  limit: integerField(`How many to give. Default ${DEFAULT_LIMIT}.`, 1000),
+  cursor: integerField("The `next` of the page before."),
+};
+const step = textField("Only those of this step.");
+
+type Routes = { readonly [Key in keyof Answers]: Route<Answers[Key]> } & {
+  readonly [Key in "GET /metrics" | "GET /api/executions/{id}/rejects.csv"]: Route<Response>;
+};
+
+export const ROUTES: Routes = {
+  "GET /health": route({
+    name: "getHealth",
+    summary: "Whether the repository answers. If it does not, the status is 503.",
+    isOpen: true,
+    answers: schemas.health,
+    answer: checkHealth,
+  }),
+  "GET /metrics": route({
+    name: "getMetrics",
+    summary: "The repository's metrics, for Prometheus.",
+    answers: "text/plain",
+    answer: async () => new Response("", { status: 501 }),
+  }),
+  "GET /api/info": route({
+    name: "getInfo",
+    summary: "The server's version, repository and mode.",
+    answers: schemas.info,
+    answer: async ({ store, readOnly }) => ({ version: ownPackage().version, repository: store.location, readOnly }),
+  }),
+  "GET /api/overview": route({
+    name: "getOverview",
+    summary: "What awaits a restart, what is running, and each job's recent runs.",
+    answers: schemas.overview,
+    answer: overview,
+  }),
+  "GET /api/jobs": route({
+    name: "listJobs",
+    summary: "The registered jobs, with the JSON Schema of their parameters.",
+    answers: schemas.items(schemas.job),
+    answer: async (services) => jobList(services),
+  }),
+  "GET /api/executions": route({
+    name: "listExecutions",
+    summary: "Executions, newest first.",
+    query: {
+      job: textField("Only those of this job."),
+      instance: integerField("Only those of this instance."),
+      status: choicesField("Only those whose stored status is one of these.", BATCH_STATUSES),
+      from: timeField("Only those created at this time or later."),
+      to: timeField("Only those created before this time."),
+      parameter: pairsField("Only those with this parameter, as name=value."),
+      ...PAGING,
+    },
+    answers: schemas.page(schemas.summary),
+    answer: (services, { query: { instance, parameter, cursor, limit = DEFAULT_LIMIT, ...filter } }) =>
+      executionPage(services, { ...filter, instanceId: instance, parameters: parameter, before: cursor }, limit),
+  }),
+  "POST /api/executions": route({
+    name: "launch",
+    summary: "Starts a registered job in a process of its own, or resumes the instance that the parameters identify.",
+    body: schemas.launchRequest,
+    answers: schemas.launched,
+    status: 202,
+    refuses: [404, 409, 429],
+    async answer({ runner }, { request }) {
+      const { job, parameters = {}, next } = await readLaunch(request);
+      return { executionId: (await runner.start(job, parameters, { next })).executionId };
+    },
+  }),
+  "GET /api/executions/{id}": route({
+    name: "getExecution",
+    summary: "One execution, with its flow, steps, attempts, contexts and failures.",
+    answers: schemas.detail,
+    answer: (services, { id }) => executionDetail(services, id),
+  }),
+  "GET /api/executions/{id}/partitions": route({
+    name: "listPartitions",
+    summary: "The partitions of the execution's instance, by step and number.",
+    query: { step, status: choicesField("Only those in these statuses.", schemas.PARTITION_STATUSES), ...PAGING },
+    answers: schemas.page(schemas.partition),
+    answer: (services, { id, query }) => partitionPage(services, id, { limit: DEFAULT_LIMIT, ...query }),
+  }),
+  "GET /api/executions/{id}/rejects": route({
+    name: "listRejects",
+    summary: "The records that the execution's instance has skipped, oldest first.",
+    query: { step, ...PAGING },
+    answers: schemas.page(schemas.reject),
+    async answer({ store, explorer }, { id, query }) {
+      const { items, next = null } = await explorer.rejects((await loadStanding(store, id)).instanceId, query);
+      return { items: items.map(rejectView), next };
+    },
+  }),
+  "GET /api/executions/{id}/rejects.csv": route({
+    name: "downloadRejects",
+    summary: "All those records, as a file for a spreadsheet.",
+    query: { step },
+    answers: "text/csv",
+    answer: (services, { id, query }) => rejectsCsv(services, id, query.step),
+  }),
+  "POST /api/executions/{id}/stop": route({
+    name: "stop",
+    summary: "Asks an execution to stop after the chunk in hand. One that has ended is left as it is.",
+    answers: schemas.summary,
+    answer: (services, { id }) => operate(services, id, "stop"),
+  }),
+  "POST /api/executions/{id}/restart": route({
+    name: "restart",
+    summary: "Resumes the execution's instance with its parameters, if its job is registered.",
+    answers: schemas.launched,
+    status: 202,
+    refuses: [409, 429],
+    answer: async ({ runner }, { id }) => ({ executionId: (await runner.restart(id)).executionId }),
+  }),
+  "POST /api/executions/{id}/abandon": route({
+    name: "abandon",
+    summary: "Gives the execution's instance up, so that it is never resumed.",
+    answers: schemas.summary,
+    refuses: [409],
+    answer: (services, { id }) => operate(services, id, "abandon"),
+  }),
+  "GET /api/schedules": route({
+    name: "listSchedules",
+    summary: "The schedules, each with its last and next time.",
+    answers: schemas.items(schemas.schedule),
+    answer: scheduleList,
+  }),
+  "GET /api/workers": route({
+    name: "listWorkers",
+    summary: "The workers that run, and those that have lately fallen silent.",
+    answers: schemas.items(schemas.worker),
+    answer: workerList,
+  }),
+  "GET /api/locks": route({
+    name: "listLocks",
+    summary: "The resources that are held or waited for.",
+    answers: schemas.items(schemas.lock),
+    answer: lockList,
+  }),
+};
+
+async function operate(services: Services, id: number, action: "stop" | "abandon"): ReturnType<typeof summaryOf> {
+  // The operator does not tell an execution that is not there from one that it may not touch.
+  await loadStanding(services.store, id);
+  await services.operator[action](id);
+  return summaryOf(services, id);
+}
+
+export type AnyRoute = Omit<Route<unknown>, "answers"> & { readonly answers: Pick<Schema<unknown>, "json"> | string };
+
+export function eachRoute(): (AnyRoute & { readonly method: string; readonly path: string })[] {
+  return Object.entries<AnyRoute>(ROUTES).map(([key, each]) => {
+    const [method = "", path = ""] = key.split(" ");
+    return { ...each, method, path };
+  });
+}

@@ -1,0 +1,13 @@
+import type { JobOperator } from "../operations/job-operator.ts";
+import type { JobRunner } from "../operations/job-runner.ts";
+import type { JobExplorer } from "../repository/job-explorer.ts";
+import type { Store } from "../repository/job-repository.ts";
+
+/** What every route works with. */
+export interface Services {
+  readonly store: Store;
+  readonly explorer: JobExplorer;
+  readonly operator: JobOperator;
+  readonly runner: JobRunner;
+  readonly readOnly: boolean;
+}
