@@ -10,6 +10,8 @@ export {
 export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
 export { job, type Job, type JobOptions } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
+export type { Schedule, Tick } from "./definition/schedule.ts";
+export type { RemoteWorkers } from "./definition/remote-workers.ts";
 export type { Locks } from "./definition/locks.ts";
 export { partitioned, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
 export type { Step, StepOptions, Steps } from "./definition/step.ts";
@@ -27,6 +29,7 @@ export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
 export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions } from "./item/paged-reader.ts";
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
+export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
 
 // What user code is given

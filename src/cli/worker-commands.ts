@@ -1,11 +1,15 @@
 import { positiveInteger, verb, type Command } from "./commander.ts";
 import { handOverIfNeeded } from "./installation.ts";
+import { withLogOptions } from "./log-options.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import type { EnqueueVerbOptions } from "./verbs/enqueue.ts";
 import type { WorkerVerbOptions } from "./verbs/worker.ts";
 
 export function addWorkerVerbs(program: Command, exitWith: (code: number) => void): void {
-  withQueue(verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs"))
+  withLogOptions(
+    withQueue(verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs")),
+    { telemetry: false },
+  )
     .argument("<FILE...>", "the .ts or .js modules that export the jobs")
     .option("--slots <count>", "how many partitions to run at once", positiveInteger, 1)
     .option("--lease <duration>", "how long this process may be silent and keep a queued job (default: 30s)")

@@ -1,10 +1,9 @@
 import { dirname } from "node:path";
 import { onProcessSignal } from "../../engine/process-signals.ts";
 import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
-import { entryLine, logLine } from "../display/log-lines.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadJobs, locateJobFile } from "../job-file.ts";
-import { report } from "../output.ts";
+import { logEntry, logMessage } from "../log.ts";
 import { openOrCreate, type CommonOptions } from "../repository-options.ts";
 import { StrayErrors } from "../stray-errors.ts";
 import { tuneHeapSoon } from "../tune-heap.ts";
@@ -20,12 +19,12 @@ export async function worker(files: readonly [string, ...string[]], options: Wor
     const running = await startWorker(repository, jobs, {
       ...options,
       listeners: [strays.listener],
-      log: (entry) => entry.level !== "debug" && report([entryLine(entry)]),
+      log: logEntry,
     });
     const ending = untilEnded(running, strays);
     tuneHeapSoon();
     const names = jobs.map(({ name }) => name).join(", ");
-    report([logLine("info", `Serving ${names} from ${running.queue}. Repository: ${repository.location}`)]);
+    logMessage("info", `Serving ${names} from ${running.queue}. Repository: ${repository.location}`);
     return await ending;
   } finally {
     await repository.close();
@@ -38,9 +37,7 @@ function untilEnded(running: RunningWorker, strays: StrayErrors): Promise<number
     let signals = 0;
     const end = (ending: Promise<void>, code: number): void => void ending.then(() => resolve(code), reject);
     onProcessSignal((signal) => {
-      report([
-        logLine("info", `Got ${signal}. The first drains after the chunks in hand, and a second rolls those back.`),
-      ]);
+      logMessage("info", `Got ${signal}. The first drains after the chunks in hand, and a second rolls those back.`);
       end(signals++ === 0 ? running.drain() : running.abort(), EXIT.completed);
     });
     strays.guard({ fail: (error: unknown) => end(running.abort(error), EXIT.failed) } as never);

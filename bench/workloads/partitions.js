@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+
+const TABLE = ["drop table if exists scores", "create table scores (id bigint, score bigint)"];
+const DIGEST = "select count(*), sum(id), sum(score) from scores";
+
+const DATABASES = {
+  postgres: (bench) => ({ url: bench.postgres, sql: (...statements) => bench.run(bench.psql(...statements)) }),
+  mariadb: (bench) => ({ url: bench.mysql, sql: (...statements) => bench.run(bench.mariadb(...statements)) }),
+  sqlite: (bench) => ({
+    url: `sqlite:${bench.path("partitions.db")}`,
+    sql: (...statements) => bench.run(["sqlite3", bench.path("partitions.db"), ...statements]),
+  }),
+};
+
+/** The job in `parts` partitions, beside the same work as one step. Workers are running before the clock starts. */
+function sides(bench, { database = "postgres", rows, rounds, parts, where, workers = 0, queue }) {
+  const { url, sql } = DATABASES[database](bench);
+  const command = (...params) =>
+    bench.batchwright(
+      "partitions.ts",
+      "--db",
+      url,
+      "--next",
+      `rows=${bench.askedRows ?? rows}`,
+      `rounds=${rounds}`,
+      ...params,
+    );
+  let [expected, running] = [undefined, []];
+  const check = () => {
+    const digest = sql(DIGEST);
+    assert.equal(digest, (expected ??= digest));
+  };
+  const job = {
+    command: command(`parts=${parts}`, `where=${where}`),
+    async before() {
+      sql(...TABLE);
+      process.env.BATCHWRIGHT_QUEUE = queue ?? "";
+      const [node, cli, , file] = job.command;
+      running = await Promise.all(
+        Array.from({ length: workers }, () => startWorker(node, [cli, "worker", file, "--db", url])),
+      );
+    },
+    async check() {
+      await Promise.all(running.map((worker) => worker.kill("SIGTERM") && once(worker, "exit")));
+      check();
+    },
+  };
+  return { job, floor: { command: command("parts=1"), before: () => sql(...TABLE), check } };
+}
+
+async function startWorker(program, args) {
+  const worker = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"] });
+  process.once("exit", () => worker.kill("SIGKILL"));
+  const [said] = await once(worker.stderr, "data");
+  assert.match(String(said), /Serving/);
+  // Its log is not read while the clock runs, and must not fill the pipe.
+  worker.stderr.destroy();
+  return worker;
+}
+
+const computing = (name, options) => ({
+  name,
+  target: 1 / 1.7,
+  rounds: 3,
+  setUp: async (bench) => sides(bench, { rows: 32_000, rounds: 200_000, parts: 8, ...options }),
+});
+
+const small = (name, options) => ({
+  name,
+  each: { count: 1000, ms: 10 },
+  rounds: 3,
+  setUp: async (bench) => sides(bench, { rows: 10_000, rounds: 1, parts: 1000, where: "here", ...options }),
+});
+
+const redis = process.env.BATCHWRIGHT_TEST_REDIS ?? "redis://127.0.0.1:6379";
+
+/** @type {import("../run.js").Workload[]} */
+export default [
+  computing("partitions-in-threads", { where: "threads" }),
+  computing("workers-on-postgres", { where: "workers", workers: 2 }),
+  computing("workers-on-redis", { where: "workers", workers: 2, queue: redis }),
+  computing("workers-chunking", { where: "chunks", parts: 1, workers: 2, queue: redis }),
+  ...Object.keys(DATABASES).map((database) => small(`partitions-1000-${database}`, { database })),
+  small("partitions-1000-threads", { where: "threads" }),
+  small("partitions-1000-workers", { where: "workers", workers: 2 }),
+  {
+    name: "heartbeat",
+    each: { count: 10_000 },
+    rounds: 3,
+    async setUp(bench) {
+      const { job } = sides(bench, { rows: 16, rounds: 1, parts: 16, where: "here" });
+      await bench.time(job);
+      const beats = (count) => ({ command: bench.script("heartbeats.js", bench.postgres, String(count)) });
+      return { job: beats(10_000), floor: beats(0) };
+    },
+  },
+];
