@@ -1,5 +1,6 @@
-import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson, stringify } from "lossless-json";
+import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson, type ParseOptions } from "lossless-json";
 import { ValidationError } from "../domain/errors.ts";
+import { jsonText } from "../domain/json-text.ts";
 import { isDecimal, isPlainObject } from "../domain/values.ts";
 import { narrow } from "./driver.ts";
 
@@ -16,7 +17,7 @@ export function objectToText(value: object): string {
   } else if (!Array.isArray(value) && !isPlainObject(value)) {
     throw unbindable(value);
   }
-  return stringify(value) ?? "null";
+  return jsonText(value);
 }
 
 export function unbindable(value: unknown): TypeError {
@@ -36,8 +37,11 @@ export function decodeInteger(text: string): number | bigint {
 /** Objects and arrays are parsed. A scalar stays JSON text, as a string is taken to be when it is written. */
 export function decodeJson(text: string): unknown {
   if (!/^\s*[[{]/.test(text)) return text;
-  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, decodeNumber) : JSON.parse(text);
+  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, EXACTLY) : JSON.parse(text);
 }
+
+/** Of a key that is repeated the last counts, as for JSON.parse. */
+const EXACTLY: ParseOptions = { parseNumber: decodeNumber, onDuplicateKey: ({ newValue }) => newValue };
 
 function decodeNumber(text: string): unknown {
   if (isSafeNumber(text)) return Number(text);

@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
+import { tableWriter } from "batchwright/sql";
+import Big from "big.js";
 import { expect, test } from "vitest";
-import { EXACT_TYPES, onEachDatabase, testDatabase } from "../support/databases.ts";
+import { describePostgres, EXACT_TYPES, onEachDatabase, testDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
+import { withTable } from "./tables.ts";
 
 const EXPORT = `
   import { job, step } from "batchwright";
@@ -35,5 +38,31 @@ onEachDatabase("an export that is killed midway", (dialect) => {
 
     const lines = ["id,amount,day,at", ...ids.map((id) => [id, ...rest].join()), ""];
     expect(readFileSync(path("facts.csv"), "utf8")).toBe(lines.join("\n"));
+  });
+});
+
+onEachDatabase("a value inside a JSON column", (dialect) => {
+  const columns = `id integer, doc ${dialect === "sqlite" ? "text" : "json"}`;
+
+  test("is a number with all its digits if it is big.js's, and is rejected if JSON would lose it", async () => {
+    const { write, column } = await withTable(dialect, columns);
+    const docs = [{ sums: [new Big("0.12345678901234567890123")] }, { sum: Number.NaN }, { tags: new Set(["a"]) }];
+
+    const { steps } = await write(
+      docs.map((doc, id) => ({ id, doc })),
+      tableWriter("t"),
+      { skip: { limit: 2 } },
+    );
+
+    expect(await column("select doc || '' from t")).toEqual(['{"sums":[0.12345678901234567890123]}']);
+    expect(steps).toMatchObject([{ skipped: { write: 2 } }]);
+  });
+});
+
+describePostgres("a json value with a repeated key and a long number", () => {
+  test("is read with the key's last value", async () => {
+    const { repository } = await withTable("postgres", "doc json", [`'{"n": 1, "n": 9007199254740993}'`]);
+
+    expect(await repository.database.sql`select doc from t`).toEqual([{ doc: { n: 9007199254740993n } }]);
   });
 });
