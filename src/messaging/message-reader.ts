@@ -100,15 +100,15 @@ async function interpreter<Item>(options: MessageReaderOptions<Item>): Promise<(
   const { parse = asJson, id: identify, atLeastOnce } = options;
   return (message) => {
     const { body } = message;
-    let id = message.id || undefined;
+    // Bytes that were no UTF-8 have all become the same character, so such an id may be another message's too.
+    const id = message.id?.includes("\uFFFD") ? undefined : message.id || undefined;
     try {
       const record = parse(message);
       const given = identify ? identify(record, message) : id;
-      if (typeof given === "object" && given !== null) throw new Error("Its id must be a string or a number.");
+      if (!isExact(given ?? "")) throw new Error("Its id must be a string, a bigint or an exact number.");
       if (String(given ?? "") !== "") return { id: String(given), record, body };
       if (!atLeastOnce) throw new Error(NO_ID);
-      id = undefined;
-      return { id, record, body };
+      return { id: undefined, record, body };
     } catch (cause) {
       const error = new ParseError(`Message ${id ?? "without an id"}: ${messageOf(cause)}`, { cause });
       // The broker's ids and those of the option are not of one series, so they must not be mistaken for each other.
@@ -117,9 +117,15 @@ async function interpreter<Item>(options: MessageReaderOptions<Item>): Promise<(
   };
 }
 
+/** NaN, or a number that has been rounded, would stand for many messages, and all but the first would be dropped. */
+function isExact(id: unknown): boolean {
+  if (typeof id === "number") return Math.abs(id) <= Number.MAX_SAFE_INTEGER;
+  return typeof id === "string" || typeof id === "bigint";
+}
+
 const NO_ID =
   "A second delivery could not be told from a new message. " +
-  "Have the sender set a message id, or give the reader an id function or atLeastOnce: true.";
+  "Have the sender set a message id that is text, or give the reader an id function or atLeastOnce: true.";
 
 interface Setting<Item, Delivery extends Message> {
   readonly subscription: Subscription<Delivery>;

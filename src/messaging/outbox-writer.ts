@@ -3,6 +3,7 @@ import { settled } from "../domain/awaitable.ts";
 import { JobDefinitionError, messageOf, ValidationError } from "../domain/errors.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { wellFormed } from "../domain/utf8-builder.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { messageStoreOf } from "../repository/message-store.ts";
 import type { OutgoingMessage, PostedMessage } from "./message.ts";
@@ -59,7 +60,12 @@ export function outboxWriter<Item>(
     kind: destination.kind,
 
     async open(state = { outbox: randomBytes(16).toString("hex"), posted: 0 }, scope) {
-      const { jsonText } = await import("../item/exact-json.ts");
+      if (messageStoreOf(scope).database !== scope.target) {
+        throw new JobDefinitionError(
+          "A writer of messages has its outbox in the step's own transaction, so it cannot be inside atLeastOnce().",
+        );
+      }
+      const { jsonText } = await import("../domain/json-text.ts");
       const { format = (item) => ({ body: jsonText(item), contentType: "application/json" }), id } = options;
       const relay = new Relay(destination, state.outbox, scope);
       let { posted } = state;
@@ -118,6 +124,7 @@ function check({ id, body, headers = {}, contentType }: PostedMessage): void {
   if (Buffer.byteLength(JSON.stringify(headers)) > MAX_HEADER_BYTES) {
     throw new ValidationError("A message's headers may have 32 KiB at most.");
   }
+  for (const text of [id, body, ...Object.values(headers)]) if (typeof text === "string") wellFormed(text);
   if (Buffer.byteLength(body) > MAX_BODY_BYTES) throw new ValidationError("A message's body may have 16 MiB at most.");
 }
 

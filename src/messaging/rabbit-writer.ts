@@ -36,6 +36,8 @@ export function rabbitWriter<Item>(url: string, options: RabbitWriterOptions<Ite
       kind: `rabbitmq ${name}`,
       routingKey: typeof routingKey === "function" ? routingKey : () => routingKey,
       check(message) {
+        const routing = Object.keys(message.headers ?? {}).find((header) => header === "CC" || header === "BCC");
+        if (routing) throw new ValidationError(`A header cannot be named "${routing}": RabbitMQ routes by that one.`);
         if (message.routingKey === "" || isName(message.routingKey)) return;
         throw new ValidationError(`A routing key must be text of at most ${MAX_NAME_BYTES} bytes.`);
       },

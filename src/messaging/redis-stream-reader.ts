@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import type { Log } from "../domain/log.ts";
 import type { ItemReader } from "../item/item-reader.ts";
@@ -171,7 +172,7 @@ function toDelivery(entryId: string, fields: readonly Buffer[]): Delivery {
   for (let at = 0; at < fields.length; at += 2) {
     const [name, value] = [String(fields[at]), fields[at + 1] as Buffer];
     if (name === BODY_FIELD) body = value;
-    else if (name === ID_FIELD) id = value.toString() || entryId;
+    else if (name === ID_FIELD) id = value.toString(isUtf8(value) ? "utf8" : "hex") || entryId;
     else headers.push([name, value.toString()]);
   }
   return { id, body, headers: Object.fromEntries(headers), entryId };

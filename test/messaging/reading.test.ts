@@ -147,6 +147,13 @@ onEachBroker("a step that reads messages", (broker) => {
     expect(found).toEqual([{ n: 9007199254740993n }, { n: 9007199254740992n }]);
   });
 
+  it.each([Number.NaN, 2 ** 53])("takes %d for no id, since it would stand for many messages", async (id) => {
+    const { launcher, queue } = await setUp(broker);
+    await queue.send(numbered([1, 2]));
+    const { message } = await failureOf(launcher.run(loading(queue.reader({ id: () => id }))));
+    expect([message, await queue.left()]).toEqual([expect.stringContaining("an exact number"), 2]);
+  });
+
   it("makes a message's idempotency key from its id, wherever it stands in the queue", async () => {
     const { launcher, queue } = await setUp(broker);
     const other = await testQueue(broker);
@@ -218,6 +225,14 @@ describeRabbit("rabbitReader", () => {
     expect([await items(), await queue.left()]).toEqual([[1, 1], 0]);
   });
 
+  it("does not take for a repeat a message whose id has lost bytes that were no text", async () => {
+    const { launcher, queue, items } = await setUp("rabbitmq");
+    await queue.send([1, 2].map((n) => ({ id: "\uFFFD", body: `{"n":${n}}` })));
+    expect((await failureOf(launcher.run(loading(queue.reader())))).message).toContain("id that is text");
+    await launcher.run(loading(queue.reader({ id: ({ n }) => n })));
+    expect(await items()).toEqual([1, 2]);
+  });
+
   it("fails on a queue that is not there, or that is deleted under it", async () => {
     const { launcher, items } = await testBatch("sqlite");
     const missing = await failureOf(launcher.run(loading(rabbitReader(AMQP_URL, { queue: uniqueName() })), { n: 1 }));
@@ -238,6 +253,14 @@ describeRedis("redisStreamReader", () => {
     const parse = ({ headers }) => ({ n: Number(headers.n) });
     await launcher.run(loading(redisStreamReader(url, { stream: name, group: "new", parse })));
     expect([await items(), await redis.xinfo("CONSUMERS", name, "new")]).toEqual([[1, 1], []]);
+  });
+
+  it("tells apart ids that are bytes and no text", async () => {
+    const [{ launcher, items }, queue] = [await testBatch("sqlite"), await redisStream()];
+    for (const n of [128, 129])
+      await queue.redis.xadd(queue.name, "*", "messageId", Buffer.of(n), "body", `{"n":${n}}`);
+    await launcher.run(loading(queue.reader()));
+    expect(await items()).toEqual([128, 129]);
   });
 
   it("takes over what another consumer has left, once that is old enough", async () => {

@@ -1,6 +1,6 @@
 import { compositeWriter, job, step, ValidationError, type ChunkStepOptions, type ItemWriter } from "batchwright";
 import { outboxWriter, rabbitWriter, type Message, type PostedMessage } from "batchwright/messaging";
-import { database } from "batchwright/sql";
+import { atLeastOnce, database, tableWriter } from "batchwright/sql";
 import { expect, it, onTestFinished } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
@@ -41,6 +41,23 @@ onEachBroker("a writer of messages", (broker) => {
       expect(bodies(sent)).toEqual(range(1, 25).filter((n) => n !== 15));
       expect(new Set(sent.map(({ id }) => id)).size).toBe(24);
     });
+  });
+
+  it("is refused inside atLeastOnce, whose transaction is not where its outbox is read", async () => {
+    const [{ launcher }, queue] = [await testBatch("sqlite"), await testQueue(broker)];
+    const elsewhere = tableWriter("items", { database: database((await testBatch("sqlite")).url) });
+    const send = step("send")
+      .read(numbers(3))
+      .process((n) => ({ n }))
+      .write(compositeWriter([elsewhere, atLeastOnce(queue.writer())]));
+    expect((await failureOf(launcher.run(job("send", { steps: [send] })))).message).toContain("inside atLeastOnce()");
+  });
+
+  it("rejects text that was cut inside an emoji, and does not send another character", async () => {
+    const [{ launcher }, queue] = [await testBatch("sqlite"), await testQueue(broker)];
+    const writer = queue.writer<number>({ format: (n) => ({ body: n === 3 ? "🙂".slice(0, 1) : String(n) }) });
+    await launcher.run(sending(writer, { skip: { limit: 1 } }));
+    expect(bodies(await queue.sent())).toEqual(range(1, 25).filter((n) => n !== 3));
   });
 
   it("sends all of an atomic step or nothing, and leaves the outbox empty", async () => {
@@ -120,6 +137,13 @@ describeRabbit("rabbitWriter", () => {
     await queue.channel.bindQueue(queue.name, exchange, "high");
     await launcher.run(send);
     expect(bodies(await queue.sent())).toEqual(range(1, 25));
+  });
+
+  it("rejects a CC header, which the broker would refuse for ever at the head of the outbox", async () => {
+    const [{ launcher }, queue] = [await testBatch("sqlite"), await rabbitQueue()];
+    const format = (n: number) => ({ body: String(n), headers: n === 3 ? { CC: "audit" } : undefined });
+    await launcher.run(sending(queue.writer({ format }), { skip: { limit: 1 } }));
+    expect(bodies(await queue.sent())).toEqual(range(1, 25).filter((n) => n !== 3));
   });
 
   it("fails before it commits anything if the queue is not there", async () => {
