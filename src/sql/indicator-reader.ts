@@ -39,7 +39,7 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
     kind: `indicator of ${describeTable(name, options.key)}`,
     async open(stored, scope) {
       const table = await claimable(name, options, scope, [indicator]);
-      const { source, database, lock } = table;
+      const { source, database } = table;
       const column = findColumn(table.table, indicator);
       /** As a condition or as an assignment. */
       const is = (state: State): Sql => hasValues(database.dialect, [column], [values[state]]);
@@ -71,7 +71,7 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
               };
             }
             if (!wasWhole) continue;
-            const left = await database.sql`select 1 from ${source.from} and ${range} and not (${lock.isOurs}) limit 1`;
+            const left = await database.sql`select 1 from ${source.from} and ${range} and not ${claims.isOurs} limit 1`;
             if (left.length === 0) break;
             if (attempt === 0) scope.log.info(`Waiting for the rows of ${name} that others are working on.`);
             await claims.pause(attempt++);

@@ -1,8 +1,9 @@
-import { job, step, ValidationError } from "batchwright";
+import { job, JobLauncher, openRepository, step, ValidationError } from "batchwright";
 import { claimingReader, database, indicatorReader, sql, tableWriter } from "batchwright/sql";
 import { expect, test } from "vitest";
 import { failureOf, range } from "../support/batch.ts";
-import { onEachDatabase, testDatabase, type Dialect } from "../support/databases.ts";
+import { describeMysql, onEachDatabase, testDatabase, type Dialect } from "../support/databases.ts";
+import { faultyProxy } from "../support/faulty-proxy.ts";
 import { testProject } from "../support/processes.ts";
 import { withTable } from "./tables.ts";
 
@@ -192,5 +193,25 @@ onEachDatabase("claimingReader", (dialect) => {
     await Promise.all(["a", "b"].map((name) => launcher.run(updating(claimingReader("t"), addOne, name))));
 
     expect(await having("total = 2")).toEqual(range(1, 100));
+  });
+});
+
+describeMysql("indicatorReader behind a faulty connection", () => {
+  test("handles the rows of a claim whose commit arrives after it was given up for lost", async () => {
+    const { url, having } = await withRows("mysql", 10);
+    let state: "reading" | "claiming" | "lost" = "reading";
+    const proxy = await faultyProxy(url, (message) => {
+      if (state === "reading" && message.includes("skip locked")) state = "claiming";
+      if (state !== "claiming" || !/\bcommit\b/i.test(message.toString())) return undefined;
+      state = "lost";
+      return "late";
+    });
+    await using repository = await openRepository(proxy.url);
+    const process = async (row: Work) => (await proxy.deliverLate(), addOne(row));
+
+    await new JobLauncher(repository, { log() {} }).run(updating(indicatorReader("t"), process));
+
+    expect(state).toBe("lost");
+    expect(await having("status = 'done' and total = 1")).toEqual(range(1, 10));
   });
 });

@@ -88,15 +88,20 @@ export class Claims {
   }
 
   /**
-   * Claims the rows that `choose` finds and locks. It is told which rows are free, and may be called again after a
-   * commit whose outcome is unknown, so those include the ones that it chose before.
+   * True of a row that is on its way to a commit of this reader's. Any other row under the step's name is free: an
+   * earlier run has left it, or a claim whose commit was given up for lost.
    */
+  get isOurs(): Sql {
+    return this.#lock.heldByOneOf([...this.#held].map(({ holder }) => holder));
+  }
+
+  /** Claims the rows that `choose` finds and locks. It is told which rows are free, and may be called again. */
   take(choose: (tx: DatabaseTransaction, isFree: Sql) => Promise<Row[]>): Promise<{ claim: Claim; rows: Row[] }> {
     const lock = this.#lock;
-    const holder = lock.newHolder();
     const taking = this.#database.transaction(async (tx) => {
       this.#closing.signal.throwIfAborted();
-      const rows = await choose(tx, sql`(not ${lock.isHeld} or ${lock.heldBy(holder)})`);
+      const holder = lock.newHolder();
+      const rows = await choose(tx, sql`not (${this.isOurs} or ${lock.isHeldElsewhere})`);
       const claim = { holder, keys: rows.map((row) => this.#source.order.keyOf(row)) };
       const changes = sql.join([lock.heldBy(holder), lock.renew, ...this.#marks.taken]);
       for (const statement of this.#updates(claim.keys, changes)) tx.defer(statement);

@@ -22,39 +22,36 @@ export function timeoutOf({ timeout = "5m" }: LockOptions): number {
   throw new JobDefinitionError("The timeout of a claim must be more than zero.");
 }
 
-/** The two columns that hold a claim, as SQL. A holder's name is its step's, then this reader's, then a batch's. */
+/** The two columns that hold a claim, as SQL. A holder's name is its step's, and then random. */
 export class LockColumns {
   readonly columns: readonly Column[];
   readonly timeout: number;
-  /** True of a row that this reader holds. */
-  readonly isOurs: Sql;
-  /** True of a row that somebody holds who may be alive. An earlier reader of this step is not. */
-  readonly isHeld: Sql;
+  /** True of a row that somebody other than this step holds, who may be alive. */
+  readonly isHeldElsewhere: Sql;
   readonly renew: Sql;
   readonly release: Sql;
   readonly #by: Sql;
-  readonly #reader: string;
-  #batches = 0;
+  readonly #step: string;
 
   constructor(dialect: DialectName, table: Table, options: LockOptions, { key }: StepIdentity) {
     const by = findColumn(table, options.lockedBy ?? "locked_by");
     const at = findColumn(table, options.lockedAt ?? "locked_at");
-    const step = createHash("sha256").update(key).digest("hex").slice(0, 16);
-    const startsWith = (name: string): Sql =>
-      sql`substr(coalesce(${this.#by}, ''), 1, ${sql.raw(String(name.length))}) = ${name}`;
     this.#by = sql.id(by.name);
-    this.#reader = `${step}-${randomBytes(5).toString("hex")}-`;
+    this.#step = createHash("sha256").update(key).digest("hex").slice(0, 16);
     this.columns = [by, at];
     this.timeout = timeoutOf(options);
-    this.isOurs = startsWith(this.#reader);
     const isRecent = sql`${sql.id(at.name)} is not null and ${timeIn(dialect, at)} >= ${clock(dialect, at, this.timeout)}`;
-    this.isHeld = sql`(${this.isOurs} or ${this.#by} is not null and ${isRecent} and not (${startsWith(step)}))`;
+    this.isHeldElsewhere = sql`(${this.#by} is not null and ${isRecent} and substr(${this.#by}, 1, 16) <> ${this.#step})`;
     this.renew = sql`${sql.id(at.name)} = ${clock(dialect, at)}`;
     this.release = sql`${this.#by} = null, ${sql.id(at.name)} = null`;
   }
 
   newHolder(): string {
-    return this.#reader + (this.#batches++).toString(36);
+    return `${this.#step}-${randomBytes(9).toString("hex")}`;
+  }
+
+  heldByOneOf(holders: readonly string[]): Sql {
+    return holders.length > 0 ? sql`(${this.#by} is not null and ${this.#by} in (${sql.join(holders)}))` : sql`(1 = 0)`;
   }
 
   /** As a condition or as an assignment. */
