@@ -13,5 +13,9 @@ export function operand(dialect: DialectName, column: Column, value: unknown): u
   if (dialect === "sqlite") return toSqliteColumn(value, column);
   const isExactNumber = /int$|decimal/.test(column.type) && typeof value === "string" && /^-?\d+(\.0+)?$/.test(value);
   const isDecimal = column.type === "decimal" && typeof value === "string" && /^-?\d+\.\d+$/.test(value);
+  // One number with an exponent would make doubles of all the values that a CASE chooses among.
+  if (/int$|decimal/.test(column.type) && typeof value === "number" && String(value).includes("e")) {
+    return sql.raw(literal(String(adapterFor(column)(value))));
+  }
   return sql.raw(isExactNumber || isDecimal ? value : literal(adapterFor(column)(value)));
 }

@@ -47,6 +47,16 @@ describeMysql("the repository on MySQL", () => {
     ]);
   });
 
+  test("shows no secret of a URL's options, nor a password whose slash was not escaped", async () => {
+    const { url } = await testDatabase("mysql");
+    await using repository = await openRepository(`${url}?password2=s3cret`);
+    expect(repository.location).toBe(url);
+
+    const refusal = await openRepository(`mysql://${new URL(url).host}/s3cret@host/shop`).catch(String);
+    expect(refusal).toMatch(/%-escapes/);
+    expect(refusal).not.toContain("s3cret");
+  });
+
   test("tells an account without DDL rights what to ask for, then needs none, and never shows its password", async () => {
     const { url, query } = await testDatabase("mysql");
     const limited = new URL(url);

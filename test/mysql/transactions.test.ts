@@ -2,6 +2,7 @@ import { job, step, tasklet, TransactionError, type WriteScope } from "batchwrig
 import { sql, tableWriter } from "batchwright/sql";
 import type { Connection } from "mysql2/promise";
 import { expect, test } from "vitest";
+import { storeOf } from "../../src/repository/job-repository.ts";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { describeMysql } from "../support/databases.ts";
 
@@ -69,6 +70,17 @@ describeMysql("a statement that would commit on MySQL", () => {
       expect([await items(), await column("show tables like 'late'")]).toEqual([[], []]);
     },
   );
+
+  test.each([1, 100])("is refused in a tasklet after tx.insert has queued %i rows", async (count) => {
+    const { launcher } = await testBatch("mysql");
+    const inserting = running(async ({ tx, database }) => {
+      const table = await database.table("items");
+      tx.insert(table, table.columns, range(1, count));
+      await tx.sql`create table late (n integer)`;
+    });
+
+    expect((await failureOf(launcher.run(inserting))).message).toMatch(/before any write/);
+  });
 
   test("is refused if running it twice would undo it", async () => {
     const { launcher, query, items } = await testBatch("mysql");
@@ -154,6 +166,62 @@ describeMysql("a chunk on MySQL", () => {
     const late = await failureOf(launcher.run(job("b", { steps: [load.write(insertItems)] })));
     expect(late.message).toMatch(/InnoDB/);
     expect(late.execution.steps).toMatchObject([{ written: 0 }]);
+  });
+
+  test.each([
+    ["a view", "create view front as select n from items"],
+    ["a trigger", "create trigger copies after insert on front for each row insert into items values (new.n)"],
+  ])("fails at the first chunk that reaches such a table through %s", async (_what, create) => {
+    const { launcher, query } = await testBatch("mysql");
+    await query("alter table items engine = MyISAM");
+    if (create.includes("trigger")) await query("create table front (n integer)");
+    await query(create);
+    const load = step("load")
+      .read(numbers(2))
+      .process((n) => ({ n }))
+      .write(tableWriter("front"));
+
+    expect((await failureOf(launcher.run(job("j", { steps: [load] })))).message).toMatch(/InnoDB/);
+  });
+
+  test("names a temporary table as a cause, since the server reports it as it does those", async () => {
+    const { launcher } = await testBatch("mysql");
+
+    for (const _ of range(1, 3)) {
+      const { message } = await failureOf(launcher.run(script("create temporary table scratch (n integer)")));
+      expect(message).toMatch(/CREATE TEMPORARY TABLE: use an ordinary/);
+    }
+  });
+
+  test("hands no later transaction a session with another's settings", async () => {
+    const { launcher, items } = await testBatch("mysql");
+    const load = step("load", { chunkSize: 1 })
+      .read(numbers(12))
+      .write(async (_chunk, { tx }) => {
+        await tx.sql`insert into items values (@@foreign_key_checks)`;
+        await tx.sql`/* for speed */ set foreign_key_checks = 0`;
+      });
+
+    await launcher.run(job("j", { steps: [load] }));
+
+    expect(await items()).toEqual(Array(12).fill(1));
+  });
+
+  test("is ended by the leading words of its tag, and by no others", async () => {
+    const { database } = storeOf((await testBatch("mysql")).repository);
+    const survivorsOf = async (evicted: string) => {
+      const tags = ["job one 7.", "job one 70.", "job two 7.", "other one 7."];
+      const open = tags.map((tag) => database.begin({ tag }));
+      for (const tx of open) await tx.open();
+      await database.driver.evict(evicted);
+      const outcomes = await Promise.allSettled(open.map((tx) => tx.commit()));
+      for (const tx of open) await tx.rollback();
+      return tags.filter((_, at) => outcomes[at]?.status === "fulfilled");
+    };
+
+    expect(await survivorsOf("job one 7.")).toEqual(["job one 70.", "job two 7.", "other one 7."]);
+    expect(await survivorsOf("job one")).toEqual(["job two 7.", "other one 7."]);
+    expect(await survivorsOf("job")).toEqual(["other one 7."]);
   });
 
   test("lends a connection that mysql2's callers can use, with promises or callbacks", async () => {

@@ -3,6 +3,7 @@ import { database, sql, tableReader, tableWriter, type Row } from "batchwright/s
 import fc from "fast-check";
 import mysql from "mysql2/promise";
 import { expect, onTestFinished, test } from "vitest";
+import { withTable } from "../sql/tables.ts";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { describeMysql, testDatabase } from "../support/databases.ts";
 import { privateServer } from "../support/private-server.ts";
@@ -121,6 +122,36 @@ describeMysql("values on MySQL", () => {
     expect(await rejected(1)).toEqual(await rejected(2));
     expect(await rejected(1)).toHaveLength(14);
     if ((await column("select @@local_infile"))[0]) expect(await loads()).toBeGreaterThan(before + 20);
+  });
+
+  test("are not clipped behind more rounded decimals than the server lists warnings for", async () => {
+    const { launcher, query } = await testBatch("mysql");
+    const amounts = range(1, 70).map((n) => `a${n}`);
+    await query(`create table wide (${amounts.map((name) => `${name} decimal(4, 1)`).join()}, code varchar(2))`);
+    const rounded = Object.fromEntries(amounts.map((name) => [name, "1.25"]));
+    const items = range(1, 1000).map((n) => ({ ...rounded, code: n < 1000 ? "ok" : "too long" }));
+
+    expect((await failureOf(launcher.run(loading("wide", items)))).message).toMatch(/column 'code'/);
+  });
+
+  test("stay exact in an update beside a number with an exponent", async () => {
+    const { write, column } = await withTable("mysql", "id int primary key, amount decimal(40, 10)", ["1, 0", "2, 0"]);
+    const amounts = [FACT.amount, 1e-7];
+
+    await write(
+      amounts.map((amount, at) => ({ id: at + 1, amount })),
+      tableWriter("t", { mode: "update" }),
+    );
+
+    expect(await column("select cast(amount as char) from t order by id")).toEqual([FACT.amount, "0.0000001000"]);
+  });
+
+  test("are in UTC although the URL asks the library to reset its sessions", async () => {
+    await using repository = await openRepository(`${(await testDatabase("mysql")).url}?resetOnRelease=true`);
+
+    for (const _ of range(1, 10)) {
+      expect(await repository.database.sql`select @@time_zone as zone`).toEqual([{ zone: "+00:00" }]);
+    }
   });
 
   test("keep an id of zero, for which the server would make up another", async () => {

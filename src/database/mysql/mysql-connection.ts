@@ -5,9 +5,12 @@ import { settled } from "../../domain/awaitable.ts";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
+import { commitBlock, FENCE_MISSED } from "./commit-block.ts";
 import { render } from "./mysql-encoding.ts";
 import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
+import { altersSession } from "./mysql-script.ts";
 import { SchemaChanges, wouldCommit } from "./schema-changes.ts";
+import type { Server } from "./server.ts";
 import { rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
 import { checkEngines, checkWarnings } from "./warnings.ts";
 
@@ -16,7 +19,7 @@ export type TransactionMode = "guarded" | "plain" | "reading";
 
 export interface MysqlConnectionOptions {
   readonly mode: TransactionMode;
-  readonly maxBytes: number;
+  readonly server: Server;
   /** Gives the session back to its pool. */
   readonly leave: () => void;
   /** Given for a tasklet. It runs `work` while no successor can claim the step, and not at all if one has. */
@@ -64,25 +67,31 @@ export class MysqlConnection implements Connection {
   #released = false;
   /** Whether a statement may have written to a table whose engine nobody has looked up. */
   #mayHaveStrayed = false;
+  /** Whether user code has left something in the session, which must not reach its next user. */
+  #isAltered = false;
   /** The beginning, and the first `count` statements, which were sent before anybody asked for their outcome. */
   #started: { readonly count: number; readonly rows: Promise<Rows> } | undefined;
   #isCommitting = false;
   #follower: { readonly statements: readonly Statement[]; handOver(next?: Connection): void } | undefined;
 
-  constructor(session: Session, options: MysqlConnectionOptions) {
+  constructor(session: Session, options: MysqlConnectionOptions, verbs = verbsFor(options.mode)) {
     this.#session = session;
     this.#options = options;
-    this.#verbs = verbsFor(options.mode);
+    this.#verbs = verbs;
     this.#schemaChanges = options.whileFenced && new SchemaChanges(session);
   }
 
-  /** Begins, and starts on `statements`. Resolves as soon as the server has the first of them to work on. */
-  start(opening: string | undefined, statements: readonly Statement[]): Promise<void> {
+  /** Runs `opening`, if there is one, and begins. An error surfaces with the first statement. */
+  begin(opening: string | undefined): void {
+    void this.#start([opening ?? [], this.#verbs.begin].flat(), []);
+  }
+
+  /** Resolves as soon as the server has the first of `statements` to work on. */
+  #start(openings: readonly string[], statements: readonly Statement[]): Promise<void> {
     return new Promise((away) => {
       const begin = async (): Promise<Rows> => {
         try {
-          if (opening !== undefined) await this.#session.send(opening);
-          await this.#session.send(this.#verbs.begin);
+          for (const opening of openings) await this.#session.send(opening);
         } catch (error) {
           this.#isLost = true;
           throw this.#explain(error);
@@ -127,7 +136,7 @@ export class MysqlConnection implements Connection {
 
   /** LOAD DATA LOCAL makes a warning of every error that INSERT would raise, so each warning is an error again. */
   async #load(text: string, data: Buffer, onAway: (() => void) | undefined): Promise<Answer> {
-    const size = Math.min(this.#options.maxBytes, 1 << 20);
+    const size = Math.min(this.#options.server.maxBytes, 1 << 20);
     const packets: Buffer[] = [];
     for (let at = 0; at < data.length; at += size) packets.push(data.subarray(at, at + size));
     const file = (): Readable => Readable.from(packets).on("end", () => onAway?.());
@@ -147,20 +156,26 @@ export class MysqlConnection implements Connection {
   }
 
   async commit(statements: readonly Statement[]): Promise<Rows> {
+    const { mode, server } = this.#options;
     const { end, commit } = this.#verbs;
+    // In a chunk's transaction, all from the fence on is the checkpoint's.
+    const fenceAt = mode === "guarded" && server.takesBlocks ? statements.findIndex(({ fence }) => fence) : -1;
+    const checkpoint = fenceAt < 0 ? [] : statements.slice(fenceAt);
     this.#isCommitting = true;
     try {
-      const rows = await this.run(statements);
+      let rows = await this.run(fenceAt < 0 ? statements : statements.slice(0, fenceAt));
       if (this.#mayHaveStrayed) await checkEngines(this.#session);
-      if (end) await this.#session.send(end);
-      await this.#session.send(commit);
+      const nextVerbs = verbsFor(mode);
+      const ending = [end ?? [], commit].flat();
+      const beginsNext = this.#follower !== undefined && !this.#isAltered;
+      rows = (await this.#conclude(checkpoint, beginsNext ? [...ending, nextVerbs.begin] : ending)) ?? rows;
       this.#isCommitting = false;
-      if (this.#follower && !this.#released) {
+      if (this.#follower && !this.#released && !this.#isAltered) {
         this.#released = true;
-        const next = new MysqlConnection(this.#session, this.#options);
+        const next = new MysqlConnection(this.#session, this.#options, nextVerbs);
         this.#follower.handOver(next);
         // Our caller goes on to make a chunk, and nothing is sent while it does.
-        await next.start(undefined, this.#follower.statements);
+        await next.#start(beginsNext ? [] : [nextVerbs.begin], this.#follower.statements);
       }
       this.#release(false);
       return rows;
@@ -170,6 +185,21 @@ export class MysqlConnection implements Connection {
       this.#isCommitting = false;
       this.#follower?.handOver();
     }
+  }
+
+  /** Runs the checkpoint's statements and then `verbs`, in one round trip if they fit. */
+  async #conclude(checkpoint: readonly Statement[], verbs: readonly string[]): Promise<Rows | undefined> {
+    const block = checkpoint.length > 0 ? commitBlock(checkpoint, verbs) : undefined;
+    if (block !== undefined && block.length < this.#options.server.maxBytes / 3) {
+      if (!this.intact) throw rolledBack();
+      const answer = await this.#session.send(block).catch((error: unknown) => {
+        throw errnoOf(error) === FENCE_MISSED ? new OwnershipLostError() : error;
+      });
+      return toRows(answer);
+    }
+    const rows = checkpoint.length > 0 ? await this.#send(checkpoint) : undefined;
+    for (const verb of verbs) await this.#session.send(verb);
+    return rows;
   }
 
   async rollback(atOnce: boolean): Promise<void> {
@@ -192,14 +222,15 @@ export class MysqlConnection implements Connection {
   }
 
   async #execute(text: string, isOurs: boolean, send: () => Promise<Answer>, isLoad = false): Promise<Answer> {
-    const { mode, maxBytes } = this.#options;
-    if (!this.intact) throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
+    const { maxBytes } = this.#options.server;
+    if (!this.intact) throw rolledBack();
     if (text.length > maxBytes / 3 && Buffer.byteLength(text) > maxBytes) {
       const message = `A statement of ${Buffer.byteLength(text)} bytes is more than the server's max_allowed_packet. Raise that.`;
       throw new DatabaseError("data", undefined, message);
     }
-    if (mode === "guarded" && !isOurs) {
-      this.#mayHaveStrayed = true;
+    if (this.#options.mode === "guarded") {
+      this.#mayHaveStrayed ||= !isOurs;
+      this.#isAltered ||= !isOurs && altersSession(text);
       await this.#schemaChanges?.note(text);
     }
     const answer = await send().catch((error: unknown) => {
@@ -236,9 +267,13 @@ export class MysqlConnection implements Connection {
     if (this.#released) return;
     this.#released = true;
     this.intact = false;
-    if (destroy) this.#session.destroy();
+    if (destroy || this.#isAltered) this.#session.destroy();
     else this.#options.leave();
   }
+}
+
+function rolledBack(): DatabaseError {
+  return new DatabaseError("fatal", undefined, "The transaction was rolled back.");
 }
 
 /** An UPDATE counts the rows that it matched, as on the other databases, whether or not the pool sets FOUND_ROWS. */

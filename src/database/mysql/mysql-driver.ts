@@ -49,15 +49,18 @@ interface Pools {
 
 function ownPools(text: string): Pools {
   const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (!url || url.pathname.length < 2) {
+  // An @ after the host ends a password that held an unescaped slash, and the "host" is then the user's name.
+  if (!url || url.pathname.length < 2 || url.pathname.includes("@") || url.hash !== "") {
     const message =
       "A MySQL URL is mysql://USER:PASSWORD@HOST:PORT/DATABASE, with %-escapes for signs in the password.";
     throw new BatchError("INVALID_DATABASE_URL", message);
   }
   const allowsLax = url.searchParams.get(LAX_OPTION) === "true";
   url.searchParams.delete(LAX_OPTION);
+  // The options may hold secrets of any name, such as a private key and its passphrase.
+  const location = redact(url.href.replace(url.search, ""));
   const sessions = (size: number): Sessions => new Sessions(createPool(url, size), true);
-  return { location: redact(text), allowsLax, sessions: sessions(10), urgentSessions: sessions(2) };
+  return { location, allowsLax, sessions: sessions(10), urgentSessions: sessions(2) };
 }
 
 function borrow(given: MysqlPool): Pools {
@@ -174,8 +177,8 @@ class MysqlDriver implements Driver {
     try {
       const sessions = urgent ? this.#urgentSessions : this.#sessions;
       const { session, opening, leave } = await sessions.enter(this.#server, brief ? BRIEF : {}, locks);
-      const connection = new MysqlConnection(session, { mode, maxBytes: this.#server.maxBytes, leave, whileFenced });
-      void connection.start(opening, []);
+      const connection = new MysqlConnection(session, { mode, server: this.#server, leave, whileFenced });
+      connection.begin(opening);
       return connection;
     } catch (error) {
       throw classify(error, `Cannot connect to ${this.location}: `);

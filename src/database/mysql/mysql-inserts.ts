@@ -1,7 +1,7 @@
 import { ValidationError } from "../../domain/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
-import { frequent, type Statement } from "../driver.ts";
+import { frequent, statement, type Statement } from "../driver.ts";
 import { tabSeparated } from "../tab-separated.ts";
 import { objectToText } from "../values.ts";
 import { literal, toUtc } from "./mysql-encoding.ts";
@@ -44,18 +44,20 @@ export function insertStatements(
   const head = `${server.insertVerb} into ${table.name} ${names} values `;
   // A UTF-16 unit takes up to three bytes.
   const room = Math.min(STATEMENT_LENGTH, server.maxBytes / 3) - head.length - onConflict.length;
+  // A view or a trigger may lead to a table without transactions, so such an insert is checked as users' SQL is.
+  const toStatement = table.bulkLoadable ? frequent : statement;
   const statements: Statement[] = [];
   let rows = "";
   for (let index = 0; index < values.length;) {
     let row = "";
     for (const adapt of adapters) row += (row === "" ? "(" : ",") + literal(adapt(values[index++]));
     if (rows !== "" && rows.length + row.length + 2 > room) {
-      statements.push(frequent(head + rows + onConflict));
+      statements.push(toStatement(head + rows + onConflict));
       rows = "";
     }
     rows += rows === "" ? `${row})` : `,${row})`;
   }
-  if (rows !== "") statements.push(frequent(head + rows + onConflict));
+  if (rows !== "") statements.push(toStatement(head + rows + onConflict));
   return statements;
 }
 

@@ -49,6 +49,11 @@ export function splitMysqlScript(script: string): string[] {
   return statements.length > 0 ? statements : [script];
 }
 
+/** Whether a statement sets a variable of the session or makes a temporary table, both of which outlast a rollback. */
+export function altersSession(text: string): boolean {
+  return /^(set (?!statement )|create (or replace )?temporary )/.test(codeOf(text.slice(0, 1000)));
+}
+
 const SESSION_CHANGE =
   /^(use|xa)\b|^set (?:(?:session|local) )?(names|charset|character set|transaction)\b|^set (?:.*?[ ,.])?(?:@@)?(sql_mode|time_zone|autocommit|completion_type|character_set_\w+|(?:tx|transaction)_(?:isolation|read_only)) ?:?=/;
 

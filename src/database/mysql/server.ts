@@ -16,6 +16,8 @@ export interface Server {
   readonly insertVerb: string;
   /** LOAD DATA in the same form, where the server and the pool allow it. */
   readonly loadVerb: string | undefined;
+  /** Whether it runs compound statements outside a procedure, and the pool takes their results. */
+  readonly takesBlocks: boolean;
 }
 
 const VARIABLES = `show variables where variable_name in ('character_set_client', 'character_set_results',
@@ -55,9 +57,12 @@ export async function describeServer(session: Session, isOurPool: boolean): Prom
       completion_type: "'NO_CHAIN'",
       // Every warning is read, and one that reports a clipped value may come after many that do not.
       max_error_count: "65535",
+      // Each rounded decimal makes a note, and a chunk's notes could fill that list.
+      sql_notes: "0",
       [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
     },
     insertVerb: isMariadb ? `set statement ${keepingZero} for insert` : `insert /*+ set_var(${keepingZero}) */`,
+    takesBlocks: isMariadb && isOurPool,
     loadVerb:
       isMariadb && isOurPool && get("local_infile") === "ON" ? `set statement ${keepingZero} for load data` : undefined,
   };

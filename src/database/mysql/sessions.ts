@@ -11,6 +11,8 @@ const GOODBYE_MS = 1000;
 /** A pool of our own. Its URL may carry the library's options, but none that could change a value or a count. */
 export function createPool(url: URL, connectionLimit: number): Pool {
   const options = { charset: "utf8mb4", timezone: "Z", flags: ["FOUND_ROWS", "-MULTI_STATEMENTS", "LOCAL_FILES"] };
+  // Sessions keep our settings between transactions, and a reset would drop them.
+  url.searchParams.delete("resetOnRelease");
   return loadMysql().createPool({
     ...options,
     uri: url.href,

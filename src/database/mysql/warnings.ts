@@ -27,6 +27,7 @@ export async function checkEngines(session: Session): Promise<void> {
 function withoutTransactions(): TransactionError {
   return new TransactionError(
     "A statement used a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. A change to it " +
-      "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB",
+      "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB. " +
+      "The server says the same of CREATE TEMPORARY TABLE: use an ordinary table in its place.",
   );
 }
