@@ -1,5 +1,6 @@
 import "./styles/tokens.css";
 import "./styles/base.css";
 import { render } from "preact";
+import { App } from "./shell/app.tsx";
 
-addEventListener("DOMContentLoaded", () => render(<h1>Batchwright</h1>, document.body));
+addEventListener("DOMContentLoaded", () => render(<App />, document.body.appendChild(document.createElement("div"))));

@@ -47,3 +47,14 @@ export function replace(to: string): void {
   history.replaceState(history.state, "", to);
   route.set(readRoute());
 }
+
+/** The present address with some of its query changed. */
+export function withQuery(changes: Query): string {
+  const { path, query } = route.get();
+  return href(path, { ...Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)])), ...changes });
+}
+
+/** Narrows the list that is showing, and goes back to its first page. */
+export function filterBy(changes: Query): void {
+  replace(withQuery({ ...changes, cursor: null }));
+}

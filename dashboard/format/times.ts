@@ -44,13 +44,3 @@ export function dayAndTime(time: number): string {
 export function fullTime(time: number): string {
   return FULL.format(time);
 }
-
-/** Something that began, and may have ended. */
-export interface Span {
-  readonly startTime: string | null;
-  readonly endTime: string | null;
-}
-
-export function lengthOf({ startTime, endTime }: Span, now: number): number {
-  return startTime === null ? 0 : Math.max(0, (endTime === null ? now : Date.parse(endTime)) - Date.parse(startTime));
-}

@@ -1,12 +1,11 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { BatchStatus } from "../../src/domain/batch-status.ts";
+import type { PartitionStatus, State } from "../api/types.ts";
 import { Icon, type IconName } from "./icon.tsx";
 import "./status.css";
 
 export type Tone = "neutral" | "good" | "bad" | "warn" | "busy";
 
-/** A step or partition that has no execution yet is waiting for a worker, or pending. */
-export type Status = BatchStatus | "WAITING" | "PENDING";
+export type Status = State | PartitionStatus;
 
 export interface StatusLook {
   readonly label: string;
@@ -24,9 +23,15 @@ export const STATUS_LOOKS: Readonly<Record<Status, StatusLook>> = {
   FAILED: { label: "Failed", tone: "bad", icon: "failed" },
   ABANDONED: { label: "Abandoned", tone: "neutral", icon: "barred" },
   UNKNOWN: { label: "Unknown", tone: "warn", icon: "alert" },
+  CRASHED: { label: "Crashed", tone: "bad", icon: "alert" },
+  SILENT: { label: "Silent", tone: "warn", icon: "alert" },
   WAITING: { label: "Waiting", tone: "neutral", icon: "waiting" },
   PENDING: { label: "Not run", tone: "neutral", icon: "ring" },
 };
+
+export function isActive(status: Status): boolean {
+  return status === "STARTING" || status === "STARTED" || status === "STOPPING";
+}
 
 interface BadgeProps {
   readonly tone?: Tone;

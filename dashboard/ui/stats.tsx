@@ -1,20 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Tone } from "./status.tsx";
-import "./facts.css";
-
-/** Names and their values, one pair to a line. */
-export function Facts({ of }: { readonly of: readonly (readonly [string, ComponentChildren])[] }): VNode {
-  return (
-    <dl class="facts">
-      {of.map(([name, value]) => (
-        <div key={name}>
-          <dt>{name}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
-  );
-}
+import "./stats.css";
 
 export interface Stat {
   readonly label: string;

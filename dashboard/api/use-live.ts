@@ -1,0 +1,62 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import { now } from "../browser/clock.ts";
+import { store, useStore } from "../browser/store.ts";
+import { asRequestError, outage, readText, revision, type RequestError } from "./client.ts";
+
+/** Milliseconds between reads: while work is running, while it may start, and for what seldom changes. */
+export const PACE = { quick: 1000, steady: 3000, slow: 15_000 } as const;
+
+const isVisible = store(!document.hidden);
+document.addEventListener("visibilitychange", () => isVisible.set(!document.hidden));
+
+export interface Live<Data> {
+  /** The last answer. It stays through an outage, and until the first answer for a new path has come. */
+  readonly data?: Data | undefined;
+  readonly error?: RequestError | undefined;
+}
+
+/** Reads a path of the API again and again, for as long as the page can be seen. */
+export function useLive<Data>(path: string, pace: number | ((data: Data) => number) = PACE.steady): Live<Data> {
+  const [live, setLive] = useState<Live<Data>>({});
+  const visible = useStore(isVisible);
+  const changes = useStore(revision);
+  const paceNow = useRef(pace);
+  paceNow.current = pace;
+  const fixedPace = typeof pace === "number" ? pace : undefined;
+
+  useEffect(() => {
+    if (!visible) return undefined;
+    const ended = new AbortController();
+    let timer: number | undefined;
+    let shown: string | undefined;
+
+    async function poll(): Promise<void> {
+      let wait: number = PACE.steady;
+      try {
+        const text = await readText(path, ended.signal);
+        if (ended.signal.aborted) return;
+        const data: Data = JSON.parse(text);
+        if (text !== shown) setLive({ data });
+        outage.set(null);
+        wait = typeof paceNow.current === "number" ? paceNow.current : paceNow.current(data);
+        shown = text;
+      } catch (thrown) {
+        if (ended.signal.aborted) return;
+        const error = asRequestError(thrown);
+        const keeps = error.isOutage;
+        outage.set(keeps ? { message: error.message, since: outage.get()?.since ?? now() } : null);
+        setLive(({ data }) => ({ data: keeps ? data : undefined, error }));
+        shown = undefined;
+      }
+      timer = setTimeout(() => void poll(), wait);
+    }
+
+    void poll();
+    return () => {
+      ended.abort();
+      clearTimeout(timer);
+    };
+  }, [path, visible, changes, fixedPace]);
+
+  return live;
+}

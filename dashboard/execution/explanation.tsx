@@ -1,0 +1,35 @@
+import type { VNode } from "preact";
+import { useIsReadOnly } from "../api/info.ts";
+import type { ExecutionSummary } from "../api/types.ts";
+import { Ago } from "../ui/time.tsx";
+
+/** Why an execution is not going on, where no error says so. */
+export function Explanation({ execution }: { readonly execution: ExecutionSummary }): VNode {
+  const { state, owner, exitMessage } = execution;
+  if (owner && (state === "CRASHED" || state === "SILENT")) {
+    return (
+      <>
+        Process {owner.pid} on {owner.host} {state === "CRASHED" ? "has died" : "has gone silent"}. It was last heard of{" "}
+        <Ago time={owner.lastSeen} />. A restart resumes from the last commit.
+      </>
+    );
+  }
+  if (exitMessage !== "") return <>{exitMessage}</>;
+  return <>{state === "STOPPED" ? "It was stopped, and a restart goes on from there." : "No reason was recorded."}</>;
+}
+
+/** Tells why there is no button to restart with. */
+export function RestartHint({
+  execution: { id, actions, isLatest, state },
+}: {
+  readonly execution: ExecutionSummary;
+}): VNode | null {
+  const isReadOnly = useIsReadOnly();
+  if (isReadOnly !== false || !isLatest || state === "ABANDONED" || actions.includes("restart")) return null;
+  return (
+    <p class="faint">
+      This server cannot restart it. If the job is restartable, run <code>batchwright restart {id}</code> where its file
+      is.
+    </p>
+  );
+}

@@ -1,0 +1,91 @@
+import type { VNode } from "preact";
+import type { ErrorRecord, ExecutionDetail, Failure, Phase } from "../api/types.ts";
+import { Code } from "../ui/code.tsx";
+import { Icon } from "../ui/icon.tsx";
+import "./failure.css";
+
+export const PHASE_WORDS: Readonly<Record<Phase, string>> = {
+  read: "reading",
+  process: "processing",
+  write: "writing",
+};
+
+/** The failure that ended the execution. An earlier one may have been caught by a branch. */
+export function mainFailure({ failures, exitMessage }: ExecutionDetail): Failure | undefined {
+  return failures.find(({ message }) => exitMessage.includes(message.slice(0, 200))) ?? failures[0];
+}
+
+/** For example `orders.csv:12` or `orders.csv:1001–2000`. */
+export function placeOf({ source, line, lastLine }: Pick<Failure, "source" | "line"> & Partial<Failure>): string {
+  return [source, line && `${line}${lastLine ? `–${lastLine}` : ""}`].filter(Boolean).join(":");
+}
+
+/** Why it failed, where, and on which record. */
+export function FailureView({ failure, brief }: { readonly failure: Failure; readonly brief?: boolean }): VNode {
+  const { message, step, phase, raw, item, line, causes } = failure;
+  const place = placeOf(failure);
+  const root = causes.at(-1);
+  return (
+    <div class={brief ? "failure failure-brief" : "failure"}>
+      <p class="failure-message">{message}</p>
+      {root && !message.includes(root.message) && (
+        <p class="failure-root">
+          <span class="faint">Caused by</span> {root.message}
+        </p>
+      )}
+      {(step !== null || place !== "") && (
+        <p class="faint">
+          {step !== null && (
+            <>
+              In step <strong>{step}</strong>
+              {phase !== null && `, while ${PHASE_WORDS[phase]}`}
+            </>
+          )}
+          {place !== "" && (
+            <>
+              {phase === null ? " at " : " "}
+              <strong>{place}</strong>
+            </>
+          )}
+        </p>
+      )}
+      {raw !== null && <Code what="record" text={raw} line={line} />}
+      {item !== null && (raw === null || !brief) && <Code what="item" text={item} />}
+    </div>
+  );
+}
+
+/** The failure in full, above the error and each of its causes, which open to show their stacks. */
+export function FailureCard({ failure }: { readonly failure: Failure }): VNode {
+  return (
+    <div class="card failure-card" data-tone="bad">
+      <div class="card-body">
+        <Icon name="failed" />
+        <FailureView failure={failure} />
+      </div>
+      <ol class="causes" aria-label="The error and its causes">
+        {[failure, ...failure.causes].map((error, index) => (
+          <li>
+            <Cause error={error} isCause={index > 0} />
+          </li>
+        ))}
+      </ol>
+    </div>
+  );
+}
+
+function Cause({ error, isCause }: { readonly error: ErrorRecord; readonly isCause: boolean }): VNode {
+  const { name, code, message, stack } = error;
+  return (
+    <details>
+      <summary>
+        <Icon name="right" />
+        {isCause && <span class="faint">Caused by</span>}
+        <strong>{name}</strong>
+        {code !== null && <span class="chip mono">{code}</span>}
+        <span class="truncate faint">{message}</span>
+      </summary>
+      <Code what="stack trace" text={stack ?? message} />
+    </details>
+  );
+}

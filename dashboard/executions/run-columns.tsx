@@ -1,0 +1,22 @@
+import type { VNode } from "preact";
+import type { Run } from "../api/types.ts";
+import { duration } from "../format/times.ts";
+import { Badge, StatusBadge } from "../ui/status.tsx";
+import type { Column } from "../ui/table.tsx";
+import { Moment } from "../ui/time.tsx";
+
+type Ended = Run & { readonly exitCode: string };
+
+/** The state, and the exit code where that says more. */
+export function Outcome({ of: { state, status, exitCode, endTime } }: { readonly of: Ended }): VNode {
+  return (
+    <>
+      <StatusBadge status={state} />{" "}
+      {endTime !== null && exitCode !== status && exitCode !== "" && <Badge>{exitCode}</Badge>}
+    </>
+  );
+}
+
+export const OUTCOME: Column<Ended> = { title: "Status", phone: "heading", cell: (run) => <Outcome of={run} /> };
+export const STARTED: Column<Run> = { title: "Started", cell: (run) => <Moment time={run.startTime} /> };
+export const DURATION: Column<Run> = { title: "Duration", kind: "number", cell: (run) => duration(run.duration) };

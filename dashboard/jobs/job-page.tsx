@@ -1,0 +1,79 @@
+import type { VNode } from "preact";
+import { useIsReadOnly } from "../api/info.ts";
+import type { ExecutionSummary, Items, RegisteredJob } from "../api/types.ts";
+import { PACE, useLive } from "../api/use-live.ts";
+import { address, href } from "../browser/route.ts";
+import { RunBars } from "../charts/run-bars.tsx";
+import { ExecutionsTable, paceOfList } from "../executions/executions-table.tsx";
+import { LaunchForm } from "../launch/launch-form.tsx";
+import { LinkButton } from "../ui/button.tsx";
+import { Card } from "../ui/card.tsx";
+import { Stats } from "../ui/stats.tsx";
+import { Loaded } from "../ui/loaded.tsx";
+import { Empty } from "../ui/notice.tsx";
+import { Page } from "../ui/page.tsx";
+import { NotRegistered } from "./jobs-page.tsx";
+import { Trend, Typical } from "./jobs-table.tsx";
+import "./job-page.css";
+
+export function JobPage({ name }: { readonly name: string }): VNode {
+  const jobs = useLive<Items<RegisteredJob>>("jobs", PACE.slow);
+  const recent = useLive(address(["executions"], { job: name, limit: 20 }), paceOfList);
+  const isReadOnly = useIsReadOnly();
+  return (
+    <Page title={name} trail={[{ label: "Jobs", href: href(["jobs"]) }]}>
+      <div class="job-columns">
+        {!isReadOnly && (
+          <Loaded live={jobs}>
+            {({ items }) => {
+              const job = items.find((each) => each.name === name);
+              return (
+                <Card title="Launch">
+                  {job ? <LaunchForm job={job} /> : <NotRegistered title="This job is not registered" />}
+                </Card>
+              );
+            }}
+          </Loaded>
+        )}
+        <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
+      </div>
+    </Page>
+  );
+}
+
+function History({
+  name,
+  executions,
+}: {
+  readonly name: string;
+  readonly executions: readonly ExecutionSummary[];
+}): VNode {
+  if (executions.length === 0) {
+    return (
+      <Card title="Recent executions">
+        <Empty icon="list" title="It has not run yet" />
+      </Card>
+    );
+  }
+  const completed = executions.filter(({ state }) => state === "COMPLETED").length;
+  const all = <LinkButton href={href(["executions"], { job: name })}>Search all</LinkButton>;
+  return (
+    <div class="stack">
+      <Card>
+        <Stats
+          of={[
+            { label: "Completed", value: `${completed} of ${executions.length}` },
+            { label: "Typical duration", value: <Typical runs={executions} /> },
+            { label: "Trend", value: <Trend runs={executions} /> },
+          ]}
+        />
+        <div class="card-body job-trend">
+          <RunBars runs={executions} tall />
+        </div>
+      </Card>
+      <Card title="Recent executions" tools={all}>
+        <ExecutionsTable executions={executions} />
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,72 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { ExecutionDetail, ExecutionSummary } from "../api/types.ts";
+import { PACE, useLive } from "../api/use-live.ts";
+import { Explanation, RestartHint } from "../execution/explanation.tsx";
+import { FailureView, mainFailure } from "../execution/failure.tsx";
+import { Button } from "../ui/button.tsx";
+import { Card } from "../ui/card.tsx";
+import { Ago } from "../ui/time.tsx";
+import { Entry } from "./entry.tsx";
+
+/** So many are shown at first, which leaves the running jobs in sight. */
+const FIRST = 3;
+const MORE = 10;
+
+export function Attention({ executions }: { readonly executions: readonly ExecutionSummary[] }): VNode {
+  const [limit, setLimit] = useState(FIRST);
+  // What went wrong comes before what someone stopped.
+  const sorted = executions.toSorted((a, b) => Number(a.state === "STOPPED") - Number(b.state === "STOPPED"));
+  const rest = sorted.slice(limit);
+  return (
+    <Card
+      title="Needs attention"
+      note={
+        <span class="tally" data-tone="bad">
+          {executions.length}
+        </span>
+      }
+    >
+      <ul class="divided">
+        {sorted.slice(0, limit).map((execution) => (
+          <Entry
+            key={execution.id}
+            execution={execution}
+            when={<Ago time={execution.endTime ?? execution.owner?.lastSeen ?? execution.startTime} />}
+          >
+            {execution.state === "FAILED" ? (
+              <Reason execution={execution} />
+            ) : (
+              <p>
+                <Explanation execution={execution} />
+              </p>
+            )}
+            <RestartHint execution={execution} />
+          </Entry>
+        ))}
+      </ul>
+      {rest.length > 0 && (
+        <div class="card-footer attention-rest">
+          <span class="faint truncate">
+            {rest.length} more: {[...new Set(rest.map(({ job }) => job))].join(", ")}
+          </span>
+          <Button icon="down" onClick={() => setLimit(limit + MORE)}>
+            Show more
+          </Button>
+        </div>
+      )}
+    </Card>
+  );
+}
+
+function Reason({ execution }: { readonly execution: ExecutionSummary }): VNode {
+  const { data } = useLive<ExecutionDetail>(`executions/${execution.id}`, 20 * PACE.slow);
+  const failure = data && mainFailure(data);
+  return failure ? (
+    <FailureView failure={failure} brief />
+  ) : (
+    <p>
+      <Explanation execution={execution} />
+    </p>
+  );
+}
