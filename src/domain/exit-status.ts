@@ -1,15 +1,12 @@
 import { JobDefinitionError } from "./errors.ts";
 
+export { COMPLETED_WITH_SKIPS, CRASHED } from "./exit-codes.ts";
+
 /** How an execution ended, in words that a job may choose. Flows branch on `code`. */
 export interface ExitStatus {
   readonly code: string;
   readonly description: string;
 }
-
-/** The exit code of an execution whose process died, given to it by the launch that found it so. */
-export const CRASHED = "CRASHED";
-
-export const COMPLETED_WITH_SKIPS = "COMPLETED WITH SKIPS";
 
 /** Returns `code` if it can be an exit code. */
 export function checkExitCode(code: unknown): string {
