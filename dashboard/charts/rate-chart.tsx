@@ -32,7 +32,7 @@ export function RateChart({ samples }: { readonly samples: readonly Sample[] }):
   useLayoutEffect(() => plot.current?.setData([times, rates]), [theme, samples]);
 
   const last = samples.at(-1);
-  const average = last ? rate((1000 * last.read) / last.elapsed) : "";
+  const average = last ? rate((1000 * last.read) / Math.max(1, last.elapsed)) : "";
   const peak = rate(Math.max(0, ...rates));
   const [time, value] = pointed === null ? [] : [times[pointed], rates[pointed]];
   return (
@@ -58,9 +58,10 @@ export function RateChart({ samples }: { readonly samples: readonly Sample[] }):
 function ratesOf(samples: readonly Sample[]): [times: number[], rates: number[]] {
   const points = samples.flatMap(({ elapsed, read }, index) => {
     const before = samples[index - 1] ?? { elapsed: 0, read: 0 };
-    return elapsed > before.elapsed
-      ? [{ elapsed, rate: (1000 * (read - before.read)) / (elapsed - before.elapsed) }]
-      : [];
+    const span = elapsed - before.elapsed;
+    // The last sample is taken as the step ends, and may follow the one before too closely to tell a rate.
+    const isTooShort = span === 0 || (index === samples.length - 1 && span < elapsed / samples.length / 4);
+    return isTooShort ? [] : [{ elapsed, rate: (1000 * (read - before.read)) / span }];
   });
   // The first rate has held since the start.
   const all = [...points.slice(0, 1).map((first) => ({ ...first, elapsed: 0 })), ...points];
@@ -93,7 +94,7 @@ function optionsFor(frame: HTMLElement, onPoint: (index: number | null) => void)
         grid: { show: false },
         values: (_plot, ticks) => ticks.map((tick) => (tick === 0 ? "0" : duration(tick))),
       },
-      { ...axis, size: 44, space: 32, grid: { stroke: grid, width: 1 }, values: (_plot, ticks) => ticks.map(compact) },
+      { ...axis, size: 38, space: 32, grid: { stroke: grid, width: 1 }, values: (_plot, ticks) => ticks.map(compact) },
     ],
     series: [{}, { stroke: line, fill, width: 1.75, points: { show: false } }],
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },

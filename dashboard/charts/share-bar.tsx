@@ -1,13 +1,12 @@
 import type { VNode } from "preact";
+import { count } from "../format/numbers.ts";
+import type { Tone } from "../ui/status.tsx";
 import "./share-bar.css";
 
 export interface Share {
-  /** A tone, or a phase. */
-  readonly colour: string;
+  readonly tone: Tone;
   readonly label: string;
   readonly amount: number;
-  /** The amount in words. */
-  readonly text: string;
 }
 
 /** One bar that is divided among the parts of a whole, with its legend. */
@@ -15,15 +14,14 @@ export function ShareBar({ shares }: { readonly shares: readonly Share[] }): VNo
   return (
     <div class="shares">
       <div aria-hidden="true">
-        {shares.map(
-          ({ colour, label, amount }) =>
-            amount > 0 && <i key={label} data-tone={colour} style={{ flexGrow: amount }} />,
-        )}
+        {shares.map(({ tone, label, amount }) => (
+          <i key={label} data-tone={tone} style={{ flexGrow: amount }} />
+        ))}
       </div>
       <ul>
-        {shares.map(({ colour, label, text }) => (
-          <li key={label} data-tone={colour}>
-            <span class="faint">{label}</span> <span class="figure">{text}</span>
+        {shares.map(({ tone, label, amount }) => (
+          <li key={label} data-tone={tone}>
+            <span class="faint">{label}</span> <span class="figure">{count(amount)}</span>
           </li>
         ))}
       </ul>

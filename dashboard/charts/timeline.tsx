@@ -119,7 +119,7 @@ function Bars({ runs, scale }: { readonly runs: readonly NamedRun[]; readonly sc
               y={lane * pitch + (pitch - thickness) / 2}
               width={width}
               height={Math.max(least, thickness)}
-              rx={width > 6 ? 2.5 : 0}
+              rx={runs.length > 100 ? 0 : 2.5}
             >
               <title>{`${run.name} · ${label} · ${duration(run.duration)}`}</title>
             </rect>

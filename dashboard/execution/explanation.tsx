@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
 import { useIsReadOnly } from "../api/info.ts";
-import type { ExecutionSummary } from "../api/types.ts";
+import type { ExecutionDetail, ExecutionSummary } from "../api/types.ts";
+import { href } from "../browser/route.ts";
+import { counted } from "../format/numbers.ts";
 import { Ago } from "../ui/time.tsx";
 
 /** Why an execution is not going on, where no error says so. */
@@ -16,6 +18,16 @@ export function Explanation({ execution }: { readonly execution: ExecutionSummar
   }
   if (exitMessage !== "") return <>{exitMessage}</>;
   return <>{state === "STOPPED" ? "It was stopped, and a restart goes on from there." : "No reason was recorded."}</>;
+}
+
+/** Leads to the errors other than the one that is shown. */
+export function MoreErrors({ execution: { id, failures } }: { readonly execution: ExecutionDetail }): VNode | null {
+  if (failures.length < 2) return null;
+  return (
+    <p>
+      <a href={href(["executions", id], { tab: "errors" })}>{counted(failures.length - 1, "more error")}</a>
+    </p>
+  );
 }
 
 /** Tells why there is no button to restart with. */

@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import type { ErrorRecord, ExecutionDetail, Failure, Phase } from "../api/types.ts";
 import { Code } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
@@ -16,12 +16,17 @@ export function mainFailure({ failures, exitMessage }: ExecutionDetail): Failure
 }
 
 /** For example `orders.csv:12` or `orders.csv:1001–2000`. */
-export function placeOf({ source, line, lastLine }: Pick<Failure, "source" | "line"> & Partial<Failure>): string {
+function placeOf({ source, line, lastLine }: Failure): string {
   return [source, line && `${line}${lastLine ? `–${lastLine}` : ""}`].filter(Boolean).join(":");
 }
 
+interface FailureProps {
+  readonly failure: Failure;
+  readonly children?: ComponentChildren;
+}
+
 /** Why it failed, where, and on which record. */
-export function FailureView({ failure, brief }: { readonly failure: Failure; readonly brief?: boolean }): VNode {
+export function FailureView({ failure, brief, children }: FailureProps & { readonly brief?: boolean }): VNode {
   const { message, step, phase, raw, item, line, causes } = failure;
   const place = placeOf(failure);
   const root = causes.at(-1);
@@ -49,19 +54,20 @@ export function FailureView({ failure, brief }: { readonly failure: Failure; rea
           )}
         </p>
       )}
-      {raw !== null && <Code what="record" text={raw} line={line} />}
-      {item !== null && (raw === null || !brief) && <Code what="item" text={item} />}
+      {raw !== null && <Code what="record" text={raw} margin={line === null ? "Record" : `Line ${line}`} />}
+      {item !== null && (raw === null || !brief) && <Code what="item" text={item} margin="Item" />}
+      {children}
     </div>
   );
 }
 
 /** The failure in full, above the error and each of its causes, which open to show their stacks. */
-export function FailureCard({ failure }: { readonly failure: Failure }): VNode {
+export function FailureCard({ failure, children }: FailureProps): VNode {
   return (
     <div class="card failure-card" data-tone="bad">
       <div class="card-body">
         <Icon name="failed" />
-        <FailureView failure={failure} />
+        <FailureView failure={failure}>{children}</FailureView>
       </div>
       <ol class="causes" aria-label="The error and its causes">
         {[failure, ...failure.causes].map((error, index) => (

@@ -3,7 +3,7 @@ import type { Partition, PartitionStatus, Step } from "../api/types.ts";
 import { filterBy, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
 import { ShareBar } from "../charts/share-bar.tsx";
-import { count, counted } from "../format/numbers.ts";
+import { counted } from "../format/numbers.ts";
 import { duration } from "../format/times.ts";
 import { ProcessName } from "../resources/process-name.tsx";
 import { Card } from "../ui/card.tsx";
@@ -93,7 +93,7 @@ function Tally({ step: { partitions } }: { readonly step: Step }): VNode {
   const shares = STATUSES.flatMap((status) => {
     const amount = partitions?.[status] ?? 0;
     const { tone, label } = STATUS_LOOKS[status];
-    return amount > 0 ? [{ colour: tone, label, amount, text: count(amount) }] : [];
+    return amount > 0 ? [{ tone, label, amount }] : [];
   });
   return (
     <div class="card-body partition-tally">

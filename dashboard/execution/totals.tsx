@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Counts, ExecutionDetail, Step } from "../api/types.ts";
+import type { Counts } from "../api/types.ts";
 import { StepProgress } from "../executions/step-progress.tsx";
 import { count, sum } from "../format/numbers.ts";
 import { duration } from "../format/times.ts";
@@ -9,7 +9,7 @@ import { skipsOf } from "./steps-table.tsx";
 import type { TabProps } from "./tab.ts";
 
 export function Totals({ execution }: TabProps): VNode {
-  const steps = workingSteps(execution);
+  const { steps } = execution;
   const total = (pick: (counts: Counts) => number): number => sum(steps.map(({ counts }) => pick(counts)));
   const skips = total(skipsOf);
   return (
@@ -33,10 +33,4 @@ export function Totals({ execution }: TabProps): VNode {
       />
     </Card>
   );
-}
-
-/** The steps that are not merely a flow or a split around others. */
-function workingSteps({ steps, flow }: ExecutionDetail): readonly Step[] {
-  const groups = new Set(flow?.nodes.flatMap(({ kind, name }) => (kind === "flow" || kind === "split" ? [name] : [])));
-  return steps.filter(({ name }) => !groups.has(name));
 }

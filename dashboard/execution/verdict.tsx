@@ -3,7 +3,7 @@ import { href } from "../browser/route.ts";
 import { LinkButton } from "../ui/button.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { isActive, STATUS_LOOKS } from "../ui/status.tsx";
-import { Explanation, RestartHint } from "./explanation.tsx";
+import { Explanation, MoreErrors, RestartHint } from "./explanation.tsx";
 import { FailureCard, mainFailure } from "./failure.tsx";
 import type { TabProps } from "./tab.ts";
 
@@ -29,7 +29,9 @@ export function Verdict({ execution }: TabProps): VNode | null {
         </Notice>
       )}
       {failure ? (
-        <FailureCard failure={failure} />
+        <FailureCard failure={failure}>
+          <MoreErrors execution={execution} />
+        </FailureCard>
       ) : (
         <Notice tone={tone} icon={icon}>
           <Explanation execution={execution} />

@@ -5,10 +5,8 @@ import { compact, count, percent, sum } from "../format/numbers.ts";
 import { duration } from "../format/times.ts";
 import { Icon } from "../ui/icon.tsx";
 import { STATUS_LOOKS, StatusIcon } from "../ui/status.tsx";
-import { isEnding, type PlacedNode } from "./layout.ts";
-import type { Standing } from "./standing.ts";
-
-const ENDING_TONES = { end: "good", fail: "bad", stop: "warn" } as const;
+import type { PlacedNode } from "./layout.ts";
+import { isEnding, type Standing } from "./standing.ts";
 
 interface NodeProps {
   readonly placed: PlacedNode;
@@ -20,19 +18,16 @@ interface NodeProps {
 export function NodeView({ placed: { node, inner, x, y, width, height }, standing, children }: NodeProps): VNode {
   const { id, kind, name } = node;
   const style = { left: `${x - width / 2}px`, top: `${y - height / 2}px`, width: `${width}px`, height: `${height}px` };
+  const outcome = standing.outcomes.get(id);
+  const status = outcome?.state ?? "PENDING";
+  const marks = { "data-tone": STATUS_LOOKS[status].tone, "data-status": status, style };
   if (isEnding(kind)) {
-    const tone = standing.reached.has(id) ? ENDING_TONES[kind] : "neutral";
     return (
-      <li class="flow-ending truncate" style={style} title={`${kind} ${name}`} data-tone={tone}>
+      <li class="flow-ending truncate" title={`${kind} ${name}`} {...marks}>
         {name || kind}
       </li>
     );
   }
-
-  const run = standing.runs.get(name);
-  const decision = standing.decisions.get(name);
-  const status = run?.state ?? (decision === undefined ? "PENDING" : "COMPLETED");
-  const marks = { "data-tone": STATUS_LOOKS[status].tone, "data-status": status, style };
   if (inner) {
     return (
       <li class="flow-group" {...marks}>
@@ -48,8 +43,9 @@ export function NodeView({ placed: { node, inner, x, y, width, height }, standin
     );
   }
 
-  const current = run && "progress" in run ? run : undefined;
-  const earlier = run && "executionId" in run ? run.executionId : undefined;
+  const { steps, earlierSteps } = standing.execution;
+  const current = steps.findLast((step) => step.name === name);
+  const earlier = current ? undefined : earlierSteps.find((step) => step.name === name)?.executionId;
   const fraction = current?.progress?.fraction ?? null;
   const linked = earlier ?? current?.nestedExecutionId ?? null;
   return (
@@ -65,7 +61,7 @@ export function NodeView({ placed: { node, inner, x, y, width, height }, standin
         {linked === null ? name : <a href={href(["executions", linked])}>{name}</a>}
       </span>
       <span class="flow-detail truncate">
-        {current ? describe(kind, current) : earlier ? `ran in #${earlier}` : (decision ?? kind)}
+        {current ? describe(kind, current) : earlier ? `ran in #${earlier}` : (outcome?.exitCode ?? kind)}
       </span>
       {fraction !== null && <i style={{ width: `${fraction * 100}%` }} />}
     </li>

@@ -1,5 +1,6 @@
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from "@dagrejs/dagre";
 import type { Flow, FlowEdge, FlowNode } from "../api/types.ts";
+import { isEnding } from "./standing.ts";
 
 export type Direction = "LR" | "TB";
 
@@ -51,6 +52,7 @@ export function layOut(flow: Flow, direction: Direction, parent: string | null =
     });
   const links = flow.edges
     .filter(({ from, to }) => graph.hasNode(from) && graph.hasNode(to))
+    .filter((edge) => !isIdle(edge, flow))
     .map((edge, index) => {
       // The plain way on is kept straight, and branches leave it.
       const line: EdgeLabel =
@@ -77,6 +79,12 @@ export function layOut(flow: Flow, direction: Direction, parent: string | null =
   return { nodes, edges, width: Math.max(0, width), height: Math.max(0, height) };
 }
 
+/** Every decider has a plain way on, which only clutters the drawing where a branch leads to the same step. */
+function isIdle({ from, to, on }: FlowEdge, { nodes, edges }: Flow): boolean {
+  const isDecider = on === null && nodes.some(({ id, kind }) => id === from && kind === "decider");
+  return isDecider && edges.some((other) => other.from === from && other.to === to && other.on !== null);
+}
+
 function sizeOf({ kind, name }: FlowNode, inner: Drawing | undefined): Size {
   if (inner) {
     const width = Math.max(inner.width + 2 * GROUP.padding, textWidth(name, 7, 180) + 90);
@@ -85,10 +93,6 @@ function sizeOf({ kind, name }: FlowNode, inner: Drawing | undefined): Size {
   if (isEnding(kind)) return { width: textWidth(name || kind, 7.4, 160) + 22, height: 24 };
   const least = kind === "tasklet" || kind === "decider" ? 112 : 148;
   return { width: Math.max(least, textWidth(name, 7.2, 190) + 44), height: STEP_HEIGHT };
-}
-
-export function isEnding(kind: FlowNode["kind"]): kind is "end" | "fail" | "stop" {
-  return kind === "end" || kind === "fail" || kind === "stop";
 }
 
 /** An estimate. The style sheet cuts short what turns out longer. */

@@ -1,45 +1,88 @@
 import { choosePattern } from "../../src/definition/exit-patterns.ts";
-import type { ExecutionDetail, Flow, FlowEdge, FlowNode, Step, StepRun } from "../api/types.ts";
+import type { ExecutionDetail, Flow, FlowEdge, FlowNode, State } from "../api/types.ts";
+import { isActive } from "../ui/status.tsx";
 
-/** How far an instance has come in its flow. */
-export interface Standing {
-  /** The last run of each step, by name. One that an earlier attempt ran has that attempt's `executionId`. */
-  readonly runs: ReadonlyMap<string, Step | (StepRun & { readonly executionId: number })>;
-  readonly decisions: ReadonlyMap<string, string>;
-  readonly taken: ReadonlySet<FlowEdge>;
-  readonly reached: ReadonlySet<string>;
-}
-
-interface Ending {
-  readonly status: string;
+export interface Outcome {
+  readonly state: State;
   readonly exitCode: string;
 }
 
-export function standingOf(execution: ExecutionDetail, flow: Flow): Standing {
-  const runs = new Map([...execution.earlierSteps, ...execution.steps].map((run) => [run.name, run]));
-  const decisions = new Map(Object.entries(execution.decisions));
-
-  const endingsOf = ({ kind, name }: FlowNode): readonly Ending[] => {
-    if (kind === "end" || kind === "fail" || kind === "stop") return [];
-    const decision = decisions.get(name);
-    if (decision !== undefined) return [{ status: "COMPLETED", exitCode: decision }];
-    // A step in a loop may have left by a different edge on each visit.
-    const visits = execution.steps.filter((step) => step.name === name);
-    return visits.length > 0 ? visits : execution.earlierSteps.filter((step) => step.name === name);
-  };
-  const parents = new Map(flow.nodes.map(({ id, parent }) => [id, parent]));
-  const taken = new Set(
-    flow.nodes.flatMap((node) => {
-      const ways = flow.edges.filter(({ from, to }) => from === node.id && parents.get(to) !== node.id);
-      return endingsOf(node).flatMap((ending) => wayTaken(ways, ending) ?? []);
-    }),
-  );
-  return { runs, decisions, taken, reached: new Set([...taken].map(({ to }) => to)) };
+/** How far an instance has come in its flow. */
+export interface Standing {
+  readonly execution: ExecutionDetail;
+  /** How each node that was reached stands, by its id. */
+  readonly outcomes: ReadonlyMap<string, Outcome>;
+  readonly taken: ReadonlySet<FlowEdge>;
 }
 
-function wayTaken(ways: readonly FlowEdge[], { status, exitCode }: Ending): FlowEdge | undefined {
-  if (status !== "COMPLETED" && status !== "FAILED") return undefined;
-  const failed = status === "FAILED" || exitCode === "FAILED";
+export const ENDING_STATES = { end: "COMPLETED", fail: "FAILED", stop: "STOPPED" } as const;
+
+export function isEnding(kind: FlowNode["kind"]): kind is keyof typeof ENDING_STATES {
+  return kind in ENDING_STATES;
+}
+
+export function standingOf(execution: ExecutionDetail, flow: Flow): Standing {
+  const visits = new Map([...Map.groupBy(execution.earlierSteps, nameOf), ...Map.groupBy(execution.steps, nameOf)]);
+  const decisions = new Map(Object.entries(execution.decisions));
+  const nodes = new Map(flow.nodes.map((node) => [node.id, node]));
+  const members = Map.groupBy(flow.nodes, ({ parent }) => parent);
+  const ways = Map.groupBy(flow.edges, ({ from }) => from);
+  const outcomes = new Map<string, Outcome>();
+  const taken = new Set<FlowEdge>();
+
+  /** Follows the nodes directly inside `parent`, and gives the outcomes from which no way was taken. */
+  function follow(parent: string | null): Outcome[] {
+    const last: Outcome[] = [];
+    for (const node of members.get(parent) ?? []) {
+      if (node.kind === "start" || isEnding(node.kind)) continue;
+      const inner = follow(node.id);
+      const exitCode = decisions.get(node.name);
+      // A split and a decider have no step execution. A step in a loop has one for each visit.
+      const all: readonly Outcome[] =
+        node.kind === "split"
+          ? combine(inner)
+          : exitCode === undefined
+            ? (visits.get(node.name) ?? [])
+            : [{ state: "COMPLETED", exitCode }];
+      const onward = (ways.get(node.id) ?? []).filter(({ to }) => nodes.get(to)?.parent === parent);
+      for (const outcome of all) {
+        outcomes.set(node.id, outcome);
+        const way = wayTaken(onward, outcome);
+        const target = way && nodes.get(way.to);
+        if (way) taken.add(way);
+        if (target && isEnding(target.kind)) {
+          const state = ENDING_STATES[target.kind];
+          const ending = { state, exitCode: target.name || state };
+          outcomes.set(target.id, ending);
+          last.push(ending);
+        } else if (!way && outcome === all.at(-1)) last.push(outcome);
+      }
+    }
+    return last;
+  }
+
+  follow(null);
+  return { execution, outcomes, taken };
+}
+
+function nameOf({ name }: { readonly name: string }): string {
+  return name;
+}
+
+/** A split stands as its branch that still runs, else that failed, else that stopped, else that has a code of its own. */
+function combine(branches: readonly Outcome[]): Outcome[] {
+  const leading =
+    branches.find(({ state }) => isActive(state)) ??
+    branches.find(({ state }) => state === "FAILED") ??
+    branches.find(({ state }) => state !== "COMPLETED") ??
+    branches.find(({ exitCode }) => exitCode !== "COMPLETED") ??
+    branches[0];
+  return leading ? [leading] : [];
+}
+
+function wayTaken(ways: readonly FlowEdge[], { state, exitCode }: Outcome): FlowEdge | undefined {
+  if (state !== "COMPLETED" && state !== "FAILED") return undefined;
+  const failed = state === "FAILED" || exitCode === "FAILED";
   const patterns = ways.flatMap(({ on }) => on ?? []);
   const pattern = choosePattern(patterns, exitCode, failed);
   const goesOn = !failed && (patterns.length === 0 || exitCode.startsWith("COMPLETED"));

@@ -14,7 +14,7 @@ const DAY_AND_YEAR = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
 export function duration(milliseconds: number): string {
   const ms = Math.max(0, Math.round(milliseconds));
   if (ms < 1000) return `${ms}ms`;
-  if (ms < 10_000) return `${Math.floor(ms / 100) / 10}s`;
+  if (ms < 60_000) return `${Math.floor(ms / 100) / 10}s`;
   const first = UNITS.findIndex(([, size]) => ms >= size);
   return UNITS.slice(first, first + 2)
     .map(([unit, size], index) => `${Math.floor((ms % (UNITS[first + index - 1]?.[1] ?? Infinity)) / size)}${unit}`)

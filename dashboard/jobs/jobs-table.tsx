@@ -13,7 +13,7 @@ import { Ago } from "../ui/time.tsx";
 import { durationTrend, typicalDuration } from "./durations.ts";
 
 const COLUMNS: readonly Column<JobOverview>[] = [
-  { title: "Job", kind: "fill", phone: "heading", cell: ({ name }) => <JobLink name={name} leadsRow /> },
+  { title: "Job", phone: "heading", cell: ({ name }) => <JobLink name={name} leadsRow /> },
   {
     title: "Last run",
     phone: "heading",
@@ -22,7 +22,7 @@ const COLUMNS: readonly Column<JobOverview>[] = [
   { title: "Started", cell: ({ recent: [last] }) => <Ago time={last?.startTime ?? null} /> },
   { title: "Typical", kind: "number", cell: ({ recent }) => <Typical runs={recent} /> },
   { title: "Trend", kind: "number", cell: ({ recent }) => <Trend runs={recent} /> },
-  { title: "Recent runs, by duration", phone: "line", cell: ({ recent }) => <RunBars runs={recent} /> },
+  { title: "Recent runs, by duration", kind: "chart", phone: "line", cell: ({ recent }) => <RunBars runs={recent} /> },
 ];
 
 const LAUNCH: Column<JobOverview> = {

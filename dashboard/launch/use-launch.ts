@@ -3,6 +3,7 @@ import { post, type RequestError } from "../api/client.ts";
 import type { Launched, LaunchRequest } from "../api/types.ts";
 import { useTask } from "../api/use-task.ts";
 import { go, href } from "../browser/route.ts";
+import { fieldErrors } from "./field-errors.ts";
 import { valueOf, type FormField } from "./fields.ts";
 import { readPairs } from "./pairs.ts";
 
@@ -45,14 +46,9 @@ export function useLaunch({ job, fields, entered, next }: Draft): {
   }
 
   function place(error: RequestError): void {
-    const issues = error.details?.issues ?? [];
-    const placed = issues.flatMap(({ parameter, message }) =>
-      fields.flatMap(({ name }) => (name === parameter ? [[name, message] as const] : [])),
-    );
-    setProblems({
-      byField: new Map(placed),
-      refusal: placed.length > 0 && placed.length === issues.length ? undefined : error,
-    });
+    const names = error.status === 400 ? fields.map(({ name }) => name) : [];
+    const { byField, isWhole } = fieldErrors(error.message, names);
+    setProblems({ byField, refusal: isWhole ? undefined : error });
   }
 
   const [isBusy, launch] = useTask(send, place);

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ExecutionDetail, ExecutionSummary } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
-import { Explanation, RestartHint } from "../execution/explanation.tsx";
+import { Explanation, MoreErrors, RestartHint } from "../execution/explanation.tsx";
 import { FailureView, mainFailure } from "../execution/failure.tsx";
 import { Button } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
@@ -63,7 +63,9 @@ function Reason({ execution }: { readonly execution: ExecutionSummary }): VNode 
   const { data } = useLive<ExecutionDetail>(`executions/${execution.id}`, 20 * PACE.slow);
   const failure = data && mainFailure(data);
   return failure ? (
-    <FailureView failure={failure} brief />
+    <FailureView failure={failure} brief>
+      <MoreErrors execution={data} />
+    </FailureView>
   ) : (
     <p>
       <Explanation execution={execution} />

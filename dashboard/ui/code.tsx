@@ -7,15 +7,15 @@ interface CodeProps {
   readonly text: string;
   /** What it is, as in "Copy the record". */
   readonly what: string;
-  /** The number of the line on which it starts. */
-  readonly line?: number | null | undefined;
+  /** Stands before it, as a line number does. */
+  readonly margin?: string | undefined;
 }
 
 /** Text whose every character counts, with a button that copies it. */
-export function Code({ text, what, line }: CodeProps): VNode {
+export function Code({ text, what, margin }: CodeProps): VNode {
   return (
     <div class="code">
-      {typeof line === "number" && <span class="code-line mono">{line}</span>}
+      {margin && <span class="code-margin">{margin}</span>}
       <pre>{text}</pre>
       {/* A page that came over plain HTTP from another host has no clipboard. */}
       {isSecureContext && <CopyButton text={text} label={`Copy the ${what}`} />}

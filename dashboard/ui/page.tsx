@@ -23,12 +23,12 @@ export function Page({ title, trail, badges, summary, actions, children }: PageP
       <header class="page-header">
         {trail && (
           <nav class="trail" aria-label="Breadcrumb">
-            {trail.map(({ label, href }) => (
+            {trail.map(({ label, href }, index) => (
               <>
+                {index > 0 && <Icon name="right" />}
                 <a class="truncate" href={href}>
                   {label}
                 </a>
-                <Icon name="right" />
               </>
             ))}
           </nav>

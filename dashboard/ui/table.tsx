@@ -5,7 +5,7 @@ export interface Column<Row> {
   readonly title: string;
   readonly cell: (row: Row) => ComponentChildren;
   /** A `fill` column takes the spare width and cuts its text short. A `tools` column shows no title. */
-  readonly kind?: "number" | "fill" | "prose" | "tools";
+  readonly kind?: "number" | "chart" | "fill" | "prose" | "tools";
   /** On a phone a row is a block, in which a cell is a part of the heading, is left out, or stands under its title. */
   readonly phone?: "heading" | "hidden" | "line";
 }

@@ -37,7 +37,7 @@ inBrowser("the dashboard, from a launch to a recovery", () => {
     await shows(status, "Failed");
     await shows(main, `No rate for ${markup("error")}`);
     await shows(main, /In step load, while processing .*orders\.csv:36/);
-    await shows(main.locator(".code"), /36\s+35,100/);
+    await shows(main.locator(".code"), /Line 36\s+35,100/);
     await page.locator("summary", { hasText: "RangeError" }).click();
     await shows(page.locator("details[open] pre"), `RangeError: ${markup("cause")}\n    at `);
     await audit();
