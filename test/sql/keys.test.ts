@@ -152,6 +152,31 @@ describeMysql("reading by key on MySQL", () => {
 
     await expect(read(tableReader("t"))).rejects.toThrow(/does not compare enum/);
   });
+
+  test.each([
+    ["enum('z', 'a')", "'z'", "'a'"],
+    ["set('z', 'a')", "'z'", "'a'"],
+    ["float", "0.1", "0.3"],
+    ["bit(8)", "1", "2"],
+  ])("refuses to page a query by %s, which would lose rows", async (type, ...keys) => {
+    const { read } = await withTable("mysql", `k ${type}`, keys);
+
+    await expect(read(queryReader(sql`select * from t`, { key: ["k"] }))).rejects.toThrow(/MySQL does not compare/);
+  });
+
+  test.each([
+    ["double", "0.1", "1e300"],
+    ["date", "'2026-01-01'", "'2026-01-02'"],
+    ["time(3)", "'-01:00:00.5'", "'100:00:00'"],
+    ["decimal(30)", "9", "123456789012345678901234567890"],
+    ["text", "'12 monkeys'", "'é'"],
+    ["uuid", "'123e4567-e89b-12d3-a456-426655440000'", "'ffffffff-e89b-12d3-a456-426655440000'"],
+    ["inet6", "'::1'", "'2001:db8::1'"],
+  ])("pages a query by %s", async (type, ...keys) => {
+    const { read } = await withTable("mysql", `k ${type}`, keys);
+
+    expect(await read(queryReader(sql`select * from t`, { key: ["k"], pageSize: 1 }))).toHaveLength(2);
+  });
 });
 
 describePostgres("reading on PostgreSQL", () => {

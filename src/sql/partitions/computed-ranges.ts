@@ -31,7 +31,7 @@ export async function computedRanges(
   scope: PlanScope,
   cut: Cutter,
 ): Promise<Plan<RangePart>> {
-  refuseUnordered(rows);
+  await refuseUnordered(rows);
   await refuseNulls(rows, rows.order.parts);
   const native = await nativeCuts(rows, options);
   const stretches = [];

@@ -4,9 +4,10 @@ import { Sql, sql } from "../../domain/sql.ts";
 import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
 import { findColumn } from "../columns.ts";
 import type { DatabaseOption } from "../database.ts";
-import { KeyOrder, unorderedColumn, type Key } from "../reading/key-order.ts";
+import { KeyOrder, type Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
+import { orderFlaw } from "../reading/unordered-keys.ts";
 import { primaryKey, uniqueKeys } from "../unique-keys.ts";
 import type { Division } from "./part.ts";
 
@@ -94,12 +95,11 @@ export async function divisible(
 }
 
 /** Ranges need a key that compares as it sorts. */
-export function refuseUnordered({ database, name, order }: Divisible): void {
-  const column = unorderedColumn(database.dialect, order.parts);
-  if (!column) return;
+export async function refuseUnordered(rows: Divisible): Promise<void> {
+  const flaw = await orderFlaw(rows, rows.order.parts);
+  if (flaw === undefined) return;
   throw new JobDefinitionError(
-    `Cannot divide ${name} into ranges of "${column.name}": MySQL does not compare ${column.type} as it sorts it. ` +
-      "Use another key, keyLists or keyHash.",
+    `Cannot divide ${rows.name} into ranges of ${flaw}. Use another key, keyLists or keyHash.`,
   );
 }
 

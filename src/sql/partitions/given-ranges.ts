@@ -1,6 +1,6 @@
-import { sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
 import type { Plan } from "../../item/partitioner.ts";
-import { describeKey, type Key } from "../reading/key-order.ts";
+import { describeKey, type Key, type KeyOrder } from "../reading/key-order.ts";
 import { inRange } from "./conditions.ts";
 import { refuseUnordered, type DivideOptions, type Divisible } from "./divisible.ts";
 import { nativePartitions, refuseSpans } from "./native-partitions.ts";
@@ -32,7 +32,7 @@ export async function givenRanges(
   ranges: ReadonlyMap<string, Range>,
   options: DivideOptions & GapOption,
 ): Promise<Plan<RangePart>> {
-  refuseUnordered(rows);
+  await refuseUnordered(rows);
   const { parts } = rows.order;
   for (const [name, range] of ranges) {
     if (
@@ -111,21 +111,26 @@ function distance({ order }: Divisible, low: Key, high: Key): number {
   return !isText(only.column) && [a, b].every((text) => /^-?\d+$/.test(text)) ? Number(BigInt(b) - BigInt(a)) : NaN;
 }
 
-/** Many gaps go in one query, so that a key without an index does not cost a scan for each. */
+/** One scan serves many gaps, since the key may have no index. More would bind too many values for one statement. */
 async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: readonly Gap[]): Promise<void> {
-  for (const some of inGroups(gaps, 250)) {
-    const tests = some.map((gap) => sql`(${inRange(order, gap)})`);
-    const which = sql.join(
-      tests.map((test, at) => sql`when ${test} then ${sql.raw(String(at))}`),
-      " ",
-    );
+  for (const some of inGroups(gaps, 1024)) {
     const [found] = await database.sql`
-      select case ${which} end as gap, count(*) as n from ${from} and (${sql.join(tests, " or ")})
-      group by 1 order by 1`;
+      select gap, count(*) as n from (select ${whichGap(order, some, 0, some.length)} as gap from ${from}) as placed
+      where gap is not null group by gap order by gap`;
     if (!found) continue;
     throw unsound(
       `No partition covers the keys ${showRange(some[Number(found.gap)] ?? {})}, and ${name} has ` +
         `${Number(found.n)} ${Number(found.n) === 1 ? "row" : "rows"} there. Widen a range, or filter them out with \`where\`.`,
     );
   }
+}
+
+/** The index of the gap that a row is in, or null. It is a binary search of those from `start` and below `end`. */
+function whichGap(order: KeyOrder, gaps: readonly Gap[], start: number, end: number): Sql {
+  const middle = (start + end) >>> 1;
+  const { from, above, below } = gaps[middle] as Gap;
+  if (middle === start)
+    return sql`case when ${inRange(order, { from, above, below })} then ${sql.raw(String(start))} end`;
+  const [lower, upper] = [whichGap(order, gaps, start, middle), whichGap(order, gaps, middle, end)];
+  return sql`case when ${inRange(order, { from, above })} then ${upper} else ${lower} end`;
 }

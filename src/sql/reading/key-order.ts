@@ -94,11 +94,3 @@ export function nameOf({ name, qualifiers = [] }: KeyPart): Sql {
 export function operandFor(dialect: DialectName, { column }: KeyPart, value: unknown): unknown {
   return column ? operand(dialect, column, value) : value;
 }
-
-/** MySQL sorts these in one order and compares them in another, or gives back less than it stores. */
-const UNORDERED = /^(enum|set|float|bit)\b/i;
-
-/** The first column of a key whose order cannot be relied on. */
-export function unorderedColumn(dialect: DialectName, parts: readonly KeyPart[]): Column | undefined {
-  return parts.find(({ column }) => dialect === "mysql" && column && UNORDERED.test(column.type))?.column;
-}

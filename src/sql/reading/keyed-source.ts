@@ -5,8 +5,9 @@ import type { DatabaseReader } from "../../domain/transaction.ts";
 import { chosenColumns, findColumn, itemMaker, namesOf, type ColumnChoice } from "../columns.ts";
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
-import { describeKey, KeyOrder, unorderedColumn, type Key, type KeyPart } from "./key-order.ts";
-import { queryRows, tableRows } from "./row-source.ts";
+import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
+import { queryRows, tableRows, type RowSource } from "./row-source.ts";
+import { orderFlaw } from "./unordered-keys.ts";
 
 /** Rows that can be read in the order of a key. */
 export interface KeyedSource {
@@ -60,13 +61,7 @@ export async function tableSource(
     column,
     descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
   }));
-  const unordered = unorderedColumn(database.dialect, parts);
-  if (unordered) {
-    throw new JobDefinitionError(
-      `Cannot page through ${name} by "${unordered.name}": MySQL does not compare ${unordered.type} as it sorts it. ` +
-        "Use another key, or a queryReader without one.",
-    );
-  }
+  await refuseUnordered(rows, parts);
   const chosen = choice.columns && chosenColumns(table, choice.columns);
   return {
     database,
@@ -88,16 +83,26 @@ export async function querySource(
   choice: PartitionOptions,
 ): Promise<KeyedSource> {
   const rows = queryRows(database, query);
+  const restricted = await restrict(rows, key, choice);
+  await refuseUnordered({ ...rows, ...restricted }, key);
   return {
     database,
     name: rows.name,
     order: new KeyOrder(database.dialect, key),
     columns: sql`*`,
-    ...(await restrict(rows, key, choice)),
+    ...restricted,
     nullable: key.map(({ name }) => name),
     isUnique: false,
     toItem: itemMaker(undefined),
   };
+}
+
+async function refuseUnordered(rows: RowSource, key: readonly KeyPart[]): Promise<void> {
+  const flaw = await orderFlaw(rows, key);
+  if (flaw === undefined) return;
+  throw new JobDefinitionError(
+    `Cannot page through ${rows.name} by ${flaw}. Use another key, or a queryReader without one.`,
+  );
 }
 
 /** Where to go on from, once it is sure that paging will pass over no row. */

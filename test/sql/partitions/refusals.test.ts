@@ -203,6 +203,7 @@ describeMysql("an enum on MySQL", () => {
 
     expect(await divide(keyLists("t", { key: ["k"], lists: { a: ["a"], z: ["z"] } }))).toEqual({ a: [2], z: [1] });
     await expect(divide(evenSplit("t", { key: ["k"] }))).rejects.toThrow("does not compare enum");
+    await expect(divide(evenSplit(sql`select k from t`, { key: ["k"] }))).rejects.toThrow("does not compare enum");
   });
 });
 
