@@ -4,16 +4,16 @@ import {
   JobExplorer,
   JobOperationError,
   JobOperator,
-  openRepository,
   type JobExecution,
   type JobRepository,
   type RunningJob,
   type StepExecution,
 } from "batchwright";
+import { sql } from "batchwright/sql";
+import { sandbox, type Sandbox } from "batchwright/testing";
 import { jobOf } from "./job.ts";
 import type { Given, GivenParameter, Launch, Observation, StepObservation } from "./scenario.ts";
 import type { Stage } from "./stage.ts";
-import { throwawayDatabase, type ThrowawayDatabase } from "./throwaway-database.ts";
 
 const JOB = "scenario";
 
@@ -22,37 +22,33 @@ const LAUNCH_LIMIT_MS = 30_000;
 
 /** Makes each of a scenario's launches in a database of its own, and says what came of them. */
 export async function observe(given: Given, server: string | undefined): Promise<Observation[]> {
-  const database = await throwawayDatabase(server);
+  const box = await sandbox({ server });
   try {
-    const repository = await openRepository(database.url);
-    try {
-      await database.execute("create table committed (launch integer, item integer)");
-      const launches = new Launches(given, database, repository);
-      const observations = [];
-      for (const [index, launch] of given.launches.entries()) {
-        observations.push(await inTimeZone(launch.timeZone, () => launches.observe(launch, index + 1)));
-      }
-      return observations;
-    } finally {
-      await repository.close();
+    await box.sql`create table committed (launch integer, item integer)`;
+    const launches = new Launches(given, box);
+    const observations = [];
+    for (const [index, launch] of given.launches.entries()) {
+      observations.push(await inTimeZone(launch.timeZone, () => launches.observe(launch, index + 1)));
     }
+    return observations;
   } finally {
-    await database.remove();
+    await box.close();
   }
 }
 
 class Launches {
   readonly #given: Given;
-  readonly #database: ThrowawayDatabase;
+  readonly #box: Sandbox;
   readonly #repository: JobRepository;
   readonly #operator: JobOperator;
   readonly #explorer: JobExplorer;
   readonly #uses = new Map<object, number>();
   #latest: { readonly running: RunningJob; readonly nonIdentifying: readonly string[] } | undefined;
 
-  constructor(given: Given, database: ThrowawayDatabase, repository: JobRepository) {
+  constructor(given: Given, box: Sandbox) {
+    const { repository } = box;
     this.#given = given;
-    this.#database = database;
+    this.#box = box;
     this.#repository = repository;
     this.#operator = new JobOperator(repository, { log() {}, handleSignals: false });
     this.#explorer = new JobExplorer(repository);
@@ -137,9 +133,9 @@ class Launches {
     const set = `set status = '${status}'${/^(STARTING|STARTED|STOPPING)$/.test(status) ? ", end_time = null" : ""}`;
     const lastStep = `select max(step_execution_id) from BATCH_STEP_EXECUTION where job_execution_id = ${id}`;
     if (only !== "Step")
-      await this.#database.execute(`update BATCH_JOB_EXECUTION ${set} where job_execution_id = ${id}`);
+      await this.#box.sql`${sql.raw(`update BATCH_JOB_EXECUTION ${set} where job_execution_id = ${id}`)}`;
     if (only !== "Job") {
-      await this.#database.execute(`update BATCH_STEP_EXECUTION ${set} where step_execution_id = (${lastStep})`);
+      await this.#box.sql`${sql.raw(`update BATCH_STEP_EXECUTION ${set} where step_execution_id = (${lastStep})`)}`;
     }
   }
 

@@ -1,0 +1,184 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import { isJob, type Job } from "../definition/job.ts";
+import type { Awaitable } from "../domain/awaitable.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
+import { BatchError, JobDefinitionError } from "../domain/errors.ts";
+import { ownPackage } from "../operations/own-package.ts";
+import { storeOf } from "../repository/job-repository.ts";
+import { listPartitions } from "../repository/partitions.ts";
+import { describePoint, dyingAt, pointsOf, tracingTo, type CrashPoint } from "./crash-points.ts";
+import { differences, outcomeOf, show, type Outcome } from "./outcome.ts";
+import { sandboxIn, type Sandbox, type SandboxOptions } from "./sandbox.ts";
+
+type Argument = string | number | bigint | boolean | Date;
+
+export interface CrashTestOptions extends SandboxOptions {
+  /** As on the command line. The job runs in the sandbox's directory, so paths can be relative. */
+  readonly params?: Readonly<Record<string, Argument | readonly Argument[]>> | undefined;
+  /** Which job to run, where a file is given and exports several. */
+  readonly job?: string | undefined;
+  /** Added to the job's environment, in which `BATCHWRIGHT_DB` is the sandbox's database. */
+  readonly env?: Readonly<Record<string, string>> | undefined;
+  /** Makes the tables and inputs. It is called before each run, with an empty sandbox. */
+  readonly setUp?: ((box: Sandbox) => Awaitable<unknown>) | undefined;
+  /** Reads what the job has changed outside the sandbox, to be compared too. */
+  readonly observe?: ((box: Sandbox) => Awaitable<unknown>) | undefined;
+  /** What may differ between two runs: tables, `table.column`s, files, directories and context keys. */
+  readonly ignore?: readonly string[] | undefined;
+  /** Crashes at every commit and in every partition. The default is the first, a middle and the last commit, in the first and last partition. */
+  readonly every?: boolean | undefined;
+  /** For each of the job's processes. Default `"2m"`. */
+  readonly timeout?: Duration | undefined;
+}
+
+/** A crash, and how what followed it differs from an uninterrupted run. */
+export interface Crash extends CrashPoint {
+  readonly differences: readonly string[];
+}
+
+/** After some crashes, a job did not end as it does without one. */
+export class CrashTestError extends BatchError {
+  /** Those that made a difference. */
+  readonly crashes: readonly Crash[];
+
+  constructor(message: string, crashes: readonly Crash[] = []) {
+    super("CRASH_TEST_FAILED", message);
+    this.crashes = crashes;
+  }
+}
+
+const MAX_REPORTED = 3;
+
+/**
+ * Runs a job cleanly. Then, for each point of the commit protocol, kills it there and runs it again, in real processes.
+ * Resolves to the crashes if each led to the clean run's tables, files, rejects, counts and contexts, and throws if not.
+ */
+export async function crashTest(job: Job | string | URL, options: CrashTestOptions = {}): Promise<Crash[]> {
+  const home = await mkdtemp(join(tmpdir(), "batchwright-crash-"));
+  try {
+    const trials = new Trials(commandFor(job, options), home, options);
+    const { outcome, points } = await trials.clean();
+    const unsteady = differences(outcome, (await trials.clean()).outcome);
+    if (unsteady.length > 0) {
+      throw new CrashTestError(
+        `Two runs without a crash differ. Make them equal, or list what varies under ignore.\n\n${unsteady.join("\n")}`,
+      );
+    }
+    const crashes: Crash[] = [];
+    for (const point of points) {
+      const found = await trials.crashingAt(point);
+      if (found)
+        crashes.push({ ...point, differences: typeof found === "string" ? [found] : differences(outcome, found) });
+    }
+    const harmful = crashes.filter((crash) => crash.differences.length > 0);
+    if (harmful.length > 0) throw new CrashTestError(describeHarm(harmful, crashes.length), harmful);
+    return crashes;
+  } finally {
+    await rm(home, { recursive: true, force: true });
+  }
+}
+
+/** Each run gets a new sandbox at the same path, so that paths in rejects and contexts compare equal. */
+class Trials {
+  readonly #command: readonly string[];
+  readonly #home: string;
+  readonly #options: CrashTestOptions;
+
+  constructor(command: readonly string[], home: string, options: CrashTestOptions) {
+    this.#command = command;
+    this.#home = home;
+    this.#options = options;
+  }
+
+  clean(): Promise<{ outcome: Outcome; points: CrashPoint[] }> {
+    const { every = false } = this.#options;
+    return this.#inSandbox(async (box) => {
+      const trace = join(box.directory, "../trace");
+      const { status, log } = await this.#run(box, tracingTo(trace));
+      if (status !== "COMPLETED") throw new CrashTestError(`The job does not complete even without a crash.\n\n${log}`);
+      const partitions = every ? [] : await listPartitions(storeOf(box.repository), 1);
+      const inner = new Set(
+        partitions.filter(({ number, count }) => number > 1 && number < count).map(({ stepName }) => stepName),
+      );
+      const points = pointsOf(await readFile(trace, "utf8"), every).filter(({ step = "" }) => !inner.has(step));
+      return { outcome: await this.#outcome(box), points };
+    });
+  }
+
+  /** What is left after the restart, or why that failed. Nothing if this run did not pass the point. */
+  crashingAt(point: CrashPoint): Promise<Outcome | string | undefined> {
+    return this.#inSandbox(async (box) => {
+      const crashed = await this.#run(box, dyingAt(point));
+      if (crashed.status !== undefined)
+        return crashed.status === "COMPLETED" ? undefined : `it failed before the crash:\n${crashed.log}`;
+      const { status, log } = await this.#run(box, []);
+      return status === "COMPLETED" ? this.#outcome(box) : `the restart did not complete:\n${log}`;
+    });
+  }
+
+  async #inSandbox<T>(work: (box: Sandbox) => Promise<T>): Promise<T> {
+    const box = await sandboxIn(join(this.#home, "sandbox"), this.#options);
+    try {
+      await this.#options.setUp?.(box);
+      return await work(box);
+    } finally {
+      await box.close();
+    }
+  }
+
+  async #outcome(box: Sandbox): Promise<Outcome> {
+    const { observe, ignore = [] } = this.#options;
+    const observed = observe ? [await observe(box)].flat().map(show) : [];
+    return new Map([...(await outcomeOf(box, ignore)), ["what observe() gives", observed]]);
+  }
+
+  /** A process that was killed has no status. */
+  async #run(box: Sandbox, nodeArguments: readonly string[]): Promise<{ status: unknown; log: string }> {
+    const { env, timeout = "2m" } = this.#options;
+    const child = spawn(process.execPath, [...nodeArguments, ...this.#command], {
+      cwd: box.directory,
+      env: { ...process.env, ...env, BATCHWRIGHT_DB: box.url },
+      stdio: ["ignore", "pipe", "pipe"],
+      timeout: milliseconds(timeout, "timeout"),
+      killSignal: "SIGKILL",
+    });
+    const [output, log] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
+    if (child.killed) throw new CrashTestError(`The job ran for longer than ${timeout}.\n\n${log}`);
+    return { status: output ? (JSON.parse(output) as { status: unknown }).status : undefined, log: log.trimEnd() };
+  }
+}
+
+function commandFor(job: Job | string | URL, { params = {}, job: name }: CrashTestOptions): string[] {
+  const file = isJob(job) ? job.module : String(job);
+  if (file === undefined) {
+    throw new JobDefinitionError(
+      "A crash test runs the job in processes of its own. Export the job and give it module: import.meta.url, or name its file.",
+    );
+  }
+  const chosen = isJob(job) ? job.name : name;
+  const spelled = (value: Argument): string => (value instanceof Date ? value.toISOString() : String(value));
+  return [
+    ...[ownPackage().command, "run", "--json", ...(chosen === undefined ? [] : [`--job=${chosen}`]), "--"],
+    file.startsWith("file:") ? fileURLToPath(file) : resolve(file),
+    ...Object.entries(params).flatMap(([key, values]) => [values].flat().map((value) => `${key}=${spelled(value)}`)),
+  ];
+}
+
+function describeHarm(harmful: readonly Crash[], tried: number): string {
+  const indented = (lines: readonly string[]): string => `\n${lines.join("\n")}`.replaceAll("\n", "\n  ");
+  const reports = harmful
+    .slice(0, MAX_REPORTED)
+    .map((crash) => `After a crash at ${describePoint(crash)}:${indented(crash.differences)}`);
+  return [
+    `After ${harmful.length} of ${tried} crashes, the job did not end as it does without one.`,
+    ...reports,
+    "Extra rows or lines usually come from writing outside tx and Batchwright's writers. A total that is too low usually " +
+      "comes from keeping it in a variable, and belongs in scope.context.",
+  ].join("\n\n");
+}

@@ -1,0 +1,162 @@
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { guarded } from "../database/guarded-transaction.ts";
+import { isJob, job, type Job } from "../definition/job.ts";
+import { resolveParameters } from "../definition/parameters.ts";
+import { stepAt } from "../definition/step-address.ts";
+import type { Step } from "../definition/step.ts";
+import { tasklet } from "../definition/tasklet.ts";
+import type { Awaitable } from "../domain/awaitable.ts";
+import type { ContextEntries } from "../domain/execution-context.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import type { LogEntry } from "../domain/log.ts";
+import type { Reject } from "../domain/reject.ts";
+import type { WriteScope } from "../domain/scope.ts";
+import { sql, type Row, type Rows } from "../domain/sql.ts";
+import type { StepExecution } from "../domain/step-execution.ts";
+import { JobLauncher } from "../engine/job-launcher.ts";
+import { JobExplorer, type Page } from "../repository/job-explorer.ts";
+import { openRepository, storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { testScope, type ContextValues, type ScopeOptions, type TestScope } from "./test-scope.ts";
+import { throwawayDatabase } from "./throwaway-database.ts";
+
+export interface SandboxOptions {
+  /** A PostgreSQL or MySQL server, on which a schema is made and dropped. The default is a SQLite file. */
+  readonly server?: string | undefined;
+  /** Files to put in the directory, by their paths within it. */
+  readonly files?: Readonly<Record<string, string | Uint8Array>> | undefined;
+}
+
+export interface StepTestOptions {
+  readonly params?: JobParameters | undefined;
+  /** What earlier steps would have left. */
+  readonly jobContext?: ContextValues | undefined;
+}
+
+/** A step execution, with the job's context as the step left it. */
+export interface TestedStep extends StepExecution {
+  readonly jobContext: ContextEntries;
+}
+
+/** A repository, a database and a directory that are there for one test. Closing it removes them. */
+export async function sandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  return sandboxIn(await mkdtemp(join(tmpdir(), "batchwright-test-")), options);
+}
+
+/** `home` is the sandbox's own, and is removed with it. */
+export async function sandboxIn(home: string, { server, files = {} }: SandboxOptions): Promise<Sandbox> {
+  const removers = [() => rm(home, { recursive: true, force: true })];
+  const close = async (): Promise<void> => {
+    for (const remove of removers.splice(0).reverse()) await remove();
+  };
+  try {
+    const directory = join(home, "files");
+    await mkdir(directory, { recursive: true });
+    for (const [name, content] of Object.entries(files)) {
+      await mkdir(dirname(join(directory, name)), { recursive: true });
+      await writeFile(join(directory, name), content);
+    }
+    const database = await throwawayDatabase(server, home);
+    removers.push(() => database.remove());
+    const repository = await openRepository(database.url);
+    removers.push(() => repository.close());
+    return new Sandbox(directory, database.url, repository, close);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+export class Sandbox implements AsyncDisposable {
+  readonly directory: string;
+  /** That of the repository's database, in which a test also makes its tables. */
+  readonly url: string;
+  readonly repository: JobRepository;
+  /** What the jobs have logged. */
+  readonly logged: LogEntry[] = [];
+  readonly close: () => Promise<void>;
+  readonly #launcher: JobLauncher;
+
+  constructor(directory: string, url: string, repository: JobRepository, close: () => Promise<void>) {
+    this.directory = directory;
+    this.url = url;
+    this.repository = repository;
+    this.close = close;
+    this.#launcher = new JobLauncher(repository, {
+      log: (entry) => void this.logged.push(entry),
+      handleSignals: false,
+    });
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** The absolute path of a file in the directory. */
+  readonly path = (name: string): string => join(this.directory, name);
+
+  /** Runs one statement of any kind, and commits it. */
+  readonly sql = <R = Row>(template: TemplateStringsArray, ...values: readonly unknown[]): Promise<Rows<R>> =>
+    storeOf(this.repository).database.transactionOnce((tx) => tx.query<R>(sql(template, ...values)), {});
+
+  /** As `JobLauncher.run`. A second call with the same parameters is a restart. */
+  run<Input>(job: Job<Input>, params?: NoInfer<Input>): Promise<JobExecution> {
+    return this.#launcher.run(job, params);
+  }
+
+  /** Runs one step by itself, without its branches. It throws, and is restarted, as a job is. */
+  runStep(step: Step, options?: StepTestOptions): Promise<TestedStep>;
+  runStep(job: Job, name: string, options?: StepTestOptions): Promise<TestedStep>;
+  async runStep(subject: Step | Job, second?: string | StepTestOptions, third?: StepTestOptions): Promise<TestedStep> {
+    const whole = isJob(subject) ? subject : job("test", { steps: [subject] });
+    const name = typeof second === "string" ? second : subject.name;
+    const { params: given = {}, jobContext = {} } = (typeof second === "string" ? third : second) ?? {};
+    const params = await resolveParameters(whole, given);
+    const step = stepAt(whole, { module: whole.module, job: whole.name, params, step: name });
+    const seed = tasklet("(given)", (scope) =>
+      Object.entries(jobContext).forEach(([key, value]) => scope.jobContext.set(key, value)),
+    );
+    // Whatever kind of step it is, its branches are optional.
+    const alone = { ...step, options: { ...step.options, on: undefined } } as Step;
+    // The parameters have been through the job's schema, and one more makes this an instance of its own.
+    const single = { ...whole, params: undefined, secrets: undefined, steps: [seed, alone], locks: undefined };
+    const { steps, context } = await this.run<unknown>(single, { ...params, "test.step": name });
+    return { ...(steps.find((each) => each.name === name) as StepExecution), jobContext: context };
+  }
+
+  /** All that an execution's instance has skipped. */
+  async rejects({ instance }: Pick<JobExecution, "instance">): Promise<Reject[]> {
+    const explorer = new JobExplorer(this.repository);
+    const all: Reject[] = [];
+    for (let cursor: number | undefined = 0; cursor !== undefined;) {
+      const page: Page<Reject> = await explorer.rejects(instance.id, { cursor, limit: 1000 });
+      all.push(...page.items);
+      cursor = page.next;
+    }
+    return all;
+  }
+
+  /** A scope whose look-ups go to the sandbox's database. */
+  scope(options: Omit<ScopeOptions, "database"> = {}): TestScope {
+    return testScope({ ...options, database: this.repository.database });
+  }
+
+  /** Calls a write function or a tasklet with a scope that has `tx`, and commits unless it throws. */
+  async transaction<T>(
+    work: (scope: TestScope & WriteScope) => Awaitable<T>,
+    options?: Omit<ScopeOptions, "database">,
+  ): Promise<T> {
+    const scope = this.scope(options);
+    const tx = storeOf(this.repository).database.begin({});
+    try {
+      const result = await guarded(tx, { watch: true, onStray() {} }, (handle) => work({ ...scope, tx: handle }));
+      await tx.commit();
+      for (const action of tx.afterCommit) await action();
+      return result;
+    } finally {
+      await tx.rollback();
+    }
+  }
+}

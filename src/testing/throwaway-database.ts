@@ -1,0 +1,37 @@
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { openDatabase } from "../database/database.ts";
+import { BatchError } from "../domain/errors.ts";
+import { sql, type Sql } from "../domain/sql.ts";
+
+export interface ThrowawayDatabase {
+  readonly url: string;
+  remove(): Promise<void>;
+}
+
+/** A new schema on a PostgreSQL server, a new database on a MySQL one or, without a server, a SQLite file in `directory`. */
+export async function throwawayDatabase(server: string | undefined, directory: string): Promise<ThrowawayDatabase> {
+  if (server === undefined) return { url: `sqlite:${join(directory, "test.db")}`, remove: () => Promise.resolve() };
+  if (!/^(postgres(ql)?|mysql|mariadb):\/\//.test(server) || !URL.canParse(server)) {
+    throw new BatchError(
+      "INVALID_DATABASE_URL",
+      "A test's server is a postgres:// or mysql:// URL. Give none for SQLite.",
+    );
+  }
+  const name = `batchwright_test_${randomBytes(6).toString("hex")}`;
+  const url = new URL(server);
+  const isPostgres = url.protocol.startsWith("postgres");
+  if (isPostgres)
+    url.searchParams.set("options", `${url.searchParams.get("options") ?? ""} -csearch_path=${name}`.trim());
+  else url.pathname = name;
+  await execute(server, sql`create schema ${sql.raw(name)}`);
+  return {
+    url: url.href,
+    remove: () => execute(server, sql.raw(`drop schema ${name}${isPostgres ? " cascade" : ""}`)),
+  };
+}
+
+async function execute(server: string, statement: Sql): Promise<void> {
+  const database = await openDatabase(server);
+  await database.transactionOnce((tx) => tx.defer(statement), {}).finally(() => database.close());
+}

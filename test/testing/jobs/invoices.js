@@ -1,0 +1,74 @@
+import { appendFileSync } from "node:fs";
+import { job, partitioned, step, tasklet, iterableReader } from "batchwright";
+import { csvReader, csvWriter, field } from "batchwright/files";
+import { tableReader, tableWriter } from "batchwright/sql";
+import pg from "pg";
+
+const module = import.meta.url;
+const orders = (options) =>
+  step("load", { chunkSize: 2, skip: { limit: 1 }, ...options }).read(
+    csvReader("orders.csv", { fields: { id: field.integer(), cents: field.integer() } }),
+  );
+
+export const sound = job("sound", {
+  module,
+  steps: [
+    orders()
+      .process(
+        (order, { jobContext }) => (jobContext.set("total", (jobContext.get("total") ?? 0) + order.cents), order),
+      )
+      .write(tableWriter("orders")),
+    step("export")
+      .read(tableReader("orders", { key: ["id"] }))
+      .write(csvWriter("out/orders.csv")),
+  ],
+});
+
+export const ownConnection = job("own-connection", {
+  module,
+  steps: [
+    orders().write(async (items) => {
+      const client = new pg.Client(process.env.BATCHWRIGHT_DB);
+      await client.connect();
+      for (const { id, cents } of items) await client.query("insert into orders values ($1, $2)", [id, cents]);
+      await client.end();
+    }),
+  ],
+});
+
+export const ownFile = job("own-file", {
+  module,
+  steps: [
+    orders({ chunkSize: 10 }).write((items) => appendFileSync("log.txt", items.map(({ id }) => `${id}\n`).join(""))),
+  ],
+});
+
+export const closure = job("closure", {
+  module,
+  steps: () => {
+    let total = 0;
+    return [
+      orders({ chunkSize: 10 }).write((items) => items.forEach(({ cents }) => (total += cents))),
+      tasklet("total", ({ tx }) => tx.sql`insert into orders values (0, ${total})`),
+    ];
+  },
+});
+
+export const stamped = job("stamped", {
+  module,
+  steps: ({ id }) => [tasklet("stamp", ({ tx }) => tx.sql`insert into orders values (${Number(id)}, ${process.pid})`)],
+});
+
+export const inThreads = job("in-threads", {
+  module,
+  steps: [
+    partitioned("all", {
+      by: () => ({ only: 1 }),
+      step: (id) =>
+        step("part")
+          .read(iterableReader(() => [{ id, cents: 5 }]))
+          .write(tableWriter("orders")),
+      workers: { threads: 1 },
+    }),
+  ],
+});
