@@ -171,7 +171,8 @@ export class DatabaseTransaction {
   async commit(last: readonly Statement[] = []): Promise<Rows> {
     this.#isBare = !this.isUsed;
     const flight = this.#takeQueue(last);
-    const options = this.#isBare ? { ...this.#options, bare: true } : { ...this.#options, whole: flight };
+    const { tag, brief, urgent, schemaFence } = this.#options;
+    const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole: this.#isBare ? undefined : flight };
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = true;

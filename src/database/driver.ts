@@ -21,11 +21,11 @@ export interface BeginOptions {
   /** Marks the transaction as its owner's, in words, so that a successor can end it. See {@link Driver.evict}. */
   readonly tag?: string | undefined;
   /** For the repository's own transactions, which run no user code: the server ends one that stalls. */
-  readonly brief?: boolean;
+  readonly brief?: boolean | undefined;
   /** Takes a connection kept for heartbeats, which must not wait behind chunks. */
-  readonly urgent?: boolean;
+  readonly urgent?: boolean | undefined;
   /** All the statements of a transaction that will do nothing but `commit` them. */
-  readonly whole?: readonly Statement[];
+  readonly whole?: readonly Statement[] | undefined;
   /** The transaction is no more than the few statements of ours that come with its commit. */
   readonly bare?: boolean;
   /**
@@ -67,7 +67,7 @@ export interface Driver {
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: string): Statement[];
   /** Statements that check deferred constraints now, and leave them deferred. */
   readonly checkDeferred: readonly Statement[];
-  begin(options: BeginOptions): Promise<Connection>;
+  begin(options: BeginOptions): Awaitable<Connection>;
   /** Only where the library is synchronous. */
   beginNow?(): Connection;
   /** Runs a query that may change nothing, outside any transaction of ours. */

@@ -1,7 +1,7 @@
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -9,8 +9,11 @@ import { promisify } from "node:util";
 import mysql from "mysql2/promise";
 import pg from "pg";
 import { onTestFinished, vi } from "vitest";
+import { scratchDirectory } from "./databases.ts";
 
 const NOBODY = 65534;
+/** None of these servers runs as root. */
+const ACCOUNT = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
 const DEBIAN_POSTGRES = "/usr/lib/postgresql";
 
 const SERVERS = {
@@ -52,10 +55,8 @@ export async function privateServer(dialect: keyof typeof SERVERS, flags: readon
   const server = SERVERS[dialect];
   const directory = mkdtempSync(join(tmpdir(), "batchwright-"));
   const data = join(directory, "data");
-  // Neither server runs as root.
-  const account = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
-  if (account) chownSync(directory, NOBODY, NOBODY);
-  const options = { ...account, cwd: directory, env: { PATH: searchPath() } };
+  if (ACCOUNT) chownSync(directory, NOBODY, NOBODY);
+  const options = { ...ACCOUNT, cwd: directory, env: { PATH: searchPath() } };
   let child: ChildProcess | undefined;
   const stop = async (how: "shutdown" | "crash") => {
     if (child?.kill(server.signals[how])) await once(child, "exit");
@@ -74,6 +75,32 @@ export async function privateServer(dialect: keyof typeof SERVERS, flags: readon
   };
   await start();
   return { url, query, start, stop };
+}
+
+/** A PgBouncer in transaction mode, with `sessions` to the database at `url`. It keeps the URL's search path. */
+export async function privatePooler(url: string, sessions: number) {
+  const { hostname, port: serverPort, username, password, pathname, searchParams } = new URL(url);
+  const port = await freePort();
+  const directory = scratchDirectory();
+  const server = [
+    `host=${hostname} port=${serverPort || 5432} dbname=${pathname.slice(1)} user=${decodeURIComponent(username)}`,
+    password && `password=${decodeURIComponent(password)}`,
+    `connect_query='set ${searchParams.get("options")?.slice(2)}'`,
+  ];
+  const settings = ["pool_mode = transaction", `default_pool_size = ${sessions}`, "server_round_robin = 1"];
+  const address = ["listen_addr = 127.0.0.1", `listen_port = ${port}`, "unix_socket_dir =", "auth_type = any"];
+  const file = join(directory, "pgbouncer.ini");
+  writeFileSync(
+    file,
+    ["[databases]", `pooled = ${server.join(" ")}`, "[pgbouncer]", ...settings, ...address].join("\n"),
+  );
+  if (ACCOUNT) chownSync(directory, NOBODY, NOBODY);
+  const child = spawn("pgbouncer", [file], { ...ACCOUNT, env: { PATH: searchPath() }, stdio: "ignore" });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  await once(child, "spawn");
+  const pooled = `postgres://anybody@127.0.0.1:${port}/pooled`;
+  await vi.waitFor(() => SERVERS.postgres.query(pooled, "select 1"), { timeout: 50_000, interval: 50 });
+  return pooled;
 }
 
 /** Debian keeps the servers' programs off a user's PATH. */

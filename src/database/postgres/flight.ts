@@ -1,40 +1,31 @@
-import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
 import type { PoolClient, Submittable } from "pg";
-import type { Row, Rows } from "../../domain/sql.ts";
-import { withRowCount, type Statement } from "../driver.ts";
-import type { Decoder } from "./postgres-decoding.ts";
-import { RowTap, type ResultColumn } from "./row-tap.ts";
+import type { Row } from "../../domain/sql.ts";
+import type { Statement } from "../driver.ts";
+import { executeMessages } from "./execute-messages.ts";
+import { textOf, type Prepared, type PreparedStatements } from "./prepared-statements.ts";
+import { ResultRows } from "./result-rows.ts";
+import { RowTap } from "./row-tap.ts";
 
 /** The calls of pg's protocol connection that pg-copy-streams and pg-cursor use too, and its types leave out. */
 interface Protocol {
   readonly stream: Duplex;
   parse(message: { name: string; text: string }): void;
-  bind(message: { statement: string; values: readonly unknown[] }): void;
-  describe(message: { type: "P" }): void;
   close(message: { type: "S"; name: string }): void;
-  execute(): void;
   sync(): void;
   sendCopyFromChunk(data: Buffer): void;
   endCopyFrom(): void;
   sendCopyFail(reason: string): void;
 }
 
-/** A named statement. It is ready once the flight that last sent its text has run it. */
-interface Prepared {
-  readonly name: string;
-  ready: boolean;
+/** What a flight gave: the rows and the command tag of the statement that was wanted, and the tag of its last. */
+export interface Answer {
+  readonly rows: Row[];
+  readonly tag: string;
+  readonly lastTag: string;
 }
 
-export interface Session {
-  readonly decoders: ReadonlyMap<number, Decoder>;
-  /** The statements prepared in this server session, by text. Undefined behind a pooler, where sessions change. */
-  readonly prepared: Map<string, Prepared> | undefined;
-}
-
-export type Landing =
-  | { readonly rows: Rows; readonly lastTag: string }
-  | { readonly error: unknown; readonly failed: Statement | undefined };
+export type Landing = Answer | { readonly error: unknown; readonly failed: Statement | undefined };
 
 /**
  * Statements sent in one write and answered in one read. The server runs them in order, and after an error passes over
@@ -43,9 +34,9 @@ export type Landing =
 export class Flight implements Submittable {
   readonly landing: Promise<Landing>;
   /** pg puts the function that ends a `query_timeout` here. */
-  callback = (): void => {};
+  callback: (() => void) | undefined;
   readonly #protocol: Protocol;
-  readonly #session: Session;
+  readonly #prepared: PreparedStatements | undefined;
   #land!: (landing: Landing) => void;
   #statements: readonly Statement[] = [];
   /** The index of the statement whose rows are wanted. */
@@ -58,16 +49,15 @@ export class Flight implements Submittable {
   #isComplete = false;
   #isAway = false;
   #done = 0;
-  #columns: ResultColumn[] = [];
+  #result: ResultRows | undefined;
   #tap: RowTap | undefined;
-  readonly #rows: Row[] = [];
-  #rowCount = 0;
+  #tag = "";
   #lastTag = "";
 
-  constructor(client: PoolClient, session: Session) {
+  constructor(client: PoolClient, prepared: PreparedStatements | undefined) {
     this.landing = new Promise((land) => (this.#land = land));
     this.#protocol = client.connection as unknown as Protocol;
-    this.#session = session;
+    this.#prepared = prepared;
     client.query(this);
   }
 
@@ -100,60 +90,54 @@ export class Flight implements Submittable {
 
   #write(): void {
     const protocol = this.#protocol;
-    if (this.#isAway || (!this.#isComplete && this.#written === this.#statements.length)) return;
-    if (this.#written === 0 && this.#statements[this.#wanted]?.long)
-      this.#tap = new RowTap(protocol.stream, this.#rows);
-    protocol.stream.cork();
-    for (const statement of this.#statements.slice(this.#written)) {
-      protocol.bind({ statement: this.#prepare(statement), values: statement.values });
-      if (this.#written++ === this.#wanted) protocol.describe({ type: "P" });
-      protocol.execute();
+    const { stream } = protocol;
+    const statements = this.#statements;
+    if (this.#isAway || (!this.#isComplete && this.#written === statements.length)) return;
+    this.#isAway = this.#isComplete;
+    // pg fails the flight when it hears of the end.
+    if (!stream.writable) return;
+    if (this.#wanted >= 0) this.#result = new ResultRows();
+    if (this.#result && this.#written === 0 && statements[this.#wanted]?.long)
+      this.#tap = new RowTap(stream, this.#result);
+    let isSynced = false;
+    stream.cork();
+    for (; this.#written < statements.length; this.#written++) {
+      const statement = statements[this.#written] as Statement;
+      isSynced = this.#isComplete && this.#written === statements.length - 1 && !statement.data;
+      // The driver compiles each value to text or null.
+      const values = statement.values as readonly (string | null)[];
+      stream.write(executeMessages(this.#prepare(statement), values, this.#written === this.#wanted, isSynced));
       if (!statement.data) continue;
       protocol.sendCopyFromChunk(statement.data);
       protocol.endCopyFrom();
     }
-    if (this.#isComplete) protocol.sync();
-    this.#isAway = this.#isComplete;
-    protocol.stream.uncork();
+    if (this.#isComplete && !isSynced) protocol.sync();
+    stream.uncork();
   }
 
   #prepare(statement: Statement): string {
-    const protocol = this.#protocol;
-    const prepared = statement.frequent ? this.#session.prepared : undefined;
-    const known = prepared?.get(statement.text);
+    const prepared = statement.frequent ? this.#prepared : undefined;
+    const known = prepared?.find(statement);
     if (known?.ready) return known.name;
-    const name = prepared ? nameFor(statement.text) : "";
-    if (prepared) {
-      // A flight before this one may have prepared it, or be about to. That no longer counts once it is closed here.
-      protocol.close({ type: "S", name });
-      prepared.set(statement.text, (this.#preparing[this.#written] = { name, ready: false }));
-    }
-    // A miss must be an error on the server, because the COMMIT is already on its way.
-    const { text, fence } = statement;
-    protocol.parse({ name, text: fence ? `with hit as (${text} returning 1) select 1 / count(*) from hit` : text });
+    const name = prepared ? (this.#preparing[this.#written] = prepared.add(statement)).name : "";
+    // A flight before this one may have prepared it, or be about to. That no longer counts once it is closed here.
+    if (prepared) this.#protocol.close({ type: "S", name });
+    this.#protocol.parse({ name, text: textOf(statement) });
     return name;
   }
 
   handleRowDescription({ fields }: { fields: readonly { name: string; dataTypeID: number }[] }): void {
-    this.#columns = fields.map(({ name, dataTypeID }) => ({ name, decode: this.#session.decoders.get(dataTypeID) }));
-    this.#tap?.describe(this.#columns);
+    this.#result?.describe(fields);
   }
 
   handleDataRow({ fields }: { fields: readonly (string | null)[] }): void {
-    if (this.#done !== this.#wanted) return;
-    const row: Row = {};
-    let index = 0;
-    for (const { name, decode } of this.#columns) {
-      const text = fields[index++] ?? null;
-      row[name] = decode && text !== null ? decode(text) : text;
-    }
-    this.#rows.push(row);
+    if (this.#done === this.#wanted) this.#result?.addTexts(fields);
   }
 
   handleCommandComplete({ text }: { text: string }): void {
     const entry = this.#preparing[this.#done];
     if (entry) entry.ready = true;
-    if (this.#done++ === this.#wanted) this.#rowCount = Number(text.slice(text.lastIndexOf(" ") + 1)) || 0;
+    if (this.#done++ === this.#wanted) this.#tag = text;
     this.#lastTag = text;
   }
 
@@ -170,19 +154,19 @@ export class Flight implements Submittable {
   handleCopyData(): void {}
 
   handleError(error: unknown): void {
-    this.#tap?.remove();
-    this.callback();
-    this.#land({ error, failed: this.#statements[this.#done] });
+    this.#end({ error, failed: this.#statements[this.#done] });
   }
 
   handleReadyForQuery(): void {
-    this.#tap?.remove();
-    this.callback();
-    this.#land({ rows: withRowCount(this.#rows, this.#rowCount), lastTag: this.#lastTag });
+    const error = this.#result?.failure;
+    this.#end(
+      error ? { error, failed: undefined } : { rows: this.#result?.rows ?? [], tag: this.#tag, lastTag: this.#lastTag },
+    );
   }
-}
 
-/** From the text, so that all who share an application's pool mean the same statement by the same name. */
-function nameFor(text: string): string {
-  return `bw_${createHash("sha256").update(text).digest("hex").slice(0, 20)}`;
+  #end(landing: Landing): void {
+    this.#tap?.remove();
+    this.callback?.();
+    this.#land(landing);
+  }
 }

@@ -10,5 +10,12 @@ export function loadPg(): typeof Pg {
   } catch (cause) {
     throw new BatchError("MISSING_DEPENDENCY", "PostgreSQL needs its driver. Run: npm install pg", { cause });
   }
-  return require("pg") as typeof Pg;
+  // Where there is no `navigator`, as in Node 20, pg looks for Cloudflare by making a Response, which loads all of fetch.
+  const isMissing = !("navigator" in globalThis);
+  if (isMissing) Reflect.set(globalThis, "navigator", { userAgent: "Node.js" });
+  try {
+    return require("pg") as typeof Pg;
+  } finally {
+    if (isMissing) Reflect.deleteProperty(globalThis, "navigator");
+  }
 }

@@ -1,19 +1,26 @@
-import type { Pool, PoolClient } from "pg";
-import { settled } from "../../domain/awaitable.ts";
-import { DatabaseError } from "../../domain/errors.ts";
+import type { Pool } from "pg";
+import { after, settled, type Awaitable } from "../../domain/awaitable.ts";
+import { BatchError, DatabaseError } from "../../domain/errors.ts";
 import { redact } from "../../domain/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
-import { Flight, type Session } from "./flight.ts";
+import { ClientSource } from "./client-source.ts";
 import { loadPg } from "./pg.ts";
 import { PostgresConnection } from "./postgres-connection.ts";
 import { openCursor } from "./postgres-cursor.ts";
-import { decoders, type Decoder } from "./postgres-decoding.ts";
 import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
+import { ignore } from "./session.ts";
 
 export async function openPostgres(source: string | object): Promise<Driver> {
+  // A slash in the password ends the host, and the rest would be shown in messages as the database's name.
+  if (typeof source === "string" && /^[^/]*\/\/[^/?@]*\/[^?]*@/.test(source)) {
+    throw new BatchError(
+      "INVALID_DATABASE_URL",
+      "A PostgreSQL URL is postgres://USER:PASSWORD@HOST:PORT/DATABASE, with %-escapes for signs in the password.",
+    );
+  }
   // `openDatabase` has seen that an object is a pool of pg's.
   const driver = new PostgresDriver(source as string | Pool);
   try {
@@ -28,22 +35,13 @@ export async function openPostgres(source: string | object): Promise<Driver> {
 const BEGIN = frequent("begin isolation level read committed");
 /** A look-up may need a lock that the caller's own transaction holds, and must not wait for that for ever. */
 const BEGIN_READING = ["begin isolation level read committed read only", "set local lock_timeout = '3s'"].map(frequent);
-const TAG = frequent("select set_config('application_name', $1, true)");
+const TAG = "select set_config('application_name', $1, true)";
 const BRIEF = frequent("set local idle_in_transaction_session_timeout = '10s'");
 const DURABLE = frequent("set local synchronous_commit = on");
-
-/** The settings that it changes are ones that PgBouncer carries from one server session to the next. */
-const GREETING = statement(`
-  select pg_backend_pid() as pid, current_setting('synchronous_commit') = 'off' as lax, set_config('datestyle', 'ISO', false)`);
 
 const FREE_CONNECTIONS = statement(`
   select current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int - count(*) as free
   from pg_stat_activity where datid is not null`);
-
-interface ClientState extends Session {
-  /** Whether the server's default would acknowledge a commit before it is on disk. */
-  readonly lax: boolean;
-}
 
 class PostgresDriver implements Driver {
   readonly dialect = "postgres";
@@ -58,10 +56,8 @@ class PostgresDriver implements Driver {
     "rollback to savepoint batchwright_check",
     "release savepoint batchwright_check",
   ].map(frequent);
-  readonly #pool: Pool;
-  readonly #urgentPool: Pool;
-  readonly #decoders: ReadonlyMap<number, Decoder>;
-  readonly #states = new WeakMap<PoolClient, ClientState>();
+  readonly #clients: ClientSource;
+  readonly #urgentClients: ClientSource;
 
   constructor(source: string | Pool) {
     const pg = loadPg();
@@ -76,13 +72,13 @@ class PostgresDriver implements Driver {
         fallback_application_name: "batchwright",
       }).on("error", ignore);
     this.location = typeof source === "string" ? redact(source) : "the application's PostgreSQL pool";
-    this.#pool = typeof source === "string" ? pool(source, 10) : source;
-    this.#urgentPool = typeof source === "string" ? pool(source, 1) : source;
-    this.#decoders = decoders(pg);
+    const isOurs = typeof source === "string";
+    this.#clients = new ClientSource(isOurs ? pool(source, 10) : source, this.location, isOurs);
+    this.#urgentClients = isOurs ? new ClientSource(pool(source, 1), this.location, false) : this.#clients;
   }
 
   async connect(): Promise<void> {
-    (await this.#checkOut(this.#pool)).release();
+    this.#clients.giveBack(await this.#clients.take(), false);
   }
 
   compile(query: Sql): Statement {
@@ -93,15 +89,16 @@ class PostgresDriver implements Driver {
     return { text: query.render((n) => `$${n}`), values: query.values.map((value) => toPostgres(value)) };
   }
 
-  async begin({ tag, brief, urgent, bare }: BeginOptions): Promise<Connection> {
-    const client = await this.#checkOut(urgent ? this.#urgentPool : this.#pool);
-    const state = this.#states.get(client) as ClientState;
-    const opening = [BEGIN];
-    if (state.lax) opening.push(DURABLE);
-    // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
-    if (brief && !bare) opening.push(BRIEF);
-    if (tag !== undefined && !bare) opening.push({ ...TAG, values: [applicationName(tag)] });
-    return new PostgresConnection(client, state, opening);
+  begin({ tag, brief, urgent, bare }: BeginOptions): Awaitable<Connection> {
+    const clients = urgent ? this.#urgentClients : this.#clients;
+    return after(clients.take(), (session) => {
+      const opening = bare && session.hasOurDefaults ? [] : [BEGIN];
+      if (session.isLax) opening.push(DURABLE);
+      // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
+      if (brief && !bare) opening.push(BRIEF);
+      if (tag !== undefined && !bare) opening.push({ text: TAG, values: [applicationName(tag)], frequent: true });
+      return new PostgresConnection(clients, session, opening);
+    });
   }
 
   async read(query: Statement): Promise<Rows> {
@@ -142,8 +139,8 @@ class PostgresDriver implements Driver {
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {
-    const { options, totalCount } = this.#pool;
-    const isOurs = this.#pool !== this.#urgentPool;
+    const { options, totalCount } = this.#clients.pool;
+    const isOurs = this.#clients !== this.#urgentClients;
     if (isOurs) options.max = Math.max(options.max, wanted);
     const [server] = await this.read(FREE_CONNECTIONS);
     // Heartbeats need one of the application's connections.
@@ -160,45 +157,15 @@ class PostgresDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    const isOurs = this.#pool !== this.#urgentPool;
-    if (isOurs) await Promise.all([this.#pool.end(), this.#urgentPool.end()]);
+    const isOurs = this.#clients !== this.#urgentClients;
+    if (isOurs) await Promise.all([this.#clients.pool.end(), this.#urgentClients.pool.end()]);
   }
 
   async #beginReading(): Promise<Connection> {
-    const client = await this.#checkOut(this.#pool);
-    return new PostgresConnection(client, this.#states.get(client) as ClientState, BEGIN_READING);
-  }
-
-  async #checkOut(pool: Pool): Promise<PoolClient> {
-    let client: PoolClient | undefined;
-    try {
-      client = await pool.connect();
-      if (!this.#states.has(client)) await this.#greet(client);
-      return client;
-    } catch (error) {
-      client?.release(true);
-      throw classify(error, `Cannot connect to ${this.location}: `);
-    }
-  }
-
-  async #greet(client: PoolClient): Promise<void> {
-    // Without a listener, a connection lost between two queries is an uncaught exception. The next query reports it.
-    client.off("error", ignore).on("error", ignore);
-    const landing = await new Flight(client, { decoders: this.#decoders, prepared: undefined }).complete([GREETING], 0);
-    if ("error" in landing) throw landing.error;
-    const [facts] = landing.rows;
-    // A pooler hands out a process id of its own making.
-    const isDirect = "processID" in client && client.processID === facts?.pid;
-    this.#states.set(client, {
-      decoders: this.#decoders,
-      prepared: isDirect ? new Map() : undefined,
-      lax: facts?.lax === true,
-    });
+    return new PostgresConnection(this.#clients, await this.#clients.take(), BEGIN_READING);
   }
 }
 
 function applicationName(tag: string): string {
   return `batchwright ${tag}`;
 }
-
-function ignore(): void {}
