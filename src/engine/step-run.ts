@@ -13,6 +13,7 @@ import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase, StepCounts } from "../domain/step-execution.ts";
+import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { messageScope } from "../repository/message-store.ts";
 import type { Advance, StepClaim } from "../repository/step-claim.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
@@ -52,6 +53,8 @@ export class StepRun {
   readonly #windDown: Abort;
   readonly #transactions = new Set<DatabaseTransaction>();
   readonly #closers = new Set<() => Awaitable<void>>();
+  /** It has every key that a call adds, because V8 copies an object quickly only if it gains none. */
+  readonly #callScope: StepScope & { readonly tx: undefined };
   #hasWatched = false;
 
   constructor(job: StepHost, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
@@ -88,6 +91,7 @@ export class StepRun {
       ...databaseScope(job.ownership, usual, claim.database),
       ...messageScope(claim.messages),
     };
+    this.#callScope = withPlaces({ ...this.scope, tx: undefined }, (item) => placeOf(this.scope, item));
   }
 
   /** Where another thread or process finds this step. */
@@ -151,7 +155,7 @@ export class StepRun {
     this.scope.signal.throwIfAborted();
     const watch = mayAwait && !this.#hasWatched;
     this.#hasWatched ||= watch;
-    return guarded(tx, { watch, onStray: this.fail }, (handle) => work({ ...this.scope, tx: handle }));
+    return guarded(tx, { watch, onStray: this.fail }, (handle) => work({ ...this.#callScope, tx: handle }));
   }
 
   /** Takes the contexts back to what they are now if `tx` rolls back past this point. */

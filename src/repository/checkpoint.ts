@@ -43,8 +43,15 @@ type State = Pick<Checkpoint, "position" | "writerState" | "exitCode" | "totals"
 
 /** The STATE column. The position and writer's state are JSON already, and stand in it as they are. */
 export function encodeState({ position, writerState, exitCode, totals }: State): string {
-  const rest = JSON.stringify({ version: STATE_VERSION, exitCode, totals });
-  return `{"reader":${position},"writer":${writerState},${rest.slice(1)}`;
+  const { read, written, filtered, skipped, commits, rollbacks } = totals;
+  // Spelled out, because this runs for every chunk.
+  return (
+    `{"reader":${position},"writer":${writerState},"version":${STATE_VERSION},` +
+    `"exitCode":${exitCode === null ? null : JSON.stringify(exitCode)},` +
+    `"totals":{"read":${read},"written":${written},"filtered":${filtered},` +
+    `"skipped":{"read":${skipped.read},"process":${skipped.process},"write":${skipped.write}},` +
+    `"commits":${commits},"rollbacks":${rollbacks}}}`
+  );
 }
 
 function decodeState(text: string | null): State {

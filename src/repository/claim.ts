@@ -10,6 +10,7 @@ import type { Ownership } from "./ownership.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
 import { StepClaim, type Claimed } from "./step-claim.ts";
 import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
+import { catchUpCounts } from "./trailing-counts.ts";
 
 export interface ClaimRequest extends TargetRequest {
   /** The business database that the step writes to, if that is not the repository's. */
@@ -98,6 +99,7 @@ async function claimCheckpoint(
   const last = await lastCheckpoint(store, tx, instanceId, name);
   if (last && (last.phase !== "completed" || reopen)) {
     checkKind(last, name, kind);
+    catchUpCounts(store, tx, sql`checkpoint_key = ${last.key}`);
     return last;
   }
   const visit = given ?? (last?.visit ?? 0) + 1;

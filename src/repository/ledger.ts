@@ -8,6 +8,7 @@ import type { Store } from "./job-repository.ts";
 import type { MessageStore } from "./message-store.ts";
 import type { Ownership } from "./ownership.ts";
 import { setContext } from "./rows.ts";
+import { Burst, COUNT_NAMES, mayTrail, withCounts } from "./trailing-counts.ts";
 
 export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
 
@@ -39,24 +40,32 @@ export function fence({ driver }: Database, table: Sql, extra: Sql = sql``): Sta
   return { ...driver.compile(update), frequent: true, fence: true };
 }
 
-export function fenceValues(key: string, last: Checkpoint, next: Checkpoint): string[] {
-  return [next.phase, totalSkips(next.totals), encodeState(next), key, last.epoch, last.seq].map(String);
+export function fenceValues(key: string, last: Checkpoint, next: Checkpoint, state = encodeState(next)): string[] {
+  return [next.phase, String(totalSkips(next.totals)), state, key, String(last.epoch), String(last.seq)];
 }
 
 /** Updates a step execution's counts, given the values of {@link countValues}. */
 export function setCounts({ tables, database }: Store): Sql {
   return sql`
     update ${tables.step}
-    set version = version + 1, last_updated = ${database.driver.now}, read_count = ${LATER}, write_count = ${LATER},
-      filter_count = ${LATER}, read_skip_count = ${LATER}, process_skip_count = ${LATER}, write_skip_count = ${LATER},
-      commit_count = ${LATER}, rollback_count = ${LATER}
+    set version = version + 1, last_updated = ${database.driver.now}, 
+      ${sql.join(COUNT_NAMES.map((name) => sql`${sql.raw(name)} = ${LATER}`))}
     where step_execution_id = ${LATER}`;
 }
 
 export function countValues(stepExecutionId: number, counts: StepCounts): string[] {
   const { read, written, filtered, skipped, commits, rollbacks } = counts;
-  const skips = [skipped.read, skipped.process, skipped.write];
-  return [read, written, filtered, ...skips, commits, rollbacks, stepExecutionId].map(String);
+  return [
+    read,
+    written,
+    filtered,
+    skipped.read,
+    skipped.process,
+    skipped.write,
+    commits,
+    rollbacks,
+    stepExecutionId,
+  ].map(String);
 }
 
 export function haveChanged(next: ContextTexts, stored: ContextTexts): boolean {
@@ -96,20 +105,29 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
   const readStatus = compile(
     sql`select status as status from ${tables.step} where step_execution_id = ${stepExecutionId}`,
   );
+  const burst = mayTrail(store) ? new Burst(store) : undefined;
+  const move = (values: string[]): Statement => ({ text: moveCheckpoint.text, values, frequent: true, fence: true });
   return {
     database,
     tables,
     tag: `${ownership.token} ${stepExecutionId}.`,
     reject: (_seq, values) => insertReject(ownership, values),
-    hold: (last) => ({ ...moveCheckpoint, values: fenceValues(last.key, last, last) }),
+    hold: (last) => move(fenceValues(last.key, last, last)),
     async commit(tx, last, next, counts) {
+      const values = countValues(stepExecutionId, counts);
+      if (burst?.isOn && !tx.isUsed && next.phase === "working" && !haveChanged(next, last)) {
+        await tx.commit([move(fenceValues(last.key, last, next, withCounts(encodeState(next), values)))]);
+        burst.committed(last.key);
+        return burst.isStopping;
+      }
       // On SQLite this transaction has kept the heartbeat waiting, so it renews the lease itself.
       const statements = database.dialect === "sqlite" ? [ownership.renewal] : [];
-      statements.push({ ...moveCheckpoint, values: fenceValues(last.key, last, next) });
+      statements.push(move(fenceValues(last.key, last, next)));
       if (haveChanged(next, last)) statements.push(...storeContexts(store, last.key, stepExecutionId, next));
-      statements.push({ ...moveCounts, values: countValues(stepExecutionId, counts) });
+      statements.push({ text: moveCounts.text, values, frequent: true });
       if (isMysql) statements.push(readStatus);
       const [step] = await tx.commit(statements);
+      burst?.committed();
       return step?.status === "STOPPING";
     },
   };

@@ -13,6 +13,7 @@ import type { Store } from "./job-repository.ts";
 import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 import { IS_RUNNING, setContext, SHORT_TEXT } from "./rows.ts";
 import { changeTrail, type TrailChanges } from "./trail.ts";
+import { shutOut } from "./trailing-counts.ts";
 
 /** How a job or step execution ended. */
 export interface Ending {
@@ -110,6 +111,7 @@ export class Ownership {
       await this.transaction((tx) => {
         const ofJob = sql`job_execution_id = ${executionId}`;
         tx.defer(endPartitionLeases(store, this.instanceId));
+        shutOut(store, tx, sql`job_instance_id = ${this.instanceId}`);
         tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
         tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
         this.recordFailures(tx, ending.failures, null);

@@ -5,6 +5,7 @@ import type { Owner } from "./owner.ts";
 import type { Ending, Ownership } from "./ownership.ts";
 import { IS_RUNNING } from "./rows.ts";
 import type { MismatchRemedy } from "./target-checkpoint.ts";
+import { shutOut } from "./trailing-counts.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
 export interface Terms {
@@ -111,9 +112,7 @@ export class PartitionOffers {
       const isTheirs = sql`step_name in (${sql.join(held.map(({ name }) => name))})`;
       tx.defer(sql`
         update ${this.#table} set status = ${status}, exit_code = ${ending.exitStatus.code}, token = null where ${isTaken}`);
-      tx.defer(sql`
-        update ${tables.checkpoint} set epoch = epoch + 1
-        where job_instance_id = ${ownership.instanceId} and ${isTheirs} and phase <> 'completed'`);
+      shutOut(ownership.store, tx, sql`job_instance_id = ${ownership.instanceId} and ${isTheirs}`);
       tx.defer(sql`
         update ${tables.step} set ${ownership.setEnding(ending)}
         where job_execution_id = ${ownership.executionId} and ${isTheirs} and ${IS_RUNNING}`);

@@ -2,7 +2,8 @@ import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import { messageOf } from "../domain/errors.ts";
 import { storable } from "../domain/failure.ts";
-import { itemToJson, type Skip } from "../domain/reject.ts";
+import { itemToSafeJson, type Skip } from "../domain/reject.ts";
+import { hideSecrets } from "../domain/secrets.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
@@ -11,6 +12,7 @@ import type { MessageStore } from "./message-store.ts";
 import type { Ending, Ownership } from "./ownership.ts";
 import { IS_RUNNING } from "./rows.ts";
 import { addToTally } from "./skip-tally.ts";
+import { shutOut } from "./trailing-counts.ts";
 
 export interface Claimed {
   readonly name: string;
@@ -107,8 +109,9 @@ export class StepClaim {
   }
 
   storeReject(tx: DatabaseTransaction, { phase, error, origin, item }: Skip): void {
-    const text = (value: string | undefined): string | null => value?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null;
-    const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToJson(item)];
+    const text = (value: string | undefined): string | null =>
+      value === undefined ? null : hideSecrets(value).toWellFormed().replaceAll("\0", "\uFFFD");
+    const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToSafeJson(item)];
     const where = [origin ? storable(origin.source) : null, origin?.line ?? null, text(origin?.raw)];
     const values = [this.stepExecutionId, this.name, ...what, ...where, text(origin?.header), text(origin?.encoding)];
     tx.defer(this.#ledger.reject(this.#checkpoint.seq + 1, values));
@@ -154,7 +157,7 @@ export class StepClaim {
     const { key } = this.#checkpoint;
     await this.#ledger.close?.(ending.status === "COMPLETED");
     await ownership.transaction(async (tx) => {
-      tx.defer(sql`update ${tables.checkpoint} set epoch = epoch + 1 where checkpoint_key = ${key}`);
+      shutOut(store, tx, sql`checkpoint_key = ${key}`);
       const { rowCount } = await tx.query(sql`
         update ${tables.step} set ${ownership.setEnding(ending)}, rollback_count = ${this.#counts.rollbacks}
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);

@@ -11,6 +11,7 @@ import type { Store } from "./job-repository.ts";
 import { endPartitionLeases, readLease, watchLease, type Lease } from "./lease.ts";
 import { describeOwner, isProvablyDead } from "./owner.ts";
 import { IS_RUNNING } from "./rows.ts";
+import { shutOut } from "./trailing-counts.ts";
 
 export interface TakeoverOptions {
   readonly signal?: AbortSignal | undefined;
@@ -95,8 +96,7 @@ function closeCrashed(
 ): void {
   const { tables, database } = store;
   tx.defer(endPartitionLeases(store, instanceId));
-  tx.defer(sql`
-    update ${tables.checkpoint} set epoch = epoch + 1 where job_instance_id = ${instanceId} and phase <> 'completed'`);
+  shutOut(store, tx, sql`job_instance_id = ${instanceId}`);
   for (const table of [tables.step, tables.execution]) {
     tx.defer(sql`
       update ${table}

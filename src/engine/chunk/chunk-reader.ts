@@ -17,9 +17,11 @@ import { DeferredContext } from "./deferred-context.ts";
 /** How long a read that is under way gets to end before its reader is closed. */
 const READ_GRACE_MS = 200;
 
+type ReadingRun = Pick<StepRun, "scope" | "hooks" | "claim" | "windingDown" | "retries">;
+
 /** Gathers a reader's batches into chunks, one chunk ahead of the step. */
 export class ChunkReader {
-  readonly #run: StepRun;
+  readonly #run: ReadingRun;
   readonly #step: ChunkStep;
   readonly #contexts: readonly [step: DeferredContext, job: DeferredContext];
   readonly #scope: StepScope;
@@ -34,7 +36,7 @@ export class ChunkReader {
   /** The records of all chunks so far, those of earlier executions too. */
   #count: number;
 
-  constructor(run: StepRun, step: ChunkStep) {
+  constructor(run: ReadingRun, step: ChunkStep) {
     const { commitAfter } = step.options;
     this.#run = run;
     this.#step = step;

@@ -160,8 +160,13 @@ export class ChunkWriter implements Pipeline {
     if (mayRunAhead) passage.release();
     const writerState = flushing && (await flushing);
     if (after) await after;
-    const advance = { position: chunk.position, writerState, counts: chunk.counts(skips.length) };
-    await this.#run.commit(tx, { ...(passage.contexts ?? contexts.toStore()), ...advance }, chunk.fraction);
+    const { context, jobContextChanges } = passage.contexts ?? contexts.toStore();
+    const counts = chunk.counts(skips.length);
+    await this.#run.commit(
+      tx,
+      { context, jobContextChanges, position: chunk.position, writerState, counts },
+      chunk.fraction,
+    );
   }
 
   /** Writes a chunk of an atomic step. Only savepoints can retry or skip here, so they are used if either is allowed. */
