@@ -68,6 +68,23 @@ describe("csvWriter", () => {
     );
   });
 
+  it.each(["custmer", "cusotmer", "costomer", "Customer", "customers"])(
+    "refuses %s for customer in columns",
+    async (key) => {
+      await expect(write([{ id: 1, customer: "Ana" }], { columns: ["id", key] })).rejects.toThrow(
+        `names "${key}", which the items lack. Did you mean "customer"?`,
+      );
+    },
+  );
+
+  it("takes a key that only some items have, and reports one that none has", async () => {
+    const path = join(directory(), "out.csv");
+    const chunks = [[{ id: 1, line1: "a" }], [{ id: 2, line2: "b" }]];
+    const { logged } = await writeAll(csvWriter(path, { columns: ["id", "line2", "fax"] }), chunks);
+    expect(readFileSync(path, "utf8")).toBe("id,line2,fax\n1,,\n2,b,\n");
+    expect(logged.map(({ message }) => message)).toEqual([expect.stringContaining('no item had the key "fax" of')]);
+  });
+
   it("follows its options", async () => {
     const items = [{ a: "x;y", b: 1, c: null }];
     expect((await write(items, {}, "out.tsv")).text).toBe("a\tb\tc\nx;y\t1\t\n");

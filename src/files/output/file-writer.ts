@@ -3,9 +3,11 @@ import { settled } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { loadEncoding } from "../text-encoding.ts";
+import { withColumnCheck } from "./column-check.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
 import type { OpenOutputFormat } from "./output-format.ts";
 import { StagedWriter, type OutputInProgress } from "./staged-writer.ts";
+import { titlesOf, type Columns } from "./table-columns.ts";
 
 /** What every file writer takes. */
 export interface FileWriterOptions extends DestinationOptions {
@@ -24,7 +26,7 @@ export interface TextWriterOptions extends FileWriterOptions {
 /** A writer of any format, whose file survives a kill at any instant and appears only when it is whole. */
 export function fileWriter<Item, State>(
   path: string,
-  options: TextWriterOptions,
+  options: TextWriterOptions & { readonly columns?: Columns<Item> | undefined },
   kind: string,
   openFormat: OpenOutputFormat<Item, State>,
 ): ItemWriter<Item> {
@@ -40,7 +42,10 @@ export function fileWriter<Item, State>(
       const mode = await destination.claim(scope);
       const { name, encode } = await loadEncoding(encoding);
       const mark = bom ? encode("\uFEFF") : undefined;
-      const format = await openFormat(scope);
+      const plain = await openFormat(scope);
+      const columns = titlesOf({ columns: options.columns });
+      // A restart does not know which keys the committed items had.
+      const format = columns && !state ? withColumnCheck(plain, path, [...columns.keys()]) : plain;
       const layout = createHash("sha256")
         .update(JSON.stringify([name, format.layout]))
         .digest("base64url")
