@@ -98,6 +98,7 @@ class GuardedTransaction implements Transaction, Guard {
     if (this.#state !== "open") throw this.#late();
     this.#checkNesting();
     const { driver } = this.#transaction;
+    if (onConflict?.values.length) throw this.refuse("The conflict clause of tx.insert cannot bind values.");
     const clause = onConflict && driver.compile(sql` ${onConflict}`).text;
     this.#transaction.queue(this.#latching(() => driver.insert(table, columns, values, clause)));
   }
