@@ -13,6 +13,8 @@ import { Bench } from "./bench.js";
  * @typedef {object} Workload
  * @property {string} name
  * @property {number} [target] The most that the job may take, as a multiple of the floor.
+ * @property {{ count: number, ms?: number }} [each] In place of `target`: the job does `count` things more than the floor,
+ *   and each may take `ms`.
  * @property {number} [memory] The most that the job may hold, in MiB.
  * @property {number} [rounds] Fewer rounds than usual, for a long workload.
  * @property {(bench: Bench) => Promise<{ job: Side, floor: Side }>} setUp
@@ -42,20 +44,21 @@ try {
 }
 
 /** @param {Workload} workload */
-async function report({ name, target, memory = Infinity, rounds = 5, setUp }) {
+async function report({ name, each, target = each?.ms, memory = Infinity, rounds = 5, setUp }) {
   const { job, floor } = await setUp(bench);
   const [jobs, floors] = [[], []];
   for (let round = 0; round < Number(values.rounds ?? rounds); round++) {
     floors.push(await bench.time(floor));
     jobs.push(await bench.time(job));
   }
-  const ratio = median(jobs) / median(floors);
+  const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : median(jobs) / median(floors);
   const peak = Math.max(...jobs.map(({ mebibytes }) => mebibytes));
-  const isMet = ratio <= (target ?? Infinity) && peak <= memory;
+  const isMet = score <= (target ?? Infinity) && peak <= memory;
   const verdict = !isMet ? "MISSED" : target === undefined ? "" : "met";
   if (!isMet) process.exitCode = 1;
   const times = [jobs, floors].map((runs) => `${median(runs).toFixed(2)} s`);
-  print(name, ...times, ratio.toFixed(2), target?.toFixed(2) ?? "none", `${Math.round(peak)} MiB`, verdict);
+  const show = (value) => value.toFixed(value < 1 ? 3 : 2) + (each ? " ms" : "");
+  print(name, ...times, show(score), target === undefined ? "none" : show(target), `${Math.round(peak)} MiB`, verdict);
 }
 
 function median(runs) {

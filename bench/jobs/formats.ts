@@ -1,19 +1,7 @@
 import { iterableReader, job, step, tasklet } from "batchwright";
 import * as files from "batchwright/files";
+import { fields } from "../order-fields.js";
 import { orderItems } from "../order-items.js";
-
-const { field } = files;
-
-const fields = {
-  id: field.integer(),
-  customer: field.text(),
-  email: field.text(),
-  city: field.text(),
-  amount: field.decimal({ scale: 2 }),
-  quantity: field.integer(),
-  ordered_on: field.date(),
-  note: field.text(),
-};
 
 const READERS = {
   json: (path: string) => files.jsonReader(path),
