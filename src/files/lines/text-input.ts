@@ -195,6 +195,8 @@ export class TextInput {
   consume(): void {
     const bytes = this.#file.pending;
     let length = 0;
+    // With all the text taken there is nothing to count, unless its last line may have no end.
+    if (this.at === this.text.length && !this.ended) [length, this.#consumedLine] = [this.#decoded, this.line];
     for (; this.#consumedLine < this.line; this.#consumedLine++) {
       length = this.#ends.after(bytes, length);
       if (length < 0) [length, this.#unended] = [bytes.length, true];
