@@ -50,6 +50,18 @@ describe("parquetReader", () => {
     },
   );
 
+  it("reads and resumes inside one large page with nulls", async () => {
+    const data = range(0, 19_999).map((n) => (n % 3 ? `é${n}` : null));
+    const path = foreign({
+      columnData: [{ name: "a", data, encoding: "PLAIN" }],
+      rowGroupSize: data.length,
+      pageSize: 2 ** 30,
+    });
+    const first = await readSome(parquetReader(path), undefined, 12_345);
+    const all = [...first.records, ...(await readAll(parquetReader(path), first.position))];
+    expect(JSON.stringify(all.map(({ a }) => a))).toBe(JSON.stringify(data));
+  });
+
   it("keeps decimals exact inside lists and structs", async () => {
     const schema = [
       { name: "root", num_children: 1 },

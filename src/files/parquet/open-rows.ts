@@ -3,11 +3,12 @@ import {
   parquetRead,
   parquetSchema,
   type AsyncBuffer,
-  type ColumnData,
   type Compressors,
   type FileMetaData,
   type RowGroup,
+  type SchemaTree,
 } from "hyparquet";
+import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { BatchError, messageOf, ParseError } from "../../domain/errors.ts";
 import type { Origin } from "../../domain/origin.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
@@ -19,18 +20,21 @@ import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { decompressors } from "./decompressors.ts";
 import { converted, converterOf, INT96_AS, PARSERS, type Convert } from "./exact-values.ts";
-import { withPageIndex, type IndexedGroup } from "./page-index.ts";
+import { slicesOf, type Slice } from "./flat-column.ts";
 import type { ParquetReaderOptions } from "./parquet-options.ts";
 
-/** A row group is decoded in parts of about this many values or bytes, however large it is. */
+/** A row group's nested columns are decoded in parts of about this many values or bytes, however large it is. */
 const WINDOW_VALUES = 600_000;
 const WINDOW_BYTES = 32 * 1024 * 1024;
 
 interface Column {
   readonly name: string;
+  readonly node: SchemaTree;
   readonly convert: Convert | undefined;
   /** The decoded pages that have rows still to give. Their rows count from the start of the row group. */
-  pages: ColumnData[];
+  pages: Slice[];
+  /** For a flat column, the rest of the row group. */
+  rest?: AsyncGenerator<Slice, void> | undefined;
 }
 
 /** Gives a file's rows from a row number on. */
@@ -45,7 +49,6 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
   #row = 0;
   #group = 0;
   #groupStart = 0;
-  #indexed: IndexedGroup | undefined;
 
   private constructor(
     file: InputFile,
@@ -71,7 +74,7 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     const { metadata, nodes } = await readFooter(file);
     const columns = [...new Set(options.columns ?? nodes.keys())].map((name): Column => {
       const node = nodes.get(name);
-      if (node) return { name, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
+      if (node) return { name, node, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
       throw unreadableFile(file.path, `it has no column ${show(name)}. It has ${listTitles([...nodes.keys()])}.`);
     });
     const chunks = metadata.row_groups.flatMap((group) => group.columns.flatMap(({ meta_data }) => meta_data ?? []));
@@ -132,49 +135,58 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     for (let group; (group = this.#metadata.row_groups[this.#group]); this.#group++) {
       if (this.#row < this.#groupStart + Number(group.num_rows)) return group;
       this.#groupStart += Number(group.num_rows);
-      this.#indexed = undefined;
+      for (const column of this.#columns) [column.pages, column.rest] = [[], undefined];
     }
     return undefined;
   }
 
-  async #index(group: RowGroup): Promise<IndexedGroup> {
-    const plain = { group, bytes: bytesOf(this.#file) };
-    if (windowOf(group) >= group.num_rows) return plain;
-    return withPageIndex(
-      plain,
-      this.#metadata.schema,
-      this.#columns.map(({ name }) => name),
-    );
-  }
-
-  /** Adds a window of pages from the row `start`, reaching at least to `end`. */
+  /** Adds pages from the row `start`, reaching at least to `end`. */
   async #decode(column: Column, group: RowGroup, start: number, end: number): Promise<void> {
     this.#signal.throwIfAborted();
     let reached = start;
-    const indexed = (this.#indexed ??= await this.#index(group));
+    const add = (page: Slice): void => {
+      if (page.rowEnd <= reached || page.rowStart > reached) return;
+      column.pages.push(page);
+      reached = page.rowEnd;
+    };
     try {
-      await parquetRead({
-        file: indexed.bytes,
-        metadata: { ...this.#metadata, row_groups: [indexed.group], num_rows: group.num_rows },
-        columns: [column.name],
-        rowStart: start,
-        rowEnd: Math.min(start + windowOf(group), Number(group.num_rows)),
-        useOffsetIndex: true,
-        utf8: false,
-        parsers: PARSERS,
-        compressors: this.#compressors,
-        onChunk(page) {
-          if (page.rowEnd <= reached || page.rowStart > reached) return;
-          column.pages.push(page);
-          reached = page.rowEnd;
-        },
-      });
+      const rest = (column.rest ??= this.#flatSlices(column, group, start));
+      if (rest) for (let slice; reached < end && (slice = (await rest.next()).value);) add(slice);
+      else await this.#decodeNested(column, group, start, add);
       if (reached < end) throw new Error("it has fewer values than rows");
     } catch (cause) {
       if (cause instanceof BatchError) throw cause;
       const where = `column ${show(column.name)}, from row ${this.#groupStart + start + 1},`;
       throw unreadableFile(this.#file.path, `${where} cannot be decoded (${messageOf(cause)}).`, { cause });
     }
+  }
+
+  /** Undefined for a nested column. */
+  #flatSlices({ name, node }: Column, group: RowGroup, start: number): Column["rest"] {
+    const { element, children } = node;
+    const chunk = group.columns.find(({ meta_data }) => meta_data?.path_in_schema[0] === name);
+    if (!chunk?.meta_data || chunk.file_path || children.length > 0 || element.repetition_type === "REPEATED")
+      return undefined;
+    const { type, codec } = chunk.meta_data;
+    const schemaPath = [parquetSchema(this.#metadata), node];
+    const options = { utf8: false, parsers: { ...DEFAULT_PARSERS, ...PARSERS }, compressors: this.#compressors };
+    const decoder = { pathInSchema: [name], type, codec, element, schemaPath, ...options };
+    return slicesOf(chunk.meta_data, decoder, bytesOf(this.#file), start);
+  }
+
+  #decodeNested({ name }: Column, group: RowGroup, start: number, onChunk: (page: Slice) => void): Promise<void> {
+    return parquetRead({
+      file: bytesOf(this.#file),
+      metadata: { ...this.#metadata, row_groups: [group], num_rows: group.num_rows },
+      columns: [name],
+      rowStart: start,
+      rowEnd: Math.min(start + windowOf(group), Number(group.num_rows)),
+      useOffsetIndex: true,
+      utf8: false,
+      parsers: PARSERS,
+      compressors: this.#compressors,
+      onChunk,
+    });
   }
 }
 

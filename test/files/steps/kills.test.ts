@@ -52,9 +52,9 @@ describe.each([
     "a job over the parts of a file, with a merge,",
     `((parts, output) => [
       partitioned("copy", { by: parts, workers: 2, step: (part) =>
-        step("part", { chunkSize: 700 }).read(parts.reader(part)).write(output.part) }),
+        step("part", { chunkSize: 400 }).read(parts.reader(part)).write(output.part) }),
       output.merge("merge"),
-    ])(fileParts(csvReader("in.csv"), { parts: 3 }), mergedOutput(csvWriter(params.out + "/copy.csv")))`,
+    ])(fileParts(csvReader("in.csv"), { parts: 4 }), mergedOutput(csvWriter(params.out + "/copy.csv")))`,
     { "copy.csv": csv(ROWS) },
   ],
 ])("%s", (_, step, expected) => {
