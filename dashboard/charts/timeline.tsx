@@ -35,9 +35,7 @@ export function Timeline({ execution }: { readonly execution: ExecutionDetail })
     <div class="timeline">
       <div ref={axis} class="timeline-axis" aria-hidden="true">
         {[0, ...ticks].map((tick) => (
-          <span style={{ left: `${Math.round(tick * scale.pixels)}px` }}>
-            {(length - tick) * scale.pixels > 24 && (tick === 0 ? "0" : duration(tick))}
-          </span>
+          <span style={{ left: `${Math.round(tick * scale.pixels)}px` }}>{tick === 0 ? "0" : duration(tick)}</span>
         ))}
       </div>
       {[...Map.groupBy(execution.steps, ({ name }) => name)].map(([name, visits]) => {

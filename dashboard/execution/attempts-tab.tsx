@@ -4,8 +4,7 @@ import { useLive } from "../api/use-live.ts";
 import { address, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
 import { paceOfList } from "../executions/executions-table.tsx";
-import { ExecutionLink } from "../executions/links.tsx";
-import { DURATION, OUTCOME, STARTED } from "../executions/run-columns.tsx";
+import { DURATION, NUMBER, OUTCOME, STARTED } from "../executions/run-columns.tsx";
 import { counted } from "../format/numbers.ts";
 import { Card } from "../ui/card.tsx";
 import { Loaded } from "../ui/loaded.tsx";
@@ -14,7 +13,7 @@ import { Table, type Column } from "../ui/table.tsx";
 import type { TabProps } from "./tab.ts";
 
 const COLUMNS: readonly Column<ExecutionSummary>[] = [
-  { title: "Execution", phone: "heading", cell: ({ id }) => <ExecutionLink id={id} leadsRow /> },
+  NUMBER,
   OUTCOME,
   {
     title: "Message",

@@ -12,30 +12,24 @@ import { Select } from "../ui/controls.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Empty } from "../ui/notice.tsx";
 import { Pager } from "../ui/pager.tsx";
-import { Nothing, Table, type Column } from "../ui/table.tsx";
+import { Table, type Column } from "../ui/table.tsx";
 import { showError } from "../ui/toast.tsx";
 import { PHASE_WORDS } from "./failure.tsx";
 import { stepChoices, type TabProps } from "./tab.ts";
 
 const COLUMNS: readonly Column<Reject>[] = [
-  { title: "Line", kind: "number", cell: ({ line }) => line ?? <Nothing /> },
   {
-    title: "Source",
-    cell: ({ source }) =>
-      source === null ? (
-        <Nothing />
-      ) : (
-        <span class="reject-source" title={source}>
-          {source}
-        </span>
-      ),
-  },
-  {
-    title: "Step",
-    cell: ({ step, phase }) => (
-      <>
-        {step} <span class="faint">{PHASE_WORDS[phase]}</span>
-      </>
+    title: "Where",
+    phone: "line",
+    cell: ({ source, line, step, phase }) => (
+      <div class="reject-place">
+        <p>
+          {line !== null && <strong class="figure">Line {line}</strong>} {source}
+        </p>
+        <p class="faint">
+          In step {step}, while {PHASE_WORDS[phase]}
+        </p>
+      </div>
     ),
   },
   {
@@ -44,7 +38,9 @@ const COLUMNS: readonly Column<Reject>[] = [
     phone: "line",
     cell: ({ error, raw, item }) => (
       <div class="reject">
-        <p>{error}</p>
+        <p class="toned" data-tone="bad">
+          {error}
+        </p>
         {(raw ?? item) !== null && <pre>{raw ?? item}</pre>}
       </div>
     ),

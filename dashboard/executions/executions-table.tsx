@@ -5,10 +5,9 @@ import { isActive } from "../ui/status.tsx";
 import { Table, type Column } from "../ui/table.tsx";
 import { RunLink } from "./links.tsx";
 import { ParameterChips } from "./parameter-chips.tsx";
-import { DURATION, OUTCOME, STARTED } from "./run-columns.tsx";
+import { DURATION, NUMBER, OUTCOME, STARTED } from "./run-columns.tsx";
 
 const COLUMNS: readonly Column<ExecutionSummary>[] = [
-  { title: "Execution", phone: "heading", cell: ({ job, id }) => <RunLink job={job} id={id} /> },
   OUTCOME,
   {
     title: "Parameters",
@@ -20,8 +19,26 @@ const COLUMNS: readonly Column<ExecutionSummary>[] = [
   DURATION,
 ];
 
-export function ExecutionsTable({ executions }: { readonly executions: readonly ExecutionSummary[] }): VNode {
-  return <Table label="Executions" columns={COLUMNS} rows={executions} keyOf={({ id }) => id} />;
+const NAMED: Column<ExecutionSummary> = {
+  title: "Execution",
+  phone: "heading",
+  cell: ({ job, id }) => <RunLink job={job} id={id} />,
+};
+
+interface ExecutionsTableProps {
+  readonly executions: readonly ExecutionSummary[];
+  readonly ofOneJob?: boolean;
+}
+
+export function ExecutionsTable({ executions, ofOneJob }: ExecutionsTableProps): VNode {
+  return (
+    <Table
+      label="Executions"
+      columns={[ofOneJob ? NUMBER : NAMED, ...COLUMNS]}
+      rows={executions}
+      keyOf={({ id }) => id}
+    />
+  );
 }
 
 export function paceOfList({ items }: Page<ExecutionSummary>): number {

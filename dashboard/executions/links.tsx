@@ -8,7 +8,7 @@ interface LinkProps {
 
 export function ExecutionLink({ id, leadsRow }: LinkProps & { readonly id: number }): VNode {
   return (
-    <a class={leadsRow ? "figure faint row-link" : "figure link"} href={href(["executions", id])}>
+    <a class={leadsRow ? "name row-link" : "figure link"} href={href(["executions", id])}>
       #{id}
     </a>
   );

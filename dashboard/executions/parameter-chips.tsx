@@ -4,7 +4,8 @@ import "./parameter-chips.css";
 
 /** The parameters that tell one instance from another, on one line. */
 export function ParameterChips({ parameters }: { readonly parameters: readonly Parameter[] }): VNode | null {
-  const identifying = parameters.filter((parameter) => parameter.identifying);
+  // What ties a nested job to its step is a hash, which tells a person nothing.
+  const identifying = parameters.filter(({ name, identifying }) => identifying && name !== "parent.step");
   if (identifying.length === 0) return null;
   return (
     <span class="chips">

@@ -4,6 +4,7 @@ import { duration } from "../format/times.ts";
 import { Badge, StatusBadge } from "../ui/status.tsx";
 import type { Column } from "../ui/table.tsx";
 import { Moment } from "../ui/time.tsx";
+import { ExecutionLink } from "./links.tsx";
 
 type Ended = Run & { readonly exitCode: string };
 
@@ -17,6 +18,11 @@ export function Outcome({ of: { state, status, exitCode, endTime } }: { readonly
   );
 }
 
+export const NUMBER: Column<Run> = {
+  title: "Execution",
+  phone: "heading",
+  cell: ({ id }) => <ExecutionLink id={id} leadsRow />,
+};
 export const OUTCOME: Column<Ended> = { title: "Status", phone: "heading", cell: (run) => <Outcome of={run} /> };
 export const STARTED: Column<Run> = { title: "Started", cell: (run) => <Moment time={run.startTime} /> };
 export const DURATION: Column<Run> = { title: "Duration", kind: "number", cell: (run) => duration(run.duration) };

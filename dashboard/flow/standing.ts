@@ -22,7 +22,10 @@ export function isEnding(kind: FlowNode["kind"]): kind is keyof typeof ENDING_ST
 }
 
 export function standingOf(execution: ExecutionDetail, flow: Flow): Standing {
-  const visits = new Map([...Map.groupBy(execution.earlierSteps, nameOf), ...Map.groupBy(execution.steps, nameOf)]);
+  const visits = new Map<string, readonly Outcome[]>([
+    ...Map.groupBy(execution.earlierSteps, nameOf),
+    ...Map.groupBy(execution.steps, nameOf),
+  ]);
   const decisions = new Map(Object.entries(execution.decisions));
   const nodes = new Map(flow.nodes.map((node) => [node.id, node]));
   const members = Map.groupBy(flow.nodes, ({ parent }) => parent);

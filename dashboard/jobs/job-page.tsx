@@ -5,6 +5,7 @@ import { PACE, useLive } from "../api/use-live.ts";
 import { address, href } from "../browser/route.ts";
 import { RunBars } from "../charts/run-bars.tsx";
 import { ExecutionsTable, paceOfList } from "../executions/executions-table.tsx";
+import { duration } from "../format/times.ts";
 import { LaunchForm } from "../launch/launch-form.tsx";
 import { LinkButton } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
@@ -68,11 +69,14 @@ function History({
           ]}
         />
         <div class="card-body job-trend">
+          <p class="faint">
+            Duration of each run, up to {duration(Math.max(...executions.map((each) => each.duration)))}
+          </p>
           <RunBars runs={executions} tall />
         </div>
       </Card>
       <Card title="Recent executions" tools={all}>
-        <ExecutionsTable executions={executions} />
+        <ExecutionsTable executions={executions} ofOneJob />
       </Card>
     </div>
   );

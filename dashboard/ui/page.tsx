@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { Icon } from "./icon.tsx";
 import "./page.css";
 
@@ -56,8 +56,14 @@ export interface Tab {
 
 /** Each tab is a link, so that it can be shared. */
 export function Tabs({ label, tabs }: { readonly label: string; readonly tabs: readonly Tab[] }): VNode {
+  // On a phone the tabs scroll, and a link may have opened one that is out of sight.
+  const bar = useRef<HTMLElement>(null);
+  useEffect(() => {
+    const current = bar.current?.querySelector("[aria-current]")?.getBoundingClientRect();
+    if (current) bar.current?.scrollBy(current.left + current.width / 2 - innerWidth / 2, 0);
+  }, []);
   return (
-    <nav class="tabs" aria-label={label}>
+    <nav ref={bar} class="tabs" aria-label={label}>
       {tabs.map(({ label: name, href, isCurrent, count }) => (
         <a key={name} href={href} aria-current={isCurrent ? "page" : undefined}>
           {name} {count !== undefined && <span class="tally">{count}</span>}

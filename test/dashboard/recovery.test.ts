@@ -43,7 +43,7 @@ inBrowser("the dashboard, from a launch to a recovery", () => {
     await audit();
 
     await tab("Rejects");
-    await shows(page.getByRole("row", { name: /^4 / }), `3,${markup("reject")}`);
+    await shows(page.getByRole("row", { name: /^Line 4 / }), `3,${markup("reject")}`);
     await audit();
     const [download] = await Promise.all([
       page.waitForEvent("download"),
