@@ -72,7 +72,7 @@ class ForegroundRun {
       return exitCodeOfExecution(execution, prepared.job);
     } catch (error) {
       const code = this.#giveUp(error);
-      const isDone = error instanceof JobInstanceAlreadyCompleteError && error.changedInputs.length === 0;
+      const isDone = error instanceof JobInstanceAlreadyCompleteError && !error.mayHaveNewInput;
       return isDone && this.#options.okIfComplete ? EXIT.completed : code;
     } finally {
       process.off("exit", this.#onEarlyExit);

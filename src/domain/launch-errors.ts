@@ -32,17 +32,21 @@ export class JobStoppedError extends JobExecutionError {
 export class JobInstanceAlreadyCompleteError extends JobExecutionError {
   /** The inputs that are no longer what the instance read. Their new content has not been processed. */
   readonly changedInputs: readonly string[];
+  /** Whether an input has changed, or the history that would tell has been purged. */
+  readonly mayHaveNewInput: boolean;
 
-  constructor(execution: JobExecution, changedInputs: readonly string[]) {
+  constructor(execution: JobExecution, changedInputs: readonly string[], isUncheckable = false) {
+    const unchecked = isUncheckable ? " Its history has been purged, so its input cannot be checked for changes." : "";
     const changed =
       changedInputs.length > 0 ? ` ${changedInputs.join(", ")} has changed since, and was not read again.` : "";
     super(
       "ALREADY_COMPLETE",
       execution,
-      `is already complete with these parameters (execution ${execution.id}).${changed} ` +
+      `is already complete with these parameters (execution ${execution.id}).${changed}${unchecked} ` +
         "To run it anew, give it a different identifying parameter.",
     );
     this.changedInputs = changedInputs;
+    this.mayHaveNewInput = isUncheckable || changedInputs.length > 0;
   }
 }
 

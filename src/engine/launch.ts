@@ -6,13 +6,13 @@ import type { JobListener } from "../definition/listeners.ts";
 import { inheritSecrets, storedParameters } from "../definition/secrets.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { instanceKey } from "../domain/job-parameters.ts";
+import { instanceKey, type JobParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
 import { createLog, type Log, type LogEntry } from "../domain/log.ts";
 import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/crashes.ts";
-import { loadExecution } from "../repository/executions.ts";
+import { findExecution, loadExecution } from "../repository/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
-import { startExecution } from "../repository/launch.ts";
+import { startExecution, type Refusal } from "../repository/launch.ts";
 import { describeOwner } from "../repository/owner.ts";
 import { Ownership } from "../repository/ownership.ts";
 import { findPurged } from "../repository/purged.ts";
@@ -84,12 +84,7 @@ export async function launch(
     onWait: (lease) =>
       log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
   });
-  if (!(started instanceof Ownership)) {
-    const { executionId } = started;
-    const last = (await findPurged(store, job.name, key)) ?? (await loadExecution(store, executionId));
-    if (started.reason !== "ALREADY_COMPLETE") throw new JobRestartError(last, started.reason);
-    throw new JobInstanceAlreadyCompleteError(last, await changedInputs(store, graph, last, { params, log }));
-  }
+  if (!(started instanceof Ownership)) throw await errorFor(store, started, { job, key, graph, params, log });
 
   const stop = (): void => controls.stop.abort(new Cancellation("The job was asked to stop."));
   const run: JobRun = {
@@ -120,6 +115,20 @@ export async function launch(
   const { executionId, instanceId } = started;
   const fail = (error: unknown): void => controls.abort.abort(error);
   return { executionId, instanceId, completion: runToSettlement(run, graph, controls.abort), stop, fail };
+}
+
+async function errorFor(
+  store: Store,
+  { reason, executionId }: Refusal,
+  { job, key, graph, params, log }: { job: Job; key: string; graph: FlowGraph; params: JobParameters; log: Log },
+): Promise<Error> {
+  const stored = await findExecution(store, executionId);
+  const last = stored ?? (await findPurged(store, job.name, key)) ?? (await loadExecution(store, executionId));
+  if (reason !== "ALREADY_COMPLETE") return new JobRestartError(last, reason);
+  if (stored)
+    return new JobInstanceAlreadyCompleteError(last, await changedInputs(store, graph, last, { params, log }));
+  const hasInput = allSteps(graph).some((step) => step.type === "chunk" && step.reader.changedInput !== undefined);
+  return new JobInstanceAlreadyCompleteError(last, [], hasInput);
 }
 
 async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
