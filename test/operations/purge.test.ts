@@ -30,7 +30,9 @@ const rejecting = (name: string, count: number) =>
     .write(() => {});
 
 const makeOld = ({ query }: Pick<TestDatabase, "query">) =>
-  query("update batch_job_execution set last_updated = '2020-01-01 00:00:00'");
+  query("update batch_job_execution set last_updated = '2020-01-01 00:00:00'").then(() =>
+    query("update batch_job_execution set end_time = last_updated where end_time is not null"),
+  );
 
 function archived(directory: string) {
   return readdirSync(directory)

@@ -81,7 +81,7 @@ async function attemptsOf(
 ): Promise<Map<number, Attempt[]>> {
   const rows = await database.query<Attempt>(sql`
     select job_execution_id as id, job_instance_id as "instanceId", status as status,
-      coalesce(last_updated, end_time, create_time) as updated
+      coalesce(case when status = 'COMPLETED' then end_time end, last_updated, create_time) as updated
     from ${tables.execution} where job_instance_id in ${list(instanceIds)}`);
   const attempts = new Map(instanceIds.map((id) => [id, [] as Attempt[]]));
   for (const row of rows.sort((a, b) => a.id - b.id)) attempts.get(row.instanceId)?.push(row);
