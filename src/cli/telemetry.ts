@@ -9,7 +9,7 @@ import { logMessage } from "./log.ts";
 export interface Telemetry {
   readonly listeners: readonly JobListener[];
   /** Sends what is still buffered. A collector that is away changes no job's outcome. */
-  shutdown(): Promise<void>;
+  shutdown(): Promise<unknown>;
 }
 
 const SHUTDOWN_MS = 10_000;
@@ -29,7 +29,7 @@ export async function loadTelemetry(file: string | undefined): Promise<Telemetry
       logMessage("warn", `Telemetry could not be sent: ${messageOf(error)}`);
     }
   };
-  return { listeners: [await openTelemetry()], shutdown: async () => void (await settlesWithin(flush(), SHUTDOWN_MS)) };
+  return { listeners: [await openTelemetry()], shutdown: () => settlesWithin(flush(), SHUTDOWN_MS) };
 }
 
 function canShutDown(sdk: unknown): sdk is { shutdown(): unknown } {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { decode, describeRefusal, encode } from "./codec.ts";
 import { JobParametersError } from "./errors.ts";
 import { hidePasswords } from "./redact.ts";
-import { keepHidden, readSecret, SHORTEST_DISTINCT, variableWithin } from "./secrets.ts";
+import { keepHidden, readSecret, variableWithin } from "./secrets.ts";
 import { isPlainObject } from "./values.ts";
 
 /** A job's parameters, by name. */
@@ -59,7 +59,7 @@ export function toStoredParameters(
       const { type, text } = canonical(name, params[name]);
       const identifying = !nonIdentifying.includes(name);
       if (type === "string" && declared !== false && isSecretName(name)) {
-        if (text.length >= SHORTEST_DISTINCT) keepHidden(text);
+        keepHidden(text);
         // A token may well be what tells two instances apart, as that of a page or a customer does.
         return { name, type: "redacted", text: "***", identifying, ...(TOKEN_NAME.test(name) && { hiddenText: text }) };
       }

@@ -3,29 +3,50 @@
 /** Shorter text occurs by chance, and hiding it would only garble what is shown. */
 const SHORTEST_HIDDEN = 4;
 /** Text of this length is taken for the secret itself wherever it is found. */
-export const SHORTEST_DISTINCT = 8;
+const SHORTEST_DISTINCT = 8;
+
+/** A process that launches without end, each time with another token, remembers only so many. */
+const MOST_UNDECLARED = 256;
 
 /** Every spelling to hide, the longest first, since one may hold another. */
 let spellings: readonly string[] = [];
 /** The environment variable from which each declared secret came. */
 const variables = new Map<string, string>();
+/** The values that are secrets only by their parameters' names, the oldest first. */
+const undeclared = new Set<string>();
 
 /** Reads a declared secret, and has it hidden from then on. An empty variable counts as not set. */
 export function readSecret(variable: string): string | undefined {
   const value = process.env[variable];
   if (!value) return undefined;
+  const isNew = !variables.has(value);
   variables.set(value, variable);
-  keepHidden(value);
+  if (isNew) spellAll();
   return value;
 }
 
+/** Hides a value that no job has declared a secret, if it is long enough to be told from other text. */
 export function keepHidden(value: string): void {
-  if (value.length < SHORTEST_HIDDEN || spellings.includes(value)) return;
+  if (value.length < SHORTEST_DISTINCT) return;
+  const isNew = !undeclared.delete(value);
+  undeclared.add(value);
+  const [oldest = ""] = undeclared;
+  if (undeclared.size > MOST_UNDECLARED) undeclared.delete(oldest);
+  if (isNew) spellAll();
+}
+
+function spellAll(): void {
+  spellings = [...new Set([...variables.keys(), ...undeclared].flatMap(spellingsOf))].sort(
+    (a, b) => b.length - a.length,
+  );
+}
+
+function spellingsOf(value: string): string[] {
+  if (value.length < SHORTEST_HIDDEN) return [];
   const inUrls = [encodeURIComponent(value.toWellFormed()), new URLSearchParams({ v: value }).toString().slice(2)];
   // A key of several lines is logged line by line.
   const lines = value.split(/\s*\n\s*/).filter((line) => line.length >= SHORTEST_DISTINCT);
-  const forms = [value, inJson(value), Buffer.from(value).toString("base64"), ...inUrls, ...lines];
-  spellings = [...new Set([...spellings, ...forms])].sort((a, b) => b.length - a.length);
+  return [value, inJson(value), Buffer.from(value).toString("base64"), ...inUrls, ...lines];
 }
 
 export function knowsSecrets(): boolean {

@@ -33,6 +33,8 @@ export class AutoResume {
   readonly #runner: JobRunner;
   readonly #sink: (entry: LogEntry) => void;
   readonly #backoffs = new Map<number, Backoff>();
+  /** The executions with which an earlier call is still busy. */
+  readonly #inHand = new Set<number>();
 
   constructor(repository: JobRepository, runner: JobRunner, options: { readonly log: (entry: LogEntry) => void }) {
     this.#store = storeOf(repository);
@@ -53,11 +55,16 @@ export class AutoResume {
       where not exists (
         select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${PARENT})
       order by e.job_execution_id`);
-    let resumed = 0;
-    for (const suspect of suspects.filter(({ job }) => this.#runner.jobs.has(job))) {
-      if (await this.#attend(suspect)) resumed++;
-    }
-    return resumed;
+    const ours = suspects.filter(
+      ({ job, executionId }) => this.#runner.jobs.has(job) && !this.#inHand.has(executionId),
+    );
+    const outcomes = await Promise.all(
+      ours.map((suspect) => {
+        this.#inHand.add(suspect.executionId);
+        return this.#attend(suspect).finally(() => this.#inHand.delete(suspect.executionId));
+      }),
+    );
+    return outcomes.filter(Boolean).length;
   }
 
   async #attend(suspect: Suspect): Promise<boolean> {

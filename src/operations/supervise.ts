@@ -3,6 +3,7 @@ import { settled } from "../domain/awaitable.ts";
 import { ageMilliseconds } from "../domain/duration.ts";
 import { messageOf } from "../domain/errors.ts";
 import { createLog, type LogEntry } from "../domain/log.ts";
+import { settlesWithin } from "../engine/abort.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { AutoResume } from "./auto-resume.ts";
 import type { JobRunner } from "./job-runner.ts";
@@ -20,7 +21,7 @@ export interface SuperviseOptions {
 }
 
 export interface Supervisor {
-  /** Resolves once nothing more will be started or deleted. The jobs that run go on. */
+  /** Resolves once nothing more will be launched or deleted. The jobs that run, or are starting, go on. */
   stop(): Promise<void>;
 }
 
@@ -28,6 +29,8 @@ const SCHEDULE_EVERY_MS = 250;
 const RESUME_EVERY_MS = 1000;
 const PURGE_EVERY_MS = 3_600_000;
 const RETRY_AFTER_MS = 5000;
+/** One job whose launch is slow, or hangs, must not hold up the others for longer. */
+const ROUND_MS = 2000;
 
 /** Runs the scheduler, auto-resume and the standing purge until it is stopped. Each outlasts a database outage. */
 export async function supervise(
@@ -43,24 +46,28 @@ export async function supervise(
   const log = createLog(sink, {});
   const stopping = new AbortController();
   const { signal } = stopping;
-  const repeat = async (what: string, interval: number, work: () => Promise<unknown>): Promise<void> => {
+  const repeat = async (
+    what: string,
+    interval: number,
+    work: () => Promise<unknown>,
+    limit?: number,
+  ): Promise<void> => {
     while (!signal.aborted) {
-      const wait = await work().then(
-        () => interval,
-        (error: unknown) => {
-          if (!signal.aborted) log.error(`${what} failed, and will try again: ${messageOf(error)}`);
-          return Math.max(RETRY_AFTER_MS, interval / 60);
-        },
-      );
+      let wait = interval;
+      const round = work().catch((error: unknown) => {
+        if (!signal.aborted) log.error(`${what} failed, and will try again: ${messageOf(error)}`);
+        wait = Math.max(RETRY_AFTER_MS, interval / 60);
+      });
+      await (limit === undefined ? round : settlesWithin(round, limit));
       await settled(sleep(wait, undefined, { signal }));
     }
   };
 
   const loops: Promise<void>[] = [];
-  if (scheduler) loops.push(repeat("The scheduler", SCHEDULE_EVERY_MS, () => scheduler.startDue()));
+  if (scheduler) loops.push(repeat("The scheduler", SCHEDULE_EVERY_MS, () => scheduler.startDue(), ROUND_MS));
   if (autoResume && runner.jobs.size > 0) {
     const resumer = new AutoResume(repository, runner, { log: sink });
-    loops.push(repeat("Auto-resume", RESUME_EVERY_MS, () => resumer.resumeCrashed()));
+    loops.push(repeat("Auto-resume", RESUME_EVERY_MS, () => resumer.resumeCrashed(), ROUND_MS));
   }
   if (retention) {
     const purgeOnce = async (): Promise<void> => {

@@ -1,5 +1,5 @@
-import { iterableReader, job, step } from "batchwright";
-import { listSchedules, Scheduler, type JobRunner, type Schedule } from "batchwright/operations";
+import { iterableReader, job, step, tasklet } from "batchwright";
+import { listSchedules, Scheduler, supervise, type JobRunner, type Schedule } from "batchwright/operations";
 import { describe, expect, test } from "vitest";
 import { testBatch } from "../support/batch.ts";
 import { onEachDatabase, type Dialect } from "../support/databases.ts";
@@ -89,6 +89,21 @@ onEachDatabase("a schedule", (dialect) => {
     expect(times()).toEqual(["01-01T01:00"]);
     expect((await listSchedules(repository))[0]?.error).toBeNull();
   });
+});
+
+test("a launch that hangs holds up no other schedule", async () => {
+  const { repository, launcher, explorer } = await testBatch("sqlite");
+  const everySecond = (name: string) => ({ cron: "* * * * * *", name, params: { name } });
+  const runner = localRunner(
+    launcher,
+    job("j", { schedules: ["stuck", "fine"].map(everySecond), steps: [tasklet("t", () => {})] }),
+  );
+  const start: JobRunner["start"] = (...args) =>
+    args[1].name === "stuck" ? gate().opened.then(() => runner.start(...args)) : runner.start(...args);
+  const supervisor = await supervise(repository, { ...runner, start }, { log() {} });
+  await expect.poll(async () => (await explorer.executions()).items.length).toBeGreaterThan(1);
+  await supervisor.stop();
+  await runner.ended();
 });
 
 describe("missed ticks", () => {

@@ -47,6 +47,8 @@ export class Scheduler {
   readonly #runner: JobRunner;
   readonly #options: SchedulerOptions;
   readonly #entries: readonly Entry[];
+  /** Those with which an earlier call is still busy. */
+  readonly #inHand = new Set<Entry>();
 
   /** Throws if a schedule is wrong. */
   constructor(repository: JobRepository, runner: JobRunner, options: SchedulerOptions) {
@@ -90,13 +92,16 @@ export class Scheduler {
         (select count(*) from ${tables.recovery} r where r.job_instance_id = s.last_instance_id) as busy
       from ${tables.schedule} s`);
     const standings = new Map(rows.map((row) => [row.key, row]));
-    let started = 0;
-    for (const entry of this.#entries) {
-      // A schedule without a row has been retired by a scheduler with a newer version of the job.
-      const standing = standings.get(entry.key);
-      if (standing && !entry.backoff.isWaiting && (await this.#attend(entry, standing, now))) started++;
-    }
-    return started;
+    const outcomes = await Promise.all(
+      this.#entries.map(async (entry) => {
+        // A schedule without a row has been retired by a scheduler with a newer version of the job.
+        const standing = standings.get(entry.key);
+        if (!standing || entry.backoff.isWaiting || this.#inHand.has(entry)) return false;
+        this.#inHand.add(entry);
+        return this.#attend(entry, standing, now).finally(() => this.#inHand.delete(entry));
+      }),
+    );
+    return outcomes.filter(Boolean).length;
   }
 
   async #attend(entry: Entry, standing: Standing, now: number): Promise<boolean> {
