@@ -8,12 +8,9 @@ function faster({ name, job, option, count, times, rounds }) {
     target: 1 / times,
     rounds,
     async setUp(bench) {
+      const common = ["--job", job, "--db", `sqlite:${bench.path("scored.db")}`, `count=${bench.askedRows ?? count}`];
       const side = (file, ...options) => ({
-        command: bench.batchwright(
-          "concurrency.ts",
-          ...["--job", job, "--db", `sqlite:${bench.path("scored.db")}`],
-          ...[`count=${bench.askedRows ?? count}`, `to=${bench.path(file)}`, ...options],
-        ),
+        command: bench.batchwright("concurrency.ts", ...common, `to=${bench.path(file)}`, ...options),
         before: () => bench.remove(file, "scored.db"),
       });
       const text = (file) => readFileSync(bench.path(file), "utf8");

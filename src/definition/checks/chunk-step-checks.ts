@@ -8,10 +8,9 @@ const MAX_CHUNK_SIZE = 1_000_000;
 const MAX_CONCURRENCY = 100_000;
 const MAX_THREADS = 1024;
 
-export const CHUNK_OPTIONS = [
-  ...["chunkSize", "commitAfter", "atomic", "skip", "retry", "database"],
-  ...["concurrency", "threads", "workers", "rateLimit"],
-];
+const SCALING_OPTIONS = ["concurrency", "threads", "workers", "rateLimit"];
+
+export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "database", ...SCALING_OPTIONS];
 
 export function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): void {
   const { chunkSize, commitAfter, atomic, skip } = options;

@@ -100,7 +100,7 @@ export class ChunkAhead {
 
   #wholeChunk(at: number, { process }: Extract<Stage, { each: "chunk" }>): Promise<void> {
     const { dispatcher } = this.#shop;
-    const elsewhere = async (items: readonly unknown[], scope: StepScope) =>
+    const elsewhere = async (items: readonly unknown[], scope: StepScope): Promise<unknown[]> =>
       (await dispatcher?.whole(this.#consign(at, items, placesInOrder(scope)))) as unknown[];
     return new Promise((resolve, reject) => {
       const pieces = [

@@ -61,7 +61,7 @@ export class Channel<Theirs extends Calls<Theirs>> {
   /** Fails every call, now and later, because the other end has gone. */
   break(error: Error): void {
     this.#broken ??= error;
-    for (const { reject } of this.#asked.values()) reject(this.#broken);
+    for (const asked of this.#asked.values()) asked.reject(this.#broken);
     for (const abort of this.#answering.values()) abort.abort(this.#broken);
   }
 

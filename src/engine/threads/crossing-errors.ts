@@ -18,10 +18,11 @@ interface Class {
   readonly prototype: object;
 }
 
-const OUR_CLASSES = [
-  ...[Error, TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError, AggregateError, Cancellation],
-  ...Object.values({ ...errors, ...launchErrors }),
-].filter((each) => each === Error || each.prototype instanceof Error);
+const BUILT_IN = [Error, TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError, AggregateError];
+
+const OUR_CLASSES = [...BUILT_IN, Cancellation, ...Object.values({ ...errors, ...launchErrors })].filter(
+  (each) => each === Error || each.prototype instanceof Error,
+);
 
 /** Getters of a prototype may supply these, as those of DOMException do. */
 const USUAL_FIELDS = ["name", "message", "code", "stack"];

@@ -24,6 +24,8 @@ export interface Consignment {
 /** Returns what the processor returned, or throws what it threw. */
 export type Replay = () => unknown;
 
+type Verdict = Exclude<Outcome, string>;
+
 /** How many times larger than the one before a request may be. One quick item proves little. */
 const GROWTH = 4;
 
@@ -36,13 +38,13 @@ export class Dispatcher {
   readonly #outline: StepOutline;
   /** The classes that the policies name. */
   readonly #classes: readonly { readonly name: string; readonly prototype: object }[];
-  readonly #verdicts = new WeakMap<object, Exclude<Outcome, string>>();
+  readonly #verdicts = new WeakMap<object, Verdict>();
   readonly #sizes: number[] = [];
 
   constructor({ address: { module }, scope }: StepRun, step: ChunkStep, transport: Transport) {
     const { skip, retry } = step.options;
-    const verdict = (error: unknown) => this.#verdicts.get(error as object);
-    const retries = (on: ErrorMatcher) => (error: unknown) => verdict(error)?.retries ?? matches(on, error);
+    const verdict = (error: unknown): Verdict | undefined => this.#verdicts.get(error as object);
+    const retries = (on: ErrorMatcher) => (error: unknown): boolean => verdict(error)?.retries ?? matches(on, error);
     const options = {
       ...step.options,
       ...(skip && { skip: { ...skip, on: (error: unknown) => verdict(error)?.skips ?? isSkippable(skip, error) } }),

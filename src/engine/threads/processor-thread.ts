@@ -8,6 +8,7 @@ import { borrowDatabases } from "./look-ups.ts";
 import { serveRequest, type Surroundings } from "./serve-request.ts";
 import type { PoolCalls, ProcessorCalls, ThreadSetUp } from "./thread-pool.ts";
 import { serveThread } from "./thread.ts";
+import type { ProcessAnswer } from "./transport.ts";
 
 // Where each thread of a step with `threads` starts.
 
@@ -26,7 +27,7 @@ const parent = serveThread<PoolCalls>({
   },
   async process(request, signal) {
     const { step, surroundings } = await rebuilt;
-    const serve = () => serveRequest(step, request, { ...surroundings, signal });
+    const serve = (): Promise<ProcessAnswer> => serveRequest(step, request, { ...surroundings, signal });
     if (step.options.concurrency !== undefined) return serve();
     const answer = latest ? latest.then(serve) : serve();
     latest = settled(answer);
