@@ -44,7 +44,10 @@ export class Dispatcher {
   constructor({ address: { module }, scope }: StepRun, step: ChunkStep, transport: Transport) {
     const { skip, retry } = step.options;
     const verdict = (error: unknown): Verdict | undefined => this.#verdicts.get(error as object);
-    const retries = (on: ErrorMatcher) => (error: unknown): boolean => verdict(error)?.retries ?? matches(on, error);
+    const retries =
+      (on: ErrorMatcher) =>
+      (error: unknown): boolean =>
+        verdict(error)?.retries ?? matches(on, error);
     const options = {
       ...step.options,
       ...(skip && { skip: { ...skip, on: (error: unknown) => verdict(error)?.skips ?? isSkippable(skip, error) } }),
