@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { range, testBatch } from "../support/batch.ts";
-import { startProcess, testProject } from "../support/processes.ts";
+import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
 
 const SQUARES = `
   import { setTimeout as sleep } from "node:timers/promises";
@@ -10,7 +10,7 @@ const SQUARES = `
 
   const { SIGNAL, AT, HOARD } = process.env;
   const squares = (options: object, to: string) =>
-    step("square", { chunkSize: 7, skip: { limit: 10 }, ...options })
+    step("square", { chunkSize: 7, skip: { limit: 20 }, ...options })
       .read(iterableReader(() => Array.from({ length: 200 }, (_, index) => index + 1)))
       .process(async (n: number) => {
         await sleep(n % 3);
@@ -26,7 +26,13 @@ const SQUARES = `
 
   export default job("squares", { steps: ({ options }) => [squares(JSON.parse(options), "out.csv")] });
   export const parts = job("parts", {
-    steps: [partitioned("parts", { by: () => ({ a: "a.csv", b: "b.csv" }), step: (to) => squares({ threads: 1 }, to) })],
+    steps: [
+      partitioned("parts", {
+        by: () => ({ a: "a.csv", b: "b.csv" }),
+        step: (to) => squares({ threads: 1 }, to),
+        workers: { threads: 2 },
+      }),
+    ],
   });`;
 
 const EXPECTED = ["square", ...range(1, 200).flatMap((n) => (n % 20 === 0 ? [] : String(n * n)))];
@@ -74,6 +80,17 @@ test("a thread that runs out of memory fails its step, which can be restarted", 
   expect(linesOf(path("out.csv"))).toEqual(EXPECTED);
 });
 
+test("all that a processor prints in a thread comes out", async () => {
+  const chatty = `
+    import { iterableReader, job, step } from "batchwright";
+    const print = (n) => { for (let line = 0; line < 2000; line++) console.log("line"); return n; };
+    export default job("chatty", {
+      steps: [step("print", { threads: 1 }).read(iterableReader(() => [1])).process(print).write(() => {})],
+    });`;
+  const { stdout } = await testProject({ "job.js": chatty }).cli("run job.js");
+  expect(stdout.match(/^line$/gm)).toHaveLength(2000);
+});
+
 test("the step of a partition can have threads", async () => {
   const { cli, path } = testProject({ "job.ts": SQUARES });
   expect(await cli("run job.ts --job parts")).toMatchObject({ code: 0 });
@@ -81,9 +98,14 @@ test("the step of a partition can have threads", async () => {
 });
 
 test.each([
-  ["waits for its launch", "await main();"],
-  ["leaves its launch running", "export { doubling }; main();"],
-])("a script that defines a job and %s is not launched again by its threads", async (_, ending) => {
+  ["waits for its launch", "await main();", ["script.js"]],
+  ["leaves its launch running", "export { doubling }; main();", ["script.js"]],
+  [
+    "is TypeScript",
+    "await (main() as Promise<void>);",
+    [`${PACKAGE_ROOT}node_modules/jiti/lib/jiti-cli.mjs`, "script.ts"],
+  ],
+])("a script that defines a job and %s is not launched again by its threads", async (_, ending, args) => {
   const script = `
     import { iterableReader, job, JobLauncher, openRepository, step } from "batchwright";
     const double = step("double", { threads: 2 }).read(iterableReader(() => [1, 2])).process((n) => n * 2);
@@ -94,7 +116,7 @@ test.each([
       await repository.close();
     }
     ${ending}`;
-  const { directory } = testProject({ "script.js": script });
-  const ended = await startProcess(process.execPath, ["script.js"], { cwd: directory }).ended;
+  const { directory } = testProject({ [args.at(-1)]: script });
+  const ended = await startProcess(process.execPath, args, { cwd: directory }).ended;
   expect(ended).toMatchObject({ code: 0, stdout: "[ 2, 4 ]\nCOMPLETED\n", stderr: "" });
 });

@@ -103,20 +103,18 @@ export class ChunkAhead {
     const elsewhere = async (items: readonly unknown[], scope: StepScope): Promise<unknown[]> =>
       (await dispatcher?.whole(this.#consign(at, items, placesInOrder(scope)))) as unknown[];
     return new Promise((resolve, reject) => {
-      const pieces = [
-        () =>
-          this.#processor()
-            .wholeChunk(this.chunk, dispatcher ? elsewhere : process)
-            .then(resolve, reject),
-      ];
-      this.#inLanes(() => pieces.pop()?.(), reject);
+      const processor = this.#processor();
+      const pieces = [dispatcher ? elsewhere : process];
+      this.#inLanes(() => {
+        const only = pieces.pop();
+        return only && processor.wholeChunk(this.chunk, only).then(resolve, reject);
+      }, reject);
     });
   }
 
   #eachItem(at: number, process: ItemProcessor<unknown, unknown>): Promise<void> {
     const { chunk } = this;
-    const { step, dispatcher, run } = this.#shop;
-    const hasHooks = run.hooks.beforeProcess !== undefined;
+    const { step } = this.#shop;
     const outcomes: (ItemOutcome | undefined)[] = Array.from({ length: chunk.values.length });
     const judge = this.#processor();
     let [started, taken, kept, end] = [0, 0, 0, outcomes.length];
@@ -141,11 +139,18 @@ export class ChunkAhead {
       this.#inLanes(() => {
         if (started >= end) return undefined;
         const from = started;
-        // A hook must come before its own item's call, so with one, items travel alone.
-        started = Math.min(end, from + (dispatcher && !hasHooks ? dispatcher.sizeFor(at) : 1));
+        started = Math.min(end, from + this.#sliceSize(at));
         return this.#slice(at, process, from, started, finish).catch(fail);
       }, reject);
     });
+  }
+
+  #sliceSize(stage: number): number {
+    const { step, dispatcher, run } = this.#shop;
+    // The hook must come before its own item's call.
+    if (!dispatcher || run.hooks.beforeProcess) return 1;
+    // After a run of quick items, the slow ones must still be spread over all lanes.
+    return Math.min(dispatcher.sizeFor(stage), Math.ceil(this.chunk.size / (step.options.concurrency ?? 1)));
   }
 
   /** Processes some items, one after another. Elsewhere, their first attempts travel together. */

@@ -29,6 +29,8 @@ type Verdict = Exclude<Outcome, string>;
 /** How many times larger than the one before a request may be. One quick item proves little. */
 const GROWTH = 4;
 
+const WORK_PER_OVERHEAD = 20;
+
 /** The step's end of a transport: it makes calls elsewhere look like calls here. */
 export class Dispatcher {
   /** The step, with policies that go by the verdict reached where an error was thrown. */
@@ -91,11 +93,14 @@ export class Dispatcher {
 
   async #send({ stage, places, contexts, signal }: Consignment, items: readonly string[]): Promise<Replay[]> {
     const request = { step: this.#identity, outline: this.#outline, stage, items, places, contexts: contexts.snapshot };
-    const { outcomes, reads, ms } = await this.#transport.process(request, signal).catch((error: unknown) => {
-      throw new Fault(error, { phase: "process" });
-    });
+    const { outcomes, reads, ms, overheadMs } = await this.#transport
+      .process(request, signal)
+      .catch((error: unknown) => {
+        throw new Fault(error, { phase: "process" });
+      });
     contexts.add(reads);
-    this.#sizes[stage] = Math.max(1, Math.floor(items.length * Math.min(this.#transport.requestMs / ms, GROWTH)) || 1);
+    const wantedMs = Math.max(this.#transport.requestMs, WORK_PER_OVERHEAD * overheadMs);
+    this.#sizes[stage] = Math.max(1, Math.floor(items.length * Math.min(wantedMs / ms, GROWTH)) || 1);
     return outcomes.map((outcome) => {
       if (typeof outcome === "string") return () => unpack(outcome);
       const error = unpackError(outcome.error, this.#classes);

@@ -50,5 +50,6 @@ export async function serveRequest(
     }
     if (pacer.isDue()) await nextTurn();
   }
-  return { outcomes, reads: contexts.finish(), ms: performance.now() - start };
+  const end = performance.now();
+  return { outcomes, reads: contexts.finish(), ms: end - start, overheadMs: performance.now() - end };
 }

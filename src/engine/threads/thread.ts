@@ -1,14 +1,19 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, Worker } from "node:worker_threads";
 import { holdLaunches } from "../../definition/held-launches.ts";
 import { settled } from "../../domain/awaitable.ts";
 import { BatchError, messageOf } from "../../domain/errors.ts";
 import type { LogEntry, LogFields } from "../../domain/log.ts";
 import { threadModule } from "../../domain/threads.ts";
+import { settlesWithin } from "../abort.ts";
 import { Channel, type Calls } from "./channel.ts";
 import { packLoosely } from "./crossing-errors.ts";
 import { unpack } from "./crossing.ts";
 
 type PackedEntry = Omit<LogEntry, "fields"> & { readonly fields: string };
+
+/** How long a thread gets to hand over what it has printed, before it is ended. */
+const FLUSH_GRACE_MS = 500;
 
 export interface ThreadOptions {
   /** Starts the error for a thread that has died, as in `A thread of step "load"`. */
@@ -42,6 +47,9 @@ export class Thread<Theirs extends Calls<Theirs>> extends Channel<Theirs> {
 
   /** Ends the thread, whatever it is doing. */
   async close(): Promise<void> {
+    // Every entry offers `flush` beside its own calls.
+    const flushing = (this as Channel<object> as Channel<{ flush(nothing: undefined): void }>).call("flush", undefined);
+    await settlesWithin(flushing, FLUSH_GRACE_MS);
     await this.#worker.terminate();
   }
 }
@@ -56,11 +64,15 @@ export interface Parent<Offers extends Calls<Offers>> {
 export function serveThread<Offers extends Calls<Offers> = object>(calls: object): Parent<Offers> {
   if (!parentPort) throw new TypeError("This module is the entry of a worker thread.");
   holdLaunches();
-  const channel = new Channel<Offers>(parentPort, calls);
+  const channel = new Channel<Offers>(parentPort, { ...calls, flush });
   // Every Thread offers `log` beside what it was given.
   const logging = channel as Channel<object> as Channel<{ log(entry: PackedEntry): void }>;
   return {
     call: channel.call.bind(channel),
     log: (entry) => void settled(logging.call("log", { ...entry, fields: packLoosely(entry.fields) })),
   };
+}
+
+async function flush(): Promise<void> {
+  while (process.stdout.writableLength + process.stderr.writableLength > 0) await sleep(1);
 }

@@ -39,6 +39,8 @@ export interface ProcessAnswer {
   readonly reads: ContextReads;
   /** How long the processing took. */
   readonly ms: number;
+  /** How long the check of the contexts took, which costs a request the same however few its items. */
+  readonly overheadMs: number;
 }
 
 /** A packed result, or an error with what the step's policies made of it while it still had its own class. */
