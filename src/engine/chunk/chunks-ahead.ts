@@ -56,7 +56,7 @@ export class ChunksAhead implements ChunkSupply {
     this.#forecast = new ContextForecast(run.contexts);
     this.#halt = new Abort(run.windingDown);
     this.#view = viewOf(run, this.#forecast.scope, this.#halt.signal);
-    this.#reader = new ChunkReader(this.#view as StepRun, step);
+    this.#reader = new ChunkReader(this.#view, step);
     this.#admission = new ChunkProcessor(this.#view, step, IN_LINE);
     // A call of processChunk takes a whole chunk into its lane, and so may a request.
     this.#leastChunks = 2 + (step.stages.some(({ each }) => each === "chunk") ? lanes.count : (transport?.lanes ?? 0));
