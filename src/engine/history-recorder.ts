@@ -13,7 +13,7 @@ const MOMENT_MS = 100;
  * Samples the progress of an execution's steps, for charts and estimates. No step waits for a sample to be stored, or
  * learns that it could not be. Partitions are not sampled: their step reports their sums.
  */
-export function recordHistory({ store, executionId }: Ownership, _graph?: unknown): JobListener {
+export function recordHistory({ store, executionId }: Ownership): JobListener {
   const running = new Map<string, Sampler>();
   const ordinals = new Map<string, number>();
   let storing = 0;

@@ -4,6 +4,7 @@ import { BatchError } from "../domain/errors.ts";
 import { createLog, type LogEntry } from "../domain/log.ts";
 import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
+import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { JobExplorer } from "../repository/job-explorer.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { createApp } from "./app.ts";
@@ -39,6 +40,7 @@ export function createHandler(options: HandlerOptions): Handler {
     explorer: new JobExplorer(repository),
     operator: new JobOperator(repository),
     runner: "restart" in jobs ? jobs : createJobRunner(repository, jobs),
+    metrics: new PrometheusMetrics(repository),
     readOnly,
   };
   // Once they have been read, secrets are hidden wherever they turn up.

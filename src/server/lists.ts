@@ -4,6 +4,7 @@ import { declaredSecrets } from "../definition/secrets.ts";
 import { isSecretName } from "../domain/job-parameters.ts";
 import { redact } from "../domain/redact.ts";
 import { itemToJson } from "../domain/reject.ts";
+import { listSchedules } from "../operations/schedules/schedule-states.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./services.ts";
 
@@ -36,8 +37,13 @@ function jobView(job: Job): Api.RegisteredJob {
   };
 }
 
-export async function scheduleList(_services: Services): Promise<Api.Items<Api.Schedule>> {
-  return { items: [] };
+export async function scheduleList({ store }: Services): Promise<Api.Items<Api.Schedule>> {
+  const items = (await listSchedules(store)).map(({ job, name, cron, timeZone, next, last, error }) => ({
+    ...{ job, name, cron, timeZone, error },
+    next: next?.toISOString() ?? null,
+    last: last && { ...last, time: last.time.toISOString() },
+  }));
+  return { items };
 }
 
 export async function workerList({ explorer }: Services): Promise<Api.Items<Api.Worker>> {

@@ -73,7 +73,8 @@ export const ROUTES: Routes = {
     name: "getMetrics",
     summary: "The repository's metrics, for Prometheus.",
     answers: "text/plain",
-    answer: async () => new Response("", { status: 501 }),
+    answer: async ({ metrics }) =>
+      new Response(await metrics.text(), { headers: { "content-type": metrics.contentType } }),
   }),
   "GET /api/info": route({
     name: "getInfo",

@@ -1,5 +1,6 @@
 import type { JobOperator } from "../operations/job-operator.ts";
 import type { JobRunner } from "../operations/job-runner.ts";
+import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import type { JobExplorer } from "../repository/job-explorer.ts";
 import type { Store } from "../repository/job-repository.ts";
 
@@ -9,5 +10,6 @@ export interface Services {
   readonly explorer: JobExplorer;
   readonly operator: JobOperator;
   readonly runner: JobRunner;
+  readonly metrics: PrometheusMetrics;
   readonly readOnly: boolean;
 }

@@ -1,20 +1,19 @@
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { dirname } from "node:path";
-import type { Job } from "../../definition/job.ts";
-import { importJobModule, jobsAmong } from "../../definition/job-module.ts";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Duration } from "../../domain/duration.ts";
 import { messageOf } from "../../domain/errors.ts";
-import type { LogEntry } from "../../domain/log.ts";
 import { keepHidden } from "../../domain/secrets.ts";
 import { createJobRunner } from "../../operations/job-runner.ts";
+import { supervise, type SuperviseOptions } from "../../operations/supervise.ts";
 import { isLoopback } from "../../server/guard.ts";
 import { createHandler } from "../../server/handler.ts";
 import { listen } from "../../server/listen.ts";
-import { entryLine } from "../display/log-lines.ts";
 import { UsageError } from "../exit-codes.ts";
-import { loadJob, locateJobFile } from "../job-file.ts";
-import { print, printJson, report, reserveStandardOutput } from "../output.ts";
+import { loadJobs, locateJobFile } from "../job-file.ts";
+import { logEntry, logMessage } from "../log.ts";
+import { print, printJson, reserveStandardOutput } from "../output.ts";
 import { openExisting, openOrCreate, type CommonOptions } from "../repository-options.ts";
 
 export interface ServeOptions extends CommonOptions {
@@ -26,14 +25,20 @@ export interface ServeOptions extends CommonOptions {
   readonly maxRunning?: number;
   readonly logDir?: string;
   readonly lease?: Duration;
+  readonly schedules: boolean;
+  readonly autoResume: boolean;
+  readonly purgeOlderThan?: Duration;
+  readonly purgeArchive?: string;
 }
 
-const logEntry = (entry: LogEntry): void => report([entryLine(entry)]);
+/** How long to wait, at the end, for a database that may be away. Whatever is cut short is rolled back. */
+const WIND_UP_MS = 5000;
 
 /** Serves until SIGINT or SIGTERM. The jobs that it has started go on without it. */
 export async function serve(files: readonly string[], options: ServeOptions): Promise<void> {
   const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease } = options;
   const token = takeToken(options);
+  const duties = dutiesOf(options);
   if (options.json) reserveStandardOutput();
   const paths = [...new Set(files.map(locateJobFile))];
   const jobs = await loadJobs(paths);
@@ -45,13 +50,41 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
     const handler = createHandler({ repository, jobs: runner, token, allowedHosts, readOnly, log: logEntry });
     const listener = await listen(handler, host, port);
     const signalled = nextSignal();
+    const supervisor = readOnly ? undefined : await supervise(repository, runner, duties);
+
     const { url } = listener;
+    logMessage("info", `Repository: ${repository.location}${readOnly ? " (read-only)" : ""}`);
+    logMessage(
+      "info",
+      `Jobs: ${[...runner.jobs.keys()].join(", ") || "none, so nothing can be launched or restarted"}`,
+    );
     await (options.json ? printJson({ url, repository: repository.location }) : print([url]));
-    await signalled;
-    await listener.close();
+
+    logMessage("info", `Got ${await signalled}. The server stops, and the jobs that run go on.`);
+    await Promise.all([listener.close(), briefly(supervisor?.stop())]);
   } finally {
-    await repository.close();
+    await briefly(repository.close());
   }
+}
+
+function briefly(work: Promise<void> | undefined): Promise<void> {
+  return Promise.race([work, sleep(WIND_UP_MS)]);
+}
+
+function dutiesOf({
+  schedules,
+  autoResume,
+  purgeOlderThan: olderThan,
+  purgeArchive: archive,
+}: ServeOptions): SuperviseOptions {
+  if (archive !== undefined && olderThan === undefined)
+    throw new UsageError("--purge-archive needs --purge-older-than.");
+  return {
+    log: logEntry,
+    schedules,
+    autoResume,
+    retention: olderThan === undefined ? undefined : { olderThan, archive },
+  };
 }
 
 /** The token is never an argument, which any user of the host could read, and no job inherits it. */
@@ -73,18 +106,6 @@ function readTokenFile(path: string): string {
   } catch (error) {
     throw new UsageError(`Cannot read the token: ${messageOf(error)}`);
   }
-}
-
-/** Every job that the files export. One that several of them export is registered once. */
-async function loadJobs(paths: readonly string[]): Promise<Job[]> {
-  const jobs = new Map<Job, Job>();
-  for (const path of paths) {
-    const exported = jobsAmong(await importJobModule(path));
-    // This says in its own words that the file exports none.
-    if (exported.length === 0) await loadJob(path, undefined);
-    for (const job of exported) if (!jobs.has(job)) jobs.set(job, await loadJob(path, job.name));
-  }
-  return [...jobs.values()];
 }
 
 /** A second signal finds no listener, and so ends the process at once. */
