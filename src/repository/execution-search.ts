@@ -126,10 +126,12 @@ function ofJob(store: Store, name: string): Condition {
       const ids = await filed.scan(newest, limit);
       if (ids.length === limit) return ids;
       // Executions from the tables' first version are not filed under their job. They are older than all that are.
+      const last = sql`
+        select case when min(job_execution_id) <= ${newest} then min(job_execution_id) - 1 else ${newest} end
+        from ${executionFlow}`;
       const unfiled = await selectIds(
         store,
-        sql`${execution} e where job_execution_id <= ${newest} and ${isOfJob}
-          and job_execution_id < (select coalesce(min(job_execution_id), ${newest + 1}) from ${executionFlow})
+        sql`${execution} e where job_execution_id <= (${last}) and ${isOfJob}
           order by job_execution_id desc limit ${limit - ids.length}`,
       );
       return [...ids, ...unfiled];

@@ -1,13 +1,14 @@
 import type { BatchStatus } from "../domain/batch-status.ts";
-import { decodeContext, type ContextEntries } from "../domain/execution-context.ts";
 import type { Failure } from "../domain/failure.ts";
 import type { JobExecution, JobExecutionSummary } from "../domain/job-execution.ts";
-import { fromStoredParameters, type JobParameter } from "../domain/job-parameters.ts";
+import { shownParameter, type JobParameter } from "../domain/job-parameters.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { StepExecution } from "../domain/step-execution.ts";
+import { searchExecutions } from "./execution-search.ts";
 import type { Store } from "./job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "./rows.ts";
+import { readable, toContext, toFailure } from "./stored-values.ts";
 
 /** What job and step executions have in common. */
 interface LifeRow {
@@ -53,7 +54,7 @@ export async function findExecutions(store: Store, where: Sql, limit: number): P
     parameters: Object.fromEntries(
       (parameters.get(row.id) ?? []).map((each) => [
         each.name,
-        readable<unknown>(each.text, () => fromStoredParameters([each])[each.name]),
+        readable<unknown>(each.text, () => shownParameter(each)),
       ]),
     ),
     createTime: toDate(row.created),
@@ -86,6 +87,8 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
   const failures = await database.query<{ step: number | null; detail: string }>(sql`
     select step_execution_id as step, detail as detail from ${tables.failure}
     where job_execution_id = ${id} order by failure_id`);
+  const failuresByStep = new Map<number | null, Failure[]>(failures.map(({ step }) => [step, []]));
+  for (const row of failures) failuresByStep.get(row.step)?.push(toFailure(row));
   const partitions = await partitionsAmong(store, summary.instance.id, steps);
   return {
     ...summary,
@@ -98,7 +101,7 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
       ...(partitions.has(row.name) && { partition: partitions.get(row.name) }),
       startTime: toDate(row.started ?? row.created),
       context: toContext(row.context),
-      failures: failures.filter(({ step }) => step === row.id).map(toFailure),
+      failures: failuresByStep.get(row.id) ?? [],
     })),
   };
 }
@@ -142,36 +145,19 @@ export async function lastExecution(
   jobName: string,
   givenKey: string,
 ): Promise<JobExecutionSummary | undefined> {
-  const launches = sql`select job_execution_id from ${store.tables.launch} where given_key = ${givenKey}`;
-  const [last] = await findExecutions(store, sql`job_name = ${jobName} and e.job_execution_id in (${launches})`, 1);
-  return last;
+  const [id] = await searchExecutions(store, { job: jobName, givenKey }, 1);
+  return id === undefined ? undefined : (await findExecutions(store, sql`e.job_execution_id = ${id}`, 1))[0];
 }
 
 /** The value of a parameter in the newest of the job's instances that has it. */
 export async function latestParameter(store: Store, jobName: string, name: string): Promise<string | undefined> {
   const { database, tables } = store;
+  // As a join, or with "=" for the name, this lets a planner read the history of every job.
+  const value = sql`(
+    select max(parameter_value) from ${tables.params} where parameter_name = ${name} and job_execution_id =
+      (select max(job_execution_id + 0) from ${tables.execution} e where e.job_instance_id = i.job_instance_id))`;
   const [latest] = await database.query<{ text: string }>(sql`
-    select parameter_value as text from ${tables.instance} i
-    join ${tables.execution} e on e.job_instance_id = i.job_instance_id
-    join ${tables.params} p on p.job_execution_id = e.job_execution_id
-    where job_name = ${jobName} and parameter_name = ${name} order by i.job_instance_id desc limit 1`);
+    select ${value} as text from ${tables.instance} i where job_name between ${jobName} and ${jobName} and ${value} is not null
+    order by job_name desc, job_instance_id desc limit 1`);
   return latest?.text;
-}
-
-/** One damaged row must not keep the others from being shown, so what cannot be decoded is shown as it is stored. */
-function readable<T>(stored: T, decode: () => T): T {
-  try {
-    return decode();
-  } catch {
-    return stored;
-  }
-}
-
-function toContext(text: string | null | undefined): ContextEntries {
-  if (!text) return new Map();
-  return readable<ContextEntries>(new Map([["(unreadable)", text]]), () => new Map(decodeContext(text)));
-}
-
-function toFailure({ detail }: { detail: string }): Failure {
-  return readable<Failure>({ name: "Error", message: detail, causes: [] }, () => JSON.parse(detail) as Failure);
 }

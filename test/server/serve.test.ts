@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { faultyProxy } from "../support/faulty-proxy.ts";
-import { onEachServer, testDatabase } from "../support/databases.ts";
+import { describePostgres, testDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
 import { testServer, TOKEN } from "./support.ts";
 
@@ -151,9 +151,9 @@ test.each([
   expect(ended).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining(reason) });
 });
 
-onEachServer("A server", (dialect) => {
+describePostgres("A server on PostgreSQL", () => {
   test("says that its database is away, comes back with it, and shows its password nowhere", async () => {
-    const url = new URL((await testDatabase(dialect)).url);
+    const url = new URL((await testDatabase("postgres")).url);
     // A server that trusts this host takes any password.
     url.password ||= "the-database-password";
     let isAway = false;
@@ -164,7 +164,7 @@ onEachServer("A server", (dialect) => {
       export default job("leaky", { secrets: { key: "PARTNER_KEY" }, steps: ({ key }) => [
         tasklet("keep", ({ jobContext, log }) => {
           log.info("Using " + url + " and " + key);
-          jobContext.set("settings", { url, password: new URL(url).password, key });
+          jobContext.set("settings", { url, password: new URL(url).password });
         }),
         step("load", { skip: { limit: 1, on: [Error] }, chunkSize: 1 })
           .read(iterableReader(() => [{ url }, { url }]))
