@@ -176,8 +176,10 @@ onEachDatabase("a purge", (dialect) => {
     let isPurging = true;
     const codes = new Set<string>();
     const relaunch = async (day: number) => {
-      while (isPurging)
-        (codes.add((await failureOf(launcher.run(post, { day }))).code), await new Promise(setImmediate));
+      while (isPurging) {
+        codes.add((await failureOf(launcher.run(post, { day }))).code);
+        await new Promise(setImmediate);
+      }
     };
     await Promise.all([
       ...[1, 1, 2, 3].map(relaunch),
