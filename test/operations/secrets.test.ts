@@ -25,7 +25,8 @@ function setVariable(value: string | undefined) {
 const careless = (stepOptions: string) =>
   jobFile(`export default job("pull", { secrets: { key: "PARTNER_KEY" }, steps: ({ key }) => [
   step("pull", { skip: { limit: 5 }, ${stepOptions} })
-    .read(iterableReader(() => [{ n: 1, key }, { n: 2, key }]))
+    .read(iterableReader(() => [1, 2]))
+    .process((n) => ({ n, key }))
     .process(({ n }, { log }) => {
       log.info("Using " + key, { request: { headers: { key } }, error: new Error(key) });
       console.log(key, JSON.stringify(key), btoa(key));
