@@ -12,13 +12,15 @@ export function singleLinesFinder(input: TextInput, separator: string, quote: st
   const [mark, end] = [anyOf([quote]), anyOf([input.newline])];
   const text = `[^${mark}${end}]*`;
   const opening = `(?<![^${anyOf(separator.split(""))}${mark}${end}])${mark}`;
-  const lines = new RegExp(`(?:${text}(?:${opening}${text}${mark}${text})*${end})*`, "y");
+  const restOfLine = new RegExp(`(?:${opening}${text}${mark}${text})+${end}`, "y");
   return (stop) => {
     const next = input.text.slice(input.at, Math.min(stop, input.at + REACH));
-    if (!next.includes(quote)) return input.at + next.lastIndexOf(input.newline) + 1;
-    lines.lastIndex = 0;
-    lines.test(next);
-    return input.at + lines.lastIndex;
+    let at = next.indexOf(quote);
+    for (; at >= 0; at = next.indexOf(quote, restOfLine.lastIndex)) {
+      restOfLine.lastIndex = at;
+      if (!restOfLine.test(next)) break;
+    }
+    return input.at + next.lastIndexOf(input.newline, at < 0 ? next.length : at) + 1;
   };
 }
 

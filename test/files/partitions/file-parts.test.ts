@@ -99,7 +99,7 @@ describe("the parts of a file give the items, rejects and line numbers of a whol
         runs++;
         if (Array.isArray(whole) && (await readersOf(reader, parts)).length > 1) divided++;
       }),
-      { seed: 6, numRuns: Number(process.env.RUNS ?? 40) },
+      { seed: 6, numRuns: 40 },
     );
     expect(divided).toBeGreaterThan(runs / 3);
   });
