@@ -11,6 +11,9 @@ import { fold, nameFor } from "../steps/output-names.ts";
 
 export type EachFileOptions = Pick<FileReaderOptions, "allowNoFiles">;
 
+/** A partition's name is a part of its step's, whose length is limited. */
+const NAME_BYTES = 60;
+
 /**
  * A strategy with one partition for each file of a glob or a list, in the order in which a reader would take them.
  * A partition is named after its file, without the extension, and no two names are the same on any file system.
@@ -25,7 +28,11 @@ export function eachFile(path: InputPath, options: EachFileOptions = {}): Partit
       const taken = new Set<string>();
       return new Map(
         files.map((file) => {
-          const name = nameFor(basename(file).replace(/(?<=.)\.[^.]+(\.gz)?$/i, ""), (folded) => taken.has(folded));
+          const name = nameFor(
+            basename(file).replace(/(?<=.)\.[^.]+(\.gz)?$/i, ""),
+            (folded) => taken.has(folded),
+            NAME_BYTES,
+          );
           taken.add(fold(name));
           return [name, { kind: "file", path: file }];
         }),

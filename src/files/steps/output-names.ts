@@ -11,13 +11,13 @@ const DEVICE = /^(?=(?:con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(?:\.|$))./
  * A name for a value that is one ordinary part of a path on every system. It is the value itself where that is safe,
  * and has `%2F` and the like where it is not. If `isTaken` says so of its {@link fold}, it gets `+2`, `+3` and so on.
  */
-export function nameFor(value: string | null, isTaken: (folded: string) => boolean): string {
+export function nameFor(value: string | null, isTaken: (folded: string) => boolean, maxBytes = MAX_BYTES): string {
   if (!value) return value === null ? "+null" : "+empty";
   // Cut by characters first, so that a huge value costs nothing.
-  const characters = Array.from(value.slice(0, MAX_BYTES));
+  const characters = Array.from(value.slice(0, maxBytes));
   let stem: string;
   do stem = characters.join("").replace(UNSAFE, escape).replace(DEVICE, escape);
-  while (Buffer.byteLength(stem) > MAX_BYTES && characters.pop());
+  while (Buffer.byteLength(stem) > maxBytes && characters.pop());
   let name = stem;
   for (let number = 2; isTaken(fold(name)); number++) name = `${stem}+${number}`;
   return name;

@@ -53,6 +53,15 @@ test("the files are frozen in the plan, and one that failed may be mended", asyn
   expect(await items()).toEqual([1, 2]);
 });
 
+test("files whose long names differ only at the end are each read", async () => {
+  const { run, path, items } = await testSteps({
+    [`${"x".repeat(200)}1.csv`]: "n\n1\n",
+    [`${"x".repeat(200)}2.csv`]: "n\n2\n",
+  });
+  await run(loading(eachFile(path("*.csv"))));
+  expect(await items()).toEqual([1, 2]);
+});
+
 test("a partition may not read all the files", async () => {
   const { failure, path, items } = await testSteps({ "a.csv": "n\n1\n", "b.csv": "n\n2\n" });
   expect(await failure(loading(eachFile(path("*.csv")), () => path("*.csv")))).toMatch(/would read all 2 files/);
