@@ -164,6 +164,18 @@ describeMysql("reading by key on MySQL", () => {
     await expect(read(queryReader(sql`select * from t`, { key: ["k"] }))).rejects.toThrow(/MySQL does not compare/);
   });
 
+  test("gives every digit of a table's floats, and no more", async () => {
+    const floats = [0.1, 16777216, 1.2345678, -123456.79, null];
+    const { read } = await withTable(
+      "mysql",
+      "id integer primary key, f float",
+      floats.map((f, n) => `${n}, ${f}`),
+    );
+
+    expect(await read(tableReader("t"))).toEqual(floats.map((f, id) => ({ id, f })));
+    expect(await read(tableReader("t", { columns: { value: "f" } }))).toEqual(floats.map((value) => ({ value })));
+  });
+
   test.each([
     ["double", "0.1", "1e300"],
     ["date", "'2026-01-01'", "'2026-01-02'"],

@@ -6,6 +6,7 @@ import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
 import { checkCount, checkKeyNames, divisible } from "./divisible.ts";
+import { longQuery } from "./long-query.ts";
 import { showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { unsound } from "./restriction.ts";
 import { unionAll } from "./union-all.ts";
@@ -82,11 +83,14 @@ async function checkCover(
   const tagged = [...sources.values()].map(
     ({ from }, at) => sql`select ${columns}, ${sql.raw(String(at))} as batchwright_in from ${from}`,
   );
-  const [found] = await whole.database.sql`
+  const [found] = await longQuery(
+    whole.database,
+    sql`
     select ${columns}, min(batchwright_in) as batchwright_first, max(batchwright_in) as batchwright_last
     from (${unionAll([...tagged, sql`select ${columns}, null as batchwright_in from ${whole.from}`])}) as tagged
     group by ${columns} having count(batchwright_in) = 0 or min(batchwright_in) <> max(batchwright_in)
-    order by ${columns} limit 1`;
+    order by ${columns} limit 1`,
+  );
   if (!found) return;
   const row = `the row of ${whole.name} in which ${describeKey(parts)} is ${showKey(Object.values(found).slice(0, parts.length))}`;
   if (found.batchwright_first === null) throw unsound(`No partition covers ${row}.`);

@@ -3,6 +3,7 @@ import type { Plan } from "../../item/partitioner.ts";
 import { describeKey, type Key, type KeyOrder } from "../reading/key-order.ts";
 import { inRange } from "./conditions.ts";
 import { refuseUnordered, type DivideOptions, type Divisible } from "./divisible.ts";
+import { longQuery } from "./long-query.ts";
 import { nativePartitions, refuseSpans } from "./native-partitions.ts";
 import { showRange, type Range, type RangePart } from "./part.ts";
 import { collationsOf, isText, ranksOf } from "./ranks.ts";
@@ -114,9 +115,12 @@ function distance({ order }: Divisible, low: Key, high: Key): number {
 /** One scan serves many gaps, since the key may have no index. More would bind too many values for one statement. */
 async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: readonly Gap[]): Promise<void> {
   for (const some of inGroups(gaps, 1024)) {
-    const [found] = await database.sql`
+    const [found] = await longQuery(
+      database,
+      sql`
       select gap, count(*) as n from (select ${whichGap(order, some, 0, some.length)} as gap from ${from}) as placed
-      where gap is not null group by gap order by gap`;
+      where gap is not null group by gap order by gap`,
+    );
     if (!found) continue;
     throw unsound(
       `No partition covers the keys ${showRange(some[Number(found.gap)] ?? {})}, and ${name} has ` +

@@ -1,22 +1,21 @@
 import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import { sql, type Row, type Sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";
-import { chosenColumns, findColumn, itemMaker, namesOf, type ColumnChoice } from "../columns.ts";
+import { findColumn, itemMaker, type ColumnChoice } from "../columns.ts";
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
 import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
+import { selection, type Selection } from "./selection.ts";
 import { orderFlaw } from "./unordered-keys.ts";
 
 /** Rows that can be read in the order of a key. */
-export interface KeyedSource {
+export interface KeyedSource extends Selection {
   readonly database: DatabaseReader;
   /** What to call it in messages. */
   readonly name: string;
   readonly order: KeyOrder;
-  /** The select list. It includes the key. */
-  readonly columns: Sql;
   /** What follows FROM. It ends in a WHERE clause, to which conditions can be added with AND. */
   readonly from: Sql;
   /** The same, for the rows between two of its keys. It leaves out what these imply. */
@@ -25,7 +24,6 @@ export interface KeyedSource {
   readonly nullable: readonly string[];
   /** Whether the database keeps the key unique. */
   readonly isUnique: boolean;
-  readonly toItem: (row: Row) => Row;
 }
 
 export interface KeyPosition {
@@ -62,16 +60,14 @@ export async function tableSource(
     descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
   }));
   await refuseUnordered(rows, parts);
-  const chosen = choice.columns && chosenColumns(table, choice.columns);
   return {
     database,
     name,
     order: new KeyOrder(database.dialect, parts),
-    columns: chosen ? namesOf([...new Set([...chosen.values(), ...columns])]) : sql`*`,
+    ...selection(database.dialect, table, columns, choice.columns),
     ...(await restrict(rows, parts, choice)),
     nullable: columns.filter((column) => column.nullable).map((column) => column.name),
     isUnique: isUnique(columns, unique),
-    toItem: itemMaker(chosen),
   };
 }
 
