@@ -1,5 +1,5 @@
 import { job, partitioned, step, type ItemReader } from "batchwright";
-import { tableReader } from "batchwright/sql";
+import { tableReader, type Row } from "batchwright/sql";
 import type { Dialect } from "../../support/databases.ts";
 import { withTable } from "../tables.ts";
 
@@ -7,7 +7,7 @@ import { withTable } from "../tables.ts";
 export async function withRows(dialect: Dialect, columns: string, rows: readonly string[] = []) {
   const batch = await withTable(dialect, columns, rows);
   let runs = 0;
-  const divide = async (by, reader = (part): ItemReader<any> => tableReader("t", { partition: part }), workers = 1) => {
+  const divide = async (by, reader = (part): ItemReader<Row> => tableReader("t", { partition: part }), workers = 1) => {
     const read = new Map<string, number[]>();
     const collect = (part, { name }) => {
       read.set(name, []);
@@ -26,7 +26,7 @@ export async function withRows(dialect: Dialect, columns: string, rows: readonly
     /** What each partition read, in the order of the plan. */
     shares: async (...given: Parameters<typeof divide>) =>
       Object.entries(await divide(...given))
-        .sort()
+        .sort(([a], [b]) => a.localeCompare(b))
         .map(([, some]) => some),
   };
 }
