@@ -16,9 +16,9 @@ interface Schema {
   readonly additionalProperties?: unknown;
 }
 
-/** How one value is entered. */
+/** How one value is entered. A `literal` is a number, or what JSON Schema has no word for, such as a bigint or a date. */
 export type Entry =
-  | { readonly kind: "text" | "hidden" | "number" | "day" | "time" | "json" }
+  | { readonly kind: "text" | "hidden" | "literal" | "day" | "time" | "json" }
   | { readonly kind: "choice"; readonly options: readonly Json[] };
 
 export interface FormField {
@@ -70,8 +70,8 @@ function entryOf(schema: Schema): Entry {
   const options = schema.enum ?? (constants.every((each) => each !== undefined) ? constants : undefined);
   if (options) return { kind: "choice", options };
   if (type === "boolean") return { kind: "choice", options: [true, false] };
-  if (type === "number" || type === "integer") return { kind: "number" };
   if (type === "object" || type === "array") return { kind: "json" };
+  if (type !== "string") return { kind: "literal" };
   return { kind: format === "date" ? "day" : format === "date-time" ? "time" : "text" };
 }
 
@@ -83,7 +83,11 @@ export function textOf(value: Json): string {
 export function valueOf({ entry, isList, isRequired }: FormField, texts: readonly string[]): Json | undefined {
   const values = texts.filter((text) => text !== "").map((text) => read(entry, text));
   if (!isList) return values[0];
-  return values.length > 0 || isRequired ? values : undefined;
+  if (values.length === 0) return isRequired ? [] : undefined;
+  // In a JSON array these would stay strings. An item with a comma, such as 1,5, does stay one: it must not become two.
+  const typed = values.map(textOf);
+  if (entry.kind === "literal" && !typed.some((text) => text.includes(","))) return typed.join(",");
+  return entry.kind === "json" ? `[${typed.join(",")}]` : values;
 }
 
 /** The server reads a text as the command line does, which keeps a long number exact and gives a date its type. */

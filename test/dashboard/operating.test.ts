@@ -12,7 +12,7 @@ inBrowser("operating from the dashboard", () => {
     const status = page.getByRole("status", { name: "Status" });
     const launch = async () => {
       await visit("jobs/endless");
-      await page.getByLabel("Parameters").fill("branch=north");
+      await page.getByRole("textbox", { name: "Parameters" }).fill("branch=north");
       await page.getByRole("button", { name: "Launch" }).click();
     };
     await launch();

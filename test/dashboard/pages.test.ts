@@ -44,7 +44,7 @@ inBrowser("the dashboard's pages", () => {
     const flow = page.getByRole("region", { name: "Flow" });
     await shows(flow.locator(".flow-group .flow-group .flow-step"), /left[^]*right/);
     expect((await flow.locator(".flow-label[data-taken=true]").allInnerTexts()).sort()).toEqual(["FAILED", "NO"]);
-    await shows(flow.locator("[data-status=PENDING]"), /^statements\s+tasklet$/);
+    await shows(flow.locator(".flow-step[data-status=PENDING]"), /^statements\s+tasklet$/);
     await shows(flow.locator(".flow-step[data-status=FAILED]"), /^parts\s+59 of 60 done$/);
     await expect.poll(() => page.locator(".timeline-partitions rect").count()).toBe(60);
     expect(await page.locator(".timeline-partitions [data-tone=bad]").textContent()).toMatch(/^part 57 · Failed/);
@@ -115,6 +115,13 @@ inBrowser("the dashboard's pages", () => {
 
     await field("name").fill("007");
     await field("size").fill("");
+    await field("ids").fill("1,5");
+    await launch();
+    await shows(notesOf("ids"), /Item 1: .*expected number/);
+    await field("at").fill("2024-02-29 18:30");
+    await launch();
+    await shows(notesOf("at"), /a time with its zone/);
+
     await field("account").fill("9007199254740993");
     await field("dry").selectOption("false");
     await field("day").fill("2024-02-29");
