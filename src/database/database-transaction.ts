@@ -1,4 +1,4 @@
-import { settled, type Awaitable } from "../domain/awaitable.ts";
+import { isPromiseLike, settled, type Awaitable } from "../domain/awaitable.ts";
 import { TransactionError } from "../domain/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "./driver.ts";
@@ -230,7 +230,8 @@ export class DatabaseTransaction {
       this.#check(recovers);
       try {
         if (!this.#connection) {
-          this.#connection = await this.driver.begin(options);
+          const begun = this.driver.begin(options);
+          this.#connection = isPromiseLike(begun) ? await begun : begun;
           if (this.#ended) await this.#letGo(false);
           this.#check(false);
         }

@@ -66,7 +66,9 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
-    const records = await this.#take(limit);
+    const records: (Item | Unreadable)[] = [];
+    this.#takeReady(records, limit);
+    if (this.#pending !== undefined) await this.#takeMore(records, limit);
     if (records.length === 0) return null;
     const { count } = this.#position;
     this.#position = { count: count + records.length, last: fingerprint(records.at(-1)) };
@@ -98,15 +100,24 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
     else Promise.resolve(closing).catch(() => undefined);
   }
 
-  /** Up to `limit` items: none only at the end, and fewer if the source keeps the rest waiting. */
-  #take(limit: number): Promise<(Item | Unreadable)[]> {
-    const records: (Item | Unreadable)[] = [];
+  /** Adds items until there are `limit`, the source ends, or it gives a promise, which is left pending. */
+  #takeReady(records: (Item | Unreadable)[], limit: number): void {
+    while (records.length < limit && this.#pending === undefined) {
+      const next = this.#iterator.next();
+      if (isPromiseLike(next)) this.#pending = next;
+      else if (next.done) return;
+      else records.push(next.value);
+    }
+  }
+
+  /** Waits for up to `limit` items: none only at the end, and fewer if the source keeps the rest waiting. */
+  #takeMore(records: (Item | Unreadable)[], limit: number): Promise<void> {
     let linger: NodeJS.Timeout | undefined;
     let handedOver = false;
-    return new Promise<typeof records>((resolve, reject) => {
+    return new Promise<void>((resolve, reject) => {
       const handOver = (): void => {
         handedOver = true;
-        resolve(records);
+        resolve();
       };
       const fill = async (): Promise<void> => {
         while (records.length < limit) {

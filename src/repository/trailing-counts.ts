@@ -18,7 +18,7 @@ export const COUNT_NAMES = "read write filter read_skip process_skip write_skip 
 const [BURST_GAP_MS, BURST_AFTER] = [1, 200];
 
 /** How long the step's row may trail, and with that how long a stop may go unseen. */
-const TRAIL_MS = 25;
+const TRAIL_MS = 100;
 
 /** A STATE that carries `counts`, which are the values for `setCounts`. */
 export function withCounts(state: string, counts: readonly string[]): string {

@@ -8,7 +8,7 @@ export class ClientSource {
   readonly #location: string;
   readonly #keepsSpare: boolean;
   readonly #sessions = new WeakMap<PoolClient, Session>();
-  /** The client that was given back last, until the event loop's next turn. */
+  /** The client that was given back last, for as long as promises keep this turn going. */
   #spare: Session | undefined;
   #isReleaseDue = false;
 
@@ -30,7 +30,7 @@ export class ClientSource {
   giveBack(session: Session, destroy: boolean): void {
     if (destroy || this.#spare || !this.#keepsSpare) return session.client.release(destroy);
     this.#spare = session;
-    if (!this.#isReleaseDue) setImmediate(this.#releaseSpare);
+    if (!this.#isReleaseDue) process.nextTick(this.#releaseSpare);
     this.#isReleaseDue = true;
   }
 

@@ -59,7 +59,7 @@ export class PostgresConnection implements Connection {
     );
     this.#release(false);
     if (!fence) return rowsOf(answer);
-    if (countIn(answer.lastTag) === 0) throw new OwnershipLostError();
+    if (answer.lastTag === "UPDATE 0") throw new OwnershipLostError();
     return NO_ROWS;
   }
 

@@ -28,6 +28,9 @@ export function toSqlite(value: unknown): unknown {
 /** Longer statements gain nothing more. */
 const VALUES_PER_STATEMENT = 500;
 
+/** Its slices have no holes, and so are copied to another thread in half the time. A table has at most 2,000 columns. */
+const BLANK = Array.from({ length: 2000 }, (): unknown => null);
+
 /** INSERTs of many rows each. Their sizes are powers of two, so that few different ones are ever prepared. */
 export function insertStatements(
   table: Table,
@@ -45,13 +48,11 @@ export function insertStatements(
     const size = rows * width;
     const text = next + size <= values.length ? head + `${row},`.repeat(rows - 1) + row + onConflict : "";
     for (; next + size <= values.length; next += size) {
-      // Built by pushing, it has no holes, and so is copied to another thread in half the time.
-      const bound: unknown[] = [];
-      for (let index = next; index < next + size;) {
-        for (const column of numeric) {
-          const value = values[index++];
-          bound.push(column ? toNumeric(value, column) : typeof value === "string" ? value : toSqlite(value));
-        }
+      const bound = BLANK.slice(0, size);
+      for (let index = 0, at = 0; index < size; index++, at = at + 1 === width ? 0 : at + 1) {
+        const value = values[next + index];
+        const column = numeric[at];
+        bound[index] = column ? toNumeric(value, column) : typeof value === "string" ? value : toSqlite(value);
       }
       statements.push({ text, values: bound });
     }
@@ -70,6 +71,7 @@ function hasNumericAffinity(type: string): boolean {
 }
 
 const MAX_DIGITS = 15;
+const POINT = ".".charCodeAt(0) - 48;
 const POWERS_OF_TEN = Array.from({ length: MAX_DIGITS }, (_, power) => Number(`1e${power}`));
 
 /** A value for a column that keeps numbers. A short decimal is converted here, as SQLite would, which is much faster. */
@@ -83,7 +85,7 @@ function toNumeric(value: unknown, column: Column): unknown {
   for (let at = 0; at < bound.length; at++) {
     const digit = bound.charCodeAt(at) - 48;
     if (digit >= 0 && digit <= 9) digits = digits * 10 + digit;
-    else if (bound[at] === "." && point < 0) point = at;
+    else if (digit === POINT && point < 0) point = at;
     else return bound;
   }
   // Both are exact in a double, so their quotient is the double nearest to the decimal.

@@ -17,7 +17,15 @@ import { DeferredContext } from "./deferred-context.ts";
 /** How long a read that is under way gets to end before its reader is closed. */
 const READ_GRACE_MS = 200;
 
+/** A chunk of up to this many records is read in less time than a turn of the event loop takes. */
+const TINY_CHUNK = 10;
+
+/** Resolves when all other promises have run as far as they can. */
+const nextTick = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
+
 type ReadingRun = Pick<StepRun, "scope" | "hooks" | "claim" | "windingDown" | "retries">;
+
+function ignore(): void {}
 
 /** Gathers a reader's batches into chunks, one chunk ahead of the step. */
 export class ChunkReader {
@@ -26,6 +34,8 @@ export class ChunkReader {
   readonly #contexts: readonly [step: DeferredContext, job: DeferredContext];
   readonly #scope: StepScope;
   readonly #commitAfter: number | undefined;
+  /** Lets the chunk before go first, and gives heartbeats and signals their turn unless each commit does that. */
+  readonly #giveWay: () => Promise<void>;
   #reader: OpenReader<unknown> | undefined;
   /** After the last batch that was read. */
   #position: string;
@@ -37,12 +47,14 @@ export class ChunkReader {
   #count: number;
 
   constructor(run: ReadingRun, step: ChunkStep) {
-    const { commitAfter } = step.options;
+    const { commitAfter, atomic, chunkSize = DEFAULT_CHUNK_SIZE } = step.options;
     this.#run = run;
     this.#step = step;
     this.#contexts = [new DeferredContext(run.scope.context), new DeferredContext(run.scope.jobContext)];
     this.#scope = { ...run.scope, context: this.#contexts[0], jobContext: this.#contexts[1] };
     this.#commitAfter = commitAfter === undefined ? undefined : milliseconds(commitAfter, "commitAfter");
+    const commitsWait = !atomic && run.claim.database.dialect !== "sqlite";
+    this.#giveWay = commitsWait && chunkSize <= TINY_CHUNK ? nextTick : nextTurn;
     const { position, totals } = run.claim.checkpoint;
     this.#position = position;
     this.#count = totals.read + totals.skipped.read;
@@ -62,7 +74,8 @@ export class ChunkReader {
     // A hook may change the contexts directly, which must not happen ahead of the commits.
     if (chunk.size > 0 && !this.#run.hooks.beforeRead && !this.#run.hooks.onReadError) {
       const gathering = (this.#ahead = this.#gather());
-      void settled(gathering.then((ready) => this.#ahead === gathering && (this.#ahead = ready)));
+      // Its failure is thrown by the next call.
+      gathering.then((ready) => this.#ahead === gathering && (this.#ahead = ready), ignore);
     }
     return chunk;
   }
@@ -73,8 +86,7 @@ export class ChunkReader {
   }
 
   async #gather(): Promise<Chunk> {
-    // This lets the chunk before go first, and gives heartbeats and signals their turn even if all else is synchronous.
-    await nextTurn();
+    await this.#giveWay();
     const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
     const chunk = new Chunk(this.#position, this.#count);
     let due: number | undefined;

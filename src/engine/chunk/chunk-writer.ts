@@ -59,11 +59,14 @@ export class ChunkWriter implements Pipeline {
   }
 
   /** Resolves when the next chunk may be processed: after this one's commit, or sooner where nothing can tell. */
-  async write(chunk: Chunk): Promise<void> {
+  write(chunk: Chunk): Promise<void> {
     if (this.#whole) return this.#hold(this.#whole, chunk);
     const after = this.#underWay.at(-1);
     if (!this.#runsAhead) return this.#commit({ chunk, after, contexts: undefined, release() {} });
+    return this.#writeAhead(chunk, after);
+  }
 
+  async #writeAhead(chunk: Chunk, after: Promise<void> | undefined): Promise<void> {
     await new Promise<void>((release) => {
       const commit = this.#commit({ chunk, after, contexts: this.#run.contexts.toStore(), release });
       this.#underWay.push(commit);
