@@ -2,6 +2,7 @@ import type { Database } from "../database/database.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Ownership } from "../repository/ownership.ts";
+import { repositoryScope } from "../repository/reject-reader.ts";
 import { fenceDisplaced } from "../repository/target-fence.ts";
 
 /** The part of a scope through which user code reaches databases. */
@@ -18,5 +19,5 @@ export function databaseScope(
     fenced.add(other);
     return other;
   };
-  return { database, target, connect };
+  return { database, target, connect, ...repositoryScope(execution.store) };
 }
