@@ -56,6 +56,16 @@ const PLACES = {
     };
     return { url: `sqlite:${bench.path(name)}`, command, fill };
   },
+  mysql(bench) {
+    const inItsWords = (statement) =>
+      statement.replaceAll("as text)", "as char)").replace("cast(1 as bigint)", "cast(1 as signed)");
+    const settings = "set sql_mode = 'PIPES_AS_CONCAT', max_recursive_iterations = 100000000, foreign_key_checks = 0";
+    const schema = repositorySchema("mysql");
+    const drops = [...schema.matchAll(/CREATE TABLE (\w+)/g)].map(([, name]) => `drop table if exists ${name}`);
+    const fill = (count) =>
+      bench.run(bench.mariadb(settings, ...drops, schema.trimEnd().slice(0, -1), ...history(count).map(inItsWords)));
+    return { url: bench.mysql, command: (statements) => bench.mariadb("begin", ...statements, "commit"), fill };
+  },
   postgres(bench) {
     const command = (statements) => bench.psql(statements.join(";"));
     const schema = repositorySchema("postgres");

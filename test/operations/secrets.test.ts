@@ -26,15 +26,13 @@ const careless = (stepOptions: string) =>
   jobFile(`export default job("pull", { secrets: { key: "PARTNER_KEY" }, steps: ({ key }) => [
   step("pull", { skip: { limit: 5 }, ${stepOptions} })
     .read(iterableReader(() => [1, 2]))
-    .process((n) => ({ n, key }))
-    .process(({ n }, { log }) => {
+    .process((n, { log }) => {
       log.info("Using " + key, { request: { headers: { key } }, error: new Error(key) });
       console.log(key, JSON.stringify(key), btoa(key));
-      if (n === 1) throw new ValidationError("refused " + key);
-      if (key !== "rotated-key") throw new Error("GET /?k=" + encodeURIComponent(key), { cause: new Error(key) });
-      return n;
+      if (n === 2 && key !== "rotated-key") throw new Error("GET /?k=" + encodeURIComponent(key), { cause: new Error(key) });
+      return { n, key };
     })
-    .write(() => {}),
+    .write(([{ n }]) => { if (n === 1) throw new ValidationError("refused " + key); }),
 ] });`);
 
 onEachDatabase("a secret parameter", (dialect) => {

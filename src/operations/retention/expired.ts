@@ -60,6 +60,8 @@ export async function* findExpired(store: Store, before: number, job: string | u
         : [],
     );
     yield { expired, kept: old.length - expired.length };
+    // Ids rise with time, so after a whole page that began too late there is nothing more to find.
+    if ([...attempts.values()].every(([first]) => first && toDate(first.created).getTime() > before)) return;
   }
 }
 
@@ -71,6 +73,7 @@ interface Attempt {
   readonly id: number;
   readonly instanceId: number;
   readonly status: string;
+  readonly created: string;
   readonly updated: string;
 }
 
@@ -80,7 +83,7 @@ async function attemptsOf(
   instanceIds: readonly number[],
 ): Promise<Map<number, Attempt[]>> {
   const rows = await database.query<Attempt>(sql`
-    select job_execution_id as id, job_instance_id as "instanceId", status as status,
+    select job_execution_id as id, job_instance_id as "instanceId", status as status, create_time as created,
       coalesce(case when status = 'COMPLETED' then end_time end, last_updated, create_time) as updated
     from ${tables.execution} where job_instance_id in ${list(instanceIds)}`);
   const attempts = new Map(instanceIds.map((id) => [id, [] as Attempt[]]));

@@ -7,7 +7,7 @@ export interface Owners {
   readonly executionIds: readonly number[];
 }
 
-type Owner = "instance" | "execution" | "step";
+export type Owner = "instance" | "execution" | "step";
 
 /**
  * What each table's rows belong to, in the order in which they are deleted. Its type makes whoever adds a table say so
@@ -56,6 +56,7 @@ export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY 
 /** The rows of one table that belong to some instances. */
 export interface History {
   readonly table: Sql;
+  readonly owner: Owner;
   readonly where: Sql;
 }
 
@@ -67,6 +68,10 @@ export function historyOf(tables: Tables, owners: Owners): { bulky: History[]; l
     step: sql`step_execution_id in (select step_execution_id from ${tables.step} where ${ofExecutions})`,
   };
   const list = (group: Partial<Record<keyof Tables, Owner>>): History[] =>
-    Object.entries(group).map(([name, owner]) => ({ table: tables[name as keyof Tables], where: conditions[owner] }));
+    Object.entries(group).map(([name, owner]) => ({
+      table: tables[name as keyof Tables],
+      owner,
+      where: conditions[owner],
+    }));
   return { bulky: list(BULKY), last: list(LAST) };
 }

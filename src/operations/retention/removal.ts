@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
-import { sql, type Sql } from "../../domain/sql.ts";
-import type { DialectName } from "../../domain/transaction.ts";
+import { sql } from "../../domain/sql.ts";
 import { insertNew } from "../../repository/insert-new.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import type { Expired } from "./expired.ts";
@@ -44,7 +43,7 @@ export async function remove(
       if (ids.size === 0) return [];
       let allowed = ROWS_AT_A_TIME;
       for (const history of bulky) {
-        allowed -= (await tx.query(deleteSome(database.dialect, history, allowed))).rowCount;
+        allowed -= await deleteSome(tx, history, allowed);
         if (allowed === 0) return undefined;
       }
       const present = instances.filter(({ id }) => ids.has(id));
@@ -58,11 +57,21 @@ export async function remove(
   }
 }
 
-function deleteSome(dialect: DialectName, { table, where }: History, limit: number): Sql {
+/** Resolves to how many rows it has deleted, which is `limit` at most. */
+async function deleteSome(tx: DatabaseTransaction, { table, owner, where }: History, limit: number): Promise<number> {
   const some = sql`from ${table} where ${where} limit ${sql.raw(String(limit))}`;
-  if (dialect === "mysql") return sql`delete ${some}`;
-  if (dialect === "sqlite") return sql`delete from ${table} where rowid in (select rowid ${some})`;
-  return sql`delete from ${table} where ctid = any(array(select ctid ${some}))`;
+  if (owner === "step") {
+    // With the subquery in the DELETE, MariaDB would read the whole table.
+    const ids = (await tx.query(sql`select step_execution_id as id ${some}`)).map(({ id }) => id);
+    if (ids.length > 0) tx.defer(sql`delete from ${table} where step_execution_id in (${sql.join(ids)})`);
+    return ids.length;
+  }
+  const statements = {
+    sqlite: sql`delete from ${table} where rowid in (select rowid ${some})`,
+    postgres: sql`delete from ${table} where ctid = any(array(select ctid ${some}))`,
+    mysql: sql`delete ${some}`,
+  };
+  return (await tx.query(statements[tx.driver.dialect])).rowCount;
 }
 
 /** Keeps what a launch and the metrics still need to know. */
