@@ -22,7 +22,8 @@ export function dyingAt({ point, step, nth }: CrashPoint): string[] {
   return preloading(`if (${isThere} && ++passed === ${nth}) process.kill(process.pid, "SIGKILL");`);
 }
 
-function preloading(reaction: string): string[] {
+/** Node's arguments that run the code `reaction` at each point, which it knows as `reached`. */
+export function preloading(reaction: string): string[] {
   const code = `
     import { subscribe } from "node:diagnostics_channel";
     let passed = 0;

@@ -1,0 +1,67 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Disk } from "./disk.ts";
+import type { Random } from "./scenario.ts";
+import type { Stage } from "./stage.ts";
+import type { Wire } from "./wire.ts";
+
+export interface Setting {
+  readonly stage: Stage;
+  readonly wire: Wire;
+  readonly disk: Disk;
+  readonly random: Random;
+  /** Launches the job, and notes how that ends. */
+  readonly launch: () => unknown;
+}
+
+/** Each is injected while a launch is alive, and resolves when its immediate effect is over. */
+export const FAULTS = {
+  async SIGKILL({ stage, random }: Setting) {
+    const victim = random.pick(stage.living());
+    victim.signal("SIGKILL");
+    await victim.ended;
+  },
+
+  async SIGTERM({ stage, random }: Setting) {
+    const victim = random.pick(stage.living());
+    victim.signal("SIGTERM");
+    await sleep(random.below(5));
+    if (random.below(2) === 0) victim.signal("SIGTERM");
+  },
+
+  /** The victim wakes once another has had the time to take over, perhaps in the middle of that one's work. */
+  async SIGSTOP({ stage, random, launch }: Setting) {
+    const victim = random.pick(stage.living());
+    victim.signal("SIGSTOP");
+    if (victim.role === "run") launch();
+    else await sleep(1200);
+    await stage.progress(2 + random.below(10), 4000);
+    victim.signal("SIGCONT");
+  },
+
+  async "double launch"({ stage, random, launch }: Setting) {
+    // The job would be over before a second process had started, so two race to take over from a dead one.
+    for (const actor of stage.living("run")) actor.signal("SIGKILL");
+    launch();
+    await sleep(random.below(20));
+    launch();
+  },
+
+  "cut connections": ({ wire, random }: Setting) => wire.cut(random.pick([0, 5, 30])),
+
+  async "full disk"({ stage, disk, random }: Setting) {
+    disk.fill(random.pick([0, 4096, 32_768]));
+    await stage.progress(30, 1500);
+    disk.free();
+  },
+};
+
+export type FaultName = keyof typeof FAULTS;
+
+export function faultsFor({ wire, disk }: Setting): FaultName[] {
+  const always = ["SIGKILL", "SIGKILL", "SIGKILL", "SIGTERM", "SIGSTOP", "double launch"] as const;
+  return [
+    ...always,
+    ...(wire.isUsed ? (["cut connections", "cut connections"] as const) : []),
+    ...(disk.canFill ? (["full disk"] as const) : []),
+  ];
+}

@@ -1,0 +1,79 @@
+/** A seeded source of numbers from 0 up to 1 (mulberry32). */
+export function randomFrom(seed: number) {
+  let state = Math.imul(seed, 0x9e3779b1);
+  const next = () => {
+    state = (state + 0x6d2b79f5) | 0;
+    let mixed = Math.imul(state ^ (state >>> 15), state | 1);
+    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61);
+    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
+  };
+  const below = (limit: number) => Math.floor(next() * limit);
+  return { below, pick: <T>(choices: readonly T[]) => choices[below(choices.length)] as T };
+}
+
+export type Random = ReturnType<typeof randomFrom>;
+
+export const SERVERS = {
+  postgres: process.env.BATCHWRIGHT_TEST_POSTGRES,
+  mysql: process.env.BATCHWRIGHT_TEST_MYSQL,
+  redis: process.env.BATCHWRIGHT_TEST_REDIS,
+  rabbit: process.env.BATCHWRIGHT_TEST_AMQP,
+};
+
+const present = (...names: (keyof typeof SERVERS)[]) => names.filter((name) => SERVERS[name]);
+
+const DATABASES = ["sqlite", ...present("postgres", "mysql")];
+const QUEUES = present("redis", "postgres");
+const REMOTE_MODES = ["remote partitions", "remote step", "remote chunks"];
+
+/** What a scenario is made of. `job.js` builds the job from one choice of each. */
+export const CHOICES = {
+  repository: DATABASES,
+  target: ["the repository", ...DATABASES.map((name) => `its own ${name}`)],
+  mode: [
+    "serial",
+    "concurrency",
+    "threads",
+    "partitions",
+    "partitions in threads",
+    ...(QUEUES.length > 0 ? REMOTE_MODES : []),
+  ],
+  queue: QUEUES,
+  shape: ["list", "split", "decider", "loop", "flow", "nested job", "failed branch", "locks"],
+  file: ["csv", "csv.gz", "jsonl", "json", "xml", "xlsx", "parquet", "fixed", "lines", "rolling", "by city"],
+  rows: ["insert", "upsert", "update", "delete", "sql", "bulk sql", "atomic"],
+  extra: ["sort", "tasklets", "indicator", ...present("redis", "rabbit")],
+  chunkSize: [7, 20, 45],
+};
+
+export type Scenario = { readonly [Name in keyof typeof CHOICES]: (typeof CHOICES)[Name][number] };
+
+export function scenarioOf(random: Random): Scenario {
+  return Object.fromEntries(
+    Object.entries(CHOICES).map(([name, all]) => [name, random.pick<unknown>(all)]),
+  ) as Scenario;
+}
+
+export const needsWorkers = ({ mode }: Scenario) => REMOTE_MODES.includes(mode);
+
+export const ROWS = 600;
+
+/** Some orders cannot be read, some fail in the processor, some are filtered, and the table refuses some. */
+export function ordersCsv(random: Random) {
+  const cities = ["Oslo", "東京", "São Paulo", "Cairo"];
+  const notes = ["plain", '"a, b"', '"two\nlines"', '"say ""hi"""', "é𠮷"];
+  const lines = Array.from({ length: ROWS }, (_, index) => {
+    const cents = random.pick(["none", -1, 0, 99_999, ...Array.from({ length: 150 }, () => 1 + random.below(5000))]);
+    return `${index + 1},${random.pick(cities)},${cents},${random.pick(notes)}\n`;
+  });
+  return `id,city,cents,note\n${lines.join("")}`;
+}
+
+/** The tables that take rows have no key, so that one written twice is there twice. */
+export const TABLES = [
+  "create table orders (id integer not null, city varchar(20), cents integer check (cents < 99999), note varchar(20))",
+  "create table copies (id integer, cents integer)",
+  "create table accounts (id integer primary key, cents integer not null)",
+  "create table inbox (id integer primary key, status varchar(20), locked_by varchar(64), locked_at timestamp(6) null)",
+  "create table events (what varchar(40), n integer)",
+];
