@@ -60,7 +60,7 @@ const FILES = {
   parquet: (name) => files.parquetWriter(`${name}.parquet`, { fields }),
   fixed: (name) => files.fixedWidthWriter(`${name}.dat`, { fields: slots }),
   lines: (name) => files.linesWriter(`${name}.txt`, { header: "begin", footer: "end" }),
-  rolling: (name) => csvWriter(`${name}.csv`, { fields, itemsPerFile: 65 }),
+  rolling: (name) => csvWriter(`${name}-{n}.csv`, { fields, itemsPerFile: 65 }),
   "by city": (name) => files.splitWriter({ by: "city", to: (city) => csvWriter(`${name}-${city}.csv`, { fields }) }),
 };
 const SHAPED = { fixed: ({ id, cents }) => ({ id, cents }), lines: ({ id, cents }) => `${id}: ${cents}` };
