@@ -1,9 +1,11 @@
-// Installs the package as a user would, from a tarball and from a git URL, and runs and type-checks the README's job.
+// Installs the package as a user would, from a tarball and from a git URL, and runs the README's job, a threaded step and the dashboard.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
 const scratch = mkdtempSync(join(tmpdir(), "batchwright-package-"));
@@ -15,7 +17,32 @@ import { iterableReader, step } from "batchwright";
 step("s").read(iterableReader(() => [1])).write((items: readonly string[]) => items);
 `;
 
-function check(name, source) {
+const THREADED = `
+import { threadId } from "node:worker_threads";
+import { iterableReader, job, step } from "batchwright";
+import { jsonWriter } from "batchwright/files";
+const where = step("where", { threads: 2 }).read(iterableReader(() => [1, 2, 3]));
+export default job("threaded", { steps: [where.process((n: number) => [n, threadId > 0]).write(jsonWriter("where.json"))] });
+`;
+
+async function checkDashboard(project) {
+  const server = spawn("node_modules/.bin/batchwright", ["serve", "job.ts", "--port", "0"], {
+    cwd: project,
+    timeout: 60_000,
+  });
+  try {
+    const [line] = await once(createInterface(server.stdout), "line");
+    const address = /http:\S+/.exec(line)?.[0];
+    const get = async (path) => (await fetch(new URL(path, address))).text();
+    const script = /<script[^>]* src="([^"]+)"/.exec(await get("/"))?.[1];
+    assert((await get(script)).length > 10_000, "The dashboard's script is missing.");
+    assert.match(await get("/api/executions"), /import-orders/);
+  } finally {
+    server.kill();
+  }
+}
+
+async function check(name, source) {
   const project = join(scratch, name);
   mkdirSync(project);
   writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module", allowScripts }));
@@ -33,6 +60,14 @@ function check(name, source) {
   assert.equal(attempt(...command).status, 3);
   assert.match(attempt(...command, "--db", "postgres://127.0.0.1/none").stderr, /npm install pg/);
 
+  writeFileSync(join(project, "threaded.ts"), THREADED);
+  assert.equal(attempt("batchwright", "run", "threaded.ts").status, 0);
+  assert.equal(
+    JSON.stringify(JSON.parse(readFileSync(join(project, "where.json"), "utf8"))),
+    "[[1,true],[2,true],[3,true]]",
+  );
+  await checkDashboard(project);
+
   const tsc = ["tsc", "--noEmit", "--strict", "--module", "nodenext", "--types", "node"];
   assert.equal(attempt(...tsc, "job.ts").stdout, "");
   writeFileSync(join(project, "mismatch.ts"), MISMATCH);
@@ -43,8 +78,8 @@ function check(name, source) {
 try {
   console.log(run(".", "npm", "exec", "--no", "--", "publint", "--strict"));
   const tarball = run(".", "npm", "pack", "--silent", "--pack-destination", scratch).trim().split("\n").at(-1);
-  check("tarball", join(scratch, tarball));
-  check("repository", `git+${pathToFileURL(resolve(".")).href}`);
+  await check("tarball", join(scratch, tarball));
+  await check("repository", `git+${pathToFileURL(resolve(".")).href}`);
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }
