@@ -1,4 +1,5 @@
 import type { ParameterSchema } from "../definition/parameters.ts";
+import { readDate } from "../domain/read-date.ts";
 
 /** Gives the value that `text` spells, or undefined if it spells none of this kind. */
 type Reader = (text: string) => unknown;
@@ -55,14 +56,6 @@ function readNumber(text: string): number | undefined {
   if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text)) return undefined;
   // Rounding a long id would name another instance, and another record.
   return /^[+-]?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? undefined : Number(text);
-}
-
-/** A day, which is taken in UTC, or a time with its zone: the same command must mean the same instance on any host. */
-function readDate(text: string): Date | undefined {
-  const day = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d{1,3})?)?(Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
-  // Date takes February 30 for a day in March.
-  const isReal = day !== undefined && !Number.isNaN(Date.parse(text)) && new Date(day).toISOString().startsWith(day);
-  return isReal ? new Date(text) : undefined;
 }
 
 function readJson(text: string): unknown {
