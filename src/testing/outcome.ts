@@ -8,6 +8,7 @@ import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "../reposit
 import { JobExplorer } from "../repository/job-explorer.ts";
 import { storeOf } from "../repository/job-repository.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { withoutSchemaName } from "./throwaway-database.ts";
 
 /** All that a job has left behind, as lines of text under titles such as `table orders`. */
 export type Outcome = ReadonlyMap<string, readonly string[]>;
@@ -81,7 +82,7 @@ async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[strin
     const { totals, context } = toCheckpoint(row);
     steps.set(row.step, { totals: addCounts(steps.get(row.step)?.totals ?? NO_COUNTS, totals), context });
   }
-  const rejects = (await box.rejects(execution)).map(({ id: _id, ...reject }) => show(reject));
+  const rejects = (await box.rejects(execution)).map(({ id: _id, ...reject }) => withoutSchemaName(show(reject)));
   return [
     ["the job's status", [`${execution.status}, with exit code ${execution.exitStatus.code}`]],
     ["the job's context", entries(execution.context)],

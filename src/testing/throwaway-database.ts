@@ -35,3 +35,8 @@ async function execute(server: string, statement: Sql): Promise<void> {
   const database = await openDatabase(server);
   await database.transactionOnce((tx) => tx.defer(statement), {}).finally(() => database.close());
 }
+
+/** A server's messages may name the schema, which is another in each run. */
+export function withoutSchemaName(text: string): string {
+  return text.replace(/batchwright_test_[\da-f]{12}/g, "batchwright_test");
+}

@@ -1,13 +1,9 @@
-/** A seeded source of numbers from 0 up to 1 (mulberry32). */
+import { createHash } from "node:crypto";
+
+/** The same choices for the same seed. */
 export function randomFrom(seed: number) {
-  let state = Math.imul(seed, 0x9e3779b1);
-  const next = () => {
-    state = (state + 0x6d2b79f5) | 0;
-    let mixed = Math.imul(state ^ (state >>> 15), state | 1);
-    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61);
-    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
-  };
-  const below = (limit: number) => Math.floor(next() * limit);
+  let drawn = 0;
+  const below = (limit: number) => createHash("sha256").update(`${seed} ${drawn++}`).digest().readUInt32BE() % limit;
   return { below, pick: <T>(choices: readonly T[]) => choices[below(choices.length)] as T };
 }
 
