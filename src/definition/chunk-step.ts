@@ -87,7 +87,7 @@ export interface Items<Item> {
 
 export interface ReadItems<Item> extends Items<Item> {
   /** Makes one item of each run of consecutive items with equal keys. A group never straddles a commit. */
-  groupBy(keyOf: (item: Item) => unknown): Items<Item[]>;
+  groupBy(keyOf: (item: Item) => unknown): Items<[Item, ...Item[]]>;
 }
 
 /** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */

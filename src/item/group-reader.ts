@@ -13,14 +13,17 @@ const MAX_GROUP_SIZE = 1_000_000;
 const SOURCE_BATCH_SIZE = 256;
 
 /**
- * A source tells its position only between batches, and a group may end inside one. So this is the source's position
- * before that batch, with the number and the hash of the records taken from it.
+ * A group may end inside a batch. Unless the source can tell its position there, this is its position before that
+ * batch, with the number and the hash of the records taken from it.
  */
 interface GroupPosition {
   readonly source: string;
   readonly taken: number;
   readonly hash: string;
 }
+
+/** The items of a group, of which there is at least one. */
+type Run<Item> = [Item, ...Item[]];
 
 export type Locate = () => Origin | undefined;
 
@@ -33,8 +36,8 @@ interface Group<Item> {
 }
 
 /** Reads each run of consecutive items with equal keys as one item, an array. */
-export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) => unknown): ItemReader<Item[]> {
-  const grouped: ItemReader<Item[], GroupPosition> = {
+export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) => unknown): ItemReader<Run<Item>> {
+  const grouped: ItemReader<Run<Item>, GroupPosition> = {
     kind: `groups of ${reader.kind ?? "items"}`,
     async open(position, scope) {
       const source = await reader.open(position && decode(position.source), scope);
@@ -70,7 +73,7 @@ function contentOf(records: readonly unknown[]): string {
   return records.map((record) => `${itemToJson(record)}\n`).join("");
 }
 
-class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
+class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   readonly #source: OpenReader<Item>;
   readonly #keyOf: (item: Item) => unknown;
   #batch: Batch<Item> = { records: [] };
@@ -88,8 +91,8 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
     this.#position = this.#positionAt(0);
   }
 
-  async read(limit: number): Promise<Batch<Item[]> | null> {
-    const ready: [Item[] | Unreadable, Locate][] = [];
+  async read(limit: number): Promise<Batch<Run<Item>> | null> {
+    const ready: [Run<Item> | Unreadable, Locate][] = [];
     let boundary = this.#fill(ready, limit);
     while (boundary === undefined) {
       this.#startBatch();
@@ -120,7 +123,7 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
   }
 
   /** Works through the batch. Returns the index at which the ready groups end, if it is time to hand them over. */
-  #fill(ready: [Item[] | Unreadable, Locate][], limit: number): number | undefined {
+  #fill(ready: [Run<Item> | Unreadable, Locate][], limit: number): number | undefined {
     const batch = this.#batch;
     let boundary: number | undefined;
     for (; this.#next < batch.records.length; this.#next++) {
@@ -142,10 +145,10 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
     return batch.records.length < SOURCE_BATCH_SIZE ? boundary : undefined;
   }
 
-  #endGroup(ready: [Item[] | Unreadable, Locate][]): void {
+  #endGroup(ready: [Run<Item> | Unreadable, Locate][]): void {
     if (!this.#group) return;
     const { items, places, unreadable } = this.#group;
-    if (items.length > 0) ready.push([items, () => originOf(places)]);
+    if (items.length > 0) ready.push([items as Run<Item>, () => originOf(places)]);
     for (const entry of unreadable) ready.push(entry);
     this.#group = undefined;
   }
@@ -155,6 +158,8 @@ class OpenGroups<Item> implements OpenReader<Item[], GroupPosition> {
   }
 
   #positionAt(taken: number): GroupPosition {
+    const exact = taken > 0 ? this.#source.positionWithin?.(taken) : undefined;
+    if (exact !== undefined) return { source: encode(exact), taken: 0, hash: createHash("sha256").digest("base64") };
     const cursor = this.#cursor;
     cursor.hash.update(contentOf(this.#batch.records.slice(cursor.taken, taken)));
     cursor.taken = taken;

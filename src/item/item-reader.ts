@@ -29,6 +29,11 @@ export interface OpenReader<Item, Position = unknown> {
   read(limit: number): Awaitable<Batch<Item> | null>;
   /** The position just after the last record that `read` returned, however much more is buffered. */
   position(): Position;
+  /**
+   * The position just after the first `count` records of the last batch, where `count` is 1 or more. Without it, a step
+   * that commits inside a batch, as `groupBy` does, reads those records again on a restart, and they must not have changed.
+   */
+  positionWithin?(count: number): Position | undefined;
   /** How much of the source has been returned, from 0 to 1, if that is known. */
   progress?(): number | undefined;
   close?(): Awaitable<void>;

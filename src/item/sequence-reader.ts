@@ -30,6 +30,10 @@ export function sequenceReader(readers: readonly ItemReader<unknown>[]): ItemRea
           return null;
         },
         position: () => [...done, current?.position()],
+        positionWithin(count) {
+          const within = current?.positionWithin?.(count);
+          return within === undefined ? undefined : [...done, within];
+        },
         progress: () => (done.length + (current?.progress?.() ?? 0)) / Math.max(readers.length, 1),
         close: () => current?.close?.(),
       };

@@ -44,6 +44,8 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   #rows: Row[] = [];
   /** The page after it, which is fetched while this one is worked on. */
   #ahead: Promise<Row[]> | undefined;
+  /** The keys of the last batch. */
+  #keyAt: Keys["keyAt"] | undefined;
 
   constructor(source: KeyedSource, position: KeyPosition, size: number | undefined) {
     this.#source = source;
@@ -64,12 +66,17 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
     }
     if (this.#rows.length === 0) return null;
     const batch = keyedBatch<Item>(this.#source, this.#rows.splice(0, limit));
-    this.#position = { ...this.#position, after: batch.keyAt(batch.records.length - 1) };
+    this.#keyAt = batch.keyAt;
+    this.#position = this.positionWithin(batch.records.length);
     return batch;
   }
 
   position(): KeyPosition {
     return this.#position;
+  }
+
+  positionWithin(count: number): KeyPosition {
+    return { ...this.#position, after: this.#keyAt?.(count - 1) };
   }
 
   async close(): Promise<void> {
