@@ -31,6 +31,7 @@ export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions 
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
+export { rejectReader } from "./repository/reject-reader.ts";
 
 // What user code is given
 export type { Duration } from "./domain/duration.ts";

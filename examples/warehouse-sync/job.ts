@@ -1,0 +1,110 @@
+// Brings a shop's new orders and a partner's payments and refunds into the warehouse, and exports what they leave owing.
+import { job, lateBound, split, step, tasklet, type StepScope } from "batchwright";
+import { csvReader, csvWriter, field, xlsxReader } from "batchwright/files";
+import { database, sql, tableReader, tableWriter } from "batchwright/sql";
+import { z } from "zod";
+
+interface Order {
+  id: bigint;
+  updated_at: string;
+  customer: string;
+  amount: string;
+}
+
+const fields = {
+  id: field.bigint({ column: "Reference" }),
+  order_id: field.bigint({ column: "Order no." }),
+  amount: field.decimal({ column: "Amount", scale: 2 }),
+};
+
+/** Each row notes the day that loaded it, so what a failed day has left behind is exported by the next. */
+const prepare = (day: string) =>
+  tasklet("prepare", async ({ tx, jobContext }) => {
+    await tx.sql`
+    create table if not exists watermark as select timestamp '1970-01-01' as updated_at, date '1970-01-01' as day;
+    create table if not exists orders (id bigint primary key, updated_at timestamp, customer text, amount numeric, day date);
+    create table if not exists payments (id bigint primary key, order_id bigint, amount numeric, day date);
+    create table if not exists refunds (like payments including all);
+    create table if not exists balances (order_id bigint primary key, owing numeric, status text, day date)`;
+    const [watermark] = await tx.sql<{ updated_at: string }>`select updated_at from watermark where day < ${day}`;
+    if (!watermark) throw new Error(`The warehouse has been synced for ${day} or a later day.`);
+    jobContext.set("since", watermark.updated_at);
+  });
+
+/**
+ * The watermark's own microsecond is read again, since more rows may have come in it, with any id. The last minute is
+ * left for the next run, since a transaction that is still open may yet commit rows there.
+ */
+const changedOrders = (shop: string) =>
+  lateBound(({ jobContext }) =>
+    tableReader<Order>("orders", {
+      database: database(shop),
+      key: ["updated_at", "id"],
+      where: sql`updated_at >= ${jobContext.get("since")} and updated_at < now() - interval 1 minute`,
+    }),
+  );
+
+async function dropUnchanged(orders: readonly Order[], { database }: StepScope) {
+  const known =
+    await database.sql<Order>`select id, updated_at from orders where id = any(${orders.map(({ id }) => id)})`;
+  const versions = new Map(known.map(({ id, updated_at }) => [id, updated_at]));
+  return orders.map((order) => (versions.get(order.id) === order.updated_at ? null : order));
+}
+
+const reconcile = (day: string) =>
+  tasklet(
+    "reconcile",
+    ({ tx }) => tx.sql`
+      with entries as (
+        select id as order_id, amount, day, true as ordered from orders
+        union all select order_id, -amount, day, false from payments
+        union all select order_id, amount, day, false from refunds)
+      insert into balances
+      select order_id, sum(amount), case
+          when not bool_or(ordered) then 'NO ORDER'
+          when sum(amount) = 0 then 'SETTLED'
+          when sum(amount) > 0 then 'OPEN'
+          else 'OVERPAID'
+        end, ${day}
+      from entries group by order_id having max(day) > (select day from watermark)
+      on conflict (order_id) do update set owing = excluded.owing, status = excluded.status, day = excluded.day`,
+  );
+
+export default job("warehouse-sync", {
+  params: z.object({ day: z.iso.date(), shop: z.string(), rowsPerFile: z.int().default(100_000) }),
+  nonIdentifying: ["rowsPerFile"],
+  secrets: { shop: "SHOP_DB" },
+  steps: ({ day, shop, rowsPerFile }) => {
+    const stamp = (row: object) => ({ ...row, day });
+    const upsert = (table: string) => tableWriter(table, { mode: "upsert" });
+    return [
+      prepare(day),
+      split("load", [
+        [step("orders").read(changedOrders(shop)).processChunk(dropUnchanged).process(stamp).write(upsert("orders"))],
+        [
+          step("payments")
+            .read(csvReader(`in/${day}/payments.csv`, { fields }))
+            .process(stamp)
+            .write(upsert("payments")),
+        ],
+        [
+          step("refunds")
+            .read(xlsxReader(`in/${day}/refunds.xlsx`, { fields }))
+            .process(stamp)
+            .write(upsert("refunds")),
+        ],
+      ]),
+      reconcile(day),
+
+      step("export")
+        .read(tableReader("balances", { columns: ["order_id", "owing", "status"], where: sql`day = ${day}` }))
+        .write(csvWriter(`out/${day}/balances-{nnn}.csv`, { itemsPerFile: rowsPerFile })),
+
+      tasklet(
+        "move-watermark",
+        ({ tx }) =>
+          tx.sql`update watermark set day = ${day}, updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
+      ),
+    ];
+  },
+});
