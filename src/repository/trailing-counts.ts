@@ -43,11 +43,12 @@ export function mayTrail({ database }: Store): boolean {
   return database.dialect === "postgres";
 }
 
-/** The committed counts of an instance's step executions whose rows may trail, by their ids. */
+/** The committed counts of an instance's step executions whose rows trail, by their ids. */
 export async function trailingCounts(store: Store, instanceId: number): Promise<Map<number, StepCounts>> {
   if (!mayTrail(store)) return new Map();
   const rows = await store.database.query<CountsRow & { id: number }>(sql`
-    select id, ${COUNT_COLUMNS} from ${carried(store, sql`job_instance_id = ${instanceId}`)} where id is not null`);
+    select id, ${COUNT_COLUMNS} from ${carried(store, sql`job_instance_id = ${instanceId}`)}
+    where commit_count > (select s.commit_count from ${store.tables.step} s where s.step_execution_id = c.id)`);
   return new Map(rows.map((row) => [row.id, toCounts(row)]));
 }
 

@@ -226,6 +226,7 @@ describe("xlsxWriter", () => {
   it.each([
     [[{ a: "x".repeat(32_768) }], {}, "32767 characters"],
     [[{ a: 1 }, { b: 2 }], {}, "`columns`"],
+    [[{ total: 1 }], { columns: ["totl"] }, 'Did you mean "total"?'],
     [[{ id: 1.5, name: "" }], { fields }, 'Column "id"'],
   ])("rejects an item that does not fit (%#)", async (rows, options, message) => {
     await expect(readBack(rows, options)).rejects.toMatchObject({
