@@ -1,8 +1,8 @@
 // Bundles each entry point, because loading a hundred small modules would double the time a job takes to start.
 import { execSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
-import { basename, join } from "node:path";
-import { build } from "esbuild";
+import { basename, isAbsolute, join } from "node:path";
+import { build } from "rolldown";
 import { buildDashboard } from "./build-dashboard.js";
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -12,21 +12,27 @@ const threads = readdirSync("src", { recursive: true, encoding: "utf8" }).filter
 
 rmSync("dist", { recursive: true, force: true });
 await build({
-  entryPoints: [
-    ...built.map((path) => path.replace(/dist\/(.*)\.js$/, "src/$1.ts")),
-    ...threads.map((path) => ({ in: join("src", path), out: `chunks/${basename(path, ".ts")}` })),
-  ],
-  outdir: "dist",
-  outbase: "src",
-  chunkNames: "chunks/[name]-[hash]",
-  bundle: true,
-  splitting: true,
-  packages: "external",
+  input: Object.fromEntries([
+    ...built.map((path) => /dist\/(.*)\.js$/.exec(path)[1]).map((name) => [name, `src/${name}.ts`]),
+    ...threads.map((path) => [`chunks/${basename(path, ".ts")}`, join("src", path)]),
+  ]),
+  external: (id) => !id.startsWith(".") && !isAbsolute(id) && !id.startsWith("src"),
   platform: "node",
-  format: "esm",
-  target: "node20.19",
-  sourcemap: true,
-  logLevel: "warning",
+  transform: { target: "node20.19" },
+  output: {
+    dir: "dist",
+    chunkFileNames: "chunks/[name]-[hash].js",
+    sourcemap: true,
+    // Errors are named after their classes.
+    keepNames: true,
+    codeSplitting: {
+      // What nearly every job needs is in two files, of which the threads that need less load only the first.
+      groups: [
+        { name: "domain", test: /src.domain./, priority: 2 },
+        { name: "core", test: /src.(definition.job|engine.job-launcher|repository.job-explorer)\.ts/, priority: 1 },
+      ],
+    },
+  },
 });
 await buildDashboard();
 execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist", {

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcess } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
@@ -10,6 +10,9 @@ const LEASE = "800ms";
 const ANNOUNCE_POINTS = preloading(
   `try { process.getBuiltinModule("fs").writeSync(2, "@" + reached.point + "\\n"); } catch {}`,
 );
+
+const children = new Set<ChildProcess>();
+process.on("exit", () => children.forEach((child) => child.kill("SIGKILL")));
 
 /** The processes of one run of a scenario, and the story of what became of them. */
 export class Stage {
@@ -38,6 +41,7 @@ export class Stage {
       stdio: ["ignore", "ignore", "pipe"],
     });
     const pid = Number(child.pid);
+    children.add(child.on("exit", () => children.delete(child)));
     this.tell(`${pid} starts: ${role}`);
     createInterface(child.stderr).on("line", (line) => {
       if (!line.startsWith("@")) this.story.push(`    ${pid} ${line}`);
