@@ -1,4 +1,4 @@
-import { replace, route } from "../browser/route.ts";
+import { decode, replace } from "../browser/route.ts";
 import { store } from "../browser/store.ts";
 
 // Two dashboards under one origin may have different tokens.
@@ -26,9 +26,9 @@ export function signOut(): void {
 
 /** Takes the token from an address that ends in `#token=…`, and leaves none in the address bar to be shared. */
 function takeTokenFromAddress(): void {
-  const given = /^token=(.*)/.exec(route.get().path.join("/"))?.[1];
+  const given = /^#token=(.*)/.exec(location.hash)?.[1];
   if (given === undefined) return;
-  if (TOKEN_PATTERN.test(given)) signIn(given);
+  if (TOKEN_PATTERN.test(decode(given))) signIn(decode(given));
   replace("#/");
 }
 

@@ -26,9 +26,6 @@ export function asRequestError(error: unknown): RequestError {
   return error instanceof RequestError ? error : new RequestError(0);
 }
 
-/** Why nothing can be read at present, and when that began. */
-export const outage = store<{ readonly message: string; readonly since: number } | null>(null);
-
 /** Rises with each change made from here, so that every view reads again at once. */
 export const revision = store(0);
 

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { now } from "../browser/clock.ts";
 import { store, useStore } from "../browser/store.ts";
-import { asRequestError, outage, readText, revision, type RequestError } from "./client.ts";
+import { asRequestError, readText, revision, type RequestError } from "./client.ts";
+import { forgetReader, noteAnswer, noteOutage } from "./outage.ts";
 
 /** Milliseconds between reads: while work is running, while it may start, and for what seldom changes. */
 export const PACE = { quick: 1000, steady: 3000, slow: 15_000 } as const;
@@ -37,15 +37,15 @@ export function useLive<Data>(path: string, pace: number | ((data: Data) => numb
         if (ended.signal.aborted) return;
         const data: Data = JSON.parse(text);
         if (text !== shown) setLive({ data });
-        outage.set(null);
+        noteAnswer(ended);
         wait = typeof paceNow.current === "number" ? paceNow.current : paceNow.current(data);
         shown = text;
       } catch (thrown) {
         if (ended.signal.aborted) return;
         const error = asRequestError(thrown);
-        const keeps = error.isOutage;
-        outage.set(keeps ? { message: error.message, since: outage.get()?.since ?? now() } : null);
-        setLive(({ data }) => ({ data: keeps ? data : undefined, error }));
+        if (error.isOutage) noteOutage(ended, error.message);
+        else noteAnswer(ended);
+        setLive(({ data }) => ({ data: error.isOutage ? data : undefined, error }));
         shown = undefined;
       }
       timer = setTimeout(() => void poll(), wait);
@@ -54,6 +54,7 @@ export function useLive<Data>(path: string, pace: number | ((data: Data) => numb
     void poll();
     return () => {
       ended.abort();
+      forgetReader(ended);
       clearTimeout(timer);
     };
   }, [path, visible, changes, fixedPace]);

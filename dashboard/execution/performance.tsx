@@ -22,7 +22,12 @@ export function Performance({ execution }: TabProps): VNode | null {
     steps.toSorted((a, b) => b.duration - a.duration)[0];
   if (!step) return null;
 
-  const choices = steps.map(({ id, name }) => ({ value: String(id), label: name }));
+  const choices = [...Map.groupBy(steps, ({ name }) => name)].flatMap(([name, visits]) =>
+    visits.map(({ id }, index) => ({
+      value: String(id),
+      label: visits.length > 1 ? `${name}, round ${index + 1}` : name,
+    })),
+  );
   return (
     <Card
       title="Throughput"

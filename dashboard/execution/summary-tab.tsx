@@ -1,12 +1,16 @@
 import type { VNode } from "preact";
 import { Timeline } from "../charts/timeline.tsx";
 import { FlowView } from "../flow/flow-view.tsx";
+import { count } from "../format/numbers.ts";
 import { Card } from "../ui/card.tsx";
 import { Performance } from "./performance.tsx";
 import { StepsTable } from "./steps-table.tsx";
 import type { TabProps } from "./tab.ts";
 import { Totals } from "./totals.tsx";
 import { Verdict } from "./verdict.tsx";
+
+/** Laying out a larger flow would hold the page up for seconds. */
+const MOST_NODES = 600;
 
 export function SummaryTab({ execution }: TabProps): VNode {
   const { flow, steps } = execution;
@@ -16,7 +20,11 @@ export function SummaryTab({ execution }: TabProps): VNode {
       <Totals execution={execution} />
       {flow && (
         <Card title="Flow">
-          <FlowView execution={execution} flow={flow} />
+          {flow.nodes.length <= MOST_NODES ? (
+            <FlowView execution={execution} flow={flow} />
+          ) : (
+            <p class="card-body faint">With {count(flow.nodes.length)} nodes, this flow is too large to draw.</p>
+          )}
         </Card>
       )}
       <Performance execution={execution} />

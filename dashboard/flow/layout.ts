@@ -40,7 +40,8 @@ const GROUP = { header: 30, padding: 12 };
  */
 export function layOut(flow: Flow, direction: Direction, parent: string | null = null): Drawing {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
-  graph.setGraph({ rankdir: direction, nodesep: 16, edgesep: 14, ranksep: 28 });
+  // This alignment keeps the plain way on straight, and has the branches leave it.
+  graph.setGraph({ rankdir: direction, align: "UR", nodesep: 16, edgesep: 14, ranksep: 28 });
 
   const members = flow.nodes
     .filter((node) => node.parent === parent && node.kind !== "start")
@@ -54,7 +55,6 @@ export function layOut(flow: Flow, direction: Direction, parent: string | null =
     .filter(({ from, to }) => graph.hasNode(from) && graph.hasNode(to))
     .filter((edge) => !isIdle(edge, flow))
     .map((edge, index) => {
-      // The plain way on is kept straight, and branches leave it.
       const line: EdgeLabel =
         edge.on === null ? { weight: 4 } : { width: textWidth(edge.on, 6.6, 150) + 12, height: 18, labelpos: "c" };
       graph.setEdge(edge.from, edge.to, line, String(index));
@@ -103,17 +103,19 @@ function textWidth(text: string, perCharacter: number, most: number): number {
 /** Leaves and enters at the middle of a side, and bends smoothly through the points that dagre has kept free. */
 function route(edge: FlowEdge, line: EdgeLabel, from: PlacedNode, to: PlacedNode, direction: Direction): PlacedEdge {
   const [along, across, length] = direction === "LR" ? (["x", "y", "width"] as const) : (["y", "x", "height"] as const);
+  const label = { x: line.x ?? 0, y: line.y ?? 0, width: line.width ?? 0 };
+  if (from === to) return { edge, label, ...loop(from, label, direction) };
   const returns = to[along] <= from[along];
+  const between = (line.points ?? []).slice(1, -1);
   const side = (node: PlacedNode, sign: number): Point => ({
     x: node.x,
     y: node.y,
     [along]: node[along] + (sign * node[length]) / 2,
     // A way back keeps clear of the way forward.
-    [across]: node[across] + (returns ? 12 : 0),
+    [across]: node[across] + (returns ? ((between[0] ?? node)[across] > node[across] ? 12 : -12) : 0),
   });
   const start = side(from, returns ? -1 : 1);
   const end = side(to, returns ? 1 : -1);
-  const between = (line.points ?? []).slice(1, -1);
   // A bend halfway between two neighbours only makes a kink.
   const points = [...(between.length === 1 && edge.on === null ? [] : between), end];
   const curves = points.map((point, index) => {
@@ -121,7 +123,20 @@ function route(edge: FlowEdge, line: EdgeLabel, from: PlacedNode, to: PlacedNode
     const middle = { [along]: (last[along] + point[along]) / 2 };
     return `C${[{ ...last, ...middle }, { ...point, ...middle }, point].map(({ x, y }) => `${x},${y}`).join(" ")}`;
   });
-  const label = { x: line.x ?? 0, y: line.y ?? 0, width: line.width ?? 0 };
   const heading = (direction === "LR" ? 0 : 90) + (returns ? 180 : 0);
   return { edge, path: `M${start.x},${start.y}${curves.join("")}`, end, heading, label };
+}
+
+/** A step that leads back to itself. Dagre leaves room for that below it, or to its right. */
+function loop(
+  { x, y, width, height }: PlacedNode,
+  turn: Point,
+  direction: Direction,
+): Omit<PlacedEdge, "edge" | "label"> {
+  if (direction === "LR") {
+    const end = { x: x - 28, y: y + height / 2 };
+    return { path: `M${x + 28},${end.y}V${turn.y}H${end.x}V${end.y}`, end, heading: 270 };
+  }
+  const end = { x: x + width / 2, y: y - 16 };
+  return { path: `M${end.x},${y + 16}H${turn.x}V${end.y}H${end.x}`, end, heading: 180 };
 }

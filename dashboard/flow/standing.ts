@@ -15,7 +15,7 @@ export interface Standing {
   readonly taken: ReadonlySet<FlowEdge>;
 }
 
-export const ENDING_STATES = { end: "COMPLETED", fail: "FAILED", stop: "STOPPED" } as const;
+const ENDING_STATES = { end: "COMPLETED", fail: "FAILED", stop: "STOPPED" } as const;
 
 export function isEnding(kind: FlowNode["kind"]): kind is keyof typeof ENDING_STATES {
   return kind in ENDING_STATES;

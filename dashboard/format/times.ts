@@ -31,10 +31,6 @@ export function relative(time: number, now: number): string {
   return time > now ? `in ${amount}` : `${amount} ago`;
 }
 
-export function clockTime(time: number): string {
-  return CLOCK.format(time);
-}
-
 /** For example `Mar 4, 03:12:09`, in the browser's zone, with the year if that is not this one. */
 export function dayAndTime(time: number): string {
   const isThisYear = new Date(time).getFullYear() === new Date().getFullYear();

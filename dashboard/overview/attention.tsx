@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ExecutionDetail, ExecutionSummary } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
+import { href } from "../browser/route.ts";
 import { Explanation, MoreErrors, RestartHint } from "../execution/explanation.tsx";
 import { FailureView, mainFailure } from "../execution/failure.tsx";
 import { Button } from "../ui/button.tsx";
@@ -13,6 +14,14 @@ import { Entry } from "./entry.tsx";
 const FIRST = 3;
 const MORE = 10;
 
+/** The API lists no more than this. */
+const MOST = 20;
+
+/** How many need attention, as far as is known. */
+export function attentionCount({ length }: readonly ExecutionSummary[]): string {
+  return length < MOST ? String(length) : `${length}+`;
+}
+
 export function Attention({ executions }: { readonly executions: readonly ExecutionSummary[] }): VNode {
   const [limit, setLimit] = useState(FIRST);
   // What went wrong comes before what someone stopped.
@@ -23,7 +32,7 @@ export function Attention({ executions }: { readonly executions: readonly Execut
       title="Needs attention"
       note={
         <span class="tally" data-tone="bad">
-          {executions.length}
+          {attentionCount(executions)}
         </span>
       }
     >
@@ -45,6 +54,11 @@ export function Attention({ executions }: { readonly executions: readonly Execut
           </Entry>
         ))}
       </ul>
+      {rest.length === 0 && executions.length >= MOST && (
+        <p class="card-footer">
+          <a href={href(["executions"], { status: "FAILED,UNKNOWN" })}>Search for older failures</a>
+        </p>
+      )}
       {rest.length > 0 && (
         <div class="card-footer attention-rest">
           <span class="faint truncate">

@@ -8,7 +8,7 @@ import { Card } from "../ui/card.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { Page } from "../ui/page.tsx";
-import { Attention } from "./attention.tsx";
+import { Attention, attentionCount } from "./attention.tsx";
 import { Running } from "./running.tsx";
 import "./overview.css";
 
@@ -35,6 +35,6 @@ export function OverviewPage(): VNode {
 }
 
 function summarize({ failures, running, jobs }: Overview): string {
-  const attention = `${count(failures.length)} ${failures.length === 1 ? "needs" : "need"} attention`;
+  const attention = `${attentionCount(failures)} ${failures.length === 1 ? "needs" : "need"} attention`;
   return `${attention} · ${count(running.length)} running · ${counted(jobs.length, "job")}`;
 }

@@ -17,7 +17,11 @@ export function Running({ executions }: { readonly executions: readonly Executio
     >
       <ul class="divided">
         {executions.map((execution) => (
-          <Entry key={execution.id} execution={execution} when={`for ${duration(execution.duration)}`}>
+          <Entry
+            key={execution.id}
+            execution={execution}
+            when={`for ${duration(Math.ceil(execution.duration / 1000) * 1000)}`}
+          >
             {execution.progress.map((progress) => (
               <StepProgress key={progress.step} progress={progress} />
             ))}

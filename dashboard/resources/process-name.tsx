@@ -4,7 +4,7 @@ import type { Process } from "../api/types.ts";
 export function ProcessName({ process: { host, pid } }: { readonly process: Process }): VNode {
   return (
     <span>
-      {host} <span class="faint figure">pid {pid}</span>
+      {host} <span class="faint figure">· pid {pid}</span>
     </span>
   );
 }

@@ -40,7 +40,7 @@ const COLUMNS: readonly Column<Worker>[] = [
   { title: "Started", cell: ({ startTime }) => <Ago time={startTime} /> },
   { title: "Last seen", cell: ({ lastSeen }) => <Ago time={lastSeen} /> },
   { title: "Jobs", kind: "prose", phone: "line", cell: ({ jobs }) => jobs.join(", ") },
-  { title: "Queue", kind: "prose", phone: "line", cell: ({ queue }) => <code>{queue}</code> },
+  { title: "Queue", phone: "line", cell: ({ queue }) => <code>{queue}</code> },
 ];
 
 export function WorkersPage(): VNode {

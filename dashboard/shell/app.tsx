@@ -1,13 +1,14 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { isLockedOut } from "../api/access.ts";
-import { outage, refresh } from "../api/client.ts";
+import { refresh } from "../api/client.ts";
 import { InfoContext } from "../api/info.ts";
+import { outage } from "../api/outage.ts";
 import type { Info } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
-import { clockTime } from "../format/times.ts";
+import { dayAndTime } from "../format/times.ts";
 import { Button } from "../ui/button.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { Toast } from "../ui/toast.tsx";
@@ -57,8 +58,8 @@ function OutageBanner(): VNode | null {
     current && (
       <div class="outage">
         <Notice tone="warn" urgent action={<Button onClick={refresh}>Try now</Button>}>
-          <strong>{current.message}</strong> Nothing here has been updated since {clockTime(current.since)}. The page
-          keeps trying.
+          <strong>{current.message}</strong>{" "}
+          {current.since !== undefined && `What you see is from ${dayAndTime(current.since)}. `}The page keeps trying.
         </Notice>
       </div>
     )

@@ -34,8 +34,10 @@ export function Shortcuts(): VNode {
 
   const close = (): void => setOpen(false);
   return (
-    <span class="wide-only">
-      <Button kind="quiet" icon="keyboard" label="Keyboard shortcuts" onClick={() => setOpen(true)} />
+    <>
+      <span class="wide-only">
+        <Button kind="quiet" icon="keyboard" label="Keyboard shortcuts" onClick={() => setOpen(true)} />
+      </span>
       {isOpen && (
         <Dialog title="Keyboard shortcuts" onClose={close} buttons={<Button onClick={close}>Close</Button>}>
           <dl class="shortcuts">
@@ -52,7 +54,7 @@ export function Shortcuts(): VNode {
           </dl>
         </Dialog>
       )}
-    </span>
+    </>
   );
 }
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { signOut, token } from "../api/access.ts";
-import { outage } from "../api/client.ts";
+import { outage } from "../api/outage.ts";
 import type { Info } from "../api/types.ts";
 import { href, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";

@@ -56,7 +56,9 @@ export async function open(url: string, options: BrowserContextOptions = {}) {
   onTestFinished(() => context.close());
   const page = await context.newPage();
   const troubles: string[] = [];
-  page.on("console", (message) => void (message.type() === "error" && troubles.push(message.text())));
+  page.on("console", (message) => {
+    if (message.type() === "error") troubles.push(message.text());
+  });
   page.on("pageerror", (error) => void troubles.push(String(error)));
   page.on("dialog", (dialog) => void troubles.push(`A dialog opened: ${dialog.message()}`));
   context.on("request", (request) => {

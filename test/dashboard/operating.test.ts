@@ -1,4 +1,10 @@
-import { expect, it } from "vitest";
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import { createAdaptorServer } from "@hono/node-server";
+import { openRepository } from "batchwright";
+import { createHandler } from "batchwright/server";
+import { expect, it, onTestFinished } from "vitest";
+import { testDatabase } from "../support/databases.ts";
 import { inBrowser, open, seriousFindings, serve, shows } from "./browser.ts";
 import { dashboardProject } from "./jobs.ts";
 
@@ -7,6 +13,27 @@ const setHidden = (hidden: boolean) =>
    document.dispatchEvent(new Event("visibilitychange"));`;
 
 inBrowser("operating from the dashboard", () => {
+  it("works where a handler is mounted under a path, and keeps the chosen theme", async () => {
+    const repository = await openRepository((await testDatabase("sqlite")).url);
+    const handler = createHandler({ repository, basePath: "/ops/batch", token: false });
+    const server = createAdaptorServer({ fetch: handler }).listen(0, "127.0.0.1");
+    onTestFinished(async () => {
+      server.close();
+      await repository.close();
+    });
+    await once(server, "listening");
+    const { page, troubles } = await open(`http://127.0.0.1:${(server.address() as AddressInfo).port}/ops/batch`);
+    const background = () => page.evaluate("getComputedStyle(document.documentElement).backgroundColor");
+
+    await shows(page.getByRole("main"), "Nothing has run yet");
+    const light = await background();
+    await page.getByRole("button", { name: "Use the dark theme" }).click();
+    await page.reload();
+    await shows(page.getByRole("main"), "Nothing has run yet");
+    expect(await background()).not.toBe(light);
+    expect(troubles).toEqual([]);
+  });
+
   it("stops at once, asks before abandoning, and tells why a launch is then refused", async () => {
     const { page, visit } = await open((await serve(dashboardProject(), ["jobs.ts"])).url);
     const status = page.getByRole("status", { name: "Status" });
