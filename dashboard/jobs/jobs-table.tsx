@@ -57,7 +57,7 @@ export function Typical({ runs }: { readonly runs: readonly Run[] }): VNode {
 }
 
 /** A smaller change than this is noise. */
-const STEADY = 0.1;
+const STEADY = 0.2;
 
 export function Trend({ runs }: { readonly runs: readonly Run[] }): VNode {
   const trend = durationTrend(runs);
