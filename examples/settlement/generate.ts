@@ -73,7 +73,10 @@ export default job("generate-settlement", {
       const expected = { posted: 0, cents: 0, rejectedLines: [] as number[] };
       for (const { line, cents, bad } of transfers(given)) {
         if (bad) expected.rejectedLines.push(line);
-        else [expected.posted, expected.cents] = [expected.posted + 1, expected.cents + Number(cents)];
+        else {
+          expected.posted++;
+          expected.cents += Number(cents);
+        }
       }
       await writeFile("expected.json", JSON.stringify(expected));
     }),

@@ -21,7 +21,8 @@ const money = (cents: number) => (cents / 100).toFixed(2);
 /** Seven orders share each microsecond. */
 function timeOf(position: number) {
   const micros = Math.floor(position / 7);
-  return `${new Date(Date.UTC(2026, 0, 30) + Math.floor(micros / 1000)).toISOString().slice(0, -1)}${String(micros % 1000).padStart(3, "0")}`;
+  const toTheMillisecond = new Date(Date.UTC(2026, 0, 30) + Math.floor(micros / 1000)).toISOString();
+  return toTheMillisecond.replace("Z", String(micros % 1000).padStart(3, "0"));
 }
 
 /**

@@ -1,5 +1,5 @@
-// Brings a shop's new orders and a partner's payments and refunds into the warehouse, and exports what they leave owing.
-import { job, lateBound, split, step, tasklet, type StepScope } from "batchwright";
+// Brings a shop's new orders and a partner's payments and refunds into the warehouse, and exports what is owing.
+import { job, lateBound, split, step, tasklet, type Items, type StepScope } from "batchwright";
 import { csvReader, csvWriter, field, xlsxReader } from "batchwright/files";
 import { database, sql, tableReader, tableWriter } from "batchwright/sql";
 import { z } from "zod";
@@ -21,11 +21,12 @@ const fields = {
 const prepare = (day: string) =>
   tasklet("prepare", async ({ tx, jobContext }) => {
     await tx.sql`
-    create table if not exists watermark as select timestamp '1970-01-01' as updated_at, date '1970-01-01' as day;
-    create table if not exists orders (id bigint primary key, updated_at timestamp, customer text, amount numeric, day date);
-    create table if not exists payments (id bigint primary key, order_id bigint, amount numeric, day date);
-    create table if not exists refunds (like payments including all);
-    create table if not exists balances (order_id bigint primary key, owing numeric, status text, day date)`;
+      create table if not exists watermark as select timestamp '1970-01-01' as updated_at, date '1970-01-01' as day;
+      create table if not exists orders (
+        id bigint primary key, updated_at timestamp, customer text, amount numeric, day date);
+      create table if not exists payments (id bigint primary key, order_id bigint, amount numeric, day date);
+      create table if not exists refunds (like payments including all);
+      create table if not exists balances (order_id bigint primary key, owing numeric, status text, day date)`;
     const [watermark] = await tx.sql<{ updated_at: string }>`select updated_at from watermark where day < ${day}`;
     if (!watermark) throw new Error(`The warehouse has been synced for ${day} or a later day.`);
     jobContext.set("since", watermark.updated_at);
@@ -45,8 +46,8 @@ const changedOrders = (shop: string) =>
   );
 
 async function dropUnchanged(orders: readonly Order[], { database }: StepScope) {
-  const known =
-    await database.sql<Order>`select id, updated_at from orders where id = any(${orders.map(({ id }) => id)})`;
+  const ids = orders.map(({ id }) => id);
+  const known = await database.sql<Order>`select id, updated_at from orders where id = any(${ids})`;
   const versions = new Map(known.map(({ id, updated_at }) => [id, updated_at]));
   return orders.map((order) => (versions.get(order.id) === order.updated_at ? null : order));
 }
@@ -75,24 +76,14 @@ export default job("warehouse-sync", {
   nonIdentifying: ["rowsPerFile"],
   secrets: { shop: "SHOP_DB" },
   steps: ({ day, shop, rowsPerFile }) => {
-    const stamp = (row: object) => ({ ...row, day });
-    const upsert = (table: string) => tableWriter(table, { mode: "upsert" });
+    const upsert = <Row extends object>(table: string, rows: Items<Row>) =>
+      rows.process((row) => ({ ...row, day })).write(tableWriter(table, { mode: "upsert" }));
     return [
       prepare(day),
       split("load", [
-        [step("orders").read(changedOrders(shop)).processChunk(dropUnchanged).process(stamp).write(upsert("orders"))],
-        [
-          step("payments")
-            .read(csvReader(`in/${day}/payments.csv`, { fields }))
-            .process(stamp)
-            .write(upsert("payments")),
-        ],
-        [
-          step("refunds")
-            .read(xlsxReader(`in/${day}/refunds.xlsx`, { fields }))
-            .process(stamp)
-            .write(upsert("refunds")),
-        ],
+        [upsert("orders", step("orders").read(changedOrders(shop)).processChunk(dropUnchanged))],
+        [upsert("payments", step("payments").read(csvReader(`in/${day}/payments.csv`, { fields })))],
+        [upsert("refunds", step("refunds").read(xlsxReader(`in/${day}/refunds.xlsx`, { fields })))],
       ]),
       reconcile(day),
 
@@ -103,7 +94,8 @@ export default job("warehouse-sync", {
       tasklet(
         "move-watermark",
         ({ tx }) =>
-          tx.sql`update watermark set day = ${day}, updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
+          tx.sql`
+          update watermark set day = ${day}, updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
       ),
     ];
   },

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, renameSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
@@ -122,4 +122,16 @@ describe("after three kills, an example has the result of its clean run and the 
     test("billing", () => expectSameAfterKills(bill));
     describeMysql("and MariaDB", () => test("warehouse-sync", () => expectSameAfterKills(sync)));
   });
+});
+
+test("settlement posts nothing from a file that has lost a record", async () => {
+  const example = await installExample("settlement", "sqlite");
+  await example.generate("day=2026-01-30 records=2000");
+  const path = join(example.cwd, "in/2026-01-30.dat");
+  writeFileSync(path, readFileSync(path, "latin1").split("\n").toSpliced(1500, 1).join("\n"), "latin1");
+
+  const { code, stderr } = await example.start("run job.ts day=2026-01-30").ended;
+
+  expect([code, stderr]).toEqual([1, expect.stringContaining("count is 2000 in the trailer and 1999 in the records")]);
+  expect(await example.column("select count(*) from ledger")).toEqual([0]);
 });
