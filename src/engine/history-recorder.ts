@@ -1,6 +1,6 @@
 import type { JobListener, StepProgress } from "../definition/listeners.ts";
 import { settled } from "../domain/awaitable.ts";
-import { totalSkips } from "../domain/step-execution.ts";
+import { totalSkips, type Phase } from "../domain/step-execution.ts";
 import type { Ownership } from "../repository/ownership.ts";
 import { storeSamples, type Sample, type StepSamples } from "../repository/samples.ts";
 
@@ -16,57 +16,71 @@ const MOMENT_MS = 100;
 export function recordHistory({ store, executionId }: Ownership): JobListener {
   const running = new Map<string, Sampler>();
   const ordinals = new Map<string, number>();
-  let storing = 0;
-  const save = (name: string, sampler: Sampler): Promise<unknown> => {
-    const step = { name, ordinal: sampler.ordinal };
-    storing++;
-    return settled(storeSamples(store, executionId, step, sampler.samples())).then(() => storing--);
+  /** Samples are stored one step at a time, so they take one connection at most. */
+  const unstored = new Set<Sampler>();
+  let isStoring = false;
+
+  const storeAll = async (): Promise<void> => {
+    isStoring = true;
+    for (const sampler of unstored) {
+      unstored.delete(sampler);
+      await settled(storeSamples(store, executionId, sampler, sampler.samples()));
+    }
+    isStoring = false;
+  };
+  const save = (sampler: Sampler): void => {
+    sampler.postpone();
+    unstored.add(sampler);
+    if (!isStoring) void storeAll();
   };
 
   return {
     beforeStep({ step: { name, partition } }) {
-      if (!partition) running.set(name, new Sampler(ordinals.get(name) ?? 0));
+      if (!partition) running.set(name, new Sampler(name, ordinals.get(name) ?? 0));
     },
     afterChunk(progress) {
-      const { name, partition } = progress.step;
-      const sampler = partition ? undefined : running.get(name);
+      const sampler = running.get(progress.step.name);
       if (!sampler) return;
       sampler.add(progress);
-      sampler.timer ??= setTimeout(() => {
-        // A database that is slow to take samples gets no more of them, and so they hold one connection at most.
-        if (storing > 0) sampler.timer?.refresh();
-        else sampler.stored = save(name, sampler).then(() => (sampler.timer = undefined));
-      }, STORE_EVERY_MS).unref();
+      // Just after a commit, SQLite's one writer is free. The timer is for a step that then goes quiet.
+      if (sampler.isDue) save(sampler);
+      else sampler.timer ??= setTimeout(() => save(sampler), STORE_EVERY_MS).unref();
     },
     afterStep(result) {
       const { name, partition } = result.step;
-      if (partition) return;
+      if (partition) return running.get(name.slice(0, -partition.name.length - 1))?.addTime(result);
       const sampler = running.get(name);
       running.delete(name);
       ordinals.set(name, (ordinals.get(name) ?? 0) + 1);
       clearTimeout(sampler?.timer);
-      if (!sampler?.isWorthStoring || storing > 2) return;
+      if (!sampler?.isWorthStoring) return;
       sampler.add(result);
-      void sampler.stored.then(() => save(name, sampler));
+      save(sampler);
     },
   };
 }
 
 /** Keeps samples that cover a step evenly, by dropping every other one whenever there are too many. */
 class Sampler {
+  readonly name: string;
   readonly ordinal: number;
   timer: NodeJS.Timeout | undefined;
-  /** Resolves when no older samples are on their way to the database. */
-  stored: Promise<unknown> = Promise.resolve();
   readonly #start = performance.now();
+  readonly #partitionsTime = { read: 0, process: 0, write: 0 };
   #kept: Sample[] = [];
   #spacing = MOMENT_MS;
-  #dueAt = 0;
+  #keepAt = 0;
   #latest: StepProgress | undefined;
   #latestAt = 0;
+  #savedAt = 0;
 
-  constructor(ordinal: number) {
+  constructor(name: string, ordinal: number) {
+    this.name = name;
     this.ordinal = ordinal;
+  }
+
+  get isDue(): boolean {
+    return this.#latestAt - this.#savedAt >= STORE_EVERY_MS;
   }
 
   get isWorthStoring(): boolean {
@@ -76,21 +90,34 @@ class Sampler {
   add(progress: StepProgress): void {
     this.#latest = progress;
     this.#latestAt = performance.now() - this.#start;
-    if (this.#latestAt < this.#dueAt) return;
+    if (this.#latestAt < this.#keepAt) return;
     if (this.#kept.length === MAX_SAMPLES - 1) {
       this.#kept = this.#kept.filter((_, index) => index % 2 === 0);
-      this.#spacing *= 2;
+      this.#spacing = this.#latestAt / this.#kept.length;
     }
     this.#kept.push(toSample(this.#latestAt, progress));
-    this.#dueAt = this.#latestAt + this.#spacing;
+    this.#keepAt = this.#latestAt + this.#spacing;
+  }
+
+  /** Counts the time of one of its partitions as its own. */
+  addTime({ time }: StepProgress): void {
+    for (const phase of ["read", "process", "write"] as const) this.#partitionsTime[phase] += time[phase];
+  }
+
+  /** Starts the wait until it is next due. */
+  postpone(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.#savedAt = this.#latestAt;
   }
 
   samples(): StepSamples {
-    const { read = 0, process = 0, write = 0 } = this.#latest?.time ?? {};
-    const last = this.#latest ? [toSample(this.#latestAt, this.#latest)] : [];
+    const latest = this.#latest;
+    const earlier = this.#kept.filter(([elapsed]) => elapsed < Math.round(this.#latestAt));
+    const total = (phase: Phase): number => Math.round((latest?.time[phase] ?? 0) + this.#partitionsTime[phase]);
     return {
-      samples: [...this.#kept.filter(([elapsed]) => elapsed < Math.round(this.#latestAt)), ...last],
-      time: { read: Math.round(read), process: Math.round(process), write: Math.round(write) },
+      samples: latest ? [...earlier, toSample(this.#latestAt, latest)] : [],
+      time: { read: total("read"), process: total("process"), write: total("write") },
     };
   }
 }

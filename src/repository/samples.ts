@@ -1,3 +1,4 @@
+import { untilAborted } from "../domain/awaitable.ts";
 import { sql } from "../domain/sql.ts";
 import type { Phase } from "../domain/step-execution.ts";
 import type { Store } from "./job-repository.ts";
@@ -23,6 +24,8 @@ export interface SampledStep {
   readonly ordinal: number;
 }
 
+const PATIENCE_MS = 2000;
+
 /** Replaces the step's one row. It is tried once: the next call brings all that this one would have stored. */
 export async function storeSamples(
   { database, tables }: Store,
@@ -39,7 +42,8 @@ export async function storeSamples(
     insert into ${tables.sample} (job_execution_id, step_name, ordinal, samples)
     values (${executionId}, ${name}, ${ordinal}, ${text}) ${orElse}`);
   const tx = database.begin({ brief: true });
-  await tx.commit([upsert]).finally(() => tx.rollback());
+  // Closing the repository waits for this connection, so a locked table must not keep it.
+  await untilAborted(tx.commit([upsert]), AbortSignal.timeout(PATIENCE_MS)).finally(() => tx.abandon());
 }
 
 /** The samples of the last `limit` runs of steps, of those that have any. */

@@ -167,7 +167,7 @@ export interface Step extends StepRun {
   readonly context: readonly NamedValue[];
   /** Null unless it is running. */
   readonly progress: Progress | null;
-  /** How long it has waited for each phase. Null for a step that has no chunks, or is over in a moment. */
+  /** How long it has waited for each phase. Null for a step whose own process runs no chunks, or that is over in a moment. */
   readonly time: Readonly<Record<Phase, number>> | null;
   /** At most 120, oldest first. A step that is over in a moment has none. */
   readonly samples: readonly Sample[];

@@ -40,7 +40,7 @@ export async function executionDetail(services: Services, id: number): Promise<A
       exitMessage: step.exitMessage,
       context: contextView(contexts.steps.get(step.id)),
       progress: progressView(step, execution, samples),
-      time,
+      time: time && time.read + time.process + time.write > 0 ? time : null,
       samples: samples.map(sampleView),
       partitions: tallies.get(step.name) ?? null,
       nestedExecutionId: nested.get(step.id) ?? null,

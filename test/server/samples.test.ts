@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { decider, goTo, job, partitioned, step, type WriteScope } from "batchwright";
+import type Sqlite from "better-sqlite3";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { insertItems, numbers, range } from "../support/batch.ts";
+import { describePostgres, onEachDatabase } from "../support/databases.ts";
+import { testHandler } from "./support.ts";
+
+/** A clock that can be put forward, so that a step seems to take long. */
+function hastenedClock() {
+  const now = performance.now.bind(performance);
+  let ahead = 0;
+  const spy = vi.spyOn(performance, "now").mockImplementation(() => now() + ahead);
+  onTestFinished(() => spy.mockRestore());
+  return (milliseconds: number) => void (ahead += milliseconds);
+}
+
+function slowLoad(count: number, write: (items: readonly number[], scope: WriteScope) => unknown = insertItems) {
+  const pass = hastenedClock();
+  return step("load", { chunkSize: 1 })
+    .read(numbers(count))
+    .write(async (items, scope) => {
+      pass(1100);
+      await write(items, scope);
+    });
+}
+
+test("a long step keeps a bounded number of samples, which cover all of it", async () => {
+  const { launcher, api } = await testHandler("sqlite");
+  await launcher.run(job("long", { steps: [slowLoad(500)] }));
+  const reads = (await api.get("/api/executions/1")).steps[0].samples.map(({ read }: any) => read);
+  expect(reads.length).toBeGreaterThanOrEqual(60);
+  expect(reads.length).toBeLessThanOrEqual(120);
+  expect([reads[0], reads.at(-1)]).toEqual([1, 500]);
+  expect(Math.max(...reads.slice(1).map((read: number, index: number) => read - reads[index]))).toBeLessThan(20);
+});
+
+test("sampling never gets in the way of a writer that uses SQLite synchronously", async () => {
+  const { launcher, logged, items } = await testHandler("sqlite");
+  const write = ([n]: readonly number[], { tx }: WriteScope) =>
+    (tx.connection as Sqlite.Database).prepare("insert into items values (?)").run(n);
+  const { steps } = await launcher.run(job("direct", { steps: [slowLoad(50, write)] }));
+  expect(steps).toMatchObject([{ commits: 50, rollbacks: 0 }]);
+  expect(logged.filter(({ level }) => level === "warn")).toEqual([]);
+  expect(await items()).toEqual(range(1, 50));
+});
+
+test("each visit to a step has its own samples, and a partitioned step has its partitions' time", async () => {
+  const { launcher, api, query } = await testHandler("sqlite");
+  let visits = 0;
+  const nap = (name: string) =>
+    step(name)
+      .read(numbers(1))
+      .write(() => sleep(visits === 0 ? 110 : 400));
+  const again = decider("again", () => (++visits < 2 ? "YES" : "NO"), { on: { YES: [goTo("nap")], NO: [] } });
+  const parts = partitioned("parts", { by: () => ({ a: 1, b: 2 }), workers: 2, step: () => nap("part") });
+  await launcher.run(job("visits", { steps: [nap("nap"), again, parts] }));
+
+  const [first, second, all] = (await api.get("/api/executions/1")).steps.map(({ time }: any) => time.write);
+  expect([first > 100, second > 390, all > 780, first !== second]).toEqual([true, true, true, true]);
+  expect(await query("select * from batch_step_sample")).toHaveLength(3);
+});
+
+onEachDatabase("A step", (dialect) => {
+  test("completes although its samples cannot be stored", async () => {
+    const { launcher, query, items } = await testHandler(dialect);
+    await query("drop table batch_step_sample");
+    expect(await launcher.run(job("blind", { steps: [slowLoad(5)] }))).toMatchObject({ steps: [{ rollbacks: 0 }] });
+    expect(await items()).toEqual(range(1, 5));
+  });
+});
+
+describePostgres("A step on PostgreSQL", () => {
+  test("completes, and its repository closes, while the table of samples is locked", async () => {
+    const { launcher, repository, query } = await testHandler("postgres");
+    await query("begin");
+    onTestFinished(async () => void (await query("rollback")));
+    await query("lock table batch_step_sample");
+    expect(await launcher.run(job("blocked", { steps: [slowLoad(30)] }))).toMatchObject({ status: "COMPLETED" });
+    await repository.close();
+  });
+});
