@@ -95,7 +95,9 @@ export function createJobRunner(
       throw error;
     });
     const { child, started, result } = background;
-    const exited = background.exited.then(() => void running--);
+    const exited = background.exited.then(() => {
+      running--;
+    });
     if (started && result?.executionId) {
       child.unref();
       return { executionId: result.executionId, exited };

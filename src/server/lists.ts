@@ -39,7 +39,11 @@ function jobView(job: Job): Api.RegisteredJob {
 
 export async function scheduleList({ store }: Services): Promise<Api.Items<Api.Schedule>> {
   const items = (await listSchedules(store)).map(({ job, name, cron, timeZone, next, last, error }) => ({
-    ...{ job, name, cron, timeZone, error },
+    job,
+    name,
+    cron,
+    timeZone,
+    error,
     next: next?.toISOString() ?? null,
     last: last && { ...last, time: last.time.toISOString() },
   }));
@@ -49,7 +53,15 @@ export async function scheduleList({ store }: Services): Promise<Api.Items<Api.S
 export async function workerList({ explorer }: Services): Promise<Api.Items<Api.Worker>> {
   const items = (await explorer.workers()).map(
     ({ id, host, pid, jobs, queue, pool, slots, busy, status, ...times }) => ({
-      ...{ id, host, pid, jobs, queue, pool, slots, busy, status },
+      id,
+      host,
+      pid,
+      jobs,
+      queue,
+      pool,
+      slots,
+      busy,
+      status,
       startTime: times.startTime.toISOString(),
       lastSeen: times.lastSeen.toISOString(),
     }),

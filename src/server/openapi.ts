@@ -52,7 +52,10 @@ function describeOperation(route: AnyRoute & { method: string; path: string }): 
     parameters: [
       ...(hasId ? [{ name: "id", in: "path", required: true, schema: { type: "integer" } }] : []),
       ...Object.entries(query).map(([field, { description, schema, repeats = false }]) => ({
-        ...{ name: field, in: "query", description, schema },
+        name: field,
+        in: "query",
+        description,
+        schema,
         explode: repeats,
       })),
     ],

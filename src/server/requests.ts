@@ -55,8 +55,8 @@ export function timeField(description: string): QueryField<Date> {
     description: `${description} A day, taken in UTC, or a time with its zone.`,
     schema: { type: "string" },
     expected: "a day, as in 2024-02-29, or a time with its zone, as in 2024-02-29T18:30Z",
-    // A plus that was not escaped arrives as a space.
-    read: (text) => readDate(text.replace(" ", "+")),
+    // Not every database has the years beyond these. A plus that was not escaped arrives as a space.
+    read: (text) => (text >= "1001" && text < "9999-12-31" ? readDate(text.replace(" ", "+")) : undefined),
   };
 }
 

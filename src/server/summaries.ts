@@ -88,7 +88,12 @@ export function summaryView(
   const { instanceId, job, exitCode, exitMessage, owner, isLatest } = standing;
   return {
     ...runView(standing),
-    ...{ instanceId, job, exitCode, exitMessage, progress, isLatest },
+    instanceId,
+    job,
+    exitCode,
+    exitMessage,
+    progress,
+    isLatest,
     parameters: (parameters ?? []).map(parameterView),
     owner: owner && { ...owner, lastSeen: owner.lastSeen.toISOString() },
     actions: services.readOnly ? [] : actionsOn(services, standing, parameters ?? []),

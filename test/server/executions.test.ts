@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { decider, end, fail, flow, goTo, job, jobStep, partitioned, split, step, stop, tasklet } from "batchwright";
 import { csvReader, field } from "batchwright/files";
+import type { Api } from "batchwright/server";
 import { parse } from "csv-parse/sync";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -97,7 +98,7 @@ onEachDatabase("The API", (dialect) => {
     const halfway = gate();
     const load = step("load", { chunkSize: 100, locks: { exclusive: ["ledger"] } })
       .read(csvReader(csvFile(`n\n${range(1000, 1999).join("\n")}\n`)))
-      .write(async ([first]) => void (await (first?.n === "1500" ? halfway.opened : sleep(30))));
+      .write(([first]) => (first?.n === "1500" ? halfway.opened : sleep(30)));
     const { completion } = await launcher.start(job("slow", { steps: [load] }));
 
     const half = { step: "load", read: 500, fraction: expect.closeTo(0.5, 1), timeLeft: expect.any(Number) };
@@ -190,8 +191,11 @@ onEachDatabase("The API", (dialect) => {
     await launcher.run(job("drawn", { steps }));
 
     const { flow: drawn, decisions, steps: ran } = await api.get("/api/executions/1");
-    const label = (id: string) => drawn.nodes.flatMap((node: any) => (node.id === id ? [node.name || node.kind] : []));
-    expect(drawn.edges.map(({ from, to, on }: any) => `${label(from)} ${on ?? ""}> ${label(to)}`).sort()).toEqual([
+    const label = (id: string) =>
+      drawn.nodes.flatMap((node: Api.FlowNode) => (node.id === id ? [node.name || node.kind] : []));
+    expect(
+      drawn.edges.map(({ from, to, on }: Api.FlowEdge) => `${label(from)} ${on ?? ""}> ${label(to)}`).sort(),
+    ).toEqual([
       "big/small > both",
       "big/small AGAIN> fetch",
       "big/small BIG> both",
@@ -208,7 +212,7 @@ onEachDatabase("The API", (dialect) => {
       "start > fetch",
       "stop > both",
     ]);
-    expect(label(drawn.nodes.find(({ name }: any) => name === "right").parent)).toEqual(["inner"]);
+    expect(label(drawn.nodes.find(({ name }: Api.FlowNode) => name === "right").parent)).toEqual(["inner"]);
     expect(decisions).toEqual({ "big/small": "BIG" });
     expect(ran.at(-1)).toMatchObject({ name: "child", nestedExecutionId: 2 });
   });
@@ -269,6 +273,7 @@ test.each([
   ["/api/executions?status=BROKEN", 400, "FAILED"],
   ["/api/executions?limit=1001", 400, "1 to 1000"],
   ["/api/executions?from=2024-02-30", 400, "a day"],
+  ["/api/executions?from=0000-01-01", 400, "a day"],
   ["/api/executions?parameter=day", 400, "name=value"],
   ["/api/executions?job=a&job=b", 400, "2 times"],
   ["/api/executions?job=%00", 400, '"job" takes'],

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { decider, goTo, job, partitioned, step, type WriteScope } from "batchwright";
+import type { Api } from "batchwright/server";
 import type Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { insertItems, numbers, range } from "../support/batch.ts";
@@ -28,7 +29,7 @@ function slowLoad(count: number, write: (items: readonly number[], scope: WriteS
 test("a long step keeps a bounded number of samples, which cover all of it", async () => {
   const { launcher, api } = await testHandler("sqlite");
   await launcher.run(job("long", { steps: [slowLoad(500)] }));
-  const reads = (await api.get("/api/executions/1")).steps[0].samples.map(({ read }: any) => read);
+  const reads = (await api.get("/api/executions/1")).steps[0].samples.map(({ read }: Api.Sample) => read);
   expect(reads.length).toBeGreaterThanOrEqual(60);
   expect(reads.length).toBeLessThanOrEqual(120);
   expect([reads[0], reads.at(-1)]).toEqual([1, 500]);
@@ -56,8 +57,11 @@ test("each visit to a step has its own samples, and a partitioned step has its p
   const parts = partitioned("parts", { by: () => ({ a: 1, b: 2 }), workers: 2, step: () => nap("part") });
   await launcher.run(job("visits", { steps: [nap("nap"), again, parts] }));
 
-  const [first, second, all] = (await api.get("/api/executions/1")).steps.map(({ time }: any) => time.write);
-  expect([first > 100, second > 390, all > 780, first !== second]).toEqual([true, true, true, true]);
+  const [first, second, all] = (await api.get("/api/executions/1")).steps.map(({ time }: Api.Step) => time?.write);
+  expect(first).toBeGreaterThan(100);
+  expect(second).toBeGreaterThan(390);
+  expect(second).not.toBe(first);
+  expect(all).toBeGreaterThan(780);
   expect(await query("select * from batch_step_sample")).toHaveLength(3);
 });
 
@@ -74,7 +78,9 @@ describePostgres("A step on PostgreSQL", () => {
   test("completes, and its repository closes, while the table of samples is locked", async () => {
     const { launcher, repository, query } = await testHandler("postgres");
     await query("begin");
-    onTestFinished(async () => void (await query("rollback")));
+    onTestFinished(async () => {
+      await query("rollback");
+    });
     await query("lock table batch_step_sample");
     expect(await launcher.run(job("blocked", { steps: [slowLoad(30)] }))).toMatchObject({ status: "COMPLETED" });
     await repository.close();

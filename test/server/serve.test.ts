@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import type { Api } from "batchwright/server";
 import { expect, test } from "vitest";
 import { faultyProxy } from "../support/faulty-proxy.ts";
 import { describePostgres, testDatabase } from "../support/databases.ts";
@@ -39,7 +40,7 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   const post = (body: unknown) => api.post("/api/executions", body);
 
   const { items } = await api.get("/api/jobs");
-  expect(items.map(({ name }: any) => name)).toEqual(["endless", "gated", "mended"]);
+  expect(items.map(({ name }: Api.RegisteredJob) => name)).toEqual(["endless", "gated", "mended"]);
   expect(items[2].schema).toMatchObject({ required: ["day"], properties: { count: { type: "integer", default: 1 } } });
 
   const parameters = { day: "2024-02-29", count: "7", tags: ["a,b", "--db"], note: "--db=sqlite:other.db $(x)" };
@@ -67,8 +68,8 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(readdirSync(project.path("batchwright-logs"))).toHaveLength(3);
 
   expect(await api.get("/metrics")).toContain('batchwright_job_last_outcome{job_name="mended",outcome="completed"} 1');
-  const operations = Object.entries<any>(api.description.paths).flatMap(([path, methods]) =>
-    Object.entries<any>(methods).map(([method, { operationId }]) => ({ path, method, operationId })),
+  const operations = Object.entries<Record<string, { operationId: string }>>(api.description.paths).flatMap(
+    ([path, methods]) => Object.entries(methods).map(([method, { operationId }]) => ({ path, method, operationId })),
   );
   for (const { path, method } of operations) if (method === "get") await api.get(path.replace("{id}", "1"));
   expect([...api.answered].sort()).toEqual(operations.map(({ operationId }) => operationId).sort());

@@ -12,7 +12,7 @@ type Send = (path: string, init?: RequestInit) => Promise<Response>;
 
 /** A client that holds every answer to the server's own OpenAPI description: its status, its type and its shape. */
 export async function client(send: Send, headers: Record<string, string> = {}) {
-  const description: any = await (await send("/api/openapi.json", { headers })).json();
+  const description = JSON.parse(await (await send("/api/openapi.json", { headers })).text());
   const schemas = new Map<object, z.ZodType>();
   const toZod = (schema: object) => {
     const text = JSON.stringify({ ...schema, $defs: description.components.schemas });
@@ -31,7 +31,8 @@ export async function client(send: Send, headers: Record<string, string> = {}) {
     const text = await response.text();
     const content = operation.responses[response.status]?.content[type];
     expect(content, `${method} ${path} is described as answering ${response.status} ${type}: ${text}`).toBeDefined();
-    const body: any = toZod(content.schema).parse(type === "application/json" ? JSON.parse(text) : text);
+    const body = type === "application/json" ? JSON.parse(text) : text;
+    toZod(content.schema).parse(body);
     if (response.ok) answered.add(operation.operationId);
     return { status: response.status, headers: response.headers, body, text };
   };
