@@ -14,6 +14,8 @@ export interface StepIdentity {
   readonly key: string;
   /** Rises each time the step is claimed. A process with a lower epoch may be alive, but can commit nothing. */
   readonly epoch: number;
+  /** Inside a partition, the name of the partitioned step. */
+  readonly parent?: string | undefined;
   /** Set inside a partition. */
   readonly partition?: PlannedPartition | undefined;
 }

@@ -47,8 +47,8 @@ export function recordHistory({ store, executionId }: Ownership): JobListener {
       else sampler.timer ??= setTimeout(() => save(sampler), STORE_EVERY_MS).unref();
     },
     afterStep(result) {
-      const { name, partition } = result.step;
-      if (partition) return running.get(name.slice(0, -partition.name.length - 1))?.addTime(result);
+      const { name, parent } = result.step;
+      if (parent !== undefined) return running.get(parent)?.addTime(result);
       const sampler = running.get(name);
       running.delete(name);
       ordinals.set(name, (ordinals.get(name) ?? 0) + 1);

@@ -86,7 +86,7 @@ export class StepRun {
         executionId,
         key,
         epoch,
-        ...(partition && { partition }),
+        ...(partition && { partition, parent: job.part?.step }),
       },
       ...databaseScope(job.ownership, usual, claim.database),
       ...messageScope(claim.messages),

@@ -3,15 +3,15 @@ import { fileURLToPath } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
 import type { Duration } from "../domain/duration.ts";
-import { BatchError, JobDefinitionError, JobParametersError } from "../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import { itemToJson } from "../domain/reject.ts";
 import { leaseMilliseconds } from "../engine/job-launcher.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { loadStanding } from "../repository/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
 import { exitedEarly, newLog, startInBackground } from "./background.ts";
 import { ownPackage } from "./own-package.ts";
+import { toArguments } from "./parameter-arguments.ts";
 
 /** An execution that has started in a process of its own. */
 export interface StartedJob {
@@ -138,19 +138,4 @@ function byName(jobs: readonly Job[]): Map<string, Job> {
 
 function toFlags({ next, condition }: StartOptions): string[] {
   return [...(next ? ["--next"] : []), ...(condition ? [`--condition=${JSON.stringify(condition)}`] : [])];
-}
-
-function toArguments(parameters: JobParameters): string[] {
-  return Object.entries(parameters).flatMap(([name, value]) => {
-    if (value === undefined) return [];
-    const argument = `${name}=${toText(value)}`;
-    if (name.includes("=")) throw new JobParametersError(`A parameter's name cannot hold "=", as "${name}" does.`);
-    if (argument.includes("\0")) throw new JobParametersError(`Parameter "${name}" holds a NUL character.`);
-    return [argument];
-  });
-}
-
-function toText(value: unknown): string {
-  if (typeof value === "string" || typeof value === "bigint") return String(value);
-  return value instanceof Date ? value.toISOString() : itemToJson(value);
 }

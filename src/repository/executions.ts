@@ -156,12 +156,16 @@ export async function lastExecution(
 /** The value of a parameter in the newest of the job's instances that has it. */
 export async function latestParameter(store: Store, jobName: string, name: string): Promise<string | undefined> {
   const { database, tables } = store;
-  // As a join, or with "=" for the name, this lets a planner read the history of every job.
+  // Given "=", PostgreSQL may walk back through the instances of every job. Given a range, MySQL sorts all of this one's.
+  const [ofJob, order] =
+    database.dialect === "postgres"
+      ? [sql`job_name between ${jobName} and ${jobName}`, sql`job_name desc, job_instance_id desc`]
+      : [sql`job_name = ${jobName}`, sql`job_instance_id desc`];
   const value = sql`(
     select max(parameter_value) from ${tables.params} where parameter_name = ${name} and job_execution_id =
       (select max(job_execution_id + 0) from ${tables.execution} e where e.job_instance_id = i.job_instance_id))`;
   const [latest] = await database.query<{ text: string }>(sql`
-    select ${value} as text from ${tables.instance} i where job_name between ${jobName} and ${jobName} and ${value} is not null
-    order by job_name desc, job_instance_id desc limit 1`);
+    select ${value} as text from ${tables.instance} i where ${ofJob} and ${value} is not null
+    order by ${order} limit 1`);
   return latest?.text;
 }

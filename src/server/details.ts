@@ -109,34 +109,22 @@ async function decisionsOf(
   );
 }
 
-export interface PartitionQuery {
-  readonly step?: string | undefined;
-  readonly status?: readonly Api.PartitionStatus[] | undefined;
-  readonly cursor?: number | undefined;
-  readonly limit: number;
-}
-
 export async function partitionPage(
-  { store, explorer }: Services,
+  { store }: Services,
   id: number,
-  { step, status, cursor = 0, limit }: PartitionQuery,
+  { cursor = 0, limit, ...filter }: history.PartitionFilter & { readonly cursor?: number; readonly limit: number },
 ): Promise<Api.Page<Api.Partition>> {
   const execution = await loadStanding(store, id);
-  const all = await explorer.partitions(execution.instanceId);
-  const wanted = all.filter((each) => (step ?? each.step) === each.step && (status?.includes(each.status) ?? true));
-  const page = wanted.slice(cursor, cursor + limit);
+  const found = await history.loadPartitions(store, execution.instanceId, filter, { offset: cursor, limit: limit + 1 });
+  const page = found.slice(0, limit);
   const runs = await history.loadNamedRuns(
     store,
     id,
     page.map(({ stepName }) => stepName),
   );
   const byName = new Map(runs.map((run) => [run.name, stepTimes(run, execution)]));
-  return {
-    items: page.map(({ stepName, count: _count, values, ...partition }) => ({
-      ...partition,
-      values: valueText(values),
-      run: byName.get(stepName) ?? null,
-    })),
-    next: cursor + limit < wanted.length ? cursor + limit : null,
-  };
+  const items = page.map(({ step, name, number, status, values, owner, totals, stepName }) => {
+    return { step, name, number, status, values: valueText(values), owner, totals, run: byName.get(stepName) ?? null };
+  });
+  return { items, next: found.length > limit ? cursor + limit : null };
 }

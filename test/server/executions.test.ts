@@ -164,7 +164,7 @@ onEachDatabase("The API", (dialect) => {
   });
 
   test("counts a step's partitions, and lists them apart from the steps", async () => {
-    const { launcher, api } = await testHandler(dialect);
+    const { launcher, explorer, api } = await testHandler(dialect);
     const by = () => Object.fromEntries(range(1, 5).map((n) => [`p${n}`, { n }]));
     const each = ({ n }: { n: number }) => step("part").read(numbers(n)).write(insertItems);
     await launcher.run(job("parts", { steps: [partitioned("all", { by, step: each })] }));
@@ -175,6 +175,7 @@ onEachDatabase("The API", (dialect) => {
       items: [{ name: "p3", values: "{ n: 3 }", totals: { read: 3 }, run: { state: "COMPLETED" } }, { name: "p4" }],
       next: 4,
     });
+    expect(await explorer.partitions(1)).toHaveLength(5);
     expect(await api.get("/api/executions/1/partitions?status=FAILED")).toEqual({ items: [], next: null });
   });
 
