@@ -125,7 +125,7 @@ inBrowser("operating from the dashboard", () => {
 
     await server.end("SIGKILL");
     await shows(page.getByRole("alert"), "The server does not answer.");
-    await shows(main, "branching #1");
+    await shows(main, /Recent executions[^]*#1\s+Failed/);
     await serve(project, ["--port", new URL(server.url).port], env);
     await expect.poll(() => page.getByRole("alert").count()).toBe(0);
   });
