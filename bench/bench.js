@@ -1,11 +1,11 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { writeOrders } from "./orders.js";
 
-const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 /** What workloads share: a scratch directory, a scratch schema, the input, and the stopwatch. */
 export class Bench {
@@ -13,9 +13,12 @@ export class Bench {
   #schema = `bench_${process.pid}`;
   #postgres;
   #mysql;
+  #made = new Map();
+  #isLibrary;
 
-  /** `rows` is the size that the command line asked for, if it did. */
-  constructor(rows) {
+  /** `rows` is the size that the command line asked for, if it did. With `isLibrary`, jobs run without the CLI. */
+  constructor(rows, isLibrary) {
+    this.#isLibrary = isLibrary;
     this.askedRows = rows;
     this.rows = rows ?? 1_000_000;
   }
@@ -29,16 +32,32 @@ export class Bench {
     for (const name of names) for (const end of ["", "-wal", "-shm"]) rmSync(this.path(name + end), { force: true });
   }
 
+  /** What `make` gave the first time that `key` was asked for. */
+  once(key, make) {
+    if (!this.#made.has(key)) this.#made.set(key, make());
+    return this.#made.get(key);
+  }
+
   /** The path of a CSV file of orders. */
   orders(rows = this.rows) {
     const path = this.path(`orders-${rows}.csv`);
-    if (!existsSync(path)) writeOrders(path, rows);
+    this.once(path, () => writeOrders(path, rows));
     return path;
   }
 
-  /** The command that runs a file of bench/jobs through the CLI. */
+  cli(...args) {
+    return [process.execPath, here("../dist/cli/main.js"), ...args];
+  }
+
+  /** The command that runs a file of bench/jobs. */
   batchwright(file, ...args) {
-    return [process.execPath, here("../dist/cli/main.js"), "run", here(`jobs/${file}`), ...args];
+    const launcher = this.#isLibrary ? [process.execPath, here("launch.js")] : this.cli("run");
+    return [...launcher, here(`jobs/${file}`), ...args];
+  }
+
+  /** The command that runs a shell script in the scratch directory. */
+  shell(script, ...args) {
+    return ["env", "-C", this.#directory, "LC_ALL=C", "sh", "-ec", script, "sh", ...args];
   }
 
   /** The command that runs a script of bench/floors. */
@@ -49,8 +68,7 @@ export class Bench {
   /** The URL of a schema of the benchmark's own. */
   get postgres() {
     if (this.#postgres) return this.#postgres;
-    const server = process.env.BATCHWRIGHT_TEST_POSTGRES;
-    if (!server) throw new Error("Set BATCHWRIGHT_TEST_POSTGRES to the URL of a PostgreSQL database.");
+    const server = serverUrl("POSTGRES", "a PostgreSQL database");
     this.#postgres = `${server}${server.includes("?") ? "&" : "?"}options=-csearch_path%3D${this.#schema}`;
     this.run(this.psql(`create schema ${this.#schema}`));
     return this.#postgres;
@@ -63,8 +81,7 @@ export class Bench {
   /** The URL of a MariaDB database of the benchmark's own. */
   get mysql() {
     if (this.#mysql) return this.#mysql;
-    const server = process.env.BATCHWRIGHT_TEST_MYSQL;
-    if (!server) throw new Error("Set BATCHWRIGHT_TEST_MYSQL to the URL of a MariaDB database.");
+    const server = serverUrl("MYSQL", "a MariaDB database");
     this.run(mariadbClient(server, [`create database ${this.#schema} character set utf8mb4`]));
     return (this.#mysql = new URL(`/${this.#schema}`, server).href);
   }
@@ -73,21 +90,44 @@ export class Bench {
     return mariadbClient(this.mysql, statements);
   }
 
+  /** A scratch database's URL, the command that runs statements there, and the one that runs a file of them. */
+  database(dialect) {
+    const file = this.path("bench.db");
+    const sqlite = (...statements) => ["sqlite3", "-bail", file, ...statements];
+    const [url, client, source] = {
+      postgres: () => [this.postgres, this.psql.bind(this), "\\i"],
+      mariadb: () => [this.mysql, this.mariadb.bind(this), "source"],
+      sqlite: () => [`sqlite:${file}`, sqlite, ".read"],
+    }[dialect]();
+    return { url, client, script: (path) => client(`${source} ${path}`) };
+  }
+
+  get redis() {
+    return serverUrl("REDIS", "a Redis server");
+  }
+
+  get rabbit() {
+    return serverUrl("AMQP", "a RabbitMQ server");
+  }
+
   /** Runs a command, untimed, and returns what it printed. */
   run([program, ...args]) {
     return execFileSync(program, args, { encoding: "utf8", stdio: "pipe" }).trim();
   }
 
-  async time({ command, before, check }) {
+  async time({ command, before, check, status = 0 }) {
     await before?.();
     const report = this.path("memory");
     const start = performance.now();
-    // GNU time, for the peak resident size.
-    const result = spawnSync("time", ["-f", "%M", "-o", report, ...command], { stdio: ["ignore", "ignore", "pipe"] });
+    // GNU time, for the peak resident size and the CPU time.
+    const timed = ["-q", "-f", "%M %U %S", "-o", report, ...command];
+    const result = spawnSync("time", timed, { stdio: ["ignore", "ignore", "pipe"] });
     const seconds = (performance.now() - start) / 1000;
-    if (result.status !== 0) throw new Error(`${command[0]} failed: ${result.error?.message ?? String(result.stderr)}`);
+    if (result.status !== status)
+      throw new Error(`${command[0]} failed: ${result.error?.message ?? String(result.stderr)}`);
     await check?.();
-    return { seconds, mebibytes: Number(readFileSync(report, "utf8")) / 1024 };
+    const [kibibytes, user, system] = readFileSync(report, "utf8").split(" ").map(Number);
+    return { seconds, cpu: user + system, mebibytes: kibibytes / 1024 };
   }
 
   cleanUp() {
@@ -95,6 +135,12 @@ export class Bench {
     if (this.#postgres) this.run(this.psql(`drop schema ${this.#schema} cascade`));
     if (this.#mysql) this.run(this.mariadb(`drop database ${this.#schema}`));
   }
+}
+
+function serverUrl(name, what) {
+  const url = process.env[`BATCHWRIGHT_TEST_${name}`];
+  if (!url) throw new Error(`Set BATCHWRIGHT_TEST_${name} to the URL of ${what}.`);
+  return url;
 }
 
 function mariadbClient(url, statements) {

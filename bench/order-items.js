@@ -19,3 +19,17 @@ export function* orderItems(count) {
     };
   }
 }
+
+/** The room that each field takes in a fixed-width record. */
+export const WIDTHS = { id: 9, customer: 16, email: 26, city: 10, amount: 8, quantity: 3, ordered_on: 10, note: 32 };
+
+function* mapped(items, change) {
+  for (const item of items) yield change(item);
+}
+
+/** The orders, as the writer of that format takes them. */
+export function itemsFor(format, count) {
+  if (format === "lines") return mapped(orderItems(count), (order) => Object.values(order).join("|"));
+  if (format === "types") return mapped(orderItems(count), (order) => ({ type: "order", ...order }));
+  return orderItems(count);
+}

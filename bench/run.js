@@ -1,4 +1,5 @@
-// Times each workload beside its floor. Usage: npm run bench -- [NAME…] [--rows N] [--rounds N]
+// Times workloads beside their floors: the six core ones, or those whose names start with a NAME.
+// Usage: npm run bench -- [NAME… | --all] [--list] [--library] [--rows N] [--rounds N]
 import { readdirSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -9,6 +10,7 @@ import { Bench } from "./bench.js";
  * @property {string[]} command The program and its arguments, timed as a whole process.
  * @property {() => unknown} [before] Prepares each run, untimed.
  * @property {() => unknown} [check] Throws if a run's result is wrong.
+ * @property {number} [status] Its exit status, if that is not 0.
  *
  * @typedef {object} Workload
  * @property {string} name
@@ -16,55 +18,88 @@ import { Bench } from "./bench.js";
  * @property {{ count: number, ms?: number }} [each] In place of `target`: the job does `count` things more than the floor,
  *   and each may take `ms`.
  * @property {number} [memory] The most that the job may hold, in MiB.
+ * @property {number} [memoryRatio] The same, as a multiple of what the floor holds.
  * @property {number} [rounds] Fewer rounds than usual, for a long workload.
  * @property {(bench: Bench) => Promise<{ job: Side, floor: Side }>} setUp
  */
 
+const CORE = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv", "small-chunks", "empty-tasklet"];
+
+const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rows: { type: "string" }, rounds: { type: "string" } },
+  options: { rows: text, rounds: text, all: flag, list: flag, library: flag },
 });
 
 const folder = new URL("workloads/", import.meta.url);
 const modules = await Promise.all(readdirSync(folder).map((file) => import(new URL(file, folder).href)));
 /** @type {Workload[]} */
 const all = modules.flatMap((module) => module.default);
-const chosen = all.filter(
-  ({ name }) => positionals.length === 0 || positionals.some((start) => name.startsWith(start)),
-);
-if (chosen.length === 0) throw new Error(`No such workload. There are: ${all.map(({ name }) => name).join(", ")}`);
+const unknown = positionals.find((start) => !all.some(({ name }) => name.startsWith(start)));
+if (unknown) throw new Error(`No workload's name starts with "${unknown}". See --list.`);
+const starts = positionals.length > 0 ? positionals : values.all || values.list ? [""] : CORE;
+const chosen = all.filter(({ name }) => starts.some((start) => name.startsWith(start)));
 
-console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.\n`);
-print("workload", "job", "floor", "ratio", "target", "memory", "");
-const bench = new Bench(values.rows === undefined ? undefined : Number(values.rows));
-try {
-  for (const workload of chosen) await report(workload);
-} finally {
-  bench.cleanUp();
+if (values.list) console.log(chosen.map(({ name }) => name).join("\n"));
+else await reportAll();
+
+async function reportAll() {
+  console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.`);
+  console.log("CPU time and memory leave out servers.\n");
+  print("workload", "job", "floor", "ratio", "target", "job CPU", "floor CPU", "memory", "floor's");
+  const bench = new Bench(values.rows === undefined ? undefined : Number(values.rows), values.library);
+  const gaps = [];
+  try {
+    for (const workload of chosen) gaps.push(await report(bench, workload).catch((error) => fail(workload, error)));
+  } finally {
+    bench.cleanUp();
+  }
+  const ranked = gaps.filter((gap) => gap?.ratio > 1).sort((a, b) => b.ratio - a.ratio);
+  if (ranked.length > 1) console.log("\nThe gaps, widest first:");
+  if (ranked.length > 1) for (const { name, ratio } of ranked) print(name, ratio.toFixed(2));
 }
 
-/** @param {Workload} workload */
-async function report({ name, each, target = each?.ms, memory = Infinity, rounds = 5, setUp }) {
-  const { job, floor } = await setUp(bench);
+/** Resolves to the gap, unless the floor does less of the work than the job. */
+async function report(bench, /** @type {Workload} */ workload) {
+  const { name, each, target = each?.ms, memory = Infinity, memoryRatio, rounds = 5 } = workload;
+  const { job, floor } = await workload.setUp(bench);
   const [jobs, floors] = [[], []];
   for (let round = 0; round < Number(values.rounds ?? rounds); round++) {
     floors.push(await bench.time(floor));
     jobs.push(await bench.time(job));
   }
-  const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : median(jobs) / median(floors);
-  const peak = Math.max(...jobs.map(({ mebibytes }) => mebibytes));
-  const isMet = score <= (target ?? Infinity) && peak <= memory;
-  const verdict = !isMet ? "MISSED" : target === undefined ? "" : "met";
+  const ratio = median(jobs) / median(floors);
+  const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : ratio;
+  const isMet = score <= (target ?? Infinity) && peak(jobs) <= (memoryRatio ? memoryRatio * peak(floors) : memory);
   if (!isMet) process.exitCode = 1;
-  const times = [jobs, floors].map((runs) => `${median(runs).toFixed(2)} s`);
+  const both = (show) => [jobs, floors].map(show);
   const show = (value) => value.toFixed(value < 1 ? 3 : 2) + (each ? " ms" : "");
-  print(name, ...times, show(score), target === undefined ? "none" : show(target), `${Math.round(peak)} MiB`, verdict);
+  print(
+    name,
+    ...both((runs) => `${median(runs).toFixed(2)} s`),
+    show(score),
+    target === undefined ? "none" : show(target),
+    ...both((runs) => `${median(runs, "cpu").toFixed(2)} s`),
+    ...both((runs) => `${Math.round(peak(runs))} MiB`),
+    !isMet ? "MISSED" : target === undefined ? "" : "met",
+  );
+  return each || memoryRatio ? undefined : { name, ratio };
 }
 
-function median(runs) {
-  return runs.map(({ seconds }) => seconds).sort((a, b) => a - b)[runs.length >> 1];
+function fail({ name }, error) {
+  process.exitCode = 1;
+  print(name, "FAILED");
+  console.error(error);
+}
+
+function median(runs, measure = "seconds") {
+  return runs.map((run) => run[measure]).sort((a, b) => a - b)[runs.length >> 1];
+}
+
+function peak(runs) {
+  return Math.max(...runs.map(({ mebibytes }) => mebibytes));
 }
 
 function print(name, ...cells) {
-  console.log(name.padEnd(28) + cells.map((cell) => cell.padStart(10)).join(""));
+  console.log((name.padEnd(34) + cells.map((cell) => cell.padStart(10)).join("")).trimEnd());
 }

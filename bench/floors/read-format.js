@@ -1,12 +1,38 @@
-// A bare loop over the library beneath each reader: it makes an object of each order, and does nothing else.
+// A bare loop over the library beneath each reader, or over lines where there is none:
+// it makes an object of each order, and does nothing else.
 import assert from "node:assert/strict";
 import { createReadStream, readFileSync } from "node:fs";
+import { createGunzip } from "node:zlib";
+import { WIDTHS } from "../order-items.js";
 
 const [path, rows] = process.argv.slice(2);
 let sum = 0;
 const take = (order) => void (sum += Number(order.id));
 
+/** `split` gives a line's values. It need not undo quotes. */
+async function readLines(stream, split, skipped = 0) {
+  let rest = "";
+  for await (const piece of stream.setEncoding("utf8")) {
+    const lines = (rest + piece).split("\n");
+    rest = lines.pop();
+    for (const line of lines) {
+      if (skipped-- > 0) continue;
+      const [id, customer, email, city, amount, quantity, ordered_on, note] = split(line);
+      take({ id: Number(id), customer, email, city, amount, quantity: Number(quantity), ordered_on, note });
+    }
+  }
+}
+
+const widths = Object.values(WIDTHS);
+const cut = (line, at = 0) => widths.map((width) => line.slice(at, (at += width)).trim());
+
 const READERS = {
+  csv: () => readLines(createReadStream(path), (line) => line.split(","), 1),
+  gz: () => readLines(createReadStream(path).pipe(createGunzip()), (line) => line.split(","), 1),
+  types: () => readLines(createReadStream(path), (line) => line.slice(2).split(",")),
+  fixed: () => readLines(createReadStream(path), cut),
+  lines: () => readLines(createReadStream(path), (line) => line.split("|")),
+
   json: () => JSON.parse(readFileSync(path, "utf8")).forEach(take),
 
   async jsonl() {

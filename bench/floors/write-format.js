@@ -2,14 +2,16 @@
 // cannot be resumed, and syncs once, at the end.
 import { fsyncSync, openSync, writeFileSync } from "node:fs";
 import { Readable } from "node:stream";
-import { orderItems } from "../order-items.js";
+import { createGzip } from "node:zlib";
+import { itemsFor, WIDTHS } from "../order-items.js";
 
 const [path, rows] = process.argv.slice(2);
+const format = path.split(".").at(-1);
 const fd = openSync(path, "w");
 
 function* chunks(size = 1000) {
   const chunk = [];
-  for (const order of orderItems(Number(rows))) if (chunk.push(order) === size) yield chunk.splice(0);
+  for (const order of itemsFor(format, Number(rows))) if (chunk.push(order) === size) yield chunk.splice(0);
   if (chunk.length > 0) yield chunk;
 }
 
@@ -43,7 +45,23 @@ function row(order) {
   return `${xml}</row>`;
 }
 
+const quoted = (value) =>
+  typeof value === "string" && /[",\r\n]/.test(value) ? `"${value.replaceAll('"', '""')}"` : value;
+const csv = () =>
+  text(`${Object.keys(WIDTHS).join()}\n`, (order) => Object.values(order).map(quoted).join(), "\n", "\n");
+
+function padded(order) {
+  let line = "";
+  for (const key in order) line += String(order[key]).padEnd(WIDTHS[key]);
+  return line;
+}
+
 const WRITERS = {
+  csv,
+  types: csv,
+  gz: () => Readable.from(csv()).pipe(createGzip()),
+  fixed: () => text("", padded, "\n", "\n"),
+  lines: () => text("", String, "\n", "\n"),
   json: () => text("[\n", (order) => JSON.stringify(order), ",\n", "\n]\n"),
   jsonl: () => text("", (order) => JSON.stringify(order), "\n", "\n"),
   xml: () => text('<?xml version="1.0" encoding="UTF-8"?>\n<items>\n', element, "\n", "\n</items>\n"),
@@ -95,5 +113,5 @@ const WRITERS = {
   },
 };
 
-for await (const bytes of await WRITERS[path.split(".").at(-1)]()) writeFileSync(fd, bytes);
+for await (const bytes of await WRITERS[format]()) writeFileSync(fd, bytes);
 fsyncSync(fd);

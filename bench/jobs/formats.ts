@@ -1,9 +1,27 @@
 import { iterableReader, job, step, tasklet } from "batchwright";
 import * as files from "batchwright/files";
 import { fields } from "../order-fields.js";
-import { orderItems } from "../order-items.js";
+import { itemsFor, WIDTHS } from "../order-items.js";
+
+const sized = Object.fromEntries(
+  Object.entries(fields).map(([name, { type, options }]) => [
+    name,
+    files.field[type]({ ...options, width: WIDTHS[name] }),
+  ]),
+);
+const pattern = new RegExp(
+  `^${Object.keys(fields)
+    .map((name) => `(?<${name}>[^|]*)`)
+    .join("\\|")}$`,
+);
+const types = { order: { prefix: "O", fields } };
 
 const READERS = {
+  csv: (path: string) => files.csvReader(path, { fields }),
+  gz: (path: string) => files.csvReader(path, { fields }),
+  types: (path: string) => files.csvReader(path, { types }),
+  fixed: (path: string) => files.fixedWidthReader(path, { fields: sized }),
+  lines: (path: string) => files.regexReader(path, { pattern, fields }),
   json: (path: string) => files.jsonReader(path),
   jsonl: (path: string) => files.jsonLinesReader(path),
   xml: (path: string) => files.xmlReader(path, { element: "item" }),
@@ -12,6 +30,11 @@ const READERS = {
 };
 
 const WRITERS = {
+  csv: (path: string) => files.csvWriter(path),
+  gz: (path: string) => files.csvWriter(path, { gzip: true }),
+  types: (path: string) => files.csvWriter(path, { types }),
+  fixed: (path: string) => files.fixedWidthWriter(path, { fields: sized }),
+  lines: (path: string) => files.linesWriter(path),
   json: (path: string) => files.jsonWriter(path),
   jsonl: (path: string) => files.jsonLinesWriter(path),
   xml: (path: string) => files.xmlWriter(path),
@@ -43,7 +66,7 @@ export const read = job("read", {
 export const write = job("write", {
   steps: ({ file, rows }) => [
     step("write")
-      .read(iterableReader(() => orderItems(Number(rows))))
+      .read(iterableReader(() => itemsFor(formatOf(file), Number(rows))))
       .write(WRITERS[formatOf(file)](String(file))),
   ],
 });

@@ -40,12 +40,12 @@ export function sameRows(bench, query) {
 
 const emptyTable = (bench) => () => bench.run(bench.psql("drop table if exists orders", TABLE, "checkpoint"));
 
-function copyIn(bench) {
+export function copyIn(bench) {
   const command = bench.psql(`\\copy orders from '${finished(bench)}' csv header force not null note`);
   return { command, before: emptyTable(bench) };
 }
 
-function loadPostgres(bench, job, from, ...params) {
+export function loadPostgres(bench, job, from, ...params) {
   return { command: orders(bench, job, bench.postgres, `from=${from}`, ...params), before: emptyTable(bench) };
 }
 
@@ -58,7 +58,7 @@ function writeCsv(bench, job, ...params) {
   };
 }
 
-function intoPostgres(bench, job, floor) {
+export function intoPostgres(bench, job, floor) {
   const check = sameRows(bench, bench.psql(DIGEST));
   return { job: { ...job, check }, floor: { ...floor, check } };
 }

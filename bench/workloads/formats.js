@@ -1,18 +1,21 @@
 import { existsSync } from "node:fs";
 
 /** Each format's share of the benchmark's rows, so that each run takes a few seconds. */
-const SHARES = { json: 1, jsonl: 1, xml: 1, xlsx: 0.5, parquet: 1 };
+const SHARES = { csv: 1, gz: 1, types: 1, fixed: 1, lines: 1, json: 1, jsonl: 1, xml: 1, xlsx: 0.5, parquet: 1 };
 
 function command(bench, job, file, rows) {
   const db = `sqlite:${bench.path("formats.db")}`;
   return bench.batchwright("formats.ts", "--job", job, "--db", db, `file=${file}`, `rows=${rows}`, "--next");
 }
 
+/** Those with a library beneath them have a target. The bare loops for the others check next to nothing. */
+const targetOf = (format) => (["json", "jsonl", "xml", "xlsx", "parquet"].includes(format) ? 1.5 : undefined);
+
 /** @type {import("../run.js").Workload[]} */
 export default Object.entries(SHARES).flatMap(([format, share]) => [
   {
     name: `format-${format}-read`,
-    target: 1.5,
+    target: targetOf(format),
     async setUp(bench) {
       const [file, rows] = [bench.path(`in.${format}`), Math.ceil(bench.rows * share)];
       if (!existsSync(file)) bench.run(command(bench, "write", file, rows));
@@ -24,7 +27,7 @@ export default Object.entries(SHARES).flatMap(([format, share]) => [
   },
   {
     name: `format-${format}-write`,
-    target: 1.5,
+    target: targetOf(format),
     async setUp(bench) {
       const [file, rows] = [bench.path(`out.${format}`), Math.ceil(bench.rows * share)];
       const before = () => bench.remove(`out.${format}`);

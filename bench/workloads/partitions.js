@@ -1,22 +1,15 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { here } from "../bench.js";
 
 const TABLE = ["drop table if exists scores", "create table scores (id bigint, score bigint)"];
 const DIGEST = "select count(*), sum(id), sum(score) from scores";
 
-const DATABASES = {
-  postgres: (bench) => ({ url: bench.postgres, sql: (...statements) => bench.run(bench.psql(...statements)) }),
-  mariadb: (bench) => ({ url: bench.mysql, sql: (...statements) => bench.run(bench.mariadb(...statements)) }),
-  sqlite: (bench) => ({
-    url: `sqlite:${bench.path("partitions.db")}`,
-    sql: (...statements) => bench.run(["sqlite3", bench.path("partitions.db"), ...statements]),
-  }),
-};
-
 /** The job in `parts` partitions, beside the same work as one step. Workers are running before the clock starts. */
-function sides(bench, { database = "postgres", rows, rounds, parts, where, workers = 0, queue }) {
-  const { url, sql } = DATABASES[database](bench);
+function sides(bench, { database = "postgres", rows, rounds, parts, where, workers = 0, onRedis }) {
+  const { url, client } = bench.database(database);
+  const sql = (...statements) => bench.run(client(...statements));
   const command = (...params) =>
     bench.batchwright(
       "partitions.ts",
@@ -36,11 +29,9 @@ function sides(bench, { database = "postgres", rows, rounds, parts, where, worke
     command: command(`parts=${parts}`, `where=${where}`),
     async before() {
       sql(...TABLE);
-      process.env.BATCHWRIGHT_QUEUE = queue ?? "";
-      const [node, cli, , file] = job.command;
-      running = await Promise.all(
-        Array.from({ length: workers }, () => startWorker(node, [cli, "worker", file, "--db", url])),
-      );
+      process.env.BATCHWRIGHT_QUEUE = onRedis ? bench.redis : "";
+      const worker = bench.cli("worker", here("jobs/partitions.ts"), "--db", url);
+      running = await Promise.all(Array.from({ length: workers }, () => startWorker(worker)));
     },
     async check() {
       await Promise.all(running.map((worker) => worker.kill("SIGTERM") && once(worker, "exit")));
@@ -50,7 +41,7 @@ function sides(bench, { database = "postgres", rows, rounds, parts, where, worke
   return { job, floor: { command: command("parts=1"), before: () => sql(...TABLE), check } };
 }
 
-async function startWorker(program, args) {
+async function startWorker([program, ...args]) {
   const worker = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"] });
   process.once("exit", () => worker.kill("SIGKILL"));
   const [said] = await once(worker.stderr, "data");
@@ -74,15 +65,13 @@ const small = (name, options) => ({
   setUp: async (bench) => sides(bench, { rows: 10_000, rounds: 1, parts: 1000, where: "here", ...options }),
 });
 
-const redis = process.env.BATCHWRIGHT_TEST_REDIS ?? "redis://127.0.0.1:6379";
-
 /** @type {import("../run.js").Workload[]} */
 export default [
   computing("partitions-in-threads", { where: "threads" }),
   computing("workers-on-postgres", { where: "workers", workers: 2 }),
-  computing("workers-on-redis", { where: "workers", workers: 2, queue: redis }),
-  computing("workers-chunking", { where: "chunks", parts: 1, workers: 2, queue: redis }),
-  ...Object.keys(DATABASES).map((database) => small(`partitions-1000-${database}`, { database })),
+  computing("workers-on-redis", { where: "workers", workers: 2, onRedis: true }),
+  computing("workers-chunking", { where: "chunks", parts: 1, workers: 2, onRedis: true }),
+  ...["postgres", "mariadb", "sqlite"].map((database) => small(`partitions-1000-${database}`, { database })),
   small("partitions-1000-threads", { where: "threads" }),
   small("partitions-1000-workers", { where: "workers", workers: 2 }),
   {

@@ -1,9 +1,6 @@
 // A purge beside one transaction of plain DELETEs, and the first Prometheus scrape beside that of a short history.
 import assert from "node:assert/strict";
-import { fileURLToPath } from "node:url";
 import { repositorySchema } from "batchwright";
-
-const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 const TABLES =
   "STEP_EXECUTION_CONTEXT STEP_EXECUTION CHECKPOINT JOB_EXECUTION_CONTEXT JOB_LAUNCH EXECUTION_FLOW JOB_EXECUTION_PARAMS JOB_EXECUTION JOB_INSTANCE";
@@ -85,9 +82,9 @@ export default [
     async setUp(bench) {
       const { url, command, fill } = place(bench, "purge.db");
       const before = () => fill(bench.askedRows ?? 100_000);
-      const check = () => assert.equal(bench.run([process.execPath, CLI, "list", "--json", "--db", url]), "[]");
+      const check = () => assert.equal(bench.run(bench.cli("list", "--json", "--db", url)), "[]");
       return {
-        job: { before, check, command: [process.execPath, CLI, "purge", "--older-than", "90d", "--db", url] },
+        job: { before, check, command: bench.cli("purge", "--older-than", "90d", "--db", url) },
         floor: { before, check, command: command(DELETE_ALL) },
       };
     },
