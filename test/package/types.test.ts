@@ -72,7 +72,12 @@ test("each mismatch is a compile error", async () => {
 });
 
 test("every TypeScript block in the manual compiles", async () => {
-  const pages = ["README.md", ...readdirSync(join(PACKAGE_ROOT, "docs")).map((page) => `docs/${page}`)];
+  const pages = [
+    "README.md",
+    ...readdirSync(join(PACKAGE_ROOT, "docs"))
+      .filter((name) => name.endsWith(".md"))
+      .map((page) => `docs/${page}`),
+  ];
   const blocks = pages.flatMap((page) =>
     [...readFileSync(join(PACKAGE_ROOT, page), "utf8").matchAll(/^```ts\n([^]*?)^```$/gm)].map(([, code], index) => [
       `${page}.${index + 1}.ts`,
