@@ -19,11 +19,12 @@ function* endless() {
 }
 
 describePostgres("a burst of chunks whose writer does not use tx", () => {
-  test("has exact counts after a kill", async () => {
-    const { url, column } = await testBatch("postgres");
+  test("has exact counts after a kill, before the restart and after it", async () => {
+    const { url, column, explorer } = await testBatch("postgres");
     const { cli } = testProject({ "job.js": KILLED }, { BATCHWRIGHT_DB: url });
 
     expect((await cli("run job.js", { env: { DIE_AT: "701" } })).signal).toBe("SIGKILL");
+    expect((await explorer.execution(1))?.steps).toMatchObject([{ read: 700, written: 700, commits: 700 }]);
     expect((await cli("run job.js")).code).toBe(0);
 
     expect(await column(COUNTS)).toEqual([700, 300]);
