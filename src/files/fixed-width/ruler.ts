@@ -10,9 +10,9 @@ export type WidthUnit = "characters" | "bytes";
 export class Ruler {
   /** Finds a character whose width is not its length as a string. */
   readonly #irregular: RegExp;
-  readonly #widthOf: (character: string) => number;
+  readonly #widthOf: (codePoint: number) => number;
 
-  private constructor(irregular: RegExp, widthOf: (character: string) => number) {
+  private constructor(irregular: RegExp, widthOf: (codePoint: number) => number) {
     this.#irregular = irregular;
     this.#widthOf = widthOf;
   }
@@ -23,18 +23,18 @@ export class Ruler {
       throw new JobDefinitionError(`Widths in ${encoding} cannot be counted in bytes. Set \`unit: "characters"\`.`);
     }
     const { encode } = await loadEncoding(encoding);
-    const widths = new Map<string, number>();
-    return new Ruler(/[\u0080-\uffff]/, (character) => {
-      const width = widths.get(character) ?? encode(character).length;
-      widths.set(character, width);
-      return width;
-    });
+    const widths = new Uint8Array(0x110000);
+    return new Ruler(/[\u0080-\uffff]/, (code) => (widths[code] ||= encode(String.fromCodePoint(code)).length));
   }
 
   measure(text: string): number {
     if (!this.#irregular.test(text)) return text.length;
     let width = 0;
-    for (const character of text) width += this.#widthOf(character);
+    for (let index = 0; index < text.length;) {
+      const code = text.codePointAt(index) ?? 0;
+      width += code < 0x80 ? 1 : this.#widthOf(code);
+      index += code > 0xffff ? 2 : 1;
+    }
     return width;
   }
 
@@ -46,7 +46,7 @@ export class Ruler {
       if (wanted < column) column = index = 0;
       while (column < wanted && index < line.length) {
         const code = line.codePointAt(index) ?? 0;
-        column += code < 0x80 ? 1 : this.#widthOf(String.fromCodePoint(code));
+        column += code < 0x80 ? 1 : this.#widthOf(code);
         index += code > 0xffff ? 2 : 1;
       }
       if (column > wanted) throw new BadValue(`A character lies across the edge of a field, after byte ${wanted}.`);
