@@ -7,7 +7,7 @@ import { dice } from "../seeded.ts";
 import { PERCENT, REGIONS } from "./rates.ts";
 
 const [port = "8787", seed = "1"] = process.argv.slice(2);
-const roll = dice(seed, "faults");
+const roll = dice(Number(seed));
 
 const Sale = z.object({ key: z.string(), region: z.enum(REGIONS), net: z.int() });
 const filed = new Map<string, number>();

@@ -28,7 +28,8 @@ function* transfers({ day, records, seed }: z.infer<typeof params>) {
     { account: "12-4567" },
     { reference: digits(1, 10) },
   ];
-  const place = dice(seed, "faults");
+  const payees = PAYEES.map((name) => padded(name, 24));
+  const place = dice(seed);
   const faultAt = new Map<number, (typeof faults)[number] | undefined>();
   while (faultAt.size < BAD_ROWS) faultAt.set(2 + place(records - 1), faults[faultAt.size % faults.length]);
 
@@ -37,7 +38,7 @@ function* transfers({ day, records, seed }: z.infer<typeof params>) {
     const { reference, account, payee, due, currency, amount } = {
       reference: digits(number, 10),
       account: digits(roll(10_000_000), 7),
-      payee: padded(PAYEES[roll(PAYEES.length)] ?? "", 24),
+      payee: payees[roll(payees.length)],
       due: day.replaceAll("-", ""),
       currency: "USD",
       amount: digits(1 + roll(5_000_000), 11),

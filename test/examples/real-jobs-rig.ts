@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { cpSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { JobExplorer, openRepository } from "batchwright";
@@ -36,29 +36,22 @@ export async function installExample(name: string, dialect: Dialect, env = {}) {
       return JSON.parse(read("expected.json"));
     },
 
-    /** A hash of each table and each file, hidden ones too, and the rejects of the last instance. */
+    /** Hashes of the tables and of the files, hidden ones too, and the rejects of the last instance. */
     async outcome(keys: Record<string, string>) {
       await using repository = await openRepository(database.url);
       const tables = {};
       for (const [table, key] of Object.entries(keys)) {
-        const hash = createHash("sha256");
-        // In slices, and with the key as text, so that neither memory nor a rounded id limits the check.
-        for (let rows, after = "-1"; after; after = rows.at(-1)?.exact_key) {
-          rows = await database.query(
-            `select *, cast(${key} as text) as exact_key from ${table} where ${key} > ${after} order by ${key} limit 50000`,
-          );
-          hash.update(JSON.stringify(rows));
-        }
-        tables[table] = hash.digest("hex");
+        // As text made by the database, so that no id or time is rounded on its way here.
+        const columns = Object.keys((await database.query(`select * from ${table} limit 1`))[0]).join(", ");
+        const slices = await database.column(`
+          select string_agg(concat_ws('|', ${columns}), ';' order by ${key}) from ${table}
+          group by ${key} / 50000 order by ${key} / 50000`);
+        tables[table] = slices.map((slice) => hash("sha256", slice));
       }
+      // The generator's workbooks are input, and a zip file holds the time at which it was made.
       const files = readdirSync(cwd, { recursive: true, encoding: "utf8" })
         .filter((file) => statSync(join(cwd, file)).isFile() && !file.endsWith(".xlsx"))
-        .map((file) => [
-          file,
-          createHash("sha256")
-            .update(readFileSync(join(cwd, file)))
-            .digest("hex"),
-        ]);
+        .map((file) => [file, hash("sha256", readFileSync(join(cwd, file)))]);
       const explorer = new JobExplorer(repository);
       const [instance] = (await explorer.instances({ job: name })).items;
       const { items } = await explorer.rejects(instance.id, { limit: 1000 });
