@@ -40,7 +40,8 @@ async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[]
   return { exports, jobs };
 }
 
+/** A job that names its own module keeps it, and so has one version through whichever file it is loaded. */
 function from(path: string, job: Job): Job {
   checkJob(job);
-  return { ...job, module: pathToFileURL(path).href };
+  return { ...job, module: job.module ?? pathToFileURL(path).href };
 }

@@ -24,6 +24,7 @@ import { runJob } from "./job-lifecycle.ts";
 import type { JobRun } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { LockScope } from "./lock-scope.ts";
+import { noteVersion } from "./remote-services.ts";
 
 /** What a launcher gives to every job that it runs. */
 export interface Environment {
@@ -65,6 +66,7 @@ export async function launch(
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
   const graph = planJob(job, params);
+  noteVersion(job, allSteps(graph));
   const locks = typeof job.locks === "function" ? job.locks(params) : job.locks;
   checkLocks(locks, `Job "${job.name}"`);
   const parameters = storedParameters(job, params);

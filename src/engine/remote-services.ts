@@ -1,4 +1,6 @@
-import type { RemoteWorkers } from "../definition/remote-workers.ts";
+import type { Job } from "../definition/job.ts";
+import { isRemote, type RemoteWorkers } from "../definition/remote-workers.ts";
+import type { Step } from "../definition/step.ts";
 import type { Crew } from "./partitions/crew.ts";
 import type { StepRun } from "./step-run.ts";
 import type { Transport } from "./threads/transport.ts";
@@ -6,7 +8,15 @@ import type { Transport } from "./threads/transport.ts";
 /** What `remote()` gives the engine, which knows nothing of queues. */
 export interface RemoteServices extends RemoteWorkers {
   readonly crew: Crew;
+  noteVersion(job: Job): void;
   transport(run: StepRun): Promise<Transport>;
+}
+
+/** Takes the job's version as it is launched, since a deployment may change its files before a remote step is reached. */
+export function noteVersion(job: Job, steps: readonly Step[]): void {
+  for (const { options } of steps) {
+    if ("workers" in options && isRemote(options.workers)) return remoteServices(options.workers).noteVersion(job);
+  }
 }
 
 export function remoteServices(workers: RemoteWorkers): RemoteServices {

@@ -13,11 +13,13 @@ export interface PlanScope extends StepScope {
 
 /** A way of dividing a step's input, so that each record is in one partition. */
 export interface Partitioner<Values> {
+  /** Says that the items of one group are never in two partitions. Without it, a partition may not use `groupBy`. */
+  readonly keepsGroups?: boolean;
   /** Called once, before any work. Its plan is stored, and holds on every restart. It throws if the plan is unsound. */
   plan(scope: PlanScope): Awaitable<Plan<Values>>;
   /**
    * Called before a restart runs anything, and when all have completed. It throws if the plan no longer fits the input.
-   * Those that have completed come with their step's `context`.
+   * Those that have completed come with their step's `context`. Without it, a restart asks the readers of those.
    */
   verify?(
     partitions: readonly (PlannedPartition<Values> & { readonly context?: ContextEntries })[],

@@ -82,12 +82,12 @@ export class PartitionOwnership extends Ownership {
     return Promise.resolve(changes);
   }
 
-  /** Stores how the partition has ended. */
+  /** Stores how the partition has ended. That is final, even if the commit's reply is lost and an error follows. */
   conclude(tx: DatabaseTransaction, { status, exitStatus }: Ending, rollbacks: number): void {
     tx.defer(sql`
       update ${this.store.tables.partition}
       set status = ${status}, exit_code = ${exitStatus.code}, rollback_count = rollback_count + ${rollbacks}
-      where ${isOffer(this.offer)}`);
+      where ${isOffer(this.offer)} and status in ('STARTED', 'STOPPING')`);
   }
 
   protected override status(): Sql {

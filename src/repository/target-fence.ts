@@ -33,7 +33,7 @@ export async function fenceDisplaced(
       and c.phase <> 'completed' and c.kind like ${`%${ELSEWHERE}`} and c.job_instance_id in (
         select job_instance_id from ${tables.execution} where status in ('FAILED', 'ABANDONED') and exit_code = ${CRASHED})`);
   for (const each of unfinished) {
-    await shutOut(store, database, each).catch((cause: unknown) => {
+    await shutOutOf(store, database, each).catch((cause: unknown) => {
       if (databaseErrorKind(cause) !== "fatal") throw cause;
       const message =
         `Job "${each.job}" has crashed, and may still commit in ${database.driver.location} under locks that it has lost. ` +
@@ -43,7 +43,8 @@ export async function fenceDisplaced(
   }
 }
 
-async function shutOut(store: Store, database: Database, unfinished: Unfinished): Promise<void> {
+/** Raises a step's epoch in a business database to that of the repository, and ends what its owner has open there. */
+export async function shutOutOf(store: Store, database: Database, unfinished: Unfinished): Promise<void> {
   const table = await store.business.checkpointsIn(database);
   if (!table) return;
   const { job, instance, step, visit, epoch } = unfinished;

@@ -1,15 +1,22 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Job } from "../definition/job.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 
-const RELATIVE_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?\/[^"'\n]*)["']/g;
+const OWN_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?|(?:\.\.?\/|#)[^"'\n]*)["']/g;
+
+/** In the order in which the loader tries them. */
+const EXTENSIONS = [".js", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".json"];
+
+/** By the module's URL. A process loads a module once, whatever then becomes of its files. */
+const hashes = new Map<string, string>();
 
 /**
  * What tells one definition of a job from another: its `version`, or else a hash of its module and of all that this
- * imports by relative path. Where the files are, and their line ends, make no difference.
+ * imports by relative path or `#alias`. Where the files are, and their line ends, make no difference.
  */
 export function versionOf({ name, version, module }: Job): string {
   if (version !== undefined) return String(version);
@@ -18,21 +25,38 @@ export function versionOf({ name, version, module }: Job): string {
       `Job "${name}" runs on workers, which must have the same definition. Give it module: import.meta.url, or a version.`,
     );
   }
+  const hash = hashes.get(module) ?? hashOf(fileURLToPath(module));
+  hashes.set(module, hash);
+  return hash;
+}
+
+function hashOf(path: string): string {
   const hash = createHash("sha256");
-  const files = new Set([fileURLToPath(module)]);
+  const files = new Set([path]);
   for (const file of files) {
     const source = readFileSync(file, "utf8").replaceAll("\r\n", "\n");
     hash.update(`${source}\0`);
-    for (const [, specifier = ""] of source.matchAll(RELATIVE_IMPORT)) {
-      const imported = sourceOf(resolve(dirname(file), specifier));
+    for (const [, specifier = ""] of source.matchAll(OWN_IMPORT)) {
+      const imported = specifier.startsWith("#")
+        ? aliased(specifier, file)
+        : sourceOf(resolve(dirname(file), specifier));
       if (imported) files.add(imported);
     }
   }
   return hash.digest("hex").slice(0, 12);
 }
 
+function aliased(specifier: string, file: string): string | undefined {
+  try {
+    return sourceOf(createRequire(file).resolve(specifier));
+  } catch {
+    // What looks like an import may stand in a comment or a string.
+    return undefined;
+  }
+}
+
 /** TypeScript lets an import leave its extension out, or say .js for .ts. */
 function sourceOf(path: string): string | undefined {
-  const endings = [".ts", ".js", "/index.ts", "/index.js"].map((ending) => path + ending);
+  const endings = [path, `${path}/index`].flatMap((stem) => EXTENSIONS.map((extension) => stem + extension));
   return [path, path.replace(/js$/, "ts"), ...endings].find((each) => existsSync(each) && statSync(each).isFile());
 }

@@ -45,6 +45,7 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   const services: RemoteServices = {
     type: "remote",
     crew,
+    noteVersion: (job) => void (job.module?.startsWith("file:") && versionOf(job)),
     async transport(run) {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       // A job without a version is refused before anything is opened.
@@ -60,7 +61,7 @@ export function onWorker(step: ChunkStep | Tasklet, options?: RemoteOptions): Pa
   const { on, locks, allowStartIfComplete, ...own } = step.options;
   return partitioned(step.name, {
     ...{ on, locks, allowStartIfComplete },
-    by: () => ({ remote: null }),
+    by: { plan: () => ({ remote: null }), keepsGroups: true },
     step: () => ({ ...step, options: own }),
     workers: remote(options),
     aggregate: ([only], { context }) => only?.context.forEach((value, key) => context.set(key, value)),

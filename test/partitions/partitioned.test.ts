@@ -17,10 +17,11 @@ import {
   ValidationError,
   type ChunkStepOptions,
   type JobExecution,
+  type Partitioner,
   type StepScope,
 } from "batchwright";
 import { csvReader, csvWriter } from "batchwright/files";
-import { database } from "batchwright/sql";
+import { database, evenSplit, tableReader, type KeyedPart } from "batchwright/sql";
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { failureOf, insertItems, range, testBatch } from "../support/batch.ts";
@@ -298,6 +299,58 @@ describe("a partitioned step", () => {
     const refusal = await failureOf(launcher.run(job("j", { steps: [load] })));
 
     expect((refusal as JobInstanceAlreadyCompleteError).changedInputs).toEqual([expect.stringContaining("in.csv")]);
+  });
+
+  test("groups its items only where the strategy says that it cuts no group", async () => {
+    const { launcher, items, query } = await testBatch("sqlite");
+    await query("create table lines (id integer primary key, order_id integer)");
+    await query(
+      `insert into lines values ${range(0, 8)
+        .map((id) => `(${id}, ${Math.floor(id / 3)})`)
+        .join()}`,
+    );
+    const sizes = (name: string, by: Partitioner<KeyedPart>) =>
+      job(name, {
+        steps: [
+          partitioned("size", {
+            by,
+            step: (partition) =>
+              step("orders")
+                .read(tableReader("lines", { key: ["order_id"], partition }))
+                .groupBy((line) => line.order_id)
+                .process((lines) => lines.length)
+                .write(insertItems),
+          }),
+        ],
+      });
+
+    await expect(launcher.run(sizes("cut", evenSplit("lines", { partitions: 2 })))).rejects.toThrow(/uses groupBy/);
+    expect(await items()).toEqual([]);
+    await launcher.run(
+      sizes("whole", { ...evenSplit("lines", { key: ["order_id"], partitions: 2 }), keepsGroups: true }),
+    );
+    expect(await items()).toEqual([3, 3, 3]);
+  });
+
+  test("does not complete with more skips than its limit, in however many databases", async () => {
+    const { launcher } = await testBatch("sqlite");
+    const shards = [await testDatabase("sqlite"), await testDatabase("sqlite")];
+    for (const shard of shards) await shard.query("create table items (n integer)");
+    const define = (limit: number) =>
+      job("j", {
+        steps: [
+          partitioned("load", {
+            by: () => tens(2),
+            step: (values, { number }) =>
+              copy(failAt(new Set([7, 17])), { skip: { limit }, database: database(String(shards[number - 1]?.url)) })(
+                values,
+              ),
+          }),
+        ],
+      });
+
+    await expect(launcher.run(define(1))).rejects.toThrow(/skipped 2 records in all their databases/);
+    expect((await launcher.run(define(2))).steps).toMatchObject([{ name: "load", written: 18 }]);
   });
 
   const sameFile = () =>

@@ -67,6 +67,7 @@ export async function testCluster(backend: Backend | undefined, dialect: Dialect
   return {
     ...database,
     project,
+    repository,
     explorer,
     worker,
     loseQueues,

@@ -1,24 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
+import { isRemote } from "../../definition/remote-workers.ts";
 import { databasesOf } from "../../definition/step-database.ts";
-import { settled, untilAborted } from "../../domain/awaitable.ts";
+import { settled } from "../../domain/awaitable.ts";
 import { BatchError, OwnershipLostError } from "../../domain/errors.ts";
 import { describeFailure } from "../../domain/failure.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, NO_COUNTS } from "../../domain/step-execution.ts";
+import { ELSEWHERE } from "../../repository/checkpoint.ts";
 import { loadExecution } from "../../repository/executions.ts";
 import { PartitionOffers } from "../../repository/partition-offers.ts";
 import { loadPlan, type StoredPartition } from "../../repository/partitions.ts";
+import { shutOutOf } from "../../repository/target-fence.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import type { LockScope } from "../lock-scope.ts";
 import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { aggregate, toResult } from "./aggregation.ts";
+import { aggregate } from "./aggregation.ts";
 import type { Crew, Shift } from "./crew.ts";
 import { localCrew } from "./local-crew.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
 import { threadCrew } from "./thread-crew.ts";
+import { verifyEnd, verifyRestart } from "./verification.ts";
 
 const REPORT_EVERY_MS = 1000;
 const MAX_NAMED = 5;
@@ -31,20 +35,21 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     const isRestart = claim.checkpoint.seq > 0;
     if (!isRestart) await planPartitions(run, step, crew.size);
     const before = await report(run);
-    if (isRestart) await verify(run, step, before);
+    if (isRestart) await verifyRestart(run, step, before);
     const errors = new Map<number, unknown>();
     const unfinished = before.filter(({ status }) => status !== "COMPLETED");
     try {
       if (unfinished.length > 0) await runShift(run, step, { crew, locks, unfinished, errors });
     } catch (error) {
-      await settled(report(run));
+      await settled(report(run).then((left) => fenceTargets(run, step, left)));
       throw error;
     }
 
     const partitions = await report(run);
+    await settled(fenceTargets(run, step, partitions));
     if (errors.size > 0) throw await failureOf(run, partitions, errors);
     if (partitions.some(({ status }) => status !== "COMPLETED")) return STOPPED;
-    await verify(run, step, partitions);
+    await verifyEnd(run, step, partitions);
     await aggregate(run, step, partitions);
     const exitCode = partitions.find((each) => each.exitCode !== COMPLETED.code)?.exitCode;
     await run.transact((tx) =>
@@ -52,16 +57,6 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     );
   }
   return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
-}
-
-async function verify(
-  { scope }: StepRun,
-  { options: { by } }: PartitionedStep,
-  stored: readonly StoredPartition[],
-): Promise<void> {
-  if (typeof by === "function" || !by.verify) return;
-  const partitions = stored.map((each) => (each.status === "COMPLETED" ? toResult(each) : asPlanned(each)));
-  await untilAborted(by.verify(partitions, scope), scope.signal);
 }
 
 function crewOf(workers: Workers = 1): Crew {
@@ -140,6 +135,28 @@ async function openDatabases(
   const named = partitions.flatMap((each) => Object.values(databasesOf(checkedStepOf(step, each))));
   const bySource = new Map([undefined, ...named].map((each) => [each?.source, each]));
   for (const each of bySource.values()) await job.ownership.store.business.open(each);
+}
+
+/** Keeps a partition that was taken from its owner from committing in a business database, once the flow has gone on. */
+async function fenceTargets(
+  { job }: StepRun,
+  step: PartitionedStep,
+  partitions: readonly StoredPartition[],
+): Promise<void> {
+  const { store } = job.ownership;
+  // In this process, a partition has shut itself out as it ended.
+  if (!isRemote(step.options.workers)) return;
+  for (const partition of partitions) {
+    const { status, checkpoint, stepName } = partition;
+    if (status === "COMPLETED" || !checkpoint?.kind.endsWith(ELSEWHERE)) continue;
+    const database = await store.business.open(databasesOf(checkedStepOf(step, partition)).target);
+    await shutOutOf(store, database, {
+      ...checkpoint,
+      job: job.instance.jobName,
+      instance: job.instance.key,
+      step: stepName,
+    });
+  }
 }
 
 /** Makes the step's counts those of all its partitions, in all executions. */

@@ -51,6 +51,18 @@ export function checkedStepOf(step: PartitionedStep, partition: PlannedPartition
   if (inner.type !== "chunk" && inner.type !== "tasklet") {
     throw new JobDefinitionError(`${what} must be a chunk step or a tasklet.`);
   }
+  const { by } = step.options;
+  if (
+    inner.type === "chunk" &&
+    inner.reader.kind?.startsWith("groups of ") &&
+    (typeof by === "function" || !by.keepsGroups)
+  ) {
+    throw new JobDefinitionError(
+      `${what} uses groupBy, and a group that lies across two partitions would become two. Divide the input by the ` +
+        'key of the groups and say so, as in by: { ...evenSplit("lines", { key: ["order_id"] }), keepsGroups: true }, ' +
+        "or group it in a step that is not partitioned.",
+    );
+  }
   const misplaced = (["on", "locks", "allowStartIfComplete"] as const).find(
     (option) => inner.options[option] !== undefined,
   );

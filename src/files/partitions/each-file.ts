@@ -21,6 +21,8 @@ const NAME_BYTES = 60;
 export function eachFile(path: InputPath, options: EachFileOptions = {}): Partitioner<FileShare<"file">> {
   checkOptionNames("eachFile", options);
   return {
+    // A group ends with its file.
+    keepsGroups: true,
     async plan() {
       const files = await listFiles(namesMany(path) ? path : [path].flat());
       if (files.length === 0 && !options.allowNoFiles) throw noFileMatches([path].flat().join(", "));

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { partitioned, step } from "batchwright";
 import { csvReader, eachFile, field } from "batchwright/files";
@@ -49,6 +49,19 @@ test("the files are frozen in the plan, and one that failed may be mended", asyn
   expect(await failure(load)).toMatch(/1 of 2 partitions failed: "b"/);
   write("b.csv", "n\n2\n");
   write("c.csv", "n\n3\n");
+  await run(load);
+  expect(await items()).toEqual([1, 2]);
+});
+
+test("a restart refuses a completed file that has changed, and accepts one that has been moved away", async () => {
+  const { run, failure, path, write, items } = await testSteps({ "a.csv": "n\n1\n", "b.csv": "n\nx\n" });
+  const load = loading(eachFile(path("*.csv")));
+  await failure(load);
+  write("a.csv", "n\n9\n");
+  write("b.csv", "n\n2\n");
+  expect(await failure(load)).toMatch(/Partition "a" has completed, and .*a\.csv is not what it read/);
+  expect(await items()).toEqual([1]);
+  rmSync(path("a.csv"));
   await run(load);
   expect(await items()).toEqual([1, 2]);
 });

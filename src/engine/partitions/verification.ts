@@ -1,0 +1,77 @@
+import type { PartitionedStep } from "../../definition/partitioned.ts";
+import { untilAborted } from "../../domain/awaitable.ts";
+import { decode } from "../../domain/codec.ts";
+import { InputChangedError, SkipLimitExceededError } from "../../domain/errors.ts";
+import { decodeContext, WorkingContext } from "../../domain/execution-context.ts";
+import { asPlanned } from "../../domain/partition.ts";
+import { totalSkips } from "../../domain/step-execution.ts";
+import { ELSEWHERE } from "../../repository/checkpoint.ts";
+import type { StoredPartition } from "../../repository/partitions.ts";
+import { kindOf } from "../chunk/chunk-loop.ts";
+import type { StepRun } from "../step-run.ts";
+import { toResult } from "./aggregation.ts";
+import { checkedStepOf } from "./planning.ts";
+
+type Partitions = readonly StoredPartition[];
+
+/** Refuses a restart that would join old input to new. A partition that is unfinished checks its own as it resumes. */
+export async function verifyRestart(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
+  if (await askStrategy(run, step, partitions)) return;
+  for (const partition of partitions) {
+    const input = await untilAborted(changedInput(run, step, partition), run.scope.signal);
+    if (input === undefined) continue;
+    throw new InputChangedError(
+      `Partition "${partition.name}" has completed, and ${input} is not what it read. Restore that or move it away, ` +
+        "or undo what was written and run the job anew with a different identifying parameter.",
+    );
+  }
+}
+
+/** For when all partitions have completed. */
+export async function verifyEnd(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
+  await askStrategy(run, step, partitions);
+  checkSkips(step, partitions);
+}
+
+/** Resolves to whether the strategy has a check of its own. */
+async function askStrategy(
+  { scope }: StepRun,
+  { options: { by } }: PartitionedStep,
+  stored: Partitions,
+): Promise<boolean> {
+  if (typeof by === "function" || !by.verify) return false;
+  const partitions = stored.map((each) => (each.status === "COMPLETED" ? toResult(each) : asPlanned(each)));
+  await untilAborted(by.verify(partitions, scope), scope.signal);
+  return true;
+}
+
+async function changedInput(
+  { scope }: StepRun,
+  step: PartitionedStep,
+  stored: StoredPartition,
+): Promise<string | undefined> {
+  const { status, checkpoint, stepName: name } = stored;
+  if (status !== "COMPLETED" || !checkpoint) return undefined;
+  const partition = asPlanned(stored);
+  const inner = checkedStepOf(step, partition);
+  if (inner.type !== "chunk" || checkpoint.kind.replace(ELSEWHERE, "") !== kindOf(inner)) return undefined;
+  return inner.reader.changedInput?.(decode(checkpoint.position), {
+    ...scope,
+    context: new WorkingContext(decodeContext(checkpoint.context)),
+    step: { ...scope.step, name, key: checkpoint.key, epoch: checkpoint.epoch, partition },
+  });
+}
+
+/** A count of skips commits with its chunk, so partitions that write to several databases have one in each. */
+function checkSkips(step: PartitionedStep, partitions: Partitions): void {
+  const skipping = partitions.filter(({ totals }) => totalSkips(totals) > 0);
+  if (!skipping.some(({ checkpoint }) => checkpoint?.kind.endsWith(ELSEWHERE))) return;
+  const skips = skipping.reduce((sum, { totals }) => sum + totalSkips(totals), 0);
+  const steps = skipping.map((each) => checkedStepOf(step, each));
+  const limit = Math.max(...steps.map((each) => (each.type === "chunk" && each.options.skip?.limit) || 0));
+  if (skips <= limit) return;
+  throw new SkipLimitExceededError(
+    `The partitions have skipped ${skips} records in all their databases, and the skip limit is ${limit}. ` +
+      "Their work is committed. To accept it, raise the limit and run the job again.",
+  );
+}

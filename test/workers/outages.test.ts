@@ -1,0 +1,111 @@
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { job, JobLauncher, tasklet } from "batchwright";
+import { database } from "batchwright/sql";
+import { onWorker, startWorker } from "batchwright/workers";
+import { expect, onTestFinished, test } from "vitest";
+import { gate } from "../operations/local-runner.ts";
+import { failureOf, range } from "../support/batch.ts";
+import { describePostgres, testDatabase } from "../support/databases.ts";
+import { onEachBackend, testCluster } from "./cluster.ts";
+
+/** A loopback proxy in front of a server, which can go away and come back. */
+async function switchable(url: string) {
+  const target = new URL(url);
+  const sockets = new Set<Socket>();
+  let isAway = false;
+  const server = createServer((client) => {
+    if (isAway) return void client.destroy();
+    const upstream = connect(Number(target.port || (url.startsWith("redis") ? 6379 : 5432)), target.hostname);
+    for (const [from, to] of [
+      [client, upstream],
+      [upstream, client],
+    ] as const) {
+      sockets.add(
+        from
+          .setNoDelay()
+          .on("error", () => {})
+          .on("close", () => to.destroy()),
+      );
+      from.pipe(to);
+    }
+  });
+  const away = (value: boolean) => {
+    isAway = value;
+    if (isAway) for (const socket of sockets) socket.destroy();
+  };
+  onTestFinished(() => (away(true), void server.close()));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const proxied = new URL(url);
+  proxied.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return { url: proxied.href, away };
+}
+
+onEachBackend("while the queue is away", (backend) => {
+  test("a worker finishes what it has and can drain, and the rest goes on once it is back", async () => {
+    const { project, url, worker, allow, waiting, completed, items } = await testCluster(backend);
+    const queue = await switchable(backend === "redis" ? String(process.env.BATCHWRIGHT_TEST_REDIS) : url);
+    const own = { env: { BATCHWRIGHT_QUEUE: queue.url } };
+    allow(0);
+    const [stays, leaves] = await Promise.all([worker("", own), worker("", own)]);
+    const manager = project.start("run jobs.js --job parts count=4", own);
+    await Promise.all([waiting(stays), waiting(leaves)]);
+
+    queue.away(true);
+    allow(400);
+    await completed(2);
+    expect(await leaves.end("SIGTERM")).toMatchObject({ code: 0 });
+    queue.away(false);
+
+    expect(await manager.ended).toMatchObject({ code: 0 });
+    expect(await items()).toEqual(range(1, 400));
+  });
+});
+
+describePostgres("a step on a worker", () => {
+  test("outlasts the absence of the repository, for longer than a lease", async () => {
+    const { project, url, worker, allow, waiting, items } = await testCluster("postgres");
+    const repository = await switchable(url);
+    const own = { env: { BATCHWRIGHT_DB: repository.url } };
+    allow(0);
+    const only = await worker("", own);
+    const manager = project.start("run jobs.js --job parts count=3 --lease 1s", own);
+    await waiting(only);
+
+    repository.away(true);
+    allow(300);
+    await only.printed(/Going back to the last commit/);
+    await sleep(2000);
+    repository.away(false);
+
+    expect(await manager.ended).toMatchObject({ code: 0 });
+    expect(await items()).toEqual(range(1, 300));
+  });
+
+  test("commits nothing in a business database after its job has given it up", async () => {
+    const [{ repository }, target] = [await testCluster("postgres"), await testDatabase("postgres")];
+    await target.query("create table items (n integer)");
+    const [written, given] = [gate(), gate()];
+    const insert = tasklet(
+      "insert",
+      async ({ tx }) => {
+        await tx.sql`insert into items values (1)`;
+        written.open();
+        await given.opened;
+      },
+      { database: database(target.url) },
+    );
+    const definition = job("j", { version: 1, steps: [onWorker(insert)] });
+    const worker = await startWorker(repository, [definition], { log() {} });
+
+    const running = await new JobLauncher(repository).start(definition);
+    await written.opened;
+    running.fail(new Error("It is given up."));
+    await failureOf(running.completion);
+    given.open();
+    await worker.drain();
+
+    expect(await target.column("select n from items")).toEqual([]);
+  });
+});
