@@ -7,7 +7,7 @@ import { logMessage } from "./log.ts";
 /** Catches what a job's code throws outside any step's call stack, which would otherwise end the process unrecorded. */
 export class StrayErrors {
   #first: BatchError | undefined;
-  #running: RunningJob | undefined;
+  #running: Pick<RunningJob, "fail"> | undefined;
 
   constructor() {
     process.on("uncaughtException", (cause) => this.#caught("An exception was not caught", cause));
@@ -21,7 +21,7 @@ export class StrayErrors {
   };
 
   /** Has the first stray error fail `running`. */
-  guard(running: RunningJob): void {
+  guard(running: Pick<RunningJob, "fail">): void {
     this.#running = running;
     if (this.#first) running.fail(this.#first);
   }

@@ -14,7 +14,7 @@ export interface QueuedLaunch {
   readonly givenKey: string;
   /** The execution that a worker has started for it. */
   readonly executionId: number | null;
-  /** How many executions have been started for it and were not handed back. */
+  /** How many executions have been started for it since it was last handed back. */
   readonly starts: number;
   readonly createTime: Date;
 }
@@ -30,13 +30,17 @@ export class QueuedLaunches {
     this.#table = store.tables.queuedLaunch;
   }
 
-  /** It takes the place of an earlier request to run the same instance. */
+  /** It takes the place of an earlier request to run the same instance. If that is being run, the run serves both. */
   async add({ id, pool, job, ...request }: Request & Pick<QueuedLaunch, "id" | "pool" | "job">): Promise<void> {
     const { database } = this.#store;
     const unlessThere =
       database.dialect === "mysql" ? sql`on duplicate key update pool = pool` : sql`on conflict do nothing`;
     await this.#change(
-      sql`delete from ${this.#table} where launch_id = ${id}`,
+      sql`delete from ${this.#table} where launch_id = ${id} and not ${this.#isBeingRun()}`,
+      sql`
+        update ${this.#table} set pool = ${pool}, request = ${JSON.stringify(request)},
+          start_count = case when start_count > 1 then 1 else start_count end
+        where launch_id = ${id}`,
       sql`
         insert into ${this.#table} (launch_id, pool, job_name, request, start_count, create_time)
         values (${id}, ${pool}, ${job}, ${JSON.stringify(request)}, 0, ${database.driver.now}) ${unlessThere}`,
@@ -57,15 +61,24 @@ export class QueuedLaunches {
       update ${this.#table} set job_execution_id = ${executionId}, start_count = start_count + 1 where launch_id = ${id}`);
   }
 
-  /** Lets another worker go on with it, however the execution in hand ends. */
+  /** Lets another worker go on with it once the execution in hand has stopped, unless an operator has asked for that. */
   handBack(id: string): Promise<void> {
     return this.#change(
-      sql`update ${this.#table} set job_execution_id = null, start_count = 0 where launch_id = ${id}`,
+      sql`update ${this.#table} set start_count = 0 where launch_id = ${id} and ${this.#isBeingRun()}`,
     );
   }
 
-  remove(id: string): Promise<void> {
-    return this.#change(sql`delete from ${this.#table} where launch_id = ${id}`);
+  /** A request that has been made since the execution ended stays. */
+  remove({ id, executionId }: Pick<QueuedLaunch, "id" | "executionId">): Promise<void> {
+    return this.#change(
+      sql`delete from ${this.#table} where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0}`,
+    );
+  }
+
+  #isBeingRun(): Sql {
+    return sql`exists (
+      select 1 from ${this.#store.tables.execution} e
+      where e.job_execution_id = ${this.#table}.job_execution_id and e.status in ('STARTING', 'STARTED'))`;
   }
 
   async #select(where: Sql): Promise<QueuedLaunch[]> {

@@ -2,7 +2,7 @@ import { planJob } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import { storedParameters } from "../definition/secrets.ts";
 import { fromStoredParameters, instanceKey, type JobParameters } from "../domain/job-parameters.ts";
-import { JobInstanceAlreadyCompleteError } from "../domain/launch-errors.ts";
+import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
 import { createLog } from "../domain/log.ts";
 import { launchParameters } from "../engine/launch-parameters.ts";
 import { checkpointKey } from "../repository/checkpoint.ts";
@@ -41,6 +41,10 @@ export async function enqueue<Input>(
   const last = await lastExecution(store, job.name, givenKey);
   if (last?.status === "COMPLETED" && last.instance.key === key) {
     throw new JobInstanceAlreadyCompleteError(await loadExecution(store, last.id), []);
+  }
+  if (last?.endTime && last.instance.key === key && (last.status === "ABANDONED" || job.restartable === false)) {
+    const reason = last.status === "ABANDONED" ? last.status : "NOT_RESTARTABLE";
+    throw new JobRestartError(await loadExecution(store, last.id), reason);
   }
 
   const queues = new Queues(

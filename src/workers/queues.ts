@@ -21,6 +21,9 @@ export type WorkKind = "launches" | "partitions" | "chunks";
 
 export type Queue<Message, Answer = void> = BullMq.Queue<BullMq.Job<Message, Answer>>;
 
+/** Work is given up once it has lost so many workers in a row, so that one record cannot end them all. */
+export const MAX_LOSSES = 5;
+
 const POSTGRES_SCHEMA = "batchwright_queue";
 const CONNECT_MS = 15_000;
 const CLOSE_MS = 2000;
@@ -81,11 +84,10 @@ export class Queues {
     handle: (message: Message) => Promise<Answer>,
   ): Promise<void> {
     const { Worker, connection, backend } = await this.#library(false);
-    // A message that is delivered again does no harm, so one that stalls is never given up.
     const options = {
       connection,
       concurrency: slots,
-      maxStalledCount: 1_000_000,
+      maxStalledCount: MAX_LOSSES - 1,
       drainDelay: 2,
       lockDuration: lease,
       stalledInterval: lease,
@@ -161,9 +163,12 @@ export class Queues {
 }
 
 function postgresConnection(text: string): BullMq.PostgresPoolConfig {
-  const url = new URL(text);
+  // To `new URL`, one that has a user and names a socket in place of a host is invalid.
+  const [base = "", ...query] = text.split("?");
+  const settings = new URLSearchParams(query.join("?"));
   // In the URL, these would replace the search path that the library sets.
-  const options = url.searchParams.get("options") ?? undefined;
-  url.searchParams.delete("options");
-  return { connectionString: url.href, options, schema: POSTGRES_SCHEMA, max: 1, connectionTimeoutMillis: CONNECT_MS };
+  const options = settings.get("options") ?? undefined;
+  settings.delete("options");
+  const connectionString = `${base}?${settings.toString()}`;
+  return { connectionString, options, schema: POSTGRES_SCHEMA, max: 1, connectionTimeoutMillis: CONNECT_MS };
 }

@@ -3,11 +3,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { settled, untilAborted } from "../domain/awaitable.ts";
 import { encode } from "../domain/codec.ts";
 import type { Duration } from "../domain/duration.ts";
+import { BatchError } from "../domain/errors.ts";
+import { CRASHED } from "../domain/exit-status.ts";
 import type { StepRun } from "../engine/step-run.ts";
 import { unpackError, type PackedError } from "../engine/threads/crossing-errors.ts";
 import type { ProcessAnswer, ProcessRequest, Transport } from "../engine/threads/transport.ts";
 import { versionOf } from "./job-version.ts";
-import type { Queue, Queues } from "./queues.ts";
+import { MAX_LOSSES, type Queue, type Queues } from "./queues.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
 export interface ChunkMessage {
@@ -66,9 +68,15 @@ export class RemoteChunking implements Transport {
         if ("error" in outcome) throw unpackError(outcome.error);
         return outcome.answer;
       }
-      await this.#watch.unserved();
+      await this.#waiting();
       await sleep(LAST_POLL_MS);
     }
+  }
+
+  /** A stop does not wait for a worker to come. */
+  #waiting(): Promise<void> {
+    this.#run.windingDown.throwIfAborted();
+    return this.#watch.unserved();
   }
 
   close(): Promise<void> {
@@ -78,8 +86,9 @@ export class RemoteChunking implements Transport {
   /** Resolves to null if the request must be made again. */
   async #ask(message: ChunkMessage, signal: AbortSignal): Promise<ChunkReply> {
     const queue = this.#queue;
+    const kept = { age: ANSWER_AGE };
     const sent = await this.#queues.attempt(
-      queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: { age: ANSWER_AGE } }),
+      queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: kept, removeOnFail: kept }),
     );
     const id = sent?.id;
     if (id === undefined) return null;
@@ -88,13 +97,19 @@ export class RemoteChunking implements Transport {
         await sleep(wait);
         const state = await this.#queues.attempt(queue.getJobState(id));
         if (state === "completed") return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
-        if (state === "active") this.#watch.served();
-        else if (state === "waiting") await this.#watch.unserved();
-        else break;
+        // A worker answers with its errors, so only the loss of workers fails a message.
+        if (state === "failed") throw tooManyLosses();
+        if (state !== "waiting" && state !== "active") break;
+        if (state === "waiting" || !(await this.#watch.mayBeInHand())) await this.#waiting();
       }
       return null;
     } finally {
       void settled(queue.remove(id));
     }
   }
+}
+
+function tooManyLosses(): Error {
+  const message = `${MAX_LOSSES} workers in a row were lost with the same items in hand, so one of those may end a worker, or block it for longer than its --lease.`;
+  return new BatchError(CRASHED, message);
 }

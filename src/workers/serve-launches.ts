@@ -1,19 +1,18 @@
 import type { Job } from "../definition/job.ts";
-import { settled } from "../domain/awaitable.ts";
-import { DatabaseError, messageOf, OwnershipLostError } from "../domain/errors.ts";
+import { settled, untilAborted } from "../domain/awaitable.ts";
+import { messageOf } from "../domain/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
+import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { fromStoredParameters } from "../domain/job-parameters.ts";
-import { JobExecutionAlreadyRunningError, JobStoppedError } from "../domain/launch-errors.ts";
+import { JobExecutionAlreadyRunningError, JobExecutionError } from "../domain/launch-errors.ts";
 import { createLog, type Log } from "../domain/log.ts";
-import { Abort, Cancellation } from "../engine/abort.ts";
-import { launch } from "../engine/launch.ts";
+import { Abort } from "../engine/abort.ts";
+import { launch, type RunningJob } from "../engine/launch.ts";
 import { findExecution } from "../repository/executions.ts";
 import { ownerState, readLease } from "../repository/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/queued-launches.ts";
+import { MAX_LOSSES } from "./queues.ts";
 import type { Workplace } from "./workplace.ts";
-
-/** A job that has crashed so many workers is left for a person to look at. */
-const MAX_STARTS = 5;
 
 /** Runs the jobs that have been queued for a pool. */
 export class LaunchService {
@@ -29,69 +28,83 @@ export class LaunchService {
 
   /** Those that this worker could run and nobody is running, whose messages may have been lost. */
   async unattended(): Promise<QueuedLaunch[]> {
-    const {
-      versions,
-      environment: { store },
-    } = this.#workplace;
     const found: QueuedLaunch[] = [];
     for (const each of await this.#launches.list()) {
-      if (each.pool !== this.#pool || !(each.job in versions) || !this.#workplace.job(each.job, each.version)) continue;
-      const execution = each.executionId === null ? undefined : await findExecution(store, each.executionId);
-      const lease = execution && (await readLease(store, execution.instance.id));
-      if (!lease || ownerState(lease) !== "alive") found.push(each);
+      if (each.pool !== this.#pool || !(each.job in this.#workplace.versions)) continue;
+      if (this.#workplace.job(each.job, each.version) && !(await this.#isAttended(each))) found.push(each);
     }
     return found;
   }
 
   async serve(id: string): Promise<void> {
-    const { store, log: sink } = this.#workplace.environment;
     const queued = await this.#launches.find(id);
-    const job = queued && this.#workplace.job(queued.job, queued.version);
-    if (!queued || !job) return;
-    const log = createLog(sink, { job: job.name });
-    const last = queued.executionId === null ? undefined : await findExecution(store, queued.executionId);
-    // Its worker died between the end of the job and the removal of the request.
-    if (last?.endTime && last.exitStatus.code !== CRASHED) return this.#launches.remove(id);
-    if (queued.starts >= MAX_STARTS) {
-      log.error(
-        `Job "${job.name}" has lost ${MAX_STARTS} workers, and is not resumed again. Its last execution is ${last?.id}.`,
-      );
-      return this.#launches.remove(id);
-    }
-    if (await this.#run(job, queued, log)) await this.#launches.remove(id);
+    const job = queued?.pool === this.#pool && this.#workplace.job(queued.job, queued.version);
+    if (!queued || !job || (await this.#isAttended(queued))) return;
+    const log = createLog(this.#workplace.environment.log, { job: job.name });
+    const last = await this.#executionOf(queued);
+    if (last && isOver(queued, last)) return this.#launches.remove(queued);
+    if (queued.starts < MAX_LOSSES) return this.#run(job, queued, log);
+    log.error(
+      `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
+    );
+    return this.#launches.remove(queued);
   }
 
-  /** Resolves to whether the request is done with. */
-  async #run(job: Job, { id, parameters, givenKey }: QueuedLaunch, log: Log): Promise<boolean> {
+  async #executionOf({ executionId }: QueuedLaunch): Promise<JobExecutionSummary | undefined> {
+    return executionId === null ? undefined : findExecution(this.#workplace.environment.store, executionId);
+  }
+
+  async #isAttended(queued: QueuedLaunch): Promise<boolean> {
+    const execution = await this.#executionOf(queued);
+    const lease = execution && (await readLease(this.#workplace.environment.store, execution.instance.id));
+    return lease !== undefined && ownerState(lease) === "alive";
+  }
+
+  async #run(job: Job, queued: QueuedLaunch, log: Log): Promise<void> {
     const { environment, controls: worker } = this.#workplace;
-    const controls = { stop: new Abort(), abort: new Abort(worker.abort.signal) };
-    let handingBack: Promise<void> | undefined;
-    // In this order, a stop for the worker's sake is never taken for an operator's, which would end the request.
-    const handBack = (): void => {
-      handingBack = settled(this.#launches.handBack(id)).then(() =>
-        controls.stop.abort(new Cancellation("The worker is shutting down.")),
-      );
-    };
+    if (worker.stop.signal.aborted) return;
+    const controls = { stop: new Abort(), abort: new Abort() };
     try {
-      if (worker.stop.signal.aborted) return false;
-      const running = await launch(environment, job, { params: fromStoredParameters(parameters), givenKey }, controls);
-      void settled(running.completion);
+      const params = fromStoredParameters(queued.parameters);
+      const running = await launch(environment, job, { params, givenKey: queued.givenKey }, controls);
       log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
-      await settled(this.#launches.started(id, running.executionId));
-      if (worker.stop.signal.aborted) handBack();
-      worker.stop.signal.addEventListener("abort", handBack);
-      await running.completion;
-      log.info(`Job "${job.name}", execution ${running.executionId}: COMPLETED.`);
-      return true;
+      await this.#attend(queued.id, running, log);
     } catch (error) {
-      if (error instanceof JobExecutionAlreadyRunningError) return false;
-      log.warn(messageOf(error));
-      if (error instanceof JobStoppedError) return !handingBack;
-      return !(error instanceof OwnershipLostError || error instanceof DatabaseError);
-    } finally {
-      worker.stop.signal.removeEventListener("abort", handBack);
-      controls.abort.release();
-      await handingBack;
+      if (error instanceof JobExecutionAlreadyRunningError) return;
+      // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
+      if (!(error instanceof JobExecutionError)) {
+        return this.#workplace.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
+      }
+      log.warn(error.message);
+      await this.#launches.remove(queued);
     }
   }
+
+  /** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
+  async #attend(id: string, running: RunningJob, log: Log): Promise<void> {
+    const { executionId, completion } = running;
+    const { stop, abort } = this.#workplace.controls;
+    const ended = completion.then(
+      ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
+      (error: unknown) => log.warn(messageOf(error)),
+    );
+    await settled(this.#launches.started(id, executionId));
+    await settled(untilAborted(ended, stop.signal));
+    // In this order, a stop for the worker's sake is never taken for an operator's, which would end the request.
+    if (stop.signal.aborted) {
+      await settled(this.#launches.handBack(id));
+      running.stop();
+      await untilAborted(ended, abort.signal).catch((reason: unknown) => running.fail(reason));
+    }
+    await ended;
+    const queued = await this.#launches.find(id);
+    const last = queued && (await this.#executionOf(queued));
+    if (last && isOver(queued, last)) await this.#launches.remove(queued);
+  }
+}
+
+/** Whether a request is done with, now that its execution has no owner. */
+function isOver({ starts }: QueuedLaunch, { status, exitStatus, endTime }: JobExecutionSummary): boolean {
+  if (status === "STOPPED") return starts > 0;
+  return status === "STOPPING" || (endTime !== null && exitStatus.code !== CRASHED);
 }

@@ -8,13 +8,12 @@ import { heartbeatInterval } from "../repository/lease.ts";
 import { describeOwner, isProvablyDead } from "../repository/owner.ts";
 import { isHeld, type OpenPartition } from "../repository/partition-offers.ts";
 import type { Hints } from "./hints.ts";
+import { MAX_LOSSES } from "./queues.ts";
 import type { WorkerWatch } from "./worker-watch.ts";
 
 const POLL_MS = 100;
 /** How many partitions have a message in the queue at once. */
 const MAX_HINTS = 100;
-/** A partition fails once it has lost so many workers in a row without a commit. */
-const MAX_LOSSES = 5;
 
 /**
  * Sees a shift's partitions through on remote workers. All that it knows, it reads from the repository: the queue only

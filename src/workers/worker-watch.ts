@@ -1,7 +1,8 @@
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError } from "../domain/errors.ts";
+import type { WorkerState } from "../domain/worker.ts";
 import type { StepRun } from "../engine/step-run.ts";
-import { listWorkers } from "../repository/workers.ts";
+import { listWorkers, WORKER_HEARTBEAT_MS } from "../repository/workers.ts";
 import type { Queues } from "./queues.ts";
 
 const LOOK_EVERY_MS = 3000;
@@ -15,6 +16,7 @@ export class WorkerWatch {
   #servedAt = performance.now();
   #lookedAt = this.#servedAt;
   #told: string | undefined;
+  #seen: { readonly at: number; readonly workers: Promise<WorkerState[]> } | undefined;
 
   constructor(run: StepRun, queues: Queues, version: string, waitFor: Duration) {
     this.#run = run;
@@ -26,6 +28,13 @@ export class WorkerWatch {
   /** Call this while a worker has some of the step's work. */
   served(): void {
     this.#servedAt = this.#lookedAt = performance.now();
+  }
+
+  /** Call this while the queue says so. It goes on saying so of a worker that has died, until another comes. */
+  async mayBeInHand(): Promise<boolean> {
+    const isThere = (await this.#workers()).some((each) => this.#fits(each));
+    if (isThere) this.served();
+    return isThere;
   }
 
   /** Call this while none has. It says why in the log, and throws once that has lasted too long. */
@@ -44,14 +53,30 @@ export class WorkerWatch {
 
   /** Nothing, if the work merely waits its turn. */
   async #why(): Promise<string | undefined> {
-    const { job, ownership } = this.#run.job;
+    const { job } = this.#run.job;
     const { pool, location } = this.#queues;
-    const all = await listWorkers(ownership.store);
-    const live = all.filter((each) => each.status === "working" && each.pool === pool && each.jobs.includes(job.name));
-    const able = live.filter(({ versions }) => versions[job.name] === this.#version);
+    const live = (await this.#workers()).filter(({ status }) => status === "working");
+    const able = live.filter((each) => this.#fits(each));
     if (able.some(({ busy, slots }) => busy >= slots)) return undefined;
+    if (able.some(({ queue }) => queue === location))
+      return `A worker is free, and gets nothing from the queue at ${location}.`;
     if (able[0]) return `The work is queued at ${location}, and a worker that is free listens at ${able[0].queue}.`;
     if (!live[0]) return `None in pool "${pool}" has job "${job.name}". Start one with: batchwright worker FILE`;
     return `This is version ${this.#version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
+  }
+
+  /** Those of the pool that live and have the job, in any version. */
+  async #workers(): Promise<WorkerState[]> {
+    const { job, ownership } = this.#run.job;
+    const at = performance.now();
+    if (!this.#seen || at - this.#seen.at > WORKER_HEARTBEAT_MS)
+      this.#seen = { at, workers: listWorkers(ownership.store) };
+    return (await this.#seen.workers).filter(
+      ({ status, pool, jobs }) => status !== "silent" && pool === this.#queues.pool && jobs.includes(job.name),
+    );
+  }
+
+  #fits({ versions }: WorkerState): boolean {
+    return versions[this.#run.job.job.name] === this.#version;
   }
 }

@@ -23,7 +23,7 @@ export class Workplace {
   /** By the job's name. They are taken at the start, since a deployment may change the files under a running worker. */
   readonly versions: Readonly<Record<string, string>>;
   readonly #jobs: ReadonlyMap<string, Job>;
-  readonly #refused = new Set<string>();
+  readonly #warnings = new Set<string>();
 
   constructor(environment: Environment, controls: Controls, jobs: readonly Job[]) {
     this.environment = environment;
@@ -39,10 +39,16 @@ export class Workplace {
   job(name: string, version: string | undefined): Job | undefined {
     const [job, own] = [this.#jobs.get(name), this.versions[name]];
     if (job && own === version) return job;
-    const refusal = `Refusing work of job "${name}", version ${version}: this worker has ${job ? `version ${own}` : "no such job"}.`;
-    if (!this.#refused.has(refusal)) this.log.warn(refusal);
-    this.#refused.add(refusal);
+    this.warnOnce(
+      `Refusing work of job "${name}", version ${version}: this worker has ${job ? `version ${own}` : "no such job"}.`,
+    );
     return undefined;
+  }
+
+  /** For what is wrong with work that is offered again and again. */
+  warnOnce(message: string): void {
+    if (!this.#warnings.has(message)) this.log.warn(message);
+    this.#warnings.add(message);
   }
 
   /** Reads from the repository what an execution is of. Resolves to nothing if it has ended, or is refused. */

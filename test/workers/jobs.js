@@ -70,6 +70,7 @@ export const chunks = job("chunks", {
       .read(iterableReader(() => range(1, 300).map((n) => ({ n: BigInt(n), text: "\0é" }))))
       .process(async ({ n, text }, scope) => {
         await pause(Number(n), scope);
+        if (Number(n) === Number(DIE_AT)) process.kill(process.pid, "SIGKILL");
         if (n === 7n) throw new ValidationError("7 is bad");
         return { n: Number(n) * (text.length / 2), pid: process.pid };
       })

@@ -40,6 +40,6 @@ function untilEnded(running: RunningWorker, strays: StrayErrors): Promise<number
       logMessage("info", `Got ${signal}. The first drains after the chunks in hand, and a second rolls those back.`);
       end(signals++ === 0 ? running.drain() : running.abort(), EXIT.completed);
     });
-    strays.guard({ fail: (error: unknown) => end(running.abort(error), EXIT.failed) } as never);
+    strays.guard({ fail: (error) => end(running.abort(error), EXIT.failed) });
   });
 }
