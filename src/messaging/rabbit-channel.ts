@@ -1,4 +1,4 @@
-import type { ConfirmChannel } from "amqplib";
+import type { ChannelModel, ConfirmChannel } from "amqplib";
 import { settled } from "../domain/awaitable.ts";
 import type { Log } from "../domain/log.ts";
 import { withPeers } from "../domain/optional-peers.ts";
@@ -6,11 +6,18 @@ import type { BrokerAddress } from "./broker-address.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
+export type Reservation = "ours" | "taken" | "forbidden";
+
+/** By AMQP's reply codes ACCESS_REFUSED and RESOURCE_LOCKED. */
+const REFUSALS: Readonly<Record<number, Reservation>> = { 403: "forbidden", 405: "taken" };
+
 /** A connection to RabbitMQ with one channel. */
 export interface RabbitChannel {
   readonly channel: ConfirmChannel;
   /** Runs `work`, unless the channel has been lost. Its failure is told as "Cannot `what`". */
   attempt<T>(what: string, work: () => T | Promise<T>): Promise<T>;
+  /** Makes an exclusive queue, which is this connection's until the broker sees that end. Nothing is ever sent to it. */
+  reserve(name: string): Promise<Reservation>;
   /** Makes every later attempt fail with `error`. */
   fail(error: unknown): void;
   close(): Promise<void>;
@@ -48,9 +55,23 @@ export async function openRabbit<T>(
     channel.on("error", fail);
     // The connection's close can overtake the channel's last acknowledgements, so the channel is closed first.
     const close = (): Promise<void> => settled(channel.close()).then(() => settled(connection.close()));
-    return await prepare({ channel, attempt, fail, close });
+    return await prepare({ channel, attempt, reserve: (name) => reserve(connection, name), fail, close });
   } catch (error) {
     await settled(connection.close());
+    throw error;
+  }
+}
+
+async function reserve(connection: ChannelModel, name: string): Promise<Reservation> {
+  // A refusal closes its channel, and is reported to the call as well.
+  const channel = (await connection.createChannel()).on("error", () => undefined);
+  try {
+    await channel.assertQueue(name, { exclusive: true, durable: false });
+    await channel.close();
+    return "ours";
+  } catch (error) {
+    const refusal = REFUSALS[(error as { code: number }).code];
+    if (refusal) return refusal;
     throw error;
   }
 }

@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ConsumeMessage } from "amqplib";
 import type { Log } from "../domain/log.ts";
+import type { StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
@@ -21,7 +23,8 @@ export function rabbitReader<Item = unknown>(url: string, options: RabbitReaderO
     {
       kind: `rabbitmq queue ${queue}`,
       location: `${address.location} ${queue}`,
-      subscribe: ({ log }) => openRabbit(address, log, async (rabbit) => new QueueSubscription(rabbit, queue, log)),
+      subscribe: (scope) =>
+        openRabbit(address, scope.log, async (rabbit) => new QueueSubscription(rabbit, queue, scope)),
     },
     options,
   );
@@ -33,6 +36,8 @@ interface Delivery extends Message {
 
 /** How long a first message is waited for, and then the rest of a full batch. */
 const WAIT_MS = 50;
+/** The broker logs each refusal of a name that is taken. */
+const TURN_WAIT_MS = 500;
 /** One chunk commits while the next is processed and a third arrives. */
 const BATCHES_IN_FLIGHT = 3;
 
@@ -42,19 +47,26 @@ class QueueSubscription implements Subscription<Delivery> {
   readonly #log: Log;
   readonly #reading: string;
   readonly #arrived: Delivery[] = [];
+  /** The name that a step holds for as long as it may hold messages. */
+  readonly #turn: string;
+  #isWaiting = false;
   #isConsuming = false;
   #onArrival: (() => void) | undefined;
 
-  constructor(rabbit: RabbitChannel, queue: string, log: Log) {
+  constructor(rabbit: RabbitChannel, queue: string, { step, log }: StepScope) {
     this.#rabbit = rabbit;
     this.#queue = queue;
     this.#log = log;
+    this.#turn = `batchwright-${step.key}`;
     this.#reading = `read queue "${queue}"`;
   }
 
   receive(limit: number): Promise<Delivery[]> {
     return this.#rabbit.attempt(this.#reading, async () => {
-      if (!this.#isConsuming) await this.#consume(limit);
+      if (!this.#isConsuming) {
+        if (!(await this.#takeTurn())) return [];
+        await this.#consume(limit);
+      }
       await this.#waitFor(1);
       if (this.#arrived.length > 0) await this.#waitFor(limit);
       return this.#arrived.splice(0, limit);
@@ -73,7 +85,7 @@ class QueueSubscription implements Subscription<Delivery> {
   isDrained(): Promise<boolean> {
     const { channel } = this.#rabbit;
     return this.#rabbit.attempt(this.#reading, async () => {
-      if ((await channel.checkQueue(this.#queue)).messageCount > 0) return false;
+      if (!this.#isConsuming || (await channel.checkQueue(this.#queue)).messageCount > 0) return false;
       // Messages that had left the queue by the first answer arrive before the second.
       const { messageCount, consumerCount } = await channel.checkQueue(this.#queue);
       if (messageCount > 0 || this.#arrived.length > 0) return false;
@@ -84,6 +96,28 @@ class QueueSubscription implements Subscription<Delivery> {
 
   close(): Promise<void> {
     return this.#rabbit.close();
+  }
+
+  /**
+   * A predecessor that is frozen or cut off keeps its messages until the broker drops its connection. Without a wait
+   * for that, the step would read past them, and could end without them.
+   */
+  async #takeTurn(): Promise<boolean> {
+    const reservation = await this.#rabbit.reserve(this.#turn);
+    if (reservation === "forbidden") {
+      this.#log.warn(
+        `This account may not declare the queue "${this.#turn}", so the step cannot wait for messages that a frozen ` +
+          'predecessor holds. Let it configure "^batchwright-".',
+      );
+    }
+    if (reservation !== "taken") return true;
+    if (!this.#isWaiting)
+      this.#log.info(
+        `Waiting for the broker to drop an earlier connection of this step, which may hold messages of "${this.#queue}".`,
+      );
+    this.#isWaiting = true;
+    await sleep(TURN_WAIT_MS);
+    return false;
   }
 
   async #consume(limit: number): Promise<void> {
