@@ -40,3 +40,8 @@ export async function faultyProxy(url: string, judge: (sent: Buffer) => Mishap |
     deliverLate: () => Promise.all(held.splice(0).map((deliver) => deliver())),
   };
 }
+
+/** The text in a message, also that which MySQL is sent in hex. */
+export function textOf(data: Buffer) {
+  return data.toString("latin1").replace(/x'(\w+)'/g, (_, hex: string) => Buffer.from(hex, "hex").toString("latin1"));
+}
