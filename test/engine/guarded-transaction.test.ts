@@ -85,6 +85,20 @@ onEachDatabase("the guarded transaction", (dialect) => {
     expect(await items()).toEqual(range(1, 9));
   });
 
+  test("runs no statement after one that has failed", async () => {
+    const { launcher } = await testBatch(dialect);
+    let errors: unknown[] = [];
+    const careless = tasklet("t", async ({ tx }) => {
+      const first = await tx.sql`insert into missing values (1)`.catch((error: unknown) => error);
+      errors = [first, await tx.sql`select 1`.catch((error: unknown) => error)];
+    });
+
+    await failureOf(launcher.run(job("j", { steps: [careless] })));
+
+    expect(errors[0]).toBeInstanceOf(DatabaseError);
+    expect(errors[1]).toBe(errors[0]);
+  });
+
   test("commits nothing when the forgotten work waits for something else first", async () => {
     const { launcher, items } = await testBatch(dialect);
     const lookUpAndInsert = async (n: number, scope: WriteScope) => {
