@@ -23,8 +23,8 @@ interface Invoice {
 const unbilledUsage = (month: string, partition: KeyedPart) =>
   queryReader<Usage>(
     sql`
-      select usage.id, account, region, cents from usage join accounts on accounts.id = account
-      where month = ${month} and not billed`,
+      select id, account, cents, (select region from accounts where accounts.id = account) as region
+      from usage where month = ${month} and not billed`,
     { key: ["account", "id"], partition, partitionKey: ["account"] },
   );
 
@@ -62,7 +62,7 @@ export default job("billing", {
   nonIdentifying: ["taxService"],
   steps: ({ month, taxService }) => [
     partitioned("bill", {
-      by: evenSplit("accounts", { partitions: 16 }),
+      by: { ...evenSplit("accounts", { partitions: 16 }), keepsGroups: true },
       workers: remote(),
       step: (partition) =>
         step("invoice", { chunkSize: 250, concurrency: 2, retry: { attempts: 12, backoff: "20ms" } })
