@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type * as BullMq from "bullmq";
 import { settled } from "../domain/awaitable.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../domain/errors.ts";
 import type { Log } from "../domain/log.ts";
 import { withPeers } from "../domain/optional-peers.ts";
 import { redact } from "../domain/redact.ts";
@@ -139,10 +139,10 @@ export class Queues {
   }
 
   #failure(what: string, error: unknown): Error {
-    return (
-      this.#address?.failure(what, error) ??
-      new BrokerError(`Cannot ${what} at ${this.location}: ${redact(String(error))}`)
-    );
+    if (this.#address) return this.#address.failure(what, error);
+    const isMalformed = error instanceof Error && "code" in error && error.code === "ERR_INVALID_URL";
+    const why = isMalformed ? "Its URL is invalid. Percent-encode any / ? # or @ in the password." : messageOf(error);
+    return new BrokerError(`Cannot ${what} at ${this.location}: ${redact(why)}`);
   }
 
   async #library(migrate: boolean): Promise<

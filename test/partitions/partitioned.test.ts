@@ -353,6 +353,24 @@ describe("a partitioned step", () => {
     expect((await launcher.run(define(2))).steps).toMatchObject([{ name: "load", written: 18 }]);
   });
 
+  test("refuses a running total in a concurrent processor, whatever it skips and retries", async () => {
+    const { launcher, items } = await testBatch("sqlite");
+    const summing = (n: number, { context }: StepScope) => (
+      context.set("sum", (context.get<number>("sum") ?? 0) + n),
+      n
+    );
+    const always = () => true;
+    const lenient = {
+      concurrency: 4,
+      skip: { limit: 99, on: always },
+      retry: { attempts: 2, on: always, backoff: "1ms" },
+    } as const;
+    const load = partitioned("load", { by: () => tens(2), step: copy(summing, lenient), workers: 2 });
+
+    await expect(launcher.run(job("j", { steps: [load] }))).rejects.toThrow(/2 of 2 partitions failed.*changed "sum"/);
+    expect(await items()).toEqual([]);
+  });
+
   const sameFile = () =>
     step("s")
       .read(iterableReader(() => [{ n: 1 }]))

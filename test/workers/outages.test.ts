@@ -3,7 +3,7 @@ import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { job, JobLauncher, tasklet } from "batchwright";
 import { database } from "batchwright/sql";
-import { onWorker, startWorker } from "batchwright/workers";
+import { enqueue, onWorker, startWorker } from "batchwright/workers";
 import { expect, onTestFinished, test } from "vitest";
 import { gate } from "../operations/local-runner.ts";
 import { failureOf, range } from "../support/batch.ts";
@@ -60,6 +60,27 @@ onEachBackend("while the queue is away", (backend) => {
 
     expect(await manager.ended).toMatchObject({ code: 0 });
     expect(await items()).toEqual(range(1, 400));
+  });
+});
+
+describePostgres("a queue's URL", () => {
+  const idle = job("j", { version: 1, steps: [tasklet("t", () => {})] });
+
+  test("may leave its host to a setting, as that of a socket does", async () => {
+    const { repository, url } = await testCluster("postgres");
+    const { username, password, hostname, port, pathname } = new URL(url);
+    const queue = `postgres://${username}:${password}@${pathname}?host=${hostname}&port=${port || 5432}`;
+
+    await expect(enqueue(repository, idle, {}, { queue })).resolves.toBeUndefined();
+  });
+
+  test("is shown without its password, even if that makes it invalid", async () => {
+    const { repository } = await testCluster(undefined, "sqlite");
+    const queue = "postgres://batch:pass/word@127.0.0.1/batch";
+
+    await expect(enqueue(repository, idle, {}, { queue })).rejects.toThrow(
+      "at postgres://batch:***@127.0.0.1/batch: Its URL is invalid. Percent-encode",
+    );
   });
 });
 

@@ -25,6 +25,7 @@ import { threadCrew } from "./thread-crew.ts";
 import { verifyEnd, verifyRestart } from "./verification.ts";
 
 const REPORT_EVERY_MS = 1000;
+const PARTITIONS_PER_REPORT = 2000;
 const MAX_NAMED = 5;
 
 /** Plans once, has the unfinished partitions run, and seals the step when all have completed. */
@@ -108,7 +109,7 @@ async function runShift(
     steps: Math.min(steps, unfinished.length),
     threads: Math.min(threads, unfinished.length),
   });
-  const reporting = keepReporting(run, ended.signal);
+  const reporting = keepReporting(run, unfinished[0]?.count ?? 0, ended.signal);
   try {
     if (steps + threads > 0) await openDatabases(run, step, unfinished);
     await offers.offer(terms);
@@ -168,8 +169,10 @@ async function report(run: StepRun): Promise<StoredPartition[]> {
   return partitions;
 }
 
-async function keepReporting(run: StepRun, signal: AbortSignal): Promise<void> {
-  while (await sleep(REPORT_EVERY_MS, true, { signal }).catch(() => false)) await report(run).catch(run.fail);
+/** A report reads every partition, so a large plan has fewer. */
+async function keepReporting(run: StepRun, count: number, signal: AbortSignal): Promise<void> {
+  const interval = REPORT_EVERY_MS * Math.max(1, count / PARTITIONS_PER_REPORT);
+  while (await sleep(interval, true, { signal }).catch(() => false)) await report(run).catch(run.fail);
 }
 
 /** Each partition has stored its own failure. This one names them, and has the first for its cause. */
