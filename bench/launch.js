@@ -1,7 +1,7 @@
 // Runs a job file as a program of one's own would, through JobLauncher. It takes the arguments of `batchwright run`.
 import { parseArgs } from "node:util";
 import { JobLauncher, openRepository } from "batchwright";
-import { loadJob } from "../dist/cli/job-file.js";
+import { loadJob } from "./load-job.js";
 
 const text = { type: "string" };
 const { values, positionals } = parseArgs({

@@ -6,12 +6,12 @@ import { buffer } from "node:stream/consumers";
 import { getRequestListener } from "@hono/node-server";
 import { openRepository } from "batchwright";
 import { createHandler } from "batchwright/server";
-import { loadJobs } from "../../dist/cli/job-file.js";
 import { here } from "../bench.js";
+import { loadJob } from "../load-job.js";
 
 const [mode, url, method, path, times, body = "{}"] = process.argv.slice(2);
 const repository = await openRepository(url, { create: false });
-const jobs = await loadJobs([here("jobs/troubled.ts"), here("jobs/empty-tasklet.ts")]);
+const jobs = await Promise.all(["troubled", "empty-tasklet"].map((name) => loadJob(here(`jobs/${name}.ts`))));
 let answer = getRequestListener(createHandler({ repository, jobs, token: false }));
 const server = createServer((incoming, outgoing) => void answer(incoming, outgoing));
 await once(server.listen(0, "127.0.0.1"), "listening");

@@ -6,17 +6,17 @@ function refuse(): never {
   throw new ValidationError("The order is not wanted.");
 }
 
-/** Skips `rejects` orders in 50 partitions, and then fails unless the file `mended` is there. */
+/** Runs 50 partitions, skips `rejects` orders, and then fails unless the file `mended` is there. */
 export default job("troubled", {
   steps: ({ rejects, mended }) => [
     partitioned("all", {
       by: () => Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`p${n}`, n])),
-      step: () =>
-        step("refuse", { skip: { limit: Number(rejects) } })
-          .read(iterableReader(() => orderItems(Number(rejects) / 50)))
-          .process(refuse)
-          .write(() => {}),
+      step: () => tasklet("nothing", () => {}),
     }),
+    step("refuse", { skip: { limit: Number(rejects) } })
+      .read(iterableReader(() => orderItems(Number(rejects))))
+      .process(refuse)
+      .write(() => {}),
     tasklet("last", () => {
       if (!existsSync(String(mended))) throw new Error("It is not mended.");
     }),

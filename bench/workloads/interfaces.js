@@ -12,7 +12,7 @@ const NODE = [process.execPath, "-e", "0"];
 function repository(bench) {
   const [template, file, mended] = ["troubled.db", "asked.db", "mended"].map((name) => bench.path(name));
   bench.once(template, () => {
-    const params = [`rejects=${50 * Math.ceil(bench.rows / 1000)}`, `mended=${mended}`];
+    const params = [`rejects=${Math.ceil(bench.rows / 50)}`, `mended=${mended}`];
     const [program, ...args] = bench.cli("run", here("jobs/troubled.ts"), "--db", `sqlite:${template}`, ...params);
     assert.match(String(spawnSync(program, args, { maxBuffer: Infinity }).stderr), /not mended/);
     writeFileSync(mended, "");
@@ -40,16 +40,15 @@ const workload = (name, sides) => ({
 
 const VERBS = {
   start: (bench) => [TASKLET, "--log", bench.path("start.log")],
-  enqueue: () => [TASKLET],
   ...Object.fromEntries(["restart", "stop", "abandon", "show"].map((verb) => [verb, () => ["1"]])),
   ...Object.fromEntries(["status", "list", "locks", "workers"].map((verb) => [verb, () => []])),
 };
 
 const verb = (bench, name, url) => bench.cli(name, ...VERBS[name](bench), "--db", url);
 
-const daemon = (name, ready, ...args) =>
+const daemon = (name, ready, options) =>
   workload(`cli-${name}`, (bench, { url }) => [
-    bench.script("until-ready.js", ready, ...bench.cli(name, TASKLET, "--db", url, ...args)),
+    bench.script("until-ready.js", ready, ...bench.cli(name, ...options(bench, url))),
     bench.script("until-ready.js", "1", process.execPath, "-p", "1"),
   ]);
 
@@ -85,8 +84,13 @@ export default [
   workload("cli-help", (bench) => [bench.cli("--help"), NODE]),
   workload("cli-schema", (bench) => [bench.cli("schema", "postgres"), NODE]),
   workload("cli-init", (bench) => [bench.shell('cd "$(mktemp -dp .)"; exec "$@"', ...bench.cli("init")), NODE]),
-  daemon("serve", "http://", "--port", "0"),
-  daemon("worker", "Serving"),
+  daemon("serve", "http://", (_bench, url) => [TASKLET, "--db", url, "--port", "0"]),
+  // These two need a queue, and so use PostgreSQL.
+  daemon("worker", "Serving", (bench) => [TASKLET, "--db", bench.postgres]),
+  workload("cli-enqueue", (bench) => [
+    bench.cli("enqueue", here("jobs/small-chunks.ts"), "--next", "--db", bench.postgres),
+    NODE,
+  ]),
   rejects("cli-rejects", () => ["--json"]),
   rejects("cli-rejects-export", (bench) => ["--export", bench.path("rejects.jsonl")]),
   ...ROUTES.map(route),

@@ -51,7 +51,7 @@ const loading = (name) => ({
     const { path, fresh, names } = prepare(bench, name);
     const before = () => bench.run(bench.psql(...fresh, "checkpoint"));
     const check = sameRows(bench, bench.psql("select count(*), sum(hashtext(shaped::text)::bigint) from shaped"));
-    const args = ["--job", "shaped", "--db", bench.postgres, `from=${path}`, `columns=${names.join()}`, "--next"];
+    const args = ["--db", bench.postgres, `from=${path}`, `columns=${names.join()}`, "--next"];
     return {
       job: { command: bench.batchwright("shapes.ts", ...args), before, check },
       floor: { command: bench.psql(`\\copy shaped from '${path}' csv header`), before, check },
@@ -77,8 +77,8 @@ const variant = (name) => ({
   name: `shape-${name}`,
   async setUp(bench) {
     const floor = copyIn(bench);
-    const args = ["--job", name, "--db", bench.postgres, `from=${bench.orders()}`, "--next"];
-    return intoPostgres(bench, { ...floor, command: bench.batchwright("shapes.ts", ...args) }, floor);
+    const args = ["--db", bench.postgres, `from=${bench.orders()}`, "--next"];
+    return intoPostgres(bench, { ...floor, command: bench.batchwright(`${name}.ts`, ...args) }, floor);
   },
 });
 

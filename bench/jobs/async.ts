@@ -1,0 +1,16 @@
+import { job, step } from "batchwright";
+import { csvReader } from "batchwright/files";
+import { tableWriter } from "batchwright/sql";
+import { fields } from "../order-fields.js";
+import { pricing } from "./orders.ts";
+
+const price = pricing();
+
+export default job("async", {
+  steps: ({ from }) => [
+    step("orders")
+      .read(csvReader(String(from), { fields }))
+      .process(async (order) => price(order))
+      .write(tableWriter("orders")),
+  ],
+});
