@@ -1,13 +1,19 @@
+import type { Socket } from "node:net";
 import type { Pool, PoolClient } from "pg";
 import { classify } from "./postgres-errors.ts";
 import { greet, type Session } from "./session.ts";
+
+/**
+ * The session of each client that we have given back, and how much it had sent by then. If it has sent more since, the
+ * application has used it, and may have changed its settings or discarded our prepared statements.
+ */
+const resting = new WeakMap<PoolClient, { readonly session: Session; readonly sent: number }>();
 
 /** Lends the clients of one pool, each with what is known of its session. */
 export class ClientSource {
   readonly pool: Pool;
   readonly #location: string;
   readonly #keepsSpare: boolean;
-  readonly #sessions = new WeakMap<PoolClient, Session>();
   /** The client that was given back last, for as long as promises keep this turn going. */
   #spare: Session | undefined;
   #isReleaseDue = false;
@@ -28,7 +34,7 @@ export class ClientSource {
   }
 
   giveBack(session: Session, destroy: boolean): void {
-    if (destroy || this.#spare || !this.#keepsSpare) return session.client.release(destroy);
+    if (destroy || this.#spare || !this.#keepsSpare) return release(session, destroy);
     this.#spare = session;
     if (!this.#isReleaseDue) process.nextTick(this.#releaseSpare);
     this.#isReleaseDue = true;
@@ -38,19 +44,29 @@ export class ClientSource {
     const spare = this.#spare;
     this.#spare = undefined;
     this.#isReleaseDue = false;
-    spare?.client.release();
+    if (spare) release(spare, false);
   };
 
   async #checkOut(): Promise<Session> {
     let client: PoolClient | undefined;
     try {
       client = await this.pool.connect();
-      const session = this.#sessions.get(client) ?? (await greet(client));
-      this.#sessions.set(client, session);
-      return session;
+      const known = resting.get(client);
+      return known && known.sent === sentBy(client) ? known.session : await greet(client);
     } catch (error) {
       client?.release(true);
       throw classify(error, `Cannot connect to ${this.#location}: `);
     }
   }
+}
+
+function release(session: Session, destroy: boolean): void {
+  const { client } = session;
+  resting.set(client, { session, sent: sentBy(client) });
+  client.release(destroy);
+}
+
+function sentBy(client: PoolClient): number {
+  // pg's types call its socket a Duplex.
+  return (client.connection.stream as Socket).bytesWritten;
 }
