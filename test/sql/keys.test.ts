@@ -56,6 +56,48 @@ onEachDatabase("reading by key", (dialect) => {
     await expect(read(tableReader("t", { key: ["k"], pageSize: 1 }))).rejects.toThrow(/two rows have/);
   });
 
+  // In MySQL, an index has its column's collation.
+  if (dialect !== "mysql") {
+    const withCaseless = async (collationOfIndex: string) => {
+      const table = await withTable(dialect, "id integer primary key", ["1", "2", "3"]);
+      if (dialect === "postgres") {
+        await table.query(
+          "create collation nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+        );
+      }
+      await table.query("alter table t add k text collate nocase");
+      await table.query("update t set k = case id when 1 then 'b' when 2 then 'a' else 'c' end");
+      await table.query(`create unique index by_k on t (k collate ${collationOfIndex})`);
+      return table;
+    };
+
+    test("loses no row to a unique index that tells apart what its column holds equal", async () => {
+      const { read, query } = await withCaseless(dialect === "sqlite" ? "binary" : '"C"');
+      await query("insert into t values (4, 'A'), (5, 'B')");
+
+      const rows = await read(tableReader("t", { key: ["k"], pageSize: 1 }));
+
+      expect(rows.map(({ id }) => id)).toEqual([2, 4, 1, 5, 3]);
+    });
+
+    test("adds nothing to a key whose unique index has its column's collation", async () => {
+      const { launcher, query } = await withCaseless("nocase");
+      const moved = {
+        open: () => ({ write: (items, { tx }) => tx.sql`update t set id = id + 10 where id = ${items[0].id}` }),
+      };
+      // A row would be read again if its id, which grows, were part of the key.
+      const steps = [
+        step("s", { chunkSize: 1 })
+          .read(tableReader("t", { key: ["k"], pageSize: 1 }))
+          .write(moved),
+      ];
+
+      await launcher.run(job("moving", { steps }));
+
+      expect(await query("select id from t order by k")).toEqual([{ id: 12 }, { id: 11 }, { id: 13 }]);
+    });
+  }
+
   test("fails on a key that comes to repeat while the step runs", async () => {
     const { run } = await withTable(dialect, "id integer", range(1, 20).map(String));
     const writer = { open: () => ({ write: (_, { tx }) => tx.sql`insert into t values (19)` }) };

@@ -88,7 +88,8 @@ export async function divisible(
     ...rows,
     order: new KeyOrder(database.dialect, key),
     isIndexed: unique.some(
-      ({ columns }) => columns.length === key.length && columns.every((column, at) => column === key[at]?.column),
+      ({ columns, admitsTies }) =>
+        !admitsTies && columns.length === key.length && columns.every((column, at) => column === key[at]?.column),
     ),
     division: { dialect: database.dialect, source: { name, identity }, key },
   };
