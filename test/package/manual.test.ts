@@ -1,0 +1,60 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { globSync } from "tinyglobby";
+import { expect, test } from "vitest";
+import { PACKAGE_ROOT } from "../support/processes.ts";
+
+const read = (path: string) => readFileSync(join(PACKAGE_ROOT, path), "utf8");
+const find = (...patterns: string[]) => globSync(patterns, { cwd: PACKAGE_ROOT, ignore: "**/node_modules/**" });
+const captures = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, capture = ""]) => capture);
+const proseOf = (page: string) => read(page).replace(/^ *```[^]*?^ *```$/gm, "");
+
+const reference = read("docs/reference.md");
+const sectionOf = (title: string) => reference.split(/^## /m).find((section) => section.startsWith(`${title}\n`)) ?? "";
+
+const entryPoints = Object.keys(JSON.parse(read("package.json")).exports)
+  .filter((path) => path !== "./package.json")
+  .map((path) => `batchwright${path.slice(1)}`);
+
+test.each(entryPoints)("the reference lists what %s exports, and nothing else", async (entryPoint) => {
+  const exported = Object.entries<{ prototype?: unknown }>(await import(entryPoint));
+  const errors = exported.filter(([, value]) => value.prototype instanceof Error).map(([name]) => name);
+  const others = exported.map(([name]) => name).filter((name) => !errors.includes(name));
+
+  expect(captures(sectionOf(entryPoint), /^\| \[`(\w+)`\]/gm).sort()).toEqual(others.sort());
+  expect(errors.filter((name) => !sectionOf("Errors").includes(`\`${name}\``))).toEqual([]);
+});
+
+test("the reference lists each error code", () => {
+  const codes = find("src/**/*.ts").flatMap((file) =>
+    captures(read(file), /(?:new BatchError|super)\(\s*"([A-Z_]+)"/g),
+  );
+
+  expect(codes).toContain("JOB_FAILED");
+  expect(codes.filter((code) => !sectionOf("Errors").includes(`\`${code}\``))).toEqual([]);
+});
+
+/** As GitHub makes them from headings. */
+function anchorsOf(page: string) {
+  return captures(proseOf(page), /^#+ (.*)$/gm).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N}_ -]/gu, "")
+      .replaceAll(" ", "-"),
+  );
+}
+
+function leadsSomewhere(page: string, link: string) {
+  const [path, anchor] = link.split("#");
+  const target = path ? join(dirname(page), path) : page;
+  return existsSync(join(PACKAGE_ROOT, target)) && (anchor === undefined || anchorsOf(target).includes(anchor));
+}
+
+test("each relative link in the manual leads to a file and a heading that are there", () => {
+  const links = find("*.md", "docs/**/*.md", "examples/**/*.md").flatMap((page) =>
+    captures(proseOf(page).replace(/`[^`\n]*`/g, ""), /\]\((?![a-z]+:)([^)\s]+)/g).map((link) => ({ page, link })),
+  );
+
+  expect(links.length).toBeGreaterThan(100);
+  expect(links.filter(({ page, link }) => !leadsSomewhere(page, link))).toEqual([]);
+});
