@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
+import { ownPackage } from "../domain/own-package.ts";
 import type { DialectName } from "../domain/transaction.ts";
 import {
   Argument,
@@ -26,17 +26,14 @@ import type { RejectsOptions } from "./verbs/rejects.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import { addWorkerVerbs } from "./worker-commands.ts";
 
-const require = createRequire(import.meta.url);
-
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
 
 /** Carries out a command line, and resolves to its exit code. A verb's code is loaded only when it is asked for. */
 export async function runProgram(args: readonly string[]): Promise<number> {
   let code: number = EXIT.completed;
-  const { version } = require("batchwright/package.json") as { version: string };
   const program = new Command("batchwright")
     .description("Runs batch jobs that resume from their last commit.")
-    .version(version)
+    .version(ownPackage().version)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
   program

@@ -2,7 +2,7 @@ import { decode, describeRefusal, encode } from "./codec.ts";
 import { ExecutionContextError } from "./errors.ts";
 
 /** The most that one context may hold once encoded, in bytes. It is written with every commit. */
-export const MAX_CONTEXT_BYTES = 4 * 1024 * 1024;
+const MAX_CONTEXT_BYTES = 4 * 1024 * 1024;
 
 /**
  * What a restart needs, by key. It keeps JSON's types and bigint, Date, Map, Set and typed arrays.
@@ -26,7 +26,7 @@ export function decodeContext(text: string): Map<string, unknown> {
 }
 
 /** Encodes a context's entries, or fails with the key that is at fault. */
-export function encodeContext(entries: ContextEntries): string {
+function encodeContext(entries: ContextEntries): string {
   if (entries.size === 0) return EMPTY_CONTEXT;
   let text: string;
   try {

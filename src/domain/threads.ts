@@ -1,8 +1,7 @@
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
+import { ownPackage } from "./own-package.ts";
 
 /** Where the build has put `NAME-thread.ts`, the module at which a worker thread starts. */
 export function threadModule(name: string): string {
-  const manifest = createRequire(import.meta.url).resolve("batchwright/package.json");
-  return join(dirname(manifest), "dist", "chunks", `${name}-thread.js`);
+  return join(ownPackage().chunks, `${name}-thread.js`);
 }

@@ -1,33 +1,21 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { heldLaunch } from "../definition/held-launches.ts";
 import type { Job } from "../definition/job.ts";
-import type { JobListener } from "../definition/listeners.ts";
 import { declaredSecrets } from "../definition/secrets.ts";
 import { settled } from "../domain/awaitable.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
-import { redactEntry, type LogEntry } from "../domain/log.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/executions.ts";
-import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launch-condition.ts";
-import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
+import { environmentOf, type EnvironmentOptions } from "./environment.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { launch, type Environment, type RunningJob } from "./launch.ts";
 import { onProcessSignal } from "./process-signals.ts";
 
-export interface LauncherOptions {
-  /** How long this process may stay silent before another may take its jobs over. Default `"30s"`. */
-  readonly lease?: Duration | undefined;
-  /** What to do when a step's business database and the repository disagree about its work. The default is to fail. */
-  readonly onMismatch?: MismatchRemedy | undefined;
-  /** Listeners for every job, such as for metrics or progress. */
-  readonly listeners?: readonly JobListener[] | undefined;
-  /** Takes what jobs log. The default prints all but `debug` to standard error. */
-  readonly log?: ((entry: LogEntry) => void) | undefined;
+export interface LauncherOptions extends EnvironmentOptions {
   /** Whether SIGINT and SIGTERM stop running jobs after the chunk in hand, and a second signal at once. Default true. */
   readonly handleSignals?: boolean | undefined;
 }
@@ -41,24 +29,14 @@ export interface LaunchOptions {
   readonly condition?: LaunchCondition | undefined;
 }
 
-const MIN_LEASE_MS = 100;
-
 /** Runs jobs against a repository. */
 export class JobLauncher {
   readonly #environment: Environment;
   readonly #handlesSignals: boolean;
 
   constructor(repository: JobRepository, options: LauncherOptions = {}) {
-    const { lease = "30s", listeners = [], log = printEntry, handleSignals = true } = options;
-    this.#environment = {
-      store: storeOf(repository),
-      leaseDuration: leaseMilliseconds(lease),
-      listeners,
-      // An entry may come from a thread, which does not know the secrets.
-      log: (entry) => log(redactEntry(entry)),
-      onMismatch: options.onMismatch,
-    };
-    this.#handlesSignals = handleSignals;
+    this.#environment = environmentOf(repository, options);
+    this.#handlesSignals = options.handleSignals ?? true;
   }
 
   /**
@@ -130,14 +108,4 @@ export class JobLauncher {
       throw error;
     }
   }
-}
-
-export function leaseMilliseconds(lease: string): number {
-  const duration = Math.round(milliseconds(lease, "lease"));
-  if (duration < MIN_LEASE_MS) throw new JobDefinitionError(`A lease must last at least ${MIN_LEASE_MS}ms.`);
-  return duration;
-}
-
-function printEntry({ level, message, fields }: LogEntry): void {
-  if (level !== "debug") console.error(`batchwright ${level}: ${message}`, fields);
 }

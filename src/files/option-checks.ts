@@ -1,9 +1,9 @@
+import { checkWhole } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 
 /** Refuses an option that is given and is not a whole number of at least `least`. */
 export function checkCount(value: number | undefined, option: string, least = 1): void {
-  if (value === undefined || (Number.isSafeInteger(value) && value >= least)) return;
-  throw new JobDefinitionError(`\`${option}\` must be a whole number, ${least} or more, not ${value}.`);
+  if (value !== undefined) checkWhole(value, least, Number.MAX_SAFE_INTEGER, `\`${option}\``);
 }
 
 /** Refuses an option that is given and is not among `choices`. */

@@ -1,3 +1,4 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 
 /** The longest name, id or key that AMQP can carry. */
@@ -14,11 +15,7 @@ export function checkOptions(
   names: Readonly<Record<string, unknown>>,
   others: readonly string[],
 ): void {
-  const known = [...Object.keys(names), ...others];
-  const unknown = Object.keys(options ?? {}).find((key) => !known.includes(key));
-  if (unknown !== undefined) {
-    throw new JobDefinitionError(`${owner} has no option "${unknown}". Its options are: ${known.join(", ")}.`);
-  }
+  checkKeys(options ?? {}, [...Object.keys(names), ...others], owner);
   for (const [option, value] of Object.entries(names)) {
     if (!isName(value))
       throw new JobDefinitionError(`${owner} needs ${option}, a name of 1 to ${MAX_NAME_BYTES} bytes.`);

@@ -5,12 +5,12 @@ import type { Job } from "../definition/job.ts";
 import type { Duration } from "../domain/duration.ts";
 import { BatchError, JobDefinitionError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import { leaseMilliseconds } from "../engine/job-launcher.ts";
+import { ownPackage } from "../domain/own-package.ts";
+import { leaseMilliseconds } from "../engine/environment.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { loadStanding } from "../repository/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
 import { exitedEarly, newLog, startInBackground } from "./background.ts";
-import { ownPackage } from "./own-package.ts";
 import { toArguments } from "./parameter-arguments.ts";
 
 /** An execution that has started in a process of its own. */

@@ -1,5 +1,5 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
-import { ownPackage } from "../operations/own-package.ts";
+import { ownPackage } from "../domain/own-package.ts";
 import { loadStanding } from "../repository/standings.ts";
 import * as schemas from "./api-schemas.ts";
 import type { Answers } from "./api-types.ts";

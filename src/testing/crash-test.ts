@@ -9,7 +9,7 @@ import { isJob, type Job } from "../definition/job.ts";
 import type { Awaitable } from "../domain/awaitable.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError, JobDefinitionError } from "../domain/errors.ts";
-import { ownPackage } from "../operations/own-package.ts";
+import { ownPackage } from "../domain/own-package.ts";
 import { storeOf } from "../repository/job-repository.ts";
 import { listPartitions } from "../repository/partitions.ts";
 import { describePoint, dyingAt, pointsOf, tracingTo, type CrashPoint } from "./crash-points.ts";

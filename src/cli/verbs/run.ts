@@ -3,7 +3,7 @@ import { planJob } from "../../definition/flow-graph.ts";
 import { resolveParameters } from "../../definition/parameters.ts";
 import { storedParameters } from "../../definition/secrets.ts";
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
-import { leaseMilliseconds } from "../../engine/job-launcher.ts";
+import { leaseMilliseconds } from "../../engine/environment.ts";
 import { withRunId } from "../../engine/launch-parameters.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";

@@ -1,7 +1,7 @@
-import { createRequire } from "node:module";
 import type Mysql from "mysql2";
 import type { Pool, PoolConnection } from "mysql2";
-import { BatchError, DatabaseError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../domain/errors.ts";
+import { requireDriver } from "../../domain/optional-peers.ts";
 import { describeServer, type Server, type Settings } from "./server.ts";
 import { Session } from "./session.ts";
 
@@ -25,15 +25,7 @@ export function createPool(url: URL, connectionLimit: number): Pool {
 }
 
 function loadMysql(): typeof Mysql {
-  const require = createRequire(import.meta.url);
-  try {
-    require.resolve("mysql2");
-  } catch (cause) {
-    throw new BatchError("MISSING_DEPENDENCY", "MySQL and MariaDB need their driver. Run: npm install mysql2", {
-      cause,
-    });
-  }
-  return require("mysql2") as typeof Mysql;
+  return requireDriver("mysql2", "MySQL and MariaDB need their driver") as typeof Mysql;
 }
 
 /** Hands out a pool's connections with our settings. The application's own pool gets each back as it was. */

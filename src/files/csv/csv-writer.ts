@@ -8,7 +8,7 @@ import { checkChoice } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";
-import { checkKeys, keysOf, titlesOf, type Columns } from "../output/table-columns.ts";
+import { checkItemKeys, keysOf, titlesOf, type Columns } from "../output/table-columns.ts";
 import { checkControlRecords, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import { asRow, byType, cellPrinter, withControlRecords, type Row } from "../records/record-writer.ts";
 import { RowEncoder } from "./row-encoder.ts";
@@ -141,7 +141,7 @@ class CsvFormat implements OutputFormat<object, CsvState> {
       // Most items have the columns' keys in the columns' order, and for…in is the fastest way to their values.
       for (const key in row) {
         if (key !== keys[at]) {
-          if (!this.#titles) checkKeys(row, keys);
+          if (!this.#titles) checkItemKeys(row, keys);
           break;
         }
         rows.cell(row[key]);

@@ -107,7 +107,7 @@ interface LineBatch<Item> {
 /** The most bytes that a character takes. */
 const LONGEST = 4;
 
-export class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
+class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
   readonly #file: InputFile;
   readonly #input: TextInput;
   readonly #parser: LineParser<Item, State>;

@@ -26,7 +26,11 @@ export function keysOf(first: object, option = "columns"): readonly string[] {
 }
 
 /** Refuses an item that would lose a value, because there is no column for it. */
-export function checkKeys(row: Readonly<Record<string, unknown>>, keys: readonly string[], option = "columns"): void {
+export function checkItemKeys(
+  row: Readonly<Record<string, unknown>>,
+  keys: readonly string[],
+  option = "columns",
+): void {
   let at = 0;
   for (const key in row) {
     // Searching on from the last key found keeps this linear for keys that are in order.

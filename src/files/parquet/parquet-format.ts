@@ -3,7 +3,7 @@ import { ByteWriter, ParquetWriter, type SchemaElement } from "hyparquet-writer"
 import { inColumn } from "../fields/bad-value.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import { blocksOf } from "../output/staging-area.ts";
-import { checkKeys, keysOf } from "../output/table-columns.ts";
+import { checkItemKeys, keysOf } from "../output/table-columns.ts";
 import { asRow } from "../records/record-writer.ts";
 import { encodingOf } from "./column-encoding.ts";
 import { columnOf, spooler, type Column, type Spooled } from "./column-types.ts";
@@ -42,7 +42,7 @@ export function parquetFormat(options: ParquetWriterOptions): OutputFormat<objec
       const cells = columns.map((column) => ({ column, spool: spoolers.get(column.key) ?? undeclared }));
       const rows = items.map((item) => {
         const row = asRow(item);
-        if (!fields) checkKeys(row, keys, "fields");
+        if (!fields) checkItemKeys(row, keys, "fields");
         return cells.map(({ column, spool }) => {
           try {
             return spool(row[column.key], column);

@@ -4,7 +4,7 @@ import type { Field, FieldType } from "../fields/field.ts";
 import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";
 import type { Output, OutputFormat } from "../output/output-format.ts";
-import { checkKeys, keysOf, titlesOf } from "../output/table-columns.ts";
+import { checkItemKeys, keysOf, titlesOf } from "../output/table-columns.ts";
 import { asRow, type Row } from "../records/record-writer.ts";
 import { escapeText } from "../xml/xml-text.ts";
 import { lettersOf, MAX_COLUMNS, MAX_ROWS } from "./cell-address.ts";
@@ -63,7 +63,7 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
       throw this.#tooLarge(`${MAX_ROWS} rows`, "Set `itemsPerFile` to write several.");
     for (const item of items) {
       const row = asRow(item);
-      if (!this.#titles) checkKeys(row, keys);
+      if (!this.#titles) checkItemKeys(row, keys);
       const number = String(++rows);
       output += `<row r="${number}">`;
       let index = 0;

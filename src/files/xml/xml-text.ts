@@ -3,7 +3,7 @@ import { BadValue } from "../fields/bad-value.ts";
 const ENTITIES: Readonly<Record<string, string>> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
 
 /** The characters that XML 1.0 has no way to hold. */
-export const FORBIDDEN = /[^\t\n\r\x20-\uFFFD]/;
+const FORBIDDEN = /[^\t\n\r\x20-\uFFFD]/;
 
 const NOT_PLAIN = /[^\x20\x21\x23-\x25\x27-\x3B\x3D\x3F-\uFFFD]/;
 

@@ -49,7 +49,7 @@ export function checkDivideOptions(
   }
   checkKeys(options ?? {}, ["where", "spanNative", ...more, "database"], strategy);
   checkKeyNames(strategy, options?.key);
-  checkCount(`${strategy}: partitions`, options?.partitions);
+  checkPartitionCount(`${strategy}: partitions`, options?.partitions);
 }
 
 export function checkKeyNames(owner: string, key: readonly string[] | undefined): void {
@@ -58,7 +58,7 @@ export function checkKeyNames(owner: string, key: readonly string[] | undefined)
   throw new JobDefinitionError(`${owner}: a key is a list of column names, as in ["id"].`);
 }
 
-export function checkCount(what: string, count: number | undefined): void {
+export function checkPartitionCount(what: string, count: number | undefined): void {
   if (count !== undefined) checkWhole(count, 1, MAX_PARTITIONS, what);
 }
 

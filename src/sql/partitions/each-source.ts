@@ -5,7 +5,7 @@ import type { Partitioner, PlanScope } from "../../item/partitioner.ts";
 import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
-import { checkCount, checkKeyNames, divisible } from "./divisible.ts";
+import { checkPartitionCount, checkKeyNames, divisible } from "./divisible.ts";
 import { longQuery } from "./long-query.ts";
 import { showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { unsound } from "./restriction.ts";
@@ -68,7 +68,7 @@ function checkEach(strategy: string, count: number, options: EachOptions): void 
   }
   checkKeys(options, ["of", "key", "database"], strategy);
   checkKeyNames(strategy, options.key);
-  checkCount(`${strategy}: the number of partitions`, count);
+  checkPartitionCount(`${strategy}: the number of partitions`, count);
 }
 
 /** One query finds a key that is in two of the sources, or in the whole and in none. Null counts as a value. */

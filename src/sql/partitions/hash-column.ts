@@ -13,7 +13,7 @@ import { primaryKey, uniqueKeys } from "../unique-keys.ts";
 import { computedRanges } from "./computed-ranges.ts";
 import { bucketOf } from "./conditions.ts";
 import {
-  checkCount,
+  checkPartitionCount,
   checkDivideOptions,
   checkKeyNames,
   divisible,
@@ -67,7 +67,7 @@ export function rebalanceHashColumn(name: string, options: RebalanceOptions): Ch
   const { table, column, buckets, key, ...stepOptions } = options;
   checkColumn("rebalanceHashColumn", column);
   checkKeyNames("rebalanceHashColumn", key);
-  checkCount("rebalanceHashColumn: buckets", buckets ?? NaN);
+  checkPartitionCount("rebalanceHashColumn: buckets", buckets ?? NaN);
   return step(name, stepOptions)
     .read(
       lateBound<Row>(async (scope) => {

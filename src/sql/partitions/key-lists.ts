@@ -5,7 +5,7 @@ import { describeKey, type Key, type KeyPart } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { inList } from "./conditions.ts";
 import {
-  checkCount,
+  checkPartitionCount,
   checkDivideOptions,
   checkTableName,
   divisible,
@@ -41,7 +41,7 @@ export function keyLists(table: string, options: KeyListsOptions): Partitioner<L
     }
     throw new JobDefinitionError(`keyLists: list ${name} must have one value or more, and no null.`);
   });
-  checkCount("keyLists: the number of lists", lists.length);
+  checkPartitionCount("keyLists: the number of lists", lists.length);
   if (lists.flatMap(({ keys }) => keys).length > MAX_VALUES) {
     throw new JobDefinitionError(`keyLists takes ${MAX_VALUES} values at most. Use ranges, or a hash column.`);
   }

@@ -6,7 +6,7 @@ import { describeKey, type Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { computedRanges } from "./computed-ranges.ts";
 import {
-  checkCount,
+  checkPartitionCount,
   checkDivideOptions,
   checkTableName,
   divisible,
@@ -55,7 +55,7 @@ export function keyRanges(table: string, options: KeyRangesOptions = {}): Partit
     };
   }
   const ranges = new Map(Object.entries(options.ranges ?? {}).map(([name, range]) => [name, toRange(name, range)]));
-  checkCount("keyRanges: the number of ranges", ranges.size);
+  checkPartitionCount("keyRanges: the number of ranges", ranges.size);
   return { plan: async (scope) => givenRanges(await divisible(table, options, scope), ranges, options) };
 }
 

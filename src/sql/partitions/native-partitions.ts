@@ -15,7 +15,7 @@ export interface NativePartition {
   readonly isDefault: boolean;
 }
 
-export const SPAN_ADVICE = "If a partition may span several of the database's, give the strategy { spanNative: true }.";
+const SPAN_ADVICE = "If a partition may span several of the database's, give the strategy { spanNative: true }.";
 
 /**
  * Those of a table's range partitions that have rows. They are found by their rows and not by their declared bounds,

@@ -1,6 +1,6 @@
 import { checkKeys } from "../../definition/checks/value-checks.ts";
 import { numbered, type Partitioner } from "../../item/partitioner.ts";
-import { checkCount } from "./divisible.ts";
+import { checkPartitionCount } from "./divisible.ts";
 import type { SharedPart } from "./part.ts";
 
 export interface SharedClaimsOptions {
@@ -11,7 +11,7 @@ export interface SharedClaimsOptions {
 /** Partitions that each read the same `indicatorReader`, and take the next free rows whenever they are ready for more. */
 export function sharedClaims(options: SharedClaimsOptions = {}): Partitioner<SharedPart> {
   checkKeys(options, ["partitions"], "sharedClaims");
-  checkCount("sharedClaims: partitions", options.partitions);
+  checkPartitionCount("sharedClaims: partitions", options.partitions);
   return {
     plan: ({ workers }) =>
       numbered(Array.from({ length: options.partitions ?? workers }, () => ({ strategy: "sql shared" }))),

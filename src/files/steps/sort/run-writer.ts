@@ -25,7 +25,7 @@ export interface RunsInProgress extends Runs {
 }
 
 /** Merging gives each run at least this much of the memory. */
-export const SMALLEST_BLOCK = 1024;
+const SMALLEST_BLOCK = 1024;
 
 /** The list of runs is stored with every commit. */
 const MAX_RUNS = 10_000;

@@ -1,0 +1,23 @@
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+
+/** The copy of Batchwright that is running, and where the build has put its parts. */
+export interface OwnPackage {
+  readonly version: string;
+  readonly command: string;
+  readonly dashboard: string;
+  readonly chunks: string;
+}
+
+export function ownPackage(): OwnPackage {
+  const require = createRequire(import.meta.url);
+  const manifest = require.resolve("batchwright/package.json");
+  const { version, bin } = require(manifest) as { version: string; bin: { batchwright: string } };
+  const root = dirname(manifest);
+  return {
+    version,
+    command: join(root, bin.batchwright),
+    dashboard: join(root, "dist/dashboard"),
+    chunks: join(root, "dist/chunks"),
+  };
+}
