@@ -10,13 +10,15 @@ import { PACKAGE_ROOT, testProject } from "../support/processes.ts";
 export const SIZE = Number(process.env.BATCHWRIGHT_EXAMPLE_SIZE ?? 0.01);
 export const TIMEOUT = Math.max(180_000, SIZE * 3_600_000);
 
+export const SMALL_HEAP = "--max-old-space-size=256";
+
 const PROBE = new URL("progress-probe.js", import.meta.url);
 const KILL_POINTS = ["before commit", "after commit", "before commit"];
 
 /** A copy of an example in a project of its own, with an empty database. */
 export async function installExample(name: string, dialect: Dialect, env = {}) {
   const database = await testDatabase(dialect);
-  const project = testProject({}, { BATCHWRIGHT_DB: database.url, ...env });
+  const project = testProject({}, { BATCHWRIGHT_DB: database.url, NODE_OPTIONS: SMALL_HEAP, ...env });
   for (const part of [name, "seeded.ts"])
     cpSync(join(PACKAGE_ROOT, "examples", part), project.path(part), { recursive: true });
   const cwd = project.path(name);
@@ -80,7 +82,7 @@ export async function runExample(example: Example, command: string, options: Run
   const noted = (name: string) => readFileSync(join(directory, name), "utf8").split("\n").filter(Boolean).map(Number);
   const marks = killsOver ? KILL_POINTS.map((point, index) => ({ point, commits: (killsOver * (index + 1)) / 4 })) : [];
   const env = {
-    NODE_OPTIONS: `--max-old-space-size=256 --import=${PROBE.href}`,
+    NODE_OPTIONS: `${SMALL_HEAP} --import=${PROBE.href}`,
     PROGRESS_PROBE: JSON.stringify({ directory, marks }),
   };
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
 import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
-import { expectSameAfterKills, installExample, runExample, SIZE, TIMEOUT } from "./real-jobs-rig.ts";
+import { expectSameAfterKills, installExample, runExample, SIZE, SMALL_HEAP, TIMEOUT } from "./real-jobs-rig.ts";
 
 vi.setConfig({ testTimeout: TIMEOUT });
 
@@ -40,7 +40,7 @@ async function bill(killsOver) {
   const example = await installExample("billing", "postgres");
   const { invoices, billed, net, tax } = await example.generate(`month=2026-01 accounts=${scaled(500_000)}`);
   const jiti = join(PACKAGE_ROOT, "node_modules/jiti/lib/jiti-cli.mjs");
-  const service = startProcess(process.execPath, ["--max-old-space-size=256", jiti, "tax-service.ts", "0"], example);
+  const service = startProcess(process.execPath, [SMALL_HEAP, jiti, "tax-service.ts", "0"], example);
   const [url] = await service.printed(/http:\S+(?=\n)/);
 
   const { commits, killed, steps } = await runExample(example, `run job.ts month=2026-01 taxService=${url}`, {
