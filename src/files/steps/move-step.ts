@@ -13,8 +13,8 @@ export interface MoveOptions extends TaskletOptions {
   readonly to: string;
 }
 
-/** Which file was put in place, in the step's context. */
-const PLACED = "placed";
+/** Which file was put in place, in the step's context. It differs from run to run, and a crash test passes over this prefix. */
+const PLACED = "batchwright.placed";
 
 /**
  * Moves a file, also to another file system. It appears whole, and never replaces a file with other content. The
