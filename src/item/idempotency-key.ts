@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
@@ -62,7 +62,7 @@ export function placeOf(scope: StepScope, item: unknown): string {
  */
 export function idempotencyKey(scope: StepScope, item: unknown, purpose = ""): string {
   const identity = JSON.stringify([scope.step.key, placeOf(scope, item), purpose]);
-  const hex = createHash("sha256").update(identity).digest("hex");
+  const hex = hash("sha256", identity, "hex");
   // Version 8 is the one for UUIDs that are made in a way of one's own.
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(13, 16)}-a${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
 import { InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
@@ -148,5 +148,5 @@ function isAsync<T>(source: Iterable<T> | AsyncIterable<T>): source is AsyncIter
 /** Equal for items of equal content, in any process. */
 function fingerprint(item: unknown): string {
   if (typeof item === "number" || typeof item === "bigint") return String(item);
-  return createHash("sha256").update(itemToJson(item)).digest("base64").slice(0, 22);
+  return hash("sha256", itemToJson(item), "base64").slice(0, 22);
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { databaseErrorKind } from "../domain/error-kinds.ts";
 import { DatabaseError } from "../domain/errors.ts";
 import { sql } from "../domain/sql.ts";
@@ -55,5 +55,5 @@ export class Inbox {
 }
 
 function digest(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 32);
+  return hash("sha256", text, "hex").slice(0, 32);
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { describeRefusal, encode } from "../domain/codec.ts";
 import { BatchError } from "../domain/errors.ts";
@@ -74,7 +74,7 @@ export function encodePart(value: unknown, what: string): string {
 }
 
 export function checkpointKey(...identity: readonly (string | number)[]): string {
-  return createHash("sha256").update(JSON.stringify(identity)).digest("hex").slice(0, 32);
+  return hash("sha256", JSON.stringify(identity), "hex").slice(0, 32);
 }
 
 /** The columns that {@link toCheckpoint} needs, in the repository's table or a business database's. */

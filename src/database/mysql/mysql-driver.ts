@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Pool } from "mysql2";
 import { settled } from "../../domain/awaitable.ts";
 import { BatchError, DatabaseError } from "../../domain/errors.ts";
@@ -202,5 +202,5 @@ class MysqlDriver implements Driver {
  * words. A lock has one holder, so its name ends in the session's id.
  */
 function lockName(tag: string, sessionId: string): string {
-  return `concat('batchwright ${createHash("sha256").update(tag).digest("hex").slice(0, 24)} ', ${sessionId})`;
+  return `concat('batchwright ${hash("sha256", tag, "hex").slice(0, 24)} ', ${sessionId})`;
 }

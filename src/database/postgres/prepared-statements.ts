@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Statement } from "../driver.ts";
 
 /** A named statement. It is ready once the flight that last sent its text has run it. */
@@ -18,7 +18,7 @@ export class PreparedStatements {
 
   /** Its name comes from its text, so that all who share an application's pool mean the same statement by it. */
   add(statement: Statement): Prepared {
-    const name = `bw_${createHash("sha256").update(textOf(statement)).digest("hex").slice(0, 20)}`;
+    const name = `bw_${hash("sha256", textOf(statement), "hex").slice(0, 20)}`;
     const prepared = { name, ready: false };
     (statement.fence ? this.#fences : this.#plain).set(statement.text, prepared);
     return prepared;

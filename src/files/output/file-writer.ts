@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { settled } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
@@ -46,10 +46,7 @@ export function fileWriter<Item, State>(
       const columns = titlesOf({ columns: options.columns });
       // A restart does not know which keys the committed items had.
       const format = columns && !state ? withColumnCheck(plain, path, [...columns.keys()]) : plain;
-      const layout = createHash("sha256")
-        .update(JSON.stringify([name, format.layout]))
-        .digest("base64url")
-        .slice(0, 11);
+      const layout = hash("sha256", JSON.stringify([name, format.layout]), "base64url").slice(0, 11);
       const setup = { destination, format, encode, mark, gzip, itemsPerFile, layout };
       const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
       try {

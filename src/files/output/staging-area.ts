@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
@@ -73,10 +73,7 @@ export class StagingArea {
     this.#output = output;
     this.directory = dirname(resolve(output));
     // The output's own name is left out, so that no pattern for it can match.
-    const id = createHash("sha256")
-      .update(`${stepKey}/${basename(output)}`)
-      .digest("hex")
-      .slice(0, 24);
+    const id = hash("sha256", `${stepKey}/${basename(output)}`, "hex").slice(0, 24);
     this.#prefix = `.batchwright-${id}.`;
   }
 

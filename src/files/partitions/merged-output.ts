@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { chmod, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
@@ -201,10 +201,7 @@ function keyOf(path: string, number?: number): string {
 }
 
 function directoryOf(path: string, { step: { job, instanceId } }: StepScope): string {
-  const id = createHash("sha256")
-    .update(`${job}/${instanceId}/${basename(path)}`)
-    .digest("hex")
-    .slice(0, 24);
+  const id = hash("sha256", `${job}/${instanceId}/${basename(path)}`, "hex").slice(0, 24);
   return join(dirname(resolve(path)), `.batchwright-${id}.parts`);
 }
 

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { milliseconds, type Duration } from "../../domain/duration.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
@@ -37,7 +37,7 @@ export class LockColumns {
     const by = findColumn(table, options.lockedBy ?? "locked_by");
     const at = findColumn(table, options.lockedAt ?? "locked_at");
     this.#by = sql.id(by.name);
-    this.#step = createHash("sha256").update(key).digest("hex").slice(0, 16);
+    this.#step = hash("sha256", key, "hex").slice(0, 16);
     this.columns = [by, at];
     this.timeout = timeoutOf(options);
     const isRecent = sql`${sql.id(at.name)} is not null and ${timeIn(dialect, at)} >= ${clock(dialect, at, this.timeout)}`;

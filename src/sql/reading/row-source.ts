@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import { sql, Sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Table } from "../../domain/transaction.ts";
@@ -26,7 +26,7 @@ export async function tableRows(
 }
 
 export function queryRows(database: DatabaseReader, query: Sql, where?: Sql): RowSource {
-  const identity = createHash("sha256").update(query.texts.join("?")).digest("base64").slice(0, 16);
+  const identity = hash("sha256", query.texts.join("?"), "base64").slice(0, 16);
   return {
     database,
     name: "the query",
