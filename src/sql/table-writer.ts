@@ -76,8 +76,8 @@ function misuseOf<Item>({
 function notDurable({ name }: Table, { dialect }: DatabaseReader): Error {
   return new JobDefinitionError(
     dialect === "postgres"
-      ? `Table ${name} is UNLOGGED. A crash of the server would empty it and keep the checkpoint, so rows ` +
-          `would be lost. Run: ALTER TABLE ${name} SET LOGGED`
+      ? `Table ${name}, or a partition of it, is UNLOGGED. A crash of the server would empty that and keep the ` +
+          "checkpoint, so rows would be lost. Run: ALTER TABLE … SET LOGGED"
       : `Table ${name} has an engine without transactions. It would keep the rows of a chunk that is rolled back, ` +
           `and a restart would repeat them. Run: ALTER TABLE ${name} ENGINE = InnoDB`,
   );

@@ -1,4 +1,4 @@
-import { DatabaseError, iterableReader, job, step, ValidationError } from "batchwright";
+import { DatabaseError, iterableReader, job, step, tasklet, ValidationError } from "batchwright";
 import { tableReader, tableWriter } from "batchwright/sql";
 import Big from "big.js";
 import fc from "fast-check";
@@ -39,6 +39,16 @@ onEachDatabase("tableWriter", (dialect) => {
     await load(batch, "notes", items, 777);
 
     expect(await readAll(batch, "notes")).toEqual(items);
+  });
+
+  test("refuses text that was cut inside an emoji, and so does tx.sql", async () => {
+    const batch = await testBatch(dialect);
+    await batch.query("create table notes (note text)");
+    const note = "😀".slice(0, 1);
+    const insert = tasklet("insert", ({ tx }) => tx.sql`insert into notes values (${note})`);
+
+    await expect(load(batch, "notes", [{ note }])).rejects.toThrow(/half of a surrogate pair/);
+    await expect(batch.launcher.run(job("j", { steps: [insert] }))).rejects.toThrow(/half of a surrogate pair/);
   });
 
   test("keeps big integers, decimals, dates and microseconds exact", async () => {
@@ -172,7 +182,10 @@ describePostgres("tableWriter on PostgreSQL", () => {
   test("refuses a table that a crash of the server would empty", async () => {
     const batch = await testBatch("postgres");
     await batch.query("create unlogged table fleeting (id int)");
+    await batch.query("create table divided (id int) partition by range (id)");
+    await batch.query("create unlogged table part partition of divided default");
 
     await expect(load(batch, "fleeting", [{ id: 1 }])).rejects.toThrow(/UNLOGGED/);
+    await expect(load(batch, "divided", [{ id: 1 }])).rejects.toThrow(/UNLOGGED/);
   });
 });

@@ -119,7 +119,10 @@ class PostgresDriver implements Driver {
     const folded = /^[a-z_]\w*(\.[a-z_]\w*)?$/i.test(name) ? name : quoted;
     const found = await this.read(
       this.compile(sql`
-        select format('%I.%I', n.nspname, c.relname) as "table", c.relpersistence <> 'u' as durable,
+        select format('%I.%I', n.nspname, c.relname) as "table",
+          c.relpersistence <> 'u' and not exists (
+            select from pg_partition_tree(c.oid) t join pg_class p on p.oid = t.relid where p.relpersistence = 'u'
+          ) as durable,
           c.relkind in ('r', 'p') and not c.relhasrules and not row_security_active(c.oid) as bulk,
           a.attname, format_type(a.atttypid, null) as type, a.attnotnull,
           a.attidentity = 'a' or a.attgenerated <> '' as generated

@@ -24,8 +24,11 @@ function loadLibrary(): typeof BetterSqlite {
 export const LOCK_WAIT_MS = 2000;
 const MAX_PREPARED = 200;
 
-/** The library's default under WAL is NORMAL, with which a power cut can undo a commit. */
-export const DURABLE = ["journal_mode = wal", "synchronous = full"];
+/**
+ * The library's default under WAL is NORMAL, with which a power cut can undo a commit. So it can on macOS without
+ * `fullfsync`, where a plain sync stops at the drive's cache.
+ */
+export const DURABLE = ["journal_mode = wal", "synchronous = full", "fullfsync = on"];
 
 /** One of the library's connections, with its prepared statements. */
 export class Handle {

@@ -1,6 +1,7 @@
 import { ValidationError } from "../../domain/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
+import { wellFormed } from "../../domain/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 
@@ -8,7 +9,8 @@ import { objectToText, toBuffer, unbindable } from "../values.ts";
 export function toSqlite(value: unknown): unknown {
   switch (typeof value) {
     case "string":
-      return value;
+      // The library would store half of a surrogate pair as bytes that are no UTF-8.
+      return wellFormed(value);
     case "number":
       if (Number.isNaN(value)) throw new ValidationError("SQLite cannot store NaN.");
       return Number.isSafeInteger(value) ? BigInt(value) : value;
@@ -52,7 +54,7 @@ export function insertStatements(
       for (let index = 0, at = 0; index < size; index++, at = at + 1 === width ? 0 : at + 1) {
         const value = values[next + index];
         const column = numeric[at];
-        bound[index] = column ? toNumeric(value, column) : typeof value === "string" ? value : toSqlite(value);
+        bound[index] = column ? toNumeric(value, column) : toSqlite(value);
       }
       statements.push({ text, values: bound });
     }
@@ -77,7 +79,7 @@ const POWERS_OF_TEN = Array.from({ length: MAX_DIGITS }, (_, power) => Number(`1
 /** A value for a column that keeps numbers. A short decimal is converted here, as SQLite would, which is much faster. */
 function toNumeric(value: unknown, column: Column): unknown {
   if (typeof value === "number" && !Number.isNaN(value)) return value;
-  const bound = typeof value === "string" ? value : toSqlite(value);
+  const bound = toSqlite(value);
   if (typeof bound !== "string") return bound;
   if (bound.length > MAX_DIGITS) return refuseRounding(bound, column);
   let digits = 0;
