@@ -62,6 +62,8 @@ class FlowRunner {
 
         case "stop": {
           const place = path.arriveAt(node.name);
+          // Whoever has asked for a stop restarts the job as a matter of course, and must not take it past this one.
+          if (!this.#trail.at(place) && this.#job.stopping.aborted) return STOPPED;
           if (!this.#trail.at(place)) return this.#trail.record(new Map([[place, STOPPED]])).then(() => STOPPED);
           node = node.next;
           break;

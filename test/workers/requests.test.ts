@@ -1,6 +1,7 @@
-import { job, JobOperator, JobRestartError, tasklet } from "batchwright";
+import { job, JobOperator, JobRestartError, stop, tasklet } from "batchwright";
 import { enqueue, startWorker } from "batchwright/workers";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { gate } from "../operations/local-runner.ts";
 import { onEachDatabase, type Dialect } from "../support/databases.ts";
 import { describeRedis, testCluster } from "./cluster.ts";
 
@@ -79,6 +80,27 @@ describeRedis("with a queue in Redis", () => {
 
       expect(await statuses()).toEqual(["STOPPED"]);
       expect(await requests()).toEqual([]);
+    });
+
+    test("does not get past a stop of its flow because its worker drains", async () => {
+      const { repository, explorer, column } = await testCluster("redis", "sqlite");
+      const [begun, ends] = [gate(), gate()];
+      const prepare = tasklet("prepare", () => (begun.open(), ends.opened), { on: { COMPLETED: [stop()] } });
+      const approved = job("j", { version: 1, steps: [prepare, tasklet("pay", () => {})] });
+      const first = await startWorker(repository, [approved], { queue, log() {} });
+      await enqueue(repository, approved, {}, { queue });
+      await begun.opened;
+      await expect.poll(() => column("select start_count from batch_queued_launch")).toEqual([1]);
+
+      const draining = first.drain();
+      await expect.poll(() => column("select start_count from batch_queued_launch")).toEqual([0]);
+      ends.open();
+      await draining;
+      const second = await startWorker(repository, [approved], { queue, log() {} });
+      onTestFinished(() => second.drain());
+
+      await expect.poll(() => column("select job_name from batch_queued_launch")).toEqual([]);
+      expect((await explorer.executions()).items.map(({ status }) => status)).toEqual(["STOPPED", "STOPPED"]);
     });
 
     test("waits for a worker that has its secret", async () => {
