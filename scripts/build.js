@@ -1,6 +1,6 @@
 // Bundles each entry point, because loading a hundred small modules would double the time a job takes to start.
 import { execSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, isAbsolute, join } from "node:path";
 import { build } from "rolldown";
 import { buildDashboard } from "./build-dashboard.js";
@@ -34,6 +34,7 @@ await build({
     },
   },
 });
+for (const path of Object.values(bin)) chmodSync(path, 0o755);
 await buildDashboard();
 execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist", {
   stdio: "inherit",

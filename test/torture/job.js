@@ -155,7 +155,7 @@ export const inner = job("inner", { steps: [...first, ...second] });
 const countRound = tasklet("round", ({ jobContext }) => add(jobContext, "rounds", 1));
 const perRound = step("per round", { chunkSize, database })
   .read(batch.iterableReader(() => Array.from({ length: 60 }, (_, n) => n)))
-  .process((n, { jobContext }) => ({ what: `round ${jobContext.get("rounds")}`, n }))
+  .process((n, { jobContext }) => ({ what: `round ${String(jobContext.get("rounds"))}`, n }))
   .write(tableWriter("events"));
 
 /** Its answer is changed by the branch that it chooses, so only a stored decision holds. */

@@ -11,9 +11,6 @@ import { needsWorkers, ordersCsv, randomFrom, scenarioOf, SERVERS, TABLES, type 
 import { Stage } from "./stage.ts";
 import { Wire } from "./wire.ts";
 
-/** The context key in which a step that moves a file keeps its inode and time. */
-const MOVED_FILE = "placed";
-
 const MAX_FAULTS = 40;
 /** How long the job gets to complete once the faults have ceased. */
 const FINISH_MS = 120_000;
@@ -65,10 +62,7 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
   try {
     const ran = await runToTheEnd({ stage, wire, disk, random }, needsWorkers(scenario) ? 2 : 0, maxFaults);
     await stage.clear();
-    const outcome: Outcome = new Map([
-      ...(own ? await outcomeOf(own, []) : []),
-      ...(await outcomeOf(box, [MOVED_FILE])),
-    ]);
+    const outcome: Outcome = new Map([...(own ? await outcomeOf(own, []) : []), ...(await outcomeOf(box, []))]);
     return { ...ran, outcome, story: stage.story };
   } finally {
     await stage.clear();

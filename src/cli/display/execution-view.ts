@@ -35,21 +35,26 @@ const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
 
 /** The table of steps after an empty line, or nothing if none has started. */
 export function stepTable({ steps }: JobExecution): string[] {
-  const partitions = steps.filter(({ partition }) => partition);
-  const isQuiet = ({ status }: StepExecution): boolean =>
-    partitions.length > MAX_PARTITIONS_SHOWN && status === "COMPLETED";
-  const hidden = new Set(partitions.filter(isQuiet));
-  const note = hidden.size > 0 ? [`${formatCount(hidden.size)} completed partitions are not listed.`] : [];
-  return steps.length > 0
-    ? [
-        "",
-        ...table(
-          STEP_COLUMNS,
-          steps.filter((step) => !hidden.has(step)),
-        ),
-        ...note,
-      ]
-    : [];
+  const isLong = steps.filter(({ partition }) => partition).length > MAX_PARTITIONS_SHOWN;
+  const shown = underTheirSteps(steps).filter(
+    ({ partition, status }) => !(isLong && partition && status === "COMPLETED"),
+  );
+  const hidden = steps.length - shown.length;
+  const note = hidden > 0 ? [`${formatCount(hidden)} completed partitions are not listed.`] : [];
+  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, shown), ...note] : [];
+}
+
+/** The partitions of steps that run side by side start in any order. */
+function underTheirSteps(steps: readonly StepExecution[]): StepExecution[] {
+  const groups: StepExecution[][] = [];
+  const latest = new Map<string, StepExecution[]>();
+  for (const step of steps) {
+    const group = (step.partition && latest.get(step.partition.step)) ?? [];
+    if (group.push(step) > 1) continue;
+    groups.push(group);
+    latest.set(step.name, group);
+  }
+  return groups.flat();
 }
 
 export function headline(execution: JobExecutionSummary): string {
