@@ -1,12 +1,14 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { ExecutionDetail, ExecutionSummary } from "../api/types.ts";
+import type { ExecutionDetail, ExecutionSummary, Overview, Schedule } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { href } from "../browser/route.ts";
 import { Explanation, MoreErrors, RestartHint } from "../execution/explanation.tsx";
 import { FailureView, mainFailure } from "../execution/failure.tsx";
+import { JobLink } from "../executions/links.tsx";
 import { Button } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
+import { StatusIcon } from "../ui/status.tsx";
 import { Ago } from "../ui/time.tsx";
 import { Entry } from "./entry.tsx";
 
@@ -14,29 +16,29 @@ import { Entry } from "./entry.tsx";
 const FIRST = 3;
 const MORE = 10;
 
-/** The API lists no more than this. */
-const MOST = 20;
-
 /** How many need attention, as far as is known. */
-export function attentionCount({ length }: readonly ExecutionSummary[]): string {
-  return length < MOST ? String(length) : `${length}+`;
+export function attentionCount({ failures, hasMoreFailures, stuckSchedules }: Overview): string {
+  return `${failures.length + stuckSchedules.length}${hasMoreFailures ? "+" : ""}`;
 }
 
-export function Attention({ executions }: { readonly executions: readonly ExecutionSummary[] }): VNode {
+export function Attention({ overview }: { readonly overview: Overview }): VNode {
   const [limit, setLimit] = useState(FIRST);
   // What went wrong comes before what someone stopped.
-  const sorted = executions.toSorted((a, b) => Number(a.state === "STOPPED") - Number(b.state === "STOPPED"));
+  const sorted = overview.failures.toSorted((a, b) => Number(a.state === "STOPPED") - Number(b.state === "STOPPED"));
   const rest = sorted.slice(limit);
   return (
     <Card
       title="Needs attention"
       note={
         <span class="tally" data-tone="bad">
-          {attentionCount(executions)}
+          {attentionCount(overview)}
         </span>
       }
     >
       <ul class="divided">
+        {overview.stuckSchedules.map((schedule) => (
+          <StuckSchedule key={JSON.stringify([schedule.job, schedule.name])} schedule={schedule} />
+        ))}
         {sorted.slice(0, limit).map((execution) => (
           <Entry
             key={execution.id}
@@ -54,15 +56,16 @@ export function Attention({ executions }: { readonly executions: readonly Execut
           </Entry>
         ))}
       </ul>
-      {rest.length === 0 && executions.length >= MOST && (
+      {rest.length === 0 && overview.hasMoreFailures && (
         <p class="card-footer">
-          <a href={href(["executions"], { status: "FAILED,UNKNOWN" })}>Search for older failures</a>
+          <a href={href(["executions"], { status: "FAILED,UNKNOWN" })}>There are more. Search the failures</a>
         </p>
       )}
       {rest.length > 0 && (
         <div class="card-footer attention-rest">
           <span class="faint truncate">
-            {rest.length} more: {[...new Set(rest.map(({ job }) => job))].join(", ")}
+            {rest.length}
+            {overview.hasMoreFailures && "+"} more: {[...new Set(rest.map(({ job }) => job))].join(", ")}
           </span>
           <Button icon="down" onClick={() => setLimit(limit + MORE)}>
             Show more
@@ -70,6 +73,22 @@ export function Attention({ executions }: { readonly executions: readonly Execut
         </div>
       )}
     </Card>
+  );
+}
+
+function StuckSchedule({ schedule: { job, name, error } }: { readonly schedule: Schedule }): VNode {
+  return (
+    <li class="entry" data-tone="bad">
+      <StatusIcon status="FAILED" />
+      <div class="row entry-heading">
+        <h3>
+          <JobLink name={job} />
+        </h3>
+        <span class="faint">does not start on its schedule</span>
+        <code class="chip">{name}</code>
+      </div>
+      <p class="entry-body">{error}</p>
+    </li>
   );
 }
 

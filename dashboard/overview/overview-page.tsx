@@ -17,16 +17,18 @@ export function OverviewPage(): VNode {
   return (
     <Page title="Overview" summary={<span role="status">{live.data ? summarize(live.data) : "\u00A0"}</span>}>
       <Loaded live={live}>
-        {({ failures, running, jobs }) => (
+        {(overview) => (
           <>
-            {failures.length > 0 && <Attention executions={failures} />}
-            {failures.length === 0 && jobs.some(({ recent }) => recent.length > 0) && (
+            {needsAttention(overview) && <Attention overview={overview} />}
+            {!needsAttention(overview) && overview.jobs.some(({ recent }) => recent.length > 0) && (
               <Notice tone="good" icon="done">
                 <strong>Nothing needs attention.</strong> No execution is waiting to be restarted.
               </Notice>
             )}
-            {running.length > 0 && <Running executions={running} />}
-            <Card title="Jobs">{jobs.length > 0 ? <JobsTable jobs={jobs} /> : <NothingHasRun />}</Card>
+            {overview.running.length > 0 && <Running executions={overview.running} />}
+            <Card title="Jobs">
+              {overview.jobs.length > 0 ? <JobsTable jobs={overview.jobs} /> : <NothingHasRun />}
+            </Card>
           </>
         )}
       </Loaded>
@@ -34,7 +36,13 @@ export function OverviewPage(): VNode {
   );
 }
 
-function summarize({ failures, running, jobs }: Overview): string {
-  const attention = `${attentionCount(failures)} ${failures.length === 1 ? "needs" : "need"} attention`;
+function needsAttention({ failures, stuckSchedules }: Overview): boolean {
+  return failures.length + stuckSchedules.length > 0;
+}
+
+function summarize(overview: Overview): string {
+  const { running, jobs } = overview;
+  const many = attentionCount(overview);
+  const attention = `${many} ${many === "1" ? "needs" : "need"} attention`;
   return `${attention} · ${count(running.length)} running · ${counted(jobs.length, "job")}`;
 }

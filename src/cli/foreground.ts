@@ -32,6 +32,7 @@ export interface ForegroundOptions extends CommonOptions, LogOptions {
   readonly onMismatch?: LauncherOptions["onMismatch"];
   readonly okIfComplete?: boolean;
   readonly condition?: LaunchCondition;
+  readonly pipedParameters?: boolean;
 }
 
 /** A job that is ready to be launched. */
@@ -112,7 +113,7 @@ class ForegroundRun {
 
   #giveUp(error: unknown): number {
     const code = refuse(error, this.#options.json, this.#started);
-    if (this.#started && code === EXIT.failed) reportResumeCommand();
+    if (this.#started && code === EXIT.failed) reportResumeCommand(this.#started.executionId, this.#options);
     return code;
   }
 
@@ -140,11 +141,9 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
   if (logsJson()) logEnding(execution);
   else if (status === "FAILED") report(failures.flatMap((failure) => ["", ...failureLines(failure)]));
   if (steps.some((step) => totalSkips(step) > 0)) {
-    const { db, tablePrefix } = options;
-    const place = [...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
-    report(["", "To see the records that were skipped:", `  ${commandLine(["rejects", String(id), ...place])}`]);
+    report(["", "To see the records that were skipped:", `  ${commandLine(verbOn("rejects", id, options))}`]);
   }
-  if (status !== "COMPLETED" && job.restartable !== false) reportResumeCommand();
+  if (status !== "COMPLETED" && job.restartable !== false) reportResumeCommand(id, options);
 }
 
 function logEnding(execution: JobExecution): void {
@@ -162,10 +161,12 @@ function logEnding(execution: JobExecution): void {
   logEntry({ level: status === "FAILED" ? "error" : "info", message: headline(execution), fields });
 }
 
-function reportResumeCommand(): void {
-  // A supervisor's condition held for its launch alone.
-  const args = process.argv
-    .slice(2)
-    .filter((word, at, all) => !word.startsWith("--condition") && all[at - 1] !== "--condition");
+function reportResumeCommand(id: number, options: ForegroundOptions): void {
+  // A supervisor's command cannot be typed again: its condition held for one launch, and its parameters are not in it.
+  const args = options.condition || options.pipedParameters ? verbOn("restart", id, options) : process.argv.slice(2);
   report(["", "To resume from the last commit:", `  ${commandLine(args)}`]);
+}
+
+function verbOn(verb: string, id: number, { db, tablePrefix }: CommonOptions): string[] {
+  return [verb, String(id), ...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
 }

@@ -2,6 +2,7 @@ import type { Job } from "../definition/job.ts";
 import { parameterOf, parametersSchema } from "../definition/parameters.ts";
 import { readSecrets } from "../definition/secrets.ts";
 import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
+import { itemToJson } from "../domain/reject.ts";
 import { lacksSecret } from "./display/command-line.ts";
 import { UsageError } from "./exit-codes.ts";
 import { readingsOf, typesOf } from "./parameter-readings.ts";
@@ -9,11 +10,16 @@ import { readingsOf, typesOf } from "./parameter-readings.ts";
 /**
  * Turns `key=value` arguments into the values that the job's schema takes. JSON Schema narrows down what a text may
  * mean, but has no word for a bigint or a date, so the schema itself is asked which reading it accepts.
+ * A value that a program has piped in is tried as it is, and then as its text.
  */
-export async function parseParameters(job: Job, args: readonly string[]): Promise<JobParameters> {
-  const properties = (args.length > 0 && parametersSchema(job)?.properties) || {};
+export async function parseParameters(
+  job: Job,
+  args: readonly string[],
+  piped: JobParameters = {},
+): Promise<JobParameters> {
+  const groups = groupByName([...args.map(splitArgument), ...Object.entries(piped)]);
+  const properties = (groups.size > 0 && parametersSchema(job)?.properties) || {};
   const readings = new Map<string, unknown[]>();
-  const groups = groupByName(args);
   const times = groups.get(SCHEDULED_TIME);
   groups.delete(SCHEDULED_TIME);
   for (const [name, texts] of groups) {
@@ -22,7 +28,9 @@ export async function parseParameters(job: Job, args: readonly string[]): Promis
     if (texts.length > 1 && types.length > 0 && !types.includes("array")) {
       throw new UsageError(`Parameter "${name}" is given ${texts.length} times, and takes one value.`);
     }
-    const found = readingsOf(texts, schema);
+    // Text cannot tell null from "null". Without a schema, a value is text, so that it names the instance that a shell would.
+    const asGiven = job.params && Object.hasOwn(piped, name) && typeof piped[name] !== "string" ? [piped[name]] : [];
+    const found = [...asGiven, ...readingsOf(texts, schema)];
     // Text that spells no such value is passed on as it is, for the schema to refuse in its own words.
     readings.set(name, found.length > 0 ? found : [types.includes("array") ? texts : texts[0]]);
   }
@@ -49,17 +57,28 @@ async function isCoercedToTrue(job: Job, params: JobParameters, name: string): P
   return (await outputFor(text)) === true && (await outputFor(false)) === false;
 }
 
-function groupByName(args: readonly string[]): Map<string, string[]> {
+function splitArgument(argument: string): [name: string, text: string] {
+  const at = argument.indexOf("=");
+  if (at < 1) throw new UsageError(`A parameter is given as key=value, and "${argument}" is not.`);
+  return [argument.slice(0, at), argument.slice(at + 1)];
+}
+
+function groupByName(given: readonly (readonly [name: string, value: unknown])[]): Map<string, string[]> {
   const groups = new Map<string, string[]>();
-  for (const argument of args) {
-    const at = argument.indexOf("=");
-    if (at < 1) throw new UsageError(`A parameter is given as key=value, and "${argument}" is not.`);
-    const name = argument.slice(0, at);
+  for (const [name, value] of given) {
+    const text = toText(value);
+    if (`${name}${text}`.includes("\0")) throw new UsageError(`Parameter "${name}" holds a NUL character.`);
     // Taken at its word, it would name a new instance, and do the committed work a second time.
-    if (lacksSecret(argument)) throw new UsageError(`Put the secret in parameter "${name}" back in the place of ***.`);
-    groups.set(name, [...(groups.get(name) ?? []), argument.slice(at + 1)]);
+    if (lacksSecret(`${name}=${text}`))
+      throw new UsageError(`Put the secret in parameter "${name}" back in the place of ***.`);
+    groups.set(name, [...(groups.get(name) ?? []), text]);
   }
   return groups;
+}
+
+function toText(value: unknown): string {
+  if (typeof value === "string" || typeof value === "bigint") return String(value);
+  return value instanceof Date ? value.toISOString() : itemToJson(value);
 }
 
 /** The first value that the schema accepts. Failing that, one of the right type, whose refusal says the most. */

@@ -164,6 +164,7 @@ function withLaunchOptions(command: Command): Command {
       ]),
     )
     .addOption(new Option("--condition <json>").argParser((json): unknown => JSON.parse(json)).hideHelp())
+    .addOption(new Option("--piped-parameters").hideHelp())
     .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged");
 }
 

@@ -14,6 +14,7 @@ export function addServeVerb(program: Command): void {
     .option("--max-running <count>", "how many jobs it may have running at once (default: 8)", positiveInteger)
     .option("--log-dir <directory>", "where the jobs' output goes (default: batchwright-logs)")
     .option("--lease <duration>", "how long a job's process may be silent and keep the job (default: 30s)")
+    .option("--start-timeout <duration>", "how long a job's process may take to start (default: 2m, plus --lease)")
     .option("--no-schedules", "do not start the jobs' scheduled runs")
     .option("--no-auto-resume", "do not resume executions whose processes have died")
     .addOption(

@@ -6,7 +6,7 @@ import type { JobExecution } from "../domain/job-execution.ts";
 import type { Skip } from "../domain/reject.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import type { StepIdentity, StepScope, WriteScope } from "../domain/scope.ts";
-import type { Phase, StepCounts } from "../domain/step-execution.ts";
+import type { Phase, PhaseTimes, StepCounts } from "../domain/step-execution.ts";
 
 /** A step's committed work. */
 export interface StepProgress {
@@ -17,8 +17,8 @@ export interface StepProgress {
   readonly totals: StepCounts;
   /** The share of the input that is done, from 0 to 1, if the reader knows it. */
   readonly fraction: number | undefined;
-  /** The milliseconds for which this execution of a chunk step has waited for each phase. */
-  readonly time: Readonly<Record<Phase, number>>;
+  /** How long this execution of a chunk step has waited for each phase. A partitioned step has its ended partitions' sums. */
+  readonly time: PhaseTimes;
 }
 
 /** How a step is about to end. */
@@ -81,3 +81,10 @@ export const HOOK_NAMES = [
   ...(["beforeRead", "afterRead", "onReadError", "beforeProcess", "afterProcess", "onProcessError"] as const),
   ...(["beforeWrite", "afterWrite", "onWriteError", "onSkip", "onRetry", "onSettled"] as const),
 ] satisfies (keyof JobListener)[];
+
+export const AROUND_WORK = Symbol("aroundWork");
+
+/** One of our own listeners, which runs a step's work inside an asynchronous context. */
+export interface WrappingListener extends JobListener {
+  [AROUND_WORK]?<T>(step: StepIdentity, work: () => T): T;
+}

@@ -5,6 +5,19 @@ import type { Failure } from "./failure.ts";
 
 export type Phase = "read" | "process" | "write";
 
+/** The milliseconds spent in each phase. */
+export type PhaseTimes = Readonly<Record<Phase, number>>;
+
+export const NO_TIME: PhaseTimes = { read: 0, process: 0, write: 0 };
+
+export function addTimes(a: PhaseTimes, b: PhaseTimes): PhaseTimes {
+  return { read: a.read + b.read, process: a.process + b.process, write: a.write + b.write };
+}
+
+export function roundTimes({ read, process, write }: PhaseTimes): PhaseTimes {
+  return { read: Math.round(read), process: Math.round(process), write: Math.round(write) };
+}
+
 /** Committed work, in items read: `read = written + filtered + skipped.process + skipped.write`. */
 export interface StepCounts {
   readonly read: number;

@@ -1,6 +1,6 @@
 import type { JobListener, StepProgress } from "../definition/listeners.ts";
 import { settled } from "../domain/awaitable.ts";
-import { totalSkips, type Phase } from "../domain/step-execution.ts";
+import { NO_TIME, roundTimes, totalSkips } from "../domain/step-execution.ts";
 import type { Ownership } from "../repository/ownership.ts";
 import { storeSamples, type Sample, type StepSamples } from "../repository/samples.ts";
 
@@ -47,8 +47,8 @@ export function recordHistory({ store, executionId }: Ownership): JobListener {
       else sampler.timer ??= setTimeout(() => save(sampler), STORE_EVERY_MS).unref();
     },
     afterStep(result) {
-      const { name, parent } = result.step;
-      if (parent !== undefined) return running.get(parent)?.addTime(result);
+      const { name, partition } = result.step;
+      if (partition) return;
       const sampler = running.get(name);
       running.delete(name);
       ordinals.set(name, (ordinals.get(name) ?? 0) + 1);
@@ -66,7 +66,6 @@ class Sampler {
   readonly ordinal: number;
   timer: NodeJS.Timeout | undefined;
   readonly #start = performance.now();
-  readonly #partitionsTime = { read: 0, process: 0, write: 0 };
   #kept: Sample[] = [];
   #spacing = MOMENT_MS;
   #keepAt = 0;
@@ -99,11 +98,6 @@ class Sampler {
     this.#keepAt = this.#latestAt + this.#spacing;
   }
 
-  /** Counts the time of one of its partitions as its own. */
-  addTime({ time }: StepProgress): void {
-    for (const phase of ["read", "process", "write"] as const) this.#partitionsTime[phase] += time[phase];
-  }
-
   /** Starts the wait until it is next due. */
   postpone(): void {
     clearTimeout(this.timer);
@@ -114,10 +108,9 @@ class Sampler {
   samples(): StepSamples {
     const latest = this.#latest;
     const earlier = this.#kept.filter(([elapsed]) => elapsed < Math.round(this.#latestAt));
-    const total = (phase: Phase): number => Math.round((latest?.time[phase] ?? 0) + this.#partitionsTime[phase]);
     return {
       samples: latest ? [...earlier, toSample(this.#latestAt, latest)] : [],
-      time: { read: total("read"), process: total("process"), write: total("write") },
+      time: roundTimes(latest?.time ?? NO_TIME),
     };
   }
 }

@@ -1,4 +1,5 @@
-import { HOOK_NAMES, type JobListener } from "../definition/listeners.ts";
+import { AROUND_WORK, HOOK_NAMES, type JobListener, type WrappingListener } from "../definition/listeners.ts";
+import type { StepIdentity } from "../domain/scope.ts";
 import { Fault } from "./faults.ts";
 
 /** One function for each hook that some listener has, and none for the others. It resolves to the listeners' results. */
@@ -26,4 +27,11 @@ export function combineListeners(listeners: readonly JobListener[]): Hooks {
     };
   }
   return hooks;
+}
+
+/** Calls `work` inside whatever the listeners wrap a step's work in. */
+export function wrapped<T>([first, ...rest]: readonly WrappingListener[], step: StepIdentity, work: () => T): T {
+  if (!first) return work();
+  const inner = (): T => wrapped(rest, step, work);
+  return first[AROUND_WORK] ? first[AROUND_WORK](step, inner) : inner();
 }

@@ -1,4 +1,4 @@
-import type { Phase } from "../domain/step-execution.ts";
+import type { Phase, PhaseTimes } from "../domain/step-execution.ts";
 
 /** Adds up how long a step waits for each phase. Work that overlaps another phase, as reading ahead does, is not waited for. */
 export class PhaseClock {
@@ -11,5 +11,10 @@ export class PhaseClock {
     if (this.#phase) this.time[this.#phase] += now - this.#since;
     this.#phase = phase;
     this.#since = now;
+  }
+
+  /** For a step whose work others do. */
+  adopt(time: PhaseTimes): void {
+    Object.assign(this.time, time);
   }
 }

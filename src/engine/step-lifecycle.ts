@@ -13,7 +13,7 @@ import type { ContextTexts } from "../repository/ledger.ts";
 import { fenceDisplaced } from "../repository/target-fence.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";
-import { combineListeners } from "./hooks.ts";
+import { combineListeners, wrapped } from "./hooks.ts";
 import type { StepHost } from "./job-run.ts";
 import type { LockScope } from "./lock-scope.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
@@ -94,7 +94,7 @@ class StepLifecycle {
   }
 
   async #work(): Promise<Result> {
-    const { hooks, scope, contexts, claim } = this.#run;
+    const { job, hooks, scope, contexts, claim } = this.#run;
     const firstSeq = claim.checkpoint.seq;
     await untilAborted(hooks.beforeStep?.(scope), scope.signal);
     const prepared = contexts.snapshot();
@@ -102,7 +102,7 @@ class StepLifecycle {
     for (;;) {
       const { seq } = this.#run.claim.checkpoint;
       try {
-        const working = this.#plan.work(this.#run);
+        const working = wrapped(job.listeners, scope.step, () => this.#plan.work(this.#run));
         return await (this.#plan.isContainer ? working : untilAborted(working, this.#run.scope.signal));
       } catch (error) {
         if (!(error instanceof Doubt)) throw error;

@@ -1,10 +1,10 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { closeSync, fstatSync, mkdirSync, openSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { projectDirectory } from "../definition/project.ts";
 import { BatchError, messageOf } from "../domain/errors.ts";
+import { pipeInto } from "./piped-parameters.ts";
 import { BACKGROUND_MARK, STARTER_FD, type StartReport } from "./start-report.ts";
 
 /** A command that has been put in the background. */
@@ -15,11 +15,20 @@ export interface Background extends Partial<StartReport> {
   readonly logStart: number;
 }
 
+export interface BackgroundOptions {
+  /** Changes to this process's environment. */
+  readonly env?: Readonly<Record<string, string | undefined>>;
+  /** Packed parameters, for its standard input. */
+  readonly input?: string | undefined;
+  /** Kills the process. */
+  readonly signal?: AbortSignal;
+}
+
 /** Runs Node with `args` in a detached process, and waits only until that has reported a start or a refusal, or ended. */
 export async function startInBackground(
   args: readonly string[],
   log: string,
-  env: Readonly<Record<string, string>> = {},
+  { env, input, signal }: BackgroundOptions = {},
 ): Promise<Background> {
   const fd = openLog(log);
   try {
@@ -27,11 +36,13 @@ export async function startInBackground(
     const child = spawn(process.execPath, args, {
       detached: true,
       windowsHide: true,
-      stdio: ["ignore", fd, fd, "pipe"],
+      stdio: [input === undefined ? "ignore" : "pipe", fd, fd, "pipe"],
       env: { ...process.env, ...env, [BACKGROUND_MARK]: "1" },
     });
     const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
     await new Promise((resolve, reject) => child.once("spawn", resolve).on("error", reject));
+    signal?.addEventListener("abort", () => child.kill("SIGKILL"));
+    if (input !== undefined) pipeInto(child, input);
     // That entry of `stdio` is a pipe, and what comes through it was written by `tellStarter`.
     const told = await text(child.stdio[STARTER_FD] as Readable);
     return { ...(JSON.parse(told || "{}") as Partial<StartReport>), child, exited, logStart };
@@ -44,14 +55,6 @@ export async function startInBackground(
 export function exitedEarly({ signalCode, exitCode }: ChildProcess, advice = ""): BatchError {
   const how = signalCode ?? `exit code ${exitCode}`;
   return new BatchError("EXITED_EARLY", `The job's process ended with ${how} before it reported a start.${advice}`);
-}
-
-let logs = 0;
-
-/** A new name for a log. Its default directory is `batchwright-logs` in the project of the job's file. */
-export function newLog(jobFile: string, directory?: string): string {
-  const name = `${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}-${process.pid}${logs++ > 0 ? `-${logs}` : ""}.log`;
-  return join(directory ?? join(projectDirectory(dirname(jobFile)), "batchwright-logs"), name);
 }
 
 function openLog(path: string): number {

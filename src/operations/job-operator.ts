@@ -5,7 +5,7 @@ import { JobExecutionAlreadyRunningError } from "../domain/launch-errors.ts";
 import { JobLauncher, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { abandonExecution, requestStop } from "../repository/control.ts";
-import { loadExecution, loadLaunch, type LaunchRecord } from "../repository/executions.ts";
+import { loadExecution } from "../repository/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { closeIfOrphaned, vacate } from "../repository/takeover.ts";
 
@@ -32,11 +32,6 @@ export class JobOperator {
   /** Resumes the instance of an execution in this process, with that execution's parameters. */
   restart(job: Job, executionId: number, options?: Pick<LaunchOptions, "signal">): Promise<RunningJob> {
     return this.#launcher.restart(job, executionId, options);
-  }
-
-  /** The module and working directory with which an execution was launched. */
-  launchOf(executionId: number): Promise<Omit<LaunchRecord, "givenKey"> | undefined> {
-    return loadLaunch(this.#store, executionId);
   }
 
   /**

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
-import type { Duration } from "../domain/duration.ts";
+import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError, JobDefinitionError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { ownPackage } from "../domain/own-package.ts";
@@ -10,8 +10,9 @@ import { leaseMilliseconds } from "../engine/environment.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { loadStanding } from "../repository/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
-import { exitedEarly, newLog, startInBackground } from "./background.ts";
-import { toArguments } from "./parameter-arguments.ts";
+import { exitedEarly, startInBackground } from "./background.ts";
+import { clearLogs, defaultLogDirectory, fileLog, newLog } from "./job-logs.ts";
+import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
 /** An execution that has started in a process of its own. */
 export interface StartedJob {
@@ -31,15 +32,17 @@ export interface StartOptions {
  * Starts and resumes registered jobs, each in a process of its own, which cannot stall this one and outlives it.
  *
  * A refusal is a BatchError with the launch's own code, such as ALREADY_COMPLETE, ALREADY_RUNNING or
- * INVALID_JOB_PARAMETERS, or else UNKNOWN_JOB, or TOO_MANY_RUNNING while as many run as are allowed at once.
+ * INVALID_JOB_PARAMETERS, or else UNKNOWN_JOB, START_TIMEOUT, or TOO_MANY_RUNNING while as many run as are allowed at once.
  */
 export interface JobRunner {
   /** The registered jobs, by name. */
   readonly jobs: ReadonlyMap<string, Job>;
-  /** As `batchwright run`. A value is passed as text, a Date in ISO form, and read as the job's schema asks. */
+  /** As `batchwright run`. A value that the job's schema does not take as it is, is read from its text. */
   start(job: string, parameters: JobParameters, options?: StartOptions): Promise<StartedJob>;
   /** As `batchwright restart`, with the registered job of that name and never the module that is stored. */
   restart(executionId: number, options?: Pick<StartOptions, "condition">): Promise<StartedJob>;
+  /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
+  clearLogs(before: Date): Promise<void>;
 }
 
 export interface JobRunnerOptions {
@@ -49,6 +52,8 @@ export interface JobRunnerOptions {
   readonly logDirectory?: string | undefined;
   /** How long such a process may stay silent before another may take its job over. Default `"30s"`. */
   readonly lease?: Duration | undefined;
+  /** How long such a process may take to start its execution, before it is killed. Default 2 minutes, plus `lease`. */
+  readonly startTimeout?: Duration | undefined;
 }
 
 /** A launch that its own process refused. */
@@ -62,15 +67,19 @@ export class LaunchRefusedError extends BatchError {
   }
 }
 
+/** Long enough for a launch to wait out a database outage, and to watch a lease of the default length lapse. */
+const START_MS = 120_000;
+
 /** Each job needs its `module`, from which its process loads it. */
 export function createJobRunner(
   repository: JobRepository,
   registered: readonly Job[],
-  { maxRunning = 8, logDirectory, lease }: JobRunnerOptions = {},
+  { maxRunning = 8, logDirectory, lease, startTimeout }: JobRunnerOptions = {},
 ): JobRunner {
   const store = storeOf(repository);
   const jobs = byName(registered);
-  if (lease !== undefined) leaseMilliseconds(lease);
+  const ownLease = lease === undefined ? 0 : leaseMilliseconds(lease);
+  const patience = startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
   let running = 0;
 
   const fileOf = (name: string): string => {
@@ -80,45 +89,72 @@ export function createJobRunner(
     throw new BatchError("UNKNOWN_JOB", `Job "${name}" is not registered here. ${known}`);
   };
 
-  const run = async (file: string, verb: readonly string[], operands: readonly string[]): Promise<StartedJob> => {
+  const directoryOf = (file: string): string => logDirectory ?? defaultLogDirectory(file);
+
+  const run = async (file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
     if (running >= maxRunning) {
       throw new BatchError("TOO_MANY_RUNNING", `The limit of ${maxRunning} jobs at once is reached. Try again later.`);
     }
     const [url, { tablePrefix = DEFAULT_TABLE_PREFIX }] = store.source();
+    const [verb = "", ...rest] = args;
     const settings = [`--table-prefix=${tablePrefix}`, ...(lease === undefined ? [] : [`--lease=${lease}`])];
-    const command = [ownPackage().command, ...verb, ...settings, "--", ...operands];
-    const log = newLog(file, logDirectory);
-    running++;
+    const command = [ownPackage().command, verb, ...settings, ...rest];
     // Any user of the host can read a command line, so the URL goes by the environment.
-    const background = await startInBackground(command, log, { BATCHWRIGHT_DB: url }).catch((error: unknown) => {
-      running--;
-      throw error;
-    });
-    const { child, started, result } = background;
-    const exited = background.exited.then(() => {
-      running--;
-    });
-    if (started && result?.executionId) {
-      child.unref();
-      return { executionId: result.executionId, exited };
+    const env = { BATCHWRIGHT_DB: url, BATCHWRIGHT_TOKEN: undefined };
+    const log = newLog(directoryOf(file), store);
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), patience);
+    let ending = Promise.resolve();
+    running++;
+    try {
+      const { child, exited, started, result } = await startInBackground(command, log, {
+        env,
+        input,
+        signal: late.signal,
+      });
+      if (started && result?.executionId) {
+        clearTimeout(timer);
+        child.unref();
+        await fileLog(log, result.executionId);
+        return { executionId: result.executionId, exited: (ending = exited) };
+      }
+      await exited;
+      if (!result?.error) throw late.signal.aborted ? tooSlow(patience, log) : exitedEarly(child, ` See ${log}.`);
+      await rm(log, { force: true });
+      throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
+    } finally {
+      clearTimeout(timer);
+      void ending.then(() => running--);
     }
-    await exited;
-    if (!result?.error) throw exitedEarly(child, ` See ${log}.`);
-    await rm(log, { force: true });
-    throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
   };
 
   return {
     jobs,
     async start(job, parameters, options = {}) {
       const file = fileOf(job);
-      return run(file, ["run", `--job=${job}`, ...toFlags(options)], [file, ...toArguments(parameters)]);
+      return run(
+        file,
+        ["run", `--job=${job}`, PIPED_FLAG, ...toFlags(options), "--", file],
+        packParameters(parameters),
+      );
     },
     async restart(executionId, options = {}) {
       const file = fileOf((await loadStanding(store, executionId)).job);
-      return run(file, ["restart", ...toFlags(options)], [String(executionId), file]);
+      return run(file, ["restart", ...toFlags(options), "--", String(executionId), file]);
+    },
+    async clearLogs(before) {
+      const directories = logDirectory === undefined ? [...jobs.keys()].map(fileOf).map(directoryOf) : [logDirectory];
+      for (const directory of new Set(directories)) await clearLogs(store, directory, before);
     },
   };
+}
+
+function tooSlow(patience: number, log: string): BatchError {
+  return new BatchError(
+    "START_TIMEOUT",
+    `The job's process had not started an execution after ${patience / 1000} s, and was killed. ` +
+      `Its module may hang while it loads. See ${log}, or allow a longer start timeout.`,
+  );
 }
 
 function byName(jobs: readonly Job[]): Map<string, Job> {

@@ -16,7 +16,7 @@ export interface SuperviseOptions {
   readonly schedules?: boolean | undefined;
   /** Whether to resume executions whose processes have died. Default true. */
   readonly autoResume?: boolean | undefined;
-  /** Purges at the start and then every hour. The default is to keep everything. */
+  /** Purges history and logs at the start and then every hour. The default is to keep everything. */
   readonly retention?: RetentionPolicy | undefined;
 }
 
@@ -71,8 +71,9 @@ export async function supervise(
   }
   if (retention) {
     const purgeOnce = async (): Promise<void> => {
-      const { instances, executions } = await purge(repository, { ...retention, signal });
+      const { instances, executions, before } = await purge(repository, { ...retention, signal });
       if (instances > 0) log.info(`Purged the history older than ${retention.olderThan}.`, { instances, executions });
+      await runner.clearLogs(before);
     };
     loops.push(repeat("The purge", PURGE_EVERY_MS, purgeOnce));
   }

@@ -5,6 +5,7 @@ import { applyChanges } from "../domain/context-changes.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import { NO_TIME, roundTimes } from "../domain/step-execution.ts";
 import { checkpointKey } from "./checkpoint.ts";
 import type { Store } from "./job-repository.ts";
 import { thisProcess } from "./owner.ts";
@@ -83,10 +84,12 @@ export class PartitionOwnership extends Ownership {
   }
 
   /** Stores how the partition has ended. That is final, even if the commit's reply is lost and an error follows. */
-  conclude(tx: DatabaseTransaction, { status, exitStatus }: Ending, rollbacks: number): void {
+  conclude(tx: DatabaseTransaction, { status, exitStatus }: Ending, rollbacks: number, time = NO_TIME): void {
+    const { read, process, write } = roundTimes(time);
     tx.defer(sql`
       update ${this.store.tables.partition}
-      set status = ${status}, exit_code = ${exitStatus.code}, rollback_count = rollback_count + ${rollbacks}
+      set status = ${status}, exit_code = ${exitStatus.code}, rollback_count = rollback_count + ${rollbacks},
+        read_ms = read_ms + ${read}, process_ms = process_ms + ${process}, write_ms = write_ms + ${write}
       where ${isOffer(this.offer)} and status in ('STARTED', 'STOPPING')`);
   }
 

@@ -2,7 +2,7 @@ import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { decode } from "../domain/codec.ts";
 import type { PartitionState } from "../domain/partition.ts";
 import { sql, type Sql } from "../domain/sql.ts";
-import { NO_COUNTS } from "../domain/step-execution.ts";
+import { NO_COUNTS, type PhaseTimes } from "../domain/step-execution.ts";
 import { CHECKPOINT_COLUMNS, toCheckpoint, type Checkpoint, type CheckpointRow } from "./checkpoint.ts";
 import type { Store } from "./job-repository.ts";
 
@@ -26,6 +26,8 @@ export interface StoredPartition extends PartitionState {
   readonly exitCode: string | null;
   /** There is none until the partition has started. */
   readonly checkpoint: Checkpoint | undefined;
+  /** That of its executions which have ended. */
+  readonly time: PhaseTimes;
 }
 
 const ROWS_PER_INSERT = 200;
@@ -65,15 +67,30 @@ export function loadPlan(store: Store, key: string): Promise<StoredPartition[]> 
   return findPartitions(store, sql`plan_key = ${key}`);
 }
 
+export interface PartitionSelection {
+  readonly step?: string | undefined;
+  readonly status?: readonly PartitionState["status"][] | undefined;
+  /** The default is all of them. */
+  readonly page?: { readonly offset: number; readonly limit: number };
+}
+
 /** The partitions of the last visit to each of an instance's partitioned steps. */
-export async function listPartitions(store: Store, instanceId: number): Promise<PartitionState[]> {
+export async function listPartitions(
+  store: Store,
+  instanceId: number,
+  { step, status, page }: PartitionSelection = {},
+): Promise<PartitionState[]> {
   const lastVisits = sql`
     select parent_name, max(visit) from ${store.tables.partition} where job_instance_id = ${instanceId} group by parent_name`;
+  const stored = status?.flatMap((each) => (each === "STARTED" ? [each, "STOPPING"] : [each]));
   const found = await findPartitions(
     store,
-    sql`job_instance_id = ${instanceId} and (parent_name, visit) in (${lastVisits})`,
+    sql`job_instance_id = ${instanceId} and (parent_name, visit) in (${lastVisits})
+      ${step === undefined ? sql`` : sql`and parent_name = ${step}`}
+      ${stored ? sql`and status in (${sql.join(stored)})` : sql``}
+      ${page ? sql`order by parent_name, partition_number limit ${page.limit} offset ${page.offset}` : sql``}`,
   );
-  return found.map(({ checkpoint: _checkpoint, exitCode: _exitCode, ...state }) => state);
+  return found.map(({ checkpoint: _checkpoint, exitCode: _exitCode, time: _time, ...state }) => state);
 }
 
 export interface PlannedRow extends Pick<PartitionState, "name" | "number" | "count" | "step" | "stepName"> {
@@ -85,6 +102,9 @@ interface PartitionRow extends PlannedRow, Omit<CheckpointRow, "key"> {
   readonly status: PartitionState["status"] | "STOPPING";
   readonly code: string | null;
   readonly rollbacks: number;
+  readonly readMs: number;
+  readonly processMs: number;
+  readonly writeMs: number;
   readonly host: string | null;
   readonly pid: number;
 }
@@ -92,11 +112,12 @@ interface PartitionRow extends PlannedRow, Omit<CheckpointRow, "key"> {
 async function findPartitions({ database, tables }: Store, where: Sql): Promise<StoredPartition[]> {
   const rows = await database.query<PartitionRow>(sql`
     select name as name, number as number, count as count, encoded as encoded, step as step, own_name as "stepName",
-      status as status, code as code, rollbacks as rollbacks, host as host, pid as pid, ${CHECKPOINT_COLUMNS}
+      status as status, code as code, rollbacks as rollbacks, host as host, pid as pid,
+      read_ms as "readMs", process_ms as "processMs", write_ms as "writeMs", ${CHECKPOINT_COLUMNS}
     from (
       select partition_name as name, partition_number as number, partition_count as count, partition_values as encoded,
         parent_name as step, step_name as own_name, status, exit_code as code, rollback_count as rollbacks, host, pid,
-        job_instance_id as instance_id, visit as own_visit
+        read_ms, process_ms, write_ms, job_instance_id as instance_id, visit as own_visit
       from ${tables.partition} where ${where}) p
     left join ${tables.checkpoint} c on job_instance_id = instance_id and step_name = own_name and visit = own_visit
     order by step, number`);
@@ -108,6 +129,7 @@ async function findPartitions({ database, tables }: Store, where: Sql): Promise<
         values: decode(encoded),
         status: status === "STOPPING" ? "STARTED" : status,
         exitCode: code,
+        time: { read: rest.readMs, process: rest.processMs, write: rest.writeMs },
         owner: host === null ? null : { host, pid },
         totals: { ...(checkpoint?.totals ?? NO_COUNTS), rollbacks },
       };

@@ -1,6 +1,6 @@
 import { untilAborted } from "../domain/awaitable.ts";
 import { sql } from "../domain/sql.ts";
-import type { Phase } from "../domain/step-execution.ts";
+import type { PhaseTimes } from "../domain/step-execution.ts";
 import type { Store } from "./job-repository.ts";
 
 /** A step's committed work, `elapsed` milliseconds after its start. It is a tuple so that the stored row stays small. */
@@ -15,7 +15,7 @@ export type Sample = readonly [
 /** How one execution of a step has gone so far. */
 export interface StepSamples {
   readonly samples: readonly Sample[];
-  readonly time: Readonly<Record<Phase, number>>;
+  readonly time: PhaseTimes;
 }
 
 export interface SampledStep {

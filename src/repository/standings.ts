@@ -63,17 +63,8 @@ export async function loadStanding(store: Store, id: number): Promise<Standing> 
   throw new BatchError("NOT_FOUND", `There is no execution ${id}.`);
 }
 
-/** The newest `limit` of the given executions that no later one has resumed. */
-export async function unresumed({ database, tables }: Store, ids: readonly number[], limit: number): Promise<number[]> {
-  const rows = await database.query<{ id: number }>(sql`
-    select job_execution_id as id from ${tables.execution} e
-    where job_execution_id in (${sql.join([0, ...ids])}) and job_execution_id = ${latestOfInstance(tables)}
-    order by job_execution_id desc limit ${limit}`);
-  return rows.map(({ id }) => id);
-}
-
 /** With "+ 0" no planner looks for the maximum by walking back through the executions of all instances. */
-function latestOfInstance({ execution }: Tables): Sql {
+export function latestOfInstance({ execution }: Tables): Sql {
   return sql`(select max(o.job_execution_id + 0) from ${execution} o where o.job_instance_id = e.job_instance_id)`;
 }
 

@@ -1,13 +1,10 @@
 import type { BatchStatus } from "../domain/batch-status.ts";
-import { decode } from "../domain/codec.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { Failure } from "../domain/failure.ts";
 import type { PartitionState } from "../domain/partition.ts";
 import { sql, type Sql } from "../domain/sql.ts";
-import { NO_COUNTS, type StepCounts } from "../domain/step-execution.ts";
-import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "./checkpoint.ts";
+import type { StepCounts } from "../domain/step-execution.ts";
 import type { Store } from "./job-repository.ts";
-import type { PlannedRow } from "./partitions.ts";
 import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "./rows.ts";
 import type { SampledStep } from "./samples.ts";
 import type { Standing } from "./standings.ts";
@@ -104,51 +101,6 @@ export async function countRejects({ database, tables }: Store, instanceId: numb
   const [row] = await database.query<{ count: number }>(sql`
     select count(*) as count from ${tables.reject} where job_instance_id = ${instanceId}`);
   return row?.count ?? 0;
-}
-
-export interface PartitionFilter {
-  readonly step?: string | undefined;
-  readonly status?: readonly PartitionState["status"][] | undefined;
-}
-
-/** Some of what `listPartitions` gives, without reading the checkpoints of the rest. */
-export async function loadPartitions(
-  store: Store,
-  instanceId: number,
-  { step, status }: PartitionFilter,
-  { offset, limit }: { readonly offset: number; readonly limit: number },
-): Promise<PartitionState[]> {
-  const { database, tables } = store;
-  const stored = status?.flatMap((each) => (each === "STARTED" ? [each, "STOPPING"] : [each]));
-  const rows = await database.query<PartitionRow>(sql`
-    select partition_name as name, partition_number as number, partition_count as count, partition_values as encoded,
-      parent_name as step, step_name as "stepName", visit as visit, status as status, rollback_count as rollbacks,
-      host as host, pid as pid
-    from ${tables.partition} where job_instance_id = ${instanceId} and (parent_name, visit) in
-      (select parent_name, max(visit) from ${tables.partition} where job_instance_id = ${instanceId} group by parent_name)
-      ${step === undefined ? sql`` : sql`and parent_name = ${step}`}
-      ${stored ? sql`and status in (${sql.join(stored)})` : sql``}
-    order by parent_name, partition_number limit ${limit} offset ${offset}`);
-  if (rows.length === 0) return [];
-  const checkpoints = await database.query<CheckpointRow & { own: string }>(sql`
-    select step_name as own, ${CHECKPOINT_COLUMNS} from ${tables.checkpoint}
-    where job_instance_id = ${instanceId} and step_name in (${sql.join(rows.map(({ stepName }) => stepName))})`);
-  const totals = new Map(checkpoints.map((row) => [`${row.visit} ${row.own}`, toCheckpoint(row).totals]));
-  return rows.map(({ encoded, visit, rollbacks, host, pid, ...row }) => ({
-    ...row,
-    values: decode(encoded),
-    status: row.status === "STOPPING" ? "STARTED" : row.status,
-    owner: host === null ? null : { host, pid },
-    totals: { ...(totals.get(`${visit} ${row.stepName}`) ?? NO_COUNTS), rollbacks },
-  }));
-}
-
-interface PartitionRow extends PlannedRow {
-  readonly visit: number;
-  readonly status: PartitionState["status"] | "STOPPING";
-  readonly rollbacks: number;
-  readonly host: string | null;
-  readonly pid: number;
 }
 
 export type PartitionTally = Partial<Record<PartitionState["status"], number>>;

@@ -78,8 +78,22 @@ const SUMMARY: Properties<Api.ExecutionSummary> = {
 };
 export const summary = named<Api.ExecutionSummary>("ExecutionSummary", SUMMARY);
 
+export const schedule = named<Api.Schedule>("Schedule", {
+  job: string,
+  name: string,
+  cron: string,
+  timeZone: string,
+  next: nullable(time),
+  last: nullable(
+    object<NonNullable<Api.Schedule["last"]>>({ time, executionId: nullable(integer), status: nullable(status) }),
+  ),
+  error: text,
+});
+
 export const overview = named<Api.Overview>("Overview", {
   failures: list(summary),
+  hasMoreFailures: boolean,
+  stuckSchedules: list(schedule),
   running: list(summary),
   jobs: list(named<Api.JobOverview>("JobOverview", { name: string, registered: boolean, recent: list(run) })),
 });
@@ -182,18 +196,6 @@ export const launchRequest = named<Required<Api.LaunchRequest>>(
 );
 
 export const launched = named<Api.Launched>("Launched", { executionId: integer });
-
-export const schedule = named<Api.Schedule>("Schedule", {
-  job: string,
-  name: string,
-  cron: string,
-  timeZone: string,
-  next: nullable(time),
-  last: nullable(
-    object<NonNullable<Api.Schedule["last"]>>({ time, executionId: nullable(integer), status: nullable(status) }),
-  ),
-  error: text,
-});
 
 export const worker = named<Api.Worker>("Worker", {
   ...PROCESS,

@@ -112,8 +112,14 @@ export interface ExecutionSummary extends Run {
 export type Action = "stop" | "restart" | "abandon";
 
 export interface Overview {
-  /** The newest 20 executions that failed, crashed, fell silent or stopped, and have been neither resumed nor abandoned. */
+  /**
+   * Up to 20 executions that failed, crashed, fell silent or stopped, and have been neither resumed nor abandoned.
+   * Each job's newest comes before the others.
+   */
   readonly failures: readonly ExecutionSummary[];
+  readonly hasMoreFailures: boolean;
+  /** The schedules whose next run could not be started. */
+  readonly stuckSchedules: readonly Schedule[];
   readonly running: readonly ExecutionSummary[];
   /** The jobs that have run or are registered, by name. */
   readonly jobs: readonly JobOverview[];

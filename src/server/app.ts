@@ -13,7 +13,6 @@ import { readId, readQuery } from "./requests.ts";
 import { eachRoute } from "./routes.ts";
 import type { Services } from "./services.ts";
 
-/** A launch's parameters go on a command line, where Linux allows an argument 128 KiB. */
 const MAX_BODY_BYTES = 64 * 1024;
 const READ_TIMEOUT_MS = 10_000;
 

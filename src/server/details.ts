@@ -5,6 +5,7 @@ import { searchExecutions } from "../repository/execution-search.ts";
 import { loadParameters } from "../repository/executions.ts";
 import { loadFlow } from "../repository/flows.ts";
 import type { Store } from "../repository/job-repository.ts";
+import { listPartitions, type PartitionSelection } from "../repository/partitions.ts";
 import { loadSamples, samplesOf } from "../repository/samples.ts";
 import { loadStanding, loadStandings } from "../repository/standings.ts";
 import * as history from "../repository/step-history.ts";
@@ -112,10 +113,17 @@ async function decisionsOf(
 export async function partitionPage(
   { store }: Services,
   id: number,
-  { cursor = 0, limit, ...filter }: history.PartitionFilter & { readonly cursor?: number; readonly limit: number },
+  {
+    cursor = 0,
+    limit,
+    ...filter
+  }: Omit<PartitionSelection, "page"> & { readonly cursor?: number; readonly limit: number },
 ): Promise<Api.Page<Api.Partition>> {
   const execution = await loadStanding(store, id);
-  const found = await history.loadPartitions(store, execution.instanceId, filter, { offset: cursor, limit: limit + 1 });
+  const found = await listPartitions(store, execution.instanceId, {
+    ...filter,
+    page: { offset: cursor, limit: limit + 1 },
+  });
   const page = found.slice(0, limit);
   const runs = await history.loadNamedRuns(
     store,

@@ -7,8 +7,10 @@ import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
 import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { JobExplorer } from "../repository/job-explorer.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { OpenFailures } from "../repository/open-failures.ts";
 import { createApp } from "./app.ts";
 import { Guard } from "./guard.ts";
+import { SHOWN } from "./overview.ts";
 
 export interface HandlerOptions {
   readonly repository: JobRepository;
@@ -41,6 +43,8 @@ export function createHandler(options: HandlerOptions): Handler {
     operator: new JobOperator(repository),
     runner: "restart" in jobs ? jobs : createJobRunner(repository, jobs),
     metrics: new PrometheusMetrics(repository),
+    // One more than are shown tells whether there are more.
+    openFailures: new OpenFailures(storeOf(repository), SHOWN.failures + 1),
     readOnly,
   };
   // Once they have been read, secrets are hidden wherever they turn up.

@@ -7,6 +7,7 @@ import { executionDetail, partitionPage } from "./details.ts";
 import { checkHealth } from "./health.ts";
 import type { Schema } from "./json-schema.ts";
 import { jobList, lockList, scheduleList, workerList } from "./lists.ts";
+import { overview } from "./overview.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
 import {
   choicesField,
@@ -18,7 +19,7 @@ import {
   type QueryFields,
 } from "./requests.ts";
 import type { Services } from "./services.ts";
-import { executionPage, overview, summaryOf } from "./summaries.ts";
+import { executionPage, summaryOf } from "./summaries.ts";
 import { rejectView } from "./values.ts";
 
 export interface Call<Query> {
@@ -116,7 +117,7 @@ export const ROUTES: Routes = {
     body: schemas.launchRequest,
     answers: schemas.launched,
     status: 202,
-    refuses: [404, 409, 429],
+    refuses: [404, 409, 429, 504],
     async answer({ runner }, { request }) {
       const { job, parameters = {}, next } = await readLaunch(request);
       return { executionId: (await runner.start(job, parameters, { next })).executionId };
@@ -163,7 +164,7 @@ export const ROUTES: Routes = {
     summary: "Resumes the execution's instance with its parameters, if its job is registered.",
     answers: schemas.launched,
     status: 202,
-    refuses: [409, 429],
+    refuses: [409, 429, 504],
     answer: async ({ runner }, { id }) => ({ executionId: (await runner.restart(id)).executionId }),
   }),
   "POST /api/executions/{id}/abandon": route({

@@ -3,6 +3,7 @@ import type { JobRunner } from "../operations/job-runner.ts";
 import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import type { JobExplorer } from "../repository/job-explorer.ts";
 import type { Store } from "../repository/job-repository.ts";
+import type { OpenFailures } from "../repository/open-failures.ts";
 
 /** What every route works with. */
 export interface Services {
@@ -11,5 +12,6 @@ export interface Services {
   readonly operator: JobOperator;
   readonly runner: JobRunner;
   readonly metrics: PrometheusMetrics;
+  readonly openFailures: OpenFailures;
   readonly readOnly: boolean;
 }

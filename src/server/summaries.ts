@@ -1,25 +1,15 @@
-import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
+import { isRunning } from "../domain/batch-status.ts";
 import type { JobParameter } from "../domain/job-parameters.ts";
 import { searchExecutions, type Search } from "../repository/execution-search.ts";
 import { loadParameters } from "../repository/executions.ts";
+import { UNFINISHED } from "../repository/open-failures.ts";
 import { loadSamples, samplesOf } from "../repository/samples.ts";
-import { loadStanding, loadStandings, unresumed, type Standing } from "../repository/standings.ts";
+import { loadStanding, loadStandings, type Standing } from "../repository/standings.ts";
 import { loadSteps, MAX_STEPS } from "../repository/step-history.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./services.ts";
 import { hasLostOwner, progressView, runView } from "./step-views.ts";
 import { parameterView } from "./values.ts";
-
-const UNFINISHED: readonly BatchStatus[] = ["FAILED", "STOPPED", "UNKNOWN"];
-
-const OVERVIEW = {
-  jobs: 1000,
-  runsOfJob: 20,
-  running: 100,
-  failures: 20,
-  /** How many of the newest unfinished executions are looked at, besides those among each job's recent runs. */
-  failuresSearched: 200,
-};
 
 export async function executionPage(
   services: Services,
@@ -37,30 +27,7 @@ export async function summaryOf(services: Services, id: number): Promise<Api.Exe
   return summaryView(services, standing, parameters.get(id), await progressOf(services, standing));
 }
 
-export async function overview(services: Services): Promise<Api.Overview> {
-  const { store, explorer, runner } = services;
-  const stored = await explorer.jobs({ limit: OVERVIEW.jobs });
-  const names = [...new Set([...runner.jobs.keys(), ...stored.items])].sort();
-  const recentIds: number[] = [];
-  // One job at a time, so that an overview of many takes one connection.
-  for (const job of names) recentIds.push(...(await searchExecutions(store, { job }, OVERVIEW.runsOfJob)));
-  const runningIds = await searchExecutions(store, { status: RUNNING_STATUSES }, OVERVIEW.running);
-  const failedIds = await searchExecutions(store, { status: UNFINISHED }, OVERVIEW.failuresSearched);
-  const openIds = await unresumed(store, failedIds, OVERVIEW.failures);
-  const standings = await loadStandings(store, [...new Set([...recentIds, ...runningIds, ...openIds])]);
-
-  const recent = new Map(names.map((name) => [name, [] as Api.Run[]]));
-  const isRecent = new Set(recentIds);
-  for (const each of standings) if (isRecent.has(each.id)) recent.get(each.job)?.push(runView(each));
-  const running = standings.filter((each) => isRunning(each.status) && !hasLostOwner(each));
-  return {
-    failures: await summaries(services, standings.filter(awaitsRestart).slice(0, OVERVIEW.failures)),
-    running: await summaries(services, running.slice(0, OVERVIEW.running)),
-    jobs: [...recent].map(([name, runs]) => ({ name, registered: runner.jobs.has(name), recent: runs })),
-  };
-}
-
-async function summaries(services: Services, standings: readonly Standing[]): Promise<Api.ExecutionSummary[]> {
+export async function summaries(services: Services, standings: readonly Standing[]): Promise<Api.ExecutionSummary[]> {
   const parameters = await loadParameters(
     services.store,
     standings.map(({ id }) => id),
@@ -100,7 +67,7 @@ export function summaryView(
   };
 }
 
-function awaitsRestart(standing: Standing): boolean {
+export function awaitsRestart(standing: Standing): boolean {
   return standing.isLatest && (UNFINISHED.includes(standing.status) || hasLostOwner(standing));
 }
 

@@ -10,6 +10,7 @@ import type { Awaitable } from "../domain/awaitable.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError, JobDefinitionError } from "../domain/errors.ts";
 import { ownPackage } from "../domain/own-package.ts";
+import { packParameters, PIPED_FLAG, pipeInto } from "../operations/piped-parameters.ts";
 import { storeOf } from "../repository/job-repository.ts";
 import { listPartitions } from "../repository/partitions.ts";
 import { describePoint, dyingAt, pointsOf, tracingTo, type CrashPoint } from "./crash-points.ts";
@@ -140,21 +141,22 @@ class Trials {
 
   /** A process that was killed has no status. */
   async #run(box: Sandbox, nodeArguments: readonly string[]): Promise<{ status: unknown; log: string }> {
-    const { env, timeout = "2m" } = this.#options;
+    const { params = {}, env, timeout = "2m" } = this.#options;
+    const input = packParameters(params);
     const child = spawn(process.execPath, [...nodeArguments, ...this.#command], {
       cwd: box.directory,
       env: { ...process.env, ...env, BATCHWRIGHT_DB: box.url },
-      stdio: ["ignore", "pipe", "pipe"],
       timeout: milliseconds(timeout, "timeout"),
       killSignal: "SIGKILL",
     });
+    pipeInto(child, input);
     const [output, log] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
     if (child.killed) throw new CrashTestError(`The job ran for longer than ${timeout}.\n\n${log}`);
     return { status: output ? (JSON.parse(output) as { status: unknown }).status : undefined, log: log.trimEnd() };
   }
 }
 
-function commandFor(job: Job | string | URL, { params = {}, job: name }: CrashTestOptions): string[] {
+function commandFor(job: Job | string | URL, { job: name }: CrashTestOptions): string[] {
   const file = isJob(job) ? job.module : String(job);
   if (file === undefined) {
     throw new JobDefinitionError(
@@ -162,11 +164,14 @@ function commandFor(job: Job | string | URL, { params = {}, job: name }: CrashTe
     );
   }
   const chosen = isJob(job) ? job.name : name;
-  const spelled = (value: Argument): string => (value instanceof Date ? value.toISOString() : String(value));
   return [
-    ...[ownPackage().command, "run", "--json", ...(chosen === undefined ? [] : [`--job=${chosen}`]), "--"],
+    ownPackage().command,
+    "run",
+    "--json",
+    PIPED_FLAG,
+    ...(chosen === undefined ? [] : [`--job=${chosen}`]),
+    "--",
     file.startsWith("file:") ? fileURLToPath(file) : resolve(file),
-    ...Object.entries(params).flatMap(([key, values]) => [values].flat().map((value) => `${key}=${spelled(value)}`)),
   ];
 }
 

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { taskletFile } from "../cli/job-files.ts";
 import { inBrowser, open, seriousFindings, serve, shows } from "./browser.ts";
 import { dashboardProject, SECRET } from "./jobs.ts";
 
@@ -33,6 +34,17 @@ inBrowser("the dashboard's pages", () => {
       await expect.poll(() => page.evaluate("document.documentElement.scrollWidth"), { message: path }).toBe(360);
     }
     expect(troubles).toEqual([]);
+  });
+
+  it("show on the overview a schedule whose run cannot be started", async () => {
+    const project = dashboardProject();
+    project.write(
+      "stuck.js",
+      taskletFile("", `schedules: [{ cron: "* * * * * *", params() { throw new Error("No calendar."); } }],`),
+    );
+    const { page } = await open((await serve(project, ["stuck.js"])).url);
+    await shows(page.getByRole("region", { name: "Needs attention" }), /one\s+does not start[^]*No calendar/);
+    expect(await seriousFindings(page)).toEqual([]);
   });
 
   it("draw the way that a flow took, and find the one partition that failed", async () => {

@@ -16,6 +16,7 @@ export function localRunner(launcher: JobLauncher, job: Job) {
     jobs: new Map([[job.name, job]]),
     start: (_name, params, options) => launcher.start(job, params, options as LaunchOptions).then(track),
     restart: (id, options) => launcher.restart(job, id, options as LaunchOptions).then(track),
+    clearLogs: async () => {},
   };
   return { ...runner, ended: () => Promise.all(exits) };
 }

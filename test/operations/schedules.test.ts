@@ -1,4 +1,4 @@
-import { iterableReader, job, step, tasklet } from "batchwright";
+import { BatchError, iterableReader, job, JobOperator, step, tasklet } from "batchwright";
 import { listSchedules, Scheduler, supervise, type JobRunner, type Schedule } from "batchwright/operations";
 import { describe, expect, test } from "vitest";
 import { testBatch } from "../support/batch.ts";
@@ -197,4 +197,29 @@ test.each([
   [{ cron: "@daily", timeZone: "Europe/Berlim" }, /Europe\/Berlim/],
 ])("the schedule %o is refused at the start", async (schedule, message) => {
   await expect(scheduled("sqlite", schedule, "2024-01-01T00:00Z")).rejects.toThrow(message);
+});
+
+test("a tick that someone runs by hand is not tried again and again, and is no error if they give it up", async () => {
+  const held = gate();
+  const work = () => held.opened.then(() => Promise.reject(new Error("no")));
+  const { runner, another, setClock, runUntil, logged, repository } = await scheduled(
+    "sqlite",
+    hourly,
+    "2024-01-01T00:30Z",
+    work,
+  );
+  const { executionId } = await runner.start("tick", { "schedule.time": new Date("2024-01-01T01:00Z") });
+  let tries = 0;
+  const running = () => (tries++, Promise.reject(new BatchError("ALREADY_RUNNING", "It runs.")));
+  const eager = await another({ ...runner, start: running });
+  setClock("2024-01-01T01:00Z");
+  for (const _ of [1, 2, 3]) await eager.startDue();
+  expect(tries).toBe(1);
+
+  held.open();
+  await runner.ended();
+  await new JobOperator(repository).abandon(executionId);
+  await runUntil("2024-01-01T01:00Z");
+  expect(await listSchedules(repository)).toMatchObject([{ next: new Date("2024-01-01T02:00Z"), error: null }]);
+  expect(logged.filter(({ message }) => message.includes("will try again"))).toEqual([]);
 });

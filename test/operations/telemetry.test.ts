@@ -1,11 +1,12 @@
-import { SpanStatusCode } from "@opentelemetry/api";
+import { context, ROOT_CONTEXT, SpanStatusCode, trace, type Context } from "@opentelemetry/api";
 import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { job, jobStep, partitioned, step, tasklet } from "batchwright";
 import { openTelemetry, PrometheusMetrics, purge } from "batchwright/operations";
+import { AsyncLocalStorage } from "node:async_hooks";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { jobFile, taskletFile } from "../cli/job-files.ts";
 import { failureOf, numbers, testBatch } from "../support/batch.ts";
 import { onEachDatabase } from "../support/databases.ts";
@@ -44,6 +45,35 @@ describe("OpenTelemetry", () => {
       points,
     };
   }
+
+  test("makes a step's span the active one in its code", async () => {
+    const storage = new AsyncLocalStorage<Context>();
+    context.setGlobalContextManager({
+      active: () => storage.getStore() ?? ROOT_CONTEXT,
+      with: (active, work, self, ...args) => storage.run(active, () => work.apply(self, args)),
+      bind: (_active, target) => target,
+      enable() {
+        return this;
+      },
+      disable() {
+        return this;
+      },
+    });
+    onTestFinished(() => context.disable());
+    const { launcher, spans } = await traced();
+    const seen: unknown[] = [];
+    const look = () => void seen.push(trace.getActiveSpan()?.spanContext().spanId);
+    const looking = (name: string) =>
+      step(name)
+        .read(numbers(1))
+        .process((n) => (look(), n))
+        .write(look);
+    const divided = partitioned("parts", { by: () => ({ a: 1 }), step: () => looking("part") });
+    await launcher.run(job("j", { steps: [tasklet("first", look), looking("second"), divided] }));
+
+    const names = seen.map((id) => spans().find((span) => span.spanContext().spanId === id)?.name);
+    expect(names).toEqual(["step first", "step second", "step second", "step parts", "step parts"]);
+  });
 
   test("nests partitions, steps and jobs, marks the failure, and counts each item once", async () => {
     const { launcher, spans, points } = await traced();

@@ -288,3 +288,31 @@ test.each([
     body: { error: { message: expect.stringContaining(reason) } },
   });
 });
+
+onEachDatabase("The overview", (dialect) => {
+  test("finds a failure behind thousands that were resumed, until it is dealt with", async () => {
+    const { launcher, api, query } = await testHandler(dialect);
+    for (const n of [1, 2]) await failureOf(launcher.run(simple("load"), { n, fails: true }));
+    for (const n of range(3, 22)) await launcher.run(simple("load"), { n });
+    const attempts = range(100, 2400).map((id) => `(${id}, 0, 2, '2030-01-01 00:00:00', 'FAILED')`);
+    await query(`insert into BATCH_JOB_EXECUTION (job_execution_id, version, job_instance_id, create_time, status)
+      values ${attempts.join(", ")}`);
+
+    const shown = async () => (await api.get("/api/overview")).failures.map(({ id }: { id: number }) => id);
+    for (const _ of [1, 2]) expect(await shown()).toEqual([2400, 1]);
+    await api.post("/api/executions/1/abandon");
+    expect(await shown()).toEqual([2400]);
+  });
+});
+
+test("a job that keeps failing does not crowd another off the overview, which says that there are more", async () => {
+  const { launcher, api } = await testHandler("sqlite");
+  await failureOf(launcher.run(simple("nightly"), { fails: true }));
+  for (const n of range(1, 20)) await failureOf(launcher.run(simple("poll"), { n, fails: true }));
+
+  const { failures, hasMoreFailures } = await api.get("/api/overview");
+  expect(failures.map(({ id }: { id: number }) => id)).toEqual([21, 1, ...range(3, 20).reverse()]);
+  expect(hasMoreFailures).toBe(true);
+  await api.post("/api/executions/5/abandon");
+  expect(await api.get("/api/overview")).toMatchObject({ failures: { length: 20 }, hasMoreFailures: false });
+});

@@ -3,8 +3,10 @@ import { decider, goTo, job, partitioned, step, type WriteScope } from "batchwri
 import type { Api } from "batchwright/server";
 import type Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { jobFile } from "../cli/job-files.ts";
 import { insertItems, numbers, range } from "../support/batch.ts";
 import { describePostgres, onEachDatabase } from "../support/databases.ts";
+import { testProject } from "../support/processes.ts";
 import { testHandler } from "./support.ts";
 
 /** A clock that can be put forward, so that a step seems to take long. */
@@ -85,4 +87,16 @@ describePostgres("A step on PostgreSQL", () => {
     expect(await launcher.run(job("blocked", { steps: [slowLoad(30)] }))).toMatchObject({ status: "COMPLETED" });
     await repository.close();
   });
+});
+
+test("a partitioned step has the time of partitions that ran in threads", async () => {
+  const { api, url } = await testHandler("sqlite");
+  const text = jobFile(`import { partitioned } from "batchwright";
+    export default job("parts", { steps: [partitioned("parts", {
+      by: () => ({ a: 1, b: 2 }),
+      workers: { threads: 2 },
+      step: () => step("nap").read(iterableReader(() => [1])).write(() => sleep(150)),
+    })] });`);
+  await testProject({ "job.js": text }, { BATCHWRIGHT_DB: url }).cli("run job.js");
+  expect((await api.get("/api/executions/1")).steps[0].time.write).toBeGreaterThan(290);
 });

@@ -18,9 +18,12 @@ export interface RunOptions extends ForegroundOptions {
 export function run(file: string, args: readonly string[], options: RunOptions): Promise<number> {
   return runInForeground(options, async (strays) => {
     const { lease, next, condition } = options;
+    const piped = options.pipedParameters
+      ? await (await import("../../operations/piped-parameters.ts")).readPipedParameters()
+      : {};
     const path = locateJobFile(file);
     const job = await loadJob(path, options.job);
-    const params = await parseParameters(job, args);
+    const params = await parseParameters(job, args, piped);
 
     // The launcher checks all this too, but by then the repository has been created.
     if (lease !== undefined) leaseMilliseconds(lease);

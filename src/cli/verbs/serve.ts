@@ -25,6 +25,7 @@ export interface ServeOptions extends CommonOptions {
   readonly maxRunning?: number;
   readonly logDir?: string;
   readonly lease?: Duration;
+  readonly startTimeout?: Duration;
   readonly schedules: boolean;
   readonly autoResume: boolean;
   readonly purgeOlderThan?: Duration;
@@ -36,7 +37,7 @@ const WIND_UP_MS = 5000;
 
 /** Serves until SIGINT or SIGTERM. The jobs that it has started go on without it. */
 export async function serve(files: readonly string[], options: ServeOptions): Promise<void> {
-  const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease } = options;
+  const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease, startTimeout } = options;
   const token = takeToken(options);
   const duties = dutiesOf(options);
   if (options.json) reserveStandardOutput();
@@ -45,7 +46,7 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
   const near = paths[0] === undefined ? process.cwd() : dirname(paths[0]);
   const repository = await (jobs.length > 0 && !readOnly ? openOrCreate : openExisting)(options, near);
   try {
-    const runner = createJobRunner(repository, jobs, { maxRunning, logDirectory: logDir, lease });
+    const runner = createJobRunner(repository, jobs, { maxRunning, logDirectory: logDir, lease, startTimeout });
     const allowedHosts = isIP(host) ? allowHost : [host, ...allowHost];
     const handler = createHandler({ repository, jobs: runner, token, allowedHosts, readOnly, log: logEntry });
     const listener = await listen(handler, host, port);

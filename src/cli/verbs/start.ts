@@ -1,7 +1,8 @@
 import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { exitedEarly, newLog, startInBackground } from "../../operations/background.ts";
+import { exitedEarly, startInBackground } from "../../operations/background.ts";
+import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
 import { print, printJson, report } from "../output.ts";
@@ -16,7 +17,7 @@ export interface StartOptions extends RunOptions {
 export async function start(file: string, args: readonly string[], options: StartOptions): Promise<number> {
   if (isInBackground) return (await import("./run.ts")).run(file, args, { ...options, json: false });
 
-  const log = resolve(options.log ?? newLog(locateJobFile(file)));
+  const log = resolve(options.log ?? newLog(defaultLogDirectory(locateJobFile(file))));
   const command = [...process.execArgv, ...process.argv.slice(1)];
   const { child, exited, logStart, started, result } = await startInBackground(command, log);
 

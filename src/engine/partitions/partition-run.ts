@@ -97,8 +97,8 @@ function runOwnStep(
     isContainer: false,
     work: (run) => (step.type === "chunk" ? runChunks(run, step) : runTasklet(run, step)),
     alongside:
-      (result, { claim }) =>
+      (result, { claim, clock }) =>
       (tx) =>
-        ownership.conclude(tx, endingOf(result), claim.counts.rollbacks),
+        ownership.conclude(tx, endingOf(result), claim.counts.rollbacks, clock.time),
   });
 }

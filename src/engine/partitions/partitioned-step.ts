@@ -6,7 +6,7 @@ import { settled } from "../../domain/awaitable.ts";
 import { BatchError, OwnershipLostError } from "../../domain/errors.ts";
 import { describeFailure } from "../../domain/failure.ts";
 import { asPlanned } from "../../domain/partition.ts";
-import { addCounts, NO_COUNTS } from "../../domain/step-execution.ts";
+import { addCounts, addTimes, NO_COUNTS, NO_TIME } from "../../domain/step-execution.ts";
 import { ELSEWHERE } from "../../repository/checkpoint.ts";
 import { loadExecution } from "../../repository/executions.ts";
 import { PartitionOffers } from "../../repository/partition-offers.ts";
@@ -160,11 +160,12 @@ async function fenceTargets(
   }
 }
 
-/** Makes the step's counts those of all its partitions, in all executions. */
+/** Makes the step's counts and times those of all its partitions, in all executions. */
 async function report(run: StepRun): Promise<StoredPartition[]> {
   const partitions = await loadPlan(run.job.ownership.store, run.claim.checkpoint.key);
   const totals = partitions.reduce((sum, each) => addCounts(sum, each.totals), NO_COUNTS);
   const completed = partitions.filter(({ status }) => status === "COMPLETED");
+  run.clock.adopt(partitions.reduce((sum, each) => addTimes(sum, each.time), NO_TIME));
   await run.report(totals, completed.length / Math.max(partitions.length, 1));
   return partitions;
 }

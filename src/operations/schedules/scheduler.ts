@@ -35,8 +35,8 @@ interface Entry {
 /** How late a tick may be before `missed: "skip"` passes over it. */
 const GRACE_MS = 60_000;
 
-/** Refusals which say that the tick is in good hands, or has to wait its turn. */
-const HARMLESS = [SUPERSEDED, "ALREADY_RUNNING", "ALREADY_COMPLETE", "TOO_MANY_RUNNING"];
+/** Refusals which say that the tick has been dealt with, by another scheduler or by hand, or has to wait its turn. */
+const HARMLESS = [SUPERSEDED, "ALREADY_COMPLETE", "ABANDONED", "NOT_RESTARTABLE", "TOO_MANY_RUNNING"];
 
 /**
  * Starts the runs of the registered jobs' schedules. It keeps nothing that matters in memory: a tick is settled by the
@@ -148,8 +148,11 @@ export class Scheduler {
       backoff.reset();
       return true;
     } catch (error) {
-      if (error instanceof BatchError && HARMLESS.includes(error.code)) return false;
+      const code = error instanceof BatchError ? error.code : "";
+      if (HARMLESS.includes(code)) return false;
       backoff.fail();
+      // Someone runs the tick by hand, perhaps for hours, and each try costs a process.
+      if (code === "ALREADY_RUNNING") return false;
       const message = `Could not start the run of ${iso(time)}, and will try again: ${messageOf(error)}`;
       log.error(message);
       await this.#update(key, settled, sql`error = ${storable(message)}`);

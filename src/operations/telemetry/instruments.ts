@@ -9,7 +9,7 @@ import {
   type Span,
   type Tracer,
 } from "@opentelemetry/api";
-import type { JobListener, StepProgress } from "../../definition/listeners.ts";
+import { AROUND_WORK, type StepProgress, type WrappingListener } from "../../definition/listeners.ts";
 import { describeFailure, describeSite, toFailure, type Failure } from "../../domain/failure.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { PARENT } from "../../domain/job-parameters.ts";
@@ -39,7 +39,10 @@ interface OpenJob extends Timed {
 type Ending = Pick<StepExecution, "status" | "exitStatus" | "failures">;
 
 /** It has no hook that is called for an item, or that keeps a step from preparing one chunk while it commits another. */
-export function instrument({ tracerProvider = trace, meterProvider = metrics }: OpenTelemetryOptions): JobListener {
+export function instrument({
+  tracerProvider = trace,
+  meterProvider = metrics,
+}: OpenTelemetryOptions): WrappingListener {
   const tracer = tracerProvider.getTracer("batchwright") as Tracer;
   const meter = meterProvider.getMeter("batchwright") as Meter;
   const seconds = { unit: "s", advice: { explicitBucketBoundaries: DURATION_BUCKETS } };
@@ -86,6 +89,8 @@ export function instrument({ tracerProvider = trace, meterProvider = metrics }: 
       steps.set(key, { ...timed, executionId, counted: NO_COUNTS });
       job.steps.set(name, timed.span);
     },
+    // A partition in the job's own thread has no span yet, and keeps its step's.
+    [AROUND_WORK]: ({ key }, work) => context.with(under(steps.get(key)?.span), work),
     afterChunk: countItems,
     afterStep(result) {
       const open = steps.get(result.step.key);

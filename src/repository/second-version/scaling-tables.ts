@@ -25,6 +25,7 @@ export function scalingTables(words: Ddl): string[] {
       `STATUS ${varchar(10)} NOT NULL`,
       `EXIT_CODE ${varchar(100)}`,
       `ROLLBACK_COUNT ${bigint} NOT NULL`,
+      ...["READ", "PROCESS", "WRITE"].map((phase) => `${phase}_MS ${bigint} DEFAULT 0 NOT NULL`),
       // The execution that has offered it, and what a worker must know of that.
       `JOB_EXECUTION_ID ${bigint}`,
       `TERMS ${text}`,
