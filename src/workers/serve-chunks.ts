@@ -3,7 +3,7 @@ import { databasesOf } from "../definition/step-database.ts";
 import { decode } from "../domain/codec.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { createLog } from "../domain/log.ts";
-import { packError } from "../engine/threads/crossing-errors.ts";
+import { packError, redactError } from "../engine/threads/crossing-errors.ts";
 import { serveRequest } from "../engine/threads/serve-request.ts";
 import type { ProcessAnswer, ProcessRequest } from "../engine/threads/transport.ts";
 import type { ChunkMessage, ChunkOutcome, ChunkReply } from "./remote-chunking.ts";
@@ -16,7 +16,7 @@ export async function serveChunk(workplace: Workplace, message: ChunkMessage): P
     const answer = await answerTo(workplace, message);
     outcome = answer && { answer };
   } catch (error) {
-    outcome = { error: packError(error) };
+    outcome = { error: redactError(packError(error)) };
   }
   // Whatever went wrong while the worker was being ended is no fault of the items.
   return outcome && !workplace.controls.abort.signal.aborted ? JSON.stringify(outcome) : null;
@@ -35,7 +35,7 @@ async function answerTo(workplace: Workplace, message: ChunkMessage): Promise<Pr
   const { store, log } = workplace.environment;
   const { usual, target } = databasesOf(step);
   const database = await store.business.open(usual);
-  return serveRequest(step, request, {
+  const answer = await serveRequest(step, request, {
     params,
     signal: workplace.controls.abort.signal,
     log: createLog(log, { job: job.name, executionId, step: name, ...(partition && { partition: partition.name }) }),
@@ -43,4 +43,8 @@ async function answerTo(workplace: Workplace, message: ChunkMessage): Promise<Pr
     target: await store.business.open(target),
     connect: async (named) => (named ? store.business.open(named) : database),
   });
+  const outcomes = answer.outcomes.map((each) =>
+    typeof each === "string" ? each : { ...each, error: redactError(each.error) },
+  );
+  return { ...answer, outcomes };
 }

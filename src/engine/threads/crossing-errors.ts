@@ -1,5 +1,6 @@
 import * as errors from "../../domain/errors.ts";
 import * as launchErrors from "../../domain/launch-errors.ts";
+import { redact } from "../../domain/redact.ts";
 import { isPlainObject } from "../../domain/values.ts";
 import { Cancellation } from "../abort.ts";
 import { pack, unpack } from "./crossing.ts";
@@ -40,6 +41,18 @@ export function packError(error: unknown): PackedError {
     const isEnumerable = (key: string): boolean => Object.prototype.propertyIsEnumerable.call(link, key);
     return { classes, fields: [...keys].map((key) => [key, packLoosely(Reflect.get(link, key)), isEnumerable(key)]) };
   });
+}
+
+/** For an error that leaves this process. The queue must not hold its secrets, and whoever gets it may not know them. */
+export function redactError(packed: PackedError): PackedError {
+  // Whatever is packed has its text in JSON's string literals.
+  const hide = (value: string): string =>
+    value.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (literal) => JSON.stringify(redact(JSON.parse(literal) as string)));
+  return packed.map((link) =>
+    typeof link === "string"
+      ? hide(link)
+      : { ...link, fields: link.fields.map(([key, value, enumerable]) => [key, hide(value), enumerable] as const) },
+  );
 }
 
 /**
