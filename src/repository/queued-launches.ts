@@ -1,5 +1,6 @@
 import type { JobParameter } from "../domain/job-parameters.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import { unlessThere } from "./insert-new.ts";
 import type { Store } from "./job-repository.ts";
 import { toDate } from "./rows.ts";
 
@@ -33,8 +34,6 @@ export class QueuedLaunches {
   /** It takes the place of an earlier request to run the same instance. If that is being run, the run serves both. */
   async add({ id, pool, job, ...request }: Request & Pick<QueuedLaunch, "id" | "pool" | "job">): Promise<void> {
     const { database } = this.#store;
-    const unlessThere =
-      database.dialect === "mysql" ? sql`on duplicate key update pool = pool` : sql`on conflict do nothing`;
     await this.#change(
       sql`delete from ${this.#table} where launch_id = ${id} and not ${this.#isBeingRun()}`,
       sql`
@@ -43,7 +42,8 @@ export class QueuedLaunches {
         where launch_id = ${id}`,
       sql`
         insert into ${this.#table} (launch_id, pool, job_name, request, start_count, create_time)
-        values (${id}, ${pool}, ${job}, ${JSON.stringify(request)}, 0, ${database.driver.now}) ${unlessThere}`,
+        values (${id}, ${pool}, ${job}, ${JSON.stringify(request)}, 0, ${database.driver.now})
+        ${unlessThere(database.dialect, "pool")}`,
     );
   }
 
