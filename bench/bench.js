@@ -115,7 +115,8 @@ export class Bench {
     return execFileSync(program, args, { encoding: "utf8", stdio: "pipe" }).trim();
   }
 
-  async time({ command, before, check, status = 0 }) {
+  async time({ command, call, before, check, status = 0 }) {
+    if (call) return timeCall(call);
     await before?.();
     const report = this.path("memory");
     const start = performance.now();
@@ -135,6 +136,17 @@ export class Bench {
     if (this.#postgres) this.run(this.psql(`drop schema ${this.#schema} cascade`));
     if (this.#mysql) this.run(this.mariadb(`drop database ${this.#schema}`));
   }
+}
+
+async function timeCall(call) {
+  const [start, used] = [performance.now(), process.cpuUsage()];
+  await call();
+  const { user, system } = process.cpuUsage(used);
+  return {
+    seconds: (performance.now() - start) / 1000,
+    cpu: (user + system) / 1e6,
+    mebibytes: process.memoryUsage.rss() / 2 ** 20,
+  };
 }
 
 function serverUrl(name, what) {

@@ -7,7 +7,8 @@ import { Bench } from "./bench.js";
 
 /**
  * @typedef {object} Side
- * @property {string[]} command The program and its arguments, timed as a whole process.
+ * @property {string[]} [command] The program and its arguments, timed as a whole process.
+ * @property {() => unknown} [call] In its place, for what is too brief for a process: timed in this one.
  * @property {() => unknown} [before] Prepares each run, untimed.
  * @property {() => unknown} [check] Throws if a run's result is wrong.
  * @property {number} [status] Its exit status, if that is not 0.
@@ -20,7 +21,7 @@ import { Bench } from "./bench.js";
  * @property {number} [memory] The most that the job may hold, in MiB.
  * @property {number} [memoryRatio] The same, as a multiple of what the floor holds.
  * @property {number} [rounds] Fewer rounds than usual, for a long workload.
- * @property {(bench: Bench) => Promise<{ job: Side, floor: Side }>} setUp
+ * @property {(bench: Bench) => Promise<{ job: Side, floor: Side, tearDown?: () => unknown }>} setUp
  */
 
 const CORE = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv", "small-chunks", "empty-tasklet"];
@@ -62,12 +63,13 @@ async function reportAll() {
 /** Resolves to the gap, unless the floor does less of the work than the job. */
 async function report(bench, /** @type {Workload} */ workload) {
   const { name, each, target = each?.ms, memory = Infinity, memoryRatio, rounds = 5 } = workload;
-  const { job, floor } = await workload.setUp(bench);
+  const { job, floor, tearDown } = await workload.setUp(bench);
   const [jobs, floors] = [[], []];
   for (let round = 0; round < Number(values.rounds ?? rounds); round++) {
     floors.push(await bench.time(floor));
     jobs.push(await bench.time(job));
   }
+  await tearDown?.();
   const ratio = median(jobs) / median(floors);
   const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : ratio;
   const isMet = score <= (target ?? Infinity) && peak(jobs) <= (memoryRatio ? memoryRatio * peak(floors) : memory);

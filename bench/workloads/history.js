@@ -1,5 +1,7 @@
 // Each of these is timed on a repository with a million executions. Its floor is the same on one with a hundred.
 import assert from "node:assert/strict";
+import { openRepository } from "batchwright";
+import { createHandler } from "batchwright/server";
 import Sqlite from "better-sqlite3";
 import { filledTables, historyStatements, START } from "../history.js";
 
@@ -9,7 +11,7 @@ const second = (n) => new Date(START + n * 1000).toISOString();
 const list = (filter) => `executions?limit=20&${filter}`;
 
 /** Each page, and how many items it has in a history of either size. */
-export const PAGES = {
+const PAGES = {
   overview: ["overview", 20],
   execution: ["executions/10", 1],
   all: [list(""), 20],
@@ -38,27 +40,50 @@ const RUNS = {
   partitions: ["tiny-partitions.ts"],
 };
 
-const repositories = new Map();
+// These hold only for the connection that fills the tables, whose rows are known to be sound.
+const QUICK_SQLITE = ["journal_mode = off", "synchronous = off", "foreign_keys = off", "cache_size = -500000"].map(
+  (each) => `pragma ${each}`,
+);
+const QUICK_POSTGRES = "set synchronous_commit = off";
+const QUICK_MYSQL = "set foreign_key_checks = 0";
+
+/** How long the requests of one round take on the small repository. */
+const ROUND_MS = 60;
 
 /** The URL and table prefix of a repository with `count` executions. It is made once. */
-function repository(bench, dialect, count) {
-  const key = `${dialect}-${count}`;
-  if (repositories.has(key)) return repositories.get(key);
-  const file = bench.path(`history-${count}.db`);
-  const url = dialect === "sqlite" ? `sqlite:${file}` : bench[dialect];
-  const prefix = `H${count}_`;
-  bench.run(bench.batchwright("empty-tasklet.ts", "--db", url, "--table-prefix", prefix, "--next"));
+function history(bench, dialect, count) {
+  return bench.once(`history-${dialect}-${count}`, () => {
+    const file = bench.path(`history-${count}.db`);
+    const url = dialect === "sqlite" ? `sqlite:${file}` : bench[dialect];
+    const tablePrefix = `H${count}_`;
+    const place = ["--db", url, "--table-prefix", tablePrefix];
+    bench.run(bench.batchwright("empty-tasklet.ts", ...place, "--next"));
 
-  const statements = historyStatements(dialect, prefix, count);
-  const tables = filledTables(statements).join(", ");
-  if (dialect === "sqlite") new Sqlite(file).exec(statements.join(";")).close();
-  if (dialect === "postgres") bench.run(bench.psql(...statements, `vacuum analyze ${tables}`, "checkpoint"));
-  if (dialect === "mysql") bench.run(bench.mariadb(...statements, `analyze table ${tables}`));
-  return repositories.set(key, [url, prefix]).get(key);
+    const statements = historyStatements(dialect, tablePrefix, count);
+    const tables = filledTables(statements).join(", ");
+    if (dialect === "sqlite")
+      new Sqlite(file).exec([...QUICK_SQLITE, ...statements, "pragma journal_mode = wal"].join(";")).close();
+    if (dialect === "postgres")
+      bench.run(bench.psql(QUICK_POSTGRES, ...statements, `vacuum analyze ${tables}`, "checkpoint"));
+    if (dialect === "mysql") bench.run(bench.mariadb(QUICK_MYSQL, ...statements, `analyze table ${tables}`));
+    return { url, tablePrefix, place };
+  });
 }
 
-function sides(bench, dialect, side) {
-  return { floor: side(...repository(bench, dialect, FEW)), job: side(...repository(bench, dialect, bench.rows)) };
+/** Asks in this process, since starting one takes longer than a hundred pages. */
+async function asker({ url, tablePrefix }, path) {
+  const repository = await openRepository(url, { tablePrefix, create: false });
+  const handler = createHandler({ repository, token: false });
+  const ask = async (times = 1) => {
+    let page;
+    for (let time = 0; time < times; time++) {
+      const response = await handler(new Request(`http://localhost/api/${path}`));
+      if (!response.ok) throw new Error(await response.text());
+      page = await response.json();
+    }
+    return (page.items ?? page.failures).length;
+  };
+  return { ask, close: () => repository.close() };
 }
 
 /** @type {import("../run.js").Workload[]} */
@@ -67,27 +92,31 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
   ...Object.entries(PAGES).map(([name, [path, items]]) => ({
     name: `history-${dialect}-${name}`,
     target: 1.5,
-    rounds: 3,
     async setUp(bench) {
-      const ask = (url, prefix, times) => bench.script("ask-page.js", url, prefix, path, String(times));
-      const probes = sides(bench, dialect, (url, prefix) =>
-        bench
-          .run(ask(url, prefix, 50))
-          .split(" ")
-          .map(Number),
-      );
-      assert.deepEqual([probes.floor[1], probes.job[1]], [items, items]);
-      // Often enough that starting the process is a small part of its time.
-      const times = Math.ceil(3000 / probes.floor[0]);
-      return sides(bench, dialect, (url, prefix) => ({ command: ask(url, prefix, times) }));
+      const few = await asker(history(bench, dialect, FEW), path);
+      const many = await asker(history(bench, dialect, bench.rows), path);
+      const tearDown = () => Promise.all([few.close(), many.close()]);
+      let times = 0;
+      try {
+        assert.deepEqual([await few.ask(), await many.ask()], [items, items]);
+        for (const end = performance.now() + ROUND_MS; performance.now() < end; times++) await few.ask();
+        await many.ask(times);
+      } catch (error) {
+        await tearDown();
+        throw error;
+      }
+      return { floor: { call: () => few.ask(times) }, job: { call: () => many.ask(times) }, tearDown };
     },
   })),
   ...Object.entries(RUNS).map(([name, args]) => ({
     name: `history-${dialect}-${name}`,
     target: 1.5,
-    setUp: async (bench) =>
-      sides(bench, dialect, (url, prefix) => ({
-        command: bench.batchwright(...args, "--db", url, "--table-prefix", prefix, "--next"),
-      })),
+    rounds: 3,
+    async setUp(bench) {
+      const on = (count) => ({
+        command: bench.batchwright(...args, ...history(bench, dialect, count).place, "--next"),
+      });
+      return { floor: on(FEW), job: on(bench.rows) };
+    },
   })),
 ]);
