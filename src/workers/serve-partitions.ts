@@ -24,10 +24,10 @@ export async function servePartition(workplace: Workplace, message: Offer): Prom
 
   const { stepName: step, executionId, partition } = offer;
   const log = createLog(host.log, { job: host.job.name, executionId, step, partition: partition.name });
-  log.debug(`Taking ${step}.`);
-  const result = await runPartition(host, offer).catch((error: unknown) => log.warn(`${step}: ${messageOf(error)}`));
+  log.debug("Taken.");
+  const result = await runPartition(host, offer).catch((error: unknown) => log.warn(messageOf(error)));
   if (result)
-    log[result.status === "FAILED" ? "error" : "info"](`${step}: ${result.status}. ${result.description ?? ""}`.trim());
+    log[result.status === "FAILED" ? "error" : "info"](`${result.status}. ${result.description ?? ""}`.trim());
 }
 
 async function hostFor(workplace: Workplace, offer: OfferedPartition): Promise<PartitionHost | undefined> {
