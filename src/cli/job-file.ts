@@ -1,6 +1,6 @@
-import { realpathSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { isJob, type Job } from "../definition/job.ts";
 import { importJobModule, jobsAmong, type Exports } from "../definition/job-module.ts";
@@ -17,7 +17,7 @@ export function locateJobFile(file: string): string {
 export async function loadJobs(paths: readonly string[]): Promise<Job[]> {
   const all = new Map<Job, string>();
   for (const path of paths) for (const job of (await importJobs(path)).jobs) all.set(job, all.get(job) ?? path);
-  return [...all].map(([job, path]) => from(path, job));
+  return Promise.all([...all].map(([job, path]) => from(path, job)));
 }
 
 /** The job named `name` among those that the module at `path` exports, or else its default or only one. */
@@ -40,8 +40,11 @@ async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[]
   return { exports, jobs };
 }
 
-/** A job that names its own module keeps it, and so has one version through whichever file it is loaded. */
-function from(path: string, job: Job): Job {
+/** A job that is merely exported again keeps its own module, and so has one version through whichever file it is loaded. */
+async function from(path: string, job: Job): Promise<Job> {
   checkJob(job);
-  return { ...job, module: job.module ?? pathToFileURL(path).href };
+  const module = pathToFileURL(path).href;
+  const own = job.module !== module && job.module?.startsWith("file:") && fileURLToPath(job.module);
+  const isFromThere = own && existsSync(own) && jobsAmong(await importJobModule(own)).includes(job);
+  return isFromThere ? job : { ...job, module };
 }

@@ -59,6 +59,19 @@ describePostgres("the version of a TypeScript job", () => {
     expect((await project.cli("workers")).stdout).toMatch(/working .* inner \(\w{12}\)/);
   });
 
+  test("is that of the file which changes a job, and not of one which merely exports it again", async () => {
+    const { project } = await typeScriptCluster();
+    project.write("changed.ts", 'import { inner } from "./inner.js"; export default { ...inner, listeners: [] };');
+
+    for (const file of ["inner.ts", "index.ts", "changed.ts"])
+      await project.cli(`enqueue ${file} --job inner via=${file}`);
+
+    const [own, again, changed] = (await project.json("workers")).queued.map(({ version }) => version);
+    expect(again).toBe(own);
+    expect(changed).toMatch(/^\w{12}$/);
+    expect(changed).not.toBe(own);
+  });
+
   test("changes with each file that it imports", async () => {
     const { project, column } = await typeScriptCluster();
     const versions = new Set();
