@@ -125,7 +125,12 @@ async function findPartitions({ database, tables }: Store, where: Sql): Promise<
     ({ name, number, count, encoded, step, stepName, status, code, rollbacks, host, pid, key, ...rest }) => {
       const checkpoint = key === null ? undefined : toCheckpoint({ key, ...rest });
       return {
-        ...{ name, number, count, step, stepName, checkpoint },
+        name,
+        number,
+        count,
+        step,
+        stepName,
+        checkpoint,
         values: decode(encoded),
         status: status === "STOPPING" ? "STARTED" : status,
         exitCode: code,

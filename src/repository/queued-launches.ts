@@ -68,10 +68,12 @@ export class QueuedLaunches {
     );
   }
 
-  /** A request that has been made since the execution ended stays. */
-  remove({ id, executionId }: Pick<QueuedLaunch, "id" | "executionId">): Promise<void> {
+  /** A request that has been made again or handed back since it was read stays. */
+  remove({ id, executionId, starts }: QueuedLaunch): Promise<void> {
     return this.#change(
-      sql`delete from ${this.#table} where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0}`,
+      sql`
+        delete from ${this.#table}
+        where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0} and start_count = ${starts}`,
     );
   }
 

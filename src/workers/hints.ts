@@ -10,7 +10,7 @@ export class Hints {
   readonly #queue: Queue<Offer>;
   readonly #sent = new Map<number, { readonly id: string; readonly checkedAt: number }>();
   #count = 0;
-  #sending: Promise<unknown> | undefined;
+  #isSending = false;
 
   constructor(queues: Queues, queue: Queue<Offer>) {
     this.#queues = queues;
@@ -19,7 +19,9 @@ export class Hints {
 
   /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
   keepFor(waiting: readonly Offer[]): void {
-    this.#sending ??= this.#queues.attempt(this.#send(waiting)).finally(() => (this.#sending = undefined));
+    if (this.#isSending) return;
+    this.#isSending = true;
+    void this.#queues.attempt(this.#send(waiting)).finally(() => (this.#isSending = false));
   }
 
   async #send(waiting: readonly Offer[]): Promise<void> {

@@ -102,7 +102,10 @@ export class Queues {
 
   /** Resolves to nothing if the queue fails or gives no answer. The caller tries again, and so outlasts that. */
   async attempt<T>(call: Promise<T>): Promise<T | undefined> {
-    const answer = call.catch((error: unknown) => void this.#warn(error));
+    const answer = call.catch((error: unknown) => {
+      this.#warn(error);
+      return undefined;
+    });
     return (await settlesWithin(answer, CONNECT_MS)) ? answer : undefined;
   }
 

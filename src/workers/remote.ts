@@ -45,7 +45,9 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   const services: RemoteServices = {
     type: "remote",
     crew,
-    noteVersion: (job) => void (job.module?.startsWith("file:") && versionOf(job)),
+    noteVersion(job) {
+      if (job.module?.startsWith("file:")) versionOf(job);
+    },
     async transport(run) {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       // A job without a version is refused before anything is opened.
@@ -60,7 +62,9 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
 export function onWorker(step: ChunkStep | Tasklet, options?: RemoteOptions): PartitionedStep {
   const { on, locks, allowStartIfComplete, ...own } = step.options;
   return partitioned(step.name, {
-    ...{ on, locks, allowStartIfComplete },
+    on,
+    locks,
+    allowStartIfComplete,
     by: { plan: () => ({ remote: null }), keepsGroups: true },
     step: () => ({ ...step, options: own }),
     workers: remote(options),

@@ -54,7 +54,10 @@ export async function testCluster(backend: Backend | undefined, dialect: Dialect
     }
     return lost;
   }
-  if (backend) onTestFinished(async () => void (await loseQueues()));
+  if (backend)
+    onTestFinished(async () => {
+      await loseQueues();
+    });
 
   async function worker(options = "", own = {}) {
     const started = project.start(`worker jobs.js --lease 2s ${options}`.trim(), own);

@@ -23,7 +23,7 @@ async function testRequests(dialect: Dialect, secrets = {}) {
     logged,
     operator: new JobOperator(repository),
     ask: () => enqueue(repository, definition, {}, { queue }),
-    async worker() {
+    worker: async () => {
       const started = await startWorker(repository, [definition], {
         queue,
         log: ({ message }) => logged.push(message),
