@@ -51,8 +51,7 @@ export class ClientSource {
     let client: PoolClient | undefined;
     try {
       client = await this.pool.connect();
-      const known = resting.get(client);
-      return known && known.sent === sentBy(client) ? known.session : await greet(client);
+      return untouchedSession(client) ?? (await greet(client));
     } catch (error) {
       client?.release(true);
       throw classify(error, `Cannot connect to ${this.#location}: `);
@@ -64,6 +63,13 @@ function release(session: Session, destroy: boolean): void {
   const { client } = session;
   resting.set(client, { session, sent: sentBy(client) });
   client.release(destroy);
+}
+
+function untouchedSession(client: PoolClient): Session | undefined {
+  const known = resting.get(client);
+  // A flight that fails lands before the server's last word, and until then the application's query waits unsent.
+  const isBusy = "readyForQuery" in client && client.readyForQuery === false;
+  return known && !isBusy && known.sent === sentBy(client) ? known.session : undefined;
 }
 
 function sentBy(client: PoolClient): number {

@@ -45,3 +45,22 @@ describePostgres("an application's pool that runs DISCARD ALL between uses", () 
     expect(rows).toEqual(range(1, 3).map(() => ({ day: "2026-01-02" })));
   });
 });
+
+describePostgres("an application's pool that leaves its sessions alone", () => {
+  test("costs one round trip for each look-up", async () => {
+    const { launcher } = await testBatch("sqlite");
+    const pool = new pg.Pool({ connectionString: (await testDatabase("postgres")).url, max: 1 });
+    onTestFinished(() => pool.end());
+    let answers = 0;
+    pool.on("connect", (client) => client.connection.on("readyForQuery", () => answers++));
+    const look = tasklet("look", async ({ connect }) => {
+      const reader = await connect(database(pool));
+      answers = 0;
+      for (const n of range(1, 5)) await reader.sql`select ${n}::int`;
+    });
+
+    await launcher.run(job("j", { steps: [look] }));
+
+    expect(answers).toBe(5);
+  });
+});
