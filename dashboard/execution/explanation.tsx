@@ -32,12 +32,20 @@ export function MoreErrors({ execution: { id, failures } }: { readonly execution
 
 /** Tells why there is no button to restart with. */
 export function RestartHint({
-  execution: { id, actions, isLatest, state },
+  execution: { id, actions, isLatest, state, parameters },
 }: {
   readonly execution: ExecutionSummary;
 }): VNode | null {
   const isReadOnly = useIsReadOnly();
   if (isReadOnly !== false || !isLatest || state === "ABANDONED" || actions.includes("restart")) return null;
+  const unstored = parameters.find(({ type }) => type === "redacted");
+  if (unstored) {
+    return (
+      <p class="faint">
+        The secret in <code>{unstored.name}</code> was not stored. To resume, launch it again with the same parameters.
+      </p>
+    );
+  }
   return (
     <p class="faint">
       This server cannot restart it. If the job is restartable, run <code>batchwright restart {id}</code> where its file

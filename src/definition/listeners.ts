@@ -13,6 +13,8 @@ export interface StepProgress {
   readonly step: StepIdentity;
   /** In this execution. */
   readonly counts: StepCounts;
+  /** The part of `counts` that earlier executions committed. Only a partitioned step, which counts all its partitions, has any. */
+  readonly carried: StepCounts;
   /** In this execution and those that it resumes. */
   readonly totals: StepCounts;
   /** The share of the input that is done, from 0 to 1, if the reader knows it. */

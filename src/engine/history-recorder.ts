@@ -115,7 +115,13 @@ class Sampler {
   }
 }
 
-function toSample(elapsed: number, { counts, fraction }: StepProgress): Sample {
+function toSample(elapsed: number, { counts, carried, fraction }: StepProgress): Sample {
   const share = fraction === undefined ? null : Number(fraction.toFixed(6));
-  return [Math.round(elapsed), counts.read, counts.written, totalSkips(counts), share];
+  return [
+    Math.round(elapsed),
+    counts.read - carried.read,
+    counts.written - carried.written,
+    totalSkips(counts) - totalSkips(carried),
+    share,
+  ];
 }

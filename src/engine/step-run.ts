@@ -12,7 +12,7 @@ import type { RetryPolicy } from "../domain/policies.ts";
 import { reach } from "../domain/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
-import type { Phase, StepCounts } from "../domain/step-execution.ts";
+import { NO_COUNTS, type Phase, type StepCounts } from "../domain/step-execution.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { messageScope } from "../repository/message-store.ts";
 import type { Advance, StepClaim } from "../repository/step-claim.ts";
@@ -49,6 +49,7 @@ export class StepRun {
   /** Where the step is, for an error that comes from outside, such as a timeout. */
   whereabouts: () => FailureSite = () => ({});
   #fraction: number | undefined;
+  #carried: StepCounts | undefined;
   readonly #abort: Abort;
   readonly #windDown: Abort;
   readonly #transactions = new Set<DatabaseTransaction>();
@@ -105,6 +106,7 @@ export class StepRun {
     return {
       step: this.scope.step,
       counts,
+      carried: this.#carried ?? NO_COUNTS,
       totals: checkpoint.totals,
       fraction: this.#fraction,
       time: { ...this.clock.time },
@@ -180,8 +182,9 @@ export class StepRun {
     if (advance.counts.commits > 0 && this.hooks.afterChunk) await this.hooks.afterChunk(this.progress);
   }
 
-  /** For a step whose work others commit: takes `totals` as its counts, and tells its listeners. */
+  /** For a step whose work others commit: takes `totals` as its counts, and tells its listeners. The first call comes before any work. */
   async report(totals: StepCounts, fraction: number): Promise<void> {
+    this.#carried ??= totals;
     const hasAdvanced = totals.commits > this.claim.counts.commits;
     await this.claim.adopt(totals);
     this.#fraction = fraction;

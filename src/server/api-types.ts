@@ -51,6 +51,7 @@ export interface NamedValue {
   readonly text: string;
 }
 
+/** Its `type` is `secret` if it is read from the environment, and `redacted` if a password in it was not stored. */
 export interface Parameter extends NamedValue {
   readonly identifying: boolean;
 }

@@ -33,7 +33,9 @@ export function parameterView({ name, type, text, identifying }: JobParameter): 
     name,
     readable<unknown>(text, () => shownParameter({ type, text })),
   );
-  return type === "secret" ? { name, type, text: `$${text}`, identifying } : { ...shown, identifying };
+  return type === "secret"
+    ? { name, type, text: `$${text}`, identifying }
+    : { ...shown, ...(type === "redacted" && { type }), identifying };
 }
 
 export function failureView(failure: Failure): Api.Failure {

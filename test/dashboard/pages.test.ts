@@ -47,6 +47,14 @@ inBrowser("the dashboard's pages", () => {
     expect(await seriousFindings(page)).toEqual([]);
   });
 
+  it("say how to resume an execution whose password was not stored", async () => {
+    const project = dashboardProject();
+    project.write("login.js", taskletFile(`throw new Error("No.");`));
+    await project.cli("run login.js dbPassword=damson-jam");
+    const { page } = await open((await serve(project, ["login.js"])).url);
+    await shows(page.getByRole("region", { name: "Needs attention" }), "The secret in dbPassword was not stored");
+  });
+
   it("draw the way that a flow took, and find the one partition that failed", async () => {
     const project = dashboardProject();
     await project.cli("run jobs.ts --job branching");

@@ -22,6 +22,16 @@ const parts = partitioned("parts", {
       .write(() => {}),
 });
 
+/** Of its ten items, the first execution commits nine. */
+function failsOnce() {
+  let failures = 0;
+  const part = (last: boolean) =>
+    step("part", { chunkSize: 1 })
+      .read(numbers(5))
+      .write(([n]) => (last && n === 5 && failures++ === 0 ? Promise.reject(new Error("no")) : undefined));
+  return job("twice", { steps: [partitioned("parts", { by: () => ({ east: false, west: true }), step: part })] });
+}
+
 describe("OpenTelemetry", () => {
   class Reader extends MetricReader {
     async onShutdown() {}
@@ -73,6 +83,14 @@ describe("OpenTelemetry", () => {
 
     const names = seen.map((id) => spans().find((span) => span.spanContext().spanId === id)?.name);
     expect(names).toEqual(["step first", "step second", "step second", "step parts", "step parts"]);
+  });
+
+  test("does not count again what a partitioned step had done before its restart", async () => {
+    const { launcher, points } = await traced();
+    const twice = failsOnce();
+    await failureOf(launcher.run(twice));
+    await launcher.run(twice);
+    expect((await points("batchwright.step.items"))?.map(({ value }) => value)).toEqual([10, 10, 0, 0]);
   });
 
   test("nests partitions, steps and jobs, marks the failure, and counts each item once", async () => {
@@ -146,6 +164,16 @@ async function scrape(metrics: PrometheusMetrics) {
 }
 
 onEachDatabase("Prometheus metrics", (dialect) => {
+  test("do not count again what a partitioned step had done before its restart", async () => {
+    const { launcher, repository } = await testBatch(dialect);
+    const metrics = new PrometheusMetrics(repository);
+    await scrape(metrics);
+    const twice = failsOnce();
+    await failureOf(launcher.run(twice));
+    await launcher.run(twice);
+    expect(await scrape(metrics)).toMatchObject({ "step_items_total{job_name=twice,step=parts,outcome=written}": 10 });
+  });
+
   test("count each execution once, whenever it ends, and outlast a purge", async () => {
     const { launcher, repository } = await testBatch(dialect);
     const released = gate();

@@ -4,7 +4,7 @@ import type { Api } from "batchwright/server";
 import type Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { jobFile } from "../cli/job-files.ts";
-import { insertItems, numbers, range } from "../support/batch.ts";
+import { failureOf, insertItems, numbers, range } from "../support/batch.ts";
 import { describePostgres, onEachDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
 import { testHandler } from "./support.ts";
@@ -99,4 +99,18 @@ test("a partitioned step has the time of partitions that ran in threads", async 
     })] });`);
   await testProject({ "job.js": text }, { BATCHWRIGHT_DB: url }).cli("run job.js");
   expect((await api.get("/api/executions/1")).steps[0].time.write).toBeGreaterThan(290);
+});
+
+test("the samples of a restarted partitioned step leave out the work before, which would make its rate leap", async () => {
+  const { launcher, api } = await testHandler("sqlite");
+  let failures = 0;
+  const part = (isLast: boolean) =>
+    step("part")
+      .read(numbers(5))
+      .write(() => (isLast && failures++ === 0 ? Promise.reject(new Error("no")) : sleep(110)));
+  const twice = job("twice", { steps: [partitioned("parts", { by: () => ({ a: false, b: true }), step: part })] });
+  await failureOf(launcher.run(twice));
+  await launcher.run(twice);
+  const [{ counts, samples }] = (await api.get("/api/executions/2")).steps;
+  expect([counts.read, samples[0].read, samples.at(-1).read]).toEqual([10, 0, 5]);
 });

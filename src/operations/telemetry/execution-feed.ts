@@ -90,16 +90,19 @@ export class ExecutionFeed {
     }
   }
 
-  /** The counts of the steps of some executions. A partition's are part of its step's. */
+  /** The work of some executions, by step. A partitioned step counts earlier executions' too, so its partitions stand in for it. */
   async stepsOf(executions: readonly Ended[]): Promise<StepTotal[]> {
     if (executions.length === 0) return [];
     const { database, tables } = this.#store;
     const jobs = new Map(executions.map(({ id, job }) => [id, job]));
     const rows = await database.query<CountsRow & { id: number; step: string }>(sql`
-      select s.job_execution_id as id, s.step_name as step, ${COUNT_COLUMNS}
+      select s.job_execution_id as id, ${COUNT_COLUMNS}, coalesce(
+        (select max(parent_name) from ${tables.partition} p
+          where p.job_instance_id = e.job_instance_id and p.step_name = s.step_name), s.step_name) as step
       from ${tables.step} s join ${tables.execution} e on e.job_execution_id = s.job_execution_id
       where s.job_execution_id in (${sql.join([...jobs.keys()])}) and not exists (
-        select 1 from ${tables.partition} p where p.job_instance_id = e.job_instance_id and p.step_name = s.step_name)`);
+        select 1 from ${tables.checkpoint} c join ${tables.partition} p on plan_key = checkpoint_key and partition_number = 1
+        where c.job_instance_id = e.job_instance_id and c.step_name = s.step_name)`);
     return rows.map((row) => ({ job: jobs.get(row.id) ?? "", step: row.step, counts: toCounts(row) }));
   }
 

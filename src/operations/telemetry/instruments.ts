@@ -14,7 +14,7 @@ import { describeFailure, describeSite, toFailure, type Failure } from "../../do
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { PARENT } from "../../domain/job-parameters.ts";
 import { JobExecutionError } from "../../domain/launch-errors.ts";
-import { NO_COUNTS, type StepCounts, type StepExecution } from "../../domain/step-execution.ts";
+import type { StepCounts, StepExecution } from "../../domain/step-execution.ts";
 import { DURATION_BUCKETS, itemOutcomes } from "./measures.ts";
 import type { OpenTelemetryOptions } from "./open-telemetry.ts";
 
@@ -27,7 +27,7 @@ interface Timed {
 
 interface OpenStep extends Timed {
   readonly executionId: number;
-  counted: StepCounts;
+  counted?: StepCounts;
 }
 
 interface OpenJob extends Timed {
@@ -58,10 +58,10 @@ export function instrument({
     began: performance.now(),
     labels,
   });
-  const countItems = ({ step, counts }: StepProgress): void => {
+  const countItems = ({ step, counts, carried }: StepProgress): void => {
     const open = steps.get(step.key);
     if (!open) return;
-    const before: Record<string, number> = itemOutcomes(open.counted);
+    const before: Record<string, number> = itemOutcomes(open.counted ?? carried);
     for (const [outcome, count] of Object.entries(itemOutcomes(counts))) {
       items.add(Math.max(0, count - (before[outcome] ?? 0)), { ...open.labels, "batchwright.outcome": outcome });
     }
@@ -86,7 +86,7 @@ export function instrument({
       if (!job || partition) return;
       const labels = { ...job.labels, "batchwright.step": name };
       const timed = begin(`step ${name}`, labels, { "batchwright.execution.id": executionId }, job.span);
-      steps.set(key, { ...timed, executionId, counted: NO_COUNTS });
+      steps.set(key, { ...timed, executionId });
       job.steps.set(name, timed.span);
     },
     // A partition in the job's own thread has no span yet, and keeps its step's.
