@@ -3,8 +3,6 @@ import type { Row } from "../domain/sql.ts";
 /** Makes a row of values that stand in the order of its columns. */
 export type RowMaker = (values: readonly unknown[]) => Row;
 
-/** Past this many properties, V8 keeps an object as a dictionary however it is made. */
-const MAX_COMPILED = 127;
 const MAX_KEPT = 100;
 
 const kept = new Map<string, RowMaker>();
@@ -22,7 +20,7 @@ export function rowMaker(names: readonly string[]): RowMaker {
 
 /** One object literal, in which each name is a quoted string. There `__proto__` would set the prototype. */
 function compiled(names: readonly string[]): RowMaker | undefined {
-  if (names.length > MAX_COMPILED || names.includes("__proto__")) return undefined;
+  if (names.includes("__proto__")) return undefined;
   const source = `return { ${names.map((name, at) => `${JSON.stringify(name)}: values[${at}]`).join(", ")} };`;
   try {
     // oxlint-disable-next-line typescript/no-implied-eval

@@ -4,6 +4,7 @@ import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../
 import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
+import { rowMaker } from "../row-maker.ts";
 import { addHashFunction } from "./sqlite-hash.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
@@ -54,22 +55,23 @@ export class Handle {
       if (fence && changes === 0) throw new OwnershipLostError();
       return withRowCount([], changes);
     }
-    const rows = prepared.all(...values) as Row[];
-    return withRowCount(narrowed(rows), rows.length);
+    const rows = prepared.all(...values) as unknown[][];
+    return withRowCount(named(rows, prepared), rows.length);
   }
 
   /** Until it is closed, the connection can do nothing else. Closing it closes the connection. */
   cursor({ text, values }: Statement): Cursor {
-    const iterator = this.#prepare(text).iterate(...values) as Iterator<Row>;
+    const prepared = this.#prepare(text);
+    const iterator = prepared.iterate(...values) as Iterator<unknown[]>;
     return {
       fetch: (limit) => {
-        const rows: Row[] = [];
+        const rows: unknown[][] = [];
         try {
           for (let next; rows.length < limit && !(next = iterator.next()).done;) rows.push(next.value);
         } catch (error) {
           throw classify(error);
         }
-        return narrowed(rows);
+        return named(rows, prepared);
       },
       close: () => {
         iterator.return?.();
@@ -82,19 +84,23 @@ export class Handle {
     let prepared = this.#prepared.get(text);
     if (prepared) return prepared;
     if (this.#prepared.size >= MAX_PREPARED) this.#prepared.clear();
-    this.#prepared.set(text, (prepared = this.db.prepare(text).safeIntegers()));
+    prepared = this.db.prepare(text).safeIntegers();
+    this.#prepared.set(text, prepared.reader ? prepared.raw() : prepared);
     return prepared;
   }
 }
 
-function narrowed(rows: Row[]): Row[] {
-  for (const row of rows) {
-    for (const name in row) {
-      const value = row[name];
-      if (typeof value === "bigint") row[name] = narrow(value);
+/** The library makes arrays much faster than objects. A change of schema can change a statement's columns. */
+function named(rows: unknown[][], prepared: BetterSqlite.Statement): Row[] {
+  if (rows.length === 0) return [];
+  const makeRow = rowMaker(prepared.columns().map(({ name }) => name));
+  return rows.map((values) => {
+    for (let at = 0; at < values.length; at++) {
+      const value = values[at];
+      if (typeof value === "bigint") values[at] = narrow(value);
     }
-  }
-  return rows;
+    return makeRow(values);
+  });
 }
 
 export const BEGIN = statement("begin immediate");
