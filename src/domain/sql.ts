@@ -26,31 +26,41 @@ export class Sql {
 /** Builds a piece of SQL without running it. A piece placed in another is spliced in; any other value is bound. */
 export function sql(template: readonly string[], ...parts: readonly unknown[]): Sql {
   if (!Array.isArray(template)) throw new TypeError("sql is a template tag: write sql`…`, or use sql.raw(text).");
+  return build(template, parts);
+}
+
+function build(template: readonly string[], parts: readonly unknown[]): Sql {
   const values: unknown[] = [];
-  for (const part of parts) for (const value of part instanceof Sql ? part.values : [part]) values.push(value);
-  if (parts.some((part, index) => Array.isArray(part) && /\bin\s*\(\s*$/i.test(template[index] ?? ""))) {
-    throw new TypeError("An array is bound as one value. For a list, write: in (${sql.join(values)})");
+  let hasNames = false;
+  for (let index = 0; index < parts.length; index++) {
+    const part = parts[index];
+    if (part instanceof Sql) {
+      for (const value of part.values) values.push(value);
+      hasNames ||= part.backticked !== part.texts;
+    } else if (Array.isArray(part) && /\bin\s*\(\s*$/i.test(template[index] ?? "")) {
+      throw new TypeError("An array is bound as one value. For a list, write: in (${sql.join(values)})");
+    } else {
+      values.push(part);
+    }
   }
-  const hasNames = parts.some((part) => part instanceof Sql && part.backticked !== part.texts);
-  return new Sql(
-    splice(template, parts, "texts"),
-    values,
-    hasNames ? splice(template, parts, "backticked") : undefined,
-  );
+  return new Sql(splice(template, parts, false), values, hasNames ? splice(template, parts, true) : undefined);
 }
 
 const AROUND_A_VALUE = ["", ""];
 
-function splice(template: readonly string[], parts: readonly unknown[], form: "texts" | "backticked"): string[] {
+function splice(template: readonly string[], parts: readonly unknown[], isBackticked: boolean): string[] {
   const texts: string[] = [];
   let text = template[0] ?? "";
-  parts.forEach((part, index) => {
-    (part instanceof Sql ? part[form] : AROUND_A_VALUE).forEach((inner, at) => {
-      if (at > 0) texts.push(text);
-      text = at > 0 ? inner : text + inner;
-    });
+  for (let index = 0; index < parts.length; index++) {
+    const part = parts[index];
+    const inner = part instanceof Sql ? (isBackticked ? part.backticked : part.texts) : AROUND_A_VALUE;
+    text += inner[0];
+    for (let at = 1; at < inner.length; at++) {
+      texts.push(text);
+      text = inner[at] as string;
+    }
     text += template[index + 1];
-  });
+  }
   texts.push(text);
   return texts;
 }
@@ -67,7 +77,7 @@ sql.id = (...names: readonly string[]): Sql => {
 
 /** Values or pieces in a row, as in ``sql`where id in (${sql.join(ids)})` ``. */
 sql.join = (parts: readonly unknown[], separator = ", "): Sql =>
-  sql(["", ...parts.map((_, index) => (index < parts.length - 1 ? separator : ""))], ...parts);
+  build(["", ...parts.map((_, index) => (index < parts.length - 1 ? separator : ""))], parts);
 
 /** A template tag that binds its values, runs the statement and resolves to its rows. */
 export type SqlTag = <R = Row>(template: TemplateStringsArray, ...values: readonly unknown[]) => Promise<Rows<R>>;

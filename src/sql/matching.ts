@@ -2,7 +2,7 @@ import { unnested } from "../database/postgres/postgres-encoding.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Column, DialectName } from "../domain/transaction.ts";
 import { namesOf } from "./columns.ts";
-import { operand } from "./operand.ts";
+import { operandsFor } from "./operand.ts";
 import { lengthOf } from "./row-length.ts";
 
 /** The databases that take no arrays are given this many rows in a statement, each of which is tested against all. */
@@ -29,20 +29,34 @@ export function inStatements(rows: readonly Values[]): Values[][] {
 
 /** True of a row that has `values` in `columns`. A null matches nothing. */
 export function hasValues(dialect: DialectName, columns: readonly Column[], values: readonly unknown[]): Sql {
-  const tests = columns.map((column, at) => sql`${sql.id(column.name)} = ${operand(dialect, column, values[at])}`);
-  return sql.join(tests, " and ");
+  return testsFor(dialect, columns)(values);
+}
+
+/** The same, for many rows. */
+export function testsFor(dialect: DialectName, columns: readonly Column[]): (values: Values) => Sql {
+  const tests = columns.map((column, at) => {
+    const [name, operand] = [sql.id(column.name), operandsFor(dialect, column)];
+    return (values: Values) => sql`${name} = ${operand(values[at])}`;
+  });
+  const [only] = tests;
+  if (only && tests.length === 1) return only;
+  return (values) =>
+    sql.join(
+      tests.map((test) => test(values)),
+      " and ",
+    );
 }
 
 /** Conditions, each for a statement of its own, that between them are true of the rows with these keys. */
 export function matching(dialect: DialectName, key: readonly Column[], keys: readonly (readonly unknown[])[]): Sql[] {
   if (dialect === "postgres") return [sql`(${namesOf(key)}) in (${unnested(key, keys.flat())})`];
   const [only] = key;
-  return inStatements(keys).map((some) =>
-    only && key.length === 1
-      ? sql`${sql.id(only.name)} in (${sql.join(some.map(([value]) => operand(dialect, only, value)))})`
-      : sql`(${sql.join(
-          some.map((values) => hasValues(dialect, key, values)),
-          " or ",
-        )})`,
-  );
+  if (only && key.length === 1) {
+    const operand = operandsFor(dialect, only);
+    return inStatements(keys).map(
+      (some) => sql`${sql.id(only.name)} in (${sql.join(some.map(([value]) => operand(value)))})`,
+    );
+  }
+  const test = testsFor(dialect, key);
+  return inStatements(keys).map((some) => sql`(${sql.join(some.map(test), " or ")})`);
 }

@@ -9,13 +9,20 @@ import type { Column, DialectName } from "../domain/transaction.ts";
  * with a number as doubles: 1 would match '01', and decimals that differ in their eighteenth digit would be equal.
  */
 export function operand(dialect: DialectName, column: Column, value: unknown): unknown {
-  if (dialect === "postgres") return value;
-  if (dialect === "sqlite") return toSqliteColumn(value, column);
-  const isExactNumber = /int$|decimal/.test(column.type) && typeof value === "string" && /^-?\d+(\.0+)?$/.test(value);
-  const isDecimal = column.type === "decimal" && typeof value === "string" && /^-?\d+\.\d+$/.test(value);
-  // One number with an exponent would make doubles of all the values that a CASE chooses among.
-  if (/int$|decimal/.test(column.type) && typeof value === "number" && String(value).includes("e")) {
-    return sql.raw(literal(String(adapterFor(column)(value))));
-  }
-  return sql.raw(isExactNumber || isDecimal ? value : literal(adapterFor(column)(value)));
+  return operandsFor(dialect, column)(value);
+}
+
+/** The same, for many values of one column. */
+export function operandsFor(dialect: DialectName, column: Column): (value: unknown) => unknown {
+  if (dialect === "postgres") return (value) => value;
+  if (dialect === "sqlite") return (value) => toSqliteColumn(value, column);
+  const adapt = adapterFor(column);
+  if (!/int$|decimal/.test(column.type)) return (value) => sql.raw(literal(adapt(value)));
+  const exact = column.type === "decimal" ? /^-?\d+(\.\d+)?$/ : /^-?\d+(\.0+)?$/;
+  return (value) => {
+    if (typeof value === "string" && exact.test(value)) return sql.raw(value);
+    // One number with an exponent would make doubles of all the values that a CASE chooses among.
+    const hasExponent = typeof value === "number" && String(value).includes("e");
+    return sql.raw(literal(hasExponent ? String(adapt(value)) : adapt(value)));
+  };
 }

@@ -3,8 +3,8 @@ import { JobDefinitionError } from "../../domain/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName, Table } from "../../domain/transaction.ts";
 import { clock, timeIn } from "../clock.ts";
-import { hasValues, inStatements } from "../matching.ts";
-import { operand } from "../operand.ts";
+import { inStatements, testsFor } from "../matching.ts";
+import { operandsFor } from "../operand.ts";
 import { valuesIn, type Run } from "./item-rows.ts";
 
 /** Which rows of which table a writer changes, and how. */
@@ -44,23 +44,26 @@ function joining(change: Change, run: Run, changed: readonly Column[]): Sql {
 function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
   const { dialect, table, key, version } = change;
   const columns = [...key, ...changed, ...(version ? [version] : [])];
+  const hasKey = testsFor(dialect, key);
+  const hasVersion = version && versionTest(dialect, version);
   return inStatements(valuesIn(run, columns)).map((rows) => {
-    const isRow = rows.map((row) => hasValues(dialect, key, row));
+    const isRow = rows.map(hasKey);
     const valueOf = (column: Column): Sql => {
-      const at = columns.indexOf(column);
-      const cases = rows.map((row, n) => sql`when ${isRow[n]} then ${operand(dialect, column, row[at])}`);
+      const [at, operand] = [columns.indexOf(column), operandsFor(dialect, column)];
+      const cases = rows.map((row, n) => sql`when ${isRow[n]} then ${operand(row[at])}`);
       return sql`case ${sql.join(cases, " ")} end`;
     };
-    const isSame = sql.raw(dialect === "sqlite" ? "is" : "<=>");
-    const tests = rows.map((row, n) =>
-      version
-        ? sql`${isRow[n]} and ${sql.id(version.name)} ${isSame} ${operand(dialect, version, row.at(-1))}`
-        : isRow[n],
-    );
+    const tests = hasVersion ? rows.map((row, n) => sql`${isRow[n]} and ${hasVersion(row.at(-1))}`) : isRow;
     const condition = sql.join(tests, " or ");
     if (change.mode === "delete") return sql`delete from ${sql.raw(table.name)} where ${condition}`;
     return sql`update ${sql.raw(table.name)} set ${assignments(change, changed, valueOf)} where ${condition}`;
   });
+}
+
+function versionTest(dialect: DialectName, version: Column): (value: unknown) => Sql {
+  const isSameAs = sql`${sql.id(version.name)} ${sql.raw(dialect === "sqlite" ? "is" : "<=>")}`;
+  const operand = operandsFor(dialect, version);
+  return (value) => sql`${isSameAs} ${operand(value)}`;
 }
 
 function assignments({ dialect, version }: Change, changed: readonly Column[], valueOf: (column: Column) => Sql): Sql {
