@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { isPlainObject } from "../domain/values.ts";
 
 // Nearly every processor returns `{ ...item, more }`. Node 20's V8 gives each such object a hidden class of its own,
@@ -8,6 +9,9 @@ const NEEDS_HELP = Number.parseInt(process.versions.v8) < 12;
 
 /** Often enough to reach a spread in a branch that few items take. */
 const INTERVAL = 251;
+
+/** Deep enough for the records in a group or a match, as in `{ ...left[0], more }`. */
+const DEPTH = 2;
 
 /** `new` gives its argument back, so a subclass adds its private field to that. No code outside can see the field. */
 class Marked extends (function (target: object) {
@@ -20,11 +24,25 @@ class Marked extends (function (target: object) {
   }
 }
 
-/** The same processor, made fast at spreading its items. */
+/** The same processor, made fast at spreading its items, and the records inside them. */
 export function withFastSpread<Scope, Out>(
   process: (item: unknown, scope: Scope) => Out,
 ): (item: unknown, scope: Scope) => Out {
   let calls = 0;
   if (!NEEDS_HELP) return process;
-  return (item, scope) => process(++calls % INTERVAL === 0 && isPlainObject(item) ? Marked.mark(item) : item, scope);
+  return (item, scope) => {
+    if (++calls % INTERVAL === 0) markWithin(item, DEPTH);
+    return process(item, scope);
+  };
+}
+
+/** An array's first element stands for the rest. No getter is called. */
+function markWithin(value: unknown, depth: number): void {
+  if (types.isProxy(value)) return;
+  const isRecord = isPlainObject(value);
+  if (isRecord) Marked.mark(value);
+  if (depth === 0 || !(isRecord || Array.isArray(value))) return;
+  for (const key of isRecord ? Object.keys(value) : [0]) {
+    markWithin(Object.getOwnPropertyDescriptor(value, key)?.value, depth - 1);
+  }
 }
