@@ -55,14 +55,14 @@ export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<
       const slots = slotsOf(layout);
       checkOrder(slots);
       const cellsOf = cellPrinter(layout, options);
+      const gaps = slots.map(({ start }, at) => " ".repeat(start - (slots[at - 1]?.end ?? 0)));
+      const ending = " ".repeat(Math.max(length - (slots.at(-1)?.end ?? 0), 0)) + lineEnd;
+      const padders = slots.map((slot) => padderOf(slot, ruler, unit));
       return (row) => {
         const cells = cellsOf(row);
-        let [line, column] = ["", 0];
-        for (const [at, slot] of slots.entries()) {
-          line += " ".repeat(slot.start - column) + padded(cells[at] ?? null, slot, ruler, unit);
-          column = slot.end;
-        }
-        return line + " ".repeat(Math.max(length - column, 0)) + lineEnd;
+        let line = "";
+        padders.forEach((pad, at) => (line += gaps[at] + pad(cells[at] ?? null)));
+        return line + ending;
       };
     };
     const print = types ? byType(types, printerOf) : printerOf(fields);
@@ -93,19 +93,24 @@ function checkOrder(slots: readonly Slot[]): void {
     );
 }
 
-function padded(
-  text: string | null,
+function padderOf(
   { name, field, start, end, keepsRight, pad }: Slot,
   ruler: Ruler,
   unit: string,
-): string {
+): (text: string | null) => string {
   const width = end - start;
-  if (text === null) return " ".repeat(width);
-  const room = width - ruler.measure(text);
-  if (room < 0)
-    throw inColumn(name, badValue(text, `takes ${width - room} ${unit}, and the field's \`width\` is ${width}`));
-  if (/[\r\n]/.test(text)) throw inColumn(name, badValue(text, "holds a line end, which a fixed-width record cannot"));
-  if (!keepsRight) return text + pad.repeat(room);
-  const sign = pad === "0" && isNumeric(field) && text.startsWith("-") ? 1 : 0;
-  return text.slice(0, sign) + pad.repeat(room) + text.slice(sign);
+  const blank = " ".repeat(width);
+  const keepsSignFirst = pad === "0" && isNumeric(field);
+  const fillings: string[] = [];
+  return (text) => {
+    if (text === null) return blank;
+    const room = width - ruler.measure(text);
+    if (room < 0)
+      throw inColumn(name, badValue(text, `takes ${width - room} ${unit}, and the field's \`width\` is ${width}`));
+    if (/[\r\n]/.test(text))
+      throw inColumn(name, badValue(text, "holds a line end, which a fixed-width record cannot"));
+    const filling = (fillings[room] ??= pad.repeat(room));
+    if (!keepsRight) return text + filling;
+    return keepsSignFirst && text.startsWith("-") ? `-${filling}${text.slice(1)}` : filling + text;
+  };
 }
