@@ -14,7 +14,7 @@ function intoTable(dialect) {
     return {
       url,
       args: ["--job", "load", "--db", url, `from=${bench.orders(rows)}`],
-      before() {
+      before: () => {
         if (dialect === "sqlite") bench.remove("bench.db");
         bench.run(client("drop table if exists orders", TABLE, ...(dialect === "postgres" ? ["checkpoint"] : [])));
       },
