@@ -1,4 +1,4 @@
-// Ready-made steps beside the Unix tool for the same work, and the combinators beside a step without them.
+// Ready-made steps beside the start of Node and the Unix tool for the same work, and combinators beside a plain step.
 import { sameRows } from "./core.js";
 
 const TOOLS = {
@@ -37,7 +37,7 @@ const beside = (name, floor) => ({
 /** @type {import("../run.js").Workload[]} */
 export default [
   ...Object.entries(TOOLS).map(([name, tool]) =>
-    beside(name, (bench) => bench.shell(`${tool}; find out -exec sync {} +`)),
+    beside(name, (bench) => bench.shell(`"$1" -e 0; ${tool}; find out -exec sync {} +`, process.execPath)),
   ),
   ...Object.entries(PLAIN).map(([name, plain]) => beside(name, (bench) => job(bench, plain))),
 ];
