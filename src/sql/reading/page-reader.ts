@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
+import { checkWhole } from "../../definition/checks/value-checks.ts";
 import { settled } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
@@ -13,8 +13,7 @@ export const PAGE_SIZE = 1000;
 const [MAX_PAGE_SIZE, PAGE_LENGTH] = [3000, 500_000];
 
 export function checkPageSize(pageSize: number | undefined, reader: string): void {
-  if (pageSize === undefined || (Number.isSafeInteger(pageSize) && pageSize > 0)) return;
-  throw new JobDefinitionError(`${reader}: pageSize must be a whole number, 1 or more, not ${pageSize}.`);
+  if (pageSize !== undefined) checkWhole(pageSize, 1, Number.MAX_SAFE_INTEGER, `${reader}: pageSize`);
 }
 
 interface Keys {
