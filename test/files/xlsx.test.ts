@@ -223,10 +223,16 @@ describe("xlsxWriter", () => {
     expect(await readBack([])).toEqual([]);
   });
 
+  it("takes a misspelt column for a fault of the job, which no skip can pass over", async () => {
+    await expect(readBack([{ total: 1 }], { columns: ["totl"] })).rejects.toMatchObject({
+      code: "INVALID_JOB_DEFINITION",
+      message: expect.stringContaining('Did you mean "total"?'),
+    });
+  });
+
   it.each([
     [[{ a: "x".repeat(32_768) }], {}, "32767 characters"],
     [[{ a: 1 }, { b: 2 }], {}, "`columns`"],
-    [[{ total: 1 }], { columns: ["totl"] }, 'Did you mean "total"?'],
     [[{ id: 1.5, name: "" }], { fields }, 'Column "id"'],
   ])("rejects an item that does not fit (%#)", async (rows, options, message) => {
     await expect(readBack(rows, options)).rejects.toMatchObject({
