@@ -1,6 +1,7 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
 import { sql, type Row } from "../domain/sql.ts";
 import type { ItemReader } from "../item/item-reader.ts";
-import { claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
+import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";
 import { refuseOversight } from "./partitions/oversight.ts";
 import { describeTable } from "./reading/key-order.ts";
@@ -12,6 +13,7 @@ import { keyedBatch } from "./reading/page-reader.ts";
  * row that somebody else holds, it waits until that claim ends or lapses.
  */
 export function claimingReader<Item = Row>(name: string, options: ClaimOptions = {}): ItemReader<Item> {
+  checkKeys(options, CLAIM_OPTIONS, `claimingReader("${name}")`);
   timeoutOf(options);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `claims on ${describeTable(name, options.key)}`,

@@ -1,7 +1,8 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { ItemReader } from "../item/item-reader.ts";
-import { claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
+import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";
 import { findColumn } from "./columns.ts";
 import { hasValues } from "./matching.ts";
@@ -27,6 +28,7 @@ export interface IndicatorOptions extends ClaimOptions {
  * It ends when no row is new or with another step. The rows of a step that has died are taken over at the timeout.
  */
 export function indicatorReader<Item = Row>(name: string, options: IndicatorOptions = {}): ItemReader<Item> {
+  checkKeys(options, [...CLAIM_OPTIONS, "indicator", "values"], `indicatorReader("${name}")`);
   const { indicator = "status" } = options;
   const values = { ...STATES, ...options.values };
   timeoutOf(options);

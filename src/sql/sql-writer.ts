@@ -1,3 +1,4 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { Sql } from "../domain/sql.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
@@ -16,6 +17,7 @@ export function bulkSqlWriter<Item>(
   statementsFor: (items: readonly Item[]) => Statements,
   options: DatabaseOption = {},
 ): ItemWriter<Item> {
+  checkKeys(options, ["database"], "A SQL writer");
   return {
     kind: "sql",
     databases: [options.database],

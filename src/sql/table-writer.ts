@@ -1,3 +1,4 @@
+import { checkKeys } from "../definition/checks/value-checks.ts";
 import type { Awaitable } from "../domain/awaitable.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
@@ -14,6 +15,7 @@ import { ItemRows, requireColumns, valuesIn, type Run } from "./writing/item-row
 import { upsert } from "./writing/upsert.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
+const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "database"];
 
 export interface TableWriterOptions<Item = object> extends DatabaseOption {
   /** What to do with each item. Default `"insert"`. */
@@ -41,6 +43,7 @@ export function tableWriter<Item extends object = object>(
   name: string,
   options: TableWriterOptions<Item> = {},
 ): ItemWriter<Item> {
+  checkKeys(options, OPTIONS, `tableWriter("${name}")`);
   const misuse = misuseOf(options);
   if (misuse) throw new JobDefinitionError(`tableWriter("${name}"): ${misuse}.`);
   return {

@@ -15,6 +15,18 @@ import { LockColumns, type LockOptions } from "./lock-columns.ts";
 
 export type ClaimOptions = Omit<TableReaderOptions, "pageSize"> & LockOptions;
 
+export const CLAIM_OPTIONS = [
+  "key",
+  "where",
+  "columns",
+  "partition",
+  "partitionKey",
+  "database",
+  "lockedBy",
+  "lockedAt",
+  "timeout",
+];
+
 /** Rows that are held under one name, until the chunk that they are in commits. */
 export interface Claim {
   readonly holder: string;
