@@ -40,15 +40,30 @@ const RUNS = {
   partitions: ["tiny-partitions.ts"],
 };
 
-// These hold only for the connection that fills the tables, whose rows are known to be sound.
-const QUICK_SQLITE = ["journal_mode = off", "synchronous = off", "foreign_keys = off", "cache_size = -500000"].map(
-  (each) => `pragma ${each}`,
-);
-const QUICK_POSTGRES = "set synchronous_commit = off";
-const QUICK_MYSQL = "set foreign_key_checks = 0";
+/** The history's rows are known to be sound, so they go in unchecked. What is timed afterwards has every check. */
+const QUICKLY = {
+  sqlite: (fill) => [
+    ...["journal_mode = off", "foreign_keys = off", "cache_size = -500000"].map((each) => `pragma ${each}`),
+    ...fill,
+    "pragma journal_mode = wal",
+  ],
+  postgres: (fill, prefix) => [
+    `create temporary table links as select conrelid::regclass as owner, conname, pg_get_constraintdef(oid) as rule
+      from pg_constraint where contype = 'f' and connamespace = current_schema::regnamespace
+        and starts_with(conrelid::regclass::text, lower('${prefix}'))`,
+    forEachLink("format('alter table %s drop constraint %I', owner, conname)"),
+    ...fill,
+    forEachLink("format('alter table %s add constraint %I %s not valid', owner, conname, rule)"),
+  ],
+  mysql: (fill) => ["set foreign_key_checks = 0", ...fill],
+};
+
+function forEachLink(statement) {
+  return `do $$ declare one text; begin for one in select ${statement} from links loop execute one; end loop; end $$`;
+}
 
 /** How long the requests of one round take on the small repository. */
-const ROUND_MS = 60;
+const ROUND_MS = 50;
 
 /** The URL and table prefix of a repository with `count` executions. It is made once. */
 function history(bench, dialect, count) {
@@ -59,13 +74,11 @@ function history(bench, dialect, count) {
     const place = ["--db", url, "--table-prefix", tablePrefix];
     bench.run(bench.batchwright("empty-tasklet.ts", ...place, "--next"));
 
-    const statements = historyStatements(dialect, tablePrefix, count);
+    const statements = QUICKLY[dialect](historyStatements(dialect, tablePrefix, count), tablePrefix);
     const tables = filledTables(statements).join(", ");
-    if (dialect === "sqlite")
-      new Sqlite(file).exec([...QUICK_SQLITE, ...statements, "pragma journal_mode = wal"].join(";")).close();
-    if (dialect === "postgres")
-      bench.run(bench.psql(QUICK_POSTGRES, ...statements, `vacuum analyze ${tables}`, "checkpoint"));
-    if (dialect === "mysql") bench.run(bench.mariadb(QUICK_MYSQL, ...statements, `analyze table ${tables}`));
+    if (dialect === "sqlite") new Sqlite(file).exec(statements.join(";")).close();
+    if (dialect === "postgres") bench.run(bench.psql(...statements, `vacuum analyze ${tables}`, "checkpoint"));
+    if (dialect === "mysql") bench.run(bench.mariadb(...statements, `analyze table ${tables}`));
     return { url, tablePrefix, place };
   });
 }
@@ -92,6 +105,7 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
   ...Object.entries(PAGES).map(([name, [path, items]]) => ({
     name: `history-${dialect}-${name}`,
     target: 1.5,
+    rounds: 7,
     async setUp(bench) {
       const few = await asker(history(bench, dialect, FEW), path);
       const many = await asker(history(bench, dialect, bench.rows), path);
@@ -111,7 +125,8 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
   ...Object.entries(RUNS).map(([name, args]) => ({
     name: `history-${dialect}-${name}`,
     target: 1.5,
-    rounds: 3,
+    // A thousand partitions take long enough to be steady.
+    rounds: name === "partitions" ? 1 : 3,
     async setUp(bench) {
       const on = (count) => ({
         command: bench.batchwright(...args, ...history(bench, dialect, count).place, "--next"),
