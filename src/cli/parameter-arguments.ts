@@ -67,9 +67,6 @@ function groupByName(given: readonly (readonly [name: string, value: unknown])[]
   const groups = new Map<string, string[]>();
   for (const [name, value] of given) {
     const text = toText(value);
-    // No shell could name such a parameter, and so none could resume its instance.
-    if (!/^[^=]+$/.test(name)) throw new UsageError(`A parameter cannot be named "${name}".`);
-    if (`${name}${text}`.includes("\0")) throw new UsageError(`Parameter "${name}" holds a NUL character.`);
     // Taken at its word, it would name a new instance, and do the committed work a second time.
     if (lacksSecret(`${name}=${text}`))
       throw new UsageError(`Put the secret in parameter "${name}" back in the place of ***.`);

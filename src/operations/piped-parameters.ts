@@ -10,8 +10,15 @@ import type { JobParameters } from "../domain/job-parameters.ts";
 export const PIPED_FLAG = "--piped-parameters";
 
 export function packParameters(parameters: JobParameters): string {
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  // What no shell can spell would make an instance that no shell can name.
+  for (const [name, value] of given) {
+    if (!/^[^=\0]+$/.test(name)) throw new JobParametersError(`A parameter cannot be named ${JSON.stringify(name)}.`);
+    if (typeof value === "string" && value.includes("\0"))
+      throw new JobParametersError(`Parameter "${name}" holds a NUL character.`);
+  }
   try {
-    return encode(Object.fromEntries(Object.entries(parameters).filter(([, value]) => value !== undefined)));
+    return encode(Object.fromEntries(given));
   } catch (error) {
     throw new JobParametersError(`The parameters cannot be passed to the job. ${describeRefusal(error)}.`);
   }

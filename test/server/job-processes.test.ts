@@ -1,8 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, utimesSync } from "node:fs";
-import { expect, test } from "vitest";
+import { pathToFileURL } from "node:url";
+import { job, tasklet } from "batchwright";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { taskletFile } from "../cli/job-files.ts";
 import { testProject } from "../support/processes.ts";
-import { testServer } from "./support.ts";
+import { testHandler, testServer, TOKEN } from "./support.ts";
 
 const JOBS = `
 import { existsSync, writeFileSync } from "node:fs";
@@ -29,6 +32,16 @@ test("a launch's passwords stand on no command line", async () => {
   expect(command).toContain("--job=waits");
   expect(command).not.toMatch(/damson|greengage/);
   await api.until(1, { parameters: [{ name: "apiKey" }, { name: "source" }] });
+});
+
+test("a mounted handler does not pass the token on to its jobs", async () => {
+  vi.stubEnv("BATCHWRIGHT_TOKEN", TOKEN);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const project = testProject({ "job.js": taskletFile(`return exitCode(typeof process.env.BATCHWRIGHT_TOKEN);`) });
+  const one = job("one", { module: pathToFileURL(project.path("job.js")).href, steps: [tasklet("work", () => {})] });
+  const { api } = await testHandler("sqlite", { jobs: [one], token: TOKEN });
+  await api.post("/api/executions", { job: "one" });
+  await api.until(1, { state: "COMPLETED", exitCode: "undefined" });
 });
 
 test("a scheduled run gets its parameters with their types", async () => {

@@ -50,7 +50,9 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(await post({ job: "mended", parameters: { day: "2024-02-29", count: 1.5 } })).toMatchObject(
     refusal(400, "INVALID_JOB_PARAMETERS", { message: expect.stringContaining("count") }),
   );
-  expect(await post({ job: "gated", parameters: { "a=b": "c" } })).toMatchObject(refusal(400, "INVALID_USAGE"));
+  expect(await post({ job: "gated", parameters: { "a=b": "c" } })).toMatchObject(
+    refusal(400, "INVALID_JOB_PARAMETERS"),
+  );
   expect(await post({ job: "./jobs.js" })).toMatchObject(refusal(404, "UNKNOWN_JOB"));
 
   await launch("endless");
