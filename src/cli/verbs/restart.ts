@@ -12,9 +12,15 @@ import { openExisting } from "../repository-options.ts";
 export function restart(id: number, file: string | undefined, options: ForegroundOptions): Promise<number> {
   return runInForeground(options, async () => {
     const path = file === undefined ? undefined : locateJobFile(file);
-    const repository = await openExisting(options, path && dirname(path));
+    const startedIn = process.cwd();
+    let repository = await openExisting(options, path && dirname(path));
     try {
       const job = await reload(storeOf(repository), id, path);
+      // Threads open the repository by its URL, and a relative path would now lead elsewhere.
+      if (process.cwd() !== startedIn && repository.location.startsWith("sqlite:")) {
+        await repository.close();
+        repository = await openExisting({ ...options, db: repository.location });
+      }
       return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition: options.condition }) };
     } catch (error) {
       await repository.close();
