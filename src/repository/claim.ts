@@ -1,13 +1,22 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { StartLimitExceededError } from "../domain/errors.ts";
+import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { sql } from "../domain/sql.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
 import type { Target } from "./business-databases.ts";
-import { checkKind, checkpointKey, ELSEWHERE, lastCheckpoint, ofStep, type Checkpoint } from "./checkpoint.ts";
+import {
+  checkKind,
+  checkpointKey,
+  ELSEWHERE,
+  lastCheckpoint,
+  ofStep,
+  toCheckpoint,
+  type Checkpoint,
+} from "./checkpoint.ts";
 import { repositoryLedger } from "./ledger.ts";
 import type { Ownership } from "./ownership.ts";
-import { COUNT_COLUMNS, insertWithId, IS_RUNNING, setContext, toCounts, type CountsRow } from "./rows.ts";
+import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "./rows.ts";
 import { StepClaim, type Claimed } from "./step-claim.ts";
 import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
 import { catchUpCounts } from "./trailing-counts.ts";
@@ -57,24 +66,31 @@ function claimInRepository(ownership: Ownership, request: ClaimRequest, above?: 
         update ${ownership.store.tables.checkpoint} set epoch = ${above}
         where ${ofStep(ownership.instanceId, request.name)} and phase <> 'completed' and epoch < ${above}`);
     }
-    return joinExecution(ownership, tx, request, await claimCheckpoint(ownership, tx, request));
+    const { checkpoint, isNew } = await claimCheckpoint(ownership, tx, request);
+    return joinExecution(ownership, tx, request, checkpoint, isNew);
   });
 }
 
-/** Finds the step execution that is running, or starts one. */
+/** Finds the step execution that is running, or starts one. A visit that is new has none yet. */
 async function joinExecution(
   ownership: Ownership,
   tx: DatabaseTransaction,
   request: ClaimRequest,
   checkpoint: Checkpoint,
+  isNew = false,
 ): Promise<Claimed> {
   const { store, instanceId, executionId } = ownership;
   const { tables } = store;
-  const [running] = await tx.query<CountsRow & { id: number }>(sql`
+  const [running] = isNew
+    ? []
+    : await tx.query<CountsRow & { id: number }>(sql`
     select step_execution_id as id, ${COUNT_COLUMNS} from ${tables.step}
     where job_execution_id = ${executionId} and step_name = ${request.name} and ${IS_RUNNING}`);
   const stepExecutionId = running?.id ?? (await insertStepExecution(ownership, tx, request, checkpoint));
-  const [earlier] = await tx.query(sql`
+  const [earlier] =
+    checkpoint.visit === 1
+      ? []
+      : await tx.query(sql`
     select coalesce(sum(skip_count), 0) as skips from ${tables.checkpoint}
     where ${ofStep(instanceId, request.name)} and visit < ${checkpoint.visit} and skip_count > 0`);
   return {
@@ -83,7 +99,7 @@ async function joinExecution(
     checkpoint,
     counts: running ? toCounts(running) : NO_COUNTS,
     jobContext: await ownership.jobContext(tx),
-    earlierSkips: Number(earlier?.skips),
+    earlierSkips: Number(earlier?.skips ?? 0),
   };
 }
 
@@ -91,7 +107,7 @@ async function claimCheckpoint(
   { store, instanceId }: Ownership,
   tx: DatabaseTransaction,
   { name, kind, reopen, visit: given }: ClaimRequest,
-): Promise<Checkpoint> {
+): Promise<{ checkpoint: Checkpoint; isNew: boolean }> {
   const { checkpoint: table } = store.tables;
   tx.defer(sql`
     update ${table} set epoch = epoch + 1, kind = case when seq = 0 then ${kind} else kind end
@@ -100,13 +116,15 @@ async function claimCheckpoint(
   if (last && (last.phase !== "completed" || reopen)) {
     checkKind(last, name, kind);
     catchUpCounts(store, tx, sql`checkpoint_key = ${last.key}`);
-    return last;
+    return { checkpoint: last, isNew: false };
   }
   const visit = given ?? (last?.visit ?? 0) + 1;
+  const key = checkpointKey(store.id, instanceId, name, visit);
   tx.defer(sql`
     insert into ${table} (checkpoint_key, job_instance_id, step_name, visit, epoch, seq, phase, skip_count, kind)
-    values (${checkpointKey(store.id, instanceId, name, visit)}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
-  return (await lastCheckpoint(store, tx, instanceId, name)) as Checkpoint;
+    values (${key}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
+  const empty = { state: null, context: EMPTY_CONTEXT, jobContextChanges: EMPTY_CONTEXT };
+  return { checkpoint: toCheckpoint({ key, visit, epoch: 1, seq: 0, phase: "working", kind, ...empty }), isNew: true };
 }
 
 async function insertStepExecution(
@@ -134,7 +152,8 @@ async function insertStepExecution(
     select 0, ${name}, job_execution_id, ${now}, ${now}, ${now}, status, 'EXECUTING', ''
     from ${tables.execution} where job_execution_id = ${ownership.executionId}`;
   const id = await insertWithId(tx, insert, sql`step_execution_id`);
-  tx.defer(sql`insert into ${tables.stepContext} (step_execution_id, short_context) values (${id}, '')`);
-  tx.defer(sql`update ${tables.stepContext} set ${setContext(checkpoint.context)} where step_execution_id = ${id}`);
+  tx.defer(sql`
+    insert into ${tables.stepContext} (step_execution_id, short_context, serialized_context)
+    values (${id}, ${shortContext(checkpoint.context)}, ${checkpoint.context})`);
   return id;
 }

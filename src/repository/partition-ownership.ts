@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { decode } from "../domain/codec.ts";
 import { applyChanges } from "../domain/context-changes.ts";
+import { OwnershipLostError } from "../domain/errors.ts";
 import { EMPTY_CONTEXT } from "../domain/execution-context.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { sql, type Sql } from "../domain/sql.ts";
@@ -13,11 +14,14 @@ import { Ownership, type Ending } from "./ownership.ts";
 import type { Terms } from "./partition-offers.ts";
 import type { PlannedRow } from "./partitions.ts";
 
-/** Names a partition that one execution has offered. It is all that a message says, and proves nothing. */
-export interface Offer {
+/** Says that one execution has offered partitions of a plan. It is all that a message says, and proves nothing. */
+export interface Hint {
   readonly plan: string;
-  readonly number: number;
   readonly executionId: number;
+}
+
+interface Offer extends Hint {
+  readonly number: number;
 }
 
 /** An offer as the repository has it. */
@@ -30,16 +34,32 @@ export interface OfferedPartition extends Offer {
   readonly terms: Terms;
 }
 
-/** The offer, if it still stands. */
-export async function readOffer({ database, tables }: Store, offer: Offer): Promise<OfferedPartition | undefined> {
+/** The first partition that still waits, of those whose number is above `after`. */
+export async function nextOffer(
+  { database, tables }: Store,
+  { plan, executionId }: Hint,
+  after: number,
+): Promise<OfferedPartition | undefined> {
   const [row] = await database.query<PlannedRow & { instanceId: number; visit: number; terms: string }>(sql`
-    select partition_name as name, partition_count as count, partition_values as encoded, parent_name as step,
-      step_name as "stepName", job_instance_id as "instanceId", visit as visit, terms as terms
-    from ${tables.partition} where ${isOffer(offer)} and status = 'WAITING'`);
+    select partition_name as name, partition_number as number, partition_count as count, partition_values as encoded,
+      parent_name as step, step_name as "stepName", job_instance_id as "instanceId", visit as visit, terms as terms
+    from ${tables.partition}
+    where plan_key = ${plan} and partition_number > ${after} and job_execution_id = ${executionId} and status = 'WAITING'
+    order by partition_number limit 1`);
   if (!row) return undefined;
-  const { name, count, encoded, instanceId, step, stepName, visit } = row;
-  const partition = { name, number: offer.number, count, values: decode(encoded) };
-  return { ...offer, instanceId, step, stepName, visit, partition, terms: JSON.parse(row.terms) as Terms };
+  const { name, number, count, encoded, instanceId, step, stepName, visit } = row;
+  const partition = { name, number, count, values: decode(encoded) };
+  return {
+    plan,
+    executionId,
+    number,
+    instanceId,
+    step,
+    stepName,
+    visit,
+    partition,
+    terms: JSON.parse(row.terms) as Terms,
+  };
 }
 
 /** Takes a partition's lease. Resolves to nothing if another was first, or the offer has been withdrawn. */
@@ -53,8 +73,13 @@ export async function takePartition(store: Store, offer: OfferedPartition): Prom
     set status = case when status = 'WAITING' then 'STARTED' else status end, token = ${token}, beat = beat + 1,
       host = ${host}, pid = ${pid}, pid_scope = ${scope}, pid_start = ${start}
     where ${isOffer(offer)} and (status = 'WAITING' or token = ${token})`;
-  const { rowCount } = await store.database.transaction((tx) => tx.query(take), token);
-  return rowCount > 0 ? new PartitionOwnership(store, offer, token) : undefined;
+  try {
+    await store.database.transaction((tx) => tx.defer(take, { fence: true }), token);
+    return new PartitionOwnership(store, offer, token);
+  } catch (error) {
+    if (error instanceof OwnershipLostError) return undefined;
+    throw error;
+  }
 }
 
 /** The right to run one partition. Its lease is the partition's own row, so it needs nothing of the job's owner. */

@@ -36,8 +36,11 @@ export function toCounts(row: CountsRow): StepCounts {
 
 /** Sets a context table's columns. SERIALIZED_CONTEXT is what is read back; SHORT_CONTEXT is JSON for people. */
 export function setContext(encoded: string): Sql {
-  const short = storable(itemToJson(Object.fromEntries(decodeContext(encoded))), SHORT_TEXT);
-  return sql`short_context = ${short}, serialized_context = ${encoded}`;
+  return sql`short_context = ${shortContext(encoded)}, serialized_context = ${encoded}`;
+}
+
+export function shortContext(encoded: string): string {
+  return storable(itemToJson(Object.fromEntries(decodeContext(encoded))), SHORT_TEXT);
 }
 
 /** Runs an INSERT of one row, and resolves to the `key` that the database gave it. */

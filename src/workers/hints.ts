@@ -1,48 +1,45 @@
-import type { Offer } from "../repository/partition-ownership.ts";
+import type { Hint } from "../repository/partition-ownership.ts";
 import type { Queue, Queues } from "./queues.ts";
 
-/** How long a worker may have a message without taking its partition, before another is sent. */
-const CHECK_AFTER_MS = 1000;
+/** How often the queue is asked which messages it still has. One that a worker refuses is replaced no sooner. */
+const CHECK_EVERY_MS = 1000;
 
 /** Keeps a message in the queue for each partition that waits, whatever becomes of the queue and of those who read it. */
 export class Hints {
   readonly #queues: Queues;
-  readonly #queue: Queue<Offer>;
-  readonly #sent = new Map<number, { readonly id: string; readonly checkedAt: number }>();
+  readonly #queue: Queue<Hint>;
+  readonly #hint: Hint;
+  /** The ids of the messages that are taken to be in the queue, oldest first. */
+  readonly #queued: string[] = [];
   #count = 0;
+  #checkedAt = performance.now();
   #isSending = false;
 
-  constructor(queues: Queues, queue: Queue<Offer>) {
+  constructor(queues: Queues, queue: Queue<Hint>, hint: Hint) {
     this.#queues = queues;
     this.#queue = queue;
+    this.#hint = hint;
   }
 
   /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
-  keepFor(waiting: readonly Offer[]): void {
+  keep(wanted: number): void {
     if (this.#isSending) return;
     this.#isSending = true;
-    void this.#queues.attempt(this.#send(waiting)).finally(() => (this.#isSending = false));
+    void this.#queues.attempt(this.#topUp(wanted)).finally(() => (this.#isSending = false));
   }
 
-  async #send(waiting: readonly Offer[]): Promise<void> {
-    const numbers = new Set(waiting.map(({ number }) => number));
-    for (const number of this.#sent.keys()) if (!numbers.has(number)) this.#sent.delete(number);
-    const areQueued = await Promise.all(waiting.map(({ number }) => this.#isQueued(number)));
-    const messages = waiting
-      .filter((_, index) => !areQueued[index])
-      .map((offer) => {
-        // The library ignores an id that it still holds, even for a worker that has died.
-        const id = `${offer.plan}-${offer.executionId}-${++this.#count}`;
-        this.#sent.set(offer.number, { id, checkedAt: performance.now() });
-        return { name: "partition", data: offer, opts: { jobId: id } };
-      });
-    if (messages.length > 0) await this.#queue.addBulk(messages);
-  }
-
-  async #isQueued(number: number): Promise<boolean> {
-    const sent = this.#sent.get(number);
-    if (!sent || performance.now() - sent.checkedAt < CHECK_AFTER_MS) return sent !== undefined;
-    this.#sent.set(number, { id: sent.id, checkedAt: performance.now() });
-    return (await this.#queue.getJobState(sent.id)) === "waiting";
+  async #topUp(wanted: number): Promise<void> {
+    if (performance.now() - this.#checkedAt >= CHECK_EVERY_MS) {
+      // Messages leave in order, so those behind one that still waits are there too.
+      while (this.#queued[0] && (await this.#queue.getJobState(this.#queued[0])) !== "waiting") this.#queued.shift();
+      this.#checkedAt = performance.now();
+    }
+    const data = this.#hint;
+    // The library ignores an id that it still holds, even for a worker that has died.
+    const newId = (): string => `${data.plan}-${data.executionId}-${++this.#count}`;
+    const ids = Array.from({ length: Math.max(wanted - this.#queued.length, 0) }, newId);
+    if (ids.length === 0) return;
+    await this.#queue.addBulk(ids.map((jobId) => ({ name: "partition", data, opts: { jobId } })));
+    this.#queued.push(...ids);
   }
 }

@@ -6,7 +6,7 @@ import type { Tasklet } from "../definition/tasklet.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import type { Crew } from "../engine/partitions/crew.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
-import type { Offer } from "../repository/partition-ownership.ts";
+import type { Hint } from "../repository/partition-ownership.ts";
 import { Hints } from "./hints.ts";
 import { versionOf } from "./job-version.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
@@ -36,7 +36,9 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
       try {
-        await new Supervisor(shift, new Hints(queues, await queues.queue<Offer>("partitions")), watch).run();
+        const hint = { plan: shift.offers.plan, executionId: run.job.ownership.executionId };
+        const hints = new Hints(queues, await queues.queue<Hint>("partitions"), hint);
+        await new Supervisor(shift, hints, watch).run();
       } finally {
         await queues.close();
       }

@@ -36,7 +36,6 @@ export class Supervisor {
 
   async run(): Promise<void> {
     const { run, offers, stopping, signal } = this.#shift;
-    const { executionId } = run.job.ownership;
     for (let before = ""; ; await sleep(POLL_MS)) {
       signal.throwIfAborted();
       const isStopping = stopping.aborted;
@@ -54,7 +53,7 @@ export class Supervisor {
       if (stopped.length > 0)
         await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
 
-      this.#hints.keepFor(waiting.map(({ number }) => ({ plan: offers.plan, number, executionId })));
+      this.#hints.keep(waiting.length);
       // Short partitions can come and go between two polls.
       const now = waiting.map(({ number }) => number).join();
       if (held.length > 0 || now !== before) this.#watch.served();

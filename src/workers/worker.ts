@@ -8,14 +8,14 @@ import { Abort, Cancellation } from "../engine/abort.ts";
 import { environmentOf } from "../engine/environment.ts";
 import type { LauncherOptions } from "../engine/job-launcher.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
-import type { Offer } from "../repository/partition-ownership.ts";
+import type { Hint } from "../repository/partition-ownership.ts";
 import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/workers.ts";
 import { hintAt, type LaunchMessage } from "./enqueue.ts";
 import { Queues, type Queue, type QueueOptions, type WorkKind } from "./queues.ts";
 import type { ChunkMessage } from "./remote-chunking.ts";
 import { serveChunk } from "./serve-chunks.ts";
 import { LaunchService } from "./serve-launches.ts";
-import { servePartition } from "./serve-partitions.ts";
+import { servePartitions } from "./serve-partitions.ts";
 import { Workplace } from "./workplace.ts";
 
 export interface WorkerOptions extends QueueOptions, Omit<LauncherOptions, "handleSignals"> {
@@ -81,7 +81,7 @@ class Worker implements RunningWorker {
     await this.#registration.forgetTheDead();
     await this.#report();
     await Promise.all([
-      this.#serve("partitions", (offer: Offer) => servePartition(workplace, offer)),
+      this.#serve("partitions", (hint: Hint) => servePartitions(workplace, hint)),
       this.#serve("chunks", (message: ChunkMessage) => serveChunk(workplace, message)),
       this.#serve("launches", ({ id }: LaunchMessage) => this.#launches.serve(id)),
     ]);
