@@ -65,7 +65,9 @@ async function filesOf({ directory }: Sandbox, ignore: readonly string[]): Promi
 async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
   const { database, tables } = storeOf(box.repository);
   const explorer = new JobExplorer(box.repository);
-  const [last] = (await explorer.executions({ instanceId: 1, limit: 1 })).items;
+  // Those of nested jobs come later. A launch that was killed may have used up the first id.
+  const [first] = await database.query<{ id: number }>(sql`select min(job_instance_id) as id from ${tables.instance}`);
+  const [last] = (await explorer.executions({ instanceId: Number(first?.id), limit: 1 })).items;
   const execution = last && (await explorer.execution(last.id));
   if (!execution) return [];
   const entries = (context: ReadonlyMap<string, unknown>): string[] =>
