@@ -7,7 +7,7 @@ export const FENCE_MISSED = 31_001;
 const CHECK_FENCE = `if row_count() = 0 then signal sqlstate '45000' set mysql_errno = ${FENCE_MISSED}; end if`;
 
 /**
- * A chunk's last statements and the `verbs` that commit it, as one compound statement of MariaDB's, which stops at its
+ * Statements of the repository's, and any `verbs` that commit them, as one compound statement of MariaDB's, which stops at its
  * first error. The server would otherwise stand idle for a round trip after each.
  */
 export function commitBlock(statements: readonly Statement[], verbs: readonly string[]): string {

@@ -71,6 +71,8 @@ export class MysqlConnection implements Connection {
   #isAltered = false;
   /** The beginning, and the first `count` statements, which were sent before anybody asked for their outcome. */
   #started: { readonly count: number; readonly rows: Promise<Rows> } | undefined;
+  /** Whether this is a transaction of the repository's own that began with a fence, and so holds only short statements. */
+  #isFenced = false;
   #isCommitting = false;
   #follower: { readonly statements: readonly Statement[]; handOver(next?: Connection): void } | undefined;
 
@@ -106,9 +108,23 @@ export class MysqlConnection implements Connection {
   async run(statements: readonly Statement[]): Promise<Rows> {
     const started = this.#started;
     this.#started = undefined;
-    if (!started) return this.#send(statements);
+    if (!started) return this.#sendTogether(statements);
     const rows = await started.rows;
-    return statements.length > started.count ? this.#send(statements.slice(started.count)) : rows;
+    return statements.length > started.count ? this.#sendTogether(statements.slice(started.count)) : rows;
+  }
+
+  /** A block tells no count of rows, so it serves only statements that end in a query. */
+  async #sendTogether(statements: readonly Statement[]): Promise<Rows> {
+    const { mode, server } = this.#options;
+    this.#isFenced ||= mode === "plain" && server.takesBlocks && statements[0]?.fence === true;
+    if (!this.#isFenced || statements.length < 2 || !/^\s*select\b/.test(statements.at(-1)?.text ?? "")) {
+      return this.#send(statements);
+    }
+    try {
+      return (await this.#conclude(statements, [])) as Rows;
+    } catch (error) {
+      throw this.#explain(error);
+    }
   }
 
   follow(statements: readonly Statement[]): Promise<Connection | undefined> | undefined {
@@ -158,8 +174,8 @@ export class MysqlConnection implements Connection {
   async commit(statements: readonly Statement[]): Promise<Rows> {
     const { mode, server } = this.#options;
     const { end, commit } = this.#verbs;
-    // In a chunk's transaction, all from the fence on is the checkpoint's.
-    const fenceAt = mode === "guarded" && server.takesBlocks ? statements.findIndex(({ fence }) => fence) : -1;
+    // All from the fence on is the repository's own.
+    const fenceAt = !server.takesBlocks ? -1 : this.#isFenced ? 0 : statements.findIndex(({ fence }) => fence);
     const checkpoint = fenceAt < 0 ? [] : statements.slice(fenceAt);
     this.#isCommitting = true;
     try {
