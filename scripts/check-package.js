@@ -2,15 +2,17 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
+import { globSync } from "tinyglobby";
 
 const scratch = mkdtempSync(join(tmpdir(), "batchwright-package-"));
-const { devDependencies, allowScripts } = JSON.parse(readFileSync("package.json", "utf8"));
+const { devDependencies, peerDependencies, allowScripts } = JSON.parse(readFileSync("package.json", "utf8"));
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" });
+const readmeBlock = (language) => readFileSync("README.md", "utf8").split(`\`\`\`${language}\n`)[1].split("```")[0];
 
 const MISMATCH = `
 import { iterableReader, step } from "batchwright";
@@ -45,19 +47,19 @@ async function checkDashboard(project) {
 async function check(name, source) {
   const project = join(scratch, name);
   mkdirSync(project);
-  writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module", allowScripts }));
-  const tools = ["zod", "typescript", "@types/node"].map((tool) => `${tool}@${devDependencies[tool]}`);
-  run(project, "npm", "install", source, ...tools);
-  assert(!existsSync(join(project, "node_modules/pg")), "An optional peer was installed.");
+  writeFileSync(join(project, "package.json"), JSON.stringify({ allowScripts }));
+  writeFileSync(join(project, "job.ts"), readmeBlock("ts"));
 
-  copyFileSync("examples/import-orders/job.ts", join(project, "job.ts"));
-  writeFileSync(join(project, "orders.csv"), "id,amount,day,note\n1,9.50,2026-01-15,a\n2,0.00,2026-01-15,b\n");
-  const command = ["batchwright", "run", "job.ts", "file=orders.csv"];
-  const { steps } = JSON.parse(run(project, "npm", "exec", "--no", "--", ...command, "--json"));
-  assert.deepEqual([steps[1].read, steps[1].written, steps[1].filtered], [2, 1, 1]);
+  // Nothing kills the README's first run here, so its second finds the job complete.
+  const commands = readmeBlock("sh").replace("git+file:///path/to/batchwright", source);
+  const { status, stdout, stderr } = spawnSync("bash", ["-ec", commands], { cwd: project, encoding: "utf8" });
+  assert.equal(status, 3, stderr);
+  assert.match(stdout, /^load +COMPLETED +2,000,000 +2,000,000 /m);
+  const peers = Object.keys(peerDependencies).filter((peer) => existsSync(join(project, "node_modules", peer)));
+  assert.deepEqual(peers, [], "An optional peer was installed.");
 
   const attempt = (...args) => spawnSync("npm", ["exec", "--no", "--", ...args], { cwd: project, encoding: "utf8" });
-  assert.equal(attempt(...command).status, 3);
+  const command = ["batchwright", "run", "job.ts", "file=orders.csv"];
   assert.match(attempt(...command, "--db", "postgres://127.0.0.1/none").stderr, /npm install pg/);
 
   writeFileSync(join(project, "threaded.ts"), THREADED);
@@ -68,17 +70,26 @@ async function check(name, source) {
   );
   await checkDashboard(project);
 
+  run(project, "npm", "pkg", "set", "type=module");
+  run(project, "npm", "install", ...["typescript", "@types/node"].map((tool) => `${tool}@${devDependencies[tool]}`));
   const tsc = ["tsc", "--noEmit", "--strict", "--module", "nodenext", "--types", "node"];
   assert.equal(attempt(...tsc, "job.ts").stdout, "");
   writeFileSync(join(project, "mismatch.ts"), MISMATCH);
   assert.match(attempt(...tsc, "mismatch.ts").stdout, /^mismatch\.ts\(3,\d+\): error/);
   console.log(`Installed from a ${name}, the package runs and type-checks.`);
+  return project;
+}
+
+function checkOtherInstalls(project) {
+  const manual = globSync(["CONTRIBUTING.md", "docs/*.md", "examples/**/*.md"]).map((page) => readFileSync(page, "utf8"));
+  for (const [line] of manual.join("").matchAll(/^npm install .*/gm)) run(project, "bash", "-c", line);
+  console.log("The manual's other installs resolve beside it.");
 }
 
 try {
   console.log(run(".", "npm", "exec", "--no", "--", "publint", "--strict"));
   const tarball = run(".", "npm", "pack", "--silent", "--pack-destination", scratch).trim().split("\n").at(-1);
-  await check("tarball", join(scratch, tarball));
+  checkOtherInstalls(await check("tarball", join(scratch, tarball)));
   await check("repository", `git+${pathToFileURL(resolve(".")).href}`);
 } finally {
   rmSync(scratch, { recursive: true, force: true });

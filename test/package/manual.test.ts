@@ -1,13 +1,10 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 import { PACKAGE_ROOT } from "../support/processes.ts";
+import { captures, FENCED, find, PAGES, read } from "./blocks.ts";
 
-const read = (path: string) => readFileSync(join(PACKAGE_ROOT, path), "utf8");
-const find = (...patterns: string[]) => globSync(patterns, { cwd: PACKAGE_ROOT, ignore: "**/node_modules/**" });
-const captures = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, capture = ""]) => capture);
-const proseOf = (page: string) => read(page).replace(/^ *```[^]*?^ *```$/gm, "");
+const proseOf = (page: string) => read(page).replace(FENCED, "");
 
 const reference = read("docs/reference.md");
 const sectionOf = (title: string) => reference.split(/^## /m).find((section) => section.startsWith(`${title}\n`)) ?? "";
@@ -34,6 +31,10 @@ test("the reference lists each error code", () => {
   expect(codes.filter((code) => !sectionOf("Errors").includes(`\`${code}\``))).toEqual([]);
 });
 
+test("no code block is only indented, where the checks of blocks would miss it", () => {
+  expect(PAGES.filter((page) => /\n\n( {4}|\t)/.test(proseOf(page)))).toEqual([]);
+});
+
 /** As GitHub makes them from headings. */
 function anchorsOf(page: string) {
   return captures(proseOf(page), /^#+ (.*)$/gm).map((heading) =>
@@ -51,7 +52,7 @@ function leadsSomewhere(page: string, link: string) {
 }
 
 test("each relative link in the manual leads to a file and a heading that are there", () => {
-  const links = find("*.md", "docs/**/*.md", "examples/**/*.md").flatMap((page) =>
+  const links = PAGES.flatMap((page) =>
     captures(proseOf(page).replace(/`[^`\n]*`/g, ""), /\]\((?![a-z]+:)([^)\s]+)/g).map((link) => ({ page, link })),
   );
 

@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
+import { BLOCKS } from "./blocks.ts";
 
 /** Type-checks files as a user's project would, against the built declarations, and returns the errors. */
 async function compile(files: Record<string, string>) {
@@ -72,18 +72,10 @@ test("each mismatch is a compile error", async () => {
 });
 
 test("every TypeScript block in the manual compiles", async () => {
-  const pages = [
-    "README.md",
-    ...readdirSync(join(PACKAGE_ROOT, "docs"))
-      .filter((name) => name.endsWith(".md"))
-      .map((page) => `docs/${page}`),
-  ];
-  const blocks = pages.flatMap((page) =>
-    [...readFileSync(join(PACKAGE_ROOT, page), "utf8").matchAll(/^```ts\n([^]*?)^```$/gm)].map(([, code], index) => [
-      `${page}.${index + 1}.ts`,
-      `${code}\nexport {};`,
-    ]),
-  );
+  const blocks = BLOCKS.filter(({ language }) => language === "ts").map(({ page, code }, index) => [
+    `${page}.${index}.ts`,
+    `${code}\nexport {};`,
+  ]);
 
   expect(blocks.length).toBeGreaterThan(10);
   expect(await compile(Object.fromEntries(blocks))).toBe("");

@@ -1,0 +1,428 @@
+// Runs the manual's code blocks, and compares the output that it shows. Those in TypeScript compile in types.test.ts.
+import { spawnSync } from "node:child_process";
+import { cpSync, existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Cron } from "croner";
+import { format } from "prettier";
+import { describe, expect, test } from "vitest";
+import { range } from "../support/batch.ts";
+import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
+import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
+import { BLOCKS, blockWith, captures, like, read } from "./blocks.ts";
+import { adapt, HELD, shellProject } from "./shell.ts";
+
+const checked = new Set<object>();
+
+/** Declares a test of some blocks of a page. Each is named by words that only it holds. */
+function check(page: string, behaviour: string, words: string[], run: (...blocks: string[]) => unknown) {
+  const blocks = words.map((each) => blockWith(page, each));
+  for (const block of blocks) checked.add(block);
+  test(`${page}: ${behaviour}`, () => run(...blocks.map(({ code }) => code)));
+}
+
+test("each block in the manual is TypeScript, or has a test here", () => {
+  expect(BLOCKS.filter((block) => block.language !== "ts" && !checked.has(block))).toEqual([]);
+});
+
+const lacks = (...programs: string[]) => programs.some((program) => spawnSync(program, ["--version"]).error);
+
+const IMPORT_ORDERS = blockWith("README.md", 'job("import-orders"').code;
+const ORDERS = "id,amount,day,note\n1,9.50,2026-01-15,a\n";
+const importing = (file: string) => shellProject({ [file]: IMPORT_ORDERS, "orders.csv": ORDERS });
+
+/** The module of a job with one step. */
+const jobOf = (name: string, step: string) => `
+  import { iterableReader, job, step, tasklet } from "batchwright";
+  import { csvReader, field } from "batchwright/files";
+  const orders = (file) => csvReader(file, { fields: { id: field.integer(), amount: field.decimal({ scale: 2 }) } });
+  export default job("${name}", { steps: ({ file }) => [${step}] });`;
+
+const loading = (options: string, writer = "() => {}") =>
+  jobOf("import-orders", `step("load", ${options}).read(orders(file)).write(${writer})`);
+
+const ordersWith = (count: number, bad: Record<number, string>) =>
+  `id,amount,note\n${range(1, count)
+    .map((id) => `${id},${bad[id] ?? "9.50"},express\n`)
+    .join("")}`;
+
+/** A project with a page's job that closes a day, and that job's table. */
+async function closing(page: string, file: string) {
+  const database = await testDatabase("sqlite");
+  await database.query("create table days (day text, closed boolean)");
+  const project = shellProject({ [file]: blockWith(page, 'job("close-day"').code });
+  return { ...project, url: database.url };
+}
+
+function withExamples() {
+  const project = shellProject();
+  cpSync(join(PACKAGE_ROOT, "examples"), project.path("examples"), { recursive: true });
+  return project;
+}
+
+describe("a first job", () => {
+  check("README.md", "the job is killed, and resumes", ["kill -9"], async (commands) => {
+    const database = await testDatabase("sqlite");
+    const { sh } = shellProject({ "job.ts": IMPORT_ORDERS });
+
+    await sh(
+      `export BATCHWRIGHT_DB=${database.url}\n${adapt(commands, { "file:///path/to": "", " 2000000": " 5000" })}`,
+    );
+
+    expect(await database.column("select exit_code from batch_job_execution")).toEqual(["CRASHED", "COMPLETED"]);
+    expect(await database.column("select id from orders")).toEqual(range(1, 5000));
+  });
+
+  check("docs/cli.md", "run completes a job", ["run jobs/"], async (command) => {
+    expect(await importing("jobs/import-orders.ts").sh(command)).toContain("execution 1: COMPLETED");
+  });
+
+  describeMysql("on MariaDB", () =>
+    check("docs/mysql.md", "the job writes there", ["--db mysql"], async (commands) => {
+      const { url, column } = await testDatabase("mysql");
+      await importing("job.ts").sh(adapt(commands, { "mysql://USER@HOST/DATABASE": `'${url}'`, "mariadb://": "" }));
+      expect(await column("select id from orders")).toEqual([1]);
+    }),
+  );
+});
+
+describe("the command line", () => {
+  check("docs/cli.md", "a step has a bar", ["█"], async (bar) => {
+    const stall = "async ([{ id }]) => { if (id > 84_000) await new Promise(() => setInterval(() => {}, 1000)); }";
+    const { start } = shellProject({
+      "job.ts": loading("{ skip: { limit: 6 } }", stall),
+      "orders.csv": ordersWith(100_000, Object.fromEntries(range(1, 6).map((id) => [id, "seven"]))),
+      "terminal.cjs": "Object.assign(process.stderr, { isTTY: true, columns: 100 });",
+    });
+
+    const env = { NODE_OPTIONS: "--require ./terminal.cjs", NO_COLOR: "1" };
+    await expect.poll(start("batchwright run job.ts file=orders.csv", env).output).toMatch(like(bar));
+  });
+
+  check(
+    "docs/cli.md",
+    "a job fails, is mended and resumes, and its reject is loaded again",
+    ["To resume", '"executionId"', "--export"],
+    async (failure, result, rejects) => {
+      const { sh, write } = shellProject({
+        "import-orders.ts": loading("{ skip: { limit: 1 } }"),
+        "orders.csv": ordersWith(167_000, { 7: "seven", 100_007: "seven" }),
+      });
+      const run = "batchwright run import-orders.ts file=orders.csv";
+
+      expect(await sh(`${run} 2>&1 >/dev/null`, 1)).toMatch(like(failure));
+      write("orders.csv", ordersWith(167_000, { 7: "seven" }));
+      expect(JSON.parse(await sh(`${run} --json 2>/dev/null`))).toEqual(JSON.parse(result));
+      const mended = adapt(rejects, { "# Mend rejects.csv": "sed -i.bak s,seven,1.00, rejects.csv #" });
+      expect(await sh(mended)).toMatch(/^load +COMPLETED +1 +1 /m);
+    },
+  );
+
+  check("docs/cli.md", "start gives the id that status takes", ["id=$("], async (commands) => {
+    const { sh } = importing("import-orders.ts");
+    expect(await sh(commands)).toContain("import-orders");
+    await expect.poll(() => sh("batchwright list")).toContain("COMPLETED");
+  });
+
+  check("docs/cli.md", "status shows what is running", ["$ npx batchwright status"], async (session) => {
+    const { start, sh } = importing("job.ts");
+    const { output } = start("batchwright run job.ts file=orders.csv", { NODE_OPTIONS: HELD });
+    await expect.poll(output).toContain("xecution 1");
+
+    const [command = "", ...shown] = session.slice(2).split("\n");
+    expect(await sh(command)).toMatch(like(shown.join("\n")));
+  });
+
+  check("docs/locks.md", "locks shows who holds and who waits", ["$ batchwright locks"], async (session) => {
+    const { start, sh } = shellProject({ "jobs.ts": blockWith("docs/locks.md", 'job("posting"').code });
+    const [command = "", ...shown] = session.slice(2).split("\n");
+
+    const { output } = start("batchwright run jobs.ts --job posting branch=7", { NODE_OPTIONS: HELD });
+    await expect.poll(output).toContain("xecution 1");
+    await expect.poll(() => sh(command)).toContain("held");
+    start("batchwright run jobs.ts --job rates");
+
+    await expect.poll(() => sh(command)).toMatch(like(shown.join("\n")));
+  });
+
+  describePostgres("on PostgreSQL", () =>
+    describe.skipIf(lacks("psql"))("with psql", () =>
+      check("docs/cli.md", "schema makes a repository", ["| psql"], async (command) => {
+        const { url, column } = await testDatabase("postgres");
+        const [schema] = await column("select current_schema()");
+
+        await shellProject().sh(`ADMIN_URL='${url}'\n${adapt(command, { "ops.": `${String(schema)}.` })}`);
+
+        expect(await column("select count(*) from batch_job_execution")).toEqual([0]);
+      }),
+    ),
+  );
+
+  check("docs/retention.md", "purge archives an old instance", ["--preview", '"table"'], async (commands, row) => {
+    const { url, query } = await testDatabase("sqlite");
+    const { sh } = shellProject({ "job.ts": jobOf("post", 'tasklet("post", () => {})') });
+    await sh(`batchwright run job.ts --db ${url}`);
+    await query("update batch_job_execution set end_time = '2020-01-01 00:00:00'");
+
+    await sh(`export BATCHWRIGHT_DB=${url}\n${adapt(commands, { "/var/archive/batch": "archive" })}`);
+
+    expect(await sh("cat archive/*.jsonl")).toMatch(like(row));
+  });
+
+  check("docs/schedules.md", "a tick runs by hand", ["schedule.time="], async (command) => {
+    const { sh, url } = await closing("docs/schedules.md", "close-day.ts");
+    expect(await sh(`export BATCHWRIGHT_DB=${url}\n${command}`)).toContain("COMPLETED");
+  });
+
+  check("docs/telemetry.md", "a run sends spans, and logs JSON", ["Exporter", '"level"'], async (sdk, entry) => {
+    const warn = 'tasklet("convert", ({ log }) => log.warn("No rate", { currency: "ISK" }))';
+    const { sh } = shellProject({ "sdk.js": sdk, "job.ts": jobOf("close-day", warn) });
+
+    const output = await sh("batchwright run job.ts --telemetry sdk.js --log-format json");
+
+    expect(output).toContain("name: 'job close-day'");
+    expect(output).toMatch(like(entry));
+  });
+});
+
+describe("the server", () => {
+  check("docs/dashboard.md", "it has the page", ["serve"], async (command) => {
+    const { url } = await importing("jobs.ts").serve(command);
+    expect(await (await fetch(url)).text()).toContain("<script");
+  });
+
+  describe.skipIf(lacks("curl"))("with curl", () =>
+    check("docs/api.md", "it launches and searches", ["serve jobs/*.ts\n", "curl"], async (command, requests) => {
+      const { serve, sh } = importing("jobs/import-orders.ts");
+      const { url } = await serve(command);
+
+      const answers = await sh(adapt(requests, { "http://127.0.0.1:4680": url, curl: "curl -sS --fail" }));
+
+      expect(answers).toMatch(/"executionId":1.*"items":\[\]/s);
+      await expect.poll(() => sh("batchwright list")).toContain("COMPLETED");
+    }),
+  );
+
+  check("docs/api.md", "it asks for its token", ["--allow-host"], async (commands) => {
+    const { url } = await importing("jobs/import-orders.ts").serve(commands);
+    expect((await fetch(`${url}/api/jobs`)).status).toBe(401);
+  });
+
+  check("docs/retention.md", "it purges as it starts", ["--purge-older-than"], async (command) => {
+    const { url, query, column } = await testDatabase("sqlite");
+    const { sh, serve } = importing("jobs/import-orders.ts");
+    await sh(`batchwright run jobs/import-orders.ts file=orders.csv --db ${url}`);
+    await query("update batch_job_execution set end_time = '2020-01-01 00:00:00'");
+
+    await serve(`export BATCHWRIGHT_DB=${url}\n${adapt(command, { "/var/archive/batch": "archive" })}`);
+
+    await expect.poll(() => column("select count(*) from batch_job_execution")).toEqual([0]);
+    expect(await sh("ls archive")).toMatch(/^instances-1-1-\w+\.jsonl/);
+  });
+
+  check("docs/schedules.md", "it gives up a job that keeps dying", ["is not resumed"], async (message) => {
+    const deadly = `step("load", { chunkSize: 10 }).read(iterableReader(() => Array(30).keys()))
+      .process((n) => (n === 25 ? process.kill(process.pid, "SIGKILL") : n)).write(() => {})`;
+    const { sh, serve } = shellProject({ "job.ts": jobOf("deadly", deadly) });
+    await sh("batchwright run job.ts", 137);
+
+    await expect.poll((await serve("batchwright serve job.ts")).output).toMatch(like(message));
+  });
+
+  check("docs/telemetry.md", "it has the series that the alerts name", ["- alert:"], async (rules) => {
+    const { sh, serve, url: db } = await closing("docs/schedules.md", "job.ts");
+    await sh(`batchwright run job.ts day=2025-03-03 --db ${db}`);
+    const { url } = await serve(`batchwright serve job.ts --db ${db}`);
+
+    expect(await format(rules, { parser: "yaml", printWidth: 120 })).toBe(rules);
+    const selectors = [...rules.matchAll(/(batchwright_\w+)(?:\{(\w+)=~?"(.*)"\})?/g)];
+    expect(selectors).toHaveLength(captures(rules, /(alert):/g).length);
+    for (const [, metric, label, values] of selectors) {
+      for (const labelled of values?.split("|").map((value) => `${label}="${value}"`) ?? [""])
+        await expect
+          .poll(async () => (await fetch(`${url}/metrics`)).text())
+          .toMatch(RegExp(`^${metric}{.*${labelled}`, "m"));
+    }
+  });
+});
+
+describe("a supervisor's command completes the job, and exits 0 when it is repeated", () => {
+  async function runTwice(block: string, commandOf: (block: string) => string) {
+    const { sh, url, directory } = await closing("docs/jobs.md", "settle.ts");
+    const command = commandOf(block.replaceAll("/srv/batch", directory));
+    const output = await sh(`export BATCHWRIGHT_DB=${url}\n${command}\n${command}`);
+    expect(output).toMatch(/COMPLETED[^]*already/);
+  }
+
+  check("docs/deployment.md", "cron's", ["* * *"], async (crontab) => {
+    const [, times = "", command = ""] = /^(\d\S*(?: \S+){4}) (.*)/m.exec(crontab) ?? [];
+    const hours = new Cron(times).nextRuns(3, "2026-01-31T00:00").map((time) => time.toTimeString().slice(0, 5));
+    expect(hours).toEqual(["02:15", "03:15", "04:15"]);
+    // To cron, a percent sign ends the command unless it is escaped.
+    await runTwice(command, (line) => line.replace(/(?<!\\)%.*/, "").replaceAll("\\%", "%"));
+  });
+
+  check("docs/deployment.md", "systemd's", ["[Service]"], (unit) =>
+    runTwice(unit, (text) =>
+      captures(text, /^ExecStart=(.*)/gm)
+        .join()
+        .replace("%i", "2026-01-31"),
+    ),
+  );
+
+  check("docs/deployment.md", "Kubernetes'", ["kind: Job"], async (manifest) => {
+    expect(await format(manifest, { parser: "yaml", printWidth: 120 })).toBe(manifest);
+    await runTwice(manifest, (text) =>
+      captures(text, /command: \[(.*)\]/g)
+        .join()
+        .replaceAll(",", ""),
+    );
+  });
+});
+
+describe.skipIf(lacks("systemd-analyze"))("with systemd-analyze", () =>
+  check("docs/deployment.md", "the unit is sound", ["[Service]"], async (unit) => {
+    const { sh, write, directory } = shellProject();
+    write("settle@.service", adapt(unit, { "/srv/batch": directory }));
+    // A setting that it does not know is only a warning.
+    expect(await sh("systemd-analyze verify --recursive-errors=no ./settle@2026-01-31.service")).toBe("");
+  }),
+);
+
+describe("jobs", () => {
+  check("docs/files.md", "a bad record is named", ["orders.csv:12"], async (message) => {
+    const { sh } = shellProject({ "job.ts": loading("{}"), "orders.csv": ordersWith(20, { 11: "seven" }) });
+    expect(await sh("batchwright run job.ts file=orders.csv", 1)).toMatch(like(message));
+  });
+
+  check("docs/partitioning-tables.md", "a partition table gives its ranges", ["create table"], async (statements) => {
+    const { url, query } = await testDatabase("sqlite");
+    for (const statement of statements.trim().split("\n")) await query(statement);
+    await query("create table accounts (id integer primary key)");
+    await query("insert into accounts values (1), (499999), (500000)");
+    const { sh } = shellProject({
+      "job.ts": `${blockWith("docs/partitioning-tables.md", 'program: "BILL01"').code}
+        import { job, partitioned, step } from "batchwright";
+        import { tableReader } from "batchwright/sql";
+        const each = (partition) => step("bill").read(tableReader("accounts", { partition })).write(() => {});
+        export default job("bill", { steps: [partitioned("bill", { by, step: each })] });`,
+    });
+
+    const { steps } = JSON.parse(await sh(`batchwright run job.ts --db ${url} --json 2>/dev/null`));
+
+    expect(steps.map(({ name, read }) => `${name} ${read}`)).toEqual(["bill 3", "bill:1 2", "bill:2 1"]);
+  });
+
+  check("docs/testing.md", "crashTest finds a write outside the transaction", ["crashes, the job"], async (report) => {
+    const careless = `step("load", { skip: { limit: 1 } }).read(orders(file)).process((order) => {
+      const db = new Sqlite(process.env.BATCHWRIGHT_DB.slice("sqlite:".length));
+      return db.prepare("insert into orders values (:id, :amount)").run(order);
+    }).write(() => {})`;
+    const { sh } = shellProject({
+      "jobs/import-orders.ts": `import Sqlite from "better-sqlite3"; ${jobOf("import-orders", careless)}`,
+      "crash-test.js": blockWith("docs/testing.md", "await crashTest(").code,
+    });
+
+    expect(await sh("node crash-test.js", 1)).toMatch(like(report));
+  });
+
+  describePostgres("on PostgreSQL", () =>
+    check("docs/workers.md", "a worker does the job's work", ["batchwright worker"], async (commands) => {
+      const { url, query, column } = await testDatabase("postgres");
+      await query("create table accounts (id integer primary key); create table invoices (id integer)");
+      await query("insert into accounts select generate_series(1, 100)");
+      const { sh } = shellProject({ "jobs.ts": blockWith("docs/workers.md", 'job("bill"').code });
+
+      await sh(adapt(commands, { "postgres://batch@db/batch": `'${url}'`, "worker jobs.ts": "worker jobs.ts &" }));
+
+      expect(await column("select id from invoices order by id")).toEqual(range(1, 100));
+    }),
+  );
+});
+
+describe("the examples", () => {
+  check("examples/README.md", "one runs from its folder", ["cd examples/"], async (commands) => {
+    const { sh, path } = withExamples();
+    await sh(commands);
+    expect(existsSync(path("examples/convert/invoices.jsonl"))).toBe(true);
+  });
+
+  check("examples/settlement/README.md", "it is killed, and resumes", ["generate.ts"], async (commands) => {
+    const { sh, path } = withExamples();
+    await sh(`cd examples/settlement\n${adapt(commands, { "generate.ts": "generate.ts records=20000" })}`);
+    expect(readFileSync(path("examples/settlement/out/2026-01-30.ack"), "utf8")).toContain("19963");
+  });
+
+  describePostgres("on PostgreSQL", () => {
+    check("examples/billing/README.md", "it bills on a worker", ["generate.ts"], async (commands) => {
+      const { url, column } = await testDatabase("postgres");
+      const { sh, path } = withExamples();
+
+      const adapted = adapt(commands, {
+        "postgres://USER@HOST/DATABASE": `'${url}'`,
+        "generate.ts": "generate.ts accounts=500",
+        "tax-service.ts": "tax-service.ts 0 > tax.log",
+        "run job.ts": "run job.ts taxService=$(until grep -so 'http:.*' tax.log; do sleep 0.1; done)",
+      });
+      await sh(`cd examples/billing\n${adapted}`);
+
+      const { invoices } = JSON.parse(readFileSync(path("examples/billing/expected.json"), "utf8"));
+      expect(await column("select count(*) from invoices")).toEqual([invoices]);
+    });
+
+    describeMysql("and MariaDB", () =>
+      check("examples/warehouse-sync/README.md", "it syncs two days", ["generate.ts"], async (commands) => {
+        const [warehouse, shop] = [await testDatabase("postgres"), await testDatabase("mysql")];
+        const { sh, path } = withExamples();
+
+        const adapted = adapt(commands, {
+          "postgres://USER@HOST/WAREHOUSE": `'${warehouse.url}'`,
+          "mysql://USER@HOST/SHOP": `'${shop.url}'`,
+          "generate.ts": "generate.ts orders=5000",
+        });
+        await sh(`cd examples/warehouse-sync\n${adapted}`);
+
+        const { orders } = JSON.parse(readFileSync(path("examples/warehouse-sync/expected.json"), "utf8"));
+        expect(await warehouse.column("select count(*) from orders")).toEqual([orders]);
+      }),
+    );
+  });
+});
+
+// These build the package anew, which would pull it from under the other tests.
+describe("the repository's scripts", () => {
+  const CI = read(".ci/run");
+
+  /** The commands of a block, whose other lines may only set the variables that CI sets. */
+  function commandsOf(block: string) {
+    const lines = block.trim().split("\n");
+    const exports = lines.filter((line) => line.startsWith("export "));
+    for (const name of captures(exports.join(" "), / (\w+)=/g)) expect(CI).toContain(`export ${name}=`);
+    return lines.filter((line) => !exports.includes(line)).map((line) => line.replace(/ *#.*/, ""));
+  }
+
+  function expectRunByCi(block: string) {
+    for (const command of commandsOf(block)) expect(CI).toMatch(new RegExp(`^${command}( -- .*)?$`, "m"));
+  }
+
+  async function node(...args: string[]) {
+    const { code, stdout, stderr } = await startProcess(process.execPath, args, { cwd: PACKAGE_ROOT }).ended;
+    expect(code, stderr).toBe(0);
+    return stdout;
+  }
+
+  check("README.md", "CI runs the demo and the tests", ["npm start"], expectRunByCi);
+  check("docs/guarantees.md", "CI runs the torture", ["npm run torture"], expectRunByCi);
+
+  check("docs/performance.md", "the benchmark takes the names and options", ["npm run bench"], async (block) => {
+    for (const command of commandsOf(block)) {
+      expect(command).toMatch(/^npm run bench( -- |$)/);
+      expect(await node("bench/run.js", "--list", ...command.split(" ").slice(4))).not.toBe("\n");
+    }
+  });
+
+  check("examples/README.md", "the full-size run names a suite and its variable", ["npm test"], async (block) => {
+    const [, variable, filter = ""] = /^(\w+)=1 npm test -- (\S+)$/.exec(commandsOf(block).join("\n")) ?? [];
+    expect(read("test/examples/real-jobs-rig.ts")).toContain(`process.env.${variable} `);
+    expect(await node("node_modules/vitest/vitest.mjs", "list", "--filesOnly", filter)).toContain("real-jobs.test.ts");
+  });
+});
