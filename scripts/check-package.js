@@ -81,7 +81,9 @@ async function check(name, source) {
 }
 
 function checkOtherInstalls(project) {
-  const manual = globSync(["CONTRIBUTING.md", "docs/*.md", "examples/**/*.md"]).map((page) => readFileSync(page, "utf8"));
+  const manual = globSync(["CONTRIBUTING.md", "docs/*.md", "examples/**/*.md"]).map((page) =>
+    readFileSync(page, "utf8"),
+  );
   for (const [line] of manual.join("").matchAll(/^npm install .*/gm)) run(project, "bash", "-c", line);
   console.log("The manual's other installs resolve beside it.");
 }
