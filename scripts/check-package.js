@@ -56,7 +56,8 @@ async function check(name, source) {
   assert.equal(status, 3, stderr);
   assert.match(stdout, /^load +COMPLETED +2,000,000 +2,000,000 /m);
   const peers = Object.keys(peerDependencies).filter((peer) => existsSync(join(project, "node_modules", peer)));
-  assert.deepEqual(peers, [], "An optional peer was installed.");
+  // prom-client depends on that one.
+  assert.deepEqual(peers, ["@opentelemetry/api"], "An optional peer was installed.");
 
   const attempt = (...args) => spawnSync("npm", ["exec", "--no", "--", ...args], { cwd: project, encoding: "utf8" });
   const command = ["batchwright", "run", "job.ts", "file=orders.csv"];
