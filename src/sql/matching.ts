@@ -33,7 +33,7 @@ export function hasValues(dialect: DialectName, columns: readonly Column[], valu
 }
 
 /** The same, for many rows. */
-export function testsFor(dialect: DialectName, columns: readonly Column[]): (values: Values) => Sql {
+function testsFor(dialect: DialectName, columns: readonly Column[]): (values: Values) => Sql {
   const tests = columns.map((column, at) => {
     const [name, operand] = [sql.id(column.name), operandsFor(dialect, column)];
     return (values: Values) => sql`${name} = ${operand(values[at])}`;
@@ -50,13 +50,39 @@ export function testsFor(dialect: DialectName, columns: readonly Column[]): (val
 /** Conditions, each for a statement of its own, that between them are true of the rows with these keys. */
 export function matching(dialect: DialectName, key: readonly Column[], keys: readonly (readonly unknown[])[]): Sql[] {
   if (dialect === "postgres") return [sql`(${namesOf(key)}) in (${unnested(key, keys.flat())})`];
+  return inStatements(keys).map((some) => chooser(dialect, key, some).isOne);
+}
+
+/** Tells some rows of a table apart within one statement. */
+export interface Chooser {
+  /** True of any of the rows. */
+  readonly isOne: Sql;
+  /** An expression that is `results[n]` in the nth row. */
+  readonly choose: (results: readonly unknown[]) => Sql;
+}
+
+/** Each of `rows` begins with its key. A key of one column is named just once, which the database takes much faster. */
+export function chooser(dialect: DialectName, key: readonly Column[], rows: readonly Values[]): Chooser {
   const [only] = key;
   if (only && key.length === 1) {
-    const operand = operandsFor(dialect, only);
-    return inStatements(keys).map(
-      (some) => sql`${sql.id(only.name)} in (${sql.join(some.map(([value]) => operand(value)))})`,
-    );
+    const [name, operand] = [sql.id(only.name), operandsFor(dialect, only)];
+    const keys = rows.map(([value]) => operand(value));
+    return {
+      isOne: sql`${name} in (${sql.join(keys)})`,
+      choose: (results) => sql`case ${name}${cases(keys, results)}`,
+    };
   }
-  const test = testsFor(dialect, key);
-  return inStatements(keys).map((some) => sql`(${sql.join(some.map(test), " or ")})`);
+  const tests = rows.map(testsFor(dialect, key));
+  return { isOne: sql`(${sql.join(tests, " or ")})`, choose: (results) => sql`case${cases(tests, results)}` };
+}
+
+/** All that follows the subject of a CASE. */
+function cases(whens: readonly unknown[], results: readonly unknown[]): Sql {
+  const texts: string[] = [];
+  const parts: unknown[] = [];
+  for (const [n, when] of whens.entries()) {
+    texts.push(" when ", " then ");
+    parts.push(when, results[n]);
+  }
+  return sql([...texts, " end"], ...parts);
 }

@@ -3,7 +3,7 @@ import { JobDefinitionError } from "../../domain/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName, Table } from "../../domain/transaction.ts";
 import { clock, timeIn } from "../clock.ts";
-import { inStatements, testsFor } from "../matching.ts";
+import { chooser, inStatements } from "../matching.ts";
 import { operandsFor } from "../operand.ts";
 import { valuesIn, type Run } from "./item-rows.ts";
 
@@ -44,17 +44,14 @@ function joining(change: Change, run: Run, changed: readonly Column[]): Sql {
 function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
   const { dialect, table, key, version } = change;
   const columns = [...key, ...changed, ...(version ? [version] : [])];
-  const hasKey = testsFor(dialect, key);
-  const hasVersion = version && versionTest(dialect, version);
   return inStatements(valuesIn(run, columns)).map((rows) => {
-    const isRow = rows.map(hasKey);
+    const { isOne, choose } = chooser(dialect, key, rows);
     const valueOf = (column: Column): Sql => {
       const [at, operand] = [columns.indexOf(column), operandsFor(dialect, column)];
-      const cases = rows.map((row, n) => sql`when ${isRow[n]} then ${operand(row[at])}`);
-      return sql`case ${sql.join(cases, " ")} end`;
+      return choose(rows.map((row) => operand(row[at])));
     };
-    const tests = hasVersion ? rows.map((row, n) => sql`${isRow[n]} and ${hasVersion(row.at(-1))}`) : isRow;
-    const condition = sql.join(tests, " or ");
+    const hasVersion = version && versionTest(dialect, version);
+    const condition = hasVersion ? sql`${isOne} and ${choose(rows.map((row) => hasVersion(row.at(-1))))}` : isOne;
     if (change.mode === "delete") return sql`delete from ${sql.raw(table.name)} where ${condition}`;
     return sql`update ${sql.raw(table.name)} set ${assignments(change, changed, valueOf)} where ${condition}`;
   });
