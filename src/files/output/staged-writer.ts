@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
+import { settled } from "../../domain/awaitable.ts";
 import { BatchError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
@@ -52,6 +53,9 @@ export interface StagedWriterSetup<Item, State> {
 
 /** Each file is listed in the state that every chunk commits. */
 const MAX_FILES = 50_000;
+
+/** A long copy begins a sync after so many bytes, so that the disk works while the rest is copied. */
+const WRITE_BACK = 32 * 1024 * 1024;
 
 function tooManyFiles(path: string): BatchError {
   return new BatchError(
@@ -227,12 +231,16 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   }
 
   async #pour(blocks: AsyncIterable<Output>, path: string, signal: AbortSignal, isConverted = false): Promise<Content> {
-    let content = NO_CONTENT;
+    let [content, synced] = [NO_CONTENT, 0];
     for await (const block of blocks) {
       signal.throwIfAborted();
       const bytes = this.#bytesOf(block, content.size, isConverted);
       this.#files.write(path, content.size, bytes);
       content = extend(content, bytes);
+      if (content.size - synced < WRITE_BACK) continue;
+      synced = content.size;
+      // A failure is latched, and so comes again from the next write or sync.
+      void settled(this.#files.sync());
     }
     return content;
   }
