@@ -67,8 +67,19 @@ type Entries<Item> = { readonly record: Item | Unreadable; readonly locate: Loca
 
 /** One input's items of a key, and where each came from. */
 interface Side {
-  readonly items: unknown[];
-  readonly places: Locate[];
+  items: unknown[];
+  places: Locate[];
+}
+
+/** Most keys have one item, and a push onto an empty array makes room for seventeen. */
+function appended<T>(list: T[], value: T): T[] {
+  if (list.length === 0) return [value];
+  list.push(value);
+  return list;
+}
+
+function isUnreadable(input: SortedInput<unknown>): boolean {
+  return input.head instanceof Unreadable;
 }
 
 class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPosition> {
@@ -125,25 +136,22 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
     const [left, right] = [this.#left, this.#right];
     const entries: Entries<Match<Left, Right>> = [];
     this.#marks = this.#mark();
-    const isUnreadable = (input: SortedInput<unknown>): boolean => input.head instanceof Unreadable;
     const leads = isUnreadable(left) || (!left.ended && !isUnreadable(right) && (right.ended || left.key <= right.key));
     const first = leads ? left : right;
     const { key } = first;
     const isAlone = isUnreadable(first) || first.keyHasNull;
-    const [lefts, rights]: [Side, Side] = [
-      { items: [], places: [] },
-      { items: [], places: [] },
-    ];
+    const lefts: Side = { items: [], places: [] };
+    const rights: Side = { items: [], places: [] };
     for (const input of isAlone ? [first] : [left, right]) {
-      const { items, places } = input === left ? lefts : rights;
+      const side = input === left ? lefts : rights;
       while (!input.ended && (isUnreadable(input) || input.key === key)) {
         const locate = input.locate();
-        if (entries.length + items.length >= MAX_MATCH_SIZE) throw tooMany(locate);
+        if (entries.length + side.items.length >= MAX_MATCH_SIZE) throw tooMany(locate);
         if (input.head instanceof Unreadable) {
           entries.push({ record: input.head, locate });
         } else {
-          items.push(input.head);
-          places.push(locate);
+          side.items = appended(side.items, input.head);
+          side.places = appended(side.places, locate);
         }
         const waiting = input.advance();
         if (waiting) await waiting;
@@ -151,14 +159,13 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
       }
       if (!isAlone) input.closeKey(key);
     }
-    this.#entries = entries;
     this.#handed = Math.min(this.#handedBefore, entries.length);
     this.#handedBefore = 0;
     const kind = lefts.items.length === 0 ? "right" : rights.items.length === 0 ? "left" : "both";
     // A reject holds the transactions, where there are any, since they are what is mended and sent again.
     const { places } = kind === "left" ? lefts : rights;
     const record = { kind, left: lefts.items, right: rights.items } as Match<Left, Right>;
-    if (places.length > 0) entries.push({ record, locate: () => originOf(places) });
+    this.#entries = places.length > 0 ? appended(entries, { record, locate: () => originOf(places) }) : entries;
   }
 }
 

@@ -76,7 +76,10 @@ export class SortedInput<Item> {
   advance(): Promise<void> | void {
     if (this.head instanceof Unreadable) this.#unreadable++;
     else if (this.key === this.#takenKey) this.#ties++;
-    else [this.#takenKey, this.#ties] = [this.key, 1];
+    else {
+      this.#takenKey = this.key;
+      this.#ties = 1;
+    }
     return ++this.#at < this.#batch.records.length ? this.#look() : this.#readOn();
   }
 
