@@ -43,6 +43,8 @@ export class RemoteChunking implements Transport {
   readonly #version: string;
   readonly #watch: WorkerWatch;
   #underWay = 0;
+  /** A quarter of what the last answer took. Asking sooner would only take a core from the workers. */
+  #firstPollMs = FIRST_POLL_MS;
 
   constructor(run: StepRun, queues: Queues, queue: Queue<ChunkMessage, ChunkReply>, waitFor: Duration) {
     this.#run = run;
@@ -93,10 +95,14 @@ export class RemoteChunking implements Transport {
     const id = sent?.id;
     if (id === undefined) return null;
     try {
-      for (let wait = FIRST_POLL_MS; !signal.aborted; wait = Math.min(wait * 1.25, LAST_POLL_MS)) {
-        await sleep(wait);
+      const sentAt = performance.now();
+      for (let wait = this.#firstPollMs; !signal.aborted; wait *= 1.25) {
+        await sleep(Math.min(wait, LAST_POLL_MS));
         const state = await this.#queues.attempt(queue.getJobState(id));
-        if (state === "completed") return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
+        if (state === "completed") {
+          this.#firstPollMs = Math.max((performance.now() - sentAt) / 4, FIRST_POLL_MS);
+          return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
+        }
         // A worker answers with its errors, so only the loss of workers fails a message.
         if (state === "failed") throw tooManyLosses();
         if (state !== "waiting" && state !== "active") break;
