@@ -9,7 +9,7 @@ import { BatchError } from "../domain/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { createLog } from "../domain/log.ts";
-import { changeTrail, type Outcome, type TrailChanges } from "../repository/trail.ts";
+import type { Outcome } from "../repository/trail.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";
@@ -35,7 +35,7 @@ interface Setting {
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
-  const trail = await FlowTrail.load(job.ownership, allSteps(graph));
+  const trail = await FlowTrail.load(job.ownership, job.held, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
   return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks });
 }
@@ -62,9 +62,10 @@ class FlowRunner {
 
         case "stop": {
           const place = path.arriveAt(node.name);
-          // Whoever has asked for a stop restarts the job as a matter of course, and must not take it past this one.
-          if (!this.#trail.at(place) && this.#job.stopping.aborted) return STOPPED;
-          if (!this.#trail.at(place)) return this.#trail.record(new Map([[place, STOPPED]])).then(() => STOPPED);
+          if (!this.#trail.at(place)) {
+            this.#trail.stopAt(place);
+            return STOPPED;
+          }
           node = node.next;
           break;
         }
@@ -92,10 +93,10 @@ class FlowRunner {
     return COMPLETED;
   }
 
-  async #fail(path: FlowPath, again: string | undefined, given: string | undefined, why: string): Promise<Result> {
+  #fail(path: FlowPath, again: string | undefined, given: string | undefined, why: string): Result {
     const code = given ?? "FAILED";
     const { arrivals, result } = path.since(again);
-    await this.#trail.rewind(arrivals);
+    this.#trail.rewind(arrivals);
     // A failure that is known from the trail has left its error with an earlier execution.
     if (result && "error" in result) return { ...result, code };
     const step = again === undefined ? "The flow" : `Step "${again}"`;
@@ -122,15 +123,16 @@ class FlowRunner {
     const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
     const setting = { prefix: arrival.inside, signal: around.signal, tellsSkips, locks: around.locks };
     /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
-    const trailFor = ({ status, code }: Outcome): TrailChanges => {
-      const isTaken = status === "FAILED" && !around.signal.aborted && branchFor(node, { status, code });
-      return new Map(status === "COMPLETED" || isTaken ? [[place, { status, code }]] : []);
-    };
+    const isSettled = (outcome: Outcome): boolean =>
+      outcome.status === "COMPLETED" ||
+      (outcome.status === "FAILED" && !around.signal.aborted && branchFor(node, outcome) !== undefined);
 
     if (step.type === "decider" || step.type === "split") {
       const result = await (step.type === "decider" ? this.#decide(step, setting) : this.#split(node, setting));
       // A split that completed is walked again on a restart, for those of its steps that may start again.
-      if (step.type === "decider" || result.status === "FAILED") await this.#trail.record(trailFor(result));
+      if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
+        await this.#job.ownership.transaction(this.#trail.settle(arrival, result));
+      }
       return result;
     }
     const steps = (): Step[] => [step, ...node.inner.flatMap(allSteps)];
@@ -150,18 +152,19 @@ class FlowRunner {
       tellsSkips,
       isContainer: step.type !== "chunk" && step.type !== "tasklet",
       work: (run) => this.#work(run, node, { ...setting, locks }),
-      alongside: (outcome) => {
-        const { store, instanceId } = this.#job.ownership;
-        const changes = this.#trail.note(trailFor(outcome));
-        return (tx) => changeTrail(store, tx, instanceId, changes);
-      },
+      alongside: (outcome) => (isSettled(outcome) ? this.#trail.settle(arrival, outcome) : () => {}),
     });
   }
 
   #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") return runNestedJob(this.#job, run, step, setting.tellsSkips, setting.locks);
+    if (step.type === "job") {
+      return runNestedJob(this.#job, run, step, setting.tellsSkips, {
+        locks: setting.locks,
+        hold: (changes) => this.#job.held.hold(setting.prefix, changes),
+      });
+    }
     if (step.type === "partitioned") {
       // Most jobs have none, and need not load this.
       return import("./partitions/partitioned-step.ts").then(({ runPartitioned }) =>

@@ -7,6 +7,7 @@ import { reach } from "../domain/protocol-points.ts";
 import { loadExecution } from "../repository/executions.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
+import { storeChanges } from "./held-changes.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
@@ -36,7 +37,10 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
       result = failedAfter(result, error, {});
     }
     reach("before job ends");
-    await ownership.end(endingOf(result));
+    // Whoever has asked for a stop restarts the job as a matter of course, and must not take it past one of the flow's.
+    const released = run.held.release("", result.status === "STOPPED" && !windDown.signal.aborted);
+    await ownership.end(endingOf(result), (tx) => storeChanges(ownership.store, tx, run.outer ? [] : released));
+    run.outer?.hold(released);
     reach("job ended");
   } finally {
     ownership.stopHeartbeat();

@@ -6,6 +6,7 @@ import type { LogEntry } from "../domain/log.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import type { Ownership } from "../repository/ownership.ts";
 import type { TargetRequest } from "../repository/target-checkpoint.ts";
+import type { HeldChange, HeldChanges } from "./held-changes.ts";
 import type { LockScope } from "./lock-scope.ts";
 
 /** What a step is given by the job execution that it belongs to, in whichever thread or process it runs. */
@@ -25,15 +26,24 @@ export interface StepHost {
   stop(): void;
 }
 
+/** The job step that a nested job runs in. */
+export interface OuterStep {
+  readonly locks: LockScope;
+  /** Takes over what the nested job still held at its end. */
+  hold(changes: readonly HeldChange[]): void;
+}
+
 /** What the steps of one job execution share. */
 export interface JobRun extends StepHost {
   readonly locks: LockScope;
+  readonly held: HeldChanges;
+  readonly outer: OuterStep | undefined;
   /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
   runNested(
     job: Job,
     params: JobParameters,
     parent: string,
     signal: AbortSignal,
-    around: LockScope,
+    outer: OuterStep,
   ): Promise<JobExecution>;
 }

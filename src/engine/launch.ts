@@ -19,9 +19,10 @@ import { findPurged } from "../repository/purged.ts";
 import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
+import { HeldChanges } from "./held-changes.ts";
 import { recordHistory } from "./history-recorder.ts";
 import { runJob } from "./job-lifecycle.ts";
-import type { JobRun } from "./job-run.ts";
+import type { JobRun, OuterStep } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { LockScope } from "./lock-scope.ts";
 import { noteVersion } from "./remote-services.ts";
@@ -61,7 +62,7 @@ export async function launch(
   job: Job,
   { params, givenKey, condition }: LaunchParameters,
   controls: Controls,
-  around?: LockScope,
+  outer?: OuterStep,
 ): Promise<RunningJob> {
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
@@ -95,18 +96,20 @@ export async function launch(
     instance: { jobName: job.name, key },
     onMismatch: environment.onMismatch,
     ownership: started,
-    locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, around),
+    locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, outer?.locks),
+    held: new HeldChanges(),
+    outer,
     listeners: [recordHistory(started), ...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,
     stopping: controls.stop.signal,
     stop,
-    async runNested(nested, given, parent, signal, held) {
+    async runNested(nested, given, parent, signal, around) {
       const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
       try {
         const own = inheritSecrets({ module: job.module, ...nested }, given);
         const parameters = await nestedParameters(store, own.job, own.given, parent);
         return await (
-          await launch(environment, own.job, parameters, inner, held)
+          await launch(environment, own.job, parameters, inner, around)
         ).completion;
       } finally {
         inner.stop.release();

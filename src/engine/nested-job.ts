@@ -5,8 +5,7 @@ import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
-import type { JobRun } from "./job-run.ts";
-import type { LockScope } from "./lock-scope.ts";
+import type { JobRun, OuterStep } from "./job-run.ts";
 import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
 import type { StepRun } from "./step-run.ts";
 
@@ -16,7 +15,7 @@ export async function runNestedJob(
   { scope }: StepRun,
   step: JobStep,
   tellsSkips: boolean,
-  locks: LockScope,
+  outer: OuterStep,
 ): Promise<Result> {
   const { params = inherited(step, scope.params) } = step.options;
   const given = typeof params === "function" ? await untilAborted(params(scope), scope.signal) : params;
@@ -24,7 +23,7 @@ export async function runNestedJob(
   // A job tells a completion with skips only if it names that code, so it is named here for the flow that asks.
   const nested = tellsSkips ? { ...step.job, exitCodes: { [COMPLETED_WITH_SKIPS]: 0 } } : step.job;
   try {
-    return completed(await job.runNested(nested, given, scope.step.key, scope.signal, locks));
+    return completed(await job.runNested(nested, given, scope.step.key, scope.signal, outer));
   } catch (error) {
     // The process died between the end of the nested job and that of this step.
     if (error instanceof JobInstanceAlreadyCompleteError) return completed(error.execution);

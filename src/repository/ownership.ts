@@ -12,7 +12,6 @@ import { loadExecution } from "./executions.ts";
 import type { Store } from "./job-repository.ts";
 import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 import { IS_RUNNING, setContext, SHORT_TEXT } from "./rows.ts";
-import { changeTrail, type TrailChanges } from "./trail.ts";
 import { shutOut } from "./trailing-counts.ts";
 
 /** How a job or step execution ended. */
@@ -100,12 +99,8 @@ export class Ownership {
     return execution?.status === "STOPPING";
   }
 
-  async recordTrail(changes: TrailChanges): Promise<void> {
-    await this.transaction((tx) => changeTrail(this.store, tx, this.instanceId, changes));
-  }
-
-  /** Stores how the execution ended, and gives the lease up. */
-  async end(ending: Ending): Promise<void> {
+  /** Stores how the execution ended, with what `alongside` writes, and gives the lease up. */
+  async end(ending: Ending, alongside: (tx: DatabaseTransaction) => void): Promise<void> {
     const { store, executionId } = this;
     try {
       await this.transaction((tx) => {
@@ -115,6 +110,7 @@ export class Ownership {
         tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
         tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
         this.recordFailures(tx, ending.failures, null);
+        alongside(tx);
         tx.defer(sql`delete from ${store.tables.lease} where job_instance_id = ${this.instanceId}`);
       });
     } catch (error) {
