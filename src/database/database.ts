@@ -4,7 +4,7 @@ import { retryTransient, type RetryOptions } from "../domain/retry.ts";
 import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver, ResultColumn } from "./driver.ts";
 
 export interface DatabaseOptions {
   /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */
@@ -70,6 +70,11 @@ export class Database implements DatabaseReader {
   cursor(query: Sql): Promise<Cursor> {
     const statement = this.driver.compile(query);
     return this.#patiently(() => this.driver.cursor(statement));
+  }
+
+  /** The columns of a query's result, or none if every value comes whole on this database. */
+  describe(query: Sql): Promise<ResultColumn[]> {
+    return this.#patiently(() => this.driver.describe?.(this.driver.compile(query)) ?? []);
   }
 
   async table(name: string): Promise<Table> {

@@ -55,6 +55,12 @@ export interface Connection {
   rollback(atOnce: boolean): Awaitable<void>;
 }
 
+export interface ResultColumn {
+  readonly name: string;
+  /** Whether it is a float, of which the server prints only some digits. */
+  readonly isShortened: boolean;
+}
+
 /** All that differs between databases. */
 export interface Driver {
   readonly dialect: DialectName;
@@ -74,6 +80,8 @@ export interface Driver {
   read(statement: Statement): Awaitable<Rows>;
   /** The same, on a connection of its own, for rows that are taken a few at a time. */
   cursor(statement: Statement): Awaitable<Cursor>;
+  /** The columns of a query's result. Only where `read` can give less of a value than is stored. */
+  describe?(statement: Statement): Promise<ResultColumn[]>;
   table(name: string): Awaitable<Table | undefined>;
   /**
    * Lets a pool of our own grow to `wanted` connections. The application's pool is left as it is. Says how many can be

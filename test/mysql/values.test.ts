@@ -1,5 +1,5 @@
 import { iterableReader, job, JobExplorer, JobLauncher, openRepository, step, tasklet } from "batchwright";
-import { database, sql, tableReader, tableWriter, type Row } from "batchwright/sql";
+import { database, queryReader, sql, tableReader, tableWriter, type Row } from "batchwright/sql";
 import fc from "fast-check";
 import mysql from "mysql2/promise";
 import { expect, onTestFinished, test } from "vitest";
@@ -47,6 +47,53 @@ describeMysql("values on MySQL", () => {
 
     const rows = await repository.database.sql`select * from facts`;
     expect(rows).toEqual([FACT, nulls, FACT, { ...FACT, instant: "2026-10-25T00:30:00Z" }]);
+  });
+
+  test("are the same through a cursor as through a query, whatever their type", async () => {
+    const columns = [
+      ["tinyint", "-128", "0"],
+      ["smallint unsigned", "65535", "0"],
+      ["mediumint", "-8388608", "0"],
+      ["int unsigned", "4294967295", "0"],
+      ["bigint", "-9223372036854775808", "1"],
+      ["bigint unsigned", "18446744073709551615", "0"],
+      ["decimal(30, 10)", "-12345678901234567890.5", "0"],
+      ["double", "96.14177716105307", "1e300"],
+      ["year", "2026", "0"],
+      ["date", "'2026-01-15'", "'0001-01-01'"],
+      ["time(3)", "'-838:59:58.12'", "'00:00:00'"],
+      ["datetime(6)", "'2026-03-29 02:30:00.00012'", "'2026-03-20 00:00:00'"],
+      ["timestamp(3) null", "'2026-10-25 00:30:00.5'", "'2026-10-25 00:30:10'"],
+      ["json", `'{"big": 9007199254740993}'`, "'null'"],
+      ["bit(9)", "257", "0"],
+      ["enum('a', 'b')", "'b'", "'a'"],
+      ["blob", "x'00ff'", "''"],
+      ["text character set utf8mb4", "'東京 ? 😀'", "''"],
+      ["point", "point(1, 2)", "point(0, 0)"],
+    ];
+    const { read, repository } = await withTable(
+      "mysql",
+      columns.map(([type], at) => `c${at} ${type}`).join(),
+      [1, 2, 3].map((row) => columns.map((column) => column[row] ?? "null").join()),
+    );
+    const query = sql`select t.*, null as nothing, ${"it's ?"} as bound, c0 / 3 as third, c11 + interval 1 day as later from t`;
+
+    expect(await read(queryReader(query))).toEqual(await repository.database.sql`${query}`);
+  });
+
+  test("keep every digit of a float, and no more, through each kind of queryReader", async () => {
+    const rows = [0.1, 16777216, 1.2345678, -123456.79, 1e-30, null].map((f, id) => ({ id, f }));
+    const { read, query } = await withTable(
+      "mysql",
+      "id integer primary key, f float",
+      rows.map(({ id, f }) => `${id}, ${f}`),
+    );
+    await query("create procedure floats() select * from t order by id");
+
+    expect(await read(queryReader(sql`select * from t order by id desc`))).toEqual(rows.toReversed());
+    expect(await read(queryReader(sql`call floats()`))).toEqual(rows);
+    const grouped = sql`select id, max(f) as f from t group by id`;
+    expect(await read(queryReader(grouped, { key: ["id"], pageSize: 2 }))).toEqual(rows);
   });
 
   test("keep every digit of any double", async () => {

@@ -1,5 +1,6 @@
 import type { TypeCast } from "mysql2";
 import { decodeInteger, decodeJson } from "../values.ts";
+import { shortest } from "./floats.ts";
 
 /**
  * Reads each value from the server's text, into the form that it has on the other databases. The library's own parsers
@@ -11,6 +12,16 @@ export const typeCast: TypeCast = (field, next) => {
   const text = field.string("utf8");
   return text === null ? null : decode(text);
 };
+
+/** The same for the rows of a prepared statement, whose numbers are not text. It needs {@link BINARY_NUMBERS}. */
+export const binaryTypeCast: TypeCast = (field, next) => {
+  if (field.type !== "FLOAT" && field.type !== "DOUBLE" && field.type !== "LONGLONG") return typeCast(field, next);
+  const value = next() as number | string | null;
+  if (typeof value === "string") return decodeInteger(value);
+  return value !== null && field.type === "FLOAT" ? shortest(value) : value;
+};
+
+export const BINARY_NUMBERS = { supportBigNumbers: true, bigNumberStrings: true };
 
 /** The server pads a fraction of a second to the column's precision. */
 function trimFraction(text: string): string {

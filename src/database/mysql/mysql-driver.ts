@@ -5,7 +5,14 @@ import { BatchError, DatabaseError } from "../../domain/errors.ts";
 import { redact } from "../../domain/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Column, Cursor, Table } from "../../domain/transaction.ts";
-import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import {
+  statement,
+  type BeginOptions,
+  type Connection,
+  type Driver,
+  type ResultColumn,
+  type Statement,
+} from "../driver.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
 import { MysqlCursor, PATIENT } from "./mysql-cursor.ts";
 import { render, toMysql } from "./mysql-encoding.ts";
@@ -72,6 +79,9 @@ function borrow(given: MysqlPool): Pools {
 /** After so many idle seconds the server ends a brief transaction, with its session. */
 const BRIEF = { wait_timeout: "10" };
 
+/** The protocol's number for that type. */
+const FLOAT = 4;
+
 class MysqlDriver implements Driver {
   readonly dialect = "mysql";
   readonly location: string;
@@ -105,6 +115,21 @@ class MysqlDriver implements Driver {
     const connection = await this.#begin("reading", {});
     try {
       return await connection.run([query]);
+    } finally {
+      await connection.rollback(false);
+    }
+  }
+
+  async describe(query: Statement): Promise<ResultColumn[]> {
+    const connection = await this.#begin("reading", {});
+    try {
+      await connection.run([]);
+      const [, fields = []] = await connection.call("query", { sql: render(query), namedPlaceholders: false });
+      return fields.map(({ name, columnType }) => ({ name, isShortened: columnType === FLOAT }));
+    } catch (error) {
+      // It holds the query's values, which must not reach a log.
+      delete (error as { sql?: string }).sql;
+      throw classify(error);
     } finally {
       await connection.rollback(false);
     }
@@ -170,7 +195,7 @@ class MysqlDriver implements Driver {
     await Promise.all([this.#sessions.close(), this.#urgentSessions.close()]);
   }
 
-  async #begin(mode: TransactionMode, { tag, brief, urgent, schemaFence }: BeginOptions): Promise<Connection> {
+  async #begin(mode: TransactionMode, { tag, brief, urgent, schemaFence }: BeginOptions): Promise<MysqlConnection> {
     const words = tag?.split(" ") ?? [];
     const locks = words.map((_, index) => lockName(words.slice(0, index + 1).join(" "), "connection_id()"));
     const whileFenced = schemaFence && (<T>(work: () => Promise<T>) => this.#whileFenced(tag, schemaFence, work));

@@ -3,7 +3,7 @@ import type { Readable } from "node:stream";
 import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
 import { DatabaseError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/sql.ts";
-import { typeCast } from "./mysql-decoding.ts";
+import { BINARY_NUMBERS, binaryTypeCast, typeCast } from "./mysql-decoding.ts";
 
 /** What the library's `query` and `execute` resolve to. */
 export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
@@ -49,12 +49,16 @@ export class Session {
     return rowsOf(await this.send(text));
   }
 
-  /** Starts a statement whose rows come as events. The library tells such a statement nothing of a lost connection. */
+  /**
+   * Starts a statement whose rows come as events. The library tells such a statement nothing of a lost connection.
+   * It is prepared, since only then does the server send a float whole.
+   */
   stream(text: string, onError: (error: Error) => void): Query {
     this.#interrupt = onError;
     this.#connection.on("error", onError);
     this.#socket.on("close", () => this.destroy());
-    return this.#connection.query({ sql: text, ...OUR_FORM }).on("error", onError);
+    const options = { sql: text, ...OUR_FORM, ...BINARY_NUMBERS, typeCast: binaryTypeCast };
+    return this.#connection.execute(options).on("error", onError);
   }
 
   pause(): void {

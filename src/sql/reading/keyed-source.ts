@@ -2,12 +2,12 @@ import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";
-import { findColumn, itemMaker, type ColumnChoice } from "../columns.ts";
+import { findColumn, type ColumnChoice } from "../columns.ts";
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
 import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
-import { selection, type Selection } from "./selection.ts";
+import { querySelection, selection, type Selection } from "./selection.ts";
 import { orderFlaw } from "./unordered-keys.ts";
 
 /** Rows that can be read in the order of a key. */
@@ -85,11 +85,10 @@ export async function querySource(
     database,
     name: rows.name,
     order: new KeyOrder(database.dialect, key),
-    columns: sql`*`,
+    ...(await querySelection(rows)),
     ...restricted,
     nullable: key.map(({ name }) => name),
     isUnique: false,
-    toItem: itemMaker(undefined),
   };
 }
 

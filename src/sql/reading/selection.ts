@@ -1,6 +1,9 @@
+import { Database } from "../../database/database.ts";
+import { shortest } from "../../database/mysql/floats.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName, Table } from "../../domain/transaction.ts";
 import { chosenColumns, itemMaker, type ColumnChoice } from "../columns.ts";
+import type { RowSource } from "./row-source.ts";
 
 export interface Selection {
   /** The select list. It includes the key. */
@@ -17,31 +20,33 @@ export function selection(
 ): Selection {
   const chosen = choice && chosenColumns(table, choice);
   const fetched = chosen ? [...new Set([...chosen.values(), ...key])] : table.columns;
+  const names = fetched.map(({ name }) => name);
+  const floats = dialect === "mysql" ? fetched.filter(({ type }) => type === "float").map(({ name }) => name) : [];
   const toItem = itemMaker(chosen);
-  // MySQL sends six digits of a float, which has up to nine. It sends all of a double's.
-  const floats = dialect === "mysql" ? fetched.filter(({ type }) => type === "float") : [];
-  const list = fetched.map((column) => {
-    const name = sql.id(column.name);
-    return floats.includes(column) ? sql`cast(${name} as double) as ${name}` : name;
+  if (floats.length > 0) return withFloats(names, floats, toItem);
+  return { columns: chosen ? sql.join(names.map((name) => sql.id(name))) : sql`*`, toItem };
+}
+
+/** The same for a query, whose columns are all fetched. */
+export async function querySelection({ database, from }: RowSource): Promise<Selection> {
+  const columns = database instanceof Database ? await database.describe(sql`select * from ${from} limit 0`) : [];
+  const names = columns.map(({ name }) => name);
+  const floats = columns.filter(({ isShortened }) => isShortened).map(({ name }) => name);
+  const toItem = itemMaker(undefined);
+  return floats.length > 0 ? withFloats(names, floats, toItem) : { columns: sql`*`, toItem };
+}
+
+/** MySQL sends six digits of a float, which has up to nine. It sends all of a double's. */
+function withFloats(names: readonly string[], floats: readonly string[], toItem: Selection["toItem"]): Selection {
+  const list = names.map((name) => {
+    const id = sql.id(name);
+    return floats.includes(name) ? sql`cast(${id} as double) as ${id}` : id;
   });
-  if (floats.length === 0) return { columns: chosen ? sql.join(list) : sql`*`, toItem };
   return {
     columns: sql.join(list),
     toItem(row) {
-      for (const { name } of floats) if (typeof row[name] === "number") row[name] = shortest(row[name]);
+      for (const name of floats) if (typeof row[name] === "number") row[name] = shortest(row[name]);
       return toItem(row);
     },
   };
 }
-
-/** The number with the fewest digits that is stored as this float: 0.1, not 0.10000000149011612. */
-function shortest(float: number): number {
-  for (let digits = 6; digits <= 9; digits++) {
-    const rounded = Number(float.toPrecision(digits));
-    if (Math.fround(rounded) === float && Math.abs(rounded) <= MAX_FLOAT) return rounded;
-  }
-  return float;
-}
-
-/** The server refuses a larger number, even one that would round to this. */
-const MAX_FLOAT = 3.4028234663852886e38;
