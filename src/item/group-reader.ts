@@ -5,6 +5,7 @@ import { decode, encode } from "../domain/codec.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import type { Origin } from "../domain/origin.ts";
 import { itemToJson } from "../domain/reject.ts";
+import { withKeys, type GroupKeys } from "./group-keys.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 /** A group is held in memory whole, so it has a limit. */
@@ -16,10 +17,12 @@ const SOURCE_BATCH_SIZE = 256;
  * A group may end inside a batch. Unless the source can tell its position there, this is its position before that
  * batch, with the number and the hash of the records taken from it.
  */
-interface GroupPosition {
+export interface GroupPosition {
   readonly source: string;
   readonly taken: number;
   readonly hash: string;
+  /** Only in a partition. */
+  readonly keys?: GroupKeys | undefined;
 }
 
 /** The items of a group, of which there is at least one. */
@@ -43,7 +46,7 @@ export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) 
       const source = await reader.open(position && decode(position.source), scope);
       try {
         if (position) await passOver(source, position);
-        return new OpenGroups(source, keyOf);
+        return new OpenGroups(source, keyOf, scope.step.partition !== undefined, position?.keys);
       } catch (error) {
         await source.close?.();
         throw error;
@@ -52,6 +55,10 @@ export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) 
     changedInput: (position, scope) => reader.changedInput?.(decode(position.source), scope),
   };
   return grouped;
+}
+
+export function isGrouping({ kind }: { readonly kind?: string }): boolean {
+  return kind?.startsWith("groups of ") === true;
 }
 
 async function passOver(source: OpenReader<unknown>, { taken, hash }: GroupPosition): Promise<void> {
@@ -81,14 +88,22 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   #next = 0;
   #group: Group<Item> | undefined;
   #position: GroupPosition;
+  /** In a partition: the keys of the groups that have ended since that position. */
+  readonly #ended: unknown[] | undefined;
   /** The position at the start of the batch, moved on as groups are handed over. */
   #cursor = { source: "", taken: 0, hash: createHash("sha256") };
 
-  constructor(source: OpenReader<Item>, keyOf: (item: Item) => unknown) {
+  constructor(
+    source: OpenReader<Item>,
+    keyOf: (item: Item) => unknown,
+    isPartition: boolean,
+    keys: GroupKeys | undefined,
+  ) {
+    this.#ended = isPartition ? [] : undefined;
     this.#source = source;
     this.#keyOf = keyOf;
     this.#startBatch();
-    this.#position = this.#positionAt(0);
+    this.#position = { ...this.#positionAt(0), ...(keys && { keys }) };
   }
 
   async read(limit: number): Promise<Batch<Run<Item>> | null> {
@@ -106,7 +121,8 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
       if (!batch) this.#endGroup(ready);
       boundary = batch ? this.#fill(ready, limit) : 0;
     }
-    this.#position = this.#positionAt(boundary);
+    const keys = withKeys(this.#position.keys, this.#ended?.splice(0) ?? []);
+    this.#position = { ...this.#positionAt(boundary), ...(keys && { keys }) };
     return ready.length > 0 ? { records: ready.map(([record]) => record), origin: (at) => ready[at]?.[1]() } : null;
   }
 
@@ -147,8 +163,11 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
 
   #endGroup(ready: [Run<Item> | Unreadable, Locate][]): void {
     if (!this.#group) return;
-    const { items, places, unreadable } = this.#group;
-    if (items.length > 0) ready.push([items as Run<Item>, () => originOf(places)]);
+    const { key, items, places, unreadable } = this.#group;
+    if (items.length > 0) {
+      ready.push([items as Run<Item>, () => originOf(places)]);
+      this.#ended?.push(key);
+    }
     for (const entry of unreadable) ready.push(entry);
     this.#group = undefined;
   }

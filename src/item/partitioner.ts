@@ -13,8 +13,11 @@ export interface PlanScope extends StepScope {
 
 /** A way of dividing a step's input, so that each record is in one partition. */
 export interface Partitioner<Values> {
-  /** Says that the items of one group are never in two partitions. Without it, a partition may not use `groupBy`. */
-  readonly keepsGroups?: boolean;
+  /**
+   * Says that the items of one group are never in two partitions. Without it, a partition may not use `groupBy`. The step
+   * fails if it finds a key in two partitions, unless this is `"keys repeat"`: those are then different groups.
+   */
+  readonly keepsGroups?: boolean | "keys repeat";
   /** Called once, before any work. Its plan is stored, and holds on every restart. It throws if the plan is unsound. */
   plan(scope: PlanScope): Awaitable<Plan<Values>>;
   /**

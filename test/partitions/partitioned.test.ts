@@ -332,6 +332,43 @@ describe("a partitioned step", () => {
     expect(await items()).toEqual([3, 3, 3]);
   });
 
+  describe("whose strategy claims to keep groups", () => {
+    const grouping = (keepsGroups: Partitioner<unknown>["keepsGroups"], plan: Record<string, number[]>) =>
+      job("j", {
+        steps: [
+          partitioned("size", {
+            by: { plan: () => plan, keepsGroups },
+            step: (keys) =>
+              step("orders", { chunkSize: 7 })
+                .read(iterableReader(() => keys))
+                .groupBy((key) => key)
+                .write(() => {}),
+          }),
+        ],
+      });
+    const evens = range(1, 500).map((n) => 2 * n);
+    const odds = evens.map((n) => n + 1);
+
+    test.each([
+      ["where two meet", { a: range(1, 500), empty: [], b: range(500, 999) }],
+      ["here and there", { a: evens, b: odds.map((n, at) => (at % 5 === 2 ? n - 1 : n)) }],
+    ])("fails if they are cut %s, until it says that keys repeat", async (_, plan) => {
+      const { launcher } = await testBatch("sqlite");
+
+      await expect(launcher.run(grouping(true, plan))).rejects.toThrow(
+        /"a" and "b" each have a group with the same key/,
+      );
+      await expect(launcher.run(grouping(true, plan))).rejects.toThrow(/same key/);
+      expect(await launcher.run(grouping("keys repeat", plan))).toMatchObject({ status: "COMPLETED" });
+    });
+
+    test("completes if none is cut", async () => {
+      const { launcher } = await testBatch("sqlite");
+
+      expect(await launcher.run(grouping(true, { a: [...evens, 2], b: odds }))).toMatchObject({ status: "COMPLETED" });
+    });
+  });
+
   test("does not complete with more skips than its limit, in however many databases", async () => {
     const { launcher } = await testBatch("sqlite");
     const shards = [await testDatabase("sqlite"), await testDatabase("sqlite")];

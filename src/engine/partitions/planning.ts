@@ -9,6 +9,7 @@ import { JobDefinitionError } from "../../domain/errors.ts";
 import type { PlannedPartition } from "../../domain/partition.ts";
 import { NO_COUNTS } from "../../domain/step-execution.ts";
 import { isPlainObject } from "../../domain/values.ts";
+import { isGrouping } from "../../item/group-reader.ts";
 import { MAX_PARTITIONS } from "../../item/partitioner.ts";
 import { encodePart } from "../../repository/checkpoint.ts";
 import { namesOfOtherPartitions, storePlan } from "../../repository/partitions.ts";
@@ -52,11 +53,7 @@ export function checkedStepOf(step: PartitionedStep, partition: PlannedPartition
     throw new JobDefinitionError(`${what} must be a chunk step or a tasklet.`);
   }
   const { by } = step.options;
-  if (
-    inner.type === "chunk" &&
-    inner.reader.kind?.startsWith("groups of ") &&
-    (typeof by === "function" || !by.keepsGroups)
-  ) {
+  if (inner.type === "chunk" && isGrouping(inner.reader) && (typeof by === "function" || !by.keepsGroups)) {
     throw new JobDefinitionError(
       `${what} uses groupBy, and a group that lies across two partitions would become two. Divide the input by the ` +
         'key of the groups and say so, as in by: { ...evenSplit("lines", { key: ["order_id"] }), keepsGroups: true }, ' +

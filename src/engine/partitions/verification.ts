@@ -1,10 +1,12 @@
 import type { PartitionedStep } from "../../definition/partitioned.ts";
 import { untilAborted } from "../../domain/awaitable.ts";
 import { decode } from "../../domain/codec.ts";
-import { InputChangedError, SkipLimitExceededError } from "../../domain/errors.ts";
+import { BatchError, InputChangedError, SkipLimitExceededError } from "../../domain/errors.ts";
 import { decodeContext, WorkingContext } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
+import { digestsOf } from "../../item/group-keys.ts";
+import { isGrouping, type GroupPosition } from "../../item/group-reader.ts";
 import { ELSEWHERE } from "../../repository/checkpoint.ts";
 import type { StoredPartition } from "../../repository/partitions.ts";
 import { kindOf } from "../chunk/chunk-loop.ts";
@@ -31,6 +33,28 @@ export async function verifyRestart(run: StepRun, step: PartitionedStep, partiti
 export async function verifyEnd(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   await askStrategy(run, step, partitions);
   checkSkips(step, partitions);
+  checkGroups(step, partitions);
+}
+
+/** Holds a strategy to its word that it cuts no group, by the keys that each partition has kept. */
+function checkGroups({ options: { by } }: PartitionedStep, partitions: Partitions): void {
+  if (typeof by === "function" || by.keepsGroups !== true) return;
+  const owners = new Map<string, string>();
+  for (const { name, checkpoint } of partitions) {
+    if (!checkpoint || !isGrouping(checkpoint)) continue;
+    const keys = (decode(checkpoint.position) as GroupPosition | undefined)?.keys;
+    for (const digest of keys ? digestsOf(keys) : []) {
+      const other = owners.get(digest);
+      owners.set(digest, name);
+      if (other === undefined) continue;
+      throw new BatchError(
+        "INVALID_PARTITION_PLAN",
+        `Partitions "${other}" and "${name}" each have a group with the same key, so the plan has cut a group in two. ` +
+          "Undo what was written, divide the input by the key of the groups, and run the job anew with a different " +
+          'identifying parameter. If they are different groups, set keepsGroups: "keys repeat" and run it again.',
+      );
+    }
+  }
 }
 
 /** Resolves to whether the strategy has a check of its own. */

@@ -22,7 +22,7 @@ export function eachFile(path: InputPath, options: EachFileOptions = {}): Partit
   checkOptionNames("eachFile", options);
   return {
     // A group ends with its file.
-    keepsGroups: true,
+    keepsGroups: "keys repeat",
     async plan() {
       const files = await listFiles(namesMany(path) ? path : [path].flat());
       if (files.length === 0 && !options.allowNoFiles) throw noFileMatches([path].flat().join(", "));
