@@ -1,7 +1,9 @@
+import { split, stop } from "batchwright";
 import { expect, test } from "vitest";
 import { dyingAt, type CrashPoint } from "../../src/testing/crash-points.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 import { CLI, startProcess, testProject } from "../support/processes.ts";
+import { testFlows } from "./play.ts";
 
 /** Each step leaves its name in a table. `check` exits with ODD the first time only. */
 const jobOf = (steps: string) => `
@@ -53,4 +55,15 @@ onEachDatabase("a job that is killed after a transition ends as if it had not be
       expect(`${code}: ${(await column("select mark from marks order by mark")).join(" ")}`).toBe(outcome);
     }
   });
+});
+
+test("a stop is not passed if the job has failed elsewhere", async () => {
+  const { does, play } = await testFlows("sqlite");
+  const steps = [split("both", [[does("a"), stop(), does("gated")], [does("b", ["!"])]])];
+
+  expect([await play(steps), await play(steps), await play(steps)]).toEqual([
+    "FAILED: a b!",
+    "STOPPED: b",
+    "COMPLETED: gated",
+  ]);
 });
