@@ -252,6 +252,38 @@ describe("CSV without fields", () => {
     expect(await read(`${title}\n${table}`, { header: true })).toHaveLength(3);
   });
 
+  const words = "name,city,role\nAna,Oslo,clerk\nBo,Rome,\nCy,Bern,judge\n";
+  const staff = `Name,Country,Role\n${Array.from({ length: 30 }, (_, n) => `${"Ab".repeat(n + 1)},Peru,${n % 2 ? "Clerk" : "Judge"}\n`).join("")}`;
+  const alike = "Name,City,Role\nAna,Oslo,Clerk\nBo,Rome,\n";
+
+  it.each([
+    ["padded with separators", "Members,North,\n", alike],
+    ["with a gap in it", "Members,,Draft\n", alike],
+    ["of two padded lines", "Members,,\nDraft,,\n,,\n", alike],
+    ["with a date", "Members,exported,2026-02-02\n", alike],
+    ["that is a sentence with commas", "Members, by city, in full\n", alike],
+    ["above an empty row", "Members,North,Draft\n,,\n", alike],
+    ["above titles that are spelled unlike their columns", "Members,North,Draft\n", words],
+    ["above titles that are none of their columns' few values", "Members,North,Draft\n", staff],
+  ])("does not take a title %s for the header of a table of text", async (_, title, text) => {
+    await expect(read(title + text)).rejects.toThrow(/:1: .*title.*`skipLines`/);
+    expect(await read(title + text, { skipLines: title.split("\n").length - 1 })).toEqual(await read(text));
+  });
+
+  it.each([
+    ["an index column without a title", ",name,city\n0,Ana,Oslo\n1,Bo,Rome\n"],
+    ["years above figures", "name,2025,2026\nAna,1,2\nBo,3,4\n"],
+    ["an empty line after each row", "name,city\n\nAna,Oslo\n\nBo,Rome\n"],
+    ["a space after each separator", "name, city\nAna, Oslo\nBo, Rome\n"],
+    ["a separator after each row", "name,city,\nAna,Oslo,\nBo,Rome,\n"],
+  ])("takes the first line for the header of a file with %s", async (_, text) => {
+    expect((await read(text)).map(({ name }) => name.trim())).toEqual(["Ana", "Bo"]);
+  });
+
+  it("takes the first line for the header when told to, although a column has no title", async () => {
+    expect(await read(",name\nx,Ana\n", { header: true })).toEqual([{ "": "x", name: "Ana" }]);
+  });
+
   it("does not take a first record with one bad value for the header", async () => {
     expect(await read("name,amount\nAna,seven\nBo,1\nCy,2\n")).toHaveLength(3);
   });

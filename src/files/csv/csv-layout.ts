@@ -6,6 +6,7 @@ import { spellingsShown, type ShownSpelling } from "../fields/shown-spelling.ts"
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { MAX_COLUMNS, RowSplitter } from "./row-splitter.ts";
+import { describeWideTitle } from "./wide-title.ts";
 
 export interface LayoutOptions {
   /** The columns to read, with their types. Without it, every column is read as text under its title. */
@@ -92,7 +93,7 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
     : (describeUnfitTitles(header.cells, rows) ??
       describeLoneTitle(header, readings, given) ??
       describeRival(separator, readings) ??
-      (options.header ? undefined : describeWideTitle(header.cells, rows)));
+      (options.header ? undefined : describeWideTitle(header, rows)));
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
   input.line += header.linesAfter;
@@ -197,25 +198,6 @@ function describeLoneTitle(header: Row, readings: readonly Reading[], given: str
   return (
     "this line has one value and the rows below it have several. If it is a title, declare `fields` or set " +
     "`skipLines`. If the file has one column, set `separator` to a character that it does not use."
-  );
-}
-
-/** A number, a date or a time. */
-const FIGURE = /^[^\p{L}\d]*\d[^\p{L}]*(?:T[^\p{L}]+Z?)?$/u;
-
-/** Words that stand right above columns of figures may be the header, and the line above them a title. */
-function describeWideTitle(cells: readonly string[], [next, ...rows]: readonly Row[]): string | undefined {
-  const words = next?.cells ?? [];
-  const isWord = (cell: string): boolean => /\p{L}/u.test(cell) && !FIGURE.test(cell);
-  if (rows.length < 2 || new Set(words).size !== cells.length || !words.every(isWord)) return undefined;
-  const figures = words.filter(
-    (word, at) => word !== cells[at] && rows.every((row) => FIGURE.test(row.cells[at] ?? "")),
-  );
-  // One such word alone is likelier a bad value in the first record.
-  if (figures.length < (cells.every(isWord) ? 2 : 1)) return undefined;
-  return (
-    `this line may be a title, since the next has words, ${listTitles(figures)}, above columns of figures. If it is, ` +
-    "declare `fields` or set `skipLines`. If it is the header, set `header: true`."
   );
 }
 

@@ -1,0 +1,75 @@
+import { listTitles } from "../fields/header-matching.ts";
+
+interface Row {
+  readonly cells: readonly string[];
+  readonly linesBefore: number;
+  readonly linesAfter: number;
+}
+
+/** A number, a date or a time. */
+const FIGURE = /^[^\p{L}\d]*\d[^\p{L}]*(?:T[^\p{L}]+Z?)?$/u;
+
+const isEmpty = (cell = ""): boolean => cell.trim() === "";
+const isWord = (cell: string): boolean => /\p{L}/u.test(cell) && !FIGURE.test(cell);
+const isSpaced = (cells: readonly string[]): boolean => cells.slice(1).every((cell) => cell.startsWith(" "));
+
+/** Why the first row may be a title although it is as wide as the table, if a row below it could be the header. */
+export function describeWideTitle(first: Row, below: readonly Row[]): string | undefined {
+  // Excel pads each row of a sheet to the same width, so some columns may be empty throughout.
+  const used = [...first.cells.keys()].filter((at) => below.some(({ cells }) => !isEmpty(cells[at])));
+  const [line = [], ...table] = [first, ...below].map(({ cells }) => used.map((at) => cells[at] ?? ""));
+  // A title may have more lines, which are padded as the first is.
+  const at = line.some(isEmpty) ? table.findIndex((cells) => !cells.some(isEmpty)) : 0;
+  const [words = [], ...rows] = at < 0 ? [] : table.slice(at);
+  if (words.length === 0 || !words.every(isWord) || new Set(words).size < words.length) return undefined;
+  const sign = signInColumns(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(first, below);
+  return (
+    sign &&
+    `this line may be a title, since ${sign}. If it is, declare \`fields\` or set \`skipLines\`. ` +
+      "If it is the header, set `header: true`."
+  );
+}
+
+type Cells = readonly string[];
+
+/** Titles stand out from the values below them. */
+function signInColumns(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
+  if (rows.length < 2) return undefined;
+  const above = (test: (values: Cells, word: string) => boolean): string[] =>
+    words.filter((word, at) => {
+      const values = rows.map((cells) => cells[at] ?? "").filter((value) => !isEmpty(value));
+      return word !== line[at] && values.length > 1 && test(values, word);
+    });
+  const figures = above((values) => values.every((value) => FIGURE.test(value)));
+  // One such word alone is likelier a bad value in the first record.
+  if (figures.length >= (line.every(isWord) ? 2 : 1)) {
+    return `the next has words, ${listTitles(figures)}, above columns of figures`;
+  }
+  const unlike = above((values, word) => isSpelledUnlike(values, word) || isNoneOfFew(values, word));
+  if (unlike.length < Math.max(2, words.length / 2)) return undefined;
+  return `the next has words, ${listTitles(unlike)}, that are unlike the values below them`;
+}
+
+/** With a digit, with an @, with a capital first, in capitals. */
+const SPELLINGS = [/\d/, /@/, /^\s*\p{Lu}/u, /^\P{Ll}*$/u];
+
+function isSpelledUnlike(values: Cells, word: string): boolean {
+  return SPELLINGS.some((spelling) => values.every((value) => spelling.test(value) !== spelling.test(word)));
+}
+
+function isNoneOfFew(values: Cells, word: string): boolean {
+  return new Set(values).size * 5 <= values.length && !values.includes(word);
+}
+
+function signInLine(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
+  const rival = `a row below it, ${listTitles(words)}, could be the header`;
+  if (line.some(isEmpty)) return `it gives a column no title, and ${rival}`;
+  if (rows.length === 0) return undefined;
+  if (line.some((cell) => FIGURE.test(cell))) return `it holds a figure, and ${rival}`;
+  return isSpaced(line) && !isSpaced(words) ? `it is spaced like a sentence, and ${rival}` : undefined;
+}
+
+function signInSpacing(first: Row, [second, third]: readonly Row[]): string | undefined {
+  const isSetOff = second && second.linesBefore > first.linesAfter && third?.linesBefore === second.linesAfter;
+  return isSetOff ? "an empty row sets it off from a row that could be the header" : undefined;
+}
