@@ -1,6 +1,7 @@
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { onEachDatabase, testDatabase } from "../support/databases.ts";
+import { preloading } from "../../src/testing/crash-points.ts";
+import { onEachDatabase, scratchDirectory, testDatabase } from "../support/databases.ts";
 import { expectSafeOrder } from "./rules.ts";
 import { describeTraced } from "./strace.ts";
 import { tracedJob } from "./traced-job.ts";
@@ -52,6 +53,18 @@ describeTraced("the order of syncs", () => {
 
     expectSafeOrder(history);
     expect(history.find("rename")).toHaveLength(count);
+  });
+
+  test.each(["out", "out/new"])("holds for a successor that finds %s made, and not yet synced", async (made) => {
+    const job = tracedJob(`copyTo(${CSV})`, { BATCHWRIGHT_DB: `sqlite:${join(scratchDirectory(), "batch.db")}` });
+    const dying = preloading(`
+      const fs = process.getBuiltinModule("fs");
+      fs.mkdirSync("${made}", { recursive: true });
+      if (${made !== "out"}) fs.fsyncSync(fs.openSync(".", "r"));
+      process.kill(process.pid, "SIGKILL");`);
+    expect(await job.attempt("fsync:delay_enter=1ms", undefined, dying)).toMatchObject({ signal: "SIGKILL" });
+
+    expectSafeOrder(await job.trace());
   });
 
   test("holds for a successor that finds the output sealed, and has only to rename it", async () => {

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { mkdir, open, readdir, rm } from "node:fs/promises";
+import { access, constants, mkdir, open, readdir, rm, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 import { BatchError } from "../../domain/errors.ts";
@@ -56,11 +56,25 @@ export async function syncDirectory(path: string): Promise<void> {
   }
 }
 
-/** Makes a directory, and those above it, durably. `directory` is an absolute path. */
+/**
+ * Makes a directory, and those above it, durably. `directory` is an absolute path. Each is synced before the next is
+ * made, so a process that was killed here can have left only one unsynced: the deepest that is there.
+ */
 export async function makeDirectory(directory: string): Promise<void> {
-  const created = await mkdir(directory, { recursive: true });
-  for (let path = directory; created && path.length >= created.length; path = dirname(path))
-    await syncDirectory(dirname(path));
+  const parent = dirname(directory);
+  if (parent === directory) return;
+  const found = await stat(directory).catch(() => undefined);
+  if (!found) await makeDirectory(parent);
+  await mkdir(directory, { recursive: true });
+  if (!found || (await mayBeOurs(found.dev, parent))) await syncDirectory(parent);
+}
+
+/** No run has made a mount point, or a directory in one that is closed to it. Such a parent may refuse a sync. */
+function mayBeOurs(device: number, parent: string): Promise<boolean> {
+  return access(parent, constants.R_OK | constants.W_OK).then(
+    async () => (await stat(parent)).dev === device,
+    () => false,
+  );
 }
 
 /** The hidden files in which one visit to a step builds one output, in the directory where that will appear. */
