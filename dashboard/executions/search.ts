@@ -1,9 +1,11 @@
 import { address } from "../browser/route.ts";
 
+export const FAILED_STATES = "FAILED,UNKNOWN,CRASHED,SILENT";
+
 export const STATUS_FILTERS = [
   { value: "", label: "All" },
   { value: "STARTING,STARTED,STOPPING", label: "Running" },
-  { value: "FAILED,UNKNOWN", label: "Failed" },
+  { value: FAILED_STATES, label: "Failed" },
   { value: "STOPPED", label: "Stopped" },
   { value: "COMPLETED", label: "Completed" },
   { value: "ABANDONED", label: "Abandoned" },
@@ -15,7 +17,7 @@ export const FILTER_NAMES = ["job", "status", "from", "to", "parameter", "instan
 export function searchPath(query: URLSearchParams): string {
   return address(["executions"], {
     job: query.get("job"),
-    status: query.get("status"),
+    state: query.get("status"),
     from: startOfDay(query.get("from"), 0),
     to: startOfDay(query.get("to"), 1),
     parameter: query.getAll("parameter"),

@@ -8,6 +8,7 @@ import { FailureView, mainFailure } from "../execution/failure.tsx";
 import { JobLink } from "../executions/links.tsx";
 import { Button } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
+import { FAILED_STATES } from "../executions/search.ts";
 import { StatusIcon } from "../ui/status.tsx";
 import { Ago } from "../ui/time.tsx";
 import { Entry } from "./entry.tsx";
@@ -58,7 +59,7 @@ export function Attention({ overview }: { readonly overview: Overview }): VNode 
       </ul>
       {rest.length === 0 && overview.hasMoreFailures && (
         <p class="card-footer">
-          <a href={href(["executions"], { status: "FAILED,UNKNOWN" })}>There are more. Search the failures</a>
+          <a href={href(["executions"], { status: FAILED_STATES })}>There are more. Search the failures</a>
         </p>
       )}
       {rest.length > 0 && (

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { BatchStatus } from "../domain/batch-status.ts";
+import { RUNNING_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import { INDEXED_LENGTH } from "./ddl.ts";
 import type { Store } from "./job-repository.ts";
+import { loadStandings, type State } from "./standings.ts";
 
 export interface ExecutionFilter {
   readonly job?: string | undefined;
@@ -17,6 +18,8 @@ export interface ExecutionFilter {
 }
 
 export interface Search extends ExecutionFilter {
+  /** Only those that really stand so, whatever status is stored. */
+  readonly state?: readonly State[] | undefined;
   /** The key of the parameters that the launch gave. */
   readonly givenKey?: string | undefined;
   /** Only those older than this execution. */
@@ -70,17 +73,17 @@ export async function searchExecutions(store: Store, search: Search, limit: numb
   return found.slice(0, limit);
 }
 
-function conditionsOf(store: Store, { job, instanceId, status, parameters = {}, givenKey }: Search): Condition[] {
+function conditionsOf(
+  store: Store,
+  { job, instanceId, status, state, parameters = {}, givenKey }: Search,
+): Condition[] {
   const { execution, launch } = store.tables;
   const conditions = Object.entries(parameters).map(([name, text]) => hasParameter(store, name, text));
   if (job !== undefined) conditions.push(ofJob(store, job));
   if (instanceId !== undefined) conditions.push(equal(store, execution, [[sql`job_instance_id`, instanceId]]));
   if (givenKey !== undefined) conditions.push(equal(store, launch, [[sql`given_key`, givenKey]]));
-  if (status !== undefined) {
-    conditions.push(
-      either([...new Set([status].flat())].map((each) => equal(store, execution, [[sql`status`, each]]))),
-    );
-  }
+  if (status !== undefined) conditions.push(hasStatus(store, [status].flat()));
+  if (state !== undefined) conditions.push(hasState(store, state));
   return conditions.length > 0 ? conditions : [equal(store, execution, [])];
 }
 
@@ -113,6 +116,20 @@ function either(conditions: readonly Condition[]): Condition {
     isExact: true,
     scan: async (newest, limit) => (await merge((each) => each.scan(newest, limit))).slice(0, limit),
     keep: (ids) => merge((each) => each.keep(ids)),
+  };
+}
+
+function hasStatus(store: Store, statuses: readonly BatchStatus[]): Condition {
+  return either([...new Set(statuses)].map((each) => equal(store, store.tables.execution, [[sql`status`, each]])));
+}
+
+function hasState(store: Store, states: readonly State[]): Condition {
+  const stored = states.flatMap((state) => (state === "CRASHED" || state === "SILENT" ? RUNNING_STATUSES : state));
+  return {
+    ...hasStatus(store, stored),
+    isExact: false,
+    keep: async (ids) =>
+      (await loadStandings(store, ids)).flatMap(({ id, state }) => (states.includes(state) ? id : [])),
   };
 }
 

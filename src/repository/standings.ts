@@ -1,4 +1,4 @@
-import { isRunning, type BatchStatus } from "../domain/batch-status.ts";
+import { BATCH_STATUSES, isRunning, type BatchStatus } from "../domain/batch-status.ts";
 import { BatchError } from "../domain/errors.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Store } from "./job-repository.ts";
@@ -9,6 +9,8 @@ import type { Tables } from "./tables.ts";
 
 /** The stored status, unless that says running and the owner is dead or silent. */
 export type State = BatchStatus | "CRASHED" | "SILENT";
+
+export const STATES: readonly State[] = [...BATCH_STATUSES, "CRASHED", "SILENT"];
 
 /** How an execution really stands. */
 export interface Standing {

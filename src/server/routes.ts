@@ -1,6 +1,6 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
 import { ownPackage } from "../domain/own-package.ts";
-import { loadStanding } from "../repository/standings.ts";
+import { loadStanding, STATES } from "../repository/standings.ts";
 import * as schemas from "./api-schemas.ts";
 import type { Answers } from "./api-types.ts";
 import { executionDetail, partitionPage } from "./details.ts";
@@ -101,6 +101,7 @@ export const ROUTES: Routes = {
     query: {
       job: textField("Only those of this job."),
       instance: integerField("Only those of this instance."),
+      state: choicesField("Only those whose state is one of these.", STATES),
       status: choicesField("Only those whose stored status is one of these.", BATCH_STATUSES),
       from: timeField("Only those created at this time or later."),
       to: timeField("Only those created before this time."),

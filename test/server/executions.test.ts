@@ -242,6 +242,9 @@ onEachDatabase("The API", (dialect) => {
     expect(await api.get("/api/executions/2")).toMatchObject({
       steps: [{ state: "SILENT", progress: { rate: null } }],
     });
+    expect(await api.ids("state=STARTING,STARTED,STOPPING")).toEqual([]);
+    expect(await api.ids("state=FAILED,CRASHED&limit=1")).toEqual([1]);
+    expect(await api.ids("state=CRASHED,SILENT")).toEqual([2, 1]);
   });
 });
 
