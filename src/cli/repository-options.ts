@@ -11,6 +11,8 @@ export interface CommonOptions {
   readonly tablePrefix?: string;
   readonly retryFor?: Duration;
   readonly json?: boolean;
+  /** Leaves tables of an earlier version as they are. */
+  readonly readOnly?: boolean;
 }
 
 /** Opens the repository, and creates it on first use. The default one is that of the project which holds `near`. */
@@ -34,13 +36,18 @@ export async function withRepository<T>(
   return work(repository).finally(() => repository.close());
 }
 
-function open({ db, tablePrefix, retryFor }: CommonOptions, near: string, create: boolean): Promise<JobRepository> {
+function open(
+  { db, tablePrefix, retryFor, readOnly }: CommonOptions,
+  near: string,
+  create: boolean,
+): Promise<JobRepository> {
   // The default does not depend on the working directory, so that cron and a shell agree.
   const url = db ?? (process.env.BATCHWRIGHT_DB || `sqlite:${join(projectDirectory(near), "batchwright.db")}`);
   return openRepository(url, {
     tablePrefix,
     retryFor,
     create,
+    upgrade: !readOnly,
     onRetry: ({ error }) => logMessage("warn", `Waiting for the database: ${messageOf(error)}`),
   });
 }

@@ -55,7 +55,7 @@ export class BusinessDatabases {
     const database = await this.open(ref);
     if (database === this.#repository) return undefined;
     const wanted = { schema: undefined, prefix: this.#prefix };
-    const { namespace } = await installSchema(database, TARGET_SCHEMA, wanted, true);
+    const { namespace } = await installSchema(database, TARGET_SCHEMA, wanted);
     return { database, tables: tablesIn(namespace) };
   }
 

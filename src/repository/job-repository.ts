@@ -14,6 +14,8 @@ export interface RepositoryOptions {
   readonly retryFor?: Duration | undefined;
   /** False refuses a repository that is not there yet, and creates neither its file nor its tables. */
   readonly create?: boolean | undefined;
+  /** False refuses tables of an earlier version, and leaves them as they are. */
+  readonly upgrade?: boolean | undefined;
   /** Told of each such wait outside a chunk. */
   readonly onRetry?: ((event: RetryEvent) => void) | undefined;
 }
@@ -44,7 +46,7 @@ export async function openRepository(url: string, options: RepositoryOptions = {
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
   const database = await openDatabase(url, { patience, onRetry, create });
   try {
-    const { id, namespace } = await installSchema(database, REPOSITORY_SCHEMA, wanted, create);
+    const { id, namespace } = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
     const business = new BusinessDatabases(url, database, wanted.prefix, { patience, onRetry });
     let closing: Promise<void> | undefined;
     const close = (): Promise<void> => (closing ??= business.close().finally(() => database.close()));

@@ -33,12 +33,22 @@ export async function installSchema(
   database: Database,
   schema: Schema,
   wanted: Namespace,
-  create: boolean,
+  {
+    create = true,
+    upgrade = true,
+  }: { readonly create?: boolean | undefined; readonly upgrade?: boolean | undefined } = {},
 ): Promise<Installation> {
   const found = await inspect(database, database.dialect, schema, wanted);
   if (found.version === schema.migrations.length) return found;
   if (found.version === 0 && !create) {
     throw new BatchError("NO_REPOSITORY", `There are no ${wanted.prefix} tables in ${database.driver.location}.`);
+  }
+  if (found.version > 0 && !upgrade) {
+    throw new BatchError(
+      "SCHEMA_NOT_INSTALLED",
+      `The tables in ${database.driver.location} have schema version ${found.version}, and this Batchwright needs ` +
+        `${schema.migrations.length}. They were opened only for reading. Running a job there upgrades them.`,
+    );
   }
   try {
     return await database.transaction(async (tx) => {

@@ -28,7 +28,13 @@ async function setUp(dialect: Dialect, env = {}) {
     const input = readFileSync(fixture("orders.csv"), "utf8");
     expect(readFileSync(project.path("copy.csv"), "utf8")).toBe(input.replace("x,unreadable\n", ""));
   }
-  return { database, project, expectResumed };
+
+  async function loadFirstFormat() {
+    for (const statement of readFileSync(fixture(`${dialect}/dump.sql`), "utf8").split(/;\n/)) {
+      if (statement.trim()) await database.query(statement);
+    }
+  }
+  return { database, project, loadFirstFormat, expectResumed };
 }
 
 onEachDatabase("what a killed job has stored", (dialect) => {
@@ -42,12 +48,20 @@ onEachDatabase("what a killed job has stored", (dialect) => {
   });
 
   test("is resumed from a repository of the first format", async () => {
-    const { database, project, expectResumed } = await setUp(dialect);
-    for (const statement of readFileSync(fixture(`${dialect}/dump.sql`), "utf8").split(/;\n/)) {
-      if (statement.trim()) await database.query(statement);
-    }
+    const { project, loadFirstFormat, expectResumed } = await setUp(dialect);
+    await loadFirstFormat();
     cpSync(fixture(`${dialect}/files`), project.directory, { recursive: true });
 
     await expectResumed(KEPT);
+  });
+
+  test("is not upgraded by a read-only server, which creates no tables either", async () => {
+    const { database, project, loadFirstFormat } = await setUp(dialect);
+    const serve = () => project.start("serve job.js --read-only --port 0").printed(/http:/);
+    await expect(serve()).rejects.toThrow(/No job has run there/);
+    await loadFirstFormat();
+
+    await expect(serve()).rejects.toThrow(/have schema version 1/);
+    expect(await database.column("select version from BATCH_SCHEMA")).toEqual([1]);
   });
 });

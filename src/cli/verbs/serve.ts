@@ -21,7 +21,6 @@ export interface ServeOptions extends CommonOptions {
   readonly host: string;
   readonly tokenFile?: string;
   readonly allowHost?: readonly string[];
-  readonly readOnly?: boolean;
   readonly maxRunning?: number;
   readonly logDir?: string;
   readonly lease?: Duration;
