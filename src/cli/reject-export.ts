@@ -18,10 +18,17 @@ export interface RejectExport {
 
 const BLOCK_LENGTH = 64 * 1024;
 
+/** Partitions have step names of their own. This gives, by those, the step that they share. */
+type SharedSteps = ReadonlyMap<string, string>;
+
 /** Writes rejects to a new file that their step's reader can read, or as JSON Lines if they have no raw text. */
-export async function exportRejects(rejects: () => AsyncIterable<Reject>, path: string): Promise<RejectExport> {
+export async function exportRejects(
+  rejects: () => AsyncIterable<Reject>,
+  shared: SharedSteps,
+  path: string,
+): Promise<RejectExport> {
   const file = resolve(path);
-  const { first, lastId } = await survey(rejects());
+  const { first, lastId } = await survey(rejects(), shared);
   const { name: encoding, encode } = await loadEncoding((first.raw !== null && first.encoding) || UTF_8);
   const counts = { exported: 0, damaged: 0, missing: 0 };
 
@@ -55,22 +62,22 @@ function isEmpty({ raw, item }: Reject): boolean {
 }
 
 /** Refuses rejects that cannot share a file, and gives the first, whose layout is that of all. */
-async function survey(rejects: AsyncIterable<Reject>): Promise<{ first: Reject; lastId: number }> {
+async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<{ first: Reject; lastId: number }> {
   let first: Reject | undefined;
   let lastId = 0;
   for await (const reject of rejects) {
     lastId = reject.id;
     if (isEmpty(reject)) continue;
     first ??= reject;
-    if (!haveOneLayout(first, reject)) throw mixedLayouts(first, reject);
+    if (!haveOneLayout(first, reject, shared)) throw mixedLayouts(first, reject);
   }
   if (!first) throw new UsageError("There are no rejects to export.");
   return { first, lastId };
 }
 
 /** Without a header, nothing shows that two steps read the same kind of record. */
-function haveOneLayout(a: Reject, b: Reject): boolean {
-  if (a.step !== b.step && a.header === null) return false;
+function haveOneLayout(a: Reject, b: Reject, shared: SharedSteps): boolean {
+  if ((shared.get(a.step) ?? a.step) !== (shared.get(b.step) ?? b.step) && a.header === null) return false;
   return a.header === b.header && a.encoding === b.encoding && (a.raw === null) === (b.raw === null);
 }
 

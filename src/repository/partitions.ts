@@ -62,6 +62,14 @@ export async function namesOfOtherPartitions(
   return rows.map(({ name }) => name);
 }
 
+/** For the step name of each of an instance's partitions, a text that is equal for those that run the same step. */
+export async function stepsOfPartitions({ database, tables }: Store, instanceId: number): Promise<Map<string, string>> {
+  const rows = await database.query<{ own: string; name: string; parent: string }>(sql`
+    select step_name as own, partition_name as name, parent_name as parent
+    from ${tables.partition} where job_instance_id = ${instanceId}`);
+  return new Map(rows.map(({ own, name, parent }) => [own, JSON.stringify([parent, own.slice(0, -name.length)])]));
+}
+
 /** A plan's partitions, in order, each with its committed work. */
 export function loadPlan(store: Store, key: string): Promise<StoredPartition[]> {
   return findPartitions(store, sql`plan_key = ${key}`);

@@ -110,3 +110,32 @@ describe("an export of rejects", () => {
     expect(await json("rejects 1 --export out.csv")).toMatchObject({ exported: 1, damaged: 1 });
   });
 });
+
+describe("rejects without a header", () => {
+  const job = `
+    import { job, partitioned, step } from "batchwright";
+    import { csvReader, field } from "batchwright/files";
+    const load = (name, file) => step(name, { skip: { limit: 9 } })
+      .read(csvReader(file, { header: false, fields: { n: field.integer() } })).write(() => {});
+    export default job("load", { steps: ({ second }) => [
+      partitioned("all", { by: () => ({ a: "a.csv", "b:1": "b.csv" }), workers: 1,
+        step: (file) => load(file === "a.csv" ? "part" : second, file) }),
+    ] });`;
+  const files = { "job.js": job, "a.csv": "1\nx\n", "b.csv": "y\n2\n" };
+
+  it("are exported together from the partitions of one step", async () => {
+    const { cli, path } = testProject(files);
+    await cli("run job.js second=part");
+    expect(await cli("rejects 1 --export out.csv")).toMatchObject({ code: 0 });
+    expect(readFileSync(path("out.csv"), "utf8")).toBe("x\ny\n");
+  });
+
+  it("are not, if the partitions run different steps", async () => {
+    const { cli } = testProject(files);
+    await cli("run job.js second=other");
+    expect(await cli("rejects 1 --export out.csv")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("--step"),
+    });
+  });
+});

@@ -3,6 +3,7 @@ import type { Reject } from "../../domain/reject.ts";
 import { loadExecution } from "../../repository/executions.ts";
 import { JobExplorer } from "../../repository/job-explorer.ts";
 import { storeOf } from "../../repository/job-repository.ts";
+import { stepsOfPartitions } from "../../repository/partitions.ts";
 import { excerpt, formatCount } from "../display/format.ts";
 import { print, printJson, report, toJson, write } from "../output.ts";
 import { everyItem } from "../paging.ts";
@@ -27,7 +28,8 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
     }
     if (options.export === undefined) return json ? printAsJson(chosen()) : printAsText(chosen());
 
-    const result = await (await import("../reject-export.ts")).exportRejects(chosen, options.export);
+    const shared = await stepsOfPartitions(storeOf(repository), instance.id);
+    const result = await (await import("../reject-export.ts")).exportRejects(chosen, shared, options.export);
     const { file, exported, format, encoding, damaged, missing } = result;
     if (damaged > 0) report([`Records in which "\uFFFD" or "?" may stand for a NUL: ${formatCount(damaged)}.`]);
     if (missing > 0)
