@@ -80,6 +80,7 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
 
   const start = verb(program, "start", "run a job in the background, and print its execution id");
   start.option("--log <file>", "the file to add the job's output to");
+  start.option("--start-timeout <duration>", "how long the job may take to start (default: 2m, plus --lease)");
   fromFile(start, async () => (await import("./verbs/start.ts")).start);
 
   withLaunchOptions(verb(program, "restart", "resume an execution's instance, with its parameters"))

@@ -3,7 +3,9 @@ import { closeSync, fstatSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { milliseconds, type Duration } from "../domain/duration.ts";
 import { BatchError, messageOf } from "../domain/errors.ts";
+import { leaseMilliseconds } from "../engine/environment.ts";
 import { pipeInto } from "./piped-parameters.ts";
 import { BACKGROUND_MARK, STARTER_FD, type StartReport } from "./start-report.ts";
 
@@ -55,6 +57,27 @@ export async function startInBackground(
 export function exitedEarly({ signalCode, exitCode }: ChildProcess, advice = ""): BatchError {
   const how = signalCode ?? `exit code ${exitCode}`;
   return new BatchError("EXITED_EARLY", `The job's process ended with ${how} before it reported a start.${advice}`);
+}
+
+/** Long enough for a launch to wait out a database outage, and to watch a lease of the default length lapse. */
+const START_MS = 120_000;
+
+/** For how many milliseconds a process may go without starting its execution. */
+export function startPatience({
+  lease,
+  startTimeout,
+}: Partial<Record<"lease" | "startTimeout", Duration | undefined>>): number {
+  const ownLease = lease === undefined ? 0 : leaseMilliseconds(lease);
+  return startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
+}
+
+/** For a process that was killed when that time was up. */
+export function tooSlow(patience: number, advice = ""): BatchError {
+  return new BatchError(
+    "START_TIMEOUT",
+    `The job's process had not started an execution after ${patience / 1000} s, and was killed. ` +
+      `Its module may hang while it loads, or need a longer start timeout.${advice}`,
+  );
 }
 
 function openLog(path: string): number {

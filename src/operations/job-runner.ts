@@ -2,15 +2,14 @@ import { rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
+import type { Duration } from "../domain/duration.ts";
 import { BatchError, JobDefinitionError } from "../domain/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { ownPackage } from "../domain/own-package.ts";
-import { leaseMilliseconds } from "../engine/environment.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { loadStanding } from "../repository/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
-import { exitedEarly, startInBackground } from "./background.ts";
+import { exitedEarly, startInBackground, startPatience, tooSlow } from "./background.ts";
 import { clearLogs, defaultLogDirectory, fileLog, newLog } from "./job-logs.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
@@ -67,9 +66,6 @@ export class LaunchRefusedError extends BatchError {
   }
 }
 
-/** Long enough for a launch to wait out a database outage, and to watch a lease of the default length lapse. */
-const START_MS = 120_000;
-
 /** Each job needs its `module`, from which its process loads it. */
 export function createJobRunner(
   repository: JobRepository,
@@ -78,8 +74,7 @@ export function createJobRunner(
 ): JobRunner {
   const store = storeOf(repository);
   const jobs = byName(registered);
-  const ownLease = lease === undefined ? 0 : leaseMilliseconds(lease);
-  const patience = startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
+  const patience = startPatience({ lease, startTimeout });
   let running = 0;
 
   const fileOf = (name: string): string => {
@@ -119,7 +114,8 @@ export function createJobRunner(
         return { executionId: result.executionId, exited: (ending = exited) };
       }
       await exited;
-      if (!result?.error) throw late.signal.aborted ? tooSlow(patience, log) : exitedEarly(child, ` See ${log}.`);
+      if (!result?.error)
+        throw late.signal.aborted ? tooSlow(patience, ` See ${log}.`) : exitedEarly(child, ` See ${log}.`);
       await rm(log, { force: true });
       throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
     } finally {
@@ -147,14 +143,6 @@ export function createJobRunner(
       for (const directory of new Set(directories)) await clearLogs(store, directory, before);
     },
   };
-}
-
-function tooSlow(patience: number, log: string): BatchError {
-  return new BatchError(
-    "START_TIMEOUT",
-    `The job's process had not started an execution after ${patience / 1000} s, and was killed. ` +
-      `Its module may hang while it loads. See ${log}, or allow a longer start timeout.`,
-  );
 }
 
 function byName(jobs: readonly Job[]): Map<string, Job> {

@@ -103,6 +103,12 @@ describe("start", () => {
     expect(readdirSync(path("batchwright-logs"))).toEqual([]);
   });
 
+  it("kills a process that neither starts nor dies, at its start timeout", async () => {
+    const { cli } = testProject({ "job.js": "for (;;) await new Promise((wake) => setTimeout(wake, 1000));" });
+    const ended = await cli("start job.js --start-timeout 500ms");
+    expect(ended).toMatchObject({ code: 1, stderr: expect.stringContaining("after 0.5 s, and was killed") });
+  });
+
   it("fails if the job's process dies before it has started", async () => {
     const { cli } = testProject({ "job.js": 'process.kill(process.pid, "SIGKILL");' });
     expect(await cli("start job.js")).toMatchObject({ code: 1, stderr: expect.stringContaining("SIGKILL") });

@@ -1,7 +1,8 @@
 import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { exitedEarly, startInBackground } from "../../operations/background.ts";
+import type { Duration } from "../../domain/duration.ts";
+import { exitedEarly, startInBackground, startPatience, tooSlow } from "../../operations/background.ts";
 import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
@@ -11,6 +12,7 @@ import type { RunOptions } from "./run.ts";
 
 export interface StartOptions extends RunOptions {
   readonly log?: string;
+  readonly startTimeout?: Duration;
 }
 
 /** Runs this same command again in a detached process, and waits only until that has started its execution. */
@@ -19,9 +21,13 @@ export async function start(file: string, args: readonly string[], options: Star
 
   const log = resolve(options.log ?? newLog(defaultLogDirectory(locateJobFile(file))));
   const command = [...process.execArgv, ...process.argv.slice(1)];
-  const { child, exited, logStart, started, result } = await startInBackground(command, log);
+  const patience = startPatience(options);
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), patience).unref();
+  const { child, exited, logStart, started, result } = await startInBackground(command, log, { signal: late.signal });
 
   if (started && result) {
+    clearTimeout(timer);
     const { executionId, job, repository } = result;
     report([
       `Job "${job}" runs as execution ${executionId}, in process ${child.pid}.`,
@@ -36,7 +42,7 @@ export async function start(file: string, args: readonly string[], options: Star
   const logged = await text(createReadStream(log, { start: logStart }));
   if (logged) report(logged.trimEnd().split("\n"));
   if (options.log === undefined) rmSync(log);
-  if (!result) throw exitedEarly(child);
+  if (!result) throw late.signal.aborted ? tooSlow(patience) : exitedEarly(child);
   if (options.json) await printJson(result);
   return child.exitCode ?? EXIT.failed;
 }
