@@ -28,6 +28,12 @@ export function addWorkerVerbs(program: Command, exitWith: (code: number) => voi
       await (await import("./verbs/enqueue.ts")).enqueueJob(file, args, options);
     });
 
+  verb(program, "dequeue", "cancel a queued launch that no worker is running")
+    .argument("<LAUNCH_ID>", "its id, as the verb workers lists it")
+    .action(async (id: string, options: CommonOptions) => {
+      await (await import("./verbs/dequeue.ts")).dequeue(id, options);
+    });
+
   verb(program, "workers", "list the workers, and the jobs that are queued for them").action(
     async (options: CommonOptions) => {
       await (await import("./verbs/workers.ts")).workers(options);

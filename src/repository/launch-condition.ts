@@ -11,7 +11,9 @@ export type LaunchCondition =
   /** The schedule is settled up to `settled`. The launch settles it up to `time`. Both are in milliseconds. */
   | { readonly type: "tick"; readonly schedule: string; readonly settled: number; readonly time: number }
   /** This is the instance's last execution. */
-  | { readonly type: "last"; readonly executionId: number };
+  | { readonly type: "last"; readonly executionId: number }
+  /** This launch is still queued. */
+  | { readonly type: "queued"; readonly id: string };
 
 export const SUPERSEDED = "SUPERSEDED";
 
@@ -26,6 +28,13 @@ export async function meetCondition(
     if (lastId === condition.executionId) return;
     throw new BatchError(SUPERSEDED, `Execution ${condition.executionId} has been resumed by another process.`);
   }
+  if (condition.type === "queued") {
+    // It locks the row, so that the launch is either cancelled or started.
+    const { rowCount } = await tx.query(sql`
+      update ${tables.queuedLaunch} set pool = pool where launch_id = ${condition.id}`);
+    if (rowCount > 0) return;
+    throw new BatchError(SUPERSEDED, "This launch is no longer queued.");
+  }
   const { rowCount } = await tx.query(sql`
     update ${tables.schedule} set settled_ms = ${condition.time}, error = null
     where schedule_key = ${condition.schedule} and settled_ms = ${condition.settled}`);
@@ -39,6 +48,11 @@ export function recordLaunch(
   condition: LaunchCondition,
   started: { readonly instanceId: number; readonly executionId: number },
 ): void {
+  if (condition.type === "queued") {
+    tx.defer(sql`
+      update ${tables.queuedLaunch} set job_execution_id = ${started.executionId}, start_count = start_count + 1
+      where launch_id = ${condition.id}`);
+  }
   if (condition.type !== "tick") return;
   tx.defer(sql`
     update ${tables.schedule}

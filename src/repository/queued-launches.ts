@@ -56,11 +56,6 @@ export class QueuedLaunches {
     return this.#select(sql`1 = 1`);
   }
 
-  started(id: string, executionId: number): Promise<void> {
-    return this.#change(sql`
-      update ${this.#table} set job_execution_id = ${executionId}, start_count = start_count + 1 where launch_id = ${id}`);
-  }
-
   /** Lets another worker go on with it once the execution in hand has stopped, unless an operator has asked for that. */
   handBack(id: string): Promise<void> {
     return this.#change(
@@ -68,13 +63,14 @@ export class QueuedLaunches {
     );
   }
 
-  /** A request that has been made again or handed back since it was read stays. */
-  remove({ id, executionId, starts }: QueuedLaunch): Promise<void> {
-    return this.#change(
+  /** A request that has been started, made again or handed back since it was read stays. Resolves to whether it has gone. */
+  async remove({ id, executionId, starts }: QueuedLaunch): Promise<boolean> {
+    await this.#change(
       sql`
         delete from ${this.#table}
         where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0} and start_count = ${starts}`,
     );
+    return (await this.find(id)) === undefined;
   }
 
   #isBeingRun(): Sql {

@@ -1,6 +1,6 @@
 import type { Job } from "../definition/job.ts";
 import { settled, untilAborted } from "../domain/awaitable.ts";
-import { messageOf } from "../domain/errors.ts";
+import { BatchError, messageOf } from "../domain/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { fromStoredParameters } from "../domain/job-parameters.ts";
@@ -9,6 +9,7 @@ import { createLog, type Log } from "../domain/log.ts";
 import { Abort } from "../engine/abort.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
 import { findExecution } from "../repository/executions.ts";
+import { SUPERSEDED } from "../repository/launch-condition.ts";
 import { ownerState, readLease } from "../repository/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/queued-launches.ts";
 import { MAX_LOSSES } from "./queues.ts";
@@ -42,12 +43,13 @@ export class LaunchService {
     if (!queued || !job || (await this.#isAttended(queued))) return;
     const log = createLog(this.#workplace.environment.log, { job: job.name });
     const last = await this.#executionOf(queued);
-    if (last && isOver(queued, last)) return this.#launches.remove(queued);
-    if (queued.starts < MAX_LOSSES) return this.#run(job, queued, log);
-    log.error(
-      `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
-    );
-    return this.#launches.remove(queued);
+    if (!last || !isOver(queued, last)) {
+      if (queued.starts < MAX_LOSSES) return this.#run(job, queued, log);
+      log.error(
+        `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
+      );
+    }
+    await this.#launches.remove(queued);
   }
 
   async #executionOf({ executionId }: QueuedLaunch): Promise<JobExecutionSummary | undefined> {
@@ -66,11 +68,13 @@ export class LaunchService {
     const controls = { stop: new Abort(), abort: new Abort() };
     try {
       const params = fromStoredParameters(queued.parameters);
-      const running = await launch(environment, job, { params, givenKey: queued.givenKey }, controls);
+      const condition = { type: "queued", id: queued.id } as const;
+      const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
       log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
       await this.#attend(queued.id, running, log);
     } catch (error) {
       if (error instanceof JobExecutionAlreadyRunningError) return;
+      if (error instanceof BatchError && error.code === SUPERSEDED) return;
       // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
       if (!(error instanceof JobExecutionError)) {
         return this.#workplace.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
@@ -88,7 +92,6 @@ export class LaunchService {
       ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
       (error: unknown) => log.warn(messageOf(error)),
     );
-    await settled(this.#launches.started(id, executionId));
     await settled(untilAborted(ended, stop.signal));
     // In this order, a stop for the worker's sake is never taken for an operator's, which would end the request.
     if (stop.signal.aborted) {

@@ -34,6 +34,26 @@ onEachBackend("a queued launch", (backend) => {
     expect(await project.cli("enqueue jobs.js --job plain day=mon")).toMatchObject({ code: 3 });
   });
 
+  test("can be cancelled while it waits, and not while it runs", async () => {
+    const { project, worker, allow, waiting, explorer } = await testCluster(backend);
+    allow(0);
+    for (const day of ["mon", "tue"]) await project.cli(`enqueue jobs.js --job plain day=${day}`);
+    const [monday, tuesday] = (await project.json("workers")).queued;
+
+    expect(await project.cli(`dequeue ${monday.id}`)).toMatchObject({ code: 0 });
+    expect(await project.cli(`dequeue ${monday.id}`)).toMatchObject({ code: 1 });
+    const only = await worker();
+    await waiting(only);
+    expect(await project.cli(`dequeue ${tuesday.id}`)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("batchwright stop 1"),
+    });
+    allow(200);
+
+    await expect.poll(async () => (await project.json("workers")).queued).toEqual([]);
+    expect((await explorer.executions()).items).toMatchObject([{ status: "COMPLETED", parameters: { day: "tue" } }]);
+  });
+
   test("that fails is not run again, and one with partitions does not wait for its own slot", async () => {
     const { project, worker, explorer } = await testCluster(backend, "postgres", { FAIL_AT: "150" });
     const only = await worker();

@@ -25,11 +25,12 @@ const WORKER_COLUMNS: readonly TableColumn<WorkerState>[] = [
   },
 ];
 
-interface ShownLaunch extends Pick<QueuedLaunch, "job" | "version" | "pool" | "executionId" | "createTime"> {
+interface ShownLaunch extends Pick<QueuedLaunch, "id" | "job" | "version" | "pool" | "executionId" | "createTime"> {
   readonly parameters: object;
 }
 
 const LAUNCH_COLUMNS: readonly TableColumn<ShownLaunch>[] = [
+  { title: "Launch", cell: ({ id }) => id },
   { title: "Queued job", cell: ({ job, version }) => `${job} (${version})` },
   { title: "Pool", cell: ({ pool }) => pool },
   { title: "Since", cell: ({ createTime }) => formatTime(createTime) },
@@ -50,7 +51,7 @@ export function workers(options: CommonOptions): Promise<unknown> {
   });
 }
 
-function toShown({ job, version, pool, executionId, createTime, parameters }: QueuedLaunch): ShownLaunch {
+function toShown({ id, job, version, pool, executionId, createTime, parameters }: QueuedLaunch): ShownLaunch {
   const values = Object.fromEntries(parameters.map((each) => [each.name, shownParameter(each)]));
-  return { job, version, pool, executionId, createTime, parameters: values };
+  return { id, job, version, pool, executionId, createTime, parameters: values };
 }
