@@ -46,6 +46,8 @@ interface Row {
   readonly end: number;
   readonly linesBefore: number;
   readonly linesAfter: number;
+  /** Whether the row right above it is empty. */
+  readonly followsEmpty: boolean;
 }
 
 /** How many rows are looked at for the spelling of numbers and dates. */
@@ -166,12 +168,15 @@ function isLikelier(a: Reading, b: Reading): boolean {
 /** The well-formed rows that are not empty. With `needsFirst`, none if the first is not well formed. */
 function rowsOf(sample: string, splitter: RowSplitter, needsFirst: boolean, limit = SAMPLE_ROWS): Row[] {
   const rows: Row[] = [];
+  let followsEmpty = false;
   for (let [start, lines] = [0, 0]; start < sample.length && rows.length < limit;) {
     const isWhole = splitter.split(sample, start) === "whole";
     if (!isWhole && needsFirst && rows.length === 0) break;
     const end = isWhole ? splitter.end : sample.indexOf(splitter.newline, start) + 1;
     const place = { start, end, linesBefore: lines, linesAfter: (lines += isWhole ? splitter.lines : 1) };
-    if (isWhole && !splitter.isEmptyFrom(0)) rows.push({ cells: splitter.row(), ...place });
+    const isEmpty = isWhole && splitter.isEmptyFrom(0);
+    if (isWhole && !isEmpty) rows.push({ cells: splitter.row(), followsEmpty, ...place });
+    followsEmpty = isEmpty;
     start = end;
   }
   return rows;

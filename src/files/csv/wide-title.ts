@@ -2,8 +2,7 @@ import { listTitles } from "../fields/header-matching.ts";
 
 interface Row {
   readonly cells: readonly string[];
-  readonly linesBefore: number;
-  readonly linesAfter: number;
+  readonly followsEmpty: boolean;
 }
 
 /** A number, a date or a time. */
@@ -22,7 +21,7 @@ export function describeWideTitle(first: Row, below: readonly Row[]): string | u
   const at = line.some(isEmpty) ? table.findIndex((cells) => !cells.some(isEmpty)) : 0;
   const [words = [], ...rows] = at < 0 ? [] : table.slice(at);
   if (words.length === 0 || !words.every(isWord) || new Set(words).size < words.length) return undefined;
-  const sign = signInColumns(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(first, below);
+  const sign = signInColumns(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(below);
   return (
     sign &&
     `this line may be a title, since ${sign}. If it is, declare \`fields\` or set \`skipLines\`. ` +
@@ -69,7 +68,7 @@ function signInLine(line: Cells, words: Cells, rows: readonly Cells[]): string |
   return isSpaced(line) && !isSpaced(words) ? `it is spaced like a sentence, and ${rival}` : undefined;
 }
 
-function signInSpacing(first: Row, [second, third]: readonly Row[]): string | undefined {
-  const isSetOff = second && second.linesBefore > first.linesAfter && third?.linesBefore === second.linesAfter;
+function signInSpacing([second, third]: readonly Row[]): string | undefined {
+  const isSetOff = second?.followsEmpty && third?.followsEmpty === false;
   return isSetOff ? "an empty row sets it off from a row that could be the header" : undefined;
 }
