@@ -14,18 +14,21 @@ import { packParameters, PIPED_FLAG, pipeInto } from "../operations/piped-parame
 import { storeOf } from "../repository/job-repository.ts";
 import { listPartitions } from "../repository/partitions.ts";
 import { describePoint, dyingAt, pointsOf, tracingTo, type CrashPoint } from "./crash-points.ts";
-import { differences, outcomeOf, show, type Outcome } from "./outcome.ts";
+import { dataOf, differences, outcomeOf, show, type Outcome } from "./outcome.ts";
 import { sandboxIn, type Sandbox, type SandboxOptions } from "./sandbox.ts";
 
 type Argument = string | number | bigint | boolean | Date;
 
+/** Each run has a new sandbox, so a value that names its database or directory is given as a function. */
+type PerRun<T> = T | ((box: Sandbox) => T);
+
 export interface CrashTestOptions extends SandboxOptions {
   /** As on the command line. The job runs in the sandbox's directory, so paths can be relative. */
-  readonly params?: Readonly<Record<string, Argument | readonly Argument[]>> | undefined;
+  readonly params?: PerRun<Readonly<Record<string, Argument | readonly Argument[]>>> | undefined;
   /** Which job to run, where a file is given and exports several. */
   readonly job?: string | undefined;
   /** Added to the job's environment, in which `BATCHWRIGHT_DB` is the sandbox's database. */
-  readonly env?: Readonly<Record<string, string>> | undefined;
+  readonly env?: PerRun<Readonly<Record<string, string>>> | undefined;
   /** Makes the tables and inputs. It is called before each run, with an empty sandbox. */
   readonly setUp?: ((box: Sandbox) => Awaitable<unknown>) | undefined;
   /** Reads what the job has changed outside the sandbox, to be compared too. */
@@ -54,6 +57,12 @@ export class CrashTestError extends BatchError {
   }
 }
 
+/** Of what `run --json` prints. */
+interface Result {
+  readonly status: string;
+  readonly steps: readonly { readonly read: number }[];
+}
+
 const MAX_REPORTED = 3;
 
 /**
@@ -64,11 +73,18 @@ export async function crashTest(job: Job | string | URL, options: CrashTestOptio
   const home = await mkdtemp(join(tmpdir(), "batchwright-crash-"));
   try {
     const trials = new Trials(commandFor(job, options), home, options);
-    const { outcome, points } = await trials.clean();
+    const { outcome, points, hasItems } = await trials.clean();
     const unsteady = differences(outcome, (await trials.clean()).outcome);
     if (unsteady.length > 0) {
       throw new CrashTestError(
-        `Two runs without a crash differ. Make them equal, or list what varies under ignore.\n\n${unsteady.join("\n")}`,
+        `Two runs without a crash differ. Make them equal, or list what varies under ignore: a table, a "table.column", a file, a directory or a context key.\n\n${unsteady.join("\n")}`,
+      );
+    }
+    if (!points.some(({ point, nth }) => point === "after commit" && nth > 1) && hasItems) {
+      process.emitWarning(
+        "No step has more than one chunk, so none is resumed in the middle, and state that is lost between chunks goes unseen. " +
+          "Give the crash test more records than a chunk holds, or the job a smaller chunkSize.",
+        "CrashTestWarning",
       );
     }
     const crashes: Crash[] = [];
@@ -97,18 +113,25 @@ class Trials {
     this.#options = options;
   }
 
-  clean(): Promise<{ outcome: Outcome; points: CrashPoint[] }> {
-    const { every = false } = this.#options;
+  clean(): Promise<{ outcome: Outcome; points: CrashPoint[]; hasItems: boolean }> {
+    const { every = false, ignore = [], observe } = this.#options;
     return this.#inSandbox(async (box) => {
       const trace = join(box.directory, "../trace");
-      const { status, log } = await this.#run(box, tracingTo(trace));
+      const before = await dataOf(box, ignore);
+      const { status, steps = [], log } = await this.#run(box, tracingTo(trace));
       if (status !== "COMPLETED") throw new CrashTestError(`The job does not complete even without a crash.\n\n${log}`);
+      if (!observe && differences(before, await dataOf(box, ignore)).length === 0) {
+        throw new CrashTestError(
+          "The job changes no table or file of the sandbox, so no crash could make a difference there. " +
+            "Point it at the sandbox with params or env, or read what it changes with observe.",
+        );
+      }
       const partitions = every ? [] : await listPartitions(storeOf(box.repository), 1);
       const inner = new Set(
         partitions.filter(({ number, count }) => number > 1 && number < count).map(({ stepName }) => stepName),
       );
       const points = pointsOf(await readFile(trace, "utf8"), every).filter(({ step = "" }) => !inner.has(step));
-      return { outcome: await this.#outcome(box), points };
+      return { outcome: await this.#outcome(box), points, hasItems: steps.some(({ read }) => read > 0) };
     });
   }
 
@@ -140,19 +163,19 @@ class Trials {
   }
 
   /** A process that was killed has no status. */
-  async #run(box: Sandbox, nodeArguments: readonly string[]): Promise<{ status: unknown; log: string }> {
-    const { params = {}, env, timeout = "2m" } = this.#options;
-    const input = packParameters(params);
+  async #run(box: Sandbox, nodeArguments: readonly string[]): Promise<Partial<Result> & { log: string }> {
+    const { params = {}, env = {}, timeout = "2m" } = this.#options;
+    const input = packParameters(typeof params === "function" ? params(box) : params);
     const child = spawn(process.execPath, [...nodeArguments, ...this.#command], {
       cwd: box.directory,
-      env: { ...process.env, ...env, BATCHWRIGHT_DB: box.url },
+      env: { ...process.env, ...(typeof env === "function" ? env(box) : env), BATCHWRIGHT_DB: box.url },
       timeout: milliseconds(timeout, "timeout"),
       killSignal: "SIGKILL",
     });
     pipeInto(child, input);
     const [output, log] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
     if (child.killed) throw new CrashTestError(`The job ran for longer than ${timeout}.\n\n${log}`);
-    return { status: output ? (JSON.parse(output) as { status: unknown }).status : undefined, log: log.trimEnd() };
+    return { ...(output ? (JSON.parse(output) as Result) : {}), log: log.trimEnd() };
   }
 }
 
@@ -184,6 +207,7 @@ function describeHarm(harmful: readonly Crash[], tried: number): string {
     `After ${harmful.length} of ${tried} crashes, the job did not end as it does without one.`,
     ...reports,
     "Extra rows or lines usually come from writing outside tx and Batchwright's writers. A total that is too low usually " +
-      "comes from keeping it in a variable, and belongs in scope.context.",
+      "comes from keeping it in a variable, and belongs in scope.context or scope.jobContext. Rows that differ only in a " +
+      'serial id are no fault, since a rollback uses ids up: list that "table.column" under ignore.',
   ].join("\n\n");
 }

@@ -1,12 +1,17 @@
+import { isUtf8 } from "node:buffer";
+import { hash } from "node:crypto";
 import { readdir, readFile } from "node:fs/promises";
-import { join, relative, sep } from "node:path";
+import { join, posix, relative, sep } from "node:path";
 import { inspect } from "node:util";
+import { openDatabase, type Database } from "../database/database.ts";
 import { decodeContext } from "../domain/execution-context.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, type StepCounts } from "../domain/step-execution.ts";
 import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "../repository/checkpoint.ts";
 import { JobExplorer } from "../repository/job-explorer.ts";
 import { storeOf } from "../repository/job-repository.ts";
+import { TARGET_SCHEMA } from "../repository/migrations.ts";
+import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn } from "../repository/tables.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { withoutSchemaName } from "./throwaway-database.ts";
 
@@ -19,10 +24,22 @@ const TABLE_NAMES = {
   mysql: sql`select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,
 };
 
+/** By their full names, since a user's table may well begin with `batch_`. */
+const OUR_TABLES = [
+  ...Object.values(tablesIn(parsePrefix(DEFAULT_TABLE_PREFIX))).map(({ texts }) => texts.join("")),
+  DEFAULT_TABLE_PREFIX + TARGET_SCHEMA.versionTable,
+];
+
+const SQLITE_MAGIC = "SQLite format 3\0";
+
 /** `ignore` names tables, `table.column`s, files, directories and context keys to leave out. */
 export async function outcomeOf(box: Sandbox, ignore: readonly string[]): Promise<Outcome> {
-  const parts = [await tablesOf(box, ignore), await filesOf(box, ignore), await recordOf(box, ignore)];
-  return new Map(parts.flat());
+  return new Map([...(await dataOf(box, ignore)), ...(await recordOf(box, ignore))]);
+}
+
+/** The tables and files alone. */
+export async function dataOf(box: Sandbox, ignore: readonly string[]): Promise<Outcome> {
+  return new Map([...(await tablesOf(storeOf(box.repository).database, ignore)), ...(await filesOf(box, ignore))]);
 }
 
 export function show(value: unknown): string {
@@ -36,29 +53,46 @@ export function show(value: unknown): string {
   });
 }
 
-async function tablesOf({ repository }: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
-  const { database } = storeOf(repository);
+async function tablesOf(database: Database, ignore: readonly string[], suffix = ""): Promise<[string, string[]][]> {
   const names = (await database.query<{ name: string }>(TABLE_NAMES[database.dialect])).map(({ name }) => name);
   const tables: [string, string[]][] = [];
-  for (const name of names.filter((each) => !/^batch_/i.test(each) && !ignore.includes(each))) {
+  for (const name of names.filter((each) => !OUR_TABLES.includes(each.toUpperCase()) && !ignore.includes(each))) {
     const rows = await database.query(sql`select * from ${sql.id(name)}`);
     const kept = (row: object): object =>
       Object.fromEntries(Object.entries(row).filter(([column]) => !ignore.includes(`${name}.${column}`)));
-    tables.push([`table ${name}`, rows.map((row) => show(kept(row))).sort()]);
+    tables.push([`table ${name}${suffix}`, rows.map((row) => show(kept(row))).sort()]);
   }
   return tables;
 }
 
 async function filesOf({ directory }: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
+  const entries = await readdir(directory, { recursive: true, withFileTypes: true });
+  const paths = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+  const isJournal = (path: string): boolean => paths.includes(/^(.*)-(wal|shm|journal)$/.exec(path)?.[1] ?? "");
   const files: [string, string[]][] = [];
-  for (const entry of await readdir(directory, { recursive: true, withFileTypes: true })) {
-    const path = join(entry.parentPath, entry.name);
+  for (const path of paths) {
     const name = relative(directory, path).replaceAll(sep, "/");
-    if (!entry.isFile() || ignore.some((each) => `${name}/`.startsWith(`${each}/`))) continue;
-    // Every byte is one character, so that files of any encoding compare exactly.
-    files.push([`file ${name}`, (await readFile(path, "latin1")).split("\n").map((line) => JSON.stringify(line))]);
+    if (isJournal(path) || ignore.some((each) => `${name}/`.startsWith(posix.join(each, "/")))) continue;
+    const bytes = await readFile(path);
+    if (bytes.toString("latin1", 0, SQLITE_MAGIC.length) === SQLITE_MAGIC) {
+      // The same rows can be other bytes.
+      const database = await openDatabase(`sqlite:${path}`);
+      files.push(...(await tablesOf(database, ignore, ` of ${name}`).finally(() => database.close())));
+    } else files.push([`file ${name}`, linesOf(bytes)]);
   }
   return files;
+}
+
+/** Equal only for equal bytes, whatever their encoding. */
+function linesOf(bytes: Buffer): string[] {
+  if (bytes.includes(0)) return [`${bytes.length} bytes with SHA-256 ${hash("sha256", bytes)}`];
+  return bytes
+    .toString("latin1")
+    .split("\n")
+    .map((line) => {
+      const raw = Buffer.from(line, "latin1");
+      return isUtf8(raw) ? JSON.stringify(raw.toString()) : `${JSON.stringify(line)} (not UTF-8)`;
+    });
 }
 
 /** What the repository says of the job, over all its executions. */

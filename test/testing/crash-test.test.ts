@@ -1,8 +1,9 @@
+import { join } from "node:path";
 import { job } from "batchwright";
 import { crashTest, CrashTestError, type CrashTestOptions, type Sandbox } from "batchwright/testing";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { PROTOCOL_POINTS } from "../../src/domain/protocol-points.ts";
-import { describePostgres, SERVER_URLS } from "../support/databases.ts";
+import { describePostgres, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
 import * as jobs from "./jobs/invoices.js";
 
 const SLOW = { timeout: 300_000 };
@@ -18,20 +19,34 @@ async function failureOf(subject: Parameters<typeof crashTest>[0], options?: Cra
   throw new Error("The crash test was expected to fail.", { cause: error });
 }
 
+function collectWarnings() {
+  const warnings: string[] = [];
+  const collect = ({ name, message }: Error) => void (name === "CrashTestWarning" && warnings.push(message));
+  process.on("warning", collect);
+  onTestFinished(() => void process.off("warning", collect));
+  return warnings;
+}
+
 describe("a crash test", SLOW, () => {
   test("passes a sound job, having killed it at every point of the protocol", async () => {
+    const warnings = collectWarnings();
+
     const crashes = await crashTest(jobs.sound, given);
 
+    expect(warnings).toEqual([]);
     expect(new Set(crashes.map(({ point }) => point))).toEqual(new Set(PROTOCOL_POINTS));
     expect(
       crashes.filter(({ step, point }) => step === "load" && point === "after commit").map(({ nth }) => nth),
     ).toEqual([1, 2, 3]);
   });
 
-  test("kills inside the threads of partitions", async () => {
+  test("kills inside the threads of partitions, and warns where no step has a second chunk", async () => {
+    const warnings = collectWarnings();
+
     const crashes = await crashTest(jobs.inThreads, given);
 
     expect(crashes).toContainEqual({ step: "part:only", point: "before commit", nth: 1, differences: [] });
+    expect(warnings).toEqual([expect.stringContaining("No step has more than one chunk")]);
   });
 
   test("catches a file that is written by hand", async () => {
@@ -39,7 +54,7 @@ describe("a crash test", SLOW, () => {
 
     expect(crashes).toMatchObject([{ step: "load", point: "before commit" }]);
     expect(message).toContain(
-      'After a crash at "before commit" number 1 of step "load":\n  file log.txt:\n    extra   "1"',
+      'After a crash at "before commit" number 1 of step "load":\n  file log.txt:\n    extra   "№ 1"',
     );
   });
 
@@ -47,6 +62,35 @@ describe("a crash test", SLOW, () => {
     const { message } = await failureOf(jobs.closure);
 
     expect(message).toContain("table orders:\n    missing { cents: 425, id: 0 }\n    extra   { cents: 0, id: 0 }");
+  });
+
+  test("catches a counter that is lost between chunks, in a table whose name begins like the repository's", async () => {
+    const { message } = await failureOf(jobs.numbered, {
+      setUp: ({ sql }) => sql`create table batch_numbers (number integer)`,
+    });
+
+    expect(message).toContain("table batch_numbers:\n    missing { number: 3 }");
+  });
+
+  test("compares a SQLite file in its directory by its rows", async () => {
+    const options = { params: (box: Sandbox) => ({ url: `sqlite:${box.path("app.db")}` }) };
+
+    expect((await failureOf(jobs.ownDatabase, options)).message).toContain(
+      "table runs of app.db:\n  missing { name: 'fill', pid: ",
+    );
+    expect(await crashTest(jobs.ownDatabase, { ...options, ignore: ["runs.pid"] })).not.toEqual([]);
+  });
+
+  test("does not pass a job of which it sees nothing", async () => {
+    const { message } = await failureOf(jobs.ownFile, { env: { LOG: join(scratchDirectory(), "log.txt") } });
+
+    expect(message).toContain("The job changes no table or file of the sandbox");
+  });
+
+  test("leaves out a directory, however its name is written", async () => {
+    const { message } = await failureOf(jobs.sound, { ignore: ["orders", "./out/"] });
+
+    expect(message).toContain("The job changes no table or file of the sandbox");
   });
 
   test("asks what to ignore of a job that differs from itself, and takes a file and parameters", async () => {
@@ -75,7 +119,10 @@ describe("a crash test", SLOW, () => {
 
 describePostgres("a crash test on PostgreSQL", SLOW, () => {
   test("catches rows that are written outside tx", async () => {
-    const { message, crashes } = await failureOf(jobs.ownConnection, { server: SERVER_URLS.postgres });
+    const { message, crashes } = await failureOf(jobs.ownConnection, {
+      server: SERVER_URLS.postgres,
+      env: ({ url }) => ({ DATABASE_URL: url }),
+    });
 
     expect(new Set(crashes.map(({ point }) => point))).toEqual(new Set(["before commit"]));
     expect(message).toContain("table orders:\n    extra   { cents: 100, id: 1 }");

@@ -1,7 +1,7 @@
 import { appendFileSync } from "node:fs";
 import { job, partitioned, step, tasklet, iterableReader } from "batchwright";
 import { csvReader, csvWriter, field } from "batchwright/files";
-import { tableReader, tableWriter } from "batchwright/sql";
+import { database, tableReader, tableWriter } from "batchwright/sql";
 import pg from "pg";
 
 const module = import.meta.url;
@@ -28,7 +28,7 @@ export const ownConnection = job("own-connection", {
   module,
   steps: [
     orders().write(async (items) => {
-      const client = new pg.Client(process.env.BATCHWRIGHT_DB);
+      const client = new pg.Client(process.env.DATABASE_URL);
       await client.connect();
       for (const { id, cents } of items) await client.query("insert into orders values ($1, $2)", [id, cents]);
       await client.end();
@@ -39,7 +39,9 @@ export const ownConnection = job("own-connection", {
 export const ownFile = job("own-file", {
   module,
   steps: [
-    orders({ chunkSize: 10 }).write((items) => appendFileSync("log.txt", items.map(({ id }) => `${id}\n`).join(""))),
+    orders({ chunkSize: 10 }).write((items) =>
+      appendFileSync(process.env.LOG ?? "log.txt", items.map(({ id }) => `№ ${id}\n`).join("")),
+    ),
   ],
 });
 
@@ -52,6 +54,32 @@ export const closure = job("closure", {
       tasklet("total", ({ tx }) => tx.sql`insert into orders values (0, ${total})`),
     ];
   },
+});
+
+export const numbered = job("numbered", {
+  module,
+  steps: () => {
+    let last = 0;
+    return [
+      orders()
+        .process(() => ({ number: ++last }))
+        .write(tableWriter("batch_numbers")),
+    ];
+  },
+});
+
+export const ownDatabase = job("own-database", {
+  module,
+  steps: ({ url }) => [
+    tasklet(
+      "fill",
+      async ({ tx }) => {
+        await tx.sql`create table runs (name text, pid integer)`;
+        await tx.sql`insert into runs values ('fill', ${process.pid})`;
+      },
+      { database: database(url) },
+    ),
+  ],
 });
 
 export const stamped = job("stamped", {
