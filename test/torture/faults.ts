@@ -13,12 +13,15 @@ export interface Setting {
   readonly launch: () => unknown;
 }
 
-/** Each is injected while a launch is alive, and resolves when its immediate effect is over. */
+/**
+ * Each is injected while a launch is alive. When its immediate effect is over, it resolves to whether it landed: a signal
+ * misses a process that is idle, starting or leaving, and a full disk misses a step that writes only to a server.
+ */
 export const FAULTS = {
   async SIGKILL({ stage, random }: Setting) {
     const victim = random.pick(stage.living());
     victim.signal("SIGKILL");
-    await victim.ended;
+    return (await victim.ended) === "SIGKILL" && victim.isAtWork;
   },
 
   async SIGTERM({ stage, random }: Setting) {
@@ -26,6 +29,7 @@ export const FAULTS = {
     victim.signal("SIGTERM");
     await sleep(random.below(5));
     if (random.below(2) === 0) victim.signal("SIGTERM");
+    return victim.isAtWork;
   },
 
   /** The victim wakes once another has had the time to take over, perhaps in the middle of that one's work. */
@@ -35,7 +39,7 @@ export const FAULTS = {
     if (victim.role === "run") launch();
     else await sleep(1200);
     await stage.progress(2 + random.below(10), 4000);
-    victim.signal("SIGCONT");
+    return victim.signal("SIGCONT") && victim.isAtWork;
   },
 
   async "double launch"({ stage, random, launch }: Setting) {
@@ -44,14 +48,20 @@ export const FAULTS = {
     launch();
     await sleep(random.below(20));
     launch();
+    return true;
   },
 
-  "cut connections": ({ wire, random }: Setting) => wire.cut(random.pick([0, 5, 30])),
+  async "cut connections"({ stage, wire, random }: Setting) {
+    const cut = await wire.cut(random.pick([0, 5, 30]));
+    return cut > 0 && stage.living().some(({ isAtWork }) => isAtWork);
+  },
 
   async "full disk"({ stage, disk, random }: Setting) {
+    const told = stage.story.length;
     disk.fill(random.pick([0, 4096, 32_768]));
     await stage.progress(30, 1500);
     disk.free();
+    return stage.story.slice(told).some((line) => /ENOSPC|disk is full|disk I\/O error/.test(line));
   },
 };
 

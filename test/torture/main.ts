@@ -15,7 +15,7 @@ const { values } = parseArgs({
 const startedAt = performance.now();
 const minutes = () => (performance.now() - startedAt) / 60_000;
 const verdicts: Verdict[] = [];
-const injected = () => verdicts.flatMap(({ faults }) => faults);
+const landed = () => verdicts.flatMap(({ faults }) => faults);
 const disks = Array.from({ length: values.only ? 1 : Number(values.lanes) }, () => new Disk());
 let next = Number(values.seed);
 
@@ -27,7 +27,9 @@ if (!disks[0]?.canFill) console.log("Left out, for want of the right to mount a 
 async function work(disk: Disk) {
   do {
     const seed = next++;
-    const verdict = await trial(seed, disk);
+    const verdict = await trial(seed, disk).catch((cause: unknown) => {
+      throw new Error(`Seed ${seed} could not be played.`, { cause });
+    });
     const { scenario, faults, problems, story } = verdict;
     verdicts.push(verdict);
     console.log(
@@ -41,7 +43,7 @@ async function work(disk: Disk) {
         .join("\n")
         .replace(/^/gm, "       "),
     );
-  } while (!values.only && injected().length < Number(values.faults) && minutes() < Number(values.minutes));
+  } while (!values.only && landed().length < Number(values.faults) && minutes() < Number(values.minutes));
 }
 
 function tally(all: readonly unknown[], known: readonly unknown[] = [...new Set(all)]) {
@@ -50,7 +52,9 @@ function tally(all: readonly unknown[], known: readonly unknown[] = [...new Set(
 
 await Promise.all(disks.map(work));
 const failed = verdicts.filter(({ problems }) => problems.length > 0).length;
-console.log(`\n${injected().length} faults in ${minutes().toFixed(1)} minutes: ${tally(injected().sort())}.`);
+const missed = verdicts.reduce((sum, verdict) => sum + verdict.missed, 0);
+console.log(`\n${landed().length} faults landed in ${minutes().toFixed(1)} minutes: ${tally(landed().sort())}.`);
+console.log(`${missed} more were injected and are not counted, for want of a sign that they met work.`);
 for (const [name, choices] of Object.entries(CHOICES)) {
   const scenarios = verdicts.map(({ scenario }) => scenario).filter((each) => name !== "queue" || needsWorkers(each));
   console.log(

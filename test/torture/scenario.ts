@@ -52,24 +52,30 @@ export function scenarioOf(random: Random): Scenario {
 
 export const needsWorkers = ({ mode }: Scenario) => REMOTE_MODES.includes(mode);
 
-export const ROWS = 600;
+const IDS = Array.from({ length: 600 }, (_, index) => index + 1);
 
 /** Some orders cannot be read, some fail in the processor, some are filtered, and the table refuses some. */
-export function ordersCsv(random: Random) {
+export function ordersOf(random: Random) {
   const cities = ["Oslo", "東京", "São Paulo", "Cairo"];
   const notes = ["plain", '"a, b"', '"two\nlines"', '"say ""hi"""', "é𠮷"];
-  const lines = Array.from({ length: ROWS }, (_, index) => {
+  const loaded: { id: number; cents: number }[] = [];
+  const lines = IDS.map((id) => {
     const cents = random.pick(["none", -1, 0, 99_999, ...Array.from({ length: 150 }, () => 1 + random.below(5000))]);
-    return `${index + 1},${random.pick(cities)},${cents},${random.pick(notes)}\n`;
+    if (typeof cents === "number" && cents > 0 && cents < 99_999) loaded.push({ id, cents });
+    return `${id},${random.pick(cities)},${cents},${random.pick(notes)}\n`;
   });
-  return `id,city,cents,note\n${lines.join("")}`;
+  return { csv: `id,city,cents,note\n${lines.join("")}`, loaded };
 }
 
+/** Every chunk of orders meets some of these, so an update or a delete that is lost shows. */
+const ACCOUNTS = [0, ...IDS].filter((id) => id < 10 || id % 2 === 0);
+
 /** The tables that take rows have no key, so that one written twice is there twice. */
-export const TABLES = [
+export const SET_UP = [
   "create table orders (id integer not null, city varchar(20), cents integer check (cents < 99999), note varchar(20))",
   "create table copies (id integer, cents integer)",
   "create table accounts (id integer primary key, cents integer not null)",
   "create table inbox (id integer primary key, status varchar(20), locked_by varchar(64), locked_at timestamp(6) null)",
   "create table events (what varchar(40), n integer)",
+  `insert into accounts values ${ACCOUNTS.map((id) => `(${id}, 0)`).join(", ")}`,
 ];

@@ -14,18 +14,25 @@ const ANNOUNCE_POINTS = preloading(
 const children = new Set<ChildProcess>();
 process.on("exit", () => children.forEach((child) => child.kill("SIGKILL")));
 
+/** An exit code, or the signal that ended a process. */
+export type Ending = number | NodeJS.Signals;
+
+interface Actor {
+  readonly role: "run" | "worker";
+  readonly ended: Promise<Ending>;
+  /** By its last word: a launch is recovering or running the job, or a worker is in a step. */
+  isAtWork: boolean;
+  signal(name: NodeJS.Signals): boolean;
+}
+
 /** The processes of one run of a scenario, and the story of what became of them. */
 export class Stage {
   readonly story: string[] = [];
+  stepsEnded = 0;
   readonly #cwd: string;
   readonly #env: object;
   readonly #events = new EventEmitter();
-  readonly #actors = new Set<{
-    role: string;
-    pid: number;
-    ended: Promise<unknown>;
-    signal(name: NodeJS.Signals): boolean;
-  }>();
+  readonly #actors = new Set<Actor>();
 
   constructor(cwd: string, env: object) {
     this.#cwd = cwd;
@@ -33,7 +40,7 @@ export class Stage {
   }
 
   /** Every launch is the very same command. */
-  start(role: "run" | "worker") {
+  start(role: Actor["role"]) {
     const args = [...ANNOUNCE_POINTS, here("../../dist/cli/main.js"), role, here("job.js"), "--lease", LEASE];
     const child = spawn(process.execPath, args, {
       cwd: this.#cwd,
@@ -45,20 +52,23 @@ export class Stage {
     this.tell(`${pid} starts: ${role}`);
     createInterface(child.stderr).on("line", (line) => {
       if (!line.startsWith("@")) this.story.push(`    ${pid} ${line}`);
-      if (line.startsWith("@") || line.includes("Repository:")) this.#events.emit("progress");
+      if (!line.startsWith("@") && !line.includes("Repository:")) return;
+      if (line === "@step ended") this.stepsEnded++;
+      actor.isAtWork = role === "run" ? line !== "@job ended" : line.startsWith("@") && line !== "@step ended";
+      this.#events.emit("progress");
     });
     const ended = once(child, "close").then(([code, signal]) => {
       this.tell(`${pid} ends: ${signal ?? code}`);
       this.#actors.delete(actor);
       this.#events.emit("progress", { code: role === "run" ? code : undefined });
-      return code as number | null;
+      return (signal ?? code) as Ending;
     });
-    const actor = { role, pid, ended, signal: (name: NodeJS.Signals) => child.kill(name) };
+    const actor: Actor = { role, ended, isAtWork: false, signal: (name) => child.kill(name) };
     this.#actors.add(actor);
     return actor;
   }
 
-  living(role?: string) {
+  living(role?: Actor["role"]) {
     return [...this.#actors].filter((actor) => role === undefined || actor.role === role);
   }
 

@@ -34,12 +34,14 @@ export class Wire {
     return proxied.href;
   }
 
-  /** For `mutedMs` before the cut, the servers still get what is sent, and their replies are lost. */
+  /** For `mutedMs` before the cut, the servers still get what is sent, and their replies are lost. Resolves to how many it cut. */
   async cut(mutedMs: number) {
     const clients = [...this.#clients];
     for (const client of clients) this.#muted.add(client);
     await sleep(mutedMs);
-    for (const client of clients) client.destroy();
+    const open = clients.filter(({ destroyed }) => !destroyed);
+    for (const client of open) client.destroy();
+    return open.length;
   }
 
   close() {
