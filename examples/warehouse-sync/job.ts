@@ -52,6 +52,7 @@ async function dropUnchanged(orders: readonly Order[], { database }: StepScope) 
   return orders.map((order) => (versions.get(order.id) === order.updated_at ? null : order));
 }
 
+/** A failed day may be resumed after later ones have moved the watermark past it, so its own rows always count. */
 const reconcile = (day: string) =>
   tasklet(
     "reconcile",
@@ -67,7 +68,7 @@ const reconcile = (day: string) =>
           when sum(amount) > 0 then 'OPEN'
           else 'OVERPAID'
         end, ${day}
-      from entries group by order_id having max(day) > (select day from watermark)
+      from entries group by order_id having bool_or(day = ${day} or day > (select day from watermark))
       on conflict (order_id) do update set owing = excluded.owing, status = excluded.status, day = excluded.day`,
   );
 
@@ -95,7 +96,8 @@ export default job("warehouse-sync", {
         "move-watermark",
         ({ tx }) =>
           tx.sql`
-          update watermark set day = ${day}, updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
+          update watermark
+          set day = greatest(day, ${day}), updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
       ),
     ];
   },

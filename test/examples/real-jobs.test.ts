@@ -124,6 +124,29 @@ describe("after three kills, an example has the result of its clean run and the 
   });
 });
 
+describePostgres("warehouse-sync", () => {
+  describeMysql("with its shop", () => {
+    test("reconciles a day that is resumed after the next has completed, and keeps the watermark", async () => {
+      const shop = await testDatabase("mysql");
+      const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
+      const run = async (day) => (await example.start(`run job.ts day=${day}`).ended).code;
+      const workbook = join(example.cwd, "in/2026-01-30/refunds.xlsx");
+      await example.generate("day=2026-01-30 orders=1000");
+      renameSync(workbook, `${workbook}.late`);
+      expect(await run("2026-01-30")).toBe(1);
+      const { owingCents } = await example.generate("day=2026-01-31 orders=1000");
+      expect(await run("2026-01-31")).toBe(0);
+      renameSync(`${workbook}.late`, workbook);
+
+      expect(await run("2026-01-30")).toBe(0);
+
+      expect(await example.column("select (sum(owing) * 100)::bigint from balances")).toEqual([owingCents]);
+      expect(await example.column("select day::text from watermark")).toEqual(["2026-01-31"]);
+      expect(rowsOf(example.read("out/2026-01-30/balances-001.csv")).length).toBeGreaterThan(0);
+    });
+  });
+});
+
 test("settlement posts nothing from a file that has lost a record", async () => {
   const example = await installExample("settlement", "sqlite");
   await example.generate("day=2026-01-30 records=2000");
