@@ -21,7 +21,9 @@ async function failureOf(subject: Parameters<typeof crashTest>[0], options?: Cra
 
 function collectWarnings() {
   const warnings: string[] = [];
-  const collect = ({ name, message }: Error) => void (name === "CrashTestWarning" && warnings.push(message));
+  const collect = ({ name, message }: Error) => {
+    if (name === "CrashTestWarning") warnings.push(message);
+  };
   process.on("warning", collect);
   onTestFinished(() => void process.off("warning", collect));
   return warnings;
