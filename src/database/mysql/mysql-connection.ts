@@ -200,6 +200,8 @@ export class MysqlConnection implements Connection {
     } finally {
       this.#isCommitting = false;
       this.#follower?.handOver();
+      // A link to the next transaction would keep every later chunk's rows in memory until a full collection.
+      this.#follower = undefined;
     }
   }
 

@@ -71,12 +71,15 @@ export class PostgresConnection implements Connection {
       if (this.#handOver && !this.#released) {
         this.#released = true;
         this.#handOver(new PostgresConnection(this.#source, this.#session, this.#opening, this.#started));
+        this.#started = undefined;
       }
       this.#release(false);
       return rowsOf(answer);
     } finally {
       this.#committing = undefined;
       this.#handOver?.(undefined);
+      // A link to the next transaction would keep every later chunk's rows in memory until a full collection.
+      this.#handOver = undefined;
     }
   }
 
