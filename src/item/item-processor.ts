@@ -25,7 +25,13 @@ export class Several {
 
 /** The items that `values` stand for, with each {@link Several} spread out. */
 export function spread(values: readonly unknown[]): unknown[] {
-  return values.flatMap((value) => (value instanceof Several ? value.items : [value]));
+  // A loop, since V8's flatMap takes several times as long.
+  const items: unknown[] = [];
+  for (const value of values) {
+    if (value instanceof Several) for (const item of value.items) items.push(item);
+    else items.push(value);
+  }
+  return items;
 }
 
 /** One record's results as one value: null if all were filtered. */

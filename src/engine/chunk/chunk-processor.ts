@@ -85,8 +85,7 @@ export class ChunkProcessor {
     const scope = withPlaces(this.#run.scope, () => chunk.placeAt(index));
     let kept = 0;
     this.#run.whereabouts = () => chunk.site("process", index);
-    const { skip: skips, retry } = this.#step.options;
-    const mayRepeat = skips !== undefined || retry !== undefined || this.#pipeline.isAhead;
+    const mayRepeat = this.#mayRepeat();
     const call = (): unknown => process(values[index], scope);
     const skip = (error: unknown): unknown => this.#skip(chunk, index, "process", error);
     for (; index < values.length; index++) {
@@ -145,7 +144,7 @@ export class ChunkProcessor {
     const call = (): Promise<unknown[]> => this.#callWhole(process, values, scope);
     await this.#pipeline.fallInLine();
     this.#run.whereabouts = () => chunk.site("process", from, to);
-    this.#mark(values);
+    this.#mark(this.#mayRepeat() ? values : undefined);
     try {
       return await call().catch((error: unknown) => this.#recover(error, values, call));
     } catch (error) {
@@ -210,6 +209,12 @@ export class ChunkProcessor {
         error = next;
       }
     }
+  }
+
+  /** Whether a processor can be given the same item again. */
+  #mayRepeat(): boolean {
+    const { skip, retry } = this.#step.options;
+    return skip !== undefined || retry !== undefined || this.#pipeline.isAhead;
   }
 
   #mark(item: unknown): void {
