@@ -12,12 +12,12 @@ function history(count) {
   const key = "substr(cast(n * 2654435761 % 4294967311 as text) || 'abcdefabcdefabcdefabcdefabcdefab', 1, 32)";
   const life = `${time}, ${time}, ${time}, 'COMPLETED'`;
   const rows = {
-    JOB_INSTANCE: `n, 0, 'poller-' || n % 10, ${key}`,
+    JOB_INSTANCE: `n, 0, 'poller-' || (n % 10), ${key}`,
     JOB_EXECUTION: `n, 0, n, ${life}, 'COMPLETED', '', ${time}`,
     JOB_EXECUTION_PARAMS: "n, 'run.id', 'number', cast(n as text), 'Y'",
     JOB_EXECUTION_CONTEXT: "n, '{}', null",
     JOB_LAUNCH: "n, 'next', null, '/'",
-    EXECUTION_FLOW: "n, 'poller-' || n % 10, 'flow'",
+    EXECUTION_FLOW: "n, 'poller-' || (n % 10), 'flow'",
     STEP_EXECUTION: `n, 0, 'poll', n, ${life}, 1, 0, 0, 0, 0, 0, 0, 0, 'COMPLETED', '', ${time}`,
     STEP_EXECUTION_CONTEXT: "n, '{}', null",
     CHECKPOINT: `${key}, n, 'poll', 1, 2, 2, 'completed', 0, 'tasklet', null, null, null`,
