@@ -10,6 +10,12 @@ const MAX_ROWS = 100;
 /** In characters, counting a hundred more for each value. It is well within MySQL's packet and SQLite's variables. */
 const MAX_WEIGHT = 400_000;
 
+/**
+ * The types that MySQL compares in IN and in a CASE as it does in =. A YEAR is 26 only to some of them, and a FLOAT(7, 2)
+ * is 1.1 only to some. A row that IN finds and the CASE does not would be set to null.
+ */
+const COMPARED_ALIKE = /int$|decimal|char|binary|date|time|uuid/;
+
 type Values = readonly unknown[];
 
 export function inStatements(rows: readonly Values[]): Values[][] {
@@ -64,7 +70,7 @@ export interface Chooser {
 /** Each of `rows` begins with its key. A key of one column is named just once, which the database takes much faster. */
 export function chooser(dialect: DialectName, key: readonly Column[], rows: readonly Values[]): Chooser {
   const [only] = key;
-  if (only && key.length === 1) {
+  if (only && key.length === 1 && (dialect !== "mysql" || COMPARED_ALIKE.test(only.type))) {
     const [name, operand] = [sql.id(only.name), operandsFor(dialect, only)];
     const keys = rows.map(([value]) => operand(value));
     return {
