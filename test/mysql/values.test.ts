@@ -96,6 +96,32 @@ describeMysql("values on MySQL", () => {
     expect(await read(queryReader(grouped, { key: ["id"], pageSize: 2 }))).toEqual(rows);
   });
 
+  test("have the decimals that a double is declared with, also in a sum through a cursor", async () => {
+    const { read } = await withTable("mysql", "price double(10, 2), ratio double", ["1.1, 1.1", "2.2, 2.2"]);
+
+    const sums = await read(queryReader(sql`select sum(price) as price, sum(ratio) as ratio from t`));
+
+    expect(sums).toEqual([{ price: 3.3, ratio: 1.1 + 2.2 }]);
+  });
+
+  test.each([
+    ["year", [26, 27]],
+    ["float(7, 2)", [1.1, 2.2]],
+  ])("choose the rows of an update by a key of type %s, which the server rounds or completes", async (type, keys) => {
+    const { write, column } = await withTable(
+      "mysql",
+      `k ${type} primary key, n integer`,
+      keys.map((k) => `${k}, 0`),
+    );
+
+    await write(
+      keys.map((k, at) => ({ k, n: at + 1 })),
+      tableWriter("t", { mode: "update", key: ["k"] }),
+    );
+
+    expect(await column("select n from t order by k")).toEqual([1, 2]);
+  });
+
   test("keep every digit of any double", async () => {
     const { launcher, query, repository } = await testBatch("mysql");
     await query("create table ratios (ratio double)");

@@ -1,6 +1,8 @@
+import type { FieldPacket } from "mysql2";
 import { DatabaseError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
+import { withFixedDecimals } from "./mysql-decoding.ts";
 import { classify } from "./mysql-errors.ts";
 import type { Session } from "./session.ts";
 
@@ -19,16 +21,17 @@ export class MysqlCursor implements Cursor {
   /** It takes over `session`. */
   constructor(session: Session, text: string) {
     this.#session = session;
-    let [results, isInRows] = [0, false];
+    let results = 0;
+    let finish: ((row: Row) => Row) | undefined;
     const query = session.stream(text, (error) => this.#end(classify(error)));
     // A procedure ends with a summary, which has no fields and comes as if it were a row.
-    query.on("fields", (fields: unknown) => {
-      isInRows = fields !== undefined;
-      if (isInRows && ++results > 1)
+    query.on("fields", (fields: FieldPacket[] | undefined) => {
+      finish = fields && withFixedDecimals(fields);
+      if (fields && ++results > 1)
         this.#end(new DatabaseError("fatal", undefined, "The procedure gives more than one result."));
     });
     query.on("result", (row) => {
-      if (!isInRows || this.#hasEnded || this.#rows.push(row as Row) < this.#wanted) return;
+      if (!finish || this.#hasEnded || this.#rows.push(finish(row as Row)) < this.#wanted) return;
       session.pause();
       this.#wake?.();
     });

@@ -1,4 +1,5 @@
-import type { TypeCast } from "mysql2";
+import type { FieldPacket, TypeCast } from "mysql2";
+import type { Row } from "../../domain/sql.ts";
 import { decodeInteger, decodeJson } from "../values.ts";
 import { shortest } from "./floats.ts";
 
@@ -22,6 +23,21 @@ export const binaryTypeCast: TypeCast = (field, next) => {
 };
 
 export const BINARY_NUMBERS = { supportBigNumbers: true, bigNumberStrings: true };
+
+/** The protocol's number for that type, and the count of decimals from which on it means "as many as it takes". */
+const DOUBLE = 5;
+const FREE_DECIMALS = 31;
+
+/** Rounds a prepared statement's doubles as their text would be: a sum of DOUBLE(10, 2) is 3.3, not 3.3000000000000003. */
+export function withFixedDecimals(fields: readonly FieldPacket[]): (row: Row) => Row {
+  const fixed = fields.filter(({ columnType, decimals }) => columnType === DOUBLE && decimals < FREE_DECIMALS);
+  return (row) => {
+    for (const { name, decimals } of fixed) {
+      if (typeof row[name] === "number") row[name] = Number(row[name].toFixed(decimals));
+    }
+    return row;
+  };
+}
 
 /** The server pads a fraction of a second to the column's precision. */
 function trimFraction(text: string): string {
