@@ -280,6 +280,21 @@ describe("CSV without fields", () => {
     expect((await read(text)).map(({ name }) => name.trim())).toEqual(["Ana", "Bo"]);
   });
 
+  it.each([
+    ["a year above words", "Country,Capital,2025\nPeru,Lima,High\nChile,Santiago,Low\n"],
+    ["days above words that come again", "Name,2026-02-02,2026-02-03\nAna,In,Out\nBo,In,In\nCy,Out,In\n"],
+    ["an untitled column of words that come again", ",City\nAna,Oslo\nBo,Rome\nCy,Oslo\n"],
+    ["spaces in the header alone", "First Name, City\nAna,Oslo\nBo,Rome\n"],
+    ["an empty line below names as a program writes them", "first_name,homeCity\n\nAna,Oslo\nBo,Rome\n"],
+    ["such names and one record unlike the rest", `name,role,team\nAna,Chief,Board\n${"Bo,Clerk,Sales\n".repeat(9)}`],
+  ])("reads a table of text with %s", async (_, text) => {
+    expect(await read(text)).toEqual(await read(text, { header: true }));
+  });
+
+  it("refuses a title above a header that stands again further down", async () => {
+    await expect(read(`Members,,\n${alike}${alike}`)).rejects.toThrow(/:1: .*title.*`skipLines`/);
+  });
+
   it("takes the first line for the header when told to, although a column has no title", async () => {
     expect(await read(",name\nx,Ana\n", { header: true })).toEqual([{ "": "x", name: "Ana" }]);
   });

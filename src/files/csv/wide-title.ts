@@ -8,6 +8,9 @@ interface Row {
 /** A number, a date or a time. */
 const FIGURE = /^[^\p{L}\d]*\d[^\p{L}]*(?:T[^\p{L}]+Z?)?$/u;
 
+/** As a program names a column, and as nobody writes a title: `first_name` or `homeCity`. */
+const IDENTIFIER = /^\s*[\p{Ll}_][\p{L}\d_]*$/u;
+
 const isEmpty = (cell = ""): boolean => cell.trim() === "";
 const isWord = (cell: string): boolean => /\p{L}/u.test(cell) && !FIGURE.test(cell);
 const isSpaced = (cells: readonly string[]): boolean => cells.slice(1).every((cell) => cell.startsWith(" "));
@@ -21,7 +24,9 @@ export function describeWideTitle(first: Row, below: readonly Row[]): string | u
   const at = line.some(isEmpty) ? table.findIndex((cells) => !cells.some(isEmpty)) : 0;
   const [words = [], ...rows] = at < 0 ? [] : table.slice(at);
   if (words.length === 0 || !words.every(isWord) || new Set(words).size < words.length) return undefined;
-  const sign = signInColumns(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(below);
+  if (hasValueAgain(words, rows)) return undefined;
+  const hint = signInWords(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(below);
+  const sign = signInFigures(line, words, rows) ?? (line.every((cell) => IDENTIFIER.test(cell)) ? undefined : hint);
   return (
     sign &&
     `this line may be a title, since ${sign}. If it is, declare \`fields\` or set \`skipLines\`. ` +
@@ -31,20 +36,39 @@ export function describeWideTitle(first: Row, below: readonly Row[]): string | u
 
 type Cells = readonly string[];
 
-/** Titles stand out from the values below them. */
-function signInColumns(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
-  if (rows.length < 2) return undefined;
-  const above = (test: (values: Cells, word: string) => boolean): string[] =>
-    words.filter((word, at) => {
-      const values = rows.map((cells) => cells[at] ?? "").filter((value) => !isEmpty(value));
-      return word !== line[at] && values.length > 1 && test(values, word);
-    });
-  const figures = above((values) => values.every((value) => FIGURE.test(value)));
+/** A word that comes again in its column is a value, unless its whole row does, as a header may on each page. */
+function hasValueAgain(words: Cells, rows: readonly Cells[]): boolean {
+  const isSame = (cell: string, at: number): boolean => cell === words[at];
+  return rows.some((cells) => cells.some(isSame) && !cells.every(isSame));
+}
+
+/** The words that stand out from the values below them, as titles do. */
+function standingOut(
+  line: Cells,
+  words: Cells,
+  rows: readonly Cells[],
+  test: (values: Cells, word: string) => boolean,
+): string[] {
+  return words.filter((word, at) => {
+    const values = rows.map((cells) => cells[at] ?? "").filter((value) => !isEmpty(value));
+    return word !== line[at] && values.length > 1 && test(values, word);
+  });
+}
+
+function signInFigures(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
+  const figures = standingOut(line, words, rows, (values) => values.every((value) => FIGURE.test(value)));
   // One such word alone is likelier a bad value in the first record.
-  if (figures.length >= (line.every(isWord) ? 2 : 1)) {
-    return `the next has words, ${listTitles(figures)}, above columns of figures`;
-  }
-  const unlike = above((values, word) => isSpelledUnlike(values, word) || isNoneOfFew(values, word));
+  if (figures.length < (line.every(isWord) ? 2 : 1)) return undefined;
+  return `the next has words, ${listTitles(figures)}, above columns of figures`;
+}
+
+function signInWords(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
+  const unlike = standingOut(
+    line,
+    words,
+    rows,
+    (values, word) => isSpelledUnlike(values, word) || isNoneOfFew(values, word),
+  );
   if (unlike.length < Math.max(2, words.length / 2)) return undefined;
   return `the next has words, ${listTitles(unlike)}, that are unlike the values below them`;
 }
@@ -64,8 +88,10 @@ function signInLine(line: Cells, words: Cells, rows: readonly Cells[]): string |
   const rival = `a row below it, ${listTitles(words)}, could be the header`;
   if (line.some(isEmpty)) return `it gives a column no title, and ${rival}`;
   if (rows.length === 0) return undefined;
-  if (line.some((cell) => FIGURE.test(cell))) return `it holds a figure, and ${rival}`;
-  return isSpaced(line) && !isSpaced(words) ? `it is spaced like a sentence, and ${rival}` : undefined;
+  // A year or another whole number is a common title for a column.
+  if (line.some((cell) => FIGURE.test(cell) && !/^\s*\d+\s*$/.test(cell))) return `it holds a figure, and ${rival}`;
+  const isSentence = isSpaced(line) && line.some((cell) => /^ \p{Ll}/u.test(cell));
+  return isSentence && !isSpaced(words) ? `it is spaced like a sentence, and ${rival}` : undefined;
 }
 
 function signInSpacing([second, third]: readonly Row[]): string | undefined {
