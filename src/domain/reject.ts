@@ -34,10 +34,15 @@ export interface Reject {
 /** Any item as JSON, for people to read. It never throws: a strange item must not keep its skip from being stored. */
 export function itemToJson(item: unknown): string {
   try {
-    return JSON.stringify(item, widen) ?? "null";
+    return jsonOf(item);
   } catch (error) {
     return JSON.stringify(`(no JSON form: ${String(error)})`);
   }
+}
+
+/** The same, but it throws for an item that has no JSON form. */
+export function jsonOf(item: unknown): string {
+  return JSON.stringify(item, widen) ?? "null";
 }
 
 /** {@link itemToJson} without secrets. Only strings change, so it is still JSON. */

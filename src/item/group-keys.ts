@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { crc32 } from "node:zlib";
-import { itemToJson } from "../domain/reject.ts";
+import { jsonOf } from "../domain/reject.ts";
 
 /**
  * Digests of some keys of a partition's groups. The first and the last show a cut where two partitions meet. The sample
@@ -16,20 +16,31 @@ const SAMPLE_SIZE = 32;
 
 /** `known`, after the groups with these `keys`. */
 export function withKeys(known: GroupKeys | undefined, keys: readonly unknown[]): GroupKeys | undefined {
-  if (keys.length === 0) return known;
+  const texts = keys.flatMap(textOf);
+  const [first] = texts;
+  if (first === undefined) return known;
   let sample = known?.sample ?? [];
-  for (const key of keys) {
-    const rank = crc32(itemToJson([key]));
+  for (const text of texts) {
+    const rank = crc32(text);
     if (rank >= (sample[SAMPLE_SIZE - 1]?.[0] ?? Infinity) || sample.some(([other]) => other === rank)) continue;
-    sample = [...sample, [rank, digestOf(key)] as const].sort(([a], [b]) => a - b).slice(0, SAMPLE_SIZE);
+    sample = [...sample, [rank, digestOf(text)] as const].sort(([a], [b]) => a - b).slice(0, SAMPLE_SIZE);
   }
-  return { first: known?.first ?? digestOf(keys[0]), last: digestOf(keys.at(-1)), sample };
+  return { first: known?.first ?? digestOf(first), last: digestOf(texts.at(-1) ?? first), sample };
 }
 
 export function digestsOf({ first, last, sample }: GroupKeys): Set<string> {
   return new Set([first, last, ...sample.map(([, digest]) => digest)]);
 }
 
-function digestOf(key: unknown): string {
-  return hash("sha256", itemToJson([key]), "base64").slice(0, 12);
+/** None for a key with no JSON form, such as one that refers to itself. All those would seem to be the same key. */
+function textOf(key: unknown): string | [] {
+  try {
+    return jsonOf([key]);
+  } catch {
+    return [];
+  }
+}
+
+function digestOf(text: string): string {
+  return hash("sha256", text, "base64").slice(0, 12);
 }

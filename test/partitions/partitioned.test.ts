@@ -333,7 +333,11 @@ describe("a partitioned step", () => {
   });
 
   describe("whose strategy claims to keep groups", () => {
-    const grouping = (keepsGroups: Partitioner<unknown>["keepsGroups"], plan: Record<string, number[]>) =>
+    const grouping = (
+      keepsGroups: Partitioner<unknown>["keepsGroups"],
+      plan: Record<string, number[]>,
+      keyOf = (n: number): unknown => n,
+    ) =>
       job("j", {
         steps: [
           partitioned("size", {
@@ -341,7 +345,7 @@ describe("a partitioned step", () => {
             step: (keys) =>
               step("orders", { chunkSize: 7 })
                 .read(iterableReader(() => keys))
-                .groupBy((key) => key)
+                .groupBy(keyOf)
                 .write(() => {}),
           }),
         ],
@@ -360,6 +364,17 @@ describe("a partitioned step", () => {
       );
       await expect(launcher.run(grouping(true, plan))).rejects.toThrow(/same key/);
       expect(await launcher.run(grouping("keys repeat", plan))).toMatchObject({ status: "COMPLETED" });
+    });
+
+    test("completes if its keys differ, but have no JSON form to show it", async () => {
+      const { launcher } = await testBatch("sqlite");
+      const orderOf = (id: number) => {
+        const order = { id, lines: [] as unknown[] };
+        order.lines.push({ order });
+        return order;
+      };
+
+      expect(await launcher.run(grouping(true, { a: [1], b: [2] }, orderOf))).toMatchObject({ status: "COMPLETED" });
     });
 
     test("completes if none is cut", async () => {
