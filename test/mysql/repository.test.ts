@@ -50,7 +50,7 @@ describeMysql("the repository on MySQL", () => {
   test("shows no secret of a URL's options, nor a password whose slash was not escaped", async () => {
     const { url } = await testDatabase("mysql");
     await using repository = await openRepository(`${url}?password2=s3cret`);
-    expect(repository.location).toBe(url);
+    expect(repository.location).toBe(url.replace(/:[^:/@]+@/, ":***@"));
 
     const refusal = await openRepository(`mysql://${new URL(url).host}/s3cret@host/shop`).catch(String);
     expect(refusal).toMatch(/%-escapes/);
