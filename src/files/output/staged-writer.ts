@@ -88,6 +88,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   /** Counts the writes that stand, so that rollbacks may come in any order. */
   #writes = 0;
   #hasPredecessor: boolean;
+  #sweeping: Promise<void> | undefined;
   /** A file that no state names yet. */
   #unreported: string | undefined;
 
@@ -155,10 +156,11 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     const output = this.#output;
     this.#writeWaiting([]);
     if (this.#hasPredecessor) {
-      tx.onCommit(async () => {
+      tx.onCommit(() => {
         if (!this.#hasPredecessor) return;
         this.#hasPredecessor = false;
-        await this.#sweep(output);
+        // Removing a large file takes as long as many chunks, so only `close` waits for it.
+        void settled((this.#sweeping = this.#sweep(output)));
       });
     }
     await this.#files.sync();
@@ -185,6 +187,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   async close(): Promise<void> {
     await this.#files.close();
     if (this.#unreported) await rm(this.#unreported, { force: true });
+    await this.#sweeping;
   }
 
   #emptyPart(previous: State | undefined): Part<State> {
