@@ -43,7 +43,9 @@ function sides(bench, { database = "postgres", rows, rounds, parts, where, worke
 
 async function startWorker([program, ...args]) {
   const worker = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"] });
-  process.once("exit", () => worker.kill("SIGKILL"));
+  const kill = () => worker.kill("SIGKILL");
+  process.once("exit", kill);
+  worker.once("exit", () => process.off("exit", kill));
   const [said] = await once(worker.stderr, "data");
   assert.match(String(said), /Serving/);
   // Its log is not read while the clock runs, and must not fill the pipe.
