@@ -117,11 +117,12 @@ class PostgresDriver implements Driver {
   async table(name: string): Promise<Table | undefined> {
     const quoted = sql.id(...name.split(".")).render(String);
     const folded = /^[a-z_]\w*(\.[a-z_]\w*)?$/i.test(name) ? name : quoted;
+    // With a join to the partition tree, the planner would read all of pg_class.
     const found = await this.read(
       this.compile(sql`
         select format('%I.%I', n.nspname, c.relname) as "table",
           c.relpersistence <> 'u' and not exists (
-            select from pg_partition_tree(c.oid) t join pg_class p on p.oid = t.relid where p.relpersistence = 'u'
+            select from pg_partition_tree(c.oid) t where (select relpersistence from pg_class where oid = t.relid) = 'u'
           ) as durable,
           c.relkind in ('r', 'p') and not c.relhasrules and not row_security_active(c.oid) as bulk,
           a.attname, format_type(a.atttypid, null) as type, a.attnotnull,
