@@ -1,7 +1,8 @@
 import { basename, dirname } from "node:path";
 import { decode } from "../../src/domain/codec.ts";
 import type { PointReached, ProtocolPoint } from "../../src/domain/protocol-points.ts";
-import { extend, isSame, NO_CONTENT, type Staged } from "../../src/files/output/staging-area.ts";
+import { extend, isSame, NO_CONTENT, type Content, type Staged } from "../../src/files/output/staging-area.ts";
+import type { Stretched } from "../../src/files/output/stretches.ts";
 import { textOf } from "../support/faulty-proxy.ts";
 import type { Call } from "./strace.ts";
 
@@ -11,8 +12,11 @@ export const MARKS = "marks.jsonl";
 /** A checkpoint, at the moment when it first left the process. */
 export interface Checkpoint {
   readonly sent: number;
-  readonly files: readonly Staged[];
+  readonly files: readonly Stretch[];
 }
+
+/** What one staging file holds of an output: the bytes that follow `after`. */
+type Stretch = Staged & { readonly after: Content };
 
 const STATE = /"writer":((?:(?!"writer":)[ -~])*?),"version":1,[ -~]*?"rollbacks":\d+/g;
 
@@ -72,13 +76,13 @@ export class History {
     return path === dirname(path) || this.isNamed(dirname(path), time);
   }
 
-  /** The staging files of the right epoch that would start with `staged` after a power cut at `time`. */
-  holders(staged: Staged, time: number) {
+  /** The staging files of the right epoch that would hold `staged` after a power cut at `time`. */
+  holders(staged: Stretch, time: number) {
     const paths = new Set(this.find("create").map(({ path }) => path));
     return [...paths].filter((path) => {
       if (/\.(\d+)\.\d+\.(staged|spool)$/.exec(path)?.[1] !== String(staged.epoch)) return false;
-      const start = this.lasting(path, time).subarray(0, staged.size);
-      return this.isNamed(path, time) && isSame(extend(NO_CONTENT, start), staged);
+      const bytes = this.lasting(path, time).subarray(staged.after.size, staged.size);
+      return this.isNamed(path, time) && isSame(extend(staged.after, bytes), staged);
     });
   }
 
@@ -101,9 +105,12 @@ export class History {
 
 /** Undefined for the remains of a state, which the free space of a SQLite page may hold. */
 function filesIn(state: string) {
-  const within = (value: unknown): Staged[] => {
+  const within = (value: unknown): Stretch[] => {
     if (typeof value !== "object" || value === null) return [];
-    if ("epoch" in value && "crc" in value) return [value as Staged];
+    if ("epoch" in value && "crc" in value) {
+      const all = [...((value as Stretched).earlier ?? []), value as Staged];
+      return all.map((stretch, at) => ({ ...stretch, after: all[at - 1] ?? NO_CONTENT }));
+    }
     return (value instanceof Map ? [...value.values()] : Object.values(value)).flatMap(within);
   };
   try {

@@ -40,6 +40,6 @@ function expectCommitsBeforeRemovals(history: History) {
 
 function lastToCount(history: History, path: string) {
   return history.checkpoints.findLastIndex(({ sent, files }) =>
-    files.some((file) => file.size > 0 && history.holders(file, sent).includes(path)),
+    files.some((file) => file.size > file.after.size && history.holders(file, sent).includes(path)),
   );
 }

@@ -45,17 +45,37 @@ describe("staged output", () => {
     expect(contents(dir)).toEqual({ "out.csv": "\uFEFFid\n一\n二\n三\n4\n" });
   });
 
-  it("keeps the predecessor's file until its own name has committed", async () => {
+  it.each([undefined, 4])("joins the stretches of many restarts, with itemsPerFile %s", async (itemsPerFile) => {
+    const { dir, writer } = output(itemsPerFile ? "out-{n}.csv" : "out.csv", { itemsPerFile });
+    let { open, state } = await interrupted(writer);
+    // Some commit nothing, and each leaves bytes behind that were never committed.
+    for (const [at, items] of [[], ids(4), [], ids(5, 6), ids(7)].entries()) {
+      await open.close();
+      const scope = scopeOf({ epoch: at + 2 });
+      open = await writer.open(state, scope);
+      const chunk = transaction(scope);
+      open.write(items, chunk);
+      state = stored(await open.flush(chunk));
+      await commitChunk(open, scope, ids("lost", "too"));
+    }
+    await open.close();
+    await writeAll(writer, [ids(8)], scopeOf({ epoch: 9 }), state);
+    expect(contents(dir)).toEqual(
+      itemsPerFile
+        ? { "out-1.csv": "id\n一\n二\n三\n4\n", "out-2.csv": "id\n5\n6\n7\n8\n" }
+        : { "out.csv": "id\n一\n二\n三\n4\n5\n6\n7\n8\n" },
+    );
+  });
+
+  it("refuses to seal if a predecessor's stretch has been altered since the restart", async () => {
     const { dir, writer } = output();
     const { open, state } = await interrupted(writer);
     await open.close();
+    const path = join(dir, readdirSync(dir)[0]);
     const scope = scopeOf({ epoch: 2 });
     const successor = await writer.open(state, scope);
-    const chunk = transaction(scope);
-    await successor.flush(chunk);
-    expect(readdirSync(dir)).toHaveLength(2);
-    await chunk.commit();
-    expect(readdirSync(dir)).toHaveLength(1);
+    writeFileSync(path, readFileSync(path, "utf8").replace("二", "四"));
+    await expect(seal(successor, scope)).rejects.toMatchObject({ code: "STAGING_DAMAGED" });
     await successor.close();
   });
 

@@ -1,10 +1,10 @@
-import { existsSync, type Stats } from "node:fs";
-import { rename, rm, stat } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { rename, rm } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { checkCount } from "../option-checks.ts";
-import { contentOf, isMissing, isSame, StagingArea, syncDirectory, type Content, type Staged } from "./staging-area.ts";
+import { contentOf, isSame, StagingArea, statOf, syncDirectory, type Content, type Staged } from "./staging-area.ts";
 
 export interface DestinationOptions {
   /** Whether to replace a file that this job instance did not write. */
@@ -124,10 +124,6 @@ export class Destination {
 
 async function holds(path: string, content: Content | undefined): Promise<boolean> {
   return content !== undefined && (await statOf(path))?.size === content.size && isSame(await contentOf(path), content);
-}
-
-function statOf(path: string): Promise<Stats | undefined> {
-  return stat(path).catch((error: unknown) => (isMissing(error) ? undefined : Promise.reject(error)));
 }
 
 async function inodeOf(path: string): Promise<string> {

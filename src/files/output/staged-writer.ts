@@ -1,33 +1,23 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
-import { settled } from "../../domain/awaitable.ts";
 import { BatchError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
-import {
-  blocksOf,
-  contentOf,
-  extend,
-  isSame,
-  makeDirectory,
-  NO_CONTENT,
-  StagingArea,
-  type Content,
-  type Staged,
-} from "./staging-area.ts";
+import { extend, makeDirectory, NO_CONTENT, StagingArea, statOf, type Content, type Staged } from "./staging-area.ts";
 import { StagingFiles } from "./staging-files.ts";
+import { checkedBlocks, stretchesOf, type Stretched } from "./stretches.ts";
 
 /** One file of an output that is not sealed yet. */
-interface Part<State> extends Staged {
+interface Part<State> extends Stretched {
   /** How many items it holds. */
   readonly count: number;
   readonly state: State;
 }
 
 /** A file that output has rolled over from. It keeps its state only if its format will convert it. */
-interface FullPart<State> extends Staged {
+interface FullPart<State> extends Stretched {
   readonly state?: State;
 }
 
@@ -53,9 +43,6 @@ export interface StagedWriterSetup<Item, State> {
 
 /** Each file is listed in the state that every chunk commits. */
 const MAX_FILES = 50_000;
-
-/** A long copy begins a sync after so many bytes, so that the disk works while the rest is copied. */
-const WRITE_BACK = 32 * 1024 * 1024;
 
 function tooManyFiles(path: string): BatchError {
   return new BatchError(
@@ -87,8 +74,6 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   readonly #waiting: Piece[][] = [];
   /** Counts the writes that stand, so that rollbacks may come in any order. */
   #writes = 0;
-  #hasPredecessor: boolean;
-  #sweeping: Promise<void> | undefined;
   /** A file that no state names yet. */
   #unreported: string | undefined;
 
@@ -105,23 +90,29 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     this.#output =
       stored?.layout === setup.layout ? stored : { full: [], last: this.#emptyPart(undefined), layout: setup.layout };
     if (stored && stored !== this.#output && stored.last.count > 0) throw layoutChanged(setup.destination.path);
-    this.#hasPredecessor = stored !== undefined;
   }
 
-  /** Verifies what is committed, and copies the file in progress to this epoch's name. */
+  /** Verifies what is committed, and begins this epoch's stretch of the file in progress. */
   async takeOver(signal: AbortSignal): Promise<void> {
     const { full, last } = this.#output;
+    const parts = [...full, last];
     await makeDirectory(this.#area.directory);
-    await this.#sweep(this.#output);
+    const needed = parts.flatMap((part, index) =>
+      [part, ...(part.earlier ?? [])].map((stretch) => this.#pathOf(stretch, index)),
+    );
+    await this.#area.sweep(this.#epoch, needed);
+    for (const [index, part] of parts.entries()) {
+      for await (const _ of this.#blocksOf(stretchesOf(part), index)) signal.throwIfAborted();
+    }
     for (const [index, part] of full.entries()) {
       const path = this.#pathOf(part, index);
-      if (!isSame(await contentOf(path), part)) throw this.#area.damaged(path);
+      if ((await statOf(path))?.size !== part.size) throw this.#area.damaged(path);
     }
-    this.#output = { ...this.#output, last: { ...last, epoch: this.#epoch } };
-    const [from, to] = [this.#pathOf(last, full.length), this.#pathOf(this.#output.last, full.length)];
-    this.#files.create(to);
-    this.#unreported = to;
-    if (!isSame(await this.#pour(blocksOf(from, last.size), to, signal), last)) throw this.#area.damaged(from);
+    const earlier = stretchesOf(last);
+    this.#output = { ...this.#output, last: { ...last, epoch: this.#epoch, ...(earlier.length > 0 && { earlier }) } };
+    const path = this.#pathOf(this.#output.last, full.length);
+    this.#files.create(path);
+    this.#unreported = path;
   }
 
   readonly write = (items: readonly Item[], { tx }: WriteScope): void => {
@@ -139,7 +130,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
       const { output, state } = format.encode(share, last.state);
       const content = this.#append(last, index(), output, pieces, false);
-      last = { epoch: this.#epoch, ...content, count: last.count + share.length, state };
+      last = { ...last, ...content, count: last.count + share.length, state };
     }
     const [before, writes] = [this.#output, this.#writes++];
     tx.onRollback(() => {
@@ -152,17 +143,9 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     this.#waiting.push(pieces);
   };
 
-  async flush({ tx }: WriteScope): Promise<OutputInProgress<State>> {
+  async flush(): Promise<OutputInProgress<State>> {
     const output = this.#output;
     this.#writeWaiting([]);
-    if (this.#hasPredecessor) {
-      tx.onCommit(() => {
-        if (!this.#hasPredecessor) return;
-        this.#hasPredecessor = false;
-        // Removing a large file takes as long as many chunks, so only `close` waits for it.
-        void settled((this.#sweeping = this.#sweep(output)));
-      });
-    }
     await this.#files.sync();
     return output;
   }
@@ -175,9 +158,10 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     this.#writeWaiting(closing);
     const files: Staged[] = [];
     for (const [index, part] of parts.entries()) {
+      const whole = await this.#whole(part, index, scope.signal);
       // A part keeps its state whenever there is a conversion to need it.
-      const converted = format.convert?.(this.#pathOf(part, index), part.state as State, scope);
-      files.push(converted ? await this.#stage(converted, index, scope.signal) : part);
+      const converted = format.convert?.(this.#pathOf(whole, index), part.state as State, scope);
+      files.push(converted ? await this.#stage(converted, index, scope.signal) : whole);
     }
     await this.#files.sync();
     format.report?.(last.state, scope);
@@ -187,7 +171,6 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   async close(): Promise<void> {
     await this.#files.close();
     if (this.#unreported) await rm(this.#unreported, { force: true });
-    await this.#sweeping;
   }
 
   #emptyPart(previous: State | undefined): Part<State> {
@@ -197,7 +180,8 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   #ended(part: Part<State>, index: number, pieces: Piece[]): FullPart<State> {
     const { format } = this.#setup;
     const content = this.#append(part, index, format.end(part.state), pieces, true);
-    return { epoch: this.#epoch, ...content, ...(format.convert && { state: part.state }) };
+    const { earlier, state } = part;
+    return { epoch: this.#epoch, ...content, ...(earlier && { earlier }), ...(format.convert && { state }) };
   }
 
   #append(content: Content, index: number, output: Output, pieces: Piece[], ends: boolean): Content {
@@ -226,34 +210,40 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     }
   }
 
+  /** The part in one staging file: this epoch's, if others hold stretches of it. */
+  async #whole(part: Stretched, index: number, signal: AbortSignal): Promise<Staged> {
+    const { epoch, size, crc, earlier } = part;
+    if (!earlier) return { epoch, size, crc };
+    const whole = { epoch: this.#epoch, size, crc };
+    const others = epoch === this.#epoch ? earlier : stretchesOf(part);
+    const path = this.#pathOf(whole, index);
+    let offset = 0;
+    for await (const block of this.#blocksOf(others, index)) {
+      signal.throwIfAborted();
+      this.#files.write(path, offset, block);
+      offset += block.length;
+    }
+    return whole;
+  }
+
   async #stage(converted: AsyncIterable<Output>, index: number, signal: AbortSignal): Promise<Staged> {
     const path = this.#area.path(this.#epoch, index);
-    const content = await this.#pour(converted, path, signal, true);
+    let content = NO_CONTENT;
+    for await (const block of converted) {
+      signal.throwIfAborted();
+      const bytes = this.#bytesOf(block, content.size, true);
+      this.#files.write(path, content.size, bytes);
+      content = extend(content, bytes);
+    }
     this.#files.cut(path, content.size);
     return { epoch: this.#epoch, ...content };
   }
 
-  async #pour(blocks: AsyncIterable<Output>, path: string, signal: AbortSignal, isConverted = false): Promise<Content> {
-    let [content, synced] = [NO_CONTENT, 0];
-    for await (const block of blocks) {
-      signal.throwIfAborted();
-      const bytes = this.#bytesOf(block, content.size, isConverted);
-      this.#files.write(path, content.size, bytes);
-      content = extend(content, bytes);
-      if (content.size - synced < WRITE_BACK) continue;
-      synced = content.size;
-      // A failure is latched, and so comes again from the next write or sync.
-      void settled(this.#files.sync());
-    }
-    return content;
-  }
-
-  /** Removes what earlier epochs left, apart from the files that the committed `output` names. */
-  #sweep({ full, last }: OutputInProgress<State>): Promise<void> {
-    return this.#area.sweep(
-      this.#epoch,
-      [...full, last].map((part, index) => this.#pathOf(part, index)),
-    );
+  #blocksOf(stretches: readonly Staged[], index: number): AsyncIterable<Buffer> {
+    return checkedBlocks(stretches, {
+      pathOf: (stretch) => this.#pathOf(stretch, index),
+      damaged: (path) => this.#area.damaged(path),
+    });
   }
 
   #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {

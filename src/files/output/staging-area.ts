@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { createReadStream } from "node:fs";
+import { createReadStream, type Stats } from "node:fs";
 import { access, constants, mkdir, open, readdir, rm, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
@@ -26,10 +26,10 @@ export function isSame(a: Content | undefined, b: Content | undefined): boolean 
   return a !== undefined && a.size === b?.size && a.crc === b.crc;
 }
 
-/** The blocks of a file's first `size` bytes. A file that is not there has none. */
-export async function* blocksOf(path: string, size = Infinity): AsyncGenerator<Buffer> {
+/** The blocks of a file from `start` up to `end`. A file that is not there has none. */
+export async function* blocksOf(path: string, end = Infinity, start = 0): AsyncGenerator<Buffer> {
   try {
-    if (size > 0) yield* createReadStream(path, { end: size - 1, highWaterMark: 256 * 1024 });
+    if (end > start) yield* createReadStream(path, { start, end: end - 1, highWaterMark: 256 * 1024 });
   } catch (error) {
     if (!isMissing(error)) throw error;
   }
@@ -39,6 +39,10 @@ export async function contentOf(path: string, size?: number): Promise<Content> {
   let content = NO_CONTENT;
   for await (const block of blocksOf(path, size)) content = extend(content, block);
   return content;
+}
+
+export function statOf(path: string): Promise<Stats | undefined> {
+  return stat(path).catch((error: unknown) => (isMissing(error) ? undefined : Promise.reject(error)));
 }
 
 export function isMissing(error: unknown): boolean {
