@@ -223,6 +223,8 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       this.#files.write(path, offset, block);
       offset += block.length;
     }
+    // Going on to another file would sync this one on the event loop, and hold up the heartbeat.
+    await this.#files.sync();
     return whole;
   }
 
@@ -236,6 +238,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       content = extend(content, bytes);
     }
     this.#files.cut(path, content.size);
+    await this.#files.sync();
     return { epoch: this.#epoch, ...content };
   }
 
