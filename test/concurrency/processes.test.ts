@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { range, testBatch } from "../support/batch.ts";
+import { postgresUrl } from "../support/databases.ts";
 import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
 
 const SQUARES = `
@@ -59,7 +60,7 @@ describe.each(['{"concurrency":16}', '{"threads":2}', '{"threads":2,"concurrency
   });
 });
 
-test("a frozen owner with threads commits nothing once it has been taken over", async () => {
+test.skipIf(!postgresUrl)("a frozen owner with threads commits nothing once it has been taken over", async () => {
   const { url, explorer } = await testBatch("postgres");
   const { start, cli, path } = testProject({ "job.ts": SQUARES }, { BATCHWRIGHT_DB: url });
   const command = 'run job.ts options={"threads":2,"concurrency":8} --lease 2s';
