@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { range, testBatch } from "../support/batch.ts";
-import { postgresUrl } from "../support/databases.ts";
+import { describePostgres } from "../support/databases.ts";
 import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
 
 const SQUARES = `
@@ -60,16 +60,18 @@ describe.each(['{"concurrency":16}', '{"threads":2}', '{"threads":2,"concurrency
   });
 });
 
-test.skipIf(!postgresUrl)("a frozen owner with threads commits nothing once it has been taken over", async () => {
-  const { url, explorer } = await testBatch("postgres");
-  const { start, cli, path } = testProject({ "job.ts": SQUARES }, { BATCHWRIGHT_DB: url });
-  const command = 'run job.ts options={"threads":2,"concurrency":8} --lease 2s';
-  const frozen = start(command, { env: { SIGNAL: "SIGSTOP", AT: "150" } });
-  await expect.poll(() => readFileSync(`/proc/${frozen.child.pid}/stat`, "utf8")).toMatch(/\) T /);
-  expect((await cli(command)).code).toBe(0);
-  expect((await frozen.end("SIGCONT")).stderr).toContain("taken over");
-  expect(linesOf(path("out.csv"))).toEqual(EXPECTED);
-  expect((await explorer.rejects(1)).items).toHaveLength(10);
+describePostgres("a frozen owner with threads", () => {
+  test("commits nothing once it has been taken over", async () => {
+    const { url, explorer } = await testBatch("postgres");
+    const { start, cli, path } = testProject({ "job.ts": SQUARES }, { BATCHWRIGHT_DB: url });
+    const command = 'run job.ts options={"threads":2,"concurrency":8} --lease 2s';
+    const frozen = start(command, { env: { SIGNAL: "SIGSTOP", AT: "150" } });
+    await expect.poll(() => readFileSync(`/proc/${frozen.child.pid}/stat`, "utf8")).toMatch(/\) T /);
+    expect((await cli(command)).code).toBe(0);
+    expect((await frozen.end("SIGCONT")).stderr).toContain("taken over");
+    expect(linesOf(path("out.csv"))).toEqual(EXPECTED);
+    expect((await explorer.rejects(1)).items).toHaveLength(10);
+  });
 });
 
 test("a thread that runs out of memory fails its step, which can be restarted", async () => {
