@@ -243,10 +243,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   }
 
   #blocksOf(stretches: readonly Staged[], index: number): AsyncIterable<Buffer> {
-    return checkedBlocks(stretches, {
-      pathOf: (stretch) => this.#pathOf(stretch, index),
-      damaged: (path) => this.#area.damaged(path),
-    });
+    return checkedBlocks(stretches, this.#area, (stretch) => this.#pathOf(stretch, index));
   }
 
   #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {

@@ -35,9 +35,9 @@ export async function* blocksOf(path: string, end = Infinity, start = 0): AsyncG
   }
 }
 
-export async function contentOf(path: string, size?: number): Promise<Content> {
+export async function contentOf(path: string): Promise<Content> {
   let content = NO_CONTENT;
-  for await (const block of blocksOf(path, size)) content = extend(content, block);
+  for await (const block of blocksOf(path)) content = extend(content, block);
   return content;
 }
 

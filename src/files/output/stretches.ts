@@ -1,4 +1,4 @@
-import { blocksOf, extend, isSame, NO_CONTENT, type Staged } from "./staging-area.ts";
+import { blocksOf, extend, isSame, NO_CONTENT, type Staged, type StagingArea } from "./staging-area.ts";
 
 /**
  * A file that several epochs may have written. Each has its stretch in a staging file of its own, at the offset that it
@@ -14,20 +14,19 @@ export function stretchesOf({ earlier = [], epoch, size, crc }: Stretched): read
   return size > (earlier.at(-1)?.size ?? 0) ? [...earlier, { epoch, size, crc }] : earlier;
 }
 
-export interface StretchFiles {
-  pathOf(stretch: Staged): string;
-  damaged(path: string): Error;
-}
-
 /** The bytes of the stretches, in order. It throws at the end of one that is not as it was committed. */
-export async function* checkedBlocks(stretches: readonly Staged[], files: StretchFiles): AsyncGenerator<Buffer> {
+export async function* checkedBlocks(
+  stretches: readonly Staged[],
+  area: StagingArea,
+  pathOf: (stretch: Staged) => string,
+): AsyncGenerator<Buffer> {
   let content = NO_CONTENT;
   for (const stretch of stretches) {
-    const path = files.pathOf(stretch);
+    const path = pathOf(stretch);
     for await (const block of blocksOf(path, stretch.size, content.size)) {
       content = extend(content, block);
       yield block;
     }
-    if (!isSame(content, stretch)) throw files.damaged(path);
+    if (!isSame(content, stretch)) throw area.damaged(path);
   }
 }
