@@ -6,7 +6,9 @@ import type { BulkReply, BulkRequest } from "./bulk-writer.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
 
 const port = parentPort as MessagePort;
-const handle = new Handle(workerData as string, LOCK_WAIT_MS, [...DURABLE, "cache_size = -8000"]);
+/** A commit waits while the log is copied into the database, with two syncs. That is done every 16 MB, and not every 4. */
+const FOR_LOADS = ["cache_size = -8000", "wal_autocheckpoint = 4000"];
+const handle = new Handle(workerData as string, LOCK_WAIT_MS, [...DURABLE, ...FOR_LOADS]);
 
 /** Once a part has failed, the rest of its transaction is passed over. */
 let failure: BulkReply | undefined;

@@ -79,16 +79,16 @@ const POWERS_OF_TEN = Array.from({ length: MAX_DIGITS }, (_, power) => Number(`1
 /** A value for a column that keeps numbers. A short decimal is converted here, as SQLite would, which is much faster. */
 function toNumeric(value: unknown, column: Column): unknown {
   if (typeof value === "number" && !Number.isNaN(value)) return value;
-  const bound = toSqlite(value);
+  const bound = typeof value === "string" ? value : toSqlite(value);
   if (typeof bound !== "string") return bound;
-  if (bound.length > MAX_DIGITS) return refuseRounding(bound, column);
+  if (bound.length > MAX_DIGITS) return refuseRounding(wellFormed(bound), column);
   let digits = 0;
   let point = -1;
   for (let at = 0; at < bound.length; at++) {
     const digit = bound.charCodeAt(at) - 48;
     if (digit >= 0 && digit <= 9) digits = digits * 10 + digit;
     else if (digit === POINT && point < 0) point = at;
-    else return bound;
+    else return wellFormed(bound);
   }
   // Both are exact in a double, so their quotient is the double nearest to the decimal.
   return point > 0 ? digits / (POWERS_OF_TEN[bound.length - 1 - point] as number) : bound;
