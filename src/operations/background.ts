@@ -15,24 +15,27 @@ export interface Background extends Partial<StartReport> {
   readonly exited: Promise<void>;
   /** Where its own output begins in the log. */
   readonly logStart: number;
+  /** The error for a process that has ended without a report. */
+  readonly silence: (advice?: string) => BatchError;
 }
 
 export interface BackgroundOptions {
+  /** For how many milliseconds it may go without starting its execution. Then it is killed. */
+  readonly patience: number;
   /** Changes to this process's environment. */
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** Packed parameters, for its standard input. */
   readonly input?: string | undefined;
-  /** Kills the process. */
-  readonly signal?: AbortSignal;
 }
 
-/** Runs Node with `args` in a detached process, and waits only until that has reported a start or a refusal, or ended. */
+/** Runs Node with `args` in a detached process, and waits until that has started its execution, or has ended. */
 export async function startInBackground(
   args: readonly string[],
   log: string,
-  { env, input, signal }: BackgroundOptions = {},
+  { patience, env, input }: BackgroundOptions,
 ): Promise<Background> {
   const fd = openLog(log);
+  let timer: NodeJS.Timeout | undefined;
   try {
     const logStart = fstatSync(fd).size;
     const child = spawn(process.execPath, args, {
@@ -43,18 +46,22 @@ export async function startInBackground(
     });
     const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
     await new Promise((resolve, reject) => child.once("spawn", resolve).on("error", reject));
-    signal?.addEventListener("abort", () => child.kill("SIGKILL"));
+    timer = setTimeout(() => child.kill("SIGKILL"), patience);
     if (input !== undefined) pipeInto(child, input);
     // That entry of `stdio` is a pipe, and what comes through it was written by `tellStarter`.
     const told = await text(child.stdio[STARTER_FD] as Readable);
-    return { ...(JSON.parse(told || "{}") as Partial<StartReport>), child, exited, logStart };
+    const report = JSON.parse(told || "{}") as Partial<StartReport>;
+    if (!report.started) await exited;
+    const silence = (advice = ""): BatchError =>
+      child.killed ? tooSlow(patience, advice) : exitedEarly(child, advice);
+    return { ...report, child, exited, logStart, silence };
   } finally {
+    clearTimeout(timer);
     closeSync(fd);
   }
 }
 
-/** For a process that has ended without a report. */
-export function exitedEarly({ signalCode, exitCode }: ChildProcess, advice = ""): BatchError {
+function exitedEarly({ signalCode, exitCode }: ChildProcess, advice: string): BatchError {
   const how = signalCode ?? `exit code ${exitCode}`;
   return new BatchError("EXITED_EARLY", `The job's process ended with ${how} before it reported a start.${advice}`);
 }
@@ -71,8 +78,7 @@ export function startPatience({
   return startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
 }
 
-/** For a process that was killed when that time was up. */
-export function tooSlow(patience: number, advice = ""): BatchError {
+function tooSlow(patience: number, advice: string): BatchError {
   return new BatchError(
     "START_TIMEOUT",
     `The job's process had not started an execution after ${patience / 1000} s, and was killed. ` +

@@ -9,7 +9,7 @@ import { ownPackage } from "../domain/own-package.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { loadStanding } from "../repository/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/tables.ts";
-import { exitedEarly, startInBackground, startPatience, tooSlow } from "./background.ts";
+import { startInBackground, startPatience } from "./background.ts";
 import { clearLogs, defaultLogDirectory, fileLog, newLog } from "./job-logs.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
@@ -97,29 +97,23 @@ export function createJobRunner(
     // Any user of the host can read a command line, so the URL goes by the environment.
     const env = { BATCHWRIGHT_DB: url, BATCHWRIGHT_TOKEN: undefined };
     const log = newLog(directoryOf(file), store);
-    const late = new AbortController();
-    const timer = setTimeout(() => late.abort(), patience);
     let ending = Promise.resolve();
     running++;
     try {
-      const { child, exited, started, result } = await startInBackground(command, log, {
+      const { child, exited, started, result, silence } = await startInBackground(command, log, {
+        patience,
         env,
         input,
-        signal: late.signal,
       });
       if (started && result?.executionId) {
-        clearTimeout(timer);
         child.unref();
         await fileLog(log, result.executionId);
         return { executionId: result.executionId, exited: (ending = exited) };
       }
-      await exited;
-      if (!result?.error)
-        throw late.signal.aborted ? tooSlow(patience, ` See ${log}.`) : exitedEarly(child, ` See ${log}.`);
+      if (!result?.error) throw silence(` See ${log}.`);
       await rm(log, { force: true });
       throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
     } finally {
-      clearTimeout(timer);
       void ending.then(() => running--);
     }
   };

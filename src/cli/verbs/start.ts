@@ -2,7 +2,7 @@ import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Duration } from "../../domain/duration.ts";
-import { exitedEarly, startInBackground, startPatience, tooSlow } from "../../operations/background.ts";
+import { startInBackground, startPatience } from "../../operations/background.ts";
 import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
@@ -22,12 +22,9 @@ export async function start(file: string, args: readonly string[], options: Star
   const log = resolve(options.log ?? newLog(defaultLogDirectory(locateJobFile(file))));
   const command = [...process.execArgv, ...process.argv.slice(1)];
   const patience = startPatience(options);
-  const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), patience).unref();
-  const { child, exited, logStart, started, result } = await startInBackground(command, log, { signal: late.signal });
+  const { child, logStart, started, result, silence } = await startInBackground(command, log, { patience });
 
   if (started && result) {
-    clearTimeout(timer);
     const { executionId, job, repository } = result;
     report([
       `Job "${job}" runs as execution ${executionId}, in process ${child.pid}.`,
@@ -38,11 +35,10 @@ export async function start(file: string, args: readonly string[], options: Star
     return EXIT.completed;
   }
 
-  await exited;
   const logged = await text(createReadStream(log, { start: logStart }));
   if (logged) report(logged.trimEnd().split("\n"));
   if (options.log === undefined) rmSync(log);
-  if (!result) throw late.signal.aborted ? tooSlow(patience) : exitedEarly(child);
+  if (!result) throw silence();
   if (options.json) await printJson(result);
   return child.exitCode ?? EXIT.failed;
 }

@@ -161,7 +161,7 @@ export class MysqlConnection implements Connection {
     throw new DatabaseError("data", undefined, "The server passed over some rows.");
   }
 
-  /** Runs a statement as the library would, with its rows and errors. */
+  /** Runs a statement as the library would, with its rows and errors, though these lose their `sql`. */
   async call(method: "query" | "execute", options: QueryOptions): Promise<Answer> {
     try {
       return await this.#execute(options.sql, false, () => this.#session.call(method, options));

@@ -127,8 +127,6 @@ class MysqlDriver implements Driver {
       const [, fields = []] = await connection.call("query", { sql: render(query), namedPlaceholders: false });
       return fields.map(({ name, columnType }) => ({ name, isShortened: columnType === FLOAT }));
     } catch (error) {
-      // It holds the query's values, which must not reach a log.
-      delete (error as { sql?: string }).sql;
       throw classify(error);
     } finally {
       await connection.rollback(false);

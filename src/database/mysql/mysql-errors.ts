@@ -35,6 +35,7 @@ interface LibraryError {
   readonly errno?: number;
   readonly sqlState?: string;
   readonly fatal?: boolean;
+  sql?: string;
 }
 
 export function errnoOf(error: unknown): number | undefined {
@@ -44,6 +45,8 @@ export function errnoOf(error: unknown): number | undefined {
 
 export function classify(error: unknown, prefix = ""): DatabaseError {
   if (error instanceof DatabaseError) return error;
+  // The statement holds its values, perhaps those of a whole chunk, which must not reach a log.
+  delete (error as LibraryError).sql;
   const { code, sqlState, fatal } = error as LibraryError;
   const errno = errnoOf(error);
   const message = prefix + (messageOf(error) || String(code));

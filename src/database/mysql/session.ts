@@ -35,14 +35,8 @@ export class Session {
   }
 
   /** `file` gives the rows of a LOAD DATA LOCAL. No file on disk is ever sent, whatever the server asks for. */
-  async send(text: string, file?: () => Readable): Promise<Answer> {
-    try {
-      return await this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) });
-    } catch (error) {
-      // It holds the values of a whole chunk, which must not reach a log.
-      delete (error as { sql?: string }).sql;
-      throw error;
-    }
+  send(text: string, file?: () => Readable): Promise<Answer> {
+    return this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) });
   }
 
   async rows(text: string): Promise<Row[]> {
