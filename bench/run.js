@@ -1,6 +1,6 @@
 // Times workloads beside their floors: the six core ones, or those whose names start with a NAME.
-// Usage: npm run bench -- [NAME… | --all] [--list] [--library] [--rows N] [--rounds N]
-import { readdirSync } from "node:fs";
+// Usage: npm run bench -- [NAME… | --all] [--list] [--library] [--rows N] [--rounds N] [--no-targets]
+import { readdirSync, readFileSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { Bench } from "./bench.js";
@@ -29,7 +29,7 @@ const CORE = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv
 const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rows: text, rounds: text, all: flag, list: flag, library: flag },
+  options: { rows: text, rounds: text, all: flag, list: flag, library: flag, "no-targets": flag },
 });
 
 const folder = new URL("workloads/", import.meta.url);
@@ -46,8 +46,8 @@ else await reportAll();
 
 async function reportAll() {
   console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.`);
-  console.log("CPU time and memory leave out servers.\n");
-  print("workload", "job", "floor", "ratio", "target", "job CPU", "floor CPU", "memory", "floor's");
+  console.log("CPU time and memory leave out servers. Stolen time is what the host of a virtual machine withheld.\n");
+  print("workload", "job", "floor", "ratio", "target", "job CPU", "floor CPU", "memory", "floor's", "stolen");
   const bench = new Bench(values.rows === undefined ? undefined : Number(values.rows), values.library);
   const gaps = [];
   try {
@@ -64,7 +64,7 @@ async function reportAll() {
 async function report(bench, /** @type {Workload} */ workload) {
   const { name, each, target = each?.ms, memory = Infinity, memoryRatio, rounds = 5 } = workload;
   const { job, floor, tearDown } = await workload.setUp(bench);
-  const [jobs, floors] = [[], []];
+  const [jobs, floors, stolen] = [[], [], watchStolenShare()];
   for (let round = 0; round < Number(values.rounds ?? rounds); round++) {
     floors.push(await bench.time(floor));
     jobs.push(await bench.time(job));
@@ -73,7 +73,8 @@ async function report(bench, /** @type {Workload} */ workload) {
   const ratio = median(jobs) / median(floors);
   const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : ratio;
   const isMet = score <= (target ?? Infinity) && peak(jobs) <= (memoryRatio ? memoryRatio * peak(floors) : memory);
-  if (!isMet) process.exitCode = 1;
+  const isJudged = !values["no-targets"] && (target !== undefined || !isMet);
+  if (isJudged && !isMet) process.exitCode = 1;
   const both = (show) => [jobs, floors].map(show);
   const show = (value) => value.toFixed(value < 1 ? 3 : 2) + (each ? " ms" : "");
   print(
@@ -83,9 +84,21 @@ async function report(bench, /** @type {Workload} */ workload) {
     target === undefined ? "none" : show(target),
     ...both((runs) => `${median(runs, "cpu").toFixed(2)} s`),
     ...both((runs) => `${Math.round(peak(runs))} MiB`),
-    !isMet ? "MISSED" : target === undefined ? "" : "met",
+    `${Math.round(100 * stolen())}%`,
+    !isJudged ? "" : isMet ? "met" : "MISSED",
   );
   return each || memoryRatio ? undefined : { name, ratio };
+}
+
+/** A function that gives the share of all cores' time that has been stolen since this call. */
+function watchStolenShare() {
+  // The first eight numbers are the ticks spent in each state, and the last of those is "steal".
+  const ticks = () => readFileSync("/proc/stat", "utf8").split(/\s+/, 9).slice(1).map(Number);
+  const start = ticks();
+  return () => {
+    const spent = ticks().map((count, state) => count - start[state]);
+    return spent[7] / (spent.reduce((sum, count) => sum + count) || 1);
+  };
 }
 
 function fail({ name }, error) {

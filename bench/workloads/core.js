@@ -131,12 +131,13 @@ export default [
       const commits = bench.psql(
         "select commit_count from batch_step_execution order by step_execution_id desc limit 1",
       );
+      const count = String(bench.askedRows ?? 20_000);
       return {
         job: {
-          command: anew(bench, "small-chunks.ts", "--db", bench.postgres, "count=20000"),
-          check: () => assert.equal(bench.run(commits), "20000"),
+          command: anew(bench, "small-chunks.ts", "--db", bench.postgres, `count=${count}`),
+          check: () => assert.equal(bench.run(commits), count),
         },
-        floor: { command: bench.script("updates.js", bench.postgres, "20000") },
+        floor: { command: bench.script("updates.js", bench.postgres, count) },
       };
     },
   },

@@ -7,7 +7,7 @@ import { format } from "prettier";
 import { describe, expect, test } from "vitest";
 import { range } from "../support/batch.ts";
 import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
-import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
+import { PACKAGE_ROOT } from "../support/processes.ts";
 import { BLOCKS, blockWith, captures, like, read } from "./blocks.ts";
 import { adapt, HELD, shellProject } from "./shell.ts";
 
@@ -50,7 +50,7 @@ async function closing(page: string, file: string) {
   const database = await testDatabase("sqlite");
   await database.query("create table days (day text, closed boolean)");
   const project = shellProject({ [file]: blockWith(page, 'job("close-day"').code });
-  return { ...project, url: database.url };
+  return { ...project, url: database.url, query: database.query };
 }
 
 function withExamples() {
@@ -228,21 +228,41 @@ describe("the server", () => {
     await expect.poll((await serve("batchwright serve job.ts")).output).toMatch(like(message));
   });
 
-  check("docs/telemetry.md", "it has the series that the alerts name", ["- alert:"], async (rules) => {
-    const { sh, serve, url: db } = await closing("docs/schedules.md", "job.ts");
-    await sh(`batchwright run job.ts day=2025-03-03 --db ${db}`);
-    const { url } = await serve(`batchwright serve job.ts --db ${db}`);
+  describe.skipIf(lacks("promtool"))("with promtool", () =>
+    check("docs/telemetry.md", "its metrics set the alerts off", ["- alert:"], async (rules) => {
+      const { sh, serve, write, query, url: db } = await closing("docs/schedules.md", "job.ts");
+      await sh(`batchwright run job.ts day=2025-03-03 --db ${db}`);
+      await query("drop table days");
+      await sh(`batchwright run job.ts day=2025-03-04 --db ${db}`, 1);
+      const { url } = await serve(`batchwright serve job.ts --db ${db}`);
+      const scrape = async () => (await fetch(`${url}/metrics`)).text();
+      await expect.poll(scrape).toMatch(/^batchwright_schedule_overdue_seconds/m);
+      for (const outcome of captures(rules, /outcome=~"(.*)"/g).flatMap((each) => each.split("|")))
+        expect(await scrape()).toMatch(RegExp(`^batchwright_job_last_outcome{.*outcome="${outcome}"`, "m"));
 
-    expect(await format(rules, { parser: "yaml", printWidth: 120 })).toBe(rules);
-    const selectors = [...rules.matchAll(/(batchwright_\w+)(?:\{(\w+)=~?"(.*)"\})?/g)];
-    expect(selectors).toHaveLength(captures(rules, /(alert):/g).length);
-    for (const [, metric, label, values] of selectors) {
-      for (const labelled of values?.split("|").map((value) => `${label}="${value}"`) ?? [""])
-        await expect
-          .poll(async () => (await fetch(`${url}/metrics`)).text())
-          .toMatch(RegExp(`^${metric}{.*${labelled}`, "m"));
-    }
-  });
+      // Prometheus' clock starts at the scrape. From then on nothing runs, so the next tick is ever more overdue.
+      const series = [...(await scrape()).matchAll(/^(batchwright_.*) (\S+)$/gm)].map(([, series = "", value]) => {
+        const start = Math.round(Number(value) - (series.includes("timestamp") ? Date.now() / 1000 : 0));
+        return { series, values: `${start}+${series.includes("overdue") ? 60 : 0}x${27 * 60}` };
+      });
+      const firing = (eval_time: string, ...names: string[]) => ({
+        expr: 'group by (alertname) (ALERTS{alertstate="firing"})',
+        eval_time,
+        exp_samples: names.map((name) => ({ labels: `{alertname="Batch${name}"}`, value: 1 })),
+      });
+      const expected = [
+        firing("0m"),
+        firing("2m", "JobFailed"),
+        firing("25h", "JobFailed", "ScheduleStuck"),
+        firing("27h", "JobFailed", "ScheduleStuck", "JobLate"),
+      ];
+      const tests = [{ interval: "1m", input_series: series, promql_expr_test: expected }];
+      write("rules.yml", `groups:\n- name: batch\n  rules:\n${rules.replace(/^/gm, "  ")}`);
+      write("test.yml", JSON.stringify({ rule_files: ["rules.yml"], tests }));
+
+      expect(await sh("promtool test rules test.yml")).toContain("SUCCESS");
+    }),
+  );
 });
 
 describe("a supervisor's command completes the job, and exits 0 when it is repeated", () => {
@@ -392,37 +412,16 @@ describe("the examples", () => {
 describe("the repository's scripts", () => {
   const CI = read(".ci/run");
 
-  /** The commands of a block, whose other lines may only set the variables that CI sets. */
-  function commandsOf(block: string) {
-    const lines = block.trim().split("\n");
-    const exports = lines.filter((line) => line.startsWith("export "));
-    for (const name of captures(exports.join(" "), / (\w+)=/g)) expect(CI).toContain(`export ${name}=`);
-    return lines.filter((line) => !exports.includes(line)).map((line) => line.replace(/ *#.*/, ""));
-  }
-
+  /** CI has each command as a line of its own, where it may add options. The variables are those that it sets too. */
   function expectRunByCi(block: string) {
-    for (const command of commandsOf(block)) expect(CI).toMatch(new RegExp(`^${command}( -- .*)?$`, "m"));
-  }
-
-  async function node(...args: string[]) {
-    const { code, stdout, stderr } = await startProcess(process.execPath, args, { cwd: PACKAGE_ROOT }).ended;
-    expect(code, stderr).toBe(0);
-    return stdout;
+    for (const line of block.replace(/ *#.*/g, "").trim().split("\n")) {
+      if (!line.startsWith("export ")) expect(CI).toMatch(new RegExp(`^${line}( --.*)?$`, "m"));
+      else for (const name of captures(line, / (\w+)=/g)) expect(CI).toContain(`export ${name}=`);
+    }
   }
 
   check("README.md", "CI runs the demo and the tests", ["npm start"], expectRunByCi);
   check("docs/guarantees.md", "CI runs the torture", ["npm run torture"], expectRunByCi);
-
-  check("docs/performance.md", "the benchmark takes the names and options", ["npm run bench"], async (block) => {
-    for (const command of commandsOf(block)) {
-      expect(command).toMatch(/^npm run bench( -- |$)/);
-      expect(await node("bench/run.js", "--list", ...command.split(" ").slice(4))).not.toBe("\n");
-    }
-  });
-
-  check("examples/README.md", "the full-size run names a suite and its variable", ["npm test"], async (block) => {
-    const [, variable, filter = ""] = /^(\w+)=1 npm test -- (\S+)$/.exec(commandsOf(block).join("\n")) ?? [];
-    expect(read("test/examples/real-jobs-rig.ts")).toContain(`process.env.${variable} `);
-    expect(await node("node_modules/vitest/vitest.mjs", "list", "--filesOnly", filter)).toContain("real-jobs.test.ts");
-  });
+  check("docs/performance.md", "CI runs the benchmark", ["npm run bench"], expectRunByCi);
+  check("examples/README.md", "CI runs the examples at full size", ["npm test"], expectRunByCi);
 });
