@@ -1,5 +1,5 @@
-import { isInteger, isSafeNumber, LosslessNumber, parse as parseJson, type ParseOptions } from "lossless-json";
 import { ValidationError } from "../domain/errors.ts";
+import { parseJson } from "../domain/exact-json.ts";
 import { jsonText } from "../domain/json-text.ts";
 import { isDecimal, isPlainObject } from "../domain/values.ts";
 import { narrow } from "./driver.ts";
@@ -36,14 +36,5 @@ export function decodeInteger(text: string): number | bigint {
 
 /** Objects and arrays are parsed. A scalar stays JSON text, as a string is taken to be when it is written. */
 export function decodeJson(text: string): unknown {
-  if (!/^\s*[[{]/.test(text)) return text;
-  return /[\d.]{16}|\d[eE]/.test(text) ? parseJson(text, null, EXACTLY) : JSON.parse(text);
-}
-
-/** Of a key that is repeated the last counts, as for JSON.parse. */
-const EXACTLY: ParseOptions = { parseNumber: decodeNumber, onDuplicateKey: ({ newValue }) => newValue };
-
-function decodeNumber(text: string): unknown {
-  if (isSafeNumber(text)) return Number(text);
-  return isInteger(text) ? BigInt(text) : new LosslessNumber(text);
+  return /^\s*[[{]/.test(text) ? parseJson(text) : text;
 }

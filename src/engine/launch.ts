@@ -3,10 +3,11 @@ import { drawFlow } from "../definition/draw-flow.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
+import type { Locks } from "../definition/locks.ts";
 import { inheritSecrets, storedParameters } from "../definition/secrets.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { instanceKey, type JobParameters } from "../domain/job-parameters.ts";
+import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
 import { createLog, type Log, type LogEntry } from "../domain/log.ts";
 import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/crashes.ts";
@@ -56,6 +57,20 @@ export interface RunningJob {
   fail(error: unknown): void;
 }
 
+interface LaunchPlan {
+  readonly graph: FlowGraph;
+  readonly locks: Locks | undefined;
+  readonly parameters: JobParameter[];
+}
+
+/** What a launch needs of the job's definition, checked. It needs no repository. */
+export function planLaunch(job: Job, params: JobParameters): LaunchPlan {
+  const graph = planJob(job, params);
+  const locks = typeof job.locks === "function" ? job.locks(params) : job.locks;
+  checkLocks(locks, `Job "${job.name}"`);
+  return { graph, locks, parameters: storedParameters(job, params) };
+}
+
 /** Checks the definition, applies the launch rules, and starts the job. A refusal is thrown. */
 export async function launch(
   environment: Environment,
@@ -66,11 +81,8 @@ export async function launch(
 ): Promise<RunningJob> {
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
-  const graph = planJob(job, params);
+  const { graph, locks, parameters } = planLaunch(job, params);
   noteVersion(job, allSteps(graph));
-  const locks = typeof job.locks === "function" ? job.locks(params) : job.locks;
-  checkLocks(locks, `Job "${job.name}"`);
-  const parameters = storedParameters(job, params);
   const key = instanceKey(parameters);
   const started = await startExecution(store, {
     jobName: job.name,

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import type {
   CsvReaderOptions,
   CsvWriterOptions,
@@ -67,10 +67,5 @@ type Complete<Missing extends never> = Missing | keyof OptionsOf;
 
 /** Job files run without a type check, and an option that is misspelt would otherwise just have no effect. */
 export function checkOptionNames(format: Complete<Unlisted[keyof OptionsOf]>, options: object | undefined): void {
-  const known = new Set<string>(NAMES[format]);
-  const unknown = Object.keys(options ?? {}).find((name) => !known.has(name));
-  if (unknown === undefined) return;
-  throw new JobDefinitionError(
-    `There is no option \`${unknown}\` for ${format}. There are: ${[...known].sort().join(", ")}.`,
-  );
+  checkKeys(options ?? {}, [...new Set<string>(NAMES[format])].sort(), format);
 }

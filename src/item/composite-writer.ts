@@ -1,7 +1,7 @@
 import { settled, type Awaitable } from "../domain/awaitable.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
+import { closeAll, toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
 
 type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
 
@@ -50,7 +50,7 @@ function fanOut<Item>(
           parts.push({ name, open: await writer.open(state, scope), state });
         }
       } catch (error) {
-        await settled(closeAll(parts));
+        await settled(closeAll(parts.map(({ open }) => open)));
         throw error;
       }
       return openFanOut(parts, divide);
@@ -92,13 +92,6 @@ function openFanOut<Item>(
       flush: (scope) => collect((open) => open.flush?.(scope)),
     }),
     finish: (scope) => collect((open) => open.finish?.(scope)),
-    close: () => closeAll(parts),
+    close: () => closeAll(parts.map(({ open }) => open)),
   };
-}
-
-/** Closes every writer, and then throws the first error if there was one. */
-async function closeAll<Item>(parts: readonly Part<Item>[]): Promise<void> {
-  const results = await Promise.allSettled(parts.map(async ({ open }) => open.close?.()));
-  const failed = results.find((result) => result.status === "rejected");
-  if (failed) throw failed.reason;
 }

@@ -67,3 +67,10 @@ function checkWritten(result: unknown): void {
     );
   }
 }
+
+/** Closes every writer, and then throws the first error if there was one. */
+export async function closeAll(writers: readonly Pick<OpenWriter<never>, "close">[]): Promise<void> {
+  const results = await Promise.allSettled(writers.map(async (writer) => writer.close?.()));
+  const failed = results.find((result) => result.status === "rejected");
+  if (failed) throw failed.reason;
+}

@@ -4,6 +4,7 @@ import { encode } from "../domain/codec.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 export interface FetchedPage<Item, Cursor> {
@@ -43,6 +44,7 @@ export function pagedReader<Item, Cursor = string>(
   fetchPage: FetchPage<Item, Cursor>,
   options: PagedReaderOptions<NoInfer<Item>> = {},
 ): ItemReader<Item> {
+  checkKeys(options, ["source", "id"], "pagedReader");
   const reader: ItemReader<Item, PagePosition<Cursor>> = {
     kind: "pages",
     open: (position = { cursor: undefined, taken: 0, hash: "", before: 0 }, scope) =>

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import { milliseconds, type Duration } from "../domain/duration.ts";
 import { JobDefinitionError, messageOf, ParseError } from "../domain/errors.ts";
+import { parseJson } from "../domain/exact-json.ts";
 import type { Log } from "../domain/log.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
@@ -74,7 +75,7 @@ export function messageReader<Item, Delivery extends Message>(
     kind: source.kind,
     async open(position = { source: options.source ?? source.location }, scope) {
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
-      const interpret = await interpreter(options);
+      const interpret = interpreter(options);
       const subscription = await source.subscribe(scope);
       return new OpenMessages({ subscription, inbox, interpret, position, patience, log: scope.log });
     },
@@ -88,8 +89,7 @@ interface Reading<Item> {
   readonly body: Buffer;
 }
 
-async function interpreter<Item>(options: MessageReaderOptions<Item>): Promise<(message: Message) => Reading<Item>> {
-  const { parseJson } = await import("../item/exact-json.ts");
+function interpreter<Item>(options: MessageReaderOptions<Item>): (message: Message) => Reading<Item> {
   const decoder = new TextDecoder();
   const asJson = ({ body }: Message): Item => {
     if (body.length === 0) throw new Error("It has no body. To read other fields, give the reader a parse function.");

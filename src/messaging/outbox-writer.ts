@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { settled } from "../domain/awaitable.ts";
 import { JobDefinitionError, messageOf, ValidationError } from "../domain/errors.ts";
+import { jsonText } from "../domain/json-text.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { wellFormed } from "../domain/utf8-builder.ts";
@@ -65,7 +66,6 @@ export function outboxWriter<Item>(
           "A writer of messages has its outbox in the step's own transaction, so it cannot be inside atLeastOnce().",
         );
       }
-      const { jsonText } = await import("../domain/json-text.ts");
       const { format = (item) => ({ body: jsonText(item), contentType: "application/json" }), id } = options;
       const relay = new Relay(destination, state.outbox, scope);
       let { posted } = state;

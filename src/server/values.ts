@@ -1,27 +1,28 @@
 import { inspect } from "node:util";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
-import { shownParameter, type JobParameter } from "../domain/job-parameters.ts";
+import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
 import type { Reject } from "../domain/reject.ts";
 import { readable } from "../repository/stored-values.ts";
 import type * as Api from "./api-types.ts";
 
 const WHOLE = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: 100 };
 
-/** A password that stands by itself has no URL around it to be known by, only its name. */
-const PASSWORD_NAME = /passw(or)?d$/i;
-const PASSWORD_PROPERTY = /(passw(?:or)?d'?(?::| =>) )(['"`])(?:\\.|(?!\2)[^\\])*\2/gi;
+/** A property or an entry of a Map whose value is text. A password by itself is known only by that name. */
+const TEXT_PROPERTY = /(?<![\w.-])(([\w.-]+)'?(?::| =>) )(['"`])(?:\\.|(?!\3)[^\\])*\3/g;
 
 /** Any stored value, as JavaScript shows it. */
 export function valueText(value: unknown): string {
   if (typeof value === "string" || typeof value === "bigint") return String(value);
-  return inspect(value, WHOLE).replace(PASSWORD_PROPERTY, "$1'***'");
+  return inspect(value, WHOLE).replace(TEXT_PROPERTY, (whole, label: string, name: string) =>
+    isSecretName(name) ? `${label}'***'` : whole,
+  );
 }
 
 function namedValue(name: string, value: unknown): Api.NamedValue {
   const isObject = typeof value === "object" && value !== null;
   const type = isObject ? Object.prototype.toString.call(value).slice(8, -1) : value === null ? "null" : typeof value;
-  return { name, type, text: type === "string" && PASSWORD_NAME.test(name) ? "***" : valueText(value) };
+  return { name, type, text: type === "string" && isSecretName(name) ? "***" : valueText(value) };
 }
 
 export function contextView(entries: ContextEntries | undefined): Api.NamedValue[] {

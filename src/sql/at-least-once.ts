@@ -3,6 +3,7 @@ import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
 import type { DatabaseOption } from "./database.ts";
 
@@ -14,6 +15,7 @@ export function atLeastOnce<Item>(
   writer: ItemWriter<Item> | WriteFunction<Item>,
   options: DatabaseOption = {},
 ): ItemWriter<Item> {
+  checkKeys(options, ["database"], "atLeastOnce");
   const inner = toWriter(writer);
   const named = (inner.databases ?? []).map((each) => each ?? options.database);
   const ref = options.database ?? named[0];

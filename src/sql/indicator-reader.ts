@@ -1,6 +1,6 @@
-import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";

@@ -1,6 +1,6 @@
-import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import { Sql } from "../domain/sql.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import type { DatabaseOption } from "./database.ts";
 

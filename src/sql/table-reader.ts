@@ -1,6 +1,6 @@
-import { checkKeys } from "../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../domain/errors.ts";
 import type { Row, Sql } from "../domain/sql.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import type { ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";

@@ -1,9 +1,9 @@
-import { checkKeys } from "../definition/checks/value-checks.ts";
 import type { ChunkStep } from "../definition/chunk-step.ts";
 import { partitioned, type PartitionedStep } from "../definition/partitioned.ts";
 import type { RemoteWorkers } from "../definition/remote-workers.ts";
 import type { Tasklet } from "../definition/tasklet.ts";
 import { milliseconds, type Duration } from "../domain/duration.ts";
+import { checkKeys } from "../domain/value-checks.ts";
 import type { Crew } from "../engine/partitions/crew.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
 import type { Hint } from "../repository/partition-ownership.ts";

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkJob } from "../definition/checks/job-checks.ts";
-import { checkWhole } from "../definition/checks/value-checks.ts";
 import type { Job } from "../definition/job.ts";
 import { settled } from "../domain/awaitable.ts";
 import { messageOf } from "../domain/errors.ts";
+import { checkWhole } from "../domain/value-checks.ts";
 import { Abort, Cancellation } from "../engine/abort.ts";
 import { environmentOf } from "../engine/environment.ts";
 import type { LauncherOptions } from "../engine/job-launcher.ts";

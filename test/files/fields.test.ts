@@ -128,6 +128,24 @@ describe("dates", () => {
   });
 
   it.each([
+    ["YYYY-MM-DD hh:mm:ss", '"hh"'],
+    ["YYYY-MM-DD HH:mm A", '"A"'],
+    ["ddd DD.MM.YYYY", '"ddd"'],
+    ["YYYY-MM-DD h:mm", "minutes and no HH"],
+  ])("refuses the format %s, part of which would be written as it stands", (format, reason) => {
+    expect(() => field.timestamp({ format })).toThrow(`has ${reason}`);
+  });
+
+  it("keeps the offset where a format has Z, and needs one", () => {
+    const stamp = field.timestamp({ format: "YYYYMMDDTHHmmZ" });
+    for (const offset of ["Z", "+02:00"]) {
+      expect(stamp.printer()(`2026-01-31T10:00:00${offset}`)).toBe(`20260131T1000${offset}`);
+      expect(stamp.parser()(`20260131T1000${offset}`)).toBe(`2026-01-31T10:00:00${offset}`);
+    }
+    expect(() => stamp.printer()("2026-01-31T10:00:00")).toThrow(/no offset/);
+  });
+
+  it.each([
     ["2026-01-31T08:05:09.123456+09:00", "2026-01-31T08:05:09.123456+09:00"],
     ["2026-01-31 08:05:09.123456+00", "2026-01-31T08:05:09.123456Z"],
     ["2026-01-31 8:05 -0330", "2026-01-31T08:05:00-03:30"],

@@ -168,7 +168,8 @@ describePostgres("A server on PostgreSQL", () => {
       export default job("leaky", { secrets: { key: "PARTNER_KEY" }, steps: ({ key }) => [
         tasklet("keep", ({ jobContext, log }) => {
           log.info("Using " + url + " and " + key);
-          jobContext.set("settings", { url, password: new URL(url).password });
+          jobContext.set("settings", { url, password: new URL(url).password, apiKey: "the-kept-key" });
+          jobContext.set("accessToken", "the-kept-token");
         }),
         step("load", { skip: { limit: 1, on: [Error] }, chunkSize: 1 })
           .read(iterableReader(() => [{ url }, { url }]))
@@ -199,7 +200,7 @@ describePostgres("A server on PostgreSQL", () => {
     );
     // The password may be a word that is also the user's name, so it is sought where a password would stand.
     const shown = [...answers.map(({ text }) => text), stdout, stderr, ...logs].join("\n");
-    for (const secret of [`:${url.password}@`, `'${url.password}'`, TOKEN, env.PARTNER_KEY])
+    for (const secret of [`:${url.password}@`, `'${url.password}'`, TOKEN, env.PARTNER_KEY, "the-kept-"])
       expect(shown).not.toContain(secret);
     expect(shown).toContain(":***@127.0.0.1");
     expect(code).toBe(0);

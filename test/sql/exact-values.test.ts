@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { tableWriter } from "batchwright/sql";
+import { queryReader, sql, tableWriter } from "batchwright/sql";
 import Big from "big.js";
 import { expect, test } from "vitest";
 import { describePostgres, EXACT_TYPES, onEachDatabase, testDatabase } from "../support/databases.ts";
@@ -59,8 +59,20 @@ onEachDatabase("a value inside a JSON column", (dialect) => {
   });
 });
 
-describePostgres("a json value with a repeated key and a long number", () => {
-  test("is read with the key's last value", async () => {
+describePostgres("a json value with a long number", () => {
+  test("gives a decimal that can be written to a column", async () => {
+    const price = "0.12345678901234567890123";
+    const { read, write, column } = await withTable("postgres", "doc jsonb, price numeric", [
+      `'{"n": ${price}}', null`,
+    ]);
+
+    const [{ doc }] = await read(queryReader(sql`select doc from t`));
+    await write([{ price: doc.n }], tableWriter("t"));
+
+    expect(await column("select price from t where doc is null")).toEqual([price]);
+  });
+
+  test("is read with the last value of a repeated key", async () => {
     const { repository } = await withTable("postgres", "doc json", [`'{"n": 1, "n": 9007199254740993}'`]);
 
     expect(await repository.database.sql`select doc from t`).toEqual([{ doc: { n: 9007199254740993n } }]);

@@ -1,10 +1,9 @@
 import { dirname } from "node:path";
-import { planJob } from "../../definition/flow-graph.ts";
 import { resolveParameters } from "../../definition/parameters.ts";
-import { storedParameters } from "../../definition/secrets.ts";
 import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
 import { leaseMilliseconds } from "../../engine/environment.ts";
 import { withRunId } from "../../engine/launch-parameters.ts";
+import { planLaunch } from "../../engine/launch.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";
 import { parseParameters } from "../parameter-arguments.ts";
@@ -28,8 +27,7 @@ export function run(file: string, args: readonly string[], options: RunOptions):
     // The launcher checks all this too, but by then the repository has been created.
     if (lease !== undefined) leaseMilliseconds(lease);
     const resolved = await resolveParameters(job, params);
-    storedParameters(job, resolved);
-    planJob(job, next ? withRunId(resolved, 1) : resolved);
+    planLaunch(job, next ? withRunId(resolved, 1) : resolved);
     await strays.check().catch((cause: unknown) => {
       throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
     });

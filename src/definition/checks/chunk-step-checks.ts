@@ -1,8 +1,8 @@
 import { milliseconds } from "../../domain/duration.ts";
 import { checkMatcher } from "../../domain/error-kinds.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
 import type { ChunkStep } from "../chunk-step.ts";
-import { checkKeys, checkWhole } from "./value-checks.ts";
 
 const MAX_CHUNK_SIZE = 1_000_000;
 const MAX_CONCURRENCY = 100_000;

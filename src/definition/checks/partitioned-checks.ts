@@ -1,7 +1,7 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
 import type { PartitionedStep } from "../partitioned.ts";
 import { isRemote } from "../remote-workers.ts";
-import { checkKeys, checkWhole } from "./value-checks.ts";
 
 const MAX_AT_ONCE = 1000;
 const MAX_THREADS = 256;

@@ -1,8 +1,8 @@
 import { milliseconds } from "../../domain/duration.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { checkKeys, checkName } from "../../domain/value-checks.ts";
 import { HOOK_NAMES, type JobListener } from "../listeners.ts";
 import type { Locks } from "../locks.ts";
-import { checkKeys, checkName } from "./value-checks.ts";
 
 export function checkLocks(locks: Locks | undefined, what: string): void {
   if (locks === undefined) return;

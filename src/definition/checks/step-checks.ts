@@ -2,6 +2,7 @@ import { types } from "node:util";
 import { milliseconds } from "../../domain/duration.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import { checkRetryPolicy } from "../../domain/retry.ts";
+import { checkKeys, checkName, checkWhole } from "../../domain/value-checks.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
 import { databasesOf } from "../step-database.ts";
 import type { Step } from "../step.ts";
@@ -9,7 +10,6 @@ import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 import { checkJob } from "./job-checks.ts";
 import { checkPartitionedStep } from "./partitioned-checks.ts";
 import { checkListeners, checkLocks } from "./shared-checks.ts";
-import { checkKeys, checkName, checkWhole } from "./value-checks.ts";
 
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];

@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
 import { checkStep } from "../../definition/checks/step-checks.ts";
-import { checkName, MAX_NAME_LENGTH } from "../../definition/checks/value-checks.ts";
 import { allSteps, planJob } from "../../definition/flow-graph.ts";
 import { stepOf, type PartitionedStep } from "../../definition/partitioned.ts";
 import type { Step } from "../../definition/step.ts";
@@ -8,6 +7,7 @@ import { untilAborted } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { PlannedPartition } from "../../domain/partition.ts";
 import { NO_COUNTS } from "../../domain/step-execution.ts";
+import { checkName, MAX_NAME_LENGTH } from "../../domain/value-checks.ts";
 import { isPlainObject } from "../../domain/values.ts";
 import { isGrouping } from "../../item/group-reader.ts";
 import { MAX_PARTITIONS } from "../../item/partitioner.ts";

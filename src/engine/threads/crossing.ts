@@ -1,69 +1,16 @@
-import Big from "big.js";
-import { parse, stringify } from "devalue";
-import { LosslessNumber } from "lossless-json";
 import { describeRefusal } from "../../domain/codec.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
-import { Several } from "../../item/item-processor.ts";
+import { decodeItem, encodeItem, isJson } from "../../item/item-codec.ts";
 
 // Structured cloning would turn a Buffer into a Uint8Array, and an instance into a plain object, without a word.
 
-const BIG_SETTINGS = ["DP", "RM", "NE", "PE", "strict"] as const;
-
-/** Each number of big.js divides and rounds by the settings of its own constructor. */
-function settingsOf(constructor: object): string {
-  return JSON.stringify(BIG_SETTINGS.map((name): unknown => Reflect.get(constructor, name)));
-}
-
-const bigConstructors = new Map<string, Big.BigConstructor>();
-
-function bigWith(settings: string): Big.BigConstructor {
-  if (settings === settingsOf(Big)) return Big;
-  let constructor = bigConstructors.get(settings);
-  if (!constructor) {
-    const values = JSON.parse(settings) as unknown[];
-    constructor = Object.assign(Big(), Object.fromEntries(BIG_SETTINGS.map((name, at) => [name, values[at]])));
-    bigConstructors.set(settings, constructor);
-  }
-  return constructor;
-}
-
-/** By its looks, since the application may have a copy of big.js of its own. */
-function isBig(value: unknown): value is Big {
-  if (typeof value !== "object" || value === null || typeof value.constructor !== "function") return false;
-  return "DP" in value.constructor && "c" in value && Array.isArray(value.c);
-}
-
-const REDUCERS: Record<string, (value: unknown) => unknown> = {
-  Buffer: (value) => Buffer.isBuffer(value) && [value.toString("base64")],
-  Big: (value) =>
-    isBig(value) && [
-      `${value.s < 0 ? "-" : ""}${value.c.join("")}e${value.e - value.c.length + 1}`,
-      settingsOf(value.constructor),
-    ],
-  LosslessNumber: (value) => value instanceof LosslessNumber && value.value,
-  Several: (value) => value instanceof Several && value.items,
-};
-
-const REVIVERS = {
-  Buffer: ([bytes]: [string]) => Buffer.from(bytes, "base64"),
-  Big: ([digits, settings]: [string, string]) => new (bigWith(settings))(digits),
-  LosslessNumber: (digits: string) => new LosslessNumber(digits),
-  Several: (items: unknown[]) => new Several(items),
-};
-
 const AS_JSON = "=";
 
-/** Deeper values may be cycles, and are left to devalue. */
-const JSON_DEPTH = 8;
-
-/**
- * A value as text, from which {@link unpack} gives it back with its types in another thread or process. It takes what
- * a context takes, and Buffers and numbers of big.js. `what` names the value in the error for anything else.
- */
+/** A value as text, from which {@link unpack} gives it back in another thread or process. `what` names it in errors. */
 export function pack(value: unknown, what: string): string {
-  if (isJson(value, JSON_DEPTH)) return AS_JSON + JSON.stringify(value);
+  if (isJson(value)) return AS_JSON + JSON.stringify(value);
   try {
-    return stringify(value, REDUCERS);
+    return encodeItem(value);
   } catch (cause) {
     const why = describeRefusal(cause).replace("store", "send");
     throw new JobDefinitionError(
@@ -74,20 +21,5 @@ export function pack(value: unknown, what: string): string {
 }
 
 export function unpack(text: string): unknown {
-  return text.startsWith(AS_JSON) ? JSON.parse(text.slice(AS_JSON.length)) : parse(text, REVIVERS);
-}
-
-/** Whether JSON, which is several times faster, keeps the value exactly. */
-function isJson(value: unknown, depth: number): boolean {
-  if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
-  if (typeof value !== "object") return typeof value === "string" || typeof value === "boolean";
-  if (value === null) return true;
-  if (depth === 0) return false;
-  if (Array.isArray(value)) {
-    for (const element of value) if (!isJson(element, depth - 1)) return false;
-    return true;
-  }
-  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
-  for (const key in value) if (!isJson((value as Record<string, unknown>)[key], depth - 1)) return false;
-  return Object.getOwnPropertySymbols(value).length === 0;
+  return text.startsWith(AS_JSON) ? JSON.parse(text.slice(AS_JSON.length)) : decodeItem(text);
 }

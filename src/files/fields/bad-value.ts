@@ -1,6 +1,6 @@
-import { BadValue, show } from "../../item/bad-value.ts";
+import { BadValue, show } from "../../domain/bad-value.ts";
 
-export { badValue, BadValue, show } from "../../item/bad-value.ts";
+export { badValue, BadValue, show } from "../../domain/bad-value.ts";
 
 /** Adds the column's name to a {@link BadValue}, and leaves any other error as it is. */
 export function inColumn(column: string, error: unknown): unknown {

@@ -9,7 +9,7 @@ export interface DateSpelling {
 }
 
 export interface DateOptions extends DateSpelling {
-  /** The one spelling, from `YYYY`, `YY`, `MM`, `MMM`, `DD`, `HH`, `mm`, `ss` and `SSS`, as in `"DDMMYY"`. */
+  /** The one spelling, from `YYYY`, `YY`, `MM`, `MMM`, `DD`, `HH`, `mm`, `ss`, `SSS` and `Z`, as in `"DDMMYY"`. */
   readonly format?: string | undefined;
 }
 
@@ -80,7 +80,10 @@ function splitter({ format, dateOrder, shownOrder }: DateContext): (text: string
   };
 }
 
-const TOKEN = /YYYY|YY|MMM|MM|DD|HH|mm|ss|S+/g;
+const TOKEN = /YYYY|YY|MMM|MM|DD|HH|mm|ss|S+|Z/g;
+
+/** What other libraries' formats have, or what is left of it beside our tokens. It would be taken as plain text. */
+const FOREIGN_TOKEN = /\b(hh|tt|[AaMDHms]|Y+|y{2,}|d{2,}|E{2,}|X+|z+)\b/;
 
 const TOKEN_PATTERNS: Readonly<Record<string, string>> = {
   YYYY: "(?<year>\\d{4})",
@@ -91,13 +94,25 @@ const TOKEN_PATTERNS: Readonly<Record<string, string>> = {
   HH: "(?<hour>\\d{2})",
   mm: "(?<minute>\\d{2})",
   ss: "(?<second>\\d{2})",
+  Z: "(?<zone>Z|[-+]\\d{2}:?\\d{2})",
 };
 
-function patternOf(format: string): RegExp {
+function checkFormat(format: string): void {
   const initials = (format.match(TOKEN) ?? []).map((token) => token[0]);
   if (new Set(initials).size < initials.length || !["Y", "M", "D"].every((initial) => initials.includes(initial))) {
     throw new JobDefinitionError(`The \`format\` "${format}" needs YYYY or YY, MM or MMM, and DD, each once.`);
   }
+  const [foreign] = FOREIGN_TOKEN.exec(format.replace(TOKEN, " ")) ?? [];
+  const lacksHour = initials.includes("m") && !initials.includes("H");
+  if (foreign === undefined && !lacksHour) return;
+  throw new JobDefinitionError(
+    `The \`format\` "${format}" has ${foreign === undefined ? "minutes and no HH" : `"${foreign}", which it does not know`}. ` +
+      "It is made of YYYY, YY, MM, MMM, DD, HH (0 to 23), mm, ss, SSS and Z.",
+  );
+}
+
+function patternOf(format: string): RegExp {
+  checkFormat(format);
   const source = format
     .replace(/[^\w\s]/g, "\\$&")
     .replace(TOKEN, (token) => TOKEN_PATTERNS[token] ?? `(?<fraction>\\d{${token.length}})`);
@@ -124,11 +139,18 @@ function tokenWriter(token: string): (iso: string) => string {
     const names = MONTHS.map((name) => name.charAt(0).toUpperCase() + name.slice(1, 3));
     return (iso) => names[twoDigits(iso, 5) - 1] ?? "";
   }
+  if (token === "Z") return offsetIn;
   if (token !== "YY") return (iso) => (/\.(\d+)/.exec(iso)?.[1] ?? "").padEnd(token.length, "0").slice(0, token.length);
   return (iso) => {
     if (fullYear(iso.slice(2, 4)) === Number(iso.slice(0, 4))) return iso.slice(2, 4);
     throw badValue(iso, "is outside 1969 to 2068, which YY stands for");
   };
+}
+
+function offsetIn(iso: string): string {
+  const [offset] = /Z$|[-+]\d\d:\d\d$/.exec(iso) ?? [];
+  if (offset === undefined) throw badValue(iso, "has no offset for the Z in the `format`");
+  return offset;
 }
 
 const TIME =

@@ -1,3 +1,4 @@
+import { checkKeys } from "../../domain/value-checks.ts";
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { badValue, BadValue } from "./bad-value.ts";
 import {
@@ -64,7 +65,7 @@ export interface Field<Value> {
   optional(): Field<Value | null>;
   /** A function from a file's text to the value. It throws a ValidationError that shows the text and the reason. */
   parser(context?: FieldContext): (text: string) => Value;
-  /** The reverse: a function from a value to a file's text, or to null for no value. It never rounds or cuts. */
+  /** The reverse: a function from a value to a file's text, or to null for no value. It never rounds a number. */
   printer(context?: FieldContext): (value: unknown) => string | null;
 }
 
@@ -105,7 +106,20 @@ export const field = {
   boolean: (options: Placement & BooleanOptions = {}): Field<boolean> => define("boolean", options, booleanParser),
 };
 
+const PLACEMENT = ["column", "width", "start", "align", "pad"];
+
+const OWN_OPTIONS: Readonly<Record<FieldType, readonly (keyof FieldOptions)[]>> = {
+  text: ["trim"],
+  integer: ["decimalMark", "currency"],
+  bigint: ["decimalMark", "currency"],
+  decimal: ["scale", "implied", "decimalMark", "currency"],
+  date: ["format", "dateOrder"],
+  timestamp: ["format", "dateOrder"],
+  boolean: ["words"],
+};
+
 function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserOf<Value>): Field<Value> {
+  checkKeys(options, [...OWN_OPTIONS[type], ...PLACEMENT], `field.${type}`);
   checkCount(options.width, "width");
   checkCount(options.start, "start");
   checkChoice(options.align, "align", ["left", "right"]);

@@ -1,4 +1,5 @@
 import { inColumn } from "./bad-value.ts";
+import { inDeclaredOrder } from "./declared-order.ts";
 import { explainAbsence, type Field, type FieldContext, type Fields } from "./field.ts";
 
 /** A field of an item, and the cell that it is read from. */
@@ -10,8 +11,8 @@ export interface Binding {
 
 export type Item = Record<string, unknown>;
 
-export function bindByPosition(fields: Fields): Binding[] {
-  return Object.entries(fields).map(([name, field], cell) => ({ name, field, cell }));
+export function bindByPosition(fields: Fields, firstCell = 0): Binding[] {
+  return inDeclaredOrder(fields).map(([name, field], index) => ({ name, field, cell: firstCell + index }));
 }
 
 type Build = (cells: readonly string[]) => Item;

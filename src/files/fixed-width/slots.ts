@@ -1,4 +1,5 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { inDeclaredOrder } from "../fields/declared-order.ts";
 import { isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { withPrefix, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
@@ -23,7 +24,7 @@ export interface Slot {
 
 export function slotsOf(fields: Fields): Slot[] {
   let end = 0;
-  return Object.entries(fields).map(([name, field]) => {
+  return inDeclaredOrder(fields).map(([name, field]) => {
     const { width, start = end + 1, pad = " ", align = isNumeric(field) ? "right" : "left" } = field.options;
     if (width === undefined)
       throw new JobDefinitionError(`The field "${name}" needs a \`width\` in a fixed-width record.`);

@@ -1,10 +1,10 @@
 import type { BatchError } from "../../domain/errors.ts";
+import { parseJson } from "../../domain/exact-json.ts";
 import type { Origin } from "../../domain/origin.ts";
 import { BadValue, show } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
-import { parseJson } from "../../item/exact-json.ts";
 import type { JsonLinesReaderOptions } from "./json-options.ts";
 import { ValueScanner } from "./value-scanner.ts";
 

@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { parseJson } from "../../domain/exact-json.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
@@ -24,7 +25,6 @@ export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions
   checkCount(options.maxDepth, "maxDepth");
   const { maxDepth = MAX_DEPTH, numbersAsText } = options;
   const open = async (input: TextInput): Promise<LineParser<unknown, undefined>> => {
-    const { parseJson } = await import("../../item/exact-json.ts");
     if (input.line === 1 && (await isDocument(input))) {
       throw malformedFile(input.origin(), "this is one JSON document, not one value on each line. Use jsonReader.");
     }

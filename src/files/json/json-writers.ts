@@ -1,3 +1,4 @@
+import { jsonTexts } from "../../domain/json-text.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
@@ -9,29 +10,23 @@ export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}):
   const keys = pathOf(options);
   const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
   const closing = `]${"}".repeat(keys.length)}\n`;
-  return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", async () => {
-    const { jsonTexts } = await import("../../item/exact-json.ts");
-    return {
-      layout: keys,
-      start: () => ({ begun: false }),
-      encode: (items, { begun }) => ({
-        output: `${begun ? "," : opening}\n${jsonTexts(items, ",\n")}`,
-        state: { begun: true },
-      }),
-      end: ({ begun }) => (begun ? "\n" : opening) + closing,
-    };
-  });
+  return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", () => ({
+    layout: keys,
+    start: () => ({ begun: false }),
+    encode: (items, { begun }) => ({
+      output: `${begun ? "," : opening}\n${jsonTexts(items, ",\n")}`,
+      state: { begun: true },
+    }),
+    end: ({ begun }) => (begun ? "\n" : opening) + closing,
+  }));
 }
 
 /** Writes each item as JSON on a line of its own. A bigint or a big.js number is written with all its digits. */
 export function jsonLinesWriter<Item>(path: string, options: TextWriterOptions = {}): ItemWriter<Item> {
   checkOptionNames("json lines", options);
-  return fileWriter<Item, undefined>(path, options, "json lines", async () => {
-    const { jsonTexts } = await import("../../item/exact-json.ts");
-    return {
-      start: () => undefined,
-      encode: (items) => ({ output: `${jsonTexts(items, "\n")}\n`, state: undefined }),
-      end: () => "",
-    };
-  });
+  return fileWriter<Item, undefined>(path, options, "json lines", () => ({
+    start: () => undefined,
+    encode: (items) => ({ output: `${jsonTexts(items, "\n")}\n`, state: undefined }),
+    end: () => "",
+  }));
 }

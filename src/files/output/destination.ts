@@ -4,7 +4,9 @@ import { basename, resolve } from "node:path";
 import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { checkCount } from "../option-checks.ts";
-import { contentOf, isSame, StagingArea, statOf, syncDirectory, type Content, type Staged } from "./staging-area.ts";
+import { contentOf, isSame, type Content } from "./content.ts";
+import { statOf, syncDirectory } from "./disk.ts";
+import { StagingArea, type Staged } from "./staging-area.ts";
 
 export interface DestinationOptions {
   /** Whether to replace a file that this job instance did not write. */

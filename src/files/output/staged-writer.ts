@@ -3,9 +3,11 @@ import { gzipSync } from "node:zlib";
 import { BatchError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
+import { extend, NO_CONTENT, type Content } from "./content.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
+import { makeDirectory, statOf } from "./disk.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
-import { extend, makeDirectory, NO_CONTENT, StagingArea, statOf, type Content, type Staged } from "./staging-area.ts";
+import { StagingArea, type Staged } from "./staging-area.ts";
 import { StagingFiles } from "./staging-files.ts";
 import { checkedBlocks, stretchesOf, type Stretched } from "./stretches.ts";
 

@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { promisify } from "node:util";
 import { BatchError, messageOf } from "../../domain/errors.ts";
-import { syncDirectory } from "./staging-area.ts";
+import { syncDirectory } from "./disk.ts";
 
 const syncData = promisify(fdatasync);
 

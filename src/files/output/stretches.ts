@@ -1,4 +1,5 @@
-import { blocksOf, extend, isSame, NO_CONTENT, type Staged, type StagingArea } from "./staging-area.ts";
+import { blocksOf, extend, isSame, NO_CONTENT } from "./content.ts";
+import type { Staged, StagingArea } from "./staging-area.ts";
 
 /**
  * A file that several epochs may have written. Each has its stretch in a staging file of its own, at the offset that it

@@ -1,5 +1,6 @@
 import { ValidationError } from "../../domain/errors.ts";
 import { show } from "../fields/bad-value.ts";
+import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
 
@@ -14,8 +15,13 @@ export function titlesOf(options: {
   readonly columns?: Columns<Record<string, unknown>> | undefined;
 }): ReadonlyMap<string, string | undefined> | undefined {
   const { fields, columns } = options;
-  if (fields) return new Map(Object.entries(fields).map(([key, field]) => [key, field.options.column]));
-  return columns && new Map(Array.isArray(columns) ? columns.map((key) => [key, key]) : Object.entries(columns));
+  if (fields) return new Map(inDeclaredOrder(fields).map(([key, field]) => [key, field.options.column]));
+  return (
+    columns &&
+    new Map(
+      Array.isArray(columns) ? columns.map((key) => [key, key]) : inDeclaredOrder(columns as Record<string, string>),
+    )
+  );
 }
 
 /** The columns of a writer that was given none. `option` is the one that names them. */

@@ -3,7 +3,7 @@ import { badValue, BadValue } from "../fields/bad-value.ts";
 import { field, type FieldType } from "../fields/field.ts";
 import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";
-import { jsonText } from "../../item/exact-json.ts";
+import { jsonText } from "../../domain/json-text.ts";
 import { wellFormed } from "../../domain/utf8-builder.ts";
 import type { ParquetField } from "./parquet-options.ts";
 

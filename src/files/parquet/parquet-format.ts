@@ -1,8 +1,8 @@
 import { gzipSync } from "node:zlib";
 import { ByteWriter, ParquetWriter, type SchemaElement } from "hyparquet-writer";
 import { inColumn } from "../fields/bad-value.ts";
+import { blocksOf } from "../output/content.ts";
 import type { OutputFormat } from "../output/output-format.ts";
-import { blocksOf } from "../output/staging-area.ts";
 import { checkItemKeys, keysOf } from "../output/table-columns.ts";
 import { asRow } from "../records/record-writer.ts";
 import { encodingOf } from "./column-encoding.ts";

@@ -11,17 +11,11 @@ import type { StepScope } from "../../domain/scope.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { iterableReader } from "../../item/iterable-reader.ts";
 import type { CsvWriterOptions } from "../csv/csv-writer.ts";
+import { blocksOf, extend, isSame, NO_CONTENT, type Content } from "../output/content.ts";
 import { Destination, type SealedOutput } from "../output/destination.ts";
+import { makeDirectory } from "../output/disk.ts";
 import { fileWriter } from "../output/file-writer.ts";
-import {
-  blocksOf,
-  extend,
-  isSame,
-  makeDirectory,
-  NO_CONTENT,
-  StagingArea,
-  type Content,
-} from "../output/staging-area.ts";
+import { StagingArea } from "../output/staging-area.ts";
 import { loadPrinter, partFormat, type Printer, type Recipe, type Seams } from "./part-format.ts";
 
 /** One file that the partitions of a step write together. */

@@ -1,8 +1,8 @@
 import { gzipSync } from "node:zlib";
 import type { StepScope } from "../../domain/scope.ts";
+import { extend, NO_CONTENT, type Content } from "../output/content.ts";
 import type { TextWriterOptions } from "../output/file-writer.ts";
 import type { OpenOutputFormat, Output, OutputFormat } from "../output/output-format.ts";
-import { extend, NO_CONTENT, type Content } from "../output/staging-area.ts";
 import { loadEncoding } from "../text-encoding.ts";
 
 /** What a file writer was made from. */

@@ -2,10 +2,11 @@ import { JobDefinitionError, messageOf, ValidationError } from "../../domain/err
 import type { StepScope } from "../../domain/scope.ts";
 import type { Decimal } from "../../domain/values.ts";
 import { inColumn } from "../fields/bad-value.ts";
+import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Field, FieldContext, Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
+import { blocksOf } from "../output/content.ts";
 import type { OutputFormat } from "../output/output-format.ts";
-import { blocksOf } from "../output/staging-area.ts";
 import { withPrefix, type ControlOptions, type ControlRecord, type RecordTypes } from "./record-layout.ts";
 import { Tally, type Sums } from "./totals.ts";
 
@@ -33,7 +34,7 @@ export function asRow(item: unknown): Row {
 
 /** A function from an item to the text of each of its fields, or null for no value. */
 export function cellPrinter(fields: Fields, context: FieldContext): (row: Row) => (string | null)[] {
-  const printers = Object.entries(fields).map(([name, field]) => ({ name, print: field.printer(context) }));
+  const printers = inDeclaredOrder(fields).map(([name, field]) => ({ name, print: field.printer(context) }));
   return (row) =>
     printers.map(({ name, print }) => {
       try {

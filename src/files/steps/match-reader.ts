@@ -1,5 +1,6 @@
 import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
 import { describeOrigin } from "../../domain/origin.ts";
+import { checkKeys } from "../../domain/value-checks.ts";
 import { originOf, type Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
@@ -36,11 +37,9 @@ const MAX_MATCH_SIZE = 1_000_000;
  * Reads two sorted inputs, such as a master file and its transactions, as one {@link Match} for each key. An item with
  * a null in its key matches nothing, and comes alone. A record that is out of order fails the step.
  */
-export function matchReader<Left, Right>({
-  left,
-  right,
-  by,
-}: MatchOptions<Left, Right>): ItemReader<Match<Left, Right>> {
+export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): ItemReader<Match<Left, Right>> {
+  checkKeys(options, ["left", "right", "by"], "matchReader");
+  const { left, right, by } = options;
   const keys = by && "left" in by ? by : { left: by, right: by };
   // Each order is given only the items of its own reader.
   const sourceOf = (side: "left" | "right", reader: ItemReader<unknown>): SortedSource<unknown> => ({

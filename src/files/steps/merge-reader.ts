@@ -1,4 +1,5 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
+import { checkKeys } from "../../domain/value-checks.ts";
 import type { Locate } from "../../item/group-reader.ts";
 import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
 import { Heap } from "./heap.ts";
@@ -21,6 +22,7 @@ export function mergeReader<Item>(
 ): ItemReader<Item> {
   if (!Array.isArray(readers)) throw new JobDefinitionError("mergeReader takes a list of readers, one for each file.");
   const order = new Order<Item>(options?.by);
+  checkKeys(options, ["by"], "mergeReader");
   const sources = readers.map((reader: ItemReader<Item>, index) => ({ name: `input ${index + 1}`, reader, order }));
   const merged: ItemReader<Item, readonly SortedPosition[]> = {
     kind: `merge of ${sources.map(({ reader }) => reader.kind ?? "custom").join(", ")} by ${order.describe()}`,

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import { constants, existsSync, type BigIntStats } from "node:fs";
-import { copyFile, link, lstat, open, realpath, rename, rm, stat, utimes } from "node:fs/promises";
+import { copyFile, link, lstat, realpath, rename, rm, stat, utimes } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import { repeat, tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import { blocksOf, isMissing, makeDirectory, StagingArea, syncDirectory } from "../output/staging-area.ts";
+import { blocksOf } from "../output/content.ts";
+import { ifThere, makeDirectory, syncFile, syncDirectory } from "../output/disk.ts";
+import { StagingArea } from "../output/staging-area.ts";
 
 export interface MoveOptions extends TaskletOptions {
   readonly from: string;
@@ -116,16 +118,6 @@ function identityOf(stats: BigIntStats | undefined): string | undefined {
 
 function statsOf(path: string): Promise<BigIntStats | undefined> {
   return ifThere(lstat(path, { bigint: true }));
-}
-
-function ifThere<T>(call: Promise<T>): Promise<T | undefined> {
-  return call.catch((error: unknown) => (isMissing(error) ? undefined : Promise.reject(error)));
-}
-
-async function syncFile(path: string): Promise<void> {
-  // Windows syncs only what is open for writing, and elsewhere the file may well be read-only.
-  const handle = await open(path, process.platform === "win32" ? "r+" : "r");
-  await handle.sync().finally(() => handle.close());
 }
 
 async function hashOf(path: string, signal: AbortSignal): Promise<string> {

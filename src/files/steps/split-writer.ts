@@ -1,8 +1,9 @@
 import { isPromiseLike } from "../../domain/awaitable.ts";
 import { BatchError, JobDefinitionError, ValidationError } from "../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
+import { checkKeys } from "../../domain/value-checks.ts";
 import type { Decimal } from "../../domain/values.ts";
-import type { ItemWriter, OpenWriter } from "../../item/item-writer.ts";
+import { closeAll, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
 import { show } from "../fields/bad-value.ts";
 import { valueText } from "../fields/value-text.ts";
 import { checkCount } from "../option-checks.ts";
@@ -26,6 +27,7 @@ const MOST_OUTPUTS = 10_000;
 
 /** Writes the items of each value of a field to an output of their own, all in the chunk's one commit. */
 export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWriter<Item> {
+  checkKeys(options, ["by", "to", "maxOutputs"], "splitWriter");
   const { by, to, maxOutputs = 1000 } = options;
   if (!["string", "function"].includes(typeof by) || typeof to !== "function") {
     throw new JobDefinitionError(
@@ -101,8 +103,8 @@ class OpenSplit<Item> implements OpenWriter<Item, SplitState> {
     return this.#state();
   }
 
-  async close(): Promise<void> {
-    await Promise.all([...this.#writers.values()].map(async (writer) => writer.close?.()));
+  close(): Promise<void> {
+    return closeAll([...this.#writers.values()]);
   }
 
   #state(): SplitState {

@@ -1,7 +1,7 @@
 import { BadValue, show } from "../fields/bad-value.ts";
 import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
-import { itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
+import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
 import { plainField } from "../fields/plain-field.ts";
 import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
 import { lettersOf } from "./cell-address.ts";
@@ -31,7 +31,7 @@ export function findTable(sample: readonly SheetRow[], range: Range, options: Xl
   const { fields } = options;
   if (options.header !== false) return fields ? byFields(sample, fields, options) : byTitles(sample, options);
   if (!fields) return { header: undefined, build: byLetters };
-  const bindings = Object.entries(fields).map(([name, field], index) => ({ name, field, cell: range.left + index }));
+  const bindings = bindByPosition(fields, range.left);
   return { header: undefined, build: builder(bindings, options, sample) };
 }
 

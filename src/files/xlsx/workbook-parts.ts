@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import yazl from "yazl";
-import { blocksOf } from "../output/staging-area.ts";
+import { blocksOf } from "../output/content.ts";
 import { escapeAttribute } from "../xml/xml-text.ts";
 import { encodeText } from "./cell-values.ts";
 

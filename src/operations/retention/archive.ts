@@ -5,7 +5,7 @@ import { settled } from "../../domain/awaitable.ts";
 import { BatchError, messageOf } from "../../domain/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
-import { makeDirectory, syncDirectory } from "../../files/output/staging-area.ts";
+import { makeDirectory, syncDirectory } from "../../files/output/disk.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { historyOf, type Owners } from "./history-tables.ts";
 

@@ -1,6 +1,6 @@
-import { checkKeys, checkWhole } from "../../definition/checks/value-checks.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import { Sql, sql } from "../../domain/sql.ts";
+import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
 import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
 import { findColumn } from "../columns.ts";
 import type { DatabaseOption } from "../database.ts";

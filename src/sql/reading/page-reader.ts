@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { checkWhole } from "../../definition/checks/value-checks.ts";
 import { settled } from "../../domain/awaitable.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
+import { checkWhole } from "../../domain/value-checks.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
 import { lengthOf } from "../row-length.ts";
 import type { Key } from "./key-order.ts";

@@ -2,6 +2,7 @@ import { inspect } from "node:util";
 import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
+import { refuseMisspeltColumns } from "../../item/misspelt-columns.ts";
 import { findColumn } from "../columns.ts";
 
 /** Consecutive items that have values for the same columns, as rows. */
@@ -42,6 +43,7 @@ export class ItemRows {
   /** The keys of the last item, and their columns. Items nearly always have the same ones, in the same order. */
   #keys: readonly string[] = [];
   #columns: readonly Column[] = [];
+  #isChoiceChecked = false;
 
   /** Without `chosen`, every key of an item must name a column. */
   constructor(table: Table, chosen: ReadonlyMap<string, Column> | undefined) {
@@ -53,6 +55,7 @@ export class ItemRows {
   /** A run for each stretch of items with the same keys, so that rows stay in the items' order. */
   runsOf(items: readonly object[]): Run[] {
     const runs: Run[] = [];
+    if (!this.#isChoiceChecked) this.#checkChoice(items);
     // Room for all at once is much cheaper than growing.
     let values = Array<unknown>(items.length * this.#keys.length);
     let [first, length] = [0, 0];
@@ -79,6 +82,12 @@ export class ItemRows {
     if (length > 0) runs.push({ columns: this.#columns, values, first });
   }
 
+  #checkChoice(items: readonly object[]): void {
+    const keys = this.#chosen?.map(([key]) => key) ?? [];
+    refuseMisspeltColumns(items.filter(isRow), keys, `tableWriter for ${this.#table.name}`);
+    this.#isChoiceChecked = true;
+  }
+
   #choose(item: Row): Row {
     if (!this.#chosen) return item;
     const row: Row = {};
@@ -99,9 +108,12 @@ export class ItemRows {
   }
 }
 
+function isRow(item: unknown): boolean {
+  return typeof item === "object" && item !== null && !Array.isArray(item);
+}
+
 function keysOf(item: Row): string[] {
-  const isRow = typeof item === "object" && item !== null && !Array.isArray(item);
-  return isRow ? Object.keys(item).filter((key) => item[key] !== undefined) : [];
+  return isRow(item) ? Object.keys(item).filter((key) => item[key] !== undefined) : [];
 }
 
 function noRow(item: unknown): Error {

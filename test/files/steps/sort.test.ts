@@ -327,7 +327,7 @@ test("a sort tells a source that asks what has committed, and a merge refuses su
     },
   };
   const options = { by: [{ number: itself }], to() {}, directory: path("") };
-  expect(await failure(sortStep("merged", { from: mergeReader([queue], options), ...options }))).toContain(
+  expect(await failure(sortStep("merged", { from: mergeReader([queue], { by: options.by }), ...options }))).toContain(
     "cannot be a queue",
   );
   await run(sortStep("sort", { from: queue, ...options }));

@@ -1,9 +1,7 @@
-import Big from "big.js";
-import { parse, stringify } from "devalue";
-import { LosslessNumber } from "lossless-json";
 import { describeRefusal } from "../../../domain/codec.ts";
 import { ValidationError } from "../../../domain/errors.ts";
-import { isDecimal, isPlainObject } from "../../../domain/values.ts";
+import { isPlainObject } from "../../../domain/values.ts";
+import { decodeItem, encodeItem, isJson } from "../../../item/item-codec.ts";
 import type { ByteList } from "../byte-list.ts";
 import type { Packing } from "./carrier.ts";
 
@@ -61,7 +59,7 @@ function addValue(value: unknown, out: ByteList): void {
   if (typeof value === "string") add(TEXT, value, out);
   else if (typeof value === "bigint") add(BIGINT, String(value), out);
   else if (typeof value === "number") add(NUMBER, Object.is(value, -0) ? "-0" : String(value), out);
-  else if (isJson(value, 32)) add(JSON_TEXT, JSON.stringify(value), out);
+  else if (isJson(value)) add(JSON_TEXT, JSON.stringify(value), out);
   else add(ENCODED, JSON.stringify(encoded(value)), out);
 }
 
@@ -82,34 +80,13 @@ function valueOf(type: number, text: string): unknown {
   if (type === TEXT) return text;
   if (type === NUMBER) return Number(text);
   if (type === BIGINT) return BigInt(text);
-  return type === JSON_TEXT ? JSON.parse(text) : parse(JSON.parse(text) as string, REVIVERS);
+  return type === JSON_TEXT ? JSON.parse(text) : decodeItem(JSON.parse(text) as string);
 }
-
-/** The classes that our own readers give. */
-const REDUCERS = {
-  Big: (value: unknown) => isDecimal(value) && (value instanceof Big ? value.toExponential() : value.toFixed()),
-  Lossless: (value: unknown) => value instanceof LosslessNumber && value.value,
-  Buffer: (value: unknown) => Buffer.isBuffer(value) && [value.toString("base64")],
-};
-
-const REVIVERS = {
-  Big: (text: string) => new Big(text),
-  Lossless: (text: string) => new LosslessNumber(text),
-  Buffer: ([text]: [string]) => Buffer.from(text, "base64"),
-};
 
 function encoded(value: unknown): string {
   try {
-    return stringify(value, REDUCERS);
+    return encodeItem(value);
   } catch (error) {
     throw new ValidationError(`The item cannot be kept on disk for sorting. ${describeRefusal(error)}.`);
   }
-}
-
-/** Whether JSON gives the value back as it is. The limit on `depth` stops at a cycle. */
-function isJson(value: unknown, depth: number): boolean {
-  if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
-  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
-  const members = Array.isArray(value) ? Array.from(value) : isPlainObject(value) && Object.values(value);
-  return depth > 0 && members && members.every((member) => isJson(member, depth - 1));
 }

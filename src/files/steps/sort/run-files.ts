@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { contentOf, isSame, StagingArea, type Staged } from "../../output/staging-area.ts";
+import { contentOf, isSame } from "../../output/content.ts";
+import { StagingArea, type Staged } from "../../output/staging-area.ts";
 
 /** The sorted runs of one visit to a step. Nobody writes to a run once it is committed, so any owner may read it. */
 export interface Runs {

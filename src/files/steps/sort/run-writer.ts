@@ -3,15 +3,9 @@ import { settled } from "../../../domain/awaitable.ts";
 import { BatchError } from "../../../domain/errors.ts";
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
 import type { OpenWriter } from "../../../item/item-writer.ts";
-import {
-  blocksOf,
-  extend,
-  isSame,
-  makeDirectory,
-  NO_CONTENT,
-  type Staged,
-  type StagingArea,
-} from "../../output/staging-area.ts";
+import { blocksOf, extend, isSame, NO_CONTENT } from "../../output/content.ts";
+import { makeDirectory } from "../../output/disk.ts";
+import type { Staged, StagingArea } from "../../output/staging-area.ts";
 import { StagingFiles } from "../../output/staging-files.ts";
 import { ByteList } from "../byte-list.ts";
 import { piecesOf, recordSize, type Span } from "./records.ts";

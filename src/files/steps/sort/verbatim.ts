@@ -1,5 +1,6 @@
 import { JobDefinitionError } from "../../../domain/errors.ts";
 import type { Origin } from "../../../domain/origin.ts";
+import { checkKeys } from "../../../domain/value-checks.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
 import { malformedFile } from "../../input/input-errors.ts";
@@ -22,6 +23,7 @@ export interface Verbatim {
  * fastest way to sort CSV, fixed width, regex lines and JSON Lines, and the reader need declare only the key fields.
  */
 export function verbatim(path: string, options: FileWriterOptions = {}): Verbatim {
+  checkKeys(options, ["gzip", "itemsPerFile", "overwrite"], "verbatim");
   return { path, verbatim: options };
 }
 

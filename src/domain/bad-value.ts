@@ -1,4 +1,4 @@
-import { ValidationError } from "../domain/errors.ts";
+import { ValidationError } from "./errors.ts";
 
 /** Text that is not what its place in a file calls for. A reader turns it into an unreadable record with an origin. */
 export class BadValue extends ValidationError {

@@ -1,9 +1,7 @@
 import Big from "big.js";
 import { isInteger, parse } from "lossless-json";
-import { messageOf } from "../domain/errors.ts";
 import { badValue, BadValue } from "./bad-value.ts";
-
-export { jsonText, jsonTexts } from "../domain/json-text.ts";
+import { messageOf } from "./errors.ts";
 
 /**
  * A double holds every number that has at most 15 digits and a small exponent. The first pattern also matches in strings,

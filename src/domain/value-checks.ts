@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "./errors.ts";
 
 // Job files are run without a type check, and may be JavaScript. So what the types say is checked once more.
 

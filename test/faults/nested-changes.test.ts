@@ -1,0 +1,44 @@
+import { iterableReader, job, step } from "batchwright";
+import { expect, test } from "vitest";
+import { range, testBatch } from "../support/batch.ts";
+
+const orders = (more = {}) =>
+  iterableReader(() => range(1, 4).map((id) => ({ id, lines: [{ price: { amount: id } }], ...more })));
+
+function toCents(order) {
+  order.lines.push("converted");
+  return (order.lines[0].price.amount *= 100) + order.lines.length;
+}
+
+test("a writer that changes what is inside its items commits the same values beside a bad one", async () => {
+  const { launcher, query, column } = await testBatch("sqlite");
+  await query("create table cents (n integer check (n <> 302))");
+  const load = step("load", { skip: { limit: 1 } })
+    .read(orders())
+    .write(async (items, { tx }) => {
+      for (const n of items.map(toCents)) await tx.sql`insert into cents values (${n})`;
+    });
+
+  await launcher.run(job("j", { steps: [load] }));
+
+  expect(await column("select n from cents order by n")).toEqual([102, 202, 402]);
+});
+
+test("a processor is tried again with what was inside its item, beside a cycle and a large table", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const cycle = { rates: Object.fromEntries(range(1, 5000).map((n) => [`rate${n}`, n])) };
+  const [failed, written] = [new Set(), []];
+  const load = step("load", { retry: { attempts: 2, on: () => true, backoff: { initial: "1ms" } } })
+    .read(orders({ shared: Object.assign(cycle, { cycle }) }))
+    .process((order) => {
+      const cents = toCents(order);
+      if (failed.size < failed.add(order.id).size) throw new Error("Not yet.");
+      return cents;
+    })
+    .write((items) => written.push(...items));
+
+  await launcher.run(job("j", { steps: [load] }));
+
+  expect(written).toEqual([102, 202, 302, 402]);
+  expect(Object.keys(cycle.rates)).toHaveLength(5000);
+});
