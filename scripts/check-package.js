@@ -50,11 +50,11 @@ async function check(name, source) {
   writeFileSync(join(project, "package.json"), JSON.stringify({ allowScripts }));
   writeFileSync(join(project, "job.ts"), readmeBlock("ts"));
 
-  // Nothing kills the README's first run here, so its second finds the job complete.
   const commands = readmeBlock("sh").replace("git+file:///path/to/batchwright", source);
-  const { status, stdout, stderr } = spawnSync("bash", ["-ec", commands], { cwd: project, encoding: "utf8" });
-  assert.equal(status, 3, stderr);
-  assert.match(stdout, /^load +COMPLETED +2,000,000 +2,000,000 /m);
+  const { status, stderr } = spawnSync("bash", ["-ec", commands], { cwd: project, encoding: "utf8" });
+  assert.equal(status, 0, stderr);
+  const loaded = run(project, "sqlite3", "batchwright.db", "select count(*), count(distinct id) from orders");
+  assert.equal(loaded, "2000000|2000000\n");
   const peers = Object.keys(peerDependencies).filter((peer) => existsSync(join(project, "node_modules", peer)));
   // prom-client depends on that one.
   assert.deepEqual(peers, ["@opentelemetry/api"], "An optional peer was installed.");

@@ -43,7 +43,7 @@ export class JobInstanceAlreadyCompleteError extends JobExecutionError {
       "ALREADY_COMPLETE",
       execution,
       `is already complete with these parameters (execution ${execution.id}).${changed}${unchecked} ` +
-        "To run it anew, give it a different identifying parameter.",
+        "To run it anew, give it a different identifying parameter, or --next.",
     );
     this.changedInputs = changedInputs;
     this.mayHaveNewInput = isUncheckable || changedInputs.length > 0;
@@ -64,7 +64,7 @@ export class JobRestartError extends JobExecutionError {
     super(
       reason,
       execution,
-      `may not be restarted: execution ${execution.id} ${why}. To run it anew, give it a different identifying parameter.`,
+      `may not be restarted: execution ${execution.id} ${why}. To run it anew, give it a different identifying parameter, or --next.`,
     );
   }
 }

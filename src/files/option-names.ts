@@ -1,3 +1,4 @@
+import { JobDefinitionError } from "../domain/errors.ts";
 import { checkKeys } from "../domain/value-checks.ts";
 import type {
   CsvReaderOptions,
@@ -64,6 +65,11 @@ type Unlisted = { [Format in keyof OptionsOf]: Exclude<keyof OptionsOf[Format], 
 
 /** It does not compile while an option is missing from {@link NAMES}, and the error names that option. */
 type Complete<Missing extends never> = Missing | keyof OptionsOf;
+
+/** Refuses an option of the other side of a format, which on this side would seem to do what it does not. */
+export function refuseOption(options: object, name: string, message: string): void {
+  if (Reflect.get(options, name) !== undefined) throw new JobDefinitionError(message);
+}
 
 /** Job files run without a type check, and an option that is misspelt would otherwise just have no effect. */
 export function checkOptionNames(format: Complete<Unlisted[keyof OptionsOf]>, options: object | undefined): void {

@@ -54,6 +54,27 @@ describe("an export of rejects", () => {
   });
 
   it.each([
+    ["a header", "id\tamount\n", {}],
+    ["no header", "", { header: false, separator: "\t" }],
+    ["lines to skip", "Title\nid\tamount\n", { skipLines: 1 }],
+  ])("keeps the decimal comma that only the other rows showed, in a file with %s", async (_, above, options) => {
+    const amounts = jobFile(`export default job("load", { steps: ({ file }) => [step("load", { skip: { limit: 9 } })
+      .read(csvReader(file, { ...${JSON.stringify(options)}, fields: { id: field.integer(), amount: field.decimal() } }))
+      .write((items) => console.log(JSON.stringify(items)))] });`);
+    const file = (amount) => `${above}1\t12,50\nx\t${amount}\n`;
+    const { cli, path, write } = testProject({ "job.js": amounts, "a.tsv": file("1.234"), "b.tsv": file("7,50") });
+    for (const [at, name] of ["a", "b"].entries()) {
+      await cli(`run job.js file=${name}.tsv`);
+      await cli(`rejects ${at + 1} --export ${name}.out`);
+    }
+
+    write("a.out", readFileSync(path("a.out"), "utf8").replace("x\t", "2\t"));
+
+    expect((await cli("run job.js file=a.out")).stdout).toContain('[{"id":2,"amount":"1234"}]');
+    expect(readFileSync(path("b.out"), "utf8")).toBe(`${above.replace("Title", "")}x\t7,50\n`);
+  });
+
+  it.each([
     ["a header", "Title\nSubtitle\nn\nx1\nx2\n3\n", true],
     ["no header", "Title\nSubtitle\nx1\nx2\n3\n", false],
   ])("loses no record to skipLines in a file with %s", async (_, input, header) => {

@@ -26,3 +26,12 @@ test.for([
 ] as const)("the option %s is refused where it would have no effect", ([name, make]) => {
   expect(() => make({ [name]: 1 })).toThrow(`has no option "${name}"`);
 });
+
+test.for([
+  ["`fields`", () => files.csvReader("in.csv", { columns: ["id"] })],
+  ["`fields`", () => files.xlsxReader("in.xlsx", { columns: ["id"] })],
+  ["no `schema`", () => files.jsonWriter("out.json", { schema: {} })],
+  ["`quote` must be", () => files.csvWriter("out.csv", { quote: "'" })],
+] as const)("an option that only the other side of a format heeds is refused with %s", ([words, make]) => {
+  expect(make).toThrow(words);
+});

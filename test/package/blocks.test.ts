@@ -64,9 +64,9 @@ describe("a first job", () => {
     const database = await testDatabase("sqlite");
     const { sh } = shellProject({ "job.ts": IMPORT_ORDERS });
 
-    await sh(
-      `export BATCHWRIGHT_DB=${database.url}\n${adapt(commands, { "file:///path/to": "", " 2000000": " 5000" })}`,
-    );
+    // Here the kill waits for a commit. `npm run check-package` runs that line as it stands.
+    const adapted = adapt(commands, { "file:///path/to": "", " 2000000": " 5000", "& sleep 1;": "#" });
+    await sh(`export BATCHWRIGHT_DB=${database.url}\n${adapted}`);
 
     expect(await database.column("select exit_code from batch_job_execution")).toEqual(["CRASHED", "COMPLETED"]);
     expect(await database.column("select id from orders")).toEqual(range(1, 5000));
@@ -132,7 +132,7 @@ describe("the command line", () => {
     expect(await sh(command)).toMatch(like(shown.join("\n")));
   });
 
-  check("docs/locks.md", "locks shows who holds and who waits", ["$ batchwright locks"], async (session) => {
+  check("docs/locks.md", "locks shows who holds and who waits", ["$ npx batchwright locks"], async (session) => {
     const { start, sh } = shellProject({ "jobs.ts": blockWith("docs/locks.md", 'job("posting"').code });
     const [command = "", ...shown] = session.slice(2).split("\n");
 

@@ -46,7 +46,7 @@ export async function init(directory: string): Promise<void> {
   const installed = nearestHolding(join("node_modules", "batchwright"), dirname(jobFile)) !== undefined;
   await print([
     `Wrote ${jobFile} and ${dataFile}.`,
-    ...(installed ? [] : ["", "Install the package that the job imports:", "  npm install batchwright"]),
+    ...(installed ? [] : ["", "The job imports batchwright. Install that in this project, as its README shows."]),
     "",
     "Run the job:",
     `  ${commandLine(["run", jobFile, `file=${dataFile}`])}`,

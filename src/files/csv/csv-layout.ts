@@ -1,10 +1,17 @@
-import { isNumeric, type Fields } from "../fields/field.ts";
+import { isNumeric, type FieldContext, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, type Binding } from "../fields/item-builder.ts";
 import { decimalMarkOf } from "../fields/numbers.ts";
-import { spellingsShown, type ShownSpelling } from "../fields/shown-spelling.ts";
+import {
+  describeUnsettled,
+  spelledBindings,
+  spellingsShown,
+  type ShownSpelling,
+  type Spellings,
+} from "../fields/shown-spelling.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
+import { notedSpellings } from "./comma-note.ts";
 import { MAX_COLUMNS, RowSplitter } from "./row-splitter.ts";
 import { describeWideTitle } from "./wide-title.ts";
 
@@ -31,7 +38,7 @@ export interface CsvLayout {
   /** Set if the file gives reason to think that the point in `1.234` groups thousands. */
   readonly doubtsPoint?: true;
   /** With `fields`: what settles values that are ambiguous by themselves, by the index of their column. */
-  readonly spellings?: Readonly<Record<number, ShownSpelling>> | undefined;
+  readonly spellings?: Spellings | undefined;
 }
 
 export const SEPARATORS = [",", ";", "\t", "|"];
@@ -65,7 +72,9 @@ interface Reading {
 }
 
 /** Decides the layout, and moves `input` past the header. */
-export async function findLayout(input: TextInput, options: LayoutOptions): Promise<CsvLayout> {
+export async function findLayout(input: TextInput, options: LayoutOptions & FieldContext): Promise<CsvLayout> {
+  const noted = (await input.sample()) === "" ? undefined : notedSpellings(input.peekLine());
+  if (noted) input.takeLine();
   const declared = /^("?)sep=(.)\1[\r\n]/i.exec(await input.sample())?.[2];
   if (declared) input.takeLine();
   const sample = await input.sample();
@@ -79,8 +88,10 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
   const { separator, header, rows } = readings.reduce((best, next) => (isLikelier(next, best) ? next : best));
   if (options.header === false) {
     const bindings = bindByPosition(options.fields ?? {});
+    const rival = describeRival(separator, readings, bindings.length);
+    if (rival) throw malformedFile(input.origin(), rival);
     return withSpellings(
-      { separator, ...habits(separator, bindings.length, bindings, rows) },
+      { separator, ...habits(separator, bindings.length, bindings, rows), spellings: noted },
       bindings,
       input,
       options,
@@ -110,6 +121,7 @@ export async function findLayout(input: TextInput, options: LayoutOptions): Prom
     header: raw,
     ...habits(separator, header.cells.length, match?.bindings ?? [], rows),
     ...(spaced && { spaced }),
+    ...(noted && { spellings: noted }),
   };
   return match ? withSpellings(layout, match.bindings, input, options) : layout;
 }
@@ -119,7 +131,7 @@ async function withSpellings(
   layout: CsvLayout,
   bindings: readonly Binding[],
   input: TextInput,
-  options: LayoutOptions,
+  options: LayoutOptions & FieldContext,
 ): Promise<CsvLayout> {
   const splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
   const rows = rowsOf(await input.sample(), splitter, false, SPELLING_ROWS)
@@ -131,7 +143,15 @@ async function withSpellings(
     const signs = Object.entries(shown[at] ?? {}).filter(([, sign]) => sign !== undefined);
     if (signs.length > 0) spellings[cell] = { ...spellings[cell], ...Object.fromEntries(signs) };
   }
-  return { ...layout, spellings };
+  const settled = { ...layout, spellings: { ...spellings, ...layout.spellings } };
+  const problem = describeUnsettled(spelledBindings(bindings, settled.spellings), rows, contextOf(layout, options));
+  if (problem) throw malformedFile(input.origin(), problem);
+  return settled;
+}
+
+/** What the fields are told about the file. */
+export function contextOf({ spaced, doubtsPoint }: CsvLayout, options: FieldContext): FieldContext {
+  return { ...options, trim: options.trim ?? spaced, doubtsPoint };
 }
 
 export function quoteOf({ quote = '"' }: LayoutOptions): string {
@@ -207,14 +227,12 @@ function describeLoneTitle(header: Row, readings: readonly Reading[], given: str
 }
 
 /** Commas stand in titles and amounts too, so they do not win over another separator that fits every row as well. */
-function describeRival(chosen: string, readings: readonly Reading[]): string | undefined {
-  const fits = ({ separator, header, rows }: Reading): boolean =>
-    separator !== "," &&
-    header !== undefined &&
-    header.cells.length > 1 &&
-    rows.length > 0 &&
-    rows.every(({ cells }) => cells.length === header.cells.length) &&
-    !header.cells.some((title) => title.includes('"'));
+function describeRival(chosen: string, readings: readonly Reading[], fieldCount = 0): string | undefined {
+  const fits = ({ separator, header, rows }: Reading): boolean => {
+    const width = header?.cells.length ?? fieldCount;
+    const isEven = width > 1 && rows.length > 0 && rows.every(({ cells }) => cells.length === width);
+    return separator !== "," && isEven && !(header ?? rows[0])?.cells.some((cell) => cell.includes('"'));
+  };
   const rival = chosen === "," ? readings.find(fits) : undefined;
   return (
     rival &&

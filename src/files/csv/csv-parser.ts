@@ -2,11 +2,12 @@ import { BadValue } from "../fields/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
 import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
-import { spelledAs } from "../fields/shown-spelling.ts";
+import { spelledBindings } from "../fields/shown-spelling.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import { namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
+import { commaNote } from "./comma-note.ts";
+import { contextOf, namedWidth, quoteOf, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { RowSplitter } from "./row-splitter.ts";
 import { singleLinesFinder } from "./single-lines.ts";
 
@@ -23,7 +24,8 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
   readonly #build: (cells: readonly string[]) => Item;
 
   constructor(input: TextInput, layout: CsvLayout, options: LayoutOptions & FieldContext) {
-    this.header = layout.header;
+    const above = [options.decimalMark ? undefined : commaNote(layout.spellings), layout.header];
+    this.header = above.filter((line) => line !== undefined).join("\n") || undefined;
     this.singleLinesEnd = singleLinesFinder(input, layout.separator, quoteOf(options));
     this.#input = input;
     this.#layout = layout;
@@ -33,12 +35,7 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
     const bindings = this.#bind(titles, options);
     this.#titles = titles.length > 1 ? titles : [];
     this.#named = layout.header === undefined ? bindings.length : namedWidth(titles);
-    const spelled = bindings.map((each) => ({ ...each, field: spelledAs(each.field, layout.spellings?.[each.cell]) }));
-    this.#build = itemBuilder(spelled, {
-      ...options,
-      trim: options.trim ?? layout.spaced,
-      doubtsPoint: layout.doubtsPoint,
-    });
+    this.#build = itemBuilder(spelledBindings(bindings, layout.spellings), contextOf(layout, options));
   }
 
   next(): Item | typeof NO_RECORD | typeof NEEDS_MORE {
@@ -59,7 +56,7 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
   }
 
   #bind(titles: readonly string[], { fields }: LayoutOptions): readonly Binding[] {
-    if (this.header === undefined) return bindByPosition(fields ?? {});
+    if (this.#layout.header === undefined) return bindByPosition(fields ?? {});
     const text = field.text();
     if (!fields)
       return titles.slice(0, namedWidth(titles)).map((title, cell) => ({ name: title.trim(), field: text, cell }));
@@ -125,11 +122,13 @@ export class CsvParser implements LineParser<Item, CsvLayout> {
         "A quote is out of place. A quoted value must end at a separator, with each quote inside it doubled.",
       );
     }
-    const expected = `${this.header === undefined ? "`fields` has" : "the header has"} ${this.#named}`;
+    const expected = `${this.#layout.header === undefined ? "`fields` has" : "the header has"} ${this.#named}`;
     const hint =
       count < this.#named ? "" : ` A value that holds ${JSON.stringify(this.#layout.separator)} must be quoted.`;
     const title =
-      this.#named === 1 && this.header !== undefined ? " If a title stands above the header, set `skipLines`." : "";
+      this.#named === 1 && this.#layout.header !== undefined
+        ? " If a title stands above the header, set `skipLines`."
+        : "";
     const alone =
       this.#named === 1 ? " If the file has one column, set `separator` to a character that it does not use." : "";
     throw new BadValue(

@@ -3,7 +3,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { InputFile } from "../input/input-file.ts";
-import { checkOptionNames } from "../option-names.ts";
+import { checkOptionNames, refuseOption } from "../option-names.ts";
 import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
@@ -27,6 +27,11 @@ export function csvReader<
 ): ItemReader<NoInfer<ReadItem<F, Types, Group, Schema>>>;
 export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {}): ItemReader<unknown> {
   checkOptionNames("csv", options);
+  refuseOption(
+    options,
+    "columns",
+    "csvReader takes its columns as `fields`, with `header: false` if there are no titles.",
+  );
   checkDialect(options.separator, options.quote);
   checkFieldsOrTypes(
     options.header === false ? "csvReader with `header: false`" : "csvReader",

@@ -48,6 +48,7 @@ export function csvWriter<Item extends object>(
 ): ItemWriter<Item> {
   checkOptionNames("csv", options);
   checkDialect(options.separator);
+  checkChoice(Reflect.get(options, "quote"), "quote", ['"']);
   checkChoice(options.lineEnd, "lineEnd", ["\n", "\r\n"]);
   if ((options.separator ?? "") > "\x7f")
     throw new JobDefinitionError("csvWriter's `separator` must be an ASCII character.");

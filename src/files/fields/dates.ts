@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../../domain/errors.ts";
-import { badValue } from "./bad-value.ts";
+import { AmbiguousValue, badValue } from "./bad-value.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its dates. */
@@ -212,7 +212,7 @@ export function dateOrderOf(cell: string): DateContext["shownOrder"] {
 }
 
 function ambiguous(text: string, choices: string): Error {
-  return badValue(text, `is ambiguous: it does not show which number is which. Set \`dateOrder\` to ${choices}`);
+  return new AmbiguousValue(text, `it does not show which number is which. Set \`dateOrder\` to ${choices}`);
 }
 
 /** Two digits stand for 1969 to 2068, as in POSIX. */

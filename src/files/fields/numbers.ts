@@ -1,4 +1,4 @@
-import { badValue } from "./bad-value.ts";
+import { AmbiguousValue, badValue } from "./bad-value.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its numbers. */
@@ -113,10 +113,7 @@ function readNumber(text: string, context: NumberContext, trustsPoint: boolean):
   const mark =
     decimalMark ?? shownMark ?? decimalMarkOf(mantissa) ?? (trustsPoint && mantissa.includes(".") ? "." : undefined);
   if (mark === undefined && /[.,]/.test(mantissa)) {
-    throw badValue(
-      text,
-      'is ambiguous: its mark may start decimals or group thousands. Set `decimalMark` to "." or ","',
-    );
+    throw new AmbiguousValue(text, 'its mark may start decimals or group thousands. Set `decimalMark` to "." or ","');
   }
   const [whole = "", fraction = "", ...rest] = mantissa.split(mark ?? ".");
   if (rest.length > 0 || /\D/.test(fraction) || (/\D/.test(whole) && !GROUPED.test(whole))) {

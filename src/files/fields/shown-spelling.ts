@@ -1,10 +1,14 @@
+import { AmbiguousValue, show } from "./bad-value.ts";
 import { dateOrderOf, type DateContext } from "./dates.ts";
-import { isNumeric, type Field } from "./field.ts";
+import { isNumeric, type Field, type FieldContext } from "./field.ts";
 import type { Binding } from "./item-builder.ts";
 import { decimalMarkIn, type NumberContext } from "./numbers.ts";
 
 /** How a column is spelled, as far as its own values show. */
 export type ShownSpelling = Pick<NumberContext, "shownMark" | "doubtsPoint"> & Pick<DateContext, "shownOrder">;
+
+/** By the index of their column. */
+export type Spellings = Readonly<Record<number, ShownSpelling>>;
 
 /** What `rows` show of each binding's column. Values that disagree show nothing. */
 export function spellingsShown(bindings: readonly Binding[], rows: readonly (readonly string[])[]): ShownSpelling[] {
@@ -26,6 +30,39 @@ export function spellingsShown(bindings: readonly Binding[], rows: readonly (rea
 /** The field, reading by what its column shows wherever no option says otherwise. */
 export function spelledAs(field: Field<unknown>, shown: ShownSpelling | undefined): Field<unknown> {
   return { ...field, parser: (context) => field.parser({ ...context, ...shown }) };
+}
+
+export function spelledBindings(bindings: readonly Binding[], spellings: Spellings | undefined): Binding[] {
+  return bindings.map((each) => ({ ...each, field: spelledAs(each.field, spellings?.[each.cell]) }));
+}
+
+/** How many of a column's values are tried. */
+const FIRST_VALUES = 20;
+
+/** Where most of a column is ambiguous, the job lacks a setting. Skipping would take all those records for bad ones. */
+export function describeUnsettled(
+  bindings: readonly Binding[],
+  rows: readonly (readonly string[])[],
+  context: FieldContext,
+): string | undefined {
+  for (const { name, field, cell } of bindings) {
+    const parse = field.parser(context);
+    const values = rows.map((cells) => cells[cell] ?? "").filter((text) => text.trim() !== "");
+    const tried = values.slice(0, FIRST_VALUES);
+    const doubts = tried.flatMap((text) => ambiguityOf(() => parse(text)) ?? []);
+    if (doubts.length < 2 || 2 * doubts.length <= tried.length) continue;
+    return `nothing settles the values of column ${show(field.options.column ?? name)}. ${doubts[0]}`;
+  }
+  return undefined;
+}
+
+function ambiguityOf(parse: () => unknown): string | undefined {
+  try {
+    parse();
+    return undefined;
+  } catch (error) {
+    return error instanceof AmbiguousValue ? error.message : undefined;
+  }
 }
 
 /** Among whole numbers, `1,23` is a mistake. It must not turn `1,000` into one. */

@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import { settled } from "../../domain/awaitable.ts";
 import { JobDefinitionError } from "../../domain/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { refuseOption } from "../option-names.ts";
 import { loadEncoding } from "../text-encoding.ts";
 import { withColumnCheck } from "./column-check.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
@@ -30,6 +31,7 @@ export function fileWriter<Item, State>(
   kind: string,
   openFormat: OpenOutputFormat<Item, State>,
 ): ItemWriter<Item> {
+  refuseOption(options, "schema", "A writer takes no `schema`. Give it to the reader, or check items in a processor.");
   const destination = new Destination(path, options);
   const { gzip = /\.gz$/i.test(path), itemsPerFile = Infinity, encoding, bom } = options;
   if (bom && !/^utf/i.test(encoding ?? "utf"))

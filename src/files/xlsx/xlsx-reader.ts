@@ -4,7 +4,7 @@ import type { Fields, ItemOf } from "../fields/field.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { checkCount } from "../option-checks.ts";
 import { withPeers } from "../../domain/optional-peers.ts";
-import { checkOptionNames } from "../option-names.ts";
+import { checkOptionNames, refuseOption } from "../option-names.ts";
 import type { XlsxState } from "./open-sheets.ts";
 import { rangeOf, type XlsxReaderOptions } from "./xlsx-options.ts";
 
@@ -23,6 +23,11 @@ export function xlsxReader<F extends Fields>(
 export function xlsxReader(path: InputPath, options?: XlsxReaderOptions): ItemReader<Record<string, string>>;
 export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): ItemReader<unknown> {
   checkOptionNames("xlsx", options);
+  refuseOption(
+    options,
+    "columns",
+    "xlsxReader takes its columns as `fields`, with `header: false` if there are no titles.",
+  );
   rangeOf(options.range);
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxExpansion, "maxExpansion");

@@ -3,6 +3,7 @@ import type { Origin } from "../../../domain/origin.ts";
 import { checkKeys } from "../../../domain/value-checks.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
+import { withoutCommaNote } from "../../csv/comma-note.ts";
 import { malformedFile } from "../../input/input-errors.ts";
 import { InputFile } from "../../input/input-file.ts";
 import { LineEnds } from "../../lines/line-ends.ts";
@@ -49,12 +50,17 @@ export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim
     fileWriter(to.path, { ...to.verbatim, encoding: form?.encoding, bom: form?.bom }, "verbatim", () => format(form));
   // Wrong options are reported where the step is defined.
   writer(undefined);
+  let [noted, plain]: (string | undefined)[] = [];
+  const inFile = (header: string | undefined): string | undefined => {
+    if (header !== noted) [noted, plain] = [header, withoutCommaNote(header)];
+    return plain;
+  };
   // These readers give every record an origin with its text.
   const packing: Packing<FileForm> = {
     formOf: (batch, index) => formOf(batch.origin?.(index) as Origin, kind),
     pack(batch, index, { header, lineEnd }, out) {
       const origin = batch.origin?.(index) as Origin;
-      if (origin.header !== header) {
+      if (inFile(origin.header) !== header) {
         const reason = "this file's header is not the first file's, so their records cannot be mixed as they stand.";
         throw malformedFile(origin, `${reason} Give \`to\` a writer in place of verbatim().`);
       }
@@ -79,7 +85,8 @@ async function formOf({ source, header, encoding, raw = "" }: Origin, kind: stri
     const isUnbroken = kind === "fixed width" && text.length >= 2 * raw.length && !/[\r\n]/.test(text.trimEnd());
     const newline = LineEnds.usedIn(sample, encoding ?? UTF_8);
     const lineEnd = isUnbroken ? "" : newline === "\n" && text.includes("\r\n") ? "\r\n" : newline;
-    return { header, encoding, bom: /^(ï»¿|ÿþ|þÿ)/.test(text) && (encoding ?? UTF_8).startsWith("utf"), lineEnd };
+    const bom = /^(ï»¿|ÿþ|þÿ)/.test(text) && (encoding ?? UTF_8).startsWith("utf");
+    return { header: withoutCommaNote(header), encoding, bom, lineEnd };
   } finally {
     await file.close();
   }
