@@ -8,15 +8,29 @@ import type * as Api from "./api-types.ts";
 
 const WHOLE = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: 100 };
 
-/** A property or an entry of a Map whose value is text. A password by itself is known only by that name. */
-const TEXT_PROPERTY = /(?<![\w.-])(([\w.-]+)'?(?::| =>) )(['"`])(?:\\.|(?!\3)[^\\])*\3/g;
+/** A password inside a text has no URL around it to be known by, only its name. */
+const PASSWORD_PROPERTY = /(passw(?:or)?d'?(?::| =>) )(['"`])(?:\\.|(?!\2)[^\\])*\2/gi;
 
 /** Any stored value, as JavaScript shows it. */
 export function valueText(value: unknown): string {
   if (typeof value === "string" || typeof value === "bigint") return String(value);
-  return inspect(value, WHOLE).replace(TEXT_PROPERTY, (whole, label: string, name: string) =>
-    isSecretName(name) ? `${label}'***'` : whole,
-  );
+  return inspect(withoutSecrets(value), WHOLE).replace(PASSWORD_PROPERTY, "$1'***'");
+}
+
+/** A copy, with `***` for each text that stands under a secret's name. */
+function withoutSecrets(value: unknown): unknown {
+  const copy = structuredClone(value);
+  const parts = new Set<unknown>([copy]);
+  for (const part of parts) {
+    if (typeof part !== "object" || part === null || ArrayBuffer.isView(part)) continue;
+    for (const [key, member] of part instanceof Map || part instanceof Set ? part.entries() : Object.entries(part)) {
+      if (typeof member !== "string") parts.add(member);
+      else if (typeof key !== "string" || !isSecretName(key) || part instanceof Set) continue;
+      else if (part instanceof Map) part.set(key, "***");
+      else Reflect.set(part, key, "***");
+    }
+  }
+  return copy;
 }
 
 function namedValue(name: string, value: unknown): Api.NamedValue {

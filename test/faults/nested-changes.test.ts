@@ -42,3 +42,41 @@ test("a processor is tried again with what was inside its item, beside a cycle a
   expect(written).toEqual([102, 202, 302, 402]);
   expect(Object.keys(cycle.rates)).toHaveLength(5000);
 });
+
+test("a failure under concurrency leaves what other items have done to an object that they share", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const [order, written] = [{ seen: 0 }, []];
+  let othersDone;
+  const waiting = new Promise((resolve) => (othersDone = resolve));
+  const load = step("load", { concurrency: 4, skip: { limit: 1, on: [RangeError] } })
+    .read(iterableReader(() => range(1, 3).map((id) => ({ id, order }))))
+    .process(async (line) => {
+      if (line.id === 1) throw await waiting.then(() => new RangeError("Late."));
+      if (++line.order.seen === 2) othersDone();
+      return line;
+    })
+    .write((lines) => written.push(...lines.map((line) => line.order.seen)));
+
+  await launcher.run(job("j", { steps: [load] }));
+
+  expect(written).toEqual([2, 2]);
+});
+
+test("a writer's rollback leaves an object that its items share, and minds no getter that throws", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const tally = { attempts: 0 };
+  const lazy = () => ({
+    get value() {
+      throw new Error("Not loaded.");
+    },
+  });
+  const load = step("load", { retry: { attempts: 2, on: () => true, backoff: { initial: "1ms" } } })
+    .read(iterableReader(() => range(1, 2).map(() => ({ tally, lazy: lazy() }))))
+    .write(([first]) => {
+      if (++first.tally.attempts === 1) throw new Error("Not yet.");
+    });
+
+  await launcher.run(job("j", { steps: [load] }));
+
+  expect(tally.attempts).toBe(2);
+});

@@ -132,8 +132,18 @@ describe("dates", () => {
     ["YYYY-MM-DD HH:mm A", '"A"'],
     ["ddd DD.MM.YYYY", '"ddd"'],
     ["YYYY-MM-DD h:mm", "minutes and no HH"],
+    ["YYYY-MM-DD HH:mm:SS", "a fraction and no ss"],
   ])("refuses the format %s, part of which would be written as it stands", (format, reason) => {
     expect(() => field.timestamp({ format })).toThrow(`has ${reason}`);
+  });
+
+  it.each([
+    ["DD.MM.YYYY HH:mm MEZ", "31.01.2026 10:05 MEZ"],
+    ["DD/MM/YYYY às HH:mm", "31/01/2026 às 10:05"],
+    ["DD/MM/YYYY a las HH:mm", "31/01/2026 a las 10:05"],
+  ])("takes the words in the format %s as they stand", (format, text) => {
+    expect(field.timestamp({ format }).parser()(text)).toBe("2026-01-31T10:05:00");
+    expect(field.timestamp({ format }).printer()("2026-01-31T10:05:00")).toBe(text);
   });
 
   it("keeps the offset where a format has Z, and needs one", () => {

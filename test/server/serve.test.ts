@@ -168,7 +168,8 @@ describePostgres("A server on PostgreSQL", () => {
       export default job("leaky", { secrets: { key: "PARTNER_KEY" }, steps: ({ key }) => [
         tasklet("keep", ({ jobContext, log }) => {
           log.info("Using " + url + " and " + key);
-          jobContext.set("settings", { url, password: new URL(url).password, apiKey: "the-kept-key" });
+          jobContext.set("settings", { url, "Note: ": 1, password: new URL(url).password });
+          jobContext.set("keys", [new Map([["privateKey", "-".repeat(99) + "\\nthe-kept-key"]])]);
           jobContext.set("accessToken", "the-kept-token");
         }),
         step("load", { skip: { limit: 1, on: [Error] }, chunkSize: 1 })

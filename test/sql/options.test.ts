@@ -13,7 +13,7 @@ test.for([
 
 test("a misspelt key among a writer's columns is refused, and one that is merely absent is not", async () => {
   const { write, rows } = await withTable("sqlite", "id integer, amount text, note text");
-  const items = [{ id: 1, amount: "9.50" }];
+  const items = [{ id: 1, amount: "9.50", vote: "yes" }];
 
   const misspelt = tableWriter("t", { columns: { id: "id", amout: "amount" } });
   await expect(write(items, misspelt)).rejects.toThrow('names "amout", which the items lack. Did you mean "amount"?');

@@ -16,7 +16,7 @@ import { Unreadable } from "../../item/item-reader.ts";
 import { Fault, isJudged } from "../faults.ts";
 import type { Chunk } from "./chunk.ts";
 import { Pacer } from "./pacer.ts";
-import { Pristine } from "./pristine.ts";
+import { Pristine, takesTurns } from "./pristine.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
 import type { StepView } from "./step-view.ts";
 
@@ -43,7 +43,7 @@ export class ChunkProcessor {
   readonly #step: ChunkStep;
   readonly #pipeline: Pipeline;
   readonly #pacer = new Pacer();
-  #pristine = new Pristine();
+  #pristine = new Pristine(false);
 
   constructor(run: StepView, step: ChunkStep, pipeline: Pipeline) {
     this.#run = run;
@@ -52,8 +52,6 @@ export class ChunkProcessor {
   }
 
   async process(chunk: Chunk): Promise<void> {
-    // Noting young items in an object that has grown old would cost the garbage collector a record of each.
-    this.#pristine = new Pristine();
     await this.admit(chunk);
     for (const stage of this.#step.stages) {
       if (stage.each === "item") await this.#eachItem(chunk, this.#withHooks(stage.process));
@@ -86,6 +84,7 @@ export class ChunkProcessor {
     let kept = 0;
     this.#run.whereabouts = () => chunk.site("process", index);
     const mayRepeat = this.#mayRepeat();
+    this.#beginPass();
     const call = (): unknown => process(values[index], scope);
     const skip = (error: unknown): unknown => this.#skip(chunk, index, "process", error);
     for (; index < values.length; index++) {
@@ -144,6 +143,7 @@ export class ChunkProcessor {
     const call = (): Promise<unknown[]> => this.#callWhole(process, values, scope);
     await this.#pipeline.fallInLine();
     this.#run.whereabouts = () => chunk.site("process", from, to);
+    this.#beginPass();
     this.#mark(this.#mayRepeat() ? values : undefined);
     try {
       return await call().catch((error: unknown) => this.#recover(error, values, call));
@@ -215,6 +215,12 @@ export class ChunkProcessor {
   #mayRepeat(): boolean {
     const { skip, retry } = this.#step.options;
     return skip !== undefined || retry !== undefined || this.#pipeline.isAhead;
+  }
+
+  /** Begins a run of calls in which no item comes twice. */
+  #beginPass(): void {
+    const { skip, retry } = this.#step.options;
+    this.#pristine = new Pristine((skip ?? retry) !== undefined && takesTurns(this.#step));
   }
 
   #mark(item: unknown): void {

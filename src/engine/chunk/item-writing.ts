@@ -8,7 +8,7 @@ import type { OpenWriter } from "../../item/item-writer.ts";
 import { Fault, isJudged } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";
 import type { Chunk, ChunkSkip } from "./chunk.ts";
-import { Pristine } from "./pristine.ts";
+import { Pristine, takesTurns } from "./pristine.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
 
 /** Gives a chunk's items to the writer, inside a transaction that somebody else begins and commits. */
@@ -39,7 +39,7 @@ export class ItemWriting {
       return;
     }
     const { beforeWrite, afterWrite } = this.#run.hooks;
-    const pristine = new Pristine().keep(items);
+    const pristine = new Pristine(takesTurns(this.#step)).keep(items);
     tx.onRollback(() => pristine.putBack());
     this.#run.protectContexts(tx);
     this.#run.whereabouts = () => chunk.site("write", from, to);

@@ -1,28 +1,38 @@
+import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { isPlainObject } from "../../domain/values.ts";
 import { Several } from "../../item/item-processor.ts";
 
-/** How many values are kept of all that is nested in one item. It may refer to a large table. */
+/** How many values are kept of all that is nested in one item. */
 const MAX_NESTED = 1000;
 
-/** Objects that have more keys than that. Listing them again for each item would take too long. */
-const tooLarge = new WeakSet<object>();
+/** Nested objects that are never restored: they have been met twice, and so are no one item's own, or are too large. */
+const leftAlone = new WeakSet<object>();
+
+/** Whether nothing else works on items while one call does. Otherwise, restoring a nested object may undo that work. */
+export function takesTurns({ options }: ChunkStep): boolean {
+  return (options.concurrency ?? 1) === 1;
+}
 
 /**
  * What items were like before a processor or writer was called. One that changes an item and then fails must be given
- * it again as it was, and as the same object. An item is kept with its own properties, a list of items with each of
- * them, and the plain objects and arrays inside an item up to a limit.
+ * it again as it was, and as the same object. An item is kept with its own properties, and a list with each of its items.
  */
 export class Pristine {
   /** For each object: itself, its number of keys, then each key and its value. It is reused from item to item. */
   readonly #notes: unknown[] = [];
   #length = 0;
-  /** The nested objects among them. Many items may share one. */
-  #nested: Set<unknown> | undefined;
+  readonly #isDeep: boolean;
+  /** The nested objects that have been met, each with the place of its notes. */
+  #nested: Map<object, number> | undefined;
+
+  /** With `isDeep`, the plain objects and arrays inside an item are kept too. No item may then be kept twice. */
+  constructor(isDeep: boolean) {
+    this.#isDeep = isDeep;
+  }
 
   /** Forgets what was kept before. */
   keep(item: unknown): this {
     this.#length = 0;
-    this.#nested = undefined;
     this.#noteItem(item);
     return this;
   }
@@ -30,8 +40,10 @@ export class Pristine {
   putBack(): void {
     const notes = this.#notes;
     for (let at = 0; at < this.#length;) {
+      const isSpared = this.#nested?.get(notes[at] as object) === at && leftAlone.has(notes[at] as object);
       const [target, count] = [notes[at++] as object, notes[at++] as number];
       const kept = new Map(Array.from({ length: count }, () => [String(notes[at++]), notes[at++]]));
+      if (isSpared) continue;
       for (const key of Object.keys(target)) if (!kept.has(key)) Reflect.deleteProperty(target, key);
       if (Array.isArray(target)) Reflect.set(target, "length", count);
       for (const [key, value] of kept) Reflect.set(target, key, value);
@@ -42,36 +54,43 @@ export class Pristine {
     if (typeof item !== "object" || item === null || ArrayBuffer.isView(item)) return;
     if (item instanceof Several) return this.#noteItem(item.items);
     const start = this.#length;
-    if (!this.#note(item)) return;
+    this.#note(item);
     if (Array.isArray(item)) for (const element of item) this.#noteItem(element);
-    else this.#noteNested(start);
+    else if (this.#isDeep) this.#noteNested(start);
   }
 
   /** Goes through the notes from `start` on as they grow, so that what is nearest to the item comes first. */
   #noteNested(start: number): void {
-    const notes = this.#notes;
-    const nested = (this.#nested ??= new Set());
-    let room = MAX_NESTED;
+    const end = this.#length + 2 * MAX_NESTED;
     for (let at = start + 3; at < this.#length; at += 2) {
-      const value = notes[at];
-      if (typeof value !== "object" || nested.has(value)) continue;
-      if (Array.isArray(value) ? value.length > room : !isPlainObject(value) || tooLarge.has(value)) continue;
-      const before = this.#length;
-      nested.add(value);
-      this.#note(value as object);
-      const count = notes[before + 1] as number;
-      if (count > MAX_NESTED) tooLarge.add(value as object);
-      if (count > room) this.#length = before;
-      else room -= count;
+      const value = this.#notes[at];
+      if (typeof value !== "object" || !(Array.isArray(value) || isPlainObject(value)) || leftAlone.has(value))
+        continue;
+      const nested = (this.#nested ??= new Map());
+      const place = this.#length;
+      if (!nested.has(value) && this.#noteWithin(value, end)) nested.set(value, place);
+      else leftAlone.add(value);
     }
   }
 
-  /** Returns false if it is sure that none of the values is an object. */
-  #note(target: object): boolean {
+  /** Notes nothing and returns false if the notes would pass `end`, or if a getter throws. */
+  #noteWithin(target: object, end: number): boolean {
+    const start = this.#length;
+    try {
+      if (Array.isArray(target) && start + 2 * target.length > end) return false;
+      this.#note(target);
+      if (this.#length <= end) return true;
+    } catch {
+      // The job's own code may never call that getter.
+    }
+    this.#length = start;
+    return false;
+  }
+
+  #note(target: object): void {
     const notes = this.#notes;
     const start = this.#length;
     let at = start + 2;
-    let nests = false;
     notes[start] = target;
     notes[start + 1] = 0;
     if (Array.isArray(target)) {
@@ -79,17 +98,13 @@ export class Pristine {
         notes[at++] = index;
         notes[at++] = target[index];
       }
-      nests = true;
     } else {
       for (const key in target) {
-        const value = (target as Record<string, unknown>)[key];
         notes[at++] = key;
-        notes[at++] = value;
-        nests ||= typeof value === "object" && value !== null;
+        notes[at++] = (target as Record<string, unknown>)[key];
       }
     }
     notes[start + 1] = (at - start - 2) / 2;
     this.#length = at;
-    return nests;
   }
 }

@@ -3,8 +3,8 @@ import type { Spellings } from "../fields/shown-spelling.ts";
 // A file's other rows can show that `1.234` is a thousand and more. Rejects are read again without those rows, so a
 // line above their header says what they showed.
 
-/** A spreadsheet fills the line with separators. */
-const NOTE = /^Decimal comma in columns((?: \d+)+)[,;\t|]*\r?$/;
+/** A spreadsheet may quote the line, and fills it with separators. */
+const NOTE = /^"?Decimal comma in columns((?: \d+)+)[",;\t|]*\r?$/;
 
 /** The line for the columns that show a decimal comma, if there are any. */
 export function commaNote(spellings: Spellings = {}): string | undefined {
@@ -20,7 +20,7 @@ export function notedSpellings(line: string): Spellings | undefined {
 
 /** Whether a record may read otherwise without the note. */
 export function needsCommaNote(raw: string): boolean {
-  return /\d[.,]\d{3}(?!\d)/.test(raw);
+  return /(?<![\d:])\d{1,3}[.,]\d{3}(?!\d)/.test(raw);
 }
 
 /** An origin's header as it stood in the file. */

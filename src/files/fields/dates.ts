@@ -80,10 +80,10 @@ function splitter({ format, dateOrder, shownOrder }: DateContext): (text: string
   };
 }
 
-const TOKEN = /YYYY|YY|MMM|MM|DD|HH|mm|ss|S+|Z/g;
+const TOKEN = /YYYY|YY|MMM|MM|DD|HH|mm|ss|S+|(?<=(?:mm|ss|S) ?)Z\b/g;
 
 /** What other libraries' formats have, or what is left of it beside our tokens. It would be taken as plain text. */
-const FOREIGN_TOKEN = /\b(hh|tt|[AaMDHms]|Y+|y{2,}|d{2,}|E{2,}|X+|z+)\b/;
+const FOREIGN_TOKEN = /(?<!\p{L})(hh|tt|[MDHms]|[Aa]$|Y+|y{2,}|d{2,}|E{2,}|X+|ZZ|z+)(?!\p{L})/u;
 
 const TOKEN_PATTERNS: Readonly<Record<string, string>> = {
   YYYY: "(?<year>\\d{4})",
@@ -103,10 +103,11 @@ function checkFormat(format: string): void {
     throw new JobDefinitionError(`The \`format\` "${format}" needs YYYY or YY, MM or MMM, and DD, each once.`);
   }
   const [foreign] = FOREIGN_TOKEN.exec(format.replace(TOKEN, " ")) ?? [];
-  const lacksHour = initials.includes("m") && !initials.includes("H");
-  if (foreign === undefined && !lacksHour) return;
+  const lacks = (larger: string, unit: string): boolean => initials.includes(unit) && !initials.includes(larger);
+  const gap = lacks("H", "m") ? "minutes and no HH" : lacks("s", "S") ? "a fraction and no ss" : undefined;
+  if (foreign === undefined && gap === undefined) return;
   throw new JobDefinitionError(
-    `The \`format\` "${format}" has ${foreign === undefined ? "minutes and no HH" : `"${foreign}", which it does not know`}. ` +
+    `The \`format\` "${format}" has ${foreign === undefined ? gap : `"${foreign}", which it does not know`}. ` +
       "It is made of YYYY, YY, MM, MMM, DD, HH (0 to 23), mm, ss, SSS and Z.",
   );
 }

@@ -84,7 +84,8 @@ export class ItemRows {
 
   #checkChoice(items: readonly object[]): void {
     const keys = this.#chosen?.map(([key]) => key) ?? [];
-    refuseMisspeltColumns(items.filter(isRow), keys, `tableWriter for ${this.#table.name}`);
+    const isColumn = (key: string): boolean => this.#table.columns.some(({ name }) => name === key);
+    refuseMisspeltColumns(items.filter(isRow), keys, `tableWriter for ${this.#table.name}`, isColumn);
     this.#isChoiceChecked = true;
   }
 
