@@ -2,7 +2,7 @@ import { open, rm } from "node:fs/promises";
 import { resolve } from "node:path";
 import { messageOf } from "../domain/errors.ts";
 import type { Reject } from "../domain/reject.ts";
-import { needsCommaNote, withoutCommaNote } from "../files/csv/comma-note.ts";
+import { withoutCommaNote } from "../files/csv/comma-note.ts";
 import { loadEncoding, UTF_8 } from "../files/text-encoding.ts";
 import { UsageError } from "./exit-codes.ts";
 
@@ -29,13 +29,13 @@ export async function exportRejects(
   path: string,
 ): Promise<RejectExport> {
   const file = resolve(path);
-  const { first, header, lastId } = await survey(rejects(), shared);
+  const { first, lastId } = await survey(rejects(), shared);
   const { name: encoding, encode } = await loadEncoding((first.raw !== null && first.encoding) || UTF_8);
   const counts = { exported: 0, damaged: 0, missing: 0 };
 
   async function* blocks(): AsyncGenerator<Buffer> {
     const bom = encoding.startsWith("utf-16") ? "\uFEFF" : "";
-    let block = bom + (first.raw === null || header === undefined ? "" : `${header}\n`);
+    let block = bom + (first.raw === null || first.header === null ? "" : `${first.header}\n`);
     for await (const reject of rejects()) {
       // A job that is still running may have added rejects of another layout since the survey.
       if (reject.id > lastId) break;
@@ -65,33 +65,28 @@ function isEmpty({ raw, item }: Reject): boolean {
 interface Survey {
   /** Its layout is that of all. */
   readonly first: Reject;
-  readonly header: string | undefined;
   readonly lastId: number;
 }
 
 /** Refuses rejects that cannot share a file. */
 async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<Survey> {
   let first: Reject | undefined;
-  let firstToNeedNote: Reject | undefined;
   let lastId = 0;
   for await (const reject of rejects) {
     lastId = reject.id;
     if (isEmpty(reject)) continue;
     first ??= reject;
     if (!haveOneLayout(first, reject, shared)) throw mixedLayouts(first, reject);
-    if (!needsCommaNote(reject.raw ?? "")) continue;
-    firstToNeedNote ??= reject;
-    if (firstToNeedNote.header !== reject.header) throw mixedLayouts(firstToNeedNote, reject);
   }
   if (!first) throw new UsageError("There are no rejects to export.");
-  return { first, header: firstToNeedNote?.header ?? withoutCommaNote(first.header), lastId };
+  return { first, lastId };
 }
 
 /** Without a header, nothing shows that two steps read the same kind of record. */
 function haveOneLayout(a: Reject, b: Reject, shared: SharedSteps): boolean {
-  const header = withoutCommaNote(a.header);
-  if ((shared.get(a.step) ?? a.step) !== (shared.get(b.step) ?? b.step) && header === undefined) return false;
-  return header === withoutCommaNote(b.header) && a.encoding === b.encoding && (a.raw === null) === (b.raw === null);
+  const isOneStep = (shared.get(a.step) ?? a.step) === (shared.get(b.step) ?? b.step);
+  if (!isOneStep && withoutCommaNote(a.header) === undefined) return false;
+  return a.header === b.header && a.encoding === b.encoding && (a.raw === null) === (b.raw === null);
 }
 
 function mixedLayouts(a: Reject, b: Reject): Error {

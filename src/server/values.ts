@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { parse, stringify } from "devalue";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
 import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
@@ -19,14 +20,16 @@ export function valueText(value: unknown): string {
 
 /** A copy, with `***` for each text that stands under a secret's name. */
 function withoutSecrets(value: unknown): unknown {
-  const copy = structuredClone(value);
+  // A context may hold a URL, which `structuredClone` cannot copy.
+  const copy: unknown = parse(stringify(value));
   const parts = new Set<unknown>([copy]);
   for (const part of parts) {
     if (typeof part !== "object" || part === null || ArrayBuffer.isView(part)) continue;
-    for (const [key, member] of part instanceof Map || part instanceof Set ? part.entries() : Object.entries(part)) {
+    const isKeyed = part instanceof Map || part instanceof URLSearchParams;
+    for (const [key, member] of isKeyed || part instanceof Set ? part.entries() : Object.entries(part)) {
       if (typeof member !== "string") parts.add(member);
       else if (typeof key !== "string" || !isSecretName(key) || part instanceof Set) continue;
-      else if (part instanceof Map) part.set(key, "***");
+      else if (isKeyed) part.set(key, "***");
       else Reflect.set(part, key, "***");
     }
   }

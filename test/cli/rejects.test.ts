@@ -61,17 +61,34 @@ describe("an export of rejects", () => {
     const amounts = jobFile(`export default job("load", { steps: ({ file }) => [step("load", { skip: { limit: 9 } })
       .read(csvReader(file, { ...${JSON.stringify(options)}, fields: { id: field.integer(), amount: field.decimal() } }))
       .write((items) => console.log(JSON.stringify(items)))] });`);
-    const file = (amount) => `${above}1\t12,50\nx\t${amount}\n`;
-    const { cli, path, write } = testProject({ "job.js": amounts, "a.tsv": file("1.234"), "b.tsv": file("7,50") });
+    const file = (row) => `${above}1\t12,50\n${row}\n`;
+    const { cli, path, write } = testProject({
+      "job.js": amounts,
+      "a.tsv": file("x\t1.234"),
+      "b.tsv": file("2\t1.x34"),
+    });
     for (const [at, name] of ["a", "b"].entries()) {
       await cli(`run job.js file=${name}.tsv`);
       await cli(`rejects ${at + 1} --export ${name}.out`);
     }
 
-    write("a.out", readFileSync(path("a.out"), "utf8").replace("x\t", "2\t"));
+    for (const name of ["a.out", "b.out"]) {
+      write(name, readFileSync(path(name), "utf8").replace("x", "2"));
+      expect((await cli(`run job.js file=${name}`)).stdout).toContain('[{"id":2,"amount":"1234"}]');
+    }
+  });
 
-    expect((await cli("run job.js file=a.out")).stdout).toContain('[{"id":2,"amount":"1234"}]');
-    expect(readFileSync(path("b.out"), "utf8")).toBe(`${above.replace("Title", "")}x\t7,50\n`);
+  it("keeps apart the rejects of files that differ in their decimal mark", async () => {
+    const amounts = jobFile(`export default job("load", { steps: ["a.tsv", "b.tsv"].map((file) =>
+      step(file, { skip: { limit: 9 } })
+        .read(csvReader(file, { fields: { id: field.integer(), amount: field.decimal() } })).write(() => {})) });`);
+    const file = (amount) => `id\tamount\n1\t${amount}\n2\t1.x34\n`;
+    const { cli } = testProject({ "job.js": amounts, "a.tsv": file("12,50"), "b.tsv": file("12.50") });
+    await cli("run job.js");
+
+    expect((await cli("rejects 1 --export out.tsv")).stderr).toContain(
+      "differ in layout. Choose one step with --step.",
+    );
   });
 
   it.each([

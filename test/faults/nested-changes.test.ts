@@ -1,6 +1,10 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { iterableReader, job, step } from "batchwright";
+import { jsonLinesWriter } from "batchwright/files";
 import { expect, test } from "vitest";
 import { range, testBatch } from "../support/batch.ts";
+import { scratchDirectory } from "../support/databases.ts";
 
 const orders = (more = {}) =>
   iterableReader(() => range(1, 4).map((id) => ({ id, lines: [{ price: { amount: id } }], ...more })));
@@ -41,6 +45,24 @@ test("a processor is tried again with what was inside its item, beside a cycle a
 
   expect(written).toEqual([102, 202, 302, 402]);
   expect(Object.keys(cycle.rates)).toHaveLength(5000);
+});
+
+test("a processor whose first promise comes ahead of a commit is called again with what was inside its item", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const [path, calls] = [join(scratchDirectory(), "cents.jsonl"), []];
+  const load = step("load", { chunkSize: 2 })
+    .read(orders())
+    .process((order) => {
+      calls.push(order.id);
+      const priced = { cents: toCents(order) };
+      return order.id === 3 ? Promise.resolve(priced) : priced;
+    })
+    .write(jsonLinesWriter(path));
+
+  await launcher.run(job("j", { steps: [load] }));
+
+  expect(calls).toEqual([1, 2, 3, 3, 4]);
+  expect(readFileSync(path, "utf8")).toBe([102, 202, 302, 402].map((cents) => `{"cents":${cents}}\n`).join(""));
 });
 
 test("a failure under concurrency leaves what other items have done to an object that they share", async () => {

@@ -123,6 +123,8 @@ onEachDatabase("The API", (dialect) => {
     const remember = tasklet("remember", ({ jobContext, context }) => {
       jobContext.set("total", 2n ** 70n);
       jobContext.set("seen", new Map([["a", { at: new Date(0), big: 1n }]]));
+      jobContext.set("next", { page: new URL("https://example.com/p?page=3") });
+      jobContext.set("query", new URLSearchParams("page=3&token=abc"));
       context.set("when", new Date(86_400_000));
     });
     const load = step("load")
@@ -147,6 +149,8 @@ onEachDatabase("The API", (dialect) => {
       context: expect.arrayContaining([
         { name: "total", type: "bigint", text: "1180591620717411303424" },
         { name: "seen", type: "Map", text: "Map(1) { 'a' => { at: 1970-01-01T00:00:00.000Z, big: 1n } }" },
+        { name: "next", type: "Object", text: expect.stringContaining("https://example.com/p?page=3") },
+        { name: "query", type: "URLSearchParams", text: "URLSearchParams { 'page' => '3', 'token' => '***' }" },
       ]),
       attempts: [{ id: 2 }, { id: 1 }],
       steps: [{ name: "load", state: "FAILED" }],

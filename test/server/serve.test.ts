@@ -170,6 +170,7 @@ describePostgres("A server on PostgreSQL", () => {
           log.info("Using " + url + " and " + key);
           jobContext.set("settings", { url, "Note: ": 1, password: new URL(url).password });
           jobContext.set("keys", [new Map([["privateKey", "-".repeat(99) + "\\nthe-kept-key"]])]);
+          jobContext.set("source", new URL(url));
           jobContext.set("accessToken", "the-kept-token");
         }),
         step("load", { skip: { limit: 1, on: [Error] }, chunkSize: 1 })

@@ -219,8 +219,7 @@ export class ChunkProcessor {
 
   /** Begins a run of calls in which no item comes twice. */
   #beginPass(): void {
-    const { skip, retry } = this.#step.options;
-    this.#pristine = new Pristine((skip ?? retry) !== undefined && takesTurns(this.#step));
+    this.#pristine = new Pristine(takesTurns(this.#step));
   }
 
   #mark(item: unknown): void {

@@ -18,11 +18,6 @@ export function notedSpellings(line: string): Spellings | undefined {
   return columns && Object.fromEntries(columns.map((column) => [Number(column) - 1, { shownMark: "," }]));
 }
 
-/** Whether a record may read otherwise without the note. */
-export function needsCommaNote(raw: string): boolean {
-  return /(?<![\d:])\d{1,3}[.,]\d{3}(?!\d)/.test(raw);
-}
-
 /** An origin's header as it stood in the file. */
 export function withoutCommaNote(header: string | null | undefined): string | undefined {
   const lines = header?.split("\n").filter((line) => !NOTE.test(line));
