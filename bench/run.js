@@ -43,6 +43,8 @@ const chosen = all.filter(({ name }) => starts.some((start) => name.startsWith(s
 
 if (values.list) console.log(chosen.map(({ name }) => name).join("\n"));
 else await reportAll();
+// A workload that failed may have left workers running. They are killed on exit.
+process.exit();
 
 async function reportAll() {
   console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.`);

@@ -46,11 +46,13 @@ async function startWorker([program, ...args]) {
   const kill = () => worker.kill("SIGKILL");
   process.once("exit", kill);
   worker.once("exit", () => process.off("exit", kill));
-  const [said] = await once(worker.stderr, "data");
-  assert.match(String(said), /Serving/);
-  // Its log is not read while the clock runs, and must not fill the pipe.
-  worker.stderr.destroy();
-  return worker;
+  // It may first refuse a launch that another workload has left in the queue.
+  let said = "";
+  for await (const text of worker.stderr) {
+    // Leaving the loop closes the pipe, which nobody would read while the clock runs.
+    if ((said += text).includes("Serving")) return worker;
+  }
+  throw new Error(`A worker ended before it was ready: ${said}`);
 }
 
 const computing = (name, options) => ({
