@@ -62,14 +62,8 @@ function isEmpty({ raw, item }: Reject): boolean {
   return raw === null && item === null;
 }
 
-interface Survey {
-  /** Its layout is that of all. */
-  readonly first: Reject;
-  readonly lastId: number;
-}
-
-/** Refuses rejects that cannot share a file. */
-async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<Survey> {
+/** Refuses rejects that cannot share a file, and gives the first, whose layout is that of all. */
+async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<{ first: Reject; lastId: number }> {
   let first: Reject | undefined;
   let lastId = 0;
   for await (const reject of rejects) {

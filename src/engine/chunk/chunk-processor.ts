@@ -219,6 +219,7 @@ export class ChunkProcessor {
 
   /** Begins a run of calls in which no item comes twice. */
   #beginPass(): void {
+    // Noting young items in an object that has grown old would also cost the garbage collector a record of each.
     this.#pristine = new Pristine(takesTurns(this.#step));
   }
 
