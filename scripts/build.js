@@ -28,8 +28,12 @@ await build({
     codeSplitting: {
       // What nearly every job needs is in two files, of which the threads that need less load only the first.
       groups: [
-        { name: "domain", test: /src.domain./, priority: 2 },
-        { name: "core", test: /src.(definition.job|engine.job-launcher|repository.job-explorer)\.ts/, priority: 1 },
+        { name: "domain", test: /src.(domain|errors|runtime|secrets|values)[\\/]/, priority: 2 },
+        {
+          name: "core",
+          test: /src.(definition.job|engine.job-launcher|repository.history.job-explorer)\.ts/,
+          priority: 1,
+        },
       ],
     },
   },

@@ -3,6 +3,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 
 const ROWS = [
+  ["errors"],
+  ["runtime", "secrets"],
+  ["values"],
   ["domain"],
   ["database", "item"],
   ["definition", "repository"],

@@ -31,13 +31,13 @@ export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions 
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
-export { rejectReader } from "./repository/reject-reader.ts";
+export { rejectReader } from "./repository/history/reject-reader.ts";
 
 // What user code is given
-export type { Duration } from "./domain/duration.ts";
+export type { Duration } from "./values/duration.ts";
 export type { ExecutionContext } from "./domain/execution-context.ts";
-export type { Log, LogEntry } from "./domain/log.ts";
-export type { Origin } from "./domain/origin.ts";
+export type { Log, LogEntry } from "./secrets/log.ts";
+export type { Origin } from "./errors/origin.ts";
 export type { Backoff, ErrorMatcher, RetryPolicy, SkipPolicy } from "./domain/policies.ts";
 export { retry, type RetryEvent, type RetryOptions } from "./domain/retry.ts";
 export type { StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
@@ -47,9 +47,9 @@ export type { Column, Cursor, DatabaseReader, DatabaseRef, Table, Transaction } 
 export { JobLauncher, type LauncherOptions, type LaunchOptions } from "./engine/job-launcher.ts";
 export type { RunningJob } from "./engine/launch.ts";
 export { JobOperator } from "./operations/job-operator.ts";
-export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/job-explorer.ts";
+export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/history/job-explorer.ts";
 export { openRepository, type JobRepository, type RepositoryOptions } from "./repository/job-repository.ts";
-export { repositorySchema } from "./repository/schema.ts";
+export { repositorySchema } from "./repository/schema/schema.ts";
 
 // What is stored
 export type { BatchStatus } from "./domain/batch-status.ts";
@@ -81,7 +81,7 @@ export {
   TimeoutError,
   TransactionError,
   ValidationError,
-} from "./domain/errors.ts";
+} from "./errors/errors.ts";
 export {
   JobExecutionAlreadyRunningError,
   JobExecutionError,

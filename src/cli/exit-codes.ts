@@ -1,5 +1,5 @@
 import type { Job } from "../definition/job.ts";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 
 export const EXIT = {

@@ -1,6 +1,6 @@
 import type { Job } from "../definition/job.ts";
-import type { Duration } from "../domain/duration.ts";
-import { BatchError } from "../domain/errors.ts";
+import type { Duration } from "../values/duration.ts";
+import { BatchError } from "../errors/errors.ts";
 import { describeFailure } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
@@ -9,7 +9,7 @@ import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
-import type { LaunchCondition } from "../repository/launch-condition.ts";
+import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
 import { commandLine } from "./display/command-line.ts";
 import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";

@@ -1,6 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import { toFailure } from "../domain/failure.ts";
-import { redactEntry, type LogEntry, type LogFields } from "../domain/log.ts";
+import { redactEntry, type LogEntry, type LogFields } from "../secrets/log.ts";
 import { toJson } from "./safe-text.ts";
 
 const writeError = process.stderr.write.bind(process.stderr);

@@ -1,4 +1,4 @@
-import type { LogEntry, LogLevel } from "../domain/log.ts";
+import type { LogEntry, LogLevel } from "../secrets/log.ts";
 import { entryLine } from "./display/log-lines.ts";
 import { logsJson, writeJsonEntry } from "./json-log.ts";
 import { report } from "./output.ts";

@@ -1,5 +1,5 @@
-import type { LogLevel } from "../domain/log.ts";
-import { hideSecrets, knowsSecrets } from "../domain/secrets.ts";
+import type { LogLevel } from "../secrets/log.ts";
+import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
 import { logsJson, writeJsonEntry } from "./json-log.ts";
 import { printable, toJson } from "./safe-text.ts";
 

@@ -1,5 +1,5 @@
 import type { ParameterSchema } from "../definition/parameters.ts";
-import { readDate } from "../domain/read-date.ts";
+import { readDate } from "../values/read-date.ts";
 
 /** Gives the value that `text` spells, or undefined if it spells none of this kind. */
 type Reader = (text: string) => unknown;

@@ -1,5 +1,5 @@
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
-import { ownPackage } from "../domain/own-package.ts";
+import { ownPackage } from "../runtime/own-package.ts";
 import type { DialectName } from "../domain/transaction.ts";
 import {
   Argument,
@@ -151,7 +151,7 @@ function addReadingVerbs(program: Command): void {
     .option("--target", "print the tables of a business database instead")
     .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres", "mysql"]))
     .action(async (dialect: DialectName, options: CommonOptions) => {
-      await write((await import("../repository/schema.ts")).repositorySchema(dialect, options));
+      await write((await import("../repository/schema/schema.ts")).repositorySchema(dialect, options));
     });
 }
 

@@ -1,6 +1,6 @@
 import { open, rm } from "node:fs/promises";
 import { resolve } from "node:path";
-import { messageOf } from "../domain/errors.ts";
+import { messageOf } from "../errors/errors.ts";
 import type { Reject } from "../domain/reject.ts";
 import { withoutCommaNote } from "../files/csv/comma-note.ts";
 import { loadEncoding, UTF_8 } from "../files/text-encoding.ts";

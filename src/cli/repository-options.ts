@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Duration } from "../domain/duration.ts";
-import { BatchError, messageOf } from "../domain/errors.ts";
+import type { Duration } from "../values/duration.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import { openRepository, type JobRepository } from "../repository/job-repository.ts";
 import { logMessage } from "./log.ts";
 import { projectDirectory } from "../definition/project.ts";

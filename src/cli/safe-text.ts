@@ -1,4 +1,4 @@
-import { redact } from "../domain/redact.ts";
+import { redact } from "../secrets/redact.ts";
 import { itemToJson } from "../domain/reject.ts";
 
 /** Characters that a terminal obeys and does not show, among them those that reverse the direction of text. */

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { JobListener } from "../definition/listeners.ts";
-import { BatchError, messageOf } from "../domain/errors.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { logMessage } from "./log.ts";
 

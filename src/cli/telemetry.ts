@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { importJobModule } from "../definition/job-module.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import { messageOf } from "../domain/errors.ts";
+import { messageOf } from "../errors/errors.ts";
 import { settlesWithin } from "../engine/abort.ts";
 import { UsageError } from "./exit-codes.ts";
 import { logMessage } from "./log.ts";

@@ -1,5 +1,5 @@
-import { isPromiseLike, settled, type Awaitable } from "../domain/awaitable.ts";
-import { TransactionError } from "../domain/errors.ts";
+import { isPromiseLike, settled, type Awaitable } from "../runtime/awaitable.ts";
+import { TransactionError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "./driver.ts";
 

@@ -1,5 +1,5 @@
-import type { Awaitable } from "../domain/awaitable.ts";
-import { BatchError, DatabaseError } from "../domain/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { BatchError, DatabaseError } from "../errors/errors.ts";
 import { retryTransient, type RetryOptions } from "../domain/retry.ts";
 import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";

@@ -1,5 +1,5 @@
-import type { Awaitable } from "../domain/awaitable.ts";
-import type { DatabaseError } from "../domain/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import type { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
 

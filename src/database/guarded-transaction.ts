@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Awaitable } from "../domain/awaitable.ts";
-import { causeChain, messageOf, TransactionError } from "../domain/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { causeChain, messageOf, TransactionError } from "../errors/errors.ts";
 import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 
 interface Level {
   hasFailed: boolean;

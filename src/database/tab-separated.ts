@@ -1,4 +1,4 @@
-import { isSmallNatural, Utf8Builder } from "../domain/utf8-builder.ts";
+import { isSmallNatural, Utf8Builder } from "../values/utf8-builder.ts";
 
 /** How one column's values are written. */
 export interface TextField {

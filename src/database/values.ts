@@ -1,7 +1,7 @@
-import { ValidationError } from "../domain/errors.ts";
-import { parseJson } from "../domain/exact-json.ts";
-import { jsonText } from "../domain/json-text.ts";
-import { isDecimal, isPlainObject } from "../domain/values.ts";
+import { ValidationError } from "../errors/errors.ts";
+import { parseJson } from "../values/exact-json.ts";
+import { jsonText } from "../values/json-text.ts";
+import { isDecimal, isPlainObject } from "../values/values.ts";
 import { narrow } from "./driver.ts";
 
 /** The text that stands in any database for a Date, a decimal, or an array or object as JSON. */

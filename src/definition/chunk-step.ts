@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Awaitable } from "../domain/awaitable.ts";
-import type { Duration } from "../domain/duration.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import type { Duration } from "../values/duration.ts";
 import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";

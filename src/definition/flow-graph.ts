@@ -1,4 +1,4 @@
-import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkExitCode } from "../domain/exit-status.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { checkJob } from "./checks/job-checks.ts";

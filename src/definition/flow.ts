@@ -1,4 +1,4 @@
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Job } from "./job.ts";

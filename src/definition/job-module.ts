@@ -1,5 +1,5 @@
 import { pathToFileURL } from "node:url";
-import { JobDefinitionError, messageOf } from "../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { isJob, type Job } from "./job.ts";
 
 export type Exports = Readonly<Record<string, unknown>>;

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Duration } from "../domain/duration.ts";
+import type { Duration } from "../values/duration.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { JobListener } from "./listeners.ts";
 import type { Locks } from "./locks.ts";

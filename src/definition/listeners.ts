@@ -1,4 +1,4 @@
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { EndStatus } from "../domain/batch-status.ts";
 import type { ExitStatus } from "../domain/exit-status.ts";
 import type { Failure } from "../domain/failure.ts";

@@ -1,4 +1,4 @@
-import type { Duration } from "../domain/duration.ts";
+import type { Duration } from "../values/duration.ts";
 
 /** The resources that a job or step needs. A name means whatever the jobs of one repository agree that it does. */
 export interface Locks {

@@ -1,9 +1,9 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { JobParametersError } from "../domain/errors.ts";
+import { JobParametersError } from "../errors/errors.ts";
 import { missingSecret, SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
-import { redact } from "../domain/redact.ts";
-import { describeIssues } from "../domain/schema.ts";
-import { isPlainObject } from "../domain/values.ts";
+import { redact } from "../secrets/redact.ts";
+import { describeIssues } from "../values/schema.ts";
+import { isPlainObject } from "../values/values.ts";
 import type { Job } from "./job.ts";
 import { declaredSecrets, readSecrets, refuseGivenSecrets } from "./secrets.ts";
 

@@ -1,4 +1,4 @@
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { Partition, PlannedPartition } from "../domain/partition.ts";
 import type { StepScope } from "../domain/scope.ts";

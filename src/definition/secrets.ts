@@ -1,6 +1,6 @@
-import { JobParametersError } from "../domain/errors.ts";
+import { JobParametersError } from "../errors/errors.ts";
 import { toStoredParameters, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
-import { readSecret, variableOf } from "../domain/secrets.ts";
+import { readSecret, variableOf } from "../secrets/secrets.ts";
 import type { Job } from "./job.ts";
 
 /** The environment variable of each secret parameter. */

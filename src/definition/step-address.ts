@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { allSteps, planJob } from "./flow-graph.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Step } from "./step.ts";
 

@@ -1,4 +1,4 @@
-import type { Duration } from "../domain/duration.ts";
+import type { Duration } from "../values/duration.ts";
 import type { ChunkStep } from "./chunk-step.ts";
 import type { Decider, FlowStep, JobStep, Split } from "./flow.ts";
 import type { StepListener } from "./listeners.ts";

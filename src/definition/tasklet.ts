@@ -1,4 +1,4 @@
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import { checkExitCode } from "../domain/exit-status.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
 import type { WriteScope } from "../domain/scope.ts";

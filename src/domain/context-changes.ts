@@ -1,4 +1,4 @@
-import { encode } from "./codec.ts";
+import { encode } from "../values/codec.ts";
 import { decodeContext, EMPTY_CONTEXT } from "./execution-context.ts";
 
 // A step stores only what it changed in the job's context, so that steps which run side by side keep each other's keys.

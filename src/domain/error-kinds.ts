@@ -6,7 +6,7 @@ import {
   DataError,
   JobDefinitionError,
   type DatabaseErrorKind,
-} from "./errors.ts";
+} from "../errors/errors.ts";
 import type { ErrorMatcher } from "./policies.ts";
 
 export function matches(matcher: ErrorMatcher, error: unknown): boolean {

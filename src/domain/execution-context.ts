@@ -1,5 +1,5 @@
-import { decode, describeRefusal, encode } from "./codec.ts";
-import { ExecutionContextError } from "./errors.ts";
+import { decode, describeRefusal, encode } from "../values/codec.ts";
+import { ExecutionContextError } from "../errors/errors.ts";
 
 /** The most that one context may hold once encoded, in bytes. It is written with every commit. */
 const MAX_CONTEXT_BYTES = 4 * 1024 * 1024;

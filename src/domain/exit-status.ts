@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "./errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 
 export { COMPLETED_WITH_SKIPS, CRASHED } from "./exit-codes.ts";
 

@@ -1,6 +1,6 @@
-import { BatchError, causeChain, messageOf } from "./errors.ts";
-import { describeOrigin, type Origin } from "./origin.ts";
-import { redact } from "./redact.ts";
+import { BatchError, causeChain, messageOf } from "../errors/errors.ts";
+import { describeOrigin, type Origin } from "../errors/origin.ts";
+import { redact } from "../secrets/redact.ts";
 import type { Phase } from "./step-execution.ts";
 
 /** One error as plain data, without passwords. */

@@ -1,4 +1,4 @@
-import { BatchError, type BatchErrorOptions } from "./errors.ts";
+import { BatchError, type BatchErrorOptions } from "../errors/errors.ts";
 import { describeFailure } from "./failure.ts";
 import type { JobExecution } from "./job-execution.ts";
 

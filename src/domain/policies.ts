@@ -1,4 +1,4 @@
-import type { Duration } from "./duration.ts";
+import type { Duration } from "../values/duration.ts";
 
 type ErrorClass = abstract new (...args: never[]) => Error;
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Awaitable } from "./awaitable.ts";
-import { milliseconds } from "./duration.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { milliseconds } from "../values/duration.ts";
 import { checkMatcher, isDataError, isTransient, matches } from "./error-kinds.ts";
-import { BatchError, JobDefinitionError } from "./errors.ts";
+import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import type { Backoff, RetryPolicy } from "./policies.ts";
 
 /** A failed attempt that is about to be made again. */

@@ -1,6 +1,6 @@
 import type { ExecutionContext } from "./execution-context.ts";
 import type { JobParameters } from "./job-parameters.ts";
-import type { Log } from "./log.ts";
+import type { Log } from "../secrets/log.ts";
 import type { PlannedPartition } from "./partition.ts";
 import type { DatabaseReader, DatabaseRef, Transaction } from "./transaction.ts";
 

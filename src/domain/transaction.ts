@@ -1,4 +1,4 @@
-import type { Awaitable } from "./awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { Row, Sql, SqlTag } from "./sql.ts";
 
 export type DialectName = "sqlite" | "postgres" | "mysql";

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { settled, untilAborted } from "../domain/awaitable.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import { BatchError, TimeoutError } from "../domain/errors.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { BatchError, TimeoutError } from "../errors/errors.ts";
 
 /** The reason with which work is aborted when it is to end as STOPPED and not as FAILED. */
 export class Cancellation extends BatchError {

@@ -1,9 +1,9 @@
 import type { Database } from "../database/database.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
-import type { Ownership } from "../repository/ownership.ts";
-import { repositoryScope } from "../repository/reject-reader.ts";
-import { fenceDisplaced } from "../repository/target-fence.ts";
+import type { Ownership } from "../repository/launches/ownership.ts";
+import { repositoryScope } from "../repository/history/reject-reader.ts";
+import { fenceDisplaced } from "../repository/checkpoints/target-fence.ts";
 
 /** The part of a scope through which user code reaches databases. */
 export function databaseScope(

@@ -1,9 +1,9 @@
 import type { JobListener } from "../definition/listeners.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
-import { redactEntry, type LogEntry } from "../domain/log.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { redactEntry, type LogEntry } from "../secrets/log.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
-import type { MismatchRemedy } from "../repository/target-checkpoint.ts";
+import type { MismatchRemedy } from "../repository/checkpoints/target-checkpoint.ts";
 import type { Environment } from "./launch.ts";
 
 /** What a launcher or a worker is told about all the jobs that it runs. */

@@ -4,12 +4,12 @@ import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../defin
 import type { Decider } from "../definition/flow.ts";
 import { databasesOf } from "../definition/step-database.ts";
 import type { Step } from "../definition/step.ts";
-import { untilAborted } from "../domain/awaitable.ts";
-import { BatchError } from "../domain/errors.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
+import { BatchError } from "../errors/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
-import { createLog } from "../domain/log.ts";
-import type { Outcome } from "../repository/trail.ts";
+import { createLog } from "../secrets/log.ts";
+import type { Outcome } from "../repository/launches/trail.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";

@@ -1,6 +1,6 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Step } from "../definition/step.ts";
-import type { Ownership } from "../repository/ownership.ts";
+import type { Ownership } from "../repository/launches/ownership.ts";
 import {
   changeTrail,
   loadTrail,
@@ -9,7 +9,7 @@ import {
   type Trail,
   type TrailChanges,
   type TrailEntry,
-} from "../repository/trail.ts";
+} from "../repository/launches/trail.ts";
 import { storeChanges, type HeldChanges } from "./held-changes.ts";
 import { STOPPED } from "./result.ts";
 

@@ -1,6 +1,6 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Store } from "../repository/job-repository.ts";
-import { changeTrail, type TrailChanges } from "../repository/trail.ts";
+import { changeTrail, type TrailChanges } from "../repository/launches/trail.ts";
 
 /** What takes a restart past a `stop()`, or back from a `fail()`, on the trail of this job or of one nested in it. */
 export interface HeldChange {

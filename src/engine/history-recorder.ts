@@ -1,8 +1,8 @@
 import type { JobListener, StepProgress } from "../definition/listeners.ts";
-import { settled } from "../domain/awaitable.ts";
+import { settled } from "../runtime/awaitable.ts";
 import { NO_TIME, roundTimes, totalSkips } from "../domain/step-execution.ts";
-import type { Ownership } from "../repository/ownership.ts";
-import { storeSamples, type Sample, type StepSamples } from "../repository/samples.ts";
+import type { Ownership } from "../repository/launches/ownership.ts";
+import { storeSamples, type Sample, type StepSamples } from "../repository/history/samples.ts";
 
 const MAX_SAMPLES = 120;
 const STORE_EVERY_MS = 1000;

@@ -1,10 +1,10 @@
 import type { FlowGraph } from "../definition/flow-graph.ts";
-import { settled, untilAborted } from "../domain/awaitable.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobStoppedError } from "../domain/launch-errors.ts";
-import { createLog } from "../domain/log.ts";
-import { reach } from "../domain/protocol-points.ts";
-import { loadExecution } from "../repository/executions.ts";
+import { createLog } from "../secrets/log.ts";
+import { reach } from "../runtime/protocol-points.ts";
+import { loadExecution } from "../repository/history/executions.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
 import { storeChanges } from "./held-changes.ts";

@@ -2,10 +2,10 @@ import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import type { LogEntry } from "../domain/log.ts";
+import type { LogEntry } from "../secrets/log.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
-import type { Ownership } from "../repository/ownership.ts";
-import type { TargetRequest } from "../repository/target-checkpoint.ts";
+import type { Ownership } from "../repository/launches/ownership.ts";
+import type { TargetRequest } from "../repository/checkpoints/target-checkpoint.ts";
 import type { HeldChange, HeldChanges } from "./held-changes.ts";
 import type { LockScope } from "./lock-scope.ts";
 

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { allSteps, planJob } from "../definition/flow-graph.ts";
 import { DEFAULT_LOCK_TIMEOUT, type Locks } from "../definition/locks.ts";
 import type { Step } from "../definition/step.ts";
-import { milliseconds } from "../domain/duration.ts";
-import { JobDefinitionError, LockTimeoutError } from "../domain/errors.ts";
+import { milliseconds } from "../values/duration.ts";
+import { JobDefinitionError, LockTimeoutError } from "../errors/errors.ts";
 import { describeLock, type LockMode } from "../domain/lock.ts";
-import type { Log } from "../domain/log.ts";
+import type { Log } from "../secrets/log.ts";
 import {
   displaceLostOwners,
   joinLocks,
@@ -14,8 +14,8 @@ import {
   releaseLocks,
   tryLocks,
   type LockRequest,
-} from "../repository/locks.ts";
-import type { Ownership } from "../repository/ownership.ts";
+} from "../repository/launches/locks.ts";
+import type { Ownership } from "../repository/launches/ownership.ts";
 
 const POLL_MS = 100;
 

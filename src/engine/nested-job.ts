@@ -1,6 +1,6 @@
 import type { JobStep } from "../definition/flow.ts";
 import { parametersSchema } from "../definition/parameters.ts";
-import { untilAborted } from "../domain/awaitable.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";

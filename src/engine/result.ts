@@ -1,7 +1,7 @@
-import { causeChain, OwnershipLostError } from "../domain/errors.ts";
+import { causeChain, OwnershipLostError } from "../errors/errors.ts";
 import { describeFailure, toFailure, type Failure, type FailureSite } from "../domain/failure.ts";
-import type { Ending } from "../repository/ownership.ts";
-import type { Outcome } from "../repository/trail.ts";
+import type { Ending } from "../repository/launches/ownership.ts";
+import type { Outcome } from "../repository/launches/trail.ts";
 import { Cancellation } from "./abort.ts";
 import { Fault, unwrap } from "./faults.ts";
 

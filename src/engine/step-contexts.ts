@@ -1,7 +1,7 @@
 import { applyChanges, changesBetween } from "../domain/context-changes.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
-import type { ContextTexts } from "../repository/ledger.ts";
-import type { StepClaim } from "../repository/step-claim.ts";
+import type { ContextTexts } from "../repository/checkpoints/ledger.ts";
+import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
 
 export interface ContextSnapshot {
   readonly step: string;

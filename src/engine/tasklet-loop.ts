@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { verdictOf, type Tasklet } from "../definition/tasklet.ts";
-import { settled } from "../domain/awaitable.ts";
+import { settled } from "../runtime/awaitable.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
 import { isJudged } from "./faults.ts";
 import { COMPLETED, STOPPED, type Result } from "./result.ts";

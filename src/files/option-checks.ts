@@ -1,5 +1,5 @@
-import { JobDefinitionError } from "../domain/errors.ts";
-import { checkWhole } from "../domain/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { checkWhole } from "../values/value-checks.ts";
 
 /** Refuses an option that is given and is not a whole number of at least `least`. */
 export function checkCount(value: number | undefined, option: string, least = 1): void {

@@ -1,5 +1,5 @@
-import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
-import { wellFormed } from "../domain/utf8-builder.ts";
+import { JobDefinitionError, ValidationError } from "../errors/errors.ts";
+import { wellFormed } from "../values/utf8-builder.ts";
 
 export const UTF_8 = "utf-8";
 

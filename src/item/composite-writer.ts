@@ -1,5 +1,5 @@
-import { settled, type Awaitable } from "../domain/awaitable.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { settled, type Awaitable } from "../runtime/awaitable.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { closeAll, toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
 

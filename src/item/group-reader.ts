@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { isPromiseLike } from "../domain/awaitable.ts";
-import { decode, encode } from "../domain/codec.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../domain/errors.ts";
-import type { Origin } from "../domain/origin.ts";
+import { isPromiseLike } from "../runtime/awaitable.ts";
+import { decode, encode } from "../values/codec.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../errors/errors.ts";
+import type { Origin } from "../errors/origin.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { withKeys, type GroupKeys } from "./group-keys.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";

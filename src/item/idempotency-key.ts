@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 

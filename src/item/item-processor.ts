@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { after, isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
-import { JobDefinitionError, ValidationError } from "../domain/errors.ts";
-import { describeIssues } from "../domain/schema.ts";
+import { after, isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
+import { JobDefinitionError, ValidationError } from "../errors/errors.ts";
+import { describeIssues } from "../values/schema.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { partOf, placeOf, withPlaces } from "./idempotency-key.ts";
 

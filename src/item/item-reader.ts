@@ -1,5 +1,5 @@
-import type { Awaitable } from "../domain/awaitable.ts";
-import type { Origin } from "../domain/origin.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import type { Origin } from "../errors/origin.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 
 /**

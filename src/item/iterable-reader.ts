@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
-import { isPromiseLike, type Awaitable } from "../domain/awaitable.ts";
-import { InputChangedError, JobDefinitionError } from "../domain/errors.ts";
+import { isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
+import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";

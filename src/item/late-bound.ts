@@ -1,5 +1,5 @@
-import type { Awaitable } from "../domain/awaitable.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "./item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "./item-writer.ts";

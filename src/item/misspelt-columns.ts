@@ -1,5 +1,5 @@
-import { show } from "../domain/bad-value.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { show } from "../values/bad-value.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 
 /** The keys among `columns` that none of the items has. */
 export function absentColumns(items: readonly object[], columns: readonly string[]): string[] {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { settled, untilAborted, type Awaitable } from "../domain/awaitable.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
+import { settled, untilAborted, type Awaitable } from "../runtime/awaitable.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
 import type { StepScope } from "../domain/scope.ts";
 
 /** No more than `calls` calls start in any stretch of time of length `per`. Steps that share the object share the limit. */

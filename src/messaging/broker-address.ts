@@ -1,6 +1,6 @@
 import { unescape } from "node:querystring";
-import { BatchError, JobDefinitionError, messageOf } from "../domain/errors.ts";
-import { redact } from "../domain/redact.ts";
+import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { redact } from "../secrets/redact.ts";
 
 /** A broker could not be reached, or refused a command. A step's `retry` covers it. */
 export class BrokerError extends BatchError {

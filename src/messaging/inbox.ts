@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { databaseErrorKind } from "../domain/error-kinds.ts";
-import { DatabaseError } from "../domain/errors.ts";
+import { DatabaseError } from "../errors/errors.ts";
 import { sql } from "../domain/sql.ts";
 import type { Transaction } from "../domain/transaction.ts";
 import { insertRows, type MessageStore } from "../repository/message-store.ts";

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import { JobDefinitionError, messageOf, ParseError } from "../domain/errors.ts";
-import { parseJson } from "../domain/exact-json.ts";
-import type { Log } from "../domain/log.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { JobDefinitionError, messageOf, ParseError } from "../errors/errors.ts";
+import { parseJson } from "../values/exact-json.ts";
+import type { Log } from "../secrets/log.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
 import { messageStoreOf } from "../repository/message-store.ts";

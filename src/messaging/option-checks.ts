@@ -1,5 +1,5 @@
-import { JobDefinitionError } from "../domain/errors.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { checkKeys } from "../values/value-checks.ts";
 
 /** The longest name, id or key that AMQP can carry. */
 export const MAX_NAME_BYTES = 255;

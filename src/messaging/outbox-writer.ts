@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { settled } from "../domain/awaitable.ts";
-import { JobDefinitionError, messageOf, ValidationError } from "../domain/errors.ts";
-import { jsonText } from "../domain/json-text.ts";
+import { settled } from "../runtime/awaitable.ts";
+import { JobDefinitionError, messageOf, ValidationError } from "../errors/errors.ts";
+import { jsonText } from "../values/json-text.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { wellFormed } from "../domain/utf8-builder.ts";
+import { wellFormed } from "../values/utf8-builder.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { messageStoreOf } from "../repository/message-store.ts";
 import type { OutgoingMessage, PostedMessage } from "./message.ts";

@@ -1,7 +1,7 @@
 import type { ChannelModel, ConfirmChannel } from "amqplib";
-import { settled } from "../domain/awaitable.ts";
-import type { Log } from "../domain/log.ts";
-import { withPeers } from "../domain/optional-peers.ts";
+import { settled } from "../runtime/awaitable.ts";
+import type { Log } from "../secrets/log.ts";
+import { withPeers } from "../runtime/optional-peers.ts";
 import type { BrokerAddress } from "./broker-address.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConsumeMessage } from "amqplib";
-import type { Log } from "../domain/log.ts";
+import type { Log } from "../secrets/log.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";

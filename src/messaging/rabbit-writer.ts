@@ -1,4 +1,4 @@
-import { BatchError, JobDefinitionError, ValidationError } from "../domain/errors.ts";
+import { BatchError, JobDefinitionError, ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { checkOptions, isName, MAX_NAME_BYTES } from "./option-checks.ts";

@@ -1,4 +1,4 @@
-import { withPeers } from "../domain/optional-peers.ts";
+import { withPeers } from "../runtime/optional-peers.ts";
 import type { BrokerAddress } from "./broker-address.ts";
 
 const COMMAND_TIMEOUT_MS = 60_000;

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import type { Log } from "../domain/log.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import type { Log } from "../secrets/log.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";

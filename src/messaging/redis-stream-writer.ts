@@ -1,4 +1,4 @@
-import { ValidationError } from "../domain/errors.ts";
+import { ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import type { PostedMessage } from "./message.ts";

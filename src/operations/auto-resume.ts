@@ -1,17 +1,17 @@
-import { BatchError, messageOf } from "../domain/errors.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { storable, toFailure } from "../domain/failure.ts";
 import { PARENT } from "../domain/job-parameters.ts";
-import { createLog, type Log, type LogEntry } from "../domain/log.ts";
+import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { sql } from "../domain/sql.ts";
-import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/crashes.ts";
+import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/launches/crashes.ts";
 import { insertNew } from "../repository/insert-new.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
-import { SUPERSEDED } from "../repository/launch-condition.ts";
-import { ownerState, readLease } from "../repository/lease.ts";
-import { isProvablyDead, thisProcess } from "../repository/owner.ts";
+import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
+import { ownerState, readLease } from "../repository/launches/lease.ts";
+import { isProvablyDead, thisProcess } from "../repository/launches/owner.ts";
 import { SHORT_TEXT } from "../repository/rows.ts";
-import { vacate } from "../repository/takeover.ts";
+import { vacate } from "../repository/launches/takeover.ts";
 import { Backoff } from "./backoff.ts";
 import type { JobRunner } from "./job-runner.ts";
 

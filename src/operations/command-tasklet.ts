@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { exitCode, tasklet, type Tasklet, type TaskletOptions } from "../definition/tasklet.ts";
-import { BatchError, JobDefinitionError } from "../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import type { StepScope } from "../domain/scope.ts";
 
 export interface CommandOptions extends TaskletOptions {

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { projectDirectory } from "../definition/project.ts";
-import { settled } from "../domain/awaitable.ts";
+import { settled } from "../runtime/awaitable.ts";
 import type { Store } from "../repository/job-repository.ts";
-import { loadStandings } from "../repository/standings.ts";
+import { loadStandings } from "../repository/history/standings.ts";
 
 export function defaultLogDirectory(jobFile: string): string {
   return join(projectDirectory(dirname(jobFile)), "batchwright-logs");

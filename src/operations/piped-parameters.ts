@@ -1,7 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import { text } from "node:stream/consumers";
-import { decode, describeRefusal, encode } from "../domain/codec.ts";
-import { JobParametersError } from "../domain/errors.ts";
+import { decode, describeRefusal, encode } from "../values/codec.ts";
+import { JobParametersError } from "../errors/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 
 // Any user of the host can read a command line, and a parameter may hold a password. So a program that starts

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { settled } from "../domain/awaitable.ts";
-import { ageMilliseconds } from "../domain/duration.ts";
-import { messageOf } from "../domain/errors.ts";
-import { createLog, type LogEntry } from "../domain/log.ts";
+import { settled } from "../runtime/awaitable.ts";
+import { ageMilliseconds } from "../values/duration.ts";
+import { messageOf } from "../errors/errors.ts";
+import { createLog, type LogEntry } from "../secrets/log.ts";
 import { settlesWithin } from "../engine/abort.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { AutoResume } from "./auto-resume.ts";

@@ -1,11 +1,11 @@
 import { openDatabase, type Database, type DatabaseOptions } from "../database/database.ts";
-import { settled } from "../domain/awaitable.ts";
+import { settled } from "../runtime/awaitable.ts";
 import type { Sql } from "../domain/sql.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { ConnectionBudget } from "./connection-budget.ts";
-import { TARGET_SCHEMA } from "./migrations.ts";
-import { inspect, installSchema } from "./schema.ts";
-import { tablesIn, type Tables } from "./tables.ts";
+import { TARGET_SCHEMA } from "./schema/migrations.ts";
+import { inspect, installSchema } from "./schema/schema.ts";
+import { tablesIn, type Tables } from "./schema/tables.ts";
 
 /** A business database that has the tables in which steps keep their checkpoints. */
 export interface Target {

@@ -1,5 +1,5 @@
 import type { Database } from "../database/database.ts";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 
 /** A step holds one connection for its transaction, and may hold one for a cursor. */
 const HELD_BY_A_STEP = 2;

@@ -1,11 +1,11 @@
 import { openDatabase, type Database } from "../database/database.ts";
-import { milliseconds, type Duration } from "../domain/duration.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import { BusinessDatabases } from "./business-databases.ts";
-import { REPOSITORY_SCHEMA } from "./migrations.ts";
-import { installSchema } from "./schema.ts";
-import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./tables.ts";
+import { REPOSITORY_SCHEMA } from "./schema/migrations.ts";
+import { installSchema } from "./schema/schema.ts";
+import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./schema/tables.ts";
 
 export interface RepositoryOptions {
   /** What the tables' names start with. Default `"BATCH_"`. On a server it may name a schema: `"ops.BATCH_"`. */

@@ -1,9 +1,9 @@
 import type { Database } from "../database/database.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Sql } from "../domain/sql.ts";
 import type { Transaction } from "../domain/transaction.ts";
-import type { Tables } from "./tables.ts";
+import type { Tables } from "./schema/tables.ts";
 
 /** The inbox, the outbox and the tally of skips in the database on which a step's transactions run. */
 export interface MessageStore {

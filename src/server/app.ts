@@ -1,9 +1,9 @@
 import { Hono, type MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { etag } from "hono/etag";
-import { untilAborted } from "../domain/awaitable.ts";
-import { BatchError } from "../domain/errors.ts";
-import type { Log } from "../domain/log.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
+import { BatchError } from "../errors/errors.ts";
+import type { Log } from "../secrets/log.ts";
 import { dashboardFile } from "./dashboard-files.ts";
 import type { Guard } from "./guard.ts";
 import { json } from "./json.ts";

@@ -1,7 +1,7 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { getMimeType } from "hono/utils/mime";
-import { ownPackage } from "../domain/own-package.ts";
+import { ownPackage } from "../runtime/own-package.ts";
 
 /** A file of the built dashboard. The path is only ever compared with the folder's listing. */
 export async function dashboardFile(path: string): Promise<Response | undefined> {

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isIP } from "node:net";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 
 const SHORTEST_TOKEN = 16;
 

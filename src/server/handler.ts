@@ -1,13 +1,13 @@
 import type { Job } from "../definition/job.ts";
 import { readSecrets } from "../definition/secrets.ts";
-import { BatchError } from "../domain/errors.ts";
-import { createLog, type LogEntry } from "../domain/log.ts";
+import { BatchError } from "../errors/errors.ts";
+import { createLog, type LogEntry } from "../secrets/log.ts";
 import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
 import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
-import { JobExplorer } from "../repository/job-explorer.ts";
+import { JobExplorer } from "../repository/history/job-explorer.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
-import { OpenFailures } from "../repository/open-failures.ts";
+import { OpenFailures } from "../repository/history/open-failures.ts";
 import { createApp } from "./app.ts";
 import { Guard } from "./guard.ts";
 import { SHOWN } from "./overview.ts";

@@ -1,4 +1,4 @@
-import { untilAborted } from "../domain/awaitable.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
 import { sql } from "../domain/sql.ts";
 import type { Health } from "./api-types.ts";
 import { json } from "./json.ts";

@@ -1,4 +1,4 @@
-import { redact } from "../domain/redact.ts";
+import { redact } from "../secrets/redact.ts";
 
 /** All JSON leaves through here, so no route can forget to hide passwords. */
 export function json(body: unknown, status = 200, headers: Readonly<Record<string, string>> = {}): Response {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { isIPv6, type AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import { BatchError, messageOf } from "../domain/errors.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import type { Handler } from "./handler.ts";
 
 /** How long the requests in hand get to finish. */

@@ -2,7 +2,7 @@ import type { Job } from "../definition/job.ts";
 import { parametersSchema } from "../definition/parameters.ts";
 import { declaredSecrets } from "../definition/secrets.ts";
 import { isSecretName } from "../domain/job-parameters.ts";
-import { redact } from "../domain/redact.ts";
+import { redact } from "../secrets/redact.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { listSchedules } from "../operations/schedules/schedule-states.ts";
 import type * as Api from "./api-types.ts";

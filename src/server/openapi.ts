@@ -1,5 +1,5 @@
 import { STATUS_CODES } from "node:http";
-import { ownPackage } from "../domain/own-package.ts";
+import { ownPackage } from "../runtime/own-package.ts";
 import { apiError, COMPONENTS } from "./api-schemas.ts";
 import { eachRoute, type AnyRoute } from "./routes.ts";
 

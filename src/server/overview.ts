@@ -1,6 +1,6 @@
 import { isRunning, RUNNING_STATUSES } from "../domain/batch-status.ts";
-import { searchExecutions } from "../repository/execution-search.ts";
-import { loadStandings, type Standing } from "../repository/standings.ts";
+import { searchExecutions } from "../repository/history/execution-search.ts";
+import { loadStandings, type Standing } from "../repository/history/standings.ts";
 import type * as Api from "./api-types.ts";
 import { scheduleList } from "./lists.ts";
 import type { Services } from "./services.ts";

@@ -1,5 +1,5 @@
 import { isTransient } from "../domain/error-kinds.ts";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 import { toFailure } from "../domain/failure.ts";
 import { JobExecutionError } from "../domain/launch-errors.ts";
 import { LaunchRefusedError } from "../operations/job-runner.ts";

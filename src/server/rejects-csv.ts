@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { redact } from "../domain/redact.ts";
+import { redact } from "../secrets/redact.ts";
 import { RowEncoder } from "../files/csv/row-encoder.ts";
-import { loadStanding } from "../repository/standings.ts";
+import { loadStanding } from "../repository/history/standings.ts";
 import type { Services } from "./services.ts";
 import { rejectView } from "./values.ts";
 

@@ -1,6 +1,6 @@
-import { BatchError, messageOf } from "../domain/errors.ts";
-import { readDate } from "../domain/read-date.ts";
-import { isPlainObject } from "../domain/values.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
+import { readDate } from "../values/read-date.ts";
+import { isPlainObject } from "../values/values.ts";
 import type { LaunchRequest } from "./api-types.ts";
 import { invalidRequest } from "./refusals.ts";
 

@@ -1,6 +1,6 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
-import { ownPackage } from "../domain/own-package.ts";
-import { loadStanding, STATES } from "../repository/standings.ts";
+import { ownPackage } from "../runtime/own-package.ts";
+import { loadStanding, STATES } from "../repository/history/standings.ts";
 import * as schemas from "./api-schemas.ts";
 import type { Answers } from "./api-types.ts";
 import { executionDetail, partitionPage } from "./details.ts";

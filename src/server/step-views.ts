@@ -1,7 +1,7 @@
 import { isRunning } from "../domain/batch-status.ts";
-import type { Sample } from "../repository/samples.ts";
-import type { Standing } from "../repository/standings.ts";
-import type { StepRecord } from "../repository/step-history.ts";
+import type { Sample } from "../repository/history/samples.ts";
+import type { Standing } from "../repository/history/standings.ts";
+import type { StepRecord } from "../repository/history/step-history.ts";
 import type * as Api from "./api-types.ts";
 
 /** The rate is taken over at least this long, so that it is steady and still follows a step that changes its pace. */

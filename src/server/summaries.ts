@@ -1,11 +1,11 @@
 import { isRunning } from "../domain/batch-status.ts";
 import type { JobParameter } from "../domain/job-parameters.ts";
-import { searchExecutions, type Search } from "../repository/execution-search.ts";
-import { loadParameters } from "../repository/executions.ts";
-import { UNFINISHED } from "../repository/open-failures.ts";
-import { loadSamples, samplesOf } from "../repository/samples.ts";
-import { loadStanding, loadStandings, type Standing } from "../repository/standings.ts";
-import { loadSteps, MAX_STEPS } from "../repository/step-history.ts";
+import { searchExecutions, type Search } from "../repository/history/execution-search.ts";
+import { loadParameters } from "../repository/history/executions.ts";
+import { UNFINISHED } from "../repository/history/open-failures.ts";
+import { loadSamples, samplesOf } from "../repository/history/samples.ts";
+import { loadStanding, loadStandings, type Standing } from "../repository/history/standings.ts";
+import { loadSteps, MAX_STEPS } from "../repository/history/step-history.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./services.ts";
 import { hasLostOwner, progressView, runView } from "./step-views.ts";

@@ -1,9 +1,9 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { checkKeys } from "../values/value-checks.ts";
 import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
 import type { DatabaseOption } from "./database.ts";
 

@@ -1,5 +1,5 @@
 import { sql, type Row } from "../domain/sql.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { checkKeys } from "../values/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";

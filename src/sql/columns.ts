@@ -1,4 +1,4 @@
-import { DatabaseError, JobDefinitionError } from "../domain/errors.ts";
+import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Column, Table } from "../domain/transaction.ts";
 

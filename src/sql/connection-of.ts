@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { DialectName, Transaction } from "../domain/transaction.ts";
 
 /**

@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { checkKeys } from "../values/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";

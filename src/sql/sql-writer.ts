@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { Sql } from "../domain/sql.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { checkKeys } from "../values/value-checks.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import type { DatabaseOption } from "./database.ts";
 

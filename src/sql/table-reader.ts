@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { Row, Sql } from "../domain/sql.ts";
-import { checkKeys } from "../domain/value-checks.ts";
+import { checkKeys } from "../values/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import type { ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";

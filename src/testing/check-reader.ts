@@ -1,4 +1,4 @@
-import { messageOf } from "../domain/errors.ts";
+import { messageOf } from "../errors/errors.ts";
 import { WorkingContext } from "../domain/execution-context.ts";
 import { Unreadable, type ItemReader } from "../item/item-reader.ts";
 import { joined, readFrom, readRestarting, type Reading } from "./reading.ts";

@@ -3,7 +3,7 @@ import { mkdtemp, readdir, readFile, rm, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { gunzipSync } from "node:zlib";
-import type { Awaitable } from "../domain/awaitable.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
 import { expectSame, scenario, withScratch, type CheckOptions } from "./suite.ts";
 import { WriterVisit } from "./writer-execution.ts";

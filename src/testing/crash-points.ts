@@ -1,4 +1,4 @@
-import { protocolChannel, type PointReached } from "../domain/protocol-points.ts";
+import { protocolChannel, type PointReached } from "../runtime/protocol-points.ts";
 
 /** The `nth` time that a job passes a point of the commit protocol. */
 export interface CrashPoint extends PointReached {

@@ -7,11 +7,11 @@ import { openDatabase, type Database } from "../database/database.ts";
 import { decodeContext } from "../domain/execution-context.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, type StepCounts } from "../domain/step-execution.ts";
-import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "../repository/checkpoint.ts";
-import { JobExplorer } from "../repository/job-explorer.ts";
+import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "../repository/checkpoints/checkpoint.ts";
+import { JobExplorer } from "../repository/history/job-explorer.ts";
 import { storeOf } from "../repository/job-repository.ts";
-import { TARGET_SCHEMA } from "../repository/migrations.ts";
-import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn } from "../repository/tables.ts";
+import { TARGET_SCHEMA } from "../repository/schema/migrations.ts";
+import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn } from "../repository/schema/tables.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { withoutSchemaName } from "./throwaway-database.ts";
 

@@ -1,4 +1,4 @@
-import type { Origin } from "../domain/origin.ts";
+import type { Origin } from "../errors/origin.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Batch, ItemReader } from "../item/item-reader.ts";
 import { storable } from "./suite.ts";

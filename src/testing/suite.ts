@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inspect, isDeepStrictEqual } from "node:util";
 import { openDatabase, type Database } from "../database/database.ts";
-import { describeRefusal } from "../domain/codec.ts";
-import { BatchError, messageOf, type BatchErrorOptions } from "../domain/errors.ts";
+import { describeRefusal } from "../values/codec.ts";
+import { BatchError, messageOf, type BatchErrorOptions } from "../errors/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { stored } from "./test-scope.ts";
 

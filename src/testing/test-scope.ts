@@ -1,8 +1,8 @@
-import { decode, encode } from "../domain/codec.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { decode, encode } from "../values/codec.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { WorkingContext } from "../domain/execution-context.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import { createLog, type LogEntry } from "../domain/log.ts";
+import { createLog, type LogEntry } from "../secrets/log.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { openDatabase } from "../database/database.ts";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 
 export interface ThrowawayDatabase {

@@ -1,7 +1,7 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
-import { isPromiseLike, settled, type Awaitable } from "../domain/awaitable.ts";
+import { isPromiseLike, settled, type Awaitable } from "../runtime/awaitable.ts";
 import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../domain/execution-context.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { WriteScope } from "../domain/scope.ts";

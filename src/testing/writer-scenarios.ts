@@ -1,4 +1,4 @@
-import { settled } from "../domain/awaitable.ts";
+import { settled } from "../runtime/awaitable.ts";
 import type { WriterVisit } from "./writer-execution.ts";
 
 /** One way to get all of `before` and `after` written, with something in between. */

@@ -3,12 +3,12 @@ import type { Job } from "../definition/job.ts";
 import { storedParameters } from "../definition/secrets.ts";
 import { fromStoredParameters, instanceKey, type JobParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
-import { createLog } from "../domain/log.ts";
+import { createLog } from "../secrets/log.ts";
 import { launchParameters } from "../engine/launch-parameters.ts";
-import { checkpointKey } from "../repository/checkpoint.ts";
-import { lastExecution, loadExecution } from "../repository/executions.ts";
+import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
+import { lastExecution, loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
-import { QueuedLaunches, type QueuedLaunch } from "../repository/queued-launches.ts";
+import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
 import { versionOf } from "./job-version.ts";
 import { Queues, type Queue, type QueueOptions } from "./queues.ts";
 

@@ -1,4 +1,4 @@
-import type { Hint } from "../repository/partition-ownership.ts";
+import type { Hint } from "../repository/partitions/partition-ownership.ts";
 import type { Queue, Queues } from "./queues.ts";
 
 /** How often the queue is asked which messages it still has. One that a worker refuses is replaced no sooner. */

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Job } from "../definition/job.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 
 const OWN_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?|(?:\.\.?\/|#)[^"'\n]*)["']/g;
 

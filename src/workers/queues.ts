@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import type * as BullMq from "bullmq";
-import { settled } from "../domain/awaitable.ts";
-import { JobDefinitionError, messageOf } from "../domain/errors.ts";
-import type { Log } from "../domain/log.ts";
-import { withPeers } from "../domain/optional-peers.ts";
-import { redact } from "../domain/redact.ts";
+import { settled } from "../runtime/awaitable.ts";
+import { JobDefinitionError, messageOf } from "../errors/errors.ts";
+import type { Log } from "../secrets/log.ts";
+import { withPeers } from "../runtime/optional-peers.ts";
+import { redact } from "../secrets/redact.ts";
 import { settlesWithin } from "../engine/abort.ts";
 import { BrokerAddress, BrokerError } from "../messaging/broker-address.ts";
 import type { Store } from "../repository/job-repository.ts";

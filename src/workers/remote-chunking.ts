@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { settled, untilAborted } from "../domain/awaitable.ts";
-import { encode } from "../domain/codec.ts";
-import type { Duration } from "../domain/duration.ts";
-import { BatchError } from "../domain/errors.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { encode } from "../values/codec.ts";
+import type { Duration } from "../values/duration.ts";
+import { BatchError } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { StepRun } from "../engine/step-run.ts";
 import { unpackError, type PackedError } from "../engine/threads/crossing-errors.ts";

@@ -1,8 +1,8 @@
 import { stepAt } from "../definition/step-address.ts";
 import { databasesOf } from "../definition/step-database.ts";
-import { decode } from "../domain/codec.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
-import { createLog } from "../domain/log.ts";
+import { decode } from "../values/codec.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { createLog } from "../secrets/log.ts";
 import { packError, redactError } from "../engine/threads/crossing-errors.ts";
 import { serveRequest } from "../engine/threads/serve-request.ts";
 import type { ProcessAnswer, ProcessRequest } from "../engine/threads/transport.ts";

@@ -1,17 +1,17 @@
 import type { Job } from "../definition/job.ts";
-import { settled, untilAborted } from "../domain/awaitable.ts";
-import { BatchError, messageOf } from "../domain/errors.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { fromStoredParameters } from "../domain/job-parameters.ts";
 import { JobExecutionAlreadyRunningError, JobExecutionError } from "../domain/launch-errors.ts";
-import { createLog, type Log } from "../domain/log.ts";
+import { createLog, type Log } from "../secrets/log.ts";
 import { Abort } from "../engine/abort.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
-import { findExecution } from "../repository/executions.ts";
-import { SUPERSEDED } from "../repository/launch-condition.ts";
-import { ownerState, readLease } from "../repository/lease.ts";
-import { QueuedLaunches, type QueuedLaunch } from "../repository/queued-launches.ts";
+import { findExecution } from "../repository/history/executions.ts";
+import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
+import { ownerState, readLease } from "../repository/launches/lease.ts";
+import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
 import { MAX_LOSSES } from "./queues.ts";
 import type { Workplace } from "./workplace.ts";
 

@@ -1,12 +1,17 @@
-import { messageOf } from "../domain/errors.ts";
-import { createLog } from "../domain/log.ts";
+import { messageOf } from "../errors/errors.ts";
+import { createLog } from "../secrets/log.ts";
 import {
   failToStart,
   partitionedStepOf,
   runPartition,
   type PartitionHost,
 } from "../engine/partitions/partition-run.ts";
-import { nextOffer, takePartition, type Hint, type OfferedPartition } from "../repository/partition-ownership.ts";
+import {
+  nextOffer,
+  takePartition,
+  type Hint,
+  type OfferedPartition,
+} from "../repository/partitions/partition-ownership.ts";
 import type { Workplace } from "./workplace.ts";
 
 /** For how long one message keeps a worker taking partitions, before the work of other steps has its turn. */

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { BatchError } from "../domain/errors.ts";
+import { BatchError } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { toFailure } from "../domain/failure.ts";
 import type { Shift } from "../engine/partitions/crew.ts";
-import { lastCheckpoint } from "../repository/checkpoint.ts";
-import { heartbeatInterval } from "../repository/lease.ts";
-import { describeOwner, isProvablyDead } from "../repository/owner.ts";
-import { isHeld, type OpenPartition } from "../repository/partition-offers.ts";
+import { lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
+import { heartbeatInterval } from "../repository/launches/lease.ts";
+import { describeOwner, isProvablyDead } from "../repository/launches/owner.ts";
+import { isHeld, type OpenPartition } from "../repository/partitions/partition-offers.ts";
 import type { Hints } from "./hints.ts";
 import { MAX_LOSSES } from "./queues.ts";
 import type { WorkerWatch } from "./worker-watch.ts";

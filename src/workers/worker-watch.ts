@@ -1,8 +1,8 @@
-import { milliseconds, type Duration } from "../domain/duration.ts";
-import { BatchError } from "../domain/errors.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { BatchError } from "../errors/errors.ts";
 import type { WorkerState } from "../domain/worker.ts";
 import type { StepRun } from "../engine/step-run.ts";
-import { listWorkers, WORKER_HEARTBEAT_MS } from "../repository/workers.ts";
+import { listWorkers, WORKER_HEARTBEAT_MS } from "../repository/launches/workers.ts";
 import type { Queues } from "./queues.ts";
 
 const LOOK_EVERY_MS = 3000;

@@ -1,11 +1,11 @@
 import type { Job } from "../definition/job.ts";
 import type { JobInstance } from "../domain/job-instance.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
-import { createLog, type Log } from "../domain/log.ts";
+import { createLog, type Log } from "../secrets/log.ts";
 import { sql } from "../domain/sql.ts";
-import { JobDefinitionError } from "../domain/errors.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { Controls, Environment } from "../engine/launch.ts";
-import { findExecutions, loadParameters } from "../repository/executions.ts";
+import { findExecutions, loadParameters } from "../repository/history/executions.ts";
 import { versionOf } from "./job-version.ts";
 
 /** An execution of one of a worker's jobs. */

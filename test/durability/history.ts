@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
-import { decode } from "../../src/domain/codec.ts";
-import type { PointReached, ProtocolPoint } from "../../src/domain/protocol-points.ts";
+import { decode } from "../../src/values/codec.ts";
+import type { PointReached, ProtocolPoint } from "../../src/runtime/protocol-points.ts";
 import { extend, isSame, NO_CONTENT, type Content } from "../../src/files/output/content.ts";
 import type { Staged } from "../../src/files/output/staging-area.ts";
 import type { Stretched } from "../../src/files/output/stretches.ts";

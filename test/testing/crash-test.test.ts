@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { job } from "batchwright";
 import { crashTest, CrashTestError, type CrashTestOptions, type Sandbox } from "batchwright/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { PROTOCOL_POINTS } from "../../src/domain/protocol-points.ts";
+import { PROTOCOL_POINTS } from "../../src/runtime/protocol-points.ts";
 import { describePostgres, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
 import * as jobs from "./jobs/invoices.js";
 

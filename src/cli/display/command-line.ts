@@ -1,5 +1,5 @@
 import { isSecretName } from "../../domain/job-parameters.ts";
-import { redact } from "../../domain/redact.ts";
+import { redact } from "../../secrets/redact.ts";
 import { printable } from "../output.ts";
 
 /** A command that a POSIX shell reads back as `args`, except that passwords are shown as `***`. */

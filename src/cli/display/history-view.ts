@@ -1,7 +1,7 @@
 import type { ContextEntries } from "../../domain/execution-context.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import type { LaunchRecord } from "../../repository/executions.ts";
+import type { LaunchRecord } from "../../repository/history/executions.ts";
 import { hideSecret } from "./command-line.ts";
 import { describeElapsed, describeStatus, headline, identityJson, stepJson, stepTable } from "./execution-view.ts";
 import { failureLines } from "./failure-view.ts";

@@ -1,5 +1,5 @@
 import type { JobListener, StepProgress } from "../../definition/listeners.ts";
-import type { LogFields } from "../../domain/log.ts";
+import type { LogFields } from "../../secrets/log.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { itemOutcomes } from "../../operations/telemetry/measures.ts";
 import { logWithin } from "../json-log.ts";

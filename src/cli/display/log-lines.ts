@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import type { LogEntry, LogLevel } from "../../domain/log.ts";
+import type { LogEntry, LogLevel } from "../../secrets/log.ts";
 import { formatTime } from "./format.ts";
 
 export function logLine(level: LogLevel, message: string): string {

@@ -1,8 +1,8 @@
 import { isRunning } from "../../domain/batch-status.ts";
-import { BatchError } from "../../domain/errors.ts";
+import { BatchError } from "../../errors/errors.ts";
 import { storeOf } from "../../repository/job-repository.ts";
-import { QueuedLaunches } from "../../repository/queued-launches.ts";
-import { loadStandings } from "../../repository/standings.ts";
+import { QueuedLaunches } from "../../repository/launches/queued-launches.ts";
+import { loadStandings } from "../../repository/history/standings.ts";
 import { print, printJson } from "../output.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 

@@ -1,9 +1,9 @@
 import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import type { JobExecutionSummary } from "../../domain/job-execution.ts";
-import { loadExecution, loadLaunch } from "../../repository/executions.ts";
-import { JobExplorer } from "../../repository/job-explorer.ts";
+import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
+import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
-import { ownerState, readLease } from "../../repository/lease.ts";
+import { ownerState, readLease } from "../../repository/launches/lease.ts";
 import { headline, stepJson, stepTable } from "../display/execution-view.ts";
 import {
   detailJson,

@@ -1,6 +1,6 @@
 import type { ResourceLock } from "../../domain/lock.ts";
-import { JobExplorer } from "../../repository/job-explorer.ts";
-import { describeOwner } from "../../repository/owner.ts";
+import { JobExplorer } from "../../repository/history/job-explorer.ts";
+import { describeOwner } from "../../repository/launches/owner.ts";
 import { formatTime } from "../display/format.ts";
 import { table, type TableColumn } from "../display/table.ts";
 import { print, printJson } from "../output.ts";

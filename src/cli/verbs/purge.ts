@@ -1,4 +1,4 @@
-import type { Duration } from "../../domain/duration.ts";
+import type { Duration } from "../../values/duration.ts";
 import { purge as purgeHistory, type PurgeReport } from "../../operations/retention/purge.ts";
 import { formatCount, formatTime } from "../display/format.ts";
 import { table } from "../display/table.ts";

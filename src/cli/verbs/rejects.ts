@@ -1,9 +1,9 @@
-import { describeOrigin } from "../../domain/origin.ts";
+import { describeOrigin } from "../../errors/origin.ts";
 import type { Reject } from "../../domain/reject.ts";
-import { loadExecution } from "../../repository/executions.ts";
-import { JobExplorer } from "../../repository/job-explorer.ts";
+import { loadExecution } from "../../repository/history/executions.ts";
+import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { storeOf } from "../../repository/job-repository.ts";
-import { stepsOfPartitions } from "../../repository/partitions.ts";
+import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { excerpt, formatCount } from "../display/format.ts";
 import { print, printJson, report, toJson, write } from "../output.ts";
 import { everyItem } from "../paging.ts";

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Job } from "../../definition/job.ts";
-import { loadExecution, loadLaunch } from "../../repository/executions.ts";
+import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
 import { UsageError } from "../exit-codes.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";

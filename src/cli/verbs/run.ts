@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { resolveParameters } from "../../definition/parameters.ts";
-import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import { leaseMilliseconds } from "../../engine/environment.ts";
 import { withRunId } from "../../engine/launch-parameters.ts";
 import { planLaunch } from "../../engine/launch.ts";

@@ -1,7 +1,7 @@
 import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import type { Duration } from "../../domain/duration.ts";
+import type { Duration } from "../../values/duration.ts";
 import { startInBackground, startPatience } from "../../operations/background.ts";
 import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";

@@ -1,6 +1,6 @@
 import type { QueryOptions } from "mysql2";
-import { settled } from "../../domain/awaitable.ts";
-import { isPlainObject } from "../../domain/values.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { isPlainObject } from "../../values/values.ts";
 import type { Guard } from "../guard.ts";
 import { objectToText } from "../values.ts";
 import type { MysqlConnection } from "./mysql-connection.ts";

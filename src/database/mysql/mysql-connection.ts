@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import type { QueryOptions } from "mysql2";
-import { settled } from "../../domain/awaitable.ts";
-import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { commitBlock, FENCE_MISSED } from "./commit-block.ts";

@@ -1,5 +1,5 @@
 import type { FieldPacket } from "mysql2";
-import { DatabaseError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { withFixedDecimals } from "./mysql-decoding.ts";

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import type { Pool } from "mysql2";
-import { settled } from "../../domain/awaitable.ts";
-import { BatchError, DatabaseError } from "../../domain/errors.ts";
-import { redact } from "../../domain/redact.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { BatchError, DatabaseError } from "../../errors/errors.ts";
+import { redact } from "../../secrets/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Column, Cursor, Table } from "../../domain/transaction.ts";
 import {

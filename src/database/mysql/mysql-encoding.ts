@@ -1,6 +1,6 @@
-import { DatabaseError, ValidationError } from "../../domain/errors.ts";
-import { wellFormed } from "../../domain/utf8-builder.ts";
-import { isDecimal } from "../../domain/values.ts";
+import { DatabaseError, ValidationError } from "../../errors/errors.ts";
+import { wellFormed } from "../../values/utf8-builder.ts";
+import { isDecimal } from "../../values/values.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";

@@ -1,4 +1,4 @@
-import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../domain/errors.ts";
+import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../errors/errors.ts";
 
 export const DUPLICATE_KEY = 1062;
 export const LOCK_WAIT_TIMEOUT = 1205;

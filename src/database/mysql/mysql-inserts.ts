@@ -1,4 +1,4 @@
-import { ValidationError } from "../../domain/errors.ts";
+import { ValidationError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type Statement } from "../driver.ts";

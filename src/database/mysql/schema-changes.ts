@@ -1,4 +1,4 @@
-import { TransactionError } from "../../domain/errors.ts";
+import { TransactionError } from "../../errors/errors.ts";
 import { codeOf } from "./mysql-script.ts";
 import type { Session } from "./session.ts";
 

@@ -1,4 +1,4 @@
-import { DatabaseError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../errors/errors.ts";
 import type { Session } from "./session.ts";
 
 /** Session variables, with their values as SQL. */

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
-import { DatabaseError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import { BINARY_NUMBERS, binaryTypeCast, typeCast } from "./mysql-decoding.ts";
 

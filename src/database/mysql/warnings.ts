@@ -1,4 +1,4 @@
-import { DatabaseError, TransactionError } from "../../domain/errors.ts";
+import { DatabaseError, TransactionError } from "../../errors/errors.ts";
 import { DUPLICATE_KEY, errnoOf, kindOf, NO_SAVEPOINTS, NOT_ROLLED_BACK } from "./mysql-errors.ts";
 import { summaryOf, type Session } from "./session.ts";
 

@@ -1,5 +1,5 @@
 import type { PoolClient } from "pg";
-import { DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
 import { frequent, statement, withRowCount, type Connection, type Statement } from "../driver.ts";
 import type { ClientSource } from "./client-source.ts";

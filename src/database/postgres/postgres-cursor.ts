@@ -1,4 +1,4 @@
-import { DatabaseError } from "../../domain/errors.ts";
+import { DatabaseError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { statement, type Connection, type Statement } from "../driver.ts";

@@ -1,7 +1,7 @@
 import type { Pool } from "pg";
-import { after, settled, type Awaitable } from "../../domain/awaitable.ts";
-import { BatchError, DatabaseError } from "../../domain/errors.ts";
-import { redact } from "../../domain/redact.ts";
+import { after, settled, type Awaitable } from "../../runtime/awaitable.ts";
+import { BatchError, DatabaseError } from "../../errors/errors.ts";
+import { redact } from "../../secrets/redact.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";

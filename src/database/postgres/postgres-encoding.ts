@@ -1,6 +1,6 @@
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
-import { isSmallNatural, Utf8Builder, wellFormed } from "../../domain/utf8-builder.ts";
+import { isSmallNatural, Utf8Builder, wellFormed } from "../../values/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
 import { tabSeparated } from "../tab-separated.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";

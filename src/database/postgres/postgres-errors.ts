@@ -1,4 +1,4 @@
-import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../domain/errors.ts";
+import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../errors/errors.ts";
 
 const KINDS: readonly (readonly [RegExp, DatabaseErrorKind])[] = [
   [/^(40001|40P01|55P03)$/, "conflict"],

@@ -1,4 +1,4 @@
-import { DatabaseError, messageOf } from "../../domain/errors.ts";
+import { DatabaseError, messageOf } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import { rowMaker, type RowMaker } from "../row-maker.ts";
 import { decoderOf, type Decoder } from "./postgres-decoding.ts";

@@ -1,6 +1,6 @@
 // The thread behind BulkWriter. It runs each transaction's parts as they come, and replies once to the last.
 import { parentPort, workerData, type MessagePort } from "node:worker_threads";
-import { OwnershipLostError } from "../../domain/errors.ts";
+import { OwnershipLostError } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import type { BulkReply, BulkRequest } from "./bulk-writer.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { settled } from "../../domain/awaitable.ts";
-import { DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { classify, Sqlite } from "./sqlite-handle.ts";

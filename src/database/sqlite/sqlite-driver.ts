@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BatchError, DatabaseError, OwnershipLostError } from "../../domain/errors.ts";
+import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
 import { withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import type BetterSqlite from "better-sqlite3";
-import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../domain/errors.ts";
+import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";

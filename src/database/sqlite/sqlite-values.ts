@@ -1,7 +1,7 @@
-import { ValidationError } from "../../domain/errors.ts";
+import { ValidationError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
-import { wellFormed } from "../../domain/utf8-builder.ts";
+import { wellFormed } from "../../values/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 

@@ -1,7 +1,7 @@
-import { milliseconds } from "../../domain/duration.ts";
+import { milliseconds } from "../../values/duration.ts";
 import { checkMatcher } from "../../domain/error-kinds.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
-import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { checkKeys, checkWhole } from "../../values/value-checks.ts";
 import type { ChunkStep } from "../chunk-step.ts";
 
 const MAX_CHUNK_SIZE = 1_000_000;

@@ -1,5 +1,5 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
-import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { checkKeys, checkWhole } from "../../values/value-checks.ts";
 import type { PartitionedStep } from "../partitioned.ts";
 import { isRemote } from "../remote-workers.ts";
 

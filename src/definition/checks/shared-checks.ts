@@ -1,6 +1,6 @@
-import { milliseconds } from "../../domain/duration.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
-import { checkKeys, checkName } from "../../domain/value-checks.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { checkKeys, checkName } from "../../values/value-checks.ts";
 import { HOOK_NAMES, type JobListener } from "../listeners.ts";
 import type { Locks } from "../locks.ts";
 

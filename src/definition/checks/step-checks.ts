@@ -1,8 +1,8 @@
 import { types } from "node:util";
-import { milliseconds } from "../../domain/duration.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { checkRetryPolicy } from "../../domain/retry.ts";
-import { checkKeys, checkName, checkWhole } from "../../domain/value-checks.ts";
+import { checkKeys, checkName, checkWhole } from "../../values/value-checks.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
 import { databasesOf } from "../step-database.ts";
 import type { Step } from "../step.ts";

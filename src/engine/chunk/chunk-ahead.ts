@@ -1,5 +1,5 @@
 import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
-import { settled } from "../../domain/awaitable.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { placesInOrder } from "../../item/idempotency-key.ts";

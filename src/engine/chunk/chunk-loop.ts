@@ -1,6 +1,6 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { decode } from "../../domain/codec.ts";
+import { decode } from "../../values/codec.ts";
 import { Cancellation } from "../abort.ts";
 import { unwrap } from "../faults.ts";
 import { COMPLETED, type Result } from "../result.ts";

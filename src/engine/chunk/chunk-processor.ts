@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isPromiseLike, settled, type Awaitable } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { isPromiseLike, settled, type Awaitable } from "../../runtime/awaitable.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import {

@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { DEFAULT_CHUNK_SIZE, type ChunkStep } from "../../definition/chunk-step.ts";
-import { settled, untilAborted } from "../../domain/awaitable.ts";
-import { decode } from "../../domain/codec.ts";
-import { milliseconds } from "../../domain/duration.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { settled, untilAborted } from "../../runtime/awaitable.ts";
+import { decode } from "../../values/codec.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Retries } from "../../domain/retry.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
-import { encodePart } from "../../repository/checkpoint.ts";
+import { encodePart } from "../../repository/checkpoints/checkpoint.ts";
 import { settlesWithin } from "../abort.ts";
 import { Fault, isJudged } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";

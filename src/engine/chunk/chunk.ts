@@ -1,6 +1,6 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { FailureSite } from "../../domain/failure.ts";
-import type { Origin } from "../../domain/origin.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";

@@ -1,5 +1,5 @@
-import { encode } from "../../domain/codec.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { encode } from "../../values/codec.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import {
   decodeContext,
   WorkingContext,

@@ -1,5 +1,5 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isPlainObject } from "../../domain/values.ts";
+import { isPlainObject } from "../../values/values.ts";
 import { Several } from "../../item/item-processor.ts";
 
 /** How many values are kept of all that is nested in one item. */

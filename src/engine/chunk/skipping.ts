@@ -1,6 +1,6 @@
 import { isDataError, isInfrastructureError, matches } from "../../domain/error-kinds.ts";
-import { messageOf, SkipLimitExceededError } from "../../domain/errors.ts";
-import { describeOrigin } from "../../domain/origin.ts";
+import { messageOf, SkipLimitExceededError } from "../../errors/errors.ts";
+import { describeOrigin } from "../../errors/origin.ts";
 import type { SkipPolicy } from "../../domain/policies.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import { Fault, isJudged } from "../faults.ts";

@@ -1,9 +1,9 @@
 import type { PartitionedStep, PartitionResult } from "../../definition/partitioned.ts";
-import { untilAborted } from "../../domain/awaitable.ts";
-import { ExecutionContextError } from "../../domain/errors.ts";
+import { untilAborted } from "../../runtime/awaitable.ts";
+import { ExecutionContextError } from "../../errors/errors.ts";
 import { decodeContext, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
-import type { StoredPartition } from "../../repository/partitions.ts";
+import type { StoredPartition } from "../../repository/partitions/partitions.ts";
 import type { StepRun } from "../step-run.ts";
 import { sameOutput } from "./planning.ts";
 

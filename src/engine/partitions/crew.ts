@@ -1,6 +1,6 @@
 import type { PartitionedStep } from "../../definition/partitioned.ts";
-import type { PartitionOffers } from "../../repository/partition-offers.ts";
-import type { OfferedPartition } from "../../repository/partition-ownership.ts";
+import type { PartitionOffers } from "../../repository/partitions/partition-offers.ts";
+import type { OfferedPartition } from "../../repository/partitions/partition-ownership.ts";
 import type { LockScope } from "../lock-scope.ts";
 import type { Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";

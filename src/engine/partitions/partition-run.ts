@@ -1,10 +1,14 @@
 import type { PartitionedStep } from "../../definition/partitioned.ts";
 import type { Job } from "../../definition/job.ts";
 import { stepAt } from "../../definition/step-address.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { JobParameters } from "../../domain/job-parameters.ts";
 import { databasesOf } from "../../definition/step-database.ts";
-import { takePartition, type OfferedPartition, type PartitionOwnership } from "../../repository/partition-ownership.ts";
+import {
+  takePartition,
+  type OfferedPartition,
+  type PartitionOwnership,
+} from "../../repository/partitions/partition-ownership.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { kindOf, runChunks } from "../chunk/chunk-loop.ts";

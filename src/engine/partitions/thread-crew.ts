@@ -1,11 +1,11 @@
 import { modulePath, type StepAddress } from "../../definition/step-address.ts";
-import { settled, untilAborted } from "../../domain/awaitable.ts";
-import { BatchError } from "../../domain/errors.ts";
+import { settled, untilAborted } from "../../runtime/awaitable.ts";
+import { BatchError } from "../../errors/errors.ts";
 import { toFailure } from "../../domain/failure.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { isHeld } from "../../repository/partition-offers.ts";
-import type { OfferedPartition } from "../../repository/partition-ownership.ts";
-import type { Outcome } from "../../repository/trail.ts";
+import { isHeld } from "../../repository/partitions/partition-offers.ts";
+import type { OfferedPartition } from "../../repository/partitions/partition-ownership.ts";
+import type { Outcome } from "../../repository/launches/trail.ts";
 import { settlesWithin } from "../abort.ts";
 import type { StepHost } from "../job-run.ts";
 import { unpackError, type PackedError } from "../threads/crossing-errors.ts";

@@ -1,4 +1,4 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
 import { Abort } from "../abort.ts";
 import { packError, unpackError, type PackedError } from "./crossing-errors.ts";
 

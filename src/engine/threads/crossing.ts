@@ -1,5 +1,5 @@
-import { describeRefusal } from "../../domain/codec.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { describeRefusal } from "../../values/codec.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { decodeItem, encodeItem, isJson } from "../../item/item-codec.ts";
 
 // Structured cloning would turn a Buffer into a Uint8Array, and an instance into a plain object, without a word.

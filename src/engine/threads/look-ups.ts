@@ -1,6 +1,6 @@
 import { openDatabase } from "../../database/database.ts";
 import { withRowCount } from "../../database/driver.ts";
-import { settled } from "../../domain/awaitable.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { sql, Sql, type Row, type Rows } from "../../domain/sql.ts";
 import type { Cursor, DatabaseReader, DatabaseRef, DialectName, Table } from "../../domain/transaction.ts";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { hasImported } from "../../definition/job-module.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepOutline } from "./transport.ts";
 
 /**

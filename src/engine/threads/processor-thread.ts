@@ -1,8 +1,8 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { importJob, stepAt } from "../../definition/step-address.ts";
-import { settled } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
-import { createLog } from "../../domain/log.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { createLog } from "../../secrets/log.ts";
 import { turnScope } from "../../item/rate-limit.ts";
 import { borrowDatabases } from "./look-ups.ts";
 import { serveRequest, type Surroundings } from "./serve-request.ts";

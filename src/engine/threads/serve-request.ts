@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
-import { isPromiseLike } from "../../domain/awaitable.ts";
+import { isPromiseLike } from "../../runtime/awaitable.ts";
 import { matches } from "../../domain/error-kinds.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { placesByItem, withPlaces } from "../../item/idempotency-key.ts";

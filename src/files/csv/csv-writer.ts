@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { inColumn } from "../fields/bad-value.ts";

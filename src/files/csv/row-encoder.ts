@@ -1,4 +1,4 @@
-import { isSmallNatural, Utf8Builder } from "../../domain/utf8-builder.ts";
+import { isSmallNatural, Utf8Builder } from "../../values/utf8-builder.ts";
 import { valueText } from "../fields/value-text.ts";
 
 export interface RowStyle {

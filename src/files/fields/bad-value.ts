@@ -1,6 +1,6 @@
-import { BadValue, show } from "../../domain/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 
-export { badValue, BadValue, show } from "../../domain/bad-value.ts";
+export { badValue, BadValue, show } from "../../values/bad-value.ts";
 
 /** A value that has two readings, between which an option chooses. */
 export class AmbiguousValue extends BadValue {

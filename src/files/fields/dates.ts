@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { AmbiguousValue, badValue } from "./bad-value.ts";
 import { halfWidth } from "./value-text.ts";
 

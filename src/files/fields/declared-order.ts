@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 
 /**
  * The entries of `fields` or `columns`, where their order counts. JavaScript lists a name that is a whole number before

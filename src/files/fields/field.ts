@@ -1,4 +1,4 @@
-import { checkKeys } from "../../domain/value-checks.ts";
+import { checkKeys } from "../../values/value-checks.ts";
 import { checkChoice, checkCount } from "../option-checks.ts";
 import { badValue, BadValue } from "./bad-value.ts";
 import {

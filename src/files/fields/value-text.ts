@@ -1,4 +1,4 @@
-import { isDecimal } from "../../domain/values.ts";
+import { isDecimal } from "../../values/values.ts";
 import { BadValue } from "./bad-value.ts";
 
 /** A value as plain text, with every digit and no exponent. Null and undefined are empty. */

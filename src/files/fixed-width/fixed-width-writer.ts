@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { badValue, inColumn } from "../fields/bad-value.ts";
 import { isNumeric, type Fields, type Spelling } from "../fields/field.ts";

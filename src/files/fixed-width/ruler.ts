@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { BadValue } from "../fields/bad-value.ts";
 import type { RecordEnd } from "../lines/line-ends.ts";
 import { loadEncoding, UTF_8 } from "../text-encoding.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import { isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { checkChoice, checkCount } from "../option-checks.ts";

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { after, type Awaitable } from "../../domain/awaitable.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
 import { checkCount } from "../option-checks.ts";

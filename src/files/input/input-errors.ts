@@ -1,5 +1,5 @@
-import { BatchError, InputChangedError, type BatchErrorOptions } from "../../domain/errors.ts";
-import { describeOrigin, type Origin } from "../../domain/origin.ts";
+import { BatchError, InputChangedError, type BatchErrorOptions } from "../../errors/errors.ts";
+import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { UTF_8, UTF_8_MARK } from "../text-encoding.ts";
 
 /** The most that one record may take, unless a reader is given `maxRecordSize`. */

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { constants, open, type FileHandle } from "node:fs/promises";
-import { settled } from "../../domain/awaitable.ts";
-import { BatchError, InputChangedError, messageOf } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { BatchError, InputChangedError, messageOf } from "../../errors/errors.ts";
 import { unreadableFile } from "./input-errors.ts";
 
 /** How much of a file has been consumed, and the start of those bytes' SHA-256. Both are of gzip's content. */

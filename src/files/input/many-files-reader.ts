@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { deflateSync, inflateSync } from "node:zlib";
-import { after, type Awaitable } from "../../domain/awaitable.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
 import { consumedInputChanged, noFileMatches } from "./input-errors.ts";

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 
 /** The values of a partition that has one file, or a part of one, as its share of the input. */

@@ -1,4 +1,4 @@
-import type { Origin } from "../../domain/origin.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { UTF_8, type Decoding } from "../text-encoding.ts";
 import { checkMark, wrongEncoding } from "./input-errors.ts";
 import type { InputFile } from "./input-file.ts";

@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { after, isPromiseLike, type Awaitable } from "../../domain/awaitable.ts";
-import { ValidationError } from "../../domain/errors.ts";
-import { describeIssues } from "../../domain/schema.ts";
+import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
+import { ValidationError } from "../../errors/errors.ts";
+import { describeIssues } from "../../values/schema.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 
 /** The batch with each item replaced by the schema's output, or by an {@link Unreadable} if the schema refuses it. */

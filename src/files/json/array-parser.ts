@@ -1,6 +1,6 @@
-import type { BatchError } from "../../domain/errors.ts";
-import { parseJson } from "../../domain/exact-json.ts";
-import type { Origin } from "../../domain/origin.ts";
+import type { BatchError } from "../../errors/errors.ts";
+import { parseJson } from "../../values/exact-json.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { BadValue, show } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { parseJson } from "../../domain/exact-json.ts";
+import { parseJson } from "../../values/exact-json.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";

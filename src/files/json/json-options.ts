@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { FileReaderOptions } from "../input/file-reader.ts";
 import type { DepthOptions } from "../input/nested-format.ts";
 import type { TextOptions } from "../lines/text-input.ts";

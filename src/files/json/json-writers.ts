@@ -1,4 +1,4 @@
-import { jsonTexts } from "../../domain/json-text.ts";
+import { jsonTexts } from "../../values/json-text.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";

@@ -1,6 +1,6 @@
-import { after, type Awaitable } from "../../domain/awaitable.ts";
-import { ParseError } from "../../domain/errors.ts";
-import type { Origin } from "../../domain/origin.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import { ParseError } from "../../errors/errors.ts";
+import type { Origin } from "../../errors/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue } from "../fields/bad-value.ts";

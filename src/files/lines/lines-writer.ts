@@ -1,4 +1,4 @@
-import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { badValue } from "../fields/bad-value.ts";
 import { checkChoice } from "../option-checks.ts";

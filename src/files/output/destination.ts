@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { checkCount } from "../option-checks.ts";
 import { contentOf, isSame, type Content } from "./content.ts";

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
-import { settled } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { refuseOption } from "../option-names.ts";
 import { loadEncoding } from "../text-encoding.ts";

@@ -1,5 +1,5 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 
 /** Text, which is written in the writer's `encoding`, or bytes, which are written as they are, or several of these. */

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
-import { BatchError } from "../../domain/errors.ts";
+import { BatchError } from "../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import { extend, NO_CONTENT, type Content } from "./content.ts";

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { BatchError } from "../../domain/errors.ts";
+import { BatchError } from "../../errors/errors.ts";
 import type { Content } from "./content.ts";
 
 /** A staging file: the epoch that wrote it, and what it holds. */

@@ -9,7 +9,7 @@ import {
   writeSync,
 } from "node:fs";
 import { promisify } from "node:util";
-import { BatchError, messageOf } from "../../domain/errors.ts";
+import { BatchError, messageOf } from "../../errors/errors.ts";
 import { syncDirectory } from "./disk.ts";
 
 const syncData = promisify(fdatasync);

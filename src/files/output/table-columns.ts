@@ -1,4 +1,4 @@
-import { ValidationError } from "../../domain/errors.ts";
+import { ValidationError } from "../../errors/errors.ts";
 import { show } from "../fields/bad-value.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Fields } from "../fields/field.ts";

@@ -1,7 +1,7 @@
 import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import { snappyUncompress, type CompressionCodec, type Compressors } from "hyparquet";
-import { BatchError } from "../../domain/errors.ts";
-import { withPeers } from "../../domain/optional-peers.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
 
 const MAX_PAGE_SIZE = 256 * 1024 * 1024;
 

@@ -1,7 +1,7 @@
 import type { ParquetParsers, SchemaElement, SchemaTree } from "hyparquet";
 import { narrow } from "../../database/driver.ts";
 import { isoDate, isoTime } from "../epoch-days.ts";
-import { parseJson } from "../../domain/exact-json.ts";
+import { parseJson } from "../../values/exact-json.ts";
 
 // hyparquet would turn decimals into doubles and timestamps into Dates, and so round both. Their annotations are taken
 // off the schema that it is given, and the stored integers are converted here.

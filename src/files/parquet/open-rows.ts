@@ -9,8 +9,8 @@ import {
   type SchemaTree,
 } from "hyparquet";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
-import { BatchError, messageOf, ParseError } from "../../domain/errors.ts";
-import type { Origin } from "../../domain/origin.ts";
+import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue, inColumn, show } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";

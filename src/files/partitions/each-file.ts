@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { basename } from "node:path";
-import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import type { FileReaderOptions, InputPath } from "../input/file-reader.ts";
 import { noFileMatches, unreadableFile } from "../input/input-errors.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { MAX_PARTITIONS, numbered, type Partitioner } from "../../item/partitioner.ts";
 import { sourceOf } from "../input/file-reader.ts";

@@ -4,7 +4,7 @@ import { chmod, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { step, type ChunkStep } from "../../definition/chunk-step.ts";
 import type { StepOptions } from "../../definition/step.ts";
-import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { WorkingContext } from "../../domain/execution-context.ts";
 import type { Partition } from "../../domain/partition.ts";
 import type { StepScope } from "../../domain/scope.ts";

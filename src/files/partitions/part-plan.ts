@@ -1,6 +1,6 @@
 import type { BigIntStats } from "node:fs";
 import { stat } from "node:fs/promises";
-import { InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
+import { InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { partitionCount, type PlanScope } from "../../item/partitioner.ts";
 import type { FileReaderOptions } from "../input/file-reader.ts";

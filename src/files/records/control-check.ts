@@ -1,5 +1,5 @@
-import { BatchError } from "../../domain/errors.ts";
-import { describeOrigin, type Origin } from "../../domain/origin.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { BadValue, show } from "../fields/bad-value.ts";
 import type { Item } from "../fields/item-builder.ts";
 import { valueText } from "../fields/value-text.ts";

@@ -1,5 +1,5 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
-import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { BadValue } from "../fields/bad-value.ts";
 import { malformedFile } from "../input/input-errors.ts";

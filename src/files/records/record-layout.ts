@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { field, type Field, type Fields, type ItemOf } from "../fields/field.ts";
 import type { Total } from "./totals.ts";
 

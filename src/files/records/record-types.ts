@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { BadValue, badValue } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";

@@ -1,6 +1,6 @@
-import { JobDefinitionError, messageOf, ValidationError } from "../../domain/errors.ts";
+import { JobDefinitionError, messageOf, ValidationError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import type { Decimal } from "../../domain/values.ts";
+import type { Decimal } from "../../values/values.ts";
 import { inColumn } from "../fields/bad-value.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Field, FieldContext, Fields } from "../fields/field.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { inColumn } from "../fields/bad-value.ts";
 import { decimalParser } from "../fields/numbers.ts";
 import { valueText } from "../fields/value-text.ts";

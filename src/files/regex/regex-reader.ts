@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { badValue } from "../fields/bad-value.ts";
 import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";

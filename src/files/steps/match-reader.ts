@@ -1,6 +1,6 @@
-import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
-import { describeOrigin } from "../../domain/origin.ts";
-import { checkKeys } from "../../domain/value-checks.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
+import { describeOrigin } from "../../errors/origin.ts";
+import { checkKeys } from "../../values/value-checks.ts";
 import { originOf, type Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";

@@ -3,7 +3,7 @@ import { constants, existsSync, type BigIntStats } from "node:fs";
 import { copyFile, link, lstat, realpath, rename, rm, stat, utimes } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import { repeat, tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { blocksOf } from "../output/content.ts";
 import { ifThere, makeDirectory, syncFile, syncDirectory } from "../output/disk.ts";

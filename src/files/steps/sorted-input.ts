@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { settled } from "../../domain/awaitable.ts";
-import { decode, encode } from "../../domain/codec.ts";
-import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
-import { describeOrigin, type Origin } from "../../domain/origin.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { decode, encode } from "../../values/codec.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
+import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";

@@ -1,5 +1,5 @@
-import { settled } from "../../domain/awaitable.ts";
-import { decode } from "../../domain/codec.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { decode } from "../../values/codec.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { SortedInput, type SortedPosition, type SortedSource } from "./sorted-input.ts";
 

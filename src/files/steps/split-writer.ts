@@ -1,8 +1,8 @@
-import { isPromiseLike } from "../../domain/awaitable.ts";
-import { BatchError, JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import { isPromiseLike } from "../../runtime/awaitable.ts";
+import { BatchError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
-import { checkKeys } from "../../domain/value-checks.ts";
-import type { Decimal } from "../../domain/values.ts";
+import { checkKeys } from "../../values/value-checks.ts";
+import type { Decimal } from "../../values/values.ts";
 import { closeAll, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
 import { show } from "../fields/bad-value.ts";
 import { valueText } from "../fields/value-text.ts";

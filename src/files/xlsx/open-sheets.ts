@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { ParseError } from "../../domain/errors.ts";
-import type { Origin } from "../../domain/origin.ts";
+import { ParseError } from "../../errors/errors.ts";
+import type { Origin } from "../../errors/origin.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue, show } from "../fields/bad-value.ts";

@@ -1,4 +1,4 @@
-import { BatchError } from "../../domain/errors.ts";
+import { BatchError } from "../../errors/errors.ts";
 import { badValue, inColumn } from "../fields/bad-value.ts";
 import type { Field, FieldType } from "../fields/field.ts";
 import { plainField } from "../fields/plain-field.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import type { FileReaderOptions } from "../input/file-reader.ts";
 import type { DestinationOptions } from "../output/destination.ts";

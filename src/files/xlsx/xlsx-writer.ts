@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { withPeers } from "../../domain/optional-peers.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { Row } from "../records/record-writer.ts";

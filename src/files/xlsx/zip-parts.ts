@@ -1,8 +1,8 @@
 import { crc32 } from "node:zlib";
 import { SaxesParser } from "saxes";
 import yauzl from "yauzl";
-import { BatchError, messageOf } from "../../domain/errors.ts";
-import type { Origin } from "../../domain/origin.ts";
+import { BatchError, messageOf } from "../../errors/errors.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { localName, type Attributes } from "../xml/namespace-scope.ts";

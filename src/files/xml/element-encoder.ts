@@ -1,4 +1,4 @@
-import { isDecimal } from "../../domain/values.ts";
+import { isDecimal } from "../../values/values.ts";
 import { badValue, BadValue, show } from "../fields/bad-value.ts";
 import { valueText } from "../fields/value-text.ts";
 import { MAX_DEPTH } from "../input/nested-format.ts";

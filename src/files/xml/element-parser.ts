@@ -1,5 +1,5 @@
 import { SaxesParser } from "saxes";
-import type { Origin } from "../../domain/origin.ts";
+import type { Origin } from "../../errors/origin.ts";
 import { show } from "../fields/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile } from "../input/input-errors.ts";

@@ -1,4 +1,4 @@
-import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { open, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { settled } from "../../domain/awaitable.ts";
-import { BatchError, messageOf } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { BatchError, messageOf } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
 import { makeDirectory, syncDirectory } from "../../files/output/disk.ts";

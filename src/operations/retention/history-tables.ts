@@ -1,5 +1,5 @@
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Tables } from "../../repository/tables.ts";
+import type { Tables } from "../../repository/schema/tables.ts";
 
 /** Some instances that have ended for good, with all their executions. */
 export interface Owners {

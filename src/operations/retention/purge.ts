@@ -1,4 +1,4 @@
-import { ageMilliseconds, type Duration } from "../../domain/duration.ts";
+import { ageMilliseconds, type Duration } from "../../values/duration.ts";
 import { repositoryTime } from "../../repository/clock.ts";
 import { storeOf, type JobRepository } from "../../repository/job-repository.ts";
 import { archive } from "./archive.ts";

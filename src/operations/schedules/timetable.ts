@@ -1,6 +1,6 @@
 import { Cron } from "croner";
 import type { Tick } from "../../definition/schedule.ts";
-import { JobDefinitionError, messageOf } from "../../domain/errors.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 
 /** The times that a cron expression names in a zone, in milliseconds. */
 export class Timetable {

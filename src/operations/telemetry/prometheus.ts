@@ -1,11 +1,11 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { settled } from "../../domain/awaitable.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { sql } from "../../domain/sql.ts";
 import { repositoryTime } from "../../repository/clock.ts";
-import { JobExplorer } from "../../repository/job-explorer.ts";
+import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
-import { ownerState, type Lease } from "../../repository/lease.ts";
+import { ownerState, type Lease } from "../../repository/launches/lease.ts";
 import { toDate } from "../../repository/rows.ts";
 import { listSchedules } from "../schedules/schedule-states.ts";
 import { ExecutionFeed, type Ended } from "./execution-feed.ts";

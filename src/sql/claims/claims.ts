@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { Database } from "../../database/database.ts";
-import { settled } from "../../domain/awaitable.ts";
-import { DatabaseError, JobDefinitionError } from "../../domain/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { DatabaseError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { sql, type Row, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Column, Table, Transaction } from "../../domain/transaction.ts";

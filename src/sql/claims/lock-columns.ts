@@ -1,6 +1,6 @@
 import { hash, randomBytes } from "node:crypto";
-import { milliseconds, type Duration } from "../../domain/duration.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { milliseconds, type Duration } from "../../values/duration.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName, Table } from "../../domain/transaction.ts";

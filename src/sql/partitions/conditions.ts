@@ -1,5 +1,5 @@
 import { HASH_FUNCTION } from "../../database/sqlite/sqlite-hash.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DialectName } from "../../domain/transaction.ts";
 import { describeKey, KeyOrder, nameOf, operandFor, type Key, type KeyPart } from "../reading/key-order.ts";

@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { Sql, sql } from "../../domain/sql.ts";
-import { checkKeys, checkWhole } from "../../domain/value-checks.ts";
+import { checkKeys, checkWhole } from "../../values/value-checks.ts";
 import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
 import { findColumn } from "../columns.ts";
 import type { DatabaseOption } from "../database.ts";

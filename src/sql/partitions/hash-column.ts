@@ -1,5 +1,5 @@
 import { step, type ChunkStep, type ChunkStepOptions } from "../../definition/chunk-step.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { Column } from "../../domain/transaction.ts";

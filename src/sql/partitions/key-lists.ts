@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { describeKey, type Key, type KeyPart } from "../reading/key-order.ts";

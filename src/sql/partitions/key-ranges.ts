@@ -1,6 +1,6 @@
 import { narrow } from "../../database/driver.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
-import { isPlainObject } from "../../domain/values.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { isPlainObject } from "../../values/values.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { describeKey, type Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";

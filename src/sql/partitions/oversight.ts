@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { Sql } from "../../domain/sql.ts";
 import { PARTITION_MARK } from "./conditions.ts";

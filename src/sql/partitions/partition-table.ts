@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, DatabaseReader } from "../../domain/transaction.ts";
-import { checkKeys } from "../../domain/value-checks.ts";
+import { checkKeys } from "../../values/value-checks.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { findColumn } from "../columns.ts";
 import { hasValues } from "../matching.ts";

@@ -1,5 +1,5 @@
 import { Database } from "../../database/database.ts";
-import { BatchError, JobDefinitionError } from "../../domain/errors.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";
 import { findColumn } from "../columns.ts";

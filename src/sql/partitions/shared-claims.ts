@@ -1,4 +1,4 @@
-import { checkKeys } from "../../domain/value-checks.ts";
+import { checkKeys } from "../../values/value-checks.ts";
 import { numbered, type Partitioner } from "../../item/partitioner.ts";
 import { checkPartitionCount } from "./divisible.ts";
 import type { SharedPart } from "./part.ts";

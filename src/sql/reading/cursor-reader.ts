@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { InputChangedError } from "../../domain/errors.ts";
+import { InputChangedError } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";

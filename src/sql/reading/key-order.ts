@@ -1,4 +1,4 @@
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName } from "../../domain/transaction.ts";
 import { operand } from "../operand.ts";

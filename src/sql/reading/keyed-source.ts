@@ -1,4 +1,4 @@
-import { BatchError, InputChangedError, JobDefinitionError } from "../../domain/errors.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { settled } from "../../domain/awaitable.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
-import { checkWhole } from "../../domain/value-checks.ts";
+import { checkWhole } from "../../values/value-checks.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
 import { lengthOf } from "../row-length.ts";
 import type { Key } from "./key-order.ts";

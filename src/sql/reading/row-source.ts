@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, Sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Table } from "../../domain/transaction.ts";
 

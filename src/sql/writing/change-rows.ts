@@ -1,5 +1,5 @@
 import { unnested } from "../../database/postgres/postgres-encoding.ts";
-import { JobDefinitionError } from "../../domain/errors.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Column, DialectName, Table } from "../../domain/transaction.ts";
 import { clock, timeIn } from "../clock.ts";

@@ -1,5 +1,5 @@
-import type { Awaitable } from "../../domain/awaitable.ts";
-import { DataError, JobDefinitionError } from "../../domain/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { DataError, JobDefinitionError } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
 import type { Transaction } from "../../domain/transaction.ts";

@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { JobDefinitionError, ValidationError } from "../../domain/errors.ts";
+import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
 import { refuseMisspeltColumns } from "../../item/misspelt-columns.ts";

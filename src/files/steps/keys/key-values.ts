@@ -1,4 +1,4 @@
-import { isDecimal } from "../../../domain/values.ts";
+import { isDecimal } from "../../../values/values.ts";
 import { BadValue, badValue } from "../../fields/bad-value.ts";
 import type { ByteList } from "../byte-list.ts";
 

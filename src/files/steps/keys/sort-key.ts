@@ -1,5 +1,5 @@
-import { JobDefinitionError, ValidationError } from "../../../domain/errors.ts";
-import type { Decimal } from "../../../domain/values.ts";
+import { JobDefinitionError, ValidationError } from "../../../errors/errors.ts";
+import type { Decimal } from "../../../values/values.ts";
 import { BadValue, show } from "../../fields/bad-value.ts";
 import { checkChoice } from "../../option-checks.ts";
 import type { ByteList } from "../byte-list.ts";

@@ -1,5 +1,5 @@
-import { DataError, ValidationError } from "../../../domain/errors.ts";
-import type { Origin } from "../../../domain/origin.ts";
+import { DataError, ValidationError } from "../../../errors/errors.ts";
+import type { Origin } from "../../../errors/origin.ts";
 import { Unreadable } from "../../../item/item-reader.ts";
 
 /** What stands in for a record that has no proper key. Any error but the record's own fault is thrown on. */

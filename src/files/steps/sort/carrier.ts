@@ -1,4 +1,4 @@
-import type { Awaitable } from "../../../domain/awaitable.ts";
+import type { Awaitable } from "../../../runtime/awaitable.ts";
 import type { Batch } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
 import type { ByteList } from "../byte-list.ts";

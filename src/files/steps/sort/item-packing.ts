@@ -1,6 +1,6 @@
-import { describeRefusal } from "../../../domain/codec.ts";
-import { ValidationError } from "../../../domain/errors.ts";
-import { isPlainObject } from "../../../domain/values.ts";
+import { describeRefusal } from "../../../values/codec.ts";
+import { ValidationError } from "../../../errors/errors.ts";
+import { isPlainObject } from "../../../values/values.ts";
 import { decodeItem, encodeItem, isJson } from "../../../item/item-codec.ts";
 import type { ByteList } from "../byte-list.ts";
 import type { Packing } from "./carrier.ts";

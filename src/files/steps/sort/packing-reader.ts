@@ -1,4 +1,4 @@
-import type { Origin } from "../../../domain/origin.ts";
+import type { Origin } from "../../../errors/origin.ts";
 import { Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
 import { ByteList } from "../byte-list.ts";
 import type { Order } from "../keys/sort-key.ts";

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
-import { settled } from "../../../domain/awaitable.ts";
-import { BatchError } from "../../../domain/errors.ts";
+import { settled } from "../../../runtime/awaitable.ts";
+import { BatchError } from "../../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
 import type { OpenWriter } from "../../../item/item-writer.ts";
 import { blocksOf, extend, isSame, NO_CONTENT } from "../../output/content.ts";

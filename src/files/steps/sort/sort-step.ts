@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { step, type ChunkStepOptions } from "../../../definition/chunk-step.ts";
 import { flow, type FlowStep } from "../../../definition/flow.ts";
-import { JobDefinitionError } from "../../../domain/errors.ts";
+import { JobDefinitionError } from "../../../errors/errors.ts";
 import type { StepScope } from "../../../domain/scope.ts";
 import { compositeWriter } from "../../../item/composite-writer.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";

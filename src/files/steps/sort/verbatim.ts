@@ -1,6 +1,6 @@
-import { JobDefinitionError } from "../../../domain/errors.ts";
-import type { Origin } from "../../../domain/origin.ts";
-import { checkKeys } from "../../../domain/value-checks.ts";
+import { JobDefinitionError } from "../../../errors/errors.ts";
+import type { Origin } from "../../../errors/origin.ts";
+import { checkKeys } from "../../../values/value-checks.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
 import { withoutCommaNote } from "../../csv/comma-note.ts";

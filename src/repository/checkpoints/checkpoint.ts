@@ -1,0 +1,119 @@
+import { hash } from "node:crypto";
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { describeRefusal, encode } from "../../values/codec.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { NO_COUNTS, type StepCounts } from "../../domain/step-execution.ts";
+import type { Store } from "../job-repository.ts";
+
+/** `sealed` means that all of the step's work has committed, and only publishing and the last hooks remain. */
+export type CheckpointPhase = "working" | "sealed" | "completed";
+
+/** All that a restart needs of one visit to one step. It commits with the work that it describes. */
+export interface Checkpoint {
+  readonly key: string;
+  readonly visit: number;
+  /** Raised by each claim. Only the holder of the current epoch can commit. */
+  readonly epoch: number;
+  /** Raised by each commit. */
+  readonly seq: number;
+  readonly phase: CheckpointPhase;
+  /** What kind of step, reader and writer the positions and states belong to. */
+  readonly kind: string;
+  /** The reader's position, encoded. */
+  readonly position: string;
+  /** The writer's state, encoded. */
+  readonly writerState: string;
+  /** The exit code that a tasklet asked for. */
+  readonly exitCode: string | null;
+  /** The work of all executions of this visit. */
+  readonly totals: StepCounts;
+  readonly context: string;
+  /** The step's changes to the job's context, which become part of that when the step ends. */
+  readonly jobContextChanges: string;
+}
+
+/** The encoded form of no position or state. */
+export const NOTHING = encode(undefined);
+
+const STATE_VERSION = 1;
+
+type State = Pick<Checkpoint, "position" | "writerState" | "exitCode" | "totals">;
+
+/** The STATE column. The position and writer's state are JSON already, and stand in it as they are. */
+export function encodeState({ position, writerState, exitCode, totals }: State): string {
+  const { read, written, filtered, skipped, commits, rollbacks } = totals;
+  // Spelled out, because this runs for every chunk.
+  return (
+    `{"reader":${position},"writer":${writerState},"version":${STATE_VERSION},` +
+    `"exitCode":${exitCode === null ? null : JSON.stringify(exitCode)},` +
+    `"totals":{"read":${read},"written":${written},"filtered":${filtered},` +
+    `"skipped":{"read":${skipped.read},"process":${skipped.process},"write":${skipped.write}},` +
+    `"commits":${commits},"rollbacks":${rollbacks}}}`
+  );
+}
+
+function decodeState(text: string | null): State {
+  if (text === null) return { position: NOTHING, writerState: NOTHING, exitCode: null, totals: NO_COUNTS };
+  const { version, reader, writer, exitCode, totals } = JSON.parse(text) as State & Record<string, unknown>;
+  if (version !== STATE_VERSION) {
+    throw new BatchError("SCHEMA_TOO_NEW", `This checkpoint has version ${String(version)}. Upgrade Batchwright.`);
+  }
+  return { position: JSON.stringify(reader), writerState: JSON.stringify(writer), exitCode, totals };
+}
+
+/** Encodes a reader's position or a writer's state, which `what` names in the error. */
+export function encodePart(value: unknown, what: string): string {
+  if (value === undefined) return NOTHING;
+  try {
+    return encode(value);
+  } catch (cause) {
+    throw new BatchError("INVALID_CHECKPOINT", `${what}: ${describeRefusal(cause)}.`, { cause });
+  }
+}
+
+export function checkpointKey(...identity: readonly (string | number)[]): string {
+  return hash("sha256", JSON.stringify(identity), "hex").slice(0, 32);
+}
+
+/** The columns that {@link toCheckpoint} needs, in the repository's table or a business database's. */
+export const CHECKPOINT_COLUMNS = sql`
+  checkpoint_key as "key", visit as visit, epoch as epoch, seq as seq, phase as phase, kind as kind, state as state,
+  coalesce(step_context, ${EMPTY_CONTEXT}) as context,
+  coalesce(job_context_changes, ${EMPTY_CONTEXT}) as "jobContextChanges"`;
+
+export type CheckpointRow = Omit<Checkpoint, keyof State> & { readonly state: string | null };
+
+export function toCheckpoint(row: CheckpointRow): Checkpoint {
+  return { ...row, ...decodeState(row.state) };
+}
+
+/** The checkpoint of the last visit to a step. */
+export async function lastCheckpoint(
+  { tables }: Store,
+  source: Pick<DatabaseTransaction, "query">,
+  instanceId: number,
+  step: string,
+): Promise<Checkpoint | undefined> {
+  const [row] = await source.query<CheckpointRow>(sql`
+    select ${CHECKPOINT_COLUMNS} from ${tables.checkpoint} where ${ofStep(instanceId, step)} order by visit desc limit 1`);
+  return row && toCheckpoint(row);
+}
+
+/** Refuses a checkpoint whose position and state were made by another kind of step. */
+export function checkKind(checkpoint: Checkpoint, step: string, kind: string): void {
+  if (checkpoint.kind === kind) return;
+  throw new BatchError(
+    "STEP_CHANGED",
+    `Step "${step}" committed work as "${checkpoint.kind}" and is now "${kind}", so its checkpoint does not fit. ` +
+      "Restore the step, or run the job anew with a different identifying parameter.",
+  );
+}
+
+/** Ends the kind of a step whose checkpoint is in a business database. */
+export const ELSEWHERE = " in another database";
+
+export function ofStep(instanceId: number, step: string): Sql {
+  return sql`job_instance_id = ${instanceId} and step_name = ${step}`;
+}

@@ -1,0 +1,134 @@
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import type { Database } from "../../database/database.ts";
+import type { Statement } from "../../database/driver.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
+import { encodeState, type Checkpoint } from "./checkpoint.ts";
+import type { Store } from "../job-repository.ts";
+import type { MessageStore } from "../message-store.ts";
+import type { Ownership } from "../launches/ownership.ts";
+import { setContext } from "../rows.ts";
+import { Burst, COUNT_NAMES, mayTrail, withCounts } from "./trailing-counts.ts";
+
+export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
+
+/** The columns of a reject that a step gives, in the order of the values that it gives. */
+export const REJECT_COLUMNS = "step_execution_id step_name phase error item source line raw header encoding".split(" ");
+
+/** Where one claim's checkpoint, counts and rejects are recorded, in the same transaction as its work. */
+export interface Ledger extends MessageStore {
+  /** Marks the claim's transactions, so that they can be ended if it stalls. */
+  readonly tag: string;
+  /** `seq` is that of the commit to come. */
+  reject(seq: number, values: readonly unknown[]): Sql;
+  /** Locks the checkpoint's row in a transaction that is then rolled back, or fails if `last` is no longer stored. */
+  hold(last: Checkpoint): Statement;
+  /** Moves from `last` to `next` and commits, or fails if `last` is no longer stored. Resolves to whether to stop. */
+  commit(tx: DatabaseTransaction, last: Checkpoint, next: Checkpoint, counts: StepCounts): Promise<boolean>;
+  /** Makes the repository's rows final before the step execution ends. */
+  close?(isCompleted: boolean): Promise<void>;
+}
+
+/** Stands for a value in a statement that is compiled once and run with every chunk. */
+export const LATER = null;
+
+/** The fence. It takes the values of `extra`, and then those of {@link fenceValues}. */
+export function fence({ driver }: Database, table: Sql, extra: Sql = sql``): Statement {
+  const update = sql`
+    update ${table} set ${extra} seq = seq + 1, phase = ${LATER}, skip_count = ${LATER}, state = ${LATER}
+    where checkpoint_key = ${LATER} and epoch = ${LATER} and seq = ${LATER}`;
+  return { ...driver.compile(update), frequent: true, fence: true };
+}
+
+export function fenceValues(key: string, last: Checkpoint, next: Checkpoint, state = encodeState(next)): string[] {
+  return [next.phase, String(totalSkips(next.totals)), state, key, String(last.epoch), String(last.seq)];
+}
+
+/** Updates a step execution's counts, given the values of {@link countValues}. */
+export function setCounts({ tables, database }: Store): Sql {
+  return sql`
+    update ${tables.step}
+    set version = version + 1, last_updated = ${database.driver.now}, 
+      ${sql.join(COUNT_NAMES.map((name) => sql`${sql.raw(name)} = ${LATER}`))}
+    where step_execution_id = ${LATER}`;
+}
+
+export function countValues(stepExecutionId: number, counts: StepCounts): string[] {
+  const { read, written, filtered, skipped, commits, rollbacks } = counts;
+  return [
+    read,
+    written,
+    filtered,
+    skipped.read,
+    skipped.process,
+    skipped.write,
+    commits,
+    rollbacks,
+    stepExecutionId,
+  ].map(String);
+}
+
+export function haveChanged(next: ContextTexts, stored: ContextTexts): boolean {
+  return next.context !== stored.context || next.jobContextChanges !== stored.jobContextChanges;
+}
+
+export function setContexts(table: Sql, key: string, { context, jobContextChanges }: ContextTexts): Sql {
+  return sql`
+    update ${table} set step_context = ${context}, job_context_changes = ${jobContextChanges} where checkpoint_key = ${key}`;
+}
+
+/** Stores the contexts with the repository's checkpoint, and with the step execution for people to see. */
+export function storeContexts(store: Store, key: string, stepExecutionId: number, contexts: ContextTexts): Statement[] {
+  const { tables, database } = store;
+  const updates = [
+    setContexts(tables.checkpoint, key, contexts),
+    sql`update ${tables.stepContext} set ${setContext(contexts.context)} where step_execution_id = ${stepExecutionId}`,
+  ];
+  return updates.map((update) => ({ ...database.driver.compile(update), frequent: true }));
+}
+
+export function insertReject({ store, instanceId }: Ownership, values: readonly unknown[]): Sql {
+  return sql`
+    insert into ${store.tables.reject} (job_instance_id, ${sql.raw(REJECT_COLUMNS.join(", "))})
+    values (${instanceId}, ${sql.join(values)})`;
+}
+
+/** The ledger of a step that writes to the repository's own database. */
+export function repositoryLedger(ownership: Ownership, stepExecutionId: number): Ledger {
+  const { store } = ownership;
+  const { database, tables } = store;
+  const moveCheckpoint = fence(database, tables.checkpoint);
+  const compile = (query: Sql): Statement => ({ ...database.driver.compile(query), frequent: true });
+  // MySQL's UPDATE returns no rows.
+  const isMysql = database.dialect === "mysql";
+  const moveCounts = compile(isMysql ? setCounts(store) : sql`${setCounts(store)} returning status as status`);
+  const readStatus = compile(
+    sql`select status as status from ${tables.step} where step_execution_id = ${stepExecutionId}`,
+  );
+  const burst = mayTrail(store) ? new Burst(store) : undefined;
+  const move = (values: string[]): Statement => ({ text: moveCheckpoint.text, values, frequent: true, fence: true });
+  return {
+    database,
+    tables,
+    tag: `${ownership.token} ${stepExecutionId}.`,
+    reject: (_seq, values) => insertReject(ownership, values),
+    hold: (last) => move(fenceValues(last.key, last, last)),
+    async commit(tx, last, next, counts) {
+      const values = countValues(stepExecutionId, counts);
+      if (burst?.isOn && !tx.isUsed && next.phase === "working" && !haveChanged(next, last)) {
+        await tx.commit([move(fenceValues(last.key, last, next, withCounts(encodeState(next), values)))]);
+        burst.committed(last.key);
+        return burst.isStopping;
+      }
+      // On SQLite this transaction has kept the heartbeat waiting, so it renews the lease itself.
+      const statements = database.dialect === "sqlite" ? [ownership.renewal] : [];
+      statements.push(move(fenceValues(last.key, last, next)));
+      if (haveChanged(next, last)) statements.push(...storeContexts(store, last.key, stepExecutionId, next));
+      statements.push({ text: moveCounts.text, values, frequent: true });
+      if (isMysql) statements.push(readStatus);
+      const [step] = await tx.commit(statements);
+      burst?.committed();
+      return step?.status === "STOPPING";
+    },
+  };
+}

@@ -1,0 +1,231 @@
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { BatchError } from "../../errors/errors.ts";
+import type { JobInstance } from "../../domain/job-instance.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
+import type { Target } from "../business-databases.ts";
+import {
+  checkKind,
+  CHECKPOINT_COLUMNS,
+  checkpointKey,
+  toCheckpoint,
+  type Checkpoint,
+  type CheckpointRow,
+} from "./checkpoint.ts";
+import {
+  countValues,
+  fence,
+  fenceValues,
+  haveChanged,
+  insertReject,
+  LATER,
+  REJECT_COLUMNS,
+  setContexts,
+  setCounts,
+  storeContexts,
+  type Ledger,
+} from "./ledger.ts";
+import type { Ownership } from "../launches/ownership.ts";
+
+/**
+ * What to do when a business database and the repository disagree about a step: `adopt` goes on from what the business
+ * database holds, and `start-over` runs the step from its beginning.
+ */
+export type MismatchRemedy = "adopt" | "start-over";
+
+export interface TargetRequest {
+  readonly instance: Pick<JobInstance, "jobName" | "key">;
+  readonly name: string;
+  readonly kind: string;
+  readonly onMismatch: MismatchRemedy | undefined;
+}
+
+interface TargetRow extends CheckpointRow {
+  readonly repository: string;
+  /** The step execution that committed last, and its counts as JSON. */
+  readonly stepExecutionId: number | null;
+  readonly counts: string | null;
+}
+
+/** How far the repository's copy may fall behind while the step runs. */
+const MIRROR_INTERVAL_MS = 250;
+
+/**
+ * A step's checkpoint in the business database that it writes to. That row alone says what has committed, and it stays
+ * after the step has completed. The repository's checkpoint, counts and rejects are a copy, made before each resume.
+ */
+export class TargetCheckpoint {
+  readonly #ownership: Ownership;
+  readonly #target: Target;
+  readonly #request: TargetRequest;
+  /** It is made of names and no ids, so that a new or another repository finds it, and never a stranger's. */
+  readonly #key: string;
+  readonly #isThis: Sql;
+  readonly #mirrorKey: string;
+
+  constructor(ownership: Ownership, target: Target, request: TargetRequest, { key, visit }: Checkpoint) {
+    this.#ownership = ownership;
+    this.#target = target;
+    this.#request = request;
+    this.#key = checkpointKey(request.instance.jobName, request.instance.key, request.name, visit);
+    this.#isThis = sql`checkpoint_key = ${this.#key}`;
+    this.#mirrorKey = key;
+  }
+
+  /** Takes the row for the mirror's epoch. If an epoch as high holds it, nothing changes, and that one is returned. */
+  async claim(mirror: Checkpoint): Promise<number | undefined> {
+    const { database, tables } = this.#target;
+    const { instance, name, kind, onMismatch } = this.#request;
+    const repository = this.#ownership.store.id;
+    await database.driver.evict(this.#key);
+    return database.transaction(async (tx) => {
+      // This waits for a commit that is under way, and keeps any other from coming between the reading and the claim.
+      tx.defer(sql`
+        update ${tables.targetCheckpoint} set kind = case when seq = 0 then ${kind} else kind end where ${this.#isThis}`);
+      const row = await this.#read(tx);
+      const mismatch = this.#mismatch(row, mirror);
+      if (mismatch && !onMismatch) throw mismatch;
+      if (row && row.epoch >= mirror.epoch) return row.epoch;
+      if (mismatch) await this.#forgetMirror();
+      if (row && !(mismatch && onMismatch === "start-over")) {
+        checkKind(toCheckpoint(row), name, kind);
+        tx.defer(sql`
+          update ${tables.targetCheckpoint} set epoch = ${mirror.epoch}, repository_id = ${repository},
+            step_execution_id = ${mismatch ? null : row.stepExecutionId} where ${this.#isThis}`);
+        return undefined;
+      }
+      for (const table of [tables.targetReject, tables.targetCheckpoint]) {
+        tx.defer(sql`delete from ${table} where ${this.#isThis}`);
+      }
+      const identity = [this.#key, repository, instance.jobName, instance.key, name, mirror.visit];
+      tx.defer(sql`
+        insert into ${tables.targetCheckpoint}
+          (checkpoint_key, repository_id, job_name, job_key, step_name, visit, epoch, seq, phase, skip_count, kind)
+        values (${sql.join(identity)}, ${mirror.epoch}, 0, 'working', 0, ${kind})`);
+      return undefined;
+    }, this.#key);
+  }
+
+  /** Brings the repository's copy up to date. It never moves backwards. */
+  async mirror(): Promise<void> {
+    const { store } = this.#ownership;
+    const { database, tables } = this.#target;
+    const row = await this.#read(database);
+    if (!row) return;
+    const isMirror = sql`checkpoint_key = ${this.#mirrorKey}`;
+    const [copy] = await store.database.query(sql`select seq as seq from ${store.tables.checkpoint} where ${isMirror}`);
+    if (Number(copy?.seq) >= row.seq) return;
+    const rejects = await database.query(sql`
+      select ${sql.raw(REJECT_COLUMNS.map((column) => `${column} as ${column}`).join(", "))} from ${tables.targetReject}
+      where ${this.#isThis} and seq > ${copy?.seq} and seq <= ${row.seq} order by seq, ordinal`);
+    await this.#ownership.transaction(async (tx) => {
+      const { rowCount } = await tx.query(sql`
+        update ${store.tables.checkpoint}
+        set seq = ${row.seq}, phase = ${row.phase}, skip_count = ${totalSkips(toCheckpoint(row).totals)}, state = ${row.state}
+        where ${isMirror} and seq = ${copy?.seq}`);
+      if (rowCount === 0) return;
+      for (const reject of rejects)
+        tx.defer(
+          insertReject(
+            this.#ownership,
+            REJECT_COLUMNS.map((name) => reject[name]),
+          ),
+        );
+      tx.queue(storeContexts(store, this.#mirrorKey, row.stepExecutionId ?? 0, row));
+      if (row.stepExecutionId === null || row.counts === null) return;
+      const values = countValues(row.stepExecutionId, JSON.parse(row.counts) as StepCounts);
+      tx.queue([{ ...store.database.driver.compile(setCounts(store)), values }]);
+    });
+  }
+
+  ledger(stepExecutionId: number, epoch: number): Ledger {
+    const { database, tables } = this.#target;
+    const move = fence(
+      database,
+      tables.targetCheckpoint,
+      sql`step_execution_id = ${LATER}, execution_counts = ${LATER},`,
+    );
+    const tag = `${this.#key} ${epoch}.`;
+    let ordinal = 0;
+    let mirroring: Promise<void> | undefined;
+    let mirroredAt = -Infinity;
+    /** The contexts as this row holds them. A step that ended has cleared only the repository's copy. */
+    let stored: Checkpoint | undefined;
+    return {
+      database,
+      tables,
+      tag,
+      reject: (seq, values) => sql`
+        insert into ${tables.targetReject} (checkpoint_key, seq, ordinal, ${sql.raw(REJECT_COLUMNS.join(", "))})
+        values (${this.#key}, ${seq}, ${ordinal++}, ${sql.join(values)})`,
+
+      hold: (last) => ({ ...move, values: [null, null, ...fenceValues(this.#key, last, last)] }),
+
+      commit: async (tx, last, next, counts) => {
+        const values = [String(stepExecutionId), JSON.stringify(counts), ...fenceValues(this.#key, last, next)];
+        const contexts =
+          !stored || haveChanged(next, stored) ? [setContexts(tables.targetCheckpoint, this.#key, next)] : [];
+        await tx.commit([{ ...move, values }, ...contexts.map((update) => database.driver.compile(update))]);
+        stored = next;
+        // The chunk has committed whatever becomes of the copy, so the step neither waits for it nor fails with it.
+        if (!mirroring && performance.now() - mirroredAt > MIRROR_INTERVAL_MS) {
+          mirroredAt = performance.now();
+          mirroring = settled(this.mirror()).finally(() => (mirroring = undefined));
+        }
+        return false;
+      },
+
+      close: async (isCompleted) => {
+        await mirroring;
+        const shutOut = (tx: DatabaseTransaction): void =>
+          tx.defer(
+            sql`update ${tables.targetCheckpoint} set epoch = epoch + 1 where ${this.#isThis} and epoch = ${epoch}`,
+          );
+        // A step may be failing because its database is away. Its next claim then does all this.
+        if (!isCompleted) return settled(database.transactionOnce(shutOut, { tag }).then(() => this.mirror()));
+        await this.mirror();
+        await database.transaction(
+          (tx) => tx.defer(sql`delete from ${tables.targetReject} where ${this.#isThis}`),
+          tag,
+        );
+      },
+    };
+  }
+
+  async #read(source: Pick<DatabaseTransaction, "query">): Promise<TargetRow | undefined> {
+    const [row] = await source.query<TargetRow>(sql`
+      select ${CHECKPOINT_COLUMNS}, repository_id as repository, step_execution_id as "stepExecutionId",
+        execution_counts as counts
+      from ${this.#target.tables.targetCheckpoint} where ${this.#isThis}`);
+    return row;
+  }
+
+  #mismatch(row: TargetRow | undefined, mirror: Checkpoint): BatchError | undefined {
+    const isForeign = row !== undefined && row.repository !== this.#ownership.store.id;
+    if (isForeign ? row.seq + mirror.seq === 0 : (row?.seq ?? 0) >= mirror.seq) return undefined;
+    const [what, why] = isForeign
+      ? ["holds work that it did under another repository", "this repository is new, or is not the one used before"]
+      : ["holds less of its work than the repository has seen", "it was restored, or its URL has changed"];
+    return new BatchError(
+      "CHECKPOINT_MISMATCH",
+      `Step "${this.#request.name}" writes to ${this.#target.database.driver.location}, which ${what}: ${why}. ` +
+        "Use the right databases, or launch with --on-mismatch adopt to go on from what that one holds, " +
+        "or with --on-mismatch start-over to run the step from its beginning.",
+    );
+  }
+
+  /** Empties the repository's copy, so that it can be made afresh. */
+  async #forgetMirror(): Promise<void> {
+    const { store, instanceId } = this.#ownership;
+    await this.#ownership.transaction((tx) => {
+      tx.defer(sql`
+        update ${store.tables.checkpoint}
+        set seq = 0, phase = 'working', skip_count = 0, state = null, step_context = null, job_context_changes = null
+        where checkpoint_key = ${this.#mirrorKey}`);
+      tx.defer(
+        sql`delete from ${store.tables.reject} where job_instance_id = ${instanceId} and step_name = ${this.#request.name}`,
+      );
+    });
+  }
+}

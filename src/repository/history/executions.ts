@@ -1,0 +1,171 @@
+import { isRunning, type BatchStatus } from "../../domain/batch-status.ts";
+import type { Failure } from "../../domain/failure.ts";
+import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
+import { shownParameter, type JobParameter } from "../../domain/job-parameters.ts";
+import { JobOperationError } from "../../domain/launch-errors.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { StepExecution } from "../../domain/step-execution.ts";
+import { searchExecutions } from "./execution-search.ts";
+import type { Store } from "../job-repository.ts";
+import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
+import { readable, toContext, toFailure } from "./stored-values.ts";
+import { trailingCounts } from "../checkpoints/trailing-counts.ts";
+
+/** What job and step executions have in common. */
+interface LifeRow {
+  readonly id: number;
+  readonly name: string;
+  readonly status: BatchStatus;
+  readonly code: string | null;
+  readonly description: string | null;
+  readonly created: string;
+  readonly started: string | null;
+  readonly ended: string | null;
+  readonly updated: string | null;
+}
+
+const LIFE_COLUMNS = sql`
+  status as status, exit_code as code, exit_message as description, create_time as created, start_time as started,
+  end_time as ended, last_updated as updated`;
+
+function toLife(row: LifeRow): Pick<StepExecution, "id" | "status" | "exitStatus" | "endTime" | "lastUpdated"> {
+  return {
+    id: row.id,
+    status: row.status,
+    exitStatus: { code: row.code ?? "UNKNOWN", description: row.description ?? "" },
+    endTime: row.ended === null ? null : toDate(row.ended),
+    lastUpdated: toDate(row.updated ?? row.created),
+  };
+}
+
+/** The newest executions that meet `where`, which may refer to the execution as `e` and its instance as `i`. */
+export async function findExecutions(store: Store, where: Sql, limit: number): Promise<JobExecutionSummary[]> {
+  const { database, tables } = store;
+  const rows = await database.query<LifeRow & { instance: number; key: string }>(sql`
+    select e.job_execution_id as id, i.job_instance_id as instance, job_name as name, job_key as "key", ${LIFE_COLUMNS}
+    from ${tables.execution} e join ${tables.instance} i on i.job_instance_id = e.job_instance_id
+    where ${where} order by e.job_execution_id desc limit ${limit}`);
+  const parameters = await loadParameters(
+    store,
+    rows.map(({ id }) => id),
+  );
+  return rows.map((row) => ({
+    ...toLife(row),
+    instance: { id: row.instance, jobName: row.name, key: row.key },
+    parameters: Object.fromEntries(
+      (parameters.get(row.id) ?? []).map((each) => [
+        each.name,
+        readable<unknown>(each.text, () => shownParameter(each)),
+      ]),
+    ),
+    createTime: toDate(row.created),
+    startTime: row.started === null ? null : toDate(row.started),
+  }));
+}
+
+export async function loadParameters(store: Store, ids: readonly number[]): Promise<Map<number, JobParameter[]>> {
+  const byExecution = new Map(ids.map((id) => [id, [] as JobParameter[]]));
+  if (ids.length === 0) return byExecution;
+  const rows = await store.database.query<Omit<JobParameter, "identifying"> & { id: number; flag: string }>(sql`
+    select job_execution_id as id, parameter_name as name, parameter_type as type, parameter_value as text,
+      identifying as flag
+    from ${store.tables.params} where job_execution_id in (${sql.join(ids)})`);
+  rows.sort((a, b) => (a.name < b.name ? -1 : 1));
+  for (const { id, flag, ...parameter } of rows) byExecution.get(id)?.push({ ...parameter, identifying: flag === "Y" });
+  return byExecution;
+}
+
+export async function findExecution(store: Store, id: number): Promise<JobExecution | undefined> {
+  const { database, tables } = store;
+  const [summary] = Number.isSafeInteger(id) ? await findExecutions(store, sql`e.job_execution_id = ${id}`, 1) : [];
+  if (!summary) return undefined;
+  const [job] = await database.query<{ context: string }>(sql`
+    select serialized_context as context from ${tables.jobContext} where job_execution_id = ${id}`);
+  const steps = await database.query<LifeRow & CountsRow & { context: string }>(sql`
+    select s.step_execution_id as id, step_name as name, ${LIFE_COLUMNS}, ${COUNT_COLUMNS}, serialized_context as context
+    from ${tables.step} s left join ${tables.stepContext} c on c.step_execution_id = s.step_execution_id
+    where job_execution_id = ${id} order by s.step_execution_id`);
+  const failures = await database.query<{ step: number | null; detail: string }>(sql`
+    select step_execution_id as step, detail as detail from ${tables.failure}
+    where job_execution_id = ${id} order by failure_id`);
+  const failuresByStep = new Map<number | null, Failure[]>(failures.map(({ step }) => [step, []]));
+  for (const row of failures) failuresByStep.get(row.step)?.push(toFailure(row));
+  const mayTrail = steps.some(({ status }) => isRunning(status));
+  const trailing = mayTrail ? await trailingCounts(store, summary.instance.id) : undefined;
+  const partitions = await partitionsAmong(store, summary.instance.id, steps);
+  return {
+    ...summary,
+    context: toContext(job?.context),
+    failures: failures.map(toFailure),
+    steps: steps.map((row) => ({
+      ...toLife(row),
+      ...toCounts(row),
+      ...trailing?.get(row.id),
+      name: row.name,
+      ...(partitions.has(row.name) && { partition: partitions.get(row.name) }),
+      startTime: toDate(row.started ?? row.created),
+      context: toContext(row.context),
+      failures: failuresByStep.get(row.id) ?? [],
+    })),
+  };
+}
+
+async function partitionsAmong(
+  { database, tables }: Store,
+  instanceId: number,
+  steps: readonly LifeRow[],
+): Promise<Map<string, StepExecution["partition"]>> {
+  if (!steps.some(({ name }) => name.includes(":"))) return new Map();
+  const rows = await database.query<NonNullable<StepExecution["partition"]> & { own: string }>(sql`
+    select step_name as own, parent_name as step, partition_name as name, partition_number as number
+    from ${tables.partition} where job_instance_id = ${instanceId} order by visit`);
+  return new Map(rows.map(({ own, ...partition }) => [own, partition]));
+}
+
+export async function loadExecution(store: Store, id: number): Promise<JobExecution> {
+  const execution = await findExecution(store, id);
+  if (execution) return execution;
+  throw new JobOperationError(`There is no execution ${id} in ${store.location}.`);
+}
+
+/** How an execution was launched, so that it can be launched again. */
+export interface LaunchRecord {
+  readonly givenKey: string;
+  readonly module: string | null;
+  /** The working directory, on which relative paths among the parameters depend. */
+  readonly directory: string;
+}
+
+export async function loadLaunch({ database, tables }: Store, id: number): Promise<LaunchRecord | undefined> {
+  const [launch] = await database.query<LaunchRecord>(sql`
+    select given_key as "givenKey", module as module, directory as directory
+    from ${tables.launch} where job_execution_id = ${id}`);
+  return launch;
+}
+
+/** The job's newest execution that was launched with just these identifying parameters given. */
+export async function lastExecution(
+  store: Store,
+  jobName: string,
+  givenKey: string,
+): Promise<JobExecutionSummary | undefined> {
+  const [id] = await searchExecutions(store, { job: jobName, givenKey }, 1);
+  return id === undefined ? undefined : (await findExecutions(store, sql`e.job_execution_id = ${id}`, 1))[0];
+}
+
+/** The value of a parameter in the newest of the job's instances that has it. */
+export async function latestParameter(store: Store, jobName: string, name: string): Promise<string | undefined> {
+  const { database, tables } = store;
+  // Given "=", PostgreSQL may walk back through the instances of every job. Given a range, MySQL sorts all of this one's.
+  const [ofJob, order] =
+    database.dialect === "postgres"
+      ? [sql`job_name between ${jobName} and ${jobName}`, sql`job_name desc, job_instance_id desc`]
+      : [sql`job_name = ${jobName}`, sql`job_instance_id desc`];
+  const value = sql`(
+    select max(parameter_value) from ${tables.params} where parameter_name = ${name} and job_execution_id =
+      (select max(job_execution_id + 0) from ${tables.execution} e where e.job_instance_id = i.job_instance_id))`;
+  const [latest] = await database.query<{ text: string }>(sql`
+    select ${value} as text from ${tables.instance} i where ${ofJob} and ${value} is not null
+    order by ${order} limit 1`);
+  return latest?.text;
+}

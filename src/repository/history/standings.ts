@@ -1,0 +1,92 @@
+import { BATCH_STATUSES, isRunning, type BatchStatus } from "../../domain/batch-status.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { Store } from "../job-repository.ts";
+import { ownerState } from "../launches/lease.ts";
+import type { Owner } from "../launches/owner.ts";
+import { toDate } from "../rows.ts";
+import type { Tables } from "../schema/tables.ts";
+
+/** The stored status, unless that says running and the owner is dead or silent. */
+export type State = BatchStatus | "CRASHED" | "SILENT";
+
+export const STATES: readonly State[] = [...BATCH_STATUSES, "CRASHED", "SILENT"];
+
+/** How an execution really stands. */
+export interface Standing {
+  readonly id: number;
+  readonly instanceId: number;
+  readonly job: string;
+  readonly status: BatchStatus;
+  readonly state: State;
+  readonly exitCode: string;
+  readonly exitMessage: string;
+  readonly startTime: Date;
+  readonly endTime: Date | null;
+  /** The last time, by the database's clock, at which it is known to have run. */
+  readonly ranUntil: Date;
+  readonly owner: { readonly host: string; readonly pid: number; readonly lastSeen: Date } | null;
+  /** Whether no later execution has resumed its instance. */
+  readonly isLatest: boolean;
+}
+
+interface StandingRow extends Pick<Standing, "id" | "instanceId" | "job" | "status">, Owner {
+  readonly code: string | null;
+  readonly message: string | null;
+  readonly started: string;
+  readonly ended: string | null;
+  readonly updated: string;
+  readonly duration: number;
+  /** Null, like all the lease's columns, if there is no lease. */
+  readonly renewed: string | null;
+  readonly now: string;
+  readonly latest: number;
+}
+
+/** Newest first. Status and lease are read in one statement, so that one which is just ending never looks ownerless. */
+export async function loadStandings({ database, tables }: Store, ids: readonly number[]): Promise<Standing[]> {
+  if (ids.length === 0) return [];
+  const rows = await database.query<StandingRow>(sql`
+    select e.job_execution_id as id, e.job_instance_id as "instanceId", status as status, exit_code as code,
+      exit_message as message, coalesce(start_time, create_time) as started, end_time as ended,
+      coalesce(last_updated, create_time) as updated, host as host, pid as pid, pid_scope as scope, pid_start as start,
+      duration_ms as duration, renewed_time as renewed, ${database.driver.now} as now,
+      (select job_name from ${tables.instance} i where i.job_instance_id = e.job_instance_id) as job,
+      ${latestOfInstance(tables)} as latest
+    from ${tables.execution} e
+    left join ${tables.lease} l on l.job_instance_id = e.job_instance_id and l.job_execution_id = e.job_execution_id
+    where e.job_execution_id in (${sql.join(ids)})`);
+  return rows.map(toStanding).sort((a, b) => b.id - a.id);
+}
+
+export async function loadStanding(store: Store, id: number): Promise<Standing> {
+  const [standing] = await loadStandings(store, [id]);
+  if (standing) return standing;
+  throw new BatchError("NOT_FOUND", `There is no execution ${id}.`);
+}
+
+/** With "+ 0" no planner looks for the maximum by walking back through the executions of all instances. */
+export function latestOfInstance({ execution }: Tables): Sql {
+  return sql`(select max(o.job_execution_id + 0) from ${execution} o where o.job_instance_id = e.job_instance_id)`;
+}
+
+function toStanding(row: StandingRow): Standing {
+  const { id, instanceId, job, status, host, pid } = row;
+  const lastSeen = isRunning(status) && row.renewed !== null ? toDate(row.renewed) : undefined;
+  const owner = lastSeen ? ownerState({ ...row, age: toDate(row.now).getTime() - lastSeen.getTime() }) : "dead";
+  const state = !isRunning(status) || owner === "alive" ? status : owner === "dead" ? "CRASHED" : "SILENT";
+  return {
+    id,
+    instanceId,
+    job,
+    status,
+    state,
+    exitCode: row.code ?? "UNKNOWN",
+    exitMessage: row.message ?? "",
+    startTime: toDate(row.started),
+    endTime: row.ended === null ? null : toDate(row.ended),
+    ranUntil: toDate(row.ended ?? (owner === "alive" ? row.now : (row.renewed ?? row.updated))),
+    owner: lastSeen ? { host, pid, lastSeen } : null,
+    isLatest: row.latest === id,
+  };
+}

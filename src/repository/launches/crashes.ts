@@ -1,0 +1,72 @@
+import { CRASHED } from "../../domain/exit-status.ts";
+import { instanceKey, PARENT, toStoredParameters } from "../../domain/job-parameters.ts";
+import { sql } from "../../domain/sql.ts";
+import { lastCheckpoint } from "../checkpoints/checkpoint.ts";
+import type { Store } from "../job-repository.ts";
+import { IS_RUNNING } from "../rows.ts";
+
+/** The crashes with which an instance's history ends. */
+export interface CrashStreak {
+  readonly crashes: number;
+  /** How many of the last of them committed nothing. */
+  readonly fruitless: number;
+  /** Where the last one happened, as in `in step "load", after record 2000`. */
+  readonly place: string;
+}
+
+/** So many crashes in a row without a commit are no coincidence. */
+export const FRUITLESS_CRASHES = 3;
+
+const LONGEST_STREAK = 100;
+const MOST_STEPS_NAMED = 3;
+
+/** Counts back from the execution `upTo`, which counts as crashed if it is still marked as running. */
+export async function crashStreak(store: Store, instanceId: number, upTo: number): Promise<CrashStreak> {
+  const { database, tables } = store;
+  const attempts = await database.query<{ id: number; crashed: number; progressed: number }>(sql`
+    select job_execution_id as id, case when exit_code = ${CRASHED} or ${IS_RUNNING} then 1 else 0 end as crashed,
+      (select count(*) from ${tables.step} s where s.job_execution_id = e.job_execution_id
+        and (s.commit_count > 0 or s.status = 'COMPLETED')) as progressed
+    from ${tables.execution} e where job_instance_id = ${instanceId} and job_execution_id <= ${upTo}
+    order by job_execution_id desc limit ${LONGEST_STREAK}`);
+  const countWhile = (holds: (attempt: (typeof attempts)[number]) => boolean): number => {
+    const other = attempts.findIndex((attempt) => !holds(attempt));
+    return other < 0 ? attempts.length : other;
+  };
+  const crashes = countWhile(({ crashed }) => crashed > 0);
+  let fruitless = countWhile(({ crashed, progressed }) => crashed > 0 && progressed === 0);
+
+  const steps = await database.query<{ name: string }>(sql`
+    select step_name as name from ${tables.step}
+    where job_execution_id = ${attempts[0]?.id ?? 0} and (exit_code = ${CRASHED} or ${IS_RUNNING})
+    order by step_execution_id desc limit ${MOST_STEPS_NAMED}`);
+  const places: string[] = [];
+  for (const { name } of steps) {
+    const checkpoint = await lastCheckpoint(store, database, instanceId, name);
+    const nested = checkpoint && (await nestedStreak(store, checkpoint.key));
+    const records = checkpoint ? checkpoint.totals.read + checkpoint.totals.skipped.read : 0;
+    // A job step commits nothing itself, however far the job inside it has come.
+    if (nested) fruitless = Math.min(fruitless, nested.fruitless);
+    places.push(
+      `in step "${name}", ${nested?.place ?? (records > 0 ? `in the chunk after record ${records}` : "before its first record")}`,
+    );
+  }
+  return { crashes, fruitless, place: places.join(" or ") || "outside any step" };
+}
+
+export function describeFruitless({ fruitless, place }: CrashStreak): string {
+  return (
+    `The job's process has died ${fruitless} times in a row without a commit, ${place}. ` +
+    "Something there may be killing it, for instance a record that uses up its memory."
+  );
+}
+
+async function nestedStreak(store: Store, parent: string): Promise<CrashStreak | undefined> {
+  const { database, tables } = store;
+  const [last] = await database.query<{ id: number; instanceId: number }>(sql`
+    select e.job_execution_id as id, e.job_instance_id as "instanceId"
+    from ${tables.launch} l join ${tables.execution} e on e.job_execution_id = l.job_execution_id
+    where l.given_key = ${instanceKey(toStoredParameters({ [PARENT]: parent }, []))}
+    order by l.job_execution_id desc limit 1`);
+  return last && crashStreak(store, last.instanceId, last.id);
+}

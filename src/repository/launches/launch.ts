@@ -1,0 +1,134 @@
+import { randomBytes } from "node:crypto";
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { CRASHED } from "../../domain/exit-status.ts";
+import type { FlowDrawing } from "../../domain/flow-drawing.ts";
+import { instanceKey, type JobParameter } from "../../domain/job-parameters.ts";
+import { sql } from "../../domain/sql.ts";
+import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
+import { recordFlow } from "../history/flows.ts";
+import { insertNew } from "../insert-new.ts";
+import type { Store } from "../job-repository.ts";
+import { meetCondition, recordLaunch, type LaunchCondition } from "./launch-condition.ts";
+import { insertLease, readLease } from "./lease.ts";
+import { thisProcess } from "./owner.ts";
+import { Ownership } from "./ownership.ts";
+import { findPurged } from "../history/purged.ts";
+import { insertWithId } from "../rows.ts";
+import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
+
+export interface LaunchRequest extends TakeoverOptions {
+  readonly jobName: string;
+  readonly parameters: readonly JobParameter[];
+  /** The key of the parameters that were given, before defaults were filled in. */
+  readonly givenKey: string;
+  readonly condition: LaunchCondition | undefined;
+  readonly flow: FlowDrawing;
+  readonly restartable: boolean;
+  /** The URL of the job's module, if it is known. */
+  readonly module: string | undefined;
+  readonly leaseDuration: number;
+  /** Given the steps that have committed work. It may refuse the launch by throwing, and then nothing is stored. */
+  readonly checkSteps: (names: readonly string[]) => void;
+  /** Called before an instance whose last execution crashed is resumed. */
+  readonly onCrashed: (instanceId: number, lastId: number) => Promise<void>;
+}
+
+export interface Refusal {
+  readonly reason: "ALREADY_COMPLETE" | "ABANDONED" | "NOT_RESTARTABLE";
+  /** The instance's last execution. */
+  readonly executionId: number;
+}
+
+/** Applies the launch rules: starts an execution and takes the instance's lease, or says why not. */
+export async function startExecution(store: Store, request: LaunchRequest): Promise<Ownership | Refusal> {
+  const token = randomBytes(8).toString("hex");
+  const identity = sql`job_name = ${request.jobName} and job_key = ${instanceKey(request.parameters)}`;
+  const find = sql`select job_instance_id as id from ${store.tables.instance} where ${identity}`;
+  const row = { version: 0, job_name: request.jobName, job_key: instanceKey(request.parameters) };
+  for (;;) {
+    const [known] = await store.database.query<{ id: number }>(find);
+    if (known) {
+      await vacate(store, known.id, request);
+      const [last] = await store.database.query<{ id: number; code: string }>(sql`
+        select job_execution_id as id, exit_code as code from ${store.tables.execution}
+        where job_instance_id = ${known.id} order by job_execution_id desc limit 1`);
+      if (last?.code === CRASHED) await request.onCrashed(known.id, last.id);
+    }
+    const outcome = await store.database.transaction(async (tx) => {
+      if (!known) tx.defer(insertNew(store, store.tables.instance, [row]));
+      const [instance] = await tx.query<{ id: number }>(find);
+      return instance && startIn(store, tx, instance.id, token, request);
+    }, token);
+    if (outcome) return outcome;
+  }
+}
+
+/** Resolves to nothing if another launch got there first. */
+async function startIn(
+  store: Store,
+  tx: DatabaseTransaction,
+  instanceId: number,
+  token: string,
+  request: LaunchRequest,
+): Promise<Ownership | Refusal | undefined> {
+  const { tables } = store;
+  await lockInstance(store, tx, instanceId);
+  const lease = await readLease(store, instanceId, tx);
+  // Our own token here means that this transaction has committed before, and the reply was lost.
+  if (lease) return lease.token === token ? new Ownership(store, lease) : undefined;
+
+  const last = await lastExecutionClosed(store, tx, instanceId);
+  if (request.condition) await meetCondition(store, tx, request.condition, last?.id);
+  const purged = last ? undefined : await findPurged(store, request.jobName, instanceKey(request.parameters), tx);
+  if (purged) {
+    tx.defer(sql`delete from ${tables.instance} where job_instance_id = ${instanceId}`);
+    return { reason: purged.status === "COMPLETED" ? "ALREADY_COMPLETE" : "ABANDONED", executionId: purged.id };
+  }
+  if (last) {
+    if (last.status === "COMPLETED") return { reason: "ALREADY_COMPLETE", executionId: last.id };
+    if (last.status === "ABANDONED") return { reason: "ABANDONED", executionId: last.id };
+    if (!request.restartable) return { reason: "NOT_RESTARTABLE", executionId: last.id };
+    const steps = await tx.query<{ name: string }>(sql`
+      select distinct step_name as name from ${tables.checkpoint}
+      where job_instance_id = ${instanceId} and (seq > 0 or kind like ${`%${ELSEWHERE}`})
+        and step_name not in (select step_name from ${tables.partition} where job_instance_id = ${instanceId})`);
+    request.checkSteps(steps.map(({ name }) => name));
+  }
+
+  const executionId = await insertExecution(store, tx, instanceId, last?.id, request);
+  recordFlow(store, tx, executionId, request);
+  const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
+  tx.defer(insertLease(store, held));
+  if (request.condition) recordLaunch(store, tx, request.condition, held);
+  return new Ownership(store, held);
+}
+
+async function insertExecution(
+  { tables, database }: Store,
+  tx: DatabaseTransaction,
+  instanceId: number,
+  previousId: number | undefined,
+  { parameters, givenKey, module }: LaunchRequest,
+): Promise<number> {
+  const { now } = database.driver;
+  const insert = sql`
+    insert into ${tables.execution}
+      (version, job_instance_id, create_time, start_time, last_updated, status, exit_code, exit_message)
+    values (0, ${instanceId}, ${now}, ${now}, ${now}, 'STARTED', 'UNKNOWN', '')`;
+  const id = await insertWithId(tx, insert, sql`job_execution_id`);
+  for (const { name, type, text, identifying } of parameters) {
+    tx.defer(sql`
+      insert into ${tables.params} (job_execution_id, parameter_name, parameter_type, parameter_value, identifying)
+      values (${id}, ${name}, ${type}, ${text}, ${identifying ? "Y" : "N"})`);
+  }
+  const context =
+    previousId === undefined
+      ? sql`values (${id}, '{}', ${EMPTY_CONTEXT})`
+      : sql`select ${id}, short_context, serialized_context from ${tables.jobContext} where job_execution_id = ${previousId}`;
+  tx.defer(sql`insert into ${tables.jobContext} (job_execution_id, short_context, serialized_context) ${context}`);
+  tx.defer(sql`
+    insert into ${tables.launch} (job_execution_id, given_key, module, directory)
+    values (${id}, ${givenKey}, ${module ?? null}, ${process.cwd()})`);
+  return id;
+}

@@ -1,0 +1,153 @@
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { OwnershipLostError } from "../../errors/errors.ts";
+import { JobExecutionAlreadyRunningError } from "../../domain/launch-errors.ts";
+import type { LockMode, ResourceLock } from "../../domain/lock.ts";
+import { sql } from "../../domain/sql.ts";
+import type { Store } from "../job-repository.ts";
+import { ownerState } from "./lease.ts";
+import type { Owner } from "./owner.ts";
+import type { Ownership } from "./ownership.ts";
+import { toDate } from "../rows.ts";
+import { vacate } from "./takeover.ts";
+
+// A lock's row counts only while its execution has the lease. So locks need no heartbeat of their own, and the
+// transaction that takes a lease away, and fences its owner, is also the one that frees its locks.
+
+export interface LockRequest {
+  /** Random, and different for each run of a job or step. */
+  readonly holder: string;
+  readonly step: string | null;
+  readonly needs: ReadonlyMap<string, LockMode>;
+  /** The holders that it runs inside. They already hold all that it needs against everybody outside them. */
+  readonly within: readonly string[];
+}
+
+interface LockRow {
+  readonly lock: ResourceLock;
+  readonly holder: string;
+  /** The order in which requests came. */
+  readonly ticket: number;
+}
+
+type Source = Pick<DatabaseTransaction, "query">;
+
+/** What is held and awaited, by resource and then in the order of asking. */
+export async function listLocks(store: Store): Promise<ResourceLock[]> {
+  return (await readLocks(store, store.database)).map(({ lock }) => lock);
+}
+
+async function readLocks({ tables, database }: Store, source: Source): Promise<LockRow[]> {
+  type Times = Readonly<Record<"since" | "renewed" | "now", string>>;
+  type Row = Omit<ResourceLock, "since" | "owner"> & Omit<LockRow, "lock"> & Owner & Times & { duration: number };
+  const rows = await source.query<Row>(sql`
+    select k.resource_name as "resource", k.lock_mode as "mode", k.state as state, k.since_time as since,
+      k.holder_id as holder, k.ticket as ticket, k.step_name as step, i.job_name as job,
+      l.job_instance_id as "instanceId", l.job_execution_id as "executionId", l.host as host, l.pid as pid,
+      l.pid_scope as scope, l.pid_start as start, l.duration_ms as duration, l.renewed_time as renewed,
+      ${database.driver.now} as now
+    from ${tables.lock} k join ${tables.lease} l on l.job_execution_id = k.job_execution_id
+    join ${tables.instance} i on i.job_instance_id = l.job_instance_id
+    order by k.resource_name, k.ticket, k.job_execution_id`);
+  return rows.map((row) => {
+    const { resource, mode, state, job, instanceId, executionId, step, host, pid, holder, ticket } = row;
+    const age = toDate(row.now).getTime() - toDate(row.renewed).getTime();
+    const owner = { host, pid, state: ownerState({ ...row, age }) };
+    const since = toDate(row.since);
+    return { holder, ticket, lock: { resource, mode, state, since, job, instanceId, executionId, step, owner } };
+  });
+}
+
+/** Takes all of the resources, or else joins the queue for them and returns what stands in the way. */
+export function tryLocks(ownership: Ownership, request: LockRequest): Promise<ResourceLock[]> {
+  const { tables, database } = ownership.store;
+  return inTurn(ownership, request.within, (tx, rows) => {
+    const mine = rows.find(({ holder }) => holder === request.holder);
+    // This transaction has committed before, and the reply was lost.
+    if (mine?.lock.state === "held") return [];
+    const obstacles = obstaclesAmong(rows, request);
+    if (mine && obstacles.length > 0) return obstacles;
+    const ticket = mine?.ticket ?? rows.reduce((last, row) => Math.max(last, row.ticket), 0) + 1;
+    const state = obstacles.length > 0 ? "waiting" : "held";
+    tx.defer(sql`delete from ${tables.lock} where holder_id = ${request.holder}`);
+    for (const [resource, mode] of request.needs) {
+      const values = [ownership.executionId, request.holder, resource, mode, state, ticket, request.step];
+      tx.defer(sql`insert into ${tables.lock} (${COLUMNS}) values (${sql.join(values)}, ${database.driver.now})`);
+    }
+    return obstacles;
+  });
+}
+
+const COLUMNS = sql`job_execution_id, holder_id, resource_name, lock_mode, state, ticket, step_name, since_time`;
+
+/** What stands in a request's way now. It changes nothing, so it can be asked often. */
+export async function obstaclesTo(store: Store, request: LockRequest): Promise<ResourceLock[]> {
+  return obstaclesAmong(await readLocks(store, store.database), request);
+}
+
+function obstaclesAmong(rows: readonly LockRow[], { holder, needs, within }: LockRequest): ResourceLock[] {
+  const ticket = rows.find((row) => row.holder === holder)?.ticket ?? Infinity;
+  const standsInWay = (row: LockRow): boolean => {
+    const wanted = needs.get(row.lock.resource);
+    if (!wanted || row.holder === holder || within.includes(row.holder)) return false;
+    if (wanted === "shared" && row.lock.mode === "shared") return false;
+    // First come, first served, except inside a holder: those in the queue may be waiting for that very holder.
+    return row.lock.state === "held" || (within.length === 0 && row.ticket < ticket);
+  };
+  return rows.filter(standsInWay).map(({ lock }) => lock);
+}
+
+/**
+ * Makes a nested job's execution a joint owner of the locks that it runs inside. It has a lease and checkpoints of its
+ * own, so whoever takes those locks must fence it too.
+ */
+export async function joinLocks(ownership: Ownership, within: readonly string[]): Promise<void> {
+  const { store, executionId } = ownership;
+  await inTurn(ownership, within, (tx, rows) => {
+    tx.defer(sql`delete from ${store.tables.lock} where job_execution_id = ${executionId}`);
+    const held = rows.filter(({ holder }) => within.includes(holder));
+    for (const { holder, ticket, lock } of new Map(held.map((row) => [row.holder + row.lock.resource, row])).values()) {
+      const values = [executionId, holder, lock.resource, lock.mode, "held", ticket, null];
+      tx.defer(sql`
+        insert into ${store.tables.lock} (${COLUMNS}) values (${sql.join(values)}, ${store.database.driver.now})`);
+    }
+  });
+}
+
+/** Runs `work` on the table as it is, while nobody else can add to it. */
+function inTurn<T>(
+  ownership: Ownership,
+  within: readonly string[],
+  work: (tx: DatabaseTransaction, rows: readonly LockRow[]) => T,
+): Promise<T> {
+  const { store } = ownership;
+  const { tables } = store;
+  return ownership.transaction(async (tx) => {
+    // The repository's one row that is always there.
+    tx.defer(sql`update ${tables.schema} set version = version`);
+    // Read first, because inside a DELETE the subquery would lock other executions' leases on MySQL.
+    const ended = await tx.query(sql`
+      select distinct job_execution_id as id from ${tables.lock}
+      where job_execution_id not in (select job_execution_id from ${tables.lease})`);
+    for (const { id } of ended) tx.defer(sql`delete from ${tables.lock} where job_execution_id = ${id}`);
+    const rows = await readLocks(store, tx);
+    if (!within.every((holder) => rows.some((row) => row.holder === holder))) throw new OwnershipLostError();
+    return work(tx, rows);
+  });
+}
+
+export async function releaseLocks({ database, tables }: Store, holder: string): Promise<void> {
+  await database.transaction((tx) => tx.defer(sql`delete from ${tables.lock} where holder_id = ${holder}`));
+}
+
+/** Closes and fences the executions behind those of `locks` whose owner has died, or stays silent when watched. */
+export async function displaceLostOwners(
+  store: Store,
+  locks: readonly ResourceLock[],
+  signal: AbortSignal,
+): Promise<void> {
+  for (const instanceId of new Set(locks.flatMap((lock) => (lock.owner.state === "alive" ? [] : lock.instanceId)))) {
+    await vacate(store, instanceId, { signal }).catch((error: unknown) => {
+      if (!(error instanceof JobExecutionAlreadyRunningError)) throw error;
+    });
+  }
+}

@@ -1,0 +1,148 @@
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import type { Statement } from "../../database/driver.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { isRunning, type EndStatus } from "../../domain/batch-status.ts";
+import { applyChanges } from "../../domain/context-changes.ts";
+import { OwnershipLostError } from "../../errors/errors.ts";
+import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { CRASHED, type ExitStatus } from "../../domain/exit-status.ts";
+import { storable, type Failure } from "../../domain/failure.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { loadExecution } from "../history/executions.ts";
+import type { Store } from "../job-repository.ts";
+import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
+import { IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
+import { shutOut } from "../checkpoints/trailing-counts.ts";
+
+/** How a job or step execution ended. */
+export interface Ending {
+  readonly status: EndStatus;
+  readonly exitStatus: ExitStatus;
+  readonly failures: readonly Failure[];
+}
+
+export interface OwnershipEvents {
+  onStopRequested(): void;
+  onLost(error: OwnershipLostError): void;
+}
+
+/** The right to run one execution. All that is written through it is refused once the lease has passed to another. */
+export class Ownership {
+  readonly store: Store;
+  readonly instanceId: number;
+  readonly executionId: number;
+  readonly token: string;
+  readonly leaseDuration: number;
+  /** Renews the lease and locks its row, or fails the transaction if the lease has passed to another. */
+  readonly renewal: Statement;
+  /** Names the count of skips that this owner's steps share with others, if they do. */
+  readonly tallyKey: string | undefined;
+  #heartbeat: NodeJS.Timeout | undefined;
+
+  constructor(
+    store: Store,
+    lease: Pick<Lease, "instanceId" | "executionId" | "token" | "duration">,
+    renew: Sql = renewLease(store, lease),
+  ) {
+    this.store = store;
+    this.instanceId = lease.instanceId;
+    this.executionId = lease.executionId;
+    this.token = lease.token;
+    this.leaseDuration = lease.duration;
+    this.renewal = { ...store.database.driver.compile(renew), fence: true, frequent: true };
+  }
+
+  /** Renews the lease until the execution ends. The timer also keeps the process from exiting under a stuck step. */
+  keepAlive(events: OwnershipEvents): void {
+    const { database } = this.store;
+    const beat = async (): Promise<void> => {
+      const tx = database.begin({ urgent: true, tag: this.token });
+      try {
+        const [execution] = await tx.commit([this.renewal, database.driver.compile(this.status())]);
+        if (execution?.status === "STOPPING") events.onStopRequested();
+      } catch (error) {
+        // Any other failure is left to the next beat: a lease that has lapsed is good until somebody takes it.
+        if (error instanceof OwnershipLostError && this.#heartbeat) return events.onLost(error);
+      } finally {
+        await tx.rollback();
+      }
+      this.#heartbeat?.refresh();
+    };
+    this.#heartbeat = setTimeout(() => void beat(), heartbeatInterval(this.leaseDuration));
+  }
+
+  /** Runs `work` in a transaction that holds the lease's row. It may be run again, so it must be safe to repeat. */
+  transaction<T>(work: (tx: DatabaseTransaction) => Awaitable<T>): Promise<T> {
+    return this.store.database.transaction((tx) => {
+      tx.queue([this.renewal]);
+      return work(tx);
+    }, this.token);
+  }
+
+  /** The job's context as committed, encoded. */
+  async jobContext(source: Pick<DatabaseTransaction, "query"> = this.store.database): Promise<string> {
+    const [job] = await source.query(sql`
+      select serialized_context as context from ${this.store.tables.jobContext} where job_execution_id = ${this.executionId}`);
+    return String(job?.context);
+  }
+
+  /** Makes the changes of a step that ends part of the job's context. Resolves to what is left of them. */
+  async handOn(tx: DatabaseTransaction, changes: string): Promise<string> {
+    if (changes === EMPTY_CONTEXT) return changes;
+    const merged = setContext(applyChanges(await this.jobContext(tx), changes));
+    tx.defer(sql`update ${this.store.tables.jobContext} set ${merged} where job_execution_id = ${this.executionId}`);
+    return EMPTY_CONTEXT;
+  }
+
+  async isStopRequested(): Promise<boolean> {
+    const [execution] = await this.store.database.query(this.status());
+    return execution?.status === "STOPPING";
+  }
+
+  /** Stores how the execution ended, with what `alongside` writes, and gives the lease up. */
+  async end(ending: Ending, alongside: (tx: DatabaseTransaction) => void): Promise<void> {
+    const { store, executionId } = this;
+    try {
+      await this.transaction((tx) => {
+        const ofJob = sql`job_execution_id = ${executionId}`;
+        tx.defer(endPartitionLeases(store, this.instanceId));
+        shutOut(store, tx, sql`job_instance_id = ${this.instanceId}`);
+        tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
+        tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
+        this.recordFailures(tx, ending.failures, null);
+        alongside(tx);
+        tx.defer(sql`delete from ${store.tables.lease} where job_instance_id = ${this.instanceId}`);
+      });
+    } catch (error) {
+      // If the reply to this very commit was lost, its repetition finds the lease gone.
+      const stored = error instanceof OwnershipLostError ? await loadExecution(store, executionId) : undefined;
+      if (!stored || isRunning(stored.status) || stored.exitStatus.code === CRASHED) throw error;
+    }
+  }
+
+  stopHeartbeat(): void {
+    clearTimeout(this.#heartbeat);
+    this.#heartbeat = undefined;
+  }
+
+  /** The assignments that end a job or step execution. */
+  setEnding({ status, exitStatus }: Ending): Sql {
+    const { now } = this.store.database.driver;
+    return sql`
+      status = ${status}, exit_code = ${exitStatus.code}, exit_message = ${storable(exitStatus.description, SHORT_TEXT)},
+      end_time = ${now}, last_updated = ${now}, version = version + 1`;
+  }
+
+  recordFailures(tx: DatabaseTransaction, failures: readonly Failure[], stepExecutionId: number | null): void {
+    for (const failure of failures) {
+      tx.defer(sql`
+        insert into ${this.store.tables.failure} (job_execution_id, step_execution_id, detail)
+        values (${this.executionId}, ${stepExecutionId}, ${JSON.stringify(failure)})`);
+    }
+  }
+
+  /** Selects the status that says STOPPING when the owner is to stop. */
+  protected status(): Sql {
+    return sql`select status as status from ${this.store.tables.execution} where job_execution_id = ${this.executionId}`;
+  }
+}

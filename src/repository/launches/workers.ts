@@ -1,0 +1,82 @@
+import { randomBytes } from "node:crypto";
+import { sql } from "../../domain/sql.ts";
+import type { WorkerState } from "../../domain/worker.ts";
+import type { Store } from "../job-repository.ts";
+import { thisProcess } from "./owner.ts";
+import { toDate } from "../rows.ts";
+
+export const WORKER_HEARTBEAT_MS = 2000;
+const SILENT_AFTER_MS = 5 * WORKER_HEARTBEAT_MS;
+const FORGOTTEN_AFTER_MS = 3_600_000;
+
+export type WorkerReport = Pick<WorkerState, "versions" | "queue" | "pool" | "slots" | "busy" | "status">;
+
+/** A worker's row. It only tells people and waiting jobs who is there: no work depends on it. */
+export class WorkerRegistration {
+  readonly #store: Store;
+  readonly #id = randomBytes(16).toString("hex");
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async renew({ versions, queue, pool, slots, busy, status }: WorkerReport): Promise<void> {
+    const { database, tables } = this.#store;
+    const { now } = database.driver;
+    const { host, pid } = thisProcess();
+    await database.transaction(async (tx) => {
+      const { rowCount } = await tx.query(sql`
+        update ${tables.worker} set busy = ${busy}, status = ${status}, renewed_time = ${now} where worker_id = ${this.#id}`);
+      if (rowCount > 0) return;
+      const row = [this.#id, host, pid, JSON.stringify(versions), queue, pool, slots, busy, status];
+      tx.defer(sql`
+        insert into ${tables.worker} (worker_id, host, pid, jobs, queue, pool, slots, busy, status, start_time, renewed_time)
+        values (${sql.join(row)}, ${now}, ${now})`);
+    });
+  }
+
+  async remove(): Promise<void> {
+    await this.#delete([this.#id]);
+  }
+
+  async forgetTheDead(): Promise<void> {
+    const dead = (await findWorkers(this.#store)).filter(({ age }) => age > FORGOTTEN_AFTER_MS);
+    if (dead.length > 0) await this.#delete(dead.map(({ state }) => state.id));
+  }
+
+  #delete(ids: readonly string[]): Promise<void> {
+    const { database, tables } = this.#store;
+    return database.transaction((tx) =>
+      tx.defer(sql`delete from ${tables.worker} where worker_id in (${sql.join(ids)})`),
+    );
+  }
+}
+
+/** The workers that run, and those that have died within the last hour, oldest first. */
+export async function listWorkers(store: Store): Promise<WorkerState[]> {
+  return (await findWorkers(store)).filter(({ age }) => age <= FORGOTTEN_AFTER_MS).map(({ state }) => state);
+}
+
+interface WorkerRow extends Pick<WorkerState, "id" | "host" | "pid" | "queue" | "pool" | "slots" | "busy" | "status"> {
+  readonly jobs: string;
+  readonly started: string;
+  readonly renewed: string;
+  readonly now: string;
+}
+
+async function findWorkers({ database, tables }: Store): Promise<{ state: WorkerState; age: number }[]> {
+  const rows = await database.query<WorkerRow>(sql`
+    select worker_id as id, host as host, pid as pid, jobs as jobs, queue as queue, pool as pool, slots as slots,
+      busy as busy, status as status, start_time as started, renewed_time as renewed, ${database.driver.now} as now
+    from ${tables.worker} order by start_time`);
+  return rows.map(({ jobs, started, renewed, now, ...row }) => {
+    const versions = JSON.parse(jobs) as WorkerState["versions"];
+    const lastSeen = toDate(renewed);
+    const age = toDate(now).getTime() - lastSeen.getTime();
+    const status = age > SILENT_AFTER_MS ? "silent" : row.status;
+    return {
+      age,
+      state: { ...row, jobs: Object.keys(versions), versions, status, startTime: toDate(started), lastSeen },
+    };
+  });
+}

@@ -1,0 +1,62 @@
+import { BatchError } from "../../errors/errors.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { HISTORY_TABLES } from "./history-tables.ts";
+import { OPERATIONS_TABLES } from "./operations-tables.ts";
+import { SCALING_TABLES } from "./scaling-tables.ts";
+
+export const DEFAULT_TABLE_PREFIX = "BATCH_";
+
+const NAMES = {
+  schema: "SCHEMA",
+  instance: "JOB_INSTANCE",
+  execution: "JOB_EXECUTION",
+  params: "JOB_EXECUTION_PARAMS",
+  jobContext: "JOB_EXECUTION_CONTEXT",
+  step: "STEP_EXECUTION",
+  stepContext: "STEP_EXECUTION_CONTEXT",
+  launch: "JOB_LAUNCH",
+  lease: "LEASE",
+  checkpoint: "CHECKPOINT",
+  trail: "FLOW_TRAIL",
+  failure: "FAILURE",
+  reject: "REJECT",
+  lock: "RESOURCE_LOCK",
+  ...SCALING_TABLES,
+  ...HISTORY_TABLES,
+  ...OPERATIONS_TABLES,
+  // These are also in a business database.
+  inbox: "MESSAGE_INBOX",
+  outbox: "MESSAGE_OUTBOX",
+  // These are in a business database.
+  targetCheckpoint: "TARGET_CHECKPOINT",
+  targetReject: "TARGET_REJECT",
+} as const;
+
+/** The repository's tables, ready to stand in SQL. */
+export type Tables = Readonly<Record<keyof typeof NAMES, Sql>>;
+
+/** Where the tables are. The prefix is not quoted, so its letter case counts as little as in Spring Batch. */
+export interface Namespace {
+  readonly schema: string | undefined;
+  readonly prefix: string;
+}
+
+/** Reads a prefix such as `BATCH_` or `ops.BATCH_`. */
+export function parsePrefix(tablePrefix: string): Namespace {
+  const [, schema, prefix] = /^(?:([a-z_]\w*)\.)?([a-z_]\w{0,29})$/i.exec(tablePrefix) ?? [];
+  if (prefix !== undefined) return { schema: schema?.toLowerCase(), prefix };
+  throw new BatchError(
+    "INVALID_TABLE_PREFIX",
+    `A table prefix is up to 30 letters, digits and underscores, perhaps after a schema and a dot, not "${tablePrefix}".`,
+  );
+}
+
+/** The full name of a table or sequence. With its schema, a user's `SET search_path` cannot hide it. */
+export function qualify({ schema, prefix }: Namespace, name: string): Sql {
+  return schema === undefined ? sql.raw(prefix + name) : sql`${sql.id(schema)}.${sql.raw(prefix + name)}`;
+}
+
+export function tablesIn(namespace: Namespace): Tables {
+  const entries = Object.entries(NAMES).map(([key, name]) => [key, qualify(namespace, name)]);
+  return Object.fromEntries(entries) as Tables;
+}

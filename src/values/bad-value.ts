@@ -1,0 +1,25 @@
+import { ValidationError } from "../errors/errors.ts";
+
+/** Text that is not what its place in a file calls for. A reader turns it into an unreadable record with an origin. */
+export class BadValue extends ValidationError {
+  constructor(message: string) {
+    // The fault is in the data, so a stack says nothing, and taking one would be most of the cost of a bad record.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    super(message);
+    Error.stackTraceLimit = stackTraceLimit;
+    this.name = "ValidationError";
+  }
+}
+
+const MAX_SHOWN = 80;
+
+/** A value as a message shows it: quoted, with control characters spelled out, and not too long. */
+export function show(text: string): string {
+  return JSON.stringify(text.length > MAX_SHOWN ? `${text.slice(0, MAX_SHOWN)}…` : text);
+}
+
+/** `reason` goes on from the value, as in "is not a date". */
+export function badValue(text: string, reason: string): BadValue {
+  return new BadValue(`${show(text)} ${reason}.`);
+}
