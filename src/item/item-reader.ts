@@ -41,6 +41,8 @@ export interface OpenReader<Item, Position = unknown> {
 
 export interface Batch<Item> {
   readonly records: readonly (Item | Unreadable)[];
+  /** About how many bytes the records take, if the reader knows. Otherwise the step measures them. */
+  readonly bytes?: number | undefined;
   /**
    * Where `records[index]` came from. It is asked only about a record at fault or for an idempotency key, perhaps
    * after later reads. The step keeps this function and lets the batch go, so it is called without `this`.
