@@ -1,0 +1,13 @@
+import { sql, type Sql } from "../domain/sql.ts";
+
+/** The members of a dialect that PostgreSQL and SQLite spell alike. */
+export const standardSql = {
+  hasReturning: true,
+  hasTransactionalDdl: true,
+  textOf: ({ texts }: Sql): string => texts.join(""),
+  onConflict(key: readonly Sql[], updated: readonly Sql[]): Sql {
+    const assignments = updated.map((name) => sql`${name} = excluded.${name}`);
+    const action = updated.length === 0 ? sql`nothing` : sql`update set ${sql.join(assignments)}`;
+    return sql`on conflict (${sql.join(key)}) do ${action}`;
+  },
+};
