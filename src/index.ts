@@ -16,7 +16,7 @@ export type { Locks } from "./definition/locks.ts";
 export { partitioned, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
 export type { Step, StepOptions, Steps } from "./definition/step.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
-export { end, fail, goTo, proceed, stop, type Transition } from "./definition/transitions.ts";
+export { end, fail, goTo, proceed, stop, type Transition } from "./definition/flow.ts";
 export { command, type CommandLine, type CommandOptions } from "./operations/command-tasklet.ts";
 
 // Readers, processors and writers

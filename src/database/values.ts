@@ -1,7 +1,6 @@
 import { ValidationError } from "../errors/errors.ts";
-import { parseJson } from "../values/exact-json.ts";
-import { jsonText } from "../values/json-text.ts";
-import { isDecimal, isPlainObject } from "../values/values.ts";
+import { jsonText, parseJson } from "../values/exact-json.ts";
+import { isDecimal, isPlainObject } from "../values/value-kinds.ts";
 import { narrow } from "./driver.ts";
 
 /** The text that stands in any database for a Date, a decimal, or an array or object as JSON. */

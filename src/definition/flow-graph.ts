@@ -1,12 +1,12 @@
-import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkExitCode } from "../domain/exit-status.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
+import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkJob } from "./checks/job-checks.ts";
 import { checkStep } from "./checks/step-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";
+import type { Transition } from "./flow.ts";
 import type { Job } from "./job.ts";
 import type { Step, Steps } from "./step.ts";
-import type { Transition } from "./transitions.ts";
 
 /** A list of steps with its branches resolved: each node says where the flow goes next. */
 export interface FlowGraph {

@@ -1,9 +1,9 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { JobParametersError } from "../errors/errors.ts";
 import { missingSecret, SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
+import { JobParametersError } from "../errors/errors.ts";
 import { redact } from "../secrets/redact.ts";
-import { describeIssues } from "../values/schema.ts";
-import { isPlainObject } from "../values/values.ts";
+import { describeIssues } from "../values/schema-issues.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 import type { Job } from "./job.ts";
 import { declaredSecrets, readSecrets, refuseGivenSecrets } from "./secrets.ts";
 

@@ -1,10 +1,9 @@
 import { fileURLToPath } from "node:url";
-import { JobDefinitionError } from "../errors/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { allSteps, planJob } from "./flow-graph.ts";
-import { firstHeldJob } from "./held-launches.ts";
-import { importJobModule, jobsAmong } from "./job-module.ts";
+import { firstHeldJob, importJobModule, jobsAmong } from "./job-module.ts";
 import type { Job } from "./job.ts";
 import { stepOf } from "./partitioned.ts";
 import type { Step } from "./step.ts";

@@ -1,11 +1,10 @@
 import type { Duration } from "../values/duration.ts";
 import type { ChunkStep } from "./chunk-step.ts";
-import type { Decider, FlowStep, JobStep, Split } from "./flow.ts";
+import type { Decider, FlowStep, JobStep, Split, Transition } from "./flow.ts";
 import type { StepListener } from "./listeners.ts";
 import type { Locks } from "./locks.ts";
 import type { PartitionedStep } from "./partitioned.ts";
 import type { Tasklet } from "./tasklet.ts";
-import type { Transition } from "./transitions.ts";
 
 /** Anything that has a name and an exit code in a flow. */
 export type Step = ChunkStep | Tasklet | Decider | Split | FlowStep | JobStep | PartitionedStep;

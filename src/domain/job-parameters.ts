@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { decode, describeRefusal, encode } from "../values/codec.ts";
 import { JobParametersError } from "../errors/errors.ts";
 import { hidePasswords } from "../secrets/redact.ts";
 import { keepHidden, readSecret, variableWithin } from "../secrets/secrets.ts";
-import { isPlainObject } from "../values/values.ts";
+import { decode, describeRefusal, encode } from "../values/codec.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 
 /** A job's parameters, by name. */
 export type JobParameters = Readonly<Record<string, unknown>>;

@@ -1,7 +1,7 @@
 import type { Origin } from "../errors/origin.ts";
 import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 import type { Phase } from "./step-execution.ts";
-import { isPlainObject } from "../values/values.ts";
 
 /** A record that a step passes over. */
 export interface Skip {

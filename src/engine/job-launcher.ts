@@ -1,14 +1,14 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
-import { heldLaunch } from "../definition/held-launches.ts";
+import { heldLaunch } from "../definition/job-module.ts";
 import type { Job } from "../definition/job.ts";
 import { declaredSecrets } from "../definition/secrets.ts";
-import { settled } from "../runtime/awaitable.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/history/executions.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
+import { settled } from "../runtime/awaitable.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { environmentOf, type EnvironmentOptions } from "./environment.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";

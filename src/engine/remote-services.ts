@@ -1,13 +1,13 @@
 import type { Job } from "../definition/job.ts";
 import { isRemote, type RemoteWorkers } from "../definition/remote-workers.ts";
 import type { Step } from "../definition/step.ts";
-import type { Crew } from "./partitions/crew.ts";
+import type { PartitionHandler } from "./partitions/partition-handler.ts";
 import type { StepRun } from "./step-run.ts";
 import type { Transport } from "./threads/transport.ts";
 
 /** What `remote()` gives the engine, which knows nothing of queues. */
 export interface RemoteServices extends RemoteWorkers {
-  readonly crew: Crew;
+  readonly handler: PartitionHandler;
   noteVersion(job: Job): void;
   transport(run: StepRun): Promise<Transport>;
 }

@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../errors/errors.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import type {
   CsvReaderOptions,
   CsvWriterOptions,

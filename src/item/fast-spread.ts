@@ -1,5 +1,5 @@
 import { types } from "node:util";
-import { isPlainObject } from "../values/values.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 
 // Nearly every processor returns `{ ...item, more }`. Node 20's V8 gives each such object a hidden class of its own,
 // which costs a microsecond an item and slows all code that reads it afterwards. But once a spread has met an object

@@ -1,9 +1,9 @@
 import { types } from "node:util";
-import { after, type Awaitable } from "../runtime/awaitable.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
-import { isPlainObject } from "../values/values.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { after, type Awaitable } from "../runtime/awaitable.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 
 /**
  * A target for items. A writer that only uses `scope.tx` needs nothing but `write`. One that keeps output elsewhere,

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import type { Awaitable } from "../runtime/awaitable.ts";
-import { encode } from "../values/codec.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../errors/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { encode } from "../values/codec.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 export interface FetchedPage<Item, Cursor> {

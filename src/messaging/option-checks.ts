@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../errors/errors.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { checkKeys } from "../values/option-checks.ts";
 
 /** The longest name, id or key that AMQP can carry. */
 export const MAX_NAME_BYTES = 255;

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { settled } from "../runtime/awaitable.ts";
-import { JobDefinitionError, messageOf, ValidationError } from "../errors/errors.ts";
-import { jsonText } from "../values/json-text.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { wellFormed } from "../values/utf8-builder.ts";
+import { JobDefinitionError, messageOf, ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { messageStoreOf } from "../repository/message-store.ts";
+import { settled } from "../runtime/awaitable.ts";
+import { jsonText } from "../values/exact-json.ts";
+import { wellFormed } from "../values/utf8-builder.ts";
 import type { OutgoingMessage, PostedMessage } from "./message.ts";
 import { isName, MAX_NAME_BYTES } from "./option-checks.ts";
 import { Outbox } from "./outbox.ts";

@@ -21,3 +21,8 @@ export function ownPackage(): OwnPackage {
     chunks: join(root, "dist/chunks"),
   };
 }
+
+/** Where the build has put `NAME-thread.ts`, the module at which a worker thread starts. */
+export function threadModule(name: string): string {
+  return join(ownPackage().chunks, `${name}-thread.js`);
+}

@@ -1,6 +1,6 @@
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { readDate } from "../values/read-date.ts";
-import { isPlainObject } from "../values/values.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 import type { LaunchRequest } from "./api-types.ts";
 import { invalidRequest } from "./refusals.ts";
 

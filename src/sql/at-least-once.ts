@@ -1,10 +1,10 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import { guarded } from "../database/guarded-transaction.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 
 /**

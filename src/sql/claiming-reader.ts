@@ -1,6 +1,6 @@
 import { sql, type Row } from "../domain/sql.ts";
-import { checkKeys } from "../values/value-checks.ts";
 import type { ItemReader } from "../item/item-reader.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";
 import { refuseOversight } from "./partitions/oversight.ts";

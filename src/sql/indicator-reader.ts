@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../errors/errors.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";
 import { findColumn } from "./columns.ts";

@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../errors/errors.ts";
 import { Sql, type Row } from "../domain/sql.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 import { refuseOversight } from "./partitions/oversight.ts";
 import { queryOf, type QueryPart } from "./partitions/part.ts";

@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../errors/errors.ts";
 import { Sql } from "../domain/sql.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 
 /** One statement, or several in order. */

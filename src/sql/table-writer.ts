@@ -1,11 +1,11 @@
-import type { Awaitable } from "../runtime/awaitable.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, Table, Transaction } from "../domain/transaction.ts";
-import { checkKeys } from "../values/value-checks.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { defined } from "../item/item-processor.ts";
 import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { chosenColumns, findColumn, itemMaker, type ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
 import { matching } from "./matching.ts";

@@ -2,11 +2,11 @@ import type { ChunkStep } from "../definition/chunk-step.ts";
 import { partitioned, type PartitionedStep } from "../definition/partitioned.ts";
 import type { RemoteWorkers } from "../definition/remote-workers.ts";
 import type { Tasklet } from "../definition/tasklet.ts";
-import { milliseconds, type Duration } from "../values/duration.ts";
-import { checkKeys } from "../values/value-checks.ts";
-import type { Crew } from "../engine/partitions/crew.ts";
+import type { PartitionHandler } from "../engine/partitions/partition-handler.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
 import type { Hint } from "../repository/partitions/partition-ownership.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { Hints } from "./hints.ts";
 import { versionOf } from "./job-version.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
@@ -27,18 +27,18 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   const { waitFor = "10m" } = options;
   checkKeys(options, ["queue", "pool", "waitFor"], "remote()");
   milliseconds(waitFor, "remote(): waitFor");
-  const crew: Crew = {
+  const handler: PartitionHandler = {
     size: PRESUMED_WORKERS,
     needs: {},
     versionOf: ({ job }) => versionOf(job.job),
-    async work(shift) {
-      const { run } = shift;
+    async handle(dispatch) {
+      const { run } = dispatch;
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
       try {
-        const hint = { plan: shift.offers.plan, executionId: run.job.ownership.executionId };
+        const hint = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
         const hints = new Hints(queues, await queues.queue<Hint>("partitions"), hint);
-        await new Supervisor(shift, hints, watch).run();
+        await new Supervisor(dispatch, hints, watch).run();
       } finally {
         await queues.close();
       }
@@ -46,7 +46,7 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   };
   const services: RemoteServices = {
     type: "remote",
-    crew,
+    handler,
     noteVersion(job) {
       if (job.module?.startsWith("file:")) versionOf(job);
     },

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { BatchError } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { toFailure } from "../domain/failure.ts";
-import type { Shift } from "../engine/partitions/crew.ts";
+import type { Dispatch } from "../engine/partitions/partition-handler.ts";
+import { BatchError } from "../errors/errors.ts";
 import { lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
 import { heartbeatInterval } from "../repository/launches/lease.ts";
 import { describeOwner, isProvablyDead } from "../repository/launches/owner.ts";
@@ -16,11 +16,11 @@ const POLL_MS = 100;
 const MAX_HINTS = 100;
 
 /**
- * Sees a shift's partitions through on remote workers. All that it knows, it reads from the repository: the queue only
+ * Sees a dispatch's partitions through on remote workers. All that it knows, it reads from the repository: the queue only
  * tells workers where to look.
  */
 export class Supervisor {
-  readonly #shift: Shift;
+  readonly #dispatch: Dispatch;
   readonly #hints: Hints;
   readonly #watch: WorkerWatch;
   /** For how long each lease has been seen unrenewed, by its token and beat. */
@@ -28,14 +28,14 @@ export class Supervisor {
   readonly #losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
   #polledAt = performance.now();
 
-  constructor(shift: Shift, hints: Hints, watch: WorkerWatch) {
-    this.#shift = shift;
+  constructor(dispatch: Dispatch, hints: Hints, watch: WorkerWatch) {
+    this.#dispatch = dispatch;
     this.#hints = hints;
     this.#watch = watch;
   }
 
   async run(): Promise<void> {
-    const { run, offers, stopping, signal } = this.#shift;
+    const { run, offers, stopping, signal } = this.#dispatch;
     for (let before = ""; ; await sleep(POLL_MS)) {
       signal.throwIfAborted();
       const isStopping = stopping.aborted;
@@ -45,7 +45,7 @@ export class Supervisor {
         open.filter((each) => each.status === status);
       const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
 
-      for (const { number } of having("FAILED")) this.#shift.failed(number);
+      for (const { number } of having("FAILED")) this.#dispatch.failed(number);
       if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
       await this.#watchLeases(held);
       if (stopping.aborted) continue;
@@ -63,7 +63,7 @@ export class Supervisor {
   }
 
   async #watchLeases(held: readonly OpenPartition[]): Promise<void> {
-    const { leaseDuration } = this.#shift.run.job.ownership;
+    const { leaseDuration } = this.#dispatch.run.job.ownership;
     // A long gap means that this process, or the database, was away. That says nothing of the workers.
     const elapsed = Math.min(performance.now() - this.#polledAt, POLL_MS + heartbeatInterval(leaseDuration));
     const earlier = this.#silences;
@@ -79,7 +79,7 @@ export class Supervisor {
   }
 
   async #displace(partition: OpenPartition, fate: string): Promise<void> {
-    const { run, offers, partitions } = this.#shift;
+    const { run, offers, partitions } = this.#dispatch;
     const { store, instanceId } = run.job.ownership;
     const step = partitions.find(({ number }) => number === partition.number)?.stepName ?? "";
     const seq = (await lastCheckpoint(store, store.database, instanceId, step))?.seq;

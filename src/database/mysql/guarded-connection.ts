@@ -1,6 +1,6 @@
 import type { QueryOptions } from "mysql2";
 import { settled } from "../../runtime/awaitable.ts";
-import { isPlainObject } from "../../values/values.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 import type { Guard } from "../guard.ts";
 import { objectToText } from "../values.ts";
 import type { MysqlConnection } from "./mysql-connection.ts";

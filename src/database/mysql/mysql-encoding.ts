@@ -1,6 +1,6 @@
 import { DatabaseError, ValidationError } from "../../errors/errors.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
-import { isDecimal } from "../../values/values.ts";
+import { isDecimal } from "../../values/value-kinds.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";

@@ -1,7 +1,7 @@
-import { milliseconds } from "../../values/duration.ts";
 import { checkMatcher } from "../../domain/error-kinds.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { checkKeys, checkWhole } from "../../values/value-checks.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { checkKeys, checkWhole } from "../../values/option-checks.ts";
 import type { ChunkStep } from "../chunk-step.ts";
 
 const MAX_CHUNK_SIZE = 1_000_000;

@@ -1,7 +1,7 @@
-import { milliseconds } from "../../values/duration.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { checkKeys, checkName, checkWhole } from "../../values/value-checks.ts";
-import { isPlainObject } from "../../values/values.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 import { isJob, type Job } from "../job.ts";
 import { MISSED_POLICIES, OVERLAP_POLICIES, type Schedule } from "../schedule.ts";
 import { checkListeners, checkLocks } from "./shared-checks.ts";

@@ -1,6 +1,6 @@
-import { milliseconds } from "../../values/duration.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { checkKeys, checkName } from "../../values/value-checks.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { checkKeys, checkName } from "../../values/option-checks.ts";
 import { HOOK_NAMES, type JobListener } from "../listeners.ts";
 import type { Locks } from "../locks.ts";
 

@@ -1,14 +1,15 @@
 import { types } from "node:util";
-import { milliseconds } from "../../values/duration.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { checkRetryPolicy } from "../../domain/retry.ts";
-import { checkKeys, checkName, checkWhole } from "../../values/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { milliseconds } from "../../values/duration.ts";
+import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
+import type { PartitionedStep } from "../partitioned.ts";
+import { isRemote } from "../remote-workers.ts";
 import { databasesOf } from "../step-database.ts";
 import type { Step } from "../step.ts";
 import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 import { checkJob } from "./job-checks.ts";
-import { checkPartitionedStep } from "./partitioned-checks.ts";
 import { checkListeners, checkLocks } from "./shared-checks.ts";
 
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
@@ -55,4 +56,23 @@ export function checkStep(step: Step, owner: string): void {
   if (step.type === "tasklet" && types.isGeneratorFunction(step.run)) {
     throw new JobDefinitionError(`${what} must not be a generator. To be called again, a tasklet returns repeat().`);
   }
+}
+
+const MAX_AT_ONCE = 1000;
+const MAX_THREADS = 256;
+
+function checkPartitionedStep({ options }: PartitionedStep, what: string): void {
+  const { by, step, workers = 1, onFailure = "continue", aggregate } = options;
+  const refuse = (why: string): Error => new JobDefinitionError(`${what}: ${why}.`);
+  if (typeof by !== "function" && typeof by?.plan !== "function") {
+    throw refuse("by takes a strategy, or a function that returns each partition's values by its name");
+  }
+  if (typeof step !== "function") throw refuse("step takes a function from a partition's values to its step");
+  if (aggregate !== undefined && typeof aggregate !== "function") throw refuse("aggregate takes a function");
+  if (onFailure !== "continue" && onFailure !== "stop") throw refuse('onFailure is "continue" or "stop"');
+  if (isRemote(workers)) return;
+  if (typeof workers === "number") return checkWhole(workers, 1, MAX_AT_ONCE, `${what}: workers`);
+  if (typeof workers !== "object" || workers === null) throw refuse("workers takes a number, { threads } or remote()");
+  checkKeys(workers, ["threads"], `${what}: workers`);
+  checkWhole(workers.threads, 1, MAX_THREADS, `${what}: workers.threads`);
 }

@@ -1,6 +1,6 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isPlainObject } from "../../values/values.ts";
 import { Several } from "../../item/item-processor.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 
 /** How many values are kept of all that is nested in one item. */
 const MAX_NESTED = 1000;

@@ -2,26 +2,25 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
 import { isRemote } from "../../definition/remote-workers.ts";
 import { databasesOf } from "../../definition/step-database.ts";
-import { settled } from "../../runtime/awaitable.ts";
-import { BatchError, OwnershipLostError } from "../../errors/errors.ts";
 import { describeFailure } from "../../domain/failure.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, addTimes, NO_COUNTS, NO_TIME } from "../../domain/step-execution.ts";
+import { BatchError, OwnershipLostError } from "../../errors/errors.ts";
 import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
+import { shutOutOf } from "../../repository/checkpoints/target-fence.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { PartitionOffers } from "../../repository/partitions/partition-offers.ts";
 import { loadPlan, type StoredPartition } from "../../repository/partitions/partitions.ts";
-import { shutOutOf } from "../../repository/checkpoints/target-fence.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import type { LockScope } from "../lock-scope.ts";
 import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
 import { aggregate } from "./aggregation.ts";
-import type { Crew, Shift } from "./crew.ts";
-import { localCrew } from "./local-crew.ts";
+import { type PartitionHandler, localHandler, type Dispatch } from "./partition-handler.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
-import { threadCrew } from "./thread-crew.ts";
+import { threadHandler } from "./thread-handler.ts";
 import { verifyEnd, verifyRestart } from "./verification.ts";
 
 const REPORT_EVERY_MS = 1000;
@@ -32,15 +31,15 @@ const MAX_NAMED = 5;
 export async function runPartitioned(run: StepRun, step: PartitionedStep, locks: LockScope): Promise<Result> {
   const { claim } = run;
   if (claim.checkpoint.phase === "working") {
-    const crew = crewOf(step.options.workers);
+    const handler = handlerOf(step.options.workers);
     const isRestart = claim.checkpoint.seq > 0;
-    if (!isRestart) await planPartitions(run, step, crew.size);
+    if (!isRestart) await planPartitions(run, step, handler.size);
     const before = await report(run);
     if (isRestart) await verifyRestart(run, step, before);
     const errors = new Map<number, unknown>();
     const unfinished = before.filter(({ status }) => status !== "COMPLETED");
     try {
-      if (unfinished.length > 0) await runShift(run, step, { crew, locks, unfinished, errors });
+      if (unfinished.length > 0) await dispatchPartitions(run, step, { handler, locks, unfinished, errors });
     } catch (error) {
       await settled(report(run).then((left) => fenceTargets(run, step, left)));
       throw error;
@@ -60,30 +59,30 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
   return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
 }
 
-function crewOf(workers: Workers = 1): Crew {
-  if (typeof workers === "number") return localCrew(workers);
-  return "threads" in workers ? threadCrew(workers.threads) : remoteServices(workers).crew;
+function handlerOf(workers: Workers = 1): PartitionHandler {
+  if (typeof workers === "number") return localHandler(workers);
+  return "threads" in workers ? threadHandler(workers.threads) : remoteServices(workers).handler;
 }
 
-interface Roster {
-  readonly crew: Crew;
+interface DispatchOptions {
+  readonly handler: PartitionHandler;
   readonly locks: LockScope;
   readonly unfinished: readonly StoredPartition[];
   /** Takes the numbers of the partitions that fail. */
   readonly errors: Map<number, unknown>;
 }
 
-/** Offers partitions to a crew. However that ends, none is offered or held afterwards. */
-async function runShift(
+/** Offers partitions to a handler. However that ends, none is offered or held afterwards. */
+async function dispatchPartitions(
   run: StepRun,
   step: PartitionedStep,
-  { crew, locks, unfinished, errors }: Roster,
+  { handler, locks, unfinished, errors }: DispatchOptions,
 ): Promise<void> {
   const { ownership, onMismatch } = run.job;
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;
   const offers = new PartitionOffers(ownership, plan);
-  const terms = { token, leaseDuration, onMismatch, version: crew.versionOf?.(run) };
+  const terms = { token, leaseDuration, onMismatch, version: handler.versionOf?.(run) };
   const partitions = unfinished.map((each) => {
     const partition = asPlanned(each);
     return {
@@ -99,12 +98,12 @@ async function runShift(
     };
   });
   const [stopping, ended] = [new Abort(run.job.stopping), new Abort()];
-  const failed: Shift["failed"] = (number, error) => {
+  const failed: Dispatch["failed"] = (number, error) => {
     if (!errors.has(number)) errors.set(number, error);
     if (step.options.onFailure === "stop") stopping.abort(new Cancellation("Another partition has failed."));
   };
   const { signal } = run.scope;
-  const { steps = 0, threads = 0 } = crew.needs;
+  const { steps = 0, threads = 0 } = handler.needs;
   const release = store.business.budget.reserve({
     steps: Math.min(steps, unfinished.length),
     threads: Math.min(threads, unfinished.length),
@@ -113,7 +112,7 @@ async function runShift(
   try {
     if (steps + threads > 0) await openDatabases(run, step, unfinished);
     await offers.offer(terms);
-    await crew.work({ run, step, locks, offers, partitions, stopping: stopping.signal, signal, failed });
+    await handler.handle({ run, step, locks, offers, partitions, stopping: stopping.signal, signal, failed });
     signal.throwIfAborted();
     await offers.revoke(endingOf(STOPPED));
   } catch (error) {

@@ -3,16 +3,16 @@ import { checkStep } from "../../definition/checks/step-checks.ts";
 import { allSteps, planJob } from "../../definition/flow-graph.ts";
 import { stepOf, type PartitionedStep } from "../../definition/partitioned.ts";
 import type { Step } from "../../definition/step.ts";
-import { untilAborted } from "../../runtime/awaitable.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { PlannedPartition } from "../../domain/partition.ts";
 import { NO_COUNTS } from "../../domain/step-execution.ts";
-import { checkName, MAX_NAME_LENGTH } from "../../values/value-checks.ts";
-import { isPlainObject } from "../../values/values.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { isGrouping } from "../../item/group-reader.ts";
 import { MAX_PARTITIONS } from "../../item/partitioner.ts";
 import { encodePart } from "../../repository/checkpoints/checkpoint.ts";
 import { namesOfOtherPartitions, storePlan } from "../../repository/partitions/partitions.ts";
+import { untilAborted } from "../../runtime/awaitable.ts";
+import { checkName, MAX_NAME_LENGTH } from "../../values/option-checks.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 import type { StepRun } from "../step-run.ts";
 
 /** Asks the step's strategy for its plan, checks each partition's step, and commits the plan as the step's first work. */

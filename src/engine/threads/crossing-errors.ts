@@ -1,7 +1,7 @@
-import * as errors from "../../errors/errors.ts";
 import * as launchErrors from "../../domain/launch-errors.ts";
+import * as errors from "../../errors/errors.ts";
 import { redact } from "../../secrets/redact.ts";
-import { isPlainObject } from "../../values/values.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 import { Cancellation } from "../abort.ts";
 import { pack, unpack } from "./crossing.ts";
 

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, Worker } from "node:worker_threads";
-import { holdLaunches } from "../../definition/held-launches.ts";
-import { settled } from "../../runtime/awaitable.ts";
+import { holdLaunches } from "../../definition/job-module.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { threadModule } from "../../runtime/own-package.ts";
 import type { LogEntry, LogFields } from "../../secrets/log.ts";
-import { threadModule } from "../../runtime/threads.ts";
 import { settlesWithin } from "../abort.ts";
 import { Channel, type Calls } from "./channel.ts";
 import { packLoosely } from "./crossing-errors.ts";

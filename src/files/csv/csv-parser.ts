@@ -1,4 +1,4 @@
-import { BadValue } from "../fields/bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
 import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { inColumn } from "../fields/bad-value.ts";
+import { inColumn } from "../../values/bad-value.ts";
+import { checkChoice } from "../../values/option-checks.ts";
 import type { Fields, Spelling } from "../fields/field.ts";
-import { checkChoice } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";

@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { AmbiguousValue, badValue } from "./bad-value.ts";
+import { AmbiguousValue, badValue } from "../../values/bad-value.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its dates. */

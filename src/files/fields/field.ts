@@ -1,6 +1,5 @@
-import { checkKeys } from "../../values/value-checks.ts";
-import { checkChoice, checkCount } from "../option-checks.ts";
-import { badValue, BadValue } from "./bad-value.ts";
+import { badValue, BadValue } from "../../values/bad-value.ts";
+import { checkChoice, checkCount, checkKeys } from "../../values/option-checks.ts";
 import {
   dateFormatter,
   dateParser,

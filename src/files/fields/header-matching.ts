@@ -1,4 +1,4 @@
-import { show } from "./bad-value.ts";
+import { show } from "../../values/bad-value.ts";
 import type { Fields } from "./field.ts";
 import type { Binding } from "./item-builder.ts";
 

@@ -1,4 +1,4 @@
-import { inColumn } from "./bad-value.ts";
+import { inColumn } from "../../values/bad-value.ts";
 import { inDeclaredOrder } from "./declared-order.ts";
 import { explainAbsence, type Field, type FieldContext, type Fields } from "./field.ts";
 

@@ -1,4 +1,4 @@
-import { AmbiguousValue, badValue } from "./bad-value.ts";
+import { AmbiguousValue, badValue } from "../../values/bad-value.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its numbers. */

@@ -1,4 +1,4 @@
-import { AmbiguousValue, show } from "./bad-value.ts";
+import { AmbiguousValue, show } from "../../values/bad-value.ts";
 import { dateOrderOf, type DateContext } from "./dates.ts";
 import { isNumeric, type Field, type FieldContext } from "./field.ts";
 import type { Binding } from "./item-builder.ts";

@@ -1,5 +1,5 @@
-import { isDecimal } from "../../values/values.ts";
-import { BadValue } from "./bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
+import { isDecimal } from "../../values/value-kinds.ts";
 
 /** A value as plain text, with every digit and no exponent. Null and undefined are empty. */
 export function valueText(value: unknown): string {

@@ -1,4 +1,4 @@
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import type { FieldContext, Fields } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
 import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";

@@ -1,8 +1,8 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { badValue, inColumn } from "../fields/bad-value.ts";
+import { badValue, inColumn } from "../../values/bad-value.ts";
+import { checkChoice } from "../../values/option-checks.ts";
 import { isNumeric, type Fields, type Spelling } from "../fields/field.ts";
-import { checkChoice } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import type { OutputFormat } from "../output/output-format.ts";

@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { BadValue } from "../fields/bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
 import type { RecordEnd } from "../lines/line-ends.ts";
 import { loadEncoding, UTF_8 } from "../text-encoding.ts";
 

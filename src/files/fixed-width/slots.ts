@@ -1,7 +1,7 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
+import { checkChoice, checkCount } from "../../values/option-checks.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import { isNumeric, type Field, type Fields } from "../fields/field.ts";
-import { checkChoice, checkCount } from "../option-checks.ts";
 import { withPrefix, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import type { WidthUnit } from "./ruler.ts";
 

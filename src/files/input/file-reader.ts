@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
-import { checkCount } from "../option-checks.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
 import { manyFilesReader } from "./many-files-reader.ts";

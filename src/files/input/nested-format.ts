@@ -1,13 +1,13 @@
 import { BatchError, ParseError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
-import { BadValue } from "../fields/bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
 import { UTF_8, type Decoding } from "../text-encoding.ts";
 import type { OpenFormat } from "./file-reader.ts";
 import type { InputFile } from "./input-file.ts";
 import { TextPieces } from "./text-pieces.ts";
 
-export { MAX_DEPTH } from "../../values/values.ts";
+export { MAX_DEPTH } from "../../values/value-kinds.ts";
 
 export interface DepthOptions {
   /** The deepest that a record may nest. The default is 500. */

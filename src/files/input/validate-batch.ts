@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { ValidationError } from "../../errors/errors.ts";
-import { describeIssues } from "../../values/schema.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
+import { describeIssues } from "../../values/schema-issues.ts";
 
 /** The batch with each item replaced by the schema's output, or by an {@link Unreadable} if the schema refuses it. */
 export function validateBatch<Item>(batch: Batch<Item>, schema: StandardSchemaV1): Awaitable<Batch<Item>> {

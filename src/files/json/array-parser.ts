@@ -1,7 +1,7 @@
 import type { BatchError } from "../../errors/errors.ts";
-import { parseJson } from "../../values/exact-json.ts";
 import type { Origin } from "../../errors/origin.ts";
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
+import { parseJson } from "../../values/exact-json.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";

@@ -1,12 +1,12 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { parseJson } from "../../values/exact-json.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
+import { parseJson } from "../../values/exact-json.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep } from "../input/nested-format.ts";
 import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import type { JsonLinesReaderOptions } from "./json-options.ts";
 import { ValueScanner } from "./value-scanner.ts";

@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { OpenNested, type NestedState } from "../input/nested-format.ts";
-import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { loadDecoding } from "../text-encoding.ts";
 import type { ArrayPlace } from "./array-parser.ts";

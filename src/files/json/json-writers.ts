@@ -1,5 +1,5 @@
-import { jsonTexts } from "../../values/json-text.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { jsonTexts } from "../../values/exact-json.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { pathOf, type JsonWriterOptions } from "./json-options.ts";

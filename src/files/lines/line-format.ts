@@ -1,9 +1,9 @@
-import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
-import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
-import { BadValue } from "../fields/bad-value.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import { BadValue } from "../../values/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { TextInput, type TextInputOptions, type TextState } from "./text-input.ts";

@@ -1,7 +1,7 @@
 import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { badValue } from "../fields/bad-value.ts";
-import { checkChoice } from "../option-checks.ts";
+import { badValue } from "../../values/bad-value.ts";
+import { checkChoice } from "../../values/option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 

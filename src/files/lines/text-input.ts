@@ -1,5 +1,6 @@
-import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { Origin } from "../../errors/origin.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import {
   checkMark,
   consumedInputChanged,
@@ -10,7 +11,6 @@ import {
   wrongEncoding,
 } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
-import { checkCount } from "../option-checks.ts";
 import { loadDecoding, UTF_8, UTF_8_MARK, type Decoding } from "../text-encoding.ts";
 import { LineEnds, RecordEnds, type Newline, type RecordEnd } from "./line-ends.ts";
 

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import { checkCount } from "../option-checks.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { contentOf, isSame, type Content } from "./content.ts";
 import { statOf, syncDirectory } from "./disk.ts";
 import { StagingArea, type Staged } from "./staging-area.ts";

@@ -1,5 +1,5 @@
 import { ValidationError } from "../../errors/errors.ts";
-import { show } from "../fields/bad-value.ts";
+import { show } from "../../values/bad-value.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";

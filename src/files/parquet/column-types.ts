@@ -1,10 +1,10 @@
-import { isDecimal } from "../../values/values.ts";
-import { badValue, BadValue } from "../fields/bad-value.ts";
+import { badValue, BadValue } from "../../values/bad-value.ts";
+import { jsonText } from "../../values/exact-json.ts";
+import { wellFormed } from "../../values/utf8-builder.ts";
+import { isDecimal } from "../../values/value-kinds.ts";
 import { field, type FieldType } from "../fields/field.ts";
 import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";
-import { jsonText } from "../../values/json-text.ts";
-import { wellFormed } from "../../values/utf8-builder.ts";
 import type { ParquetField } from "./parquet-options.ts";
 
 export type ColumnType = FieldType | "double" | "binary" | "json";

@@ -12,7 +12,7 @@ import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
-import { BadValue, inColumn, show } from "../fields/bad-value.ts";
+import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";
 import type { OpenFormat } from "../input/file-reader.ts";

@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { ByteWriter, ParquetWriter, type SchemaElement } from "hyparquet-writer";
-import { inColumn } from "../fields/bad-value.ts";
+import { inColumn } from "../../values/bad-value.ts";
 import { blocksOf } from "../output/content.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import { checkItemKeys, keysOf } from "../output/table-columns.ts";

@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
-import { fileReader, type InputPath } from "../input/file-reader.ts";
-import { checkCount } from "../option-checks.ts";
 import { withPeers } from "../../runtime/optional-peers.ts";
+import { checkCount } from "../../values/option-checks.ts";
+import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { checkOptionNames } from "../option-names.ts";
 import type { ParquetReaderOptions } from "./parquet-options.ts";
 

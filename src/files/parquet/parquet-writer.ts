@@ -1,6 +1,6 @@
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { checkChoice, checkCount } from "../option-checks.ts";
 import { withPeers } from "../../runtime/optional-peers.ts";
+import { checkChoice, checkCount } from "../../values/option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { ParquetWriterOptions } from "./parquet-options.ts";

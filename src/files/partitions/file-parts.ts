@@ -1,10 +1,10 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { MAX_PARTITIONS, numbered, type Partitioner } from "../../item/partitioner.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { sourceOf } from "../input/file-reader.ts";
 import { namesMany } from "../input/many-files-reader.ts";
 import { isLineFormat } from "../lines/line-format.ts";
-import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { cannotSplit, planParts, type FilePart, type LineSource } from "./part-plan.ts";
 import { partReader, verifyParts } from "./part-reader.ts";

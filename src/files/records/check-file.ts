@@ -1,6 +1,6 @@
 import { tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
 import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
-import { checkCount } from "../option-checks.ts";
+import { checkCount } from "../../values/option-checks.ts";
 
 export interface CheckFileOptions extends TaskletOptions {
   /** How many unreadable records to let pass, for a later step to skip. The default is none. */

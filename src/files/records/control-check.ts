@@ -1,6 +1,6 @@
 import { BatchError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import type { Item } from "../fields/item-builder.ts";
 import { valueText } from "../fields/value-text.ts";
 import { malformedFile } from "../input/input-errors.ts";

@@ -1,11 +1,11 @@
-import type { Awaitable } from "../../runtime/awaitable.ts";
-import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import { BadValue } from "../fields/bad-value.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { BadValue } from "../../values/bad-value.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { lineFormat, NEEDS_MORE, NO_RECORD, type LineFormat, type LineParser } from "../lines/line-format.ts";
 import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
-import { checkCount } from "../option-checks.ts";
 import { ControlCheck, type ControlState } from "./control-check.ts";
 import { checkControlRecords, type ControlOptions, type ControlRecord } from "./record-layout.ts";
 import type { RecordSyntax } from "./record-syntax.ts";

@@ -1,5 +1,5 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { BadValue, badValue } from "../fields/bad-value.ts";
+import { BadValue, badValue } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";
 import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";

@@ -1,7 +1,7 @@
-import { JobDefinitionError, messageOf, ValidationError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import type { Decimal } from "../../values/values.ts";
-import { inColumn } from "../fields/bad-value.ts";
+import { JobDefinitionError, messageOf, ValidationError } from "../../errors/errors.ts";
+import { inColumn } from "../../values/bad-value.ts";
+import type { Decimal } from "../../values/value-kinds.ts";
 import { inDeclaredOrder } from "../fields/declared-order.ts";
 import type { Field, FieldContext, Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";

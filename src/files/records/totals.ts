@@ -1,8 +1,8 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { inColumn } from "../fields/bad-value.ts";
+import { inColumn } from "../../values/bad-value.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { decimalParser } from "../fields/numbers.ts";
 import { valueText } from "../fields/value-text.ts";
-import { checkCount } from "../option-checks.ts";
 
 /** A figure that is added up over a file's records. */
 export interface Total<Item> {

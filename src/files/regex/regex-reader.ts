@@ -1,14 +1,14 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
-import { badValue } from "../fields/bad-value.ts";
+import { badValue } from "../../values/bad-value.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
 import { fixedWidthSyntax } from "../fixed-width/fixed-width-syntax.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import { checkCount } from "../option-checks.ts";
 import { checkOptionNames } from "../option-names.ts";
 import type { ReadItem, ReadRecord } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";

@@ -1,8 +1,8 @@
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin } from "../../errors/origin.ts";
-import { checkKeys } from "../../values/value-checks.ts";
 import { originOf, type Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { checkKeys } from "../../values/option-checks.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
 import type { SortedInput, SortedPosition, SortedSource } from "./sorted-input.ts";
 import { SortedInputs } from "./sorted-inputs.ts";

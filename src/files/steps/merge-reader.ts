@@ -1,7 +1,7 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { checkKeys } from "../../values/value-checks.ts";
 import type { Locate } from "../../item/group-reader.ts";
 import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
+import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
 import type { SortedPosition } from "./sorted-input.ts";

@@ -1,12 +1,11 @@
-import { isPromiseLike } from "../../runtime/awaitable.ts";
-import { BatchError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
-import { checkKeys } from "../../values/value-checks.ts";
-import type { Decimal } from "../../values/values.ts";
+import { BatchError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import { closeAll, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
-import { show } from "../fields/bad-value.ts";
+import { isPromiseLike } from "../../runtime/awaitable.ts";
+import { show } from "../../values/bad-value.ts";
+import { checkCount, checkKeys } from "../../values/option-checks.ts";
+import type { Decimal } from "../../values/value-kinds.ts";
 import { valueText } from "../fields/value-text.ts";
-import { checkCount } from "../option-checks.ts";
 import { select, type Selector } from "./keys/sort-key.ts";
 import { fold, nameFor } from "./output-names.ts";
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
+import type { StepScope } from "../../domain/scope.ts";
 import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
-import type { StepScope } from "../../domain/scope.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";
 import type { OpenFormat } from "../input/file-reader.ts";

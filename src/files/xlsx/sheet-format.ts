@@ -1,5 +1,5 @@
 import { BatchError } from "../../errors/errors.ts";
-import { badValue, inColumn } from "../fields/bad-value.ts";
+import { badValue, inColumn } from "../../values/bad-value.ts";
 import type { Field, FieldType } from "../fields/field.ts";
 import { plainField } from "../fields/plain-field.ts";
 import { valueText } from "../fields/value-text.ts";

@@ -1,4 +1,4 @@
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";

@@ -1,9 +1,9 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import type { Fields, ItemOf } from "../fields/field.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
-import { checkCount } from "../option-checks.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
 import { checkOptionNames, refuseOption } from "../option-names.ts";
 import type { XlsxState } from "./open-sheets.ts";
 import { rangeOf, type XlsxReaderOptions } from "./xlsx-options.ts";

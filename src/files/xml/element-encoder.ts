@@ -1,5 +1,5 @@
-import { isDecimal } from "../../values/values.ts";
-import { badValue, BadValue, show } from "../fields/bad-value.ts";
+import { badValue, BadValue, show } from "../../values/bad-value.ts";
+import { isDecimal } from "../../values/value-kinds.ts";
 import { valueText } from "../fields/value-text.ts";
 import { MAX_DEPTH } from "../input/nested-format.ts";
 import { escapeAttribute, escapeText } from "./xml-text.ts";

@@ -1,6 +1,6 @@
 import { SaxesParser } from "saxes";
 import type { Origin } from "../../errors/origin.ts";
-import { show } from "../fields/bad-value.ts";
+import { show } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";

@@ -1,4 +1,4 @@
-import { BadValue, show } from "../fields/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import { isDeclaration, type Attributes, type NamespaceScope } from "./namespace-scope.ts";
 import type { XmlElement, XmlReaderOptions, XmlValue } from "./xml-options.ts";
 

@@ -1,11 +1,11 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { OpenNested, type NestedState } from "../input/nested-format.ts";
-import { checkCount } from "../option-checks.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { loadDecoding, UTF_8 } from "../text-encoding.ts";
 import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml-options.ts";

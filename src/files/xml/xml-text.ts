@@ -1,4 +1,4 @@
-import { BadValue } from "../fields/bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
 
 const ENTITIES: Readonly<Record<string, string>> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
 

@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { Sql, sql } from "../../domain/sql.ts";
-import { checkKeys, checkWhole } from "../../values/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
+import { checkKeys, checkWhole } from "../../values/option-checks.ts";
 import { findColumn } from "../columns.ts";
 import type { DatabaseOption } from "../database.ts";
 import { KeyOrder, type Key } from "../reading/key-order.ts";

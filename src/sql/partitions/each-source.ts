@@ -1,7 +1,7 @@
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { Sql, sql } from "../../domain/sql.ts";
-import { checkKeys } from "../../values/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Partitioner, PlanScope } from "../../item/partitioner.ts";
+import { checkKeys } from "../../values/option-checks.ts";
 import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";

@@ -1,7 +1,7 @@
 import { narrow } from "../../database/driver.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { isPlainObject } from "../../values/values.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
+import { isPlainObject } from "../../values/value-kinds.ts";
 import { describeKey, type Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { computedRanges } from "./computed-ranges.ts";

@@ -1,8 +1,8 @@
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, DatabaseReader } from "../../domain/transaction.ts";
-import { checkKeys } from "../../values/value-checks.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
+import { checkKeys } from "../../values/option-checks.ts";
 import { findColumn } from "../columns.ts";
 import { hasValues } from "../matching.ts";
 import type { Key } from "../reading/key-order.ts";

@@ -1,5 +1,5 @@
-import { checkKeys } from "../../values/value-checks.ts";
 import { numbered, type Partitioner } from "../../item/partitioner.ts";
+import { checkKeys } from "../../values/option-checks.ts";
 import { checkPartitionCount } from "./divisible.ts";
 import type { SharedPart } from "./part.ts";
 

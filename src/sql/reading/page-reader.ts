@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { settled } from "../../runtime/awaitable.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
-import { checkWhole } from "../../values/value-checks.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { checkWhole } from "../../values/option-checks.ts";
 import { lengthOf } from "../row-length.ts";
 import type { Key } from "./key-order.ts";
 import { repeatedKey, storable, type KeyedSource, type KeyPosition } from "./keyed-source.ts";

@@ -1,5 +1,5 @@
-import { isDecimal } from "../../../values/values.ts";
-import { BadValue, badValue } from "../../fields/bad-value.ts";
+import { BadValue, badValue } from "../../../values/bad-value.ts";
+import { isDecimal } from "../../../values/value-kinds.ts";
 import type { ByteList } from "../byte-list.ts";
 
 // Each function here adds bytes whose order is that of the values. No value's bytes are the start of another's, so keys

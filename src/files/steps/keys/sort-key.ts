@@ -1,7 +1,7 @@
 import { JobDefinitionError, ValidationError } from "../../../errors/errors.ts";
-import type { Decimal } from "../../../values/values.ts";
-import { BadValue, show } from "../../fields/bad-value.ts";
-import { checkChoice } from "../../option-checks.ts";
+import { BadValue, show } from "../../../values/bad-value.ts";
+import { checkChoice } from "../../../values/option-checks.ts";
+import type { Decimal } from "../../../values/value-kinds.ts";
 import type { ByteList } from "../byte-list.ts";
 import { addNumber, addText, addTime, invert } from "./key-values.ts";
 

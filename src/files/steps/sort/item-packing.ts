@@ -1,7 +1,7 @@
-import { describeRefusal } from "../../../values/codec.ts";
 import { ValidationError } from "../../../errors/errors.ts";
-import { isPlainObject } from "../../../values/values.ts";
 import { decodeItem, encodeItem, isJson } from "../../../item/item-codec.ts";
+import { describeRefusal } from "../../../values/codec.ts";
+import { isPlainObject } from "../../../values/value-kinds.ts";
 import type { ByteList } from "../byte-list.ts";
 import type { Packing } from "./carrier.ts";
 

@@ -1,8 +1,8 @@
 import { JobDefinitionError } from "../../../errors/errors.ts";
 import type { Origin } from "../../../errors/origin.ts";
-import { checkKeys } from "../../../values/value-checks.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
+import { checkKeys } from "../../../values/option-checks.ts";
 import { withoutCommaNote } from "../../csv/comma-note.ts";
 import { malformedFile } from "../../input/input-errors.ts";
 import { InputFile } from "../../input/input-file.ts";

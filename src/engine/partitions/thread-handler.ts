@@ -1,16 +1,16 @@
 import { modulePath, type StepAddress } from "../../definition/step-address.ts";
-import { settled, untilAborted } from "../../runtime/awaitable.ts";
-import { BatchError } from "../../errors/errors.ts";
 import { toFailure } from "../../domain/failure.ts";
+import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../../repository/job-repository.ts";
+import type { Outcome } from "../../repository/launches/trail.ts";
 import { isHeld } from "../../repository/partitions/partition-offers.ts";
 import type { OfferedPartition } from "../../repository/partitions/partition-ownership.ts";
-import type { Outcome } from "../../repository/launches/trail.ts";
+import { settled, untilAborted } from "../../runtime/awaitable.ts";
 import { settlesWithin } from "../abort.ts";
 import type { StepHost } from "../job-run.ts";
 import { unpackError, type PackedError } from "../threads/crossing-errors.ts";
 import { Thread } from "../threads/thread.ts";
-import { inTurns, noteEnd, type Crew, type Shift } from "./crew.ts";
+import { runInSlots, noteEnd, type PartitionHandler, type Dispatch } from "./partition-handler.ts";
 
 export interface PartitionRequest {
   readonly repository: ReturnType<Store["source"]>;
@@ -33,21 +33,21 @@ export interface PartitionCalls {
 const WIND_UP_MS = 3000;
 
 /** Runs partitions in worker threads, one at a time in each. A thread loads the job, and opens its own connections. */
-export function threadCrew(size: number): Crew {
+export function threadHandler(size: number): PartitionHandler {
   return {
     size,
     needs: { threads: size },
-    async work(shift) {
-      const { run, stopping, signal } = shift;
+    async handle(dispatch) {
+      const { run, stopping, signal } = dispatch;
       const threads = new Map<number, Thread<PartitionCalls>>();
       const stop = (): void => threads.forEach((thread) => void settled(thread.call("stop", undefined)));
       modulePath(run.address);
       stopping.addEventListener("abort", stop);
-      const working = inTurns(shift, size, async (offer, member) => {
+      const working = runInSlots(dispatch, size, async (offer, slot) => {
         const thread =
-          threads.get(member) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
-        threads.set(member, thread);
-        if (!(await runIn(thread, shift, offer))) threads.delete(member);
+          threads.get(slot) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
+        threads.set(slot, thread);
+        if (!(await runIn(thread, dispatch, offer))) threads.delete(slot);
       });
       try {
         await settled(untilAborted(working, signal));
@@ -61,8 +61,8 @@ export function threadCrew(size: number): Crew {
 }
 
 /** Resolves to whether the thread is still there. */
-async function runIn(thread: Thread<PartitionCalls>, shift: Shift, offer: OfferedPartition): Promise<boolean> {
-  const { run, offers, signal } = shift;
+async function runIn(thread: Thread<PartitionCalls>, dispatch: Dispatch, offer: OfferedPartition): Promise<boolean> {
+  const { run, offers, signal } = dispatch;
   const { ownership, instance } = run.job;
   try {
     const ended = await thread.call(
@@ -70,14 +70,14 @@ async function runIn(thread: Thread<PartitionCalls>, shift: Shift, offer: Offere
       { repository: ownership.store.source(), address: run.address, instance, offer },
       signal,
     );
-    if (ended) noteEnd(shift, offer, { status: ended.status, error: unpackError(ended.error) });
+    if (ended) noteEnd(dispatch, offer, { status: ended.status, error: unpackError(ended.error) });
     return true;
   } catch (error) {
     if (signal.aborted || !(error instanceof BatchError) || error.code !== "THREAD_DIED") throw error;
     const held = (await offers.open(0)).find((each) => each.number === offer.number && isHeld(each));
     if (!held) throw error;
     await offers.displace(held, error.message, toFailure(error, { step: offer.stepName }));
-    shift.failed(offer.number, error);
+    dispatch.failed(offer.number, error);
     return false;
   }
 }

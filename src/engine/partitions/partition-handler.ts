@@ -4,9 +4,10 @@ import type { OfferedPartition } from "../../repository/partitions/partition-own
 import type { LockScope } from "../lock-scope.ts";
 import type { Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
+import { runPartition } from "./partition-run.ts";
 
 /** The partitions that one execution of a partitioned step has offered. */
-export interface Shift {
+export interface Dispatch {
   readonly run: StepRun;
   readonly step: PartitionedStep;
   readonly locks: LockScope;
@@ -20,43 +21,60 @@ export interface Shift {
   failed(number: number, error?: unknown): void;
 }
 
-/** Where partitions run. A crew only gets them run: how each has ended is then read from the repository. */
-export interface Crew {
+/** Where partitions run. A handler only gets them run: how each has ended is then read from the repository. */
+export interface PartitionHandler {
   /** How many run at once. */
   readonly size: number;
   /** What that asks of this process's databases. */
   readonly needs: { readonly steps?: number; readonly threads?: number };
-  /** The version of the job that its members must have, if they load the job by themselves. */
+  /** The version of the job that its workers must have, if they load the job by themselves. */
   versionOf?(run: StepRun): string;
   /** Resolves when none of the partitions runs, and none is going to. */
-  work(shift: Shift): Promise<void>;
+  handle(dispatch: Dispatch): Promise<void>;
 }
 
-/** Has `size` members take the partitions in order. If one throws, the others finish what they have, and take no more. */
-export async function inTurns(
-  { partitions, stopping, signal }: Shift,
+/** Runs the partitions in order, `size` at a time. If one throws, the others finish what they have, and take no more. */
+export async function runInSlots(
+  { partitions, stopping, signal }: Dispatch,
   size: number,
-  run: (partition: OfferedPartition, member: number) => Promise<void>,
+  run: (partition: OfferedPartition, slot: number) => Promise<void>,
 ): Promise<void> {
   const errors: unknown[] = [];
   const queue = partitions.values();
-  const work = async (member: number): Promise<void> => {
+  const work = async (slot: number): Promise<void> => {
     for (const partition of queue) {
       if (stopping.aborted || signal.aborted || errors.length > 0) return;
-      await run(partition, member).catch((error: unknown) => errors.push(error));
+      await run(partition, slot).catch((error: unknown) => errors.push(error));
     }
   };
-  await Promise.all(Array.from({ length: size }, (_, member) => work(member)));
+  await Promise.all(Array.from({ length: size }, (_, slot) => work(slot)));
   if (errors.length > 0) throw errors[0];
 }
 
-/** Tells the shift how a partition has ended in this process. */
+/** Tells the dispatch how a partition has ended in this process. */
 export function noteEnd(
-  shift: Shift,
+  dispatch: Dispatch,
   { number }: OfferedPartition,
   { status, error }: Pick<Result, "status" | "error">,
 ): void {
-  if (status === "FAILED") shift.failed(number, error);
+  if (status === "FAILED") dispatch.failed(number, error);
   // A partition's commit can learn of a stop before the job's heartbeat does.
-  if (status === "STOPPED" && !shift.stopping.aborted && !shift.signal.aborted) shift.run.job.stop();
+  if (status === "STOPPED" && !dispatch.stopping.aborted && !dispatch.signal.aborted) dispatch.run.job.stop();
+}
+
+/** Runs partitions in the job's own thread. */
+export function localHandler(size: number): PartitionHandler {
+  return {
+    size,
+    needs: { steps: size },
+    handle(dispatch) {
+      const { job } = dispatch.run;
+      const { step, locks, stopping, signal } = dispatch;
+      const host = { ...job, store: job.ownership.store, step, locks, stopping, signal };
+      return runInSlots(dispatch, size, async (partition) => {
+        const result = await runPartition(host, partition);
+        if (result) noteEnd(dispatch, partition, result);
+      });
+    },
+  };
 }
