@@ -1,6 +1,4 @@
 import type { Job } from "../definition/job.ts";
-import type { Duration } from "../values/duration.ts";
-import { BatchError } from "../errors/errors.ts";
 import { describeFailure } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
@@ -8,16 +6,18 @@ import { totalSkips } from "../domain/step-execution.ts";
 import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
+import { BatchError } from "../errors/errors.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
+import type { Duration } from "../values/duration.ts";
+import type { LogOptions } from "./common-options.ts";
 import { commandLine } from "./display/command-line.ts";
 import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { failureLines } from "./display/failure-view.ts";
 import { JsonProgress } from "./display/json-progress.ts";
 import { Progress } from "./display/progress.ts";
 import { EXIT, exitCodeOfExecution } from "./exit-codes.ts";
-import { logsJson, logWithin } from "./json-log.ts";
-import type { LogOptions } from "./log-options.ts";
+import { logsJson, setLogFields } from "./json-log.ts";
 import { logEntry, logMessage } from "./log.ts";
 import { print, printJson, report, reserveStandardOutput } from "./output.ts";
 import { refuse } from "./refusal.ts";
@@ -84,7 +84,7 @@ class ForegroundRun {
   async #execute(prepared: Prepared, telemetry: Telemetry): Promise<JobExecution> {
     const { job, repository } = prepared;
     const progress = logsJson() ? new JsonProgress() : new Progress();
-    logWithin({ job: job.name });
+    setLogFields({ job: job.name });
     const launcher = new JobLauncher(repository, {
       lease: this.#options.lease,
       onMismatch: this.#options.onMismatch,
@@ -95,7 +95,7 @@ class ForegroundRun {
     try {
       const running = await prepared.launch(launcher);
       const { executionId, instanceId, completion } = running;
-      logWithin({ executionId });
+      setLogFields({ executionId });
       this.#strays.guard(running);
       tuneHeapSoon();
       this.#started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };

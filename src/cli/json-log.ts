@@ -9,7 +9,7 @@ const writeError = process.stderr.write.bind(process.stderr);
 const LONGEST_LINE = 65_536;
 
 let isOn = false;
-let surroundings: LogFields = {};
+let defaultFields: LogFields = {};
 
 export function logsJson(): boolean {
   return isOn;
@@ -35,8 +35,8 @@ export function startJsonLog(): void {
 }
 
 /** Sets fields for the entries that do not give their own. */
-export function logWithin(fields: LogFields): void {
-  surroundings = { ...surroundings, ...fields };
+export function setLogFields(fields: LogFields): void {
+  defaultFields = { ...defaultFields, ...fields };
 }
 
 export function writeJsonEntry(entry: LogEntry): void {
@@ -50,7 +50,7 @@ export function writeJsonEntry(entry: LogEntry): void {
   const line = {
     ...head,
     ...where,
-    ...(fields.job === undefined && surroundings),
+    ...(fields.job === undefined && defaultFields),
     ...Object.fromEntries(own),
     ...head,
   };

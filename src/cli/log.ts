@@ -1,5 +1,6 @@
+import { inspect } from "node:util";
 import type { LogEntry, LogLevel } from "../secrets/log.ts";
-import { entryLine } from "./display/log-lines.ts";
+import { formatTime } from "./display/format.ts";
 import { logsJson, writeJsonEntry } from "./json-log.ts";
 import { report } from "./output.ts";
 
@@ -12,4 +13,17 @@ export function logEntry(entry: LogEntry, { namesJob = true } = {}): void {
 
 export function logMessage(level: LogLevel, message: string): void {
   logEntry({ level, message, fields: {} });
+}
+
+export function logLine(level: LogLevel, message: string): string {
+  return `${formatTime(new Date())} ${level.padEnd(5)} ${message}`;
+}
+
+/** An entry as a line of text. The log of one run names its job once, at the top. A partition's step has its name. */
+export function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
+  const { job, executionId, step, partition: _partition, ...own } = fields;
+  const pairs = Object.entries(namesJob ? { job, executionId, ...own } : own)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ` ${name}=${inspect(value, { breakLength: Infinity })}`);
+  return logLine(level, `${typeof step === "string" ? `${step}: ` : ""}${message}${pairs.join("")}`);
 }

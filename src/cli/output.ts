@@ -3,8 +3,6 @@ import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
 import { logsJson, writeJsonEntry } from "./json-log.ts";
 import { printable, toJson } from "./safe-text.ts";
 
-export { printable, toJson };
-
 // Bound before any job is loaded, so that it reaches the real stream even while a job's own output is diverted.
 const writeOut = process.stdout.write.bind(process.stdout);
 

@@ -1,6 +1,6 @@
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
-import { ownPackage } from "../runtime/own-package.ts";
 import type { DialectName } from "../domain/transaction.ts";
+import { ownPackage } from "../runtime/own-package.ts";
 import {
   Argument,
   Command,
@@ -9,22 +9,23 @@ import {
   Option,
   positiveInteger,
   verb,
+  withLogOptions,
   withPlace,
-} from "./commander.ts";
+} from "./common-options.ts";
 import { EXIT, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
-import { withLogOptions } from "./log-options.ts";
 import { print, write } from "./output.ts";
 import { refuse } from "./refusal.ts";
 import type { CommonOptions } from "./repository-options.ts";
-import { addServeVerb } from "./serve-command.ts";
 import type { StopOptions } from "./verbs/control.ts";
 import type { ListOptions } from "./verbs/inspect.ts";
 import type { PurgeOptions } from "./verbs/purge.ts";
+import type { EnqueueVerbOptions } from "./verbs/queue.ts";
 import type { RejectsOptions } from "./verbs/rejects.ts";
+import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
-import { addWorkerVerbs } from "./worker-commands.ts";
+import type { WorkerVerbOptions } from "./verbs/worker.ts";
 
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
 
@@ -143,7 +144,7 @@ function addReadingVerbs(program: Command): void {
 
   verb(program, "locks", "list the resources that are held or waited for, with their holders").action(
     async (options: CommonOptions) => {
-      await (await import("./verbs/locks.ts")).locks(options);
+      await (await import("./verbs/inspect.ts")).locks(options);
     },
   );
 
@@ -182,4 +183,81 @@ function statuses(text: string): BatchStatus[] {
     if (status === undefined) throw new InvalidArgumentError(`The statuses are ${BATCH_STATUSES.join(", ")}.`);
     return status;
   });
+}
+
+export function addServeVerb(program: Command): void {
+  withLogOptions(verb(program, "serve", "serve the dashboard and the HTTP API, and run the jobs' schedules"))
+    .argument("[FILE...]", "the modules whose jobs may be launched and restarted")
+    .option("--port <port>", "the port to listen on, or 0 for any that is free", port, 4680)
+    .option("--host <address>", "the address to listen on; any but loopback needs a token", "127.0.0.1")
+    .option("--token-file <file>", "a file that holds the token (default: the variable BATCHWRIGHT_TOKEN)")
+    .option("--allow-host <name>", "a name by which the server is reached; may be repeated", collect)
+    .option("--read-only", "launch, stop and purge nothing")
+    .option("--max-running <count>", "how many jobs it may have running at once (default: 8)", positiveInteger)
+    .option("--log-dir <directory>", "where the jobs' output goes (default: batchwright-logs)")
+    .option("--lease <duration>", "how long a job's process may be silent and keep the job (default: 30s)")
+    .option("--start-timeout <duration>", "how long a job's process may take to start (default: 2m, plus --lease)")
+    .option("--no-schedules", "do not start the jobs' scheduled runs")
+    .option("--no-auto-resume", "do not resume executions whose processes have died")
+    .addOption(
+      new Option("--purge-older-than <age>", "every hour, purge what ended longer ago, such as 90d").conflicts(
+        "readOnly",
+      ),
+    )
+    .option("--purge-archive <directory>", "first write what is purged there, as JSON Lines")
+    .action(async (files: string[], options: ServeOptions) => {
+      if (files[0] !== undefined) await handOverIfNeeded(files[0]);
+      await (await import("./verbs/serve.ts")).serve(files, options);
+    });
+}
+
+function port(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number from 0 to 65535.");
+}
+
+function collect(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function addWorkerVerbs(program: Command, exitWith: (code: number) => void): void {
+  withLogOptions(
+    withQueue(verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs")),
+    { telemetry: false },
+  )
+    .argument("<FILE...>", "the .ts or .js modules that export the jobs")
+    .option("--slots <count>", "how many partitions to run at once", positiveInteger, 1)
+    .option("--lease <duration>", "how long this process may be silent and keep a queued job (default: 30s)")
+    .action(async (files: [string, ...string[]], options: WorkerVerbOptions) => {
+      await handOverIfNeeded(files[0]);
+      exitWith(await (await import("./verbs/worker.ts")).worker(files, options));
+    });
+
+  withQueue(verb(program, "enqueue", "ask for a job to be run by a worker"))
+    .argument("<FILE>", "a .ts or .js module that exports the job")
+    .argument("[key=value...]", "the job's parameters")
+    .option("--job <name>", "the job to run, if the file exports several")
+    .option("--next", "run the next instance, or resume the last if it is unfinished")
+    .action(async (file: string, args: string[], options: EnqueueVerbOptions) => {
+      await handOverIfNeeded(file);
+      await (await import("./verbs/queue.ts")).enqueueJob(file, args, options);
+    });
+
+  verb(program, "dequeue", "cancel a queued launch that no worker is running")
+    .argument("<LAUNCH_ID>", "its id, as the verb workers lists it")
+    .action(async (id: string, options: CommonOptions) => {
+      await (await import("./verbs/queue.ts")).dequeue(id, options);
+    });
+
+  verb(program, "workers", "list the workers, and the jobs that are queued for them").action(
+    async (options: CommonOptions) => {
+      await (await import("./verbs/queue.ts")).workers(options);
+    },
+  );
+}
+
+function withQueue(command: Command): Command {
+  return command
+    .option("--queue <url>", "redis://… or postgres://… (default: BATCHWRIGHT_QUEUE, or the repository's PostgreSQL)")
+    .option("--pool <name>", "a group of workers (default: default)");
 }

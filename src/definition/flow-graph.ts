@@ -56,7 +56,7 @@ function buildSteps(job: Job, build: (params: JobParameters) => Steps, params: J
 }
 
 /** What a list needs to know of the branch that it is. */
-interface Surroundings {
+interface BranchContext {
   /** The step that branched, and the node after it. */
   readonly from?: string;
   readonly rejoin: FlowNode;
@@ -88,16 +88,16 @@ class FlowCompiler {
     return { start, steps: this.#steps };
   }
 
-  #list(list: Steps, last: FlowNode, around: Surroundings): FlowNode {
+  #list(list: Steps, last: FlowNode, context: BranchContext): FlowNode {
     this.#checkList(list);
     return list.reduceRight((next, element, index) => {
-      if (!isTransition(element)) return this.#step(element, next, around);
+      if (!isTransition(element)) return this.#step(element, next, context);
       const before = list.slice(0, index).findLast((each): each is Step => !isTransition(each))?.name;
-      return this.#transition(element, next, around, before);
+      return this.#transition(element, next, context, before);
     }, last);
   }
 
-  #step(step: Step, next: FlowNode, around: Surroundings): StepNode {
+  #step(step: Step, next: FlowNode, context: BranchContext): StepNode {
     checkStep(step, this.#owner);
     const { name } = step;
     if (this.#names.has(name)) {
@@ -107,7 +107,7 @@ class FlowCompiler {
 
     const branches = Object.entries(step.options.on ?? {}).map(([pattern, branch]): [string, FlowNode] => {
       const isFailure = namesFailed(pattern);
-      const failed = around.failed ?? (isFailure ? name : undefined);
+      const failed = context.failed ?? (isFailure ? name : undefined);
       const last: FlowNode = isFailure ? { type: "fail", code: undefined, again: failed } : next;
       return [pattern, this.#list(branch, last, { from: name, rejoin: next, failed })];
     });
@@ -122,21 +122,21 @@ class FlowCompiler {
     return node;
   }
 
-  #transition(transition: Transition, next: FlowNode, around: Surroundings, before: string | undefined): FlowNode {
+  #transition(transition: Transition, next: FlowNode, context: BranchContext, before: string | undefined): FlowNode {
     if ("code" in transition && transition.code !== undefined) checkExitCode(transition.code);
     switch (transition.type) {
       case "end":
         return { type: "end", code: transition.code, explicit: true };
       case "fail":
-        return { type: "fail", code: transition.code, again: around.failed ?? around.from ?? before };
+        return { type: "fail", code: transition.code, again: context.failed ?? context.from ?? before };
       case "goTo":
         return this.#goTo(transition.target);
       case "proceed":
-        return around.rejoin;
+        return context.rejoin;
       case "stop": {
         // A step that failed has not done its work, so a restart cannot simply go on after it.
-        const target = transition.restartAt ?? around.failed;
-        const name = `stop after ${before ?? around.from ?? "the start"}`;
+        const target = transition.restartAt ?? context.failed;
+        const name = `stop after ${before ?? context.from ?? "the start"}`;
         return { type: "stop", name, next: target === undefined ? next : this.#goTo(target) };
       }
     }

@@ -20,7 +20,7 @@ import type {
   XmlReaderOptions,
   XmlWriterOptions,
 } from "./index.ts";
-import type { Shape } from "./records/read-item.ts";
+import type { Shape } from "./records/record-layout.ts";
 
 /** A format's reader and writer know the same names, so that one object can describe a file to both. */
 interface OptionsOf {

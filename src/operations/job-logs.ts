@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { projectDirectory } from "../definition/project.ts";
-import { settled } from "../runtime/awaitable.ts";
+import { loadExecutionStates } from "../repository/history/execution-state.ts";
 import type { Store } from "../repository/job-repository.ts";
-import { loadStandings } from "../repository/history/standings.ts";
+import { settled } from "../runtime/awaitable.ts";
 
 export function defaultLogDirectory(jobFile: string): string {
   return join(projectDirectory(dirname(jobFile)), "batchwright-logs");
@@ -36,6 +36,7 @@ export async function clearLogs(store: Store, directory: string, before: Date): 
     // Another server may be clearing the same directory.
     const written = (await stat(path).catch(() => undefined))?.mtime;
     if (!written || written >= before) continue;
-    if (id === undefined || (await loadStandings(store, [Number(id)])).length === 0) await rm(path, { force: true });
+    if (id === undefined || (await loadExecutionStates(store, [Number(id)])).length === 0)
+      await rm(path, { force: true });
   }
 }

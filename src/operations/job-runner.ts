@@ -2,13 +2,13 @@ import { rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
-import type { Duration } from "../values/duration.ts";
-import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import { ownPackage } from "../runtime/own-package.ts";
+import { BatchError, JobDefinitionError } from "../errors/errors.ts";
+import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
-import { loadStanding } from "../repository/history/standings.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/schema/tables.ts";
+import { ownPackage } from "../runtime/own-package.ts";
+import type { Duration } from "../values/duration.ts";
 import { startInBackground, startPatience } from "./background.ts";
 import { clearLogs, defaultLogDirectory, fileLog, newLog } from "./job-logs.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
@@ -129,7 +129,7 @@ export function createJobRunner(
       );
     },
     async restart(executionId, options = {}) {
-      const file = fileOf((await loadStanding(store, executionId)).job);
+      const file = fileOf((await loadExecutionState(store, executionId)).job);
       return run(file, ["restart", ...toFlags(options), "--", String(executionId), file]);
     },
     async clearLogs(before) {

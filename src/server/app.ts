@@ -1,15 +1,17 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { Hono, type MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { etag } from "hono/etag";
-import { untilAborted } from "../runtime/awaitable.ts";
+import { getMimeType } from "hono/utils/mime";
 import { BatchError } from "../errors/errors.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
+import { ownPackage } from "../runtime/own-package.ts";
 import type { Log } from "../secrets/log.ts";
-import { dashboardFile } from "./dashboard-files.ts";
 import type { Guard } from "./guard.ts";
-import { json } from "./json.ts";
 import { describeApi, OPENAPI_PATH } from "./openapi.ts";
-import { refusalOf } from "./refusals.ts";
 import { readId, readQuery } from "./requests.ts";
+import { json, refusalOf } from "./responses.ts";
 import { eachRoute } from "./routes.ts";
 import type { Services } from "./services.ts";
 
@@ -123,4 +125,13 @@ function inTime<T>(answering: Promise<T>): Promise<T> {
     late.abort(new BatchError("DATABASE_AWAY", `The repository has not answered within ${READ_TIMEOUT_MS / 1000} s.`));
   }, READ_TIMEOUT_MS);
   return untilAborted(answering, late.signal).finally(() => clearTimeout(timer));
+}
+
+/** A file of the built dashboard. The path is only ever compared with the folder's listing. */
+export async function dashboardFile(path: string): Promise<Response | undefined> {
+  const { dashboard } = ownPackage();
+  const name = (await readdir(dashboard)).find((each) => `/${each}` === (path === "/" ? "/index.html" : path));
+  if (name === undefined) return undefined;
+  const type = getMimeType(name) ?? "application/octet-stream";
+  return new Response(await readFile(join(dashboard, name)), { headers: { "content-type": type } });
 }

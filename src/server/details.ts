@@ -2,19 +2,19 @@ import type { FlowDrawing } from "../domain/flow-drawing.ts";
 import { PARENT } from "../domain/job-parameters.ts";
 import { placeOf } from "../engine/flow-trail.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
+import { loadExecutionState, loadExecutionStates } from "../repository/history/execution-state.ts";
 import { loadParameters } from "../repository/history/executions.ts";
 import { loadFlow } from "../repository/history/flows.ts";
-import type { Store } from "../repository/job-repository.ts";
-import { listPartitions, type PartitionSelection } from "../repository/partitions/partitions.ts";
 import { loadSamples, samplesOf } from "../repository/history/samples.ts";
-import { loadStanding, loadStandings } from "../repository/history/standings.ts";
 import * as history from "../repository/history/step-history.ts";
+import type { Store } from "../repository/job-repository.ts";
 import { loadTrail } from "../repository/launches/trail.ts";
+import { listPartitions, type PartitionSelection } from "../repository/partitions/partitions.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./services.ts";
 import { progressView, runView, sampleView, stepRunView, stepTimes } from "./step-views.ts";
 import { summaryView } from "./summaries.ts";
-import { contextView, failureView, valueText } from "./values.ts";
+import { contextView, failureView, valueText } from "./value-views.ts";
 
 const MAX_ATTEMPTS = 100;
 const MAX_FAILURES = 100;
@@ -22,7 +22,7 @@ const MAX_FAILURES = 100;
 export async function executionDetail(services: Services, id: number): Promise<Api.ExecutionDetail> {
   const { store } = services;
   // This comes first, so that an execution which is shown as ended is shown with all that it stored.
-  const execution = await loadStanding(store, id);
+  const execution = await loadExecutionState(store, id);
   const { instanceId } = execution;
   const flow = await loadFlow(store, id);
   const records = await history.loadSteps(store, execution);
@@ -48,7 +48,7 @@ export async function executionDetail(services: Services, id: number): Promise<A
     };
   });
 
-  const attempts = await loadStandings(store, await searchExecutions(store, { instanceId }, MAX_ATTEMPTS));
+  const attempts = await loadExecutionStates(store, await searchExecutions(store, { instanceId }, MAX_ATTEMPTS));
   const earlierIds = await searchExecutions(store, { instanceId, before: id }, history.MAX_STEPS);
   const earlier = await history.loadLastRuns(store, instanceId, earlierIds);
   const parameters = (await loadParameters(store, [id])).get(id);
@@ -119,7 +119,7 @@ export async function partitionPage(
     ...filter
   }: Omit<PartitionSelection, "page"> & { readonly cursor?: number; readonly limit: number },
 ): Promise<Api.Page<Api.Partition>> {
-  const execution = await loadStanding(store, id);
+  const execution = await loadExecutionState(store, id);
   const found = await listPartitions(store, execution.instanceId, {
     ...filter,
     page: { offset: cursor, limit: limit + 1 },

@@ -1,6 +1,6 @@
 import { isRunning, RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
-import { loadStandings, type Standing } from "../repository/history/standings.ts";
+import { loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
 import type * as Api from "./api-types.ts";
 import { scheduleList } from "./lists.ts";
 import type { Services } from "./services.ts";
@@ -20,13 +20,13 @@ export async function overview(services: Services): Promise<Api.Overview> {
   for (const job of names) recentIds.push(...(await searchExecutions(store, { job }, SHOWN.runsOfJob)));
   const runningIds = await searchExecutions(store, { status: RUNNING_STATUSES }, RUNNING_SEARCHED);
   const openIds = await openFailures.find(runningIds);
-  const standings = await loadStandings(store, [...new Set([...recentIds, ...runningIds, ...openIds])]);
+  const executions = await loadExecutionStates(store, [...new Set([...recentIds, ...runningIds, ...openIds])]);
 
   const recent = new Map(names.map((name) => [name, [] as Api.Run[]]));
   const isRecent = new Set(recentIds);
-  for (const each of standings) if (isRecent.has(each.id)) recent.get(each.job)?.push(runView(each));
-  const running = standings.filter((each) => isRunning(each.status) && !hasLostOwner(each));
-  const failures = standings.filter(awaitsRestart);
+  for (const each of executions) if (isRecent.has(each.id)) recent.get(each.job)?.push(runView(each));
+  const running = executions.filter((each) => isRunning(each.status) && !hasLostOwner(each));
+  const failures = executions.filter(awaitsRestart);
   return {
     failures: await summaries(services, oneOfEachJobFirst(failures).slice(0, SHOWN.failures)),
     hasMoreFailures: failures.length > SHOWN.failures,
@@ -37,8 +37,8 @@ export async function overview(services: Services): Promise<Api.Overview> {
 }
 
 /** So that a job which fails every minute does not crowd out the one that failed in the night. */
-function oneOfEachJobFirst(newestFirst: readonly Standing[]): Standing[] {
+function oneOfEachJobFirst(newestFirst: readonly ExecutionState[]): ExecutionState[] {
   const newest = new Map(newestFirst.toReversed().map((each) => [each.job, each]));
-  const rank = (each: Standing): number => Number(newest.get(each.job) !== each);
+  const rank = (each: ExecutionState): number => Number(newest.get(each.job) !== each);
   return newestFirst.toSorted((a, b) => rank(a) - rank(b));
 }

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { redact } from "../secrets/redact.ts";
 import { RowEncoder } from "../files/csv/row-encoder.ts";
-import { loadStanding } from "../repository/history/standings.ts";
+import { loadExecutionState } from "../repository/history/execution-state.ts";
+import { redact } from "../secrets/redact.ts";
 import type { Services } from "./services.ts";
-import { rejectView } from "./values.ts";
+import { rejectView } from "./value-views.ts";
 
 const COLUMNS = ["step", "phase", "source", "line", "error", "raw", "item"] as const;
 
@@ -16,7 +16,7 @@ export async function rejectsCsv(
   id: number,
   step: string | undefined,
 ): Promise<Response> {
-  const { instanceId } = await loadStanding(store, id);
+  const { instanceId } = await loadExecutionState(store, id);
   const encoder = new RowEncoder({ separator: ",", lineEnd: "\r\n", quoteAll: false, verbatim: false });
   const encode = (rows: readonly (readonly unknown[])[]): Buffer => {
     encoder.begin();

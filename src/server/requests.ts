@@ -2,7 +2,7 @@ import { BatchError, messageOf } from "../errors/errors.ts";
 import { readDate } from "../values/read-date.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import type { LaunchRequest } from "./api-types.ts";
-import { invalidRequest } from "./refusals.ts";
+import { invalidRequest } from "./responses.ts";
 
 /** A parameter of a query string: how it is described, and how it is read. */
 export interface QueryField<T> {

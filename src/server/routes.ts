@@ -1,10 +1,11 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
+import { sql } from "../domain/sql.ts";
+import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
-import { loadStanding, STATES } from "../repository/history/standings.ts";
 import * as schemas from "./api-schemas.ts";
-import type { Answers } from "./api-types.ts";
+import type { Answers, Health } from "./api-types.ts";
 import { executionDetail, partitionPage } from "./details.ts";
-import { checkHealth } from "./health.ts";
 import type { Schema } from "./json-schema.ts";
 import { jobList, lockList, scheduleList, workerList } from "./lists.ts";
 import { overview } from "./overview.ts";
@@ -18,9 +19,10 @@ import {
   timeField,
   type QueryFields,
 } from "./requests.ts";
+import { json } from "./responses.ts";
 import type { Services } from "./services.ts";
 import { executionPage, summaryOf } from "./summaries.ts";
-import { rejectView } from "./values.ts";
+import { rejectView } from "./value-views.ts";
 
 export interface Call<Query> {
   readonly request: Request;
@@ -143,7 +145,7 @@ export const ROUTES: Routes = {
     query: { step, ...PAGING },
     answers: schemas.page(schemas.reject),
     async answer({ store, explorer }, { id, query }) {
-      const { items, next = null } = await explorer.rejects((await loadStanding(store, id)).instanceId, query);
+      const { items, next = null } = await explorer.rejects((await loadExecutionState(store, id)).instanceId, query);
       return { items: items.map(rejectView), next };
     },
   }),
@@ -197,7 +199,7 @@ export const ROUTES: Routes = {
 
 async function operate(services: Services, id: number, action: "stop" | "abandon"): ReturnType<typeof summaryOf> {
   // The operator does not tell an execution that is not there from one that it may not touch.
-  await loadStanding(services.store, id);
+  await loadExecutionState(services.store, id);
   await services.operator[action](id);
   return summaryOf(services, id);
 }
@@ -209,4 +211,20 @@ export function eachRoute(): (AnyRoute & { readonly method: string; readonly pat
     const [method = "", path = ""] = key.split(" ");
     return { ...each, method, path };
   });
+}
+
+const PATIENCE_MS = 2000;
+
+/** Asks once, since a probe wants to know how things stand now. It needs no token, so it tells nothing else. */
+export async function checkHealth({ store: { database, tables } }: Services): Promise<Health | Response> {
+  try {
+    const { driver } = database;
+    await untilAborted(
+      driver.read(driver.compile(sql`select version from ${tables.schema}`)),
+      AbortSignal.timeout(PATIENCE_MS),
+    );
+    return { status: "up" };
+  } catch {
+    return json({ status: "down" } satisfies Health, 503);
+  }
 }

@@ -1,6 +1,6 @@
 import { isRunning } from "../domain/batch-status.ts";
+import type { ExecutionState } from "../repository/history/execution-state.ts";
 import type { Sample } from "../repository/history/samples.ts";
-import type { Standing } from "../repository/history/standings.ts";
 import type { StepRecord } from "../repository/history/step-history.ts";
 import type * as Api from "./api-types.ts";
 
@@ -12,19 +12,19 @@ export function runView({ id, status, state, startTime, endTime, ranUntil }: Tim
   return { id, status, state, startTime: startTime.toISOString(), endTime: endTime?.toISOString() ?? null, duration };
 }
 
-type Timed = Pick<Standing, "id" | "status" | "state" | "startTime" | "endTime" | "ranUntil">;
+type Timed = Pick<ExecutionState, "id" | "status" | "state" | "startTime" | "endTime" | "ranUntil">;
 
-export function hasLostOwner({ state }: Pick<Standing, "state">): boolean {
+export function hasLostOwner({ state }: Pick<ExecutionState, "state">): boolean {
   return state === "CRASHED" || state === "SILENT";
 }
 
 /** A step that is marked as running is no more alive than its execution. */
-export function stepTimes(step: StepRecord, execution: Standing): Api.Run {
+export function stepTimes(step: StepRecord, execution: ExecutionState): Api.Run {
   const state = isRunning(step.status) && hasLostOwner(execution) ? execution.state : step.status;
   return runView({ ...step, state, ranUntil: step.endTime ?? execution.ranUntil });
 }
 
-export function stepRunView(step: StepRecord, execution: Standing): Api.StepRun {
+export function stepRunView(step: StepRecord, execution: ExecutionState): Api.StepRun {
   return { ...stepTimes(step, execution), name: step.name, exitCode: step.exitCode, counts: step.counts };
 }
 
@@ -34,7 +34,7 @@ export function sampleView([elapsed, read, written, skipped]: Sample): Api.Sampl
 
 export function progressView(
   step: StepRecord,
-  execution: Standing,
+  execution: ExecutionState,
   samples: readonly Sample[] = [],
 ): Api.Progress | null {
   if (!isRunning(step.status)) return null;

@@ -63,14 +63,14 @@ export async function enqueue<Input>(
   try {
     const queue = await queues.queue<LaunchMessage>("launches");
     await new QueuedLaunches(store).add(launch);
-    await queues.attempt(hintAt(queue, { ...launch, starts: 0 }));
+    await queues.attempt(notifyOfLaunch(queue, { ...launch, starts: 0 }));
   } finally {
     await queues.close();
   }
 }
 
-/** The library ignores an id that it still holds, so all workers may hint at one launch, and it is queued once. */
-export function hintAt(
+/** The library ignores an id that it still holds, so all workers may give notice of one launch, and it is queued once. */
+export function notifyOfLaunch(
   queue: Queue<LaunchMessage>,
   { id, starts }: Pick<QueuedLaunch, "id" | "starts">,
 ): Promise<unknown> {

@@ -4,14 +4,14 @@ import type { RemoteWorkers } from "../definition/remote-workers.ts";
 import type { Tasklet } from "../definition/tasklet.ts";
 import type { PartitionHandler } from "../engine/partitions/partition-handler.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
-import type { Hint } from "../repository/partitions/partition-ownership.ts";
+import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import { Hints } from "./hints.ts";
 import { versionOf } from "./job-version.ts";
+import { PartitionMonitor } from "./partition-monitor.ts";
+import { PartitionNotifier } from "./partition-notifier.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
 import { RemoteChunking } from "./remote-chunking.ts";
-import { Supervisor } from "./supervisor.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
 export interface RemoteOptions extends QueueOptions {
@@ -36,9 +36,9 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
       const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
       try {
-        const hint = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
-        const hints = new Hints(queues, await queues.queue<Hint>("partitions"), hint);
-        await new Supervisor(dispatch, hints, watch).run();
+        const message = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
+        const notifier = new PartitionNotifier(queues, await queues.queue<PartitionMessage>("partitions"), message);
+        await new PartitionMonitor(dispatch, notifier, watch).run();
       } finally {
         await queues.close();
       }

@@ -1,29 +1,29 @@
 import type { Job } from "../definition/job.ts";
-import { settled, untilAborted } from "../runtime/awaitable.ts";
-import { BatchError, messageOf } from "../errors/errors.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { fromStoredParameters } from "../domain/job-parameters.ts";
 import { JobExecutionAlreadyRunningError, JobExecutionError } from "../domain/launch-errors.ts";
-import { createLog, type Log } from "../secrets/log.ts";
 import { Abort } from "../engine/abort.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import { findExecution } from "../repository/history/executions.ts";
 import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { createLog, type Log } from "../secrets/log.ts";
 import { MAX_LOSSES } from "./queues.ts";
-import type { Workplace } from "./workplace.ts";
+import type { WorkerContext } from "./worker-context.ts";
 
 /** Runs the jobs that have been queued for a pool. */
 export class LaunchService {
-  readonly #workplace: Workplace;
+  readonly #context: WorkerContext;
   readonly #launches: QueuedLaunches;
   readonly #pool: string;
 
-  constructor(workplace: Workplace, pool: string) {
-    this.#workplace = workplace;
-    this.#launches = new QueuedLaunches(workplace.environment.store);
+  constructor(context: WorkerContext, pool: string) {
+    this.#context = context;
+    this.#launches = new QueuedLaunches(context.environment.store);
     this.#pool = pool;
   }
 
@@ -31,17 +31,17 @@ export class LaunchService {
   async unattended(): Promise<QueuedLaunch[]> {
     const found: QueuedLaunch[] = [];
     for (const each of await this.#launches.list()) {
-      if (each.pool !== this.#pool || !(each.job in this.#workplace.versions)) continue;
-      if (this.#workplace.job(each.job, each.version) && !(await this.#isAttended(each))) found.push(each);
+      if (each.pool !== this.#pool || !(each.job in this.#context.versions)) continue;
+      if (this.#context.job(each.job, each.version) && !(await this.#isAttended(each))) found.push(each);
     }
     return found;
   }
 
   async serve(id: string): Promise<void> {
     const queued = await this.#launches.find(id);
-    const job = queued?.pool === this.#pool && this.#workplace.job(queued.job, queued.version);
+    const job = queued?.pool === this.#pool && this.#context.job(queued.job, queued.version);
     if (!queued || !job || (await this.#isAttended(queued))) return;
-    const log = createLog(this.#workplace.environment.log, { job: job.name });
+    const log = createLog(this.#context.environment.log, { job: job.name });
     const last = await this.#executionOf(queued);
     if (!last || !isOver(queued, last)) {
       if (queued.starts < MAX_LOSSES) return this.#run(job, queued, log);
@@ -53,17 +53,17 @@ export class LaunchService {
   }
 
   async #executionOf({ executionId }: QueuedLaunch): Promise<JobExecutionSummary | undefined> {
-    return executionId === null ? undefined : findExecution(this.#workplace.environment.store, executionId);
+    return executionId === null ? undefined : findExecution(this.#context.environment.store, executionId);
   }
 
   async #isAttended(queued: QueuedLaunch): Promise<boolean> {
     const execution = await this.#executionOf(queued);
-    const lease = execution && (await readLease(this.#workplace.environment.store, execution.instance.id));
+    const lease = execution && (await readLease(this.#context.environment.store, execution.instance.id));
     return lease !== undefined && ownerState(lease) === "alive";
   }
 
   async #run(job: Job, queued: QueuedLaunch, log: Log): Promise<void> {
-    const { environment, controls: worker } = this.#workplace;
+    const { environment, controls: worker } = this.#context;
     if (worker.stop.signal.aborted) return;
     const controls = { stop: new Abort(), abort: new Abort() };
     try {
@@ -77,7 +77,7 @@ export class LaunchService {
       if (error instanceof BatchError && error.code === SUPERSEDED) return;
       // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
       if (!(error instanceof JobExecutionError)) {
-        return this.#workplace.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
+        return this.#context.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
       }
       log.warn(error.message);
       await this.#launches.remove(queued);
@@ -87,7 +87,7 @@ export class LaunchService {
   /** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
   async #attend(id: string, running: RunningJob, log: Log): Promise<void> {
     const { executionId, completion } = running;
-    const { stop, abort } = this.#workplace.controls;
+    const { stop, abort } = this.#context.controls;
     const ended = completion.then(
       ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
       (error: unknown) => log.warn(messageOf(error)),

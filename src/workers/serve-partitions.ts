@@ -1,38 +1,38 @@
-import { messageOf } from "../errors/errors.ts";
-import { createLog } from "../secrets/log.ts";
 import {
   failToStart,
   partitionedStepOf,
   runPartition,
   type PartitionHost,
 } from "../engine/partitions/partition-run.ts";
+import { messageOf } from "../errors/errors.ts";
 import {
   nextOffer,
   takePartition,
-  type Hint,
+  type PartitionMessage,
   type OfferedPartition,
 } from "../repository/partitions/partition-ownership.ts";
-import type { Workplace } from "./workplace.ts";
+import { createLog } from "../secrets/log.ts";
+import type { WorkerContext } from "./worker-context.ts";
 
 /** For how long one message keeps a worker taking partitions, before the work of other steps has its turn. */
 const TURN_MS = 1000;
 
 /** Runs the first partition that waits in the plan which a message names, and more of them if they are short. */
-export async function servePartitions(workplace: Workplace, hint: Hint): Promise<void> {
-  const { store } = workplace.environment;
+export async function servePartitions(context: WorkerContext, message: PartitionMessage): Promise<void> {
+  const { store } = context.environment;
   const turnEnds = performance.now() + TURN_MS;
   let host: PartitionHost | undefined;
-  for (let offer = await nextOffer(store, hint, 0); offer; offer = await nextOffer(store, hint, offer.number)) {
-    host ??= await hostOrFail(workplace, offer);
+  for (let offer = await nextOffer(store, message, 0); offer; offer = await nextOffer(store, message, offer.number)) {
+    host ??= await hostOrFail(context, offer);
     if (!host || host.stopping.aborted) return;
     const wasTaken = await serve(host, offer);
     if (wasTaken && performance.now() > turnEnds) return;
   }
 }
 
-function hostOrFail(workplace: Workplace, offer: OfferedPartition): Promise<PartitionHost | undefined> {
-  const { store } = workplace.environment;
-  return hostFor(workplace, offer).catch(async (error: unknown) => {
+function hostOrFail(context: WorkerContext, offer: OfferedPartition): Promise<PartitionHost | undefined> {
+  const { store } = context.environment;
+  return hostFor(context, offer).catch(async (error: unknown) => {
     // The job is the right one and still cannot be built, as without one of its secrets. Its owner must hear of that.
     const ownership = await takePartition(store, offer);
     if (ownership) await failToStart(ownership, error);
@@ -54,9 +54,9 @@ async function serve(host: PartitionHost, offer: OfferedPartition): Promise<bool
   return true;
 }
 
-async function hostFor(workplace: Workplace, offer: OfferedPartition): Promise<PartitionHost | undefined> {
-  const { environment, controls } = workplace;
-  const assignment = await workplace.assignment(offer.executionId, offer.terms.version);
+async function hostFor(context: WorkerContext, offer: OfferedPartition): Promise<PartitionHost | undefined> {
+  const { environment, controls } = context;
+  const assignment = await context.assignment(offer.executionId, offer.settings.version);
   if (!assignment) return undefined;
   const { job, params } = assignment;
   return {

@@ -7,16 +7,16 @@ import type { LauncherOptions } from "../engine/job-launcher.ts";
 import { messageOf } from "../errors/errors.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/launches/workers.ts";
-import type { Hint } from "../repository/partitions/partition-ownership.ts";
+import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { checkWhole } from "../values/option-checks.ts";
-import { hintAt, type LaunchMessage } from "./enqueue.ts";
+import { notifyOfLaunch, type LaunchMessage } from "./enqueue.ts";
 import { Queues, type Queue, type QueueOptions, type WorkKind } from "./queues.ts";
 import type { ChunkMessage } from "./remote-chunking.ts";
 import { serveChunk } from "./serve-chunks.ts";
 import { LaunchService } from "./serve-launches.ts";
 import { servePartitions } from "./serve-partitions.ts";
-import { Workplace } from "./workplace.ts";
+import { WorkerContext } from "./worker-context.ts";
 
 export interface WorkerOptions extends QueueOptions, Omit<LauncherOptions, "handleSignals"> {
   /** How many partitions it runs at once. It takes as many queued jobs and as many chunks beside them. Default 1. */
@@ -42,7 +42,7 @@ export async function startWorker(
   jobs.forEach(checkJob);
   checkWhole(options.slots ?? 1, 1, 1000, "A worker's slots");
   const controls = { stop: new Abort(), abort: new Abort() };
-  const worker = new Worker(new Workplace(environmentOf(repository, options), controls, jobs), options);
+  const worker = new Worker(new WorkerContext(environmentOf(repository, options), controls, jobs), options);
   await worker.start().catch(async (error: unknown) => {
     await settled(worker.drain());
     throw error;
@@ -52,7 +52,7 @@ export async function startWorker(
 
 class Worker implements RunningWorker {
   readonly queue: string;
-  readonly #workplace: Workplace;
+  readonly #context: WorkerContext;
   readonly #queues: Queues;
   readonly #slots: number;
   readonly #registration: WorkerRegistration;
@@ -63,26 +63,26 @@ class Worker implements RunningWorker {
   #heartbeat: Promise<void> | undefined;
   #draining: Promise<void> | undefined;
 
-  constructor(workplace: Workplace, options: WorkerOptions) {
-    const { store } = workplace.environment;
-    this.#workplace = workplace;
-    this.#queues = new Queues(store, options, workplace.log);
+  constructor(context: WorkerContext, options: WorkerOptions) {
+    const { store } = context.environment;
+    this.#context = context;
+    this.#queues = new Queues(store, options, context.log);
     this.queue = this.#queues.location;
     this.#slots = options.slots ?? 1;
     this.#registration = new WorkerRegistration(store);
-    this.#launches = new LaunchService(workplace, this.#queues.pool);
+    this.#launches = new LaunchService(context, this.#queues.pool);
     this.#releaseConnections = store.business.budget.reserve({ steps: 2 * this.#slots });
   }
 
   async start(): Promise<void> {
-    const workplace = this.#workplace;
-    await workplace.environment.store.business.open(undefined);
+    const context = this.#context;
+    await context.environment.store.business.open(undefined);
     const launches = await this.#queues.queue<LaunchMessage>("launches");
     await this.#registration.forgetTheDead();
     await this.#report();
     await Promise.all([
-      this.#serve("partitions", (hint: Hint) => servePartitions(workplace, hint)),
-      this.#serve("chunks", (message: ChunkMessage) => serveChunk(workplace, message)),
+      this.#serve("partitions", (message: PartitionMessage) => servePartitions(context, message)),
+      this.#serve("chunks", (message: ChunkMessage) => serveChunk(context, message)),
       this.#serve("launches", ({ id }: LaunchMessage) => this.#launches.serve(id)),
     ]);
     this.#heartbeat = this.#keepBeating(launches);
@@ -94,7 +94,7 @@ class Worker implements RunningWorker {
 
   abort(error: unknown = new Cancellation("The worker is shutting down.")): Promise<void> {
     const draining = this.drain();
-    this.#workplace.controls.abort.abort(error);
+    this.#context.controls.abort.abort(error);
     return draining;
   }
 
@@ -103,7 +103,7 @@ class Worker implements RunningWorker {
   }
 
   async #drain(): Promise<void> {
-    this.#workplace.controls.stop.abort(new Cancellation("The worker is shutting down."));
+    this.#context.controls.stop.abort(new Cancellation("The worker is shutting down."));
     await this.#queues.pause();
     while (this.#inHand.size > 0) await Promise.allSettled(this.#inHand.keys());
     this.#drained.abort(undefined);
@@ -113,7 +113,7 @@ class Worker implements RunningWorker {
   }
 
   #serve<Message>(kind: WorkKind, handle: (message: Message) => Promise<unknown>): Promise<void> {
-    const { environment, controls, log } = this.#workplace;
+    const { environment, controls, log } = this.#context;
     return this.#queues.serve(kind, { slots: this.#slots, lease: environment.leaseDuration }, (message: Message) => {
       // Whoever sent it sees that nothing came of it, and sends another.
       if (controls.stop.signal.aborted) return Promise.resolve(null);
@@ -128,15 +128,15 @@ class Worker implements RunningWorker {
     const beat = async (): Promise<void> => {
       await this.#report();
       if (this.#draining || this.#busyWith("launches") >= this.#slots) return;
-      for (const launch of await this.#launches.unattended()) void this.#queues.attempt(hintAt(queue, launch));
+      for (const launch of await this.#launches.unattended()) void this.#queues.attempt(notifyOfLaunch(queue, launch));
     };
-    do await beat().catch((error: unknown) => this.#workplace.log.warn(messageOf(error)));
+    do await beat().catch((error: unknown) => this.#context.log.warn(messageOf(error)));
     while (await sleep(WORKER_HEARTBEAT_MS, true, { signal }).catch(() => false));
   }
 
   #report(): Promise<void> {
     return this.#registration.renew({
-      versions: this.#workplace.versions,
+      versions: this.#context.versions,
       queue: this.queue,
       pool: this.#queues.pool,
       slots: this.#slots,

@@ -1,9 +1,8 @@
 import { basename, dirname } from "node:path";
-import { decode } from "../../src/values/codec.ts";
-import type { PointReached, ProtocolPoint } from "../../src/runtime/protocol-points.ts";
 import { extend, isSame, NO_CONTENT, type Content } from "../../src/files/output/content.ts";
-import type { Staged } from "../../src/files/output/staging-area.ts";
-import type { Stretched } from "../../src/files/output/stretches.ts";
+import type { Staged, Segmented } from "../../src/files/output/staging-area.ts";
+import type { PointReached, ProtocolPoint } from "../../src/runtime/protocol-points.ts";
+import { decode } from "../../src/values/codec.ts";
 import { textOf } from "../support/faulty-proxy.ts";
 import type { Call } from "./strace.ts";
 
@@ -109,8 +108,8 @@ function filesIn(state: string) {
   const within = (value: unknown): Stretch[] => {
     if (typeof value !== "object" || value === null) return [];
     if ("epoch" in value && "crc" in value) {
-      const all = [...((value as Stretched).earlier ?? []), value as Staged];
-      return all.map((stretch, at) => ({ ...stretch, after: all[at - 1] ?? NO_CONTENT }));
+      const all = [...((value as Segmented).earlier ?? []), value as Staged];
+      return all.map((segment, at) => ({ ...segment, after: all[at - 1] ?? NO_CONTENT }));
     }
     return (value instanceof Map ? [...value.values()] : Object.values(value)).flatMap(within);
   };

@@ -45,7 +45,7 @@ describe("staged output", () => {
     expect(contents(dir)).toEqual({ "out.csv": "\uFEFFid\n一\n二\n三\n4\n" });
   });
 
-  it.each([undefined, 4])("joins the stretches of many restarts, with itemsPerFile %s", async (itemsPerFile) => {
+  it.each([undefined, 4])("joins the segments of many restarts, with itemsPerFile %s", async (itemsPerFile) => {
     const { dir, writer } = output(itemsPerFile ? "out-{n}.csv" : "out.csv", { itemsPerFile });
     let { open, state } = await interrupted(writer);
     // Some commit nothing, and each leaves bytes behind that were never committed.
@@ -67,7 +67,7 @@ describe("staged output", () => {
     );
   });
 
-  it("refuses to seal if a predecessor's stretch has been altered since the restart", async () => {
+  it("refuses to seal if a predecessor's segment has been altered since the restart", async () => {
     const { dir, writer } = output();
     const { open, state } = await interrupted(writer);
     await open.close();

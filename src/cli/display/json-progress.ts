@@ -2,7 +2,7 @@ import type { JobListener, StepProgress } from "../../definition/listeners.ts";
 import type { LogFields } from "../../secrets/log.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { itemOutcomes } from "../../operations/telemetry/measures.ts";
-import { logWithin } from "../json-log.ts";
+import { setLogFields } from "../json-log.ts";
 import { logEntry } from "../log.ts";
 
 const LOG_EVERY_MS = 10_000;
@@ -49,7 +49,7 @@ export class JsonProgress {
   /** What the job merely prints is put down to a step only while no other runs. */
   #locate(): void {
     const [only, ...others] = this.#running.values();
-    logWithin({ step: only && others.length === 0 && !only.step.partition ? only.step.name : null });
+    setLogFields({ step: only && others.length === 0 && !only.step.partition ? only.step.name : null });
   }
 
   #show(): void {

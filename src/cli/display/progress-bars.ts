@@ -1,5 +1,5 @@
 import { createLogUpdate } from "log-update";
-import { printable } from "../output.ts";
+import { printable } from "../safe-text.ts";
 import { excerpt } from "./format.ts";
 import type { StepMeter } from "./step-meter.ts";
 

@@ -1,9 +1,9 @@
 import type { JobListener, StepResult } from "../../definition/listeners.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
+import { logLine } from "../log.ts";
 import { report } from "../output.ts";
 import { MAX_PARTITIONS_SHOWN } from "./execution-view.ts";
 import { formatCount, formatDuration } from "./format.ts";
-import { logLine } from "./log-lines.ts";
 import type { ProgressBars } from "./progress-bars.ts";
 import { StepMeter } from "./step-meter.ts";
 

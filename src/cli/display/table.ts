@@ -1,4 +1,4 @@
-import { printable } from "../output.ts";
+import { printable } from "../safe-text.ts";
 
 export interface TableColumn<Row> {
   readonly title: string;

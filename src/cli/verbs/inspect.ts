@@ -1,10 +1,13 @@
 import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import type { JobExecutionSummary } from "../../domain/job-execution.ts";
+import type { ResourceLock } from "../../domain/lock.ts";
 import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
 import { ownerState, readLease } from "../../repository/launches/lease.ts";
+import { describeOwner } from "../../repository/launches/owner.ts";
 import { headline, stepJson, stepTable } from "../display/execution-view.ts";
+import { formatTime } from "../display/format.ts";
 import {
   detailJson,
   detailLines,
@@ -13,9 +16,10 @@ import {
   summaryJson,
   type Observed,
 } from "../display/history-view.ts";
+import { table, type TableColumn } from "../display/table.ts";
 import { print, printJson } from "../output.ts";
 import { everyItem } from "../paging.ts";
-import { withRepository, type CommonOptions } from "../repository-options.ts";
+import { type CommonOptions, withRepository } from "../repository-options.ts";
 
 export interface ListOptions extends CommonOptions {
   readonly job?: string;
@@ -84,4 +88,23 @@ async function observe<E extends JobExecutionSummary>(store: Store, execution: E
   const lease = isRunning(execution.status) ? await readLease(store, execution.instance.id) : undefined;
   if (lease?.executionId !== execution.id) return { ...execution, owner: null };
   return { ...execution, owner: { host: lease.host, pid: lease.pid, state: ownerState(lease) } };
+}
+
+const COLUMNS: readonly TableColumn<ResourceLock>[] = [
+  { title: "Resource", cell: ({ resource }) => resource },
+  { title: "Mode", cell: ({ mode }) => mode },
+  { title: "State", cell: ({ state }) => state },
+  { title: "Since", cell: ({ since }) => formatTime(since) },
+  { title: "Execution", cell: ({ executionId }) => String(executionId), alignRight: true },
+  { title: "Job", cell: ({ job }) => job },
+  { title: "Step", cell: ({ step }) => step ?? "" },
+  { title: "Owner", cell: ({ owner }) => describeOwner(owner) + (owner.state === "alive" ? "" : ` (${owner.state})`) },
+];
+
+export function locks(options: CommonOptions): Promise<unknown> {
+  return withRepository(options, async (repository) => {
+    const found = await new JobExplorer(repository).locks();
+    if (options.json) return printJson(found);
+    return print(found.length > 0 ? table(COLUMNS, found) : [`No locks are held in ${repository.location}.`]);
+  });
 }

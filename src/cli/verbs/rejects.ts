@@ -1,13 +1,14 @@
-import { describeOrigin } from "../../errors/origin.ts";
 import type { Reject } from "../../domain/reject.ts";
+import { describeOrigin } from "../../errors/origin.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { storeOf } from "../../repository/job-repository.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { excerpt, formatCount } from "../display/format.ts";
-import { print, printJson, report, toJson, write } from "../output.ts";
+import { print, printJson, report, write } from "../output.ts";
 import { everyItem } from "../paging.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
+import { toJson } from "../safe-text.ts";
 
 export interface RejectsOptions extends CommonOptions {
   readonly step?: string;

@@ -47,7 +47,7 @@ export async function runPartition(host: PartitionHost, offer: OfferedPartition)
       ...host,
       ownership,
       part: { step: offer.step, partition: offer.partition },
-      onMismatch: offer.terms.onMismatch,
+      onMismatch: offer.settings.onMismatch,
       stopping: stopping.signal,
       stop,
     };

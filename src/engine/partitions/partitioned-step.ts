@@ -82,7 +82,7 @@ async function dispatchPartitions(
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;
   const offers = new PartitionOffers(ownership, plan);
-  const terms = { token, leaseDuration, onMismatch, version: handler.versionOf?.(run) };
+  const settings = { token, leaseDuration, onMismatch, version: handler.versionOf?.(run) };
   const partitions = unfinished.map((each) => {
     const partition = asPlanned(each);
     return {
@@ -90,7 +90,7 @@ async function dispatchPartitions(
       visit,
       executionId,
       instanceId,
-      terms,
+      settings,
       partition,
       number: each.number,
       step: step.name,
@@ -111,7 +111,7 @@ async function dispatchPartitions(
   const reporting = keepReporting(run, unfinished[0]?.count ?? 0, ended.signal);
   try {
     if (steps + threads > 0) await openDatabases(run, step, unfinished);
-    await offers.offer(terms);
+    await offers.offer(settings);
     await handler.handle({ run, step, locks, offers, partitions, stopping: stopping.signal, signal, failed });
     signal.throwIfAborted();
     await offers.revoke(endingOf(STOPPED));

@@ -61,12 +61,12 @@ interface Row {
 const SPELLING_ROWS = 1000;
 
 /** The sample as one separator would have it. */
-interface Reading {
+interface Candidate {
   readonly separator: string;
   readonly header: Row | undefined;
   readonly rows: readonly Row[];
-  /** Compared in order. The higher, the likelier this reading. */
-  readonly merits: readonly number[];
+  /** Compared in order. The higher, the likelier this candidate. */
+  readonly scores: readonly number[];
   /** Set if the header has every one of several fields, which no other separator can better. */
   readonly isCertain?: boolean;
 }
@@ -79,19 +79,19 @@ export async function findLayout(input: TextInput, options: LayoutOptions & Fiel
   if (declared) input.takeLine();
   const sample = await input.sample();
   const given = options.separator ?? declared;
-  const readings: Reading[] = [];
+  const candidates: Candidate[] = [];
   for (const separator of given === undefined ? SEPARATORS : [given]) {
-    const reading = read(sample, separator, input, options);
-    readings.push(reading);
-    if (reading.isCertain) break;
+    const candidate = candidateFor(sample, separator, input, options);
+    candidates.push(candidate);
+    if (candidate.isCertain) break;
   }
-  const { separator, header, rows } = readings.reduce((best, next) => (isLikelier(next, best) ? next : best));
+  const { separator, header, rows } = candidates.reduce((best, next) => (isLikelier(next, best) ? next : best));
   if (options.header === false) {
     const bindings = bindByPosition(options.fields ?? {});
-    const rival = describeRival(separator, readings, bindings.length);
+    const rival = describeRival(separator, candidates, bindings.length);
     if (rival) throw malformedFile(input.origin(), rival);
     return withSpellings(
-      { separator, ...habits(separator, bindings.length, bindings, rows), spellings: noted },
+      { separator, ...conventionsOf(separator, bindings.length, bindings, rows), spellings: noted },
       bindings,
       input,
       options,
@@ -104,8 +104,8 @@ export async function findLayout(input: TextInput, options: LayoutOptions & Fiel
   const problem = match
     ? describeMismatch(match, header.cells)
     : (describeUnfitTitles(header.cells, rows) ??
-      describeLoneTitle(header, readings, given) ??
-      describeRival(separator, readings) ??
+      describeLoneTitle(header, candidates, given) ??
+      describeRival(separator, candidates) ??
       (options.header ? undefined : describeWideTitle(header, rows)));
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
@@ -119,7 +119,7 @@ export async function findLayout(input: TextInput, options: LayoutOptions & Fiel
   const layout: CsvLayout = {
     separator,
     header: raw,
-    ...habits(separator, header.cells.length, match?.bindings ?? [], rows),
+    ...conventionsOf(separator, header.cells.length, match?.bindings ?? [], rows),
     ...(spaced && { spaced }),
     ...(noted && { spellings: noted }),
   };
@@ -158,14 +158,14 @@ export function quoteOf({ quote = '"' }: LayoutOptions): string {
   return quote || "";
 }
 
-function read(sample: string, separator: string, input: TextInput, options: LayoutOptions): Reading {
+function candidateFor(sample: string, separator: string, input: TextInput, options: LayoutOptions): Candidate {
   const { fields } = options;
   const all = rowsOf(sample, new RowSplitter({ separator, quote: quoteOf(options) }, input.newline), !fields);
   const shareWith = (width: number, rows: readonly Row[]): number =>
     rows.filter(({ cells }) => cells.length === width).length / (rows.length || 1);
   if (options.header === false) {
     const { length } = Object.keys(fields ?? {});
-    return { separator, header: undefined, rows: all, merits: [length > 1 ? shareWith(length, all) : 0] };
+    return { separator, header: undefined, rows: all, scores: [length > 1 ? shareWith(length, all) : 0] };
   }
   let [at, found] = [0, 0];
   for (const [index, { cells }] of fields ? all.entries() : []) {
@@ -176,12 +176,12 @@ function read(sample: string, separator: string, input: TextInput, options: Layo
   const [header, ...rows] = all.slice(at);
   const width = header?.cells.length ?? 0;
   // Where the first row is one value whatever the separator, it is a single column or a title, and a comma is assumed.
-  const merits = [found, Math.min(width, 2), width > 1 ? shareWith(width, rows) : 0, width];
-  return { separator, header, rows, merits, isCertain: found > 1 && found === Object.keys(fields ?? {}).length };
+  const scores = [found, Math.min(width, 2), width > 1 ? shareWith(width, rows) : 0, width];
+  return { separator, header, rows, scores, isCertain: found > 1 && found === Object.keys(fields ?? {}).length };
 }
 
-function isLikelier(a: Reading, b: Reading): boolean {
-  const differences = a.merits.map((merit, index) => merit - (b.merits[index] ?? 0));
+function isLikelier(a: Candidate, b: Candidate): boolean {
+  const differences = a.scores.map((score, index) => score - (b.scores[index] ?? 0));
   return (differences.find((difference) => difference !== 0) ?? 0) > 0;
 }
 
@@ -217,9 +217,13 @@ function describeUnfitTitles(cells: readonly string[], rows: readonly Row[]): st
 }
 
 /** A line of one value above rows of several is a title. Read as a header, it would make each row one value. */
-function describeLoneTitle(header: Row, readings: readonly Reading[], given: string | undefined): string | undefined {
-  const isTable = ({ rows }: Reading): boolean => rows.length > 1 && rows.every(({ cells }) => cells.length > 1);
-  if (header.cells.length > 1 || given !== undefined || !readings.some(isTable)) return undefined;
+function describeLoneTitle(
+  header: Row,
+  candidates: readonly Candidate[],
+  given: string | undefined,
+): string | undefined {
+  const isTable = ({ rows }: Candidate): boolean => rows.length > 1 && rows.every(({ cells }) => cells.length > 1);
+  if (header.cells.length > 1 || given !== undefined || !candidates.some(isTable)) return undefined;
   return (
     "this line has one value and the rows below it have several. If it is a title, declare `fields` or set " +
     "`skipLines`. If the file has one column, set `separator` to a character that it does not use."
@@ -227,13 +231,13 @@ function describeLoneTitle(header: Row, readings: readonly Reading[], given: str
 }
 
 /** Commas stand in titles and amounts too, so they do not win over another separator that fits every row as well. */
-function describeRival(chosen: string, readings: readonly Reading[], fieldCount = 0): string | undefined {
-  const fits = ({ separator, header, rows }: Reading): boolean => {
+function describeRival(chosen: string, candidates: readonly Candidate[], fieldCount = 0): string | undefined {
+  const fits = ({ separator, header, rows }: Candidate): boolean => {
     const width = header?.cells.length ?? fieldCount;
     const isEven = width > 1 && rows.length > 0 && rows.every(({ cells }) => cells.length === width);
     return separator !== "," && isEven && !(header ?? rows[0])?.cells.some((cell) => cell.includes('"'));
   };
-  const rival = chosen === "," ? readings.find(fits) : undefined;
+  const rival = chosen === "," ? candidates.find(fits) : undefined;
   return (
     rival &&
     `both "," and ${JSON.stringify(rival.separator)} split every row evenly. Set \`separator\` to the one that is meant.`
@@ -245,14 +249,15 @@ export function namedWidth(cells: readonly string[]): number {
   return cells.findLastIndex((cell) => cell.trim() !== "") + 1;
 }
 
-function habits(
+function conventionsOf(
   separator: string,
   width: number,
   bindings: readonly Binding[],
   rows: readonly Row[],
 ): Pick<CsvLayout, "width" | "doubtsPoint"> {
   // In one row, an extra empty value may be a value pushed along by a stray separator. In every row, it is a habit.
-  const trails = rows.length > 1 && rows.every(({ cells }) => cells.length === width + 1 && cells[width] === "");
+  const hasTrailingSeparator =
+    rows.length > 1 && rows.every(({ cells }) => cells.length === width + 1 && cells[width] === "");
   const numbers = bindings.filter(({ field }) => isNumeric(field));
   const marks = new Set(
     rows.flatMap(({ cells }) => numbers.map(({ cell }) => decimalMarkOf(cells[cell]?.replace(/[^\d.,]/g, "") ?? ""))),
@@ -260,5 +265,5 @@ function habits(
   // A column that is not read shows the habit as well as one that is.
   const hasCommas = separator === ";" || rows.some(({ cells }) => cells.some((cell) => /^-?[\d.]+,\d\d$/.test(cell)));
   const doubtsPoint = marks.has(",") || (hasCommas && !marks.has("."));
-  return { width: trails ? width + 1 : width, ...(doubtsPoint && { doubtsPoint }) };
+  return { width: hasTrailingSeparator ? width + 1 : width, ...(doubtsPoint && { doubtsPoint }) };
 }

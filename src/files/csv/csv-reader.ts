@@ -4,9 +4,14 @@ import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { InputFile } from "../input/input-file.ts";
 import { checkOptionNames, refuseOption } from "../option-names.ts";
-import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
-import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
+import {
+  checkFieldsOrTypes,
+  type ReadItem,
+  type ReadRecord,
+  type RecordTypes,
+  type Shape,
+} from "../records/record-layout.ts";
 import { findLayout, type CsvLayout, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
 import { csvSyntax } from "./csv-syntax.ts";

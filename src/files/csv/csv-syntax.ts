@@ -1,7 +1,7 @@
 import type { FieldContext } from "../fields/field.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { PREFIX } from "../records/record-layout.ts";
-import type { RecordSyntax } from "../records/record-syntax.ts";
+import type { RecordSyntax } from "../records/record-types.ts";
 import { quoteOf, SEPARATORS, type LayoutOptions } from "./csv-layout.ts";
 import { CsvParser } from "./csv-parser.ts";
 import { anyOf, singleLinesFinder } from "./single-lines.ts";

@@ -1,3 +1,4 @@
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { badValue, BadValue } from "../../values/bad-value.ts";
 import { checkChoice, checkCount, checkKeys } from "../../values/option-checks.ts";
 import {
@@ -219,5 +220,25 @@ export function explainAbsence(text: string, error: unknown): unknown {
   if (!/^(null|none|nil|nan|#?n\/?a|-+|—|\\N)$/i.test(text.trim())) return error;
   return new BadValue(
     `${error.message} If it means no value, list it in \`nulls\` and make the field \`.optional()\`.`,
+  );
+}
+
+/** The field without its spelling, for formats that store a number or a date as such. */
+export function plainField({ type, options, isOptional }: Field<unknown>): Field<unknown> {
+  const plain: Field<unknown> = type === "decimal" ? field.decimal({ scale: options.scale }) : field[type]();
+  return isOptional ? plain.optional() : plain;
+}
+
+/**
+ * The entries of `fields` or `columns`, where their order counts. JavaScript lists a name that is a whole number before
+ * all others, so its place is lost and it is refused.
+ */
+export function inDeclaredOrder<Value>(declared: Readonly<Record<string, Value>>): [string, Value][] {
+  const entries = Object.entries(declared);
+  const [first = ""] = entries[0] ?? [];
+  if (entries.length < 2 || !/^(0|[1-9]\d{0,9})$/.test(first)) return entries;
+  throw new JobDefinitionError(
+    `The name "${first}" is a number, which JavaScript moves before all other names, and here their order counts. ` +
+      `Choose one such as "n${first}". A writer also takes its \`columns\` as a list.`,
   );
 }

@@ -1,6 +1,5 @@
 import { inColumn } from "../../values/bad-value.ts";
-import { inDeclaredOrder } from "./declared-order.ts";
-import { explainAbsence, type Field, type FieldContext, type Fields } from "./field.ts";
+import { explainAbsence, type Field, type FieldContext, type Fields, inDeclaredOrder } from "./field.ts";
 
 /** A field of an item, and the cell that it is read from. */
 export interface Binding {

@@ -5,8 +5,13 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { SINGLE_LINES } from "../lines/line-format.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
-import { checkFieldsOrTypes, type RecordTypes } from "../records/record-layout.ts";
-import type { ReadItem, ReadRecord, Shape } from "../records/read-item.ts";
+import {
+  checkFieldsOrTypes,
+  type ReadItem,
+  type ReadRecord,
+  type RecordTypes,
+  type Shape,
+} from "../records/record-layout.ts";
 import { fixedWidthSyntax } from "./fixed-width-syntax.ts";
 import { recordEnd } from "./ruler.ts";
 import { commonLength, type WidthOptions } from "./slots.ts";

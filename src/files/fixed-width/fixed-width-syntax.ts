@@ -3,7 +3,7 @@ import type { FieldContext, Fields } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
 import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import type { NextRecord, RecordSyntax } from "../records/record-syntax.ts";
+import type { NextRecord, RecordSyntax } from "../records/record-types.ts";
 import { Ruler } from "./ruler.ts";
 import { lengthOf, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
 

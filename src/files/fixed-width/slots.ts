@@ -1,7 +1,6 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { checkChoice, checkCount } from "../../values/option-checks.ts";
-import { inDeclaredOrder } from "../fields/declared-order.ts";
-import { isNumeric, type Field, type Fields } from "../fields/field.ts";
+import { type Field, type Fields, inDeclaredOrder, isNumeric } from "../fields/field.ts";
 import { withPrefix, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import type { WidthUnit } from "./ruler.ts";
 

@@ -1,14 +1,13 @@
 import { hash } from "node:crypto";
-import { settled } from "../../runtime/awaitable.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { refuseOption } from "../option-names.ts";
 import { loadEncoding } from "../text-encoding.ts";
-import { withColumnCheck } from "./column-check.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
 import type { OpenOutputFormat } from "./output-format.ts";
 import { StagedWriter, type OutputInProgress } from "./staged-writer.ts";
-import { titlesOf, type Columns } from "./table-columns.ts";
+import { type Columns, titlesOf, withColumnCheck } from "./table-columns.ts";
 
 /** What every file writer takes. */
 export interface FileWriterOptions extends DestinationOptions {

@@ -1,25 +1,24 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
-import { BatchError } from "../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
+import { BatchError } from "../../errors/errors.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import { extend, NO_CONTENT, type Content } from "./content.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
 import { makeDirectory, statOf } from "./disk.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
-import { StagingArea, type Staged } from "./staging-area.ts";
+import { checkedBlocks, type Staged, StagingArea, type Segmented, segmentsOf } from "./staging-area.ts";
 import { StagingFiles } from "./staging-files.ts";
-import { checkedBlocks, stretchesOf, type Stretched } from "./stretches.ts";
 
 /** One file of an output that is not sealed yet. */
-interface Part<State> extends Stretched {
+interface Part<State> extends Segmented {
   /** How many items it holds. */
   readonly count: number;
   readonly state: State;
 }
 
 /** A file that output has rolled over from. It keeps its state only if its format will convert it. */
-interface FullPart<State> extends Stretched {
+interface FullPart<State> extends Segmented {
   readonly state?: State;
 }
 
@@ -94,23 +93,23 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     if (stored && stored !== this.#output && stored.last.count > 0) throw layoutChanged(setup.destination.path);
   }
 
-  /** Verifies what is committed, and begins this epoch's stretch of the file in progress. */
+  /** Verifies what is committed, and begins this epoch's segment of the file in progress. */
   async takeOver(signal: AbortSignal): Promise<void> {
     const { full, last } = this.#output;
     const parts = [...full, last];
     await makeDirectory(this.#area.directory);
     const needed = parts.flatMap((part, index) =>
-      [part, ...(part.earlier ?? [])].map((stretch) => this.#pathOf(stretch, index)),
+      [part, ...(part.earlier ?? [])].map((segment) => this.#pathOf(segment, index)),
     );
     await this.#area.sweep(this.#epoch, needed);
     for (const [index, part] of parts.entries()) {
-      for await (const _ of this.#blocksOf(stretchesOf(part), index)) signal.throwIfAborted();
+      for await (const _ of this.#blocksOf(segmentsOf(part), index)) signal.throwIfAborted();
     }
     for (const [index, part] of full.entries()) {
       const path = this.#pathOf(part, index);
       if ((await statOf(path))?.size !== part.size) throw this.#area.damaged(path);
     }
-    const earlier = stretchesOf(last);
+    const earlier = segmentsOf(last);
     this.#output = { ...this.#output, last: { ...last, epoch: this.#epoch, ...(earlier.length > 0 && { earlier }) } };
     const path = this.#pathOf(this.#output.last, full.length);
     this.#files.create(path);
@@ -212,12 +211,12 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     }
   }
 
-  /** The part in one staging file: this epoch's, if others hold stretches of it. */
-  async #whole(part: Stretched, index: number, signal: AbortSignal): Promise<Staged> {
+  /** The part in one staging file: this epoch's, if others hold segments of it. */
+  async #whole(part: Segmented, index: number, signal: AbortSignal): Promise<Staged> {
     const { epoch, size, crc, earlier } = part;
     if (!earlier) return { epoch, size, crc };
     const whole = { epoch: this.#epoch, size, crc };
-    const others = epoch === this.#epoch ? earlier : stretchesOf(part);
+    const others = epoch === this.#epoch ? earlier : segmentsOf(part);
     const path = this.#pathOf(whole, index);
     let offset = 0;
     for await (const block of this.#blocksOf(others, index)) {
@@ -244,8 +243,8 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     return { epoch: this.#epoch, ...content };
   }
 
-  #blocksOf(stretches: readonly Staged[], index: number): AsyncIterable<Buffer> {
-    return checkedBlocks(stretches, this.#area, (stretch) => this.#pathOf(stretch, index));
+  #blocksOf(segments: readonly Staged[], index: number): AsyncIterable<Buffer> {
+    return checkedBlocks(segments, this.#area, (segment) => this.#pathOf(segment, index));
   }
 
   #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {

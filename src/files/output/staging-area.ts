@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { BatchError } from "../../errors/errors.ts";
-import type { Content } from "./content.ts";
+import { blocksOf, type Content, extend, isSame, NO_CONTENT } from "./content.ts";
 
 /** A staging file: the epoch that wrote it, and what it holds. */
 export interface Staged extends Content {
@@ -44,5 +44,36 @@ export class StagingArea {
       `The output committed so far for ${this.#output} should be in ${path}, which is missing or has changed. ` +
         "Run the job where that file is, with the same output path, or anew with a different identifying parameter.",
     );
+  }
+}
+
+/**
+ * A file that several epochs may have written. Each has its segment in a staging file of its own, at the offset that it
+ * will have in the whole, so a restart copies nothing before it goes on. Sizes and CRCs count from the start of the whole.
+ */
+export interface Segmented extends Staged {
+  /** The segments before the last, in order. */
+  readonly earlier?: readonly Staged[];
+}
+
+/** The segments that hold any bytes. */
+export function segmentsOf({ earlier = [], epoch, size, crc }: Segmented): readonly Staged[] {
+  return size > (earlier.at(-1)?.size ?? 0) ? [...earlier, { epoch, size, crc }] : earlier;
+}
+
+/** The bytes of the segments, in order. It throws at the end of one that is not as it was committed. */
+export async function* checkedBlocks(
+  segments: readonly Staged[],
+  area: StagingArea,
+  pathOf: (segment: Staged) => string,
+): AsyncGenerator<Buffer> {
+  let content = NO_CONTENT;
+  for (const segment of segments) {
+    const path = pathOf(segment);
+    for await (const block of blocksOf(path, segment.size, content.size)) {
+      content = extend(content, block);
+      yield block;
+    }
+    if (!isSame(content, segment)) throw area.damaged(path);
   }
 }

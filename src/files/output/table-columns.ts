@@ -1,8 +1,9 @@
 import { ValidationError } from "../../errors/errors.ts";
+import { absentColumns, refuseMisspeltColumns } from "../../item/misspelt-columns.ts";
 import { show } from "../../values/bad-value.ts";
-import { inDeclaredOrder } from "../fields/declared-order.ts";
-import type { Fields } from "../fields/field.ts";
+import { type Fields, inDeclaredOrder } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
+import type { OutputFormat } from "./output-format.ts";
 
 type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
 
@@ -47,4 +48,32 @@ export function checkItemKeys(
         `List all the keys to write in \`${option}\`.`,
     );
   }
+}
+
+/** Refuses a name among `columns` that the first items show to be misspelt, and reports one that no item ever has. */
+export function withColumnCheck<Item, State>(
+  format: OutputFormat<Item, State>,
+  path: string,
+  columns: readonly string[],
+): OutputFormat<Item, State> {
+  let absent: readonly string[] | undefined;
+  return {
+    layout: format.layout,
+    start: (previous) => format.start(previous),
+    encode(items, state) {
+      const encoded = format.encode(items, state);
+      // The format has refused any item that is no object.
+      const rows = items as readonly object[];
+      if (!absent) refuseMisspeltColumns(rows, columns, path);
+      absent = absentColumns(rows, absent ?? columns);
+      return encoded;
+    },
+    end: (state) => format.end(state),
+    ...(format.convert && { convert: format.convert.bind(format) }),
+    report(state, scope) {
+      format.report?.(state, scope);
+      if (!absent?.length) return;
+      scope.log.warn(`${path}: no item had the key ${listTitles(absent)} of \`columns\`, so that column is empty.`);
+    },
+  };
 }

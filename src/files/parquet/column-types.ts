@@ -2,8 +2,7 @@ import { badValue, BadValue } from "../../values/bad-value.ts";
 import { jsonText } from "../../values/exact-json.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
-import { field, type FieldType } from "../fields/field.ts";
-import { plainField } from "../fields/plain-field.ts";
+import { field, type FieldType, plainField } from "../fields/field.ts";
 import { valueText } from "../fields/value-text.ts";
 import type { ParquetField } from "./parquet-options.ts";
 

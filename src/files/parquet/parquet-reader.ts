@@ -22,8 +22,8 @@ export function parquetReader(path: InputPath, options: ParquetReaderOptions = {
     kind: "parquet",
     randomAccess: true,
     async open(file, state, { signal }) {
-      const { OpenRows } = await withPeers("Reading Parquet", "hyparquet", () => import("./open-rows.ts"));
-      return OpenRows.open(file, state?.row ?? 0, options, signal);
+      const { ParquetRows } = await withPeers("Reading Parquet", "hyparquet", () => import("./parquet-rows.ts"));
+      return ParquetRows.open(file, state?.row ?? 0, options, signal);
     },
   });
 }

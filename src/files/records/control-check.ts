@@ -7,7 +7,7 @@ import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { PREFIX, withPrefix, type ControlRecord } from "./record-layout.ts";
-import type { RecordSyntax } from "./record-syntax.ts";
+import type { RecordSyntax } from "./record-types.ts";
 import { isSameAmount, Tally, type Sums } from "./totals.ts";
 
 export interface ControlState {

@@ -8,8 +8,7 @@ import { lineFormat, NEEDS_MORE, NO_RECORD, type LineFormat, type LineParser } f
 import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
 import { ControlCheck, type ControlState } from "./control-check.ts";
 import { checkControlRecords, type ControlOptions, type ControlRecord } from "./record-layout.ts";
-import type { RecordSyntax } from "./record-syntax.ts";
-import { checkTypes, typedRecords, type Surroundings, type TypeOptions } from "./record-types.ts";
+import { checkTypes, type RecordSyntax, type LineClassifier, typedRecords, type TypeOptions } from "./record-types.ts";
 
 /** What the readers of CSV, fixed width and regex lines all take. `Record` is what their control totals are given. */
 export interface RecordOptions<Record> extends TextOptions, ControlOptions<Record> {
@@ -23,7 +22,7 @@ export interface RecordOptions<Record> extends TextOptions, ControlOptions<Recor
 export interface RecordDialect<Layout> {
   readonly syntax: RecordSyntax;
   /** The parser of a file with one type of record. Without a stored layout, the input stands at the first of them. */
-  open(layout: Layout | undefined, surroundings: Surroundings): Awaitable<LineParser<unknown, Layout>>;
+  open(layout: Layout | undefined, classifier: LineClassifier): Awaitable<LineParser<unknown, Layout>>;
 }
 
 interface RecordState<Layout> {
@@ -65,7 +64,7 @@ export function recordFormat<Layout>(
   return { ...format, indivisible };
 }
 
-class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Surroundings {
+class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, LineClassifier {
   readonly #input: TextInput;
   readonly #syntax: RecordSyntax;
   readonly #skipLines: number;

@@ -1,11 +1,26 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { BadValue, badValue } from "../../values/bad-value.ts";
+import type { Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";
-import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
+import { type LineParser, NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { withPrefix, type RecordTypes } from "./record-layout.ts";
-import type { NextRecord, RecordSyntax } from "./record-syntax.ts";
+
+/** Parses the record that the input stands at, as {@link LineParser.next} does. */
+export type NextRecord<Record = Item> = LineParser<Record, unknown>["next"];
+
+/** What a format knows about the records of one open file, for the code that all formats share. */
+export interface RecordSyntax {
+  /** Whether a line holds nothing. */
+  isBlank(line: string): boolean;
+  /** Whether the line starts a record with this prefix. */
+  startsWith(line: string, prefix: string): boolean;
+  /** As {@link LineParser.singleLinesEnd}, whatever the types of the records. */
+  singleLinesEnd(stop: number): number;
+  /** A parser of records whose first field is their prefix. */
+  parser(fields: Fields): NextRecord;
+}
 
 export interface TypeOptions {
   readonly types?: RecordTypes | undefined;
@@ -22,7 +37,7 @@ export function checkTypes({ types = {}, groupFrom }: TypeOptions): void {
 }
 
 /** What the shared code can tell a parser about a line. */
-export interface Surroundings {
+export interface LineClassifier {
   /** Whether it is blank, or is to be ignored. */
   isFiller(line: string): boolean;
   isTrailer(line: string): boolean;
@@ -33,7 +48,7 @@ export function typedRecords(
   input: TextInput,
   syntax: RecordSyntax,
   { types = {}, groupFrom }: TypeOptions,
-  surroundings: Surroundings,
+  classifier: LineClassifier,
 ): NextRecord<Item | Item[]> {
   const known = Object.entries(types)
     .map(([name, layout]) => ({ name, prefix: layout.prefix, next: syntax.parser(withPrefix(layout, "type", name)) }))
@@ -49,7 +64,7 @@ export function typedRecords(
     throw badValue(line, `starts with none of the prefixes ${listTitles(known.map(({ prefix }) => prefix))}`);
   };
   if (groupFrom === undefined) return next;
-  return groups(input, next, groupFrom, (line) => typeOf(line)?.name === groupFrom, surroundings);
+  return groups(input, next, groupFrom, (line) => typeOf(line)?.name === groupFrom, classifier);
 }
 
 /** A bad record makes its whole group unreadable, so that no item is handed over with a part missing. */
@@ -58,7 +73,7 @@ function groups(
   next: NextRecord,
   first: string,
   startsGroup: (line: string) => boolean,
-  surroundings: Surroundings,
+  classifier: LineClassifier,
 ): NextRecord<Item[]> {
   return () => {
     const { at, line } = input;
@@ -70,12 +85,12 @@ function groups(
     };
     while (input.at < input.text.length) {
       const text = input.peekLine();
-      if (surroundings.isFiller(text)) {
+      if (classifier.isFiller(text)) {
         input.takeLine();
         if (records.length === 0 && !fault) return NO_RECORD;
         continue;
       }
-      if (input.at > at && (startsGroup(text) || surroundings.isTrailer(text))) break;
+      if (input.at > at && (startsGroup(text) || classifier.isTrailer(text))) break;
       if (input.at === at && !startsGroup(text)) fault = new BadValue(`No "${first}" record stands before this one.`);
       const start = input.line;
       try {

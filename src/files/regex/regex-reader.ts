@@ -10,10 +10,9 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
-import type { ReadItem, ReadRecord } from "../records/read-item.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
-import type { NextRecord } from "../records/record-syntax.ts";
-import type { Surroundings } from "../records/record-types.ts";
+import type { ReadItem, ReadRecord } from "../records/record-layout.ts";
+import type { NextRecord, LineClassifier } from "../records/record-types.ts";
 
 export interface RegexReaderOptions<Record = never>
   extends FileReaderOptions, RecordOptions<Record>, Spelling, TextFieldOptions {
@@ -54,10 +53,10 @@ export function regexReader(path: InputPath, options?: RegexReaderOptions): Item
   if (absent !== undefined)
     throw new JobDefinitionError(`regexReader's \`pattern\` needs a named group, as in (?<${absent}>…).`);
 
-  const parser = (input: TextInput, surroundings: Surroundings): NextRecord => {
+  const parser = (input: TextInput, classifier: LineClassifier): NextRecord => {
     const build = itemBuilder(bindByPosition(fields), options);
     return () => {
-      const text = takeRecord(input, options, surroundings);
+      const text = takeRecord(input, options, classifier);
       if (typeof text !== "string") return text;
       const found = pattern.exec(text)?.groups;
       if (!found) throw badValue(text, `does not match ${pattern}`);
@@ -67,9 +66,9 @@ export function regexReader(path: InputPath, options?: RegexReaderOptions): Item
   const isSingle = !options.recordStart && (options.linesPerRecord ?? 1) === 1;
   const format = recordFormat("regex", options, async (input) => ({
     syntax: await fixedWidthSyntax(input, { ...options, unit: "characters" }),
-    open: (_, surroundings) => ({
+    open: (_, classifier) => ({
       ...(isSingle && SINGLE_LINES),
-      next: parser(input, surroundings),
+      next: parser(input, classifier),
       state: () => undefined,
     }),
   }));
@@ -79,11 +78,11 @@ export function regexReader(path: InputPath, options?: RegexReaderOptions): Item
 function takeRecord(
   input: TextInput,
   { recordStart, linesPerRecord = recordStart ? Infinity : 1 }: RegexReaderOptions,
-  surroundings: Surroundings,
+  classifier: LineClassifier,
 ): string | typeof NO_RECORD | typeof NEEDS_MORE {
   const { at, line } = input;
   const lines = [input.takeLine()];
-  if (surroundings.isFiller(lines[0] ?? "")) return NO_RECORD;
+  if (classifier.isFiller(lines[0] ?? "")) return NO_RECORD;
   while (lines.length < linesPerRecord) {
     if (input.at === input.text.length) {
       if (input.ended) break;
@@ -91,10 +90,10 @@ function takeRecord(
       return NEEDS_MORE;
     }
     const next = input.peekLine();
-    if (surroundings.isTrailer(next) || (recordStart && next.search(recordStart) >= 0)) break;
+    if (classifier.isTrailer(next) || (recordStart && next.search(recordStart) >= 0)) break;
     input.takeLine();
     // A blank line inside a message is a part of it.
-    if (!surroundings.isFiller(next) || (recordStart && next.trim() === "")) lines.push(next);
+    if (!classifier.isFiller(next) || (recordStart && next.trim() === "")) lines.push(next);
   }
   input.checkRecordSize(input.at, at, line);
   const text = lines.slice(0, lines.findLastIndex((each) => each.trim() !== "") + 1).join("\n");

@@ -4,8 +4,7 @@ import { originOf, type Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import type { SortedInput, SortedPosition, SortedSource } from "./sorted-input.ts";
-import { SortedInputs } from "./sorted-inputs.ts";
+import { type SortedInput, SortedInputs, type SortedPosition, type SortedSource } from "./sorted-input.ts";
 
 type Some<Item> = [Item, ...Item[]];
 

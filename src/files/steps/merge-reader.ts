@@ -4,8 +4,7 @@ import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import type { SortedPosition } from "./sorted-input.ts";
-import { SortedInputs } from "./sorted-inputs.ts";
+import { SortedInputs, type SortedPosition } from "./sorted-input.ts";
 
 export interface MergeOptions<Item> {
   /** The order that each input is in. */

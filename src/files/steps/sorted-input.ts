@@ -1,15 +1,14 @@
 import { createHash } from "node:crypto";
-import { settled } from "../../runtime/awaitable.ts";
-import { decode, encode } from "../../values/codec.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
-import type { StepScope } from "../../domain/scope.ts";
 import type { Locate } from "../../item/group-reader.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { decode, encode } from "../../values/codec.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
 import { ByteList } from "./byte-list.ts";
-import type { Order } from "./keys/sort-key.ts";
-import { unfit } from "./keys/unfit.ts";
+import { type Order, unfit } from "./keys/sort-key.ts";
 
 /** A reader, the order that it is said to be in, and what to call it in a message. */
 export interface SortedSource<Item> {
@@ -181,4 +180,51 @@ export class SortedInput<Item> {
 function hashOf(origins: readonly (Origin | undefined)[]): string {
   const text = origins.map((origin) => (origin?.raw === undefined ? "" : `${origin.raw}\n`)).join("");
   return createHash("sha256").update(text).digest().toString("base64url", 0, 16);
+}
+
+/** What a reader of several sorted sources has to do for each of them. */
+export class SortedInputs<Item> {
+  readonly all: readonly SortedInput<Item>[];
+
+  private constructor(all: readonly SortedInput<Item>[]) {
+    this.all = all;
+  }
+
+  static async open<Item>(
+    sources: readonly SortedSource<Item>[],
+    positions: readonly SortedPosition[] | undefined,
+    scope: StepScope,
+  ): Promise<SortedInputs<Item>> {
+    const all: SortedInput<Item>[] = [];
+    const inputs = new SortedInputs(all);
+    try {
+      for (const [index, source] of sources.entries())
+        all.push(await SortedInput.open(source, positions?.[index], scope));
+      return inputs;
+    } catch (error) {
+      await settled(inputs.close());
+      throw error;
+    }
+  }
+
+  static async changedInput<Item>(
+    sources: readonly SortedSource<Item>[],
+    positions: readonly SortedPosition[],
+    scope: StepScope,
+  ): Promise<string | undefined> {
+    for (const [index, { source }] of positions.entries()) {
+      const changed = await sources[index]?.reader.changedInput?.(decode(source), scope);
+      if (changed !== undefined) return changed;
+    }
+    return undefined;
+  }
+
+  progress(): number | undefined {
+    const known = this.all.map((input) => input.progress()).filter((fraction) => fraction !== undefined);
+    return known.length > 0 ? known.reduce((sum, fraction) => sum + fraction) / known.length : undefined;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.all.map((input) => input.close()));
+  }
 }

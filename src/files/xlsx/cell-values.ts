@@ -76,3 +76,32 @@ export function decodeText(text: string): string {
 export function encodeText(text: string): string {
   return text.replace(/[^\t\n\x20-\uFFFD]|_(?=x[\dA-Fa-f]{4})/g, (character) => `_x${hexOf(character)}_`);
 }
+
+/** Gathers a value's text: that of its `v`, or of all its runs, without the phonetic guides of Japanese text. */
+export class TextRuns {
+  #text = "";
+  #isInside = false;
+  #isPhonetic = false;
+
+  open(name: string): void {
+    if (name === "v" || name === "t") this.#isInside = !this.#isPhonetic;
+    else if (name === "rPh") this.#isPhonetic = true;
+    // Some programs give a cell a `v` before its inline text.
+    else if (name === "is") this.#text = "";
+  }
+
+  close(name: string): void {
+    this.#isInside = false;
+    if (name === "rPh") this.#isPhonetic = false;
+  }
+
+  add(text: string): void {
+    if (this.#isInside) this.#text += text;
+  }
+
+  take(): string {
+    const text = this.#text;
+    this.#text = "";
+    return decodeText(text);
+  }
+}

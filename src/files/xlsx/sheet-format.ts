@@ -1,7 +1,6 @@
 import { BatchError } from "../../errors/errors.ts";
 import { badValue, inColumn } from "../../values/bad-value.ts";
-import type { Field, FieldType } from "../fields/field.ts";
-import { plainField } from "../fields/plain-field.ts";
+import { type Field, type FieldType, plainField } from "../fields/field.ts";
 import { valueText } from "../fields/value-text.ts";
 import type { Output, OutputFormat } from "../output/output-format.ts";
 import { checkItemKeys, keysOf, titlesOf } from "../output/table-columns.ts";

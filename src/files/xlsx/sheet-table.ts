@@ -1,8 +1,7 @@
 import { BadValue, show } from "../../values/bad-value.ts";
-import { field, isNumeric, type Field, type Fields } from "../fields/field.ts";
+import { field, type Field, type Fields, isNumeric, plainField } from "../fields/field.ts";
 import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
-import { plainField } from "../fields/plain-field.ts";
 import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
 import { lettersOf } from "./cell-address.ts";
 import type { CellKind, SheetRow } from "./sheet-rows.ts";

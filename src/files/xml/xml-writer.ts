@@ -1,10 +1,13 @@
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { badValue, BadValue, show } from "../../values/bad-value.ts";
+import { isDecimal } from "../../values/value-kinds.ts";
+import { valueText } from "../fields/value-text.ts";
+import { MAX_DEPTH } from "../input/nested-format.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
-import { ElementEncoder } from "./element-encoder.ts";
 import type { XmlWriterOptions } from "./xml-options.ts";
-import { escapeAttribute } from "./xml-text.ts";
+import { escapeAttribute, escapeText } from "./xml-text.ts";
 
 /** Writes each item as an element on a line of its own. Keys such as `"@id"` are attributes, and null is left out. */
 export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): ItemWriter<Item> {
@@ -37,4 +40,76 @@ export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): I
     }),
     end: ({ begun }) => (begun ? "" : opening) + closing,
   }));
+}
+
+/** The characters of a name, from the XML 1.0 specification, without the colon. */
+const START =
+  "A-Z_a-z\\xC0-\\xD6\\xD8-\\xF6\\xF8-\\u02FF\\u0370-\\u037D\\u037F-\\u1FFF\\u2070-\\u218F\\u2C00-\\u2FEF" +
+  "\\u3001-\\uD7FF\\uF900-\\uFDCF\\uFDF0-\\uFFFD\\u{10000}-\\u{EFFFF}";
+const PART = `[${START}][\\u0300-\\u036F${START}\\-.\\d\\xB7\\u203F\\u2040]*`;
+const NAME = new RegExp(`^(?:(${PART}):)?${PART}$`, "u");
+
+/** Items whose keys are data would otherwise fill the memory with names. */
+const MAX_KNOWN = 10_000;
+
+interface Tags {
+  readonly name: string;
+  readonly start: string;
+  readonly end: string;
+}
+
+/** Writes values as elements, in the shape that xmlReader gives. */
+export class ElementEncoder {
+  readonly #prefixes: ReadonlySet<string>;
+  readonly #known = new Map<string, Tags>();
+
+  constructor(prefixes: readonly string[]) {
+    this.#prefixes = new Set(["xml", ...prefixes]);
+  }
+
+  /** Throws a BadValue if no element or attribute can have `name`. */
+  tagsOf(name: string): Tags {
+    const known = this.#known.get(name);
+    if (known) return known;
+    const [isName, prefix] = NAME.exec(name) ?? [];
+    if (!isName) throw badValue(name, "is not an XML name, which starts with a letter and has no spaces or signs");
+    if (prefix && !this.#prefixes.has(prefix)) throw badValue(name, "has a prefix that is not in `namespaces`");
+    // Joining makes flat strings, which are quicker to copy than concatenated ones.
+    const tags = { name, start: ["<", name, ">"].join(""), end: ["</", name, ">"].join("") };
+    if (this.#known.size < MAX_KNOWN) this.#known.set(name, tags);
+    return tags;
+  }
+
+  element(name: string, value: unknown, depth = 1): string {
+    const { start, end } = this.tagsOf(name);
+    if (!hasMembers(value)) return start + escaped(name, value, escapeText) + end;
+    if (depth >= MAX_DEPTH) throw new BadValue(`The item holds itself, or is nested deeper than ${MAX_DEPTH}.`);
+    if (Symbol.iterator in value) {
+      throw new BadValue(`${show(name)}: a ${value.constructor.name} cannot be one element. Make it a plain object.`);
+    }
+    let attributes = "";
+    let content = "";
+    for (const key in value) {
+      const member = value[key];
+      if (member === null || member === undefined) continue;
+      if (key === "#text") content += escaped(name, member, escapeText);
+      else if (key.charAt(0) === "@") {
+        attributes += ` ${this.tagsOf(key.slice(1)).name}="${escaped(key, member, escapeAttribute)}"`;
+      } else if (!Array.isArray(member)) content += this.element(key, member, depth + 1);
+      else for (const each of member) content += this.element(key, each, depth + 1);
+    }
+    return (attributes ? `<${name}${attributes}>` : start) + content + end;
+  }
+}
+
+function hasMembers(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === "object" && value !== null && !(value instanceof Date) && !isDecimal(value);
+}
+
+function escaped(key: string, value: unknown, escape: (text: string) => string): string {
+  try {
+    return typeof value === "number" ? valueText(value) : escape(valueText(value));
+  } catch (error) {
+    throw error instanceof BadValue ? new BadValue(`${show(key)}: ${error.message}`) : error;
+  }
 }

@@ -86,36 +86,36 @@ export class Scheduler {
     const { database, tables } = this.#store;
     const now = await this.#now();
     // One query, so that a run which passes from one of these tables to the other is seen in either.
-    const rows = await database.query<Standing>(sql`
+    const rows = await database.query<ScheduleRow>(sql`
       select schedule_key as "key", settled_ms as settled, last_instance_id as "instanceId",
         (select count(*) from ${tables.lease} l where l.job_instance_id = s.last_instance_id) +
         (select count(*) from ${tables.recovery} r where r.job_instance_id = s.last_instance_id) as busy
       from ${tables.schedule} s`);
-    const standings = new Map(rows.map((row) => [row.key, row]));
+    const rowsByKey = new Map(rows.map((row) => [row.key, row]));
     const outcomes = await Promise.all(
       this.#entries.map(async (entry) => {
         // A schedule without a row has been retired by a scheduler with a newer version of the job.
-        const standing = standings.get(entry.key);
-        if (!standing || entry.backoff.isWaiting || this.#inHand.has(entry)) return false;
+        const row = rowsByKey.get(entry.key);
+        if (!row || entry.backoff.isWaiting || this.#inHand.has(entry)) return false;
         this.#inHand.add(entry);
-        return this.#attend(entry, standing, now).finally(() => this.#inHand.delete(entry));
+        return this.#attend(entry, row, now).finally(() => this.#inHand.delete(entry));
       }),
     );
     return outcomes.filter(Boolean).length;
   }
 
-  async #attend(entry: Entry, standing: Standing, now: number): Promise<boolean> {
+  async #attend(entry: Entry, row: ScheduleRow, now: number): Promise<boolean> {
     const { timetable, schedule } = entry;
-    const { settled } = standing;
+    const { settled } = row;
     const first = timetable.after(settled);
     if (first === undefined || first > now) return false;
 
     if (schedule.missed === "skip" && first <= now - GRACE_MS) {
       const upTo = now - GRACE_MS;
       const isOurs = await this.#passOver(entry, settled, upTo, "they were missed");
-      return isOurs && this.#attend(entry, { ...standing, settled: upTo }, now);
+      return isOurs && this.#attend(entry, { ...row, settled: upTo }, now);
     }
-    if (schedule.overlap !== "allow" && (await this.#isBusy(standing))) {
+    if (schedule.overlap !== "allow" && (await this.#isBusy(row))) {
       if (schedule.overlap === "skip") await this.#passOver(entry, settled, now, "the last run is still going");
       return false;
     }
@@ -126,7 +126,7 @@ export class Scheduler {
     return isStarted;
   }
 
-  async #isBusy({ busy, instanceId }: Standing): Promise<boolean> {
+  async #isBusy({ busy, instanceId }: ScheduleRow): Promise<boolean> {
     if (busy === 0 || this.#options.autoResume) return busy > 0;
     const lease = await readLease(this.#store, instanceId);
     return lease !== undefined && ownerState(lease) === "alive";
@@ -183,7 +183,7 @@ export class Scheduler {
   }
 }
 
-interface Standing {
+interface ScheduleRow {
   readonly key: string;
   readonly settled: number;
   /** That of the last run, if `busy` is not 0. */

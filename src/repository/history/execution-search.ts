@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { INDEXED_LENGTH } from "../schema/ddl.ts";
 import type { Store } from "../job-repository.ts";
-import { loadStandings, type State } from "./standings.ts";
+import { INDEXED_LENGTH } from "../schema/ddl.ts";
+import { loadExecutionStates, type State } from "./execution-state.ts";
 
 export interface ExecutionFilter {
   readonly job?: string | undefined;
@@ -129,7 +129,7 @@ function hasState(store: Store, states: readonly State[]): Condition {
     ...hasStatus(store, stored),
     isExact: false,
     keep: async (ids) =>
-      (await loadStandings(store, ids)).flatMap(({ id, state }) => (states.includes(state) ? id : [])),
+      (await loadExecutionStates(store, ids)).flatMap(({ id, state }) => (states.includes(state) ? id : [])),
   };
 }
 

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { BatchStatus } from "../../domain/batch-status.ts";
 import { sql } from "../../domain/sql.ts";
-import { searchExecutions } from "./execution-search.ts";
 import type { Store } from "../job-repository.ts";
-import { latestOfInstance } from "./standings.ts";
+import { searchExecutions } from "./execution-search.ts";
+import { latestOfInstance } from "./execution-state.ts";
 
 export const UNFINISHED: readonly BatchStatus[] = ["FAILED", "STOPPED", "UNKNOWN"];
 

@@ -6,8 +6,8 @@ import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepCounts } from "../../domain/step-execution.ts";
 import type { Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
+import type { ExecutionState } from "./execution-state.ts";
 import type { SampledStep } from "./samples.ts";
-import type { Standing } from "./standings.ts";
 import { toContext, toFailure } from "./stored-values.ts";
 
 // An execution may have thousands of partitions, visits and failures, and is asked for every second while it is
@@ -25,7 +25,7 @@ export interface StepRecord extends SampledStep {
   readonly counts: StepCounts;
 }
 
-type Execution = Pick<Standing, "id" | "instanceId">;
+type Execution = Pick<ExecutionState, "id" | "instanceId">;
 
 export const MAX_STEPS = 1000;
 

@@ -8,7 +8,7 @@ import type { MismatchRemedy } from "../checkpoints/target-checkpoint.ts";
 import { shutOut } from "../checkpoints/trailing-counts.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
-export interface Terms {
+export interface OfferSettings {
   /** That of the job's lease. */
   readonly token: string;
   readonly leaseDuration: number;
@@ -45,9 +45,9 @@ export class PartitionOffers {
   }
 
   /** Offers all that have not completed. */
-  offer(terms: Terms): Promise<void> {
+  offer(settings: OfferSettings): Promise<void> {
     const { executionId } = this.#ownership;
-    const set = sql`status = 'WAITING', token = null, job_execution_id = ${executionId}, terms = ${JSON.stringify(terms)}`;
+    const set = sql`status = 'WAITING', token = null, job_execution_id = ${executionId}, terms = ${JSON.stringify(settings)}`;
     return this.#update(set, sql`status in ('PENDING', 'FAILED', 'STOPPED')`);
   }
 

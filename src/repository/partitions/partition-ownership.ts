@@ -11,16 +11,16 @@ import { checkpointKey } from "../checkpoints/checkpoint.ts";
 import type { Store } from "../job-repository.ts";
 import { thisProcess } from "../launches/owner.ts";
 import { Ownership, type Ending } from "../launches/ownership.ts";
-import type { Terms } from "./partition-offers.ts";
+import type { OfferSettings } from "./partition-offers.ts";
 import type { PlannedRow } from "./partitions.ts";
 
 /** Says that one execution has offered partitions of a plan. It is all that a message says, and proves nothing. */
-export interface Hint {
+export interface PartitionMessage {
   readonly plan: string;
   readonly executionId: number;
 }
 
-interface Offer extends Hint {
+interface Offer extends PartitionMessage {
   readonly number: number;
 }
 
@@ -31,13 +31,13 @@ export interface OfferedPartition extends Offer {
   readonly stepName: string;
   readonly visit: number;
   readonly partition: PlannedPartition;
-  readonly terms: Terms;
+  readonly settings: OfferSettings;
 }
 
 /** The first partition that still waits, of those whose number is above `after`. */
 export async function nextOffer(
   { database, tables }: Store,
-  { plan, executionId }: Hint,
+  { plan, executionId }: PartitionMessage,
   after: number,
 ): Promise<OfferedPartition | undefined> {
   const [row] = await database.query<PlannedRow & { instanceId: number; visit: number; terms: string }>(sql`
@@ -58,14 +58,14 @@ export async function nextOffer(
     stepName,
     visit,
     partition,
-    terms: JSON.parse(row.terms) as Terms,
+    settings: JSON.parse(row.terms) as OfferSettings,
   };
 }
 
 /** Takes a partition's lease. Resolves to nothing if another was first, or the offer has been withdrawn. */
 export async function takePartition(store: Store, offer: OfferedPartition): Promise<PartitionOwnership | undefined> {
   // Whoever ends the transactions of the job's owner ends those of its partitions too.
-  const token = `${offer.terms.token} ${randomBytes(4).toString("hex")}`;
+  const token = `${offer.settings.token} ${randomBytes(4).toString("hex")}`;
   const { host, pid, scope, start } = thisProcess();
   // Our own token there means that this transaction has committed before, and the reply was lost.
   const take = sql`
@@ -89,7 +89,7 @@ export class PartitionOwnership extends Ownership {
 
   constructor(store: Store, offer: OfferedPartition, token: string) {
     const renew = sql`update ${store.tables.partition} set beat = beat + 1 where ${isOffer(offer)} and token = ${token}`;
-    super(store, { ...offer, token, duration: offer.terms.leaseDuration }, renew);
+    super(store, { ...offer, token, duration: offer.settings.leaseDuration }, renew);
     this.offer = offer;
     this.tallyKey = checkpointKey(store.id, offer.instanceId, offer.step);
   }

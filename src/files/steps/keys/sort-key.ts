@@ -1,4 +1,6 @@
-import { JobDefinitionError, ValidationError } from "../../../errors/errors.ts";
+import { DataError, JobDefinitionError, ValidationError } from "../../../errors/errors.ts";
+import type { Origin } from "../../../errors/origin.ts";
+import { Unreadable } from "../../../item/item-reader.ts";
 import { BadValue, show } from "../../../values/bad-value.ts";
 import { checkChoice } from "../../../values/option-checks.ts";
 import type { Decimal } from "../../../values/value-kinds.ts";
@@ -106,4 +108,10 @@ function notAKey(): JobDefinitionError {
     "`by` must list keys that say how they compare, as in " +
       '[{ text: "city" }, { time: "day", nulls: "first" }, { number: "amount", descending: true }].',
   );
+}
+
+/** What stands in for a record that has no proper key. Any error but the record's own fault is thrown on. */
+export function unfit(error: unknown, origin: Origin | undefined): Unreadable {
+  if (!(error instanceof DataError)) throw error;
+  return new Unreadable(new ValidationError(error.message, { origin }));
 }

@@ -1,10 +1,9 @@
 import type { Origin } from "../../../errors/origin.ts";
 import { Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
 import { ByteList } from "../byte-list.ts";
-import type { Order } from "../keys/sort-key.ts";
-import { unfit } from "../keys/unfit.ts";
-import type { Carrier, Packing } from "./carrier.ts";
+import { type Order, unfit } from "../keys/sort-key.ts";
 import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./records.ts";
+import type { SortCodec, Packing } from "./sort-codec.ts";
 
 /** Few enough that the items are gone before the garbage collector has to move them. */
 const BATCH_SIZE = 500;
@@ -13,16 +12,16 @@ const BATCH_SIZE = 500;
 export function packingReader<Item>(
   from: ItemReader<Item>,
   order: Order<Item>,
-  carrier: Carrier,
+  codec: SortCodec,
   formKey: string,
 ): ItemReader<Span> {
   return {
-    kind: `${from.kind ?? "custom"} as ${carrier.kind} by ${order.describe()}`,
+    kind: `${from.kind ?? "custom"} as ${codec.kind} by ${order.describe()}`,
 
     async open(position, scope) {
       const { jobContext } = scope;
       if (position === undefined) jobContext.delete(formKey);
-      const packing = await carrier.load();
+      const packing = await codec.load();
       const source = await from.open(position, scope);
       let [size, count] = [0, 1];
       return {

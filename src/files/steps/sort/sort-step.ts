@@ -1,20 +1,20 @@
 import { dirname, resolve } from "node:path";
 import { step, type ChunkStepOptions } from "../../../definition/chunk-step.ts";
 import { flow, type FlowStep } from "../../../definition/flow.ts";
-import { JobDefinitionError } from "../../../errors/errors.ts";
 import type { StepScope } from "../../../domain/scope.ts";
+import { JobDefinitionError } from "../../../errors/errors.ts";
 import { compositeWriter } from "../../../item/composite-writer.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
 import { lateBound } from "../../../item/late-bound.ts";
 import { Order, type SortKey } from "../keys/sort-key.ts";
-import { itemCarrier, type Carrier } from "./carrier.ts";
 import { packingReader } from "./packing-reader.ts";
 import type { Span } from "./records.ts";
 import { areaOf, verify, type Runs } from "./run-files.ts";
 import { RunMerger } from "./run-merger.ts";
 import { RunWriter, type RunsInProgress } from "./run-writer.ts";
-import { verbatimCarrier, type Verbatim } from "./verbatim.ts";
+import { itemCodec, type SortCodec } from "./sort-codec.ts";
+import { verbatimCodec, type Verbatim } from "./verbatim.ts";
 
 export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {
   readonly from: ItemReader<Item>;
@@ -30,6 +30,7 @@ export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "co
 
 /** What the first half of a sort leaves in the job's context for the second. */
 interface Sorted extends Runs {
+  /** The kind of the {@link SortCodec}. */
   readonly carrier: string;
 }
 
@@ -45,7 +46,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
   if (typeof from?.open !== "function" || !(isVerbatim(to) || typeof toWriter(to)?.open === "function")) {
     throw new JobDefinitionError(`sortStep("${name}") needs a reader \`from\`, and a writer or verbatim(path) \`to\`.`);
   }
-  const carrier: Carrier = isVerbatim(to) ? verbatimCarrier(from, to) : itemCarrier(toWriter(to));
+  const codec: SortCodec = isVerbatim(to) ? verbatimCodec(from, to) : itemCodec(toWriter(to));
   const keys = { form: `batchwright.sort-form:${name}`, runs: `batchwright.sort-runs:${name}` };
   const bytes = bytesIn(memory);
   const place = resolve(directory ?? ("path" in to && typeof to.path === "string" ? dirname(to.path) : "."));
@@ -60,7 +61,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
         flush: (chunk) => writer.flush(chunk),
         async finish({ jobContext }) {
           const runs = await writer.finish();
-          jobContext.set(keys.runs, { ...runs, carrier: carrier.kind } satisfies Sorted);
+          jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted);
           return runs;
         },
         close: () => writer.close(),
@@ -70,7 +71,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
 
   const runsIn = ({ jobContext }: StepScope): Runs => {
     const sorted = jobContext.get<Sorted>(keys.runs);
-    if (sorted?.carrier === carrier.kind) return sorted;
+    if (sorted?.carrier === codec.kind) return sorted;
     throw new JobDefinitionError(
       `Step "${name}" has changed between a writer and verbatim() since it read its input. Change it back, or run ` +
         "the job anew with a different identifying parameter.",
@@ -82,12 +83,12 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     async open(offsets = [], scope) {
       const [runs, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
       await verify(runs, scope.signal);
-      const packing = await carrier.load();
+      const packing = await codec.load();
       const merger = new RunMerger(runs, offsets, bytes);
       return {
         read(limit) {
           const bodies = merger.take(limit);
-          // They are what the carrier's own writer takes.
+          // They are what the codec's own writer takes.
           return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[] } : null;
         },
         position: () => merger.offsets(),
@@ -103,11 +104,11 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     publish: (_state, scope) => areaOf(runsIn(scope)).sweep(Infinity, []),
   };
   const output = isVerbatim(to)
-    ? lateBound(({ jobContext }) => carrier.writer(jobContext.get(keys.form)))
-    : carrier.writer(undefined);
+    ? lateBound(({ jobContext }) => codec.writer(jobContext.get(keys.form)))
+    : codec.writer(undefined);
 
   const { listeners, database, ...whole } = rest;
-  const reader = packingReader(from, new Order(by), carrier, keys.form);
+  const reader = packingReader(from, new Order(by), codec, keys.form);
   // The limit on a chunk's time is one on its bytes, where records are large.
   const chunksOf = (usual: number): ChunkStepOptions =>
     chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize };

@@ -10,8 +10,8 @@ import { LineEnds } from "../../lines/line-ends.ts";
 import { fileWriter, type FileWriterOptions } from "../../output/file-writer.ts";
 import type { Output, OutputFormat } from "../../output/output-format.ts";
 import { UTF_8 } from "../../text-encoding.ts";
-import type { Carrier, Packing } from "./carrier.ts";
 import { piecesOf, type Span } from "./records.ts";
+import type { SortCodec, Packing } from "./sort-codec.ts";
 
 /** A file for a sort's records as they stood in its input. */
 export interface Verbatim {
@@ -40,7 +40,7 @@ interface FileForm {
 const LINE_KINDS = ["csv", "fixed width", "regex", "json lines"];
 
 /** Carries each record's text and line end. */
-export function verbatimCarrier({ kind = "" }: ItemReader<unknown>, to: Verbatim): Carrier<FileForm> {
+export function verbatimCodec({ kind = "" }: ItemReader<unknown>, to: Verbatim): SortCodec<FileForm> {
   if (!LINE_KINDS.includes(kind)) {
     throw new JobDefinitionError(
       "verbatim() needs a reader of CSV, fixed width, regex lines or JSON Lines. For any other, give `to` a writer.",

@@ -1,6 +1,6 @@
-import type { Awaitable } from "../../../runtime/awaitable.ts";
 import type { Batch } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
+import type { Awaitable } from "../../../runtime/awaitable.ts";
 import type { ByteList } from "../byte-list.ts";
 import type { Span } from "./records.ts";
 
@@ -8,7 +8,7 @@ import type { Span } from "./records.ts";
  * How records travel through a sort: each as a body of text. `Form` is what they all share. It is taken from the first,
  * and stored once.
  */
-export interface Carrier<Form = unknown> {
+export interface SortCodec<Form = unknown> {
   readonly kind: string;
   /** Called when a step starts, which is the time to load a library. */
   load(): Awaitable<Packing<Form>>;
@@ -25,6 +25,6 @@ export interface Packing<Form = unknown> {
 }
 
 /** Carries items, with their types, to any writer. */
-export function itemCarrier(writer: ItemWriter<never>): Carrier {
+export function itemCodec(writer: ItemWriter<never>): SortCodec {
   return { kind: "items", load: async () => (await import("./item-packing.ts")).itemPacking, writer: () => writer };
 }

@@ -7,30 +7,30 @@ import { lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
 import { heartbeatInterval } from "../repository/launches/lease.ts";
 import { describeOwner, isProvablyDead } from "../repository/launches/owner.ts";
 import { isHeld, type OpenPartition } from "../repository/partitions/partition-offers.ts";
-import type { Hints } from "./hints.ts";
+import type { PartitionNotifier } from "./partition-notifier.ts";
 import { MAX_LOSSES } from "./queues.ts";
 import type { WorkerWatch } from "./worker-watch.ts";
 
 const POLL_MS = 100;
 /** How many partitions have a message in the queue at once. */
-const MAX_HINTS = 100;
+const MAX_MESSAGES = 100;
 
 /**
  * Sees a dispatch's partitions through on remote workers. All that it knows, it reads from the repository: the queue only
  * tells workers where to look.
  */
-export class Supervisor {
+export class PartitionMonitor {
   readonly #dispatch: Dispatch;
-  readonly #hints: Hints;
+  readonly #notifier: PartitionNotifier;
   readonly #watch: WorkerWatch;
   /** For how long each lease has been seen unrenewed, by its token and beat. */
   #silences = new Map<string, number>();
   readonly #losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
   #polledAt = performance.now();
 
-  constructor(dispatch: Dispatch, hints: Hints, watch: WorkerWatch) {
+  constructor(dispatch: Dispatch, notifier: PartitionNotifier, watch: WorkerWatch) {
     this.#dispatch = dispatch;
-    this.#hints = hints;
+    this.#notifier = notifier;
     this.#watch = watch;
   }
 
@@ -40,7 +40,7 @@ export class Supervisor {
       signal.throwIfAborted();
       const isStopping = stopping.aborted;
       if (isStopping) await offers.stop();
-      const open = await offers.open(MAX_HINTS);
+      const open = await offers.open(MAX_MESSAGES);
       const having = (status: OpenPartition["status"]): OpenPartition[] =>
         open.filter((each) => each.status === status);
       const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
@@ -53,7 +53,7 @@ export class Supervisor {
       if (stopped.length > 0)
         await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
 
-      this.#hints.keep(waiting.length);
+      this.#notifier.keep(waiting.length);
       // Short partitions can come and go between two polls.
       const now = waiting.map(({ number }) => number).join();
       if (held.length > 0 || now !== before) this.#watch.served();

@@ -1,24 +1,24 @@
-import type { Hint } from "../repository/partitions/partition-ownership.ts";
+import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
 import type { Queue, Queues } from "./queues.ts";
 
 /** How often the queue is asked which messages it still has. One that a worker refuses is replaced no sooner. */
 const CHECK_EVERY_MS = 1000;
 
 /** Keeps a message in the queue for each partition that waits, whatever becomes of the queue and of those who read it. */
-export class Hints {
+export class PartitionNotifier {
   readonly #queues: Queues;
-  readonly #queue: Queue<Hint>;
-  readonly #hint: Hint;
+  readonly #queue: Queue<PartitionMessage>;
+  readonly #message: PartitionMessage;
   /** The ids of the messages that are taken to be in the queue, oldest first. */
   readonly #queued: string[] = [];
   #count = 0;
   #checkedAt = performance.now();
   #isSending = false;
 
-  constructor(queues: Queues, queue: Queue<Hint>, hint: Hint) {
+  constructor(queues: Queues, queue: Queue<PartitionMessage>, message: PartitionMessage) {
     this.#queues = queues;
     this.#queue = queue;
-    this.#hint = hint;
+    this.#message = message;
   }
 
   /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
@@ -34,7 +34,7 @@ export class Hints {
       while (this.#queued[0] && (await this.#queue.getJobState(this.#queued[0])) !== "waiting") this.#queued.shift();
       this.#checkedAt = performance.now();
     }
-    const data = this.#hint;
+    const data = this.#message;
     // The library ignores an id that it still holds, even for a worker that has died.
     const newId = (): string => `${data.plan}-${data.executionId}-${++this.#count}`;
     const ids = Array.from({ length: Math.max(wanted - this.#queued.length, 0) }, newId);

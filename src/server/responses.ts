@@ -1,9 +1,18 @@
 import { isTransient } from "../domain/error-kinds.ts";
-import { BatchError } from "../errors/errors.ts";
 import { toFailure } from "../domain/failure.ts";
 import { JobExecutionError } from "../domain/launch-errors.ts";
+import { BatchError } from "../errors/errors.ts";
 import { LaunchRefusedError } from "../operations/job-runner.ts";
+import { redact } from "../secrets/redact.ts";
 import type { ApiError } from "./api-types.ts";
+
+/** All JSON leaves through here, so no route can forget to hide passwords. */
+export function json(body: unknown, status = 200, headers: Readonly<Record<string, string>> = {}): Response {
+  const text = JSON.stringify(body, (_name, value: unknown) =>
+    typeof value === "string" ? redact(value) : typeof value === "bigint" ? String(value) : value,
+  );
+  return new Response(text, { status, headers: { ...headers, "content-type": "application/json" } });
+}
 
 const STATUSES: Readonly<Record<string, number>> = {
   INVALID_REQUEST: 400,

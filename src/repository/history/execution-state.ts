@@ -1,6 +1,6 @@
 import { BATCH_STATUSES, isRunning, type BatchStatus } from "../../domain/batch-status.ts";
-import { BatchError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
+import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../job-repository.ts";
 import { ownerState } from "../launches/lease.ts";
 import type { Owner } from "../launches/owner.ts";
@@ -13,7 +13,7 @@ export type State = BatchStatus | "CRASHED" | "SILENT";
 export const STATES: readonly State[] = [...BATCH_STATUSES, "CRASHED", "SILENT"];
 
 /** How an execution really stands. */
-export interface Standing {
+export interface ExecutionState {
   readonly id: number;
   readonly instanceId: number;
   readonly job: string;
@@ -30,7 +30,7 @@ export interface Standing {
   readonly isLatest: boolean;
 }
 
-interface StandingRow extends Pick<Standing, "id" | "instanceId" | "job" | "status">, Owner {
+interface StateRow extends Pick<ExecutionState, "id" | "instanceId" | "job" | "status">, Owner {
   readonly code: string | null;
   readonly message: string | null;
   readonly started: string;
@@ -44,9 +44,12 @@ interface StandingRow extends Pick<Standing, "id" | "instanceId" | "job" | "stat
 }
 
 /** Newest first. Status and lease are read in one statement, so that one which is just ending never looks ownerless. */
-export async function loadStandings({ database, tables }: Store, ids: readonly number[]): Promise<Standing[]> {
+export async function loadExecutionStates(
+  { database, tables }: Store,
+  ids: readonly number[],
+): Promise<ExecutionState[]> {
   if (ids.length === 0) return [];
-  const rows = await database.query<StandingRow>(sql`
+  const rows = await database.query<StateRow>(sql`
     select e.job_execution_id as id, e.job_instance_id as "instanceId", status as status, exit_code as code,
       exit_message as message, coalesce(start_time, create_time) as started, end_time as ended,
       coalesce(last_updated, create_time) as updated, host as host, pid as pid, pid_scope as scope, pid_start as start,
@@ -56,12 +59,12 @@ export async function loadStandings({ database, tables }: Store, ids: readonly n
     from ${tables.execution} e
     left join ${tables.lease} l on l.job_instance_id = e.job_instance_id and l.job_execution_id = e.job_execution_id
     where e.job_execution_id in (${sql.join(ids)})`);
-  return rows.map(toStanding).sort((a, b) => b.id - a.id);
+  return rows.map(toExecutionState).sort((a, b) => b.id - a.id);
 }
 
-export async function loadStanding(store: Store, id: number): Promise<Standing> {
-  const [standing] = await loadStandings(store, [id]);
-  if (standing) return standing;
+export async function loadExecutionState(store: Store, id: number): Promise<ExecutionState> {
+  const [execution] = await loadExecutionStates(store, [id]);
+  if (execution) return execution;
   throw new BatchError("NOT_FOUND", `There is no execution ${id}.`);
 }
 
@@ -70,7 +73,7 @@ export function latestOfInstance({ execution }: Tables): Sql {
   return sql`(select max(o.job_execution_id + 0) from ${execution} o where o.job_instance_id = e.job_instance_id)`;
 }
 
-function toStanding(row: StandingRow): Standing {
+function toExecutionState(row: StateRow): ExecutionState {
   const { id, instanceId, job, status, host, pid } = row;
   const lastSeen = isRunning(status) && row.renewed !== null ? toDate(row.renewed) : undefined;
   const owner = lastSeen ? ownerState({ ...row, age: toDate(row.now).getTime() - lastSeen.getTime() }) : "dead";

@@ -38,7 +38,7 @@ interface Column {
 }
 
 /** Gives a file's rows from a row number on. */
-export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
+export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
   readonly #file: InputFile;
   readonly #metadata: FileMetaData;
   readonly #columns: readonly Column[];
@@ -70,7 +70,7 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     row: number,
     options: ParquetReaderOptions,
     signal: AbortSignal,
-  ): Promise<OpenRows> {
+  ): Promise<ParquetRows> {
     const { metadata, nodes } = await readFooter(file);
     const columns = [...new Set(options.columns ?? nodes.keys())].map((name): Column => {
       const node = nodes.get(name);
@@ -80,7 +80,7 @@ export class OpenRows implements OpenFormat<Item, { readonly row: number }> {
     const chunks = metadata.row_groups.flatMap((group) => group.columns.flatMap(({ meta_data }) => meta_data ?? []));
     for (const chunk of chunks) if (chunk.type === "INT96") chunk.type = INT96_AS;
     const codecs = new Set(chunks.map(({ codec }) => codec));
-    const open = new OpenRows(
+    const open = new ParquetRows(
       file,
       metadata,
       columns,

@@ -4,12 +4,35 @@ import { parseJson } from "../../values/exact-json.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { fileReader, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
-import { MAX_DEPTH, nestedTooDeep } from "../input/nested-format.ts";
+import { MAX_DEPTH, type NestedState, nestedTooDeep, OpenNested } from "../input/nested-format.ts";
 import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
-import type { JsonLinesReaderOptions } from "./json-options.ts";
+import { loadDecoding } from "../text-encoding.ts";
+import type { ArrayPlace } from "./array-parser.ts";
+import { type JsonLinesReaderOptions, type JsonReaderOptions, pathOf } from "./json-options.ts";
 import { ValueScanner } from "./value-scanner.ts";
+
+/** Reads the items of a JSON array. A number that a double would round becomes a bigint or a big.js number. */
+export function jsonReader<Schema extends StandardSchemaV1>(
+  path: InputPath,
+  options: JsonReaderOptions & { readonly schema: Schema },
+): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
+export function jsonReader<Item = unknown>(path: InputPath, options?: JsonReaderOptions): ItemReader<Item>;
+export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("json", options);
+  checkCount(options.maxRecordSize, "maxRecordSize");
+  checkCount(options.maxDepth, "maxDepth");
+  const keys = pathOf(options);
+  return fileReader<unknown, NestedState<ArrayPlace>>(path, options, {
+    kind: keys.length > 0 ? `json at ${keys.join(".")}` : "json",
+    async open(file, start = { line: 1, place: "start" }) {
+      const { ArrayParser } = await import("./array-parser.ts");
+      const parser = new ArrayParser(file.path, keys, start, options);
+      return new OpenNested(file, await loadDecoding(options.encoding), parser, start);
+    },
+  });
+}
 
 /** How a file starts that is one JSON document: with a bracket alone on its line, or with an array of objects. */
 const DOCUMENT = /^\s*(?:[[{][ \t]*[\r\n]|\[[ \t]*\{[^\r\n]*(?:,[ \t]*[\r\n]|[\r\n]\s*$))/;

@@ -1,11 +1,11 @@
 import type { Job } from "../definition/job.ts";
 import type { JobInstance } from "../domain/job-instance.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
-import { createLog, type Log } from "../secrets/log.ts";
 import { sql } from "../domain/sql.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
 import type { Controls, Environment } from "../engine/launch.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { findExecutions, loadParameters } from "../repository/history/executions.ts";
+import { createLog, type Log } from "../secrets/log.ts";
 import { versionOf } from "./job-version.ts";
 
 /** An execution of one of a worker's jobs. */
@@ -16,7 +16,7 @@ export interface Assignment {
 }
 
 /** What a worker's three kinds of work share: its repository, its jobs, and the signals that end it. */
-export class Workplace {
+export class WorkerContext {
   readonly environment: Environment;
   readonly controls: Controls;
   readonly log: Log;

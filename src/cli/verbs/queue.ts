@@ -1,14 +1,55 @@
+import { dirname } from "node:path";
+import { isRunning } from "../../domain/batch-status.ts";
 import { shownParameter } from "../../domain/job-parameters.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import type { WorkerState } from "../../domain/worker.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { loadExecutionStates } from "../../repository/history/execution-state.ts";
 import { storeOf } from "../../repository/job-repository.ts";
 import { describeOwner } from "../../repository/launches/owner.ts";
-import { QueuedLaunches, type QueuedLaunch } from "../../repository/launches/queued-launches.ts";
+import { type QueuedLaunch, QueuedLaunches } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
+import { enqueue, type EnqueueOptions } from "../../workers/enqueue.ts";
 import { formatTime } from "../display/format.ts";
 import { table, type TableColumn } from "../display/table.ts";
+import { loadJob, locateJobFile } from "../job-file.ts";
 import { print, printJson } from "../output.ts";
-import { withRepository, type CommonOptions } from "../repository-options.ts";
+import { parseParameters } from "../parameter-arguments.ts";
+import { type CommonOptions, openOrCreate, withRepository } from "../repository-options.ts";
+
+export interface EnqueueVerbOptions extends CommonOptions, EnqueueOptions {
+  readonly job?: string;
+}
+
+export async function enqueueJob(file: string, args: readonly string[], options: EnqueueVerbOptions): Promise<void> {
+  const path = locateJobFile(file);
+  const job = await loadJob(path, options.job);
+  const params = await parseParameters(job, args);
+  const repository = await openOrCreate(options, dirname(path));
+  await enqueue(repository, job, params, options).finally(() => repository.close());
+  if (options.json) await printJson({ job: job.name, status: "QUEUED", repository: repository.location });
+  else await print([`Job "${job.name}" is queued in ${repository.location}.`]);
+}
+
+/** Cancels a queued launch that no worker is running. Once this has succeeded, none starts it. */
+export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
+  return withRepository(options, async (repository) => {
+    const store = storeOf(repository);
+    const launches = new QueuedLaunches(store);
+    for (;;) {
+      const queued = await launches.find(id);
+      if (!queued) throw new BatchError("NOT_FOUND", `No launch ${id} is queued. "batchwright workers" lists them.`);
+      const { job, executionId } = queued;
+      const [last] = await loadExecutionStates(store, executionId === null ? [] : [executionId]);
+      if (last && isRunning(last.status) && last.state !== "CRASHED") {
+        const advice = `To end it: batchwright stop ${last.id}`;
+        throw new BatchError("INVALID_OPERATION", `A worker runs job "${job}" as execution ${last.id}. ${advice}`);
+      }
+      if (!(await launches.remove(queued))) continue;
+      return options.json ? printJson({ id, job, status: "CANCELLED" }) : print([`Job "${job}" is no longer queued.`]);
+    }
+  });
+}
 
 const WORKER_COLUMNS: readonly TableColumn<WorkerState>[] = [
   { title: "Worker", cell: describeOwner },
