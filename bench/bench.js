@@ -1,4 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,14 +11,19 @@ export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 /** What workloads share: a scratch directory, a scratch schema, the input, and the stopwatch. */
 export class Bench {
   #directory = mkdtempSync(join(tmpdir(), "batchwright-bench-"));
-  #schema = `bench_${process.pid}`;
+  #schema = `bench_${randomBytes(6).toString("hex")}`;
   #postgres;
   #mysql;
   #made = new Map();
   #isLibrary;
+  #checkout;
 
-  /** `rows` is the size that the command line asked for, if it did. With `isLibrary`, jobs run without the CLI. */
-  constructor(rows, isLibrary) {
+  /**
+   * `rows` is the size that the command line asked for, if it did. With `isLibrary`, jobs run without the CLI. `checkout`
+   * is the directory whose build and job files are run.
+   */
+  constructor(rows, isLibrary, checkout = here("..")) {
+    this.#checkout = checkout;
     this.#isLibrary = isLibrary;
     this.askedRows = rows;
     this.rows = rows ?? 1_000_000;
@@ -45,14 +51,19 @@ export class Bench {
     return path;
   }
 
+  /** The path of a file of the checkout's bench/. A job file imports the build of the checkout that it is in. */
+  source(path) {
+    return join(this.#checkout, "bench", path);
+  }
+
   cli(...args) {
-    return [process.execPath, here("../dist/cli/main.js"), ...args];
+    return [process.execPath, this.source("../dist/cli/main.js"), ...args];
   }
 
   /** The command that runs a file of bench/jobs. */
   batchwright(file, ...args) {
-    const launcher = this.#isLibrary ? [process.execPath, here("launch.js")] : this.cli("run");
-    return [...launcher, here(`jobs/${file}`), ...args];
+    const launcher = this.#isLibrary ? [process.execPath, this.source("launch.js")] : this.cli("run");
+    return [...launcher, this.source(`jobs/${file}`), ...args];
   }
 
   /** The command that runs a shell script in the scratch directory. */
@@ -62,7 +73,7 @@ export class Bench {
 
   /** The command that runs a script of bench/floors. */
   script(file, ...args) {
-    return [process.execPath, here(`floors/${file}`), ...args];
+    return [process.execPath, this.source(`floors/${file}`), ...args];
   }
 
   /** The URL of a schema of the benchmark's own. */

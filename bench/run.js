@@ -1,7 +1,9 @@
 // Times workloads beside their floors: the six core ones, or those whose names start with a NAME.
-// Usage: npm run bench -- [NAME… | --all] [--list] [--library] [--rows N] [--rounds N] [--no-targets]
+// With --against, times the bulk workloads, or the named ones, beside the same jobs in another built checkout.
+// Usage: npm run bench -- [NAME… | --all] [--against DIR] [--list] [--library] [--rows N] [--rounds N] [--no-targets]
 import { readdirSync, readFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { Bench } from "./bench.js";
 
@@ -12,6 +14,7 @@ import { Bench } from "./bench.js";
  * @property {() => unknown} [before] Prepares each run, untimed.
  * @property {() => unknown} [check] Throws if a run's result is wrong.
  * @property {number} [status] Its exit status, if that is not 0.
+ * @property {boolean} [resumesFloor] It goes on from what the floor's run has left.
  *
  * @typedef {object} Workload
  * @property {string} name
@@ -24,12 +27,17 @@ import { Bench } from "./bench.js";
  * @property {(bench: Bench) => Promise<{ job: Side, floor: Side, tearDown?: () => unknown }>} setUp
  */
 
-const CORE = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv", "small-chunks", "empty-tasklet"];
+const CORE_BULK = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv"];
+const CORE = [...CORE_BULK, "small-chunks", "empty-tasklet"];
+const BULK = [...CORE_BULK, "csv-to-mariadb", "upsert-postgres", "tolerant-load", "skipping-duplicates"];
+
+/** The most that a job may take, as a multiple of its time in the other checkout. */
+const AGAINST_TARGET = 1.05;
 
 const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rows: text, rounds: text, all: flag, list: flag, library: flag, "no-targets": flag },
+  options: { rows: text, rounds: text, against: text, all: flag, list: flag, library: flag, "no-targets": flag },
 });
 
 const folder = new URL("workloads/", import.meta.url);
@@ -38,7 +46,8 @@ const modules = await Promise.all(readdirSync(folder).map((file) => import(new U
 const all = modules.flatMap((module) => module.default);
 const unknown = positionals.find((start) => !all.some(({ name }) => name.startsWith(start)));
 if (unknown) throw new Error(`No workload's name starts with "${unknown}". See --list.`);
-const starts = positionals.length > 0 ? positionals : values.all || values.list ? [""] : CORE;
+const usual = values.against ? BULK : values.list ? [""] : CORE;
+const starts = positionals.length > 0 ? positionals : values.all ? [""] : usual;
 const chosen = all.filter(({ name }) => starts.some((start) => name.startsWith(start)));
 
 if (values.list) console.log(chosen.map(({ name }) => name).join("\n"));
@@ -49,17 +58,45 @@ process.exit();
 async function reportAll() {
   console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.`);
   console.log("CPU time and memory leave out servers. Stolen time is what the host of a virtual machine withheld.\n");
+  if (values.against) console.log(`Each floor is the same job in ${values.against}.\n`);
   print("workload", "job", "floor", "ratio", "target", "job CPU", "floor CPU", "memory", "floor's", "stolen");
-  const bench = new Bench(values.rows === undefined ? undefined : Number(values.rows), values.library);
+  const benchOf = (checkout) => new Bench(values.rows && Number(values.rows), values.library, checkout);
+  const bench = benchOf();
+  // npm runs a script in the package's root, and says where it was called from.
+  const other = values.against && benchOf(resolve(process.env.INIT_CWD ?? ".", values.against));
+  const workloads = other ? chosen.map((workload) => against(other, workload)) : chosen;
   const gaps = [];
   try {
-    for (const workload of chosen) gaps.push(await report(bench, workload).catch((error) => fail(workload, error)));
+    for (const workload of workloads) gaps.push(await report(bench, workload).catch((error) => fail(workload, error)));
   } finally {
     bench.cleanUp();
+    other?.cleanUp();
   }
   const ranked = gaps.filter((gap) => gap?.ratio > 1).sort((a, b) => b.ratio - a.ratio);
   if (ranked.length > 1) console.log("\nThe gaps, widest first:");
   if (ranked.length > 1) for (const { name, ratio } of ranked) print(name, ratio.toFixed(2));
+}
+
+/** The workload with the other checkout's job as its floor. Each has its own files and tables, so their schemas may differ. */
+function against(other, /** @type {Workload} */ { name, setUp }) {
+  async function warmedUp(bench) {
+    const { job, floor, tearDown } = await setUp(bench);
+    if (job.call || job.resumesFloor) {
+      await tearDown?.();
+      throw new Error(`${name} cannot be compared between checkouts, since its job is no process that stands alone.`);
+    }
+    // This compiles the job file, and some jobs' results are checked against the floor's.
+    for (const side of [floor, job]) await bench.time(side);
+    return { job, tearDown };
+  }
+  return {
+    name,
+    target: AGAINST_TARGET,
+    async setUp(bench) {
+      const [own, others] = [await warmedUp(bench), await warmedUp(other)];
+      return { job: own.job, floor: others.job, tearDown: () => Promise.all([own.tearDown?.(), others.tearDown?.()]) };
+    },
+  };
 }
 
 /** Resolves to the gap, unless the floor does less of the work than the job. */

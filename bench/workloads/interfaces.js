@@ -3,9 +3,8 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { copyFileSync, writeFileSync } from "node:fs";
-import { here } from "../bench.js";
 
-const TASKLET = here("jobs/empty-tasklet.ts");
+const tasklet = (bench) => bench.source("jobs/empty-tasklet.ts");
 const NODE = [process.execPath, "-e", "0"];
 
 /** The repository's URL, and what each run does to begin with the same one and to leave no job running. */
@@ -13,7 +12,13 @@ function repository(bench) {
   const [template, file, mended] = ["troubled.db", "asked.db", "mended"].map((name) => bench.path(name));
   bench.once(template, () => {
     const params = [`rejects=${Math.ceil(bench.rows / 50)}`, `mended=${mended}`];
-    const [program, ...args] = bench.cli("run", here("jobs/troubled.ts"), "--db", `sqlite:${template}`, ...params);
+    const [program, ...args] = bench.cli(
+      "run",
+      bench.source("jobs/troubled.ts"),
+      "--db",
+      `sqlite:${template}`,
+      ...params,
+    );
     assert.match(String(spawnSync(program, args, { maxBuffer: Infinity }).stderr), /not mended/);
     writeFileSync(mended, "");
   });
@@ -39,7 +44,7 @@ const workload = (name, sides) => ({
 });
 
 const VERBS = {
-  start: (bench) => [TASKLET, "--log", bench.path("start.log")],
+  start: (bench) => [tasklet(bench), "--log", bench.path("start.log")],
   ...Object.fromEntries(["restart", "stop", "abandon", "show"].map((verb) => [verb, () => ["1"]])),
   ...Object.fromEntries(["status", "list", "locks", "workers"].map((verb) => [verb, () => []])),
 };
@@ -84,11 +89,11 @@ export default [
   workload("cli-help", (bench) => [bench.cli("--help"), NODE]),
   workload("cli-schema", (bench) => [bench.cli("schema", "postgres"), NODE]),
   workload("cli-init", (bench) => [bench.shell('cd "$(mktemp -dp .)"; exec "$@"', ...bench.cli("init")), NODE]),
-  daemon("serve", "http://", (_bench, url) => [TASKLET, "--db", url, "--port", "0"]),
+  daemon("serve", "http://", (bench, url) => [tasklet(bench), "--db", url, "--port", "0"]),
   // These two need a queue, and so use PostgreSQL.
-  daemon("worker", "Serving", (bench) => [TASKLET, "--db", bench.postgres]),
+  daemon("worker", "Serving", (bench) => [tasklet(bench), "--db", bench.postgres]),
   workload("cli-enqueue", (bench) => [
-    bench.cli("enqueue", here("jobs/small-chunks.ts"), "--next", "--db", bench.postgres),
+    bench.cli("enqueue", bench.source("jobs/small-chunks.ts"), "--next", "--db", bench.postgres),
     NODE,
   ]),
   rejects("cli-rejects", () => ["--json"]),

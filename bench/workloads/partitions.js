@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { here } from "../bench.js";
 
 const TABLE = ["drop table if exists scores", "create table scores (id bigint, score bigint)"];
 const DIGEST = "select count(*), sum(id), sum(score) from scores";
@@ -30,7 +29,7 @@ function sides(bench, { database = "postgres", rows, rounds, parts, where, worke
     async before() {
       sql(...TABLE);
       process.env.BATCHWRIGHT_QUEUE = onRedis ? bench.redis : "";
-      const worker = bench.cli("worker", here("jobs/partitions.ts"), "--db", url);
+      const worker = bench.cli("worker", bench.source("jobs/partitions.ts"), "--db", url);
       running = await Promise.all(Array.from({ length: workers }, () => startWorker(worker)));
     },
     async check() {

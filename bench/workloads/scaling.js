@@ -86,7 +86,10 @@ export default Object.entries(BULK).flatMap(([name, work]) => [
         assert.equal(resumed.instanceId, first.instanceId);
         cli("abandon", String(resumed.executionId));
       }
-      return { floor: { command, status: KILLED, before }, job: { command, status: KILLED, check } };
+      return {
+        floor: { command, status: KILLED, before },
+        job: { command, status: KILLED, check, resumesFloor: true },
+      };
     },
   },
 ]);
