@@ -25,7 +25,8 @@ export interface Tasklet {
  * A step that calls `run`. What it writes through `scope.tx` and sets in the contexts commits with the mark that it is
  * done. It may return {@link repeat} or {@link exitCode}; any other result is ignored.
  *
- * `scope.signal` also aborts when the job is asked to stop. Throw then to end STOPPED: a tasklet that returns is done.
+ * `scope.signal` also aborts when the job is asked to stop. A tasklet that has taken it, and returns as done after that,
+ * rolls back and runs again on the restart. Return {@link repeat} to keep what it has done so far.
  */
 export function tasklet(name: string, run: Tasklet["run"], options: TaskletOptions = {}): Tasklet {
   return { type: "tasklet", name, options, run };

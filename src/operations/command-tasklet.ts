@@ -34,7 +34,7 @@ export function command(
     if (typeof given === "string")
       throw new JobDefinitionError(`Give command "${name}" a list: ["program", "argument"].`);
     const { code, signal, errors } = await execute(given, { cwd, env }, scope);
-    // A program that was told to end may exit with zero and its work half done.
+    // However a program exits once it has been told to end, the step has stopped and not failed.
     scope.signal.throwIfAborted();
     const mapped = code === null ? undefined : (exitCodes?.[code] ?? (code === 0 ? "COMPLETED" : undefined));
     if (mapped !== undefined && mapped !== "FAILED") return exitCode(mapped);

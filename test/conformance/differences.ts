@@ -123,7 +123,7 @@ export const DIFFERENCES: readonly Difference[] = [
   {
     scenario: "stop-during-tasklet",
     fingerprint: "6622736e2019",
-    reason: "a tasklet that finished during a stop stays completed",
+    reason: "a tasklet that finished during a stop stays completed, unless it took the signal",
     ours: { 1: ended("STOPPED", [ran("a", "COMPLETED")]), 2: ended("COMPLETED", [ran("b", "COMPLETED")]) },
   },
   {
