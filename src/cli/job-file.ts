@@ -1,9 +1,9 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { pathToFileURL } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
+import { type Exports, importJobModule, jobsAmong, moduleFile } from "../definition/job-module.ts";
 import { isJob, type Job } from "../definition/job.ts";
-import { importJobModule, jobsAmong, type Exports } from "../definition/job-module.ts";
 import { UsageError } from "./exit-codes.ts";
 import { otherInstallation } from "./installation.ts";
 
@@ -44,7 +44,7 @@ async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[]
 async function from(path: string, job: Job): Promise<Job> {
   checkJob(job);
   const module = pathToFileURL(path).href;
-  const own = job.module !== module && job.module?.startsWith("file:") && fileURLToPath(job.module);
+  const own = job.module !== module && moduleFile(job.module);
   const isFromThere = own && existsSync(own) && jobsAmong(await importJobModule(own)).includes(job);
   return isFromThere ? job : { ...job, module };
 }

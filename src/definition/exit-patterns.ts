@@ -1,4 +1,4 @@
-import { COMPLETED_WITH_SKIPS } from "../domain/exit-codes.ts";
+import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 
 /** Whether a pattern of `on` is meant for failures. A bare wildcard is not. */
 export function namesFailed(pattern: string): boolean {

@@ -1,6 +1,6 @@
-import { checkExitCode } from "../domain/exit-status.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { checkExitCode } from "../values/option-checks.ts";
 import { checkJob } from "./checks/job-checks.ts";
 import { checkStep } from "./checks/step-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";

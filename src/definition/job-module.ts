@@ -1,4 +1,4 @@
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { isJob, type Job } from "./job.ts";
 
@@ -9,6 +9,11 @@ const imported = new Set<string>();
 /** Whether the module at `path` was loaded by {@link importJobModule}, as it is in any other thread. */
 export function hasImported(path: string): boolean {
   return imported.has(path);
+}
+
+/** The path of a job's `module`, if that is the URL of a file. */
+export function moduleFile(module: string | null | undefined): string | undefined {
+  return module?.startsWith("file:") ? fileURLToPath(module) : undefined;
 }
 
 /** Imports the TypeScript or JavaScript module at `path`. */

@@ -1,4 +1,3 @@
-import type { Awaitable } from "../runtime/awaitable.ts";
 import type { EndStatus } from "../domain/batch-status.ts";
 import type { ExitStatus } from "../domain/exit-status.ts";
 import type { Failure } from "../domain/failure.ts";
@@ -7,6 +6,8 @@ import type { Skip } from "../domain/reject.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import type { StepIdentity, StepScope, WriteScope } from "../domain/scope.ts";
 import type { Phase, PhaseTimes, StepCounts } from "../domain/step-execution.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 
 /** A step's committed work. */
 export interface StepProgress {
@@ -89,4 +90,17 @@ export const AROUND_WORK = Symbol("aroundWork");
 /** One of our own listeners, which runs a step's work inside an asynchronous context. */
 export interface WrappingListener extends JobListener {
   [AROUND_WORK]?<T>(step: StepIdentity, work: () => T): T;
+}
+
+export function checkListeners(listeners: readonly JobListener[], what: string): void {
+  if (!Array.isArray(listeners) || !listeners.every((each) => typeof each === "object" && each !== null)) {
+    throw new JobDefinitionError(`${what}: listeners must be an array of objects, such as [{ afterStep() {} }].`);
+  }
+  // A listener may keep state of its own, so only what is named like a hook is taken for a misspelt one.
+  const hooks: readonly string[] = HOOK_NAMES;
+  const unknown = listeners
+    .flatMap(Object.keys)
+    .find((key) => /^(before|after|on)[A-Z]/.test(key) && !hooks.includes(key));
+  if (unknown === undefined) return;
+  throw new JobDefinitionError(`${what} has a listener whose "${unknown}" is none of the hooks: ${hooks.join(", ")}.`);
 }

@@ -1,9 +1,8 @@
-import { fileURLToPath } from "node:url";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import { allSteps, planJob } from "./flow-graph.ts";
-import { firstHeldJob, importJobModule, jobsAmong } from "./job-module.ts";
+import { firstHeldJob, importJobModule, jobsAmong, moduleFile } from "./job-module.ts";
 import type { Job } from "./job.ts";
 import { stepOf } from "./partitioned.ts";
 import type { Step } from "./step.ts";
@@ -21,7 +20,8 @@ export interface StepAddress {
 
 /** The path of the job's module. Refuses a job that does not say where it is. */
 export function modulePath({ module, job, step }: StepAddress): string {
-  if (module?.startsWith("file:")) return fileURLToPath(module);
+  const path = moduleFile(module);
+  if (path) return path;
   throw new JobDefinitionError(
     `Step "${step}" runs in other threads, which must load job "${job}". Export it, and give it module: import.meta.url.`,
   );

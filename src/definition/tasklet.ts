@@ -1,8 +1,8 @@
-import type { Awaitable } from "../runtime/awaitable.ts";
-import { checkExitCode } from "../domain/exit-status.ts";
 import type { RetryPolicy } from "../domain/policies.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import { checkExitCode } from "../values/option-checks.ts";
 import type { StepOptions } from "./step.ts";
 
 export interface TaskletOptions extends StepOptions {

@@ -2,10 +2,11 @@ import { types } from "node:util";
 import {
   BatchError,
   causeChain,
+  codeOf,
   DatabaseError,
+  type DatabaseErrorKind,
   DataError,
   JobDefinitionError,
-  type DatabaseErrorKind,
 } from "../errors/errors.ts";
 import type { ErrorMatcher } from "./policies.ts";
 
@@ -54,6 +55,6 @@ export function isInfrastructureError(error: unknown): boolean {
   return causeChain(error).some((link) => {
     if (link instanceof DatabaseError) return link.kind !== "data" && link.kind !== "raised";
     if (link instanceof BatchError) return !(link instanceof DataError);
-    return link instanceof Error && "code" in link && MACHINE_FAULT.test(String(link.code));
+    return MACHINE_FAULT.test(codeOf(link) ?? "");
   });
 }

@@ -1,4 +1,4 @@
-import { BatchError, causeChain, messageOf } from "../errors/errors.ts";
+import { BatchError, causeChain, codeOf, messageOf } from "../errors/errors.ts";
 import { describeOrigin, type Origin } from "../errors/origin.ts";
 import { redact } from "../secrets/redact.ts";
 import type { Phase } from "./step-execution.ts";
@@ -45,8 +45,7 @@ export function toFailure(error: unknown, site: FailureSite = {}): Failure {
 function toErrorRecord(error: unknown): ErrorRecord {
   const message = storable(messageOf(error));
   if (!(error instanceof Error)) return { name: "Error", message };
-  const code = "code" in error && typeof error.code === "string" ? error.code : undefined;
-  return { name: error.name, message, code, stack: error.stack && storable(error.stack) };
+  return { name: error.name, message, code: codeOf(error), stack: error.stack && storable(error.stack) };
 }
 
 /** Text that any database will take, so that a strange message can never keep a failure from being recorded. */

@@ -8,15 +8,15 @@ export interface DrawnNode {
   readonly id: string;
   readonly kind:
     ("chunk" | "tasklet" | "decider" | "partitioned" | "job" | "flow" | "split") | ("start" | "end" | "fail" | "stop");
-  /** A step's name, or the exit code of an ending that has one. */
+  /** A step's name, or the exit code of an `end` or a `fail` that has one. Otherwise empty. */
   readonly name: string;
-  /** The flow or split that it is inside. */
+  /** The `flow` or `split` that it is inside. That node has an edge to the first node of each of its lists. */
   readonly parent: string | null;
 }
 
 export interface DrawnEdge {
   readonly from: string;
   readonly to: string;
-  /** The pattern of exit codes for which it is taken. */
+  /** The pattern of exit codes for which it is taken. Null for the edge that is taken when no pattern matches. */
   readonly on: string | null;
 }

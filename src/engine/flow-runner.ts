@@ -4,12 +4,13 @@ import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../defin
 import type { Decider } from "../definition/flow.ts";
 import { databasesOf } from "../definition/step-database.ts";
 import type { Step } from "../definition/step.ts";
-import { untilAborted } from "../runtime/awaitable.ts";
-import { BatchError } from "../errors/errors.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
-import { checkExitCode, COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
-import { createLog } from "../secrets/log.ts";
+import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
+import { BatchError } from "../errors/errors.ts";
 import type { Outcome } from "../repository/launches/trail.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
+import { createLog } from "../secrets/log.ts";
+import { checkExitCode } from "../values/option-checks.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";

@@ -1,9 +1,8 @@
-import { checkLocks } from "../definition/checks/shared-checks.ts";
 import { drawFlow } from "../definition/draw-flow.ts";
 import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import type { Locks } from "../definition/locks.ts";
+import { checkLocks, type Locks } from "../definition/locks.ts";
 import { inheritSecrets, storedParameters } from "../definition/secrets.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";

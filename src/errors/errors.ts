@@ -150,3 +150,8 @@ export function messageOf(error: unknown): string {
   // Some clients throw plain objects. What is nested in those may be a request with its credentials.
   return "message" in error && typeof error.message === "string" ? error.message : inspect(error, { depth: 0 });
 }
+
+/** The `code` of an error that has one, as those of Node and of most libraries do. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}

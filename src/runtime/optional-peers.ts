@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { BatchError } from "../errors/errors.ts";
+import { BatchError, codeOf } from "../errors/errors.ts";
 
 /** Loads a module that imports `packages`, which are optional peers. `purpose` is, for example, "Reading XML". */
 export async function withPeers<Module>(
@@ -10,7 +10,7 @@ export async function withPeers<Module>(
   try {
     return await load();
   } catch (cause) {
-    if (!(cause instanceof Error && "code" in cause && String(cause.code).endsWith("MODULE_NOT_FOUND"))) throw cause;
+    if (!codeOf(cause)?.endsWith("MODULE_NOT_FOUND")) throw cause;
     const message = `${purpose} needs a library that is not installed. Run: npm install ${packages}`;
     throw new BatchError("MISSING_DEPENDENCY", message, { cause });
   }

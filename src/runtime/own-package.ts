@@ -6,6 +6,7 @@ export interface OwnPackage {
   readonly version: string;
   readonly command: string;
   readonly dashboard: string;
+  /** The bundled modules, among them those at which worker threads start. */
   readonly chunks: string;
 }
 

@@ -1,12 +1,14 @@
 /**
- * What the HTTP API sends and takes. This file imports nothing, so that a browser's program can use it.
+ * What the HTTP API sends and takes. It imports nothing that needs Node, so that a browser's program can use it.
  * A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
  */
+import type { BatchStatus } from "../domain/batch-status.ts";
+import type { DrawnEdge, DrawnNode, FlowDrawing as Flow } from "../domain/flow-drawing.ts";
 
 export type Time = string;
 export type Json = string | number | boolean | null | readonly Json[] | { readonly [key: string]: Json };
 export type Phase = "read" | "process" | "write";
-export type Status = "STARTING" | "STARTED" | "STOPPING" | "STOPPED" | "COMPLETED" | "FAILED" | "ABANDONED" | "UNKNOWN";
+export type Status = BatchStatus;
 
 /** The status to show: the stored one, unless that says running and the owner is dead (CRASHED) or SILENT. */
 export type State = Status | "CRASHED" | "SILENT";
@@ -202,27 +204,7 @@ export interface ExecutionDetail extends ExecutionSummary {
   readonly rejects: number;
 }
 
-export interface Flow {
-  readonly nodes: readonly FlowNode[];
-  readonly edges: readonly FlowEdge[];
-}
-
-export interface FlowNode {
-  readonly id: string;
-  readonly kind:
-    ("chunk" | "tasklet" | "decider" | "partitioned" | "job" | "flow" | "split") | ("start" | "end" | "fail" | "stop");
-  /** A step's name; the exit code of an `end` or a `fail`, if it has one; otherwise empty. */
-  readonly name: string;
-  /** The `flow` or `split` that it is inside. That node has an edge to the first node of each of its lists. */
-  readonly parent: string | null;
-}
-
-export interface FlowEdge {
-  readonly from: string;
-  readonly to: string;
-  /** The pattern of exit codes for which it is taken. Null for the plain way on. */
-  readonly on: string | null;
-}
+export type { DrawnEdge as FlowEdge, DrawnNode as FlowNode, Flow };
 
 export type PartitionStatus = "PENDING" | "WAITING" | "STARTED" | "COMPLETED" | "FAILED" | "STOPPED";
 

@@ -11,7 +11,7 @@ import type { Log } from "../secrets/log.ts";
 import type { Guard } from "./guard.ts";
 import { describeApi, OPENAPI_PATH } from "./openapi.ts";
 import { readId, readQuery } from "./requests.ts";
-import { json, refusalOf } from "./responses.ts";
+import { errorResponse, json } from "./responses.ts";
 import { eachRoute } from "./routes.ts";
 import type { Services } from "./services.ts";
 
@@ -71,13 +71,11 @@ export function createApp(services: Services, guard: Guard, basePath: string, lo
   }
   for (const { path } of eachRoute()) {
     app.all(path.replace("{id}", ":id"), (c) => {
-      const allowed = eachRoute()
+      const allow = eachRoute()
         .flatMap((route) => (route.path === path ? [route.method] : []))
         .join(", ");
-      const { body } = refusalOf(
-        new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allowed}, not ${c.req.method}.`),
-      );
-      return json(body, 405, { allow: allowed });
+      const error = new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allow}, not ${c.req.method}.`);
+      return errorResponse(error, { allow });
     });
   }
   app.get(OPENAPI_PATH, needsToken, () => json(describeApi(basePath)));
@@ -90,14 +88,14 @@ export function createApp(services: Services, guard: Guard, basePath: string, lo
     return file ?? c.notFound();
   });
 
-  app.notFound(() => {
-    const { body } = refusalOf(new BatchError("NOT_FOUND", `There is no such route. See ${basePath}${OPENAPI_PATH}.`));
-    return json(body, 404);
-  });
+  app.notFound(() =>
+    errorResponse(new BatchError("NOT_FOUND", `There is no such route. See ${basePath}${OPENAPI_PATH}.`)),
+  );
   app.onError((error, c) => {
-    const { status, body } = refusalOf(error);
-    if (status === 500) log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
-    return json(body, status, status === 401 ? { "www-authenticate": "Bearer" } : {});
+    const response = errorResponse(error);
+    if (response.status === 500) log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
+    if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
+    return response;
   });
   return app;
 }

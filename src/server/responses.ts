@@ -43,8 +43,8 @@ export function invalidRequest(message: string): BatchError {
   return new BatchError("INVALID_REQUEST", message);
 }
 
-/** The HTTP status and the body that stand for an error. */
-export function refusalOf(error: unknown): { status: number; body: ApiError } {
+/** The answer that stands for an error, with the HTTP status of its code. */
+export function errorResponse(error: unknown, headers: Readonly<Record<string, string>> = {}): Response {
   const { code: own = "ERROR", message } = toFailure(error);
   const code = isTransient(error) ? "DATABASE_AWAY" : own;
   const executionId =
@@ -53,5 +53,5 @@ export function refusalOf(error: unknown): { status: number; body: ApiError } {
       : error instanceof LaunchRefusedError
         ? error.executionId
         : null;
-  return { status: STATUSES[code] ?? 500, body: { error: { code, message, executionId } } };
+  return json({ error: { code, message, executionId } } satisfies ApiError, STATUSES[code] ?? 500, headers);
 }

@@ -64,7 +64,7 @@ type Routes = { readonly [Key in keyof Answers]: Route<Answers[Key]> } & {
   readonly [Key in "GET /metrics" | "GET /api/executions/{id}/rejects.csv"]: Route<Response>;
 };
 
-export const ROUTES: Routes = {
+const ROUTES: Routes = {
   "GET /health": route({
     name: "getHealth",
     summary: "Whether the repository answers. If it does not, the status is 503.",

@@ -34,3 +34,9 @@ export function checkChoice(value: unknown, option: string, choices: readonly un
   const allowed = choices.map((choice) => JSON.stringify(choice)).join(", ");
   throw new JobDefinitionError(`\`${option}\` must be one of ${allowed}, not ${JSON.stringify(value)}.`);
 }
+
+/** Returns `code` if it can be an exit code. */
+export function checkExitCode(code: unknown): string {
+  if (typeof code === "string" && /^[^\p{Cc}]{1,100}$/u.test(code)) return code;
+  throw new JobDefinitionError(`An exit code must be a line of 1 to 100 characters, not ${String(code)}.`);
+}

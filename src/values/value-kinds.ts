@@ -15,3 +15,8 @@ export interface Decimal {
 export function isDecimal(value: unknown): value is Decimal {
   return typeof value === "object" && typeof (value as Partial<Decimal> | null)?.toFixed === "function";
 }
+
+/** An item with null under each key. Copies of it share one shape in V8, and in them `__proto__` is a key like any other. */
+export function blankItem(keys: readonly string[]): Record<string, unknown> {
+  return Object.fromEntries(keys.map((key) => [key, null]));
+}

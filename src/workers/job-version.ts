@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
+import { moduleFile } from "../definition/job-module.ts";
 import type { Job } from "../definition/job.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 
@@ -11,7 +11,7 @@ const OWN_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?|(?:\.\.?\/|#)[^
 /** In the order in which the loader tries them. */
 const EXTENSIONS = [".js", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".json"];
 
-/** By the module's URL. A process loads a module once, whatever then becomes of its files. */
+/** By the module's path. A process loads a module once, whatever then becomes of its files. */
 const hashes = new Map<string, string>();
 
 /**
@@ -20,13 +20,14 @@ const hashes = new Map<string, string>();
  */
 export function versionOf({ name, version, module }: Job): string {
   if (version !== undefined) return String(version);
-  if (!module?.startsWith("file:")) {
+  const path = moduleFile(module);
+  if (!path) {
     throw new JobDefinitionError(
       `Job "${name}" runs on workers, which must have the same definition. Give it module: import.meta.url, or a version.`,
     );
   }
-  const hash = hashes.get(module) ?? hashOf(fileURLToPath(module));
-  hashes.set(module, hash);
+  const hash = hashes.get(path) ?? hashOf(path);
+  hashes.set(path, hash);
   return hash;
 }
 

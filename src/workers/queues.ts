@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import type * as BullMq from "bullmq";
-import { settled } from "../runtime/awaitable.ts";
-import { JobDefinitionError, messageOf } from "../errors/errors.ts";
-import type { Log } from "../secrets/log.ts";
-import { withPeers } from "../runtime/optional-peers.ts";
-import { redact } from "../secrets/redact.ts";
 import { settlesWithin } from "../engine/abort.ts";
+import { codeOf, JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { BrokerAddress, BrokerError } from "../messaging/broker-address.ts";
 import type { Store } from "../repository/job-repository.ts";
+import { settled } from "../runtime/awaitable.ts";
+import { withPeers } from "../runtime/optional-peers.ts";
+import type { Log } from "../secrets/log.ts";
+import { redact } from "../secrets/redact.ts";
 
 export interface QueueOptions {
   /** `redis://…` or `postgres://…`. The default is `BATCHWRIGHT_QUEUE`, and then the repository's own PostgreSQL. */
@@ -143,7 +143,7 @@ export class Queues {
 
   #failure(what: string, error: unknown): Error {
     if (this.#address) return this.#address.failure(what, error);
-    const isMalformed = error instanceof Error && "code" in error && error.code === "ERR_INVALID_URL";
+    const isMalformed = codeOf(error) === "ERR_INVALID_URL";
     const why = isMalformed ? "Its URL is invalid. Percent-encode any / ? # or @ in the password." : messageOf(error);
     return new BrokerError(`Cannot ${what} at ${this.location}: ${redact(why)}`);
   }

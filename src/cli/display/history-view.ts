@@ -1,4 +1,3 @@
-import type { ContextEntries } from "../../domain/execution-context.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import type { LaunchRecord } from "../../repository/history/executions.ts";
@@ -76,21 +75,17 @@ export function detailJson(execution: Observed<JobExecution>, launch: LaunchReco
   const { exitStatus, context, failures } = execution;
   const steps = execution.steps.map((step) => {
     const { startTime, endTime } = step;
-    return { ...stepJson(step), startTime, endTime, context: contextJson(step.context) };
+    return { ...stepJson(step), startTime, endTime, context: Object.fromEntries(step.context) };
   });
   return {
     ...summaryJson(execution),
     exitDescription: exitStatus.description,
     module: launch?.module ?? null,
     directory: launch?.directory ?? null,
-    context: contextJson(context),
+    context: Object.fromEntries(context),
     steps,
     failures,
   };
-}
-
-function contextJson(context: ContextEntries): object {
-  return Object.fromEntries(context);
 }
 
 function section(title: string, entries: Iterable<readonly [string, unknown]>): string[] {

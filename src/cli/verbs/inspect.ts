@@ -18,7 +18,7 @@ import {
 } from "../display/history-view.ts";
 import { table, type TableColumn } from "../display/table.ts";
 import { print, printJson } from "../output.ts";
-import { everyItem } from "../paging.ts";
+import { everyItem } from "../../repository/history/paging.ts";
 import { type CommonOptions, withRepository } from "../repository-options.ts";
 
 export interface ListOptions extends CommonOptions {

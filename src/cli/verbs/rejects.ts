@@ -6,7 +6,7 @@ import { storeOf } from "../../repository/job-repository.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { excerpt, formatCount } from "../display/format.ts";
 import { print, printJson, report, write } from "../output.ts";
-import { everyItem } from "../paging.ts";
+import { everyItem } from "../../repository/history/paging.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 import { toJson } from "../safe-text.ts";
 

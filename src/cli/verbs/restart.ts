@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { fileURLToPath } from "node:url";
+import { moduleFile } from "../../definition/job-module.ts";
 import type { Job } from "../../definition/job.ts";
 import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
@@ -36,7 +36,7 @@ async function reload(store: Store, id: number, given: string | undefined): Prom
   const refuse = (why: string): Error =>
     new UsageError(`Execution ${id} ${why}. Name the job's file: batchwright restart ${id} FILE`);
 
-  const path = given ?? (module?.startsWith("file:") ? fileURLToPath(module) : undefined);
+  const path = given ?? moduleFile(module);
   if (path === undefined) throw refuse("was launched from code that gave no `module`");
   if (!existsSync(path)) throw refuse(`ran ${path}, which is not there`);
   if (existsSync(directory)) process.chdir(directory);

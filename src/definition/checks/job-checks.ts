@@ -3,8 +3,9 @@ import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
 import { isJob, type Job } from "../job.ts";
+import { checkListeners } from "../listeners.ts";
+import { checkLocks } from "../locks.ts";
 import { MISSED_POLICIES, OVERLAP_POLICIES, type Schedule } from "../schedule.ts";
-import { checkListeners, checkLocks } from "./shared-checks.ts";
 
 const JOB_OPTIONS = [
   "params",

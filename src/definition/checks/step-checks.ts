@@ -4,13 +4,14 @@ import { JobDefinitionError } from "../../errors/errors.ts";
 import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
+import { checkListeners } from "../listeners.ts";
+import { checkLocks } from "../locks.ts";
 import type { PartitionedStep } from "../partitioned.ts";
 import { isRemote } from "../remote-workers.ts";
 import { databasesOf } from "../step-database.ts";
 import type { Step } from "../step.ts";
 import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 import { checkJob } from "./job-checks.ts";
-import { checkListeners, checkLocks } from "./shared-checks.ts";
 
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];

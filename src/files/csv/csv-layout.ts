@@ -1,5 +1,5 @@
 import { isNumeric, type FieldContext, type Fields } from "../fields/field.ts";
-import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
+import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, type Binding } from "../fields/item-builder.ts";
 import { decimalMarkOf } from "../fields/numbers.ts";
 import {
@@ -207,10 +207,8 @@ function describeUnfitTitles(cells: readonly string[], rows: readonly Row[]): st
   if (cells.length > MAX_COLUMNS) return `the header has more than the limit of ${MAX_COLUMNS} columns.`;
   const titles = cells.slice(0, namedWidth(cells)).map((title) => title.trim());
   const advice = "If this line is not the header, declare `fields`, or set `skipLines` to pass over it.";
-  const seen = new Set<string>();
-  const repeated = titles.filter((title) => seen.size === seen.add(title).size);
-  if (repeated.length > 0)
-    return `the header has more than one column ${listTitles([...new Set(repeated)])}. ${advice}`;
+  const repeated = describeRepeatedTitles(titles);
+  if (repeated) return `${repeated} ${advice}`;
   const isTitle =
     titles.length < cells.length && rows.length > 0 && rows.every((row) => namedWidth(row.cells) > titles.length);
   return isTitle ? `the rows have values in columns that this line gives no title. ${advice}` : undefined;

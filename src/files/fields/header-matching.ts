@@ -36,6 +36,13 @@ export function describeMismatch({ missing, repeated }: HeaderMatch, header: rea
   return repeated.length > 0 ? `the header has more than one column ${listTitles(repeated)}. Rename one.` : undefined;
 }
 
+/** Why `titles` cannot be an item's keys, if one of them stands twice. */
+export function describeRepeatedTitles(titles: readonly string[]): string | undefined {
+  const seen = new Set<string>();
+  const repeated = new Set(titles.filter((title) => seen.size === seen.add(title).size));
+  return repeated.size > 0 ? `the header has more than one column ${listTitles([...repeated])}.` : undefined;
+}
+
 export function listTitles(titles: readonly string[]): string {
   return titles.slice(0, 30).map(show).join(", ") + (titles.length > 30 ? ", …" : "");
 }

@@ -1,4 +1,5 @@
 import { inColumn } from "../../values/bad-value.ts";
+import { blankItem } from "../../values/value-kinds.ts";
 import { explainAbsence, type Field, type FieldContext, type Fields, inDeclaredOrder } from "./field.ts";
 
 /** A field of an item, and the cell that it is read from. */
@@ -28,8 +29,7 @@ export function itemBuilder(bindings: readonly Binding[], context: FieldContext)
 }
 
 function plainBuilder(columns: readonly Column[]): Build {
-  // Copies of one object share its shape, and a column named __proto__ is a key like any other.
-  const blank: Item = Object.fromEntries(columns.map(({ name }) => [name, null]));
+  const blank = blankItem(columns.map(({ name }) => name));
   return (cells) => {
     const item = { ...blank };
     for (const { name, field, cell, parse } of columns) {

@@ -16,6 +16,15 @@ export function valueText(value: unknown): string {
   throw new BadValue(`${kind} cannot be written as one value. Turn it into text in a processor.`);
 }
 
+/** A whole number of units as a decimal: -5 with a scale of 2 is `-0.05`. */
+export function scaledText(units: number | bigint, scale: number): string {
+  const text = String(units);
+  if (scale === 0) return text;
+  const sign = text.startsWith("-") ? "-" : "";
+  const digits = text.slice(sign.length).padStart(scale + 1, "0");
+  return `${sign}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+}
+
 /** The text with the full-width digits and marks that East Asian keyboards type as their ASCII selves. */
 export function halfWidth(text: string): string {
   return text.replace(/[！-～]+/g, (wide) => wide.normalize("NFKC"));

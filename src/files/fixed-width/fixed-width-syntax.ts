@@ -24,8 +24,10 @@ export async function fixedWidthSyntax(
     const slots = slotsOf(fields);
     const length = options.recordLength ?? lengthOf(slots);
     const build = itemBuilder(bindByPosition(fields), options);
+    const describeWidth = (width: number): string =>
+      `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}`;
     const checkShort = (line: string, width: number): void => {
-      const size = `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}`;
+      const size = describeWidth(width);
       if (bytes?.measure(line) === length) {
         throw new BadValue(`${size}, which is its length in bytes. Set \`unit\` to "bytes" or "characters".`);
       }
@@ -44,10 +46,7 @@ export async function fixedWidthSyntax(
       const width = indexOf ? ruler.measure(line) : line.length;
       if (width < length) checkShort(line, width);
       if (width > length && ruler.measure(line.trimEnd()) > length) {
-        const advice = "If the fields leave the rest out, set `recordLength`.";
-        throw new BadValue(
-          `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}. ${advice}`,
-        );
+        throw new BadValue(`${describeWidth(width)}. If the fields leave the rest out, set \`recordLength\`.`);
       }
       return build(
         slots.map((slot) =>

@@ -1,6 +1,7 @@
 import type { Stats } from "node:fs";
 import { access, constants, mkdir, open, stat } from "node:fs/promises";
 import { dirname } from "node:path";
+import { codeOf } from "../../errors/errors.ts";
 
 /** The result of a call on a path, or undefined if nothing is there. */
 export function ifThere<T>(call: Promise<T>): Promise<T | undefined> {
@@ -12,7 +13,7 @@ export function statOf(path: string): Promise<Stats | undefined> {
 }
 
 export function isMissing(error: unknown): boolean {
-  return error instanceof Error && "code" in error && error.code === "ENOENT";
+  return codeOf(error) === "ENOENT";
 }
 
 export async function syncFile(path: string): Promise<void> {
@@ -24,12 +25,7 @@ export async function syncFile(path: string): Promise<void> {
 /** Makes the creation, renaming and removal of a directory's files durable. Windows has no such call, and no need. */
 export async function syncDirectory(path: string): Promise<void> {
   if (process.platform === "win32") return;
-  const handle = await open(path, "r");
-  try {
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
+  await syncFile(path);
 }
 
 /**

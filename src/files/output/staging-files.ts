@@ -9,7 +9,7 @@ import {
   writeSync,
 } from "node:fs";
 import { promisify } from "node:util";
-import { BatchError, messageOf } from "../../errors/errors.ts";
+import { BatchError, codeOf, messageOf } from "../../errors/errors.ts";
 import { syncDirectory } from "./disk.ts";
 
 const syncData = promisify(fdatasync);
@@ -111,7 +111,7 @@ export class StagingFiles {
   }
 
   #fail(cause: unknown): BatchError {
-    const isTaken = cause instanceof Error && "code" in cause && cause.code === "EEXIST";
+    const isTaken = codeOf(cause) === "EEXIST";
     const reason = isTaken
       ? "another writer of this step has the same path."
       : `${messageOf(cause)}. Mend that and run the job again.`;

@@ -95,10 +95,8 @@ function spooled(value: unknown, column: Column): Spooled {
       throw new BadValue(`Binary is made from a Buffer or Uint8Array, not from a ${typeof value}.`);
     case "json":
       return jsonText(value);
-    default: {
-      const text = valueText(value);
-      return text.isWellFormed() ? text : wellFormed(text);
-    }
+    default:
+      return wellFormed(valueText(value));
   }
 }
 

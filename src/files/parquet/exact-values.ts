@@ -1,7 +1,8 @@
 import type { ParquetParsers, SchemaElement, SchemaTree } from "hyparquet";
 import { narrow } from "../../database/driver.ts";
-import { isoDate, isoTime } from "../epoch-days.ts";
 import { parseJson } from "../../values/exact-json.ts";
+import { isoDate, isoTime } from "../epoch-days.ts";
+import { scaledText } from "../fields/value-text.ts";
 
 // hyparquet would turn decimals into doubles and timestamps into Dates, and so round both. Their annotations are taken
 // off the schema that it is given, and the stored integers are converted here.
@@ -113,13 +114,7 @@ function leaf(element: SchemaElement, binaryAsText: boolean): Convert | undefine
 }
 
 function decimal(scale: number): (stored: number | bigint | Uint8Array) => string {
-  return (stored) => {
-    const text = String(stored instanceof Uint8Array ? twosComplement(stored) : stored);
-    if (scale === 0) return text;
-    const sign = text.startsWith("-") ? "-" : "";
-    const digits = text.slice(sign.length).padStart(scale + 1, "0");
-    return `${sign}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
-  };
+  return (stored) => scaledText(stored instanceof Uint8Array ? twosComplement(stored) : stored, scale);
 }
 
 function twosComplement(bytes: Uint8Array): number | bigint {

@@ -13,6 +13,7 @@ import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
+import { blankItem } from "../../values/value-kinds.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import type { Item } from "../fields/item-builder.ts";
 import type { OpenFormat } from "../input/file-reader.ts";
@@ -44,7 +45,6 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
   readonly #columns: readonly Column[];
   readonly #compressors: Compressors;
   readonly #signal: AbortSignal;
-  /** Copies of one object share its shape, and a column named __proto__ is a key like any other. */
   readonly #blank: Item;
   #row = 0;
   #group = 0;
@@ -62,7 +62,7 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
     this.#columns = columns;
     this.#compressors = compressors;
     this.#signal = signal;
-    this.#blank = Object.fromEntries(columns.map(({ name }) => [name, null]));
+    this.#blank = blankItem(columns.map(({ name }) => name));
   }
 
   static async open(

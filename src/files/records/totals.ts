@@ -2,7 +2,7 @@ import { JobDefinitionError } from "../../errors/errors.ts";
 import { inColumn } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { decimalParser } from "../fields/numbers.ts";
-import { valueText } from "../fields/value-text.ts";
+import { scaledText, valueText } from "../fields/value-text.ts";
 
 /** A figure that is added up over a file's records. */
 export interface Total<Item> {
@@ -117,7 +117,5 @@ function plus(a: Amount | undefined, b: Amount): Amount {
 
 function textOf({ units, scale }: Amount = amountOf(0), digits: number | undefined): string {
   const modulus = digits === undefined ? undefined : 10n ** BigInt(digits + scale);
-  const kept = modulus === undefined ? units : ((units % modulus) + modulus) % modulus;
-  const all = String(kept < 0n ? -kept : kept).padStart(scale + 1, "0");
-  return (kept < 0n ? "-" : "") + (scale === 0 ? all : `${all.slice(0, -scale)}.${all.slice(-scale)}`);
+  return scaledText(modulus === undefined ? units : ((units % modulus) + modulus) % modulus, scale);
 }

@@ -3,8 +3,8 @@ import { constants, existsSync, type BigIntStats } from "node:fs";
 import { copyFile, link, lstat, realpath, rename, rm, stat, utimes } from "node:fs/promises";
 import { basename, dirname, join, sep } from "node:path";
 import { repeat, tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { BatchError, codeOf, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import { blocksOf } from "../output/content.ts";
 import { ifThere, makeDirectory, syncFile, syncDirectory } from "../output/disk.ts";
 import { StagingArea } from "../output/staging-area.ts";
@@ -61,7 +61,7 @@ async function tryLink(from: string, to: string): Promise<"linked" | "taken" | "
     await link(from, to);
     return "linked";
   } catch (error) {
-    const { code = "" } = error as NodeJS.ErrnoException;
+    const code = codeOf(error) ?? "";
     if (code === "EEXIST") return "taken";
     if (["EXDEV", "EPERM", "ENOTSUP", "ENOSYS", "EMLINK", "EISDIR"].includes(code)) return "impossible";
     throw error;

@@ -1,6 +1,6 @@
 import { BadValue, show } from "../../values/bad-value.ts";
 import { field, type Field, type Fields, isNumeric, plainField } from "../fields/field.ts";
-import { describeMismatch, listTitles, matchHeader } from "../fields/header-matching.ts";
+import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
 import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
 import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
 import { lettersOf } from "./cell-address.ts";
@@ -49,13 +49,9 @@ function byFields(sample: readonly SheetRow[], fields: Fields, options: XlsxRead
 
 function byTitles([header, ...rows]: readonly SheetRow[], options: XlsxReaderOptions): Table | Mismatch {
   const titles = Array.from(header?.cells ?? [], (title?: string) => title?.trim() ?? "");
-  const named = titles.filter(Boolean);
   const row = header?.number ?? 1;
-  const seen = new Set<string>();
-  const repeated = named.filter((title) => seen.size === seen.add(title).size);
-  if (repeated.length > 0) {
-    return { row, problem: `the header has more than one column ${listTitles([...new Set(repeated)])}. ${ADVICE}` };
-  }
+  const repeated = describeRepeatedTitles(titles.filter(Boolean));
+  if (repeated) return { row, problem: `${repeated} ${ADVICE}` };
   const untitled = ({ cells }: SheetRow): number => cells.findIndex((text, cell) => !titles[cell] && text?.trim());
   const strays = rows.map(untitled).filter((cell) => cell >= 0);
   if (strays.length > rows.length / 2) {

@@ -1,12 +1,13 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { settled } from "../../runtime/awaitable.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { sql } from "../../domain/sql.ts";
 import { repositoryTime } from "../../repository/clock.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
+import { everyItem } from "../../repository/history/paging.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
 import { ownerState, type Lease } from "../../repository/launches/lease.ts";
 import { toDate } from "../../repository/rows.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { listSchedules } from "../schedules/schedule-states.ts";
 import { ExecutionFeed, type Ended } from "./execution-feed.ts";
 import { DURATION_BUCKETS, itemOutcomes } from "./measures.ts";
@@ -60,15 +61,10 @@ export class PrometheusMetrics {
     const { database, tables } = this.#store;
     for (const ended of await this.#feed.start()) this.#remember(ended);
     const explorer = new JobExplorer(this.#store);
-    let cursor: string | undefined;
-    do {
-      const { items, next } = await explorer.jobs({ cursor });
-      for (const job of items) {
-        this.#job(job);
-        for (const ended of await this.#feed.backToSuccess(job)) this.#remember(ended);
-      }
-      cursor = next;
-    } while (cursor !== undefined);
+    for await (const job of everyItem<string, string>((page) => explorer.jobs(page))) {
+      this.#job(job);
+      for (const ended of await this.#feed.backToSuccess(job)) this.#remember(ended);
+    }
     const purged = await database.query<{ name: string; success: number }>(sql`
       select job_name as name, last_success_ms as success from ${tables.purgedJob}`);
     for (const { name, success } of purged) this.#job(name).success = Math.max(this.#job(name).success, success);

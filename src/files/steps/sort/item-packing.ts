@@ -1,7 +1,7 @@
 import { ValidationError } from "../../../errors/errors.ts";
 import { decodeItem, encodeItem, isJson } from "../../../item/item-codec.ts";
 import { describeRefusal } from "../../../values/codec.ts";
-import { isPlainObject } from "../../../values/value-kinds.ts";
+import { blankItem, isPlainObject } from "../../../values/value-kinds.ts";
 import type { ByteList } from "../byte-list.ts";
 import type { Packing } from "./sort-codec.ts";
 
@@ -30,8 +30,7 @@ export const itemPacking: Packing<readonly string[]> = {
       at = text.indexOf("\0", start) + 1;
       return valueOf(text.charCodeAt(start), text.slice(start + 1, at - 1));
     };
-    // Copies of one object share its shape, and a key named __proto__ is one like any other.
-    const blank: Record<string, unknown> = Object.fromEntries(keys.map((key) => [key, null]));
+    const blank = blankItem(keys);
     return bodies.map(() => {
       if (text.charCodeAt(at) === WHOLE) {
         at++;

@@ -1,4 +1,4 @@
-import type { Page, PageRequest } from "../repository/history/job-explorer.ts";
+import type { Page, PageRequest } from "./job-explorer.ts";
 
 /** The items of all the pages of one of the explorer's lists, fetched as they are needed. */
 export async function* everyItem<Item, Cursor = number>(
