@@ -46,7 +46,7 @@ export function withLogOptions(command: Command, { telemetry: launches = true } 
   };
   command.addOption(format.choices(["text", "json"]).env("BATCHWRIGHT_LOG_FORMAT"));
   if (launches) command.addOption(telemetry.env("BATCHWRIGHT_TELEMETRY"));
-  // As soon as it is parsed, so that a mistake in the rest of the command is reported in that format too.
+  // The format applies as soon as it is parsed, so that a mistake in the rest of the command is reported in it too.
   command.on("option:log-format", apply).on("optionEnv:log-format", apply);
   return command.hook("preAction", () => {
     apply();

@@ -53,7 +53,7 @@ export function runInForeground(options: ForegroundOptions, prepare: Prepare): P
 class ForegroundRun {
   readonly #options: ForegroundOptions;
   readonly #strays = new StrayErrors();
-  /** The execution that has started, as far as is known if its end cannot be stored. */
+  /** The execution that has started. It is reported as UNKNOWN if its end cannot be stored. */
   #started: IdentityJson | undefined;
 
   constructor(options: ForegroundOptions) {
@@ -65,7 +65,7 @@ class ForegroundRun {
     process.on("exit", this.#onEarlyExit);
     let telemetry: Telemetry | undefined;
     try {
-      // Before the job, so that it can instrument the libraries which that loads.
+      // Telemetry is loaded before the job, so that it can instrument the libraries that the job loads.
       telemetry = await loadTelemetry(this.#options.telemetry);
       const prepared = await prepare(this.#strays);
       const execution = await this.#execute(prepared, telemetry).finally(() => prepared.repository.close());

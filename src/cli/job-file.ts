@@ -40,7 +40,7 @@ async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[]
   return { exports, jobs };
 }
 
-/** A job that is merely exported again keeps its own module, and so has one version through whichever file it is loaded. */
+/** Sets the job's `module`. A re-exported job keeps its own, so its version is the same from any file. */
 async function from(path: string, job: Job): Promise<Job> {
   checkJob(job);
   const module = pathToFileURL(path).href;

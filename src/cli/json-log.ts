@@ -46,7 +46,7 @@ export function writeJsonEntry(entry: LogEntry): void {
     .map(([name, value]) => [name, plain(value)] as const);
   const head = { time: new Date().toISOString(), level, message };
   const where = { job: null, executionId: null, step: null, partition: null };
-  // An entry that names its job says all there is to say of where it is from.
+  // The default fields apply only to an entry that names no job, since one that does may be about another execution.
   const line = {
     ...head,
     ...where,
@@ -57,7 +57,7 @@ export function writeJsonEntry(entry: LogEntry): void {
   writeError(`${toJson(line)}\n`);
 }
 
-/** Each field by itself, so that one with no JSON form, such as a cycle, does not cost the entry. */
+/** Converts one field, so that a value with no JSON form, such as a cycle, spoils only that field and not the entry. */
 function plain(value: unknown): unknown {
   if (typeof value !== "object") return value;
   return value instanceof Error ? toFailure(value) : JSON.parse(toJson(value));

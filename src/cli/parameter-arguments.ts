@@ -28,7 +28,8 @@ export async function parseParameters(
     if (texts.length > 1 && types.length > 0 && !types.includes("array")) {
       throw new UsageError(`Parameter "${name}" is given ${texts.length} times, and takes one value.`);
     }
-    // Text cannot tell null from "null". Without a schema, a value is text, so that it names the instance that a shell would.
+    // A piped value is first tried as it is, since its text cannot tell null from "null". Without a schema it is always
+    // text, so that it names the same instance as on a command line.
     const asGiven = job.params && Object.hasOwn(piped, name) && typeof piped[name] !== "string" ? [piped[name]] : [];
     const found = [...asGiven, ...readingsOf(texts, schema)];
     // Text that spells no such value is passed on as it is, for the schema to refuse in its own words.
@@ -67,7 +68,7 @@ function groupByName(given: readonly (readonly [name: string, value: unknown])[]
   const groups = new Map<string, string[]>();
   for (const [name, value] of given) {
     const text = toText(value);
-    // Taken at its word, it would name a new instance, and do the committed work a second time.
+    // With stars for its secret, the parameter would name a new instance, which would repeat the committed work.
     if (lacksSecret(`${name}=${text}`))
       throw new UsageError(`Put the secret in parameter "${name}" back in the place of ***.`);
     groups.set(name, [...(groups.get(name) ?? []), text]);

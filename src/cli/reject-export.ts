@@ -19,7 +19,7 @@ export interface RejectExport {
 
 const BLOCK_LENGTH = 64 * 1024;
 
-/** Partitions have step names of their own. This gives, by those, the step that they share. */
+/** The name of the step that partitions share, by each partition's own step name. */
 type SharedSteps = ReadonlyMap<string, string>;
 
 /** Writes rejects to a new file that their step's reader can read, or as JSON Lines if they have no raw text. */

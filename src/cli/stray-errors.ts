@@ -14,7 +14,7 @@ export class StrayErrors {
     process.on("unhandledRejection", (cause) => this.#caught("A promise that nothing awaits was rejected", cause));
   }
 
-  /** Keeps a step or job from completing in the very turn of the event loop in which it left a rejection behind. */
+  /** Node reports an unhandled rejection a turn late, so this waits for that before a step or job may complete. */
   readonly listener: JobListener = {
     afterStep: ({ status }) => status === "COMPLETED" && this.check(),
     afterJob: ({ status }) => status === "COMPLETED" && this.check(),

@@ -12,6 +12,6 @@ function tuneHeap(): void {
   // Items live for one chunk. Seeing a whole chunk survive a collection, V8 may decide to allocate all later ones as
   // old, which doubles the memory and slows the step.
   setFlagsFromString("--no-allocation-site-pretenuring");
-  // So little survives that helper threads only compete with the database for the cores.
+  // Few objects survive a scavenge, so parallel GC threads would only compete with the database for the cores.
   setFlagsFromString("--no-parallel-scavenge");
 }

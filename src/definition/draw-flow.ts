@@ -17,7 +17,7 @@ export function drawFlow(flow: FlowGraph): FlowDrawing {
   for (const { from, on, to, graph, parent } of ways) {
     const node = to.type === "goTo" ? graph.steps.get(to.target) : to;
     if (node === undefined) continue;
-    // An inner list that runs out goes on along the edge of the step around it.
+    // The implicit end of an inner flow is not drawn: the edge that leaves the enclosing step stands for it.
     if (node.type === "end" && !node.explicit && parent !== null && on === null) continue;
     const id = ids.get(node) ?? String(nodes.length);
     edges.push({ from, to: id, on });

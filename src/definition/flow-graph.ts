@@ -55,7 +55,7 @@ function buildSteps(job: Job, build: (params: JobParameters) => Steps, params: J
   }
 }
 
-/** What a list needs to know of the branch that it is. */
+/** For a list of steps that is a branch: where it was entered, and where it leads. */
 interface BranchContext {
   /** The step that branched, and the node after it. */
   readonly from?: string;

@@ -32,7 +32,8 @@ export function jobsAmong(exports: Exports): Job[] {
   return [...new Set(Object.values(exports).flat().filter(isJob))];
 }
 
-// A thread imports the job's module, which may be a script that goes on to launch the job. It must not do so again.
+// A worker thread imports the job's module, which may be a script that launches the job at its top level. The functions
+// below suspend such a launch for good, so that the job does not run a second time in the thread.
 
 let hold: ((job: Job) => void) | undefined;
 let firstHeld: Promise<Job> | undefined;
@@ -42,7 +43,7 @@ export function holdLaunches(): void {
   firstHeld ??= new Promise((resolve) => (hold = resolve));
 }
 
-/** For the launcher to wait on. Undefined where launches go ahead. */
+/** A promise that never settles if launches are held in this thread, and otherwise undefined. */
 export function heldLaunch(job: Job): Promise<never> | undefined {
   hold?.(job);
   return hold && new Promise(() => {});

@@ -64,7 +64,7 @@ export async function resolveParameters(
   for (const [name, variable] of Object.entries(declaredSecrets(job))) {
     if (input[name] === undefined && (!job.params || resolved[name] !== undefined)) throw missingSecret(name, variable);
     if (resolved[name] === input[name]) continue;
-    // A restart reads the variable again, and asks no schema.
+    // A restart reads the variable again without the schema, so it would get another value than this run.
     throw new JobParametersError(
       `The schema of job "${job.name}" must hand secret "${name}" on as it is in ${variable}.`,
     );
@@ -94,7 +94,7 @@ async function validateParameters(job: Job, input: JobParameters): Promise<JobPa
   throw new JobParametersError(`The parameters of job "${job.name}" must be a plain object.`);
 }
 
-/** Some libraries drop what they do not declare, and others hand it on. */
+/** Refuses a parameter that the schema does not declare. Schemas do not: some drop it, and others pass it on. */
 async function refuseUndeclared(job: Job, input: JobParameters, resolved: JobParameters): Promise<void> {
   const names = Object.keys(input);
   if (!job.params || names.length === 0) return;
@@ -114,7 +114,7 @@ async function refuseUndeclared(job: Job, input: JobParameters, resolved: JobPar
   );
 }
 
-/** A schema without a JSON form, such as Yup's, shows what it declares by what it looks for in an empty object. */
+/** The names that a schema without a JSON form, such as Yup's, declares: those that it reads from an empty object. */
 async function namesAskedFor(schema: StandardSchemaV1): Promise<string[]> {
   const asked = new Set<string>();
   const get = (target: object, name: string | symbol): unknown => {
@@ -126,14 +126,14 @@ async function namesAskedFor(schema: StandardSchemaV1): Promise<string[]> {
   return [...asked].sort();
 }
 
-/** Whether the schema hands on whatever stands under `name`, as no rule about it would. */
+/** Whether the schema passes any value at `name` through unchanged, which shows that it has no rule for that name. */
 async function passesAnything(schema: StandardSchemaV1, input: JobParameters, name: string): Promise<boolean> {
   const anything = Symbol("anything");
   const output = await probe(schema, { ...input, [name]: anything });
   return isPlainObject(output) && output[name] === anything;
 }
 
-/** The output for an input that no launch gave, on which the schema's own code may well throw. */
+/** The schema's output for a made-up input, or undefined if the schema refuses it or throws. */
 async function probe(schema: StandardSchemaV1, input: object): Promise<unknown> {
   try {
     const result = await schema["~standard"].validate(input);

@@ -16,7 +16,7 @@ export function readSecrets(job: Job): JobParameters {
   return Object.fromEntries(values.filter(([, value]) => value !== undefined));
 }
 
-/** A secret has one source, so that whoever resumes the instance finds it. */
+/** A secret comes only from the environment, so that whichever process resumes the instance can read it again. */
 export function refuseGivenSecrets(job: Job, given: JobParameters): void {
   for (const [name, variable] of Object.entries(declaredSecrets(job))) {
     if (given[name] === undefined) continue;

@@ -27,7 +27,7 @@ export function modulePath({ module, job, step }: StepAddress): string {
   );
 }
 
-/** Imports the job of an address. In a thread, a module that waits for a launch of its own is loaded up to there. */
+/** Imports the job of an address. If the module launches that job as it loads, the job is taken from the held launch. */
 export async function importJob(address: StepAddress): Promise<Job> {
   const path = modulePath(address);
   const importing = importJobModule(path).then(jobsAmong);

@@ -39,7 +39,7 @@ const COMPILER_THREAD = `
     Atomics.notify(done, 0);
   });`;
 
-/** A thread that has died cannot say so to one that is blocked. */
+/** The main thread blocks while it waits, and so would never see the compiler's thread die. */
 const COMPILE_TIMEOUT_MS = 120_000;
 
 /**
@@ -63,7 +63,7 @@ class Compiler {
   compile(options: Jiti.TransformOptions): string {
     Atomics.store(this.#done, 0, 0);
     this.#port.postMessage(options);
-    // The notice that followed the last answer may come late, and wake this wait before its own answer is there.
+    // The notify of the previous answer can arrive late and wake this wait early, so it waits until the flag is set.
     while (Atomics.wait(this.#done, 0, 0, COMPILE_TIMEOUT_MS) === "ok");
     const reply: unknown = receiveMessageOnPort(this.#port)?.message;
     if (typeof reply === "string") return reply;

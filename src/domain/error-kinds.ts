@@ -41,7 +41,7 @@ export function isDataError(error: unknown): boolean {
   );
 }
 
-/** Whether the database may well take the same transaction a moment later. */
+/** Whether the same transaction may succeed if it is tried again: after a deadlock or a lost connection. */
 export function isTransient(error: unknown): boolean {
   const kind = databaseErrorKind(error);
   return kind === "conflict" || kind === "connection";

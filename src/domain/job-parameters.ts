@@ -30,7 +30,7 @@ export interface JobParameter {
   readonly text: string;
   /** Whether a different value makes a different JobInstance. */
   readonly identifying: boolean;
-  /** What identifies in place of `text`. It is never stored. */
+  /** The real value of a redacted token, which goes into the instance's key in place of `text`. It is never stored. */
   readonly hiddenText?: string;
 }
 
@@ -60,7 +60,7 @@ export function toStoredParameters(
       const identifying = !nonIdentifying.includes(name);
       if (type === "string" && declared !== false && isSecretName(name)) {
         keepHidden(text);
-        // A token may well be what tells two instances apart, as that of a page or a customer does.
+        // A page token or a customer's token can be all that tells two instances apart, so it still identifies.
         return { name, type: "redacted", text: "***", identifying, ...(TOKEN_NAME.test(name) && { hiddenText: text }) };
       }
       const safe = hidePasswords(text);

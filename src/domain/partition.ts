@@ -14,7 +14,7 @@ export interface PlannedPartition<Values = unknown> extends Partition {
   readonly values: Values;
 }
 
-/** No more of a partition than was planned. */
+/** The planned fields alone, without the stored state that a subtype adds. */
 export function asPlanned({ name, number, count, values }: PlannedPartition): PlannedPartition {
   return { name, number, count, values };
 }

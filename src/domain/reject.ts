@@ -40,7 +40,7 @@ export function itemToJson(item: unknown): string {
   }
 }
 
-/** The same, but it throws for an item that has no JSON form. */
+/** An item as JSON, with bigint as text and Map and Set as arrays. It throws for one that has no JSON form. */
 export function jsonOf(item: unknown): string {
   return JSON.stringify(item, widen) ?? "null";
 }

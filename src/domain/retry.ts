@@ -38,7 +38,7 @@ const TRANSIENT_BACKOFF: Backoff = { initial: "20ms", max: "2s", jitter: 0.5 };
 
 interface RetriesOptions extends RetryOptions {
   readonly policy?: RetryPolicy | undefined;
-  /** For how many milliseconds a database's passing faults are waited out, whatever the policy says. */
+  /** For how many milliseconds deadlocks and lost connections are retried, whatever the policy says. */
   readonly patience?: number;
 }
 
@@ -68,7 +68,7 @@ export class Retries {
     const { signal, onRetry } = this.#options;
     const delay = this.#delayAfter(error);
     if (delay === undefined) return false;
-    // To return false would say that the attempts are used up, and the item might be skipped for that.
+    // An abort throws, because false would tell the caller that the attempts are used up, and it might skip the item.
     signal?.throwIfAborted();
     await onRetry?.({ error, attempt: this.#failures + this.#transientFailures, delay });
     await sleep(delay, undefined, { signal }).catch(() => signal?.throwIfAborted());

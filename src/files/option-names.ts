@@ -46,7 +46,7 @@ const FIELDS = ["fields", "currency", "dateOrder", "decimalMark", "nulls", "trim
 const RECORDS = [...FIELDS, "headerRecord", "trailer", "ignore", "skipLines"] as const;
 const TYPED = [...TEXT, ...RECORDS, "types", "groupFrom", "lineEnd"] as const;
 
-/** It does not compile with a name that the format's options lack. */
+/** Each format's option names. `satisfies` fails to compile if one is not an option of that format. */
 const NAMES = {
   csv: [...TYPED, "header", "separator", "quote", "quoteAll", "columns", "verbatim"],
   "fixed width": [...TYPED, "recordLength", "unit"],

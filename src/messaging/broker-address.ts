@@ -36,7 +36,7 @@ export class BrokerAddress {
     return this.#url;
   }
 
-  /** The library's error is left behind, because it may carry the command that logged in. */
+  /** The library's error is not kept as the cause, because it may hold the login command with its password. */
   failure(what: string, error: unknown): BrokerError {
     if (error instanceof BrokerError) return error;
     // Node reports a host with several addresses as errors inside one that has no message.

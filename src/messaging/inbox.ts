@@ -46,7 +46,7 @@ export class Inbox {
       select message_key as id from ${inbox} where source_key = ${this.#source} and received_ms < ${now - this.#keepFor}
       order by received_ms limit ${sql.raw(String(2 * keys.length))}`.catch((error: unknown) => {
       if (databaseErrorKind(error) !== "data") throw error;
-      // The primary key is the guard. The look-up before it cannot see what another consumer has yet to commit.
+      // The primary key refused a message that another consumer has committed since the look-up. Conflicts are retried.
       throw new DatabaseError("conflict", undefined, "A message of this chunk has been committed meanwhile.");
     });
     if (expired.length > 0)

@@ -33,7 +33,7 @@ export class AutoResume {
   readonly #runner: JobRunner;
   readonly #sink: (entry: LogEntry) => void;
   readonly #backoffs = new Map<number, Backoff>();
-  /** The executions with which an earlier call is still busy. */
+  /** The executions that an earlier call of `resumeCrashed` is still resuming. */
   readonly #inHand = new Set<number>();
 
   constructor(repository: JobRepository, runner: JobRunner, options: { readonly log: (entry: LogEntry) => void }) {
@@ -88,7 +88,8 @@ export class AutoResume {
         log,
       );
     }
-    // The launch closes the execution before it starts the next. This row outlasts a kill between the two.
+    // A launch closes the crashed execution before it starts the next. After a kill in between, this row says to
+    // resume.
     const intent = { job_execution_id: executionId, job_instance_id: instanceId };
     await store.database.transaction((tx) => tx.defer(insertNew(store, store.tables.recovery, [intent])));
     return this.#resume(suspect, log);

@@ -13,9 +13,9 @@ import { BACKGROUND_MARK, STARTER_FD, type StartReport } from "./start-report.ts
 export interface Background extends Partial<StartReport> {
   readonly child: ChildProcess;
   readonly exited: Promise<void>;
-  /** Where its own output begins in the log. */
+  /** The offset in the log file at which its output begins. */
   readonly logStart: number;
-  /** The error for a process that has ended without a report. */
+  /** Makes the error for a process that ended without reporting a start or a refusal. */
   readonly silence: (advice?: string) => BatchError;
 }
 

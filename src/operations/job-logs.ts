@@ -22,7 +22,7 @@ function markOf({ id }: Store): string {
   return `.${id.slice(0, 8)}`;
 }
 
-/** Adds to a log's name the execution that has started. That runs on whatever becomes of its log. */
+/** Adds the execution's id to a log's name. A failure is ignored, since the job runs on regardless. */
 export async function fileLog(log: string, executionId: number): Promise<void> {
   await settled(rename(log, log.replace(/\.log$/, `.execution-${executionId}.log`)));
 }

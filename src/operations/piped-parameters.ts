@@ -11,7 +11,7 @@ export const PIPED_FLAG = "--piped-parameters";
 
 export function packParameters(parameters: JobParameters): string {
   const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
-  // What no shell can spell would make an instance that no shell can name.
+  // A name or value that cannot be typed on a command line would make an instance that cannot be run again from there.
   for (const [name, value] of given) {
     if (!/^[^=\0]+$/.test(name)) throw new JobParametersError(`A parameter cannot be named ${JSON.stringify(name)}.`);
     if (typeof value === "string" && value.includes("\0"))
@@ -25,11 +25,11 @@ export function packParameters(parameters: JobParameters): string {
 }
 
 export function pipeInto({ stdin }: ChildProcess, packed: string): void {
-  // A process that ends before it has read them says why by itself.
+  // A broken pipe is ignored: a child that exits before reading reports its own error.
   stdin?.on("error", () => {}).end(packed);
 }
 
 export async function readPipedParameters(): Promise<JobParameters> {
-  // It was written by `packParameters`.
+  // The cast holds because `packParameters` wrote the text.
   return decode(await text(process.stdin)) as JobParameters;
 }

@@ -1,6 +1,6 @@
 import { hideSecrets } from "./secrets.ts";
 
-/** People also type a password that holds a slash or a space. Digits alone in its place are a port. */
+/** The password of a URL, even with an unescaped slash or space in it. Digits alone after the colon are a port. */
 const BEFORE_HOST = /(:\/\/[^\s:/[]*:)(?:[^\s/]*|(?!\d+\b)[^@"\n]*)@/g;
 const IN_QUERY = /([?&](?:ssl)?password=)[^\s&"']*/gi;
 const AS_SETTING = /(=[^\s;=]*[\s;]+password=)(?:'[^']*'|[^\s;"']*)/gi;

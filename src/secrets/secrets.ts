@@ -1,11 +1,11 @@
 // An error or a log line can come from anywhere, so the secrets that this process has read are known throughout it.
 
-/** Shorter text occurs by chance, and hiding it would only garble what is shown. */
+/** A shorter secret is not hidden: it would match by chance and garble what is shown. */
 const SHORTEST_HIDDEN = 4;
-/** Text of this length is taken for the secret itself wherever it is found. */
+/** From this length on, a match is too unlikely to be chance, and is taken for the secret itself. */
 const SHORTEST_DISTINCT = 8;
 
-/** A process that launches without end, each time with another token, remembers only so many. */
+/** Bounds the memory of a long-lived process whose every launch has another token. */
 const MOST_UNDECLARED = 256;
 
 /** Every spelling to hide, the longest first, since one may hold another. */

@@ -103,7 +103,7 @@ export function createApp(services: Services, guard: Guard, basePath: string, lo
 function mayChange({ readOnly }: Services): MiddlewareHandler {
   return (c, next) => {
     if (readOnly) throw new BatchError("READ_ONLY", "This server is read-only.");
-    // A browser sends this type to another origin only after asking, and is never told yes.
+    // Against CSRF: a browser sends this type across origins only after a preflight, which is never approved.
     if (/^application\/json\s*(;|$)/i.test(c.req.header("content-type") ?? "")) return next();
     throw new BatchError("NOT_JSON", "A POST needs the header: Content-Type: application/json");
   };
@@ -116,7 +116,7 @@ const limitBody = bodyLimit({
   },
 });
 
-/** The repository waits out an outage for a minute, and a person should hear of it sooner. */
+/** Fails a read after {@link READ_TIMEOUT_MS}, where the repository by itself would wait out an outage for a minute. */
 function inTime<T>(answering: Promise<T>): Promise<T> {
   const late = new AbortController();
   const timer = setTimeout(() => {
@@ -125,7 +125,7 @@ function inTime<T>(answering: Promise<T>): Promise<T> {
   return untilAborted(answering, late.signal).finally(() => clearTimeout(timer));
 }
 
-/** A file of the built dashboard. The path is only ever compared with the folder's listing. */
+/** A file of the built dashboard. The path is only compared with the folder's listing, so it cannot lead outside. */
 export async function dashboardFile(path: string): Promise<Response | undefined> {
   const { dashboard } = ownPackage();
   const name = (await readdir(dashboard)).find((each) => `/${each}` === (path === "/" ? "/index.html" : path));

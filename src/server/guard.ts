@@ -25,8 +25,8 @@ export class Guard {
   }
 
   /**
-   * A page from elsewhere can have a browser send requests here. It gives itself away by its Origin or, if it has
-   * pointed its own name at this address, by the Host. That takes a name, so a bare address is safe where a token is needed.
+   * Refuses a request that a foreign page has made a browser send: by its Origin or, after DNS rebinding, by its Host.
+   * Rebinding needs a name, so a bare IP address is accepted as the Host where a token is required.
    */
   checkSource(request: Request): void {
     const given = request.headers.get("host") ?? new URL(request.url).host;

@@ -1,7 +1,7 @@
 /** A JSON Schema of `T`. The type lets the compiler hold each schema to the wire type that it describes. */
 export interface Schema<T> {
   readonly json: Readonly<Record<string, unknown>>;
-  /** Never set. */
+  /** Never set: it only ties `T` to the schema for the compiler. */
   readonly type?: (value: T) => T;
 }
 

@@ -32,7 +32,6 @@ function jobView(job: Job): Api.RegisteredJob {
     nonIdentifying: job.nonIdentifying ?? [],
     secrets: Object.entries(declaredSecrets(job)).map(([name, variable]) => ({ name, variable })),
     hidden,
-    // A JSON Schema is JSON.
     schema: safe as Api.RegisteredJob["schema"],
   };
 }

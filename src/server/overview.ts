@@ -8,7 +8,7 @@ import { hasLostOwner, runView } from "./step-views.ts";
 import { awaitsRestart, summaries } from "./summaries.ts";
 
 export const SHOWN = { jobs: 1000, runsOfJob: 20, running: 100, failures: 20 };
-/** More than are shown, since any of them may have crashed. */
+/** More running executions are searched than are shown, since some may turn out to have crashed. */
 const RUNNING_SEARCHED = 2000;
 
 export async function overview(services: Services): Promise<Api.Overview> {
@@ -36,7 +36,7 @@ export async function overview(services: Services): Promise<Api.Overview> {
   };
 }
 
-/** So that a job which fails every minute does not crowd out the one that failed in the night. */
+/** Puts each job's newest failure first, so that a job which fails every minute does not crowd out the others. */
 function oneOfEachJobFirst(newestFirst: readonly ExecutionState[]): ExecutionState[] {
   const newest = new Map(newestFirst.toReversed().map((each) => [each.job, each]));
   const rank = (each: ExecutionState): number => Number(newest.get(each.job) !== each);

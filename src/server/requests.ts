@@ -33,7 +33,7 @@ export function readQuery<Query>(fields: QueryFields<Query>, given: URLSearchPar
     if (value === undefined) throw invalidRequest(`"${name}" takes ${field.expected}.`);
     return [[name, value]];
   });
-  // Each value has come from the field of its name.
+  // The cast holds because each value was read by the field of its name.
   return Object.fromEntries(entries) as Partial<Query>;
 }
 
@@ -119,7 +119,7 @@ export async function readLaunch(request: Request): Promise<LaunchRequest> {
     );
   }
   checkValue(parameters, "parameters", 0);
-  // It was parsed from JSON.
+  // The cast holds because the value was parsed from JSON.
   return { job, parameters: parameters as NonNullable<LaunchRequest["parameters"]>, next };
 }
 

@@ -198,7 +198,7 @@ const ROUTES: Routes = {
 };
 
 async function operate(services: Services, id: number, action: "stop" | "abandon"): ReturnType<typeof summaryOf> {
-  // The operator does not tell an execution that is not there from one that it may not touch.
+  // This gives 404 for an unknown id, where the operator would give the same 409 as for a wrong status.
   await loadExecutionState(services.store, id);
   await services.operator[action](id);
   return summaryOf(services, id);
@@ -215,7 +215,7 @@ export function eachRoute(): (AnyRoute & { readonly method: string; readonly pat
 
 const PATIENCE_MS = 2000;
 
-/** Asks once, since a probe wants to know how things stand now. It needs no token, so it tells nothing else. */
+/** Queries the repository once, without retries. The route needs no token, so it tells only up or down. */
 export async function checkHealth({ store: { database, tables } }: Services): Promise<Health | Response> {
   try {
     const { driver } = database;

@@ -9,7 +9,7 @@ import type * as Api from "./api-types.ts";
 
 const WHOLE = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: 100 };
 
-/** A password inside a text has no URL around it to be known by, only its name. */
+/** A property named like a password in inspected text, which `redact` would miss since it is in no URL. */
 const PASSWORD_PROPERTY = /(passw(?:or)?d'?(?::| =>) )(['"`])(?:\\.|(?!\2)[^\\])*\2/gi;
 
 /** Any stored value, as JavaScript shows it. */

@@ -19,7 +19,7 @@ export function show(text: string): string {
   return JSON.stringify(text.length > MAX_SHOWN ? `${text.slice(0, MAX_SHOWN)}…` : text);
 }
 
-/** `reason` goes on from the value, as in "is not a date". */
+/** The message is the value followed by `reason`, as in `"x" is not a date.` */
 export function badValue(text: string, reason: string): BadValue {
   return new BadValue(`${show(text)} ${reason}.`);
 }

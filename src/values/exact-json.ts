@@ -54,7 +54,7 @@ export function jsonTexts(items: readonly unknown[], separator: string): string 
   return pieces.length === items.length ? pieces.join(`}${separator}{`) : items.map(jsonText).join(separator);
 }
 
-/** Whether JSON.stringify writes the value faithfully. It throws if nothing can. */
+/** Whether JSON.stringify writes the value without loss. It throws for a value that has no JSON form at all. */
 function isNative(value: unknown, depth: number): boolean {
   if (typeof value === "string" || typeof value === "boolean" || value === null || value === undefined) return true;
   if (typeof value === "number" && Number.isFinite(value)) return true;

@@ -1,6 +1,6 @@
 import { JobDefinitionError } from "../errors/errors.ts";
 
-// Job files are run without a type check, and may be JavaScript. So what the types say is checked once more.
+// Job files run without a type check and may be JavaScript, so options are also checked at run time.
 
 export const MAX_NAME_LENGTH = 100;
 

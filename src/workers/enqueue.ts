@@ -32,7 +32,7 @@ export async function enqueue<Input>(
   options: EnqueueOptions = {},
 ): Promise<void> {
   const store = storeOf(repository);
-  // Whatever its schema takes, parameters are given by name.
+  // The cast holds because parameters are an object, whatever the schema's input type.
   const resolved = await launchParameters(store, job, (params ?? {}) as JobParameters, options);
   const { givenKey } = resolved;
   const parameters = storedParameters(job, resolved.params);
@@ -69,7 +69,7 @@ export async function enqueue<Input>(
   }
 }
 
-/** The library ignores an id that it still holds, so all workers may give notice of one launch, and it is queued once. */
+/** Tells the workers of a queued launch. BullMQ ignores a duplicate id, so any number of callers queue one message. */
 export function notifyOfLaunch(
   queue: Queue<LaunchMessage>,
   { id, starts }: Pick<QueuedLaunch, "id" | "starts">,

@@ -11,7 +11,7 @@ const OWN_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?|(?:\.\.?\/|#)[^
 /** In the order in which the loader tries them. */
 const EXTENSIONS = [".js", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".json"];
 
-/** By the module's path. A process loads a module once, whatever then becomes of its files. */
+/** The hash of each module, by path. It is kept because the loaded code stays the same even if its files change. */
 const hashes = new Map<string, string>();
 
 /**

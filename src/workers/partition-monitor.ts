@@ -16,8 +16,8 @@ const POLL_MS = 100;
 const MAX_MESSAGES = 100;
 
 /**
- * Sees a dispatch's partitions through on remote workers. All that it knows, it reads from the repository: the queue only
- * tells workers where to look.
+ * Watches partitions on remote workers until all have ended, and takes back those whose workers are lost. It reads
+ * their state from the repository alone: the queue only tells workers where to look.
  */
 export class PartitionMonitor {
   readonly #dispatch: Dispatch;
@@ -49,12 +49,12 @@ export class PartitionMonitor {
       if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
       await this.#watchLeases(held);
       if (stopping.aborted) continue;
-      // Its worker has shut down, or its commit has learnt of a stop before the job's heartbeat.
+      // Either the job was asked to stop, or a worker has shut down and its partition is offered again.
       if (stopped.length > 0)
         await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
 
       this.#notifier.keep(waiting.length);
-      // Short partitions can come and go between two polls.
+      // A short partition can start and end between polls, so a change in the waiting list also shows workers at work.
       const now = waiting.map(({ number }) => number).join();
       if (held.length > 0 || now !== before) this.#watch.served();
       else await this.#watch.unserved();
@@ -64,7 +64,7 @@ export class PartitionMonitor {
 
   async #watchLeases(held: readonly OpenPartition[]): Promise<void> {
     const { leaseDuration } = this.#dispatch.run.job.ownership;
-    // A long gap means that this process, or the database, was away. That says nothing of the workers.
+    // Capped, because a long gap between polls means that this process or the database stalled, not the workers.
     const elapsed = Math.min(performance.now() - this.#polledAt, POLL_MS + heartbeatInterval(leaseDuration));
     const earlier = this.#silences;
     this.#polledAt = performance.now();

@@ -4,7 +4,7 @@ import type { Queue, Queues } from "./queues.ts";
 /** How often the queue is asked which messages it still has. One that a worker refuses is replaced no sooner. */
 const CHECK_EVERY_MS = 1000;
 
-/** Keeps a message in the queue for each partition that waits, whatever becomes of the queue and of those who read it. */
+/** Keeps one message in the queue for each waiting partition, and replaces those that the queue or a worker has lost. */
 export class PartitionNotifier {
   readonly #queues: Queues;
   readonly #queue: Queue<PartitionMessage>;
@@ -21,7 +21,7 @@ export class PartitionNotifier {
     this.#message = message;
   }
 
-  /** It does not wait for the queue, so that leases are watched and results are seen while that is away. */
+  /** Sends in the background, so that the caller goes on watching leases and results while the queue is down. */
   keep(wanted: number): void {
     if (this.#isSending) return;
     this.#isSending = true;
@@ -35,7 +35,7 @@ export class PartitionNotifier {
       this.#checkedAt = performance.now();
     }
     const data = this.#message;
-    // The library ignores an id that it still holds, even for a worker that has died.
+    // Each message needs a new id: BullMQ ignores one that it still holds, even for a worker that has died.
     const newId = (): string => `${data.plan}-${data.executionId}-${++this.#count}`;
     const ids = Array.from({ length: Math.max(wanted - this.#queued.length, 0) }, newId);
     if (ids.length === 0) return;

@@ -16,12 +16,12 @@ export interface QueueOptions {
   readonly pool?: string | undefined;
 }
 
-/** Each kind has its own queue and slots, so that work which waits for other work can never keep that from running. */
+/** Each kind has its own queue and slots, so that launches which wait for their partitions cannot starve them. */
 export type WorkKind = "launches" | "partitions" | "chunks";
 
 export type Queue<Message, Answer = void> = BullMq.Queue<BullMq.Job<Message, Answer>>;
 
-/** Work is given up once it has lost so many workers in a row, so that one record cannot end them all. */
+/** Work is given up after this many workers in a row died with it, so that a poison record cannot kill them all. */
 export const MAX_LOSSES = 5;
 
 const POSTGRES_SCHEMA = "batchwright_queue";
@@ -55,14 +55,14 @@ export class Queues {
     this.#address = this.#url.startsWith("redis") ? new BrokerAddress(this.#url, "redis") : undefined;
     this.location = this.#address?.location ?? redact(this.#url);
     this.pool = pool;
-    // So the workers of another repository never see these messages.
+    // The repository's id is in the name, so that the workers of another repository never see these messages.
     this.#prefix = `batchwright-${createHash("sha256").update(`${store.id} ${pool}`).digest("hex").slice(0, 16)}`;
     this.#log = log;
   }
 
   /** Opens a queue to send to. On PostgreSQL, the first use creates the library's tables. */
   queue<Message, Answer = void>(kind: WorkKind): Promise<Queue<Message, Answer>> {
-    // To migrate takes the right to create a schema, even if there is nothing to do.
+    // Migration is the second try, because it needs the right to create a schema even if it changes nothing.
     return this.#queue<Message, Answer>(kind, false).catch((error: unknown) => {
       if (this.#address) throw error;
       return this.#queue<Message, Answer>(kind, true);
@@ -100,7 +100,7 @@ export class Queues {
     for (const each of this.#opened) if ("processJob" in each) await each.pause(true);
   }
 
-  /** Resolves to nothing if the queue fails or gives no answer. The caller tries again, and so outlasts that. */
+  /** Resolves to undefined if the queue fails or does not answer in time. Callers try again, and so survive an outage. */
   async attempt<T>(call: Promise<T>): Promise<T | undefined> {
     const answer = call.catch((error: unknown) => {
       this.#warn(error);
@@ -109,7 +109,7 @@ export class Queues {
     return (await settlesWithin(answer, CONNECT_MS)) ? answer : undefined;
   }
 
-  /** Tells of a fault of the queue that work can outlast, but not of each repetition. */
+  /** Logs a fault of the queue, at most once in {@link WARN_EVERY_MS}. */
   #warn(error: unknown): void {
     if (performance.now() - this.#warnedAt < WARN_EVERY_MS) return;
     this.#warnedAt = performance.now();
@@ -166,10 +166,10 @@ export class Queues {
 }
 
 function postgresConnection(text: string): BullMq.PostgresPoolConfig {
-  // To `new URL`, one that has a user and names a socket in place of a host is invalid.
+  // It is split by hand, because `new URL` refuses a URL that has a user and a Unix socket in place of a host.
   const [base = "", ...query] = text.split("?");
   const settings = new URLSearchParams(query.join("?"));
-  // In the URL, these would replace the search path that the library sets.
+  // Left in the URL, `options` would replace the search path that BullMQ sets.
   const options = settings.get("options") ?? undefined;
   settings.delete("options");
   const connectionString = `${base}?${settings.toString()}`;

@@ -75,7 +75,7 @@ export class RemoteChunking implements Transport {
     }
   }
 
-  /** A stop does not wait for a worker to come. */
+  /** Called while no worker has the request. It throws if the job is stopping, or has waited too long. */
   #waiting(): Promise<void> {
     this.#run.windingDown.throwIfAborted();
     return this.#watch.unserved();
@@ -103,7 +103,7 @@ export class RemoteChunking implements Transport {
           this.#firstPollMs = Math.max((performance.now() - sentAt) / 4, FIRST_POLL_MS);
           return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
         }
-        // A worker answers with its errors, so only the loss of workers fails a message.
+        // A processor's error comes back as an answer. A message fails only when too many workers died with it.
         if (state === "failed") throw tooManyLosses();
         if (state !== "waiting" && state !== "active") break;
         if (state === "waiting" || !(await this.#watch.mayBeInHand())) await this.#waiting();

@@ -27,7 +27,7 @@ export class LaunchService {
     this.#pool = pool;
   }
 
-  /** Those that this worker could run and nobody is running, whose messages may have been lost. */
+  /** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
   async unattended(): Promise<QueuedLaunch[]> {
     const found: QueuedLaunch[] = [];
     for (const each of await this.#launches.list()) {
@@ -93,7 +93,7 @@ export class LaunchService {
       (error: unknown) => log.warn(messageOf(error)),
     );
     await settled(untilAborted(ended, stop.signal));
-    // In this order, a stop for the worker's sake is never taken for an operator's, which would end the request.
+    // Handed back first, or the stop would look like an operator's, and the request would be removed.
     if (stop.signal.aborted) {
       await settled(this.#launches.handBack(id));
       running.stop();
@@ -106,7 +106,7 @@ export class LaunchService {
   }
 }
 
-/** Whether a request is done with, now that its execution has no owner. */
+/** Whether a request needs no further run, given that its execution has no live owner. */
 function isOver({ starts }: QueuedLaunch, { status, exitStatus, endTime }: JobExecutionSummary): boolean {
   if (status === "STOPPED") return starts > 0;
   return status === "STOPPING" || (endTime !== null && exitStatus.code !== CRASHED);

@@ -33,7 +33,7 @@ export async function servePartitions(context: WorkerContext, message: Partition
 function hostOrFail(context: WorkerContext, offer: OfferedPartition): Promise<PartitionHost | undefined> {
   const { store } = context.environment;
   return hostFor(context, offer).catch(async (error: unknown) => {
-    // The job is the right one and still cannot be built, as without one of its secrets. Its owner must hear of that.
+    // The job cannot be built here, as when a secret is not set. Failing the partition tells the manager why.
     const ownership = await takePartition(store, offer);
     if (ownership) await failToStart(ownership, error);
     throw error;

@@ -45,13 +45,13 @@ export class WorkerContext {
     return undefined;
   }
 
-  /** For what is wrong with work that is offered again and again. */
+  /** Logs each message once, since refused work is offered again and again. */
   warnOnce(message: string): void {
     if (!this.#warnings.has(message)) this.log.warn(message);
     this.#warnings.add(message);
   }
 
-  /** Reads from the repository what an execution is of. Resolves to nothing if it has ended, or is refused. */
+  /** An execution's job, parameters and instance. Undefined if it has ended, or this worker lacks that version. */
   async assignment(executionId: number, version: string | undefined): Promise<Assignment | undefined> {
     const { store } = this.environment;
     const [execution] = await findExecutions(store, sql`e.job_execution_id = ${executionId}`, 1);

@@ -30,14 +30,14 @@ export class WorkerWatch {
     this.#servedAt = this.#lookedAt = performance.now();
   }
 
-  /** Call this while the queue says so. It goes on saying so of a worker that has died, until another comes. */
+  /** Whether a fitting worker lives. The queue shows a message as active even after its worker has died. */
   async mayBeInHand(): Promise<boolean> {
     const isThere = (await this.#workers()).some((each) => this.#fits(each));
     if (isThere) this.served();
     return isThere;
   }
 
-  /** Call this while none has. It says why in the log, and throws once that has lasted too long. */
+  /** Call this while no worker has any of the step's work. It logs why, and throws once `waitFor` has passed. */
   async unserved(): Promise<void> {
     const limit = milliseconds(this.#waitFor, "waitFor");
     if (performance.now() - this.#lookedAt < Math.min(LOOK_EVERY_MS, limit)) return;
@@ -51,7 +51,7 @@ export class WorkerWatch {
     this.#told = why;
   }
 
-  /** Nothing, if the work merely waits its turn. */
+  /** Why no worker takes the work, or undefined if a fitting one is merely busy. */
   async #why(): Promise<string | undefined> {
     const { job } = this.#run.job;
     const { pool, location } = this.#queues;
@@ -65,7 +65,7 @@ export class WorkerWatch {
     return `This is version ${this.#version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
   }
 
-  /** Those of the pool that live and have the job, in any version. */
+  /** The pool's live workers that have the job, in any version. */
   async #workers(): Promise<WorkerState[]> {
     const { job, ownership } = this.#run.job;
     const at = performance.now();

@@ -29,7 +29,7 @@ export interface RunningWorker extends AsyncDisposable {
   readonly queue: string;
   /** Takes no more work, lets the chunks in hand commit, and hands the rest back for other workers. */
   drain(): Promise<void>;
-  /** The same, but the chunks in hand roll back. With an `error`, their partitions and jobs fail with it. */
+  /** Like `drain`, but the chunks in hand roll back. With an `error`, their partitions and jobs fail with it. */
   abort(error?: unknown): Promise<void>;
 }
 
@@ -115,7 +115,7 @@ class Worker implements RunningWorker {
   #serve<Message>(kind: WorkKind, handle: (message: Message) => Promise<unknown>): Promise<void> {
     const { environment, controls, log } = this.#context;
     return this.#queues.serve(kind, { slots: this.#slots, lease: environment.leaseDuration }, (message: Message) => {
-      // Whoever sent it sees that nothing came of it, and sends another.
+      // A draining worker drops the message. Its sender sees that the work was not taken, and sends another.
       if (controls.stop.signal.aborted) return Promise.resolve(null);
       const work = handle(message).catch((error: unknown) => log.error(messageOf(error)));
       this.#inHand.set(work, kind);

@@ -44,7 +44,7 @@ export function stepTable({ steps }: JobExecution): string[] {
   return steps.length > 0 ? ["", ...table(STEP_COLUMNS, shown), ...note] : [];
 }
 
-/** The partitions of steps that run side by side start in any order. */
+/** Lists each partition below its step, since those of parallel steps start interleaved. */
 function underTheirSteps(steps: readonly StepExecution[]): StepExecution[] {
   const groups: StepExecution[][] = [];
   const latest = new Map<string, StepExecution[]>();

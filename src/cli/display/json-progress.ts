@@ -46,7 +46,7 @@ export class JsonProgress {
     clearInterval(this.#timer);
   }
 
-  /** What the job merely prints is put down to a step only while no other runs. */
+  /** Attributes the job's own printed output to the running step, but only while exactly one runs. */
   #locate(): void {
     const [only, ...others] = this.#running.values();
     setLogFields({ step: only && others.length === 0 && !only.step.partition ? only.step.name : null });

@@ -18,7 +18,7 @@ export class Progress {
   #bars: ProgressBars | undefined;
   #isClosed = false;
 
-  /** Any hook besides these would keep a step from preparing one chunk while it commits another. */
+  /** It has only hooks that let a step prepare one chunk while it commits another. */
   readonly listener: JobListener = {
     beforeJob: ({ id, instance }) => info(`Job "${instance.jobName}" started as execution ${id}.`),
     beforeStep: ({ step }) => {

@@ -56,7 +56,7 @@ export async function init(directory: string): Promise<void> {
   ]);
 }
 
-/** Elsewhere, TypeScript takes a `.ts` file for CommonJS. */
+/** Outside an ES module project TypeScript takes a `.ts` file for CommonJS, so the sample job is then named `.mts`. */
 function isEsmProject(directory: string): boolean {
   const project = nearestHolding("package.json", directory);
   return project !== undefined && /"type"\s*:\s*"module"/.test(readFileSync(join(project, "package.json"), "utf8"));

@@ -24,7 +24,7 @@ export function run(file: string, args: readonly string[], options: RunOptions):
     const job = await loadJob(path, options.job);
     const params = await parseParameters(job, args, piped);
 
-    // The launcher checks all this too, but by then the repository has been created.
+    // The launcher checks this too, but only once the repository exists, and a bad command must create nothing.
     if (lease !== undefined) leaseMilliseconds(lease);
     const resolved = await resolveParameters(job, params);
     planLaunch(job, next ? withRunId(resolved, 1) : resolved);

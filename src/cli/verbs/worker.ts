@@ -31,7 +31,7 @@ export async function worker(files: readonly [string, ...string[]], options: Wor
   }
 }
 
-/** After an error that nothing caught, the process cannot be trusted with more work. */
+/** Ends the worker at a signal, or at an uncaught error, after which the process is not safe to give more work. */
 function untilEnded(running: RunningWorker, strays: StrayErrors): Promise<number> {
   return new Promise((resolve, reject) => {
     let signals = 0;

@@ -46,7 +46,7 @@ export function checkJob(job: Job): void {
 function checkSecrets(secrets: unknown, what: string): void {
   const isVariable = (value: unknown): boolean => typeof value === "string" && /^[A-Z_][A-Z\d_]*$/.test(value);
   if (isPlainObject(secrets) && Object.values(secrets).every((value) => value === false || isVariable(value))) return;
-  // What stands there may be the secret itself, so it is not repeated.
+  // The message does not show the wrong value, which may be the secret itself.
   throw new JobDefinitionError(
     `${what}: secrets maps parameters to the names of environment variables, in capitals, as in { apiKey: "API_KEY" }.`,
   );

@@ -7,10 +7,10 @@ import type { StoredPartition } from "../../repository/partitions/partitions.ts"
 import type { StepRun } from "../step-run.ts";
 import { sameOutput } from "./planning.ts";
 
-/** How a file writer notes its output in the job's context. */
+/** The prefix under which a file writer's Destination records its output in the job's context. */
 const WROTE = "batchwright.wrote:";
 
-/** Brings what completed partitions have left in their contexts into those of the partitioned step. */
+/** Merges the partitions' changes to the job's context. A key that two have changed must be set by `aggregate`. */
 export async function aggregate(
   { scope }: StepRun,
   step: PartitionedStep,

@@ -25,7 +25,7 @@ export interface Dispatch {
 export interface PartitionHandler {
   /** How many run at once. */
   readonly size: number;
-  /** What that asks of this process's databases. */
+  /** How many steps and threads it runs in this process, for which connections must be reserved. */
   readonly needs: { readonly steps?: number; readonly threads?: number };
   /** The version of the job that its workers must have, if they load the job by themselves. */
   versionOf?(run: StepRun): string;
@@ -51,14 +51,14 @@ export async function runInSlots(
   if (errors.length > 0) throw errors[0];
 }
 
-/** Tells the dispatch how a partition has ended in this process. */
+/** Reports how a partition that ran in this process has ended. */
 export function noteEnd(
   dispatch: Dispatch,
   { number }: OfferedPartition,
   { status, error }: Pick<Result, "status" | "error">,
 ): void {
   if (status === "FAILED") dispatch.failed(number, error);
-  // A partition's commit can learn of a stop before the job's heartbeat does.
+  // A stop request can reach a partition, through its commit, before the job's heartbeat sees it. So it is passed on.
   if (status === "STOPPED" && !dispatch.stopping.aborted && !dispatch.signal.aborted) dispatch.run.job.stop();
 }
 

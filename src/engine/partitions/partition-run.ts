@@ -28,7 +28,7 @@ export interface PartitionHost extends Pick<
   readonly step: PartitionedStep;
   /** Rolls the chunk in hand back. */
   readonly signal: AbortSignal;
-  /** The partitioned step's, where that runs in this thread. */
+  /** The locks of the partitioned step, if that runs in this thread. */
   readonly locks?: LockScope;
 }
 

@@ -25,7 +25,7 @@ const parent = serveThread({
 async function setUp({ repository, address, instance }: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {
   const { params } = address;
   const job = await importJob(address);
-  // A thread hides only the secrets that it has seen.
+  // Each thread has its own list of secrets to hide in logs. These two calls fill it.
   readSecrets(job);
   storedParameters(job, params);
   const step = partitionedStepOf(job, params, address.step);

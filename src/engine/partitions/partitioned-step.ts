@@ -68,7 +68,7 @@ interface DispatchOptions {
   readonly handler: PartitionHandler;
   readonly locks: LockScope;
   readonly unfinished: readonly StoredPartition[];
-  /** Takes the numbers of the partitions that fail. */
+  /** Is filled with the error of each partition that fails, by the partition's number. */
   readonly errors: Map<number, unknown>;
 }
 
@@ -137,14 +137,14 @@ async function openDatabases(
   for (const each of bySource.values()) await job.ownership.store.business.open(each);
 }
 
-/** Keeps a partition that was taken from its owner from committing in a business database, once the flow has gone on. */
+/** Fences unfinished partitions in their business databases, so that a displaced worker cannot commit there later. */
 async function fenceTargets(
   { job }: StepRun,
   step: PartitionedStep,
   partitions: readonly StoredPartition[],
 ): Promise<void> {
   const { store } = job.ownership;
-  // In this process, a partition has shut itself out as it ended.
+  // A partition that ran in this process fenced its own checkpoint when it ended.
   if (!isRemote(step.options.workers)) return;
   for (const partition of partitions) {
     const { status, checkpoint, stepName } = partition;
@@ -169,13 +169,13 @@ async function report(run: StepRun): Promise<StoredPartition[]> {
   return partitions;
 }
 
-/** A report reads every partition, so a large plan has fewer. */
+/** Reports progress until `signal` aborts. Each report reads every partition, so a large plan reports less often. */
 async function keepReporting(run: StepRun, count: number, signal: AbortSignal): Promise<void> {
   const interval = REPORT_EVERY_MS * Math.max(1, count / PARTITIONS_PER_REPORT);
   while (await sleep(interval, true, { signal }).catch(() => false)) await report(run).catch(run.fail);
 }
 
-/** Each partition has stored its own failure. This one names them, and has the first for its cause. */
+/** The step's own error, which names the failed partitions. Each of those has stored its own failure already. */
 async function failureOf(
   { job: { ownership } }: StepRun,
   partitions: readonly StoredPartition[],

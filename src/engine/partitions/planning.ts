@@ -32,7 +32,7 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
   const { key, visit } = run.claim.checkpoint;
   const identity = { key, visit, instanceId: ownership.instanceId, step: step.name };
   await run.transact(async (tx) => {
-    // Steps that run side by side plan in turn, so that each sees the names that the others have given.
+    // This locks the lease's row, so parallel steps plan in turn and each sees the names that the others took.
     tx.queue([ownership.renewal]);
     const taken = new Set(await namesOfOtherPartitions(ownership.store, tx, identity));
     for (const { name } of allSteps(planJob(job, params))) taken.add(name);

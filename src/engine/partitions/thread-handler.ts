@@ -24,7 +24,7 @@ export interface PartitionCalls {
     request: PartitionRequest,
     signal: AbortSignal,
   ): Promise<{ status: Outcome["status"]; error: PackedError } | undefined>;
-  /** After the chunk in hand. */
+  /** Stops the thread's partition after its current chunk. */
   stop(nothing: undefined): void;
   close(nothing: undefined): Promise<void>;
 }
@@ -60,7 +60,7 @@ export function threadHandler(size: number): PartitionHandler {
   };
 }
 
-/** Resolves to whether the thread is still there. */
+/** Runs one partition in a thread. Resolves to false if the thread has died. */
 async function runIn(thread: Thread<PartitionCalls>, dispatch: Dispatch, offer: OfferedPartition): Promise<boolean> {
   const { run, offers, signal } = dispatch;
   const { ownership, instance } = run.job;

@@ -29,14 +29,14 @@ export async function verifyRestart(run: StepRun, step: PartitionedStep, partiti
   }
 }
 
-/** For when all partitions have completed. */
+/** The checks across partitions, which can be made only once all have completed. */
 export async function verifyEnd(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   await askStrategy(run, step, partitions);
   checkSkips(step, partitions);
   checkGroups(step, partitions);
 }
 
-/** Holds a strategy to its word that it cuts no group, by the keys that each partition has kept. */
+/** Verifies `keepsGroups`: no group's key may occur in the checkpoints of two partitions. */
 function checkGroups({ options: { by } }: PartitionedStep, partitions: Partitions): void {
   if (typeof by === "function" || by.keepsGroups !== true) return;
   const owners = new Map<string, string>();
@@ -86,7 +86,7 @@ async function changedInput(
   });
 }
 
-/** A count of skips commits with its chunk, so partitions that write to several databases have one in each. */
+/** Checks the skip limit over all partitions. Skips are counted per target database, so none has seen the total. */
 function checkSkips(step: PartitionedStep, partitions: Partitions): void {
   const skipping = partitions.filter(({ totals }) => totalSkips(totals) > 0);
   if (!skipping.some(({ checkpoint }) => checkpoint?.kind.endsWith(ELSEWHERE))) return;

@@ -1,7 +1,7 @@
 import type { Spellings } from "../fields/shown-spelling.ts";
 
-// A file's other rows can show that `1.234` is a thousand and more. Rejects are read again without those rows, so a
-// line above their header says what they showed.
+// Other rows of a file can show that `1.234` means 1234. Exported rejects lack those rows, so a note above their header
+// names the columns that have a decimal comma.
 
 /** A spreadsheet may quote the line, and fills it with separators. */
 const NOTE = /^"?Decimal comma in columns((?: \d+)+)[",;\t|]*\r?$/;

@@ -60,7 +60,7 @@ interface Row {
 /** How many rows are looked at for the spelling of numbers and dates. */
 const SPELLING_ROWS = 1000;
 
-/** The sample as one separator would have it. */
+/** The sample as it parses with one separator. */
 interface Candidate {
   readonly separator: string;
   readonly header: Row | undefined;
@@ -228,7 +228,7 @@ function describeLoneTitle(
   );
 }
 
-/** Commas stand in titles and amounts too, so they do not win over another separator that fits every row as well. */
+/** Why the file is ambiguous, if commas and another separator both split every row evenly. Commas also occur in text. */
 function describeRival(chosen: string, candidates: readonly Candidate[], fieldCount = 0): string | undefined {
   const fits = ({ separator, header, rows }: Candidate): boolean => {
     const width = header?.cells.length ?? fieldCount;
@@ -253,14 +253,14 @@ function conventionsOf(
   bindings: readonly Binding[],
   rows: readonly Row[],
 ): Pick<CsvLayout, "width" | "doubtsPoint"> {
-  // In one row, an extra empty value may be a value pushed along by a stray separator. In every row, it is a habit.
+  // An extra empty value in one row may come from a stray separator. In every row, it is how the file is written.
   const hasTrailingSeparator =
     rows.length > 1 && rows.every(({ cells }) => cells.length === width + 1 && cells[width] === "");
   const numbers = bindings.filter(({ field }) => isNumeric(field));
   const marks = new Set(
     rows.flatMap(({ cells }) => numbers.map(({ cell }) => decimalMarkOf(cells[cell]?.replace(/[^\d.,]/g, "") ?? ""))),
   );
-  // A column that is not read shows the habit as well as one that is.
+  // Columns that are not read count too: a decimal comma anywhere casts doubt on every point.
   const hasCommas = separator === ";" || rows.some(({ cells }) => cells.some((cell) => /^-?[\d.]+,\d\d$/.test(cell)));
   const doubtsPoint = marks.has(",") || (hasCommas && !marks.has("."));
   return { width: hasTrailingSeparator ? width + 1 : width, ...(doubtsPoint && { doubtsPoint }) };

@@ -120,7 +120,7 @@ export class RowSplitter {
       searched.from = at;
       searched.found = found < 0 ? text.length : found;
     }
-    // Also when they are equal: the same string compares at once, and a copy of it only character by character.
+    // It is assigned even if equal, because the same string compares at once and an equal copy character by character.
     searched.text = text;
     return searched.found;
   }

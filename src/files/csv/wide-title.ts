@@ -42,7 +42,7 @@ function hasValueAgain(words: Cells, rows: readonly Cells[]): boolean {
   return rows.some((cells) => cells.some(isSame) && !cells.every(isSame));
 }
 
-/** The words that stand out from the values below them, as titles do. */
+/** The words that `test` finds unlike the values in their columns, as titles are. */
 function standingOut(
   line: Cells,
   words: Cells,

@@ -57,7 +57,7 @@ function isIsoDate(text: string): boolean {
   return exists(twoDigits(text, 0) * 100 + twoDigits(text, 2), twoDigits(text, 5), twoDigits(text, 8));
 }
 
-/** Negative enough to spoil any date, if they are not digits. */
+/** The number of two digits at `at`. For other characters it is so negative that no date made from it exists. */
 function twoDigits(text: string, at: number): number {
   const tens = text.charCodeAt(at) - 48;
   const ones = text.charCodeAt(at + 1) - 48;

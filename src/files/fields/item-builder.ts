@@ -48,8 +48,8 @@ function plainBuilder(columns: readonly Column[]): Build {
 const MAX_COMPILED = 127;
 
 /**
- * The same as one object literal, which takes a seventh off the time to read a file. A bad record goes to `plain` for
- * its message. The source is made of numbers alone: names and values are arguments, so no text of a file becomes code.
+ * Compiles the builder to one object literal, which reads a file a seventh faster. A bad record goes to `plain` for its
+ * message. The source holds only numbers: names and values are arguments, so no text of a file becomes code.
  */
 function compiledBuilder(columns: readonly Column[], plain: Build): Build | undefined {
   if (columns.length > MAX_COMPILED) return undefined;
@@ -59,7 +59,7 @@ function compiledBuilder(columns: readonly Column[], plain: Build): Build | unde
   try {
     // oxlint-disable-next-line typescript/no-implied-eval
     const make = new Function("plain", ...parameters, source) as (...values: unknown[]) => Build;
-    // A title cut from a file's text is slow as a key until it has been one, and has come back from Object.keys.
+    // Object.keys gives V8's interned copy of a name. A title sliced from a file's text is much slower as a key.
     return make(plain, ...columns.flatMap(({ name, parse }) => [Object.keys({ [name]: 0 })[0], parse]));
   } catch (error) {
     // Node was started with --disallow-code-generation-from-strings.

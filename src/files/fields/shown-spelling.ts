@@ -39,7 +39,7 @@ export function spelledBindings(bindings: readonly Binding[], spellings: Spellin
 /** How many of a column's values are tried. */
 const FIRST_VALUES = 20;
 
-/** Where most of a column is ambiguous, the job lacks a setting. Skipping would take all those records for bad ones. */
+/** Refuses a column that is mostly ambiguous. The job lacks an option, and skipping would drop good records. */
 export function describeUnsettled(
   bindings: readonly Binding[],
   rows: readonly (readonly string[])[],
@@ -65,7 +65,7 @@ function ambiguityOf(parse: () => unknown): string | undefined {
   }
 }
 
-/** Among whole numbers, `1,23` is a mistake. It must not turn `1,000` into one. */
+/** The decimal mark that an integer's cell shows. A typo such as `1,23` shows none, or `1,000` would be read as 1. */
 function markInWhole(cell: string): "." | "," | undefined {
   return /^[^.,]*[.,]0*[1-9][^.,]*$/.test(cell) ? undefined : decimalMarkIn(cell);
 }

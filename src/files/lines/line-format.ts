@@ -68,7 +68,7 @@ export function lineFormat<Item, State>(
   };
 }
 
-/** Just enough about each record of a batch to work out its origin, if that is ever asked for. */
+/** The text, bounds and line of each record of a batch, from which its origin is made only when it is asked for. */
 class Places {
   readonly #texts: string[] = [];
   /** Each record's start, end and line. */

@@ -228,7 +228,7 @@ export class TextInput {
   /** Returns false if it needs more bytes. */
   #decodeMore(): boolean {
     if (this.ended) return true;
-    // What a parser has passed need not wait for the end of its batch: a run of empty lines must not fill the memory.
+    // Parsed lines are released now, not at the batch's end, so that a long run of empty lines cannot fill memory.
     this.consume();
     const bytes = this.#file.pending.subarray(this.#decoded);
     const kept = this.text.slice(this.at);
@@ -300,7 +300,7 @@ export class TextInput {
   }
 
   #withoutMark(text: string): string {
-    // Valid bytes, but what UTF-16 looks like in a narrow encoding.
+    // This is what UTF-16 looks like when it is decoded, without an error, as another encoding.
     if (/^(\0.\0|.\0.\0|ÿþ|þÿ)/s.test(text)) throw wrongEncoding(this.origin(1), this.#decoding.name);
     return text.startsWith("\uFEFF") ? text.slice(1) : text;
   }

@@ -20,7 +20,7 @@ export interface SealedOutput {
   readonly files: readonly Staged[];
   /** What this instance had put under the same names before. */
   readonly replaces: readonly Content[];
-  /** The inode of the directory. It tells a file that was collected from one that is on another disk. */
+  /** The directory's inode, which tells whether a file missing on restart was collected or is on another disk. */
   readonly directory: string;
 }
 

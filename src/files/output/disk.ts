@@ -41,7 +41,7 @@ export async function makeDirectory(directory: string): Promise<void> {
   if (!found || (await mayBeOurs(found.dev, parent))) await syncDirectory(parent);
 }
 
-/** No run has made a mount point, or a directory in one that is closed to it. Such a parent may refuse a sync. */
+/** Whether a run may have made the directory: no mount point, in a writable parent. Others may refuse a sync. */
 function mayBeOurs(device: number, parent: string): Promise<boolean> {
   return access(parent, constants.R_OK | constants.W_OK).then(
     async () => (await stat(parent)).dev === device,

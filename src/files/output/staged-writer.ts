@@ -73,9 +73,9 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   #output: OutputInProgress<State>;
   /** The pieces of each write since the last flush. */
   readonly #waiting: Piece[][] = [];
-  /** Counts the writes that stand, so that rollbacks may come in any order. */
+  /** The number of writes that are not rolled back. It lets the rollback callbacks run in any order. */
   #writes = 0;
-  /** A file that no state names yet. */
+  /** A file that was created but is in no flushed state yet, and so is removed on close. */
   #unreported: string | undefined;
 
   constructor(
@@ -224,7 +224,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
       this.#files.write(path, offset, block);
       offset += block.length;
     }
-    // Going on to another file would sync this one on the event loop, and hold up the heartbeat.
+    // Otherwise opening the next file would sync this one synchronously, and block the heartbeat.
     await this.#files.sync();
     return whole;
   }

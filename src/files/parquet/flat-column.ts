@@ -65,7 +65,7 @@ async function headerAt(file: AsyncBuffer, offset: number, end: number): Promise
   }
 }
 
-/** A function of its own, so that the compressed bytes are let go at once. */
+/** Decompresses a page. It is a function of its own so that the compressed bytes can be collected when it returns. */
 async function inflated(
   file: AsyncBuffer,
   from: number,

@@ -43,7 +43,7 @@ export function fileParts<Item>(reader: ItemReader<Item>, options: FilePartsOpti
             "changed since the plan was made, change it back, or run the job anew with a different identifying parameter.",
         );
       }
-      // It has the format and the schema of `reader`, and so its items.
+      // The cast holds because the part's reader has the format and the schema of `reader`.
       return partReader(source, part) as ItemReader<Item>;
     },
   };

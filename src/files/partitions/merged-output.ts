@@ -86,7 +86,7 @@ function partWriter<Item>(path: string, recipe: Recipe<Item>): ItemWriter<Item> 
         write: open.write,
         flush: (chunk) => open.flush?.(chunk),
         async finish(last) {
-          // The job's context is spared the writer's own note of the file, since there may be thousands.
+          // With the real job context, the inner writer would store a second record for each of thousands of parts.
           const sealed = (await open.finish?.({ ...last, jobContext: new WorkingContext() })) as SealedOutput;
           const [{ size, crc } = NO_CONTENT] = sealed.files;
           last.jobContext.set(keyOf(path, number), {

@@ -33,7 +33,7 @@ export async function loadPrinter<Item>(path: string, recipe: Recipe<Item>, scop
   };
 }
 
-/** What a merge must know of a partition's file that has items. */
+/** How a partition's file begins and ends, so that a merge can join it to the others. A file without items has none. */
 export interface Seams {
   /** The bytes at its start that are no items, such as the header. */
   readonly opening: Content;
@@ -58,7 +58,7 @@ export function partFormat<Item>(
     encode(items, { inner, seams }) {
       const { output, state } = format.encode(items, inner);
       if (seams) return { output: bytes(output), state: { inner: state, seams } };
-      // The same items as a file's first and as later ones differ only in what leads up to them.
+      // To find the opening, the items are encoded as a file's first and as later ones, and the two are compared.
       const [first, later] = [textOf(output), textOf(format.encode(items, state).output)];
       let shared = 0;
       while (shared < later.length && first.at(-1 - shared) === later.at(-1 - shared)) shared++;

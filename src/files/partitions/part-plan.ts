@@ -30,7 +30,7 @@ export interface FilePart extends FileShare<"file part">, Extent {
   /** The part's first line, and the first after it. */
   readonly line: number;
   readonly endLine: number;
-  /** The two bytes before it, which end a line. They tell its start from the middle of a line that has grown. */
+  /** The two bytes before the part, which end a line. If they differ later, the offset is now in the middle of a line. */
   readonly lead: number;
   readonly file: PlannedFile;
 }
@@ -122,7 +122,7 @@ export async function findParts(
   }
 }
 
-/** Looks where the part was, and where a mend above it would have put it, which spares most parts a pass over the file. */
+/** Looks for the part at its planned offset, and shifted by the file's growth, which usually spares a full scan. */
 export async function findUnchanged(
   { path, options }: LineSource,
   part: FilePart,
@@ -160,7 +160,7 @@ export async function stampOf(path: string): Promise<string | undefined> {
   return stats && `${stats.ino}/${stats.size}/${stats.mtimeNs}/${stats.ctimeNs}`;
 }
 
-/** Why there are none is for whoever opens the file to say. */
+/** Undefined on any error, which opening the file will then report. */
 function statsOf(path: string): Promise<BigIntStats | undefined> {
   return stat(path, { bigint: true }).catch(() => undefined);
 }

@@ -97,7 +97,7 @@ class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Li
     this.#checks = [this.#header, this.#trailer].filter((each) => each !== undefined);
   }
 
-  /** A blank line stands for each that is passed over, or reading the record again would pass over that. */
+  /** The header for rejects. It has a blank line for each of `skipLines`, or reading them again would skip real lines. */
   get header(): string | undefined {
     const header = this.#body?.header;
     if (this.#skipLines === 0) return header;
@@ -137,7 +137,7 @@ class RecordFile<Layout> implements LineParser<unknown, RecordState<Layout>>, Li
     const line = input.peekLine();
     const trailer = this.#trailer;
     const body = trailer?.found ? undefined : this.#body;
-    // Among the records, their own parser is the judge of what is blank.
+    // Between records, only ignored lines are passed over here. The records' own parser decides what is blank.
     if (body ? this.#isIgnored(line) : this.isFiller(line)) {
       input.takeLine();
       return NO_RECORD;

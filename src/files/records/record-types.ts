@@ -36,7 +36,7 @@ export function checkTypes({ types = {}, groupFrom }: TypeOptions): void {
   }
 }
 
-/** What the shared code can tell a parser about a line. */
+/** Tells a parser which lines are not records. */
 export interface LineClassifier {
   /** Whether it is blank, or is to be ignored. */
   isFiller(line: string): boolean;

@@ -1,4 +1,4 @@
-/** Keeps the first of some changing things at hand. */
+/** A binary min-heap whose first entry is changed in place, as in a k-way merge. */
 export class Heap<T> {
   readonly #entries: T[];
   readonly #isBefore: (a: T, b: T) => boolean;
@@ -13,7 +13,7 @@ export class Heap<T> {
     return this.#entries[0];
   }
 
-  /** Puts the first entry in its place after it has changed, or drops it. */
+  /** Restores the order after the first entry has changed or, unless it `stays`, removes that entry. */
   update(stays: boolean): void {
     const entries = this.#entries;
     const moved = (stays ? entries[0] : entries.pop()) as T;

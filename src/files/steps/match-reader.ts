@@ -40,7 +40,7 @@ export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): It
   checkKeys(options, ["left", "right", "by"], "matchReader");
   const { left, right, by } = options;
   const keys = by && "left" in by ? by : { left: by, right: by };
-  // Each order is given only the items of its own reader.
+  // The cast holds because each order is given only the items of its own reader.
   const sourceOf = (side: "left" | "right", reader: ItemReader<unknown>): SortedSource<unknown> => ({
     name: `the ${side} input`,
     reader,
@@ -88,7 +88,7 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
   /** How many of the entries are handed over, and where the inputs stood before them. */
   #handed = 0;
   #marks: (() => SortedPosition)[] = [];
-  /** Those that an earlier execution handed over. */
+  /** How many entries of the first key an earlier execution has handed over already. */
   #handedBefore: number;
 
   constructor(inputs: SortedInputs<unknown>, handed: number) {

@@ -89,7 +89,7 @@ async function copy(from: string, to: string, area: StagingArea, { step, signal 
   }
 }
 
-/** A file with the same content is as good as ours, provided that it will outlast the original. */
+/** Accepts a file that is already at `to` if it has the same content, and will still be there once `from` is removed. */
 async function checkSame(from: string, original: BigIntStats, to: string, { signal }: StepScope): Promise<void> {
   const found = await lstat(to, { bigint: true });
   if (found.dev === original.dev && found.ino === original.ino) {

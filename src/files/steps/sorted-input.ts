@@ -18,8 +18,8 @@ export interface SortedSource<Item> {
 }
 
 /**
- * A reader tells its position only between batches. So this is the one before the batch in hand, and what has been taken
- * since. That goes by key and not by count, because the step may well add and remove rows of the table that it reads.
+ * A reader tells its position only between batches, so this is its position before the current batch, plus what was
+ * taken of that batch. That goes by key, not count, because the step may add and remove rows of the table it reads.
  */
 export interface SortedPosition {
   readonly source: string;
@@ -27,7 +27,7 @@ export interface SortedPosition {
   readonly key: string;
   readonly ties: number;
   readonly unreadable: number;
-  /** Of the text of the records taken, where they have one. */
+  /** A hash of the raw text of the records taken, by which a restart notices that they have changed. */
   readonly hash: string;
 }
 
@@ -82,7 +82,7 @@ export class SortedInput<Item> {
     return ++this.#at < this.#batch.records.length ? this.#look() : this.#readOn();
   }
 
-  /** Notes that all items up to `key` and with it are dealt with, even such as the step itself is about to add. */
+  /** Marks all items up to and including `key` as taken, so that a restart also passes over those the step adds. */
   closeKey(key: string): void {
     this.#takenKey = key;
     this.#ties = Infinity;
@@ -182,7 +182,7 @@ function hashOf(origins: readonly (Origin | undefined)[]): string {
   return createHash("sha256").update(text).digest().toString("base64url", 0, 16);
 }
 
-/** What a reader of several sorted sources has to do for each of them. */
+/** Opens, checks and closes the sources of a merge or a match together. */
 export class SortedInputs<Item> {
   readonly all: readonly SortedInput<Item>[];
 

@@ -59,7 +59,7 @@ class OpenSplit<Item> implements OpenWriter<Item, SplitState> {
   readonly #scope: StepScope;
   readonly #outputs = new Map<string | null, Output>();
   readonly #foldedNames = new Set<string>();
-  /** By name. One stays open when its first items are rolled back, but is not finished unless it is given others. */
+  /** The open writers, by name. One whose only items were rolled back stays open, and is not finished. */
   readonly #writers = new Map<string, OpenWriter<Item>>();
 
   constructor(options: SplitOptions<Item> & { readonly maxOutputs: number }, stored: SplitState, scope: StepScope) {

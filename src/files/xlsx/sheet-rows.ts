@@ -44,7 +44,7 @@ export class SheetRows implements PartHandler {
   #cell: Attributes = {};
   #hasFormula = false;
   #hasValue = false;
-  /** Of the row's texts, which may be far larger than the XML that refers to them. */
+  /** The length of the row's texts. With shared strings, that may be far more than the XML that refers to them. */
   #size = 0;
 
   constructor(book: Workbook, sheet: Sheet, range: Range, maxSize = MAX_RECORD_SIZE) {
@@ -123,7 +123,7 @@ export class SheetRows implements PartHandler {
     if (!(row >= 1 && column >= 0 && column < MAX_COLUMNS))
       throw malformedFile(this.origin(), "a cell has no address.");
     if (row < top || row > bottom || column < left || column > right) return;
-    // An apostrophe before no text is to a sheet what `""` is to CSV: it makes a record of a row that is blank.
+    // An empty cell with a quote prefix makes a blank row count as a record, as `""` does in CSV.
     this.#hasValue ||= (type === "s" || type === "inlineStr") && this.#book.quotedStyles.has(Number(styleIndex));
     if (stored === "") {
       if (this.#hasFormula && type !== "str") this.#put("=", "formula");

@@ -23,7 +23,7 @@ const LOCAL_FAULTS: readonly (readonly [RegExp, string])[] = [
   [/^duplicate attribute/, "An element has the same attribute twice."],
 ];
 
-/** A record with more of those is taken for a damaged file. */
+/** A record with more local faults than this is taken for a damaged file. */
 const MAX_FAULTS = 10_000;
 
 const BARE_AMPERSAND = 'An "&" in text must be written "&amp;".';
@@ -37,7 +37,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
   readonly #builder: RecordBuilder;
   readonly #document: Ancestor;
   readonly #ancestors: Ancestor[] = [];
-  /** Its mark is just after the last tag outside a record. */
+  /** Bounds a record's size. Its mark is just after the last tag outside a record. */
   readonly #limit: SizeLimit;
   readonly #maxDepth: number;
   #found: Found<XmlElement, XmlPlace>[] = [];
@@ -46,7 +46,7 @@ export class ElementParser implements NestedParser<XmlElement, XmlPlace> {
   #hasRecords: boolean;
   /** Some names that were seen before any record, for a message. */
   readonly #names = new Set<string>();
-  /** What saxes was given to put it inside the document, which is no part of the file. */
+  /** The length of the start tags that were fed to saxes to resume inside the document. They are no part of the file. */
   readonly #lead: number;
   /** The text since the last tag outside a record: its earlier pieces, and the one in hand with its position. */
   #earlier = "";

@@ -49,7 +49,7 @@ const START =
 const PART = `[${START}][\\u0300-\\u036F${START}\\-.\\d\\xB7\\u203F\\u2040]*`;
 const NAME = new RegExp(`^(?:(${PART}):)?${PART}$`, "u");
 
-/** Items whose keys are data would otherwise fill the memory with names. */
+/** Bounds the cache of tags, which items whose keys are data would otherwise grow without end. */
 const MAX_KNOWN = 10_000;
 
 interface Tags {

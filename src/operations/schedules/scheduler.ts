@@ -47,7 +47,7 @@ export class Scheduler {
   readonly #runner: JobRunner;
   readonly #options: SchedulerOptions;
   readonly #entries: readonly Entry[];
-  /** Those with which an earlier call is still busy. */
+  /** The schedules that an earlier call of `startDue` is still launching. */
   readonly #inHand = new Set<Entry>();
 
   /** Throws if a schedule is wrong. */
@@ -151,7 +151,7 @@ export class Scheduler {
       const code = error instanceof BatchError ? error.code : "";
       if (HARMLESS.includes(code)) return false;
       backoff.fail();
-      // Someone runs the tick by hand, perhaps for hours, and each try costs a process.
+      // Someone is running this tick by hand. That is no error, but each try costs a process, so the backoff applies.
       if (code === "ALREADY_RUNNING") return false;
       const message = `Could not start the run of ${iso(time)}, and will try again: ${messageOf(error)}`;
       log.error(message);
@@ -186,7 +186,7 @@ export class Scheduler {
 interface ScheduleRow {
   readonly key: string;
   readonly settled: number;
-  /** That of the last run, if `busy` is not 0. */
+  /** The instance of the schedule's last run. It is valid only if `busy` is not 0. */
   readonly instanceId: number;
   readonly busy: number;
 }
@@ -195,7 +195,7 @@ function entriesOf({ name: job, schedules = [] }: Job, sink: SchedulerOptions["l
   const keys = new Set<string>();
   return schedules.map(({ cron, timeZone = "UTC", name = cron, params = {}, missed = "all", overlap = "wait" }) => {
     const what = `Job "${job}", schedule "${name}"`;
-    // With other times it is another schedule, which has missed nothing.
+    // The times are part of the key, so a changed schedule counts as new and has no missed ticks to catch up on.
     const key = checkpointKey(job, name, cron, timeZone);
     if (keys.has(key)) throw new JobDefinitionError(`${what} is declared twice. Give each a name of its own.`);
     keys.add(key);

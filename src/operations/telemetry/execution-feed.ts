@@ -33,7 +33,7 @@ export class ExecutionFeed {
   readonly #store: Store;
   /** The highest id that has been seen. */
   #seen = 0;
-  /** The lower ids that may yet end, each with the time at which to give up on it if it has no row. */
+  /** The ids up to `#seen` that have not ended, each with the time at which to give up on it if it still has no row. */
   #open = new Map<number, number>();
 
   constructor(store: Store) {

@@ -38,7 +38,7 @@ interface OpenJob extends Timed {
 
 type Ending = Pick<StepExecution, "status" | "exitStatus" | "failures">;
 
-/** It has no hook that is called for an item, or that keeps a step from preparing one chunk while it commits another. */
+/** The OpenTelemetry listener. It has no per-item hooks, and none that keeps a step from overlapping its chunks. */
 export function instrument({
   tracerProvider = trace,
   meterProvider = metrics,
@@ -82,7 +82,7 @@ export function instrument({
     },
     beforeStep({ step: { name, key, executionId, partition } }) {
       const job = jobs.get(executionId);
-      // A partitioned step reports the sums of its partitions.
+      // Partitions are left out, because their partitioned step reports their sums and they would count twice.
       if (!job || partition) return;
       const labels = { ...job.labels, "batchwright.step": name };
       const timed = begin(`step ${name}`, labels, { "batchwright.execution.id": executionId }, job.span);

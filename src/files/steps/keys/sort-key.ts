@@ -110,7 +110,7 @@ function notAKey(): JobDefinitionError {
   );
 }
 
-/** What stands in for a record that has no proper key. Any error but the record's own fault is thrown on. */
+/** The Unreadable for a record whose key is invalid. An error that is not about the record is thrown again. */
 export function unfit(error: unknown, origin: Origin | undefined): Unreadable {
   if (!(error instanceof DataError)) throw error;
   return new Unreadable(new ValidationError(error.message, { origin }));

@@ -22,7 +22,7 @@ export const itemPacking: Packing<readonly string[]> = {
   },
 
   unpack(bodies, keys) {
-    // The streaming mode is the faster.
+    // Node's decoder is faster in its streaming mode.
     const text = new TextDecoder().decode(bodies[0]?.list.content(), { stream: true });
     let at = 0;
     const nextValue = (): unknown => {

@@ -46,7 +46,7 @@ export function packingReader<Item>(
   };
 }
 
-/** Nothing can go wrong with a record once it is packed, so only the others keep their origins. */
+/** Packs a batch. Only unreadable records keep their origins, since a packed one can no longer be rejected. */
 function pack<Item>(
   batch: Batch<Item>,
   list: ByteList,

@@ -8,7 +8,7 @@ export const HEAD_SIZE = 8;
 /** About the most that a batch of records takes, so that large ones come a few at a time. */
 export const BATCH_BYTES = 1024 * 1024;
 
-/** Some bytes of a list, which stay as they are. */
+/** A range of a list's bytes, which are not changed afterwards. */
 export interface Span {
   readonly list: ByteList;
   readonly start: number;
@@ -44,7 +44,7 @@ export function endRecord(out: ByteList, record: number): void {
   out.pad();
 }
 
-/** Compares two records' keys, which are the same up to `depth`. As neither can be the other's start, one length does. */
+/** Compares keys that agree in their first `depth` bytes. No key is a prefix of another, so one length suffices. */
 export function compareKeys(viewA: DataView, a: number, viewB: DataView, b: number, depth: number): number {
   for (let at = HEAD_SIZE + depth, end = HEAD_SIZE + keyLength(viewA, a); at < end; at += 4) {
     const wordA = viewA.getUint32(a + at);

@@ -148,7 +148,7 @@ export class RunWriter implements OpenWriter<Span, RunsInProgress> {
       content = extend(content, block.content());
       block.length = 0;
     };
-    // With some to spare, since the next run will have about as many.
+    // The index is a tenth larger than needed, so that the next run, of about the same size, can use it again.
     if (this.#index.length < this.#count) this.#index = new BigUint64Array(Math.ceil(this.#count * 1.1));
     sortRecords(view, this.#count, this.#index, (record) => {
       block.pushFrom(view, record, recordSize(view, record));

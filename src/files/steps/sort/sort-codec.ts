@@ -5,8 +5,8 @@ import type { ByteList } from "../byte-list.ts";
 import type { Span } from "./records.ts";
 
 /**
- * How records travel through a sort: each as a body of text. `Form` is what they all share. It is taken from the first,
- * and stored once.
+ * How a sort encodes each record as a body of text, and writes it out again. `Form` is what all records share, such as
+ * their keys or their file's header. It is taken from the first record, and stored once.
  */
 export interface SortCodec<Form = unknown> {
   readonly kind: string;
@@ -18,13 +18,13 @@ export interface SortCodec<Form = unknown> {
 
 export interface Packing<Form = unknown> {
   formOf(batch: Batch<unknown>, index: number): Awaitable<Form>;
-  /** Adds a record's body to `out`. Throws a DataError for one that cannot be carried. */
+  /** Adds a record's body to `out`. Throws a DataError for one that cannot be encoded. */
   pack(batch: Batch<unknown>, index: number, form: Form, out: ByteList): void;
   /** `bodies` follow each other from the start of one list. */
   unpack(bodies: readonly Span[], form: Form): readonly unknown[];
 }
 
-/** Carries items, with their types, to any writer. */
+/** Encodes items with their types, for any writer. */
 export function itemCodec(writer: ItemWriter<never>): SortCodec {
   return { kind: "items", load: async () => (await import("./item-packing.ts")).itemPacking, writer: () => writer };
 }

@@ -34,7 +34,7 @@ interface Sorted extends Runs {
   readonly carrier: string;
 }
 
-/** Packed records cost little to hold, so many commit together. Items do not. */
+/** The default chunk sizes. Packed records take far less memory than items, so more of them fit in a chunk. */
 const [PACKED_CHUNK_SIZE, ITEM_CHUNK_SIZE] = [10_000, 2000];
 
 /**
@@ -88,7 +88,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
       return {
         read(limit) {
           const bodies = merger.take(limit);
-          // They are what the codec's own writer takes.
+          // The cast holds because these records go only to the codec's own writer.
           return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[] } : null;
         },
         position: () => merger.offsets(),
@@ -109,7 +109,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
 
   const { listeners, database, ...whole } = rest;
   const reader = packingReader(from, new Order(by), codec, keys.form);
-  // The limit on a chunk's time is one on its bytes, where records are large.
+  // `commitAfter` keeps a chunk of large records from growing to the full count.
   const chunksOf = (usual: number): ChunkStepOptions =>
     chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize };
   const halves = [

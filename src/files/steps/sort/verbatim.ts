@@ -39,7 +39,7 @@ interface FileForm {
 /** The kinds of reader whose records make a file when they follow each other. */
 const LINE_KINDS = ["csv", "fixed width", "regex", "json lines"];
 
-/** Carries each record's text and line end. */
+/** Encodes each record as its raw text and line end. */
 export function verbatimCodec({ kind = "" }: ItemReader<unknown>, to: Verbatim): SortCodec<FileForm> {
   if (!LINE_KINDS.includes(kind)) {
     throw new JobDefinitionError(
