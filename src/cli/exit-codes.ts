@@ -34,6 +34,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   CANCELLED: EXIT.stopped,
   ABANDONED: EXIT.notRestartable,
   NOT_RESTARTABLE: EXIT.notRestartable,
+  LATE_STATEMENT: EXIT.notRestartable,
 };
 
 /** For an error that kept a command from doing its work. */

@@ -1,5 +1,5 @@
 import type { Job } from "../definition/job.ts";
-import { describeFailure } from "../domain/failure.ts";
+import { describeFailure, isLateStatement } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { totalSkips } from "../domain/step-execution.ts";
@@ -30,6 +30,7 @@ import { tuneHeapSoon } from "./tune-heap.ts";
 export interface ForegroundOptions extends CommonOptions, LogOptions {
   readonly lease?: Duration;
   readonly onMismatch?: LauncherOptions["onMismatch"];
+  readonly acceptLateStatement?: boolean;
   readonly okIfComplete?: boolean;
   readonly condition?: LaunchCondition;
   readonly pipedParameters?: boolean;
@@ -143,7 +144,8 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
   if (steps.some((step) => totalSkips(step) > 0)) {
     report(["", "To see the records that were skipped:", `  ${commandLine(verbOn("rejects", id, options))}`]);
   }
-  if (status !== "COMPLETED" && job.restartable !== false) reportResumeCommand(id, options);
+  const mayResume = job.restartable !== false && !failures.some(isLateStatement);
+  if (status !== "COMPLETED" && mayResume) reportResumeCommand(id, options);
 }
 
 function logEnding(execution: JobExecution): void {

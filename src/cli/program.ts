@@ -165,6 +165,7 @@ function withLaunchOptions(command: Command): Command {
         "start-over",
       ]),
     )
+    .option("--accept-late-statement", "resume although a statement came after its commit, and never ran")
     .addOption(new Option("--condition <json>").argParser((json): unknown => JSON.parse(json)).hideHelp())
     .addOption(new Option("--piped-parameters").hideHelp())
     .option("--ok-if-complete", "exit 0 if the instance is complete and its input unchanged");

@@ -25,6 +25,7 @@ export class DatabaseTransaction {
   #failure: { readonly error: unknown } | undefined;
   #nativeFailure: unknown;
   #ended = false;
+  #isCommitSent = false;
   /** Whether it is no more than what `commit` was given. */
   #isBare = false;
   #savepoints = 0;
@@ -47,6 +48,11 @@ export class DatabaseTransaction {
   /** What the last error of the library's own connection means. It outlasts a rollback to a savepoint. */
   get nativeFailure(): unknown {
     return this.#nativeFailure;
+  }
+
+  /** Whether it has committed, or may have. */
+  get isCommitSent(): boolean {
+    return this.#isCommitSent;
   }
 
   /** Whether any statement has been queued or sent. */
@@ -161,10 +167,9 @@ export class DatabaseTransaction {
     this.#afterCommit.push(action);
   }
 
-  /** Keeps the transaction from committing. Returns false if it is too late for that. */
-  fail(error: unknown): boolean {
+  /** Keeps the transaction from committing. */
+  fail(error: unknown): void {
     this.#failure ??= { error };
-    return !this.#ended;
   }
 
   /** Sends the queue, `last` and COMMIT in one round trip, and resolves to the rows of the last statement. */
@@ -175,7 +180,7 @@ export class DatabaseTransaction {
     const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole: this.#isBare ? undefined : flight };
     const rows = await this.#inTurn(
       (connection) => {
-        this.#ended = true;
+        this.#ended = this.#isCommitSent = true;
         return connection.commit(flight);
       },
       false,

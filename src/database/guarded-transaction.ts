@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import { causeChain, messageOf, TransactionError } from "../errors/errors.ts";
+import { causeChain, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
 import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
@@ -51,9 +51,20 @@ export async function guarded<T>(
   }
 }
 
+/** Has `tx` act as if a statement had come too late for it. For a second transaction that commits on its behalf. */
+export function missStatement(tx: Transaction): void {
+  if (tx instanceof GuardedTransaction) tx.late();
+}
+
 const FORGOTTEN_AWAIT =
   "A statement was not awaited: the writer or tasklet returned before it had finished with tx. " +
   "Await each one, and use for…of or Promise.all in place of forEach(async …).";
+
+const AFTER_COMMIT =
+  "A statement came after its chunk or tasklet had already committed, and did not run. It was not awaited, or " +
+  "it used a tx, statement or query builder that was kept from an earlier call. A restart will not run it either. " +
+  "Mend the code and make up for what is missing, and then launch with --accept-late-statement " +
+  "(acceptLateStatement from code or over HTTP).";
 
 const BESIDE_SAVEPOINT =
   "tx was used beside a tx.savepoint() that was still open, whose rollback would undo that work too. " +
@@ -95,7 +106,7 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: Sql): void {
-    if (this.#state !== "open") throw this.#late();
+    if (this.#state !== "open") throw this.late();
     this.#checkNesting();
     const { driver } = this.#transaction;
     if (onConflict?.values.length) throw this.refuse("The conflict clause of tx.insert cannot bind values.");
@@ -104,7 +115,7 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   defer(statement: Sql): void {
-    if (this.#state !== "open") throw this.#late();
+    if (this.#state !== "open") throw this.late();
     this.#checkNesting();
     this.#transaction.queue(this.#compile(["", ""], [statement]));
   }
@@ -149,7 +160,7 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   lendNow<T>(use: (native: unknown) => T, recovers: boolean): T {
-    if (this.#state !== "open") throw this.#late();
+    if (this.#state !== "open") throw this.late();
     this.#used = true;
     this.#checkNesting();
     return this.#transaction.lendNow(use, recovers);
@@ -203,7 +214,7 @@ class GuardedTransaction implements Transaction, Guard {
     this.#used = true;
     const result = new Promise<T>((resolve, reject) => {
       if (this.#state !== "open") {
-        const error = this.#late();
+        const error = this.late();
         if (error !== this.#misuse) reject(error);
         return;
       }
@@ -230,14 +241,11 @@ class GuardedTransaction implements Transaction, Guard {
     if (this.#nesting?.isBeside) throw this.refuse(BESIDE_SAVEPOINT);
   }
 
-  #late(): TransactionError {
+  /** The error for a statement that comes after the call. It keeps the transaction from committing, if there is time. */
+  late(): TransactionError {
     if (this.#state === "threw") return new TransactionError("tx was used after its call had failed.");
-    const error = this.#misuse ?? new TransactionError(FORGOTTEN_AWAIT);
-    if (this.#misuse || this.#transaction.fail(error)) return this.refuse(FORGOTTEN_AWAIT);
-    const stray = new TransactionError(
-      `${FORGOTTEN_AWAIT} Its chunk had already committed, without this statement. ` +
-        "Nor can a tx, or a statement or query builder made from it, be kept for a later call.",
-    );
+    if (!this.#transaction.isCommitSent) return this.refuse(FORGOTTEN_AWAIT);
+    const stray = new LateStatementError(AFTER_COMMIT);
     this.#onStray(stray);
     return stray;
   }

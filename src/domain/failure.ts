@@ -54,6 +54,10 @@ export function storable(text: string, limit = MAX_TEXT): string {
   return (clean.length > limit ? `${clean.slice(0, limit - 1)}…` : clean).toWellFormed();
 }
 
+export function isLateStatement({ code }: Failure): boolean {
+  return code === "LATE_STATEMENT";
+}
+
 /** For example `orders.csv:12` or `orders.csv:1001-2000`. */
 export function describeSite({ origin, lastLine }: FailureSite): string | undefined {
   return origin && describeOrigin(origin) + (lastLine === undefined ? "" : `-${lastLine}`);

@@ -1,5 +1,5 @@
 import { BatchError, type BatchErrorOptions } from "../errors/errors.ts";
-import { describeFailure } from "./failure.ts";
+import { describeFailure, isLateStatement } from "./failure.ts";
 import type { JobExecution } from "./job-execution.ts";
 
 /** A launch that did not complete, or was refused. `execution` is its own, or the one that stands in its way. */
@@ -57,15 +57,16 @@ export class JobExecutionAlreadyRunningError extends JobExecutionError {
   }
 }
 
-/** This instance may not be restarted: it was abandoned, or its job is not restartable. */
+/** This instance may not be restarted: it was abandoned, its job is not restartable, or nobody has accepted its late statement. */
 export class JobRestartError extends JobExecutionError {
-  constructor(execution: JobExecution, reason: "ABANDONED" | "NOT_RESTARTABLE") {
-    const why = reason === "ABANDONED" ? "was abandoned" : `ended ${execution.status} and the job is not restartable`;
-    super(
-      reason,
-      execution,
-      `may not be restarted: execution ${execution.id} ${why}. To run it anew, give it a different identifying parameter, or --next.`,
-    );
+  constructor(execution: JobExecution, reason: "ABANDONED" | "NOT_RESTARTABLE" | "LATE_STATEMENT") {
+    const anew = "To run it anew, give it a different identifying parameter, or --next.";
+    const why = {
+      ABANDONED: `was abandoned. ${anew}`,
+      NOT_RESTARTABLE: `ended ${execution.status} and the job is not restartable. ${anew}`,
+      LATE_STATEMENT: `has lost a statement. ${execution.failures.filter(isLateStatement).map(describeFailure).join(" ")}`,
+    };
+    super(reason, execution, `may not be restarted: execution ${execution.id} ${why[reason]}`);
   }
 }
 

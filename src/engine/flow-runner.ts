@@ -163,6 +163,7 @@ class FlowRunner {
     if (step.type === "job") {
       return runNestedJob(this.#job, run, step, setting.tellsSkips, {
         locks: setting.locks,
+        outermost: this.#job.outermost,
         hold: (changes) => this.#job.held.hold(setting.prefix, changes),
       });
     }

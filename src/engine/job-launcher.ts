@@ -25,6 +25,8 @@ export interface LaunchOptions {
   readonly signal?: AbortSignal | undefined;
   /** Runs the next instance, numbered by the parameter `run.id`. One that is unfinished is resumed first. */
   readonly next?: boolean | undefined;
+  /** Resumes an instance in which a statement came after its commit, although that statement never ran. */
+  readonly acceptLateStatement?: boolean | undefined;
   /** For the scheduler and for auto-resume: refuses the launch if another process has made it. */
   readonly condition?: LaunchCondition | undefined;
 }
@@ -82,7 +84,7 @@ export class JobLauncher {
 
   async #launch(
     job: Job,
-    { signal, condition }: LaunchOptions,
+    { signal, condition, acceptLateStatement }: LaunchOptions,
     parameters: () => Promise<LaunchParameters>,
   ): Promise<RunningJob> {
     await heldLaunch(job);
@@ -98,7 +100,8 @@ export class JobLauncher {
       abort.release();
     };
     try {
-      const running = await launch(this.#environment, job, { ...(await parameters()), condition }, { stop, abort });
+      const request = { ...(await parameters()), condition, acceptLateStatement };
+      const running = await launch(this.#environment, job, request, { stop, abort });
       const completion = running.completion.finally(release);
       // The outcome is stored, so a caller who does not wait for it must not be crashed by it.
       void settled(completion);

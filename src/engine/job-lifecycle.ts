@@ -5,6 +5,10 @@ import { JobFailedError, JobStoppedError } from "../domain/launch-errors.ts";
 import { createLog } from "../secrets/log.ts";
 import { reach } from "../runtime/protocol-points.ts";
 import { loadExecution } from "../repository/history/executions.ts";
+import { isLateStatement } from "../domain/failure.ts";
+import { LateStatementError } from "../errors/errors.ts";
+import { failEnded } from "../repository/launches/late-statements.ts";
+import { exitDelays } from "../runtime/exit-delay.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
 import { storeChanges } from "./held-changes.ts";
@@ -32,7 +36,12 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
       result = resultOf(error, {});
     }
     try {
-      if (hooks.afterJob) await untilWellAfterAbort(hooks.afterJob(asEnded(await load(), result)), abort.signal);
+      await exitDelays();
+      if (hooks.afterJob) {
+        const running = await load();
+        result = lateStatementIn(running, result) ?? result;
+        await untilWellAfterAbort(hooks.afterJob(asEnded(running, result)), abort.signal);
+      }
     } catch (error) {
       result = failedAfter(result, error, {});
     }
@@ -49,10 +58,22 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
     await settled(run.locks.release());
   }
 
-  const execution = await load();
+  await exitDelays();
+  let execution = await load();
+  const late = lateStatementIn(execution, result);
+  if (late) {
+    await failEnded(ownership.store, execution.id, late.description ?? "");
+    [result, execution] = [late, await load()];
+  }
   if (result.status === "FAILED") throw new JobFailedError(execution, result.error);
   if (result.status === "STOPPED") throw new JobStoppedError(execution);
   return execution;
+}
+
+/** The failure that takes the place of `result`, if a late statement has been recorded and has not failed a step. */
+function lateStatementIn({ failures }: JobExecution, result: Result): Result | undefined {
+  const late = result.status === "FAILED" ? undefined : failures.find(isLateStatement);
+  return late && resultOf(new LateStatementError(late.message), { step: late.step });
 }
 
 function asEnded(execution: JobExecution, result: Result): JobExecution {

@@ -18,6 +18,8 @@ export interface StepHost {
   readonly ownership: Ownership;
   /** Set where this is the run of one partition, which has an ownership of its own. */
   readonly part?: { readonly step: string; readonly partition: PlannedPartition };
+  /** The job that was launched, which this one may be nested in. Unknown in a partition's own thread or process. */
+  readonly outermost?: { readonly instanceId: number; readonly fail: (error: unknown) => void };
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
@@ -29,6 +31,7 @@ export interface StepHost {
 /** The job step that a nested job runs in. */
 export interface OuterStep {
   readonly locks: LockScope;
+  readonly outermost: StepHost["outermost"];
   /** Takes over what the nested job still held at its end. */
   hold(changes: readonly HeldChange[]): void;
 }

@@ -21,6 +21,7 @@ export interface LaunchParameters {
   /** The key of what the launch itself said, by which the same launch finds its unfinished instance again. */
   readonly givenKey: string;
   readonly condition?: LaunchCondition | undefined;
+  readonly acceptLateStatement?: boolean | undefined;
 }
 
 /**

@@ -74,7 +74,7 @@ export function planLaunch(job: Job, params: JobParameters): LaunchPlan {
 export async function launch(
   environment: Environment,
   job: Job,
-  { params, givenKey, condition }: LaunchParameters,
+  { params, givenKey, condition, acceptLateStatement }: LaunchParameters,
   controls: Controls,
   outer?: OuterStep,
 ): Promise<RunningJob> {
@@ -88,6 +88,7 @@ export async function launch(
     parameters,
     givenKey,
     condition,
+    acceptLateStatement,
     flow: drawFlow(graph),
     restartable: job.restartable !== false,
     module: job.module,
@@ -100,6 +101,8 @@ export async function launch(
   });
   if (!(started instanceof Ownership)) throw await errorFor(store, started, { job, key, graph, params, log });
 
+  const { executionId, instanceId } = started;
+  const fail = (error: unknown): void => controls.abort.abort(error);
   const stop = (): void => controls.stop.abort(new Cancellation("The job was asked to stop."));
   const run: JobRun = {
     job,
@@ -110,6 +113,7 @@ export async function launch(
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, outer?.locks),
     held: new HeldChanges(),
     outer,
+    outermost: outer?.outermost ?? { instanceId, fail },
     listeners: [recordHistory(started), ...environment.listeners, ...(job.listeners ?? [])],
     log: environment.log,
     stopping: controls.stop.signal,
@@ -120,7 +124,7 @@ export async function launch(
         const own = inheritSecrets({ module: job.module, ...nested }, given);
         const parameters = await nestedParameters(store, own.job, own.given, parent);
         return await (
-          await launch(environment, own.job, parameters, inner, around)
+          await launch(environment, own.job, { ...parameters, acceptLateStatement }, inner, around)
         ).completion;
       } finally {
         inner.stop.release();
@@ -128,8 +132,6 @@ export async function launch(
       }
     },
   };
-  const { executionId, instanceId } = started;
-  const fail = (error: unknown): void => controls.abort.abort(error);
   return { executionId, instanceId, completion: runToSettlement(run, graph, controls.abort), stop, fail };
 }
 

@@ -1,4 +1,4 @@
-import { causeChain, OwnershipLostError } from "../errors/errors.ts";
+import { causeChain, LateStatementError, OwnershipLostError } from "../errors/errors.ts";
 import { describeFailure, toFailure, type Failure, type FailureSite } from "../domain/failure.ts";
 import type { Ending } from "../repository/launches/ownership.ts";
 import type { Outcome } from "../repository/launches/trail.ts";
@@ -23,7 +23,9 @@ export function resultOf(thrown: unknown, site: FailureSite): Result {
   if (causeChain(error).some((link) => link instanceof Cancellation)) return STOPPED;
   const failure = toFailure(error, { ...site, ...(thrown instanceof Fault && thrown.site) });
   const { earlier = error } = thrown instanceof Fault ? thrown : {};
-  const failures = earlier === error ? [failure] : [toFailure(earlier, site), failure];
+  const failures = earlier === error ? [] : [toFailure(earlier, site)];
+  // A late statement is stored the moment it comes.
+  if (!(error instanceof LateStatementError)) failures.push(failure);
   return { status: "FAILED", code: "FAILED", error, failures, description: describeFailure(failure) };
 }
 

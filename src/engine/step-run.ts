@@ -21,6 +21,7 @@ import { databaseScope } from "./database-scope.ts";
 import { Doubt, Fault } from "./faults.ts";
 import type { Hooks } from "./hooks.ts";
 import type { StepHost } from "./job-run.ts";
+import { reportLateStatement } from "./late-statement.ts";
 import { PhaseClock } from "./phase-clock.ts";
 import { StepContexts } from "./step-contexts.ts";
 
@@ -157,7 +158,9 @@ export class StepRun {
     this.scope.signal.throwIfAborted();
     const watch = mayAwait && !this.#hasWatched;
     this.#hasWatched ||= watch;
-    return guarded(tx, { watch, onStray: this.fail }, (handle) => work({ ...this.#callScope, tx: handle }));
+    return guarded(tx, { watch, onStray: (error) => reportLateStatement(this, error) }, (handle) =>
+      work({ ...this.#callScope, tx: handle }),
+    );
   }
 
   /** Takes the contexts back to what they are now if `tx` rolls back past this point. */

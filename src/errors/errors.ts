@@ -75,6 +75,11 @@ export class TransactionError extends BatchError {
   }
 }
 
+/** A statement came after its transaction had committed, and did not run. */
+export class LateStatementError extends TransactionError {
+  override readonly code = "LATE_STATEMENT";
+}
+
 /**
  * What a database error means for the step.
  *

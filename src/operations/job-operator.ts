@@ -30,7 +30,11 @@ export class JobOperator {
   }
 
   /** Resumes the instance of an execution in this process, with that execution's parameters. */
-  restart(job: Job, executionId: number, options?: Pick<LaunchOptions, "signal">): Promise<RunningJob> {
+  restart(
+    job: Job,
+    executionId: number,
+    options?: Pick<LaunchOptions, "signal" | "acceptLateStatement">,
+  ): Promise<RunningJob> {
     return this.#launcher.restart(job, executionId, options);
   }
 

@@ -23,6 +23,8 @@ export interface StartedJob {
 export interface StartOptions {
   /** Runs the next instance, numbered by `run.id`. */
   readonly next?: boolean | undefined;
+  /** Resumes although a statement came after its commit, and never ran. */
+  readonly acceptLateStatement?: boolean | undefined;
   /** What must hold for the launch to go ahead, as the launcher takes it. */
   readonly condition?: object | undefined;
 }
@@ -39,7 +41,7 @@ export interface JobRunner {
   /** As `batchwright run`. A value that the job's schema does not take as it is, is read from its text. */
   start(job: string, parameters: JobParameters, options?: StartOptions): Promise<StartedJob>;
   /** As `batchwright restart`, with the registered job of that name and never the module that is stored. */
-  restart(executionId: number, options?: Pick<StartOptions, "condition">): Promise<StartedJob>;
+  restart(executionId: number, options?: Omit<StartOptions, "next">): Promise<StartedJob>;
   /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
   clearLogs(before: Date): Promise<void>;
 }
@@ -154,6 +156,10 @@ function byName(jobs: readonly Job[]): Map<string, Job> {
   return found;
 }
 
-function toFlags({ next, condition }: StartOptions): string[] {
-  return [...(next ? ["--next"] : []), ...(condition ? [`--condition=${JSON.stringify(condition)}`] : [])];
+function toFlags({ next, condition, acceptLateStatement }: StartOptions): string[] {
+  return [
+    ...(next ? ["--next"] : []),
+    ...(acceptLateStatement ? ["--accept-late-statement"] : []),
+    ...(condition ? [`--condition=${JSON.stringify(condition)}`] : []),
+  ];
 }

@@ -41,6 +41,11 @@ export function textField(description: string): QueryField<string> {
   return { description, schema: { type: "string" }, expected: "text", read: (text) => text };
 }
 
+export function flagField(description: string): QueryField<boolean> {
+  const read = (text: string): boolean | undefined => (/^(true|false)$/.test(text) ? text === "true" : undefined);
+  return { description, schema: { type: "boolean" }, expected: "true or false", read };
+}
+
 export function integerField(description: string, maximum = Number.MAX_SAFE_INTEGER): QueryField<number> {
   return {
     description,

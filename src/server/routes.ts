@@ -12,6 +12,7 @@ import { overview } from "./overview.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
 import {
   choicesField,
+  flagField,
   integerField,
   pairsField,
   readLaunch,
@@ -165,10 +166,11 @@ const ROUTES: Routes = {
   "POST /api/executions/{id}/restart": route({
     name: "restart",
     summary: "Resumes the execution's instance with its parameters, if its job is registered.",
+    query: { acceptLateStatement: flagField("Resumes although a statement came after its commit, and never ran.") },
     answers: schemas.launched,
     status: 202,
     refuses: [409, 429, 504],
-    answer: async ({ runner }, { id }) => ({ executionId: (await runner.restart(id)).executionId }),
+    answer: async ({ runner }, { id, query }) => ({ executionId: (await runner.restart(id, query)).executionId }),
   }),
   "POST /api/executions/{id}/abandon": route({
     name: "abandon",

@@ -1,6 +1,6 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
-import { guarded } from "../database/guarded-transaction.ts";
+import { guarded, missStatement } from "../database/guarded-transaction.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
@@ -95,7 +95,7 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
   }
 
   async #call(tx: DatabaseTransaction, scope: WriteScope, work: (scope: WriteScope) => unknown): Promise<unknown> {
-    const onStray = (error: Error): void => scope.log.error(error.message);
+    const onStray = (): void => missStatement(scope.tx);
     const result = await guarded(tx, { watch: false, onStray }, (own) => work({ ...scope, ...this.#view, tx: own }));
     await tx.settle();
     return result;

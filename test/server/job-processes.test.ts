@@ -83,3 +83,21 @@ test("a standing purge deletes the logs of what it has purged, and no others", a
   await testServer(project, "jobs.js --purge-older-than 1ms");
   await expect.poll(logs).toEqual([failed, ...others].sort());
 });
+
+test("a restart goes past a late statement only if it says that it accepts that", async () => {
+  const jobs = `
+    import { job, tasklet } from "batchwright";
+    let kept;
+    const steps = [tasklet("keep", ({ tx }) => void (kept = tx)), tasklet("use", () => kept?.sql\`select 1\`)];
+    export default job("late", { steps });`;
+  const { launch, api } = await testServer(testProject({ "jobs.js": jobs }), "jobs.js");
+  const ending = (id: number) => expect.poll(async () => (await api.get(`/api/executions/${id}`)).status);
+  const { id } = await launch("late");
+  await ending(id).toBe("FAILED");
+
+  const refused = await api.post(`/api/executions/${id}/restart`, {});
+  const accepted = await api.post(`/api/executions/${id}/restart?acceptLateStatement=true`, {});
+
+  expect(refused).toMatchObject({ status: 409, body: { error: { code: "LATE_STATEMENT" } } });
+  await ending(accepted.body.executionId).toBe("COMPLETED");
+});

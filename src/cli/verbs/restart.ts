@@ -21,7 +21,8 @@ export function restart(id: number, file: string | undefined, options: Foregroun
         await repository.close();
         repository = await openExisting({ ...options, db: repository.location });
       }
-      return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition: options.condition }) };
+      const { condition, acceptLateStatement } = options;
+      return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition, acceptLateStatement }) };
     } catch (error) {
       await repository.close();
       throw error;

@@ -16,7 +16,7 @@ export interface RunOptions extends ForegroundOptions {
 
 export function run(file: string, args: readonly string[], options: RunOptions): Promise<number> {
   return runInForeground(options, async (strays) => {
-    const { lease, next, condition } = options;
+    const { lease, next, condition, acceptLateStatement } = options;
     const piped = options.pipedParameters
       ? await (await import("../../operations/piped-parameters.ts")).readPipedParameters()
       : {};
@@ -33,6 +33,10 @@ export function run(file: string, args: readonly string[], options: RunOptions):
     });
 
     const repository = await openOrCreate(options, dirname(path));
-    return { job, repository, launch: (launcher) => launcher.start(job, params, { next, condition }) };
+    return {
+      job,
+      repository,
+      launch: (launcher) => launcher.start(job, params, { next, condition, acceptLateStatement }),
+    };
   });
 }

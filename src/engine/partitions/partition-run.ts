@@ -10,6 +10,7 @@ import {
   type PartitionOwnership,
 } from "../../repository/partitions/partition-ownership.ts";
 import type { Store } from "../../repository/job-repository.ts";
+import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { kindOf, runChunks } from "../chunk/chunk-loop.ts";
 import type { StepHost } from "../job-run.ts";
@@ -22,7 +23,7 @@ import { checkedStepOf } from "./planning.ts";
 /** What a thread or process needs in order to run the partitions of a step. */
 export interface PartitionHost extends Pick<
   StepHost,
-  "job" | "params" | "instance" | "listeners" | "log" | "stopping"
+  "job" | "params" | "instance" | "listeners" | "log" | "stopping" | "outermost"
 > {
   readonly store: Store;
   readonly step: PartitionedStep;
@@ -58,6 +59,7 @@ export async function runPartition(host: PartitionHost, offer: OfferedPartition)
     ownership.stopHeartbeat();
     stopping.release();
     abort.release();
+    await exitDelays();
   }
 }
 

@@ -1,6 +1,7 @@
 import { readSecrets, storedParameters } from "../../definition/secrets.ts";
 import { importJob } from "../../definition/step-address.ts";
 import { openRepository, storeOf } from "../../repository/job-repository.ts";
+import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { packError } from "../threads/crossing-errors.ts";
 import { serveThread } from "../threads/thread.ts";
@@ -19,7 +20,7 @@ const parent = serveThread({
     return result && { status: result.status, error: packError(result.error) };
   },
   stop: () => stopping.abort(new Cancellation("The step was asked to stop.")),
-  close: async () => host?.store.close(),
+  close: () => exitDelays().then(() => host?.store.close()),
 } satisfies PartitionCalls);
 
 async function setUp({ repository, address, instance }: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {

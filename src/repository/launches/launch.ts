@@ -9,6 +9,7 @@ import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
 import { recordFlow } from "../history/flows.ts";
 import { insertNew } from "../insert-new.ts";
 import type { Store } from "../job-repository.ts";
+import { lateStatementsOf } from "./late-statements.ts";
 import { meetCondition, recordLaunch, type LaunchCondition } from "./launch-condition.ts";
 import { insertLease, readLease } from "./lease.ts";
 import { thisProcess } from "./owner.ts";
@@ -23,6 +24,7 @@ export interface LaunchRequest extends TakeoverOptions {
   /** The key of the parameters that were given, before defaults were filled in. */
   readonly givenKey: string;
   readonly condition: LaunchCondition | undefined;
+  readonly acceptLateStatement: boolean | undefined;
   readonly flow: FlowDrawing;
   readonly restartable: boolean;
   /** The URL of the job's module, if it is known. */
@@ -35,7 +37,7 @@ export interface LaunchRequest extends TakeoverOptions {
 }
 
 export interface Refusal {
-  readonly reason: "ALREADY_COMPLETE" | "ABANDONED" | "NOT_RESTARTABLE";
+  readonly reason: "ALREADY_COMPLETE" | "ABANDONED" | "NOT_RESTARTABLE" | "LATE_STATEMENT";
   /** The instance's last execution. */
   readonly executionId: number;
 }
@@ -89,6 +91,9 @@ async function startIn(
     if (last.status === "COMPLETED") return { reason: "ALREADY_COMPLETE", executionId: last.id };
     if (last.status === "ABANDONED") return { reason: "ABANDONED", executionId: last.id };
     if (!request.restartable) return { reason: "NOT_RESTARTABLE", executionId: last.id };
+    if (!request.acceptLateStatement && (await lateStatementsOf(store, tx, last.id)).length > 0) {
+      return { reason: "LATE_STATEMENT", executionId: last.id };
+    }
     const steps = await tx.query<{ name: string }>(sql`
       select distinct step_name as name from ${tables.checkpoint}
       where job_instance_id = ${instanceId} and (seq > 0 or kind like ${`%${ELSEWHERE}`})
