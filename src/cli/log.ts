@@ -20,7 +20,7 @@ export function logLine(level: LogLevel, message: string): string {
 }
 
 /** An entry as a line of text. The log of one run names its job once, at the top. A partition's step has its name. */
-export function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
+function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
   const { job, executionId, step, partition: _partition, ...own } = fields;
   const pairs = Object.entries(namesJob ? { job, executionId, ...own } : own)
     .filter(([, value]) => value !== undefined)

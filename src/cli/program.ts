@@ -186,7 +186,7 @@ function statuses(text: string): BatchStatus[] {
   });
 }
 
-export function addServeVerb(program: Command): void {
+function addServeVerb(program: Command): void {
   withLogOptions(verb(program, "serve", "serve the dashboard and the HTTP API, and run the jobs' schedules"))
     .argument("[FILE...]", "the modules whose jobs may be launched and restarted")
     .option("--port <port>", "the port to listen on, or 0 for any that is free", port, 4680)
@@ -221,7 +221,7 @@ function collect(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function addWorkerVerbs(program: Command, exitWith: (code: number) => void): void {
+function addWorkerVerbs(program: Command, exitWith: (code: number) => void): void {
   withLogOptions(
     withQueue(verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs")),
     { telemetry: false },

@@ -20,7 +20,7 @@ const MOST_RESUMES = 10;
 /** How often a resume is tried whose process does not get as far as starting an execution. */
 const MOST_FAILED_LAUNCHES = 3;
 
-interface Suspect {
+interface Candidate {
   readonly executionId: number;
   readonly instanceId: number;
   readonly job: string;
@@ -34,7 +34,7 @@ export class AutoResume {
   readonly #sink: (entry: LogEntry) => void;
   readonly #backoffs = new Map<number, Backoff>();
   /** The executions that an earlier call of `resumeCrashed` is still resuming. */
-  readonly #inHand = new Set<number>();
+  readonly #inFlight = new Set<number>();
 
   constructor(repository: JobRepository, runner: JobRunner, options: { readonly log: (entry: LogEntry) => void }) {
     this.#store = storeOf(repository);
@@ -46,7 +46,7 @@ export class AutoResume {
   async resumeCrashed(): Promise<number> {
     const { database, tables } = this.#store;
     // A nested job is resumed by the job around it.
-    const suspects = await database.query<Suspect>(sql`
+    const candidates = await database.query<Candidate>(sql`
       select e.job_execution_id as "executionId", e.job_instance_id as "instanceId", job_name as job,
         (select max(job_execution_id) from ${tables.execution} x where x.job_instance_id = e.job_instance_id) as "lastId"
       from (select job_execution_id from ${tables.lease} union select job_execution_id from ${tables.recovery}) s
@@ -55,35 +55,35 @@ export class AutoResume {
       where not exists (
         select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${PARENT})
       order by e.job_execution_id`);
-    const ours = suspects.filter(
-      ({ job, executionId }) => this.#runner.jobs.has(job) && !this.#inHand.has(executionId),
+    const ours = candidates.filter(
+      ({ job, executionId }) => this.#runner.jobs.has(job) && !this.#inFlight.has(executionId),
     );
     const outcomes = await Promise.all(
-      ours.map((suspect) => {
-        this.#inHand.add(suspect.executionId);
-        return this.#attend(suspect).finally(() => this.#inHand.delete(suspect.executionId));
+      ours.map((candidate) => {
+        this.#inFlight.add(candidate.executionId);
+        return this.#resumeIfCrashed(candidate).finally(() => this.#inFlight.delete(candidate.executionId));
       }),
     );
     return outcomes.filter(Boolean).length;
   }
 
-  async #attend(suspect: Suspect): Promise<boolean> {
-    const { executionId, instanceId, job } = suspect;
+  async #resumeIfCrashed(candidate: Candidate): Promise<boolean> {
+    const { executionId, instanceId, job } = candidate;
     const store = this.#store;
     const log = createLog(this.#sink, { job, executionId });
-    if (suspect.lastId !== executionId) return this.#forget(suspect);
-    const fate = await this.#fateOf(suspect);
-    if (fate === "lives" || this.#backoffs.get(executionId)?.isWaiting) return false;
-    if (fate === "ended") return this.#forget(suspect);
-    if (fate === "stopping") return this.#giveUp(suspect, "It had been asked to stop.", log);
+    if (candidate.lastId !== executionId) return this.#forget(candidate);
+    const state = await this.#stateOf(candidate);
+    if (state === "alive" || this.#backoffs.get(executionId)?.isWaiting) return false;
+    if (state === "ended") return this.#forget(candidate);
+    if (state === "stopping") return this.#giveUp(candidate, "It had been asked to stop.", log);
     if (this.#runner.jobs.get(job)?.restartable === false)
-      return this.#giveUp(suspect, "The job is not restartable.", log);
+      return this.#giveUp(candidate, "The job is not restartable.", log);
 
     const streak = await crashStreak(store, instanceId, executionId);
-    if (streak.fruitless >= FRUITLESS_CRASHES) return this.#giveUp(suspect, describeFruitless(streak), log);
+    if (streak.fruitless >= FRUITLESS_CRASHES) return this.#giveUp(candidate, describeFruitless(streak), log);
     if (streak.crashes > MOST_RESUMES) {
       return this.#giveUp(
-        suspect,
+        candidate,
         `The job's process has died ${streak.crashes} times in a row, last ${streak.place}.`,
         log,
       );
@@ -92,18 +92,18 @@ export class AutoResume {
     // resume.
     const intent = { job_execution_id: executionId, job_instance_id: instanceId };
     await store.database.transaction((tx) => tx.defer(insertNew(store, store.tables.recovery, [intent])));
-    return this.#resume(suspect, log);
+    return this.#resume(candidate, log);
   }
 
   /** `ended` is for one that has ended by itself, has been abandoned, or was closed by somebody who did not mean to resume it. */
-  async #fateOf({ executionId, instanceId }: Suspect): Promise<"lives" | "crashed" | "stopping" | "ended"> {
+  async #stateOf({ executionId, instanceId }: Candidate): Promise<"alive" | "crashed" | "stopping" | "ended"> {
     const { database, tables } = this.#store;
     const lease = await readLease(this.#store, instanceId);
     if (lease && !isProvablyDead(lease)) {
       // A process that this host can see is alive however long it is silent: it is busy, or has been suspended.
       const { host, scope } = thisProcess();
       if (ownerState(lease) === "alive" || (scope !== "" && lease.scope === scope && lease.host === host))
-        return "lives";
+        return "alive";
     }
     const [now] = await database.query<{ status: string; code: string; intended: number }>(sql`
       select status as status, exit_code as code,
@@ -115,12 +115,12 @@ export class AutoResume {
       : "ended";
   }
 
-  async #resume(suspect: Suspect, log: Log): Promise<boolean> {
-    const { executionId } = suspect;
+  async #resume(candidate: Candidate, log: Log): Promise<boolean> {
+    const { executionId } = candidate;
     try {
       const started = await this.#runner.restart(executionId, { condition: { type: "last", executionId } });
       log.warn(`Execution ${executionId} crashed, and has been resumed as execution ${started.executionId}.`);
-      await this.#forget(suspect);
+      await this.#forget(candidate);
       return true;
     } catch (error) {
       if (error instanceof BatchError && [SUPERSEDED, "TOO_MANY_RUNNING"].includes(error.code)) return false;
@@ -129,16 +129,16 @@ export class AutoResume {
       backoff.fail();
       if (isRunningElsewhere(error)) return false;
       const reason = `It could not be launched: ${messageOf(error)}`;
-      if (backoff.failures >= MOST_FAILED_LAUNCHES) return this.#giveUp(suspect, reason, log);
+      if (backoff.failures >= MOST_FAILED_LAUNCHES) return this.#giveUp(candidate, reason, log);
       log.warn(`Execution ${executionId} crashed. ${reason}`);
       return false;
     }
   }
 
   /** Closes the execution, and adds the reason to its failures. */
-  async #giveUp(suspect: Suspect, reason: string, log: Log): Promise<false> {
+  async #giveUp(candidate: Candidate, reason: string, log: Log): Promise<false> {
     const { database, tables } = this.#store;
-    const { executionId, instanceId } = suspect;
+    const { executionId, instanceId } = candidate;
     try {
       await vacate(this.#store, instanceId);
     } catch (error) {
@@ -159,10 +159,10 @@ export class AutoResume {
       return true;
     });
     if (isOurs) log.error(message);
-    return this.#forget(suspect);
+    return this.#forget(candidate);
   }
 
-  async #forget({ executionId }: Suspect): Promise<false> {
+  async #forget({ executionId }: Candidate): Promise<false> {
     const { database, tables } = this.#store;
     this.#backoffs.delete(executionId);
     await database.transaction((tx) =>

@@ -16,12 +16,12 @@ export interface Background extends Partial<StartReport> {
   /** The offset in the log file at which its output begins. */
   readonly logStart: number;
   /** Makes the error for a process that ended without reporting a start or a refusal. */
-  readonly silence: (advice?: string) => BatchError;
+  readonly noReportError: (advice?: string) => BatchError;
 }
 
 export interface BackgroundOptions {
   /** For how many milliseconds it may go without starting its execution. Then it is killed. */
-  readonly patience: number;
+  readonly timeout: number;
   /** Changes to this process's environment. */
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** Packed parameters, for its standard input. */
@@ -32,7 +32,7 @@ export interface BackgroundOptions {
 export async function startInBackground(
   args: readonly string[],
   log: string,
-  { patience, env, input }: BackgroundOptions,
+  { timeout, env, input }: BackgroundOptions,
 ): Promise<Background> {
   const fd = openLog(log);
   let timer: NodeJS.Timeout | undefined;
@@ -46,15 +46,15 @@ export async function startInBackground(
     });
     const exited = new Promise<void>((resolve) => child.once("exit", () => resolve()));
     await new Promise((resolve, reject) => child.once("spawn", resolve).on("error", reject));
-    timer = setTimeout(() => child.kill("SIGKILL"), patience);
+    timer = setTimeout(() => child.kill("SIGKILL"), timeout);
     if (input !== undefined) pipeInto(child, input);
     // That entry of `stdio` is a pipe, and what comes through it was written by `tellStarter`.
     const told = await text(child.stdio[STARTER_FD] as Readable);
     const report = JSON.parse(told || "{}") as Partial<StartReport>;
     if (!report.started) await exited;
-    const silence = (advice = ""): BatchError =>
-      child.killed ? tooSlow(patience, advice) : exitedEarly(child, advice);
-    return { ...report, child, exited, logStart, silence };
+    const noReportError = (advice = ""): BatchError =>
+      child.killed ? tooSlow(timeout, advice) : exitedEarly(child, advice);
+    return { ...report, child, exited, logStart, noReportError };
   } finally {
     clearTimeout(timer);
     closeSync(fd);
@@ -70,7 +70,7 @@ function exitedEarly({ signalCode, exitCode }: ChildProcess, advice: string): Ba
 const START_MS = 120_000;
 
 /** For how many milliseconds a process may go without starting its execution. */
-export function startPatience({
+export function startTimeoutOf({
   lease,
   startTimeout,
 }: Partial<Record<"lease" | "startTimeout", Duration | undefined>>): number {
@@ -78,10 +78,10 @@ export function startPatience({
   return startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
 }
 
-function tooSlow(patience: number, advice: string): BatchError {
+function tooSlow(timeout: number, advice: string): BatchError {
   return new BatchError(
     "START_TIMEOUT",
-    `The job's process had not started an execution after ${patience / 1000} s, and was killed. ` +
+    `The job's process had not started an execution after ${timeout / 1000} s, and was killed. ` +
       `Its module may hang while it loads, or need a longer start timeout.${advice}`,
   );
 }

@@ -23,7 +23,7 @@ function markOf({ id }: Store): string {
 }
 
 /** Adds the execution's id to a log's name. A failure is ignored, since the job runs on regardless. */
-export async function fileLog(log: string, executionId: number): Promise<void> {
+export async function addExecutionToLogName(log: string, executionId: number): Promise<void> {
   await settled(rename(log, log.replace(/\.log$/, `.execution-${executionId}.log`)));
 }
 

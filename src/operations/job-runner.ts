@@ -9,8 +9,8 @@ import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/schema/tables.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import type { Duration } from "../values/duration.ts";
-import { startInBackground, startPatience } from "./background.ts";
-import { clearLogs, defaultLogDirectory, fileLog, newLog } from "./job-logs.ts";
+import { startInBackground, startTimeoutOf } from "./background.ts";
+import { clearLogs, defaultLogDirectory, addExecutionToLogName, newLog } from "./job-logs.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
 /** An execution that has started in a process of its own. */
@@ -76,7 +76,7 @@ export function createJobRunner(
 ): JobRunner {
   const store = storeOf(repository);
   const jobs = byName(registered);
-  const patience = startPatience({ lease, startTimeout });
+  const timeout = startTimeoutOf({ lease, startTimeout });
   let running = 0;
 
   const fileOf = (name: string): string => {
@@ -102,17 +102,17 @@ export function createJobRunner(
     let ending = Promise.resolve();
     running++;
     try {
-      const { child, exited, started, result, silence } = await startInBackground(command, log, {
-        patience,
+      const { child, exited, started, result, noReportError } = await startInBackground(command, log, {
+        timeout,
         env,
         input,
       });
       if (started && result?.executionId) {
         child.unref();
-        await fileLog(log, result.executionId);
+        await addExecutionToLogName(log, result.executionId);
         return { executionId: result.executionId, exited: (ending = exited) };
       }
-      if (!result?.error) throw silence(` See ${log}.`);
+      if (!result?.error) throw noReportError(` See ${log}.`);
       await rm(log, { force: true });
       throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
     } finally {

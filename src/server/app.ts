@@ -126,7 +126,7 @@ function inTime<T>(answering: Promise<T>): Promise<T> {
 }
 
 /** A file of the built dashboard. The path is only compared with the folder's listing, so it cannot lead outside. */
-export async function dashboardFile(path: string): Promise<Response | undefined> {
+async function dashboardFile(path: string): Promise<Response | undefined> {
   const { dashboard } = ownPackage();
   const name = (await readdir(dashboard)).find((each) => `/${each}` === (path === "/" ? "/index.html" : path));
   if (name === undefined) return undefined;

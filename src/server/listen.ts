@@ -30,9 +30,9 @@ export async function listen(handler: Handler, host: string, port: number): Prom
     url: `http://${isIPv6(host) ? `[${host}]` : host}:${bound.port}/`,
     async close() {
       isClosing = true;
-      const impatience = setTimeout(() => server.closeAllConnections(), GRACE_MS);
+      const deadline = setTimeout(() => server.closeAllConnections(), GRACE_MS);
       await new Promise((resolve) => server.close(resolve));
-      clearTimeout(impatience);
+      clearTimeout(deadline);
     },
   };
 }

@@ -2,10 +2,10 @@ import { isRunning, RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
 import { loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
 import type * as Api from "./api-types.ts";
+import { awaitsRestart, summaries } from "./execution-summaries.ts";
 import { scheduleList } from "./lists.ts";
 import type { Services } from "./services.ts";
 import { hasLostOwner, runView } from "./step-views.ts";
-import { awaitsRestart, summaries } from "./summaries.ts";
 
 export const SHOWN = { jobs: 1000, runsOfJob: 20, running: 100, failures: 20 };
 /** More running executions are searched than are shown, since some may turn out to have crashed. */

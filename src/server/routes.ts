@@ -5,7 +5,8 @@ import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import * as schemas from "./api-schemas.ts";
 import type { Answers, Health } from "./api-types.ts";
-import { executionDetail, partitionPage } from "./details.ts";
+import { executionDetail, partitionPage } from "./execution-detail.ts";
+import { executionPage, summaryOf } from "./execution-summaries.ts";
 import type { Schema } from "./json-schema.ts";
 import { jobList, lockList, scheduleList, workerList } from "./lists.ts";
 import { overview } from "./overview.ts";
@@ -22,7 +23,6 @@ import {
 } from "./requests.ts";
 import { json } from "./responses.ts";
 import type { Services } from "./services.ts";
-import { executionPage, summaryOf } from "./summaries.ts";
 import { rejectView } from "./value-views.ts";
 
 export interface Call<Query> {
@@ -215,15 +215,15 @@ export function eachRoute(): (AnyRoute & { readonly method: string; readonly pat
   });
 }
 
-const PATIENCE_MS = 2000;
+const HEALTH_TIMEOUT_MS = 2000;
 
 /** Queries the repository once, without retries. The route needs no token, so it tells only up or down. */
-export async function checkHealth({ store: { database, tables } }: Services): Promise<Health | Response> {
+async function checkHealth({ store: { database, tables } }: Services): Promise<Health | Response> {
   try {
     const { driver } = database;
     await untilAborted(
       driver.read(driver.compile(sql`select version from ${tables.schema}`)),
-      AbortSignal.timeout(PATIENCE_MS),
+      AbortSignal.timeout(HEALTH_TIMEOUT_MS),
     );
     return { status: "up" };
   } catch {

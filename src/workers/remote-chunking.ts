@@ -42,7 +42,7 @@ export class RemoteChunking implements Transport {
   readonly #queue: Queue<ChunkMessage, ChunkReply>;
   readonly #version: string;
   readonly #watch: WorkerWatch;
-  #underWay = 0;
+  #inFlight = 0;
   /** A quarter of what the last answer took. Asking sooner would only take a core from the workers. */
   #firstPollMs = FIRST_POLL_MS;
 
@@ -57,8 +57,8 @@ export class RemoteChunking implements Transport {
   process(request: ProcessRequest, signal: AbortSignal): Promise<ProcessAnswer> {
     const { executionId } = request.step;
     const message = { executionId, version: this.#version, step: this.#run.address.step, request: encode(request) };
-    if (this.#underWay++ === 0) this.#watch.served();
-    return this.#answerTo(message, signal).finally(() => this.#underWay--);
+    if (this.#inFlight++ === 0) this.#watch.served();
+    return this.#answerTo(message, signal).finally(() => this.#inFlight--);
   }
 
   async #answerTo(message: ChunkMessage, signal: AbortSignal): Promise<ProcessAnswer> {
@@ -106,7 +106,7 @@ export class RemoteChunking implements Transport {
         // A processor's error comes back as an answer. A message fails only when too many workers died with it.
         if (state === "failed") throw tooManyLosses();
         if (state !== "waiting" && state !== "active") break;
-        if (state === "waiting" || !(await this.#watch.mayBeInHand())) await this.#waiting();
+        if (state === "waiting" || !(await this.#watch.hasLiveWorker())) await this.#waiting();
       }
       return null;
     } finally {

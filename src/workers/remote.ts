@@ -8,8 +8,7 @@ import type { PartitionMessage } from "../repository/partitions/partition-owners
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import { versionOf } from "./job-version.ts";
-import { PartitionMonitor } from "./partition-monitor.ts";
-import { PartitionNotifier } from "./partition-notifier.ts";
+import { PartitionMonitor, PartitionNotifier } from "./partition-monitor.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
 import { RemoteChunking } from "./remote-chunking.ts";
 import { WorkerWatch } from "./worker-watch.ts";

@@ -28,11 +28,11 @@ export class LaunchService {
   }
 
   /** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
-  async unattended(): Promise<QueuedLaunch[]> {
+  async unowned(): Promise<QueuedLaunch[]> {
     const found: QueuedLaunch[] = [];
     for (const each of await this.#launches.list()) {
       if (each.pool !== this.#pool || !(each.job in this.#context.versions)) continue;
-      if (this.#context.job(each.job, each.version) && !(await this.#isAttended(each))) found.push(each);
+      if (this.#context.job(each.job, each.version) && !(await this.#hasLiveOwner(each))) found.push(each);
     }
     return found;
   }
@@ -40,7 +40,7 @@ export class LaunchService {
   async serve(id: string): Promise<void> {
     const queued = await this.#launches.find(id);
     const job = queued?.pool === this.#pool && this.#context.job(queued.job, queued.version);
-    if (!queued || !job || (await this.#isAttended(queued))) return;
+    if (!queued || !job || (await this.#hasLiveOwner(queued))) return;
     const log = createLog(this.#context.environment.log, { job: job.name });
     const last = await this.#executionOf(queued);
     if (!last || !isOver(queued, last)) {
@@ -56,7 +56,7 @@ export class LaunchService {
     return executionId === null ? undefined : findExecution(this.#context.environment.store, executionId);
   }
 
-  async #isAttended(queued: QueuedLaunch): Promise<boolean> {
+  async #hasLiveOwner(queued: QueuedLaunch): Promise<boolean> {
     const execution = await this.#executionOf(queued);
     const lease = execution && (await readLease(this.#context.environment.store, execution.instance.id));
     return lease !== undefined && ownerState(lease) === "alive";
@@ -71,7 +71,7 @@ export class LaunchService {
       const condition = { type: "queued", id: queued.id } as const;
       const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
       log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
-      await this.#attend(queued.id, running, log);
+      await this.#awaitEnd(queued.id, running, log);
     } catch (error) {
       if (error instanceof JobExecutionAlreadyRunningError) return;
       if (error instanceof BatchError && error.code === SUPERSEDED) return;
@@ -85,7 +85,7 @@ export class LaunchService {
   }
 
   /** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
-  async #attend(id: string, running: RunningJob, log: Log): Promise<void> {
+  async #awaitEnd(id: string, running: RunningJob, log: Log): Promise<void> {
     const { executionId, completion } = running;
     const { stop, abort } = this.#context.controls;
     const ended = completion.then(

@@ -31,7 +31,7 @@ export class WorkerWatch {
   }
 
   /** Whether a fitting worker lives. The queue shows a message as active even after its worker has died. */
-  async mayBeInHand(): Promise<boolean> {
+  async hasLiveWorker(): Promise<boolean> {
     const isThere = (await this.#workers()).some((each) => this.#fits(each));
     if (isThere) this.served();
     return isThere;

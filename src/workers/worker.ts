@@ -57,7 +57,7 @@ class Worker implements RunningWorker {
   readonly #slots: number;
   readonly #registration: WorkerRegistration;
   readonly #launches: LaunchService;
-  readonly #inHand = new Map<Promise<unknown>, WorkKind>();
+  readonly #inFlight = new Map<Promise<unknown>, WorkKind>();
   readonly #drained = new Abort();
   readonly #releaseConnections: () => void;
   #heartbeat: Promise<void> | undefined;
@@ -105,7 +105,7 @@ class Worker implements RunningWorker {
   async #drain(): Promise<void> {
     this.#context.controls.stop.abort(new Cancellation("The worker is shutting down."));
     await this.#queues.pause();
-    while (this.#inHand.size > 0) await Promise.allSettled(this.#inHand.keys());
+    while (this.#inFlight.size > 0) await Promise.allSettled(this.#inFlight.keys());
     this.#drained.abort(undefined);
     await Promise.all([this.#queues.close(), this.#heartbeat]);
     this.#releaseConnections();
@@ -118,8 +118,8 @@ class Worker implements RunningWorker {
       // A draining worker drops the message. Its sender sees that the work was not taken, and sends another.
       if (controls.stop.signal.aborted) return Promise.resolve(null);
       const work = handle(message).catch((error: unknown) => log.error(messageOf(error)));
-      this.#inHand.set(work, kind);
-      return work.finally(() => this.#inHand.delete(work));
+      this.#inFlight.set(work, kind);
+      return work.finally(() => this.#inFlight.delete(work));
     });
   }
 
@@ -128,7 +128,7 @@ class Worker implements RunningWorker {
     const beat = async (): Promise<void> => {
       await this.#report();
       if (this.#draining || this.#busyWith("launches") >= this.#slots) return;
-      for (const launch of await this.#launches.unattended()) void this.#queues.attempt(notifyOfLaunch(queue, launch));
+      for (const launch of await this.#launches.unowned()) void this.#queues.attempt(notifyOfLaunch(queue, launch));
     };
     do await beat().catch((error: unknown) => this.#context.log.warn(messageOf(error)));
     while (await sleep(WORKER_HEARTBEAT_MS, true, { signal }).catch(() => false));
@@ -146,6 +146,6 @@ class Worker implements RunningWorker {
   }
 
   #busyWith(kind: WorkKind): number {
-    return [...this.#inHand.values()].filter((each) => each === kind).length;
+    return [...this.#inFlight.values()].filter((each) => each === kind).length;
   }
 }

@@ -1,7 +1,6 @@
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { totalSkips, type StepExecution } from "../../domain/step-execution.ts";
-import { formatCount, formatDuration } from "./format.ts";
-import { table, type TableColumn } from "./table.ts";
+import { formatCount, formatDuration, table, type TableColumn } from "./format.ts";
 
 /** Of more partitions than this, those that complete get no line of their own. */
 export const MAX_PARTITIONS_SHOWN = 20;

@@ -1,4 +1,6 @@
-// These do without Intl, whose first use costs a noticeable share of a short job's time.
+import { printable } from "../safe-text.ts";
+
+// Numbers and times are formatted without Intl, whose first use costs a noticeable share of a short job's time.
 
 /** For example `1,234,567`. */
 export function formatCount(count: number): string {
@@ -23,4 +25,25 @@ export function formatTime(time: Date): string {
 /** The start of `text`, if it is longer than `limit`. */
 export function excerpt(text: string, limit = 300): string {
   return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
+}
+
+export interface TableColumn<Row> {
+  readonly title: string;
+  readonly cell: (row: Row) => string;
+  readonly alignRight?: boolean;
+}
+
+/** The lines of a table, the titles first. */
+export function table<Row>(columns: readonly TableColumn<Row>[], rows: readonly Row[]): string[] {
+  const padded = columns.map(({ title, cell, alignRight }) => {
+    const cells = [title, ...rows.map((row) => printable(cell(row)))];
+    const width = cells.reduce((widest, { length }) => Math.max(widest, length), 0);
+    return cells.map((text) => (alignRight ? text.padStart(width) : text.padEnd(width)));
+  });
+  return Array.from({ length: rows.length + 1 }, (_, line) =>
+    padded
+      .map((cells) => cells[line])
+      .join("  ")
+      .trimEnd(),
+  );
 }

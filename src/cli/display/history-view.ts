@@ -4,8 +4,7 @@ import type { LaunchRecord } from "../../repository/history/executions.ts";
 import { hideSecret } from "./command-line.ts";
 import { describeElapsed, describeStatus, headline, identityJson, stepJson, stepTable } from "./execution-view.ts";
 import { failureLines } from "./failure-view.ts";
-import { excerpt, formatTime } from "./format.ts";
-import { table } from "./table.ts";
+import { excerpt, formatTime, table } from "./format.ts";
 
 /** The process that holds a running execution. A `silent` one has let its lease lapse. */
 export interface OwnerState {

@@ -2,8 +2,8 @@ import type { Job } from "../../definition/job.ts";
 import { parametersSchema, type ParameterSchema } from "../../definition/parameters.ts";
 import { declaredSecrets } from "../../definition/secrets.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import { itemsOf, typesOf } from "../parameter-readings.ts";
-import { table } from "./table.ts";
+import { itemsOf, typesOf } from "../parameter-arguments.ts";
+import { table } from "./format.ts";
 
 /** What `run FILE --help` says of the job's parameters. */
 export function parameterHelp(job: Job): string[] {

@@ -3,11 +3,12 @@ import type { JobExecutionSummary } from "../../domain/job-execution.ts";
 import type { ResourceLock } from "../../domain/lock.ts";
 import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
+import { everyItem } from "../../repository/history/paging.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
 import { ownerState, readLease } from "../../repository/launches/lease.ts";
 import { describeOwner } from "../../repository/launches/owner.ts";
 import { headline, stepJson, stepTable } from "../display/execution-view.ts";
-import { formatTime } from "../display/format.ts";
+import { formatTime, table, type TableColumn } from "../display/format.ts";
 import {
   detailJson,
   detailLines,
@@ -16,9 +17,7 @@ import {
   summaryJson,
   type Observed,
 } from "../display/history-view.ts";
-import { table, type TableColumn } from "../display/table.ts";
 import { print, printJson } from "../output.ts";
-import { everyItem } from "../../repository/history/paging.ts";
 import { type CommonOptions, withRepository } from "../repository-options.ts";
 
 export interface ListOptions extends CommonOptions {

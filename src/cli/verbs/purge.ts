@@ -1,7 +1,6 @@
-import type { Duration } from "../../values/duration.ts";
 import { purge as purgeHistory, type PurgeReport } from "../../operations/retention/purge.ts";
-import { formatCount, formatTime } from "../display/format.ts";
-import { table } from "../display/table.ts";
+import type { Duration } from "../../values/duration.ts";
+import { formatCount, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 

@@ -38,7 +38,7 @@ const WIND_UP_MS = 5000;
 export async function serve(files: readonly string[], options: ServeOptions): Promise<void> {
   const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease, startTimeout } = options;
   const token = takeToken(options);
-  const duties = dutiesOf(options);
+  const superviseOptions = superviseOptionsOf(options);
   if (options.json) reserveStandardOutput();
   const paths = [...new Set(files.map(locateJobFile))];
   const jobs = await loadJobs(paths);
@@ -50,7 +50,7 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
     const handler = createHandler({ repository, jobs: runner, token, allowedHosts, readOnly, log: logEntry });
     const listener = await listen(handler, host, port);
     const signalled = nextSignal();
-    const supervisor = readOnly ? undefined : await supervise(repository, runner, duties);
+    const supervisor = readOnly ? undefined : await supervise(repository, runner, superviseOptions);
 
     const { url } = listener;
     logMessage("info", `Repository: ${repository.location}${readOnly ? " (read-only)" : ""}`);
@@ -71,7 +71,7 @@ function briefly(work: Promise<void> | undefined): Promise<void> {
   return Promise.race([work, sleep(WIND_UP_MS)]);
 }
 
-function dutiesOf({
+function superviseOptionsOf({
   schedules,
   autoResume,
   purgeOlderThan: olderThan,

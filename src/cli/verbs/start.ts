@@ -2,7 +2,7 @@ import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Duration } from "../../values/duration.ts";
-import { startInBackground, startPatience } from "../../operations/background.ts";
+import { startInBackground, startTimeoutOf } from "../../operations/background.ts";
 import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
@@ -21,8 +21,8 @@ export async function start(file: string, args: readonly string[], options: Star
 
   const log = resolve(options.log ?? newLog(defaultLogDirectory(locateJobFile(file))));
   const command = [...process.execArgv, ...process.argv.slice(1)];
-  const patience = startPatience(options);
-  const { child, logStart, started, result, silence } = await startInBackground(command, log, { patience });
+  const timeout = startTimeoutOf(options);
+  const { child, logStart, started, result, noReportError } = await startInBackground(command, log, { timeout });
 
   if (started && result) {
     const { executionId, job, repository } = result;
@@ -38,7 +38,7 @@ export async function start(file: string, args: readonly string[], options: Star
   const logged = await text(createReadStream(log, { start: logStart }));
   if (logged) report(logged.trimEnd().split("\n"));
   if (options.log === undefined) rmSync(log);
-  if (!result) throw silence();
+  if (!result) throw noReportError();
   if (options.json) await printJson(result);
   return child.exitCode ?? EXIT.failed;
 }

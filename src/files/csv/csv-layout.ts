@@ -13,7 +13,7 @@ import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { notedSpellings } from "./comma-note.ts";
 import { MAX_COLUMNS, RowSplitter } from "./row-splitter.ts";
-import { describeWideTitle } from "./wide-title.ts";
+import { describeWideTitle } from "./title-detection.ts";
 
 export interface LayoutOptions {
   /** The columns to read, with their types. Without it, every column is read as text under its title. */

@@ -42,13 +42,13 @@ export function fileWriter<Item, State>(
     async open(state, scope) {
       const mode = await destination.claim(scope);
       const { name, encode } = await loadEncoding(encoding);
-      const mark = bom ? encode("\uFEFF") : undefined;
+      const bomBytes = bom ? encode("\uFEFF") : undefined;
       const plain = await openFormat(scope);
       const columns = titlesOf({ columns: options.columns });
       // A restart does not know which keys the committed items had.
       const format = columns && !state ? withColumnCheck(plain, path, [...columns.keys()]) : plain;
       const layout = hash("sha256", JSON.stringify([name, format.layout]), "base64url").slice(0, 11);
-      const setup = { destination, format, encode, mark, gzip, itemsPerFile, layout };
+      const setup = { destination, format, encode, bomBytes, gzip, itemsPerFile, layout };
       const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
       try {
         await staged.takeOver(scope.signal);
@@ -62,5 +62,5 @@ export function fileWriter<Item, State>(
     publish: (state, scope) => destination.publish(state as SealedOutput, scope),
   };
   // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.
-  return Object.assign(writer, { path, recipe: { options, kind, openFormat } });
+  return Object.assign(writer, { path, definition: { options, kind, openFormat } });
 }

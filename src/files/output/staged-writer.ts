@@ -36,7 +36,7 @@ export interface StagedWriterSetup<Item, State> {
   readonly format: OutputFormat<Item, State>;
   readonly encode: (text: string) => Uint8Array;
   /** The bytes that each file starts with. */
-  readonly mark: Uint8Array | undefined;
+  readonly bomBytes: Uint8Array | undefined;
   readonly gzip: boolean;
   readonly itemsPerFile: number;
   readonly layout: string;
@@ -193,9 +193,9 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
 
   /** The bytes to write at `offset`. A finished gzip member for each write lets the file be cut after any of them. */
   #bytesOf(output: Output, offset: number, isFinal: boolean): Uint8Array {
-    const { encode, mark, gzip } = this.#setup;
+    const { encode, bomBytes, gzip } = this.#setup;
     const parts = [output].flat().map((part) => (typeof part === "string" ? encode(part) : part));
-    if (isFinal && mark && offset === 0) parts.unshift(mark);
+    if (isFinal && bomBytes && offset === 0) parts.unshift(bomBytes);
     const [only, ...others] = parts.filter(({ length }) => length > 0);
     const bytes = only && others.length === 0 ? only : Buffer.concat(parts);
     return isFinal && gzip && (only || offset === 0) ? gzipSync(bytes) : bytes;

@@ -5,8 +5,7 @@ import { blocksOf } from "../output/content.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import { checkItemKeys, keysOf } from "../output/table-columns.ts";
 import { asRow } from "../records/record-writer.ts";
-import { encodingOf } from "./column-encoding.ts";
-import { columnOf, spooler, type Column, type Spooled } from "./column-types.ts";
+import { type Column, columnOf, encodingOf, type Spooled, spooler } from "./column-types.ts";
 import type { ParquetWriterOptions } from "./parquet-options.ts";
 
 interface ParquetState {

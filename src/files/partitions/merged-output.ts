@@ -16,7 +16,7 @@ import { Destination, type SealedOutput } from "../output/destination.ts";
 import { makeDirectory } from "../output/disk.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import { StagingArea } from "../output/staging-area.ts";
-import { loadPrinter, partFormat, type Printer, type Recipe, type Seams } from "./part-format.ts";
+import { loadPrinter, partFormat, type Printer, type WriterDefinition, type Seams } from "./part-format.ts";
 
 /** One file that the partitions of a step write together. */
 export interface MergedOutput<Item> {
@@ -36,19 +36,19 @@ interface WrittenPart extends Content {
 
 /** Lets partitions write side by side the file that `writer` would write in one step. The merge only copies bytes. */
 export function mergedOutput<Item>(writer: ItemWriter<Item>): MergedOutput<Item> {
-  const { path, recipe } = mergeable(writer);
+  const { path, definition } = mergeable(writer);
   return {
-    part: partWriter(path, recipe),
+    part: partWriter(path, definition),
     merge: (name, options) =>
       step(name, { ...options, allowStartIfComplete: false })
         .read(iterableReader((scope) => partsOf(path, scope)))
-        .write(mergeWriter(path, recipe)),
+        .write(mergeWriter(path, definition)),
   };
 }
 
-function mergeable<Item>(writer: ItemWriter<Item>): { path: string; recipe: Recipe<Item> } {
-  const { path, recipe } = { ...writer } as { path?: string; recipe?: Recipe<Item> };
-  if (path === undefined || !recipe) {
+function mergeable<Item>(writer: ItemWriter<Item>): { path: string; definition: WriterDefinition<Item> } {
+  const { path, definition } = { ...writer } as { path?: string; definition?: WriterDefinition<Item> };
+  if (path === undefined || !definition) {
     throw new JobDefinitionError("mergedOutput takes a file writer, as in mergedOutput(csvWriter(path)).");
   }
   const refuse = (reason: string): never => {
@@ -56,27 +56,27 @@ function mergeable<Item>(writer: ItemWriter<Item>): { path: string; recipe: Reci
   };
   const copy = "Merge JSON Lines, and copy that to this writer in a later step.";
   const { itemsPerFile, headerRecord, trailer, header, columns, fields, types }: CsvWriterOptions<never> =
-    recipe.options;
-  if (["xlsx", "parquet"].includes(recipe.kind)) refuse(`files of ${recipe.kind} cannot be joined. ${copy}`);
+    definition.options;
+  if (["xlsx", "parquet"].includes(definition.kind)) refuse(`files of ${definition.kind} cannot be joined. ${copy}`);
   if (itemsPerFile !== undefined) refuse(`\`itemsPerFile\` counts over all of them. ${copy}`);
   if (headerRecord?.totals || trailer?.totals) refuse(`control totals count over all of them. ${copy}`);
-  if (recipe.kind === "csv" && header === false && !(columns ?? fields ?? types))
+  if (definition.kind === "csv" && header === false && !(columns ?? fields ?? types))
     refuse("nothing would show that their columns agree. Give the writer `columns`.");
-  return { path, recipe };
+  return { path, definition };
 }
 
-function partWriter<Item>(path: string, recipe: Recipe<Item>): ItemWriter<Item> {
+function partWriter<Item>(path: string, definition: WriterDefinition<Item>): ItemWriter<Item> {
   const writerFor = (scope: StepScope, onSeal: (seams: Seams | undefined) => void = () => {}): ItemWriter<Item> =>
-    fileWriter(fileOf(path, partitionOf(path, scope).number, scope), { overwrite: true }, recipe.kind, async () =>
-      partFormat(await loadPrinter(path, recipe, scope), onSeal),
+    fileWriter(fileOf(path, partitionOf(path, scope).number, scope), { overwrite: true }, definition.kind, async () =>
+      partFormat(await loadPrinter(path, definition, scope), onSeal),
     );
   return {
-    kind: `part of ${recipe.kind}`,
+    kind: `part of ${definition.kind}`,
 
     async open(state, scope) {
       const { number, count } = partitionOf(path, scope);
       // A file in the way is refused before the work, and the parts of a private one are private.
-      const mode = await new Destination(path, recipe.options).claim(scope);
+      const mode = await new Destination(path, definition.options).claim(scope);
       await makeDirectory(directoryOf(path, scope));
       if (mode !== undefined) await chmod(directoryOf(path, scope), mode | ((mode & 0o444) >> 2));
       let seams: Seams | undefined;
@@ -115,18 +115,18 @@ function partitionOf(path: string, { step: { name, partition }, jobContext }: St
   );
 }
 
-function mergeWriter<Item>(path: string, recipe: Recipe<Item>): ItemWriter<unknown> {
+function mergeWriter<Item>(path: string, definition: WriterDefinition<Item>): ItemWriter<unknown> {
   const writer = fileWriter(
     path,
-    { overwrite: recipe.options.overwrite, gzip: false },
+    { overwrite: definition.options.overwrite, gzip: false },
     "merged parts",
     async (scope) => {
-      const printer = await loadPrinter(path, recipe, scope);
+      const printer = await loadPrinter(path, definition, scope);
       return {
         start: () => null,
         encode: () => ({ output: "", state: null }),
         end: () => "",
-        convert: (_spool, _state, last) => joined(path, printer, recipe.options.bom ? "\uFEFF" : "", last),
+        convert: (_spool, _state, last) => joined(path, printer, definition.options.bom ? "\uFEFF" : "", last),
         report(_state, { jobContext }) {
           for (const key of jobContext.keys()) if (key.startsWith(keyOf(path))) jobContext.delete(key);
         },

@@ -6,7 +6,7 @@ import type { OpenOutputFormat, Output, OutputFormat } from "../output/output-fo
 import { loadEncoding } from "../text-encoding.ts";
 
 /** What a file writer was made from. */
-export interface Recipe<Item> {
+export interface WriterDefinition<Item> {
   readonly options: TextWriterOptions;
   readonly kind: string;
   readonly openFormat: OpenOutputFormat<Item, unknown>;
@@ -20,9 +20,13 @@ export interface Printer<Item> {
   readonly bytes: (output: Output) => Buffer;
 }
 
-export async function loadPrinter<Item>(path: string, recipe: Recipe<Item>, scope: StepScope): Promise<Printer<Item>> {
-  const { gzip = /\.gz$/i.test(path), encoding } = recipe.options;
-  const [format, { name, encode }] = [await recipe.openFormat(scope), await loadEncoding(encoding)];
+export async function loadPrinter<Item>(
+  path: string,
+  definition: WriterDefinition<Item>,
+  scope: StepScope,
+): Promise<Printer<Item>> {
+  const { gzip = /\.gz$/i.test(path), encoding } = definition.options;
+  const [format, { name, encode }] = [await definition.openFormat(scope), await loadEncoding(encoding)];
   return {
     format,
     layout: [name, gzip, format.layout],

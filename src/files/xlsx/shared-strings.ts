@@ -69,7 +69,7 @@ const WRITE_SIZE = 64 * 1024;
 const READ_SIZE = 4096;
 
 /** Bytes that are appended and then read at random, in a file that has no name and so goes with the process. */
-export class SpillFile {
+class SpillFile {
   size = 0;
   readonly #fd: number;
   readonly #waiting: Buffer[] = [];

@@ -8,7 +8,7 @@ import { asRow, type Row } from "../records/record-writer.ts";
 import { escapeText } from "../xml/xml-text.ts";
 import { lettersOf, MAX_COLUMNS, MAX_ROWS } from "./cell-address.ts";
 import { encodeText, serialOf } from "./cell-values.ts";
-import { MAX_SCALE, STYLE, workbookAround } from "./workbook-parts.ts";
+import { MAX_SCALE, STYLE, workbookAround } from "./workbook-writer.ts";
 import type { XlsxWriterOptions } from "./xlsx-options.ts";
 
 interface SheetState {

@@ -59,7 +59,7 @@ interface Tags {
 }
 
 /** Writes values as elements, in the shape that xmlReader gives. */
-export class ElementEncoder {
+class ElementEncoder {
   readonly #prefixes: ReadonlySet<string>;
   readonly #known = new Map<string, Tags>();
 

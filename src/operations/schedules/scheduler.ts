@@ -48,7 +48,7 @@ export class Scheduler {
   readonly #options: SchedulerOptions;
   readonly #entries: readonly Entry[];
   /** The schedules that an earlier call of `startDue` is still launching. */
-  readonly #inHand = new Set<Entry>();
+  readonly #inFlight = new Set<Entry>();
 
   /** Throws if a schedule is wrong. */
   constructor(repository: JobRepository, runner: JobRunner, options: SchedulerOptions) {
@@ -96,15 +96,15 @@ export class Scheduler {
       this.#entries.map(async (entry) => {
         // A schedule without a row has been retired by a scheduler with a newer version of the job.
         const row = rowsByKey.get(entry.key);
-        if (!row || entry.backoff.isWaiting || this.#inHand.has(entry)) return false;
-        this.#inHand.add(entry);
-        return this.#attend(entry, row, now).finally(() => this.#inHand.delete(entry));
+        if (!row || entry.backoff.isWaiting || this.#inFlight.has(entry)) return false;
+        this.#inFlight.add(entry);
+        return this.#startIfDue(entry, row, now).finally(() => this.#inFlight.delete(entry));
       }),
     );
     return outcomes.filter(Boolean).length;
   }
 
-  async #attend(entry: Entry, row: ScheduleRow, now: number): Promise<boolean> {
+  async #startIfDue(entry: Entry, row: ScheduleRow, now: number): Promise<boolean> {
     const { timetable, schedule } = entry;
     const { settled } = row;
     const first = timetable.after(settled);
@@ -113,7 +113,7 @@ export class Scheduler {
     if (schedule.missed === "skip" && first <= now - GRACE_MS) {
       const upTo = now - GRACE_MS;
       const isOurs = await this.#passOver(entry, settled, upTo, "they were missed");
-      return isOurs && this.#attend(entry, { ...row, settled: upTo }, now);
+      return isOurs && this.#startIfDue(entry, { ...row, settled: upTo }, now);
     }
     if (schedule.overlap !== "allow" && (await this.#isBusy(row))) {
       if (schedule.overlap === "skip") await this.#passOver(entry, settled, now, "the last run is still going");

@@ -26,7 +26,7 @@ interface Row extends Omit<Ended, "started" | "ended"> {
 
 const PAGE = 1000;
 /** Ids commit out of order. One that is still missing after this long was rolled back. */
-const GAP_PATIENCE_MS = 120_000;
+const GAP_TIMEOUT_MS = 120_000;
 
 /** Tells of each execution once, when it has ended. Its work grows with what is new, and not with the history. */
 export class ExecutionFeed {
@@ -111,7 +111,7 @@ export class ExecutionFeed {
     const now = performance.now();
     for (const id of ids) {
       const row = found.get(id);
-      const giveUpAt = this.#open.get(id) ?? now + GAP_PATIENCE_MS;
+      const giveUpAt = this.#open.get(id) ?? now + GAP_TIMEOUT_MS;
       if (row ? row.ended === null : now < giveUpAt) this.#open.set(id, giveUpAt);
       else this.#open.delete(id);
     }

@@ -2,7 +2,7 @@ import type { Origin } from "../../../errors/origin.ts";
 import { Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
 import { ByteList } from "../byte-list.ts";
 import { type Order, unfit } from "../keys/sort-key.ts";
-import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./records.ts";
+import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./packed-record.ts";
 import type { SortCodec, Packing } from "./sort-codec.ts";
 
 /** Few enough that the items are gone before the garbage collector has to move them. */

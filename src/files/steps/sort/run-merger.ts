@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { ByteList } from "../byte-list.ts";
 import { Heap } from "../heap.ts";
-import { BATCH_BYTES, bodyLength, compareKeys, HEAD_SIZE, keyLength, recordSize, type Span } from "./records.ts";
+import { BATCH_BYTES, bodyLength, compareKeys, HEAD_SIZE, keyLength, recordSize, type Span } from "./packed-record.ts";
 import { areaOf, pathsOf, type Runs } from "./run-files.ts";
 
 /** Larger blocks are read no faster. */

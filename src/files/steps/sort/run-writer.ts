@@ -1,14 +1,14 @@
 import { rm } from "node:fs/promises";
-import { settled } from "../../../runtime/awaitable.ts";
-import { BatchError } from "../../../errors/errors.ts";
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
+import { BatchError } from "../../../errors/errors.ts";
 import type { OpenWriter } from "../../../item/item-writer.ts";
+import { settled } from "../../../runtime/awaitable.ts";
 import { blocksOf, extend, isSame, NO_CONTENT } from "../../output/content.ts";
 import { makeDirectory } from "../../output/disk.ts";
 import type { Staged, StagingArea } from "../../output/staging-area.ts";
 import { StagingFiles } from "../../output/staging-files.ts";
 import { ByteList } from "../byte-list.ts";
-import { piecesOf, recordSize, type Span } from "./records.ts";
+import { piecesOf, recordSize, type Span } from "./packed-record.ts";
 import { areaOf, pathsOf, verify, type Runs } from "./run-files.ts";
 import { INDEX_SIZE, sortRecords } from "./sort-records.ts";
 

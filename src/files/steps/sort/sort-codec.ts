@@ -2,7 +2,7 @@ import type { Batch } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
 import type { Awaitable } from "../../../runtime/awaitable.ts";
 import type { ByteList } from "../byte-list.ts";
-import type { Span } from "./records.ts";
+import type { Span } from "./packed-record.ts";
 
 /**
  * How a sort encodes each record as a body of text, and writes it out again. `Form` is what all records share, such as

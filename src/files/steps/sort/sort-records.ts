@@ -1,5 +1,5 @@
 import { endianness } from "node:os";
-import { compareKeys, HEAD_SIZE, keyLength, recordSize } from "./records.ts";
+import { compareKeys, HEAD_SIZE, keyLength, recordSize } from "./packed-record.ts";
 
 /** What sorting takes for each record, besides the record. */
 export const INDEX_SIZE = 8;

@@ -10,7 +10,7 @@ import { LineEnds } from "../../lines/line-ends.ts";
 import { fileWriter, type FileWriterOptions } from "../../output/file-writer.ts";
 import type { Output, OutputFormat } from "../../output/output-format.ts";
 import { UTF_8 } from "../../text-encoding.ts";
-import { piecesOf, type Span } from "./records.ts";
+import { piecesOf, type Span } from "./packed-record.ts";
 import type { SortCodec, Packing } from "./sort-codec.ts";
 
 /** A file for a sort's records as they stood in its input. */
