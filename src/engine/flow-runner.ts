@@ -8,10 +8,12 @@ import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { BatchError } from "../errors/errors.ts";
 import type { Outcome } from "../repository/launches/trail.ts";
+import { loadPlan } from "../repository/partitions/partitions.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { checkExitCode } from "../values/option-checks.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
+import { branchPlace } from "./context-conflicts.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath } from "./flow-path.ts";
 import { FlowTrail, type Arrival } from "./flow-trail.ts";
@@ -32,13 +34,15 @@ interface Setting {
   readonly tellsSkips: boolean;
   /** Those of the step or job around it. */
   readonly locks: LockScope;
+  /** The place of the branch that it is in, for each split around it. */
+  readonly branches: readonly string[];
 }
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
   const trail = await FlowTrail.load(job.ownership, job.held, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
-  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks });
+  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
 }
 
 class FlowRunner {
@@ -111,7 +115,7 @@ class FlowRunner {
     const known = this.#trail.at(place);
     const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
     const repeats = known?.status === "COMPLETED" && mayRepeat && !this.#started.has(step.name);
-    if (known && known.status !== "REOPENED" && !repeats) return known;
+    if (known && known.status !== "REOPENED" && known.status !== "CHANGED" && !repeats) return known;
 
     // On SQLite a loop of steps may never wait for the event loop, which timeouts, heartbeats and signals need.
     if (this.#started.has(step.name)) await nextTurn();
@@ -122,14 +126,15 @@ class FlowRunner {
     this.#started.add(step.name);
 
     const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
-    const setting = { prefix: arrival.inside, signal: around.signal, tellsSkips, locks: around.locks };
+    const setting = { ...around, prefix: arrival.inside, tellsSkips };
     /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
     const isSettled = (outcome: Outcome): boolean =>
       outcome.status === "COMPLETED" ||
       (outcome.status === "FAILED" && !around.signal.aborted && branchFor(node, outcome) !== undefined);
 
     if (step.type === "decider" || step.type === "split") {
-      const result = await (step.type === "decider" ? this.#decide(step, setting) : this.#split(node, setting));
+      let result = await (step.type === "decider" ? this.#decide(step, setting) : this.#split(node, setting));
+      if (step.type === "split" && isSettled(result)) result = await this.#checkKeys(arrival, result);
       // A split that completed is walked again on a restart, for those of its steps that may start again.
       if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
         await this.#job.ownership.transaction(this.#trail.settle(arrival, result));
@@ -153,11 +158,17 @@ class FlowRunner {
       tellsSkips,
       isContainer: step.type !== "chunk" && step.type !== "tasklet",
       work: (run) => this.#work(run, node, { ...setting, locks }),
-      alongside: (outcome) => (isSettled(outcome) ? this.#trail.settle(arrival, outcome) : () => {}),
+      alongside: (outcome) => {
+        const settle = isSettled(outcome) ? this.#trail.settle(arrival, outcome) : undefined;
+        return (tx, changes) => {
+          settle?.(tx);
+          this.#trail.recordKeys(tx, around.branches, [changes]);
+        };
+      },
     });
   }
 
-  #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
+  async #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
     if (step.type === "job") {
@@ -169,11 +180,39 @@ class FlowRunner {
     }
     if (step.type === "partitioned") {
       // Most jobs have none, and need not load this.
-      return import("./partitions/partitioned-step.ts").then(({ runPartitioned }) =>
-        runPartitioned(run, step, setting.locks),
-      );
+      const { runPartitioned } = await import("./partitions/partitioned-step.ts");
+      const result = await runPartitioned(run, step, setting.locks);
+      if (setting.branches.length > 0) await this.#recordKeysOfPartitions(run, setting);
+      return result;
     }
     return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
+  }
+
+  /** A partition's change is none to the step around it, if that was resumed after another branch had set an equal value. */
+  async #recordKeysOfPartitions({ claim }: StepRun, { branches }: Setting): Promise<void> {
+    const { ownership } = this.#job;
+    const partitions = await loadPlan(ownership.store, claim.checkpoint.key);
+    const changes = partitions.flatMap(({ checkpoint }) => checkpoint?.jobContextChanges ?? []);
+    await ownership.transaction((tx) => this.#trail.recordKeys(tx, branches, changes));
+  }
+
+  /** The result of a split whose branches have ended, or its failure if two of them have changed one key. */
+  async #checkKeys(split: Arrival, result: Result): Promise<Result> {
+    try {
+      await this.#trail.checkKeys(split);
+      return result;
+    } catch (error) {
+      const failed = await this.#failWithoutExecution(split.step.name, error);
+      return result.status === "FAILED" ? result : failed;
+    }
+  }
+
+  /** A decider and a split have no step execution, so their failures are stored with the job's. */
+  async #failWithoutExecution(step: string, error: unknown): Promise<Result> {
+    const { ownership } = this.#job;
+    const result = resultOf(error, { step });
+    await ownership.transaction((tx) => ownership.recordFailures(tx, result.failures ?? [], null));
+    return { ...result, failures: [] };
   }
 
   async #decide({ name, decide }: Decider, { signal }: Setting): Promise<Result> {
@@ -188,14 +227,16 @@ class FlowRunner {
     try {
       return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };
     } catch (error) {
-      const result = resultOf(error, { step: name });
-      await ownership.transaction((tx) => ownership.recordFailures(tx, result.failures ?? [], null));
-      return { ...result, failures: [] };
+      return this.#failWithoutExecution(name, error);
     }
   }
 
   async #split(node: StepNode, setting: Setting): Promise<Result> {
-    const branches = await Promise.allSettled(node.inner.map((graph) => this.walk(graph, setting)));
+    const branches = await Promise.allSettled(
+      node.inner.map((graph, index) =>
+        this.walk(graph, { ...setting, branches: [...setting.branches, branchPlace(setting.prefix, index)] }),
+      ),
+    );
     const results = branches.map((branch) => {
       if (branch.status === "rejected") throw branch.reason;
       return branch.value;

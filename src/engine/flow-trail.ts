@@ -10,6 +10,7 @@ import {
   type TrailChanges,
   type TrailEntry,
 } from "../repository/launches/trail.ts";
+import { changedKeys, checkBranches } from "./context-conflicts.ts";
 import { storeChanges, type HeldChanges } from "./held-changes.ts";
 import { STOPPED } from "./result.ts";
 
@@ -60,6 +61,17 @@ export class FlowTrail {
       storeChanges(store, tx, released);
       changeTrail(store, tx, instanceId, changes);
     };
+  }
+
+  /** Records that the `branches` around a step have made `changes` to the job's context. */
+  recordKeys(tx: DatabaseTransaction, branches: readonly string[], changes: readonly string[]): void {
+    const { store, instanceId } = this.#ownership;
+    changeTrail(store, tx, instanceId, this.#note(changedKeys(branches, changes)));
+  }
+
+  /** Throws if two branches of the split have changed one key. */
+  checkKeys({ step, inside }: Arrival): Promise<void> {
+    return checkBranches(this.#ownership, step.name, inside, this.#entries);
   }
 
   /** Makes a restart pass the stop at `place`, once the job has ended by it. */

@@ -13,6 +13,7 @@ export class StepContexts {
   readonly step: WorkingContext;
   readonly job: WorkingContext;
   readonly #jobAsClaimed: string;
+  readonly #changesAsClaimed: string;
   /** The job's context as last compared, and its changes then. Most commits leave it as it was. */
   #compared: { readonly job: string; readonly changes: string } | undefined;
 
@@ -20,6 +21,7 @@ export class StepContexts {
     this.step = new WorkingContext(decodeContext(checkpoint.context));
     this.job = new WorkingContext(decodeContext(applyChanges(jobContext, checkpoint.jobContextChanges)));
     this.#jobAsClaimed = jobContext;
+    this.#changesAsClaimed = checkpoint.jobContextChanges;
   }
 
   snapshot(): ContextSnapshot {
@@ -44,7 +46,8 @@ export class StepContexts {
   /** The contexts as they are now, in the form in which they are committed. */
   toStore(): ContextTexts {
     const { step, job } = this.snapshot();
-    if (this.#compared?.job !== job) this.#compared = { job, changes: changesBetween(this.#jobAsClaimed, job) };
+    if (this.#compared?.job !== job)
+      this.#compared = { job, changes: changesBetween(this.#jobAsClaimed, job, this.#changesAsClaimed) };
     return { context: step, jobContextChanges: this.#compared.changes };
   }
 }

@@ -31,7 +31,7 @@ export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen" 
   /** Does the step's work from its checkpoint. It is called again, with a new run, after a commit in doubt. */
   work(run: StepRun): Promise<Result>;
   /** Given the outcome, returns what is to be written in the transaction that stores it. */
-  alongside(result: Result, run: StepRun): (tx: DatabaseTransaction) => void;
+  alongside(result: Result, run: StepRun): (tx: DatabaseTransaction, jobContextChanges: string) => void;
 }
 
 /** Runs one step execution: the claim, the locks, the hooks, the work, and the transaction that ends it. */

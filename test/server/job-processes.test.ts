@@ -88,7 +88,7 @@ test("a restart goes past a late statement only if it says that it accepts that"
   const jobs = `
     import { job, tasklet } from "batchwright";
     let kept;
-    const steps = [tasklet("keep", ({ tx }) => void (kept = tx)), tasklet("use", () => kept?.sql\`select 1\`)];
+    const steps = [tasklet("keep", ({ tx }) => void (kept = tx)), tasklet("use", () => kept && kept.sql\`select 1\`)];
     export default job("late", { steps });`;
   const { launch, api } = await testServer(testProject({ "jobs.js": jobs }), "jobs.js");
   const ending = (id: number) => expect.poll(async () => (await api.get(`/api/executions/${id}`)).status);

@@ -4,11 +4,9 @@ import { ExecutionContextError } from "../../errors/errors.ts";
 import { decodeContext, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import type { StoredPartition } from "../../repository/partitions/partitions.ts";
+import { conflictsAmong, WROTE } from "../context-conflicts.ts";
 import type { StepRun } from "../step-run.ts";
 import { sameOutput } from "./planning.ts";
-
-/** The prefix under which a file writer's Destination records its output in the job's context. */
-const WROTE = "batchwright.wrote:";
 
 /** Merges the partitions' changes to the job's context. A key that two have changed must be set by `aggregate`. */
 export async function aggregate(
@@ -18,19 +16,16 @@ export async function aggregate(
 ): Promise<void> {
   const { jobContext } = scope;
   const results = partitions.map(toResult);
-  const firstToChange = new Map<string, string>();
-  const disputes = new Map<string, string>();
-  for (const { name, jobContextChanges } of results) {
-    for (const [key, value] of jobContextChanges) {
-      const first = firstToChange.get(key);
-      if (first === undefined) firstToChange.set(key, name);
-      else if (!disputes.has(key)) disputes.set(key, `"${first}" and "${name}"`);
-      if (first !== undefined || value === undefined) jobContext.delete(key);
-      else jobContext.set(key, value);
-    }
+  const changes = results.flatMap(({ name, jobContextChanges }) =>
+    [...jobContextChanges].map(([key, value]) => ({ name, key, value })),
+  );
+  const conflicts = conflictsAmong(changes.map(({ name, key }) => [`"${name}"`, key]));
+  for (const { key, value } of changes) {
+    if (conflicts.has(key) || value === undefined) jobContext.delete(key);
+    else jobContext.set(key, value);
   }
   await untilAborted(step.options.aggregate?.(results, scope), scope.signal);
-  for (const [key, names] of disputes) {
+  for (const [key, names] of conflicts) {
     if (key.startsWith(WROTE)) throw sameOutput(names, key.slice(WROTE.length));
     if (jobContext.has(key)) continue;
     throw new ExecutionContextError(

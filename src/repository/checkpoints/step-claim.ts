@@ -150,7 +150,11 @@ export class StepClaim {
    * its final `contexts`. Work that is still under way, as after a timeout, can commit no more. What
    * `alongside` writes commits with it.
    */
-  async end(ending: Ending, alongside: (tx: DatabaseTransaction) => void, contexts?: ContextTexts): Promise<void> {
+  async end(
+    ending: Ending,
+    alongside: (tx: DatabaseTransaction, jobContextChanges: string) => void,
+    contexts?: ContextTexts,
+  ): Promise<void> {
     const ownership = this.#ownership;
     const { store, instanceId } = ownership;
     const { tables } = store;
@@ -163,10 +167,10 @@ export class StepClaim {
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);
       if (rowCount === 0) return;
       ownership.recordFailures(tx, ending.failures, this.stepExecutionId);
-      alongside(tx);
 
       const stored = (await lastCheckpoint(store, tx, instanceId, this.name)) as Checkpoint;
       const { context, jobContextChanges } = contexts ?? stored;
+      alongside(tx, jobContextChanges);
       const kept = { context, jobContextChanges: await ownership.handOn(tx, jobContextChanges) };
       if (haveChanged(kept, stored)) tx.queue(storeContexts(store, key, this.stepExecutionId, kept));
       if (ending.status === "COMPLETED") {

@@ -11,7 +11,13 @@ export interface Outcome {
 /** Stands for the outcome of a step that is to be asked for it again, without doing its committed work again. */
 export const REOPENED = { status: "REOPENED", code: "" } as const;
 
-export type TrailEntry = Outcome | typeof REOPENED;
+/** Says that a branch of a split has changed the key `code` of the job's context. */
+interface ChangedKey {
+  readonly status: "CHANGED";
+  readonly code: string;
+}
+
+export type TrailEntry = Outcome | typeof REOPENED | ChangedKey;
 
 /** The outcomes that an instance's flow has acted on, by place. A restart follows them in place of running again. */
 export type Trail = Map<string, TrailEntry>;
