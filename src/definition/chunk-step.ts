@@ -94,7 +94,12 @@ export interface ReadItems<Item> extends Items<Item> {
 export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
   const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
     items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false, awaits: false });
-  return { read: (reader) => ({ ...from(reader), groupBy: (keyOf) => from(groupReader(reader, keyOf)) }) };
+  return {
+    read: (reader) => ({
+      ...from(reader),
+      groupBy: (keyOf) => from(groupReader(reader, keyOf, options.skip !== undefined)),
+    }),
+  };
 }
 
 type Draft = Omit<ChunkStep, "writer">;

@@ -2,14 +2,14 @@ import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { isPromiseLike } from "../runtime/awaitable.ts";
 import { decode, encode } from "../values/codec.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../errors/errors.ts";
-import type { Origin } from "../errors/origin.ts";
+import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
+import { describeOrigin, type Origin } from "../errors/origin.ts";
 import { itemToJson } from "../domain/reject.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
+import { BatchBuilder, bytesOf } from "./batch-size.ts";
 import { withKeys, type GroupKeys } from "./group-keys.ts";
+import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "./group-rules.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
-
-/** A group is held in memory whole, so it has a limit. */
-const MAX_GROUP_SIZE = 1_000_000;
 
 const SOURCE_BATCH_SIZE = 256;
 
@@ -23,30 +23,44 @@ export interface GroupPosition {
   readonly hash: string;
   /** Only in a partition. */
   readonly keys?: GroupKeys | undefined;
+  /** Names an unreadable record that the next group may have lost. */
+  readonly lost?: string | undefined;
 }
 
 /** The items of a group, of which there is at least one. */
 type Run<Item> = [Item, ...Item[]];
 
-export type Locate = () => Origin | undefined;
-
-/** A group as far as it has been read. Unreadable records among its items do not end it, and follow it. */
-interface Group<Item> {
-  readonly key: unknown;
-  readonly items: Item[];
-  readonly places: Locate[];
-  readonly unreadable: [Unreadable, Locate][];
+/** Some consecutive records of one batch. It keeps their origins without keeping the batch alive. */
+interface Span {
+  readonly origin: Batch<unknown>["origin"];
+  readonly start: number;
+  end: number;
 }
 
-/** Reads each run of consecutive items with equal keys as one item, an array. */
-export function groupReader<Item>(reader: ItemReader<Item>, keyOf: (item: Item) => unknown): ItemReader<Run<Item>> {
+/** A group as far as it has been read. */
+interface Group<Item> {
+  readonly key: unknown;
+  readonly items: Run<Item>;
+  readonly spans: Span[];
+  bytes: number;
+}
+
+/**
+ * Reads each run of consecutive items with equal keys as one item, an array. An unreadable record has no key, so the run
+ * before it and the run after it may both have lost it. In a step that `skips`, all three are rejected, in their order.
+ */
+export function groupReader<Item>(
+  reader: ItemReader<Item>,
+  keyOf: (item: Item) => unknown,
+  skips: boolean,
+): ItemReader<Run<Item>> {
   const grouped: ItemReader<Run<Item>, GroupPosition> = {
     kind: `groups of ${reader.kind ?? "items"}`,
     async open(position, scope) {
       const source = await reader.open(position && decode(position.source), scope);
       try {
         if (position) await passOver(source, position);
-        return new OpenGroups(source, keyOf, scope.step.partition !== undefined, position?.keys);
+        return new OpenGroups(source, { keyOf, skips, isPartition: scope.step.partition !== undefined }, position);
       } catch (error) {
         await source.close?.();
         throw error;
@@ -80,35 +94,44 @@ function contentOf(records: readonly unknown[]): string {
   return records.map((record) => `${itemToJson(record)}\n`).join("");
 }
 
+interface Grouping<Item> {
+  readonly keyOf: (item: Item) => unknown;
+  readonly skips: boolean;
+  readonly isPartition: boolean;
+}
+
 class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   readonly #source: OpenReader<Item>;
-  readonly #keyOf: (item: Item) => unknown;
+  readonly #grouping: Grouping<Item>;
   #batch: Batch<Item> = { records: [] };
+  /** The mean size of the batch's records. */
+  #recordBytes = 0;
   /** The index in the batch of the next record to look at. */
   #next = 0;
   #group: Group<Item> | undefined;
+  /** Set from an unreadable record until the group after it has ended. */
+  #lost: string | undefined;
+  /** What the current call of `read` will return, and where each of its records came from. */
+  #ready = new BatchBuilder<Run<Item>>(0);
+  #origins: (() => Origin | undefined)[] = [];
   #position: GroupPosition;
   /** In a partition: the keys of the groups that have ended since that position. */
-  readonly #ended: unknown[] | undefined;
+  readonly #endedKeys: unknown[] = [];
   /** The position at the start of the batch, moved on as groups are handed over. */
   #cursor = { source: "", taken: 0, hash: createHash("sha256") };
 
-  constructor(
-    source: OpenReader<Item>,
-    keyOf: (item: Item) => unknown,
-    isPartition: boolean,
-    keys: GroupKeys | undefined,
-  ) {
-    this.#ended = isPartition ? [] : undefined;
+  constructor(source: OpenReader<Item>, grouping: Grouping<Item>, position: GroupPosition | undefined) {
     this.#source = source;
-    this.#keyOf = keyOf;
+    this.#grouping = grouping;
+    this.#lost = position?.lost;
     this.#startBatch();
-    this.#position = { ...this.#positionAt(0), ...(keys && { keys }) };
+    this.#position = this.#positionAt(0, position?.keys);
   }
 
   async read(limit: number): Promise<Batch<Run<Item>> | null> {
-    const ready: [Run<Item> | Unreadable, Locate][] = [];
-    let boundary = this.#fill(ready, limit);
+    const ready = (this.#ready = new BatchBuilder(limit));
+    const origins = (this.#origins = []);
+    let boundary = this.#fill();
     while (boundary === undefined) {
       this.#startBatch();
       const batch = await this.#source.read(SOURCE_BATCH_SIZE);
@@ -118,12 +141,12 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
         );
       }
       [this.#batch, this.#next] = [batch ?? { records: [] }, 0];
-      if (!batch) this.#endGroup(ready);
-      boundary = batch ? this.#fill(ready, limit) : 0;
+      this.#recordBytes = bytesOf(this.#batch) / this.#batch.records.length;
+      if (!batch) this.#endGroup();
+      boundary = batch ? this.#fill() : 0;
     }
-    const keys = withKeys(this.#position.keys, this.#ended?.splice(0) ?? []);
-    this.#position = { ...this.#positionAt(boundary), ...(keys && { keys }) };
-    return ready.length > 0 ? { records: ready.map(([record]) => record), origin: (at) => ready[at]?.[1]() } : null;
+    this.#position = this.#positionAt(boundary, withKeys(this.#position.keys, this.#endedKeys.splice(0)));
+    return ready.records.length > 0 ? { records: ready.records, bytes: ready.bytes, origin: originIn(origins) } : null;
   }
 
   position(): GroupPosition {
@@ -139,36 +162,60 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   }
 
   /** Works through the batch. Returns the index at which the ready groups end, if it is time to hand them over. */
-  #fill(ready: [Run<Item> | Unreadable, Locate][], limit: number): number | undefined {
-    const batch = this.#batch;
+  #fill(): number | undefined {
+    const { records, origin } = this.#batch;
     let boundary: number | undefined;
-    for (; this.#next < batch.records.length; this.#next++) {
+    for (; this.#next < records.length; this.#next++) {
       const index = this.#next;
-      const record = batch.records[index] as Item | Unreadable;
-      const locate: Locate = () => batch.origin?.(index);
-      const key = record instanceof Unreadable ? this.#group?.key : this.#keyOf(record);
-      if (!this.#group || (key !== this.#group.key && !isDeepStrictEqual(key, this.#group.key))) {
-        // All promises look alike, so the whole input would be one group.
-        if (isPromiseLike(key)) throw new JobDefinitionError("groupBy's function must return the key, not a promise.");
-        this.#endGroup(ready);
-        if (ready.length >= limit) return index;
-        if (ready.length > 0) boundary = index;
-        this.#group = { key, items: [], places: [], unreadable: [] };
+      const record = records[index] as Item | Unreadable;
+      if (record instanceof Unreadable) {
+        this.#lost = describeLost(record, origin?.(index));
+        // A step that does not skip is about to fail, and should do so with the record's own error.
+        if (this.#grouping.skips) this.#endGroup();
+        if (this.#ready.isFull) return index;
+        this.#ready.add(record);
+        this.#origins.push(lazyOrigin([{ origin, start: index, end: index + 1 }]));
+        this.#group = undefined;
+        boundary = index + 1;
+        if (this.#ready.isFull) return ++this.#next;
+        continue;
       }
-      add(this.#group, record, locate);
+      const key = this.#grouping.keyOf(record);
+      const group = this.#group;
+      if (group && (key === group.key || isDeepStrictEqual(key, group.key))) {
+        group.items.push(record);
+        group.bytes += this.#recordBytes;
+        if (index === 0) group.spans.push({ origin, start: 0, end: 1 });
+        else (group.spans.at(-1) as Span).end++;
+        checkGroupSize(group.items.length, group.bytes, origin, index);
+        continue;
+      }
+      if (!isKey(key)) throw badKey(key, origin?.(index));
+      if (group) {
+        this.#endGroup();
+        this.#lost = undefined;
+        if (this.#ready.isFull) return index;
+        boundary = index;
+      }
+      const spans = [{ origin, start: index, end: index + 1 }];
+      this.#group = { key, items: [record], spans, bytes: this.#recordBytes };
     }
-    // A short batch means a slow source, which must not hold back the groups that are complete.
-    return batch.records.length < SOURCE_BATCH_SIZE ? boundary : undefined;
+    // A short batch may mean a slow source, which must not hold back the groups that are complete.
+    return records.length < SOURCE_BATCH_SIZE ? boundary : undefined;
   }
 
-  #endGroup(ready: [Run<Item> | Unreadable, Locate][]): void {
+  #endGroup(): void {
     if (!this.#group) return;
-    const { key, items, places, unreadable } = this.#group;
-    if (items.length > 0) {
-      ready.push([items as Run<Item>, () => originOf(places)]);
-      this.#ended?.push(key);
+    const { key, items, spans, bytes } = this.#group;
+    if (this.#lost === undefined) {
+      this.#ready.add(items, bytes);
+      this.#origins.push(lazyOrigin(spans));
+    } else {
+      const [rejected, origin] = rejectGroup(items, originsOf(spans), this.#lost);
+      this.#ready.add(rejected);
+      this.#origins.push(origin);
     }
-    for (const entry of unreadable) ready.push(entry);
+    if (this.#grouping.isPartition) this.#endedKeys.push(key);
     this.#group = undefined;
   }
 
@@ -176,32 +223,47 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
     this.#cursor = { source: encode(this.#source.position()), taken: 0, hash: createHash("sha256") };
   }
 
-  #positionAt(taken: number): GroupPosition {
+  #positionAt(taken: number, keys: GroupKeys | undefined): GroupPosition {
+    const rest = { ...(keys && { keys }), ...(this.#lost !== undefined && { lost: this.#lost }) };
     const exact = taken > 0 ? this.#source.positionWithin?.(taken) : undefined;
-    if (exact !== undefined) return { source: encode(exact), taken: 0, hash: createHash("sha256").digest("base64") };
+    if (exact !== undefined) {
+      return { source: encode(exact), taken: 0, hash: createHash("sha256").digest("base64"), ...rest };
+    }
     const cursor = this.#cursor;
     cursor.hash.update(contentOf(this.#batch.records.slice(cursor.taken, taken)));
     cursor.taken = taken;
-    return { source: cursor.source, taken, hash: cursor.hash.copy().digest("base64") };
+    return { source: cursor.source, taken, hash: cursor.hash.copy().digest("base64"), ...rest };
   }
 }
 
-function add<Item>(group: Group<Item>, record: Item | Unreadable, locate: Locate): void {
-  if (group.items.length + group.unreadable.length >= MAX_GROUP_SIZE) {
-    const message = `The group with key ${itemToJson(group.key)} has more than ${MAX_GROUP_SIZE} records, which is the limit.`;
-    throw new BatchError("GROUP_TOO_LARGE", message, { origin: locate() });
-  }
-  if (record instanceof Unreadable) {
-    group.unreadable.push([record, locate]);
-  } else {
-    group.items.push(record);
-    group.places.push(locate);
-  }
+// These closures are made out here, where they cannot keep any items alive.
+
+function originIn(origins: readonly (() => Origin | undefined)[]): Batch<unknown>["origin"] {
+  return (index) => origins[index]?.();
 }
 
-/** Where the group starts, with the text of all its records. */
-export function originOf(places: readonly Locate[]): Origin | undefined {
-  const origins = places.map((locate) => locate());
-  const [first] = origins;
-  return first?.raw === undefined ? first : { ...first, raw: origins.map((origin) => origin?.raw).join("\n") };
+function lazyOrigin(spans: readonly Span[]): () => Origin | undefined {
+  return () => groupOrigin(originsOf(spans));
+}
+
+function originsOf(spans: readonly Span[]): (Origin | undefined)[] {
+  return spans.flatMap(({ origin, start, end }) =>
+    Array.from({ length: end - start }, (_, at) => origin?.(start + at)),
+  );
+}
+
+/** A misspelt field gives undefined or NaN, and all promises look alike. Each would join unrelated records in one group. */
+function isKey(key: unknown, depth = 0): boolean {
+  if (typeof key !== "object" || key === null) return key !== undefined && !Number.isNaN(key);
+  if (key instanceof Date) return !Number.isNaN(key.getTime());
+  if (depth > 0 || !(Array.isArray(key) || isPlainObject(key))) return !isPromiseLike(key);
+  return Object.values(key).every((part) => isKey(part, depth + 1));
+}
+
+function badKey(key: unknown, origin: Origin | undefined): JobDefinitionError {
+  const message = isPromiseLike(key)
+    ? "groupBy's function must return the key, not a promise."
+    : `groupBy's key for ${origin ? describeOrigin(origin) : "an item"} is or holds undefined, NaN or an invalid date. ` +
+      "Check the names of its fields. For one that may be absent, write `?? null`.";
+  return new JobDefinitionError(message, { origin });
 }

@@ -3,6 +3,7 @@ import { isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
 import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { BatchBuilder } from "./batch-size.ts";
 import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";
 
 interface IterablePosition {
@@ -66,13 +67,14 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
-    const records: (Item | Unreadable)[] = [];
-    this.#takeReady(records, limit);
-    if (this.#pending !== undefined) await this.#takeMore(records, limit);
+    const batch = new BatchBuilder<Item>(limit);
+    this.#takeReady(batch);
+    if (this.#pending !== undefined) await this.#takeMore(batch);
+    const { records, bytes } = batch;
     if (records.length === 0) return null;
     const { count } = this.#position;
     this.#position = { count: count + records.length, last: fingerprint(records.at(-1)) };
-    return { records, origin: (index) => ({ source: "iterable", line: count + index + 1 }) };
+    return { records, bytes, origin: (index) => ({ source: "iterable", line: count + index + 1 }) };
   }
 
   position(): IterablePosition {
@@ -100,18 +102,18 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
     else Promise.resolve(closing).catch(() => undefined);
   }
 
-  /** Adds items until there are `limit`, the source ends, or it gives a promise, which is left pending. */
-  #takeReady(records: (Item | Unreadable)[], limit: number): void {
-    while (records.length < limit && this.#pending === undefined) {
+  /** Adds items until the batch is full, the source ends, or it gives a promise, which is left pending. */
+  #takeReady(batch: BatchBuilder<Item>): void {
+    while (!batch.isFull && this.#pending === undefined) {
       const next = this.#iterator.next();
       if (isPromiseLike(next)) this.#pending = next;
       else if (next.done) return;
-      else records.push(next.value);
+      else batch.add(next.value);
     }
   }
 
-  /** Waits for up to `limit` items: none only at the end, and fewer if the source keeps the rest waiting. */
-  #takeMore(records: (Item | Unreadable)[], limit: number): Promise<void> {
+  /** Waits until the batch is full, the source ends, or it has given some items and keeps the rest waiting. */
+  #takeMore(batch: BatchBuilder<Item>): Promise<void> {
     let linger: NodeJS.Timeout | undefined;
     let handedOver = false;
     return new Promise<void>((resolve, reject) => {
@@ -120,14 +122,14 @@ class OpenIterable<Item> implements OpenReader<Item, IterablePosition> {
         resolve();
       };
       const fill = async (): Promise<void> => {
-        while (records.length < limit) {
+        while (!batch.isFull) {
           const next = (this.#pending ??= this.#iterator.next());
-          if (isPromiseLike(next) && records.length > 0) linger ??= setTimeout(handOver, LINGER_MS);
+          if (isPromiseLike(next) && batch.records.length > 0) linger ??= setTimeout(handOver, LINGER_MS);
           const result = isPromiseLike(next) ? await next : next;
           if (handedOver) return;
           this.#pending = undefined;
           if (result.done) return;
-          records.push(result.value);
+          batch.add(result.value);
         }
       };
       fill().then(handOver, reject);

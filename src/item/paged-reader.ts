@@ -5,6 +5,7 @@ import { BatchError, InputChangedError, JobDefinitionError } from "../errors/err
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { encode } from "../values/codec.ts";
 import { checkKeys } from "../values/option-checks.ts";
+import { BatchBuilder } from "./batch-size.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 export interface FetchedPage<Item, Cursor> {
@@ -60,8 +61,8 @@ class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> 
   #position: PagePosition<Cursor>;
   #page: FetchedPage<Item, Cursor> | undefined;
   #hash = createHash("sha256");
-  /** A cursor that was fetched earlier, replaced at ever longer intervals. A circle of any length comes back to it. */
-  #landmark: string | undefined;
+  /** Brent's cycle detection: an earlier cursor, replaced at each power of two, which a cycle of any length comes back to. */
+  #earlierCursor: string | undefined;
   #fetches = 0;
 
   constructor(
@@ -79,7 +80,9 @@ class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> 
     const { cursor, taken, before } = this.#position;
     if (cursor === null) return null;
     const { items, next } = (this.#page ??= await this.#fetch(cursor));
-    const records = items.slice(taken, taken + limit);
+    const batch = new BatchBuilder<Item>(limit);
+    for (let at = taken; at < items.length && !batch.isFull; at++) batch.add(items[at] as Item | Unreadable);
+    const { records, bytes } = batch;
     const ids = this.#id && records.map((record) => this.#idOf(record));
     if (taken + records.length < items.length) {
       this.#position = { cursor, taken: taken + records.length, hash: this.#hashAfter(records), before };
@@ -94,6 +97,7 @@ class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> 
     }
     return {
       records,
+      bytes,
       origin: (index) => ({ source: this.#source, line: before + taken + index + 1, id: ids?.[index] }),
     };
   }
@@ -111,13 +115,13 @@ class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> 
       throw new JobDefinitionError("fetchPage must return { items, next }, with next: null for the last page.");
     }
     const next = page.next === null || page.next === undefined ? undefined : encode(page.next);
-    if (next !== undefined && (next === asked || next === this.#landmark)) {
+    if (next !== undefined && (next === asked || next === this.#earlierCursor)) {
       throw new BatchError(
         "CURSOR_REPEATED",
         `${this.#source} leads to a page that has been read, and would never end. Return next: null for the last page.`,
       );
     }
-    if (Number.isInteger(Math.log2(++this.#fetches))) this.#landmark = asked;
+    if (Number.isInteger(Math.log2(++this.#fetches))) this.#earlierCursor = asked;
 
     const { taken, hash } = this.#position;
     this.#hash = createHash("sha256");

@@ -159,16 +159,16 @@ onEachDatabase("groupBy", (dialect) => {
     },
   );
 
-  test("is not ended by an unreadable record, which is skipped once", async () => {
+  test("rejects the groups on both sides of an unreadable record, and skips each once", async () => {
     const bad = () => new Unreadable(new ParseError("No."));
-    const source = step("load", { chunkSize: 1, skip: { limit: 4 } })
-      .read(iterableReader(() => [bad(), "a1", bad(), "a2", bad(), "b1", "c1", bad()]))
+    const source = step("load", { chunkSize: 1, skip: { limit: 8 } })
+      .read(iterableReader(() => [bad(), "a1", bad(), "a2", bad(), "b1", "c1", "d1", bad()]))
       .groupBy(keyOf);
 
     const { chunks, rejects } = await restartingAtEachCommit(dialect, source);
 
-    expect(chunks.flat()).toEqual([["a1", "a2"], ["b1"], ["c1"]]);
-    expect(rejects.map(({ line }) => line)).toEqual([1, 3, 5, 8]);
+    expect(chunks.flat()).toEqual([["c1"]]);
+    expect(rejects.map(({ line }) => line)).toEqual([1, 2, 3, 4, 5, 6, 8, 9]);
   });
 
   test("counts and skips a group as one item, and refuses a restart if committed groups have changed", async () => {

@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../../domain/scope.ts";
+import { decodedSize } from "../../item/batch-size.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
 import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
@@ -33,7 +34,10 @@ export interface InputFormat<Item, State> {
 }
 
 export interface OpenFormat<Item, State> {
-  /** As {@link OpenReader.read}. By the time it returns, it has consumed the bytes of those records and no others. */
+  /**
+   * As {@link OpenReader.read}. By the time it returns, it has consumed the bytes of those records and no others. So
+   * only a format that reads at random has to give the batch's `bytes`.
+   */
   read(limit: number): Awaitable<Batch<Item> | null>;
   /** A snapshot that later reads leave alone. */
   state(): State;
@@ -116,8 +120,10 @@ export function openReader<Item, State>(
   };
   const handOver = (batch: Batch<Item> | null): Awaitable<Batch<Item> | null> => {
     if (!batch) return end();
+    const { records, origin, bytes = file.offset - position.offset } = batch;
+    const sized = { records, origin, bytes: decodedSize(records, bytes) };
     position = here();
-    return schema ? validateBatch(batch, schema) : batch;
+    return schema ? validateBatch(sized, schema) : sized;
   };
   return {
     read: (limit) => after(format.read(limit), handOver),

@@ -1,6 +1,7 @@
 import type { StepScope } from "../../domain/scope.ts";
 import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
+import { decodedSize, MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
@@ -102,6 +103,8 @@ class Places {
 interface LineBatch<Item> {
   readonly records: (Item | Unreadable)[];
   readonly places: Places;
+  /** The offset in the file at which it starts. */
+  readonly start: number;
 }
 
 /** The most bytes that a character takes. */
@@ -119,7 +122,11 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
   }
 
   read(limit: number): Awaitable<Batch<Item> | null> {
-    const batch: LineBatch<Item> = { records: [], places: new Places(this.#input, this.#parser.header) };
+    const batch: LineBatch<Item> = {
+      records: [],
+      places: new Places(this.#input, this.#parser.header),
+      start: this.#file.offset,
+    };
     const waiting = this.#fill(batch, limit);
     return after(waiting && this.#fillLater(waiting, batch, limit), () => {
       this.#input.consume();
@@ -173,6 +180,10 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
     const input = this.#input;
     while (!this.#parse(batch, limit)) {
       if (input.ended && input.at === input.text.length) return this.#parser.end?.();
+      // The size is looked at once for each piece of text, so it costs a record nothing.
+      input.consume();
+      const { records, start } = batch;
+      if (records.length > 0 && decodedSize(records, this.#file.offset - start) >= MAX_BATCH_BYTES) return;
       const waiting = input.more();
       if (waiting) return waiting;
     }

@@ -13,6 +13,8 @@ export interface Slice {
   readonly columnData: ArrayLike<unknown>;
   readonly rowStart: number;
   readonly rowEnd: number;
+  /** The mean size of a value. */
+  readonly rowBytes: number;
 }
 
 export type Decoder = Parameters<typeof convert>[1];
@@ -33,6 +35,7 @@ export async function* slicesOf(
   let offset = Number(meta.dictionary_page_offset || meta.data_page_offset);
   const end = offset + Number(meta.total_compressed_size);
   let dictionary: DecodedArray | undefined;
+  let entryBytes = 0;
   for (let row = 0; offset < end;) {
     const [header, from] = await headerAt(file, offset, end);
     offset = from + header.compressed_page_size;
@@ -41,12 +44,16 @@ export async function* slicesOf(
     const whole = async (): Promise<DecodedArray> =>
       readPage({ view: new DataView(await file.slice(from, offset)), offset: 0 }, header, decoder, dictionary, 0)
         .data ?? [];
-    if (rows === undefined) dictionary = convert(await whole(), decoder);
-    else if (row + rows <= start) row += rows;
+    if (rows === undefined) {
+      dictionary = convert(await whole(), decoder);
+      entryBytes = header.uncompressed_page_size / (dictionary.length || 1);
+    } else if (row + rows <= start) row += rows;
     else {
       const isPlain = header.data_page_header?.encoding === "PLAIN" && decoder.type !== "BOOLEAN";
       const parts = isPlain ? plainValues(await inflated(file, from, header, decoder), rows, decoder) : [await whole()];
-      for (const columnData of parts) yield { columnData, rowStart: row, rowEnd: (row += columnData.length) };
+      const { encoding = "" } = header.data_page_header ?? header.data_page_header_v2 ?? {};
+      const rowBytes = encoding.endsWith("DICTIONARY") ? entryBytes : header.uncompressed_page_size / (rows || 1);
+      for (const columnData of parts) yield { columnData, rowBytes, rowStart: row, rowEnd: (row += columnData.length) };
     }
   }
 }

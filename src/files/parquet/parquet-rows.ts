@@ -11,6 +11,7 @@ import {
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
+import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { blankItem } from "../../values/value-kinds.ts";
@@ -96,10 +97,18 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
     if (!group) return null;
     const first = this.#row;
     const start = first - this.#groupStart;
-    const end = Math.min(start + limit, start + windowOf(group), Number(group.num_rows));
+    let end = Math.min(start + limit, start + windowOf(group), Number(group.num_rows));
     for (const column of this.#columns) {
-      const decoded = column.pages.at(-1)?.rowEnd ?? start;
-      if (decoded < end) await this.#decode(column, group, decoded, end);
+      // A slice at a time, because only a page's header tells how large its rows are.
+      for (let decoded; (decoded = column.pages.at(-1)?.rowEnd ?? start) < end;) {
+        await this.#decode(column, group, decoded);
+        if (sizeOfRows([column], start, end) >= MAX_BATCH_BYTES)
+          end = Math.min(end, column.pages.at(-1)?.rowEnd ?? end);
+      }
+    }
+    let bytes: number;
+    while ((bytes = sizeOfRows(this.#columns, start, end)) > MAX_BATCH_BYTES && end > start + 1) {
+      end -= Math.floor((end - start) / 2);
     }
     const origin = (index: number): Origin => ({ source: this.#file.path, line: first + index + 1 });
     const items = Array.from({ length: end - start }, () => ({ ...this.#blank }));
@@ -120,7 +129,7 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
       column.pages = column.pages.filter(({ rowEnd }) => rowEnd > end);
     }
     this.#row += end - start;
-    return { records, origin };
+    return { records, origin, bytes };
   }
 
   state(): { readonly row: number } {
@@ -140,8 +149,8 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
     return undefined;
   }
 
-  /** Adds pages from the row `start`, reaching at least to `end`. */
-  async #decode(column: Column, group: RowGroup, start: number, end: number): Promise<void> {
+  /** Adds at least one more slice, from the row `start`. */
+  async #decode(column: Column, group: RowGroup, start: number): Promise<void> {
     this.#signal.throwIfAborted();
     let reached = start;
     const add = (page: Slice): void => {
@@ -151,9 +160,9 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
     };
     try {
       const rest = (column.rest ??= this.#flatSlices(column, group, start));
-      if (rest) for (let slice; reached < end && (slice = (await rest.next()).value);) add(slice);
+      if (rest) for (let slice; reached === start && (slice = (await rest.next()).value);) add(slice);
       else await this.#decodeNested(column, group, start, add);
-      if (reached < end) throw new Error("it has fewer values than rows");
+      if (reached === start) throw new Error("it has fewer values than rows");
     } catch (cause) {
       if (cause instanceof BatchError) throw cause;
       const where = `column ${show(column.name)}, from row ${this.#groupStart + start + 1},`;
@@ -174,7 +183,9 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
     return slicesOf(chunk.meta_data, decoder, bytesOf(this.#file), start);
   }
 
-  #decodeNested({ name }: Column, group: RowGroup, start: number, onChunk: (page: Slice) => void): Promise<void> {
+  #decodeNested({ name }: Column, group: RowGroup, start: number, add: (page: Slice) => void): Promise<void> {
+    const chunks = group.columns.filter(({ meta_data }) => meta_data?.path_in_schema[0] === name);
+    const size = chunks.reduce((sum, { meta_data }) => sum + Number(meta_data?.total_uncompressed_size), 0);
     return parquetRead({
       file: bytesOf(this.#file),
       metadata: { ...this.#metadata, row_groups: [group], num_rows: group.num_rows },
@@ -185,9 +196,20 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
       utf8: false,
       parsers: PARSERS,
       compressors: this.#compressors,
-      onChunk,
+      onChunk: (page) => add({ ...page, rowBytes: size / Number(group.num_rows) }),
     });
   }
+}
+
+/** Of the rows from `start` up to `end`, as far as they are decoded. */
+function sizeOfRows(columns: readonly Column[], start: number, end: number): number {
+  let size = 0;
+  for (const { pages } of columns) {
+    for (const { rowStart, rowEnd, rowBytes } of pages) {
+      size += rowBytes * Math.max(0, Math.min(end, rowEnd) - Math.max(start, rowStart));
+    }
+  }
+  return size;
 }
 
 function windowOf({ columns, num_rows, total_byte_size }: RowGroup): number {

@@ -1,10 +1,10 @@
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
-import { describeOrigin } from "../../errors/origin.ts";
-import { originOf, type Locate } from "../../item/group-reader.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { BatchBuilder, sizeOf } from "../../item/batch-size.ts";
+import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "../../item/group-rules.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import { type SortedInput, SortedInputs, type SortedPosition, type SortedSource } from "./sorted-input.ts";
+import { type Locate, type SortedInput, SortedInputs, type SortedPosition, type SortedSource } from "./sorted-input.ts";
 
 type Some<Item> = [Item, ...Item[]];
 
@@ -25,16 +25,19 @@ export interface MatchOptions<Left, Right> {
 
 interface MatchPosition {
   readonly inputs: readonly SortedPosition[];
-  /** How many unreadable records among those of the next key are handed over. */
+  /** How many of the next key's entries are handed over, and how many it had. */
   readonly handed: number;
+  readonly entries?: number;
+  readonly lost?: Lost;
 }
 
-/** A match is held in memory whole. */
-const MAX_MATCH_SIZE = 1_000_000;
+/** For the left and the right input: names its last record, if that was unreadable. */
+type Lost = readonly [left: string | undefined, right: string | undefined];
 
 /**
  * Reads two sorted inputs, such as a master file and its transactions, as one {@link Match} for each key. An item with
- * a null in its key matches nothing, and comes alone. A record that is out of order fails the step.
+ * a null in its key matches nothing, and comes alone. A record that is out of order fails the step. An unreadable
+ * record may have any key from the one before it to the one after it, so the matches in that range are rejected with it.
  */
 export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): ItemReader<Match<Left, Right>> {
   checkKeys(options, ["left", "right", "by"], "matchReader");
@@ -54,14 +57,14 @@ export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): It
   const matched: ItemReader<Match<Left, Right>, MatchPosition> = {
     kind: `match of ${sources.map(({ reader, order }) => `${reader.kind ?? "custom"} by ${order.describe()}`).join(" and ")}`,
     open: async (position, scope) =>
-      new OpenMatches(await SortedInputs.open(sources, position?.inputs, scope), position?.handed ?? 0),
+      new OpenMatches(await SortedInputs.open(sources, position?.inputs, scope), position),
     changedInput: ({ inputs }, scope) => SortedInputs.changedInput(sources, inputs, scope),
   };
   return matched;
 }
 
-/** What one key gives: the unreadable records among its own, and then its match. */
-type Entries<Item> = { readonly record: Item | Unreadable; readonly locate: Locate }[];
+/** What one key gives: the unreadable records among its own, and then its match or the rejects of that. */
+type Entries<Item> = { readonly record: Item | Unreadable; readonly locate: Locate; readonly bytes: number }[];
 
 /** One input's items of a key, and where each came from. */
 interface Side {
@@ -85,36 +88,46 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
   readonly #left: SortedInput<unknown>;
   readonly #right: SortedInput<unknown>;
   #entries: Entries<Match<Left, Right>> = [];
-  /** How many of the entries are handed over, and where the inputs stood before them. */
+  #lost: Lost;
+  /** How many of the entries are handed over, and the state before them. */
   #handed = 0;
   #marks: (() => SortedPosition)[] = [];
-  /** How many entries of the first key an earlier execution has handed over already. */
-  #handedBefore: number;
+  #lostBefore: Lost;
+  /** The position that it was opened at, until the first key is gathered. */
+  #resumed: MatchPosition | undefined;
 
-  constructor(inputs: SortedInputs<unknown>, handed: number) {
+  constructor(inputs: SortedInputs<unknown>, position: MatchPosition | undefined) {
     this.#inputs = inputs;
     [this.#left, this.#right] = inputs.all as [SortedInput<unknown>, SortedInput<unknown>];
-    this.#handedBefore = handed;
+    this.#lost = this.#lostBefore = position?.lost ?? [undefined, undefined];
+    this.#resumed = position;
   }
 
   async read(limit: number): Promise<Batch<Match<Left, Right>> | null> {
-    const ready: Entries<Match<Left, Right>> = [];
-    while (ready.length < limit) {
+    const batch = new BatchBuilder<Match<Left, Right>>(limit);
+    const places: Locate[] = [];
+    while (!batch.isFull) {
       const entry = this.#entries[this.#handed];
       if (entry) {
-        ready.push(entry);
+        batch.add(entry.record, entry.bytes);
+        places.push(entry.locate);
         this.#handed++;
       } else if (this.#left.ended && this.#right.ended) break;
       else await this.#gather();
     }
-    if (ready.length === 0) return null;
-    return { records: ready.map(({ record }) => record), origin: (index) => ready[index]?.locate() };
+    const { records, bytes } = batch;
+    return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
   }
 
   position(): MatchPosition {
+    if (this.#resumed?.handed) return this.#resumed;
     const isAmid = this.#handed < this.#entries.length;
-    const marks = isAmid ? this.#marks : this.#mark();
-    return { inputs: marks.map((mark) => mark()), handed: isAmid ? this.#handed : this.#handedBefore };
+    const [marks, lost] = isAmid ? [this.#marks, this.#lostBefore] : [this.#mark(), this.#lost];
+    return {
+      inputs: marks.map((mark) => mark()),
+      ...(isAmid ? { handed: this.#handed, entries: this.#entries.length } : { handed: 0 }),
+      ...(lost.some(Boolean) && { lost }),
+    };
   }
 
   progress(): number | undefined {
@@ -138,38 +151,68 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
     const first = leads ? left : right;
     const { key } = first;
     const isAlone = isUnreadable(first) || first.keyHasNull;
+    this.#lostBefore = this.#lost;
+    let lost = isAlone ? undefined : (this.#lost[0] ?? this.#lost[1]);
+    let bytes = 0;
     const lefts: Side = { items: [], places: [] };
     const rights: Side = { items: [], places: [] };
     for (const input of isAlone ? [first] : [left, right]) {
       const side = input === left ? lefts : rights;
       while (!input.ended && (isUnreadable(input) || input.key === key)) {
+        const { head } = input;
         const locate = input.locate();
-        if (entries.length + side.items.length >= MAX_MATCH_SIZE) throw tooMany(locate);
-        if (input.head instanceof Unreadable) {
-          entries.push({ record: input.head, locate });
+        if (head instanceof Unreadable) {
+          entries.push({ record: head, locate, bytes: sizeOf(head) });
+          this.#setLost(input, (lost = describeLost(head, locate())));
         } else {
-          side.items = appended(side.items, input.head);
+          side.items = appended(side.items, head);
           side.places = appended(side.places, locate);
+          this.#setLost(input, undefined);
         }
+        checkGroupSize(entries.length + side.items.length, (bytes += input.recordBytes), locate, 0);
         const waiting = input.advance();
         if (waiting) await waiting;
         if (isAlone) break;
       }
       if (!isAlone) input.closeKey(key);
     }
-    this.#handed = Math.min(this.#handedBefore, entries.length);
-    this.#handedBefore = 0;
-    const kind = lefts.items.length === 0 ? "right" : rights.items.length === 0 ? "left" : "both";
-    // A reject holds the transactions, where there are any, since they are what is mended and sent again.
-    const { places } = kind === "left" ? lefts : rights;
-    const record = { kind, left: lefts.items, right: rights.items } as Match<Left, Right>;
-    this.#entries = places.length > 0 ? appended(entries, { record, locate: () => originOf(places) }) : entries;
+    const unreadable = entries.length;
+    this.#entries =
+      lost === undefined ? [matchOf(lefts, rights, bytes)] : entries.concat(rejectsOf([lefts, rights], lost));
+    this.#handed = this.#resumed ? handedOf(this.#resumed, this.#entries.length, unreadable) : 0;
+    this.#resumed = undefined;
+  }
+
+  #setLost(input: SortedInput<unknown>, lost: string | undefined): void {
+    const side = input === this.#left ? 0 : 1;
+    if (this.#lost[side] !== lost) this.#lost = side === 0 ? [lost, this.#lost[1]] : [this.#lost[0], lost];
   }
 }
 
-function tooMany(locate: Locate): BatchError {
-  const origin = locate();
-  const place = origin ? `${describeOrigin(origin)}: ` : "";
-  const message = `${place}more than the limit of ${MAX_MATCH_SIZE} records have one key. Match by more keys.`;
-  return new BatchError("GROUP_TOO_LARGE", message, { origin });
+function matchOf<Left, Right>(lefts: Side, rights: Side, bytes: number): Entries<Match<Left, Right>>[number] {
+  const kind = lefts.items.length === 0 ? "right" : rights.items.length === 0 ? "left" : "both";
+  // A reject holds the transactions, where there are any, since they are what is mended and sent again.
+  const { places } = kind === "left" ? lefts : rights;
+  const record = { kind, left: lefts.items, right: rights.items } as Match<Left, Right>;
+  return { record, bytes, locate: () => groupOrigin(places.map((locate) => locate())) };
+}
+
+/** One for each side, since each has its own source and header. */
+function rejectsOf(sides: readonly Side[], lost: string): Entries<never> {
+  return sides.flatMap(({ items, places }) => {
+    if (items.length === 0) return [];
+    const [record, locate] = rejectGroup(
+      items,
+      places.map((place) => place()),
+      lost,
+    );
+    return { record, locate, bytes: sizeOf(record) };
+  });
+}
+
+/** How many entries of the first key to pass over. If mending has changed them, a reject is rather repeated than lost. */
+function handedOf({ handed, entries }: MatchPosition, count: number, unreadable: number): number {
+  // The first release stored no count, and could stop only after an unreadable record.
+  if (entries === undefined) return Math.min(handed, unreadable);
+  return entries === count ? handed : 0;
 }

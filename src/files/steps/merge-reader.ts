@@ -1,10 +1,11 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import type { Locate } from "../../item/group-reader.ts";
-import type { ItemReader, Unreadable } from "../../item/item-reader.ts";
+import { BatchBuilder } from "../../item/batch-size.ts";
+import { OutOfOrder } from "../../item/group-rules.ts";
+import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./keys/sort-key.ts";
-import { SortedInputs, type SortedPosition } from "./sorted-input.ts";
+import { SortedInputs, type Locate, type SortedPosition } from "./sorted-input.ts";
 
 export interface MergeOptions<Item> {
   /** The order that each input is in. */
@@ -34,16 +35,18 @@ export function mergeReader<Item>(
       );
       return {
         async read(limit) {
-          const records: (Item | Unreadable)[] = [];
+          const batch = new BatchBuilder<Item>(limit);
           const places: Locate[] = [];
-          for (let input; records.length < limit && (input = heap.first?.input);) {
-            records.push(input.head as Item | Unreadable);
+          for (let input; !batch.isFull && (input = heap.first?.input);) {
+            const { head, recordBytes } = input;
+            batch.add(head instanceof Unreadable ? new OutOfOrder(head.error) : (head as Item), recordBytes);
             places.push(input.locate());
             const waiting = input.advance();
             if (waiting) await waiting;
             heap.update(!input.ended);
           }
-          return records.length > 0 ? { records, origin: (index) => places[index]?.() } : null;
+          const { records, bytes } = batch;
+          return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
         },
         position: () => inputs.all.map((input) => input.mark()()),
         progress: () => inputs.progress(),

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
-import type { Locate } from "../../item/group-reader.ts";
+import { bytesOf, nextCount } from "../../item/batch-size.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
@@ -31,7 +31,11 @@ export interface SortedPosition {
   readonly hash: string;
 }
 
-const BATCH_SIZE = 256;
+/** Says where a record came from. */
+export type Locate = () => Origin | undefined;
+
+/** A merge holds a batch of each of its inputs, of which there may be hundreds, so the batches are kept small. */
+const [FIRST_BATCH_SIZE, BATCH_SIZE, BATCH_BYTES] = [16, 256, 1024 * 1024];
 
 /** An open source with its next record in view. That record is never out of order: looking at such a one fails. */
 export class SortedInput<Item> {
@@ -40,6 +44,9 @@ export class SortedInput<Item> {
   key = "";
   keyHasNull = false;
   ended = false;
+  /** The mean size of the records in the head's batch. */
+  recordBytes = 0;
+  #batchSize = FIRST_BATCH_SIZE;
   readonly #source: SortedSource<Item>;
   readonly #reader: OpenReader<Item>;
   readonly #keyBytes = new ByteList(256);
@@ -90,8 +97,8 @@ export class SortedInput<Item> {
 
   /** Where the head came from, to be asked at any later time. */
   locate(): Locate {
-    const [batch, at] = [this.#batch, this.#at];
-    return () => batch.origin?.(at);
+    const [{ origin }, at] = [this.#batch, this.#at];
+    return () => origin?.(at);
   }
 
   /** The position as it is now. It costs little until it is asked for. */
@@ -116,7 +123,7 @@ export class SortedInput<Item> {
     let batch: Batch<Item> | null;
     do {
       this.#before = encode(this.#reader.position());
-      batch = await this.#reader.read(BATCH_SIZE);
+      batch = await this.#reader.read(this.#batchSize);
     } while (batch?.records.length === 0);
     if (batch?.enlist) {
       throw new JobDefinitionError(
@@ -124,6 +131,8 @@ export class SortedInput<Item> {
       );
     }
     this.#batch = batch ?? { records: [] };
+    this.recordBytes = batch ? bytesOf(batch) / batch.records.length : 0;
+    this.#batchSize = Math.min(nextCount(this.#batchSize, this.#batchSize * this.recordBytes, BATCH_BYTES), BATCH_SIZE);
     this.#at = this.#unreadable = 0;
     if (this.#ties < Infinity) this.#ties = 0;
     if (batch) return this.#look();

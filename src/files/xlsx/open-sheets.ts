@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { StepScope } from "../../domain/scope.ts";
 import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
+import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/header-matching.ts";
@@ -88,7 +89,7 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
         return new Unreadable(new ParseError(error.message, { origin: origin(index) }));
       }
     });
-    return { records, origin };
+    return { records, origin, bytes: rows.reduce((sum, { size }) => sum + size, 0) };
   }
 
   state(): XlsxState {
@@ -107,9 +108,9 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
   async #take(limit: number): Promise<[OpenSheet, SheetRow[]] | undefined> {
     for (;;) {
       const current = this.#current;
-      await current?.rows.fillTo(Math.min(limit, 1000), this.#scope.signal);
-      if (current && current.rows.ready.length > 0) {
-        const rows = current.rows.ready.splice(0, limit);
+      const count = await current?.rows.fillTo(Math.min(limit, 1000), this.#scope.signal, MAX_BATCH_BYTES);
+      if (current && count) {
+        const rows = current.rows.ready.splice(0, count);
         this.#addToHash(current.table.header, rows);
         this.#count += rows.length;
         return [current, rows];

@@ -15,6 +15,8 @@ export interface SheetRow {
   readonly number: number;
   readonly cells: string[];
   readonly kinds: CellKind[];
+  /** The length of its texts, which may be far larger than the XML that refers to them. */
+  size: number;
 }
 
 /** Rows as spreadsheets write nearly all of them: with no formula, no rich text, and nothing that XML escapes. */
@@ -39,13 +41,11 @@ export class SheetRows implements PartHandler {
   readonly #maxSize: number;
   readonly #steps: AsyncGenerator<number, void>;
   readonly #runs = new TextRuns();
-  #row: SheetRow = { number: 0, cells: [], kinds: [] };
+  #row: SheetRow = { number: 0, cells: [], kinds: [], size: 0 };
   #column = -1;
   #cell: Attributes = {};
   #hasFormula = false;
   #hasValue = false;
-  /** The length of the row's texts. With shared strings, that may be far more than the XML that refers to them. */
-  #size = 0;
 
   constructor(book: Workbook, sheet: Sheet, range: Range, maxSize = MAX_RECORD_SIZE) {
     this.#maxSize = maxSize;
@@ -55,13 +55,15 @@ export class SheetRows implements PartHandler {
     this.#steps = book.parts.parseInSteps(sheet.part, this);
   }
 
-  /** Parses until `count` rows are {@link ready}, or the sheet ends. */
-  async fillTo(count: number, signal: AbortSignal): Promise<void> {
-    while (this.ready.length < count) {
+  /** Parses until `count` rows or `maxSize` characters are {@link ready}, or the sheet ends. Returns how many to take. */
+  async fillTo(count: number, signal: AbortSignal, maxSize = Infinity): Promise<number> {
+    for (let [rows, size] = [0, 0]; ;) {
+      for (let row; rows < count && size < maxSize && (row = this.ready[rows]); rows++) size += row.size;
+      if (rows === count || size >= maxSize) return rows;
       signal.throwIfAborted();
       const { done, value } = await this.#steps.next();
-      if (done) return;
-      this.progress = value;
+      if (done && rows === this.ready.length) return rows;
+      if (!done) this.progress = value;
     }
   }
 
@@ -111,9 +113,8 @@ export class SheetRows implements PartHandler {
   }
 
   #startRow(number: number): void {
-    this.#row = { number, cells: [], kinds: [] };
+    this.#row = { number, cells: [], kinds: [], size: 0 };
     this.#column = -1;
-    this.#size = 0;
     this.#hasValue = this.#hasFormula = false;
   }
 
@@ -153,7 +154,7 @@ export class SheetRows implements PartHandler {
 
   #put(text: string, kind: CellKind): void {
     if (text === "") return;
-    if ((this.#size += text.length) > this.#maxSize) throw recordTooLarge(this.origin(), this.#maxSize);
+    if ((this.#row.size += text.length) > this.#maxSize) throw recordTooLarge(this.origin(), this.#maxSize);
     this.#row.cells[this.#column] = text;
     this.#row.kinds[this.#column] = kind;
     this.#hasValue ||= text.trim() !== "";

@@ -1,4 +1,5 @@
 import type { Origin } from "../../../errors/origin.ts";
+import { nextCount } from "../../../item/batch-size.ts";
 import { Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
 import { ByteList } from "../byte-list.ts";
 import { type Order, unfit } from "../keys/sort-key.ts";
@@ -33,7 +34,7 @@ export function packingReader<Item>(
           const list = new ByteList(Math.ceil(size * 1.1));
           const packed = pack(batch, list, order, packing, jobContext.get(formKey));
           size = list.length;
-          count = Math.min(Math.ceil((count * BATCH_BYTES) / (size + 1)), 2 * count, BATCH_SIZE);
+          count = Math.min(nextCount(count, size, BATCH_BYTES), BATCH_SIZE);
           return packed;
         },
         position: () => source.position(),
@@ -74,5 +75,5 @@ function pack<Item>(
     return record;
   });
   // A closure here would keep the items alive.
-  return { records, origin: origins.get.bind(origins), enlist: batch.enlist };
+  return { records, bytes: list.length, origin: origins.get.bind(origins), enlist: batch.enlist };
 }

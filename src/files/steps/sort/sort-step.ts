@@ -88,8 +88,9 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
       return {
         read(limit) {
           const bodies = merger.take(limit);
+          const size = bodies.at(-1)?.end;
           // The cast holds because these records go only to the codec's own writer.
-          return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[] } : null;
+          return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[], bytes: size } : null;
         },
         position: () => merger.offsets(),
         progress: () => merger.progress(),
