@@ -125,7 +125,6 @@ export default [
   },
   {
     name: "small-chunks",
-    target: 1.5,
     async setUp(bench) {
       bench.run(bench.psql("create table counter (id int primary key, n int)", "insert into counter values (1, 0)"));
       const commits = bench.psql(

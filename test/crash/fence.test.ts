@@ -67,14 +67,14 @@ onEachDatabase("a chunk whose checkpoint has been claimed meanwhile", (dialect) 
   });
 });
 
-describePostgres("a burst of commits that hold nothing but the checkpoint", () => {
+describePostgres("a run of commits that hold nothing but the checkpoint", () => {
   test("reports none that missed it", async () => {
     const { launcher, query, column } = await testBatch("postgres");
-    // The claim comes with a commit of the burst, since any pause would end that.
+    // A trigger raises the epoch, so that the next commit follows it without a pause.
     await query(`create function claim() returns trigger language plpgsql as
       'begin new.epoch := new.epoch + 1; return new; end'`);
     await query(`create trigger claim before update on batch_checkpoint for each row
-      when (new.seq > old.seq and old.state like '%"counts"%' and new.state like '%"counts"%') execute function claim()`);
+      when (new.seq > old.seq and new.seq % 100 = 0) execute function claim()`);
     const reported: number[] = [];
     const load = step("load", {
       chunkSize: 1,

@@ -32,6 +32,8 @@ export interface Checkpoint {
   readonly context: string;
   /** The step's changes to the job's context, which become part of that when the step ends. */
   readonly jobContextChanges: string;
+  /** Counts that release 0.1.0 committed here and not yet in the step's row, in the order of `countValues`. */
+  readonly pendingCounts?: readonly number[] | undefined;
 }
 
 /** The encoded form of no position or state. */
@@ -39,7 +41,7 @@ export const NOTHING = encode(undefined);
 
 const STATE_VERSION = 1;
 
-type State = Pick<Checkpoint, "position" | "writerState" | "exitCode" | "totals">;
+type State = Pick<Checkpoint, "position" | "writerState" | "exitCode" | "totals" | "pendingCounts">;
 
 /** The STATE column. The position and writer's state are JSON already, and stand in it as they are. */
 export function encodeState({ position, writerState, exitCode, totals }: State): string {
@@ -56,11 +58,12 @@ export function encodeState({ position, writerState, exitCode, totals }: State):
 
 function decodeState(text: string | null): State {
   if (text === null) return { position: NOTHING, writerState: NOTHING, exitCode: null, totals: NO_COUNTS };
-  const { version, reader, writer, exitCode, totals } = JSON.parse(text) as State & Record<string, unknown>;
+  type Stored = State & { version: unknown; reader: unknown; writer: unknown; counts?: number[] };
+  const { version, reader, writer, exitCode, totals, counts: pendingCounts } = JSON.parse(text) as Stored;
   if (version !== STATE_VERSION) {
     throw new BatchError("SCHEMA_TOO_NEW", `This checkpoint has version ${String(version)}. Upgrade Batchwright.`);
   }
-  return { position: JSON.stringify(reader), writerState: JSON.stringify(writer), exitCode, totals };
+  return { position: JSON.stringify(reader), writerState: JSON.stringify(writer), exitCode, totals, pendingCounts };
 }
 
 /** Encodes a reader's position or a writer's state, which `what` names in the error. */
@@ -99,6 +102,14 @@ export async function lastCheckpoint(
   const [row] = await source.query<CheckpointRow>(sql`
     select ${CHECKPOINT_COLUMNS} from ${tables.checkpoint} where ${ofStep(instanceId, step)} order by visit desc limit 1`);
   return row && toCheckpoint(row);
+}
+
+/**
+ * Raises the epoch of the unfinished `checkpoints`. That waits for a commit that is under way and refuses any later one,
+ * so what `tx` reads of them and of their steps' counts afterwards is final.
+ */
+export function raiseEpoch({ tables }: Store, tx: DatabaseTransaction, checkpoints: Sql): void {
+  tx.defer(sql`update ${tables.checkpoint} set epoch = epoch + 1 where ${checkpoints} and phase <> 'completed'`);
 }
 
 /** Refuses a checkpoint whose position and state were made by another kind of step. */

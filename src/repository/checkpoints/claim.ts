@@ -14,12 +14,11 @@ import {
   toCheckpoint,
   type Checkpoint,
 } from "./checkpoint.ts";
-import { repositoryLedger } from "./ledger.ts";
+import { repositoryLedger, setCounts, storeContexts } from "./ledger.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
 import { StepClaim, type Claimed } from "./step-claim.ts";
 import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
-import { catchUpCounts } from "./trailing-counts.ts";
 
 export interface ClaimRequest extends TargetRequest {
   /** The business database that the step writes to, if that is not the repository's. */
@@ -53,6 +52,8 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
   const { epoch } = claimed.checkpoint;
   claimed = await ownership.transaction(async (tx) => {
     const mirrored = (await lastCheckpoint(ownership.store, tx, ownership.instanceId, request.name)) as Checkpoint;
+    // The step execution began with the context of the repository's copy, which a kill may have left behind.
+    tx.queue(storeContexts(ownership.store, mirrored.key, claimed.stepExecutionId, mirrored));
     return joinExecution(ownership, tx, request, { ...mirrored, epoch });
   });
   return new StepClaim(ownership, claimed, checkpoint.ledger(claimed.stepExecutionId, epoch));
@@ -115,7 +116,9 @@ async function claimCheckpoint(
   const last = await lastCheckpoint(store, tx, instanceId, name);
   if (last && (last.phase !== "completed" || reopen)) {
     checkKind(last, name, kind);
-    catchUpCounts(store, tx, sql`checkpoint_key = ${last.key}`);
+    // A row that has this many commits was brought up to date by the release, and may have more rollbacks.
+    const { pendingCounts } = last;
+    if (pendingCounts) tx.defer(sql`${setCounts(store, pendingCounts)} and commit_count < ${pendingCounts[6]}`);
     return { checkpoint: last, isNew: false };
   }
   const visit = given ?? (last?.visit ?? 0) + 1;

@@ -1,5 +1,6 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Database } from "../../database/database.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import type { Statement } from "../../database/driver.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
@@ -8,7 +9,6 @@ import type { Store } from "../job-repository.ts";
 import type { MessageStore } from "../message-store.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import { setContext } from "../rows.ts";
-import { Burst, COUNT_NAMES, mayTrail, withCounts } from "./trailing-counts.ts";
 
 export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
 
@@ -40,32 +40,26 @@ export function fence({ driver }: Database, table: Sql, extra: Sql = sql``): Sta
   return { ...driver.compile(update), frequent: true, fence: true };
 }
 
-export function fenceValues(key: string, last: Checkpoint, next: Checkpoint, state = encodeState(next)): string[] {
-  return [next.phase, String(totalSkips(next.totals)), state, key, String(last.epoch), String(last.seq)];
+export function fenceValues(key: string, last: Checkpoint, next: Checkpoint): string[] {
+  return [next.phase, String(totalSkips(next.totals)), encodeState(next), key, String(last.epoch), String(last.seq)];
 }
 
-/** Updates a step execution's counts, given the values of {@link countValues}. */
-export function setCounts({ tables, database }: Store): Sql {
+/** Updates a step execution's counts to the `values` of {@link countValues}, which may be left for later. */
+export function setCounts({ tables, database }: Store, values: readonly unknown[] = Array(9).fill(LATER)): Sql {
+  const [read, write, filter, readSkip, processSkip, writeSkip, commit, rollback, id] = values;
   return sql`
     update ${tables.step}
-    set version = version + 1, last_updated = ${database.driver.now}, 
-      ${sql.join(COUNT_NAMES.map((name) => sql`${sql.raw(name)} = ${LATER}`))}
-    where step_execution_id = ${LATER}`;
+    set version = version + 1, last_updated = ${database.driver.now}, read_count = ${read}, write_count = ${write},
+      filter_count = ${filter}, read_skip_count = ${readSkip}, process_skip_count = ${processSkip},
+      write_skip_count = ${writeSkip}, commit_count = ${commit}, rollback_count = ${rollback}
+    where step_execution_id = ${id}`;
 }
 
-export function countValues(stepExecutionId: number, counts: StepCounts): string[] {
-  const { read, written, filtered, skipped, commits, rollbacks } = counts;
-  return [
-    read,
-    written,
-    filtered,
-    skipped.read,
-    skipped.process,
-    skipped.write,
-    commits,
-    rollbacks,
-    stepExecutionId,
-  ].map(String);
+export function countValues(
+  id: number,
+  { read, written, filtered, skipped, commits, rollbacks }: StepCounts,
+): string[] {
+  return [read, written, filtered, skipped.read, skipped.process, skipped.write, commits, rollbacks, id].map(String);
 }
 
 export function haveChanged(next: ContextTexts, stored: ContextTexts): boolean {
@@ -99,13 +93,11 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
   const { database, tables } = store;
   const moveCheckpoint = fence(database, tables.checkpoint);
   const compile = (query: Sql): Statement => ({ ...database.driver.compile(query), frequent: true });
-  // MySQL's UPDATE returns no rows.
-  const isMysql = database.dialect === "mysql";
-  const moveCounts = compile(isMysql ? setCounts(store) : sql`${setCounts(store)} returning status as status`);
+  const { hasReturning, isEmbedded } = dialectOf(database);
+  const moveCounts = compile(hasReturning ? sql`${setCounts(store)} returning status as status` : setCounts(store));
   const readStatus = compile(
     sql`select status as status from ${tables.step} where step_execution_id = ${stepExecutionId}`,
   );
-  const burst = mayTrail(store) ? new Burst(store) : undefined;
   const move = (values: string[]): Statement => ({ text: moveCheckpoint.text, values, frequent: true, fence: true });
   return {
     database,
@@ -114,20 +106,13 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
     reject: (_seq, values) => insertReject(ownership, values),
     hold: (last) => move(fenceValues(last.key, last, last)),
     async commit(tx, last, next, counts) {
-      const values = countValues(stepExecutionId, counts);
-      if (burst?.isOn && !tx.isUsed && next.phase === "working" && !haveChanged(next, last)) {
-        await tx.commit([move(fenceValues(last.key, last, next, withCounts(encodeState(next), values)))]);
-        burst.committed(last.key);
-        return burst.isStopping;
-      }
-      // On SQLite this transaction has kept the heartbeat waiting, so it renews the lease itself.
-      const statements = database.dialect === "sqlite" ? [ownership.renewal] : [];
+      // This transaction holds the one write lock and keeps the heartbeat waiting, so it renews the lease itself.
+      const statements = isEmbedded ? [ownership.renewal] : [];
       statements.push(move(fenceValues(last.key, last, next)));
       if (haveChanged(next, last)) statements.push(...storeContexts(store, last.key, stepExecutionId, next));
-      statements.push({ text: moveCounts.text, values, frequent: true });
-      if (isMysql) statements.push(readStatus);
+      statements.push({ text: moveCounts.text, values: countValues(stepExecutionId, counts), frequent: true });
+      if (!hasReturning) statements.push(readStatus);
       const [step] = await tx.commit(statements);
-      burst?.committed();
       return step?.status === "STOPPING";
     },
   };

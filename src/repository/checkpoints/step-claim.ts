@@ -6,13 +6,12 @@ import { itemToSafeJson, type Skip } from "../../domain/reject.ts";
 import { hideSecrets } from "../../secrets/secrets.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
-import { lastCheckpoint, type Checkpoint } from "./checkpoint.ts";
+import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
 import { countValues, haveChanged, setCounts, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
 import type { MessageStore } from "../message-store.ts";
 import type { Ending, Ownership } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
 import { addToTally } from "./skip-tally.ts";
-import { shutOut } from "./trailing-counts.ts";
 
 export interface Claimed {
   readonly name: string;
@@ -88,14 +87,10 @@ export class StepClaim {
 
   /** For a step whose work others commit: takes `totals` as its counts. */
   async adopt(totals: StepCounts): Promise<void> {
-    const { store } = this.#ownership;
-    const update = {
-      ...store.database.driver.compile(setCounts(store)),
-      values: countValues(this.stepExecutionId, totals),
-    };
+    const update = setCounts(this.#ownership.store, countValues(this.stepExecutionId, totals));
     this.#counts = totals;
     this.#checkpoint = { ...this.#checkpoint, totals };
-    await this.#ownership.transaction((tx) => tx.queue([update]));
+    await this.#ownership.transaction((tx) => tx.defer(update));
   }
 
   begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
@@ -161,7 +156,7 @@ export class StepClaim {
     const { key } = this.#checkpoint;
     await this.#ledger.close?.(ending.status === "COMPLETED");
     await ownership.transaction(async (tx) => {
-      shutOut(store, tx, sql`checkpoint_key = ${key}`);
+      raiseEpoch(store, tx, sql`checkpoint_key = ${key}`);
       const { rowCount } = await tx.query(sql`
         update ${tables.step} set ${ownership.setEnding(ending)}, rollback_count = ${this.#counts.rollbacks}
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);

@@ -134,8 +134,7 @@ export class TargetCheckpoint {
         );
       tx.queue(storeContexts(store, this.#mirrorKey, row.stepExecutionId ?? 0, row));
       if (row.stepExecutionId === null || row.counts === null) return;
-      const values = countValues(row.stepExecutionId, JSON.parse(row.counts) as StepCounts);
-      tx.queue([{ ...store.database.driver.compile(setCounts(store)), values }]);
+      tx.defer(setCounts(store, countValues(row.stepExecutionId, JSON.parse(row.counts) as StepCounts)));
     });
   }
 
@@ -178,12 +177,12 @@ export class TargetCheckpoint {
 
       close: async (isCompleted) => {
         await mirroring;
-        const shutOut = (tx: DatabaseTransaction): void =>
+        const raiseEpoch = (tx: DatabaseTransaction): void =>
           tx.defer(
             sql`update ${tables.targetCheckpoint} set epoch = epoch + 1 where ${this.#isThis} and epoch = ${epoch}`,
           );
         // A step may be failing because its database is away. Its next claim then does all this.
-        if (!isCompleted) return settled(database.transactionOnce(shutOut, { tag }).then(() => this.mirror()));
+        if (!isCompleted) return settled(database.transactionOnce(raiseEpoch, { tag }).then(() => this.mirror()));
         await this.mirror();
         await database.transaction(
           (tx) => tx.defer(sql`delete from ${tables.targetReject} where ${this.#isThis}`),

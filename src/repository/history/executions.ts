@@ -1,4 +1,4 @@
-import { isRunning, type BatchStatus } from "../../domain/batch-status.ts";
+import type { BatchStatus } from "../../domain/batch-status.ts";
 import type { Failure } from "../../domain/failure.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { shownParameter, type JobParameter } from "../../domain/job-parameters.ts";
@@ -9,7 +9,6 @@ import { searchExecutions } from "./execution-search.ts";
 import type { Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
 import { readable, toContext, toFailure } from "./stored-values.ts";
-import { trailingCounts } from "../checkpoints/trailing-counts.ts";
 
 /** What job and step executions have in common. */
 interface LifeRow {
@@ -90,8 +89,6 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
     where job_execution_id = ${id} order by failure_id`);
   const failuresByStep = new Map<number | null, Failure[]>(failures.map(({ step }) => [step, []]));
   for (const row of failures) failuresByStep.get(row.step)?.push(toFailure(row));
-  const mayTrail = steps.some(({ status }) => isRunning(status));
-  const trailing = mayTrail ? await trailingCounts(store, summary.instance.id) : undefined;
   const partitions = await partitionsAmong(store, summary.instance.id, steps);
   return {
     ...summary,
@@ -100,7 +97,6 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
     steps: steps.map((row) => ({
       ...toLife(row),
       ...toCounts(row),
-      ...trailing?.get(row.id),
       name: row.name,
       ...(partitions.has(row.name) && { partition: partitions.get(row.name) }),
       startTime: toDate(row.started ?? row.created),

@@ -12,7 +12,7 @@ import { loadExecution } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
 import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 import { IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
-import { shutOut } from "../checkpoints/trailing-counts.ts";
+import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 /** How a job or step execution ended. */
 export interface Ending {
@@ -106,7 +106,7 @@ export class Ownership {
       await this.transaction((tx) => {
         const ofJob = sql`job_execution_id = ${executionId}`;
         tx.defer(endPartitionLeases(store, this.instanceId));
-        shutOut(store, tx, sql`job_instance_id = ${this.instanceId}`);
+        raiseEpoch(store, tx, sql`job_instance_id = ${this.instanceId}`);
         tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
         tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
         this.recordFailures(tx, ending.failures, null);

@@ -11,7 +11,7 @@ import type { Store } from "../job-repository.ts";
 import { endPartitionLeases, readLease, watchLease, type Lease } from "./lease.ts";
 import { describeOwner, isProvablyDead } from "./owner.ts";
 import { IS_RUNNING } from "../rows.ts";
-import { shutOut } from "../checkpoints/trailing-counts.ts";
+import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 export interface TakeoverOptions {
   readonly signal?: AbortSignal | undefined;
@@ -96,7 +96,7 @@ function closeCrashed(
 ): void {
   const { tables, database } = store;
   tx.defer(endPartitionLeases(store, instanceId));
-  shutOut(store, tx, sql`job_instance_id = ${instanceId}`);
+  raiseEpoch(store, tx, sql`job_instance_id = ${instanceId}`);
   for (const table of [tables.step, tables.execution]) {
     tx.defer(sql`
       update ${table}

@@ -5,7 +5,7 @@ import type { Owner } from "../launches/owner.ts";
 import type { Ending, Ownership } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
 import type { MismatchRemedy } from "../checkpoints/target-checkpoint.ts";
-import { shutOut } from "../checkpoints/trailing-counts.ts";
+import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
 export interface OfferSettings {
@@ -112,7 +112,7 @@ export class PartitionOffers {
       const isTheirs = sql`step_name in (${sql.join(held.map(({ name }) => name))})`;
       tx.defer(sql`
         update ${this.#table} set status = ${status}, exit_code = ${ending.exitStatus.code}, token = null where ${isTaken}`);
-      shutOut(ownership.store, tx, sql`job_instance_id = ${ownership.instanceId} and ${isTheirs}`);
+      raiseEpoch(ownership.store, tx, sql`job_instance_id = ${ownership.instanceId} and ${isTheirs}`);
       tx.defer(sql`
         update ${tables.step} set ${ownership.setEnding(ending)}
         where job_execution_id = ${ownership.executionId} and ${isTheirs} and ${IS_RUNNING}`);

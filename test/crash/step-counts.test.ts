@@ -1,16 +1,15 @@
 import { iterableReader, job, JobLauncher, openRepository, step } from "batchwright";
 import { expect, test, vi } from "vitest";
 import { failureOf, numbers, range, testBatch } from "../support/batch.ts";
-import { describePostgres } from "../support/databases.ts";
+import { describePostgres, onEachDatabase } from "../support/databases.ts";
 import { faultyProxy, type Mishap } from "../support/faulty-proxy.ts";
 import { testProject } from "../support/processes.ts";
 
 const COUNTS = "select write_count from batch_step_execution order by step_execution_id";
-const IS_TRAILING = `select state like '%"counts"%' from batch_checkpoint`;
 
 const KILLED = `
   import { iterableReader, job, step } from "batchwright";
-  const items = Array.from({ length: 1000 }, (_, at) => "\\0" + (at + 1));
+  const items = Array.from({ length: 400 }, (_, at) => "\\0" + (at + 1));
   const write = ([item]) => void (item.slice(1) === process.env.DIE_AT && process.kill(process.pid, "SIGKILL"));
   export default job("j", { steps: [step("s", { chunkSize: 1 }).read(iterableReader(() => items)).write(write)] });`;
 
@@ -18,18 +17,21 @@ function* endless() {
   for (let n = 1; ; n++) yield n;
 }
 
-describePostgres("a burst of chunks whose writer does not use tx", () => {
-  test("has exact counts after a kill, before the restart and after it", async () => {
-    const { url, column, explorer } = await testBatch("postgres");
+onEachDatabase("BATCH_STEP_EXECUTION", (dialect) => {
+  test("has exact counts right after a kill among tiny chunks, and after the restart", async () => {
+    const { url, column, explorer } = await testBatch(dialect);
     const { cli } = testProject({ "job.js": KILLED }, { BATCHWRIGHT_DB: url });
 
-    expect((await cli("run job.js", { env: { DIE_AT: "701" } })).signal).toBe("SIGKILL");
-    expect((await explorer.execution(1))?.steps).toMatchObject([{ read: 700, written: 700, commits: 700 }]);
+    expect((await cli("run job.js", { env: { DIE_AT: "334" } })).signal).toBe("SIGKILL");
+    expect(await column(COUNTS)).toEqual([333]);
+    expect((await explorer.execution(1))?.steps).toMatchObject([{ read: 333, written: 333, commits: 333 }]);
     expect((await cli("run job.js")).code).toBe(0);
 
-    expect(await column(COUNTS)).toEqual([700, 300]);
+    expect(await column(COUNTS)).toEqual([333, 67]);
   });
+});
 
+describePostgres("a step of tiny chunks whose writer does not use tx", () => {
   test("has exact counts when it fails", async () => {
     const { launcher } = await testBatch("postgres");
     const load = step("s", { chunkSize: 1 })
@@ -44,19 +46,15 @@ describePostgres("a burst of chunks whose writer does not use tx", () => {
 
   test("shows its counts in the step's row while it waits for its source", async () => {
     const { launcher, column } = await testBatch("postgres");
-    const seen: number[] = [];
     async function* source() {
-      do {
-        const last = seen.length + 250;
-        yield* range(seen.length + 1, last);
-        await vi.waitFor(async () => expect(await column(COUNTS)).toEqual([last]), { timeout: 20_000 });
-      } while (!(await column(IS_TRAILING))[0]);
+      yield* range(1, 250);
+      await vi.waitFor(async () => expect(await column(COUNTS)).toEqual([250]), { timeout: 20_000 });
     }
     const load = step("s", { chunkSize: 1 }).read(iterableReader(source));
 
-    const execution = await launcher.run(job("j", { steps: [load.write((items) => void seen.push(...items))] }));
+    const execution = await launcher.run(job("j", { steps: [load.write(() => {})] }));
 
-    expect(execution.steps).toMatchObject([{ written: seen.length, commits: seen.length }]);
+    expect(execution.steps).toMatchObject([{ written: 250, commits: 250 }]);
   });
 
   test("stops when asked", async () => {
@@ -92,7 +90,9 @@ describePostgres("a burst of chunks whose writer does not use tx", () => {
   test.each<Mishap>(["dropped", "unanswered", "late"])("keeps its counts when a commit is %s", async (mishap) => {
     const { url } = await testBatch("postgres");
     let met = 0;
-    const proxy = await faultyProxy(url, (sent) => (sent.includes(',"counts":[4') && ++met === 1 ? mishap : undefined));
+    const proxy = await faultyProxy(url, (sent) =>
+      sent.includes('"totals":{"read":400,') && ++met === 1 ? mishap : undefined,
+    );
     await using repository = await openRepository(proxy.url);
     const load = step("s", { chunkSize: 1 }).read(numbers(600));
     const write = async ([n]: readonly number[]) => {
