@@ -6,19 +6,19 @@ import { duration } from "../format/times.ts";
 import { Icon } from "../ui/icon.tsx";
 import { STATUS_LOOKS, StatusIcon } from "../ui/status.tsx";
 import type { PlacedNode } from "./layout.ts";
-import { isEnding, type Standing } from "./standing.ts";
+import { isEnding, type FlowState } from "./flow-state.ts";
 
 interface NodeProps {
   readonly placed: PlacedNode;
-  readonly standing: Standing;
+  readonly flowState: FlowState;
   /** The drawing inside a flow or a split. */
   readonly children: ComponentChildren;
 }
 
-export function NodeView({ placed: { node, inner, x, y, width, height }, standing, children }: NodeProps): VNode {
+export function NodeView({ placed: { node, inner, x, y, width, height }, flowState, children }: NodeProps): VNode {
   const { id, kind, name } = node;
   const style = { left: `${x - width / 2}px`, top: `${y - height / 2}px`, width: `${width}px`, height: `${height}px` };
-  const outcome = standing.outcomes.get(id);
+  const outcome = flowState.outcomes.get(id);
   const status = outcome?.state ?? "PENDING";
   const marks = { "data-tone": STATUS_LOOKS[status].tone, "data-status": status, style };
   if (isEnding(kind)) {
@@ -43,7 +43,7 @@ export function NodeView({ placed: { node, inner, x, y, width, height }, standin
     );
   }
 
-  const { steps, earlierSteps } = standing.execution;
+  const { steps, earlierSteps } = flowState.execution;
   const current = steps.findLast((step) => step.name === name);
   const earlier = current ? undefined : earlierSteps.find((step) => step.name === name)?.executionId;
   const fraction = current?.progress?.fraction ?? null;

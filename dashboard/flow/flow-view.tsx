@@ -4,7 +4,7 @@ import type { ExecutionDetail, Flow } from "../api/types.ts";
 import { useWidth } from "../browser/use-width.ts";
 import { NodeView } from "./flow-node.tsx";
 import { layOut, type Drawing, type PlacedEdge } from "./layout.ts";
-import { standingOf, type Standing } from "./standing.ts";
+import { flowStateOf, type FlowState } from "./flow-state.ts";
 import "./flow.css";
 
 /** A drawing shrinks to fit, but not until it cannot be read: then it scrolls. */
@@ -39,16 +39,16 @@ export function FlowView({
     <div ref={frame} class="flow" tabIndex={0} role="group" aria-label="Drawing of the flow">
       {drawing && (
         <div style={{ zoom, padding: `${MARGIN}px` }}>
-          <DrawingView drawing={drawing} standing={standingOf(execution, flow)} />
+          <DrawingView drawing={drawing} flowState={flowStateOf(execution, flow)} />
         </div>
       )}
     </div>
   );
 }
 
-function DrawingView({ drawing, standing }: { readonly drawing: Drawing; readonly standing: Standing }): VNode {
+function DrawingView({ drawing, flowState }: { readonly drawing: Drawing; readonly flowState: FlowState }): VNode {
   const { nodes, edges, width, height } = drawing;
-  const isTaken = ({ edge }: PlacedEdge): boolean => standing.taken.has(edge);
+  const isTaken = ({ edge }: PlacedEdge): boolean => flowState.taken.has(edge);
   return (
     <div class="flow-drawing" style={{ width: `${width}px`, height: `${height}px` }}>
       <svg width={width} height={height} aria-hidden="true">
@@ -67,8 +67,8 @@ function DrawingView({ drawing, standing }: { readonly drawing: Drawing; readonl
       </svg>
       <ol>
         {nodes.map((placed) => (
-          <NodeView key={placed.node.id} placed={placed} standing={standing}>
-            {placed.inner && <DrawingView drawing={placed.inner} standing={standing} />}
+          <NodeView key={placed.node.id} placed={placed} flowState={flowState}>
+            {placed.inner && <DrawingView drawing={placed.inner} flowState={flowState} />}
           </NodeView>
         ))}
       </ol>

@@ -1,6 +1,6 @@
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from "@dagrejs/dagre";
 import type { Flow, FlowEdge, FlowNode } from "../api/types.ts";
-import { isEnding } from "./standing.ts";
+import { isEnding } from "./flow-state.ts";
 
 export type Direction = "LR" | "TB";
 

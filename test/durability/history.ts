@@ -12,11 +12,11 @@ export const MARKS = "marks.jsonl";
 /** A checkpoint, at the moment when it first left the process. */
 export interface Checkpoint {
   readonly sent: number;
-  readonly files: readonly Stretch[];
+  readonly files: readonly Segment[];
 }
 
 /** What one staging file holds of an output: the bytes that follow `after`. */
-type Stretch = Staged & { readonly after: Content };
+type Segment = Staged & { readonly after: Content };
 
 const STATE = /"writer":((?:(?!"writer":)[ -~])*?),"version":1,[ -~]*?"rollbacks":\d+/g;
 
@@ -77,7 +77,7 @@ export class History {
   }
 
   /** The staging files of the right epoch that would hold `staged` after a power cut at `time`. */
-  holders(staged: Stretch, time: number) {
+  holders(staged: Segment, time: number) {
     const paths = new Set(this.find("create").map(({ path }) => path));
     return [...paths].filter((path) => {
       if (/\.(\d+)\.\d+\.(staged|spool)$/.exec(path)?.[1] !== String(staged.epoch)) return false;
@@ -105,7 +105,7 @@ export class History {
 
 /** Undefined for the remains of a state, which the free space of a SQLite page may hold. */
 function filesIn(state: string) {
-  const within = (value: unknown): Stretch[] => {
+  const within = (value: unknown): Segment[] => {
     if (typeof value !== "object" || value === null) return [];
     if ("epoch" in value && "crc" in value) {
       const all = [...((value as Segmented).earlier ?? []), value as Staged];

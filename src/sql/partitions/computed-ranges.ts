@@ -34,18 +34,18 @@ export async function computedRanges(
   await refuseUnordered(rows);
   await refuseNulls(rows, rows.order.parts);
   const native = await nativeCuts(rows, options);
-  const stretches = [];
+  const segments = [];
   for (const [at, from] of [undefined, ...native].entries()) {
     const inside = narrowed(rows, inRange(rows.order, { from, below: native[at] }));
-    stretches.push({ from, inside, size: await countOf(inside), count: 1 });
+    segments.push({ from, inside, size: await countOf(inside), count: 1 });
   }
-  const total = stretches.reduce((sum, { size }) => sum + size, 0);
+  const total = segments.reduce((sum, { size }) => sum + size, 0);
   // Each further partition goes where they are largest.
-  for (let spare = (options.partitions ?? countFor(total, scope)) - stretches.length; spare > 0; spare--) {
-    stretches.reduce((best, next) => (next.size / next.count > best.size / best.count ? next : best)).count++;
+  for (let spare = (options.partitions ?? countFor(total, scope)) - segments.length; spare > 0; spare--) {
+    segments.reduce((best, next) => (next.size / next.count > best.size / best.count ? next : best)).count++;
   }
   const starts: (Key | undefined)[] = [];
-  for (const { from, inside, size, count } of stretches) {
+  for (const { from, inside, size, count } of segments) {
     starts.push(from, ...(count > 1 && size > 1 ? await cut(inside, count, size) : []));
   }
   const collations = await collationsOf(rows, rows.order.parts);

@@ -8,7 +8,7 @@ export interface Outcome {
 }
 
 /** How far an instance has come in its flow. */
-export interface Standing {
+export interface FlowState {
   readonly execution: ExecutionDetail;
   /** How each node that was reached stands, by its id. */
   readonly outcomes: ReadonlyMap<string, Outcome>;
@@ -21,7 +21,7 @@ export function isEnding(kind: FlowNode["kind"]): kind is keyof typeof ENDING_ST
   return kind in ENDING_STATES;
 }
 
-export function standingOf(execution: ExecutionDetail, flow: Flow): Standing {
+export function flowStateOf(execution: ExecutionDetail, flow: Flow): FlowState {
   const visits = new Map<string, readonly Outcome[]>([
     ...Map.groupBy(execution.earlierSteps, nameOf),
     ...Map.groupBy(execution.steps, nameOf),
