@@ -2,6 +2,7 @@ import type { Sql } from "../domain/sql.ts";
 import type { DialectName } from "../domain/transaction.ts";
 import { mysqlDialect } from "./mysql/mysql-dialect.ts";
 import { postgresDialect } from "./postgres/postgres-dialect.ts";
+import type { SchemaDialect } from "./schema-dialect.ts";
 import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
 
 /**
@@ -10,6 +11,18 @@ import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
  */
 export interface Dialect {
   readonly name: DialectName;
+  readonly schema: SchemaDialect;
+  /** An INSERT, from its INTO on, that passes over a key which is taken, and does not lock that row against others. */
+  insertIgnore(into: Sql): Sql;
+  /** Deletes the rows that `from` selects. It is a FROM clause of `table` that ends in a LIMIT. */
+  deleteLimited(table: Sql, from: Sql): Sql;
+  /** Whether the planner leaps from value to value in an index to answer a GROUP BY. */
+  readonly hasLooseIndexScan: boolean;
+  /** Whether the planner may walk the primary key for an ORDER BY with a LIMIT, though another index fits the filter. */
+  readonly prefersPrimaryKeyOrder: boolean;
+  /** Whether the start of a long text is indexed as `left(column, length)`, which a query must then repeat. */
+  readonly indexesTextByExpression: boolean;
+
   /** The database runs in this process, synchronously, with one write lock that a transaction holds until it ends. */
   readonly isEmbedded: boolean;
   /** Whether INSERT and UPDATE take a RETURNING clause. */

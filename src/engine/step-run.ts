@@ -14,7 +14,7 @@ import { Retries } from "../domain/retry.ts";
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import { NO_COUNTS, type Phase, type StepCounts } from "../domain/step-execution.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
-import { messageScope } from "../repository/message-store.ts";
+import { messageScope } from "../repository/messages/message-store.ts";
 import type { Advance, StepClaim } from "../repository/checkpoints/step-claim.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";

@@ -4,7 +4,7 @@ export { redisStreamReader, type RedisStreamReaderOptions } from "./redis-stream
 export { redisStreamWriter, type RedisStreamWriterOptions } from "./redis-stream-writer.ts";
 
 export { BrokerError } from "./broker-address.ts";
-export type { Message, OutgoingMessage, PostedMessage } from "./message.ts";
+export type { Message, OutgoingMessage, PostedMessage } from "../domain/message.ts";
 
 // For other brokers
 export { messageReader, type MessageReaderOptions, type MessageSource, type Subscription } from "./message-reader.ts";

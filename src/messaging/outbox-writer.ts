@@ -1,15 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { sql } from "../domain/sql.ts";
-import type { Transaction } from "../domain/transaction.ts";
 import { JobDefinitionError, messageOf, ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
-import { insertRows, type MessageStore, messageStoreOf } from "../repository/message-store.ts";
+import { messageStoreOf } from "../repository/messages/message-store.ts";
+import { Outbox } from "../repository/messages/outbox.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { jsonText } from "../values/exact-json.ts";
 import { wellFormed } from "../values/utf8-builder.ts";
-import type { OutgoingMessage, PostedMessage } from "./message.ts";
+import type { OutgoingMessage, PostedMessage } from "../domain/message.ts";
 import { isName, MAX_NAME_BYTES } from "./option-checks.ts";
 
 export interface OutboxWriterOptions<Item> {
@@ -188,54 +187,5 @@ class Relay<Item> {
     const sender = this.#sender;
     this.#sender = undefined;
     await sender?.close();
-  }
-}
-
-/** The MESSAGE column, as JSON. A body is in `text` or in `base64`. */
-interface StoredMessage extends Omit<PostedMessage, "body" | "ordinal"> {
-  readonly text?: string;
-  readonly base64?: string;
-}
-
-const PAGE_SIZE = 1000;
-
-/** The messages of one writer that have committed, and that the broker is not known to have. */
-class Outbox {
-  readonly #store: MessageStore;
-  readonly #id: string;
-
-  constructor(store: MessageStore, id: string) {
-    this.#store = store;
-    this.#id = id;
-  }
-
-  post(tx: Transaction, messages: readonly PostedMessage[]): void {
-    const values = messages.flatMap(({ body, ordinal, id, routingKey, headers, contentType }) => {
-      const content = typeof body === "string" ? { text: body } : { base64: Buffer.from(body).toString("base64") };
-      const stored: StoredMessage = { id, routingKey, headers, contentType, ...content };
-      return [this.#id, ordinal, JSON.stringify(stored)];
-    });
-    insertRows(tx, this.#store.tables.outbox, { outbox_id: "text", ordinal: "bigint", message: "text" }, values);
-  }
-
-  /** Gives all that has committed to `send`, in order, and removes each page once that has resolved. */
-  async drain(send: (messages: readonly PostedMessage[]) => Promise<void>): Promise<void> {
-    const { database, tables } = this.#store;
-    for (let after = 0; ;) {
-      const rest = sql`from ${tables.outbox} where outbox_id = ${this.#id} and ordinal > ${after}`;
-      const rows = await database.query<{ ordinal: number; message: string }>(sql`
-        select ordinal as ordinal, message as message ${rest} order by ordinal limit ${sql.raw(String(PAGE_SIZE))}`);
-      const last = rows.at(-1)?.ordinal;
-      if (last === undefined) return;
-      await send(
-        rows.map(({ ordinal, message }) => {
-          const { id, routingKey, headers, contentType, text, base64 = "" } = JSON.parse(message) as StoredMessage;
-          return { id, ordinal, routingKey, headers, contentType, body: text ?? Buffer.from(base64, "base64") };
-        }),
-      );
-      await database.transaction((tx) => tx.defer(sql`delete ${rest} and ordinal <= ${last}`));
-      if (rows.length < PAGE_SIZE) return;
-      after = last;
-    }
   }
 }

@@ -5,7 +5,7 @@ import type { StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
-import type { Message } from "./message.ts";
+import type { Message } from "../domain/message.ts";
 import { checkOptions } from "./option-checks.ts";
 import { openRabbit, type RabbitChannel } from "./rabbit-channel.ts";
 

@@ -4,7 +4,7 @@ import type { Log } from "../secrets/log.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
-import type { Message } from "./message.ts";
+import type { Message } from "../domain/message.ts";
 import { checkOptions } from "./option-checks.ts";
 import { BODY_FIELD, connectRedis, ID_FIELD, type RedisConnection } from "./redis-connection.ts";
 

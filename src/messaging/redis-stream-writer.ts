@@ -1,7 +1,7 @@
 import { ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { BrokerAddress } from "./broker-address.ts";
-import type { PostedMessage } from "./message.ts";
+import type { PostedMessage } from "../domain/message.ts";
 import { checkOptions } from "./option-checks.ts";
 import { outboxWriter, WRITER_OPTIONS, type OutboxWriterOptions } from "./outbox-writer.ts";
 import { BODY_FIELD, connectRedis, ID_FIELD } from "./redis-connection.ts";

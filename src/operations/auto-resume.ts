@@ -1,16 +1,18 @@
 import { BatchError, messageOf } from "../errors/errors.ts";
-import { CRASHED } from "../domain/exit-status.ts";
-import { storable, toFailure } from "../domain/failure.ts";
-import { PARENT } from "../domain/job-parameters.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
-import { sql } from "../domain/sql.ts";
 import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/launches/crashes.ts";
-import { insertNew } from "../repository/insert-new.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { isProvablyDead, thisProcess } from "../repository/launches/owner.ts";
-import { SHORT_TEXT } from "../repository/rows.ts";
+import {
+  clearRecovery,
+  findCandidates,
+  markForRecovery,
+  recordNotResumed,
+  stateWithoutOwner,
+  type Candidate,
+} from "../repository/launches/recovery.ts";
 import { vacate } from "../repository/launches/takeover.ts";
 import { Backoff } from "./backoff.ts";
 import type { JobRunner } from "./job-runner.ts";
@@ -19,13 +21,6 @@ import type { JobRunner } from "./job-runner.ts";
 const MOST_RESUMES = 10;
 /** How often a resume is tried whose process does not get as far as starting an execution. */
 const MOST_FAILED_LAUNCHES = 3;
-
-interface Candidate {
-  readonly executionId: number;
-  readonly instanceId: number;
-  readonly job: string;
-  readonly lastId: number;
-}
 
 /** Resumes the executions of registered jobs whose processes have died. Any number of these may watch one repository. */
 export class AutoResume {
@@ -44,18 +39,7 @@ export class AutoResume {
 
   /** Looks once, and resolves to how many executions it has resumed. */
   async resumeCrashed(): Promise<number> {
-    const { database, tables } = this.#store;
-    // A nested job is resumed by the job around it.
-    const candidates = await database.query<Candidate>(sql`
-      select e.job_execution_id as "executionId", e.job_instance_id as "instanceId", job_name as job,
-        (select max(job_execution_id) from ${tables.execution} x where x.job_instance_id = e.job_instance_id) as "lastId"
-      from (select job_execution_id from ${tables.lease} union select job_execution_id from ${tables.recovery}) s
-      join ${tables.execution} e on e.job_execution_id = s.job_execution_id
-      join ${tables.instance} i on i.job_instance_id = e.job_instance_id
-      where not exists (
-        select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${PARENT})
-      order by e.job_execution_id`);
-    const ours = candidates.filter(
+    const ours = (await findCandidates(this.#store)).filter(
       ({ job, executionId }) => this.#runner.jobs.has(job) && !this.#inFlight.has(executionId),
     );
     const outcomes = await Promise.all(
@@ -88,16 +72,12 @@ export class AutoResume {
         log,
       );
     }
-    // A launch closes the crashed execution before it starts the next. After a kill in between, this row says to
-    // resume.
-    const intent = { job_execution_id: executionId, job_instance_id: instanceId };
-    await store.database.transaction((tx) => tx.defer(insertNew(store, store.tables.recovery, [intent])));
+    await markForRecovery(store, candidate);
     return this.#resume(candidate, log);
   }
 
   /** `ended` is for one that has ended by itself, has been abandoned, or was closed by somebody who did not mean to resume it. */
   async #stateOf({ executionId, instanceId }: Candidate): Promise<"alive" | "crashed" | "stopping" | "ended"> {
-    const { database, tables } = this.#store;
     const lease = await readLease(this.#store, instanceId);
     if (lease && !isProvablyDead(lease)) {
       // A process that this host can see is alive however long it is silent: it is busy, or has been suspended.
@@ -105,14 +85,7 @@ export class AutoResume {
       if (ownerState(lease) === "alive" || (scope !== "" && lease.scope === scope && lease.host === host))
         return "alive";
     }
-    const [now] = await database.query<{ status: string; code: string; intended: number }>(sql`
-      select status as status, exit_code as code,
-        (select count(*) from ${tables.recovery} where job_execution_id = ${executionId}) as intended
-      from ${tables.execution} where job_execution_id = ${executionId}`);
-    if (now?.status === "STOPPING") return "stopping";
-    return now?.status === "STARTED" || (now?.status === "FAILED" && now.code === CRASHED && now.intended > 0)
-      ? "crashed"
-      : "ended";
+    return stateWithoutOwner(this.#store, executionId);
   }
 
   async #resume(candidate: Candidate, log: Log): Promise<boolean> {
@@ -137,7 +110,6 @@ export class AutoResume {
 
   /** Closes the execution, and adds the reason to its failures. */
   async #giveUp(candidate: Candidate, reason: string, log: Log): Promise<false> {
-    const { database, tables } = this.#store;
     const { executionId, instanceId } = candidate;
     try {
       await vacate(this.#store, instanceId);
@@ -146,28 +118,13 @@ export class AutoResume {
       throw error;
     }
     const message = `Execution ${executionId} crashed, and is not resumed by itself. ${reason}`;
-    const failure = { ...toFailure(new BatchError("NOT_RESUMED", message)), stack: undefined };
-    const summary = storable(message, SHORT_TEXT);
-    const isOurs = await database.transaction(async (tx) => {
-      const { rowCount } = await tx.query(sql`
-        update ${tables.execution} set exit_message = ${summary}, version = version + 1
-        where job_execution_id = ${executionId} and exit_code = ${CRASHED} and exit_message <> ${summary}`);
-      if (rowCount === 0) return false;
-      tx.defer(
-        sql`insert into ${tables.failure} (job_execution_id, detail) values (${executionId}, ${JSON.stringify(failure)})`,
-      );
-      return true;
-    });
-    if (isOurs) log.error(message);
+    if (await recordNotResumed(this.#store, executionId, message)) log.error(message);
     return this.#forget(candidate);
   }
 
   async #forget({ executionId }: Candidate): Promise<false> {
-    const { database, tables } = this.#store;
     this.#backoffs.delete(executionId);
-    await database.transaction((tx) =>
-      tx.defer(sql`delete from ${tables.recovery} where job_execution_id = ${executionId}`),
-    );
+    await clearRecovery(this.#store, executionId);
     return false;
   }
 }

@@ -62,7 +62,7 @@ export class BusinessDatabases {
   /** The table of checkpoints in a business database, if any step has written there. It creates nothing. */
   async checkpointsIn(database: Database): Promise<Sql | undefined> {
     const wanted = { schema: undefined, prefix: this.#prefix };
-    const { namespace, version } = await inspect(database, database.dialect, TARGET_SCHEMA, wanted);
+    const { namespace, version } = await inspect(database, TARGET_SCHEMA, wanted);
     return version > 0 ? tablesIn(namespace).targetCheckpoint : undefined;
   }
 

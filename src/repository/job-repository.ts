@@ -1,6 +1,7 @@
 import { openDatabase, type Database } from "../database/database.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { RetryEvent } from "../domain/retry.ts";
+import { sql } from "../domain/sql.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import { BusinessDatabases } from "./business-databases.ts";
 import { REPOSITORY_SCHEMA } from "./schema/migrations.ts";
@@ -71,4 +72,9 @@ export async function openRepository(url: string, options: RepositoryOptions = {
 export function storeOf(repository: JobRepository): Store {
   if ("tables" in repository) return repository as Store;
   throw new TypeError("This is not a JobRepository. Get one with: await openRepository(url)");
+}
+
+/** Reads from the repository once, without waiting out an outage. */
+export async function ping({ database: { driver }, tables }: Store): Promise<void> {
+  await driver.read(driver.compile(sql`select version from ${tables.schema}`));
 }

@@ -1,10 +1,12 @@
+import { dialectOf } from "../database/dialect.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { decodeContext } from "../domain/execution-context.ts";
 import { storable } from "../domain/failure.ts";
 import { itemToJson } from "../domain/reject.ts";
-import { sql, type Sql } from "../domain/sql.ts";
+import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
+import type { Store } from "./job-repository.ts";
 
 // SQLite names a result's columns in the letter case of their definition unless they are renamed, and PostgreSQL in
 // lower case. So the repository's queries give each column a name with `as`.
@@ -17,6 +19,12 @@ export const IS_RUNNING = sql.raw(`status in (${RUNNING_STATUSES.map((status) =>
 /** Times are stored in UTC, without a zone. */
 export function toDate(timestamp: string): Date {
   return new Date(`${timestamp.replace(" ", "T")}Z`);
+}
+
+/** The time in milliseconds by the database's clock, on which all hosts agree. */
+export async function repositoryTime({ database }: Store): Promise<number> {
+  const [row] = await database.query(sql`select ${database.driver.now} as now`);
+  return toDate(String(row?.now)).getTime();
 }
 
 export const COUNT_COLUMNS = sql`
@@ -45,10 +53,21 @@ export function shortContext(encoded: string): string {
 
 /** Runs an INSERT of one row, and resolves to the `key` that the database gave it. */
 export async function insertWithId(tx: DatabaseTransaction, insert: Sql, key: Sql): Promise<number> {
-  const isMysql = tx.driver.dialect === "mysql";
-  if (isMysql) tx.defer(insert);
+  const { hasReturning } = dialectOf(tx.driver);
+  if (!hasReturning) tx.defer(insert);
   const [created] = await tx.query(
-    isMysql ? sql`select last_insert_id() as id` : sql`${insert} returning ${key} as id`,
+    hasReturning ? sql`${insert} returning ${key} as id` : sql`select last_insert_id() as id`,
   );
   return Number(created?.id);
+}
+
+/** Inserts those of `rows` whose `key` is not there yet. Each row maps the same columns to its values. */
+export function insertNew({ database }: Store, table: Sql, key: readonly string[], rows: readonly Row[]): Sql {
+  const columns = sql.raw(Object.keys(rows[0] ?? {}).join(", "));
+  const values = rows.map((row) => sql`(${sql.join(Object.values(row))})`);
+  const orElse = dialectOf(database).onConflict(
+    key.map((column) => sql.raw(column)),
+    [],
+  );
+  return sql`insert into ${table} (${columns}) values ${sql.join(values)} ${orElse}`;
 }

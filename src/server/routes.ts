@@ -1,6 +1,6 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
-import { sql } from "../domain/sql.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
+import { ping } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import * as schemas from "./api-schemas.ts";
@@ -218,13 +218,9 @@ export function eachRoute(): (AnyRoute & { readonly method: string; readonly pat
 const HEALTH_TIMEOUT_MS = 2000;
 
 /** Queries the repository once, without retries. The route needs no token, so it tells only up or down. */
-async function checkHealth({ store: { database, tables } }: Services): Promise<Health | Response> {
+async function checkHealth({ store }: Services): Promise<Health | Response> {
   try {
-    const { driver } = database;
-    await untilAborted(
-      driver.read(driver.compile(sql`select version from ${tables.schema}`)),
-      AbortSignal.timeout(HEALTH_TIMEOUT_MS),
-    );
+    await untilAborted(ping(store), AbortSignal.timeout(HEALTH_TIMEOUT_MS));
     return { status: "up" };
   } catch {
     return json({ status: "down" } satisfies Health, 503);

@@ -5,10 +5,12 @@ import { join, posix, relative, sep } from "node:path";
 import { inspect } from "node:util";
 import { openDatabase, type Database } from "../database/database.ts";
 import { decodeContext } from "../domain/execution-context.ts";
+import type { JobInstance } from "../domain/job-instance.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, type StepCounts } from "../domain/step-execution.ts";
-import { CHECKPOINT_COLUMNS, toCheckpoint, type CheckpointRow } from "../repository/checkpoints/checkpoint.ts";
+import { allCheckpoints } from "../repository/checkpoints/checkpoint.ts";
 import { JobExplorer } from "../repository/history/job-explorer.ts";
+import { everyItem } from "../repository/history/paging.ts";
 import { storeOf } from "../repository/job-repository.ts";
 import { TARGET_SCHEMA } from "../repository/schema/migrations.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn } from "../repository/schema/tables.ts";
@@ -97,11 +99,12 @@ function linesOf(bytes: Buffer): string[] {
 
 /** What the repository says of the job, over all its executions. */
 async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
-  const { database, tables } = storeOf(box.repository);
+  const checkpoints = await allCheckpoints(storeOf(box.repository));
   const explorer = new JobExplorer(box.repository);
   // Those of nested jobs come later. A launch that was killed may have used up the first id.
-  const [first] = await database.query<{ id: number }>(sql`select min(job_instance_id) as id from ${tables.instance}`);
-  const [last] = (await explorer.executions({ instanceId: Number(first?.id), limit: 1 })).items;
+  const ids: number[] = [];
+  for await (const { id } of everyItem<JobInstance, number>((page) => explorer.instances(page))) ids.push(id);
+  const [last] = (await explorer.executions({ instanceId: ids.at(-1), limit: 1 })).items;
   const execution = last && (await explorer.execution(last.id));
   if (!execution) return [];
   const entries = (context: ReadonlyMap<string, unknown>): string[] =>
@@ -112,11 +115,8 @@ async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[strin
       .sort();
 
   const steps = new Map<string, { totals: StepCounts; context: string }>();
-  const rows = await database.query<CheckpointRow & { step: string }>(sql`
-    select step_name as step, ${CHECKPOINT_COLUMNS} from ${tables.checkpoint} order by job_instance_id, visit`);
-  for (const row of rows) {
-    const { totals, context } = toCheckpoint(row);
-    steps.set(row.step, { totals: addCounts(steps.get(row.step)?.totals ?? NO_COUNTS, totals), context });
+  for (const { step, totals, context } of checkpoints) {
+    steps.set(step, { totals: addCounts(steps.get(step)?.totals ?? NO_COUNTS, totals), context });
   }
   const rejects = (await box.rejects(execution)).map(({ id: _id, ...reject }) => withoutSchemaName(show(reject)));
   return [

@@ -316,10 +316,9 @@ describe("the spellings that a column shows", () => {
     expect(await readAll(csvReader(path, { fields: dated }), position)).toEqual([second]);
   });
 
-  it("are worked out again for a position that was stored without them", async () => {
-    const reader = csvReader(fileWith(`${top}${rest}31/01/2026;1,50\n`), { fields: dated });
-    const { position } = await readSome(reader, undefined, 1);
-    delete position.state.parser.layout.spellings;
-    expect((await readSome(reader, position, 1)).records).toEqual([second]);
+  it("are not guessed for a position that was reached without fields", async () => {
+    const path = fileWith(`${top}${rest}31/01/2026;1,50\n`);
+    const { position } = await readSome(csvReader(path), undefined, 1);
+    await expect(readAll(csvReader(path, { fields: dated }), position)).rejects.toThrow(/was read without `fields`/);
   });
 });

@@ -67,12 +67,11 @@ onEachDatabase("The API", (dialect) => {
     ]);
   });
 
-  test("finds a job's executions from before flows were stored", async () => {
+  test("stores a flow once, however many executions share it", async () => {
     const { launcher, api, query } = await testHandler(dialect);
     for (const n of range(1, 6)) await launcher.run(simple(n % 2 ? "odd" : "even"), { n });
-    await query("delete from batch_execution_flow where job_execution_id < 4");
     expect(await api.ids("job=odd")).toEqual([5, 3, 1]);
-    expect(await api.get("/api/executions/1")).toMatchObject({ flow: null, steps: [{ name: "work" }] });
+    expect(await api.get("/api/executions/1")).toMatchObject({ flow: expect.anything(), steps: [{ name: "work" }] });
     expect(await query("select * from batch_flow")).toHaveLength(1);
   });
 

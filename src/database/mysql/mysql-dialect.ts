@@ -1,8 +1,15 @@
 import { sql } from "../../domain/sql.ts";
 import type { Dialect } from "../dialect.ts";
+import { mysqlSchema } from "./mysql-schema.ts";
 
 export const mysqlDialect: Dialect = {
   name: "mysql",
+  schema: mysqlSchema,
+  insertIgnore: (into) => sql`insert ignore ${into}`,
+  deleteLimited: (_table, from) => sql`delete ${from}`,
+  hasLooseIndexScan: true,
+  prefersPrimaryKeyOrder: false,
+  indexesTextByExpression: false,
   isEmbedded: false,
   hasReturning: false,
   hasTransactionalDdl: false,

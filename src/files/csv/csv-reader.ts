@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { BatchError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import { InputFile } from "../input/input-file.ts";
 import { checkOptionNames, refuseOption } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import {
@@ -43,22 +43,19 @@ export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {
     options,
     options.header === false,
   );
-  return fileReader(path, options, csvFormat(options));
-}
-
-type CsvFormat = ReturnType<typeof recordFormat<CsvLayout>>;
-
-function csvFormat(options: CsvReaderOptions & Shape): CsvFormat {
-  const format: CsvFormat = recordFormat<CsvLayout>("csv", options, (input, scope) => ({
+  const format = recordFormat<CsvLayout>("csv", options, (input) => ({
     syntax: csvSyntax(input, options),
     async open(stored) {
-      const layout = stored ?? (await findLayout(input, options));
-      if (!options.fields || layout.spellings) return new CsvParser(input, layout, options);
-      // A position of the first format has no spellings, so they are taken from the start of the file.
-      const start = await InputFile.open(input.origin().source, options.bufferSize);
-      const first = await format.open(start, undefined, scope).finally(() => start.close());
-      return new CsvParser(input, { ...layout, spellings: first.state().parser.layout?.spellings }, options);
+      // Only a reader with fields notes how the first rows spell dates and numbers, and later rows cannot settle that.
+      if (stored && options.fields && !stored.spellings) {
+        throw new BatchError(
+          "STEP_CHANGED",
+          `${input.origin().source} was read without \`fields\` up to the last commit. Restore the reader, or run the ` +
+            "job anew with a different identifying parameter.",
+        );
+      }
+      return new CsvParser(input, stored ?? (await findLayout(input, options)), options);
     },
   }));
-  return format;
+  return fileReader(path, options, format);
 }

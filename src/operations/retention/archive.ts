@@ -3,13 +3,9 @@ import { open, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { settled } from "../../runtime/awaitable.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
-import { itemToJson } from "../../domain/reject.ts";
-import { sql, type Row } from "../../domain/sql.ts";
 import { makeDirectory, syncDirectory } from "../../files/output/disk.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { historyOf, type Owners } from "./history-tables.ts";
-
-const ROWS_AT_A_TIME = 1000;
+import { exportHistory, type Owners } from "../../repository/retention/history-tables.ts";
 
 /** Writes every row of some instances to a new file. It resolves once that file is whole, and would outlast a power cut. */
 export async function archive(store: Store, owners: Owners, directory: string): Promise<void> {
@@ -21,7 +17,7 @@ export async function archive(store: Store, owners: Owners, directory: string): 
     await makeDirectory(resolve(directory));
     const file = await open(partial, "wx", 0o600);
     try {
-      for await (const lines of linesOf(store, owners)) await file.appendFile(lines);
+      for await (const lines of exportHistory(store, owners)) await file.appendFile(lines);
       await file.sync();
     } finally {
       await file.close();
@@ -36,27 +32,4 @@ export async function archive(store: Store, owners: Owners, directory: string): 
       { cause },
     );
   }
-}
-
-async function* linesOf({ database, tables }: Store, owners: Owners): AsyncGenerator<string> {
-  const { bulky, last } = historyOf(tables, owners);
-  // What a row refers to comes before it.
-  for (const { table, where } of [...bulky, ...last].reverse()) {
-    const name = table.texts.join("").split(".").at(-1);
-    const cursor = await database.cursor(sql`select * from ${table} where ${where}`);
-    try {
-      for (let rows; (rows = await cursor.fetch(ROWS_AT_A_TIME)).length > 0;) {
-        yield rows.map((row) => `${itemToJson({ table: name, row: inLowerCase(row) })}\n`).join("");
-      }
-    } finally {
-      await cursor.close();
-    }
-  }
-}
-
-/** Databases differ in the letter case of the names that they give back. */
-function inLowerCase(row: Row): Row {
-  const lower: Row = {};
-  for (const column in row) lower[column.toLowerCase()] = row[column];
-  return lower;
 }

@@ -1,9 +1,10 @@
 import { ageMilliseconds, type Duration } from "../../values/duration.ts";
-import { repositoryTime } from "../../repository/clock.ts";
+import { repositoryTime } from "../../repository/rows.ts";
 import { storeOf, type JobRepository } from "../../repository/job-repository.ts";
 import { archive } from "./archive.ts";
-import { findExpired, type Expired } from "./expired.ts";
-import { ownersOf, remove } from "./removal.ts";
+import { findExpired, type Expired } from "../../repository/retention/expired.ts";
+import { ownersOf } from "../../repository/retention/history-tables.ts";
+import { remove } from "../../repository/retention/removal.ts";
 
 export interface RetentionPolicy {
   /** How long after it has completed or been abandoned an instance is purged, as in `"90d"`. */
@@ -51,11 +52,11 @@ export async function purge(repository: JobRepository, options: PurgeOptions): P
   };
 
   let kept = 0;
-  for await (const findings of findExpired(store, before, options.job)) {
+  for await (const page of findExpired(store, before, options.job)) {
     options.signal?.throwIfAborted();
-    kept += findings.kept;
-    if (options.preview) count(findings.expired);
-    for (const group of options.preview ? [] : inGroups(findings.expired, EXECUTIONS_IN_A_FILE)) {
+    kept += page.kept;
+    if (options.preview) count(page.expired);
+    for (const group of options.preview ? [] : inGroups(page.expired, EXECUTIONS_IN_A_FILE)) {
       if (options.archive !== undefined) await archive(store, ownersOf(group), options.archive);
       for (const batch of inGroups(group, EXECUTIONS_AT_A_TIME)) count(await remove(store, batch, options.signal));
     }

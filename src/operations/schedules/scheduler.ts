@@ -1,16 +1,19 @@
 import type { Job } from "../../definition/job.ts";
 import type { Schedule } from "../../definition/schedule.ts";
 import { BatchError, JobDefinitionError, messageOf } from "../../errors/errors.ts";
-import { storable } from "../../domain/failure.ts";
 import { SCHEDULED_TIME, type JobParameters } from "../../domain/job-parameters.ts";
 import { createLog, type Log, type LogEntry } from "../../secrets/log.ts";
-import { sql, type Sql } from "../../domain/sql.ts";
 import { checkpointKey } from "../../repository/checkpoints/checkpoint.ts";
-import { repositoryTime } from "../../repository/clock.ts";
-import { insertNew } from "../../repository/insert-new.ts";
+import { repositoryTime } from "../../repository/rows.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
 import { SUPERSEDED } from "../../repository/launches/launch-condition.ts";
 import { ownerState, readLease } from "../../repository/launches/lease.ts";
+import {
+  loadSchedules,
+  storeSchedules,
+  updateSchedule,
+  type ScheduleRow,
+} from "../../repository/launches/schedules.ts";
 import { Backoff } from "../backoff.ts";
 import type { JobRunner } from "../job-runner.ts";
 import { Timetable } from "./timetable.ts";
@@ -60,38 +63,15 @@ export class Scheduler {
 
   /** Stores the schedules. A new one counts from now, and one that its job no longer declares is forgotten. */
   async register(): Promise<void> {
-    const { database, tables } = this.#store;
-    const now = await this.#now();
-    await database.transaction((tx) => {
-      for (const job of this.#runner.jobs.keys()) {
-        const keys = this.#entries.filter((entry) => entry.job === job).map(({ key }) => key);
-        tx.defer(
-          sql`delete from ${tables.schedule} where job_name = ${job} and schedule_key not in (${sql.join(["", ...keys])})`,
-        );
-      }
-      for (const { key, job, schedule } of this.#entries) {
-        const { name, cron, timeZone, missed, overlap } = schedule;
-        const identity = { schedule_key: key, job_name: job, schedule_name: name, cron, time_zone: timeZone };
-        tx.defer(insertNew(this.#store, tables.schedule, [{ ...identity, missed, overlap, settled_ms: now }]));
-        tx.defer(
-          sql`update ${tables.schedule} set missed = ${missed}, overlap = ${overlap} where schedule_key = ${key}`,
-        );
-      }
-    });
+    const schedules = this.#entries.map(({ key, job, schedule }) => ({ ...schedule, key, job }));
+    await storeSchedules(this.#store, [...this.#runner.jobs.keys()], schedules, await this.#now());
   }
 
   /** Starts one run of each schedule that is due, and resolves to how many it has started. */
   async startDue(): Promise<number> {
     if (this.#entries.length === 0) return 0;
-    const { database, tables } = this.#store;
     const now = await this.#now();
-    // One query, so that a run which passes from one of these tables to the other is seen in either.
-    const rows = await database.query<ScheduleRow>(sql`
-      select schedule_key as "key", settled_ms as settled, last_instance_id as "instanceId",
-        (select count(*) from ${tables.lease} l where l.job_instance_id = s.last_instance_id) +
-        (select count(*) from ${tables.recovery} r where r.job_instance_id = s.last_instance_id) as busy
-      from ${tables.schedule} s`);
-    const rowsByKey = new Map(rows.map((row) => [row.key, row]));
+    const rowsByKey = new Map((await loadSchedules(this.#store)).map((row) => [row.key, row]));
     const outcomes = await Promise.all(
       this.#entries.map(async (entry) => {
         // A schedule without a row has been retired by a scheduler with a newer version of the job.
@@ -155,40 +135,21 @@ export class Scheduler {
       if (code === "ALREADY_RUNNING") return false;
       const message = `Could not start the run of ${iso(time)}, and will try again: ${messageOf(error)}`;
       log.error(message);
-      await this.#update(key, settled, sql`error = ${storable(message)}`);
+      await updateSchedule(this.#store, key, settled, { settled, error: message });
       return false;
     }
   }
 
   async #passOver({ key, timetable, log }: Entry, settled: number, upTo: number, why: string): Promise<boolean> {
-    const isOurs = await this.#update(key, settled, sql`settled_ms = ${upTo}, error = null`);
+    const isOurs = await updateSchedule(this.#store, key, settled, { settled: upTo, error: null });
     if (isOurs)
       log.warn(`Passed over the ticks from ${iso(timetable.after(settled) ?? upTo)} to ${iso(upTo)}: ${why}.`);
     return isOurs;
   }
 
-  /** Changes nothing if another scheduler has moved on meanwhile. */
-  async #update(key: string, settled: number, assignments: Sql): Promise<boolean> {
-    const { database, tables } = this.#store;
-    const { rowCount } = await database.transaction((tx) =>
-      tx.query(
-        sql`update ${tables.schedule} set ${assignments} where schedule_key = ${key} and settled_ms = ${settled}`,
-      ),
-    );
-    return rowCount > 0;
-  }
-
   async #now(): Promise<number> {
     return this.#options.now?.() ?? repositoryTime(this.#store);
   }
-}
-
-interface ScheduleRow {
-  readonly key: string;
-  readonly settled: number;
-  /** The instance of the schedule's last run. It is valid only if `busy` is not 0. */
-  readonly instanceId: number;
-  readonly busy: number;
 }
 
 function entriesOf({ name: job, schedules = [] }: Job, sink: SchedulerOptions["log"]): Entry[] {

@@ -1,15 +1,14 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { CRASHED } from "../../domain/exit-status.ts";
-import { sql } from "../../domain/sql.ts";
-import { repositoryTime } from "../../repository/clock.ts";
+import { repositoryTime } from "../../repository/rows.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { everyItem } from "../../repository/history/paging.ts";
+import { lastPurgedSuccesses } from "../../repository/history/purged.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
-import { ownerState, type Lease } from "../../repository/launches/lease.ts";
-import { toDate } from "../../repository/rows.ts";
+import { listLeases } from "../../repository/launches/lease.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { listSchedules } from "../schedules/schedule-states.ts";
-import { ExecutionFeed, type Ended } from "./execution-feed.ts";
+import { ExecutionFeed, type Ended } from "../../repository/history/execution-feed.ts";
 import { DURATION_BUCKETS, itemOutcomes } from "./measures.ts";
 
 const OUTCOMES = ["completed", "failed", "stopped", "crashed"];
@@ -58,16 +57,14 @@ export class PrometheusMetrics {
   }
 
   async #start(): Promise<void> {
-    const { database, tables } = this.#store;
     for (const ended of await this.#feed.start()) this.#remember(ended);
     const explorer = new JobExplorer(this.#store);
     for await (const job of everyItem<string, string>((page) => explorer.jobs(page))) {
       this.#job(job);
       for (const ended of await this.#feed.backToSuccess(job)) this.#remember(ended);
     }
-    const purged = await database.query<{ name: string; success: number }>(sql`
-      select job_name as name, last_success_ms as success from ${tables.purgedJob}`);
-    for (const { name, success } of purged) this.#job(name).success = Math.max(this.#job(name).success, success);
+    for (const { name, success } of await lastPurgedSuccesses(this.#store))
+      this.#job(name).success = Math.max(this.#job(name).success, success);
     this.#hasStarted = true;
   }
 
@@ -100,22 +97,15 @@ export class PrometheusMetrics {
   }
 
   async #showRunning(now: number): Promise<void> {
-    const { database, tables } = this.#store;
-    const leases = await database.query<Omit<Lease, "age"> & Record<"job" | "renewed" | "started", string>>(sql`
-      select job_name as job, e.create_time as started, host as host, pid as pid, pid_scope as scope, pid_start as start,
-        duration_ms as duration, renewed_time as renewed
-      from ${tables.lease} l join ${tables.execution} e on e.job_execution_id = l.job_execution_id
-      join ${tables.instance} i on i.job_instance_id = l.job_instance_id`);
+    const leases = await listLeases(this.#store, now);
     for (const { job } of leases) this.#job(job);
     const { running, orphaned, runningFor } = this.#metrics;
     for (const job_name of this.#jobs.keys()) {
       const own = leases.filter(({ job }) => job === job_name);
-      const alive = own.filter(
-        (lease) => ownerState({ ...lease, age: now - toDate(lease.renewed).getTime() }) === "alive",
-      );
+      const alive = own.filter(({ isAlive }) => isAlive);
       running.set({ job_name }, alive.length);
       orphaned.set({ job_name }, own.length - alive.length);
-      runningFor.set({ job_name }, Math.max(0, ...alive.map(({ started }) => now - toDate(started).getTime())) / 1000);
+      runningFor.set({ job_name }, Math.max(0, ...alive.map(({ started }) => now - started)) / 1000);
     }
   }
 

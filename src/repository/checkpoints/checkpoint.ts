@@ -104,6 +104,13 @@ export async function lastCheckpoint(
   return row && toCheckpoint(row);
 }
 
+/** The checkpoints of every instance, earliest visit first. It is for small repositories, such as a test's. */
+export async function allCheckpoints({ database, tables }: Store): Promise<(Checkpoint & { step: string })[]> {
+  const rows = await database.query<CheckpointRow & { step: string }>(sql`
+    select step_name as step, ${CHECKPOINT_COLUMNS} from ${tables.checkpoint} order by job_instance_id, visit`);
+  return rows.map((row) => ({ ...toCheckpoint(row), step: row.step }));
+}
+
 /**
  * Raises the epoch of the unfinished `checkpoints`. That waits for a commit that is under way and refuses any later one,
  * so what `tx` reads of them and of their steps' counts afterwards is final.

@@ -1,6 +1,6 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { unlessThere } from "../insert-new.ts";
 
 /**
  * Adds to the count of skips that a step's partitions share, and resolves to the new count. The row stays locked until
@@ -14,7 +14,7 @@ export async function addToTally(
 ): Promise<number> {
   tx.defer(sql`
     insert into ${table} (tally_key, job_instance_id, skip_count)
-    values (${key}, ${instanceId}, 0) ${unlessThere(tx.driver.dialect, "skip_count")}`);
+    values (${key}, ${instanceId}, 0) ${dialectOf(tx.driver).onConflict([sql`tally_key`], [])}`);
   tx.defer(sql`update ${table} set skip_count = skip_count + ${count} where tally_key = ${key}`);
   const [tally] = await tx.query(sql`select skip_count as skips from ${table} where tally_key = ${key}`);
   return Number(tally?.skips);

@@ -8,7 +8,7 @@ import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
 import { countValues, haveChanged, setCounts, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
-import type { MessageStore } from "../message-store.ts";
+import type { MessageStore } from "../messages/message-store.ts";
 import type { Ending, Ownership } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
 import { addToTally } from "./skip-tally.ts";

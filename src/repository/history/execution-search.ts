@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { dialectOf } from "../../database/dialect.ts";
 import { RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
@@ -77,9 +78,9 @@ function conditionsOf(
   store: Store,
   { job, instanceId, status, state, parameters = {}, givenKey }: Search,
 ): Condition[] {
-  const { execution, launch } = store.tables;
+  const { execution, executionFlow, launch } = store.tables;
   const conditions = Object.entries(parameters).map(([name, text]) => hasParameter(store, name, text));
-  if (job !== undefined) conditions.push(ofJob(store, job));
+  if (job !== undefined) conditions.push(equal(store, executionFlow, [[sql`job_name`, job]]));
   if (instanceId !== undefined) conditions.push(equal(store, execution, [[sql`job_instance_id`, instanceId]]));
   if (givenKey !== undefined) conditions.push(equal(store, launch, [[sql`given_key`, givenKey]]));
   if (status !== undefined) conditions.push(hasStatus(store, [status].flat()));
@@ -93,13 +94,13 @@ function equal(store: Store, table: Sql, key: readonly (readonly [column: Sql, v
     sql.join([sql`1 = 1`, ...parts.map(([column, value]) => sql`${column} = ${value}`)], " and ");
   const last = key.at(-1);
   const upTo = (newest: number): Sql => {
-    if (store.database.dialect !== "postgres" || !last) {
+    if (!dialectOf(store.database).prefersPrimaryKeyOrder || !last) {
       return sql`${all(key)} and job_execution_id <= ${newest} order by job_execution_id desc`;
     }
-    // For a value that is common but old, PostgreSQL would walk back along the primary key. Only our index has this order.
+    // Only our index has this order, so the planner cannot walk back along the primary key for a value that is common but old.
     const [column, value] = last;
     return sql`
-      ${all(key.slice(0, -1))} and ${column} >= ${value} and (${column}, job_execution_id) <= (${value}, ${newest}::bigint)
+      ${all(key.slice(0, -1))} and ${column} >= ${value} and (${column}, job_execution_id) <= (${value}, cast(${newest} as bigint))
       order by ${column} desc, job_execution_id desc`;
   };
   return {
@@ -133,37 +134,12 @@ function hasState(store: Store, states: readonly State[]): Condition {
   };
 }
 
-function ofJob(store: Store, name: string): Condition {
-  const { execution, executionFlow, instance } = store.tables;
-  const filed = equal(store, executionFlow, [[sql`job_name`, name]]);
-  const isOfJob = sql`(select job_name from ${instance} i where i.job_instance_id = e.job_instance_id) = ${name}`;
-  return {
-    isExact: true,
-    async scan(newest, limit) {
-      const ids = await filed.scan(newest, limit);
-      if (ids.length === limit) return ids;
-      // Executions from the tables' first version are not filed under their job. They are older than all that are.
-      const last = sql`
-        select case when min(job_execution_id) <= ${newest} then min(job_execution_id) - 1 else ${newest} end
-        from ${executionFlow}`;
-      const unfiled = await selectIds(
-        store,
-        sql`${execution} e where job_execution_id <= (${last}) and ${isOfJob}
-          order by job_execution_id desc limit ${limit - ids.length}`,
-      );
-      return [...ids, ...unfiled];
-    },
-    keep: (ids) => keepWhere(store, sql`${execution} e`, ids, isOfJob),
-  };
-}
-
 function hasParameter(store: Store, name: string, text: string): Condition {
   const { params } = store.tables;
   const start = sql.raw(String(INDEXED_LENGTH));
-  const indexed =
-    store.database.dialect === "postgres"
-      ? ([sql`left(parameter_value, ${start})`, sql`left(${text}, ${start})`] as const)
-      : ([sql`parameter_value`, text] as const);
+  const indexed = dialectOf(store.database).indexesTextByExpression
+    ? ([sql`left(parameter_value, ${start})`, sql`left(${text}, ${start})`] as const)
+    : ([sql`parameter_value`, text] as const);
   return {
     ...equal(store, params, [indexed, [sql`parameter_name`, name]]),
     isExact: text.length < INDEXED_LENGTH,

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { BatchStatus } from "../../domain/batch-status.ts";
 import type { Failure } from "../../domain/failure.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
@@ -153,10 +154,9 @@ export async function lastExecution(
 export async function latestParameter(store: Store, jobName: string, name: string): Promise<string | undefined> {
   const { database, tables } = store;
   // Given "=", PostgreSQL may walk back through the instances of every job. Given a range, MySQL sorts all of this one's.
-  const [ofJob, order] =
-    database.dialect === "postgres"
-      ? [sql`job_name between ${jobName} and ${jobName}`, sql`job_name desc, job_instance_id desc`]
-      : [sql`job_name = ${jobName}`, sql`job_instance_id desc`];
+  const [ofJob, order] = dialectOf(database).prefersPrimaryKeyOrder
+    ? [sql`job_name between ${jobName} and ${jobName}`, sql`job_name desc, job_instance_id desc`]
+    : [sql`job_name = ${jobName}`, sql`job_instance_id desc`];
   const value = sql`(
     select max(parameter_value) from ${tables.params} where parameter_name = ${name} and job_execution_id =
       (select max(job_execution_id + 0) from ${tables.execution} e where e.job_instance_id = i.job_instance_id))`;

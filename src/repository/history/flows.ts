@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { dialectOf } from "../../database/dialect.ts";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { FlowDrawing } from "../../domain/flow-drawing.ts";
 import { sql } from "../../domain/sql.ts";
@@ -14,8 +15,7 @@ export function recordFlow(
   const drawing = JSON.stringify(flow);
   const key = createHash("sha256").update(drawing).digest("hex").slice(0, 32);
   const into = sql`into ${tables.flow} (flow_key, drawing) values (${key}, ${drawing})`;
-  // Neither form locks a row that is there against other launches.
-  tx.defer(database.dialect === "mysql" ? sql`insert ignore ${into}` : sql`insert ${into} on conflict do nothing`);
+  tx.defer(dialectOf(database).insertIgnore(into));
   tx.defer(sql`
     insert into ${tables.executionFlow} (job_execution_id, job_name, flow_key)
     values (${executionId}, ${jobName}, ${key})`);

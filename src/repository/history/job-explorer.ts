@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import type { JobInstance } from "../../domain/job-instance.ts";
 import { JobOperationError } from "../../domain/launch-errors.ts";
@@ -43,11 +44,10 @@ export class JobExplorer {
     const { database, tables } = this.#store;
     const after = all(given(sql`job_name >`, request.cursor));
     const fetch = async (limit: number): Promise<string[]> => {
-      // Only MySQL leaps from name to name in the index by itself. The others would read every instance.
-      const names =
-        database.dialect === "mysql"
-          ? sql`select job_name as name from ${tables.instance} where ${after} group by job_name order by job_name`
-          : sql`
+      // A planner without a loose index scan would read every instance, so the recursion leaps from name to name.
+      const names = dialectOf(database).hasLooseIndexScan
+        ? sql`select job_name as name from ${tables.instance} where ${after} group by job_name order by job_name`
+        : sql`
             with recursive names (name) as (
               select min(job_name) from ${tables.instance} where ${after} union all
               select (select min(job_name) from ${tables.instance} where job_name > name) from names where name is not null)

@@ -45,3 +45,8 @@ export async function lastPurgedRunId({ database, tables }: Store, jobName: stri
   );
   return job?.id ?? 0;
 }
+
+/** For each job with purged instances, when the last of them completed, in milliseconds, or 0. */
+export function lastPurgedSuccesses({ database, tables }: Store): Promise<{ name: string; success: number }[]> {
+  return database.query(sql`select job_name as name, last_success_ms as success from ${tables.purgedJob}`);
+}

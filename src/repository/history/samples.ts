@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { untilAborted } from "../../runtime/awaitable.ts";
 import { sql } from "../../domain/sql.ts";
 import type { PhaseTimes } from "../../domain/step-execution.ts";
@@ -34,10 +35,7 @@ export async function storeSamples(
   samples: StepSamples,
 ): Promise<void> {
   const text = JSON.stringify(samples);
-  const orElse =
-    database.dialect === "mysql"
-      ? sql`on duplicate key update samples = values(samples)`
-      : sql`on conflict (job_execution_id, step_name, ordinal) do update set samples = excluded.samples`;
+  const orElse = dialectOf(database).onConflict([sql`job_execution_id`, sql`step_name`, sql`ordinal`], [sql`samples`]);
   const upsert = database.driver.compile(sql`
     insert into ${tables.sample} (job_execution_id, step_name, ordinal, samples)
     values (${executionId}, ${name}, ${ordinal}, ${text}) ${orElse}`);

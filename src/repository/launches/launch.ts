@@ -7,7 +7,6 @@ import { instanceKey, type JobParameter } from "../../domain/job-parameters.ts";
 import { sql } from "../../domain/sql.ts";
 import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
 import { recordFlow } from "../history/flows.ts";
-import { insertNew } from "../insert-new.ts";
 import type { Store } from "../job-repository.ts";
 import { lateStatementsOf } from "./late-statements.ts";
 import { meetCondition, recordLaunch, type LaunchCondition } from "./launch-condition.ts";
@@ -15,7 +14,7 @@ import { insertLease, readLease } from "./lease.ts";
 import { thisProcess } from "./owner.ts";
 import { Ownership } from "./ownership.ts";
 import { findPurged } from "../history/purged.ts";
-import { insertWithId } from "../rows.ts";
+import { insertNew, insertWithId } from "../rows.ts";
 import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
 
 export interface LaunchRequest extends TakeoverOptions {
@@ -58,7 +57,7 @@ export async function startExecution(store: Store, request: LaunchRequest): Prom
       if (last?.code === CRASHED) await request.onCrashed(known.id, last.id);
     }
     const outcome = await store.database.transaction(async (tx) => {
-      if (!known) tx.defer(insertNew(store, store.tables.instance, [row]));
+      if (!known) tx.defer(insertNew(store, store.tables.instance, ["job_name", "job_key"], [row]));
       const [instance] = await tx.query<{ id: number }>(find);
       return instance && startIn(store, tx, instance.id, token, request);
     }, token);

@@ -36,6 +36,23 @@ export async function readLease(
   return row && { ...row, age: toDate(row.now).getTime() - toDate(row.renewed).getTime() };
 }
 
+/** The executions that have a lease, each with its job and its start. Times are in milliseconds. */
+export async function listLeases(
+  { database, tables }: Store,
+  now: number,
+): Promise<{ job: string; started: number; isAlive: boolean }[]> {
+  const rows = await database.query<Omit<Lease, "age"> & Record<"job" | "renewed" | "started", string>>(sql`
+    select job_name as job, e.create_time as started, host as host, pid as pid, pid_scope as scope, pid_start as start,
+      duration_ms as duration, renewed_time as renewed
+    from ${tables.lease} l join ${tables.execution} e on e.job_execution_id = l.job_execution_id
+    join ${tables.instance} i on i.job_instance_id = l.job_instance_id`);
+  return rows.map((row) => ({
+    job: row.job,
+    started: toDate(row.started).getTime(),
+    isAlive: ownerState({ ...row, age: now - toDate(row.renewed).getTime() }) === "alive",
+  }));
+}
+
 export function insertLease({ tables, database }: Store, lease: Omit<Lease, "beat" | "age">): Sql {
   const { instanceId, executionId, token, host, pid, scope, start, duration } = lease;
   return sql`

@@ -1,6 +1,6 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { JobParameter } from "../../domain/job-parameters.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { unlessThere } from "../insert-new.ts";
 import type { Store } from "../job-repository.ts";
 import { toDate } from "../rows.ts";
 
@@ -43,7 +43,7 @@ export class QueuedLaunches {
       sql`
         insert into ${this.#table} (launch_id, pool, job_name, request, start_count, create_time)
         values (${id}, ${pool}, ${job}, ${JSON.stringify(request)}, 0, ${database.driver.now})
-        ${unlessThere(database.dialect, "pool")}`,
+        ${dialectOf(database).onConflict([sql`launch_id`], [])}`,
     );
   }
 

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { isRunning, type BatchStatus } from "../../domain/batch-status.ts";
 import { databaseErrorKind } from "../../domain/error-kinds.ts";
@@ -66,7 +67,7 @@ async function displace(store: Store, lease: Lease, verdict: "dead" | "lapsed"):
   };
   // The epoch will keep a frozen owner from committing, but not from holding locks that its successor needs.
   await database.driver.evict(lease.token);
-  if (verdict === "dead" || database.dialect !== "sqlite") return database.transaction(work);
+  if (verdict === "dead" || !dialectOf(database).isEmbedded) return database.transaction(work);
   try {
     await database.transactionOnce(work, {});
   } catch (error) {

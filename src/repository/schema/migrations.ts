@@ -1,242 +1,38 @@
-import type { DialectName } from "../../domain/transaction.ts";
-import { ddl, type Ddl } from "./ddl.ts";
-import { historyTables } from "./history-tables.ts";
-import { operationsTables } from "./operations-tables.ts";
-import { scalingTables, tallyTable } from "./scaling-tables.ts";
-import type { Namespace } from "./tables.ts";
+import type { Ddl } from "./ddl.ts";
+import { repositoryTables, targetTables } from "./version-2.ts";
 
 /** Tables that are versioned together. */
 export interface Schema {
-  /** The table whose one row holds the version. */
+  /** The table whose one row holds the version, which also stands for the format of what is stored. */
   readonly versionTable: string;
-  /**
-   * The statements that take the tables from version n to n + 1. A released migration never changes: add another.
-   * Each ends by recording its version, which also stands for the format of what is stored in the tables.
-   */
-  readonly migrations: readonly ((dialect: DialectName, namespace: Namespace) => string[])[];
+  /** The first makes {@link FIRST_VERSION}, and each other the next version. A released one never changes: add another. */
+  readonly migrations: readonly ((ddl: Ddl) => string[])[];
 }
 
-export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [firstVersion, secondVersion] };
+/** The version of release 0.1.0. Version 1 was never released. */
+export const FIRST_VERSION = 2;
 
-/** What a business database needs, so that checkpoints and rejects can commit with the rows that a step writes there. */
-export const TARGET_SCHEMA: Schema = {
-  versionTable: "TARGET_SCHEMA",
-  migrations: [firstTargetVersion, secondTargetVersion],
-};
+export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [repositoryTables] };
 
-function firstVersion(dialect: DialectName, namespace: Namespace): string[] {
-  const words = ddl(dialect, namespace);
-  const { bigint, time, text, keyText, flag, varchar, id, sequence, refers, table, index, versionTable } = words;
-  const outcome = [`EXIT_CODE ${varchar(2500)}`, `EXIT_MESSAGE ${varchar(2500)}`, `LAST_UPDATED ${time}`];
-  const life = [`CREATE_TIME ${time} NOT NULL`, `START_TIME ${time}`, `END_TIME ${time}`, `STATUS ${varchar(10)}`];
-  const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, `SERIALIZED_CONTEXT ${text}`];
-  const counts = ["COMMIT", "READ", "FILTER", "WRITE", "READ_SKIP", "WRITE_SKIP", "PROCESS_SKIP", "ROLLBACK"];
-  const sequences = ["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"];
+/** The tables in a business database that steps write to. */
+export const TARGET_SCHEMA: Schema = { versionTable: "TARGET_SCHEMA", migrations: [targetTables] };
 
-  return [
-    ...sequences.flatMap(sequence),
-
-    // Spring Batch's six tables, column for column.
-    table(
-      "JOB_INSTANCE",
-      `JOB_INSTANCE_ID ${id("JOB_INSTANCE")}`,
-      `VERSION ${bigint}`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `JOB_KEY ${varchar(32)} NOT NULL`,
-      "UNIQUE (JOB_NAME, JOB_KEY)",
-    ),
-    table(
-      "JOB_EXECUTION",
-      `JOB_EXECUTION_ID ${id("JOB_EXECUTION")}`,
-      `VERSION ${bigint}`,
-      refers("JOB_INSTANCE"),
-      ...life,
-      ...outcome,
-    ),
-    table(
-      "JOB_EXECUTION_PARAMS",
-      refers("JOB_EXECUTION"),
-      `PARAMETER_NAME ${varchar(100)} NOT NULL`,
-      `PARAMETER_TYPE ${varchar(100)} NOT NULL`,
-      `PARAMETER_VALUE ${text}`,
-      `IDENTIFYING ${flag} NOT NULL`,
-    ),
-    table("JOB_EXECUTION_CONTEXT", refers("JOB_EXECUTION", "PRIMARY KEY"), ...context),
-    table(
-      "STEP_EXECUTION",
-      `STEP_EXECUTION_ID ${id("STEP_EXECUTION")}`,
-      `VERSION ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      refers("JOB_EXECUTION"),
-      ...life,
-      ...counts.map((count) => `${count}_COUNT ${bigint} DEFAULT 0`),
-      ...outcome,
-    ),
-    table("STEP_EXECUTION_CONTEXT", refers("STEP_EXECUTION", "PRIMARY KEY"), ...context),
-
-    // Our own. Those that a chunk writes have no foreign keys, whose checks would lock rows that others update.
-    table(
-      "JOB_LAUNCH",
-      refers("JOB_EXECUTION", "PRIMARY KEY"),
-      `GIVEN_KEY ${varchar(32)} NOT NULL`,
-      `MODULE ${text}`,
-      `DIRECTORY ${text} NOT NULL`,
-    ),
-    table(
-      "LEASE",
-      `JOB_INSTANCE_ID ${bigint} PRIMARY KEY`,
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `TOKEN ${varchar(32)} NOT NULL`,
-      `HOST ${text} NOT NULL`,
-      `PID ${bigint} NOT NULL`,
-      `PID_SCOPE ${text} NOT NULL`,
-      `PID_START ${text} NOT NULL`,
-      `DURATION_MS ${bigint} NOT NULL`,
-      `BEAT ${bigint} NOT NULL`,
-      `RENEWED_TIME ${time} NOT NULL`,
-    ),
-    table(
-      "CHECKPOINT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `VISIT ${bigint} NOT NULL`,
-      ...checkpointColumns(words),
-    ),
-    table(
-      "FLOW_TRAIL",
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `PLACE ${keyText} NOT NULL`,
-      `STATUS ${varchar(10)} NOT NULL`,
-      `EXIT_CODE ${varchar(100)} NOT NULL`,
-      "PRIMARY KEY (JOB_INSTANCE_ID, PLACE)",
-    ),
-    table(
-      "FAILURE",
-      `FAILURE_ID ${id("FAILURE")}`,
-      refers("JOB_EXECUTION"),
-      `STEP_EXECUTION_ID ${bigint}`,
-      `DETAIL ${text} NOT NULL`,
-    ),
-    table("REJECT", `REJECT_ID ${id("REJECT")}`, `JOB_INSTANCE_ID ${bigint} NOT NULL`, ...rejectColumns(words)),
-
-    index("JOB_INSTANCE", "NAME", "JOB_NAME, JOB_INSTANCE_ID"),
-    index("JOB_EXECUTION", "INSTANCE", "JOB_INSTANCE_ID, JOB_EXECUTION_ID"),
-    index("JOB_EXECUTION", "STATUS", "STATUS, JOB_EXECUTION_ID"),
-    index("JOB_EXECUTION_PARAMS", "ID", "JOB_EXECUTION_ID"),
-    index("STEP_EXECUTION", "EXECUTION", "JOB_EXECUTION_ID, STEP_NAME"),
-    index("JOB_LAUNCH", "KEY", "GIVEN_KEY, JOB_EXECUTION_ID"),
-    index("CHECKPOINT", "STEP", "JOB_INSTANCE_ID, STEP_NAME, VISIT"),
-    index("FAILURE", "EXECUTION", "JOB_EXECUTION_ID"),
-    index("REJECT", "INSTANCE", "JOB_INSTANCE_ID, REJECT_ID"),
-
-    ...lockTable(words),
-    ...messageTables(words),
-    ...versionTable("SCHEMA"),
-  ];
+export function latestVersion({ migrations }: Schema): number {
+  return FIRST_VERSION + migrations.length - 1;
 }
 
-function firstTargetVersion(dialect: DialectName, namespace: Namespace): string[] {
-  const words = ddl(dialect, namespace);
-  const { bigint, text, varchar, table, versionTable } = words;
-  return [
-    table(
-      "TARGET_CHECKPOINT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `REPOSITORY_ID ${varchar(32)} NOT NULL`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `JOB_KEY ${varchar(32)} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `VISIT ${bigint} NOT NULL`,
-      ...checkpointColumns(words),
-      `STEP_EXECUTION_ID ${bigint}`,
-      `EXECUTION_COUNTS ${text}`,
-    ),
-    table(
-      "TARGET_REJECT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL`,
-      `SEQ ${bigint} NOT NULL`,
-      `ORDINAL ${bigint} NOT NULL`,
-      ...rejectColumns(words),
-      "PRIMARY KEY (CHECKPOINT_KEY, SEQ, ORDINAL)",
-    ),
-    ...messageTables(words),
-    ...versionTable("TARGET_SCHEMA"),
-  ];
-}
-
-function secondVersion(dialect: DialectName, namespace: Namespace): string[] {
-  const words = ddl(dialect, namespace);
-  const tables = [scalingTables, historyTables, operationsTables].flatMap((part) => part(words));
-  return [...tables, `UPDATE ${words.name("SCHEMA")} SET VERSION = 2`];
-}
-
-function secondTargetVersion(dialect: DialectName, namespace: Namespace): string[] {
-  const words = ddl(dialect, namespace);
-  return [...tallyTable(words), `UPDATE ${words.name("TARGET_SCHEMA")} SET VERSION = 2`];
-}
-
-function lockTable({ bigint, time, varchar, table }: Ddl): string[] {
-  return [
-    table(
-      "RESOURCE_LOCK",
-      `HOLDER_ID ${varchar(32)} NOT NULL`,
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `RESOURCE_NAME ${varchar(100)} NOT NULL`,
-      `LOCK_MODE ${varchar(10)} NOT NULL`,
-      `STATE ${varchar(10)} NOT NULL`,
-      `TICKET ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)}`,
-      `SINCE_TIME ${time} NOT NULL`,
-      "PRIMARY KEY (HOLDER_ID, JOB_EXECUTION_ID, RESOURCE_NAME)",
-    ),
-  ];
-}
-
-/** A chunk writes these, so they are wherever a step's transactions can run. */
-function messageTables({ bigint, text, varchar, table, index }: Ddl): string[] {
-  return [
-    table(
-      "MESSAGE_INBOX",
-      `MESSAGE_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `SOURCE_KEY ${varchar(32)} NOT NULL`,
-      `RECEIVED_MS ${bigint} NOT NULL`,
-    ),
-    index("MESSAGE_INBOX", "AGE", "SOURCE_KEY, RECEIVED_MS"),
-    table(
-      "MESSAGE_OUTBOX",
-      `OUTBOX_ID ${varchar(32)} NOT NULL`,
-      `ORDINAL ${bigint} NOT NULL`,
-      `MESSAGE ${text} NOT NULL`,
-      "PRIMARY KEY (OUTBOX_ID, ORDINAL)",
-    ),
-  ];
-}
-
-function checkpointColumns({ bigint, text, varchar }: Ddl): string[] {
-  return [
-    `EPOCH ${bigint} NOT NULL`,
-    `SEQ ${bigint} NOT NULL`,
-    `PHASE ${varchar(10)} NOT NULL`,
-    `SKIP_COUNT ${bigint} NOT NULL`,
-    `KIND ${text} NOT NULL`,
-    `STATE ${text}`,
-    `STEP_CONTEXT ${text}`,
-    `JOB_CONTEXT_CHANGES ${text}`,
-  ];
-}
-
-function rejectColumns({ bigint, text, varchar }: Ddl): string[] {
-  return [
-    `STEP_EXECUTION_ID ${bigint} NOT NULL`,
-    `STEP_NAME ${varchar(100)} NOT NULL`,
-    `PHASE ${varchar(10)} NOT NULL`,
-    `ERROR ${text} NOT NULL`,
-    `SOURCE ${text}`,
-    `LINE ${bigint}`,
-    `RAW ${text}`,
-    `ITEM ${text}`,
-    `HEADER ${text}`,
-    `ENCODING ${text}`,
-  ];
+/** The statements from one version to another, where 0 means no tables. Each migration ends by recording its version. */
+export function migrate(schema: Schema, ddl: Ddl, from = 0, to = latestVersion(schema)): string[] {
+  const { versionTable, migrations } = schema;
+  return migrations.flatMap((migration, index) => {
+    const version = FIRST_VERSION + index;
+    if (version <= from || version > to) return [];
+    const name = ddl.name(versionTable);
+    if (index > 0) return [...migration(ddl), `UPDATE ${name} SET VERSION = ${version}`];
+    return [
+      ...migration(ddl),
+      ddl.table(versionTable, `VERSION ${ddl.bigint} NOT NULL`, `REPOSITORY_ID ${ddl.varchar(32)} NOT NULL`),
+      `INSERT INTO ${name} (VERSION, REPOSITORY_ID) VALUES (${version}, ${ddl.randomId})`,
+    ];
+  });
 }

@@ -1,8 +1,5 @@
 import { BatchError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { HISTORY_TABLES } from "./history-tables.ts";
-import { OPERATIONS_TABLES } from "./operations-tables.ts";
-import { SCALING_TABLES } from "./scaling-tables.ts";
 
 export const DEFAULT_TABLE_PREFIX = "BATCH_";
 
@@ -21,12 +18,20 @@ const NAMES = {
   failure: "FAILURE",
   reject: "REJECT",
   lock: "RESOURCE_LOCK",
-  ...SCALING_TABLES,
-  ...HISTORY_TABLES,
-  ...OPERATIONS_TABLES,
+  partition: "STEP_PARTITION",
+  worker: "WORKER",
+  queuedLaunch: "QUEUED_LAUNCH",
+  flow: "FLOW",
+  executionFlow: "EXECUTION_FLOW",
+  sample: "STEP_SAMPLE",
+  schedule: "SCHEDULE",
+  recovery: "RECOVERY",
+  purgedInstance: "PURGED_INSTANCE",
+  purgedJob: "PURGED_JOB",
   // These are also in a business database.
   inbox: "MESSAGE_INBOX",
   outbox: "MESSAGE_OUTBOX",
+  tally: "SKIP_TALLY",
   // These are in a business database.
   targetCheckpoint: "TARGET_CHECKPOINT",
   targetReject: "TARGET_REJECT",

@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { PARENT, RUN_ID } from "../../domain/job-parameters.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Store } from "../../repository/job-repository.ts";
-import { toDate } from "../../repository/rows.ts";
+import type { Store } from "../job-repository.ts";
+import { toDate } from "../rows.ts";
 
 /** An instance that has completed or been abandoned, and so never changes again. */
 export interface Expired {
@@ -18,7 +18,7 @@ export interface Expired {
   readonly runId: number;
 }
 
-export interface Findings {
+export interface ExpiredPage {
   readonly expired: readonly Expired[];
   /** How many instances are as old, but unfinished or still needed by an unfinished job. */
   readonly kept: number;
@@ -27,7 +27,7 @@ export interface Findings {
 const PAGE = 1000;
 
 /** Walks through all instances, or one job's, a page at a time. */
-export async function* findExpired(store: Store, before: number, job: string | undefined): AsyncGenerator<Findings> {
+export async function* findExpired(store: Store, before: number, job: string | undefined): AsyncGenerator<ExpiredPage> {
   const { database, tables } = store;
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`
@@ -37,12 +37,12 @@ export async function* findExpired(store: Store, before: number, job: string | u
     if (page.length === 0) return;
     after = page.at(-1)?.id ?? after;
 
-    const attempts = await attemptsOf(
+    const byInstance = await executionsOf(
       store,
       page.map(({ id }) => id),
     );
     const old = page.flatMap((instance) => {
-      const executions = attempts.get(instance.id) ?? [];
+      const executions = byInstance.get(instance.id) ?? [];
       const last = executions.at(-1);
       if (!last || toDate(last.updated).getTime() > before) return [];
       const executionIds = executions.map(({ id }) => id);
@@ -50,18 +50,18 @@ export async function* findExpired(store: Store, before: number, job: string | u
         { ...instance, status: last.status, ended: toDate(last.updated).getTime(), lastId: last.id, executionIds },
       ];
     });
-    const marks = await marksOf(
+    const { runIds, needed } = await runIdsAndParents(
       store,
       old.map(({ lastId }) => lastId),
     );
     const expired = old.flatMap(({ status, ...instance }) =>
-      isFinal(status) && !marks.needed.has(instance.lastId)
-        ? [{ ...instance, status, runId: marks.runIds.get(instance.lastId) ?? 0 }]
+      isFinal(status) && !needed.has(instance.lastId)
+        ? [{ ...instance, status, runId: runIds.get(instance.lastId) ?? 0 }]
         : [],
     );
     yield { expired, kept: old.length - expired.length };
     // Ids rise with time, so after a whole page that began too late there is nothing more to find.
-    if ([...attempts.values()].every(([first]) => first && toDate(first.created).getTime() > before)) return;
+    if ([...byInstance.values()].every(([first]) => first && toDate(first.created).getTime() > before)) return;
   }
 }
 
@@ -69,7 +69,7 @@ function isFinal(status: string): status is Expired["status"] {
   return status === "COMPLETED" || status === "ABANDONED";
 }
 
-interface Attempt {
+interface ExecutionRow {
   readonly id: number;
   readonly instanceId: number;
   readonly status: string;
@@ -78,21 +78,21 @@ interface Attempt {
 }
 
 /** Each instance's executions, oldest first. */
-async function attemptsOf(
+async function executionsOf(
   { database, tables }: Store,
   instanceIds: readonly number[],
-): Promise<Map<number, Attempt[]>> {
-  const rows = await database.query<Attempt>(sql`
+): Promise<Map<number, ExecutionRow[]>> {
+  const rows = await database.query<ExecutionRow>(sql`
     select job_execution_id as id, job_instance_id as "instanceId", status as status, create_time as created,
       coalesce(case when status = 'COMPLETED' then end_time end, last_updated, create_time) as updated
     from ${tables.execution} where job_instance_id in ${list(instanceIds)}`);
-  const attempts = new Map(instanceIds.map((id) => [id, [] as Attempt[]]));
-  for (const row of rows.sort((a, b) => a.id - b.id)) attempts.get(row.instanceId)?.push(row);
-  return attempts;
+  const byInstance = new Map(instanceIds.map((id) => [id, [] as ExecutionRow[]]));
+  for (const row of rows.sort((a, b) => a.id - b.id)) byInstance.get(row.instanceId)?.push(row);
+  return byInstance;
 }
 
 /** The run numbers of some executions, and which of them ran inside a job that may yet ask how they ended. */
-async function marksOf(
+async function runIdsAndParents(
   store: Store,
   executionIds: readonly number[],
 ): Promise<{ runIds: Map<number, number>; needed: Set<number> }> {
@@ -105,13 +105,13 @@ async function marksOf(
   const parents = await database.query<{ key: string; instanceId: number }>(sql`
     select checkpoint_key as "key", job_instance_id as "instanceId" from ${tables.checkpoint}
     where checkpoint_key in ${list(nested.map(({ text }) => text))}`);
-  const attempts = await attemptsOf(
+  const byInstance = await executionsOf(
     store,
     parents.map(({ instanceId }) => instanceId),
   );
   const unfinished = new Set(
     parents
-      .filter(({ instanceId }) => !isFinal(attempts.get(instanceId)?.at(-1)?.status ?? "COMPLETED"))
+      .filter(({ instanceId }) => !isFinal(byInstance.get(instanceId)?.at(-1)?.status ?? "COMPLETED"))
       .map(({ key }) => key),
   );
   return {

@@ -1,5 +1,8 @@
-import { sql, type Sql } from "../../domain/sql.ts";
-import type { Tables } from "../../repository/schema/tables.ts";
+import { itemToJson } from "../../domain/reject.ts";
+import { sql, type Row, type Sql } from "../../domain/sql.ts";
+import type { Store } from "../job-repository.ts";
+import type { Expired } from "./expired.ts";
+import type { Tables } from "../schema/tables.ts";
 
 /** Some instances that have ended for good, with all their executions. */
 export interface Owners {
@@ -74,4 +77,37 @@ export function historyOf(tables: Tables, owners: Owners): { bulky: History[]; l
       where: conditions[owner],
     }));
   return { bulky: list(BULKY), last: list(LAST) };
+}
+
+export function ownersOf(instances: readonly Expired[]): Owners {
+  return {
+    instanceIds: instances.map(({ id }) => id),
+    executionIds: instances.flatMap(({ executionIds }) => executionIds),
+  };
+}
+
+const ROWS_AT_A_TIME = 1000;
+
+/** Every row of some instances, as JSON Lines, a page at a time. */
+export async function* exportHistory({ database, tables }: Store, owners: Owners): AsyncGenerator<string> {
+  const { bulky, last } = historyOf(tables, owners);
+  // What a row refers to comes before it.
+  for (const { table, where } of [...bulky, ...last].reverse()) {
+    const name = table.texts.join("").split(".").at(-1);
+    const cursor = await database.cursor(sql`select * from ${table} where ${where}`);
+    try {
+      for (let rows; (rows = await cursor.fetch(ROWS_AT_A_TIME)).length > 0;) {
+        yield rows.map((row) => `${itemToJson({ table: name, row: inLowerCase(row) })}\n`).join("");
+      }
+    } finally {
+      await cursor.close();
+    }
+  }
+}
+
+/** Databases differ in the letter case of the names that they give back. */
+function inLowerCase(row: Row): Row {
+  const lower: Row = {};
+  for (const column in row) lower[column.toLowerCase()] = row[column];
+  return lower;
 }

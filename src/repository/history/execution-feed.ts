@@ -1,7 +1,7 @@
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepCounts } from "../../domain/step-execution.ts";
-import type { Store } from "../../repository/job-repository.ts";
-import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../../repository/rows.ts";
+import type { Store } from "../job-repository.ts";
+import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
 
 /** An execution that has ended. Times are in milliseconds. */
 export interface Ended {

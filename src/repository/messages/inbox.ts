@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
-import { databaseErrorKind } from "../domain/error-kinds.ts";
-import { DatabaseError } from "../errors/errors.ts";
-import { sql } from "../domain/sql.ts";
-import type { Transaction } from "../domain/transaction.ts";
-import { insertRows, type MessageStore } from "../repository/message-store.ts";
+import { databaseErrorKind } from "../../domain/error-kinds.ts";
+import { DatabaseError } from "../../errors/errors.ts";
+import { sql } from "../../domain/sql.ts";
+import type { Transaction } from "../../domain/transaction.ts";
+import { insertRows, type MessageStore } from "./message-store.ts";
 
 /** The ids of the messages from one source whose chunks have committed. */
 export class Inbox {

@@ -1,9 +1,10 @@
-import type { Database } from "../database/database.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
-import type { StepScope } from "../domain/scope.ts";
-import type { Sql } from "../domain/sql.ts";
-import type { Transaction } from "../domain/transaction.ts";
-import type { Tables } from "./schema/tables.ts";
+import { dialectOf } from "../../database/dialect.ts";
+import type { Database } from "../../database/database.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import type { Sql } from "../../domain/sql.ts";
+import type { Transaction } from "../../domain/transaction.ts";
+import type { Tables } from "../schema/tables.ts";
 
 /** The inbox, the outbox and the tally of skips in the database on which a step's transactions run. */
 export interface MessageStore {
@@ -31,6 +32,6 @@ export function insertRows(
   values: readonly unknown[],
 ): void {
   const columns = Object.entries(types).map(([name, type]) => ({ name, type, nullable: false, generated: false }));
-  const name = table[tx.dialect === "mysql" ? "backticked" : "texts"].join("");
+  const name = dialectOf(tx).textOf(table);
   tx.insert({ name, columns, bulkLoadable: true, durable: true }, columns, values);
 }
