@@ -5,6 +5,7 @@ import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.t
 import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
 import type { Driver, ResultColumn } from "./driver.ts";
+import { RowMeter } from "./row-meter.ts";
 
 export interface DatabaseOptions {
   /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */
@@ -65,6 +66,15 @@ export class Database implements DatabaseReader {
   async query<R = Row>(query: Sql): Promise<Rows<R>> {
     const statement = this.driver.compile(query);
     return (await this.#patiently(() => this.driver.read(statement))) as Rows<R>;
+  }
+
+  /** The same, for as many of its first rows as fit a batch. */
+  page(query: Sql): Promise<{ rows: Row[]; meter: RowMeter }> {
+    const statement = this.driver.compile(query);
+    return this.#patiently(async () => {
+      const meter = new RowMeter();
+      return { rows: await this.driver.read({ ...statement, meter }), meter };
+    });
   }
 
   cursor(query: Sql): Promise<Cursor> {

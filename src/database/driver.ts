@@ -2,6 +2,7 @@ import type { Awaitable } from "../runtime/awaitable.ts";
 import type { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
+import type { RowMeter } from "./row-meter.ts";
 
 /** One statement, with its values in the form that the driver sends. */
 export interface Statement {
@@ -13,6 +14,8 @@ export interface Statement {
   readonly frequent?: boolean;
   /** Whether it may give many rows. It is the only statement of its round trip that gives any. */
   readonly long?: boolean;
+  /** Set on a query whose rows are kept only as far as this admits them. */
+  readonly meter?: RowMeter;
   /** Set on an UPDATE that must match a row. If it does not, nothing after it runs, and OwnershipLostError is thrown. */
   readonly fence?: boolean;
 }

@@ -39,7 +39,7 @@ export interface MessageSource<Delivery extends Message> {
 }
 
 export interface Subscription<Delivery extends Message> {
-  /** At most `limit` messages, or none if none has come after a short wait. */
+  /** At most `limit` messages or about `MAX_BATCH_BYTES` of them, or none if none has come after a short wait. */
   receive(limit: number): Promise<readonly Delivery[]>;
   /** Is given what each call to `receive` gave, in the same order. */
   acknowledge(deliveries: readonly Delivery[]): Promise<void>;
@@ -69,27 +69,27 @@ export function messageReader<Item, Delivery extends Message>(
   if (until !== "empty" && until !== "stopped") {
     throw new JobDefinitionError(`until must be "empty" or "stopped", not ${JSON.stringify(until)}.`);
   }
-  const patience = until === "stopped" ? Infinity : milliseconds(emptyFor, "emptyFor");
+  const idleTimeout = until === "stopped" ? Infinity : milliseconds(emptyFor, "emptyFor");
   const keepFor = milliseconds(keepIdsFor, "keepIdsFor");
   const reader: ItemReader<Item, MessagePosition> = {
     kind: source.kind,
     async open(position = { source: options.source ?? source.location }, scope) {
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
-      const interpret = interpreter(options);
+      const decode = decoderOf(options);
       const subscription = await source.subscribe(scope);
-      return new OpenMessages({ subscription, inbox, interpret, position, patience, log: scope.log });
+      return new OpenMessages({ subscription, inbox, decode, position, idleTimeout, log: scope.log });
     },
   };
   return reader;
 }
 
-interface Reading<Item> {
+interface Decoded<Item> {
   readonly id: string | undefined;
   readonly record: Item | Unreadable;
   readonly body: Buffer;
 }
 
-function interpreter<Item>(options: MessageReaderOptions<Item>): (message: Message) => Reading<Item> {
+function decoderOf<Item>(options: MessageReaderOptions<Item>): (message: Message) => Decoded<Item> {
   const decoder = new TextDecoder();
   const asJson = ({ body }: Message): Item => {
     if (body.length === 0) throw new Error("It has no body. To read other fields, give the reader a parse function.");
@@ -127,18 +127,18 @@ const NO_ID =
   "A second delivery could not be told from a new message. " +
   "Have the sender set a message id that is text, or give the reader an id function or atLeastOnce: true.";
 
-interface Setting<Item, Delivery extends Message> {
+interface Dependencies<Item, Delivery extends Message> {
   readonly subscription: Subscription<Delivery>;
   readonly inbox: Inbox;
-  readonly interpret: (message: Message) => Reading<Item>;
+  readonly decode: (message: Message) => Decoded<Item>;
   readonly position: MessagePosition;
   /** For how many milliseconds an empty queue is waited for. */
-  readonly patience: number;
+  readonly idleTimeout: number;
   readonly log: Log;
 }
 
 class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, MessagePosition> {
-  readonly #setting: Setting<Item, Delivery>;
+  readonly #dependencies: Dependencies<Item, Delivery>;
   /** The keys that have been handed over and have not yet committed. */
   readonly #inFlight = new Set<string>();
   /** Resolves when all that was handed over has committed and been acknowledged. */
@@ -146,12 +146,12 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
   #isEnlisted = true;
   #isClosed = false;
 
-  constructor(setting: Setting<Item, Delivery>) {
-    this.#setting = setting;
+  constructor(dependencies: Dependencies<Item, Delivery>) {
+    this.#dependencies = dependencies;
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
-    const { subscription, patience } = this.#setting;
+    const { subscription, idleTimeout } = this.#dependencies;
     if (!this.#isEnlisted) {
       throw new JobDefinitionError(
         "Messages commit in the batches that they arrive in, so they cannot be grouped or merged as they are " +
@@ -161,13 +161,13 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
     for (let quietSince = performance.now(); !this.#isClosed;) {
       const deliveries = await subscription.receive(Math.min(limit, MAX_BATCH_SIZE));
       if (deliveries.length > 0) {
-        const fresh = await this.#withoutRepeats(deliveries);
+        const fresh = await this.#deduplicate(deliveries);
         if (fresh.length > 0) return this.#batchOf(fresh, deliveries);
         // These may be repeats of messages whose chunk has yet to commit.
         await this.#caughtUp;
         await subscription.acknowledge(deliveries);
         quietSince = performance.now();
-      } else if (performance.now() - quietSince >= patience) {
+      } else if (performance.now() - quietSince >= idleTimeout) {
         await this.#caughtUp;
         if (await subscription.isDrained()) break;
       }
@@ -176,20 +176,20 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
   }
 
   position(): MessagePosition {
-    return this.#setting.position;
+    return this.#dependencies.position;
   }
 
   close(): Promise<void> {
     this.#isClosed = true;
-    return this.#setting.subscription.close();
+    return this.#dependencies.subscription.close();
   }
 
-  async #withoutRepeats(deliveries: readonly Delivery[]): Promise<(Reading<Item> & { key: string | undefined })[]> {
-    const { inbox, interpret, log } = this.#setting;
+  async #deduplicate(deliveries: readonly Delivery[]): Promise<(Decoded<Item> & { key: string | undefined })[]> {
+    const { inbox, decode, log } = this.#dependencies;
     const inFlight = this.#inFlight;
     // Memory is asked before the table. The other way round, a commit between the two would hide an id from both.
     const unseen = deliveries.flatMap((delivery) => {
-      const { id, record, body } = interpret(delivery);
+      const { id, record, body } = decode(delivery);
       const key = id === undefined ? undefined : inbox.keyOf(id);
       if (key !== undefined && inFlight.has(key)) return [];
       if (key !== undefined) inFlight.add(key);
@@ -202,8 +202,8 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
     return fresh;
   }
 
-  #batchOf(fresh: readonly (Reading<Item> & { key: string | undefined })[], all: readonly Delivery[]): Batch<Item> {
-    const { subscription, inbox, position, log } = this.#setting;
+  #batchOf(fresh: readonly (Decoded<Item> & { key: string | undefined })[], all: readonly Delivery[]): Batch<Item> {
+    const { subscription, inbox, position, log } = this.#dependencies;
     const keys = keysOf(fresh);
     let catchUp: () => void;
     this.#caughtUp = new Promise((resolve) => (catchUp = resolve));
@@ -225,6 +225,7 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
     const nameless = randomUUID();
     return {
       records: fresh.map(({ record }) => record),
+      bytes: bodyBytes(fresh),
       origin: (at) => ({
         source: position.source,
         id: fresh[at]?.id ?? nameless + at,
@@ -238,6 +239,10 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
   }
 }
 
-function keysOf(readings: readonly { readonly key: string | undefined }[]): string[] {
-  return readings.flatMap(({ key }) => key ?? []);
+export function bodyBytes(messages: readonly { readonly body: Buffer }[]): number {
+  return messages.reduce((sum, { body }) => sum + body.length, 0);
+}
+
+function keysOf(messages: readonly { readonly key: string | undefined }[]): string[] {
+  return messages.flatMap(({ key }) => key ?? []);
 }

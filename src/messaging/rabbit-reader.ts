@@ -2,9 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ConsumeMessage } from "amqplib";
 import type { Log } from "../secrets/log.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { MAX_BATCH_BYTES } from "../item/batch-size.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
-import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
+import {
+  bodyBytes,
+  messageReader,
+  READER_OPTIONS,
+  type MessageReaderOptions,
+  type Subscription,
+} from "./message-reader.ts";
 import type { Message } from "../domain/message.ts";
 import { checkOptions } from "./option-checks.ts";
 import { openRabbit, type RabbitChannel } from "./rabbit-channel.ts";
@@ -36,10 +43,12 @@ interface Delivery extends Message {
 
 /** How long a first message is waited for, and then the rest of a full batch. */
 const WAIT_MS = 50;
-/** The broker logs each refusal of a name that is taken. */
-const TURN_WAIT_MS = 500;
+/** Long, because the broker logs each attempt at a lock that is taken. */
+const LOCK_RETRY_MS = 500;
 /** One chunk commits while the next is processed and a third arrives. */
 const BATCHES_IN_FLIGHT = 3;
+/** The broker limits its prefetch only in messages, so that is small until it is known how large they are. */
+const FIRST_BATCH_SIZE = 8;
 
 class QueueSubscription implements Subscription<Delivery> {
   readonly #rabbit: RabbitChannel;
@@ -47,29 +56,36 @@ class QueueSubscription implements Subscription<Delivery> {
   readonly #log: Log;
   readonly #reading: string;
   readonly #arrived: Delivery[] = [];
-  /** The name that a step holds for as long as it may hold messages. */
-  readonly #turn: string;
+  /** The name of an exclusive queue, which a step holds as a lock for as long as it may hold messages. */
+  readonly #lock: string;
   #isWaiting = false;
-  #isConsuming = false;
+  #consumer: { readonly tag: string; readonly batchSize: number } | undefined;
   #onArrival: (() => void) | undefined;
 
   constructor(rabbit: RabbitChannel, queue: string, { step, log }: StepScope) {
     this.#rabbit = rabbit;
     this.#queue = queue;
     this.#log = log;
-    this.#turn = `batchwright-${step.key}`;
+    this.#lock = `batchwright-${step.key}`;
     this.#reading = `read queue "${queue}"`;
   }
 
   receive(limit: number): Promise<Delivery[]> {
     return this.#rabbit.attempt(this.#reading, async () => {
-      if (!this.#isConsuming) {
-        if (!(await this.#takeTurn())) return [];
-        await this.#consume(limit);
+      if (!this.#consumer) {
+        if (!(await this.#acquireLock())) return [];
+        await this.#consume(Math.min(limit, FIRST_BATCH_SIZE));
       }
       await this.#waitFor(1);
-      if (this.#arrived.length > 0) await this.#waitFor(limit);
-      return this.#arrived.splice(0, limit);
+      const arrived = this.#arrived;
+      if (arrived.length === 0) return [];
+      const fitting = Math.min(limit, Math.ceil((arrived.length * MAX_BATCH_BYTES) / (bodyBytes(arrived) + 1)));
+      await this.#resize(fitting, limit);
+      await this.#waitFor(fitting);
+      let [count, bytes] = [0, 0];
+      for (let next; count < limit && bytes < MAX_BATCH_BYTES && (next = arrived[count]); count++)
+        bytes += next.body.length;
+      return arrived.splice(0, count);
     });
   }
 
@@ -85,7 +101,7 @@ class QueueSubscription implements Subscription<Delivery> {
   isDrained(): Promise<boolean> {
     const { channel } = this.#rabbit;
     return this.#rabbit.attempt(this.#reading, async () => {
-      if (!this.#isConsuming || (await channel.checkQueue(this.#queue)).messageCount > 0) return false;
+      if (!this.#consumer || (await channel.checkQueue(this.#queue)).messageCount > 0) return false;
       // Messages that had left the queue by the first answer arrive before the second.
       const { messageCount, consumerCount } = await channel.checkQueue(this.#queue);
       if (messageCount > 0 || this.#arrived.length > 0) return false;
@@ -102,11 +118,11 @@ class QueueSubscription implements Subscription<Delivery> {
    * A predecessor that is frozen or cut off keeps its messages until the broker drops its connection. Without a wait
    * for that, the step would read past them, and could end without them.
    */
-  async #takeTurn(): Promise<boolean> {
-    const reservation = await this.#rabbit.reserve(this.#turn);
+  async #acquireLock(): Promise<boolean> {
+    const reservation = await this.#rabbit.reserve(this.#lock);
     if (reservation === "forbidden") {
       this.#log.warn(
-        `This account may not declare the queue "${this.#turn}", so the step cannot wait for messages that a frozen ` +
+        `This account may not declare the queue "${this.#lock}", so the step cannot wait for messages that a frozen ` +
           'predecessor holds. Let it configure "^batchwright-".',
       );
     }
@@ -116,15 +132,25 @@ class QueueSubscription implements Subscription<Delivery> {
         `Waiting for the broker to drop an earlier connection of this step, which may hold messages of "${this.#queue}".`,
       );
     this.#isWaiting = true;
-    await sleep(TURN_WAIT_MS);
+    await sleep(LOCK_RETRY_MS);
     return false;
   }
 
-  async #consume(limit: number): Promise<void> {
+  /** A consumer's prefetch is fixed, so one that is far off is replaced. What it has received stays unacknowledged. */
+  async #resize(fitting: number, limit: number): Promise<void> {
+    const { tag = "", batchSize = fitting } = this.#consumer ?? {};
+    // A new consumer is sent a whole prefetch more, which must not pile up behind a backlog.
+    const grows = fitting >= Math.min(2 * batchSize, limit) && this.#arrived.length <= BATCHES_IN_FLIGHT * batchSize;
+    if (fitting === batchSize || !(grows || 2 * fitting <= batchSize)) return;
+    // In this order, because the broker deletes an auto-delete queue when it has no consumer.
+    await this.#consume(fitting);
+    await this.#rabbit.channel.cancel(tag);
+  }
+
+  async #consume(batchSize: number): Promise<void> {
     const { channel } = this.#rabbit;
-    this.#isConsuming = true;
-    await channel.prefetch(BATCHES_IN_FLIGHT * limit);
-    await channel.consume(this.#queue, (native) => {
+    await channel.prefetch(BATCHES_IN_FLIGHT * batchSize);
+    const { consumerTag: tag } = await channel.consume(this.#queue, (native) => {
       if (!native)
         return this.#rabbit.fail(new Error("The broker cancelled the consumer, as when a queue is deleted."));
       const { content, properties, fields } = native;
@@ -132,6 +158,7 @@ class QueueSubscription implements Subscription<Delivery> {
       this.#arrived.push({ id, body: content, headers, routingKey: fields.routingKey, native });
       this.#onArrival?.();
     });
+    this.#consumer = { tag, batchSize };
   }
 
   async #waitFor(count: number): Promise<void> {

@@ -1,12 +1,14 @@
 import { isUtf8 } from "node:buffer";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { Log } from "../secrets/log.ts";
+import { MAX_BATCH_BYTES, nextCount } from "../item/batch-size.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { BrokerAddress } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
 import type { Message } from "../domain/message.ts";
 import { checkOptions } from "./option-checks.ts";
 import { BODY_FIELD, connectRedis, ID_FIELD, type RedisConnection } from "./redis-connection.ts";
+import { memorySize } from "../values/memory-size.ts";
 
 export interface RedisStreamReaderOptions<Item> extends MessageReaderOptions<Item> {
   readonly stream: string;
@@ -81,6 +83,8 @@ class GroupSubscription implements Subscription<Delivery> {
   #pendingAfter: string | undefined = START;
   #claimFrom = START;
   #claimDue = 0;
+  /** Redis limits a reply only in entries, so few are asked for until it is known how large they are. */
+  #count = 8;
 
   constructor(membership: Membership) {
     this.#membership = membership;
@@ -95,6 +99,19 @@ class GroupSubscription implements Subscription<Delivery> {
   }
 
   async receive(limit: number): Promise<Delivery[]> {
+    let [deliveries, bytes] = [[] as Delivery[], 0];
+    for (;;) {
+      const count = Math.min(limit - deliveries.length, this.#count);
+      const more = await this.#receiveSome(count);
+      const size = memorySize(more);
+      if (more.length > 0)
+        this.#count = Math.min(nextCount(this.#count, size / more.length, MAX_BATCH_BYTES / 4), limit);
+      [deliveries, bytes] = [deliveries.concat(more), bytes + size];
+      if (more.length < count || deliveries.length === limit || bytes >= MAX_BATCH_BYTES) return deliveries;
+    }
+  }
+
+  async #receiveSome(limit: number): Promise<Delivery[]> {
     for (;;) {
       const entries = (await this.#pending(limit)) ?? (await this.#claimed(limit)) ?? (await this.#read(limit, ">"));
       const deleted = entries.flatMap(([id, fields]) => (fields ? [] : String(id)));

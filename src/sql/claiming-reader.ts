@@ -31,8 +31,8 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
             // Rows are claimed in the order of the key, so two readers never wait for each other.
             const { claim, rows } = await claims.take(async (tx, isFree) => {
               const flag = sql`, case when ${isFree} then 1 else 0 end as batchwright_free`;
-              const next = await tx.query(
-                lockingQuery(source, flag, source.order.between(after, last), limit, "for update"),
+              const next = await claims.fetch(tx, limit, (size) =>
+                lockingQuery(source, flag, source.order.between(after, last), size, "for update"),
               );
               const held = next.findIndex((row) => row.batchwright_free !== 1);
               isAtEnd = next.length === 0;
@@ -40,7 +40,7 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
             });
             if (isAtEnd) break;
             if (rows.length > 0) {
-              const batch = keyedBatch<Item>(source, rows);
+              const batch = keyedBatch<Item>(source, rows, claims.rowBytes);
               position = { after: batch.keyAt(rows.length - 1), last };
               return { ...batch, enlist: ({ tx }) => claims.end(tx, claim) };
             }

@@ -56,13 +56,15 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
           for (let attempt = 0; position.last;) {
             const range = sql`${source.order.between(after, position.last)} and ${isOpen}`;
             const { claim, rows } = await claims.take((tx, isFree) =>
-              tx.query(lockingQuery(source, sql``, sql`${range} and ${isFree}`, limit, "for update skip locked")),
+              claims.fetch(tx, limit, (size) =>
+                lockingQuery(source, sql``, sql`${range} and ${isFree}`, size, "for update skip locked"),
+              ),
             );
             const wasWhole = after === undefined;
             after = claim.keys.at(-1);
             if (rows.length > 0) {
               return {
-                ...keyedBatch<Item>(source, rows),
+                ...keyedBatch<Item>(source, rows, claims.rowBytes),
                 enlist: ({ tx }) => claims.end(tx, claim, [is("done")]),
                 skipped: (indexes, { tx }) =>
                   claims.mark(

@@ -40,6 +40,23 @@ async function setUp(broker: Broker, dialect: Dialect = "sqlite") {
 }
 
 onEachBroker("a step that reads messages", (broker) => {
+  it("ends a chunk of large messages at its size, and fills those of small ones", async () => {
+    const { launcher, queue } = await setUp(broker);
+    const text = (n: number) => "x".repeat(n <= 40 ? 1_000_000 : 1);
+    await queue.send(range(1, 2000).map((n) => ({ id: `m${n}`, body: JSON.stringify({ n, text: text(n) }) })));
+    const chunks: number[][] = [];
+    const load = step("load", { chunkSize: 100 })
+      .read(queue.reader())
+      .write((items) => chunks.push(items.map(({ n }) => n)));
+
+    await launcher.run(job("load", { steps: [load] }));
+
+    expect(chunks.flat()).toEqual(range(1, 2000));
+    expect(Math.max(...chunks.map((chunk) => chunk.filter((n) => n <= 40).length))).toBeLessThanOrEqual(10);
+    expect(Math.max(...chunks.map(({ length }) => length))).toBe(100);
+    expect(await queue.left()).toBe(0);
+  });
+
   onEachDatabase("with its inbox", (dialect) => {
     it("drops a message that comes again in its chunk, in the next, or to a later instance", async () => {
       const { launcher, queue, items } = await setUp(broker, dialect);

@@ -140,7 +140,9 @@ export class MysqlConnection implements Connection {
         if (!each.data) onAway?.();
         const answer = each.data
           ? this.#load(text, each.data, onAway)
-          : this.#execute(text, each.frequent === true, () => this.#session.send(text));
+          : this.#execute(text, each.frequent === true, () =>
+              each.meter ? this.#session.page(text, each.meter) : this.#session.send(text),
+            );
         rows = toRows(await answer);
         if (each.fence && rows.rowCount === 0) throw new OwnershipLostError();
       }

@@ -5,6 +5,7 @@ import type { Cursor } from "../../domain/transaction.ts";
 import { withFixedDecimals } from "./mysql-decoding.ts";
 import { classify } from "./mysql-errors.ts";
 import type { Session } from "./session.ts";
+import { MAX_BATCH_BYTES, memorySize } from "../../values/memory-size.ts";
 
 /** The server waits while nobody fetches, and by default gives up after a minute. */
 export const PATIENT = { net_write_timeout: "86400" };
@@ -14,6 +15,7 @@ export class MysqlCursor implements Cursor {
   readonly #session: Session;
   readonly #rows: Row[] = [];
   #wanted = 0;
+  #bytes = 0;
   #hasEnded = false;
   #failure: DatabaseError | undefined;
   #wake: (() => void) | undefined;
@@ -31,7 +33,9 @@ export class MysqlCursor implements Cursor {
         this.#end(new DatabaseError("fatal", undefined, "The procedure gives more than one result."));
     });
     query.on("result", (row) => {
-      if (!finish || this.#hasEnded || this.#rows.push(finish(row as Row)) < this.#wanted) return;
+      if (!finish || this.#hasEnded) return;
+      this.#bytes += memorySize(row);
+      if (this.#rows.push(finish(row as Row)) < this.#wanted && this.#bytes < MAX_BATCH_BYTES) return;
       session.pause();
       this.#wake?.();
     });
@@ -39,7 +43,7 @@ export class MysqlCursor implements Cursor {
   }
 
   async fetch(limit: number): Promise<Row[]> {
-    this.#wanted = limit;
+    [this.#wanted, this.#bytes] = [limit, 0];
     if (this.#rows.length < limit && !this.#hasEnded) {
       await new Promise<void>((wake) => {
         this.#wake = wake;

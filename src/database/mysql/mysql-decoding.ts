@@ -2,17 +2,31 @@ import type { FieldPacket, TypeCast } from "mysql2";
 import type { Row } from "../../domain/sql.ts";
 import { decodeInteger, decodeJson } from "../values.ts";
 import { shortest } from "./floats.ts";
+import { memorySize } from "../../values/memory-size.ts";
+import type { RowMeter } from "../row-meter.ts";
 
 /**
  * Reads each value from the server's text, into the form that it has on the other databases. The library's own parsers
  * round big integers, microseconds and the last digit of a double, and shift dates by the process's time zone.
  */
-export const typeCast: TypeCast = (field, next) => {
+export const typeCast: Exclude<TypeCast, boolean> = (field, next) => {
   const decode = field.extendedFormat === "json" ? decodeJson : DECODERS.get(field.type);
   if (!decode) return field.type === "GEOMETRY" || field.type === "VECTOR" ? field.buffer() : next();
   const text = field.string("utf8");
   return text === null ? null : decode(text);
 };
+
+/** The same, but the values of rows that `meter` does not admit are not even decoded. */
+export function meteredTypeCast(meter: RowMeter): TypeCast {
+  let firstColumn: string | undefined;
+  return (field, next) => {
+    if (field.name === (firstColumn ??= field.name)) meter.admit();
+    if (meter.isCut) return null;
+    const value: unknown = typeCast(field, next);
+    meter.bytes += memorySize(value);
+    return value;
+  };
+}
 
 /** The same for the rows of a prepared statement, whose numbers are not text. It needs {@link BINARY_NUMBERS}. */
 export const binaryTypeCast: TypeCast = (field, next) => {

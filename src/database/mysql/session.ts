@@ -3,7 +3,8 @@ import type { Readable } from "node:stream";
 import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
 import { DatabaseError } from "../../errors/errors.ts";
 import type { Row } from "../../domain/sql.ts";
-import { BINARY_NUMBERS, binaryTypeCast, typeCast } from "./mysql-decoding.ts";
+import { BINARY_NUMBERS, binaryTypeCast, meteredTypeCast, typeCast } from "./mysql-decoding.ts";
+import type { RowMeter } from "../row-meter.ts";
 
 /** What the library's `query` and `execute` resolve to. */
 export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
@@ -37,6 +38,13 @@ export class Session {
   /** `file` gives the rows of a LOAD DATA LOCAL. No file on disk is ever sent, whatever the server asks for. */
   send(text: string, file?: () => Readable): Promise<Answer> {
     return this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) });
+  }
+
+  /** Runs a query, and keeps the rows that `meter` admits. */
+  async page(text: string, meter: RowMeter): Promise<Answer> {
+    const answer = await this.call("query", { sql: text, ...OUR_FORM, typeCast: meteredTypeCast(meter) });
+    rowsOf(answer).length = meter.count;
+    return answer;
   }
 
   async rows(text: string): Promise<Row[]> {

@@ -30,10 +30,11 @@ export class DataRows {
   /** Adds the whole rows that stand from `start` on to the result, and returns where they end. */
   addRows(start: number, result: ResultRows): number {
     const bytes = this.#bytes;
-    const { rows, decoders, makeRow } = result;
+    const { rows, decoders, makeRow, meter } = result;
     const fields = Array<unknown>(decoders.length).fill(null);
     let at = start;
     for (let end = this.endOf(at); end <= bytes.length && bytes[at] === DATA_ROW; end = this.endOf((at = end))) {
+      if (meter?.admit(end - at) === false) continue;
       try {
         this.#readFields(at + HEADER + 2, decoders, fields);
         rows.push(makeRow(fields));

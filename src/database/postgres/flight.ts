@@ -96,7 +96,7 @@ export class Flight implements Submittable {
     this.#isAway = this.#isComplete;
     // pg fails the flight when it hears of the end.
     if (!stream.writable) return;
-    if (this.#wanted >= 0) this.#result = new ResultRows();
+    if (this.#wanted >= 0) this.#result = new ResultRows(statements[this.#wanted]?.meter);
     if (this.#result && this.#written === 0 && statements[this.#wanted]?.long)
       this.#tap = new RowTap(stream, this.#result);
     let isSynced = false;

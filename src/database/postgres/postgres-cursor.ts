@@ -1,7 +1,8 @@
 import { DatabaseError } from "../../errors/errors.ts";
-import { sql } from "../../domain/sql.ts";
+import { sql, type Row } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { statement, type Connection, type Statement } from "../driver.ts";
+import { RowMeter } from "../row-meter.ts";
 
 const NAME = "batchwright_rows";
 
@@ -12,14 +13,68 @@ const PLAN_FOR_ALL = statement("set local cursor_tuple_fraction = 1");
 export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
   try {
     const name = sql.id(await declare(connection, query)).render(String);
-    return {
-      fetch: (limit) => connection.run([{ ...statement(`fetch ${limit} from ${name}`), long: true }]),
-      // A fetch that is under way may never end.
-      close: () => connection.rollback(true),
-    };
+    return new PostgresCursor(connection, name);
   } catch (error) {
     await connection.rollback(false);
     throw error;
+  }
+}
+
+/** A FETCH is limited only in rows. If they turn out large, its answer is taken in parts, with the socket paused between. */
+class PostgresCursor implements Cursor {
+  readonly #connection: Connection;
+  readonly #name: string;
+  #rows: Row[] = [];
+  #waiting: { resolve(rows: Row[]): void; reject(error: unknown): void } | undefined;
+  /** Set from the first part of an answer until its last. */
+  #resume: (() => void) | undefined;
+  /** The connection may fail between two parts, while nobody is waiting. */
+  #failure: { readonly error: unknown } | undefined;
+
+  constructor(connection: Connection, name: string) {
+    this.#connection = connection;
+    this.#name = name;
+  }
+
+  async fetch(limit: number): Promise<Row[]> {
+    if (this.#failure) throw this.#failure.error;
+    // The last part of an answer may be empty although the cursor has more.
+    if (this.#rows.length === 0 && this.#resume) this.#rows = await this.#nextPart();
+    if (this.#rows.length === 0) {
+      const part = this.#nextPart();
+      void this.#run(limit);
+      this.#rows = await part;
+    }
+    return this.#rows.splice(0, limit);
+  }
+
+  /** A fetch that is under way may never end. */
+  async close(): Promise<void> {
+    await this.#connection.rollback(true);
+  }
+
+  async #run(limit: number): Promise<void> {
+    const meter = new RowMeter((rows) => {
+      this.#waiting?.resolve(rows);
+      return new Promise((resume) => (this.#resume = resume));
+    });
+    try {
+      const rows = await this.#connection.run([
+        { ...statement(`fetch ${limit} from ${this.#name}`), long: true, meter },
+      ]);
+      this.#resume = undefined;
+      this.#waiting?.resolve(rows);
+    } catch (error) {
+      this.#failure = { error };
+      this.#waiting?.reject(error);
+    }
+  }
+
+  #nextPart(): Promise<Row[]> {
+    return new Promise((resolve, reject) => {
+      this.#waiting = { resolve, reject };
+      this.#resume?.();
+    });
   }
 }
 

@@ -53,6 +53,11 @@ export class RowTap {
       if (this.#missing === 0) this.#read(Buffer.concat(this.#held.splice(0)));
     }
     if (rest.length > 0) this.#read(rest);
+    const { meter, rows, failure } = this.#result;
+    if (!meter?.drain || !meter.isFull || failure || this.#isRemoved) return;
+    meter.bytes = 0;
+    this.#socket.pause();
+    void meter.drain(rows.splice(0)).then(() => this.#socket.resume());
   };
 
   /** `bytes` starts with a message. */

@@ -6,6 +6,7 @@ import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 import { rowMaker } from "../row-maker.ts";
 import { addHashFunction } from "./sqlite-hash.ts";
+import { RowMeter } from "../row-meter.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
 
@@ -48,15 +49,21 @@ export class Handle {
     }
   }
 
-  run({ text, values, fence }: Statement): Rows {
+  run({ text, values, fence, meter }: Statement): Rows {
     const prepared = this.#prepare(text);
     if (!prepared.reader) {
       const { changes } = prepared.run(...values);
       if (fence && changes === 0) throw new OwnershipLostError();
       return withRowCount([], changes);
     }
-    const rows = prepared.all(...values) as unknown[][];
-    return withRowCount(named(rows, prepared), rows.length);
+    const source = (meter ? prepared.iterate(...values) : prepared.all(...values).values()) as Iterator<unknown[]>;
+    try {
+      const rows = take(source, prepared, Infinity, meter);
+      if (meter) [meter.count, meter.isCut] = [rows.length, !source.next().done];
+      return withRowCount(rows, rows.length);
+    } finally {
+      source.return?.();
+    }
   }
 
   /** Until it is closed, the connection can do nothing else. Closing it closes the connection. */
@@ -65,13 +72,11 @@ export class Handle {
     const iterator = prepared.iterate(...values) as Iterator<unknown[]>;
     return {
       fetch: (limit) => {
-        const rows: unknown[][] = [];
         try {
-          for (let next; rows.length < limit && !(next = iterator.next()).done;) rows.push(next.value);
+          return take(iterator, prepared, limit, new RowMeter());
         } catch (error) {
           throw classify(error);
         }
-        return named(rows, prepared);
       },
       close: () => {
         iterator.return?.();
@@ -90,17 +95,23 @@ export class Handle {
   }
 }
 
-/** The library makes arrays much faster than objects. A change of schema can change a statement's columns. */
-function named(rows: unknown[][], prepared: BetterSqlite.Statement): Row[] {
-  if (rows.length === 0) return [];
-  const makeRow = rowMaker(prepared.columns().map(({ name }) => name));
-  return rows.map((values) => {
+/** The next rows, up to `limit` or until `meter` is full. The library makes arrays much faster than objects. */
+function take(source: Iterator<unknown[]>, prepared: BetterSqlite.Statement, limit: number, meter?: RowMeter): Row[] {
+  const rows: Row[] = [];
+  for (let next, makeRow; rows.length < limit && meter?.admit() !== false && !(next = source.next()).done;) {
+    const values = next.value;
+    let bytes = 0;
     for (let at = 0; at < values.length; at++) {
       const value = values[at];
       if (typeof value === "bigint") values[at] = narrow(value);
+      else if (typeof value === "string" || value instanceof Uint8Array) bytes += value.length;
     }
-    return makeRow(values);
-  });
+    if (meter) meter.bytes += bytes;
+    // Only once it has run does a statement know whether a change of schema has changed its columns.
+    makeRow ??= rowMaker(prepared.columns().map(({ name }) => name));
+    rows.push(makeRow(values));
+  }
+  return rows;
 }
 
 export const BEGIN = statement("begin immediate");

@@ -132,7 +132,7 @@ export class SortedInput<Item> {
     }
     this.#batch = batch ?? { records: [] };
     this.recordBytes = batch ? bytesOf(batch) / batch.records.length : 0;
-    this.#batchSize = Math.min(nextCount(this.#batchSize, this.#batchSize * this.recordBytes, BATCH_BYTES), BATCH_SIZE);
+    this.#batchSize = Math.min(nextCount(this.#batchSize, this.recordBytes, BATCH_BYTES), BATCH_SIZE);
     this.#at = this.#unreadable = 0;
     if (this.#ties < Infinity) this.#ties = 0;
     if (batch) return this.#look();

@@ -1,10 +1,14 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Reject } from "../../domain/reject.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { sql } from "../../domain/sql.ts";
+import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
-import { pagedReader } from "../../item/paged-reader.ts";
+import { pagedReader, type FetchedPage } from "../../item/paged-reader.ts";
 import { JobExplorer } from "./job-explorer.ts";
-import type { JobRepository } from "../job-repository.ts";
+import { storeOf, type JobRepository } from "../job-repository.ts";
+
+const PAGE_SIZE = 1000;
 
 const REPOSITORY = Symbol.for("batchwright.repository");
 
@@ -20,13 +24,41 @@ function repositoryOf(scope: StepScope): JobRepository {
 
 /** Reads what the job's earlier steps have skipped, in all executions of the instance, in the order of their commits. */
 export function rejectReader(): ItemReader<Reject> {
-  return pagedReader<Reject, number>(
-    async (cursor, scope) => {
-      const explorer = new JobExplorer(repositoryOf(scope));
-      const { items, next } = await explorer.rejects(scope.step.instanceId, { cursor, limit: 1000 });
-      // The step would otherwise read what it skips itself, and might never end.
-      return { items: items.filter(({ step }) => step !== scope.step.name), next };
+  const reader: ItemReader<Reject, { readonly taken: number }> = {
+    kind: "pages",
+    open(position, scope) {
+      let taken = position?.taken ?? 0;
+      const fetch = async (cursor: number | undefined): Promise<FetchedPage<Reject, number>> => {
+        const page = await fetchPage(scope, cursor, await countFitting(scope, cursor));
+        // The first release always took full pages, so its position may lie past the end of this one.
+        const isShort = page.items.length < taken;
+        taken = 0;
+        return isShort ? fetchPage(scope, cursor, PAGE_SIZE) : page;
+      };
+      const pages = pagedReader(fetch, { source: "rejects", id: ({ id }) => id });
+      return (pages as typeof reader).open(position, scope);
     },
-    { source: "rejects", id: ({ id }) => id },
-  );
+  };
+  return reader;
+}
+
+async function fetchPage(
+  scope: StepScope,
+  cursor: number | undefined,
+  limit: number,
+): Promise<FetchedPage<Reject, number>> {
+  const { items, next } = await new JobExplorer(repositoryOf(scope)).rejects(scope.step.instanceId, { cursor, limit });
+  // The step would otherwise read what it skips itself, and might never end.
+  return { items: items.filter(({ step }) => step !== scope.step.name), next };
+}
+
+/** How many of the rejects after `cursor` fit a batch. */
+async function countFitting(scope: StepScope, cursor = 0): Promise<number> {
+  const { database, tables } = storeOf(repositoryOf(scope));
+  const rows = await database.query<{ bytes: number }>(sql`
+    select coalesce(octet_length(raw), 0) + coalesce(octet_length(item), 0) as bytes from ${tables.reject}
+    where job_instance_id = ${scope.step.instanceId} and reject_id > ${cursor} order by reject_id limit ${PAGE_SIZE}`);
+  let total = 0;
+  const last = rows.findIndex(({ bytes }) => (total += bytes) >= MAX_BATCH_BYTES);
+  return last < 0 ? PAGE_SIZE : last + 1;
 }

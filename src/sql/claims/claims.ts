@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { Database } from "../../database/database.ts";
+import { RowMeter } from "../../database/row-meter.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { DatabaseError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
@@ -10,6 +11,7 @@ import { findColumn } from "../columns.ts";
 import { matching } from "../matching.ts";
 import { keyParts, type Key } from "../reading/key-order.ts";
 import { tableSource, type KeyedSource } from "../reading/keyed-source.ts";
+import { rowBytesOf, sizeAfter } from "../reading/page-reader.ts";
 import type { TableReaderOptions } from "../table-reader.ts";
 import { LockColumns, type LockOptions } from "./lock-columns.ts";
 
@@ -88,6 +90,9 @@ export class Claims {
   readonly #held = new Set<Claim>();
   readonly #closing = new AbortController();
   #taking: Promise<unknown> | undefined;
+  /** How many rows are expected to fit a batch, and their mean size. */
+  #fitting = Infinity;
+  rowBytes = 0;
 
   constructor({ database, table, lock, source }: Claimable, marks: Marks) {
     this.#database = database;
@@ -121,6 +126,14 @@ export class Claims {
     });
     this.#taking = settled(taking.then(({ claim }) => claim.keys.length > 0 && this.#held.add(claim)));
     return taking;
+  }
+
+  /** Runs a query for up to `limit` rows, and gives as many of them as fit a batch. */
+  async fetch(tx: DatabaseTransaction, limit: number, query: (size: number) => Sql): Promise<Row[]> {
+    const [size, meter] = [Math.min(limit, this.#fitting), new RowMeter()];
+    const rows = await tx.run([{ ...tx.driver.compile(query(size)), meter }]);
+    [this.#fitting, this.rowBytes] = [sizeAfter({ rows, meter }, size), rowBytesOf(meter)];
+    return rows;
   }
 
   /** Ends a claim in its chunk's transaction, or throws if any of its rows has passed to somebody else. */

@@ -3,12 +3,16 @@ import { InputChangedError } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
+import { decodedSize, nextCount } from "../../item/batch-size.ts";
 
 export interface CursorPosition {
   readonly count: number;
   /** The hash of all the rows taken. */
   readonly hash: string;
 }
+
+/** Few, until it is known how large the rows are: a server that has to wait in mid-fetch may time the statement out. */
+const FIRST_FETCH_SIZE = 100;
 
 /** The text of `itemToJson`, in a quarter of its time where no value needs its replacer. */
 function toJson(rows: readonly (readonly unknown[])[]): string {
@@ -23,6 +27,7 @@ export class CursorReader<Item> implements OpenReader<Item, CursorPosition> {
   readonly #size: number;
   readonly #hash = createHash("sha256");
   #count = 0;
+  #fetchSize = FIRST_FETCH_SIZE;
 
   constructor(cursor: Cursor, size: number) {
     this.#cursor = cursor;
@@ -30,14 +35,17 @@ export class CursorReader<Item> implements OpenReader<Item, CursorPosition> {
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
-    const rows = await this.#cursor.fetch(Math.min(limit, this.#size));
+    const rows = await this.#cursor.fetch(Math.min(limit, this.#size, this.#fetchSize));
     if (rows.length === 0) return null;
     const before = this.#count;
     this.#count += rows.length;
     // The same text however the rows are divided into batches. Values alone, so that a column may be renamed.
-    this.#hash.update(`${toJson(rows.map(Object.values)).slice(1, -1)},`);
+    const text = `${toJson(rows.map(Object.values)).slice(1, -1)},`;
+    this.#hash.update(text);
+    this.#fetchSize = nextCount(this.#fetchSize, text.length / rows.length);
+    const bytes = decodedSize(rows, text.length);
     // The caller names the type of the rows.
-    return { records: rows as Item[], origin: (at) => ({ source: "the query", line: before + at + 1 }) };
+    return { records: rows as Item[], bytes, origin: (at) => ({ source: "the query", line: before + at + 1 }) };
   }
 
   position(): CursorPosition {

@@ -1,6 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
+import { Database } from "../../database/database.ts";
+import { RowMeter } from "../../database/row-meter.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
+import { decodedSize, nextCount, sizeOf } from "../../item/batch-size.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { checkWhole } from "../../values/option-checks.ts";
@@ -16,15 +19,31 @@ export function checkPageSize(pageSize: number | undefined, reader: string): voi
   if (pageSize !== undefined) checkWhole(pageSize, 1, Number.MAX_SAFE_INTEGER, `${reader}: pageSize`);
 }
 
+/** The first rows of a query's result, as far as they fit a batch. */
+export interface Page {
+  readonly rows: Row[];
+  readonly meter: RowMeter;
+}
+
+/** How many rows to ask for after `page`, for which it was `size`. What comes past a cut is sent in vain. */
+export function sizeAfter({ rows, meter }: Page, size: number): number {
+  return meter.isCut ? nextCount(rows.length, sizeOf(rows.at(-1))) : nextCount(size, rowBytesOf(meter));
+}
+
+export function rowBytesOf({ bytes, count }: RowMeter): number {
+  return bytes / (count || 1);
+}
+
 interface Keys {
   readonly keyAt: (at: number) => Key;
   readonly origin: Batch<unknown>["origin"];
 }
 
 /** Rows as a batch, and their keys, which are taken before anything can change the rows. */
-export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[]): Batch<Item> & Keys {
+export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[], rowBytes: number): Batch<Item> & Keys {
   const columns = source.order.parts.map(({ name }) => rows.map((row) => row[name]));
-  return { records: rows.map(source.toItem) as Item[], ...keysIn(source.name, columns) };
+  const bytes = decodedSize(rows, rows.length * rowBytes);
+  return { records: rows.map(source.toItem) as Item[], bytes, ...keysIn(source.name, columns) };
 }
 
 /** A function of its own, so that what it returns does not keep the rows alive. */
@@ -36,35 +55,37 @@ function keysIn(name: string, columns: readonly (readonly unknown[])[]): Keys {
 /** Reads a page at a time, each with a query of its own, so that no transaction or connection is held between them. */
 export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   readonly #source: KeyedSource;
-  readonly #isSizeFixed: boolean;
+  readonly #pageSize: number | undefined;
   #size: number;
   #position: KeyPosition;
   /** The rows of the page in hand that are still to be handed over. */
   #rows: Row[] = [];
+  #rowBytes = 0;
   /** The page after it, which is fetched while this one is worked on. */
-  #ahead: Promise<Row[]> | undefined;
+  #ahead: Promise<Page> | undefined;
   /** The keys of the last batch. */
   #keyAt: Keys["keyAt"] | undefined;
 
   constructor(source: KeyedSource, position: KeyPosition, size: number | undefined) {
     this.#source = source;
     this.#position = position;
-    this.#isSizeFixed = size !== undefined;
+    this.#pageSize = size;
     this.#size = size ?? PAGE_SIZE;
     this.#fetchAfter(position.after);
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
     if (this.#rows.length === 0 && this.#ahead) {
-      [this.#rows, this.#ahead] = [await this.#ahead, undefined];
-      if (this.#rows.length > this.#size) {
+      const page = await this.#ahead;
+      [this.#rows, this.#rowBytes, this.#ahead] = [page.rows, rowBytesOf(page.meter), undefined];
+      if (page.meter.isCut || this.#rows.length > this.#size) {
+        this.#size = Math.min(sizeAfter(page, this.#size), this.#pageSize ?? sizeFor(this.#rows));
         this.#rows.pop();
-        if (!this.#isSizeFixed) this.#size = sizeFor(this.#rows);
         this.#fetchAfter(this.#source.order.keyOf(this.#rows.at(-1) as Row));
       }
     }
     if (this.#rows.length === 0) return null;
-    const batch = keyedBatch<Item>(this.#source, this.#rows.splice(0, limit));
+    const batch = keyedBatch<Item>(this.#source, this.#rows.splice(0, limit), this.#rowBytes);
     this.#keyAt = batch.keyAt;
     this.#position = this.positionWithin(batch.records.length);
     return batch;
@@ -89,11 +110,15 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   }
 
   /** A page and one row more, which shows whether the page's last key goes on in the next, where `>` would lose it. */
-  async #fetch(after: Key | undefined, last: Key): Promise<Row[]> {
+  async #fetch(after: Key | undefined, last: Key): Promise<Page> {
     const { database, columns, from, fromBetween, order, isUnique } = this.#source;
-    const rows = await database.sql`
+    const query = sql`
       select ${columns} from ${after ? fromBetween : from} and ${order.between(after, last)}
       order by ${order.forwards} limit ${sql.raw(String(this.#size + 1))}`;
+    const { rows, meter } =
+      database instanceof Database
+        ? await database.page(query)
+        : { rows: await database.sql`${query}`, meter: new RowMeter() };
     // A key can come to repeat while the step runs. And one that does not advance would be read for ever.
     let previous = after;
     for (const row of isUnique ? rows.slice(0, 1) : rows) {
@@ -101,7 +126,7 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
       if (previous && isSameKey(key, previous)) throw repeatedKey(this.#source, key);
       previous = key;
     }
-    return rows;
+    return { rows, meter };
   }
 }
 

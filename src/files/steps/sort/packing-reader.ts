@@ -34,7 +34,7 @@ export function packingReader<Item>(
           const list = new ByteList(Math.ceil(size * 1.1));
           const packed = pack(batch, list, order, packing, jobContext.get(formKey));
           size = list.length;
-          count = Math.min(nextCount(count, size, BATCH_BYTES), BATCH_SIZE);
+          count = Math.min(nextCount(count, size / (batch.records.length || 1), BATCH_BYTES), BATCH_SIZE);
           return packed;
         },
         position: () => source.position(),
