@@ -1,6 +1,6 @@
 import { applyChanges, changesBetween } from "../domain/context-changes.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
-import type { ContextTexts } from "../repository/checkpoints/ledger.ts";
+import type { ContextTexts } from "../repository/checkpoints/checkpoint-store.ts";
 import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
 
 export interface ContextSnapshot {

@@ -9,7 +9,7 @@ import { reach } from "../runtime/protocol-points.ts";
 import { Retries } from "../domain/retry.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import { claimStep, type ClaimRequest } from "../repository/checkpoints/claim.ts";
-import type { ContextTexts } from "../repository/checkpoints/ledger.ts";
+import type { ContextTexts } from "../repository/checkpoints/checkpoint-store.ts";
 import { fenceDisplaced } from "../repository/checkpoints/target-fence.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Doubt, Fault } from "./faults.ts";

@@ -1,8 +1,8 @@
 import { dialectOf } from "../database/dialect.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { RUNNING_STATUSES } from "../domain/batch-status.ts";
-import { decodeContext } from "../domain/execution-context.ts";
-import { storable } from "../domain/failure.ts";
+import { decodeContext, type ContextEntries } from "../domain/execution-context.ts";
+import { storable, type Failure } from "../domain/failure.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
@@ -70,4 +70,22 @@ export function insertNew({ database }: Store, table: Sql, key: readonly string[
     [],
   );
   return sql`insert into ${table} (${columns}) values ${sql.join(values)} ${orElse}`;
+}
+
+/** One damaged row must not keep the others from being shown, so what cannot be decoded is shown as it is stored. */
+export function readable<T>(stored: T, decode: () => T): T {
+  try {
+    return decode();
+  } catch {
+    return stored;
+  }
+}
+
+export function toContext(text: string | null | undefined): ContextEntries {
+  if (!text) return new Map();
+  return readable<ContextEntries>(new Map([["(unreadable)", text]]), () => new Map(decodeContext(text)));
+}
+
+export function toFailure({ detail }: { detail: string }): Failure {
+  return readable<Failure>({ name: "Error", message: detail, causes: [] }, () => JSON.parse(detail) as Failure);
 }

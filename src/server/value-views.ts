@@ -4,7 +4,7 @@ import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
 import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
 import type { Reject } from "../domain/reject.ts";
-import { readable } from "../repository/history/stored-values.ts";
+import { readable } from "../repository/rows.ts";
 import type * as Api from "./api-types.ts";
 
 const WHOLE = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: 100 };

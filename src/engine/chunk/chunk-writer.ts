@@ -7,7 +7,7 @@ import type { Retries } from "../../domain/retry.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
 import { encodePart } from "../../repository/checkpoints/checkpoint.ts";
-import type { ContextTexts } from "../../repository/checkpoints/ledger.ts";
+import type { ContextTexts } from "../../repository/checkpoints/checkpoint-store.ts";
 import { Doubt, Fault, isJudged } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";
 import type { Pipeline } from "./chunk-processor.ts";

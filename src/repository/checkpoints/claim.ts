@@ -14,7 +14,7 @@ import {
   toCheckpoint,
   type Checkpoint,
 } from "./checkpoint.ts";
-import { repositoryLedger, setCounts, storeContexts } from "./ledger.ts";
+import { repositoryCheckpointStore, setCounts, storeContexts } from "./checkpoint-store.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
 import { StepClaim, type Claimed } from "./step-claim.ts";
@@ -33,18 +33,19 @@ export interface ClaimRequest extends TargetRequest {
 /**
  * Starts a step, or takes it up again after a commit whose outcome is unknown.
  *
- * It raises the epoch first and reads second. The update waits for a commit that is under way and shuts out any that
- * is not, so the checkpoint that it then reads is final.
+ * It raises the epoch first and reads second. The update waits for a commit that is under way and refuses any later
+ * one, so the checkpoint that it then reads is final.
  */
 export async function claimStep(ownership: Ownership, given: ClaimRequest): Promise<StepClaim> {
   const { target } = given;
   const request = target ? { ...given, kind: given.kind + ELSEWHERE } : given;
   let claimed = await claimInRepository(ownership, request);
   if (!target || claimed.checkpoint.phase === "completed") {
-    return new StepClaim(ownership, claimed, repositoryLedger(ownership, claimed.stepExecutionId));
+    return new StepClaim(ownership, claimed, repositoryCheckpointStore(ownership, claimed.stepExecutionId));
   }
   const checkpoint = new TargetCheckpoint(ownership, target, request, claimed.checkpoint);
-  // Only the holder of the lease can get a higher epoch from the repository, so only it can overtake another.
+  // If the business database holds an epoch as high as ours, the repository gives a higher one. It does that only for
+  // the holder of the lease, so a displaced owner can never win the step back.
   for (let held: number | undefined; (held = await checkpoint.claim(claimed.checkpoint)) !== undefined;) {
     claimed = await claimInRepository(ownership, request, held);
   }
@@ -56,7 +57,7 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
     tx.queue(storeContexts(ownership.store, mirrored.key, claimed.stepExecutionId, mirrored));
     return joinExecution(ownership, tx, request, { ...mirrored, epoch });
   });
-  return new StepClaim(ownership, claimed, checkpoint.ledger(claimed.stepExecutionId, epoch));
+  return new StepClaim(ownership, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
 }
 
 /** The claim's epoch is higher than `above`, if that is given. */
@@ -116,7 +117,7 @@ async function claimCheckpoint(
   const last = await lastCheckpoint(store, tx, instanceId, name);
   if (last && (last.phase !== "completed" || reopen)) {
     checkKind(last, name, kind);
-    // A row that has this many commits was brought up to date by the release, and may have more rollbacks.
+    // A row that already has these commits is left alone, since it may have counted rollbacks after them.
     const { pendingCounts } = last;
     if (pendingCounts) tx.defer(sql`${setCounts(store, pendingCounts)} and commit_count < ${pendingCounts[6]}`);
     return { checkpoint: last, isNew: false };

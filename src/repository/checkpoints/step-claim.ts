@@ -7,11 +7,18 @@ import { hideSecrets } from "../../secrets/secrets.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
-import { countValues, haveChanged, setCounts, storeContexts, type ContextTexts, type Ledger } from "./ledger.ts";
+import {
+  addToTally,
+  countValues,
+  haveChanged,
+  setCounts,
+  storeContexts,
+  type ContextTexts,
+  type CheckpointStore,
+} from "./checkpoint-store.ts";
 import type { MessageStore } from "../messages/message-store.ts";
 import type { Ending, Ownership } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
-import { addToTally } from "./skip-tally.ts";
 
 export interface Claimed {
   readonly name: string;
@@ -40,28 +47,28 @@ export class StepClaim {
   stopRequested = false;
   readonly #ownership: Ownership;
   readonly #earlierSkips: number;
-  readonly #ledger: Ledger;
+  readonly #checkpoints: CheckpointStore;
   #checkpoint: Checkpoint;
   #counts: StepCounts;
 
-  constructor(ownership: Ownership, claimed: Claimed, ledger: Ledger) {
+  constructor(ownership: Ownership, claimed: Claimed, checkpoints: CheckpointStore) {
     this.name = claimed.name;
     this.stepExecutionId = claimed.stepExecutionId;
     this.jobContext = claimed.jobContext;
     this.#ownership = ownership;
     this.#earlierSkips = claimed.earlierSkips;
-    this.#ledger = ledger;
+    this.#checkpoints = checkpoints;
     this.#checkpoint = claimed.checkpoint;
     this.#counts = claimed.counts;
   }
 
   get messages(): MessageStore {
-    return { database: this.#ledger.database, tables: this.#ledger.tables };
+    return { database: this.#checkpoints.database, tables: this.#checkpoints.tables };
   }
 
   /** Where the step's transactions run. */
   get database(): Database {
-    return this.#ledger.database;
+    return this.#checkpoints.database;
   }
 
   /** As last committed. */
@@ -82,7 +89,7 @@ export class StepClaim {
   async skipsBefore(tx: DatabaseTransaction, count: number, own: number): Promise<number> {
     const { tallyKey: key, instanceId } = this.#ownership;
     if (key === undefined || count === 0) return own;
-    return (await addToTally(tx, this.#ledger.tables.tally, { key, instanceId }, count)) - count;
+    return (await addToTally(tx, this.#checkpoints.tables.tally, { key, instanceId }, count)) - count;
   }
 
   /** For a step whose work others commit: takes `totals` as its counts. */
@@ -94,8 +101,8 @@ export class StepClaim {
   }
 
   begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
-    const schemaFence = mayChangeSchema ? this.#ledger.hold(this.#checkpoint) : undefined;
-    return this.database.begin({ tag: this.#ledger.tag, after, schemaFence });
+    const schemaFence = mayChangeSchema ? this.#checkpoints.hold(this.#checkpoint) : undefined;
+    return this.database.begin({ tag: this.#checkpoints.tag, after, schemaFence });
   }
 
   /** Counts rollbacks. They are stored with the next commit, or at the step's end. */
@@ -109,7 +116,7 @@ export class StepClaim {
     const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToSafeJson(item)];
     const where = [origin ? storable(origin.source) : null, origin?.line ?? null, text(origin?.raw)];
     const values = [this.stepExecutionId, this.name, ...what, ...where, text(origin?.header), text(origin?.encoding)];
-    tx.defer(this.#ledger.reject(this.#checkpoint.seq + 1, values));
+    tx.defer(this.#checkpoints.reject(this.#checkpoint.seq + 1, values));
   }
 
   /** Moves the checkpoint and the counts, and commits them with all else in `tx`, unless this claim has been overtaken. */
@@ -129,7 +136,7 @@ export class StepClaim {
       context: advance.context,
       jobContextChanges: advance.jobContextChanges,
     };
-    const isStopping = await this.#ledger.commit(tx, last, next, addCounts(this.#counts, advance.counts));
+    const isStopping = await this.#checkpoints.commit(tx, last, next, addCounts(this.#counts, advance.counts));
     this.#checkpoint = next;
     this.#counts = addCounts(this.#counts, advance.counts);
     this.stopRequested ||= isStopping;
@@ -137,7 +144,7 @@ export class StepClaim {
 
   /** Ends whatever transactions this claim has left open on the server. */
   async evict(): Promise<void> {
-    await this.database.driver.evict(this.#ledger.tag);
+    await this.database.driver.evict(this.#checkpoints.tag);
   }
 
   /**
@@ -154,7 +161,7 @@ export class StepClaim {
     const { store, instanceId } = ownership;
     const { tables } = store;
     const { key } = this.#checkpoint;
-    await this.#ledger.close?.(ending.status === "COMPLETED");
+    await this.#checkpoints.close?.(ending.status === "COMPLETED");
     await ownership.transaction(async (tx) => {
       raiseEpoch(store, tx, sql`checkpoint_key = ${key}`);
       const { rowCount } = await tx.query(sql`

@@ -19,13 +19,13 @@ import {
   fenceValues,
   haveChanged,
   insertReject,
-  LATER,
+  PLACEHOLDER,
   REJECT_COLUMNS,
   setContexts,
   setCounts,
   storeContexts,
-  type Ledger,
-} from "./ledger.ts";
+  type CheckpointStore,
+} from "./checkpoint-store.ts";
 import type { Ownership } from "../launches/ownership.ts";
 
 /**
@@ -59,7 +59,7 @@ export class TargetCheckpoint {
   readonly #ownership: Ownership;
   readonly #target: Target;
   readonly #request: TargetRequest;
-  /** It is made of names and no ids, so that a new or another repository finds it, and never a stranger's. */
+  /** Made of names, since ids start again in a new repository, which must find this step's row and no other's. */
   readonly #key: string;
   readonly #isThis: Sql;
   readonly #mirrorKey: string;
@@ -138,18 +138,18 @@ export class TargetCheckpoint {
     });
   }
 
-  ledger(stepExecutionId: number, epoch: number): Ledger {
+  store(stepExecutionId: number, epoch: number): CheckpointStore {
     const { database, tables } = this.#target;
     const move = fence(
       database,
       tables.targetCheckpoint,
-      sql`step_execution_id = ${LATER}, execution_counts = ${LATER},`,
+      sql`step_execution_id = ${PLACEHOLDER}, execution_counts = ${PLACEHOLDER},`,
     );
     const tag = `${this.#key} ${epoch}.`;
     let ordinal = 0;
     let mirroring: Promise<void> | undefined;
     let mirroredAt = -Infinity;
-    /** The contexts as this row holds them. A step that ended has cleared only the repository's copy. */
+    /** Unknown before the first commit: when a step ends, its changes to the job's context are cleared only in the copy. */
     let stored: Checkpoint | undefined;
     return {
       database,

@@ -16,9 +16,8 @@ interface Unfinished {
 }
 
 /**
- * Carries the repository's fences into a business database, before an execution that holds locks reads or writes it.
- * An owner that has been displaced is shut out there by its own restart, but who has taken its locks cannot wait for
- * that.
+ * Keeps crashed executions from committing in a business database, before an execution that holds locks uses it.
+ * One that was only frozen could otherwise commit there until its own restart, under locks that have passed to another.
  */
 export async function fenceDisplaced(
   { store, executionId }: Pick<Ownership, "store" | "executionId">,
@@ -49,7 +48,7 @@ export async function shutOutOf(store: Store, database: Database, unfinished: Un
   if (!table) return;
   const { job, instance, step, visit, epoch } = unfinished;
   const key = checkpointKey(job, instance, step, visit);
-  // A rightful claim has the same epoch in both databases, or is about to ask for one.
+  // This never fences a live claim, which has the repository's epoch here or is about to be given a higher one.
   const isBehind = sql`checkpoint_key = ${key} and repository_id = ${store.id} and epoch < ${epoch}`;
   const [behind] = await database.query(sql`select epoch as epoch from ${table} where ${isBehind}`);
   if (!behind) return;

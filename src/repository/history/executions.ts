@@ -8,11 +8,10 @@ import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepExecution } from "../../domain/step-execution.ts";
 import { searchExecutions } from "./execution-search.ts";
 import type { Store } from "../job-repository.ts";
-import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
-import { readable, toContext, toFailure } from "./stored-values.ts";
+import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, toFailure, type CountsRow } from "../rows.ts";
 
 /** What job and step executions have in common. */
-interface LifeRow {
+interface ExecutionRow {
   readonly id: number;
   readonly name: string;
   readonly status: BatchStatus;
@@ -24,11 +23,13 @@ interface LifeRow {
   readonly updated: string | null;
 }
 
-const LIFE_COLUMNS = sql`
+const EXECUTION_COLUMNS = sql`
   status as status, exit_code as code, exit_message as description, create_time as created, start_time as started,
   end_time as ended, last_updated as updated`;
 
-function toLife(row: LifeRow): Pick<StepExecution, "id" | "status" | "exitStatus" | "endTime" | "lastUpdated"> {
+function toExecution(
+  row: ExecutionRow,
+): Pick<StepExecution, "id" | "status" | "exitStatus" | "endTime" | "lastUpdated"> {
   return {
     id: row.id,
     status: row.status,
@@ -41,8 +42,8 @@ function toLife(row: LifeRow): Pick<StepExecution, "id" | "status" | "exitStatus
 /** The newest executions that meet `where`, which may refer to the execution as `e` and its instance as `i`. */
 export async function findExecutions(store: Store, where: Sql, limit: number): Promise<JobExecutionSummary[]> {
   const { database, tables } = store;
-  const rows = await database.query<LifeRow & { instance: number; key: string }>(sql`
-    select e.job_execution_id as id, i.job_instance_id as instance, job_name as name, job_key as "key", ${LIFE_COLUMNS}
+  const rows = await database.query<ExecutionRow & { instance: number; key: string }>(sql`
+    select e.job_execution_id as id, i.job_instance_id as instance, job_name as name, job_key as "key", ${EXECUTION_COLUMNS}
     from ${tables.execution} e join ${tables.instance} i on i.job_instance_id = e.job_instance_id
     where ${where} order by e.job_execution_id desc limit ${limit}`);
   const parameters = await loadParameters(
@@ -50,7 +51,7 @@ export async function findExecutions(store: Store, where: Sql, limit: number): P
     rows.map(({ id }) => id),
   );
   return rows.map((row) => ({
-    ...toLife(row),
+    ...toExecution(row),
     instance: { id: row.instance, jobName: row.name, key: row.key },
     parameters: Object.fromEntries(
       (parameters.get(row.id) ?? []).map((each) => [
@@ -81,8 +82,8 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
   if (!summary) return undefined;
   const [job] = await database.query<{ context: string }>(sql`
     select serialized_context as context from ${tables.jobContext} where job_execution_id = ${id}`);
-  const steps = await database.query<LifeRow & CountsRow & { context: string }>(sql`
-    select s.step_execution_id as id, step_name as name, ${LIFE_COLUMNS}, ${COUNT_COLUMNS}, serialized_context as context
+  const steps = await database.query<ExecutionRow & CountsRow & { context: string }>(sql`
+    select s.step_execution_id as id, step_name as name, ${EXECUTION_COLUMNS}, ${COUNT_COLUMNS}, serialized_context as context
     from ${tables.step} s left join ${tables.stepContext} c on c.step_execution_id = s.step_execution_id
     where job_execution_id = ${id} order by s.step_execution_id`);
   const failures = await database.query<{ step: number | null; detail: string }>(sql`
@@ -96,7 +97,7 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
     context: toContext(job?.context),
     failures: failures.map(toFailure),
     steps: steps.map((row) => ({
-      ...toLife(row),
+      ...toExecution(row),
       ...toCounts(row),
       name: row.name,
       ...(partitions.has(row.name) && { partition: partitions.get(row.name) }),
@@ -110,7 +111,7 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
 async function partitionsAmong(
   { database, tables }: Store,
   instanceId: number,
-  steps: readonly LifeRow[],
+  steps: readonly ExecutionRow[],
 ): Promise<Map<string, StepExecution["partition"]>> {
   if (!steps.some(({ name }) => name.includes(":"))) return new Map();
   const rows = await database.query<NonNullable<StepExecution["partition"]> & { own: string }>(sql`

@@ -5,10 +5,9 @@ import type { PartitionState } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepCounts } from "../../domain/step-execution.ts";
 import type { Store } from "../job-repository.ts";
-import { COUNT_COLUMNS, toCounts, toDate, type CountsRow } from "../rows.ts";
+import { COUNT_COLUMNS, toCounts, toDate, toContext, toFailure, type CountsRow } from "../rows.ts";
 import type { ExecutionState } from "./execution-state.ts";
 import type { SampledStep } from "./samples.ts";
-import { toContext, toFailure } from "./stored-values.ts";
 
 // An execution may have thousands of partitions, visits and failures, and is asked for every second while it is
 // watched. So these queries give it in bounded parts, where `findExecution` gives it whole.

@@ -1,9 +1,8 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { describeFailure, isLateStatement, storable, type Failure } from "../../domain/failure.ts";
 import { sql } from "../../domain/sql.ts";
-import { toFailure } from "../history/stored-values.ts";
 import type { Store } from "../job-repository.ts";
-import { SHORT_TEXT } from "../rows.ts";
+import { SHORT_TEXT, toFailure } from "../rows.ts";
 import { requestStop } from "./control.ts";
 import { lockInstance } from "./takeover.ts";
 

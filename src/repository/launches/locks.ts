@@ -18,7 +18,7 @@ export interface LockRequest {
   readonly holder: string;
   readonly step: string | null;
   readonly needs: ReadonlyMap<string, LockMode>;
-  /** The holders that it runs inside. They already hold all that it needs against everybody outside them. */
+  /** The enclosing job and steps that hold locks. Theirs do not block this request, or it would wait for ever. */
   readonly within: readonly string[];
 }
 
@@ -60,20 +60,20 @@ async function readLocks({ tables, database }: Store, source: Source): Promise<L
 /** Takes all of the resources, or else joins the queue for them and returns what stands in the way. */
 export function tryLocks(ownership: Ownership, request: LockRequest): Promise<ResourceLock[]> {
   const { tables, database } = ownership.store;
-  return inTurn(ownership, request.within, (tx, rows) => {
+  return withMutex(ownership, request.within, (tx, rows) => {
     const mine = rows.find(({ holder }) => holder === request.holder);
     // This transaction has committed before, and the reply was lost.
     if (mine?.lock.state === "held") return [];
-    const obstacles = obstaclesAmong(rows, request);
-    if (mine && obstacles.length > 0) return obstacles;
+    const blockers = blockersAmong(rows, request);
+    if (mine && blockers.length > 0) return blockers;
     const ticket = mine?.ticket ?? rows.reduce((last, row) => Math.max(last, row.ticket), 0) + 1;
-    const state = obstacles.length > 0 ? "waiting" : "held";
+    const state = blockers.length > 0 ? "waiting" : "held";
     tx.defer(sql`delete from ${tables.lock} where holder_id = ${request.holder}`);
     for (const [resource, mode] of request.needs) {
       const values = [ownership.executionId, request.holder, resource, mode, state, ticket, request.step];
       tx.defer(sql`insert into ${tables.lock} (${COLUMNS}) values (${sql.join(values)}, ${database.driver.now})`);
     }
-    return obstacles;
+    return blockers;
   });
 }
 
@@ -81,19 +81,19 @@ const COLUMNS = sql`job_execution_id, holder_id, resource_name, lock_mode, state
 
 /** What stands in a request's way now. It changes nothing, so it can be asked often. */
 export async function obstaclesTo(store: Store, request: LockRequest): Promise<ResourceLock[]> {
-  return obstaclesAmong(await readLocks(store, store.database), request);
+  return blockersAmong(await readLocks(store, store.database), request);
 }
 
-function obstaclesAmong(rows: readonly LockRow[], { holder, needs, within }: LockRequest): ResourceLock[] {
+function blockersAmong(rows: readonly LockRow[], { holder, needs, within }: LockRequest): ResourceLock[] {
   const ticket = rows.find((row) => row.holder === holder)?.ticket ?? Infinity;
-  const standsInWay = (row: LockRow): boolean => {
+  const blocks = (row: LockRow): boolean => {
     const wanted = needs.get(row.lock.resource);
     if (!wanted || row.holder === holder || within.includes(row.holder)) return false;
     if (wanted === "shared" && row.lock.mode === "shared") return false;
     // First come, first served, except inside a holder: those in the queue may be waiting for that very holder.
     return row.lock.state === "held" || (within.length === 0 && row.ticket < ticket);
   };
-  return rows.filter(standsInWay).map(({ lock }) => lock);
+  return rows.filter(blocks).map(({ lock }) => lock);
 }
 
 /**
@@ -102,7 +102,7 @@ function obstaclesAmong(rows: readonly LockRow[], { holder, needs, within }: Loc
  */
 export async function joinLocks(ownership: Ownership, within: readonly string[]): Promise<void> {
   const { store, executionId } = ownership;
-  await inTurn(ownership, within, (tx, rows) => {
+  await withMutex(ownership, within, (tx, rows) => {
     tx.defer(sql`delete from ${store.tables.lock} where job_execution_id = ${executionId}`);
     const held = rows.filter(({ holder }) => within.includes(holder));
     for (const { holder, ticket, lock } of new Map(held.map((row) => [row.holder + row.lock.resource, row])).values()) {
@@ -113,8 +113,8 @@ export async function joinLocks(ownership: Ownership, within: readonly string[])
   });
 }
 
-/** Runs `work` on the table as it is, while nobody else can add to it. */
-function inTurn<T>(
+/** Runs `work` on the current locks, while no other transaction can take one. */
+function withMutex<T>(
   ownership: Ownership,
   within: readonly string[],
   work: (tx: DatabaseTransaction, rows: readonly LockRow[]) => T,
@@ -122,7 +122,7 @@ function inTurn<T>(
   const { store } = ownership;
   const { tables } = store;
   return ownership.transaction(async (tx) => {
-    // The repository's one row that is always there.
+    // The version's row serves as the mutex, because it is the only row that is always there.
     tx.defer(sql`update ${tables.schema} set version = version`);
     // Read first, because inside a DELETE the subquery would lock other executions' leases on MySQL.
     const ended = await tx.query(sql`

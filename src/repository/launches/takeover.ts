@@ -83,7 +83,7 @@ async function alreadyRunning(store: Store, lease: Lease, note?: string): Promis
   return new JobExecutionAlreadyRunningError(await loadExecution(store, lease.executionId), describeOwner(lease), note);
 }
 
-/** Makes all who would start, close or abandon an execution of the instance take turns. */
+/** Locks the instance's row, so that its executions are started, closed and abandoned one at a time. */
 export async function lockInstance({ tables }: Store, tx: DatabaseTransaction, instanceId: number): Promise<void> {
   await tx.query(sql`update ${tables.instance} set version = version + 1 where job_instance_id = ${instanceId}`);
 }

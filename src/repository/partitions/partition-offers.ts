@@ -9,7 +9,7 @@ import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
 export interface OfferSettings {
-  /** That of the job's lease. */
+  /** The token of the job's lease. */
   readonly token: string;
   readonly leaseDuration: number;
   readonly onMismatch: MismatchRemedy | undefined;

@@ -14,7 +14,7 @@ import { Ownership, type Ending } from "../launches/ownership.ts";
 import type { OfferSettings } from "./partition-offers.ts";
 import type { PlannedRow } from "./partitions.ts";
 
-/** Says that one execution has offered partitions of a plan. It is all that a message says, and proves nothing. */
+/** Tells a worker that an execution has offered partitions of a plan. It may be stale, so the repository decides. */
 export interface PartitionMessage {
   readonly plan: string;
   readonly executionId: number;
@@ -64,7 +64,7 @@ export async function nextOffer(
 
 /** Takes a partition's lease. Resolves to nothing if another was first, or the offer has been withdrawn. */
 export async function takePartition(store: Store, offer: OfferedPartition): Promise<PartitionOwnership | undefined> {
-  // Whoever ends the transactions of the job's owner ends those of its partitions too.
+  // It starts with the job's token, so that evicting the job's owner also ends the transactions of its partitions.
   const token = `${offer.settings.token} ${randomBytes(4).toString("hex")}`;
   const { host, pid, scope, start } = thisProcess();
   // Our own token there means that this transaction has committed before, and the reply was lost.
@@ -94,7 +94,7 @@ export class PartitionOwnership extends Ownership {
     this.tallyKey = checkpointKey(store.id, offer.instanceId, offer.step);
   }
 
-  /** With what the partitioned step itself has set. */
+  /** Includes what the partitioned step has set, which reaches the stored context only when that step ends. */
   override async jobContext(source: Pick<DatabaseTransaction, "query"> = this.store.database): Promise<string> {
     const { tables } = this.store;
     const [row] = await source.query<{ context: string; changes: string | null }>(sql`

@@ -8,7 +8,7 @@ import type { Store } from "../job-repository.ts";
 
 /** Which visit to which partitioned step a plan belongs to. */
 export interface PlanIdentity {
-  /** That of the step's checkpoint. */
+  /** The key of the step's checkpoint. */
   readonly key: string;
   readonly instanceId: number;
   readonly step: string;
@@ -26,7 +26,7 @@ export interface StoredPartition extends PartitionState {
   readonly exitCode: string | null;
   /** There is none until the partition has started. */
   readonly checkpoint: Checkpoint | undefined;
-  /** That of its executions which have ended. */
+  /** The time spent by those of its executions which have ended. */
   readonly time: PhaseTimes;
 }
 

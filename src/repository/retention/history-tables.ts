@@ -13,8 +13,8 @@ export interface Owners {
 export type Owner = "instance" | "execution" | "step";
 
 /**
- * What each table's rows belong to, in the order in which they are deleted. Its type makes whoever adds a table say so
- * here. The tables up to `step` may hold any number of rows for one instance, and are emptied a part at a time.
+ * What each table's rows belong to, in the order in which they are deleted. These tables may hold
+ * any number of rows for one instance, and are emptied a part at a time.
  */
 const BULKY = {
   reject: "instance",
@@ -40,7 +40,7 @@ const LAST = {
   instance: "instance",
 } as const satisfies Partial<Record<keyof Tables, Owner>>;
 
-/** The tables that a purge leaves alone, and why that is right. */
+/** The tables that a purge leaves alone, and why. Its type makes whoever adds a table decide how that is purged. */
 export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY | keyof typeof LAST>, string>> = {
   schema: "It has one row.",
   lease: "A row ends with its execution.",

@@ -12,14 +12,14 @@ import { setContext } from "../rows.ts";
 
 export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
 
-/** The columns of a reject that a step gives, in the order of the values that it gives. */
+/** The columns of a reject, in the order of the values that `CheckpointStore.reject` takes. */
 export const REJECT_COLUMNS = "step_execution_id step_name phase error item source line raw header encoding".split(" ");
 
 /** Where one claim's checkpoint, counts and rejects are recorded, in the same transaction as its work. */
-export interface Ledger extends MessageStore {
+export interface CheckpointStore extends MessageStore {
   /** Marks the claim's transactions, so that they can be ended if it stalls. */
   readonly tag: string;
-  /** `seq` is that of the commit to come. */
+  /** The INSERT of one reject. `seq` is that of the commit which it will be part of. */
   reject(seq: number, values: readonly unknown[]): Sql;
   /** Locks the checkpoint's row in a transaction that is then rolled back, or fails if `last` is no longer stored. */
   hold(last: Checkpoint): Statement;
@@ -30,13 +30,16 @@ export interface Ledger extends MessageStore {
 }
 
 /** Stands for a value in a statement that is compiled once and run with every chunk. */
-export const LATER = null;
+export const PLACEHOLDER = null;
 
-/** The fence. It takes the values of `extra`, and then those of {@link fenceValues}. */
+/**
+ * Moves a checkpoint only if its epoch and seq are still the claim's, and otherwise fails the transaction. It takes the
+ * values of `extra`, and then those of {@link fenceValues}.
+ */
 export function fence({ driver }: Database, table: Sql, extra: Sql = sql``): Statement {
   const update = sql`
-    update ${table} set ${extra} seq = seq + 1, phase = ${LATER}, skip_count = ${LATER}, state = ${LATER}
-    where checkpoint_key = ${LATER} and epoch = ${LATER} and seq = ${LATER}`;
+    update ${table} set ${extra} seq = seq + 1, phase = ${PLACEHOLDER}, skip_count = ${PLACEHOLDER}, state = ${PLACEHOLDER}
+    where checkpoint_key = ${PLACEHOLDER} and epoch = ${PLACEHOLDER} and seq = ${PLACEHOLDER}`;
   return { ...driver.compile(update), frequent: true, fence: true };
 }
 
@@ -44,8 +47,8 @@ export function fenceValues(key: string, last: Checkpoint, next: Checkpoint): st
   return [next.phase, String(totalSkips(next.totals)), encodeState(next), key, String(last.epoch), String(last.seq)];
 }
 
-/** Updates a step execution's counts to the `values` of {@link countValues}, which may be left for later. */
-export function setCounts({ tables, database }: Store, values: readonly unknown[] = Array(9).fill(LATER)): Sql {
+/** Updates a step execution's counts to the `values` of {@link countValues}, or has placeholders for them. */
+export function setCounts({ tables, database }: Store, values: readonly unknown[] = Array(9).fill(PLACEHOLDER)): Sql {
   const [read, write, filter, readSkip, processSkip, writeSkip, commit, rollback, id] = values;
   return sql`
     update ${tables.step}
@@ -87,8 +90,8 @@ export function insertReject({ store, instanceId }: Ownership, values: readonly 
     values (${instanceId}, ${sql.join(values)})`;
 }
 
-/** The ledger of a step that writes to the repository's own database. */
-export function repositoryLedger(ownership: Ownership, stepExecutionId: number): Ledger {
+/** For a step that writes to the repository's own database. */
+export function repositoryCheckpointStore(ownership: Ownership, stepExecutionId: number): CheckpointStore {
   const { store } = ownership;
   const { database, tables } = store;
   const moveCheckpoint = fence(database, tables.checkpoint);
@@ -116,4 +119,22 @@ export function repositoryLedger(ownership: Ownership, stepExecutionId: number):
       return step?.status === "STOPPING";
     },
   };
+}
+
+/**
+ * Adds to the count of skips that a step's partitions share, and resolves to the new count. The row stays locked until
+ * `tx` ends, so the limit is exact. A chunk without skips never touches it.
+ */
+export async function addToTally(
+  tx: DatabaseTransaction,
+  table: Sql,
+  { key, instanceId }: { readonly key: string; readonly instanceId: number },
+  count: number,
+): Promise<number> {
+  tx.defer(sql`
+    insert into ${table} (tally_key, job_instance_id, skip_count)
+    values (${key}, ${instanceId}, 0) ${dialectOf(tx.driver).onConflict([sql`tally_key`], [])}`);
+  tx.defer(sql`update ${table} set skip_count = skip_count + ${count} where tally_key = ${key}`);
+  const [tally] = await tx.query(sql`select skip_count as skips from ${table} where tally_key = ${key}`);
+  return Number(tally?.skips);
 }
