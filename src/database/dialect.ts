@@ -1,5 +1,5 @@
 import type { Sql } from "../domain/sql.ts";
-import type { DialectName } from "../domain/transaction.ts";
+import type { Column, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
 import { mysqlDialect } from "./mysql/mysql-dialect.ts";
 import { postgresDialect } from "./postgres/postgres-dialect.ts";
 import type { SchemaDialect } from "./schema-dialect.ts";
@@ -38,6 +38,71 @@ export interface Dialect {
    * none.
    */
   onConflict(key: readonly Sql[], updated: readonly Sql[]): Sql;
+  /** Replaces `onConflict` for users' tables where that would also fire on a clash in another unique index. */
+  onKeyConflict?(key: readonly Sql[], updated: readonly Sql[]): Sql;
+  /** Whether an upsert refuses a statement that has the same key in two rows. */
+  readonly upsertNeedsDistinctKeys: boolean;
+  /** The equality operator to which null equals null. */
+  readonly nullSafeEquals: Sql;
+  /** Follows `forUpdate`, to pass over the rows that others have locked. */
+  readonly skipLocked: Sql;
+
+  /** Turns values into what an insert would send for `column`, so that they compare exactly with what is stored. */
+  operandFor(column: Column): (value: unknown) => unknown;
+  /** Whether IN and a simple CASE compare the column's values as `=` does. */
+  comparesInList(column: Column): boolean;
+  /** Where arrays can be bound: a query that gives any number of rows, which `values` holds one after another. */
+  readonly unnest?: (columns: readonly Column[], values: readonly unknown[]) => Sql;
+  /** Where they cannot: an operand with the type of `column`, for a UNION, which does not convert it by itself. */
+  castTo?(column: Column, operand: unknown): unknown;
+  /** A hash of the columns that is never negative or null. Stored partition plans depend on it, so it cannot change. */
+  hashOf(columns: Sql): Sql;
+  /** The database's clock, `ago` milliseconds back, as `column` keeps a time. One without a zone is in UTC. */
+  clock(column: Column, ago: number): Sql;
+  /** The time in `column`, `later` milliseconds on, in a form that can be compared with `clock`. */
+  timeIn(column: Column, later: number): Sql;
+
+  /** Whether a comparison of rows, as in `(a, b) > (1, 2)`, can use a range of an index. */
+  readonly indexesRowComparison: boolean;
+  /** Whether only a test of a single column lets the planner leave out a table's partitions. */
+  readonly prunesBySingleColumn: boolean;
+  /** Whether a query gives only some digits of a `float` column, unless that is cast to a double. */
+  readonly shortensFloats: boolean;
+  /** A setting for the transaction of a query with thousands of terms, which would otherwise be slow to plan. */
+  readonly beforeLongQuery?: Sql;
+  /**
+   * Says why a key's column cannot be paged by, where some types sort in one order and compare in another. `from` is
+   * what follows FROM, and ends in a WHERE clause. `column` is missing for a query.
+   */
+  orderFlaw?(database: DatabaseReader, from: Sql, name: Sql, column: Column | undefined): Promise<string | undefined>;
+
+  /** A query of the `name` of each table in the current schema. */
+  readonly tableNames: Sql;
+  /** The columns of a table's unique indexes, in order, without the indexes that cover only some of its rows. */
+  indexedColumns(database: DatabaseReader, table: Table): Promise<IndexedColumn[]>;
+  /** The database's own range partitions of a table, which the user calls `name`. `filter` is a WHERE clause. */
+  rangePartitions?(database: DatabaseReader, table: Table, name: string, filter: Sql): Promise<RangePartition[]>;
+  /** The cause and the remedy, for a table that is not `durable`. */
+  whyNotDurable?(table: Table): string;
+  /** On a server: points a URL at `schema`, and gives the statement that drops the schema with all its tables. */
+  useSchema?(url: URL, schema: string): { readonly drop: Sql };
+}
+
+export interface IndexedColumn {
+  /** `PRIMARY` for the primary key. */
+  readonly index: string;
+  /** Null for an expression. */
+  readonly column: string | null;
+  /** Whether the index has another collation, under which two values may differ that are equal in a query. */
+  readonly admitsTies: boolean;
+}
+
+export interface RangePartition {
+  readonly name: string;
+  /** What follows FROM to read its rows alone. It ends in a WHERE clause. */
+  readonly from: Sql;
+  /** A default partition has the rows before, between and after the others. */
+  readonly isDefault: boolean;
 }
 
 const DIALECTS: Readonly<Record<DialectName, Dialect>> = {

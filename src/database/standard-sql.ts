@@ -4,6 +4,9 @@ import { sql, type Sql } from "../domain/sql.ts";
 export const standardSql = {
   hasReturning: true,
   hasTransactionalDdl: true,
+  indexesRowComparison: true,
+  shortensFloats: false,
+  comparesInList: (): boolean => true,
   textOf: ({ texts }: Sql): string => texts.join(""),
   onConflict(key: readonly Sql[], updated: readonly Sql[]): Sql {
     const assignments = updated.map((name) => sql`${name} = excluded.${name}`);
@@ -11,3 +14,8 @@ export const standardSql = {
     return sql`on conflict (${sql.join(key)}) do ${action}`;
   },
 };
+
+/** Milliseconds as a literal number of seconds. */
+export function seconds(milliseconds: number): Sql {
+  return sql.raw((milliseconds / 1000).toFixed(3));
+}

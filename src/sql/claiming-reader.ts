@@ -32,7 +32,7 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
             const { claim, rows } = await claims.take(async (tx, isFree) => {
               const flag = sql`, case when ${isFree} then 1 else 0 end as batchwright_free`;
               const next = await claims.fetch(tx, limit, (size) =>
-                lockingQuery(source, flag, source.order.between(after, last), size, "for update"),
+                lockingQuery(source, flag, source.order.between(after, last), size, false),
               );
               const held = next.findIndex((row) => row.batchwright_free !== 1);
               isAtEnd = next.length === 0;

@@ -1,3 +1,4 @@
+import { dialectOf } from "../database/dialect.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
@@ -44,7 +45,7 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
       const { source, database } = table;
       const column = findColumn(table.table, indicator);
       /** As a condition or as an assignment. */
-      const is = (state: State): Sql => hasValues(database.dialect, [column], [values[state]]);
+      const is = (state: State): Sql => hasValues(dialectOf(database), [column], [values[state]]);
       const isOpen = sql`(${is("new")} or ${is("processing")})`;
       // The table is the record of progress. Only the bound is kept, so that a stream of new rows lets the step end.
       const position = await startOf(source, stored);
@@ -56,9 +57,7 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
           for (let attempt = 0; position.last;) {
             const range = sql`${source.order.between(after, position.last)} and ${isOpen}`;
             const { claim, rows } = await claims.take((tx, isFree) =>
-              claims.fetch(tx, limit, (size) =>
-                lockingQuery(source, sql``, sql`${range} and ${isFree}`, size, "for update skip locked"),
-              ),
+              claims.fetch(tx, limit, (size) => lockingQuery(source, sql``, sql`${range} and ${isFree}`, size, true)),
             );
             const wasWhole = after === undefined;
             after = claim.keys.at(-1);

@@ -1,20 +1,13 @@
-import { unnested } from "../database/postgres/postgres-encoding.ts";
+import type { Dialect } from "../database/dialect.ts";
 import { sql, type Sql } from "../domain/sql.ts";
-import type { Column, DialectName } from "../domain/transaction.ts";
+import type { Column } from "../domain/transaction.ts";
 import { namesOf } from "./columns.ts";
-import { operandsFor } from "./operand.ts";
 import { lengthOf } from "./row-length.ts";
 
 /** The databases that take no arrays are given this many rows in a statement, each of which is tested against all. */
 const MAX_ROWS = 100;
 /** In characters, counting a hundred more for each value. It is well within MySQL's packet and SQLite's variables. */
 const MAX_WEIGHT = 400_000;
-
-/**
- * The types that MySQL compares in IN and in a CASE as it does in =. A YEAR is 26 only to some of them, and a FLOAT(7, 2)
- * is 1.1 only to some. A row that IN finds and the CASE does not would be set to null.
- */
-const COMPARED_ALIKE = /int$|decimal|char|binary|date|time|uuid/;
 
 type Values = readonly unknown[];
 
@@ -34,14 +27,14 @@ export function inStatements(rows: readonly Values[]): Values[][] {
 }
 
 /** True of a row that has `values` in `columns`. A null matches nothing. */
-export function hasValues(dialect: DialectName, columns: readonly Column[], values: readonly unknown[]): Sql {
+export function hasValues(dialect: Dialect, columns: readonly Column[], values: readonly unknown[]): Sql {
   return testsFor(dialect, columns)(values);
 }
 
 /** The same, for many rows. */
-function testsFor(dialect: DialectName, columns: readonly Column[]): (values: Values) => Sql {
+function testsFor(dialect: Dialect, columns: readonly Column[]): (values: Values) => Sql {
   const tests = columns.map((column, at) => {
-    const [name, operand] = [sql.id(column.name), operandsFor(dialect, column)];
+    const [name, operand] = [sql.id(column.name), dialect.operandFor(column)];
     return (values: Values) => sql`${name} = ${operand(values[at])}`;
   });
   const [only] = tests;
@@ -54,8 +47,8 @@ function testsFor(dialect: DialectName, columns: readonly Column[]): (values: Va
 }
 
 /** Conditions, each for a statement of its own, that between them are true of the rows with these keys. */
-export function matching(dialect: DialectName, key: readonly Column[], keys: readonly (readonly unknown[])[]): Sql[] {
-  if (dialect === "postgres") return [sql`(${namesOf(key)}) in (${unnested(key, keys.flat())})`];
+export function matching(dialect: Dialect, key: readonly Column[], keys: readonly (readonly unknown[])[]): Sql[] {
+  if (dialect.unnest) return [sql`(${namesOf(key)}) in (${dialect.unnest(key, keys.flat())})`];
   return inStatements(keys).map((some) => chooser(dialect, key, some).isOne);
 }
 
@@ -68,10 +61,10 @@ export interface Chooser {
 }
 
 /** Each of `rows` begins with its key. A key of one column is named just once, which the database takes much faster. */
-export function chooser(dialect: DialectName, key: readonly Column[], rows: readonly Values[]): Chooser {
+export function chooser(dialect: Dialect, key: readonly Column[], rows: readonly Values[]): Chooser {
   const [only] = key;
-  if (only && key.length === 1 && (dialect !== "mysql" || COMPARED_ALIKE.test(only.type))) {
-    const [name, operand] = [sql.id(only.name), operandsFor(dialect, only)];
+  if (only && key.length === 1 && dialect.comparesInList(only)) {
+    const [name, operand] = [sql.id(only.name), dialect.operandFor(only)];
     const keys = rows.map(([value]) => operand(value));
     return {
       isOne: sql`${name} in (${sql.join(keys)})`,

@@ -1,3 +1,4 @@
+import { dialectOf } from "../database/dialect.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, Table, Transaction } from "../domain/transaction.ts";
@@ -11,8 +12,8 @@ import type { DatabaseOption } from "./database.ts";
 import { matching } from "./matching.ts";
 import { isUnique, primaryKey, uniqueKeys } from "./unique-keys.ts";
 import { changeRows, type CheckedChange, type Redo } from "./writing/checked-change.ts";
+import { withDistinctKeys } from "./writing/distinct-keys.ts";
 import { ItemRows, requireColumns, valuesIn, type Run } from "./writing/item-rows.ts";
-import { upsert } from "./writing/upsert.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
 const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "database"];
@@ -51,7 +52,7 @@ export function tableWriter<Item extends object = object>(
     databases: [options.database],
     async open(_state, { target }) {
       const table = await target.table(name);
-      if (!table.durable) throw notDurable(table, target);
+      if (!table.durable) throw new JobDefinitionError(dialectOf(target).whyNotDurable?.(table) ?? "");
       const chosen = options.columns && chosenColumns(table, options.columns);
       const { mode = "insert" } = options;
       if (mode !== "insert") return openByKey(target, table, chosen, { ...options, mode });
@@ -76,16 +77,6 @@ function misuseOf<Item>({
   return onConflict && !version ? "onConflict needs a version column" : undefined;
 }
 
-function notDurable({ name }: Table, { dialect }: DatabaseReader): Error {
-  return new JobDefinitionError(
-    dialect === "postgres"
-      ? `Table ${name}, or a partition of it, is UNLOGGED. A crash of the server would empty that and keep the ` +
-          "checkpoint, so rows would be lost. Run: ALTER TABLE … SET LOGGED"
-      : `Table ${name} has an engine without transactions. It would keep the rows of a chunk that is rolled back, ` +
-          `and a restart would repeat them. Run: ALTER TABLE ${name} ENGINE = InnoDB`,
-  );
-}
-
 /** A writer whose statements need no answer, and so travel with the commit. */
 function queueing(rows: ItemRows, queue: (tx: Transaction, run: Run) => void): OpenWriter<object> {
   return { pipelined: true, write: (items, { tx }) => rows.runsOf(items).forEach((run) => queue(tx, run)) };
@@ -97,7 +88,7 @@ async function openByKey<Item extends object>(
   chosen: ReadonlyMap<string, Column> | undefined,
   options: TableWriterOptions<Item> & { readonly mode: "upsert" | "update" | "delete" },
 ): Promise<OpenWriter<Item>> {
-  const { dialect } = database;
+  const dialect = dialectOf(database);
   const { mode, onConflict, ifMissing = mode === "delete" ? "ignore" : "fail" } = options;
   const unique = await uniqueKeys(database, table);
   const key = options.key?.map((name) => findColumn(table, name)) ?? primaryKey(unique);
@@ -140,4 +131,16 @@ async function openByKey<Item extends object>(
       for (const run of rows.runsOf(items)) await changeRows(scope.tx, change, run, redo);
     },
   };
+}
+
+/** Queues an insert of the rows that, where one's key is taken, sets that row's other columns. */
+function upsert(tx: Transaction, table: Table, key: readonly Column[], run: Run): void {
+  requireColumns(run, key, table);
+  const dialect = dialectOf(tx);
+  const keyNames = key.map(({ name }) => sql.id(name));
+  const others = run.columns.filter((column) => !key.includes(column)).map(({ name }) => sql.id(name));
+  const clause = dialect.onKeyConflict?.(keyNames, others) ?? dialect.onConflict(keyNames, others);
+  for (const { columns, values } of dialect.upsertNeedsDistinctKeys ? withDistinctKeys(run, key) : [run]) {
+    tx.insert(table, columns, values, clause);
+  }
 }

@@ -4,6 +4,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { join, posix, relative, sep } from "node:path";
 import { inspect } from "node:util";
 import { openDatabase, type Database } from "../database/database.ts";
+import { dialectOf } from "../database/dialect.ts";
 import { decodeContext } from "../domain/execution-context.ts";
 import type { JobInstance } from "../domain/job-instance.ts";
 import { sql } from "../domain/sql.ts";
@@ -19,12 +20,6 @@ import { withoutSchemaName } from "./throwaway-database.ts";
 
 /** All that a job has left behind, as lines of text under titles such as `table orders`. */
 export type Outcome = ReadonlyMap<string, readonly string[]>;
-
-const TABLE_NAMES = {
-  sqlite: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
-  postgres: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
-  mysql: sql`select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,
-};
 
 /** By their full names, since a user's table may well begin with `batch_`. */
 const OUR_TABLES = [
@@ -56,7 +51,7 @@ export function show(value: unknown): string {
 }
 
 async function tablesOf(database: Database, ignore: readonly string[], suffix = ""): Promise<[string, string[]][]> {
-  const names = (await database.query<{ name: string }>(TABLE_NAMES[database.dialect])).map(({ name }) => name);
+  const names = (await database.query<{ name: string }>(dialectOf(database).tableNames)).map(({ name }) => name);
   const tables: [string, string[]][] = [];
   for (const name of names.filter((each) => !OUR_TABLES.includes(each.toUpperCase()) && !ignore.includes(each))) {
     const rows = await database.query(sql`select * from ${sql.id(name)}`);

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { openDatabase } from "../database/database.ts";
+import { dialectOf, type Dialect } from "../database/dialect.ts";
 import { BatchError } from "../errors/errors.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 
@@ -20,20 +21,20 @@ export async function throwawayDatabase(server: string | undefined, directory: s
   }
   const name = `batchwright_test_${randomBytes(6).toString("hex")}`;
   const url = new URL(server);
-  const isPostgres = url.protocol.startsWith("postgres");
-  if (isPostgres)
-    url.searchParams.set("options", `${url.searchParams.get("options") ?? ""} -csearch_path=${name}`.trim());
-  else url.pathname = name;
-  await execute(server, sql`create schema ${sql.raw(name)}`);
+  const dialect = await execute(server, sql`create schema ${sql.raw(name)}`);
+  const drop = dialect.useSchema?.(url, name).drop;
   return {
     url: url.href,
-    remove: () => execute(server, sql.raw(`drop schema ${name}${isPostgres ? " cascade" : ""}`)),
+    async remove() {
+      if (drop) await execute(server, drop);
+    },
   };
 }
 
-async function execute(server: string, statement: Sql): Promise<void> {
+async function execute(server: string, statement: Sql): Promise<Dialect> {
   const database = await openDatabase(server);
   await database.transactionOnce((tx) => tx.defer(statement), {}).finally(() => database.close());
+  return dialectOf(database);
 }
 
 /** A server's messages may name the schema, which is another in each run. */

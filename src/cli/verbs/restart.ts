@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { moduleFile } from "../../definition/job-module.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import type { Job } from "../../definition/job.ts";
 import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
@@ -17,7 +18,7 @@ export function restart(id: number, file: string | undefined, options: Foregroun
     try {
       const job = await reload(storeOf(repository), id, path);
       // Threads open the repository by its URL, and a relative path would now lead elsewhere.
-      if (process.cwd() !== startedIn && repository.location.startsWith("sqlite:")) {
+      if (process.cwd() !== startedIn && dialectOf(storeOf(repository).database).isEmbedded) {
         await repository.close();
         repository = await openExisting({ ...options, db: repository.location });
       }

@@ -1,9 +1,8 @@
 import type { FieldPacket, TypeCast } from "mysql2";
 import type { Row } from "../../domain/sql.ts";
-import { decodeInteger, decodeJson } from "../values.ts";
-import { shortest } from "./floats.ts";
 import { memorySize } from "../../values/memory-size.ts";
 import type { RowMeter } from "../row-meter.ts";
+import { decodeInteger, decodeJson, shortestFloat } from "../values.ts";
 
 /**
  * Reads each value from the server's text, into the form that it has on the other databases. The library's own parsers
@@ -33,7 +32,7 @@ export const binaryTypeCast: TypeCast = (field, next) => {
   if (field.type !== "FLOAT" && field.type !== "DOUBLE" && field.type !== "LONGLONG") return typeCast(field, next);
   const value = next() as number | string | null;
   if (typeof value === "string") return decodeInteger(value);
-  return value !== null && field.type === "FLOAT" ? shortest(value) : value;
+  return value !== null && field.type === "FLOAT" ? shortestFloat(value) : value;
 };
 
 export const BINARY_NUMBERS = { supportBigNumbers: true, bigNumberStrings: true };

@@ -1,6 +1,22 @@
-import { sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { DatabaseReader } from "../../domain/transaction.ts";
 import type { Dialect } from "../dialect.ts";
+import { seconds } from "../standard-sql.ts";
+import { adapterFor, literal } from "./mysql-encoding.ts";
 import { mysqlSchema } from "./mysql-schema.ts";
+
+const CASTS = [
+  [/^(date|datetime|timestamp)$/, "datetime(6)"],
+  [/^time$/, "time(6)"],
+  [/int$|^(decimal|year)$/, "decimal(65, 25)"],
+  [/^double$/, "double"],
+] as const;
+
+/** The server sorts these in one order and compares them in another, or gives back less than it stores. */
+const UNORDERED = /^(enum|set|float|bit)\b/i;
+
+/** Times, decimals, UUIDs and addresses. They arrive as text, but the server may refuse to add a number to them. */
+const NOT_TEXT = /^[\da-f]*[-:.][\da-fTZ:.-]*$/i;
 
 export const mysqlDialect: Dialect = {
   name: "mysql",
@@ -14,11 +30,103 @@ export const mysqlDialect: Dialect = {
   hasReturning: false,
   hasTransactionalDdl: false,
   forUpdate: sql`for update`,
+  skipLocked: sql`skip locked`,
   textOf: ({ backticked }) => backticked.join(""),
 
   // There is no DO NOTHING, so a column of the key is set to itself.
-  onConflict(key, updated) {
-    const assignments = updated.map((name) => sql`${name} = values(${name})`);
-    return sql`on duplicate key update ${updated.length > 0 ? sql.join(assignments) : sql`${key[0]} = ${key[0]}`}`;
+  onConflict: ([first], updated) =>
+    sql`on duplicate key update ${updated.length > 0 ? sql.join(updated.map(isNew)) : sql`${first} = ${first}`}`,
+
+  // No expression raises an error, so a cast of text that is no number refuses to overwrite a row with another key.
+  onKeyConflict(key, updated) {
+    const [first] = key;
+    const refusal = sql`cast(concat('a row with another key has one of these unique values', left(hex(${first}), 0)) as signed)`;
+    const check = sql`${first} = if(if(${sql.join(key.map(isNew), " and ")}, 1, ${refusal}), ${first}, ${first})`;
+    return sql`on duplicate key update ${sql.join([check, ...updated.map(isNew)])}`;
+  },
+
+  upsertNeedsDistinctKeys: false,
+  nullSafeEquals: sql`<=>`,
+
+  // Text and a number are compared as doubles: 1 would match '01', and decimals would lose their last digits.
+  operandFor(column) {
+    const adapt = adapterFor(column);
+    if (!/int$|decimal/.test(column.type)) return (value) => sql.raw(literal(adapt(value)));
+    const exact = column.type === "decimal" ? /^-?\d+(\.\d+)?$/ : /^-?\d+(\.0+)?$/;
+    return (value) => {
+      if (typeof value === "string" && exact.test(value)) return sql.raw(value);
+      // One number with an exponent would make doubles of all the values that a CASE chooses among.
+      const hasExponent = typeof value === "number" && String(value).includes("e");
+      return sql.raw(literal(hasExponent ? String(adapt(value)) : adapt(value)));
+    };
+  },
+
+  // IN, CASE and = disagree on whether a YEAR is 26 or a FLOAT(7, 2) is 1.1. A row that only IN finds would be set to null.
+  comparesInList: ({ type }) => /int$|decimal|char|binary|date|time|uuid/.test(type),
+
+  castTo({ type }, operand) {
+    const cast = CASTS.find(([pattern]) => pattern.test(type))?.[1];
+    return cast ? sql`cast(${operand} as ${sql.raw(cast)})` : operand;
+  },
+
+  hashOf: (columns) => sql`crc32(concat_ws(',', ${columns}))`,
+  clock: (_column, ago) => sql`(utc_timestamp(6) - interval ${seconds(ago)} second)`,
+  timeIn: ({ name }, later) =>
+    later === 0 ? sql.id(name) : sql`(${sql.id(name)} + interval ${seconds(later)} second)`,
+  indexesRowComparison: false,
+  prunesBySingleColumn: false,
+  shortensFloats: true,
+
+  async orderFlaw(database, from, name, column) {
+    const type = column ? UNORDERED.exec(column.type)?.[0] : await unorderedTypeOf(database, from, name);
+    return type && `MySQL does not compare ${type} as it sorts it`;
+  },
+
+  tableNames: sql`
+    select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,
+
+  // An index always has its column's collation.
+  async indexedColumns(database, table) {
+    const parts = await database.sql<{ Key_name: string; Column_name: string | null }>`
+      show index from ${sql.raw(table.name)} where Non_unique = 0`;
+    return parts.map((part) => ({ index: part.Key_name, column: part.Column_name, admitsTies: false }));
+  },
+
+  async rangePartitions(database, table, givenName, filter) {
+    const [tableName, schema = sql`database()`] = givenName.split(".").toReversed();
+    const children = await database.sql<{ name: string }>`
+      select partition_name as name from information_schema.partitions
+      where table_schema = ${schema} and table_name = ${tableName} and partition_method like 'RANGE%'
+      group by partition_name order by min(partition_ordinal_position)`;
+    return children.map(({ name }) => ({
+      name,
+      from: sql`${sql.raw(table.name)} partition (${sql.id(name)}) ${filter}`,
+      isDefault: false,
+    }));
+  },
+
+  whyNotDurable: ({ name }) =>
+    `Table ${name} has an engine without transactions. It would keep the rows of a chunk that is rolled back, ` +
+    `and a restart would repeat them. Run: ALTER TABLE ${name} ENGINE = InnoDB`,
+
+  useSchema(url, schema) {
+    url.pathname = schema;
+    return { drop: sql`drop schema ${sql.id(schema)}` };
   },
 };
+
+/** That a column has the value of the row being inserted, as a condition or as an assignment. */
+function isNew(name: Sql): Sql {
+  return sql`${name} = values(${name})`;
+}
+
+/** A query's types are in no catalogue. But a float or bit differs from its own text, and an enum adds as its position. */
+async function unorderedTypeOf(database: DatabaseReader, from: Sql, column: Sql): Promise<string | undefined> {
+  const [row] = await database.sql`select ${column} as value from ${from} and ${column} is not null limit 1`;
+  if (!row) return undefined;
+  const [type, isUnlike] =
+    typeof row.value === "string" && !NOT_TEXT.test(row.value)
+      ? ["enum or set", sql`${column} + 0 <> concat(${column}) + 0`]
+      : ["float or bit", sql`${column} <> concat(${column})`];
+  return (await database.sql`select 1 from ${from} and ${isUnlike} limit 1`).length > 0 ? type : undefined;
+}

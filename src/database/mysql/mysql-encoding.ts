@@ -1,6 +1,7 @@
 import { DatabaseError, ValidationError } from "../../errors/errors.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
+import type { Column } from "../../domain/transaction.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";
@@ -72,4 +73,28 @@ export function render({ text, values }: Statement): string {
   }
   const message = `A statement has ${values.length} values and ${pieces.length - 1} places for them. Put no quotes around \${…}.`;
   throw new DatabaseError("fatal", undefined, message);
+}
+
+const INTEGER = /^(tiny|small|medium|big)?int$/;
+const MOMENT = /^(datetime|timestamp)$/;
+/** The types whose adapter looks at strings. */
+export const JUDGES_TEXT = new RegExp(`${INTEGER.source}|${MOMENT.source}`);
+
+/** Turns a value into one that such a column stores as it was meant, or refuses it. */
+export function adapterFor({ name, type }: Column): (value: unknown) => unknown {
+  if (MOMENT.test(type)) return (value) => (typeof value === "string" ? toUtc(value) : value);
+  // The server would respell a number with an exponent, or take one for the position of a member.
+  if (/char|text|^(enum|set|json)$/.test(type)) {
+    return (value) => {
+      if (value instanceof Date) return objectToText(value);
+      if (typeof value === "boolean") return /char|text/.test(type) ? String(Number(value)) : String(value);
+      return typeof value === "number" || typeof value === "bigint" ? literal(value) : value;
+    };
+  }
+  if (!INTEGER.test(type)) return (value) => value;
+  return (value) => {
+    const text = Number.isInteger(value) ? "" : literal(value);
+    if (!/^'?[\s+-]*\d*\.\d*[1-9]\d*\s*'?$|\d[eE]-/.test(text)) return value;
+    throw new ValidationError(`Column "${name}" is ${type}, in which the server would round ${text}.`);
+  };
 }

@@ -1,10 +1,9 @@
-import { ValidationError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type Statement } from "../driver.ts";
 import { tabSeparated } from "../tab-separated.ts";
 import { objectToText } from "../values.ts";
-import { literal, toUtc } from "./mysql-encoding.ts";
+import { adapterFor, JUDGES_TEXT, literal, toUtc } from "./mysql-encoding.ts";
 import type { Server } from "./server.ts";
 
 /** Fewer rows go by INSERT, so that an item is only ever skipped for the error that INSERT gives. */
@@ -59,30 +58,6 @@ export function insertStatements(
   }
   if (rows !== "") statements.push(toStatement(head + rows + onConflict));
   return statements;
-}
-
-const INTEGER = /^(tiny|small|medium|big)?int$/;
-const MOMENT = /^(datetime|timestamp)$/;
-/** The types whose adapter looks at strings. */
-const JUDGES_TEXT = new RegExp(`${INTEGER.source}|${MOMENT.source}`);
-
-/** Turns a value into one that such a column stores as it was meant, or refuses it. */
-export function adapterFor({ name, type }: Column): (value: unknown) => unknown {
-  if (MOMENT.test(type)) return (value) => (typeof value === "string" ? toUtc(value) : value);
-  // The server would respell a number with an exponent, or take one for the position of a member.
-  if (/char|text|^(enum|set|json)$/.test(type)) {
-    return (value) => {
-      if (value instanceof Date) return objectToText(value);
-      if (typeof value === "boolean") return /char|text/.test(type) ? String(Number(value)) : String(value);
-      return typeof value === "number" || typeof value === "bigint" ? literal(value) : value;
-    };
-  }
-  if (!INTEGER.test(type)) return (value) => value;
-  return (value) => {
-    const text = Number.isInteger(value) ? "" : literal(value);
-    if (!/^'?[\s+-]*\d*\.\d*[1-9]\d*\s*'?$|\d[eE]-/.test(text)) return value;
-    throw new ValidationError(`Column "${name}" is ${type}, in which the server would round ${text}.`);
-  };
 }
 
 function toText(value: unknown): string | null {

@@ -1,6 +1,7 @@
 import { sql } from "../../domain/sql.ts";
-import type { Dialect } from "../dialect.ts";
-import { standardSql } from "../standard-sql.ts";
+import type { Dialect, IndexedColumn } from "../dialect.ts";
+import { seconds, standardSql } from "../standard-sql.ts";
+import { unnested } from "./postgres-encoding.ts";
 import { postgresSchema } from "./postgres-schema.ts";
 
 export const postgresDialect: Dialect = {
@@ -14,4 +15,58 @@ export const postgresDialect: Dialect = {
   indexesTextByExpression: true,
   isEmbedded: false,
   forUpdate: sql`for update`,
+  skipLocked: sql`skip locked`,
+  upsertNeedsDistinctKeys: true,
+  nullSafeEquals: sql`is not distinct from`,
+  operandFor: () => (value) => value,
+  unnest: unnested,
+  // Unlike a hash of the columns' text, it does not depend on the session's time zone.
+  hashOf: (columns) => sql`(hash_record(row(${columns})) & 2147483647)`,
+
+  clock({ type }, ago) {
+    const instant = sql`(clock_timestamp() - interval '${seconds(ago)} seconds')`;
+    return type === "timestamp with time zone" ? instant : sql`(${instant} at time zone 'UTC')`;
+  },
+  timeIn: ({ name }, later) =>
+    later === 0 ? sql.id(name) : sql`(${sql.id(name)} + interval '${seconds(later)} seconds')`,
+
+  prunesBySingleColumn: true,
+  // The server would spend minutes compiling the query to machine code.
+  beforeLongQuery: sql`set local jit = off`,
+  tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
+
+  // An index of a table that others inherit from does not cover their rows, which a query of it returns too.
+  indexedColumns: (database, table) => database.sql<IndexedColumn>`
+    select case when i.indisprimary then 'PRIMARY' else i.indexrelid::text end as "index", a.attname as "column",
+      (not o.collisdeterministic and o.oid <> i.indcollation[k.place - 1]) is true as "admitsTies"
+    from pg_index i join pg_class c on c.oid = i.indrelid
+      cross join unnest(i.indkey) with ordinality k(attnum, place)
+      left join pg_attribute a on a.attrelid = c.oid and a.attnum = k.attnum
+      left join pg_collation o on o.oid = a.attcollation
+    where c.oid = ${table.name}::regclass and i.indisunique and i.indisvalid and i.indpred is null
+      and k.place <= i.indnkeyatts and not (c.relkind = 'r' and c.relhassubclass)
+    order by k.place`,
+
+  // Their rows are read through the parent, since an account may have no rights to a partition itself.
+  async rangePartitions(database, table, _name, filter) {
+    const children = await database.sql<{ name: string; test: string; other: boolean }>`
+      select i.inhrelid::regclass::text as name, i.inhrelid = p.partdefid as other,
+        coalesce(pg_get_partition_constraintdef(i.inhrelid), 'true') as test
+      from pg_partitioned_table p join pg_inherits i on i.inhparent = p.partrelid
+      where p.partrelid = ${table.name}::regclass and p.partstrat = 'r' order by i.inhrelid`;
+    return children.map(({ name, test, other }) => ({
+      name,
+      from: sql`${sql.raw(table.name)} ${filter} and (${sql.raw(test)})`,
+      isDefault: other,
+    }));
+  },
+
+  whyNotDurable: ({ name }) =>
+    `Table ${name}, or a partition of it, is UNLOGGED. A crash of the server would empty that and keep the ` +
+    "checkpoint, so rows would be lost. Run: ALTER TABLE … SET LOGGED",
+
+  useSchema({ searchParams }, schema) {
+    searchParams.set("options", `${searchParams.get("options") ?? ""} -csearch_path=${schema}`.trim());
+    return { drop: sql`drop schema ${sql.id(schema)} cascade` };
+  },
 };

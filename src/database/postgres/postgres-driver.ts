@@ -9,8 +9,9 @@ import { ClientSource } from "./client-source.ts";
 import { loadPg } from "./pg.ts";
 import { PostgresConnection } from "./postgres-connection.ts";
 import { openCursor } from "./postgres-cursor.ts";
-import { insertStatements, MAX_VALUES, toPostgres } from "./postgres-encoding.ts";
+import { toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
+import { insertStatements, MAX_VALUES } from "./postgres-inserts.ts";
 import { ignore } from "./session.ts";
 
 export async function openPostgres(source: string | object): Promise<Driver> {

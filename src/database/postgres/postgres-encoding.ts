@@ -1,12 +1,7 @@
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Column, Table } from "../../domain/transaction.ts";
+import type { Column } from "../../domain/transaction.ts";
 import { isSmallNatural, Utf8Builder, wellFormed } from "../../values/utf8-builder.ts";
-import type { Statement } from "../driver.ts";
-import { tabSeparated } from "../tab-separated.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
-
-/** The protocol counts a statement's values in 16 bits, and pg lets the count wrap. */
-export const MAX_VALUES = 65_535;
 
 /** A value as the text that the server takes for it. An array is JSON if `json` is set, and otherwise an array. */
 export function toPostgres(value: unknown, json = false): string | null {
@@ -35,7 +30,7 @@ function arrayLiteral(array: readonly unknown[]): string {
   return `{${elements.join(",")}}`;
 }
 
-function isJson({ type }: Column): boolean {
+export function isJson({ type }: Column): boolean {
   return type === "json" || type === "jsonb";
 }
 
@@ -77,33 +72,4 @@ function columnLiteral(values: readonly unknown[], first: number, width: number,
 
 function escapeElement(text: string): string {
   return text.replace(/["\\]/g, "\\$&");
-}
-
-/** COPY where it gives what INSERT would, and INSERT elsewhere. */
-export function insertStatements(
-  table: Table,
-  columns: readonly Column[],
-  values: readonly unknown[],
-  onConflict = "",
-): Statement[] {
-  const target = `${table.name} (${columns.map(({ name }) => sql.id(name).render(String)).join(", ")})`;
-  if (onConflict !== "") {
-    const rows = unnested(columns, values);
-    return [{ text: `insert into ${target} ${rows.render((n) => `$${n}`)}${onConflict}`, values: rows.values }];
-  }
-  const json = columns.map(isJson);
-  // COPY writes over an identity column that INSERT protects.
-  if (table.bulkLoadable && !columns.some((column) => column.generated)) {
-    const fields = json.map((isJson) => ({ takesText: true, toText: (value: unknown) => toPostgres(value, isJson) }));
-    return [{ text: `copy ${target} from stdin`, values: [], data: tabSeparated(values, fields) }];
-  }
-  const width = columns.length;
-  const size = Math.floor(MAX_VALUES / width) * width;
-  const statements: Statement[] = [];
-  for (let start = 0; start < values.length; start += size) {
-    const texts = values.slice(start, start + size).map((value, index) => toPostgres(value, json[index % width]));
-    const slots = texts.map((_, index) => `${index % width > 0 ? "," : index > 0 ? "),(" : "("}$${index + 1}`);
-    statements.push({ text: `insert into ${target} values ${slots.join("")})`, values: texts });
-  }
-  return statements;
 }

@@ -1,7 +1,12 @@
 import { sql } from "../../domain/sql.ts";
+import type { DatabaseReader, Table } from "../../domain/transaction.ts";
 import type { Dialect } from "../dialect.ts";
-import { standardSql } from "../standard-sql.ts";
+import { seconds, standardSql } from "../standard-sql.ts";
 import { sqliteSchema } from "./sqlite-schema.ts";
+import { toSqliteColumn } from "./sqlite-values.ts";
+
+/** SQLite has no hash function, so each of our connections is given one under this name. */
+export const HASH_FUNCTION = "batchwright_hash";
 
 export const sqliteDialect: Dialect = {
   ...standardSql,
@@ -14,4 +19,51 @@ export const sqliteDialect: Dialect = {
   indexesTextByExpression: false,
   isEmbedded: true,
   forUpdate: sql``,
+  skipLocked: sql``,
+  upsertNeedsDistinctKeys: false,
+  nullSafeEquals: sql`is`,
+  operandFor: (column) => (value) => toSqliteColumn(value, column),
+
+  castTo({ type }, operand) {
+    if (/char|clob|text/i.test(type)) return sql`cast(${operand} as text)`;
+    const isNumber =
+      type !== "" && typeof operand === "string" && operand.trim() !== "" && Number.isFinite(Number(operand));
+    return isNumber ? sql`cast(${operand} as numeric)` : operand;
+  },
+
+  hashOf: (columns) => sql`${sql.raw(HASH_FUNCTION)}(${columns})`,
+  clock: (_column, ago) => sql`strftime('%Y-%m-%d %H:%M:%f', 'now', '-${seconds(ago)} seconds')`,
+  // The column may hold text in any of several layouts.
+  timeIn: ({ name }, later) => sql`strftime('%Y-%m-%d %H:%M:%f', ${sql.id(name)}, '+${seconds(later)} seconds')`,
+  prunesBySingleColumn: false,
+  tableNames: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
+
+  async indexedColumns(database, table) {
+    const name = table.name.slice(1, -1).replaceAll('""', '"');
+    // A primary key that is the row id has no index.
+    const parts = await database.sql<{ index: string; column: string | null; collation: string | null }>`
+      select 'PRIMARY' as "index", name as "column", pk as place, null as collation
+      from pragma_table_info(${name})
+      where pk > 0 and not exists (select 1 from pragma_index_list(${name}) where origin = 'pk')
+      union all
+      select iif(i.origin = 'pk', 'PRIMARY', 'index ' || i.name), c.name, c.seqno, upper(c.coll)
+      from pragma_index_list(${name}) i, pragma_index_xinfo(i.name) c
+      where i."unique" and not i.partial and c."key"
+      order by place`;
+    return Promise.all(
+      parts.map(async ({ index, column, collation }) => {
+        // A column that compares byte by byte is unique under any index.
+        const own = column === null || collation === null ? "BINARY" : await collationOf(database, table, column);
+        return { index, column, admitsTies: own !== "BINARY" && own !== collation };
+      }),
+    );
+  },
 };
+
+/** No pragma names a column's collation, but in a union with an empty query of the column, a value takes it on. */
+async function collationOf(database: DatabaseReader, table: Table, column: string): Promise<unknown> {
+  const [row] = await database.sql`
+    select case when v = 'A' then 'NOCASE' when v = 'a ' then 'RTRIM' else 'BINARY' end as name
+    from (select ${sql.id(column)} as v from ${sql.raw(table.name)} where 0 union all select 'a')`;
+  return row?.name;
+}

@@ -5,8 +5,8 @@ import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 import { rowMaker } from "../row-maker.ts";
-import { addHashFunction } from "./sqlite-hash.ts";
 import { RowMeter } from "../row-meter.ts";
+import { HASH_FUNCTION } from "./sqlite-dialect.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
 
@@ -93,6 +93,18 @@ export class Handle {
     this.#prepared.set(text, prepared.reader ? prepared.raw() : prepared);
     return prepared;
   }
+}
+
+/** Stored plans and hash columns depend on its results, so these must never change. */
+function addHashFunction(db: BetterSqlite.Database): void {
+  let crc32: typeof import("node:zlib").crc32 | undefined;
+  db.function(HASH_FUNCTION, { deterministic: true, varargs: true, safeIntegers: true }, (...values: unknown[]) => {
+    // Every run opens SQLite, and few need zlib.
+    crc32 ??= process.getBuiltinModule("node:zlib").crc32;
+    let hash = 0;
+    for (const value of values) hash = crc32(value instanceof Uint8Array ? value : `${String(value)},`, hash);
+    return BigInt(hash);
+  });
 }
 
 /** The next rows, up to `limit` or until `meter` is full. The library makes arrays much faster than objects. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { Database } from "../../database/database.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import { RowMeter } from "../../database/row-meter.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { DatabaseError, JobDefinitionError } from "../../errors/errors.ts";
@@ -68,7 +69,7 @@ export async function claimable(
     );
   }
   const table = await database.table(name);
-  const lock = new LockColumns(database.dialect, table, options, scope.step);
+  const lock = new LockColumns(dialectOf(database), table, options, scope.step);
   const ours = [...lock.columns, ...reserved.map((column) => findColumn(table, column))];
   const { columns = table.columns.filter((column) => !ours.includes(column)).map((column) => column.name) } = options;
   const clash = Object.values(columns).find((column) => ours.includes(findColumn(table, column)));
@@ -190,14 +191,22 @@ export class Claims {
   }
 
   #updates(keys: readonly Key[], changes: Sql): Sql[] {
-    const conditions = keys.length > 0 ? matching(this.#database.dialect, this.#key, keys) : [];
+    const conditions = keys.length > 0 ? matching(dialectOf(this.#database), this.#key, keys) : [];
     return conditions.map((isOne) => sql`update ${sql.raw(this.#table.name)} set ${changes} where ${isOne}`);
   }
 }
 
-/** The query that locks the next rows that pass `condition`. SQLite's transactions lock everything. */
-export function lockingQuery(source: KeyedSource, extra: Sql, condition: Sql, limit: number, lock: string): Sql {
+/** The query that locks the next rows that pass `condition`. */
+export function lockingQuery(
+  source: KeyedSource,
+  extra: Sql,
+  condition: Sql,
+  limit: number,
+  skipsLocked: boolean,
+): Sql {
   const { columns, from, order, database } = source;
-  const end = `limit ${limit} ${database.dialect === "sqlite" ? "" : lock}`;
-  return sql`select ${columns}${extra} from ${from} and ${condition} order by ${order.forwards} ${sql.raw(end)}`;
+  const { forUpdate, skipLocked } = dialectOf(database);
+  return sql`
+    select ${columns}${extra} from ${from} and ${condition} order by ${order.forwards}
+    limit ${sql.raw(String(limit))} ${forUpdate} ${skipsLocked ? skipLocked : sql``}`;
 }

@@ -1,10 +1,10 @@
 import { hash, randomBytes } from "node:crypto";
+import type { Dialect } from "../../database/dialect.ts";
 import { milliseconds, type Duration } from "../../values/duration.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Column, DialectName, Table } from "../../domain/transaction.ts";
-import { clock, timeIn } from "../clock.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
 import { findColumn } from "../columns.ts";
 
 export interface LockOptions {
@@ -33,16 +33,16 @@ export class LockColumns {
   readonly #by: Sql;
   readonly #step: string;
 
-  constructor(dialect: DialectName, table: Table, options: LockOptions, { key }: StepIdentity) {
+  constructor(dialect: Dialect, table: Table, options: LockOptions, { key }: StepIdentity) {
     const by = findColumn(table, options.lockedBy ?? "locked_by");
     const at = findColumn(table, options.lockedAt ?? "locked_at");
     this.#by = sql.id(by.name);
     this.#step = hash("sha256", key, "hex").slice(0, 16);
     this.columns = [by, at];
     this.timeout = timeoutOf(options);
-    const isRecent = sql`${sql.id(at.name)} is not null and ${timeIn(dialect, at)} >= ${clock(dialect, at, this.timeout)}`;
+    const isRecent = sql`${sql.id(at.name)} is not null and ${dialect.timeIn(at, 0)} >= ${dialect.clock(at, this.timeout)}`;
     this.isHeldElsewhere = sql`(${this.#by} is not null and ${isRecent} and substr(${this.#by}, 1, 16) <> ${this.#step})`;
-    this.renew = sql`${sql.id(at.name)} = ${clock(dialect, at)}`;
+    this.renew = sql`${sql.id(at.name)} = ${dialect.clock(at, 0)}`;
     this.release = sql`${this.#by} = null, ${sql.id(at.name)} = null`;
   }
 

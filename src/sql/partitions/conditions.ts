@@ -1,7 +1,6 @@
-import { HASH_FUNCTION } from "../../database/sqlite/sqlite-hash.ts";
+import { dialectOf, type Dialect } from "../../database/dialect.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { DialectName } from "../../domain/transaction.ts";
 import { describeKey, KeyOrder, nameOf, operandFor, type Key, type KeyPart } from "../reading/key-order.ts";
 import { isKeyedPart, type KeyedPart, type Range } from "./part.ts";
 
@@ -17,7 +16,7 @@ export function inPartition(part: KeyedPart, columns?: readonly string[]): Sql {
     const names = columns ? name.split(".") : [name];
     return { ...rest, name: names.at(-1) ?? "", qualifiers: names.slice(0, -1) };
   });
-  return sql`(${sql.raw(PARTITION_MARK)} ${conditionOf(part.dialect, part, key)})`;
+  return sql`(${sql.raw(PARTITION_MARK)} ${conditionOf(dialectOf(part), part, key)})`;
 }
 
 /** A part's key under other names. */
@@ -36,7 +35,7 @@ export function standIns(part: KeyedPart, names: readonly string[] | undefined):
   return part.key.map((each, at) => ({ ...each, name: String(names[at]) }));
 }
 
-export function conditionOf(dialect: DialectName, part: KeyedPart, key: readonly KeyPart[]): Sql {
+export function conditionOf(dialect: Dialect, part: KeyedPart, key: readonly KeyPart[]): Sql {
   if (part.strategy === "sql range") return inRange(new KeyOrder(dialect, key), part);
   if (part.strategy === "sql list") return inList(dialect, key[0] as KeyPart, part.values);
   return sql`${bucketOf(dialect, key, part.buckets)} = ${sql.raw(String(part.bucket))}`;
@@ -55,18 +54,11 @@ export function inRange(
   return tests.length > 0 ? sql.join(tests, " and ") : sql`1 = 1`;
 }
 
-export function inList(dialect: DialectName, part: KeyPart, values: readonly unknown[]): Sql {
+export function inList(dialect: Dialect, part: KeyPart, values: readonly unknown[]): Sql {
   return sql`${nameOf(part)} in (${sql.join(values.map((value) => operandFor(dialect, part, value)))})`;
 }
 
 /** A number from 0 and below `buckets` that depends on the key alone. It is never null, even if the key is. */
-export function bucketOf(dialect: DialectName, key: readonly KeyPart[], buckets: number): Sql {
-  const columns = sql.join(key.map(nameOf));
-  const hash = {
-    // Unlike a hash of the key's text, it does not depend on the session's time zone.
-    postgres: sql`(hash_record(row(${columns})) & 2147483647)`,
-    mysql: sql`crc32(concat_ws(',', ${columns}))`,
-    sqlite: sql`${sql.raw(HASH_FUNCTION)}(${columns})`,
-  }[dialect];
-  return sql`(${hash} % ${sql.raw(String(buckets))})`;
+export function bucketOf(dialect: Dialect, key: readonly KeyPart[], buckets: number): Sql {
+  return sql`(${dialect.hashOf(sql.join(key.map(nameOf)))} % ${sql.raw(String(buckets))})`;
 }

@@ -1,13 +1,13 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { Sql, sql } from "../../domain/sql.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_PARTITIONS, partitionCount, type PlanScope } from "../../item/partitioner.ts";
 import { checkKeys, checkWhole } from "../../values/option-checks.ts";
 import { findColumn } from "../columns.ts";
 import type { DatabaseOption } from "../database.ts";
-import { KeyOrder, type Key } from "../reading/key-order.ts";
+import { KeyOrder, orderFlaw, type Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
-import { orderFlaw } from "../reading/unordered-keys.ts";
 import { primaryKey, uniqueKeys } from "../unique-keys.ts";
 import type { Division } from "./part.ts";
 
@@ -86,7 +86,7 @@ export async function divisible(
   });
   return {
     ...rows,
-    order: new KeyOrder(database.dialect, key),
+    order: new KeyOrder(dialectOf(database), key),
     isIndexed: unique.some(
       ({ columns, admitsTies }) =>
         !admitsTies && columns.length === key.length && columns.every((column, at) => column === key[at]?.column),

@@ -6,10 +6,9 @@ import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
 import { checkPartitionCount, checkKeyNames, divisible } from "./divisible.ts";
-import { longQuery } from "./long-query.ts";
+import { longQuery, unionAll } from "./long-query.ts";
 import { showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { unsound } from "./restriction.ts";
-import { unionAll } from "./union-all.ts";
 
 export interface EachOptions extends DatabaseOption {
   /**

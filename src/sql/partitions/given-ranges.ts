@@ -3,12 +3,11 @@ import type { Plan } from "../../item/partitioner.ts";
 import { describeKey, type Key, type KeyOrder } from "../reading/key-order.ts";
 import { inRange } from "./conditions.ts";
 import { refuseUnordered, type DivideOptions, type Divisible } from "./divisible.ts";
-import { longQuery } from "./long-query.ts";
+import { inGroups, longQuery } from "./long-query.ts";
 import { nativePartitions, refuseSpans } from "./native-partitions.ts";
 import { showRange, type Range, type RangePart } from "./part.ts";
 import { collationsOf, isText, ranksOf } from "./ranks.ts";
 import { refuseNulls, unsound } from "./restriction.ts";
-import { inGroups } from "./union-all.ts";
 
 export interface GapOption {
   /** Accepts a gap between two ranges as long as no row is in it. */

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { step, type ChunkStep, type ChunkStepOptions } from "../../definition/chunk-step.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
@@ -82,7 +83,7 @@ export function rebalanceHashColumn(name: string, options: RebalanceOptions): Ch
         return {
           write(rows, { tx }) {
             const keys = rows.map((row) => primary.map((each) => row[each.name]));
-            for (const isOne of matching(tx.dialect, primary, keys))
+            for (const isOne of matching(dialectOf(tx), primary, keys))
               tx.defer(sql`update ${target} set ${stored} = ${wanted} where ${isOne}`);
           },
         };
@@ -113,7 +114,7 @@ async function resolve(options: RebalanceOptions, { database }: StepScope): Prom
     target: sql.raw(table.name),
     primary,
     stored: sql.id(column.name),
-    wanted: bucketOf(database.dialect, key, options.buckets),
+    wanted: bucketOf(dialectOf(database), key, options.buckets),
   };
 }
 

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import type { Sql } from "../../domain/sql.ts";
 import { numbered, type Partitioner } from "../../item/partitioner.ts";
 import { bucketOf } from "./conditions.ts";
@@ -17,7 +18,7 @@ export function keyHash(source: string | Sql, options: KeyHashOptions = {}): Par
       refuseSpans(rows, "1 of a hash", await nativePartitions(rows, options));
       const buckets = options.partitions ?? countFor(await countOf(rows), scope);
       // A key that is not there, or that cannot be hashed, fails now and not in each partition.
-      await database.sql`select ${bucketOf(database.dialect, order.parts, buckets)} from ${from} limit 1`;
+      await database.sql`select ${bucketOf(dialectOf(database), order.parts, buckets)} from ${from} limit 1`;
       return numbered(
         Array.from({ length: buckets }, (_, bucket) => ({ strategy: "sql hash", ...division, bucket, buckets })),
       );

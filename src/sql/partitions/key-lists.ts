@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
@@ -80,7 +81,7 @@ async function check(
       native.filter(({ first, last }) => keys.some((key) => rank(first) <= rank(key) && rank(key) <= rank(last))),
     );
   }
-  const isListed = inList(rows.database.dialect, parts[0] as KeyPart, all.flat());
+  const isListed = inList(dialectOf(rows.database), parts[0] as KeyPart, all.flat());
   const stray = await keyAt(narrowed(rows, sql`not (${isListed})`), "forwards");
   if (!stray) return;
   throw unsound(

@@ -1,5 +1,4 @@
-import { sql, type Sql } from "../../domain/sql.ts";
-import type { Table } from "../../domain/transaction.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import { describeKey, type Key } from "../reading/key-order.ts";
 import { filterOf } from "../reading/row-source.ts";
 import { keyAt, narrowed, type DivideOptions, type Divisible } from "./divisible.ts";
@@ -25,44 +24,16 @@ export async function nativePartitions(
   rows: Divisible,
   { spanNative, where }: DivideOptions,
 ): Promise<NativePartition[]> {
-  if (spanNative || !rows.table || rows.database.dialect === "sqlite") return [];
+  const { database, table } = rows;
+  if (spanNative || !table) return [];
+  const declared = await dialectOf(database).rangePartitions?.(database, table, rows.name, filterOf(where));
   const found: NativePartition[] = [];
-  for (const { name, inside, isDefault } of await declared(rows, rows.table, where)) {
-    const first = await keyAt(inside, "forwards");
-    const last = first && (await keyAt(inside, "backwards"));
+  for (const { name, from, isDefault } of declared ?? []) {
+    const first = await keyAt({ ...rows, from }, "forwards");
+    const last = first && (await keyAt({ ...rows, from }, "backwards"));
     if (first && last) found.push({ name, first, last, isDefault });
   }
   return found;
-}
-
-interface Declared {
-  readonly name: string;
-  readonly inside: Divisible;
-  readonly isDefault: boolean;
-}
-
-async function declared(rows: Divisible, table: Table, where: Sql | undefined): Promise<Declared[]> {
-  const { database } = rows;
-  if (database.dialect === "postgres") {
-    // Their rows are read through the parent, since an account may have no rights to a partition itself.
-    const children = await database.sql<{ name: string; test: string; other: boolean }>`
-      select i.inhrelid::regclass::text as name, i.inhrelid = p.partdefid as other,
-        coalesce(pg_get_partition_constraintdef(i.inhrelid), 'true') as test
-      from pg_partitioned_table p join pg_inherits i on i.inhparent = p.partrelid
-      where p.partrelid = ${table.name}::regclass and p.partstrat = 'r' order by i.inhrelid`;
-    return children.map(({ name, test, other }) => ({
-      name,
-      inside: narrowed(rows, sql.raw(`(${test})`)),
-      isDefault: other,
-    }));
-  }
-  const [name, schema = sql`database()`] = rows.name.split(".").toReversed();
-  const children = await database.sql<{ name: string }>`
-    select partition_name as name from information_schema.partitions
-    where table_schema = ${schema} and table_name = ${name} and partition_method like 'RANGE%'
-    group by partition_name order by min(partition_ordinal_position)`;
-  const only = (child: string): Sql => sql`${sql.raw(table.name)} partition (${sql.id(child)}) ${filterOf(where)}`;
-  return children.map((child) => ({ name: child.name, inside: { ...rows, from: only(child.name) }, isDefault: false }));
 }
 
 /** The keys, in order, at which the rows pass from one of the database's partitions to another. */

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, DatabaseReader } from "../../domain/transaction.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
@@ -71,7 +72,7 @@ async function readRanges(
     [given].flat().map((name) => findColumn(table, name));
   const [low, high] = [columnsOf(names.low), columnsOf(names.high)];
   const found = await database.sql`
-    select * from ${sql.raw(table.name)} where ${hasValues(database.dialect, columnsOf(names.program), [program])}
+    select * from ${sql.raw(table.name)} where ${hasValues(dialectOf(database), columnsOf(names.program), [program])}
     order by ${sql.id(number)}`;
   if (found.length === 0) throw unsound(`${rangesIn} has no partitions for program "${program}".`);
   const ranges = new Map<string, Range>();

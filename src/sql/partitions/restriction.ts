@@ -1,4 +1,5 @@
 import { Database } from "../../database/database.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader } from "../../domain/transaction.ts";
@@ -38,10 +39,10 @@ export async function restrict(
         `${rows.name}. Name its columns that hold that key, as in { partition: part, partitionKey: ["account_id"] }.`,
     );
   }
-  const from = sql`${rows.from} and ${conditionOf(database.dialect, part, key)}`;
+  const from = sql`${rows.from} and ${conditionOf(dialectOf(database), part, key)}`;
   if (part.strategy !== "sql range") return { from, fromBetween: from };
 
-  const order = new KeyOrder(database.dialect, key);
+  const order = new KeyOrder(dialectOf(database), key);
   const isSameKey = isPlanned && describeKey(key) === describeKey(part.key);
   if (!isSameKey) {
     await refuseOtherCollation(rows, key, part);

@@ -1,7 +1,8 @@
+import { dialectOf, type Dialect } from "../../database/dialect.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
-import type { Column, DialectName } from "../../domain/transaction.ts";
-import { operand } from "../operand.ts";
+import type { Column } from "../../domain/transaction.ts";
+import type { RowSource } from "./row-source.ts";
 
 /** A column to page by: its name, or `{ column, order: "desc" }`. */
 export type KeyColumn = string | { readonly column: string; readonly order?: "asc" | "desc" };
@@ -44,9 +45,9 @@ export class KeyOrder {
   readonly columns: Sql;
   readonly forwards: Sql;
   readonly backwards: Sql;
-  readonly #dialect: DialectName;
+  readonly #dialect: Dialect;
 
-  constructor(dialect: DialectName, parts: readonly KeyPart[]) {
+  constructor(dialect: Dialect, parts: readonly KeyPart[]) {
     const sorted = (isReversed: boolean): Sql =>
       sql.join(parts.map((part) => sql`${nameOf(part)}${sql.raw(part.descending === isReversed ? "" : " desc")}`));
     this.parts = parts;
@@ -73,11 +74,12 @@ export class KeyOrder {
     const orEqual = operator.slice(1);
     const sign = (at: number): string => (operator.startsWith("<") === parts[at]?.descending ? ">" : "<");
     const test = (at: number, how: string): Sql => sql`${nameOf(parts[at] as KeyPart)} ${sql.raw(how)} ${values[at]}`;
-    // MySQL finds no index range in a comparison of rows, and no database can compare rows in mixed directions.
-    if (this.#dialect !== "mysql" && parts.every((_, at) => sign(at) === sign(0))) {
+    // No database can compare rows in mixed directions.
+    if (this.#dialect.indexesRowComparison && parts.every((_, at) => sign(at) === sign(0))) {
       const whole = sql`(${this.columns}) ${sql.raw(sign(0) + orEqual)} (${sql.join(values)})`;
-      // PostgreSQL leaves its own partitions out of a plan only for a test of a single column.
-      return this.#dialect === "postgres" && parts.length > 1 ? sql`${whole} and ${test(0, `${sign(0)}=`)}` : whole;
+      return this.#dialect.prunesBySingleColumn && parts.length > 1
+        ? sql`${whole} and ${test(0, `${sign(0)}=`)}`
+        : whole;
     }
     const from = (at: number): Sql => {
       if (at === parts.length - 1) return test(at, sign(at) + orEqual);
@@ -91,6 +93,15 @@ export function nameOf({ name, qualifiers = [] }: KeyPart): Sql {
   return sql.id(...qualifiers, name);
 }
 
-export function operandFor(dialect: DialectName, { column }: KeyPart, value: unknown): unknown {
-  return column ? operand(dialect, column, value) : value;
+export function operandFor(dialect: Dialect, { column }: KeyPart, value: unknown): unknown {
+  return column ? dialect.operandFor(column)(value) : value;
+}
+
+/** Says why a key's order cannot be relied on, as in `"k": MySQL does not…`, or gives undefined if it can. */
+export async function orderFlaw({ database, from }: RowSource, key: readonly KeyPart[]): Promise<string | undefined> {
+  for (const part of key) {
+    const flaw = await dialectOf(database).orderFlaw?.(database, from, nameOf(part), part.column);
+    if (flaw !== undefined) return `"${part.name}": ${flaw}`;
+  }
+  return undefined;
 }

@@ -1,3 +1,4 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
@@ -5,10 +6,9 @@ import type { DatabaseReader } from "../../domain/transaction.ts";
 import { findColumn, type ColumnChoice } from "../columns.ts";
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
-import { describeKey, KeyOrder, type Key, type KeyPart } from "./key-order.ts";
+import { describeKey, KeyOrder, orderFlaw, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
 import { querySelection, selection, type Selection } from "./selection.ts";
-import { orderFlaw } from "./unordered-keys.ts";
 
 /** Rows that can be read in the order of a key. */
 export interface KeyedSource extends Selection {
@@ -63,8 +63,8 @@ export async function tableSource(
   return {
     database,
     name,
-    order: new KeyOrder(database.dialect, parts),
-    ...selection(database.dialect, table, columns, choice.columns),
+    order: new KeyOrder(dialectOf(database), parts),
+    ...selection(dialectOf(database), table, columns, choice.columns),
     ...(await restrict(rows, parts, choice)),
     nullable: columns.filter((column) => column.nullable).map((column) => column.name),
     isUnique: isUnique(columns, unique),
@@ -84,7 +84,7 @@ export async function querySource(
   return {
     database,
     name: rows.name,
-    order: new KeyOrder(database.dialect, key),
+    order: new KeyOrder(dialectOf(database), key),
     ...(await querySelection(rows)),
     ...restricted,
     nullable: key.map(({ name }) => name),

@@ -1,7 +1,8 @@
 import { Database } from "../../database/database.ts";
-import { shortest } from "../../database/mysql/floats.ts";
+import type { Dialect } from "../../database/dialect.ts";
+import { shortestFloat } from "../../database/values.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
-import type { Column, DialectName, Table } from "../../domain/transaction.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
 import { chosenColumns, itemMaker, type ColumnChoice } from "../columns.ts";
 import type { RowSource } from "./row-source.ts";
 
@@ -13,7 +14,7 @@ export interface Selection {
 
 /** What to fetch of a table's rows, and how to make items of them. */
 export function selection(
-  dialect: DialectName,
+  dialect: Dialect,
   table: Table,
   key: readonly Column[],
   choice: ColumnChoice | undefined,
@@ -21,7 +22,7 @@ export function selection(
   const chosen = choice && chosenColumns(table, choice);
   const fetched = chosen ? [...new Set([...chosen.values(), ...key])] : table.columns;
   const names = fetched.map(({ name }) => name);
-  const floats = dialect === "mysql" ? fetched.filter(({ type }) => type === "float").map(({ name }) => name) : [];
+  const floats = dialect.shortensFloats ? fetched.filter(({ type }) => type === "float").map(({ name }) => name) : [];
   const toItem = itemMaker(chosen);
   if (floats.length > 0) return withFloats(names, floats, toItem);
   return { columns: chosen ? sql.join(names.map((name) => sql.id(name))) : sql`*`, toItem };
@@ -45,7 +46,7 @@ function withFloats(names: readonly string[], floats: readonly string[], toItem:
   return {
     columns: sql.join(list),
     toItem(row) {
-      for (const name of floats) if (typeof row[name] === "number") row[name] = shortest(row[name]);
+      for (const name of floats) if (typeof row[name] === "number") row[name] = shortestFloat(row[name]);
       return toItem(row);
     },
   };

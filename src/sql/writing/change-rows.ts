@@ -1,15 +1,13 @@
-import { unnested } from "../../database/postgres/postgres-encoding.ts";
+import type { Dialect } from "../../database/dialect.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Column, DialectName, Table } from "../../domain/transaction.ts";
-import { clock, timeIn } from "../clock.ts";
+import type { Column, Table } from "../../domain/transaction.ts";
 import { chooser, inStatements } from "../matching.ts";
-import { operandsFor } from "../operand.ts";
 import { valuesIn, type Run } from "./item-rows.ts";
 
 /** Which rows of which table a writer changes, and how. */
 export interface Change {
-  readonly dialect: DialectName;
+  readonly dialect: Dialect;
   readonly table: Table;
   readonly mode: "update" | "delete";
   readonly key: readonly Column[];
@@ -24,17 +22,18 @@ export function changeStatements(change: Change, run: Run): Sql[] {
   if (mode === "update" && changed.length === 0 && !version) {
     throw new JobDefinitionError(`The item has nothing to update in ${table.name} besides its key.`);
   }
-  return change.dialect === "postgres" ? [joining(change, run, changed)] : choosing(change, run, changed);
+  const rows = change.dialect.unnest?.(run.columns, run.values);
+  return rows ? [joining(change, run, changed, rows)] : choosing(change, run, changed);
 }
 
 /** One statement, which joins the table to the rows. */
-function joining(change: Change, run: Run, changed: readonly Column[]): Sql {
-  const { table, key, version } = change;
+function joining(change: Change, run: Run, changed: readonly Column[], query: Sql): Sql {
+  const { dialect, table, key, version } = change;
   // Names of our own, so that the table's need no prefix.
   const given = (column: Column): Sql => sql.raw(`batchwright_${run.columns.indexOf(column)}`);
-  const rows = sql`(${unnested(run.columns, run.values)}) as batchwright_given (${sql.join(run.columns.map(given))})`;
+  const rows = sql`(${query}) as batchwright_given (${sql.join(run.columns.map(given))})`;
   const tests = key.map((column) => sql`${sql.id(column.name)} = ${given(column)}`);
-  if (version) tests.push(sql`${sql.id(version.name)} is not distinct from ${given(version)}`);
+  if (version) tests.push(sql`${sql.id(version.name)} ${dialect.nullSafeEquals} ${given(version)}`);
   const condition = sql.join(tests, " and ");
   if (change.mode === "delete") return sql`delete from ${sql.raw(table.name)} using ${rows} where ${condition}`;
   return sql`update ${sql.raw(table.name)} set ${assignments(change, changed, given)} from ${rows} where ${condition}`;
@@ -47,7 +46,7 @@ function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
   return inStatements(valuesIn(run, columns)).map((rows) => {
     const { isOne, choose } = chooser(dialect, key, rows);
     const valueOf = (column: Column): Sql => {
-      const [at, operand] = [columns.indexOf(column), operandsFor(dialect, column)];
+      const [at, operand] = [columns.indexOf(column), dialect.operandFor(column)];
       return choose(rows.map((row) => operand(row[at])));
     };
     const hasVersion = version && versionTest(dialect, version);
@@ -57,9 +56,9 @@ function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
   });
 }
 
-function versionTest(dialect: DialectName, version: Column): (value: unknown) => Sql {
-  const isSameAs = sql`${sql.id(version.name)} ${sql.raw(dialect === "sqlite" ? "is" : "<=>")}`;
-  const operand = operandsFor(dialect, version);
+function versionTest(dialect: Dialect, version: Column): (value: unknown) => Sql {
+  const isSameAs = sql`${sql.id(version.name)} ${dialect.nullSafeEquals}`;
+  const operand = dialect.operandFor(version);
   return (value) => sql`${isSameAs} ${operand(value)}`;
 }
 
@@ -70,8 +69,8 @@ function assignments({ dialect, version }: Change, changed: readonly Column[], v
 }
 
 /** A time moves on by a second at the least, so that it changes however coarse its column is. */
-function nextVersion(dialect: DialectName, version: Column): Sql {
+function nextVersion(dialect: Dialect, version: Column): Sql {
   if (!/time|date|text|char/i.test(version.type)) return sql`coalesce(${sql.id(version.name)}, 0) + 1`;
-  const [now, least] = [clock(dialect, version), timeIn(dialect, version, 1000)];
+  const [now, least] = [dialect.clock(version, 0), dialect.timeIn(version, 1000)];
   return sql`case when ${least} > ${now} then ${least} else ${now} end`;
 }

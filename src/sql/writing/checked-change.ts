@@ -61,9 +61,8 @@ async function changeOne(tx: Transaction, change: CheckedChange, run: Run, redo:
   const [values = []] = valuesIn(run, key);
   const which = `${key.map(({ name }, at) => `${name} ${itemToJson(values[at])}`).join(" and ")}`;
   // The lock keeps the row as it is until the commit, so that a second conflict cannot happen.
-  const lock = sql.raw(dialect === "sqlite" ? "" : "for update");
   const [current] = version
-    ? await tx.sql`select * from ${sql.raw(table.name)} where ${hasValues(dialect, key, values)} ${lock}`
+    ? await tx.sql`select * from ${sql.raw(table.name)} where ${hasValues(dialect, key, values)} ${dialect.forUpdate}`
     : [];
   if (!current || !version) {
     if (change.ignoresMissing) return;
