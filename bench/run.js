@@ -58,7 +58,7 @@ process.exit();
 async function reportAll() {
   console.log(`Node ${process.version}, ${cpus().length} ${process.arch} cores. Medians of whole processes.`);
   console.log("CPU time and memory leave out servers. Stolen time is what the host of a virtual machine withheld.\n");
-  if (values.against) console.log(`Each floor is the same job in ${values.against}.\n`);
+  if (values.against) console.log(`Each floor is the same job in ${String(values.against)}.\n`);
   print("workload", "job", "floor", "ratio", "target", "job CPU", "floor CPU", "memory", "floor's", "stolen");
   const benchOf = (checkout) => new Bench(values.rows && Number(values.rows), values.library, checkout);
   const bench = benchOf();

@@ -1,9 +1,9 @@
 import { iterableReader, job, partitioned, step } from "batchwright";
 
 export default job("tiny-partitions", {
-  steps: [
+  steps: ({ count }) => [
     partitioned("all", {
-      by: () => Object.fromEntries(Array.from({ length: 1000 }, (_, n) => [`p${n}`, n])),
+      by: () => Object.fromEntries(Array.from({ length: Number(count) }, (_, n) => [`p${n}`, n])),
       step: (n) =>
         step("one")
           .read(iterableReader(() => [n]))

@@ -34,10 +34,11 @@ const PAGES = {
   "several-never": [list("job=nightly&status=ABANDONED&parameter=region=new"), 0],
 };
 
+/** With a short history, which only shows that the workload runs, the runs are short too. */
 const RUNS = {
-  launch: ["empty-tasklet.ts"],
-  commit: ["small-chunks.ts", "count=3000"],
-  partitions: ["tiny-partitions.ts"],
+  launch: () => ["empty-tasklet.ts"],
+  commit: (rows) => ["small-chunks.ts", `count=${Math.min(3000, Math.ceil(rows / 10))}`],
+  partitions: (rows) => ["tiny-partitions.ts", `count=${Math.min(1000, Math.ceil(rows / 50))}`],
 };
 
 /** The history's rows are known to be sound, so they go in unchecked. What is timed afterwards has every check. */
@@ -122,14 +123,14 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
       return { floor: { call: () => few.ask(times) }, job: { call: () => many.ask(times) }, tearDown };
     },
   })),
-  ...Object.entries(RUNS).map(([name, args]) => ({
+  ...Object.entries(RUNS).map(([name, argsFor]) => ({
     name: `history-${dialect}-${name}`,
     target: 1.5,
     // A thousand partitions take long enough to be steady.
     rounds: name === "partitions" ? 1 : 3,
     async setUp(bench) {
       const on = (count) => ({
-        command: bench.batchwright(...args, ...history(bench, dialect, count).place, "--next"),
+        command: bench.batchwright(...argsFor(bench.rows), ...history(bench, dialect, count).place, "--next"),
       });
       return { floor: on(FEW), job: on(bench.rows) };
     },
