@@ -1,9 +1,22 @@
 // Bundles each entry point, because loading a hundred small modules would double the time a job takes to start.
 import { execSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { basename, isAbsolute, join } from "node:path";
 import { build } from "rolldown";
 import { buildDashboard } from "./build-dashboard.js";
+
+const INPUTS = ["src", "dashboard", "scripts", "package.json", "package-lock.json", "tsconfig.json"];
+
+/** The latest change at or below a path. A directory's own time shows that a file has left it. */
+function modified(path) {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  const within = stats?.isDirectory() ? readdirSync(path).map((name) => modified(join(path, name))) : [];
+  return Math.max(stats?.mtimeMs ?? 0, ...within);
+}
+
+// A needless build would take dist/ from under another command that is running it. The declarations are written last.
+if (process.argv.includes("--if-stale") && modified("dist/index.d.ts") > Math.max(...INPUTS.map(modified)))
+  process.exit();
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
 const built = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];

@@ -1,4 +1,4 @@
-// Installs the dependencies if they are missing or out of date, and builds. So a fresh clone needs only Node.
+// Installs the dependencies if they are missing or out of date, and builds if need be. So a fresh clone needs only Node.
 import { execSync } from "node:child_process";
 import { statSync } from "node:fs";
 
@@ -6,4 +6,4 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 const isInstalled = modified("node_modules/.package-lock.json") >= modified("package-lock.json");
 
 // Installing ends with the build, which is the package's `prepare` script.
-execSync(isInstalled ? "node scripts/build.js" : "npm ci --include=dev", { stdio: "inherit" });
+execSync(isInstalled ? "node scripts/build.js --if-stale" : "npm ci --include=dev", { stdio: "inherit" });

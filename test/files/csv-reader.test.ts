@@ -183,7 +183,7 @@ describe("a malformed record", () => {
   });
 });
 
-describe("framing, against csv-parse", () => {
+describe("framing, against csv-parse", { tags: "slow" }, () => {
   const columns = { a: field.text(), b: field.text(), c: field.text() };
   const textOf = (units, maxLength) => fc.string({ unit: fc.constantFrom(...units), maxLength, size: "max" });
   const oracle = (text) =>

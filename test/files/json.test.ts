@@ -39,7 +39,7 @@ describe("jsonReader", () => {
     await expect(checkReader({ reader, expected: ITEMS })).resolves.toBeUndefined();
   });
 
-  it("agrees with JSON.parse on any array, and on which cut or spliced texts are whole", async () => {
+  it("agrees with JSON.parse on any array, and on which cut or spliced texts are whole", { tags: "slow" }, async () => {
     const path = fileWith("", "in.json");
     const cases = fc.tuple(
       fc.array(fc.jsonValue({ stringUnit: "binary" })),

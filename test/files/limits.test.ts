@@ -28,7 +28,7 @@ async function readApart(path, flags, reader = "csvReader(path)") {
   return JSON.parse(stdout);
 }
 
-describe("under a small heap", { timeout: 60_000 }, () => {
+describe("under a small heap", { tags: "slow", timeout: 60_000 }, () => {
   const small = ["--max-old-space-size=256"];
   const gzipped = (start, filler, mebibytes) => {
     const member = gzipSync(Buffer.alloc(MIB - (MIB % Buffer.byteLength(filler)), filler));

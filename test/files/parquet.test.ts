@@ -27,7 +27,7 @@ const foreign = (options) => fileWith(Buffer.from(parquetWriteBuffer(options)), 
 const ITEMS = range(1, 5).map((n) => ({ n, text: n % 2 ? `é${n}` : null }));
 
 describe("parquetReader", () => {
-  it("resumes at any row of any row group", async () => {
+  it("resumes at any row of any row group", { tags: "slow" }, async () => {
     const path = await written(ITEMS, { rowGroupSize: 2 });
     await expect(
       checkReader({ reader: (options) => parquetReader(path, options), expected: ITEMS }),

@@ -18,7 +18,7 @@ async function cells(values, options?) {
 }
 
 describe("xlsxReader", () => {
-  it("resumes at any row of any sheet", async () => {
+  it("resumes at any row of any sheet", { tags: "slow" }, async () => {
     const path = await workbook({
       A: table(1, "x", 2),
       Empty: "",

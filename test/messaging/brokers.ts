@@ -10,15 +10,16 @@ import {
   type OutboxWriterOptions,
 } from "batchwright/messaging";
 import { Redis } from "ioredis";
-import { describe, onTestFinished } from "vitest";
+import { onTestFinished } from "vitest";
+import { describeWith } from "../support/servers.ts";
 
 export type Broker = "rabbitmq" | "redis";
 
 export const AMQP_URL = process.env.BATCHWRIGHT_TEST_AMQP ?? "";
 export const REDIS_URL = process.env.BATCHWRIGHT_TEST_REDIS ?? "";
 
-export const describeRabbit = describe.skipIf(!AMQP_URL);
-export const describeRedis = describe.skipIf(!REDIS_URL);
+export const describeRabbit = describeWith(AMQP_URL);
+export const describeRedis = describeWith(REDIS_URL);
 
 /** Declares the same suite once for each broker. */
 export function onEachBroker(name: string, suite: (broker: Broker) => void) {

@@ -408,14 +408,14 @@ describe("the examples", () => {
   });
 });
 
-// These build the package anew, which would pull it from under the other tests.
+// These take many minutes, and one of them is the test suite itself.
 describe("the repository's scripts", () => {
   const CI = read(".ci/run");
 
-  /** CI has each command as a line of its own, where it may add options. The variables are those that it sets too. */
+  /** CI has each command as a stage of its own, where it may add options. The variables are those that it sets too. */
   function expectRunByCi(block: string) {
     for (const line of block.replace(/ *#.*/g, "").trim().split("\n")) {
-      if (!line.startsWith("export ")) expect(CI).toMatch(new RegExp(`^${line}( --.*)?$`, "m"));
+      if (!line.startsWith("export ")) expect(CI).toMatch(new RegExp(`^ *stage (env )?${line}( --.*)?$`, "m"));
       else for (const name of captures(line, / (\w+)=/g)) expect(CI).toContain(`export ${name}=`);
     }
   }
@@ -423,5 +423,5 @@ describe("the repository's scripts", () => {
   check("README.md", "CI runs the demo and the tests", ["npm start"], expectRunByCi);
   check("docs/guarantees.md", "CI runs the torture", ["npm run torture"], expectRunByCi);
   check("docs/performance.md", "CI runs the benchmark", ["npm run bench"], expectRunByCi);
-  check("examples/README.md", "CI runs the examples at full size", ["npm test"], expectRunByCi);
+  check("examples/README.md", "CI runs the examples at full size", ["npm run test:all"], expectRunByCi);
 });

@@ -1,4 +1,10 @@
-export default function announceServers() {
+import type { TestProject } from "vitest/node";
+
+export default function announceServers({ vitest }: TestProject) {
+  if (vitest.projects.every(({ name }) => name === "quick")) {
+    console.log("This is the quick suite. The tests that it skips belong to other projects: see CONTRIBUTING.md.");
+    return;
+  }
   const servers = {
     PostgreSQL: "BATCHWRIGHT_TEST_POSTGRES",
     MySQL: "BATCHWRIGHT_TEST_MYSQL",

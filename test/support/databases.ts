@@ -6,6 +6,7 @@ import Sqlite from "better-sqlite3";
 import mysql from "mysql2/promise";
 import pg from "pg";
 import { describe, onTestFinished } from "vitest";
+import { describeWith } from "./servers.ts";
 
 export type Dialect = "sqlite" | "postgres" | "mysql";
 
@@ -22,10 +23,10 @@ export const EXACT_TYPES = {
 };
 
 /** Declares a suite that needs PostgreSQL, and is skipped without it. */
-export const describePostgres = describe.skipIf(!postgresUrl);
+export const describePostgres = describeWith(postgresUrl);
 
 /** Declares a suite that needs MariaDB or MySQL, and is skipped without it. */
-export const describeMysql = describe.skipIf(!mysqlUrl);
+export const describeMysql = describeWith(mysqlUrl);
 
 /** Declares the same suite once for each database. */
 export function onEachDatabase(name: string, suite: (dialect: Dialect) => void) {

@@ -2,9 +2,10 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { JobExplorer, openRepository } from "batchwright";
 import { createPostgresBackend, Queue } from "bullmq";
-import { describe, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { describePostgres, SERVER_URLS, testDatabase, type Dialect } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
+import { describeWith } from "../support/servers.ts";
 
 export type Backend = "redis" | "postgres";
 
@@ -13,11 +14,11 @@ const redisUrl = process.env.BATCHWRIGHT_TEST_REDIS;
 export const JOBS = readFileSync(new URL("jobs.js", import.meta.url), "utf8");
 
 /** Declares a suite that needs Redis, and is skipped without it. */
-export const describeRedis = describe.skipIf(!redisUrl);
+export const describeRedis = describeWith(redisUrl);
 
 /** Declares the same suite once for each backend of BullMQ, with the repository in PostgreSQL. */
 export function onEachBackend(name: string, suite: (backend: Backend) => void) {
-  describe.skipIf(!redisUrl || !SERVER_URLS.postgres)(`${name} on Redis`, () => suite("redis"));
+  describeWith(redisUrl, SERVER_URLS.postgres)(`${name} on Redis`, () => suite("redis"));
   describePostgres(`${name} on PostgreSQL`, () => suite("postgres"));
 }
 

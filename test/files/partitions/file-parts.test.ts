@@ -61,7 +61,7 @@ const typedRow = mostly(
   "",
 );
 
-describe("the parts of a file give the items, rejects and line numbers of a whole read", () => {
+describe("the parts of a file give the items, rejects and line numbers of a whole read", { tags: "slow" }, () => {
   test.each([
     ["CSV below a title", csvReader, { fields: { n, text }, ignore: /^#/ }, ["Title", "", "n|text"], csvRow],
     ["CSV without fields", csvReader, { separator: "|", header: true }, ["n|text"], csvRow],
