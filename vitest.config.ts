@@ -11,7 +11,13 @@ const src = join(root, "src");
 const BY_PATH = {
   browser: ["test/dashboard/**/*.test.ts"],
   package: ["test/examples/**/*.test.ts", "test/package/blocks.test.ts"],
-  crashes: ["test/{crash,durability}/**/*.test.ts", "test/**/*{crash,kill}*.test.ts", "test/testing/our-*.test.ts"],
+  crashes: [
+    "test/{crash,durability}/**/*.test.ts",
+    "test/**/*{crash,kill}*.test.ts",
+    // These restart every reader and writer at each position, and resume the jobs that were killed under a release.
+    "test/testing/our-*.test.ts",
+    "test/repository/stored-formats.test.ts",
+  ],
   processes: ["test/{cli,workers}/**/*.test.ts", "test/**/{*processes,serve,supervisors}.test.ts"],
 };
 

@@ -16,6 +16,7 @@ describe("a file's position", () => {
 
   it.each(["utf-8", "utf-16le", "utf-16be", "gb18030"])(
     "is right at every record and buffer size in %s",
+    { tags: "slow" },
     async (encoding) => {
       const bytes = iconv.encode(`\uFEFF${text}`, encoding);
       for (const path of [fileWith(bytes), fileWith(gzipSync(bytes), "in.csv.gz")]) {

@@ -39,7 +39,7 @@ describe("xmlReader", () => {
     ["UTF-8 with a BOM and CRLF", `\uFEFF${document("UTF-8").replaceAll("\n", "\r\n")}`],
     ["the encoding that it declares", Buffer.from(document("ISO-8859-1"), "latin1")],
     ["UTF-16", Buffer.from(`\uFEFF${document("UTF-16")}`, "utf16le")],
-  ])("resumes anywhere, with its namespaces, in %s", async (_, content) => {
+  ])("resumes anywhere, with its namespaces, in %s", { tags: "slow" }, async (_, content) => {
     const path = fileWith(content, "in.xml");
     const reader = (more) => xmlReader(path, { ...options, ...more });
     await expect(checkReader({ reader, expected })).resolves.toBeUndefined();

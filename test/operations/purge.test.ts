@@ -217,7 +217,7 @@ test("a standing policy purges by itself", async () => {
   await supervisor.stop();
 });
 
-test("the command previews, purges, and leaves the exit codes as they were", async () => {
+test("the command previews, purges, and leaves the exit codes as they were", { tags: "slow" }, async () => {
   const { cli } = testProject({ "job.js": taskletFile(`if (scope.params.fails) throw new Error("no");`) });
   await cli("run job.js");
   await cli("run job.js fails=1");

@@ -36,7 +36,7 @@ const careless = (stepOptions: string) =>
 ] });`);
 
 onEachDatabase("a secret parameter", (dialect) => {
-  test("reaches no log or table, and is read again by a restart", async () => {
+  test("reaches no log or table, and is read again by a restart", { tags: "slow" }, async () => {
     const batch = await testBatch(dialect);
     const text = careless(dialect === "sqlite" ? "chunkSize: 1, threads: 2" : "chunkSize: 1");
     const { cli, json } = testProject({ "job.js": text }, { BATCHWRIGHT_DB: batch.url, PARTNER_KEY: SECRET });

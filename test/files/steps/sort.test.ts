@@ -113,7 +113,7 @@ const BY = [{ text: "city" }, { number: "n", descending: true }];
 describe.each([
   ["a writer", csvWriter],
   ["verbatim()", verbatim],
-])("a sort to %s", (_, toOf) => {
+])("a sort to %s", { tags: "slow" }, (_, toOf) => {
   async function setUp(content = csv(ROWS)) {
     const steps = await testSteps({ "in.csv": content });
     const [from, to] = [csvReader(steps.path("in.csv")), toOf(steps.path("out/sorted.csv"))];
