@@ -21,7 +21,7 @@ export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   readonly where?: Sql;
   /** The columns to read, or an object from each key of the item to its column. The default is all. */
   readonly columns?: ColumnChoice;
-  /** How many rows to fetch at a time. Default 1000, and more of short rows. */
+  /** How many rows to fetch at a time. Default 1000, and more of short rows. Large ones come in shorter pages. */
   readonly pageSize?: number;
 }
 
