@@ -20,8 +20,10 @@ if (process.argv.includes("--if-stale") && modified("dist/index.d.ts") > Math.ma
 
 const { exports, bin } = JSON.parse(readFileSync("package.json", "utf8"));
 const built = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
-// A module named *-thread.ts is where a worker thread starts. It goes beside the chunks that start it.
-const threads = readdirSync("src", { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith("-thread.ts"));
+// A module named *-thread.ts is where a worker thread starts, and *-preload.ts is for --import. They go beside the chunks.
+const threads = readdirSync("src", { recursive: true, encoding: "utf8" }).filter((path) =>
+  /-(thread|preload)\.ts$/.test(path),
+);
 
 rmSync("dist", { recursive: true, force: true });
 await build({

@@ -1,8 +1,44 @@
-import { protocolChannel, type PointReached } from "../runtime/protocol-points.ts";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { ownPackage } from "../runtime/own-package.ts";
+import { protocolChannel, type PointReached, type ProtocolPoint } from "../runtime/protocol-points.ts";
 
 /** The `nth` time that a job passes a point of the commit protocol. */
 export interface CrashPoint extends PointReached {
   readonly nth: number;
+}
+
+/** What a process outlives. A connection is lost before its commit, and a reply after it. */
+export const DATABASE_FAULTS = ["deadlock", "lost connection", "lost reply"] as const;
+
+/** Each of the other points is followed by the same transaction as the next of these, or by none. */
+export const BEFORE_A_COMMIT: readonly ProtocolPoint[] = [
+  "job started",
+  "before commit",
+  "before seal",
+  "before step ends",
+  "step ended",
+  "before job ends",
+];
+
+/** Whether the commit after it is that of a chunk or tasklet, and not one of the repository's own. */
+export function precedesWork({ point }: PointReached): boolean {
+  return point === "before commit" || point === "before seal";
+}
+
+/** The commit that follows each of `points` is to meet `fault`. Those points are appended to the file `trace` as it does. */
+export interface FaultPlan {
+  readonly fault: (typeof DATABASE_FAULTS)[number];
+  readonly points: readonly CrashPoint[];
+  readonly trace: string;
+}
+
+/** The environment variable that holds the plan, as JSON. */
+export const FAULT_PLAN = "BATCHWRIGHT_FAULT_PLAN";
+
+/** Node's arguments that have a process carry out the plan in its environment. */
+export function injectingFaults(): string[] {
+  return ["--import", pathToFileURL(join(ownPackage().chunks, "fault-preload.js")).href];
 }
 
 export function describePoint({ point, step, nth }: CrashPoint): string {

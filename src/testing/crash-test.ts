@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
@@ -13,7 +13,19 @@ import { ownPackage } from "../runtime/own-package.ts";
 import { packParameters, PIPED_FLAG, pipeInto } from "../operations/piped-parameters.ts";
 import { storeOf } from "../repository/job-repository.ts";
 import { listPartitions } from "../repository/partitions/partitions.ts";
-import { describePoint, dyingAt, pointsOf, tracingTo, type CrashPoint } from "./crash-points.ts";
+import {
+  BEFORE_A_COMMIT,
+  DATABASE_FAULTS,
+  describePoint,
+  dyingAt,
+  FAULT_PLAN,
+  injectingFaults,
+  pointsOf,
+  precedesWork,
+  tracingTo,
+  type CrashPoint,
+  type FaultPlan,
+} from "./crash-points.ts";
 import { dataOf, differences, outcomeOf, show, type Outcome } from "./outcome.ts";
 import { sandboxIn, type Sandbox, type SandboxOptions } from "./sandbox.ts";
 
@@ -43,6 +55,8 @@ export interface CrashTestOptions extends SandboxOptions {
 
 /** A crash, and how what followed it differs from an uninterrupted run. */
 export interface Crash extends CrashPoint {
+  /** A kill ends the process at the point. The others befall the commit that follows it, and the process lives on. */
+  readonly fault: "kill" | FaultPlan["fault"];
   readonly differences: readonly string[];
 }
 
@@ -63,10 +77,12 @@ interface Result {
   readonly steps: readonly { readonly read: number }[];
 }
 
+/** Besides the first of each kind of fault. */
 const MAX_REPORTED = 3;
 
 /**
- * Runs a job cleanly. Then, for each point of the commit protocol, kills it there and runs it again, in real processes.
+ * Runs a job cleanly. Then, at each point of the commit protocol, kills it and runs it again, raises a deadlock, and cuts
+ * its connection, all in real processes.
  * Resolves to the crashes if each led to the clean run's tables, files, rejects, counts and contexts, and throws if not.
  */
 export async function crashTest(job: Job | string | URL, options: CrashTestOptions = {}): Promise<Crash[]> {
@@ -89,16 +105,53 @@ export async function crashTest(job: Job | string | URL, options: CrashTestOptio
     }
     const crashes: Crash[] = [];
     for (const point of points) {
-      const found = await trials.crashingAt(point);
-      if (found)
-        crashes.push({ ...point, differences: typeof found === "string" ? [found] : differences(outcome, found) });
+      const found = await trials.killingAt(point);
+      if (found) crashes.push({ ...point, fault: "kill", differences: compare(outcome, found) });
     }
+    const commits = points.filter(({ point }) => BEFORE_A_COMMIT.includes(point));
+    for (const fault of DATABASE_FAULTS) crashes.push(...(await tryFault(trials, fault, commits, outcome)));
     const harmful = crashes.filter((crash) => crash.differences.length > 0);
     if (harmful.length > 0) throw new CrashTestError(describeHarm(harmful, crashes.length), harmful);
     return crashes;
   } finally {
     await rm(home, { recursive: true, force: true });
   }
+}
+
+/** What a trial has left behind, or why the job did not complete. */
+type Found = Outcome | string;
+
+function compare(expected: Outcome, found: Found): string[] {
+  return typeof found === "string" ? [found] : differences(expected, found);
+}
+
+/**
+ * One run meets the fault at all points, which settles it for most jobs. Each point gets a run of its own if that ends
+ * differently, to name the point, or if it needed a restart, since a new process forgets the harm that was done in memory.
+ */
+async function tryFault(
+  trials: Trials,
+  fault: FaultPlan["fault"],
+  points: readonly CrashPoint[],
+  expected: Outcome,
+): Promise<Crash[]> {
+  const all = await trials.injecting(fault, points);
+  const together = compare(expected, all.found);
+  if (together.length === 0 && !all.wasRestarted)
+    return all.struck.map((point) => ({ ...point, fault, differences: [] }));
+
+  const crashes: Crash[] = [];
+  // The job's own code runs only in the transactions of its work, so the repository's others are tried last.
+  for (const group of [points.filter(precedesWork), points.filter((point) => !precedesWork(point))]) {
+    for (const point of group) {
+      const { struck, found } = await trials.injecting(fault, [point]);
+      if (struck.length > 0) crashes.push({ ...point, fault, differences: compare(expected, found) });
+    }
+    if (crashes.some((crash) => crash.differences.length > 0)) return crashes;
+  }
+  const last = all.struck.at(-1);
+  if (!last || together.length === 0) return crashes;
+  return [...crashes, { ...last, fault, differences: ["only with one at each point before it too:", ...together] }];
 }
 
 /** Each run gets a new sandbox at the same path, so that paths in rejects and contexts compare equal. */
@@ -136,14 +189,35 @@ class Trials {
   }
 
   /** What is left after the restart, or why that failed. Nothing if this run did not pass the point. */
-  crashingAt(point: CrashPoint): Promise<Outcome | string | undefined> {
+  killingAt(point: CrashPoint): Promise<Found | undefined> {
     return this.#inSandbox(async (box) => {
       const crashed = await this.#run(box, dyingAt(point));
       if (crashed.status !== undefined)
         return crashed.status === "COMPLETED" ? undefined : `it failed before the crash:\n${crashed.log}`;
-      const { status, log } = await this.#run(box, []);
-      return status === "COMPLETED" ? this.#outcome(box) : `the restart did not complete:\n${log}`;
+      return this.#restart(box);
     });
+  }
+
+  /** A step that cannot write its results a second time fails at a fault, and is resumed by a new process. */
+  injecting(
+    fault: FaultPlan["fault"],
+    points: readonly CrashPoint[],
+  ): Promise<{ struck: CrashPoint[]; found: Found; wasRestarted: boolean }> {
+    return this.#inSandbox(async (box) => {
+      const trace = join(box.directory, "../trace");
+      await writeFile(trace, "");
+      const plan: FaultPlan = { fault, points, trace };
+      const { status } = await this.#run(box, injectingFaults(), { [FAULT_PLAN]: JSON.stringify(plan) });
+      const lines = (await readFile(trace, "utf8")).split("\n");
+      const struck = points.filter((point) => lines.includes(JSON.stringify(point)));
+      const wasRestarted = status !== "COMPLETED";
+      return { struck, wasRestarted, found: await (wasRestarted ? this.#restart(box) : this.#outcome(box)) };
+    });
+  }
+
+  async #restart(box: Sandbox): Promise<Found> {
+    const { status, log } = await this.#run(box, []);
+    return status === "COMPLETED" ? this.#outcome(box) : `the restart did not complete:\n${log}`;
   }
 
   async #inSandbox<T>(work: (box: Sandbox) => Promise<T>): Promise<T> {
@@ -163,12 +237,12 @@ class Trials {
   }
 
   /** A process that was killed has no status. */
-  async #run(box: Sandbox, nodeArguments: readonly string[]): Promise<Partial<Result> & { log: string }> {
+  async #run(box: Sandbox, nodeArguments: readonly string[], ownEnv = {}): Promise<Partial<Result> & { log: string }> {
     const { params = {}, env = {}, timeout = "2m" } = this.#options;
     const input = packParameters(typeof params === "function" ? params(box) : params);
     const child = spawn(process.execPath, [...nodeArguments, ...this.#command], {
       cwd: box.directory,
-      env: { ...process.env, ...(typeof env === "function" ? env(box) : env), BATCHWRIGHT_DB: box.url },
+      env: { ...process.env, ...(typeof env === "function" ? env(box) : env), ...ownEnv, BATCHWRIGHT_DB: box.url },
       timeout: milliseconds(timeout, "timeout"),
       killSignal: "SIGKILL",
     });
@@ -201,13 +275,17 @@ function commandFor(job: Job | string | URL, { job: name }: CrashTestOptions): s
 function describeHarm(harmful: readonly Crash[], tried: number): string {
   const indented = (lines: readonly string[]): string => `\n${lines.join("\n")}`.replaceAll("\n", "\n  ");
   const reports = harmful
-    .slice(0, MAX_REPORTED)
-    .map((crash) => `After a crash at ${describePoint(crash)}:${indented(crash.differences)}`);
+    .filter((crash, index) => index < MAX_REPORTED || crash.fault !== harmful[index - 1]?.fault)
+    .map(
+      (crash) =>
+        `After a ${crash.fault === "kill" ? "crash" : crash.fault} at ${describePoint(crash)}:${indented(crash.differences)}`,
+    );
   return [
     `After ${harmful.length} of ${tried} crashes, the job did not end as it does without one.`,
     ...reports,
-    "Extra rows or lines usually come from writing outside tx and Batchwright's writers. A total that is too low usually " +
-      "comes from keeping it in a variable, and belongs in scope.context or scope.jobContext. Rows that differ only in a " +
+    "Extra rows or lines usually come from writing outside tx and Batchwright's writers. A wrong total usually " +
+      "comes from keeping it in a variable, which a kill forgets and a rollback does not undo. It belongs in " +
+      "scope.context or scope.jobContext. Rows that differ only in a " +
       'serial id are no fault, since a rollback uses ids up: list that "table.column" under ignore.',
   ].join("\n\n");
 }

@@ -332,7 +332,7 @@ describe("jobs", () => {
     expect(steps.map(({ name, read }) => `${name} ${read}`)).toEqual(["bill 3", "bill:1 2", "bill:2 1"]);
   });
 
-  check("docs/testing.md", "crashTest finds a write outside the transaction", ["crashes, the job"], async (report) => {
+  check("docs/testing.md", "crashTest finds a write outside the transaction", ["After a crash at"], async (report) => {
     const careless = `step("load", { skip: { limit: 1 } }).read(orders(file)).process((order) => {
       const db = new Sqlite(process.env.BATCHWRIGHT_DB.slice("sqlite:".length));
       return db.prepare("insert into orders values (:id, :amount)").run(order);

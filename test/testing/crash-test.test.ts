@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { job } from "batchwright";
-import { crashTest, CrashTestError, type CrashTestOptions, type Sandbox } from "batchwright/testing";
+import { crashTest, CrashTestError, type Crash, type CrashTestOptions, type Sandbox } from "batchwright/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { PROTOCOL_POINTS } from "../../src/runtime/protocol-points.ts";
-import { describePostgres, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
+import { describePostgres, onEachServer, scratchDirectory, SERVER_URLS } from "../support/databases.ts";
 import * as jobs from "./jobs/invoices.js";
 
 const SLOW = { timeout: 300_000 };
@@ -19,6 +19,11 @@ async function failureOf(subject: Parameters<typeof crashTest>[0], options?: Cra
   throw new Error("The crash test was expected to fail.", { cause: error });
 }
 
+const DATABASE_FAULTS = ["deadlock", "lost connection", "lost reply"] as const;
+
+const placesOf = (crashes: readonly Crash[], fault: Crash["fault"]) =>
+  crashes.filter((crash) => crash.fault === fault).map(({ step = "", point, nth }) => `${step} ${point} ${nth}`);
+
 function collectWarnings() {
   const warnings: string[] = [];
   const collect = ({ name, message }: Error) => {
@@ -30,7 +35,7 @@ function collectWarnings() {
 }
 
 describe("a crash test", SLOW, () => {
-  test("passes a sound job, having killed it at every point of the protocol", async () => {
+  test("passes a sound job, having killed it at every point of the protocol and failed each kind of commit", async () => {
     const warnings = collectWarnings();
 
     const crashes = await crashTest(jobs.sound, given);
@@ -40,6 +45,11 @@ describe("a crash test", SLOW, () => {
     expect(
       crashes.filter(({ step, point }) => step === "load" && point === "after commit").map(({ nth }) => nth),
     ).toEqual([1, 2, 3]);
+    for (const fault of DATABASE_FAULTS) {
+      expect(placesOf(crashes, fault), fault).toEqual(
+        placesOf(crashes, "kill").filter((place) => !/claimed|after|job ended/.test(place)),
+      );
+    }
   });
 
   test("kills inside the threads of partitions, and warns where no step has a second chunk", async () => {
@@ -47,14 +57,18 @@ describe("a crash test", SLOW, () => {
 
     const crashes = await crashTest(jobs.inThreads, given);
 
-    expect(crashes).toContainEqual({ step: "part:only", point: "before commit", nth: 1, differences: [] });
+    for (const fault of ["kill", ...DATABASE_FAULTS]) {
+      expect(crashes).toContainEqual({ fault, step: "part:only", point: "before commit", nth: 1, differences: [] });
+    }
     expect(warnings).toEqual([expect.stringContaining("No step has more than one chunk")]);
   });
 
   test("catches a file that is written by hand", async () => {
     const { message, crashes } = await failureOf(jobs.ownFile);
 
-    expect(crashes).toMatchObject([{ step: "load", point: "before commit" }]);
+    expect(crashes).toMatchObject(
+      ["kill", "deadlock", "lost connection"].map((fault) => ({ fault, step: "load", point: "before commit" })),
+    );
     expect(message).toContain(
       'After a crash at "before commit" number 1 of step "load":\n  file log.txt:\n    extra   "№ 1"',
     );
@@ -64,6 +78,30 @@ describe("a crash test", SLOW, () => {
     const { message } = await failureOf(jobs.closure);
 
     expect(message).toContain("table orders:\n    missing { cents: 425, id: 0 }\n    extra   { cents: 0, id: 0 }");
+  });
+
+  test("catches a writer whose total outlives a rollback, and names the fault and the point", async () => {
+    const { message, crashes } = await failureOf(jobs.cachedTotal);
+
+    const commits = ["load before commit 1", "load before commit 2", "load before commit 3"];
+    expect(["kill", ...DATABASE_FAULTS].map((fault) => placesOf(crashes, fault as Crash["fault"]))).toEqual([
+      [],
+      commits,
+      commits,
+      [],
+    ]);
+    for (const fault of ["deadlock", "lost connection"]) {
+      expect(message).toContain(
+        `After a ${fault} at "before commit" number 1 of step "load":\n  table orders:\n    missing { cents: 350, id: 1 }`,
+      );
+    }
+    expect(message).toContain("extra   { cents: 700, id: 1 }");
+  });
+
+  test("passes an atomic step, which a fault may leave to a new process", async () => {
+    const crashes = await crashTest(jobs.atomic, given);
+
+    for (const fault of DATABASE_FAULTS) expect(placesOf(crashes, fault)).toContain("load before seal 1");
   });
 
   test("catches a counter that is lost between chunks, in a table whose name begins like the repository's", async () => {
@@ -119,6 +157,16 @@ describe("a crash test", SLOW, () => {
   });
 });
 
+onEachServer("a crash test on a server", (dialect) => {
+  test("passes a sound tasklet, having failed its commit in each way", SLOW, async () => {
+    const options = { ...given, server: SERVER_URLS[dialect], params: { id: 7 }, ignore: ["orders.cents"] };
+
+    const crashes = await crashTest(jobs.stamped, options);
+
+    for (const fault of DATABASE_FAULTS) expect(placesOf(crashes, fault)).toContain("stamp before seal 1");
+  });
+});
+
 describePostgres("a crash test on PostgreSQL", SLOW, () => {
   test("catches rows that are written outside tx", async () => {
     const { message, crashes } = await failureOf(jobs.ownConnection, {
@@ -127,6 +175,7 @@ describePostgres("a crash test on PostgreSQL", SLOW, () => {
     });
 
     expect(new Set(crashes.map(({ point }) => point))).toEqual(new Set(["before commit"]));
+    expect(new Set(crashes.map(({ fault }) => fault))).toEqual(new Set(["kill", "deadlock", "lost connection"]));
     expect(message).toContain("table orders:\n    extra   { cents: 100, id: 1 }");
   });
 });

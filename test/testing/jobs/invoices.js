@@ -56,6 +56,23 @@ export const closure = job("closure", {
   },
 });
 
+/** A new process reads the total from its table, so no kill can harm it. Only a rollback leaves it too high. */
+export const cachedTotal = job("cached-total", {
+  module,
+  steps: () => {
+    let total;
+    return [
+      orders().write(async (items, { tx }) => {
+        total ??= Number((await tx.sql`select coalesce(max(cents), 0) as cents from orders`)[0].cents);
+        for (const { cents } of items) total += cents;
+        await tx.sql`insert into orders values (${items[0].id}, ${total})`;
+      }),
+    ];
+  },
+});
+
+export const atomic = job("atomic", { module, steps: [orders({ atomic: true }).write(tableWriter("orders"))] });
+
 export const numbered = job("numbered", {
   module,
   steps: () => {
