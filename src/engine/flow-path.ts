@@ -3,7 +3,7 @@ import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { placeOf, type Arrival } from "./flow-trail.ts";
 import { COMPLETED, type Result } from "./result.ts";
 
-/** The way that one walk has taken through one flow. */
+/** The steps that one execution has passed in one flow. It numbers the arrivals at each, since a loop may come back. */
 export class FlowPath {
   readonly #prefix: string;
   readonly #arrivals = new Map<string, number>();
@@ -18,7 +18,7 @@ export class FlowPath {
     return placeOf(this.#prefix, name, count(this.#arrivals, name));
   }
 
-  /** A flow that failed and is come back to resumes, so the places inside it change only once it has completed. */
+  /** The places inside a step are numbered by its completions, so that a `goTo` back to a failed flow resumes it. */
   arriveAtStep(step: Step): Arrival {
     const inside = `${placeOf(this.#prefix, step.name, (this.#completions.get(step.name) ?? 0) + 1)}/`;
     return { step, place: this.arriveAt(step.name), inside };

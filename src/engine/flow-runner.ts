@@ -25,12 +25,12 @@ import { runStep } from "./step-lifecycle.ts";
 import type { StepRun } from "./step-run.ts";
 import { runTasklet } from "./tasklet-loop.ts";
 
-/** Where a flow runs. */
-interface Setting {
+/** What a flow inherits from the job and the steps around it. */
+interface FlowSettings {
   /** What the places of its steps start with. */
   readonly prefix: string;
   readonly signal: AbortSignal;
-  /** Whether anything around it tells a completion with skips from one without. */
+  /** Whether an `on` or `exitCodes` around it names COMPLETED WITH SKIPS. Only then does a step exit with that code. */
   readonly tellsSkips: boolean;
   /** Those of the step or job around it. */
   readonly locks: LockScope;
@@ -40,7 +40,7 @@ interface Setting {
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
-  const trail = await FlowTrail.load(job.ownership, job.held, allSteps(graph));
+  const trail = await FlowTrail.load(job.ownership, job.pending, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
   return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
 }
@@ -56,8 +56,8 @@ class FlowRunner {
     this.#trail = trail;
   }
 
-  async walk(graph: FlowGraph, setting: Setting): Promise<Result> {
-    const path = new FlowPath(setting.prefix);
+  async walk(graph: FlowGraph, settings: FlowSettings): Promise<Result> {
+    const path = new FlowPath(settings.prefix);
     let node: FlowNode | undefined = graph.start;
     while (node) {
       switch (node.type) {
@@ -76,15 +76,15 @@ class FlowRunner {
         }
 
         case "end":
-          return { ...COMPLETED, code: node.code ?? path.exitCode(node.explicit, setting.tellsSkips) };
+          return { ...COMPLETED, code: node.code ?? path.exitCode(node.explicit, settings.tellsSkips) };
 
         case "fail":
           return this.#fail(path, node.again, node.code, "and its branch fails the job");
 
         case "step": {
           const arrival = path.arriveAtStep(node.step);
-          const result = await this.#visit(node, arrival, setting);
-          if (result.status === "STOPPED" || (result.status === "FAILED" && setting.signal.aborted)) return result;
+          const result = await this.#visit(node, arrival, settings);
+          if (result.status === "STOPPED" || (result.status === "FAILED" && settings.signal.aborted)) return result;
           const branch = branchFor(node, result);
           path.leave(arrival, result, branch !== undefined);
           if (!branch && result.status === "FAILED") return result;
@@ -102,7 +102,7 @@ class FlowRunner {
     const code = given ?? "FAILED";
     const { arrivals, result } = path.since(again);
     this.#trail.rewind(arrivals);
-    // A failure that is known from the trail has left its error with an earlier execution.
+    // A failure that is replayed from the trail has no error in hand, since an earlier execution stored that.
     if (result && "error" in result) return { ...result, code };
     const step = again === undefined ? "The flow" : `Step "${again}"`;
     const error = new BatchError("FLOW_FAILED", `${step} exited with ${result?.code ?? code}, ${why}.`);
@@ -110,7 +110,7 @@ class FlowRunner {
   }
 
   /** The step's outcome: from the trail if it is there, and otherwise by running the step. */
-  async #visit(node: StepNode, arrival: Arrival, around: Setting): Promise<Result> {
+  async #visit(node: StepNode, arrival: Arrival, around: FlowSettings): Promise<Result> {
     const { step, place } = arrival;
     const known = this.#trail.at(place);
     const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
@@ -126,14 +126,14 @@ class FlowRunner {
     this.#started.add(step.name);
 
     const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
-    const setting = { ...around, prefix: arrival.inside, tellsSkips };
+    const settings = { ...around, prefix: arrival.inside, tellsSkips };
     /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
     const isSettled = (outcome: Outcome): boolean =>
       outcome.status === "COMPLETED" ||
       (outcome.status === "FAILED" && !around.signal.aborted && branchFor(node, outcome) !== undefined);
 
     if (step.type === "decider" || step.type === "split") {
-      let result = await (step.type === "decider" ? this.#decide(step, setting) : this.#split(node, setting));
+      let result = await (step.type === "decider" ? this.#decide(step, settings) : this.#split(node, settings));
       if (step.type === "split" && isSettled(result)) result = await this.#checkKeys(arrival, result);
       // A split that completed is walked again on a restart, for those of its steps that may start again.
       if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
@@ -157,7 +157,7 @@ class FlowRunner {
       signal: around.signal,
       tellsSkips,
       isContainer: step.type !== "chunk" && step.type !== "tasklet",
-      work: (run) => this.#work(run, node, { ...setting, locks }),
+      work: (run) => this.#work(run, node, { ...settings, locks }),
       alongside: (outcome) => {
         const settle = isSettled(outcome) ? this.#trail.settle(arrival, outcome) : undefined;
         return (tx, changes) => {
@@ -168,28 +168,28 @@ class FlowRunner {
     });
   }
 
-  async #work(run: StepRun, { step, inner }: StepNode, setting: Setting): Promise<Result> {
+  async #work(run: StepRun, { step, inner }: StepNode, settings: FlowSettings): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
     if (step.type === "job") {
-      return runNestedJob(this.#job, run, step, setting.tellsSkips, {
-        locks: setting.locks,
+      return runNestedJob(this.#job, run, step, settings.tellsSkips, {
+        locks: settings.locks,
         outermost: this.#job.outermost,
-        hold: (changes) => this.#job.held.hold(setting.prefix, changes),
+        hold: (changes) => this.#job.pending.hold(settings.prefix, changes),
       });
     }
     if (step.type === "partitioned") {
       // Most jobs have none, and need not load this.
       const { runPartitioned } = await import("./partitions/partitioned-step.ts");
-      const result = await runPartitioned(run, step, setting.locks);
-      if (setting.branches.length > 0) await this.#recordKeysOfPartitions(run, setting);
+      const result = await runPartitioned(run, step, settings.locks);
+      if (settings.branches.length > 0) await this.#recordKeysOfPartitions(run, settings);
       return result;
     }
-    return this.walk(inner[0] as FlowGraph, { ...setting, signal: run.scope.signal });
+    return this.walk(inner[0] as FlowGraph, { ...settings, signal: run.scope.signal });
   }
 
   /** A partition's change is none to the step around it, if that was resumed after another branch had set an equal value. */
-  async #recordKeysOfPartitions({ claim }: StepRun, { branches }: Setting): Promise<void> {
+  async #recordKeysOfPartitions({ claim }: StepRun, { branches }: FlowSettings): Promise<void> {
     const { ownership } = this.#job;
     const partitions = await loadPlan(ownership.store, claim.checkpoint.key);
     const changes = partitions.flatMap(({ checkpoint }) => checkpoint?.jobContextChanges ?? []);
@@ -215,7 +215,7 @@ class FlowRunner {
     return { ...result, failures: [] };
   }
 
-  async #decide({ name, decide }: Decider, { signal }: Setting): Promise<Result> {
+  async #decide({ name, decide }: Decider, { signal }: FlowSettings): Promise<Result> {
     const { job, params, ownership, log } = this.#job;
     const scope = {
       params,
@@ -231,10 +231,10 @@ class FlowRunner {
     }
   }
 
-  async #split(node: StepNode, setting: Setting): Promise<Result> {
+  async #split(node: StepNode, settings: FlowSettings): Promise<Result> {
     const branches = await Promise.allSettled(
       node.inner.map((graph, index) =>
-        this.walk(graph, { ...setting, branches: [...setting.branches, branchPlace(setting.prefix, index)] }),
+        this.walk(graph, { ...settings, branches: [...settings.branches, branchPlace(settings.prefix, index)] }),
       ),
     );
     const results = branches.map((branch) => {

@@ -1,5 +1,6 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Step } from "../definition/step.ts";
+import type { Store } from "../repository/job-repository.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import {
   changeTrail,
@@ -11,7 +12,6 @@ import {
   type TrailEntry,
 } from "../repository/launches/trail.ts";
 import { changedKeys, checkBranches } from "./context-conflicts.ts";
-import { storeChanges, type HeldChanges } from "./held-changes.ts";
 import { STOPPED } from "./result.ts";
 
 /** A place is one arrival at a step, such as `load#1`. Inside a flow, it follows that flow's: `nightly#1/load#1`. */
@@ -30,33 +30,33 @@ export interface Arrival {
   readonly inside: string;
 }
 
-/** What an instance's flow has been through. A restart walks the flow from its start and follows this where it can. */
+/** The log of an instance's step outcomes. A restart walks the flow from its start, and replays these in place of the steps. */
 export class FlowTrail {
   readonly #ownership: Ownership;
-  readonly #held: HeldChanges;
+  readonly #pending: PendingChanges;
   readonly #entries: Trail;
   readonly #steps: ReadonlyMap<string, Step>;
 
-  private constructor(ownership: Ownership, held: HeldChanges, entries: Trail, steps: readonly Step[]) {
-    this.#held = held;
+  private constructor(ownership: Ownership, pending: PendingChanges, entries: Trail, steps: readonly Step[]) {
+    this.#pending = pending;
     this.#ownership = ownership;
     this.#entries = entries;
     this.#steps = new Map(steps.map((step) => [escapeName(step.name), step]));
   }
 
-  static async load(ownership: Ownership, held: HeldChanges, steps: readonly Step[]): Promise<FlowTrail> {
-    return new FlowTrail(ownership, held, await loadTrail(ownership.store, ownership.instanceId), steps);
+  static async load(ownership: Ownership, pending: PendingChanges, steps: readonly Step[]): Promise<FlowTrail> {
+    return new FlowTrail(ownership, pending, await loadTrail(ownership.store, ownership.instanceId), steps);
   }
 
   at(place: string): TrailEntry | undefined {
     return this.#entries.get(place);
   }
 
-  /** Takes a step's outcome on. Returns what stores it, together with the changes that were held inside the step. */
+  /** Records a step's outcome in memory. Returns what stores it, together with the changes that were pending inside the step. */
   settle({ place, inside }: Arrival, { status, code }: Outcome): (tx: DatabaseTransaction) => void {
     const { store, instanceId } = this.#ownership;
-    const changes = this.#note(new Map([[place, { status, code }]]));
-    const released = this.#held.release(inside, false);
+    const changes = this.#apply(new Map([[place, { status, code }]]));
+    const released = this.#pending.release(inside, false);
     return (tx) => {
       storeChanges(store, tx, released);
       changeTrail(store, tx, instanceId, changes);
@@ -66,7 +66,7 @@ export class FlowTrail {
   /** Records that the `branches` around a step have made `changes` to the job's context. */
   recordKeys(tx: DatabaseTransaction, branches: readonly string[], changes: readonly string[]): void {
     const { store, instanceId } = this.#ownership;
-    changeTrail(store, tx, instanceId, this.#note(changedKeys(branches, changes)));
+    changeTrail(store, tx, instanceId, this.#apply(changedKeys(branches, changes)));
   }
 
   /** Throws if two branches of the split have changed one key. */
@@ -77,35 +77,35 @@ export class FlowTrail {
   /** Makes a restart pass the stop at `place`, once the job has ended by it. */
   stopAt(place: string): void {
     const { instanceId } = this.#ownership;
-    this.#held.hold(place, [{ cause: "stop", instanceId, changes: new Map([[place, STOPPED]]) }]);
+    this.#pending.hold(place, [{ cause: "stop", instanceId, changes: new Map([[place, STOPPED]]) }]);
   }
 
   /** Makes a step, and all inside it, run from the beginning. */
   startOver({ place, inside }: Arrival): Promise<void> {
     const { store, instanceId } = this.#ownership;
-    const changes = this.#note(new Map([place, ...this.#within(inside)].map((each) => [each, null])));
+    const changes = this.#apply(new Map([place, ...this.#within(inside)].map((each) => [each, null])));
     return this.#ownership.transaction((tx) => changeTrail(store, tx, instanceId, changes));
   }
 
   /**
    * Makes a restart run the step that branched again, and its branch if that is taken again, once the failure is stored.
    *
-   * Inside a flow that branched, that means only the steps that gave an exit code of their own. The others may have
-   * prepared for work that is not done again.
+   * If that step is a flow, only those of its steps run again that gave an exit code of their own. Another may have
+   * emptied a table for a load that has completed and is not repeated.
    */
   rewind([branched, ...branch]: readonly Arrival[]): void {
     if (!branched) return;
     const hasFailed = this.at(branched.place)?.status === "FAILED";
     const places = [
       branched.place,
-      ...(hasFailed ? [] : this.#within(branched.inside).filter((place) => this.#isVerdict(place))),
+      ...(hasFailed ? [] : this.#within(branched.inside).filter((place) => this.#hasOwnExitCode(place))),
       ...branch.flatMap(({ place, inside }) => [place, ...this.#within(inside)]),
     ];
-    const changes = this.#note(new Map(places.map((place) => [place, this.#keepsItsWork(place) ? REOPENED : null])));
-    this.#held.hold(branched.place, [{ cause: "fail", instanceId: this.#ownership.instanceId, changes }]);
+    const changes = this.#apply(new Map(places.map((place) => [place, this.#keepsItsWork(place) ? REOPENED : null])));
+    this.#pending.hold(branched.place, [{ cause: "fail", instanceId: this.#ownership.instanceId, changes }]);
   }
 
-  #note(changes: TrailChanges): TrailChanges {
+  #apply(changes: TrailChanges): TrailChanges {
     for (const [place, entry] of changes) {
       if (entry) this.#entries.set(place, entry);
       else this.#entries.delete(place);
@@ -117,7 +117,7 @@ export class FlowTrail {
     return [...this.#entries.keys()].filter((place) => place.startsWith(prefix));
   }
 
-  #isVerdict(place: string): boolean {
+  #hasOwnExitCode(place: string): boolean {
     const entry = this.at(place);
     return entry?.status === "COMPLETED" && entry.code !== "COMPLETED";
   }
@@ -127,4 +127,35 @@ export class FlowTrail {
     const step = this.#steps.get(place.slice(place.lastIndexOf("/") + 1, place.lastIndexOf("#")));
     return (step?.type === "chunk" || step?.type === "job") && !step.options.allowStartIfComplete;
   }
+}
+
+/** A change to the trail of this job or a nested one, which makes a restart pass a `stop()` or go back from a `fail()`. */
+export interface PendingChange {
+  readonly cause: "stop" | "fail";
+  readonly instanceId: number;
+  readonly changes: TrailChanges;
+}
+
+/**
+ * Trail changes that commit only with the end of the outermost job, or of a step whose failure a branch takes. If they
+ * were stored at once, a crash before that end would take the next launch past a stop or failure that nobody has seen.
+ */
+export class PendingChanges {
+  #pending: { readonly place: string; readonly change: PendingChange }[] = [];
+
+  /** `place` is where in the flow the changes arose. */
+  hold(place: string, changes: readonly PendingChange[]): void {
+    this.#pending.push(...changes.map((change) => ({ place, change })));
+  }
+
+  /** Takes out the changes inside the step or job at `prefix`, which has ended. Those of a stop are dropped unless `hasStopped`. */
+  release(prefix: string, hasStopped: boolean): PendingChange[] {
+    const within = this.#pending.filter(({ place }) => place.startsWith(prefix));
+    this.#pending = this.#pending.filter((each) => !within.includes(each));
+    return within.map(({ change }) => change).filter(({ cause }) => hasStopped || cause !== "stop");
+  }
+}
+
+export function storeChanges(store: Store, tx: DatabaseTransaction, released: readonly PendingChange[]): void {
+  for (const { instanceId, changes } of released) changeTrail(store, tx, instanceId, changes);
 }

@@ -11,7 +11,7 @@ import { failEnded } from "../repository/launches/late-statements.ts";
 import { exitDelays } from "../runtime/exit-delay.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
-import { storeChanges } from "./held-changes.ts";
+import { storeChanges } from "./flow-trail.ts";
 import { combineListeners } from "./hooks.ts";
 import type { JobRun } from "./job-run.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
@@ -46,8 +46,8 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
       result = failedAfter(result, error, {});
     }
     reach("before job ends");
-    // Whoever has asked for a stop restarts the job as a matter of course, and must not take it past one of the flow's.
-    const released = run.held.release("", result.status === "STOPPED" && !windDown.signal.aborted);
+    // A stop from outside, as at a deployment, is restarted without thought. That must not pass a stop() of the flow's.
+    const released = run.pending.release("", result.status === "STOPPED" && !windDown.signal.aborted);
     await ownership.end(endingOf(result), (tx) => storeChanges(ownership.store, tx, run.outer ? [] : released));
     run.outer?.hold(released);
     reach("job ended");

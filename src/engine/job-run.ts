@@ -6,7 +6,7 @@ import type { LogEntry } from "../secrets/log.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import type { TargetRequest } from "../repository/checkpoints/target-checkpoint.ts";
-import type { HeldChange, HeldChanges } from "./held-changes.ts";
+import type { PendingChange, PendingChanges } from "./flow-trail.ts";
 import type { LockScope } from "./lock-scope.ts";
 
 /** What a step is given by the job execution that it belongs to, in whichever thread or process it runs. */
@@ -33,13 +33,13 @@ export interface OuterStep {
   readonly locks: LockScope;
   readonly outermost: StepHost["outermost"];
   /** Takes over what the nested job still held at its end. */
-  hold(changes: readonly HeldChange[]): void;
+  hold(changes: readonly PendingChange[]): void;
 }
 
 /** What the steps of one job execution share. */
 export interface JobRun extends StepHost {
   readonly locks: LockScope;
-  readonly held: HeldChanges;
+  readonly pending: PendingChanges;
   readonly outer: OuterStep | undefined;
   /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
   runNested(

@@ -18,7 +18,7 @@ import { lastPurgedRunId } from "../repository/history/purged.ts";
 
 export interface LaunchParameters {
   readonly params: JobParameters;
-  /** The key of what the launch itself said, by which the same launch finds its unfinished instance again. */
+  /** The key of the parameters as given, without defaults. By it the same command finds its unfinished instance again. */
   readonly givenKey: string;
   readonly condition?: LaunchCondition | undefined;
   readonly acceptLateStatement?: boolean | undefined;
@@ -39,8 +39,8 @@ export async function launchParameters(
   const filledIn = Object.keys(valid).filter(
     (name) => given[name] === undefined && !nonIdentifying.includes(name) && !job.secrets?.[name],
   );
-  const said = { ...given, ...(next ? withRunId(valid, "next") : valid) };
-  const givenKey = instanceKey(storedParameters(job, said, filledIn));
+  const stated = { ...given, ...(next ? withRunId(valid, "next") : valid) };
+  const givenKey = instanceKey(storedParameters(job, stated, filledIn));
   if (!next && filledIn.length === 0) return { params: valid, givenKey };
 
   const last = await lastExecution(store, job.name, givenKey);
@@ -50,7 +50,7 @@ export async function launchParameters(
     const stored = (await loadParameters(store, [last.id])).get(last.id) ?? [];
     // A password is not stored, so it can only come from this launch.
     const kept = stored.filter(({ name, type }) => type !== "redacted" && (name === RUN_ID || filledIn.includes(name)));
-    return { params: keepingTo(last, job, { ...valid, ...fromStoredParameters(kept) }), givenKey };
+    return { params: sameInstanceAs(last, job, { ...valid, ...fromStoredParameters(kept) }), givenKey };
   }
   if (!next) return { params: valid, givenKey };
   // In this order, since a purge records a number before it deletes the run.
@@ -58,8 +58,8 @@ export async function launchParameters(
   return { params: { ...valid, [RUN_ID]: Math.max(latest, await lastPurgedRunId(store, job.name)) + 1 }, givenKey };
 }
 
-/** An earlier token cannot be used again, so one that has changed would leave the unfinished instance behind. */
-function keepingTo(last: JobExecutionSummary, job: Job, params: JobParameters): JobParameters {
+/** A token is not stored, so it comes from this launch. If it identifies and has changed, a second instance would start. */
+function sameInstanceAs(last: JobExecutionSummary, job: Job, params: JobParameters): JobParameters {
   const stored = storedParameters(job, params);
   const token = stored.find(({ identifying, hiddenText }) => identifying && hiddenText !== undefined);
   if (!token || instanceKey(stored) === last.instance.key) return params;
@@ -95,5 +95,5 @@ export async function nestedParameters(
   const secrets = stored.filter(({ type }) => type === "redacted" || type === "secret").map(({ name }) => name);
   const fresh = [...(job.nonIdentifying ?? []), ...secrets].filter((name) => name in valid);
   const params = { ...Object.fromEntries(fresh.map((name) => [name, valid[name]])), ...fromStoredParameters(kept) };
-  return { params: keepingTo(last, job, params), givenKey };
+  return { params: sameInstanceAs(last, job, params), givenKey };
 }

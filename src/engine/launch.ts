@@ -19,7 +19,7 @@ import { Ownership } from "../repository/launches/ownership.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { changedInputs } from "./changed-inputs.ts";
-import { HeldChanges } from "./held-changes.ts";
+import { PendingChanges } from "./flow-trail.ts";
 import { recordHistory } from "./history-recorder.ts";
 import { runJob } from "./job-lifecycle.ts";
 import type { JobRun, OuterStep } from "./job-run.ts";
@@ -111,7 +111,7 @@ export async function launch(
     onMismatch: environment.onMismatch,
     ownership: started,
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, outer?.locks),
-    held: new HeldChanges(),
+    pending: new PendingChanges(),
     outer,
     outermost: outer?.outermost ?? { instanceId, fail },
     listeners: [recordHistory(started), ...environment.listeners, ...(job.listeners ?? [])],
@@ -163,7 +163,7 @@ async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Pro
   }
 }
 
-/** A kill from outside looks the same as one that a record causes, so a launch that was asked for goes ahead. */
+/** It only warns, since repeated crashes may as well be kills from outside as a record that brings the process down. */
 async function warnOfCrashes(store: Store, instanceId: number, lastId: number, log: Log): Promise<void> {
   const streak = await crashStreak(store, instanceId, lastId);
   if (streak.fruitless >= FRUITLESS_CRASHES) log.warn(describeFruitless(streak));

@@ -90,10 +90,10 @@ export async function crashTest(job: Job | string | URL, options: CrashTestOptio
   try {
     const trials = new Trials(commandFor(job, options), home, options);
     const { outcome, points, hasItems } = await trials.clean();
-    const unsteady = differences(outcome, (await trials.clean()).outcome);
-    if (unsteady.length > 0) {
+    const varying = differences(outcome, (await trials.clean()).outcome);
+    if (varying.length > 0) {
       throw new CrashTestError(
-        `Two runs without a crash differ. Make them equal, or list what varies under ignore: a table, a "table.column", a file, a directory or a context key.\n\n${unsteady.join("\n")}`,
+        `Two runs without a crash differ. Make them equal, or list what varies under ignore: a table, a "table.column", a file, a directory or a context key.\n\n${varying.join("\n")}`,
       );
     }
     if (!points.some(({ point, nth }) => point === "after commit" && nth > 1) && hasItems) {

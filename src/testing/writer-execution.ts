@@ -78,7 +78,7 @@ export class WriterExecution<Item> {
   }
 
   /** A chunk that is written item by item, each after the rest was written and rolled back to a savepoint. */
-  async sift(items: readonly Item[]): Promise<void> {
+  async commitUnderSavepoints(items: readonly Item[]): Promise<void> {
     const refusal = new Error("The items are refused.");
     await this.#transact(async (tx) => {
       for (const [index, item] of items.entries()) {
@@ -92,7 +92,7 @@ export class WriterExecution<Item> {
   }
 
   /** A chunk that is flushed, and whose commit never comes. */
-  async flushInVain(items: readonly Item[]): Promise<void> {
+  async flushWithoutCommit(items: readonly Item[]): Promise<void> {
     await this.#transact((tx) => this.#write(tx, items).then(() => this.#flush(tx)), { isKilled: true });
   }
 
@@ -112,7 +112,7 @@ export class WriterExecution<Item> {
   }
 
   /** The output is completed, and the commit that seals it never comes. */
-  async finishInVain(): Promise<void> {
+  async finishWithoutCommit(): Promise<void> {
     await this.#transact((tx) => this.#call(tx, (scope) => this.#open.finish?.(scope)), { isKilled: true });
   }
 

@@ -36,8 +36,8 @@ export const AT_EVERY_BOUNDARY: Readonly<Record<string, Scenario>> = {
   async "Killed with output flushed and not committed"(visit, before, after) {
     const execution = await visit.start();
     if (before.length > 0) await execution.commit(before);
-    await execution.flushInVain(after.toReversed());
-    await (await visit.start()).flushInVain(after);
+    await execution.flushWithoutCommit(after.toReversed());
+    await (await visit.start()).flushWithoutCommit(after);
     await (await visit.start()).complete(after);
   },
 
@@ -56,14 +56,14 @@ export const AT_THE_END: Readonly<Record<string, Scenario>> = {
 
   async "Rolled back to a savepoint before every item"(visit, items) {
     const execution = await visit.start();
-    await execution.sift(items);
+    await execution.commitUnderSavepoints(items);
     await execution.complete();
   },
 
   async "Killed after finish(), before the seal"(visit, items) {
     const execution = await visit.start();
     if (items.length > 0) await execution.commit(items);
-    await execution.finishInVain();
+    await execution.finishWithoutCommit();
     await (await visit.start()).complete();
   },
 
@@ -86,9 +86,9 @@ export const wokenOwner: Scenario = async (visit, before, after) => {
   await paused.commit(before);
   const successor = await visit.start();
   await successor.commit(after);
-  await settled(paused.flushInVain(after.toReversed()));
+  await settled(paused.flushWithoutCommit(after.toReversed()));
   await successor.complete();
-  await settled(paused.flushInVain(before));
-  await settled(paused.finishInVain());
+  await settled(paused.flushWithoutCommit(before));
+  await settled(paused.finishWithoutCommit());
   await settled(paused.close());
 };
