@@ -1,6 +1,11 @@
 import type { Job } from "../definition/job.ts";
-import { BatchError } from "../errors/errors.ts";
+import { toFailure } from "../domain/failure.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
+import { JobExecutionError } from "../domain/launch-errors.ts";
+import { BatchError } from "../errors/errors.ts";
+import { identityJson, refusalLines, type IdentityJson } from "./display/execution-view.ts";
+import { printJson, report } from "./output.ts";
+import { tellStarter } from "./starter.ts";
 
 export const EXIT = {
   completed: 0,
@@ -38,7 +43,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
 };
 
 /** For an error that kept a command from doing its work. */
-export function exitCodeOfError(error: unknown): number {
+function exitCodeOfError(error: unknown): number {
   return (error instanceof BatchError ? BY_ERROR_CODE[error.code] : undefined) ?? EXIT.failed;
 }
 
@@ -47,4 +52,18 @@ export function exitCodeOfExecution({ status, exitStatus }: JobExecutionSummary,
   const own = Object.hasOwn(exitCodes, exitStatus.code) ? exitCodes[exitStatus.code] : undefined;
   if (status === "COMPLETED") return own ?? EXIT.completed;
   return own || (status === "STOPPED" ? EXIT.stopped : EXIT.failed);
+}
+
+const NO_EXECUTION = { executionId: null, instanceId: null, job: null, status: null, exitCode: null };
+
+/** Says why a command did nothing, or could not go on, and gives its exit code. `own` is what it had started. */
+export function refuse(error: unknown, json: boolean | undefined, own?: IdentityJson): number {
+  const failure = toFailure(error);
+  // A refusal's execution is the one that stands in the way. This command ran none of its steps.
+  const identity = error instanceof JobExecutionError ? identityJson(error.execution) : (own ?? NO_EXECUTION);
+  const result = { ...identity, steps: [], error: { code: failure.code ?? "ERROR", message: failure.message } };
+  report(refusalLines(failure), "error");
+  if (json) void printJson(result);
+  tellStarter({ started: false, result });
+  return exitCodeOfError(error);
 }

@@ -1,30 +1,38 @@
+import { resolve } from "node:path";
+import { importJobModule } from "../definition/job-module.ts";
 import type { Job } from "../definition/job.ts";
+import type { JobListener } from "../definition/listeners.ts";
 import { describeFailure, isLateStatement } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { totalSkips } from "../domain/step-execution.ts";
+import { settlesWithin } from "../engine/abort.ts";
 import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
-import { BatchError } from "../errors/errors.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
 import type { Duration } from "../values/duration.ts";
-import type { LogOptions } from "./common-options.ts";
 import { commandLine } from "./display/command-line.ts";
-import { headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
-import { failureLines } from "./display/failure-view.ts";
+import { failureLines, headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
 import { JsonProgress } from "./display/json-progress.ts";
 import { Progress } from "./display/progress.ts";
-import { EXIT, exitCodeOfExecution } from "./exit-codes.ts";
-import { logsJson, setLogFields } from "./json-log.ts";
-import { logEntry, logMessage } from "./log.ts";
-import { print, printJson, report, reserveStandardOutput } from "./output.ts";
-import { refuse } from "./refusal.ts";
+import { EXIT, exitCodeOfExecution, refuse, UsageError } from "./exit-codes.ts";
+import {
+  logEntry,
+  logMessage,
+  logsJson,
+  print,
+  printJson,
+  report,
+  reserveStandardOutput,
+  setLogFields,
+} from "./output.ts";
+import type { LogOptions } from "./program.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import { tellStarter } from "./starter.ts";
 import { StrayErrors } from "./stray-errors.ts";
-import { loadTelemetry, type Telemetry } from "./telemetry.ts";
 import { tuneHeapSoon } from "./tune-heap.ts";
 
 export interface ForegroundOptions extends CommonOptions, LogOptions {
@@ -171,4 +179,34 @@ function reportResumeCommand(id: number, options: ForegroundOptions): void {
 
 function verbOn(verb: string, id: number, { db, tablePrefix }: CommonOptions): string[] {
   return [verb, String(id), ...(db ? ["--db", db] : []), ...(tablePrefix ? ["--table-prefix", tablePrefix] : [])];
+}
+
+interface Telemetry {
+  readonly listeners: readonly JobListener[];
+  /** Sends what is still buffered. A collector that is away changes no job's outcome. */
+  shutdown(): Promise<unknown>;
+}
+
+const SHUTDOWN_MS = 10_000;
+
+/** Loads the module that `--telemetry` names, which registers the user's own SDK and exports the way to end it. */
+async function loadTelemetry(file: string | undefined): Promise<Telemetry> {
+  if (!file) return { listeners: [], shutdown: async () => {} };
+  const { default: sdk } = await importJobModule(resolve(file));
+  if (!canShutDown(sdk)) {
+    throw new UsageError(`The default export of ${file} must have a shutdown() method, as OpenTelemetry's SDK has.`);
+  }
+  const { openTelemetry } = await import("../operations/telemetry/open-telemetry.ts");
+  const flush = async (): Promise<void> => {
+    try {
+      await sdk.shutdown();
+    } catch (error) {
+      logMessage("warn", `Telemetry could not be sent: ${messageOf(error)}`);
+    }
+  };
+  return { listeners: [await openTelemetry()], shutdown: () => settlesWithin(flush(), SHUTDOWN_MS) };
+}
+
+function canShutDown(sdk: unknown): sdk is { shutdown(): unknown } {
+  return typeof sdk === "object" && sdk !== null && "shutdown" in sdk && typeof sdk.shutdown === "function";
 }

@@ -1,7 +1,9 @@
-import type { LogLevel } from "../secrets/log.ts";
+import { StringDecoder } from "node:string_decoder";
+import { inspect } from "node:util";
+import { toFailure } from "../domain/failure.ts";
+import { redactEntry, type LogEntry, type LogFields, type LogLevel } from "../secrets/log.ts";
 import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
-import { logsJson, writeJsonEntry } from "./json-log.ts";
-import { printable, toJson } from "./safe-text.ts";
+import { formatTime, printable, toJson } from "./display/format.ts";
 
 // Bound before any job is loaded, so that it reaches the real stream even while a job's own output is diverted.
 const writeOut = process.stdout.write.bind(process.stdout);
@@ -55,4 +57,88 @@ export async function flushOutput(): Promise<void> {
 
 function asText(lines: readonly string[]): string {
   return lines.map((line) => `${printable(line)}\n`).join("");
+}
+
+/** Writes all but `debug` to standard error, in the format that `--log-format` has chosen. */
+export function logEntry(entry: LogEntry, { namesJob = true } = {}): void {
+  if (entry.level === "debug") return;
+  if (logsJson()) writeJsonEntry(entry);
+  else report([entryLine(entry, namesJob)]);
+}
+
+export function logMessage(level: LogLevel, message: string): void {
+  logEntry({ level, message, fields: {} });
+}
+
+export function logLine(level: LogLevel, message: string): string {
+  return `${formatTime(new Date())} ${level.padEnd(5)} ${message}`;
+}
+
+/** An entry as a line of text. The log of one run names its job once, at the top. A partition's step has its name. */
+function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
+  const { job, executionId, step, partition: _partition, ...own } = fields;
+  const pairs = Object.entries(namesJob ? { job, executionId, ...own } : own)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ` ${name}=${inspect(value, { breakLength: Infinity })}`);
+  return logLine(level, `${typeof step === "string" ? `${step}: ` : ""}${message}${pairs.join("")}`);
+}
+
+const writeError = process.stderr.write.bind(process.stderr);
+
+/** A line that is still open at this length is logged as it is, so that output without line ends cannot fill memory. */
+const LONGEST_LINE = 65_536;
+
+let isOn = false;
+let defaultFields: LogFields = {};
+
+export function logsJson(): boolean {
+  return isOn;
+}
+
+/** From now on every line on standard error is a JSON object, also one that the job's code or Node itself prints. */
+export function startJsonLog(): void {
+  if (isOn) return;
+  isOn = true;
+  const decoder = new StringDecoder();
+  let open = "";
+  const emit = (message: string): void => {
+    if (message.trim() !== "") writeJsonEntry({ level: "info", message, fields: { printed: true } });
+  };
+  process.stderr.write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+    const lines = (open + (typeof chunk === "string" ? chunk : decoder.write(Buffer.from(chunk)))).split(/\r?\n/);
+    open = (lines.at(-1)?.length ?? 0) > LONGEST_LINE ? "" : (lines.pop() ?? "");
+    lines.forEach(emit);
+    const done = rest.at(-1);
+    return typeof done === "function" ? writeError("", done as () => void) : true;
+  };
+  process.on("exit", () => emit(open));
+}
+
+/** Sets fields for the entries that do not give their own. */
+export function setLogFields(fields: LogFields): void {
+  defaultFields = { ...defaultFields, ...fields };
+}
+
+function writeJsonEntry(entry: LogEntry): void {
+  const { level, message, fields } = redactEntry(entry);
+  const own = Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => [name, plain(value)] as const);
+  const head = { time: new Date().toISOString(), level, message };
+  const where = { job: null, executionId: null, step: null, partition: null };
+  // The default fields apply only to an entry that names no job, since one that does may be about another execution.
+  const line = {
+    ...head,
+    ...where,
+    ...(fields.job === undefined && defaultFields),
+    ...Object.fromEntries(own),
+    ...head,
+  };
+  writeError(`${toJson(line)}\n`);
+}
+
+/** Converts one field, so that a value with no JSON form, such as a cycle, spoils only that field and not the entry. */
+function plain(value: unknown): unknown {
+  if (typeof value !== "object") return value;
+  return value instanceof Error ? toFailure(value) : JSON.parse(toJson(value));
 }

@@ -1,22 +1,13 @@
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
+import type * as Commander from "commander";
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
 import type { DialectName } from "../domain/transaction.ts";
 import { ownPackage } from "../runtime/own-package.ts";
-import {
-  Argument,
-  Command,
-  CommanderError,
-  InvalidArgumentError,
-  Option,
-  positiveInteger,
-  verb,
-  withLogOptions,
-  withPlace,
-} from "./common-options.ts";
-import { EXIT, UsageError } from "./exit-codes.ts";
+import { EXIT, refuse, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
-import { print, write } from "./output.ts";
-import { refuse } from "./refusal.ts";
+import { hideSecretsInOutput, print, startJsonLog, write } from "./output.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import type { StopOptions } from "./verbs/control.ts";
 import type { ListOptions } from "./verbs/inspect.ts";
@@ -26,6 +17,56 @@ import type { RejectsOptions } from "./verbs/rejects.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import type { WorkerVerbOptions } from "./verbs/worker.ts";
+
+// `require` spares Node the scan of a CommonJS module's source that `import` needs.
+export const { Argument, Command, Option, CommanderError, InvalidArgumentError } = createRequire(import.meta.url)(
+  "commander",
+) as typeof Commander;
+
+type Command = Commander.Command;
+
+/** Adds a verb that uses the repository. */
+export function verb(program: Command, name: string, description: string): Command {
+  return withPlace(program.command(name).description(description))
+    .option("--retry-for <duration>", "how long to wait for a database that is busy or away")
+    .option("--json", "print the result as JSON");
+}
+
+function withPlace(command: Command): Command {
+  return command
+    .option("--db <url>", "the repository, as sqlite:PATH, postgres://… or mysql://…")
+    .option("--table-prefix <prefix>", "what its tables' names start with (default: BATCH_)");
+}
+
+function positiveInteger(text: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number, 1 or more.");
+}
+
+export interface LogOptions {
+  readonly logFormat?: "text" | "json";
+  readonly telemetry?: string;
+}
+
+/** Adds `--log-format` and `--telemetry` to a verb that runs jobs. The processes that it starts inherit both. */
+function withLogOptions(command: Command, { telemetry: launches = true } = {}): Command {
+  const format = new Option("--log-format <format>", "how to write the log (default: text)");
+  const telemetry = new Option("--telemetry <file>", "a module that sets up OpenTelemetry, to send spans and metrics");
+  const apply = (): void => {
+    const { logFormat, telemetry } = command.opts<LogOptions>();
+    if (logFormat === "json") startJsonLog();
+    if (logFormat) process.env.BATCHWRIGHT_LOG_FORMAT = logFormat;
+    if (telemetry) process.env.BATCHWRIGHT_TELEMETRY = resolve(telemetry);
+  };
+  command.addOption(format.choices(["text", "json"]).env("BATCHWRIGHT_LOG_FORMAT"));
+  if (launches) command.addOption(telemetry.env("BATCHWRIGHT_TELEMETRY"));
+  // The format applies as soon as it is parsed, so that a mistake in the rest of the command is reported in it too.
+  command.on("option:log-format", apply).on("optionEnv:log-format", apply);
+  return command.hook("preAction", () => {
+    apply();
+    hideSecretsInOutput();
+  });
+}
 
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
 
@@ -88,7 +129,7 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
     .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
     .argument("[FILE]", "the job's module, if it is not where it was")
     .action(async (id: number, file: string | undefined, options: ForegroundOptions) => {
-      exitWith(await (await import("./verbs/restart.ts")).restart(id, file, options));
+      exitWith(await (await import("./verbs/run.ts")).restart(id, file, options));
     });
 }
 

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import type { Duration } from "../values/duration.ts";
+import { projectDirectory } from "../definition/project.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { openRepository, type JobRepository } from "../repository/job-repository.ts";
-import { logMessage } from "./log.ts";
-import { projectDirectory } from "../definition/project.ts";
+import type { Duration } from "../values/duration.ts";
+import { logMessage } from "./output.ts";
 
 /** The options of every verb that uses a repository. */
 export interface CommonOptions {

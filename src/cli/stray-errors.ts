@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import type { JobListener } from "../definition/listeners.ts";
-import { BatchError, messageOf } from "../errors/errors.ts";
 import type { RunningJob } from "../engine/launch.ts";
-import { logMessage } from "./log.ts";
+import { BatchError, messageOf } from "../errors/errors.ts";
+import { logMessage } from "./output.ts";
 
 /** Catches what a job's code throws outside any step's call stack, which would otherwise end the process unrecorded. */
 export class StrayErrors {

@@ -1,5 +1,4 @@
-import { drawFlow } from "../definition/draw-flow.ts";
-import { allSteps, planJob, type FlowGraph } from "../definition/flow-graph.ts";
+import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { checkLocks, type Locks } from "../definition/locks.ts";

@@ -9,19 +9,32 @@ export { checkFile, type CheckFileOptions } from "./records/check-file.ts";
 export type { ControlRecord, RecordLayout, RecordOf, RecordTypes } from "./records/record-layout.ts";
 export { total, type Total } from "./records/totals.ts";
 export { regexReader, type RegexReaderOptions } from "./regex/regex-reader.ts";
-export type { JsonLinesReaderOptions, JsonReaderOptions, JsonWriterOptions } from "./json/json-options.ts";
-export { jsonLinesReader, jsonReader } from "./json/json-readers.ts";
-export { jsonLinesWriter, jsonWriter } from "./json/json-writers.ts";
-export type { XmlElement, XmlReaderOptions, XmlValue, XmlWriterOptions } from "./xml/xml-options.ts";
-export { xmlReader } from "./xml/xml-reader.ts";
-export { xmlWriter } from "./xml/xml-writer.ts";
-export type { XlsxReaderOptions, XlsxWriterOptions } from "./xlsx/xlsx-options.ts";
-export { xlsxReader } from "./xlsx/xlsx-reader.ts";
-export { xlsxWriter } from "./xlsx/xlsx-writer.ts";
-export type { ParquetField, ParquetReaderOptions, ParquetWriterOptions } from "./parquet/parquet-options.ts";
-export { parquetReader } from "./parquet/parquet-reader.ts";
-export { parquetWriter } from "./parquet/parquet-writer.ts";
-export type { SortKey } from "./steps/keys/sort-key.ts";
+export {
+  type JsonLinesReaderOptions,
+  type JsonReaderOptions,
+  type JsonWriterOptions,
+  jsonLinesReader,
+  jsonReader,
+  jsonLinesWriter,
+  jsonWriter,
+} from "./json/json.ts";
+export {
+  type XmlElement,
+  type XmlReaderOptions,
+  type XmlValue,
+  type XmlWriterOptions,
+  xmlReader,
+  xmlWriter,
+} from "./xml/xml.ts";
+export { type XlsxReaderOptions, type XlsxWriterOptions, xlsxReader, xlsxWriter } from "./xlsx/xlsx.ts";
+export {
+  type ParquetField,
+  type ParquetReaderOptions,
+  type ParquetWriterOptions,
+  parquetReader,
+  parquetWriter,
+} from "./parquet/parquet.ts";
+export type { SortKey } from "./steps/sort-key.ts";
 export { matchReader, type Match, type MatchOptions } from "./steps/match-reader.ts";
 export { mergeReader, type MergeOptions } from "./steps/merge-reader.ts";
 export { moveStep, type MoveOptions } from "./steps/move-step.ts";

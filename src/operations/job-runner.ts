@@ -9,8 +9,14 @@ import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/schema/tables.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import type { Duration } from "../values/duration.ts";
-import { startInBackground, startTimeoutOf } from "./background.ts";
-import { clearLogs, defaultLogDirectory, addExecutionToLogName, newLog } from "./job-logs.ts";
+import {
+  addExecutionToLogName,
+  clearLogs,
+  defaultLogDirectory,
+  newLog,
+  startInBackground,
+  startTimeoutOf,
+} from "./background.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
 /** An execution that has started in a process of its own. */

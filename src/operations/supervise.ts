@@ -8,7 +8,7 @@ import type { JobRepository } from "../repository/job-repository.ts";
 import { AutoResume } from "./auto-resume.ts";
 import type { JobRunner } from "./job-runner.ts";
 import { purge, type RetentionPolicy } from "./retention/purge.ts";
-import { Scheduler } from "./schedules/scheduler.ts";
+import { Scheduler } from "./scheduler.ts";
 
 export interface SuperviseOptions {
   readonly log: (entry: LogEntry) => void;

@@ -11,9 +11,8 @@ import type { Store } from "../repository/job-repository.ts";
 import { loadTrail } from "../repository/launches/trail.ts";
 import { listPartitions, type PartitionSelection } from "../repository/partitions/partitions.ts";
 import type * as Api from "./api-types.ts";
-import { summaryView } from "./execution-summaries.ts";
-import type { Services } from "./services.ts";
-import { progressView, runView, sampleView, stepRunView, stepTimes } from "./step-views.ts";
+import { progressView, runView, sampleView, stepRunView, stepTimes, summaryView } from "./execution-summaries.ts";
+import type { Services } from "./routes.ts";
 import { contextView, failureView, valueText } from "./value-views.ts";
 
 const MAX_ATTEMPTS = 100;

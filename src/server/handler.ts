@@ -1,16 +1,26 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Hono, type MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { etag } from "hono/etag";
+import { getMimeType } from "hono/utils/mime";
 import type { Job } from "../definition/job.ts";
 import { readSecrets } from "../definition/secrets.ts";
 import { BatchError } from "../errors/errors.ts";
-import { createLog, type LogEntry } from "../secrets/log.ts";
 import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
 import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { JobExplorer } from "../repository/history/job-explorer.ts";
-import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { OpenFailures } from "../repository/history/open-failures.ts";
-import { createApp } from "./app.ts";
+import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { untilAborted } from "../runtime/awaitable.ts";
+import { ownPackage } from "../runtime/own-package.ts";
+import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { Guard } from "./guard.ts";
+import { describeApi, OPENAPI_PATH } from "./openapi.ts";
 import { SHOWN } from "./overview.ts";
+import { errorResponse, json, readId, readQuery } from "./http.ts";
+import { eachRoute, type Services } from "./routes.ts";
 
 export interface HandlerOptions {
   readonly repository: JobRepository;
@@ -59,4 +69,123 @@ function normalPath(basePath: string): string {
     throw new BatchError("INVALID_USAGE", `A base path looks like "/batch", and "${basePath}" does not.`);
   }
   return new URL(basePath, "http://localhost").pathname.replace(/\/$/, "");
+}
+
+const MAX_BODY_BYTES = 64 * 1024;
+const READ_TIMEOUT_MS = 10_000;
+
+const HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+};
+
+/** Stands for every path that is not under the base. */
+const OUTSIDE = "/outside/the/base";
+
+function createApp(services: Services, guard: Guard, basePath: string, log: Log): Hono {
+  const app = new Hono({
+    getPath(request) {
+      const { pathname } = new URL(request.url);
+      return pathname === basePath
+        ? "/"
+        : pathname.startsWith(`${basePath}/`)
+          ? pathname.slice(basePath.length)
+          : OUTSIDE;
+    },
+  });
+  const needsToken: MiddlewareHandler = (c, next) => {
+    guard.checkToken(c.req.raw);
+    return next();
+  };
+
+  app.use(async (c, next) => {
+    await next();
+    for (const [name, value] of Object.entries(HEADERS)) c.res.headers.set(name, value);
+    if (!c.res.headers.has("cache-control")) c.res.headers.set("cache-control", "no-store");
+  });
+  app.use((c, next) => {
+    guard.checkSource(c.req.raw);
+    return next();
+  });
+
+  for (const route of eachRoute()) {
+    const path = route.path.replace("{id}", ":id");
+    if (!route.isOpen) app.on(route.method, path, needsToken);
+    if (route.method === "POST") app.post(path, mayChange(services), limitBody);
+    app.on(route.method, path, async (c) => {
+      const id = path.includes(":id") ? readId(c.req.param("id")) : 0;
+      const query = readQuery(route.query ?? {}, new URL(c.req.url).searchParams);
+      const answering = route.answer(services, { request: c.req.raw, id, query });
+      const answer = await (route.method === "GET" ? inTime(answering) : answering);
+      return answer instanceof Response ? answer : json(answer, route.status);
+    });
+  }
+  for (const { path } of eachRoute()) {
+    app.all(path.replace("{id}", ":id"), (c) => {
+      const allow = eachRoute()
+        .flatMap((route) => (route.path === path ? [route.method] : []))
+        .join(", ");
+      const error = new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allow}, not ${c.req.method}.`);
+      return errorResponse(error, { allow });
+    });
+  }
+  app.get(OPENAPI_PATH, needsToken, () => json(describeApi(basePath)));
+
+  app.get("/:file?", etag(), async (c) => {
+    // The page's links are relative, so its address must end in a slash.
+    if (new URL(c.req.url).pathname === basePath) return c.redirect(`./${basePath.split("/").at(-1)}/`);
+    const file = await dashboardFile(c.req.path);
+    file?.headers.set("cache-control", "no-cache");
+    return file ?? c.notFound();
+  });
+
+  app.notFound(() =>
+    errorResponse(new BatchError("NOT_FOUND", `There is no such route. See ${basePath}${OPENAPI_PATH}.`)),
+  );
+  app.onError((error, c) => {
+    const response = errorResponse(error);
+    if (response.status === 500) log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
+    if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
+    return response;
+  });
+  return app;
+}
+
+function mayChange({ readOnly }: Services): MiddlewareHandler {
+  return (c, next) => {
+    if (readOnly) throw new BatchError("READ_ONLY", "This server is read-only.");
+    // Against CSRF: a browser sends this type across origins only after a preflight, which is never approved.
+    if (/^application\/json\s*(;|$)/i.test(c.req.header("content-type") ?? "")) return next();
+    throw new BatchError("NOT_JSON", "A POST needs the header: Content-Type: application/json");
+  };
+}
+
+const limitBody = bodyLimit({
+  maxSize: MAX_BODY_BYTES,
+  onError() {
+    throw new BatchError("BODY_TOO_LARGE", `A request's body may have ${MAX_BODY_BYTES / 1024} KiB at most.`);
+  },
+});
+
+/** Fails a read after {@link READ_TIMEOUT_MS}, where the repository by itself would wait out an outage for a minute. */
+function inTime<T>(answering: Promise<T>): Promise<T> {
+  const late = new AbortController();
+  const timer = setTimeout(() => {
+    late.abort(new BatchError("DATABASE_AWAY", `The repository has not answered within ${READ_TIMEOUT_MS / 1000} s.`));
+  }, READ_TIMEOUT_MS);
+  return untilAborted(answering, late.signal).finally(() => clearTimeout(timer));
+}
+
+/** A file of the built dashboard. The path is only compared with the folder's listing, so it cannot lead outside. */
+async function dashboardFile(path: string): Promise<Response | undefined> {
+  const { dashboard } = ownPackage();
+  const name = (await readdir(dashboard)).find((each) => `/${each}` === (path === "/" ? "/index.html" : path));
+  if (name === undefined) return undefined;
+  const type = getMimeType(name) ?? "application/octet-stream";
+  return new Response(await readFile(join(dashboard, name)), { headers: { "content-type": type } });
 }

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { RowEncoder } from "../files/csv/row-encoder.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { redact } from "../secrets/redact.ts";
-import type { Services } from "./services.ts";
+import type { Services } from "./routes.ts";
 import { rejectView } from "./value-views.ts";
 
 const COLUMNS = ["step", "phase", "source", "line", "error", "raw", "item"] as const;

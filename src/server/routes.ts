@@ -1,6 +1,11 @@
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
+import type { JobOperator } from "../operations/job-operator.ts";
+import type { JobRunner } from "../operations/job-runner.ts";
+import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
-import { ping } from "../repository/job-repository.ts";
+import type { JobExplorer } from "../repository/history/job-explorer.ts";
+import type { OpenFailures } from "../repository/history/open-failures.ts";
+import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import * as schemas from "./api-schemas.ts";
@@ -8,22 +13,31 @@ import type { Answers, Health } from "./api-types.ts";
 import { executionDetail, partitionPage } from "./execution-detail.ts";
 import { executionPage, summaryOf } from "./execution-summaries.ts";
 import type { Schema } from "./json-schema.ts";
-import { jobList, lockList, scheduleList, workerList } from "./lists.ts";
-import { overview } from "./overview.ts";
+import { jobList, lockList, overview, scheduleList, workerList } from "./overview.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
 import {
   choicesField,
   flagField,
   integerField,
+  json,
   pairsField,
   readLaunch,
   textField,
   timeField,
   type QueryFields,
-} from "./requests.ts";
-import { json } from "./responses.ts";
-import type { Services } from "./services.ts";
+} from "./http.ts";
 import { rejectView } from "./value-views.ts";
+
+/** What every route works with. */
+export interface Services {
+  readonly store: Store;
+  readonly explorer: JobExplorer;
+  readonly operator: JobOperator;
+  readonly runner: JobRunner;
+  readonly metrics: PrometheusMetrics;
+  readonly openFailures: OpenFailures;
+  readonly readOnly: boolean;
+}
 
 export interface Call<Query> {
   readonly request: Request;

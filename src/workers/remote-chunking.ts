@@ -1,16 +1,21 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { settled, untilAborted } from "../runtime/awaitable.ts";
-import { encode } from "../values/codec.ts";
-import type { Duration } from "../values/duration.ts";
-import { BatchError } from "../errors/errors.ts";
+import { stepAt } from "../definition/step-address.ts";
+import { databasesOf } from "../definition/step-database.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { StepRun } from "../engine/step-run.ts";
-import { unpackError, type PackedError } from "../engine/threads/crossing-errors.ts";
+import { packError, redactError, unpackError, type PackedError } from "../engine/threads/crossing-errors.ts";
+import { serveRequest } from "../engine/threads/serve-request.ts";
 import type { ProcessAnswer, ProcessRequest, Transport } from "../engine/threads/transport.ts";
+import { BatchError, JobDefinitionError } from "../errors/errors.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { createLog } from "../secrets/log.ts";
+import { decode, encode } from "../values/codec.ts";
+import type { Duration } from "../values/duration.ts";
 import { versionOf } from "./job-version.ts";
 import { MAX_LOSSES, type Queue, type Queues } from "./queues.ts";
 import { WorkerWatch } from "./worker-watch.ts";
+import type { WorkerContext } from "./worker.ts";
 
 export interface ChunkMessage {
   readonly executionId: number;
@@ -22,9 +27,9 @@ export interface ChunkMessage {
 }
 
 /** JSON text, or null from a worker that refuses. */
-export type ChunkReply = string | null;
+type ChunkReply = string | null;
 
-export type ChunkOutcome = { readonly answer: ProcessAnswer } | { readonly error: PackedError };
+type ChunkOutcome = { readonly answer: ProcessAnswer } | { readonly error: PackedError };
 
 const [FIRST_POLL_MS, LAST_POLL_MS] = [5, 200];
 /** An answer that nobody has fetched, because the job's process has died, is dropped after so many seconds. */
@@ -118,4 +123,44 @@ export class RemoteChunking implements Transport {
 function tooManyLosses(): Error {
   const message = `${MAX_LOSSES} workers in a row were lost with the same items in hand, so one of those may end a worker, or block it for longer than its --lease.`;
   return new BatchError(CRASHED, message);
+}
+
+/** Processes the items that a step has sent, and answers with the results. */
+export async function serveChunk(context: WorkerContext, message: ChunkMessage): Promise<ChunkReply> {
+  let outcome: ChunkOutcome | undefined;
+  try {
+    const answer = await answerTo(context, message);
+    outcome = answer && { answer };
+  } catch (error) {
+    outcome = { error: redactError(packError(error)) };
+  }
+  // Whatever went wrong while the worker was being ended is no fault of the items.
+  return outcome && !context.controls.abort.signal.aborted ? JSON.stringify(outcome) : null;
+}
+
+async function answerTo(context: WorkerContext, message: ChunkMessage): Promise<ProcessAnswer | undefined> {
+  const { executionId } = message;
+  const assignment = await context.assignment(executionId, message.version);
+  if (!assignment) return undefined;
+  const { job, params } = assignment;
+  const request = decode(message.request) as ProcessRequest;
+  const { name, partition } = request.step;
+  const step = stepAt(job, { module: job.module, job: job.name, params, step: message.step, partition });
+  if (step.type !== "chunk") throw new JobDefinitionError(`On a worker, "${name}" is no longer a chunk step.`);
+
+  const { store, log } = context.environment;
+  const { usual, target } = databasesOf(step);
+  const database = await store.business.open(usual);
+  const answer = await serveRequest(step, request, {
+    params,
+    signal: context.controls.abort.signal,
+    log: createLog(log, { job: job.name, executionId, step: name, ...(partition && { partition: partition.name }) }),
+    database,
+    target: await store.business.open(target),
+    connect: async (named) => (named ? store.business.open(named) : database),
+  });
+  const outcomes = answer.outcomes.map((each) =>
+    typeof each === "string" ? each : { ...each, error: redactError(each.error) },
+  );
+  return { ...answer, outcomes };
 }

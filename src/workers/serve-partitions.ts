@@ -8,11 +8,11 @@ import { messageOf } from "../errors/errors.ts";
 import {
   nextOffer,
   takePartition,
-  type PartitionMessage,
   type OfferedPartition,
+  type PartitionMessage,
 } from "../repository/partitions/partition-ownership.ts";
 import { createLog } from "../secrets/log.ts";
-import type { WorkerContext } from "./worker-context.ts";
+import type { WorkerContext } from "./worker.ts";
 
 /** For how long one message keeps a worker taking partitions, before the work of other steps has its turn. */
 const TURN_MS = 1000;

@@ -1,5 +1,5 @@
 import { basename, dirname } from "node:path";
-import { extend, isSame, NO_CONTENT, type Content } from "../../src/files/output/content.ts";
+import { extend, isSame, NO_CONTENT, type Content } from "../../src/files/output/disk.ts";
 import type { Staged, Segmented } from "../../src/files/output/staging-area.ts";
 import type { PointReached, ProtocolPoint } from "../../src/runtime/protocol-points.ts";
 import { decode } from "../../src/values/codec.ts";

@@ -22,7 +22,7 @@ import {
 import { tableWriter } from "batchwright/sql";
 import { checkWriter } from "batchwright/testing";
 import { describe, expect, test } from "vitest";
-import { pathsOf } from "../../src/files/steps/sort/run-files.ts";
+import { pathsOf } from "../../src/files/steps/sort/sorted-runs.ts";
 import { directory as newDirectory, readAll } from "../files/drive.ts";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 

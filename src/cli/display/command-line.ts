@@ -1,6 +1,6 @@
 import { isSecretName } from "../../domain/job-parameters.ts";
 import { redact } from "../../secrets/redact.ts";
-import { printable } from "../safe-text.ts";
+import { printable } from "./format.ts";
 
 /** A command that a POSIX shell reads back as `args`, except that passwords are shown as `***`. */
 export function commandLine(args: readonly string[]): string {

@@ -2,8 +2,15 @@ import type { JobExecution, JobExecutionSummary } from "../../domain/job-executi
 import { itemToJson } from "../../domain/reject.ts";
 import type { LaunchRecord } from "../../repository/history/executions.ts";
 import { hideSecret } from "./command-line.ts";
-import { describeElapsed, describeStatus, headline, identityJson, stepJson, stepTable } from "./execution-view.ts";
-import { failureLines } from "./failure-view.ts";
+import {
+  describeElapsed,
+  describeStatus,
+  failureLines,
+  headline,
+  identityJson,
+  stepJson,
+  stepTable,
+} from "./execution-view.ts";
 import { excerpt, formatTime, table } from "./format.ts";
 
 /** The process that holds a running execution. A `silent` one has let its lease lapse. */

@@ -1,9 +1,8 @@
 import type { JobListener, StepProgress } from "../../definition/listeners.ts";
-import type { LogFields } from "../../secrets/log.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { itemOutcomes } from "../../operations/telemetry/measures.ts";
-import { setLogFields } from "../json-log.ts";
-import { logEntry } from "../log.ts";
+import type { LogFields } from "../../secrets/log.ts";
+import { logEntry, setLogFields } from "../output.ts";
 
 const LOG_EVERY_MS = 10_000;
 

@@ -1,7 +1,6 @@
 import { createLogUpdate } from "log-update";
-import { printable } from "../safe-text.ts";
-import { excerpt } from "./format.ts";
-import type { StepMeter } from "./step-meter.ts";
+import { excerpt, printable } from "./format.ts";
+import type { StepMeter } from "./progress.ts";
 
 const MAX_NAME = 24;
 const MAX_BAR = 30;

@@ -9,7 +9,7 @@ import { storeOf } from "../../repository/job-repository.ts";
 import { describeOwner } from "../../repository/launches/owner.ts";
 import { type QueuedLaunch, QueuedLaunches } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
-import { enqueue, type EnqueueOptions } from "../../workers/enqueue.ts";
+import { enqueue, type EnqueueOptions } from "../../workers/launch-queue.ts";
 import { formatTime, table, type TableColumn } from "../display/format.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";
 import { print, printJson } from "../output.ts";

@@ -2,13 +2,12 @@ import type { Reject } from "../../domain/reject.ts";
 import { describeOrigin } from "../../errors/origin.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
+import { everyItem } from "../../repository/history/paging.ts";
 import { storeOf } from "../../repository/job-repository.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
-import { excerpt, formatCount } from "../display/format.ts";
+import { excerpt, formatCount, toJson } from "../display/format.ts";
 import { print, printJson, report, write } from "../output.ts";
-import { everyItem } from "../../repository/history/paging.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
-import { toJson } from "../safe-text.ts";
 
 export interface RejectsOptions extends CommonOptions {
   readonly step?: string;

@@ -2,18 +2,17 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Duration } from "../../values/duration.ts";
 import { messageOf } from "../../errors/errors.ts";
-import { keepHidden } from "../../secrets/secrets.ts";
 import { createJobRunner } from "../../operations/job-runner.ts";
 import { supervise, type SuperviseOptions } from "../../operations/supervise.ts";
+import { keepHidden } from "../../secrets/secrets.ts";
 import { isLoopback } from "../../server/guard.ts";
 import { createHandler } from "../../server/handler.ts";
 import { listen } from "../../server/listen.ts";
+import type { Duration } from "../../values/duration.ts";
 import { UsageError } from "../exit-codes.ts";
 import { loadJobs, locateJobFile } from "../job-file.ts";
-import { logEntry, logMessage } from "../log.ts";
-import { print, printJson, reserveStandardOutput } from "../output.ts";
+import { logEntry, logMessage, print, printJson, reserveStandardOutput } from "../output.ts";
 import { openExisting, openOrCreate, type CommonOptions } from "../repository-options.ts";
 
 export interface ServeOptions extends CommonOptions {

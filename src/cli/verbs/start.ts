@@ -1,9 +1,8 @@
 import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
+import { defaultLogDirectory, newLog, startInBackground, startTimeoutOf } from "../../operations/background.ts";
 import type { Duration } from "../../values/duration.ts";
-import { startInBackground, startTimeoutOf } from "../../operations/background.ts";
-import { defaultLogDirectory, newLog } from "../../operations/job-logs.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
 import { print, printJson, report } from "../output.ts";

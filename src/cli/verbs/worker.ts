@@ -3,7 +3,7 @@ import { onProcessSignal } from "../../engine/process-signals.ts";
 import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadJobs, locateJobFile } from "../job-file.ts";
-import { logEntry, logMessage } from "../log.ts";
+import { logEntry, logMessage } from "../output.ts";
 import { openOrCreate, type CommonOptions } from "../repository-options.ts";
 import { StrayErrors } from "../stray-errors.ts";
 import { tuneHeapSoon } from "../tune-heap.ts";

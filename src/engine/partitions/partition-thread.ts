@@ -5,8 +5,8 @@ import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { packError } from "../threads/crossing-errors.ts";
 import { serveThread } from "../threads/thread.ts";
+import type { PartitionCalls, PartitionRequest } from "./partition-handler.ts";
 import { partitionedStepOf, runPartition, type PartitionHost } from "./partition-run.ts";
-import type { PartitionCalls, PartitionRequest } from "./thread-handler.ts";
 
 // Where each thread of a partitioned step with `workers: { threads }` starts.
 

@@ -18,9 +18,8 @@ import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
 import { aggregate } from "./aggregation.ts";
-import { type PartitionHandler, localHandler, type Dispatch } from "./partition-handler.ts";
+import { localHandler, threadHandler, type Dispatch, type PartitionHandler } from "./partition-handler.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
-import { threadHandler } from "./thread-handler.ts";
 import { verifyEnd, verifyRestart } from "./verification.ts";
 
 const REPORT_EVERY_MS = 1000;

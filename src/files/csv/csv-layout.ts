@@ -1,14 +1,15 @@
 import { isNumeric, type FieldContext, type Fields } from "../fields/field.ts";
 import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
-import { bindByPosition, type Binding } from "../fields/item-builder.ts";
-import { decimalMarkOf } from "../fields/numbers.ts";
 import {
+  bindByPosition,
   describeUnsettled,
   spelledBindings,
   spellingsShown,
+  type Binding,
   type ShownSpelling,
   type Spellings,
-} from "../fields/shown-spelling.ts";
+} from "../fields/item-builder.ts";
+import { decimalMarkOf } from "../fields/numbers.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { notedSpellings } from "./comma-note.ts";

@@ -1,20 +1,23 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
-import type { Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
+import type { FieldContext, Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
+import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import { SINGLE_LINES } from "../lines/line-format.ts";
+import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
+import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import {
   checkFieldsOrTypes,
+  type NextRecord,
   type ReadItem,
   type ReadRecord,
+  type RecordSyntax,
   type RecordTypes,
   type Shape,
 } from "../records/record-layout.ts";
-import { fixedWidthSyntax } from "./fixed-width-syntax.ts";
-import { recordEnd } from "./ruler.ts";
-import { commonLength, type WidthOptions } from "./slots.ts";
+import { commonLength, lengthOf, recordEnd, Ruler, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
 
 export interface FixedWidthReaderOptions<Record = never>
   extends FileReaderOptions, RecordOptions<Record>, WidthOptions, Spelling, TextFieldOptions {}
@@ -46,4 +49,68 @@ export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptio
     },
   );
   return fileReader(path, options, format);
+}
+
+/** Cuts lines into fields by their widths. `blankLength` is the length at which a line of spaces is a record. */
+export async function fixedWidthSyntax(
+  input: TextInput,
+  options: WidthOptions & FieldContext,
+  blankLength?: number,
+): Promise<RecordSyntax> {
+  const ruler = await Ruler.load(options.unit ?? "characters", input.encoding);
+  const bytes =
+    options.unit === undefined && !/^(utf-16|iso-2022)/.test(input.encoding)
+      ? await Ruler.load("bytes", input.encoding)
+      : undefined;
+  const isBlank = (line: string): boolean => line.length !== blankLength && line.trim() === "";
+
+  function parser(fields: Fields): NextRecord {
+    const slots = slotsOf(fields);
+    const length = options.recordLength ?? lengthOf(slots);
+    const build = itemBuilder(bindByPosition(fields), options);
+    const describeWidth = (width: number): string =>
+      `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}`;
+    const checkShort = (line: string, width: number): void => {
+      const size = describeWidth(width);
+      if (bytes?.measure(line) === length) {
+        throw new BadValue(`${size}, which is its length in bytes. Set \`unit\` to "bytes" or "characters".`);
+      }
+      // Editors strip trailing spaces, but what is left of a number that was cut would pass for a smaller one.
+      const cut = slots.find(
+        ({ start, end, keepsRight, pad }) => width < end && (pad !== " " || (keepsRight && width > start)),
+      );
+      if (cut && (width > cut.start || !cut.field.isOptional))
+        throw new BadValue(`${size}, so it lacks some of ${show(cut.name)}.`);
+      if (input.isUnbroken) throw new BadValue(`${size}. The file may be cut short.`);
+    };
+    return () => {
+      const line = input.takeLine();
+      if (isBlank(line)) return NO_RECORD;
+      const indexOf = ruler.indexer(line);
+      const width = indexOf ? ruler.measure(line) : line.length;
+      if (width < length) checkShort(line, width);
+      if (width > length && ruler.measure(line.trimEnd()) > length) {
+        throw new BadValue(`${describeWidth(width)}. If the fields leave the rest out, set \`recordLength\`.`);
+      }
+      return build(
+        slots.map((slot) =>
+          indexOf
+            ? unpadded(line, indexOf(slot.start), indexOf(slot.end), slot)
+            : unpadded(line, slot.start, slot.end, slot),
+        ),
+      );
+    };
+  }
+
+  return { ...SINGLE_LINES, isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser };
+}
+
+function unpadded(line: string, start: number, end: number, { field, keepsRight, pad }: Slot): string {
+  end = Math.min(end, line.length);
+  // A number's zeros are left for its parser, since they may be all that it has.
+  const code = pad === "0" && field.type !== "text" ? 32 : pad.charCodeAt(0);
+  if (keepsRight) while (start < end && line.charCodeAt(start) === code) start++;
+  else while (end > start && line.charCodeAt(end - 1) === code) end--;
+  const text = line.slice(start, end);
+  return code !== 32 && text.trim() === "" ? "" : text;
 }

@@ -20,8 +20,7 @@ import {
   type Row,
   type WrittenItem,
 } from "../records/record-writer.ts";
-import { Ruler } from "./ruler.ts";
-import { commonLength, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
+import { commonLength, Ruler, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
 
 export interface FixedWidthWriterOptions<Item>
   extends TextWriterOptions, WidthOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark"> {

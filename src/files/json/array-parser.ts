@@ -5,7 +5,7 @@ import { parseJson } from "../../values/exact-json.ts";
 import { listTitles } from "../fields/header-matching.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
-import type { JsonLinesReaderOptions } from "./json-options.ts";
+import type { JsonLinesReaderOptions } from "./json.ts";
 import { ValueScanner } from "./value-scanner.ts";
 
 /** Where a restart goes on: before the document, at the array's next item, after the array, or after the document. */

@@ -4,8 +4,7 @@ import { basename, resolve } from "node:path";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { checkCount } from "../../values/option-checks.ts";
-import { contentOf, isSame, type Content } from "./content.ts";
-import { statOf, syncDirectory } from "./disk.ts";
+import { contentOf, isSame, statOf, syncDirectory, type Content } from "./disk.ts";
 import { StagingArea, type Staged } from "./staging-area.ts";
 
 export interface DestinationOptions {

@@ -1,6 +1,7 @@
-import type { Stats } from "node:fs";
+import { createReadStream, type Stats } from "node:fs";
 import { access, constants, mkdir, open, stat } from "node:fs/promises";
 import { dirname } from "node:path";
+import { crc32 } from "node:zlib";
 import { codeOf } from "../../errors/errors.ts";
 
 /** The result of a call on a path, or undefined if nothing is there. */
@@ -12,7 +13,7 @@ export function statOf(path: string): Promise<Stats | undefined> {
   return ifThere(stat(path));
 }
 
-export function isMissing(error: unknown): boolean {
+function isMissing(error: unknown): boolean {
   return codeOf(error) === "ENOENT";
 }
 
@@ -47,4 +48,35 @@ function mayBeOurs(device: number, parent: string): Promise<boolean> {
     async () => (await stat(parent)).dev === device,
     () => false,
   );
+}
+
+/** The size and CRC-32 of some bytes. Unlike a hash in progress, it can be stored, and extended after a restart. */
+export interface Content {
+  readonly size: number;
+  readonly crc: number;
+}
+
+export const NO_CONTENT: Content = { size: 0, crc: 0 };
+
+export function extend({ size, crc }: Content, bytes: Uint8Array): Content {
+  return bytes.length === 0 ? { size, crc } : { size: size + bytes.length, crc: crc32(bytes, crc) };
+}
+
+export function isSame(a: Content | undefined, b: Content | undefined): boolean {
+  return a !== undefined && a.size === b?.size && a.crc === b.crc;
+}
+
+/** The blocks of a file from `start` up to `end`. A file that is not there has none. */
+export async function* blocksOf(path: string, end = Infinity, start = 0): AsyncGenerator<Buffer> {
+  try {
+    if (end > start) yield* createReadStream(path, { start, end: end - 1, highWaterMark: 256 * 1024 });
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+  }
+}
+
+export async function contentOf(path: string): Promise<Content> {
+  let content = NO_CONTENT;
+  for await (const block of blocksOf(path)) content = extend(content, block);
+  return content;
 }

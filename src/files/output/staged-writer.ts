@@ -3,12 +3,10 @@ import { gzipSync } from "node:zlib";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
-import { extend, NO_CONTENT, type Content } from "./content.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
-import { makeDirectory, statOf } from "./disk.ts";
+import { extend, makeDirectory, NO_CONTENT, statOf, type Content } from "./disk.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
-import { checkedBlocks, type Staged, StagingArea, type Segmented, segmentsOf } from "./staging-area.ts";
-import { StagingFiles } from "./staging-files.ts";
+import { checkedBlocks, segmentsOf, StagingArea, StagingFiles, type Segmented, type Staged } from "./staging-area.ts";
 
 /** One file of an output that is not sealed yet. */
 interface Part<State> extends Segmented {

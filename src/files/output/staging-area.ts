@@ -1,8 +1,19 @@
 import { hash } from "node:crypto";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fdatasync,
+  fdatasyncSync,
+  ftruncateSync,
+  openSync,
+  writeSync,
+} from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { BatchError } from "../../errors/errors.ts";
-import { blocksOf, type Content, extend, isSame, NO_CONTENT } from "./content.ts";
+import { promisify } from "node:util";
+import { BatchError, codeOf, messageOf } from "../../errors/errors.ts";
+import { blocksOf, extend, isSame, NO_CONTENT, syncDirectory, type Content } from "./disk.ts";
 
 /** A staging file: the epoch that wrote it, and what it holds. */
 export interface Staged extends Content {
@@ -75,5 +86,112 @@ export async function* checkedBlocks(
       yield block;
     }
     if (!isSame(content, segment)) throw area.damaged(path);
+  }
+}
+
+const syncData = promisify(fdatasync);
+
+/**
+ * Writes one epoch's staging files, one at a time and at explicit offsets. After a failed write or sync the kernel may
+ * have dropped any unsynced page, and will not say so twice, so every later call fails too.
+ */
+export class StagingFiles {
+  readonly #output: string;
+  readonly #directory: string;
+  readonly #mode: number | undefined;
+  #current: { readonly path: string; readonly fd: number } | undefined;
+  /** The descriptor that a sync may still be using. */
+  #syncing: number | undefined;
+  #isDirty = false;
+  #isNew = false;
+  /** Resolves when all the syncs begun so far have. */
+  #synced: Promise<unknown> = Promise.resolve();
+  #failure: BatchError | undefined;
+
+  /** `mode` is that of a file which is to be replaced, so that private output stays private. */
+  constructor(output: string, directory: string, mode: number | undefined) {
+    this.#output = output;
+    this.#directory = directory;
+    this.#mode = mode;
+  }
+
+  /** Creates a file that must not exist yet. */
+  create(path: string): void {
+    this.#latching(() => this.#open(path, constants.O_EXCL));
+  }
+
+  write(path: string, offset: number, bytes: Uint8Array): void {
+    this.#latching(() => {
+      const fd = this.#open(path);
+      for (let done = 0; done < bytes.length;) done += writeSync(fd, bytes, done, bytes.length - done, offset + done);
+    });
+  }
+
+  /** Drops what a chunk that was rolled back has left beyond `size`. */
+  cut(path: string, size: number): void {
+    this.#latching(() => ftruncateSync(this.#open(path), size));
+  }
+
+  /** Resolves when all that was written before the call is durable. */
+  async sync(): Promise<void> {
+    if (this.#current && this.#isDirty) this.#track(syncData((this.#syncing = this.#current.fd)));
+    if (this.#isNew) this.#track(syncDirectory(this.#directory));
+    this.#isDirty = this.#isNew = false;
+    await this.#synced;
+    if (this.#failure) throw this.#failure;
+  }
+
+  async close(): Promise<void> {
+    const current = this.#current;
+    this.#current = undefined;
+    this.#failure ??= new BatchError("FILE_UNWRITABLE", `The writer of ${this.#output} is closed.`);
+    await this.#synced;
+    if (current) closeSync(current.fd);
+  }
+
+  #open(path: string, flags = 0): number {
+    if (this.#current?.path !== path) {
+      const last = this.#current;
+      const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW | flags, this.#mode);
+      this.#current = { path, fd };
+      this.#isNew = true;
+      if (last) this.#leave(last.fd);
+      if (this.#mode !== undefined) fchmodSync(fd, this.#mode);
+    }
+    this.#isDirty = true;
+    return this.#current.fd;
+  }
+
+  /** Syncs at once, so that a chunk which fills a thousand small files does not hold a thousand descriptors. */
+  #leave(fd: number): void {
+    try {
+      fdatasyncSync(fd);
+    } finally {
+      if (this.#syncing === fd) this.#track(this.#synced.then(() => closeSync(fd)));
+      else closeSync(fd);
+      this.#syncing = undefined;
+    }
+  }
+
+  #track(work: Promise<unknown>): void {
+    const latched = work.catch((error: unknown) => void this.#fail(error));
+    this.#synced = Promise.all([this.#synced, latched]).then(() => undefined);
+  }
+
+  #latching(work: () => unknown): void {
+    if (this.#failure) throw this.#failure;
+    try {
+      work();
+    } catch (error) {
+      throw this.#fail(error);
+    }
+  }
+
+  #fail(cause: unknown): BatchError {
+    const isTaken = codeOf(cause) === "EEXIST";
+    const reason = isTaken
+      ? "another writer of this step has the same path."
+      : `${messageOf(cause)}. Mend that and run the job again.`;
+    return (this.#failure ??= new BatchError("FILE_UNWRITABLE", `Cannot write ${this.#output}: ${reason}`, { cause }));
   }
 }

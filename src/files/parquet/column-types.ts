@@ -3,10 +3,10 @@ import { badValue, BadValue } from "../../values/bad-value.ts";
 import { jsonText } from "../../values/exact-json.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
-import { epochDays } from "../epoch-days.ts";
-import { field, type FieldType, plainField } from "../fields/field.ts";
+import { epochDays } from "../fields/dates.ts";
+import { field, plainField, type FieldType } from "../fields/field.ts";
 import { valueText } from "../fields/value-text.ts";
-import type { ParquetField } from "./parquet-options.ts";
+import type { ParquetField } from "./parquet.ts";
 
 export type ColumnType = FieldType | "double" | "binary" | "json";
 

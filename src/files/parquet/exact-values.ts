@@ -1,7 +1,7 @@
 import type { ParquetParsers, SchemaElement, SchemaTree } from "hyparquet";
 import { narrow } from "../../database/driver.ts";
 import { parseJson } from "../../values/exact-json.ts";
-import { isoDate, isoTime } from "../epoch-days.ts";
+import { isoDate, isoTime } from "../fields/dates.ts";
 import { scaledText } from "../fields/value-text.ts";
 
 // hyparquet would turn decimals into doubles and timestamps into Dates, and so round both. Their annotations are taken

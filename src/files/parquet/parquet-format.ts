@@ -1,12 +1,12 @@
 import { gzipSync } from "node:zlib";
 import { ByteWriter, ParquetWriter, type SchemaElement } from "hyparquet-writer";
 import { inColumn } from "../../values/bad-value.ts";
-import { blocksOf } from "../output/content.ts";
+import { blocksOf } from "../output/disk.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import { checkItemKeys, keysOf } from "../output/table-columns.ts";
 import { asRow } from "../records/record-writer.ts";
-import { type Column, columnOf, encodingOf, type Spooled, spooler } from "./column-types.ts";
-import type { ParquetWriterOptions } from "./parquet-options.ts";
+import { columnOf, encodingOf, spooler, type Column, type Spooled } from "./column-types.ts";
+import type { ParquetWriterOptions } from "./parquet.ts";
 
 interface ParquetState {
   /** Undefined until the first item, if no fields are given. */

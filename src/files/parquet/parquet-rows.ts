@@ -1,8 +1,11 @@
+import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import {
   parquetMetadataAsync,
   parquetRead,
   parquetSchema,
+  snappyUncompress,
   type AsyncBuffer,
+  type CompressionCodec,
   type Compressors,
   type FileMetaData,
   type RowGroup,
@@ -13,6 +16,7 @@ import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { blankItem } from "../../values/value-kinds.ts";
 import { listTitles } from "../fields/header-matching.ts";
@@ -20,10 +24,9 @@ import type { Item } from "../fields/item-builder.ts";
 import type { OpenFormat } from "../input/file-reader.ts";
 import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
-import { decompressors } from "./decompressors.ts";
 import { converted, converterOf, INT96_AS, PARSERS, type Convert } from "./exact-values.ts";
 import { slicesOf, type Slice } from "./flat-column.ts";
-import type { ParquetReaderOptions } from "./parquet-options.ts";
+import type { ParquetReaderOptions } from "./parquet.ts";
 
 /** A row group's nested columns are decoded in parts of about this many values or bytes, however large it is. */
 const WINDOW_VALUES = 600_000;
@@ -240,4 +243,37 @@ function bytesOf({ handle, size }: InputFile): AsyncBuffer {
       return bytes.buffer;
     },
   };
+}
+
+const MAX_PAGE_SIZE = 256 * 1024 * 1024;
+
+const BUILT_IN: Compressors = {
+  SNAPPY(input, size) {
+    const output = new Uint8Array(size);
+    snappyUncompress(input, output);
+    return output;
+  },
+  GZIP: (input, size) => gunzipSync(input, { maxOutputLength: size || 1 }),
+  BROTLI: (input, size) => brotliDecompressSync(input, { maxOutputLength: size || 1 }),
+};
+
+/** What decompresses a file with these codecs. Each refuses a page that would grow past `limit`, before it does. */
+async function decompressors(
+  path: string,
+  codecs: ReadonlySet<CompressionCodec>,
+  limit = MAX_PAGE_SIZE,
+): Promise<Compressors> {
+  const limited: Compressors = {};
+  for (const codec of codecs) {
+    if (codec === "UNCOMPRESSED") continue;
+    const load = async (): Promise<Compressors> => (await import("hyparquet-compressors")).compressors;
+    const decompress = BUILT_IN[codec] ?? (await withPeers(`Reading ${codec}`, "hyparquet-compressors", load))[codec];
+    if (!decompress) continue;
+    limited[codec] = (input, size) => {
+      if (size <= limit) return decompress(input, size);
+      const message = `${path}: a page would grow to ${size} bytes, more than the limit of ${limit}.`;
+      throw new BatchError("EXPANSION_TOO_LARGE", `${message} If it is meant to, raise \`maxPageSize\`.`);
+    };
+  }
+  return limited;
 }

@@ -2,21 +2,22 @@ import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { chmod, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { gzipSync } from "node:zlib";
 import { step, type ChunkStep } from "../../definition/chunk-step.ts";
 import type { StepOptions } from "../../definition/step.ts";
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { WorkingContext } from "../../domain/execution-context.ts";
 import type { Partition } from "../../domain/partition.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { iterableReader } from "../../item/iterable-reader.ts";
 import type { CsvWriterOptions } from "../csv/csv-writer.ts";
-import { blocksOf, extend, isSame, NO_CONTENT, type Content } from "../output/content.ts";
 import { Destination, type SealedOutput } from "../output/destination.ts";
-import { makeDirectory } from "../output/disk.ts";
-import { fileWriter } from "../output/file-writer.ts";
+import { blocksOf, extend, isSame, makeDirectory, NO_CONTENT, type Content } from "../output/disk.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import type { OpenOutputFormat, Output, OutputFormat } from "../output/output-format.ts";
 import { StagingArea } from "../output/staging-area.ts";
-import { loadPrinter, partFormat, type Printer, type WriterDefinition, type Seams } from "./part-format.ts";
+import { loadEncoding } from "../text-encoding.ts";
 
 /** One file that the partitions of a step write together. */
 export interface MergedOutput<Item> {
@@ -201,4 +202,89 @@ function directoryOf(path: string, { step: { job, instanceId } }: StepScope): st
 
 function fileOf(path: string, number: number, scope: StepScope): string {
   return join(directoryOf(path, scope), String(number));
+}
+
+/** What a file writer was made from. */
+interface WriterDefinition<Item> {
+  readonly options: TextWriterOptions;
+  readonly kind: string;
+  readonly openFormat: OpenOutputFormat<Item, unknown>;
+}
+
+/** A format, with the encoding and the compression of one output. */
+interface Printer<Item> {
+  readonly format: OutputFormat<Item, unknown>;
+  readonly layout: unknown;
+  /** Final bytes. Those of several calls make a file when they follow each other, as the members of gzip do. */
+  readonly bytes: (output: Output) => Buffer;
+}
+
+async function loadPrinter<Item>(
+  path: string,
+  definition: WriterDefinition<Item>,
+  scope: StepScope,
+): Promise<Printer<Item>> {
+  const { gzip = /\.gz$/i.test(path), encoding } = definition.options;
+  const [format, { name, encode }] = [await definition.openFormat(scope), await loadEncoding(encoding)];
+  return {
+    format,
+    layout: [name, gzip, format.layout],
+    bytes(output) {
+      const bytes = Buffer.concat([output].flat().map((piece) => (typeof piece === "string" ? encode(piece) : piece)));
+      return gzip ? gzipSync(bytes) : bytes;
+    },
+  };
+}
+
+/** How a partition's file begins and ends, so that a merge can join it to the others. A file without items has none. */
+interface Seams {
+  /** The bytes at its start that are no items, such as the header. */
+  readonly opening: Content;
+  /** What stands between two items, such as the comma of JSON, and what follows the last. */
+  readonly joint: string;
+  readonly closing: string;
+}
+
+interface PartState {
+  readonly inner: unknown;
+  readonly seams?: Omit<Seams, "closing">;
+}
+
+/** The format of a partition's file: the opening and the items, or nothing if there is no item. */
+function partFormat<Item>(
+  { format, layout, bytes }: Printer<Item>,
+  onSeal: (seams: Seams | undefined) => void,
+): OutputFormat<Item, PartState> {
+  return {
+    layout,
+    start: () => ({ inner: format.start(undefined) }),
+    encode(items, { inner, seams }) {
+      const { output, state } = format.encode(items, inner);
+      if (seams) return { output: bytes(output), state: { inner: state, seams } };
+      // To find the opening, the items are encoded as a file's first and as later ones, and the two are compared.
+      const [first, later] = [textOf(output), textOf(format.encode(items, state).output)];
+      let shared = 0;
+      while (shared < later.length && first.at(-1 - shared) === later.at(-1 - shared)) shared++;
+      const opening = bytes(first.slice(0, first.length - shared));
+      return {
+        output: [opening, bytes(first.slice(first.length - shared))],
+        state: {
+          inner: state,
+          seams: { opening: extend(NO_CONTENT, opening), joint: later.slice(0, later.length - shared) },
+        },
+      };
+    },
+    end: () => "",
+    report({ inner, seams }, scope) {
+      format.report?.(inner, scope);
+      onSeal(seams && { ...seams, closing: textOf(format.end(inner)) });
+    },
+  };
+}
+
+/** A text format gives bytes only where its encoding is UTF-8. */
+function textOf(output: Output): string {
+  return [output]
+    .flat()
+    .reduce<string>((text, piece) => text + (typeof piece === "string" ? piece : Buffer.from(piece).toString()), "");
 }

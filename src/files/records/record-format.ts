@@ -6,9 +6,17 @@ import { checkCount } from "../../values/option-checks.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { lineFormat, NEEDS_MORE, NO_RECORD, type LineFormat, type LineParser } from "../lines/line-format.ts";
 import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
-import { ControlCheck, type ControlState } from "./control-check.ts";
-import { checkControlRecords, type ControlOptions, type ControlRecord } from "./record-layout.ts";
-import { checkTypes, type RecordSyntax, type LineClassifier, typedRecords, type TypeOptions } from "./record-types.ts";
+import {
+  checkControlRecords,
+  checkTypes,
+  typedRecords,
+  type ControlOptions,
+  type ControlRecord,
+  type LineClassifier,
+  type RecordSyntax,
+  type TypeOptions,
+} from "./record-layout.ts";
+import { ControlCheck, type ControlState } from "./totals.ts";
 
 /** What the readers of CSV, fixed width and regex lines all take. `Record` is what their control totals are given. */
 export interface RecordOptions<Record> extends TextOptions, ControlOptions<Record> {

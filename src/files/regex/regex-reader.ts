@@ -5,14 +5,13 @@ import { badValue } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
-import { fixedWidthSyntax } from "../fixed-width/fixed-width-syntax.ts";
+import { fixedWidthSyntax } from "../fixed-width/fixed-width-reader.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
-import type { ReadItem, ReadRecord } from "../records/record-layout.ts";
-import type { NextRecord, LineClassifier } from "../records/record-types.ts";
+import type { LineClassifier, NextRecord, ReadItem, ReadRecord } from "../records/record-layout.ts";
 
 export interface RegexReaderOptions<Record = never>
   extends FileReaderOptions, RecordOptions<Record>, Spelling, TextFieldOptions {

@@ -3,7 +3,7 @@ import { BatchBuilder, sizeOf } from "../../item/batch-size.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "../../item/group-rules.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
-import { Order, type SortKey } from "./keys/sort-key.ts";
+import { Order, type SortKey } from "./sort-key.ts";
 import { type Locate, type SortedInput, SortedInputs, type SortedPosition, type SortedSource } from "./sorted-input.ts";
 
 type Some<Item> = [Item, ...Item[]];

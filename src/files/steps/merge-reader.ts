@@ -4,7 +4,7 @@ import { OutOfOrder } from "../../item/group-rules.ts";
 import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
-import { Order, type SortKey } from "./keys/sort-key.ts";
+import { Order, type SortKey } from "./sort-key.ts";
 import { SortedInputs, type Locate, type SortedPosition } from "./sorted-input.ts";
 
 export interface MergeOptions<Item> {

@@ -5,8 +5,7 @@ import { basename, dirname, join, sep } from "node:path";
 import { repeat, tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, codeOf, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
-import { blocksOf } from "../output/content.ts";
-import { ifThere, makeDirectory, syncFile, syncDirectory } from "../output/disk.ts";
+import { blocksOf, ifThere, makeDirectory, syncDirectory, syncFile } from "../output/disk.ts";
 import { StagingArea } from "../output/staging-area.ts";
 
 export interface MoveOptions extends TaskletOptions {

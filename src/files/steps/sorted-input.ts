@@ -8,7 +8,7 @@ import { settled } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
 import { ByteList } from "./byte-list.ts";
-import { type Order, unfit } from "./keys/sort-key.ts";
+import { type Order, unfit } from "./sort-key.ts";
 
 /** A reader, the order that it is said to be in, and what to call it in a message. */
 export interface SortedSource<Item> {

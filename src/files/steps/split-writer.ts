@@ -6,7 +6,7 @@ import { show } from "../../values/bad-value.ts";
 import { checkCount, checkKeys } from "../../values/option-checks.ts";
 import type { Decimal } from "../../values/value-kinds.ts";
 import { valueText } from "../fields/value-text.ts";
-import { select, type Selector } from "./keys/sort-key.ts";
+import { select, type Selector } from "./sort-key.ts";
 import { fold, nameFor } from "./output-names.ts";
 
 export interface SplitOptions<Item> {

@@ -1,4 +1,4 @@
-import { epochDays, isoDate, isoTime } from "../epoch-days.ts";
+import { epochDays, isoDate, isoTime } from "../fields/dates.ts";
 import { valueText } from "../fields/value-text.ts";
 import { hexOf } from "../xml/xml-text.ts";
 

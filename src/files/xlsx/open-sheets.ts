@@ -13,7 +13,7 @@ import type { InputFile } from "../input/input-file.ts";
 import { SheetRows, type SheetRow } from "./sheet-rows.ts";
 import { findTable, SAMPLE_ROWS, type Table } from "./sheet-table.ts";
 import { openWorkbook, type Sheet, type Workbook } from "./workbook.ts";
-import { rangeOf, type XlsxReaderOptions } from "./xlsx-options.ts";
+import { rangeOf, type XlsxReaderOptions } from "./xlsx.ts";
 import { ZipParts } from "./zip-parts.ts";
 
 /**

@@ -4,7 +4,7 @@ import type { Attributes } from "../xml/namespace-scope.ts";
 import { columnOf, lettersOf, MAX_COLUMNS } from "./cell-address.ts";
 import { decodeText, numberText, serialText, TextRuns } from "./cell-values.ts";
 import type { Sheet, Workbook } from "./workbook.ts";
-import type { Range } from "./xlsx-options.ts";
+import type { Range } from "./xlsx.ts";
 import type { PartHandler } from "./zip-parts.ts";
 
 /** What a cell holds. A formula has no value if the program that wrote it did not work it out. */

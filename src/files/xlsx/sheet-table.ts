@@ -1,11 +1,17 @@
 import { BadValue, show } from "../../values/bad-value.ts";
-import { field, type Field, type Fields, isNumeric, plainField } from "../fields/field.ts";
+import { field, isNumeric, plainField, type Field, type Fields } from "../fields/field.ts";
 import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
-import { bindByPosition, itemBuilder, type Binding, type Item } from "../fields/item-builder.ts";
-import { spelledAs, spellingsShown } from "../fields/shown-spelling.ts";
+import {
+  bindByPosition,
+  itemBuilder,
+  spelledAs,
+  spellingsShown,
+  type Binding,
+  type Item,
+} from "../fields/item-builder.ts";
 import { lettersOf } from "./cell-address.ts";
 import type { CellKind, SheetRow } from "./sheet-rows.ts";
-import type { Range, XlsxReaderOptions } from "./xlsx-options.ts";
+import type { Range, XlsxReaderOptions } from "./xlsx.ts";
 
 /** How many rows with a value are looked at, to find the header. */
 export const SAMPLE_ROWS = 100;

@@ -7,7 +7,7 @@ import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { localName, type Attributes } from "../xml/namespace-scope.ts";
 import { SizeLimit } from "../xml/size-limit.ts";
-import type { XlsxReaderOptions } from "./xlsx-options.ts";
+import type { XlsxReaderOptions } from "./xlsx.ts";
 
 /** Real sheets are 5 to 50 times their size in the zip, and deflate reaches about 1,000. */
 const MAX_EXPANSION = 200;

@@ -7,7 +7,7 @@ import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedSta
 import { localName, NamespaceScope, type Attributes } from "./namespace-scope.ts";
 import { RecordBuilder } from "./record-builder.ts";
 import { SizeLimit } from "./size-limit.ts";
-import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml-options.ts";
+import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml.ts";
 
 /** An open element that is not inside a record. */
 interface Ancestor {

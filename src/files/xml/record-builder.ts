@@ -1,6 +1,6 @@
 import { BadValue, show } from "../../values/bad-value.ts";
 import { isDeclaration, type Attributes, type NamespaceScope } from "./namespace-scope.ts";
-import type { XmlElement, XmlReaderOptions, XmlValue } from "./xml-options.ts";
+import type { XmlElement, XmlReaderOptions, XmlValue } from "./xml.ts";
 
 const SCHEMA_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance";
 

@@ -1,14 +1,14 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { CRASHED } from "../../domain/exit-status.ts";
-import { repositoryTime } from "../../repository/rows.ts";
+import { ExecutionFeed, type Ended } from "../../repository/history/execution-feed.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { everyItem } from "../../repository/history/paging.ts";
 import { lastPurgedSuccesses } from "../../repository/history/purged.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
 import { listLeases } from "../../repository/launches/lease.ts";
+import { repositoryTime } from "../../repository/rows.ts";
 import { settled } from "../../runtime/awaitable.ts";
-import { listSchedules } from "../schedules/schedule-states.ts";
-import { ExecutionFeed, type Ended } from "../../repository/history/execution-feed.ts";
+import { listSchedules } from "../scheduler.ts";
 import { DURATION_BUCKETS, itemOutcomes } from "./measures.ts";
 
 const OUTCOMES = ["completed", "failed", "stopped", "crashed"];

@@ -7,13 +7,10 @@ import { compositeWriter } from "../../../item/composite-writer.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
 import { lateBound } from "../../../item/late-bound.ts";
-import { Order, type SortKey } from "../keys/sort-key.ts";
+import { Order, type SortKey } from "../sort-key.ts";
 import type { Span } from "./packed-record.ts";
-import { packingReader } from "./packing-reader.ts";
-import { areaOf, verify, type Runs } from "./run-files.ts";
-import { RunMerger } from "./run-merger.ts";
-import { RunWriter, type RunsInProgress } from "./run-writer.ts";
-import { itemCodec, type SortCodec } from "./sort-codec.ts";
+import { areaOf, RunMerger, RunWriter, verify, type Runs, type RunsInProgress } from "./sorted-runs.ts";
+import { itemCodec, packingReader, type SortCodec } from "./sort-codec.ts";
 import { verbatimCodec, type Verbatim } from "./verbatim.ts";
 
 export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {

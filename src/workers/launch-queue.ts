@@ -1,19 +1,95 @@
+import { planJob } from "../definition/flow-graph.ts";
 import type { Job } from "../definition/job.ts";
+import { storedParameters } from "../definition/secrets.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
-import { fromStoredParameters } from "../domain/job-parameters.ts";
-import { JobExecutionAlreadyRunningError, JobExecutionError } from "../domain/launch-errors.ts";
+import { fromStoredParameters, instanceKey, type JobParameters } from "../domain/job-parameters.ts";
+import {
+  JobExecutionAlreadyRunningError,
+  JobExecutionError,
+  JobInstanceAlreadyCompleteError,
+  JobRestartError,
+} from "../domain/launch-errors.ts";
 import { Abort } from "../engine/abort.ts";
+import { launchParameters } from "../engine/launch-parameters.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
-import { findExecution } from "../repository/history/executions.ts";
+import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
+import { findExecution, lastExecution, loadExecution } from "../repository/history/executions.ts";
+import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
 import { settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog, type Log } from "../secrets/log.ts";
-import { MAX_LOSSES } from "./queues.ts";
-import type { WorkerContext } from "./worker-context.ts";
+import { versionOf } from "./job-version.ts";
+import { MAX_LOSSES, Queues, type Queue, type QueueOptions } from "./queues.ts";
+import type { WorkerContext } from "./worker.ts";
+
+export interface EnqueueOptions extends QueueOptions {
+  /** Runs the next instance, numbered by the parameter `run.id`. One that is unfinished is resumed first. */
+  readonly next?: boolean | undefined;
+}
+
+export interface LaunchMessage {
+  readonly id: string;
+}
+
+/**
+ * Asks for a job to be run by a worker, and resolves once the repository holds the request. If that worker dies, another
+ * resumes the job. Asking again for the same instance does not run it twice.
+ */
+export async function enqueue<Input>(
+  repository: JobRepository,
+  job: Job<Input>,
+  params?: NoInfer<Input>,
+  options: EnqueueOptions = {},
+): Promise<void> {
+  const store = storeOf(repository);
+  // The cast holds because parameters are an object, whatever the schema's input type.
+  const resolved = await launchParameters(store, job, (params ?? {}) as JobParameters, options);
+  const { givenKey } = resolved;
+  const parameters = storedParameters(job, resolved.params);
+  const key = instanceKey(parameters);
+  planJob(job, fromStoredParameters(parameters));
+  const last = await lastExecution(store, job.name, givenKey);
+  if (last?.status === "COMPLETED" && last.instance.key === key) {
+    throw new JobInstanceAlreadyCompleteError(await loadExecution(store, last.id), []);
+  }
+  if (last?.endTime && last.instance.key === key && (last.status === "ABANDONED" || job.restartable === false)) {
+    const reason = last.status === "ABANDONED" ? last.status : "NOT_RESTARTABLE";
+    throw new JobRestartError(await loadExecution(store, last.id), reason);
+  }
+
+  const queues = new Queues(
+    store,
+    options,
+    createLog(() => {}, {}),
+  );
+  const launch = {
+    id: checkpointKey(job.name, key),
+    pool: queues.pool,
+    job: job.name,
+    version: versionOf(job),
+    parameters,
+    givenKey,
+  };
+  try {
+    const queue = await queues.queue<LaunchMessage>("launches");
+    await new QueuedLaunches(store).add(launch);
+    await queues.attempt(notifyOfLaunch(queue, { ...launch, starts: 0 }));
+  } finally {
+    await queues.close();
+  }
+}
+
+/** Tells the workers of a queued launch. BullMQ ignores a duplicate id, so any number of callers queue one message. */
+export function notifyOfLaunch(
+  queue: Queue<LaunchMessage>,
+  { id, starts }: Pick<QueuedLaunch, "id" | "starts">,
+): Promise<unknown> {
+  return queue.add("launch", { id }, { jobId: `${id}-${starts}` });
+}
 
 /** Runs the jobs that have been queued for a pool. */
 export class LaunchService {

@@ -1,22 +1,18 @@
-import type { Job } from "../../definition/job.ts";
-import type { Schedule } from "../../definition/schedule.ts";
-import { BatchError, JobDefinitionError, messageOf } from "../../errors/errors.ts";
-import { SCHEDULED_TIME, type JobParameters } from "../../domain/job-parameters.ts";
-import { createLog, type Log, type LogEntry } from "../../secrets/log.ts";
-import { checkpointKey } from "../../repository/checkpoints/checkpoint.ts";
-import { repositoryTime } from "../../repository/rows.ts";
-import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
-import { SUPERSEDED } from "../../repository/launches/launch-condition.ts";
-import { ownerState, readLease } from "../../repository/launches/lease.ts";
-import {
-  loadSchedules,
-  storeSchedules,
-  updateSchedule,
-  type ScheduleRow,
-} from "../../repository/launches/schedules.ts";
-import { Backoff } from "../backoff.ts";
-import type { JobRunner } from "../job-runner.ts";
-import { Timetable } from "./timetable.ts";
+import { Cron } from "croner";
+import type { Job } from "../definition/job.ts";
+import type { Schedule, Tick } from "../definition/schedule.ts";
+import type { BatchStatus } from "../domain/batch-status.ts";
+import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
+import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
+import { ownerState, readLease } from "../repository/launches/lease.ts";
+import { loadSchedules, storeSchedules, updateSchedule, type ScheduleRow } from "../repository/launches/schedules.ts";
+import { repositoryTime } from "../repository/rows.ts";
+import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
+import { Backoff } from "./backoff.ts";
+import type { JobRunner } from "./job-runner.ts";
 
 export interface SchedulerOptions {
   readonly log: (entry: LogEntry) => void;
@@ -173,4 +169,73 @@ function entriesOf({ name: job, schedules = [] }: Job, sink: SchedulerOptions["l
 
 function iso(time: number): string {
   return new Date(time).toISOString();
+}
+
+/** A schedule as it stands in the repository. */
+export interface ScheduleState extends Required<Omit<Schedule, "params">> {
+  readonly job: string;
+  /** The tick that is to run next. It lies in the past while it is overdue. */
+  readonly next: Date | null;
+  /** The last tick that was started. Its status is that of its instance, and null once that has been purged. */
+  readonly last: { readonly time: Date; readonly executionId: number; readonly status: BatchStatus | null } | null;
+  /** Why the next tick could not be started. */
+  readonly error: string | null;
+}
+
+/** The schedules that a scheduler has registered, by job and name. It needs no job file. */
+export async function listSchedules(repository: JobRepository): Promise<ScheduleState[]> {
+  return (await loadSchedules(storeOf(repository))).map((row) => {
+    const { job, name, cron, timeZone, error, settled, tick, executionId, status } = row;
+    // Only a job's checked definition is ever stored.
+    const { missed, overlap } = row as Pick<ScheduleState, "missed" | "overlap">;
+    const next = new Timetable(cron, timeZone, `Schedule "${name}"`).after(settled);
+    const last = tick === null ? null : { time: new Date(tick), executionId, status };
+    return {
+      job,
+      name,
+      cron,
+      timeZone,
+      missed,
+      overlap,
+      error,
+      next: next === undefined ? null : new Date(next),
+      last,
+    };
+  });
+}
+
+/** The times that a cron expression names in a zone, in milliseconds. */
+class Timetable {
+  readonly #cron: Cron;
+  readonly #days: Intl.DateTimeFormat;
+
+  /** `what` names the schedule in an error. */
+  constructor(cron: string, timeZone: string, what: string) {
+    try {
+      this.#days = new Intl.DateTimeFormat("en-US", { timeZone, year: "numeric", month: "2-digit", day: "2-digit" });
+      // With this rule "30 2,14 * * *" runs twice on every day of the year, like two schedules of one time each.
+      this.#cron = new Cron(cron, { timezone: timeZone, mode: "5-or-6-parts", fixedTimeRule: "no-wildcard" });
+    } catch (cause) {
+      throw new JobDefinitionError(`${what}: ${messageOf(cause)}`, { cause });
+    }
+    if (this.after(Date.now()) === undefined) throw new JobDefinitionError(`${what} never falls due.`);
+  }
+
+  /** The first tick later than `time`. */
+  after(time: number): number | undefined {
+    return this.#cron.nextRun(new Date(time))?.getTime();
+  }
+
+  /** The last tick that is not later than `time`. */
+  upTo(time: number): number | undefined {
+    const nextSecond = Math.floor(time / 1000) * 1000 + 1000;
+    return this.#cron.previousRuns(1, new Date(nextSecond))[0]?.getTime();
+  }
+
+  tickAt(time: number): Tick {
+    const { year, month, day } = Object.fromEntries(
+      this.#days.formatToParts(time).map(({ type, value }) => [type, value]),
+    );
+    return { time: new Date(time), day: `${year}-${month}-${day}` };
+  }
 }

@@ -1,17 +1,40 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
-import { parseJson } from "../../values/exact-json.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { jsonTexts, parseJson } from "../../values/exact-json.ts";
 import { checkCount } from "../../values/option-checks.ts";
-import { fileReader, type InputPath } from "../input/file-reader.ts";
+import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
-import { MAX_DEPTH, type NestedState, nestedTooDeep, OpenNested } from "../input/nested-format.ts";
+import { MAX_DEPTH, nestedTooDeep, OpenNested, type DepthOptions, type NestedState } from "../input/nested-format.ts";
 import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/line-format.ts";
-import type { TextInput } from "../lines/text-input.ts";
+import type { TextInput, TextOptions } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import { loadDecoding } from "../text-encoding.ts";
 import type { ArrayPlace } from "./array-parser.ts";
-import { type JsonLinesReaderOptions, type JsonReaderOptions, pathOf } from "./json-options.ts";
 import { ValueScanner } from "./value-scanner.ts";
+
+export interface JsonLinesReaderOptions extends FileReaderOptions, TextOptions, DepthOptions {
+  /** Whether to give every number as the string that it was written as, such as `"12.50"`. */
+  readonly numbersAsText?: boolean | undefined;
+}
+
+export interface ArrayOptions {
+  /** The keys that lead to the array, as in `"data.orders"` or `["data", "orders"]`. By default it is the whole file. */
+  readonly at?: string | readonly string[] | undefined;
+}
+
+export interface JsonReaderOptions extends JsonLinesReaderOptions, ArrayOptions {}
+
+export interface JsonWriterOptions extends TextWriterOptions, ArrayOptions {}
+
+function pathOf({ at = [] }: ArrayOptions): readonly string[] {
+  if (typeof at !== "string") return at;
+  const path = at.split(".");
+  if (!path.includes("")) return path;
+  throw new JobDefinitionError(`\`at\` must be keys with a dot between them, or a list of keys, not "${at}".`);
+}
 
 /** Reads the items of a JSON array. A number that a double would round becomes a bigint or a big.js number. */
 export function jsonReader<Schema extends StandardSchemaV1>(
@@ -79,4 +102,31 @@ function isDeeper(text: string, maxDepth: number): boolean {
   const scanner = new ValueScanner(1, maxDepth);
   scanner.scan(text, 0);
   return scanner.fault === "depth";
+}
+
+/** Writes a JSON array, with one item on each line. A bigint or a big.js number is written with all its digits. */
+export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}): ItemWriter<Item> {
+  checkOptionNames("json", options);
+  const keys = pathOf(options);
+  const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
+  const closing = `]${"}".repeat(keys.length)}\n`;
+  return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", () => ({
+    layout: keys,
+    start: () => ({ begun: false }),
+    encode: (items, { begun }) => ({
+      output: `${begun ? "," : opening}\n${jsonTexts(items, ",\n")}`,
+      state: { begun: true },
+    }),
+    end: ({ begun }) => (begun ? "\n" : opening) + closing,
+  }));
+}
+
+/** Writes each item as JSON on a line of its own. A bigint or a big.js number is written with all its digits. */
+export function jsonLinesWriter<Item>(path: string, options: TextWriterOptions = {}): ItemWriter<Item> {
+  checkOptionNames("json lines", options);
+  return fileWriter<Item, undefined>(path, options, "json lines", () => ({
+    start: () => undefined,
+    encode: (items) => ({ output: `${jsonTexts(items, "\n")}\n`, state: undefined }),
+    end: () => "",
+  }));
 }

@@ -1,13 +1,87 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
 import { badValue, BadValue, show } from "../../values/bad-value.ts";
+import { checkCount } from "../../values/option-checks.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
 import { valueText } from "../fields/value-text.ts";
-import { MAX_DEPTH } from "../input/nested-format.ts";
+import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import type { InputFile } from "../input/input-file.ts";
+import { MAX_DEPTH, OpenNested, type DepthOptions, type NestedState } from "../input/nested-format.ts";
+import type { TextOptions } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
-import { fileWriter } from "../output/file-writer.ts";
-import type { XmlWriterOptions } from "./xml-options.ts";
+import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import { loadDecoding, UTF_8 } from "../text-encoding.ts";
 import { escapeAttribute, escapeText } from "./xml-text.ts";
+
+/** An element: its attributes as `"@name"`, its children by name, and any text beside them as `"#text"`. */
+export interface XmlElement {
+  [key: string]: XmlValue;
+}
+
+/** An element that has only text is that text, one marked `xsi:nil` is null, and a name that repeats is an array. */
+export type XmlValue = string | null | XmlElement | XmlValue[];
+
+export interface XmlReaderOptions extends FileReaderOptions, TextOptions, DepthOptions {
+  /** The name of the element that is one record. Its parents' names may stand before it, as in `"orders/order"`. */
+  readonly element: string;
+  /** The prefix that each namespace has in `element` and in keys, whatever the file calls it. Others have none. */
+  readonly namespaces?: Readonly<Record<string, string>> | undefined;
+  /** Keys whose value is an array even where the element stands only once. */
+  readonly arrays?: readonly string[] | undefined;
+  /** Whether a document that has other elements, and no `element`, is an empty input. By default it fails the step. */
+  readonly allowNoRecords?: boolean | undefined;
+}
+
+export interface XmlWriterOptions extends TextWriterOptions {
+  /** The name of each item's element. The default is `"item"`. */
+  readonly element?: string | undefined;
+  /** The name of the element around them, or several from the outside in: `"feed/orders"`. The default is `"items"`. */
+  readonly root?: string | undefined;
+  /** The namespaces to declare, by prefix. The default one has the prefix `""`. */
+  readonly namespaces?: Readonly<Record<string, string>> | undefined;
+}
+
+/** Where a restart goes on: inside these start tags, or after the document if it has begun and there are none. */
+export interface XmlPlace {
+  readonly inside: string;
+  readonly begun: boolean;
+  readonly encoding: string;
+}
+
+/** Reads each `element` of an XML document as an item. It needs the package saxes. */
+export function xmlReader<Schema extends StandardSchemaV1>(
+  path: InputPath,
+  options: XmlReaderOptions & { readonly schema: Schema },
+): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
+export function xmlReader<Item = XmlElement>(path: InputPath, options: XmlReaderOptions): ItemReader<NoInfer<Item>>;
+export function xmlReader(path: InputPath, options: XmlReaderOptions): ItemReader<unknown> {
+  checkOptionNames("xml", options);
+  if (!/^[^\s/<>]+(\/[^\s/<>]+)*$/.test(options?.element ?? "")) {
+    throw new JobDefinitionError('xmlReader needs `element`, the name of one record, such as "order".');
+  }
+  checkCount(options.maxRecordSize, "maxRecordSize");
+  checkCount(options.maxDepth, "maxDepth");
+  return fileReader<XmlElement, NestedState<XmlPlace>>(path, options, {
+    kind: `xml element ${options.element}`,
+    async open(file, stored) {
+      const { ElementParser } = await withPeers("Reading XML", "saxes", () => import("./element-parser.ts"));
+      const decoding = await loadDecoding(options.encoding ?? stored?.place.encoding ?? (await statedEncoding(file)));
+      const start = stored ?? { line: 1, place: { inside: "", begun: false, encoding: decoding.name } };
+      return new OpenNested(file, decoding, new ElementParser(file.path, start, options), start);
+    },
+  });
+}
+
+/** An XML document states its own encoding: UTF-16 by a byte order mark, and any other in its declaration. */
+async function statedEncoding(file: InputFile): Promise<string> {
+  await file.fillTo(256);
+  const head = file.pending.toString("latin1", 0, 256);
+  if (/^(ÿþ|þÿ)/.test(head)) return head.startsWith("ÿ") ? "utf-16le" : "utf-16be";
+  return /^<\?xml\s[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)/i.exec(head)?.[1] ?? UTF_8;
+}
 
 /** Writes each item as an element on a line of its own. Keys such as `"@id"` are attributes, and null is left out. */
 export function xmlWriter<Item>(path: string, options: XmlWriterOptions = {}): ItemWriter<Item> {

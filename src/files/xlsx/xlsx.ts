@@ -1,0 +1,116 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import type { ItemReader } from "../../item/item-reader.ts";
+import type { ItemWriter } from "../../item/item-writer.ts";
+import { withPeers } from "../../runtime/optional-peers.ts";
+import { checkCount } from "../../values/option-checks.ts";
+import type { Fields, ItemOf, Spelling, TextFieldOptions } from "../fields/field.ts";
+import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { checkOptionNames, refuseOption } from "../option-names.ts";
+import type { DestinationOptions } from "../output/destination.ts";
+import { fileWriter } from "../output/file-writer.ts";
+import type { Columns } from "../output/table-columns.ts";
+import type { Row } from "../records/record-writer.ts";
+import { columnOf, MAX_COLUMNS } from "./cell-address.ts";
+import type { XlsxState } from "./open-sheets.ts";
+
+export interface XlsxReaderOptions extends FileReaderOptions, Spelling, TextFieldOptions {
+  /** The columns to read, with their types. Without it, every column is read as text under its title. */
+  readonly fields?: Fields | undefined;
+  /** A name, a number from 1, a list of those, or `"*"` for all that are visible. By default, the first with the table. */
+  readonly sheet?: string | number | readonly (string | number)[] | undefined;
+  /** The table's first cell, such as `"A5"`, or its first and last, such as `"A5:F15"`. */
+  readonly range?: string | undefined;
+  /** False if there is no row of titles. `fields` are then taken in their order; without them, keys are A, B, C. */
+  readonly header?: boolean | undefined;
+  /** The most bytes of XML that one row or text may take. The default is 16 MiB. */
+  readonly maxRecordSize?: number | undefined;
+  /** How many times its size in the zip a part of more than 16 MiB may grow to. The default is 200. */
+  readonly maxExpansion?: number | undefined;
+}
+
+export interface XlsxWriterOptions<Item> extends DestinationOptions {
+  /** The keys to write, with their types, so that decimals and dates become numbers and dates, and not text. */
+  readonly fields?: Fields | undefined;
+  /** The keys to write, in order, or an object from each key to its title. By default, the keys of the first item. */
+  readonly columns?: Columns<Item> | undefined;
+  /** False to leave out the row of titles. */
+  readonly header?: boolean | undefined;
+  /** The sheet's name. The default is `"Sheet1"`. */
+  readonly sheet?: string | undefined;
+}
+
+/** Rows count from 1 and columns from 0, and both ends are included. */
+export interface Range {
+  readonly top: number;
+  readonly left: number;
+  readonly bottom: number;
+  readonly right: number;
+}
+
+export function rangeOf(range = "A1"): Range {
+  const [, left = "", top, right, bottom] =
+    /^([A-Z]{1,3})(\d+)(?::([A-Z]{1,3})(\d+)?)?$/.exec(range.toUpperCase()) ?? [];
+  const cells = {
+    top: Number(top),
+    left: columnOf(left),
+    bottom: Number(bottom ?? Infinity),
+    right: right ? columnOf(right) : MAX_COLUMNS - 1,
+  };
+  if (cells.top <= cells.bottom && cells.left <= cells.right) return cells;
+  throw new JobDefinitionError(`\`range\` must be like "A5", "A5:F" or "A5:F15", not "${range}".`);
+}
+
+/**
+ * Reads the rows of an Excel workbook. The items are the output of `schema`, or what `fields` describe, or strings
+ * keyed by the header. It needs the packages yauzl and saxes.
+ */
+export function xlsxReader<Schema extends StandardSchemaV1>(
+  path: InputPath,
+  options: XlsxReaderOptions & { readonly schema: Schema },
+): ItemReader<StandardSchemaV1.InferOutput<Schema>>;
+export function xlsxReader<F extends Fields>(
+  path: InputPath,
+  options: XlsxReaderOptions & { readonly fields: F },
+): ItemReader<ItemOf<F>>;
+export function xlsxReader(path: InputPath, options?: XlsxReaderOptions): ItemReader<Record<string, string>>;
+export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): ItemReader<unknown> {
+  checkOptionNames("xlsx", options);
+  refuseOption(
+    options,
+    "columns",
+    "xlsxReader takes its columns as `fields`, with `header: false` if there are no titles.",
+  );
+  rangeOf(options.range);
+  checkCount(options.maxRecordSize, "maxRecordSize");
+  checkCount(options.maxExpansion, "maxExpansion");
+  for (const sheet of [options.sheet].flat()) if (typeof sheet === "number") checkCount(sheet, "sheet");
+  return fileReader<unknown, XlsxState>(path, options, {
+    kind: "xlsx",
+    randomAccess: true,
+    verifiesRecords: true,
+    async open(file, state, scope) {
+      const { OpenSheets } = await withPeers("Reading xlsx", "yauzl saxes", () => import("./open-sheets.ts"));
+      return OpenSheets.open(file, state, options, scope);
+    },
+  });
+}
+
+/** Writes items as the rows of an Excel workbook. Text stays text, whatever it looks like. It needs the package yazl. */
+export function xlsxWriter<Item extends object>(
+  path: string,
+  options: XlsxWriterOptions<NoInfer<Item>> = {},
+): ItemWriter<Item> {
+  checkOptionNames("xlsx", options);
+  if (options.fields && options.columns)
+    throw new JobDefinitionError("Give xlsxWriter `fields` or `columns`, not both.");
+  if (!/^(?!')[^\\/?*:[\]\p{Cc}]{1,31}(?<!')$/u.test(options.sheet ?? "Sheet1")) {
+    throw new JobDefinitionError(
+      `A \`sheet\` name has 1 to 31 characters, none of \\ / ? * : [ ], and no apostrophe at an end. "${options.sheet}" will not do.`,
+    );
+  }
+  return fileWriter(path, options, "xlsx", async () => {
+    const { SheetFormat } = await withPeers("Writing xlsx", "yazl", () => import("./sheet-format.ts"));
+    return new SheetFormat(path, options as XlsxWriterOptions<Row>);
+  });
+}
