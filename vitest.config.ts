@@ -41,6 +41,14 @@ const project = (name: string, options: object) => ({
   },
 });
 
+/** A new process for each file would take longer than most files' quick tests do. */
+const SHARING_PROCESSES = {
+  isolate: false,
+  setupFiles: "test/support/fresh-modules.ts",
+  restoreMocks: true,
+  unstubEnvs: true,
+};
+
 const paths = Object.values(BY_PATH);
 
 const ALL = ["test/**/*.test.ts"];
@@ -62,11 +70,7 @@ export default defineConfig({
           include: name === "slow" ? MENTIONING_SLOW : ALL,
           exclude: paths.flat(),
           tagsFilter: [filter],
-          // A new process for each file would take longer than most files' tests do.
-          isolate: false,
-          setupFiles: "test/support/fresh-modules.ts",
-          restoreMocks: true,
-          unstubEnvs: true,
+          ...(name === "quick" && SHARING_PROCESSES),
         }),
       ),
     ],
