@@ -157,6 +157,7 @@ const jobOf = (steps: string, late = "first.sql`insert into items values (0)`") 
 
 test.for(["load", `partitioned("all", { by: () => ({ only: 1 }), step: () => load, workers: { threads: 1 } })`])(
   "the command line refuses an instance with a late statement until it is accepted: %s",
+  { tags: "slow" },
   async (steps) => {
     const { url, query, column } = await testDatabase("sqlite");
     await query("create table items (n integer)");
@@ -174,6 +175,7 @@ test.for(["load", `partitioned("all", { by: () => ({ only: 1 }), step: () => loa
 
 test.for(["first.sql`insert into items values (0)`", "first.defer(sql`insert into items values (0)`)"])(
   "a script that dies of the late %s has recorded it first",
+  { tags: "slow" },
   async (late) => {
     const { url, query } = await testDatabase("sqlite");
     await query("create table items (n integer)");

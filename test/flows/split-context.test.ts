@@ -105,6 +105,7 @@ test.for([
   ["b:only", `partitioned("p", { by: () => ({ only: 1 }), step: () => b })`],
 ] as const)(
   "two counters conflict although step %s was killed between its commit and its end",
+  { tags: "slow" },
   async ([name, step]) => {
     const { url } = await testDatabase("sqlite");
     // Both count from nothing, and the first branch ends before the second commits.

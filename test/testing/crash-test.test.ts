@@ -167,8 +167,8 @@ onEachServer("a crash test on a server", (dialect) => {
   });
 });
 
-describePostgres("a crash test on PostgreSQL", SLOW, () => {
-  test("catches rows that are written outside tx", async () => {
+describePostgres("a crash test on PostgreSQL", () => {
+  test("catches rows that are written outside tx", SLOW, async () => {
     const { message, crashes } = await failureOf(jobs.ownConnection, {
       server: SERVER_URLS.postgres,
       env: ({ url }) => ({ DATABASE_URL: url }),
