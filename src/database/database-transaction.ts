@@ -26,11 +26,13 @@ export class DatabaseTransaction {
   #nativeFailure: unknown;
   #ended = false;
   #isCommitSent = false;
-  /** Whether it is no more than what `commit` was given. */
+  /** Whether the transaction is no more than the statements that `commit` was given. */
   #isBare = false;
   #savepoints = 0;
   /** Whether the queue holds more than savepoint commands. */
   #unsettled = false;
+  #hasUserSql = false;
+  #altersSession = false;
   readonly #undo: (() => void)[] = [];
   readonly #afterCommit: (() => Awaitable<void>)[] = [];
 
@@ -65,19 +67,32 @@ export class DatabaseTransaction {
     this.#unsettled ||= statements.length > 0;
   }
 
-  /** Queues a statement whose rows nobody needs. */
-  defer(sql: Sql, options?: { readonly fence: boolean }): void {
-    this.queue([{ ...this.driver.compile(sql), ...options }]);
+  /** Called for each statement of user code, so that what it sets in the session ends with this transaction. */
+  noteUserSql(altersSession: boolean): void {
+    this.#hasUserSql = true;
+    this.#altersSession ||= altersSession;
   }
 
+  /** Queues a statement of ours whose rows nobody needs. */
+  defer(sql: Sql, options?: { readonly fence: boolean }): void {
+    const own = { ...this.driver.compile(sql), ...options };
+    const role = this.#hasUserSql && this.driver.ownRole;
+    this.queue(role ? [role.enter, own, role.leave] : [own]);
+  }
+
+  /** Runs a statement of ours. */
   async query<R = Row>(sql: Sql): Promise<Rows<R>> {
-    return (await this.run([this.driver.compile(sql)])) as Rows<R>;
+    const own = this.driver.compile(sql);
+    const role = this.#hasUserSql && this.driver.ownRole;
+    const rows = this.run(role ? [role.enter, own] : [own]);
+    if (role) this.#queue.push(role.leave);
+    return (await rows) as Rows<R>;
   }
 
   /** Sends the queue and `statements`. With `recovers`, they roll a savepoint back and so clear a failure. */
   run(statements: readonly Statement[], recovers = false): Promise<Rows> {
-    const flight = this.#takeQueue(statements);
-    return this.#inTurn((connection) => connection.run(flight), recovers);
+    const batch = this.#takeQueue(statements);
+    return this.#inTurn((connection) => connection.run(batch), recovers);
   }
 
   /** Sends what is queued, so that its errors surface now. */
@@ -90,7 +105,7 @@ export class DatabaseTransaction {
    * them. The outcome is the same either way: this transaction still commits only when it is told to.
    */
   sendBehind(previous: DatabaseTransaction): void {
-    if (this.#connection || !this.#unsettled || previous.#isBare) return;
+    if (this.#connection || !this.#unsettled || this.#altersSession || previous.#isBare) return;
     const following = previous.#connection?.follow?.(this.#queue)?.then(async (connection) => {
       this.#connection = connection;
       if (this.#ended) await this.#letGo(false);
@@ -105,9 +120,9 @@ export class DatabaseTransaction {
 
   /** Lends the library's own connection to `use`, in turn with our statements. Its errors are thrown as they are. */
   lend<T>(use: (native: unknown) => Promise<T>, recovers: boolean): Promise<T> {
-    const flight = this.#takeQueue([]);
+    const batch = this.#takeQueue([]);
     return this.#inTurn(async (connection) => {
-      await connection.run(flight);
+      await connection.run(batch);
       return use(connection.native).catch((error: unknown) => this.#failNatively(error));
     }, recovers);
   }
@@ -158,7 +173,7 @@ export class DatabaseTransaction {
     this.#undo.push(undo);
   }
 
-  /** Frees the memory that the calls to `onRollback` hold, where a rollback would drop all that they restore. */
+  /** Drops the `onRollback` callbacks to free their memory. For an atomic step, whose rollback ends it anyway. */
   forgetUndo(): void {
     this.#undo.length = 0;
   }
@@ -175,13 +190,16 @@ export class DatabaseTransaction {
   /** Sends the queue, `last` and COMMIT in one round trip, and resolves to the rows of the last statement. */
   async commit(last: readonly Statement[] = []): Promise<Rows> {
     this.#isBare = !this.isUsed;
-    const flight = this.#takeQueue(last);
+    const batch = this.#takeQueue(last);
     const { tag, brief, urgent, schemaFence } = this.#options;
-    const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole: this.#isBare ? undefined : flight };
+    const whole = this.#isBare || this.#altersSession ? undefined : batch;
+    const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole };
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = this.#isCommitSent = true;
-        return connection.commit(flight);
+        if (this.#altersSession) connection.discard();
+        const reset = this.#hasUserSql && !this.#isBare && connection.resetSession?.();
+        return connection.commit(reset ? batch.toSpliced(batch.length - last.length, 0, ...reset) : batch);
       },
       false,
       options,
@@ -212,6 +230,7 @@ export class DatabaseTransaction {
   async #letGo(atOnce: boolean): Promise<void> {
     const connection = this.#connection;
     this.#connection = undefined;
+    if (this.#altersSession) connection?.discard();
     await connection?.rollback(atOnce);
     this.#undoDownTo(0);
   }

@@ -2,6 +2,7 @@ import type { Awaitable } from "../runtime/awaitable.ts";
 import type { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
+import type { Control } from "./script.ts";
 import type { RowMeter } from "./row-meter.ts";
 
 /** One statement, with its values in the form that the driver sends. */
@@ -54,6 +55,13 @@ export interface Connection {
    * whose first statements must be those same ones. If it fails, they are rolled back too.
    */
   follow?(statements: readonly Statement[]): Promise<Connection | undefined> | undefined;
+  /** Has the session closed when this transaction ends, because it holds state that must not reach its next user. */
+  discard(): void;
+  /**
+   * The statements that undo what user SQL has set in the session. They run just before the checkpoint's, in the same
+   * round trip, so that a setting reaches neither those nor a later transaction.
+   */
+  resetSession?(): readonly Statement[];
   /** Gives the connection back. With `atOnce`, it does not wait for a statement that is running. Never throws. */
   rollback(atOnce: boolean): Awaitable<void>;
 }
@@ -64,7 +72,27 @@ export interface ResultColumn {
   readonly isShortened: boolean;
 }
 
-/** All that differs between databases. */
+/** One statement of a user's script, and what it would do besides reading and writing. */
+export interface UserStatement {
+  readonly text: string;
+  readonly control: Control;
+  /** Whether it may leave state in the session that only closing the connection is sure to remove. */
+  readonly altersSession: boolean;
+  /** Why it may not run, if it may not. */
+  readonly refusal?: string | undefined;
+}
+
+/** What `tx.connection` is built on. `recovers` marks a statement that rolls back to a savepoint. */
+export interface Guard {
+  /** The statements to run in place of `script`. It throws if one of them would end the transaction. */
+  vet(script: string): { readonly text: string; readonly recovers: boolean }[];
+  /** Keeps the transaction from committing, and returns the error to throw. */
+  refuse(message: string): Error;
+  lend<T>(use: (native: unknown) => Promise<T>, recovers: boolean): Promise<T>;
+  lendNow<T>(use: (native: unknown) => T, recovers: boolean): T;
+}
+
+/** An open database: all that needs its library or a connection. How its SQL is spelt is its `Dialect`'s job. */
 export interface Driver {
   readonly dialect: DialectName;
   /** Where the database is, without a password. */
@@ -72,6 +100,12 @@ export interface Driver {
   /** The database's own clock, as a timestamp in UTC. */
   readonly now: Sql;
   compile(sql: Sql): Statement;
+  /** Splits a script that user code has given. */
+  parse(script: string): UserStatement[];
+  /** Makes `tx.connection`: an object like the library's connection, whose statements go through `guard`. */
+  guardedConnection(guard: Guard): object;
+  /** Where user SQL can take on a role with fewer rights: what goes around a statement of ours in mid-transaction. */
+  readonly ownRole?: { readonly enter: Statement; readonly leave: Statement };
   /** The statements that insert rows fastest. `values` holds the rows one after another. */
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: string): Statement[];
   /** Statements that check deferred constraints now, and leave them deferred. */

@@ -4,15 +4,9 @@ import { causeChain, LateStatementError, messageOf, TransactionError } from "../
 import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
-import type { Statement } from "./driver.ts";
-import type { Guard } from "./guard.ts";
+import type { Guard, Statement } from "./driver.ts";
 import { LooseEnds } from "./loose-ends.ts";
-import { guardedConnection } from "./mysql/guarded-connection.ts";
-import { codeOf, refusalOf, splitMysqlScript } from "./mysql/mysql-script.ts";
-import { guardedClient } from "./postgres/guarded-client.ts";
 import { SavepointNesting } from "./savepoint-nesting.ts";
-import { controlOf, splitScript } from "./script.ts";
-import { guardedDatabase } from "./sqlite/guarded-database.ts";
 
 export interface GuardOptions {
   /** Watches for work that outlives the call. It slows promises down, so it is for a step's first call. */
@@ -72,8 +66,6 @@ const BESIDE_SAVEPOINT =
 
 const NESTED = "batchwright_nested";
 
-const GUARDED_CONNECTIONS = { sqlite: guardedDatabase, postgres: guardedClient, mysql: guardedConnection };
-
 class GuardedTransaction implements Transaction, Guard {
   readonly dialect: DialectName;
   readonly #transaction: DatabaseTransaction;
@@ -102,7 +94,7 @@ class GuardedTransaction implements Transaction, Guard {
     })) satisfies (...args: Parameters<SqlTag>) => Promise<Rows> as SqlTag;
 
   get connection(): unknown {
-    return (this.#connection ??= GUARDED_CONNECTIONS[this.dialect](this));
+    return (this.#connection ??= this.#transaction.driver.guardedConnection(this));
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: Sql): void {
@@ -134,12 +126,9 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   vet(script: string): ReturnType<Guard["vet"]> {
-    const isMysql = this.dialect === "mysql";
-    return (isMysql ? splitMysqlScript : splitScript)(script).flatMap((text) => {
-      const code = isMysql ? codeOf(text) : text;
-      const refusal = isMysql ? refusalOf(code) : undefined;
+    return this.#transaction.driver.parse(script).flatMap(({ text, control, altersSession, refusal }) => {
       if (refusal !== undefined) throw this.refuse(refusal);
-      const control = controlOf(code, this.dialect === "postgres");
+      this.#transaction.noteUserSql(altersSession);
       if (control === undefined || control === "rollback to") return { text, recovers: control !== undefined };
       if (control === "prepare" || (control !== "begin" && this.#depth === 0)) {
         throw this.refuse(

@@ -36,7 +36,7 @@ export function controlOf(text: string, nestedComments: boolean): Control {
 }
 
 /** The first three words in lower case, whatever comments stand before or between them. */
-function leadingWords(text: string, nestedComments: boolean): string {
+export function leadingWords(text: string, nestedComments: boolean): string {
   const words: string[] = [];
   let depth = 0;
   const token = /\/\*|\*\/|--|\w+/g;

@@ -16,6 +16,8 @@ export interface StepIdentity {
   readonly epoch: number;
   /** Inside a partition, the name of the partitioned step. */
   readonly parent?: string | undefined;
+  /** Inside a partition, a key that all partitions of that step share, on every restart of the instance. */
+  readonly parentKey?: string | undefined;
   /** Set inside a partition. */
   readonly partition?: PlannedPartition | undefined;
 }

@@ -88,7 +88,11 @@ export class StepRun {
         executionId,
         key,
         epoch,
-        ...(partition && { partition, parent: job.part?.step }),
+        ...(partition && {
+          partition,
+          parent: job.part?.step,
+          parentKey: `${job.ownership.store.id} ${instanceId} ${job.part?.step}`,
+        }),
       },
       ...databaseScope(job.ownership, usual, claim.database),
       ...messageScope(claim.messages),

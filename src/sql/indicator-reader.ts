@@ -74,7 +74,9 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
               };
             }
             if (!wasWhole) continue;
-            const left = await database.sql`select 1 from ${source.from} and ${range} and not ${claims.isOurs} limit 1`;
+            // Another partition finishes its own rows. If its worker has died, it may be waiting for this one's.
+            const isOthers = sql`not ${claims.isOurs} and not ${table.lock.isHeldBySibling}`;
+            const left = await database.sql`select 1 from ${source.from} and ${range} and ${isOthers} limit 1`;
             if (left.length === 0) break;
             if (attempt === 0) scope.log.info(`Waiting for the rows of ${name} that others are working on.`);
             await claims.pause(attempt++);

@@ -54,6 +54,8 @@ function faulty(real: Connection, options: BeginOptions): Connection {
         `The crash test's ${fault}.`,
       );
     },
+    discard: () => real.discard(),
+    resetSession: () => real.resetSession?.() ?? [],
     rollback: (atOnce) => (state === "open" ? real.rollback(atOnce) : undefined),
   };
 }

@@ -215,3 +215,42 @@ describeMysql("indicatorReader behind a faulty connection", () => {
     expect(await having("status = 'done' and total = 1")).toEqual(range(1, 10));
   });
 });
+
+const PARTITIONS = `
+  import { job, partitioned, step } from "batchwright";
+  import { indicatorReader, sharedClaims, tableWriter } from "batchwright/sql";
+
+  const { WORKERS } = process.env;
+
+  export default job("work", {
+    steps: [
+      partitioned("all", {
+        by: sharedClaims({ partitions: 2 }),
+        workers: Number(WORKERS),
+        step: () =>
+          step("work", { chunkSize: 5 })
+            .read(indicatorReader("t"))
+            .process(async ({ n }) => {
+              if (WORKERS === "2") await new Promise(() => console.error("holding"));
+              return { n };
+            })
+            .write(tableWriter("items")),
+      }),
+    ],
+  });`;
+
+onEachDatabase("partitions that share claims", (dialect) => {
+  test("do not wait for those of a killed partition when they restart with fewer workers", async () => {
+    const { url, column } = await withRows(dialect, 200);
+    const { start, cli } = testProject({ "job.js": PARTITIONS }, { BATCHWRIGHT_DB: url });
+    const victim = start("run job.js", { env: { WORKERS: "2" } });
+    await victim.printed(/holding[^]*holding/);
+    await victim.end("SIGKILL");
+
+    // Claims lapse after five minutes, which is longer than the test may take.
+    expect((await cli("run job.js", { env: { WORKERS: "1" } })).code).toBe(0);
+
+    expect(await column("select n from items order by n")).toEqual(range(1, 200));
+    expect(await column("select distinct status from t")).toEqual(["done"]);
+  });
+});

@@ -1,7 +1,7 @@
 import type { QueryOptions } from "mysql2";
 import { settled } from "../../runtime/awaitable.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
-import type { Guard } from "../guard.ts";
+import type { Guard } from "../driver.ts";
 import { objectToText } from "../values.ts";
 import type { MysqlConnection } from "./mysql-connection.ts";
 import { toUtc } from "./mysql-encoding.ts";

@@ -5,14 +5,20 @@ import { settled } from "../../runtime/awaitable.ts";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
-import { commitBlock, FENCE_MISSED } from "./commit-block.ts";
 import { render } from "./mysql-encoding.ts";
 import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
-import { altersSession } from "./mysql-script.ts";
 import { SchemaChanges, wouldCommit } from "./schema-changes.ts";
 import type { Server } from "./server.ts";
-import { rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
+import { hasChangedSession, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
 import { checkEngines, checkWarnings } from "./warnings.ts";
+
+/** The error number of a block whose fence has matched no row. Neither server uses it. */
+const FENCE_MISSED = 31_001;
+
+const CHECK_FENCE = `if row_count() = 0 then signal sqlstate '45000' set mysql_errno = ${FENCE_MISSED}; end if`;
+
+/** The variables by which user SQL could change what the checkpoint's statements store or return. */
+const RESET_VARIABLES = `set ${["timestamp", "sql_select_limit", "sql_safe_updates", "max_join_size"].map((name) => `@@session.${name} = default`).join(", ")}`;
 
 /** `guarded` is for user code, `plain` for our own statements alone, and `reading` may change nothing. */
 export type TransactionMode = "guarded" | "plain" | "reading";
@@ -66,10 +72,10 @@ export class MysqlConnection implements Connection {
   #isLost = false;
   #released = false;
   /** Whether a statement may have written to a table whose engine nobody has looked up. */
-  #mayHaveStrayed = false;
+  #needsEngineCheck = false;
   /** Whether user code has left something in the session, which must not reach its next user. */
   #isAltered = false;
-  /** The beginning, and the first `count` statements, which were sent before anybody asked for their outcome. */
+  /** The start of the transaction and its first `count` statements, sent ahead of the `run` that takes their outcome. */
   #started: { readonly count: number; readonly rows: Promise<Rows> } | undefined;
   /** Whether this is a transaction of the repository's own that began with a fence, and so holds only short statements. */
   #isFenced = false;
@@ -90,7 +96,7 @@ export class MysqlConnection implements Connection {
 
   /** Resolves as soon as the server has the first of `statements` to work on. */
   #start(openings: readonly string[], statements: readonly Statement[]): Promise<void> {
-    return new Promise((away) => {
+    return new Promise((sent) => {
       const begin = async (): Promise<Rows> => {
         try {
           for (const opening of openings) await this.#session.send(opening);
@@ -98,10 +104,10 @@ export class MysqlConnection implements Connection {
           this.#isLost = true;
           throw this.#explain(error);
         }
-        return this.#send(statements, away);
+        return this.#send(statements, sent);
       };
       this.#started = { count: statements.length, rows: begin() };
-      void settled(this.#started.rows).then(() => away());
+      void settled(this.#started.rows).then(() => sent());
     });
   }
 
@@ -113,7 +119,7 @@ export class MysqlConnection implements Connection {
     return statements.length > started.count ? this.#sendTogether(statements.slice(started.count)) : rows;
   }
 
-  /** A block tells no count of rows, so it serves only statements that end in a query. */
+  /** A compound statement reports no row count, so statements are joined into one only if the last is a query. */
   async #sendTogether(statements: readonly Statement[]): Promise<Rows> {
     const { mode, server } = this.#options;
     this.#isFenced ||= mode === "plain" && server.takesBlocks && statements[0]?.fence === true;
@@ -121,7 +127,7 @@ export class MysqlConnection implements Connection {
       return this.#send(statements);
     }
     try {
-      return (await this.#conclude(statements, [])) as Rows;
+      return (await this.#sendAsBlock(statements, [])) as Rows;
     } catch (error) {
       throw this.#explain(error);
     }
@@ -132,14 +138,14 @@ export class MysqlConnection implements Connection {
     return new Promise((handOver) => (this.#follower = { statements: [...statements], handOver }));
   }
 
-  async #send(statements: readonly Statement[], onAway?: () => void): Promise<Rows> {
+  async #send(statements: readonly Statement[], onSent?: () => void): Promise<Rows> {
     let rows = withRowCount([], 0);
     try {
       for (const each of statements) {
         const text = render(each);
-        if (!each.data) onAway?.();
+        if (!each.data) onSent?.();
         const answer = each.data
-          ? this.#load(text, each.data, onAway)
+          ? this.#load(text, each.data, onSent)
           : this.#execute(text, each.frequent === true, () =>
               each.meter ? this.#session.page(text, each.meter) : this.#session.send(text),
             );
@@ -153,11 +159,11 @@ export class MysqlConnection implements Connection {
   }
 
   /** LOAD DATA LOCAL makes a warning of every error that INSERT would raise, so each warning is an error again. */
-  async #load(text: string, data: Buffer, onAway: (() => void) | undefined): Promise<Answer> {
+  async #load(text: string, data: Buffer, onSent: (() => void) | undefined): Promise<Answer> {
     const size = Math.min(this.#options.server.maxBytes, 1 << 20);
     const packets: Buffer[] = [];
     for (let at = 0; at < data.length; at += size) packets.push(data.subarray(at, at + size));
-    const file = (): Readable => Readable.from(packets).on("end", () => onAway?.());
+    const file = (): Readable => Readable.from(packets).on("end", () => onSent?.());
     const answer = await this.#execute(text, true, () => this.#session.send(text, file), true);
     if (!/Skipped: [1-9]/.test(summaryOf(answer)?.info ?? "")) return answer;
     throw new DatabaseError("data", undefined, "The server passed over some rows.");
@@ -174,25 +180,26 @@ export class MysqlConnection implements Connection {
   }
 
   async commit(statements: readonly Statement[]): Promise<Rows> {
-    const { mode, server } = this.#options;
+    const { mode } = this.#options;
     const { end, commit } = this.#verbs;
     // All from the fence on is the repository's own.
-    const fenceAt = !server.takesBlocks ? -1 : this.#isFenced ? 0 : statements.findIndex(({ fence }) => fence);
+    const fenceAt = this.#isFenced ? 0 : statements.findIndex(({ fence }) => fence);
     const checkpoint = fenceAt < 0 ? [] : statements.slice(fenceAt);
     this.#isCommitting = true;
     try {
       let rows = await this.run(fenceAt < 0 ? statements : statements.slice(0, fenceAt));
-      if (this.#mayHaveStrayed) await checkEngines(this.#session);
+      if (this.#needsEngineCheck) await checkEngines(this.#session);
+      if (this.#isAltered) await this.#session.send(RESET_VARIABLES);
       const nextVerbs = verbsFor(mode);
       const ending = [end ?? [], commit].flat();
       const beginsNext = this.#follower !== undefined && !this.#isAltered;
-      rows = (await this.#conclude(checkpoint, beginsNext ? [...ending, nextVerbs.begin] : ending)) ?? rows;
+      rows = (await this.#sendAsBlock(checkpoint, beginsNext ? [...ending, nextVerbs.begin] : ending)) ?? rows;
       this.#isCommitting = false;
       if (this.#follower && !this.#released && !this.#isAltered) {
         this.#released = true;
         const next = new MysqlConnection(this.#session, this.#options, nextVerbs);
         this.#follower.handOver(next);
-        // Our caller goes on to make a chunk, and nothing is sent while it does.
+        // Waits until the statement is sent, since our caller will block the event loop while it makes the next chunk.
         await next.#start(beginsNext ? [] : [nextVerbs.begin], this.#follower.statements);
       }
       this.#release(false);
@@ -208,8 +215,9 @@ export class MysqlConnection implements Connection {
   }
 
   /** Runs the checkpoint's statements and then `verbs`, in one round trip if they fit. */
-  async #conclude(checkpoint: readonly Statement[], verbs: readonly string[]): Promise<Rows | undefined> {
-    const block = checkpoint.length > 0 ? commitBlock(checkpoint, verbs) : undefined;
+  async #sendAsBlock(checkpoint: readonly Statement[], verbs: readonly string[]): Promise<Rows | undefined> {
+    const block =
+      checkpoint.length > 0 && this.#options.server.takesBlocks ? commitBlock(checkpoint, verbs) : undefined;
     if (block !== undefined && block.length < this.#options.server.maxBytes / 3) {
       if (!this.intact) throw rolledBack();
       const answer = await this.#session.send(block).catch((error: unknown) => {
@@ -220,6 +228,10 @@ export class MysqlConnection implements Connection {
     const rows = checkpoint.length > 0 ? await this.#send(checkpoint) : undefined;
     for (const verb of verbs) await this.#session.send(verb);
     return rows;
+  }
+
+  discard(): void {
+    this.#isAltered = true;
   }
 
   async rollback(atOnce: boolean): Promise<void> {
@@ -242,21 +254,22 @@ export class MysqlConnection implements Connection {
   }
 
   async #execute(text: string, isOurs: boolean, send: () => Promise<Answer>, isLoad = false): Promise<Answer> {
-    const { maxBytes } = this.#options.server;
+    const { maxBytes, insertVerb } = this.#options.server;
     if (!this.intact) throw rolledBack();
     if (text.length > maxBytes / 3 && Buffer.byteLength(text) > maxBytes) {
       const message = `A statement of ${Buffer.byteLength(text)} bytes is more than the server's max_allowed_packet. Raise that.`;
       throw new DatabaseError("data", undefined, message);
     }
     if (this.#options.mode === "guarded") {
-      this.#mayHaveStrayed ||= !isOurs;
-      this.#isAltered ||= !isOurs && altersSession(text);
+      this.#needsEngineCheck ||= !isOurs;
       await this.#schemaChanges?.note(text);
     }
     const answer = await send().catch((error: unknown) => {
       if (errnoOf(error) !== WOULD_COMMIT) throw error;
       return this.#changeSchema(text, send);
     });
+    // The server also flags the sql_mode that our own inserts set for one statement.
+    this.#isAltered ||= !isOurs && hasChangedSession(answer) && !text.startsWith(insertVerb);
     if (summaryOf(answer)?.warningStatus) await checkWarnings(this.#session, isLoad);
     return answer;
   }
@@ -302,4 +315,13 @@ function toRows(answer: Answer): Rows {
   const summary = summaryOf(answer);
   if (!summary) return withRowCount(rows, rows.length);
   return withRowCount(rows, Number(/^Rows matched: (\d+)/.exec(summary.info)?.[1] ?? summary.affectedRows));
+}
+
+/**
+ * Statements of the repository's, and any `verbs` that commit them, as one compound statement of MariaDB's, which stops at its
+ * first error. The server would otherwise stand idle for a round trip after each.
+ */
+function commitBlock(statements: readonly Statement[], verbs: readonly string[]): string {
+  const texts = statements.flatMap((each) => (each.fence ? [render(each), CHECK_FENCE] : render(each)));
+  return `begin not atomic ${[...texts, ...verbs].join("; ")}; end`;
 }

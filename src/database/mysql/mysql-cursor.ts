@@ -7,9 +7,6 @@ import { classify } from "./mysql-errors.ts";
 import type { Session } from "./session.ts";
 import { MAX_BATCH_BYTES, memorySize } from "../../values/memory-size.ts";
 
-/** The server waits while nobody fetches, and by default gives up after a minute. */
-export const PATIENT = { net_write_timeout: "86400" };
-
 /** The rows of a query or procedure as the server sends them. The socket is read only while rows are asked for. */
 export class MysqlCursor implements Cursor {
   readonly #session: Session;

@@ -13,11 +13,13 @@ import {
   type ResultColumn,
   type Statement,
 } from "../driver.ts";
+import { guardedConnection } from "./guarded-connection.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
-import { MysqlCursor, PATIENT } from "./mysql-cursor.ts";
+import { MysqlCursor } from "./mysql-cursor.ts";
 import { render, toMysql } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
 import { insertStatements } from "./mysql-inserts.ts";
+import { altersSession, codeOf, parseScript } from "./mysql-script.ts";
 import type { Server } from "./server.ts";
 import { createPool, Sessions } from "./sessions.ts";
 import type { Session } from "./session.ts";
@@ -88,6 +90,8 @@ class MysqlDriver implements Driver {
   readonly now = sql`utc_timestamp(6)`;
   readonly checkDeferred = [];
   readonly classify = classify;
+  readonly parse = parseScript;
+  readonly guardedConnection = guardedConnection;
   readonly #server: Server;
   readonly #sessions: Sessions;
   readonly #urgentSessions: Sessions;
@@ -113,6 +117,7 @@ class MysqlDriver implements Driver {
 
   async read(query: Statement): Promise<Rows> {
     const connection = await this.#begin("reading", {});
+    if (altersSession(codeOf(query.text))) connection.discard();
     try {
       return await connection.run([query]);
     } finally {
@@ -141,7 +146,7 @@ class MysqlDriver implements Driver {
   async cursor(query: Statement): Promise<Cursor> {
     let session: Session | undefined;
     try {
-      const entered = await this.#sessions.enter(this.#server, PATIENT, []);
+      const entered = await this.#sessions.enter(this.#server, this.#server.cursorSettings, []);
       session = entered.session;
       if (entered.opening !== undefined) await session.send(entered.opening);
       await session.send("start transaction read only");

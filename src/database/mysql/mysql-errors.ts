@@ -23,6 +23,10 @@ const KINDS: readonly (readonly [DatabaseErrorKind, numbers: readonly number[], 
 
 const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOENT|PROTOCOL_\w+|POOL_\w+)$/;
 
+/** MariaDB sends nothing before it closes an idle session. */
+const SILENT_ENDINGS =
+  " (the server gave no reason, as after a KILL, or past wait_timeout or idle_transaction_timeout)";
+
 export function kindOf(errno: number, sqlState = ""): DatabaseErrorKind {
   return (
     (KINDS.find(([, numbers]) => numbers.includes(errno)) ?? KINDS.find(([, , state]) => state?.test(sqlState)))?.[0] ??
@@ -53,7 +57,8 @@ export function classify(error: unknown, prefix = ""): DatabaseError {
   if (errno === undefined) {
     // The library gives a closed connection no code, and the server's last words on an idle one their number.
     const isLost = typeof code === "string" ? SOCKET_CODE.test(code) : fatal === true;
-    return new DatabaseError(isLost ? "connection" : "fatal", code?.toString(), message, { cause: error });
+    const hint = code === "PROTOCOL_CONNECTION_LOST" || code === "ECONNRESET" ? SILENT_ENDINGS : "";
+    return new DatabaseError(isLost ? "connection" : "fatal", code?.toString(), message + hint, { cause: error });
   }
   const advice = errno === READ_ONLY_TRANSACTION ? " (scope.database is read-only: write through tx)" : "";
   // MySQL says so before it closes an idle session. MariaDB has another use for the number.

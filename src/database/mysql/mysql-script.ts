@@ -1,3 +1,6 @@
+import type { UserStatement } from "../driver.ts";
+import { controlOf } from "../script.ts";
+
 /** Comments, strings and quoted names. A comment that starts with `!` or `M!` is code to the server, and is not one. */
 const QUOTED =
   /#[^\n]*|--(?=\s|$)[^\n]*|\/\*(?!M?!)[^]*?\*\/|'[^'\\]*(?:\\[^][^'\\]*)*'|"[^"\\]*(?:\\[^][^"\\]*)*"|`[^`]*`/g;
@@ -34,8 +37,15 @@ function isInsideBlock(code: string): boolean {
   return count(/^(begin|case)$/i) > count(/^end(\s+case)?$/i);
 }
 
+export function parseScript(script: string): UserStatement[] {
+  return splitScript(script).map((text) => {
+    const code = codeOf(text);
+    return { text, control: controlOf(code, false), altersSession: altersSession(code), refusal: refusalOf(code) };
+  });
+}
+
 /** The statements of a script. The server takes one at a time, so a wrong split is a syntax error and no worse. */
-export function splitMysqlScript(script: string): string[] {
+function splitScript(script: string): string[] {
   if (!script.includes(";")) return [script];
   const masked = mask(script);
   const statements: string[] = [];
@@ -49,16 +59,18 @@ export function splitMysqlScript(script: string): string[] {
   return statements.length > 0 ? statements : [script];
 }
 
-/** Whether a statement sets a variable of the session or makes a temporary table, both of which outlast a rollback. */
-export function altersSession(text: string): boolean {
-  return /^(set (?!statement )|create (or replace )?temporary )/.test(codeOf(text.slice(0, 1000)));
+/** A variable, a temporary table, a prepared statement and a named lock each outlast a commit and a rollback. */
+export function altersSession(code: string): boolean {
+  return /^(set (?!statement )|use |prepare |handler |create (or replace )?temporary )|(?<!@)@(?!@)|\bget_lock\b/.test(
+    code,
+  );
 }
 
 const SESSION_CHANGE =
   /^(use|xa)\b|^set (?:(?:session|local) )?(names|charset|character set|transaction)\b|^set (?:.*?[ ,.])?(?:@@)?(sql_mode|time_zone|autocommit|completion_type|character_set_\w+|(?:tx|transaction)_(?:isolation|read_only)) ?:?=/;
 
 /** Why user code may not run a statement, if it would undo a setting on which exact values and commits depend. */
-export function refusalOf(code: string): string | undefined {
+function refusalOf(code: string): string | undefined {
   const [, statement, option, variable] = SESSION_CHANGE.exec(code) ?? [];
   const what = statement ?? (option ?? variable)?.replace(/^/, "set ");
   if (what === undefined) return undefined;

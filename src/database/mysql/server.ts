@@ -12,6 +12,8 @@ export interface Server {
   readonly laxSetting: string | undefined;
   /** What each of our sessions is given. */
   readonly settings: Settings;
+  /** Added for a cursor, whose session waits for as long as the rows before are being processed. */
+  readonly cursorSettings: Settings;
   /** INSERT, in a form that keeps a zero in an AUTO_INCREMENT column. Users' own SQL may count on the opposite. */
   readonly insertVerb: string;
   /** LOAD DATA in the same form, where the server and the pool allow it. */
@@ -22,7 +24,9 @@ export interface Server {
 
 const VARIABLES = `show variables where variable_name in ('character_set_client', 'character_set_results',
   'innodb_flush_log_at_trx_commit', 'local_infile', 'log_bin', 'max_allowed_packet', 'sql_mode', 'sync_binlog',
-  'transaction_isolation', 'version')`;
+  'transaction_isolation', 'version', 'session_track_state_change', 'idle_transaction_timeout')`;
+
+const A_DAY = "86400";
 
 const LOSSY_MODES = /^(EMPTY_STRING_IS_NULL|ALLOW_INVALID_DATES|)$/;
 
@@ -60,6 +64,16 @@ export async function describeServer(session: Session, isOurPool: boolean): Prom
       // Each rounded decimal makes a note, and a chunk's notes could fill that list.
       sql_notes: "0",
       [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
+      // The server then flags a statement that sets a variable, even inside a procedure or a trigger.
+      ...(variables.has("session_track_state_change") && { session_track_state_change: "1" }),
+    },
+    cursorSettings: {
+      net_write_timeout: A_DAY,
+      wait_timeout: A_DAY,
+      ...(variables.has("idle_transaction_timeout") && {
+        idle_transaction_timeout: A_DAY,
+        idle_readonly_transaction_timeout: A_DAY,
+      }),
     },
     insertVerb: isMariadb ? `set statement ${keepingZero} for insert` : `insert /*+ set_var(${keepingZero}) */`,
     takesBlocks: isMariadb && isOurPool,

@@ -12,6 +12,16 @@ export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
 /** Overrules whatever the pool's owner has configured. */
 const OUR_FORM = { typeCast, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
 
+/** A bit of the status in the protocol's OK packet. */
+const SESSION_STATE_CHANGED = 0x4000;
+
+/** The first error that each connection had between two statements. The next is told only that it is closed. */
+const endings = new WeakMap<PoolConnection, Error>();
+
+function noteEnding(this: PoolConnection, error: Error): void {
+  if (!endings.has(this)) endings.set(this, error);
+}
+
 /** A connection taken from a pool, which runs one statement at a time. Its errors are the library's own. */
 export class Session {
   readonly #connection: PoolConnection;
@@ -26,10 +36,14 @@ export class Session {
     // The library's types leave the socket out.
     this.#socket = (connection as unknown as { stream: Socket }).stream;
     if (isOurs) this.#socket.ref();
+    // The pool listens for one error only, so without this a second would be an uncaught exception.
+    if (!connection.listeners("error").includes(noteEnding)) connection.on("error", noteEnding);
   }
 
   call(method: "query" | "execute", options: QueryOptions): Promise<Answer> {
     return new Promise((resolve, reject) => {
+      const ending = endings.get(this.#connection);
+      if (ending) return reject(ending);
       this.#interrupt = reject;
       this.#connection[method](options, (error, result, fields) => (error ? reject(error) : resolve([result, fields])));
     });
@@ -100,4 +114,11 @@ export function rowsOf([result]: Answer): Row[] {
 /** The server's report on a statement that gives no rows. */
 export function summaryOf([result]: Answer): ResultSetHeader | undefined {
   return Array.isArray(result) ? undefined : (result as ResultSetHeader);
+}
+
+/** Whether the server has flagged a change of the session's state. A procedure's summary follows its results. */
+export function hasChangedSession([result]: Answer): boolean {
+  const last: unknown = Array.isArray(result) ? result.at(-1) : result;
+  const isSummary = !Array.isArray(result) || Array.isArray(result[0]);
+  return isSummary && ((last as ResultSetHeader).serverStatus & SESSION_STATE_CHANGED) !== 0;
 }

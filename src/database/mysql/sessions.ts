@@ -53,20 +53,20 @@ export class Sessions {
   }
 
   /**
-   * A session that, once `opening` has run, has the `passing` settings and holds the named `locks` until `leave` is
+   * A session that, once `opening` has run, has the `temporary` settings and holds the named `locks` until `leave` is
    * called. If `opening` fails, the session must be destroyed.
    */
   async enter(
     { settings }: Server,
-    passing: Settings,
+    temporary: Settings,
     locks: readonly string[],
   ): Promise<{ session: Session; opening: string | undefined; leave: () => void }> {
     const connection = await this.#acquire();
     const session = new Session(connection, this.#isOurs);
-    const restored = Object.keys(this.#isOurs ? passing : { ...settings, ...passing });
+    const restored = Object.keys(this.#isOurs ? temporary : { ...settings, ...temporary });
     const opening = [
       ...restored.map((name) => `@batchwright_${name} = @@session.${name}`),
-      ...Object.entries(this.#setUp.has(connection) ? passing : { ...settings, ...passing }).map(
+      ...Object.entries(this.#setUp.has(connection) ? temporary : { ...settings, ...temporary }).map(
         ([name, value]) => `@@session.${name} = ${value}`,
       ),
       ...locks.map((name) => `@batchwright = get_lock(${name}, 0)`),
@@ -112,12 +112,8 @@ export class Sessions {
         clearTimeout(timer);
         if (error) return reject(error);
         if (isLate) return void new Session(connection, this.#isOurs).release();
-        // The pool listens for one error only, and a second would be an uncaught exception.
-        if (!connection.listeners("error").includes(ignore)) connection.on("error", ignore);
         resolve(connection);
       });
     });
   }
 }
-
-function ignore(): void {}

@@ -1,28 +1,27 @@
 import type { Socket } from "node:net";
 import type { Pool, PoolClient } from "pg";
 import { classify } from "./postgres-errors.ts";
-import { greet, type Session } from "./session.ts";
+import { openSession, type Session } from "./session.ts";
 
 /**
  * The session of each client that we have given back, and how much it had sent by then. If it has sent more since, the
  * application has used it, and may have changed its settings or discarded our prepared statements.
  */
-const resting = new WeakMap<PoolClient, { readonly session: Session; readonly sent: number }>();
+const released = new WeakMap<PoolClient, { readonly session: Session; readonly sent: number }>();
 
 /** Lends the clients of one pool, each with what is known of its session. */
 export class ClientSource {
   readonly pool: Pool;
   readonly #location: string;
-  readonly #keepsSpare: boolean;
-  /** The client that was given back last, for as long as promises keep this turn going. */
+  readonly #isOurs: boolean;
+  /** The client given back last, kept until the next tick. Not for the application's pool, which may count each use. */
   #spare: Session | undefined;
   #isReleaseDue = false;
 
-  /** The application's pool may count on seeing each use, so only one of ours `keepsSpare`. */
-  constructor(pool: Pool, location: string, keepsSpare: boolean) {
+  constructor(pool: Pool, location: string, isOurs: boolean) {
     this.pool = pool;
     this.#location = location;
-    this.#keepsSpare = keepsSpare;
+    this.#isOurs = isOurs;
   }
 
   /** A transaction that follows another at once takes over its client, without the pool's timers and its queue. */
@@ -34,7 +33,7 @@ export class ClientSource {
   }
 
   giveBack(session: Session, destroy: boolean): void {
-    if (destroy || this.#spare || !this.#keepsSpare) return release(session, destroy);
+    if (destroy || this.#spare || !this.#isOurs) return release(session, destroy);
     this.#spare = session;
     if (!this.#isReleaseDue) process.nextTick(this.#releaseSpare);
     this.#isReleaseDue = true;
@@ -51,7 +50,7 @@ export class ClientSource {
     let client: PoolClient | undefined;
     try {
       client = await this.pool.connect();
-      return untouchedSession(client) ?? (await greet(client));
+      return untouchedSession(client) ?? (await openSession(client, this.#isOurs));
     } catch (error) {
       client?.release(true);
       throw classify(error, `Cannot connect to ${this.#location}: `);
@@ -61,13 +60,13 @@ export class ClientSource {
 
 function release(session: Session, destroy: boolean): void {
   const { client } = session;
-  resting.set(client, { session, sent: sentBy(client) });
+  released.set(client, { session, sent: sentBy(client) });
   client.release(destroy);
 }
 
 function untouchedSession(client: PoolClient): Session | undefined {
-  const known = resting.get(client);
-  // A flight that fails lands before the server's last word, and until then the application's query waits unsent.
+  const known = released.get(client);
+  // A pipeline that fails settles before the server's ReadyForQuery, and until then the application's query waits unsent.
   const isBusy = "readyForQuery" in client && client.readyForQuery === false;
   return known && !isBusy && known.sent === sentBy(client) ? known.session : undefined;
 }

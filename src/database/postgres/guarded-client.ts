@@ -1,5 +1,6 @@
 import type { PoolClient, QueryConfig, QueryResult } from "pg";
-import type { Guard } from "../guard.ts";
+import type { Guard } from "../driver.ts";
+import { reasonFor } from "./postgres-errors.ts";
 
 /** A pg client whose queries run in the chunk's transaction, and cannot end it. Errors and rows are pg's own. */
 export function guardedClient(guard: Guard): object {
@@ -10,11 +11,12 @@ export function guardedClient(guard: Guard): object {
     }
     const statements = guard.vet(config.text);
     return guard.lend(async (native) => {
+      const client = native as PoolClient;
       let result: QueryResult | undefined;
       for (const { text } of statements) {
         // The extended protocol takes one statement only, so none can hide behind another.
         const single = { ...config, text, queryMode: "extended" };
-        result = await (native as PoolClient).query(single, values);
+        result = await client.query(single, values).catch((error: unknown) => Promise.reject(reasonFor(client, error)));
       }
       return result as QueryResult;
     }, statements[0]?.recovers ?? false);

@@ -1,14 +1,14 @@
 import type { PoolClient } from "pg";
 import { DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
-import { frequent, statement, withRowCount, type Connection, type Statement } from "../driver.ts";
+import { frequent, withRowCount, type Connection, type Statement } from "../driver.ts";
 import type { ClientSource } from "./client-source.ts";
-import { Flight, type Answer, type Landing } from "./flight.ts";
+import { Pipeline, type Answer, type Outcome } from "./pipeline.ts";
 import { classify } from "./postgres-errors.ts";
 import type { Session } from "./session.ts";
 
 const COMMIT = frequent("commit");
-const ROLLBACK = statement("rollback");
+const ROLLBACK = frequent("rollback");
 
 /** How a fence that matches no row fails. */
 const DIVISION_BY_ZERO = "22012";
@@ -21,17 +21,18 @@ export class PostgresConnection implements Connection {
   intact = true;
   readonly #source: ClientSource;
   readonly #session: Session;
-  /** BEGIN and its settings, which travel with the first statement. Without them, there is just one flight. */
+  /** BEGIN and its settings, which travel with the first statement. Without them, there is just one pipeline. */
   readonly #opening: readonly Statement[];
   #hasBegun = false;
   #released = false;
-  /** The last flight, if it ends with COMMIT. */
-  #committing: Flight | undefined;
-  /** A flight that has been started and not completed: this transaction's first or, during a commit, the next one's. */
-  #started: Flight | undefined;
+  #isDiscarded = false;
+  /** The last pipeline, if it ends with COMMIT. */
+  #committing: Pipeline | undefined;
+  /** A pipeline that has been started and not completed: this transaction's first or, during a commit, the next one's. */
+  #started: Pipeline | undefined;
   #handOver: ((next: Connection | undefined) => void) | undefined;
 
-  constructor(source: ClientSource, session: Session, opening: readonly Statement[], started?: Flight) {
+  constructor(source: ClientSource, session: Session, opening: readonly Statement[], started?: Pipeline) {
     this.native = session.client;
     this.#source = source;
     this.#session = session;
@@ -41,21 +42,21 @@ export class PostgresConnection implements Connection {
 
   async run(statements: readonly Statement[]): Promise<Rows> {
     if (statements.length === 0 && this.#hasBegun) return withRowCount([], 0);
-    return rowsOf(this.#answer(await this.#send(statements, false)));
+    return rowsOf(this.#answer(await this.#send(statements)));
   }
 
   commit(statements: readonly Statement[]): Promise<Rows> {
     return this.#opening.length === 0 ? this.#commitImplicitly(statements) : this.#commit(statements);
   }
 
-  /** The statements of a flight without BEGIN are one transaction, which the server commits at the flight's end. */
+  /** The statements of a pipeline without BEGIN are one transaction, which the server commits at the pipeline's end. */
   async #commitImplicitly(statements: readonly Statement[]): Promise<Rows> {
     const [only] = statements;
     // With nothing else to hold back, a fence need not fail on the server.
     const fence = statements.length === 1 && only?.fence && { text: only.text, values: only.values, frequent: true };
-    const flight = this.#flight();
+    const pipeline = this.#pipeline();
     const answer = this.#answer(
-      await (fence ? flight.complete([fence]) : flight.complete(statements, statements.length - 1)),
+      await (fence ? pipeline.complete([fence]) : pipeline.complete(statements, statements.length - 1)),
     );
     this.#release(false);
     if (!fence) return rowsOf(answer);
@@ -65,7 +66,7 @@ export class PostgresConnection implements Connection {
 
   async #commit(statements: readonly Statement[]): Promise<Rows> {
     try {
-      const answer = this.#answer(await this.#send(statements, true));
+      const answer = this.#answer(await this.#send(statements, COMMIT));
       // The server answers the COMMIT of an aborted transaction with ROLLBACK, and no error.
       if (answer.lastTag !== "COMMIT") throw new DatabaseError("fatal", undefined, "The transaction was rolled back.");
       if (this.#handOver && !this.#released) {
@@ -85,9 +86,25 @@ export class PostgresConnection implements Connection {
 
   follow(statements: readonly Statement[]): Promise<Connection | undefined> | undefined {
     // A pooler may give the server's session to somebody else as soon as this transaction ends.
-    if (!this.#committing?.isAway || this.#handOver || !this.#session.prepared) return undefined;
-    this.#started = this.#flight().start([...this.#opening, ...statements]);
+    if (!this.#committing?.isSent || this.#handOver || this.#isDiscarded || !this.#session.prepared) return undefined;
+    this.#started = this.#pipeline().start([...this.#opening, ...statements]);
     return new Promise((resolve) => (this.#handOver = resolve));
+  }
+
+  discard(): void {
+    this.#isDiscarded = true;
+  }
+
+  resetSession(): readonly Statement[] {
+    this.#isDiscarded ||= this.#session.hasTemporaries;
+    return this.#session.reset;
+  }
+
+  /** Runs a query and rolls back, in one round trip. The rollback undoes whatever the query has set in the session. */
+  async runAndRollBack(query: Statement): Promise<Rows> {
+    const answer = this.#answer(await this.#send([query], ROLLBACK));
+    this.#release(false);
+    return rowsOf(answer);
   }
 
   async rollback(atOnce: boolean): Promise<void> {
@@ -95,36 +112,34 @@ export class PostgresConnection implements Connection {
     if (atOnce || !this.intact) return this.#release(true);
     if (!this.#hasBegun && !this.#started) return this.#release(false);
     await this.#started?.complete();
-    this.#release("error" in (await this.#flight().complete([ROLLBACK])));
+    this.#release("error" in (await new Pipeline(this.native, undefined).complete([ROLLBACK])));
   }
 
-  #flight(): Flight {
-    return new Flight(this.native, this.#session.prepared);
+  #pipeline(): Pipeline {
+    return new Pipeline(this.native, this.#session.prepared);
   }
 
-  #send(statements: readonly Statement[], commits: boolean): Promise<Landing> {
+  #send(statements: readonly Statement[], ending?: Statement): Promise<Outcome> {
     const all = this.#hasBegun ? [...statements] : [...this.#opening, ...statements];
     const wanted = statements.length > 0 ? all.length - 1 : -1;
-    const flight = this.#started ?? this.#flight();
+    const pipeline = this.#started ?? this.#pipeline();
     this.#started = undefined;
     this.#hasBegun = true;
-    if (commits) {
-      all.push(COMMIT);
-      this.#committing = flight;
-    }
-    return flight.complete(all, wanted);
+    if (ending) all.push(ending);
+    if (ending === COMMIT) this.#committing = pipeline;
+    return pipeline.complete(all, wanted);
   }
 
-  #answer(landing: Landing): Answer {
-    if ("rows" in landing) return landing;
-    const error = classify(landing.error);
+  #answer(outcome: Outcome): Answer {
+    if ("rows" in outcome) return outcome;
+    const error = classify(outcome.error);
     // After pg's own time-out, the statement is still running.
     if (error.kind === "connection" || error.driverCode === undefined) this.intact = false;
-    throw landing.failed?.fence && error.driverCode === DIVISION_BY_ZERO ? new OwnershipLostError() : error;
+    throw outcome.failed?.fence && error.driverCode === DIVISION_BY_ZERO ? new OwnershipLostError() : error;
   }
 
   #release(destroy: boolean): void {
-    if (!this.#released) this.#source.giveBack(this.#session, destroy);
+    if (!this.#released) this.#source.giveBack(this.#session, destroy || this.#isDiscarded);
     this.#released = true;
     this.intact = false;
   }

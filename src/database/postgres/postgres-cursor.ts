@@ -6,8 +6,12 @@ import { RowMeter } from "../row-meter.ts";
 
 const NAME = "batchwright_rows";
 
-/** The server would otherwise plan for the first tenth of the rows, and all of them are read. */
-const PLAN_FOR_ALL = statement("set local cursor_tuple_fraction = 1");
+const SETTINGS = [
+  // The server would otherwise plan for the first tenth of the rows, and all of them are read.
+  "set local cursor_tuple_fraction = 1",
+  // The transaction is idle for as long as the rows before are being processed.
+  "set local idle_in_transaction_session_timeout = 0",
+].map(statement);
 
 /** Declares a cursor for a query, or calls a procedure that opens one. It takes over `connection`, a new transaction. */
 export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
@@ -80,10 +84,10 @@ class PostgresCursor implements Cursor {
 
 async function declare(connection: Connection, query: Statement): Promise<string> {
   if (!/^\s*call\b/i.test(query.text)) {
-    await connection.run([PLAN_FOR_ALL, { ...query, text: `declare ${NAME} no scroll cursor for ${query.text}` }]);
+    await connection.run([...SETTINGS, { ...query, text: `declare ${NAME} no scroll cursor for ${query.text}` }]);
     return NAME;
   }
-  const [results = {}] = await connection.run([PLAN_FOR_ALL, query]);
+  const [results = {}] = await connection.run([...SETTINGS, query]);
   const open = await connection.run([statement("select name from pg_cursors where name <> ''")]);
   const name = Object.values(results).find((value) => open.some((cursor) => cursor.name === value));
   if (typeof name === "string") return name;

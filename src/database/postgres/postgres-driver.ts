@@ -6,13 +6,14 @@ import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
 import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import { ClientSource } from "./client-source.ts";
+import { guardedClient } from "./guarded-client.ts";
 import { loadPg } from "./pg.ts";
 import { PostgresConnection } from "./postgres-connection.ts";
 import { openCursor } from "./postgres-cursor.ts";
 import { toPostgres } from "./postgres-encoding.ts";
 import { classify } from "./postgres-errors.ts";
 import { insertStatements, MAX_VALUES } from "./postgres-inserts.ts";
-import { ignore } from "./session.ts";
+import { altersSession, DURABLE, parseScript } from "./session.ts";
 
 export async function openPostgres(source: string | object): Promise<Driver> {
   // A slash in the password ends the host, and the rest would be shown in messages as the database's name.
@@ -38,7 +39,11 @@ const BEGIN = frequent("begin isolation level read committed");
 const BEGIN_READING = ["begin isolation level read committed read only", "set local lock_timeout = '3s'"].map(frequent);
 const TAG = "select set_config('application_name', $1, true)";
 const BRIEF = frequent("set local idle_in_transaction_session_timeout = '10s'");
-const DURABLE = frequent("set local synchronous_commit = on");
+/** The role that user SQL has taken on waits in a local setting while a statement of ours runs under the session's. */
+const ENTER_OWN_ROLE = frequent(
+  "select set_config('batchwright.role', current_setting('role'), true), set_config('role', $1, true)",
+);
+const LEAVE_OWN_ROLE = frequent("select set_config('role', current_setting('batchwright.role'), true)");
 
 const FREE_CONNECTIONS = statement(`
   select current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int - count(*) as free
@@ -50,6 +55,9 @@ class PostgresDriver implements Driver {
   readonly now = sql`(clock_timestamp() at time zone 'UTC')`;
   readonly insert = insertStatements;
   readonly classify = classify;
+  readonly parse = parseScript;
+  readonly guardedConnection = guardedClient;
+  readonly ownRole = { enter: ENTER_OWN_ROLE, leave: LEAVE_OWN_ROLE };
   // Rolling the savepoint back defers the constraints again.
   readonly checkDeferred = [
     "savepoint batchwright_check",
@@ -71,15 +79,17 @@ class PostgresDriver implements Driver {
         keepAliveInitialDelayMillis: 10_000,
         allowExitOnIdle: true,
         fallback_application_name: "batchwright",
-      }).on("error", ignore);
+      }).on("error", () => undefined);
     this.location = typeof source === "string" ? redact(source) : "the application's PostgreSQL pool";
     const isOurs = typeof source === "string";
     this.#clients = new ClientSource(isOurs ? pool(source, 10) : source, this.location, isOurs);
-    this.#urgentClients = isOurs ? new ClientSource(pool(source, 1), this.location, false) : this.#clients;
+    this.#urgentClients = isOurs ? new ClientSource(pool(source, 1), this.location, true) : this.#clients;
   }
 
   async connect(): Promise<void> {
-    this.#clients.giveBack(await this.#clients.take(), false);
+    const session = await this.#clients.take();
+    this.ownRole.enter = { ...ENTER_OWN_ROLE, values: [session.role] };
+    this.#clients.giveBack(session, false);
   }
 
   compile(query: Sql): Statement {
@@ -104,8 +114,11 @@ class PostgresDriver implements Driver {
 
   async read(query: Statement): Promise<Rows> {
     const connection = await this.#beginReading();
+    const long = { ...query, long: true };
+    if (altersSession(query.text)) connection.discard();
     try {
-      return await connection.commit([{ ...query, long: true }]);
+      // A read-only transaction may send a notification, and only a commit delivers it.
+      return await (/\b(pg_)?notify\b/i.test(query.text) ? connection.commit([long]) : connection.runAndRollBack(long));
     } finally {
       await connection.rollback(false);
     }
@@ -166,7 +179,7 @@ class PostgresDriver implements Driver {
     if (isOurs) await Promise.all([this.#clients.pool.end(), this.#urgentClients.pool.end()]);
   }
 
-  async #beginReading(): Promise<Connection> {
+  async #beginReading(): Promise<PostgresConnection> {
     return new PostgresConnection(this.#clients, await this.#clients.take(), BEGIN_READING);
   }
 }

@@ -1,3 +1,4 @@
+import type { PoolClient } from "pg";
 import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../errors/errors.ts";
 
 const KINDS: readonly (readonly [RegExp, DatabaseErrorKind])[] = [
@@ -25,4 +26,17 @@ export function classify(error: unknown, prefix = ""): DatabaseError {
   const column = /^COPY .*?, column (.+?):/.exec(where ?? "")?.[1];
   const text = `${prefix}${column ? `Column "${column}": ` : ""}${message}${detail ? `. ${detail}` : ""}`;
   return new DatabaseError(kind, code, text, { cause: error });
+}
+
+/** The first error that each client had between two queries, such as the server's reason for ending an idle session. */
+const endings = new WeakMap<PoolClient, unknown>();
+
+/** A listener for a client's errors. Without one, a connection lost between two queries is an uncaught exception. */
+export function noteEnding(this: PoolClient, error: unknown): void {
+  if (!endings.has(this)) endings.set(this, error);
+}
+
+/** The error to report for a failed query. Once a client has ended, pg says only that it cannot be queried. */
+export function reasonFor(client: PoolClient, error: unknown): unknown {
+  return SOCKET_MESSAGE.test(messageOf(error)) ? (endings.get(client) ?? error) : error;
 }

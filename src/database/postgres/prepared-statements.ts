@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import type { Statement } from "../driver.ts";
 
-/** A named statement. It is ready once the flight that last sent its text has run it. */
+/** A named statement. It is ready once the pipeline that last sent its text has run it. */
 export interface Prepared {
   readonly name: string;
   ready: boolean;

@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import { DataRows, HEADER } from "./data-rows.ts";
 import type { ResultRows } from "./result-rows.ts";
 
-/** How the answer to a flight starts: with the completion of a Parse, a Bind or a Close. */
+/** How the answer to a pipeline starts: with the completion of a Parse, a Bind or a Close. */
 const FIRST_MESSAGES = ["1", "2", "3"].map((type) => Buffer.from(`${type}\0\0\0\x04`));
 
 type Listener = (bytes: Buffer) => void;
@@ -21,7 +21,7 @@ export class RowTap {
   #isInStep = false;
   #isRemoved = false;
 
-  /** No other flight may be under way. */
+  /** No other pipeline may be under way. */
   constructor(socket: Readable, result: ResultRows) {
     this.#socket = socket;
     this.#result = result;

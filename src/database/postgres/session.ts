@@ -1,6 +1,8 @@
 import type { PoolClient } from "pg";
-import { statement } from "../driver.ts";
-import { Flight } from "./flight.ts";
+import { frequent, statement, type Statement, type UserStatement } from "../driver.ts";
+import { controlOf, leadingWords, splitScript } from "../script.ts";
+import { Pipeline } from "./pipeline.ts";
+import { noteEnding } from "./postgres-errors.ts";
 import { PreparedStatements } from "./prepared-statements.ts";
 
 /** A client, and what its first round trip showed of the server behind it. */
@@ -12,25 +14,79 @@ export interface Session {
   readonly isLax: boolean;
   /** Whether a transaction that is given no settings is a durable one that reads what is committed. */
   readonly hasOurDefaults: boolean;
+  readonly role: string;
+  /** Whether the application has temporary tables here, from which those of user SQL could not be told apart. */
+  readonly hasTemporaries: boolean;
+  /** Run at the end of a transaction, these put the session back as it was at that first round trip. */
+  readonly reset: readonly Statement[];
 }
+
+export const DURABLE = frequent("set local synchronous_commit = on");
 
 /** PgBouncer carries the date style from one server session to the next. With no extra digits, floats are rounded. */
-const GREETING = statement(`
-  select pg_backend_pid() as pid, current_setting('synchronous_commit') = 'off' as lax,
-    current_setting('default_transaction_isolation') as isolation, set_config('datestyle', 'ISO', false),
+const SET_UP = statement(`
+  select set_config('datestyle', 'ISO', false),
     case when current_setting('extra_float_digits')::int < 1 then set_config('extra_float_digits', '3', false) end`);
 
-export async function greet(client: PoolClient): Promise<Session> {
-  // Without a listener, a connection lost between two queries is an uncaught exception. The next query reports it.
-  client.off("error", ignore).on("error", ignore);
-  const landing = await new Flight(client, undefined).complete([GREETING], 0);
-  if ("error" in landing) throw landing.error;
-  const [facts] = landing.rows;
+/** The settings that a SET has changed. Custom ones, such as `app.tenant`, are listed nowhere. */
+const CHANGED = "pg_settings where source = 'session' and name !~ '^transaction_(isolation|read_only|deferrable)'";
+
+const DESCRIBE = statement(`
+  select pg_backend_pid() as pid, current_setting('synchronous_commit') = 'off' as lax,
+    current_setting('default_transaction_isolation') as isolation,
+    current_setting('session_authorization') as account, current_setting('role') as role,
+    (select json_object_agg(name, setting) from ${CHANGED}) as settings,
+    exists (select from pg_depend where refclassid = 'pg_namespace'::regclass and refobjid = pg_my_temp_schema()) as temporaries`);
+
+/** Deferred triggers run first, since they may read what the user has set. */
+const BEFORE_RESET = ["set constraints all immediate", "close all", "reset session authorization", "discard temp"].map(
+  frequent,
+);
+const RESET_ALL = frequent("reset all");
+/** For the application's sessions, where RESET ALL would also clear custom settings that cannot be put back. */
+const RESET_LISTED = frequent(`select set_config(name, null, false) from ${CHANGED}`);
+const RESTORE = frequent("select set_config(key, value, false) from json_each_text($1)");
+
+/** Gives a client our settings, and learns its own. `isOurs` is false for a client of the application's pool. */
+export async function openSession(client: PoolClient, isOurs: boolean): Promise<Session> {
+  client.off("error", noteEnding).on("error", noteEnding);
+  const outcome = await new Pipeline(client, undefined).complete([SET_UP, DESCRIBE], 1);
+  if ("error" in outcome) throw outcome.error;
+  const [facts = {}] = outcome.rows;
   // A pooler hands out a process id of its own making.
-  const isDirect = "processID" in client && client.processID === facts?.pid;
-  const isLax = facts?.lax === true;
-  const hasOurDefaults = isDirect && !isLax && facts?.isolation === "read committed";
-  return { client, prepared: isDirect ? new PreparedStatements() : undefined, isLax, hasOurDefaults };
+  const isDirect = "processID" in client && client.processID === facts.pid;
+  const isLax = facts.lax === true;
+  const role = String(facts.role);
+  // The role comes last, since it may lack the right to make the other settings.
+  const settings = { ...(facts.settings as object | null), session_authorization: facts.account, role };
+  const restore = { ...RESTORE, values: [JSON.stringify(settings)] };
+  return {
+    client,
+    prepared: isDirect ? new PreparedStatements() : undefined,
+    isLax,
+    hasOurDefaults: isDirect && !isLax && facts.isolation === "read committed",
+    role,
+    hasTemporaries: facts.temporaries === true,
+    reset: [...BEFORE_RESET, isOurs || !isDirect ? RESET_ALL : RESET_LISTED, restore, ...(isLax ? [DURABLE] : [])],
+  };
 }
 
-export function ignore(): void {}
+export function parseScript(script: string): UserStatement[] {
+  return splitScript(script).map((text) => ({
+    text,
+    control: controlOf(text, true),
+    altersSession: altersSession(text),
+  }));
+}
+
+/** A custom setting that is not local. Once reset it would read as '', where a new session has no such setting. */
+const CUSTOM_SETTING = /\bset\s+(session\s+)?"?\w+"?\.|\bset_config\s*\(([^;]*,\s*false\s*\)|(?![^;]*,\s*true\s*\)))/i;
+
+/** Whether a statement may leave something that a session's `reset` does not remove. A wrong yes costs a reconnect. */
+export function altersSession(text: string): boolean {
+  return (
+    /^(prepare|listen|load)\b/.test(leadingWords(text, true)) ||
+    /\bpg_(try_)?advisory_lock/i.test(text) ||
+    CUSTOM_SETTING.test(text)
+  );
+}

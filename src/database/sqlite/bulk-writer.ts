@@ -52,6 +52,8 @@ export class BulkWriter {
       run() {
         throw new Error("A whole transaction can only be committed.");
       },
+      // It is never given a transaction that alters the session.
+      discard() {},
       commit: (statements) => (committing = this.#commit(statements).finally(release)),
       rollback: () => (committing ? undefined : release()),
     };

@@ -1,5 +1,5 @@
 import type BetterSqlite from "better-sqlite3";
-import type { Guard } from "../guard.ts";
+import type { Guard } from "../driver.ts";
 import { controlOf } from "../script.ts";
 
 type Database = BetterSqlite.Database;
@@ -18,6 +18,8 @@ export function guardedDatabase(guard: Guard): object {
       const run = (): BetterSqlite.RunResult => (exec(text), { changes: 0, lastInsertRowid: 0 });
       return { source: text, reader: false, run };
     }
+    // A pragma takes effect as soon as it is prepared, so the guard must see the text first.
+    guard.vet(text);
     const prepared = use((db) => db.prepare(text));
     const guardedStatement: object = new Proxy(prepared, {
       get(target, key) {
@@ -57,7 +59,10 @@ export function guardedDatabase(guard: Guard): object {
     prepare,
     transaction,
     exec: (script: string) => (exec(script), facade),
-    pragma: (source: string, options?: BetterSqlite.PragmaOptions) => use((db) => db.pragma(source, options)),
+    pragma: (source: string, options?: BetterSqlite.PragmaOptions) => {
+      guard.vet(`pragma ${source}`);
+      return use((db) => db.pragma(source, options));
+    },
     close: () => facade,
   };
   return facade;

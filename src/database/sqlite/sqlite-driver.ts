@@ -4,11 +4,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
-import { withRowCount, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import {
+  statement,
+  withRowCount,
+  type BeginOptions,
+  type Connection,
+  type Driver,
+  type Statement,
+  type UserStatement,
+} from "../driver.ts";
+import { controlOf, leadingWords, splitScript } from "../script.ts";
 import { BulkWriter } from "./bulk-writer.ts";
+import { guardedDatabase } from "./guarded-database.ts";
+import { Mutex } from "./mutex.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
 import { insertStatements, toSqlite } from "./sqlite-values.ts";
-import { Turnstile } from "./turnstile.ts";
 
 export function openSqlite(url: string, create = true): Driver {
   const path = url.replace(/^sqlite:(\/\/)?/, "");
@@ -17,6 +27,16 @@ export function openSqlite(url: string, create = true): Driver {
   }
   if (!create && !existsSync(path)) throw new BatchError("NO_REPOSITORY", `There is no file ${resolve(path)}.`);
   return new SqliteDriver(resolve(path));
+}
+
+/** The pragmas that would stop the checkpoint's statements, or change what they return. */
+const RESET_PRAGMAS = ["pragma query_only = off", "pragma count_changes = off"].map(statement);
+
+/** Pragmas, attached files and temporary objects belong to the connection. No function or trigger can make one. */
+function altersSession(text: string): boolean {
+  if (!/pragma|attach|temp/i.test(text)) return false;
+  const words = leadingWords(text, false);
+  return /^(pragma|attach)\b/.test(words) || (words.startsWith("create ") && /\btemp(orary)?\b/i.test(text));
 }
 
 /**
@@ -29,11 +49,14 @@ class SqliteDriver implements Driver {
   readonly now = sql`strftime('%Y-%m-%d %H:%M:%f', 'now')`;
   readonly checkDeferred = [];
   readonly insert = insertStatements;
+  readonly guardedConnection = guardedDatabase;
   readonly #path: string;
-  readonly #writer: Handle;
+  /** Closed after a transaction that altered its session, and replaced when the next begins. */
+  #writer: Handle;
+  #isDiscarded = false;
   readonly #bulk: BulkWriter;
   #reader: Handle | undefined;
-  readonly #turnstile = new Turnstile();
+  readonly #mutex = new Mutex();
 
   constructor(path: string) {
     this.location = `sqlite:${path}`;
@@ -46,10 +69,18 @@ class SqliteDriver implements Driver {
     return { text: query.texts.join("?"), values: query.values.map(toSqlite) };
   }
 
+  parse(script: string): UserStatement[] {
+    return splitScript(script).map((text) => ({
+      text,
+      control: controlOf(text, false),
+      altersSession: altersSession(text),
+    }));
+  }
+
   async begin({ whole }: BeginOptions): Promise<Connection> {
     const giveUpAt = performance.now() + LOCK_WAIT_MS;
-    if (!this.#turnstile.enterNow() && !(await this.#turnstile.enter(LOCK_WAIT_MS))) throw this.#busy();
-    if (whole && this.#bulk.takes(whole)) return this.#bulk.connection(() => this.#turnstile.leave());
+    if (!this.#mutex.tryLock() && !(await this.#mutex.lock(LOCK_WAIT_MS))) throw this.#busy();
+    if (whole && this.#bulk.takes(whole)) return this.#bulk.connection(() => this.#mutex.unlock());
     while (!this.#tryToBegin()) {
       if (performance.now() > giveUpAt) this.#giveUp();
       await sleep(1 + Math.random() * 4);
@@ -58,17 +89,20 @@ class SqliteDriver implements Driver {
   }
 
   beginNow(): Connection {
-    if (!this.#turnstile.enterNow()) throw this.#busy();
+    if (!this.#mutex.tryLock()) throw this.#busy();
     if (!this.#tryToBegin()) this.#giveUp();
     return this.#connection();
   }
 
   read(query: Statement): Rows {
-    this.#reader ??= this.#openReader();
+    const isThrowaway = altersSession(query.text);
+    const handle = isThrowaway ? this.#openReader() : (this.#reader ??= this.#openReader());
     try {
-      return this.#reader.run(query);
+      return handle.run(query);
     } catch (error) {
       throw classify(error);
+    } finally {
+      if (isThrowaway) handle.db.close();
     }
   }
 
@@ -123,17 +157,19 @@ class SqliteDriver implements Driver {
 
   #tryToBegin(): boolean {
     try {
+      if (this.#isDiscarded) this.#writer = new Handle(this.#path, 0, DURABLE);
+      this.#isDiscarded = false;
       this.#writer.run(BEGIN);
       return true;
     } catch (error) {
       if (classify(error).kind === "conflict") return false;
-      this.#turnstile.leave();
+      this.#mutex.unlock();
       throw classify(error);
     }
   }
 
   #giveUp(): never {
-    this.#turnstile.leave();
+    this.#mutex.unlock();
     throw this.#busy();
   }
 
@@ -155,8 +191,10 @@ class SqliteDriver implements Driver {
       return rows ?? withRowCount([], 0);
     };
     const release = (): void => {
-      if (held) this.#turnstile.leave();
+      if (!held) return;
       held = false;
+      if (this.#isDiscarded) db.close();
+      this.#mutex.unlock();
     };
     return {
       native: db,
@@ -164,6 +202,10 @@ class SqliteDriver implements Driver {
         return held && db.inTransaction;
       },
       run,
+      discard: () => {
+        this.#isDiscarded ||= held;
+      },
+      resetSession: () => (this.#isDiscarded ? RESET_PRAGMAS : []),
       commit: (statements) => {
         const rows = run(statements);
         run([COMMIT]);

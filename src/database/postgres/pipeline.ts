@@ -2,7 +2,7 @@ import type { Duplex } from "node:stream";
 import type { PoolClient, Submittable } from "pg";
 import type { Row } from "../../domain/sql.ts";
 import type { Statement } from "../driver.ts";
-import { executeMessages } from "./execute-messages.ts";
+import { reasonFor } from "./postgres-errors.ts";
 import { textOf, type Prepared, type PreparedStatements } from "./prepared-statements.ts";
 import { ResultRows } from "./result-rows.ts";
 import { RowTap } from "./row-tap.ts";
@@ -18,36 +18,38 @@ interface Protocol {
   sendCopyFail(reason: string): void;
 }
 
-/** What a flight gave: the rows and the command tag of the statement that was wanted, and the tag of its last. */
+/** What a pipeline gave: the rows and the command tag of the statement that was wanted, and the tag of its last. */
 export interface Answer {
   readonly rows: Row[];
   readonly tag: string;
   readonly lastTag: string;
 }
 
-export type Landing = Answer | { readonly error: unknown; readonly failed: Statement | undefined };
+export type Outcome = Answer | { readonly error: unknown; readonly failed: Statement | undefined };
 
 /**
  * Statements sent in one write and answered in one read. The server runs them in order, and after an error passes over
  * all the rest, so a COMMIT at the end is reached only if everything before it succeeded.
  */
-export class Flight implements Submittable {
-  readonly landing: Promise<Landing>;
+export class Pipeline implements Submittable {
+  readonly outcome: Promise<Outcome>;
   /** pg puts the function that ends a `query_timeout` here. */
   callback: (() => void) | undefined;
+  readonly #client: PoolClient;
   readonly #protocol: Protocol;
   readonly #prepared: PreparedStatements | undefined;
-  #land!: (landing: Landing) => void;
+  #settle!: (outcome: Outcome) => void;
   #statements: readonly Statement[] = [];
   /** The index of the statement whose rows are wanted. */
   #wanted = -1;
   #written = 0;
-  /** What this flight prepares, by the index of its statement. */
+  /** What this pipeline prepares, by the index of its statement. */
   readonly #preparing: (Prepared | undefined)[] = [];
-  /** Whether this flight may write, whether it has all its statements, and whether it has written its end. */
+  /** Whether this pipeline may write to the socket. */
   #hasTurn = false;
+  /** Whether it has been given all its statements. */
   #isComplete = false;
-  #isAway = false;
+  #isSent = false;
   #done = 0;
   #result: ResultRows | undefined;
   #tap: RowTap | undefined;
@@ -55,34 +57,35 @@ export class Flight implements Submittable {
   #lastTag = "";
 
   constructor(client: PoolClient, prepared: PreparedStatements | undefined) {
-    this.landing = new Promise((land) => (this.#land = land));
+    this.outcome = new Promise((settle) => (this.#settle = settle));
+    this.#client = client;
     this.#protocol = client.connection as unknown as Protocol;
     this.#prepared = prepared;
     client.query(this);
   }
 
-  /** Whether all of it has been written, so that another flight can be written behind it. */
-  get isAway(): boolean {
-    return this.#isAway;
+  /** Whether all of it has been written, so that another pipeline can be written behind it. */
+  get isSent(): boolean {
+    return this.#isSent;
   }
 
-  /** Writes the first statements at once, without waiting for the answer to the flight before, which must be away. */
+  /** Writes the first statements at once, without waiting for the answer to the pipeline before, which must be sent. */
   start(statements: readonly Statement[]): this {
     this.#statements = statements;
     this.submit();
     return this;
   }
 
-  /** Gives the flight all its statements, of which those that it was started with come first. */
-  complete(statements = this.#statements, wanted = -1): Promise<Landing> {
+  /** Gives the pipeline all its statements, of which those that it was started with come first. */
+  complete(statements = this.#statements, wanted = -1): Promise<Outcome> {
     this.#statements = statements;
     this.#wanted = wanted;
     this.#isComplete = true;
     if (this.#hasTurn) this.#write();
-    return this.landing;
+    return this.outcome;
   }
 
-  /** Called by pg when the flight before has been answered. */
+  /** Called by pg when the pipeline before has been answered. */
   submit(): void {
     this.#hasTurn = true;
     this.#write();
@@ -92,9 +95,9 @@ export class Flight implements Submittable {
     const protocol = this.#protocol;
     const { stream } = protocol;
     const statements = this.#statements;
-    if (this.#isAway || (!this.#isComplete && this.#written === statements.length)) return;
-    this.#isAway = this.#isComplete;
-    // pg fails the flight when it hears of the end.
+    if (this.#isSent || (!this.#isComplete && this.#written === statements.length)) return;
+    this.#isSent = this.#isComplete;
+    // pg calls `handleError` once it notices the closed socket.
     if (!stream.writable) return;
     if (this.#wanted >= 0) this.#result = new ResultRows(statements[this.#wanted]?.meter);
     if (this.#result && this.#written === 0 && statements[this.#wanted]?.long)
@@ -120,7 +123,7 @@ export class Flight implements Submittable {
     const known = prepared?.find(statement);
     if (known?.ready) return known.name;
     const name = prepared ? (this.#preparing[this.#written] = prepared.add(statement)).name : "";
-    // A flight before this one may have prepared it, or be about to. That no longer counts once it is closed here.
+    // A pipeline before this one may have prepared it, or be about to. That no longer counts once it is closed here.
     if (prepared) this.#protocol.close({ type: "S", name });
     this.#protocol.parse({ name, text: textOf(statement) });
     return name;
@@ -154,7 +157,7 @@ export class Flight implements Submittable {
   handleCopyData(): void {}
 
   handleError(error: unknown): void {
-    this.#end({ error, failed: this.#statements[this.#done] });
+    this.#end({ error: reasonFor(this.#client, error), failed: this.#statements[this.#done] });
   }
 
   handleReadyForQuery(): void {
@@ -164,9 +167,41 @@ export class Flight implements Submittable {
     );
   }
 
-  #end(landing: Landing): void {
+  #end(outcome: Outcome): void {
     this.#tap?.remove();
     this.callback?.();
-    this.#land(landing);
+    this.#settle(outcome);
   }
+}
+
+/** Describes the unnamed portal, runs it for all its rows, and ends a pipeline. */
+const DESCRIBE = Buffer.from("D\0\0\0\x06P\0", "latin1");
+const EXECUTE = Buffer.from("E\0\0\0\x09\0\0\0\0\0", "latin1");
+const SYNC = Buffer.from("S\0\0\0\x04", "latin1");
+
+/**
+ * The messages that run the prepared statement `name`, as one buffer. pg would make and write one for each, which for a
+ * short statement takes as long as the rest of its work on the round trip.
+ */
+function executeMessages(name: string, values: readonly (string | null)[], describes: boolean, syncs: boolean): Buffer {
+  // Bind: its type and length, two names, and three counts, of which those of formats are zero, for text.
+  let bindSize = 13 + name.length;
+  for (const value of values) bindSize += 4 + (value === null ? 0 : Buffer.byteLength(value));
+  const size = bindSize + (describes ? DESCRIBE.length : 0) + EXECUTE.length + (syncs ? SYNC.length : 0);
+  const bytes = Buffer.allocUnsafe(size);
+  bytes[0] = 0x42;
+  let at = bytes.writeInt32BE(bindSize - 1, 1);
+  bytes[at++] = 0;
+  at += bytes.write(name, at);
+  bytes[at++] = 0;
+  at = bytes.writeUInt32BE(values.length, at);
+  for (const value of values) {
+    const length = value === null ? -1 : bytes.write(value, at + 4);
+    at = bytes.writeInt32BE(length, at) + Math.max(length, 0);
+  }
+  at = bytes.writeInt16BE(0, at);
+  if (describes) bytes.set(DESCRIBE, at);
+  bytes.set(EXECUTE, describes ? at + DESCRIBE.length : at);
+  if (syncs) bytes.set(SYNC, size - SYNC.length);
+  return bytes;
 }
