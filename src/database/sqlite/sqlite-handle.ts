@@ -116,7 +116,8 @@ function take(source: Iterator<unknown[]>, prepared: BetterSqlite.Statement, lim
     for (let at = 0; at < values.length; at++) {
       const value = values[at];
       if (typeof value === "bigint") values[at] = narrow(value);
-      else if (typeof value === "string" || value instanceof Uint8Array) bytes += value.length;
+      else if (typeof value === "string") bytes += value.length;
+      else if (typeof value === "object" && value !== null) bytes += (value as Buffer).length;
     }
     if (meter) meter.bytes += bytes;
     // Only once it has run does a statement know whether a change of schema has changed its columns.
