@@ -3,8 +3,8 @@ import { crc32 } from "node:zlib";
 import { jsonOf } from "../domain/reject.ts";
 
 /**
- * Digests of some keys of a partition's groups. The first and the last show a cut where two partitions meet. The sample
- * is of the keys that rank lowest by a hash, so partitions that share many keys choose some of the same.
+ * Digests of some keys of a partition's groups, kept to detect a group that is split over partitions. The first and last
+ * find one at a boundary. The sample is a MinHash sketch, so partitions that share many keys keep some of the same.
  */
 export interface GroupKeys {
   readonly first: string;
@@ -14,7 +14,7 @@ export interface GroupKeys {
 
 const SAMPLE_SIZE = 32;
 
-/** `known`, after the groups with these `keys`. */
+/** Adds the keys of more groups to `known`. */
 export function withKeys(known: GroupKeys | undefined, keys: readonly unknown[]): GroupKeys | undefined {
   const texts = keys.flatMap(textOf);
   const [first] = texts;
@@ -32,7 +32,7 @@ export function digestsOf({ first, last, sample }: GroupKeys): Set<string> {
   return new Set([first, last, ...sample.map(([, digest]) => digest)]);
 }
 
-/** None for a key with no JSON form, such as one that refers to itself. All those would seem to be the same key. */
+/** Leaves out a key with no JSON form, such as a cyclic one, because all such keys would get the same digest. */
 function textOf(key: unknown): string | [] {
   try {
     return jsonOf([key]);

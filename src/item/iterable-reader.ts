@@ -31,7 +31,7 @@ export function iterableReader<Item>(source: (scope: StepScope) => Awaitable<Sou
     async open(position, scope) {
       const items = await source(scope);
       const iterator = iteratorOf(items);
-      // One that has been closed looks like an empty source, and the step would complete without its items.
+      // A closed iterator looks like an empty source, and the step would complete without its items.
       if (used.has(iterator)) {
         throw new JobDefinitionError(
           "The source has to be read again, and iterableReader's function returned an iterator that is used up. " +

@@ -28,7 +28,7 @@ export interface PagedReaderOptions<Item> {
 }
 
 interface PagePosition<Cursor> {
-  /** That of the page in hand, or null after the last one. */
+  /** The cursor of the current page, or null after the last one. */
   readonly cursor: Cursor | undefined | null;
   /** How many of that page's items have been handed over, and their hash. */
   readonly taken: number;

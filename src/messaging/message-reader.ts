@@ -94,7 +94,7 @@ function decoderOf<Item>(options: MessageReaderOptions<Item>): (message: Message
   const asJson = ({ body }: Message): Item => {
     if (body.length === 0) throw new Error("It has no body. To read other fields, give the reader a parse function.");
     if (!isUtf8(body)) throw new Error("It is not UTF-8. To read other formats, give the reader a parse function.");
-    // The type is the caller's word for what the queue holds.
+    // Only the caller knows what the queue holds, so its type argument is trusted.
     return parseJson(decoder.decode(body)) as Item;
   };
   const { parse = asJson, id: identify, atLeastOnce } = options;
@@ -111,7 +111,7 @@ function decoderOf<Item>(options: MessageReaderOptions<Item>): (message: Message
       return { id: undefined, record, body };
     } catch (cause) {
       const error = new ParseError(`Message ${id ?? "without an id"}: ${messageOf(cause)}`, { cause });
-      // The broker's ids and those of the option are not of one series, so they must not be mistaken for each other.
+      // The prefix keeps the broker's id from colliding with one that the `id` option gave another message.
       return { id: id && identify ? `unreadable ${id}` : id, record: new Unreadable(error), body };
     }
   };
@@ -231,7 +231,7 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
         id: fresh[at]?.id ?? nameless + at,
         raw: fresh[at]?.body.toString(),
       }),
-      // A getter, to find out a wrapper that drops it: its messages would be written and never acknowledged.
+      // A getter, to detect a wrapping reader that drops `enlist`: its messages would be written and never acknowledged.
       get enlist() {
         return takeEnlist();
       },

@@ -39,7 +39,7 @@ export function manyFilesReader<Item>(
         checkOwnShare([name], scope);
         return readerOf(name).open(position as BytePosition | undefined, scope);
       }
-      const start = (position as ManyFilesPosition | undefined) ?? (await freeze(path));
+      const start = (position as ManyFilesPosition | undefined) ?? (await firstPosition(path));
       const files = unpack(start.files);
       if (files.length === 0 && !options.allowNoFiles) throw noFileMatches(name);
       checkOwnShare(files, scope);
@@ -72,7 +72,7 @@ function openMany<Item>(
 ): OpenReader<Item, ManyFilesPosition> {
   let { done, hash } = start;
   let current = first;
-  const moveOn = async (limit: number): Promise<Batch<Item> | null> => {
+  const readNextFile = async (limit: number): Promise<Batch<Item> | null> => {
     for (let next = files[done + 1]; current && next !== undefined; next = files[done + 1]) {
       const ended = current;
       current = await open(next);
@@ -84,7 +84,7 @@ function openMany<Item>(
     return null;
   };
   return {
-    read: (limit) => after(current?.read(limit), (batch) => batch ?? moveOn(limit)),
+    read: (limit) => after(current?.read(limit), (batch) => batch ?? readNextFile(limit)),
     position: () => ({ files: start.files, done, hash, current: current?.position() }),
     progress: () => (done + (current?.progress?.() ?? 1)) / Math.max(files.length, 1),
     close: () => current?.close?.(),
@@ -96,7 +96,7 @@ export function namesMany(path: string | readonly string[]): boolean {
   return typeof path !== "string" || (/[*?[{]/.test(path) && !existsSync(path));
 }
 
-async function freeze(path: string | readonly string[]): Promise<ManyFilesPosition> {
+async function firstPosition(path: string | readonly string[]): Promise<ManyFilesPosition> {
   const files = deflateSync(JSON.stringify(await listFiles(path))).toString("base64");
   return { files, done: 0, hash: "", current: undefined };
 }

@@ -66,7 +66,7 @@ export class TextPieces {
   #sizeOf(count: number): number {
     const { text, size } = this.#piece;
     if (size === text.length) return count;
-    // Text that was strictly decoded from UTF-8 has no other bytes. In other encodings it may have.
+    // UTF-8 has one encoding for each text, so its length can be computed. Other encodings may have several.
     if (this.#decoding.name === UTF_8) return Buffer.byteLength(text.slice(0, count));
     return bisect(count, size, (end) => (this.#upTo(end)?.text.length ?? 0) >= count);
   }

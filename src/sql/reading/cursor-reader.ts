@@ -39,7 +39,7 @@ export class CursorReader<Item> implements OpenReader<Item, CursorPosition> {
     if (rows.length === 0) return null;
     const before = this.#count;
     this.#count += rows.length;
-    // The same text however the rows are divided into batches. Values alone, so that a column may be renamed.
+    // The hash must not depend on where batches end. It covers only values, so that a column may be renamed.
     const text = `${toJson(rows.map(Object.values)).slice(1, -1)},`;
     this.#hash.update(text);
     this.#fetchSize = nextCount(this.#fetchSize, text.length / rows.length);

@@ -10,9 +10,9 @@ export type KeyColumn = string | { readonly column: string; readonly order?: "as
 export interface KeyPart {
   readonly name: string;
   readonly descending: boolean;
-  /** What the catalogue says of it, if it is a table's. */
+  /** The column as the catalogue describes it. A query's key has none. */
   readonly column?: Column | undefined;
-  /** What stands before its name in a join. */
+  /** The table or alias that qualifies its name in a join. */
   readonly qualifiers?: readonly string[];
 }
 
@@ -67,7 +67,7 @@ export class KeyOrder {
     return after ? sql`${this.compare(">", after)} and ${upTo}` : upTo;
   }
 
-  /** True of the rows that come so in this order. */
+  /** The condition for rows before (`<`) or after (`>`) `key` in this order, whichever way each column is sorted. */
   compare(operator: "<" | "<=" | ">" | ">=", key: Key): Sql {
     const { parts } = this;
     const values = parts.map((part, at) => operandFor(this.#dialect, part, key[at]));

@@ -71,7 +71,7 @@ export async function tableSource(
   };
 }
 
-/** The rows of a query, of which nothing is known. */
+/** A query by `key`. No catalogue describes it, so its key counts as nullable and not unique, and is checked. */
 export async function querySource(
   database: DatabaseReader,
   query: Sql,
@@ -100,7 +100,7 @@ async function refuseUnordered(rows: RowSource, key: readonly KeyPart[]): Promis
   );
 }
 
-/** Where to go on from, once it is sure that paging will pass over no row. */
+/** The position to start at. It refuses a key that is null or repeats, since paging by that would miss rows. */
 export async function startOf(source: KeyedSource, position: KeyPosition | undefined): Promise<KeyPosition> {
   const { database, from, order } = source;
   if (position?.last && position.last.length !== order.parts.length) {
@@ -109,7 +109,7 @@ export async function startOf(source: KeyedSource, position: KeyPosition | undef
         "Restore it, or run the job anew with a different identifying parameter.",
     );
   }
-  // No comparison is true of a null.
+  // A row with a null key fails every comparison, so no page would hold it.
   for (const column of source.nullable) {
     const found = await database.sql`select 1 from ${from} and ${sql.id(column)} is null limit 1`;
     if (found.length > 0) throw badKey(source, `"${column}" is null in some row`);
@@ -132,7 +132,7 @@ async function lastKey(source: KeyedSource): Promise<Key | undefined> {
   return row && storable(order.keyOf(row));
 }
 
-/** A copy that holds no more than the key's own bytes. */
+/** Copies binary values, each of which may be a view that would bring its whole buffer into the stored position. */
 export function storable(key: Key): Key {
   return key.map((value) => (value instanceof Uint8Array ? Uint8Array.from(value) : value));
 }

@@ -12,7 +12,7 @@ import type { Key } from "./key-order.ts";
 import { repeatedKey, storable, type KeyedSource, type KeyPosition } from "./keyed-source.ts";
 
 export const PAGE_SIZE = 1000;
-/** Short rows come in longer pages, which spares round trips. Longer still, they would outlive the young heap. */
+/** Short rows come in longer pages, which spares round trips. Still longer ones would survive minor garbage collections, which is slower. */
 const [MAX_PAGE_SIZE, PAGE_LENGTH] = [3000, 500_000];
 
 export function checkPageSize(pageSize: number | undefined, reader: string): void {
@@ -25,7 +25,7 @@ export interface Page {
   readonly meter: RowMeter;
 }
 
-/** How many rows to ask for after `page`, for which it was `size`. What comes past a cut is sent in vain. */
+/** How many rows to ask for next, if `size` were asked for `page`. It aims to fit, as rows that are dropped are sent twice. */
 export function sizeAfter({ rows, meter }: Page, size: number): number {
   return meter.isCut ? nextCount(rows.length, sizeOf(rows.at(-1))) : nextCount(size, rowBytesOf(meter));
 }
@@ -109,7 +109,7 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
     void settled(this.#ahead);
   }
 
-  /** A page and one row more, which shows whether the page's last key goes on in the next, where `>` would lose it. */
+  /** Fetches one row more than a page. If that repeats the page's last key, the next query's `>` would pass over it. */
   async #fetch(after: Key | undefined, last: Key): Promise<Page> {
     const { database, columns, from, fromBetween, order, isUnique } = this.#source;
     const query = sql`
