@@ -11,6 +11,14 @@ import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
  */
 export interface Dialect {
   readonly name: DialectName;
+  /** The database runs in this process, synchronously, with one write lock that a transaction holds until it ends. */
+  readonly isEmbedded: boolean;
+  /** Whether INSERT and UPDATE take a RETURNING clause. */
+  readonly hasReturning: boolean;
+  /** Whether a change of the schema is part of its transaction. Otherwise it commits by itself. */
+  readonly hasTransactionalDdl: boolean;
+
+  /** How the repository's tables are declared and found. */
   readonly schema: SchemaDialect;
   /** An INSERT, from its INTO on, that passes over a key which is taken, and does not lock that row against others. */
   insertIgnore(into: Sql): Sql;
@@ -23,12 +31,6 @@ export interface Dialect {
   /** Whether the start of a long text is indexed as `left(column, length)`, which a query must then repeat. */
   readonly indexesTextByExpression: boolean;
 
-  /** The database runs in this process, synchronously, with one write lock that a transaction holds until it ends. */
-  readonly isEmbedded: boolean;
-  /** Whether INSERT and UPDATE take a RETURNING clause. */
-  readonly hasReturning: boolean;
-  /** Whether a change of the schema is part of its transaction. Otherwise it commits by itself. */
-  readonly hasTransactionalDdl: boolean;
   /** Ends a SELECT so that it locks its rows. It is empty where a transaction locks the whole database. */
   readonly forUpdate: Sql;
   /** The text of SQL that binds no values, with its names in this database's quotes. */

@@ -111,7 +111,7 @@ export interface Driver {
   /** Statements that check deferred constraints now, and leave them deferred. */
   readonly checkDeferred: readonly Statement[];
   begin(options: BeginOptions): Awaitable<Connection>;
-  /** Only where the library is synchronous. */
+  /** Begins without waiting, for `tx.connection` where the library is synchronous. It throws if the lock is taken. */
   beginNow?(): Connection;
   /** Runs a query that may change nothing, outside any transaction of ours. */
   read(statement: Statement): Awaitable<Rows>;

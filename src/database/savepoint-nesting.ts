@@ -42,7 +42,7 @@ export class SavepointNesting {
     }
   }
 
-  /** Following the callers slows every promise of the process down. */
+  /** An AsyncLocalStorage in use slows every promise of the process down, so it is disabled after the call. */
   stop(): void {
     this.#caller.disable();
   }

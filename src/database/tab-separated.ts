@@ -11,7 +11,7 @@ const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "
 const [TAB, LINE_FEED] = [9, 10];
 const NULL = [...Buffer.from("\\N")];
 
-/** One will do for all, because rows are encoded synchronously. */
+/** All calls share one buffer, which is safe because rows are encoded synchronously. */
 const out = new Utf8Builder(Object.keys(ESCAPES).join(""));
 
 /** Rows in the text format that COPY and LOAD DATA share. `values` holds them one after another. */

@@ -41,9 +41,9 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
   readonly #writer: OpenWriter<Item>;
   readonly #view: View;
   #tx: DatabaseTransaction | undefined;
-  /** What the chunk has written and not taken back. */
+  /** The writes of this chunk that have not been rolled back. */
   readonly #kept: (readonly Item[])[] = [];
-  /** Whether the transaction holds more than that. */
+  /** Whether the transaction also holds writes that the chunk has rolled back. */
   #isStale = false;
 
   constructor(writer: OpenWriter<Item>, view: View) {
@@ -84,7 +84,7 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
     return state;
   }
 
-  /** The transaction, begun anew with what is kept if the chunk has taken anything back. */
+  /** The transaction. If the chunk has rolled any write back, it is begun anew and the others are repeated. */
   async #current(scope: WriteScope): Promise<DatabaseTransaction> {
     if (this.#tx && !this.#isStale) return this.#tx;
     await this.#tx?.rollback();

@@ -3,7 +3,7 @@ import type { ItemReader } from "../item/item-reader.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, type ClaimOptions } from "./claims/claims.ts";
 import { timeoutOf } from "./claims/lock-columns.ts";
-import { refuseOversight } from "./partitions/oversight.ts";
+import { requirePartitionUse } from "./partitions/restriction.ts";
 import { describeTable } from "./reading/key-order.ts";
 import { startOf, type KeyPosition } from "./reading/keyed-source.ts";
 import { keyedBatch } from "./reading/page-reader.ts";
@@ -18,7 +18,7 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `claims on ${describeTable(name, options.key)}`,
     async open(stored, scope) {
-      refuseOversight(name, options, scope);
+      requirePartitionUse(name, options, scope);
       const table = await claimable(name, options, scope);
       const { source } = table;
       let position = await startOf(source, stored);

@@ -1,4 +1,5 @@
 import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
+import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Column, Table } from "../domain/transaction.ts";
 
@@ -37,4 +38,12 @@ export function itemMaker(chosen: ReadonlyMap<string, Column> | undefined): (row
 /** The quoted names, with commas between them. */
 export function namesOf(columns: readonly { readonly name: string }[]): Sql {
   return sql.join(columns.map(({ name }) => sql.id(name)));
+}
+
+/** Roughly how many characters a row's values take. */
+export function lengthOf(values: readonly unknown[]): number {
+  return values.reduce((sum: number, value) => {
+    if (typeof value === "string" || value instanceof Uint8Array) return sum + value.length;
+    return sum + (typeof value === "object" ? itemToJson(value).length : 8);
+  }, 0);
 }

@@ -1,7 +1,6 @@
 export { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
 export { atLeastOnce } from "./at-least-once.ts";
-export { connectionOf } from "./connection-of.ts";
-export { database, type DatabaseOption } from "./database.ts";
+export { connectionOf, database, type DatabaseOption } from "./database.ts";
 export { claimingReader } from "./claiming-reader.ts";
 export type { ClaimOptions } from "./claims/claims.ts";
 export type { ColumnChoice } from "./columns.ts";

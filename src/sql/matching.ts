@@ -1,10 +1,9 @@
 import type { Dialect } from "../database/dialect.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Column } from "../domain/transaction.ts";
-import { namesOf } from "./columns.ts";
-import { lengthOf } from "./row-length.ts";
+import { lengthOf, namesOf } from "./columns.ts";
 
-/** The databases that take no arrays are given this many rows in a statement, each of which is tested against all. */
+/** The most rows in a statement that binds no arrays. Each row goes through a CASE of all, so the cost is quadratic. */
 const MAX_ROWS = 100;
 /** In characters, counting a hundred more for each value. It is well within MySQL's packet and SQLite's variables. */
 const MAX_WEIGHT = 400_000;

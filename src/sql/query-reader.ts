@@ -3,9 +3,8 @@ import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
-import { refuseOversight } from "./partitions/oversight.ts";
+import { requirePartitionUse, type PartitionOptions } from "./partitions/restriction.ts";
 import { queryOf, type QueryPart } from "./partitions/part.ts";
-import type { PartitionOptions } from "./partitions/restriction.ts";
 import { CursorReader, type CursorPosition } from "./reading/cursor-reader.ts";
 import { describeKey, keyParts, type KeyColumn } from "./reading/key-order.ts";
 import { querySource, startOf, type KeyPosition } from "./reading/keyed-source.ts";
@@ -39,7 +38,7 @@ export function queryReader<Item = Row>(source: Sql | QueryPart, options: QueryR
     const streaming: ItemReader<Item, CursorPosition> = {
       kind: "cursor",
       async open(position, scope) {
-        refuseOversight(query, options, scope);
+        requirePartitionUse(query, options, scope);
         const reader = new CursorReader<Item>(
           await (await scope.connect(options.database)).cursor(withoutSemicolon(query)),
           pageSize ?? PAGE_SIZE,
@@ -59,7 +58,7 @@ export function queryReader<Item = Row>(source: Sql | QueryPart, options: QueryR
   const paging: ItemReader<Item, KeyPosition> = {
     kind: `query by ${describeKey(key)}`,
     async open(position, scope) {
-      refuseOversight(query, options, scope);
+      requirePartitionUse(query, options, scope);
       const keyed = await querySource(await scope.connect(options.database), query, key, options);
       return new PageReader(keyed, await startOf(keyed, position), pageSize);
     },

@@ -4,9 +4,8 @@ import type { ItemReader } from "../item/item-reader.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
-import { refuseOversight } from "./partitions/oversight.ts";
+import { requirePartitionUse, type PartitionOptions } from "./partitions/restriction.ts";
 import type { ViewPart } from "./partitions/part.ts";
-import type { PartitionOptions } from "./partitions/restriction.ts";
 import { describeTable, keyParts, type KeyColumn } from "./reading/key-order.ts";
 import { startOf, tableSource, type KeyPosition } from "./reading/keyed-source.ts";
 import { checkPageSize, PageReader } from "./reading/page-reader.ts";
@@ -39,7 +38,7 @@ export function tableReader<Item = Row>(table: string | ViewPart, options: Table
   const reader: ItemReader<Item, KeyPosition> = {
     kind: describeTable(name, options.key),
     async open(position, scope) {
-      refuseOversight(name, options, scope);
+      requirePartitionUse(name, options, scope);
       const source = await tableSource(await scope.connect(options.database), name, key, options);
       return new PageReader(source, await startOf(source, position), options.pageSize);
     },

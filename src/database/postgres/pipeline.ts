@@ -123,7 +123,7 @@ export class Pipeline implements Submittable {
     const known = prepared?.find(statement);
     if (known?.ready) return known.name;
     const name = prepared ? (this.#preparing[this.#written] = prepared.add(statement)).name : "";
-    // A pipeline before this one may have prepared it, or be about to. That no longer counts once it is closed here.
+    // An earlier pipeline may have prepared this name, or be about to, and a second Parse of a name is an error.
     if (prepared) this.#protocol.close({ type: "S", name });
     this.#protocol.parse({ name, text: textOf(statement) });
     return name;

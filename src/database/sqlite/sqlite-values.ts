@@ -30,7 +30,10 @@ export function toSqlite(value: unknown): unknown {
 /** Longer statements gain nothing more. */
 const VALUES_PER_STATEMENT = 500;
 
-/** Its slices have no holes, and so are copied to another thread in half the time. A table has at most 2,000 columns. */
+/**
+ * Arrays of values start as slices of this, because V8 copies an array without holes to another thread in half the
+ * time. A table has at most 2,000 columns.
+ */
 const BLANK = Array.from({ length: 2000 }, (): unknown => null);
 
 /** INSERTs of many rows each. Their sizes are powers of two, so that few different ones are ever prepared. */

@@ -106,8 +106,8 @@ export class Claims {
   }
 
   /**
-   * True of a row that is on its way to a commit of this reader's. Any other row under the step's name is free: an
-   * earlier run has left it, or a claim whose commit was given up for lost.
+   * True of a row that this reader has claimed and not yet committed. Any other row under the step's name is free: it
+   * was left by an earlier run, or by an attempt to claim it whose reply was lost.
    */
   get isOurs(): Sql {
     return this.#lock.heldByOneOf([...this.#held].map(({ holder }) => holder));

@@ -40,7 +40,7 @@ export async function computedRanges(
     segments.push({ from, inside, size: await countOf(inside), count: 1 });
   }
   const total = segments.reduce((sum, { size }) => sum + size, 0);
-  // Each further partition goes where they are largest.
+  // Each further partition goes to the segment that has the most rows for each partition so far.
   for (let spare = (options.partitions ?? countFor(total, scope)) - segments.length; spare > 0; spare--) {
     segments.reduce((best, next) => (next.size / next.count > best.size / best.count ? next : best)).count++;
   }
@@ -62,7 +62,7 @@ export async function computedRanges(
   );
 }
 
-/** Of the whole table, because the reader's filter need not be the plan's. */
+/** The highest key of the whole table, without the plan's filter, because the reader's filter may be another. */
 async function highestKey(rows: Divisible): Promise<RangePart["highest"]> {
   if (!rows.table) return undefined;
   const known = sql.join(

@@ -12,15 +12,15 @@ export const PARTITION_MARK = "/* in partition */";
  * and must have the types and collations of the columns that the plan divided. The default is those columns.
  */
 export function inPartition(part: KeyedPart, columns?: readonly string[]): Sql {
-  const key = standIns(part, columns).map(({ name, ...rest }) => {
+  const key = renamedKey(part, columns).map(({ name, ...rest }) => {
     const names = columns ? name.split(".") : [name];
     return { ...rest, name: names.at(-1) ?? "", qualifiers: names.slice(0, -1) };
   });
   return sql`(${sql.raw(PARTITION_MARK)} ${conditionOf(dialectOf(part), part, key)})`;
 }
 
-/** A part's key under other names. */
-export function standIns(part: KeyedPart, names: readonly string[] | undefined): readonly KeyPart[] {
+/** A partition's key, with the names that its columns have in another table or query. */
+export function renamedKey(part: KeyedPart, names: readonly string[] | undefined): readonly KeyPart[] {
   if (!isKeyedPart(part)) {
     throw new JobDefinitionError(
       "A partition is what `step` is given by evenSplit, keyRanges, keyLists, partitionTable, keyHash or hashColumn.",

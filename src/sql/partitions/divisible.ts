@@ -33,7 +33,7 @@ export interface Divisible extends RowSource {
   readonly order: KeyOrder;
   /** Whether the key is that of a unique index. */
   readonly isIndexed: boolean;
-  /** What each of its parts says of the whole. */
+  /** What was divided and by which key. Each partition stores a copy. */
   readonly division: Division;
 }
 
@@ -104,7 +104,7 @@ export async function refuseUnordered(rows: Divisible): Promise<void> {
   );
 }
 
-/** Those of its rows that pass `condition`. */
+/** The same source, with only the rows that pass `condition`. */
 export function narrowed(rows: Divisible, condition: Sql): Divisible {
   return { ...rows, from: sql`${rows.from} and ${condition}` };
 }
@@ -129,7 +129,7 @@ export async function keyAt(
   return row && storable(Object.values(row));
 }
 
-/** Keys that somebody gives are checked under the types that the catalogue names, and a query is not in it. */
+/** Given bounds can be checked only under the key's types, which the catalogue has for a table and not for a query. */
 export function checkTableName(strategy: string, table: string): void {
   if (typeof table !== "string") throw new JobDefinitionError(`${strategy} takes the name of a table or view.`);
 }

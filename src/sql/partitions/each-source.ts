@@ -8,7 +8,7 @@ import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
 import { checkPartitionCount, checkKeyNames, divisible } from "./divisible.ts";
 import { longQuery, unionAll } from "./long-query.ts";
 import { showKey, type QueryPart, type ViewPart } from "./part.ts";
-import { unsound } from "./restriction.ts";
+import { invalidPlan } from "./restriction.ts";
 
 export interface EachOptions extends DatabaseOption {
   /**
@@ -92,7 +92,7 @@ async function checkCover(
   );
   if (!found) return;
   const row = `the row of ${whole.name} in which ${describeKey(parts)} is ${showKey(Object.values(found).slice(0, parts.length))}`;
-  if (found.batchwright_first === null) throw unsound(`No partition covers ${row}.`);
+  if (found.batchwright_first === null) throw invalidPlan(`No partition covers ${row}.`);
   const [first, last] = [found.batchwright_first, found.batchwright_last].map((at) => [...sources.keys()][Number(at)]);
-  throw unsound(`Partitions ${first} and ${last} overlap: both have ${row}.`);
+  throw invalidPlan(`Partitions ${first} and ${last} overlap: both have ${row}.`);
 }

@@ -7,7 +7,7 @@ import { inGroups, longQuery } from "./long-query.ts";
 import { nativePartitions, refuseSpans } from "./native-partitions.ts";
 import { showRange, type Range, type RangePart } from "./part.ts";
 import { collationsOf, isText, ranksOf } from "./ranks.ts";
-import { refuseNulls, unsound } from "./restriction.ts";
+import { refuseNulls, invalidPlan } from "./restriction.ts";
 
 export interface GapOption {
   /** Accepts a gap between two ranges as long as no row is in it. */
@@ -41,7 +41,7 @@ export async function givenRanges(
       )
     )
       continue;
-    throw unsound(
+    throw invalidPlan(
       `Partition ${name} (${showRange(range)}) needs bounds with a value for each of (${describeKey(parts)}).`,
     );
   }
@@ -87,15 +87,15 @@ function show(range: Placed): string {
 /** Refuses what is wrong whatever the rows, and gives the gaps that are wrong only if rows are in them. */
 function gapsBetween(rows: Divisible, sorted: readonly Placed[], { allowEmptyGaps }: GapOption): Gap[] {
   const backwards = sorted.find(({ start, end }) => end <= start);
-  if (backwards) throw unsound(`Partition ${show(backwards)} of ${rows.name} does not end after it starts.`);
+  if (backwards) throw invalidPlan(`Partition ${show(backwards)} of ${rows.name} does not end after it starts.`);
   return sorted.slice(1).flatMap((next, at) => {
     const previous = sorted[at] as Placed;
     const both = `${show(previous)} and ${show(next)} of ${rows.name}`;
-    if (next.start < previous.end) throw unsound(`Partitions ${both} overlap.`);
+    if (next.start < previous.end) throw invalidPlan(`Partitions ${both} overlap.`);
     if (next.start === previous.end) return [];
     const gap = { from: previous.below, above: previous.to, below: next.from };
     if (allowEmptyGaps || (gap.above && gap.below && !(distance(rows, gap.above, gap.below) > 1))) return [gap];
-    throw unsound(
+    throw invalidPlan(
       `There is a gap between partitions ${both}: none covers the keys ${showRange(gap)}. ` +
         "Close it or, if no row has such a key, give the strategy { allowEmptyGaps: true }.",
     );
@@ -121,7 +121,7 @@ async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: re
       where gap is not null group by gap order by gap`,
     );
     if (!found) continue;
-    throw unsound(
+    throw invalidPlan(
       `No partition covers the keys ${showRange(some[Number(found.gap)] ?? {})}, and ${name} has ` +
         `${Number(found.n)} ${Number(found.n) === 1 ? "row" : "rows"} there. Widen a range, or filter them out with \`where\`.`,
     );

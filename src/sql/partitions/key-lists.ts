@@ -19,7 +19,7 @@ import type { KeyValue } from "./key-ranges.ts";
 import { nativePartitions, refuseSpans } from "./native-partitions.ts";
 import { showKey, type ListPart } from "./part.ts";
 import { ranksOf } from "./ranks.ts";
-import { refuseNulls, unsound } from "./restriction.ts";
+import { refuseNulls, invalidPlan } from "./restriction.ts";
 
 export interface KeyListsOptions extends DivideOptions {
   readonly key: readonly [string];
@@ -72,7 +72,7 @@ async function check(
     for (const key of keys) {
       const owner = owners.get(rank(key)) ?? name;
       if (owner !== name)
-        throw unsound(`Partitions ${owner} and ${name} of ${rows.name} overlap: both have ${showKey(key)}.`);
+        throw invalidPlan(`Partitions ${owner} and ${name} of ${rows.name} overlap: both have ${showKey(key)}.`);
       owners.set(rank(key), name);
     }
     refuseSpans(
@@ -82,10 +82,10 @@ async function check(
     );
   }
   const isListed = inList(dialectOf(rows.database), parts[0] as KeyPart, all.flat());
-  const stray = await keyAt(narrowed(rows, sql`not (${isListed})`), "forwards");
-  if (!stray) return;
-  throw unsound(
-    `No partition covers the rows of ${rows.name} in which ${describeKey(parts)} is ${showKey(stray)}. ` +
+  const unlisted = await keyAt(narrowed(rows, sql`not (${isListed})`), "forwards");
+  if (!unlisted) return;
+  throw invalidPlan(
+    `No partition covers the rows of ${rows.name} in which ${describeKey(parts)} is ${showKey(unlisted)}. ` +
       "Add it to a list, or filter them out with `where`.",
   );
 }

@@ -3,7 +3,7 @@ import { describeKey, type Key } from "../reading/key-order.ts";
 import { filterOf } from "../reading/row-source.ts";
 import { keyAt, narrowed, type DivideOptions, type Divisible } from "./divisible.ts";
 import { ranksOf } from "./ranks.ts";
-import { unsound } from "./restriction.ts";
+import { invalidPlan } from "./restriction.ts";
 
 /** One of the database's own range partitions, with the first and last key in it. */
 export interface NativePartition {
@@ -54,7 +54,7 @@ export async function nativeCuts(rows: Divisible, options: DivideOptions): Promi
       (each) => each !== outer && rank(outer.first) <= rank(each.first) && rank(each.first) <= rank(outer.last),
     );
     if (!inner) continue;
-    throw unsound(
+    throw invalidPlan(
       `The database partitions ${rows.name} by range, and ranges of (${describeKey(rows.order.parts)}) cannot keep ` +
         `${outer.name} apart from ${inner.name}. Start the key with the columns that it partitions by. ${SPAN_ADVICE}`,
     );
@@ -67,7 +67,7 @@ export async function nativeCuts(rows: Divisible, options: DivideOptions): Promi
 export function refuseSpans(rows: Divisible, partition: string, touched: readonly NativePartition[]): void {
   const [one, other] = touched.filter(({ isDefault }) => !isDefault);
   if (!one || !other) return;
-  throw unsound(
+  throw invalidPlan(
     `Partition ${partition} spans ${one.name} and ${other.name}, into which the database partitions ${rows.name}. ${SPAN_ADVICE}`,
   );
 }

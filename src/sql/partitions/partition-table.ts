@@ -11,7 +11,7 @@ import { storable } from "../reading/keyed-source.ts";
 import { checkDivideOptions, checkTableName, divisible, type DivideOptions } from "./divisible.ts";
 import { givenRanges, type GapOption } from "./given-ranges.ts";
 import type { Range, RangePart } from "./part.ts";
-import { unsound } from "./restriction.ts";
+import { invalidPlan } from "./restriction.ts";
 
 export interface PartitionTableOptions extends DivideOptions, GapOption {
   /** The table that holds the ranges. */
@@ -74,7 +74,7 @@ async function readRanges(
   const found = await database.sql`
     select * from ${sql.raw(table.name)} where ${hasValues(dialectOf(database), columnsOf(names.program), [program])}
     order by ${sql.id(number)}`;
-  if (found.length === 0) throw unsound(`${rangesIn} has no partitions for program "${program}".`);
+  if (found.length === 0) throw invalidPlan(`${rangesIn} has no partitions for program "${program}".`);
   const ranges = new Map<string, Range>();
   for (const row of found) {
     const bound = (columns: readonly Column[]): Key | undefined => {
@@ -82,7 +82,7 @@ async function readRanges(
       return key.every((value) => value === null) ? undefined : storable(key);
     };
     const name = String(row[number]).trim();
-    if (ranges.has(name)) throw unsound(`${rangesIn} has partition ${name} twice for program "${program}".`);
+    if (ranges.has(name)) throw invalidPlan(`${rangesIn} has partition ${name} twice for program "${program}".`);
     ranges.set(name, { from: bound(low), [options.high === "exclusive" ? "below" : "to"]: bound(high) });
   }
   return ranges;

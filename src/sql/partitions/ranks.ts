@@ -35,7 +35,7 @@ export async function ranksOf(
   return (key) => places.get(key) as number;
 }
 
-/** The common collations each sort these in another way. */
+/** No two of the common collations sort these alike, so their order identifies a collation. */
 const PROBES = ["a", "A", "b", "B", "_", "-b", "10", "9"].map((text) => [text]);
 
 /** How each column of a key sorts text, in a form that can be compared with another's. It is empty for other types. */

@@ -7,7 +7,7 @@ import { decodedSize, nextCount, sizeOf } from "../../item/batch-size.ts";
 import type { Batch, OpenReader } from "../../item/item-reader.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { checkWhole } from "../../values/option-checks.ts";
-import { lengthOf } from "../row-length.ts";
+import { lengthOf } from "../columns.ts";
 import type { Key } from "./key-order.ts";
 import { repeatedKey, storable, type KeyedSource, type KeyPosition } from "./keyed-source.ts";
 

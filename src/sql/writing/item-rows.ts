@@ -52,7 +52,7 @@ export class ItemRows {
     if (chosen) this.#refuseDoubles([...chosen.values()]);
   }
 
-  /** A run for each stretch of items with the same keys, so that rows stay in the items' order. */
+  /** A run for each sequence of items with the same keys, so that rows stay in the items' order. */
   runsOf(items: readonly object[]): Run[] {
     const runs: Run[] = [];
     if (!this.#isChoiceChecked) this.#checkChoice(items);
