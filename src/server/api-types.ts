@@ -1,251 +1,294 @@
-/**
- * What the HTTP API sends and takes. It imports nothing that needs Node, so that a browser's program can use it.
- * A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
- */
-import type { BatchStatus } from "../domain/batch-status.ts";
+// What the HTTP API sends and takes. Each shape is written once, as the schema from which both its type and its OpenAPI
+// description follow. It imports nothing that needs Node, so that a browser's program can use the types.
+// A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
+import { BATCH_STATUSES } from "../domain/batch-status.ts";
 import type { DrawnEdge, DrawnNode, FlowDrawing as Flow } from "../domain/flow-drawing.ts";
+import {
+  boolean,
+  dictionary,
+  integer,
+  list,
+  named,
+  nullable,
+  number,
+  object,
+  oneOf,
+  string,
+  time,
+  type Schema,
+  type TypeOf,
+} from "./json-schema.ts";
 
 export type Time = string;
 export type Json = string | number | boolean | null | readonly Json[] | { readonly [key: string]: Json };
-export type Phase = "read" | "process" | "write";
-export type Status = BatchStatus;
-
+export type Phase = TypeOf<typeof phase>;
+export type Status = TypeOf<typeof status>;
 /** The status to show: the stored one, unless that says running and the owner is dead (CRASHED) or SILENT. */
-export type State = Status | "CRASHED" | "SILENT";
-
-export interface Page<Item> {
-  readonly items: readonly Item[];
-  /** The `cursor` of the next page. */
-  readonly next: number | null;
-}
+export type State = Run["state"];
+export type Action = ExecutionSummary["actions"][number];
+export type PartitionStatus = (typeof PARTITION_STATUSES)[number];
+export type { DrawnEdge as FlowEdge, DrawnNode as FlowNode, Flow };
 
 export interface Items<Item> {
   readonly items: readonly Item[];
 }
 
+export interface Page<Item> extends Items<Item> {
+  /** The `cursor` of the next page. */
+  readonly next: number | null;
+}
+
+const items = <T>(item: Schema<T>): Schema<Items<T>> => object({ items: list(item) });
+const page = <T>(item: Schema<T>): Schema<Page<T>> => object({ items: list(item), next: nullable(integer) });
+
+export const PARTITION_STATUSES = ["PENDING", "WAITING", "STARTED", "COMPLETED", "FAILED", "STOPPED"] as const;
+
+const text = nullable(string);
+const status = oneOf(BATCH_STATUSES);
+const phase = oneOf(["read", "process", "write"]);
+const byPhase = object({ read: integer, process: integer, write: integer });
+
+export type Process = TypeOf<typeof process>;
+const process = object({ host: string, pid: integer });
+
 /** The body of every answer whose HTTP status is 400 or more. */
-export interface ApiError {
-  readonly error: {
-    readonly code: string;
-    readonly message: string;
+export type ApiError = TypeOf<typeof apiError>;
+export const apiError = named("Error", {
+  error: object({
+    code: string,
+    message: string,
     /** The execution that stands in the way. */
-    readonly executionId: number | null;
-  };
-}
+    executionId: nullable(integer),
+  }),
+});
 
-export interface Info {
-  readonly version: string;
+export type Info = TypeOf<typeof info>;
+const info = named("Info", {
+  version: string,
   /** Where the repository is, without a password. */
-  readonly repository: string;
-  readonly readOnly: boolean;
-}
+  repository: string,
+  readOnly: boolean,
+});
 
-export interface Health {
-  readonly status: "up" | "down";
-}
+export type Health = TypeOf<typeof health>;
+const health = named("Health", { status: oneOf(["up", "down"]) });
 
 /** A value of any type that can be stored, as text that loses nothing. */
-export interface NamedValue {
-  readonly name: string;
+export type NamedValue = TypeOf<typeof namedValue>;
+const namedValue = named("NamedValue", {
+  name: string,
   /** Such as `string`, `number`, `bigint`, `boolean`, `Date`, `Map`, `Set`, `Array` or `Object`. */
-  readonly type: string;
+  type: string,
   /** A string, number, bigint or date as it would be typed. Anything else as JavaScript shows it, on several lines if long. */
-  readonly text: string;
-}
+  text: string,
+});
 
 /** Its `type` is `secret` if it is read from the environment, and `redacted` if a password in it was not stored. */
-export interface Parameter extends NamedValue {
-  readonly identifying: boolean;
-}
+export type Parameter = TypeOf<typeof parameter>;
+const parameter = named("Parameter", { ...namedValue.properties, identifying: boolean });
 
-export interface Counts {
-  readonly read: number;
-  readonly written: number;
-  readonly filtered: number;
-  readonly skipped: Readonly<Record<Phase, number>>;
-  readonly commits: number;
-  readonly rollbacks: number;
-}
-
-export interface Process {
-  readonly host: string;
-  readonly pid: number;
-}
+export type Counts = TypeOf<typeof counts>;
+const counts = named("Counts", {
+  read: integer,
+  written: integer,
+  filtered: integer,
+  skipped: byPhase,
+  commits: integer,
+  rollbacks: integer,
+});
 
 /** An execution at its briefest. */
-export interface Run {
-  readonly id: number;
-  readonly status: Status;
-  readonly state: State;
-  readonly startTime: Time;
-  readonly endTime: Time | null;
+export type Run = TypeOf<typeof run>;
+const run = named("Run", {
+  id: integer,
+  status,
+  state: oneOf([...BATCH_STATUSES, "CRASHED", "SILENT"]),
+  startTime: time,
+  endTime: nullable(time),
   /** Until its end, or until now, or until its owner was last heard of. */
-  readonly duration: number;
-}
+  duration: integer,
+});
 
 /** How far a running step has come. */
-export interface Progress {
-  readonly step: string;
+export type Progress = TypeOf<typeof progress>;
+const progress = named("Progress", {
+  step: string,
   /** Items read by this execution of the step. */
-  readonly read: number;
+  read: integer,
   /** The share of the input that is done, from 0 to 1. */
-  readonly fraction: number | null;
+  fraction: nullable(number),
   /** Items a second, of late. */
-  readonly rate: number | null;
-  readonly timeLeft: number | null;
-}
+  rate: nullable(number),
+  timeLeft: nullable(integer),
+});
 
-export interface ExecutionSummary extends Run {
-  readonly instanceId: number;
-  readonly job: string;
-  readonly exitCode: string;
+export type ExecutionSummary = TypeOf<typeof summary>;
+const summary = named("ExecutionSummary", {
+  ...run.properties,
+  instanceId: integer,
+  job: string,
+  exitCode: string,
   /** For a failure: the step, the record and the message. */
-  readonly exitMessage: string;
-  readonly parameters: readonly Parameter[];
+  exitMessage: string,
+  parameters: list(parameter),
   /** The process that holds it, while its status is a running one. */
-  readonly owner: (Process & { readonly lastSeen: Time }) | null;
+  owner: nullable(object({ ...process.properties, lastSeen: time })),
   /** One for each step that is running. */
-  readonly progress: readonly Progress[];
+  progress: list(progress),
   /** Whether no later execution has resumed its instance. */
-  readonly isLatest: boolean;
+  isLatest: boolean,
   /** What this server would do with it now. */
-  readonly actions: readonly Action[];
-}
+  actions: list(oneOf(["stop", "restart", "abandon"])),
+});
 
-export type Action = "stop" | "restart" | "abandon";
+export type Schedule = TypeOf<typeof schedule>;
+const schedule = named("Schedule", {
+  job: string,
+  name: string,
+  cron: string,
+  timeZone: string,
+  /** In the past if it is overdue. */
+  next: nullable(time),
+  /** The last time that was due, and the execution that was started for it. */
+  last: nullable(object({ time, executionId: nullable(integer), status: nullable(status) })),
+  /** Why the last time that was due could not be started. */
+  error: text,
+});
 
-export interface Overview {
+export type JobOverview = TypeOf<typeof jobOverview>;
+const jobOverview = named("JobOverview", {
+  name: string,
+  registered: boolean,
+  /** Up to 20, newest first. */
+  recent: list(run),
+});
+
+export type Overview = TypeOf<typeof overview>;
+const overview = named("Overview", {
   /**
    * Up to 20 executions that failed, crashed, fell silent or stopped, and have been neither resumed nor abandoned.
    * Each job's newest comes before the others.
    */
-  readonly failures: readonly ExecutionSummary[];
-  readonly hasMoreFailures: boolean;
+  failures: list(summary),
+  hasMoreFailures: boolean,
   /** The schedules whose next run could not be started. */
-  readonly stuckSchedules: readonly Schedule[];
-  readonly running: readonly ExecutionSummary[];
+  stuckSchedules: list(schedule),
+  running: list(summary),
   /** The jobs that have run or are registered, by name. */
-  readonly jobs: readonly JobOverview[];
-}
+  jobs: list(jobOverview),
+});
 
-export interface JobOverview {
-  readonly name: string;
-  readonly registered: boolean;
-  /** Up to 20, newest first. */
-  readonly recent: readonly Run[];
-}
+export type ErrorRecord = TypeOf<typeof cause>;
+const cause = named("Cause", { name: string, message: string, code: text, stack: text });
 
-export interface ErrorRecord {
-  readonly name: string;
-  readonly message: string;
-  readonly code: string | null;
-  readonly stack: string | null;
-}
-
-export interface Failure extends ErrorRecord {
-  readonly step: string | null;
-  readonly phase: Phase | null;
-  readonly source: string | null;
+export type Failure = TypeOf<typeof failure>;
+const failure = named("Failure", {
+  ...cause.properties,
+  step: text,
+  phase: nullable(phase),
+  source: text,
   /** The record at fault or, with `lastLine`, the first of those among which it is. */
-  readonly line: number | null;
-  readonly lastLine: number | null;
-  readonly raw: string | null;
+  line: nullable(integer),
+  lastLine: nullable(integer),
+  raw: text,
   /** The item at fault, as JSON. */
-  readonly item: string | null;
+  item: text,
   /** Outermost first. */
-  readonly causes: readonly ErrorRecord[];
-}
+  causes: list(cause),
+});
 
-/** A step's committed work so far in one execution. The rate is the difference between two samples. */
-export interface Sample {
-  /** Since the step's `startTime`. */
-  readonly elapsed: number;
-  readonly read: number;
-  readonly written: number;
-  readonly skipped: number;
-}
+/** A step's committed work, `elapsed` after its `startTime`. The rate is the difference between two samples. */
+export type Sample = TypeOf<typeof sample>;
+const sample = named("Sample", { elapsed: integer, read: integer, written: integer, skipped: integer });
 
-export interface StepRun extends Run {
-  readonly name: string;
-  readonly exitCode: string;
-  readonly counts: Counts;
-}
+export type StepRun = TypeOf<typeof stepRun>;
+const stepRun = object({ ...run.properties, name: string, exitCode: string, counts });
 
-export interface Step extends StepRun {
-  readonly exitMessage: string;
-  readonly context: readonly NamedValue[];
+export type Step = TypeOf<typeof step>;
+const step = named("Step", {
+  ...stepRun.properties,
+  exitMessage: string,
+  context: list(namedValue),
   /** Null unless it is running. */
-  readonly progress: Progress | null;
+  progress: nullable(progress),
   /** How long it has waited for each phase. Null for a step whose own process runs no chunks, or that is over in a moment. */
-  readonly time: Readonly<Record<Phase, number>> | null;
+  time: nullable(byPhase),
   /** At most 120, oldest first. A step that is over in a moment has none. */
-  readonly samples: readonly Sample[];
+  samples: list(sample),
   /** For a partitioned step: how many of its partitions are in each status, over all attempts. */
-  readonly partitions: Readonly<Partial<Record<PartitionStatus, number>>> | null;
+  partitions: nullable(dictionary<Readonly<Partial<Record<PartitionStatus, number>>>>(integer)),
   /** For a step that runs a job: that job's execution. */
-  readonly nestedExecutionId: number | null;
-}
+  nestedExecutionId: nullable(integer),
+});
 
-export interface ExecutionDetail extends ExecutionSummary {
+const STEP_KINDS = ["chunk", "tasklet", "decider", "partitioned", "job", "flow", "split"] as const;
+const kind = oneOf([...STEP_KINDS, "start", "end", "fail", "stop"]);
+const flow: Schema<Flow> = named("Flow", {
+  nodes: list(named("FlowNode", { id: string, kind, name: string, parent: text })),
+  edges: list(named("FlowEdge", { from: string, to: string, on: text })),
+});
+
+export type ExecutionDetail = TypeOf<typeof detail>;
+const detail = named("Execution", {
+  ...summary.properties,
   /** Null if none was stored. */
-  readonly flow: Flow | null;
+  flow: nullable(flow),
   /** The last 1,000, in the order in which they started, without partitions. A step in a loop is here once for each visit. */
-  readonly steps: readonly Step[];
+  steps: list(step),
   /** The last run of each step in the attempts before this one, which is how a step that was passed over stands. */
-  readonly earlierSteps: readonly (StepRun & { readonly executionId: number })[];
+  earlierSteps: list(named("EarlierStep", { ...stepRun.properties, executionId: integer })),
   /** The exit code that each decider gave last, in this attempt or another. */
-  readonly decisions: Readonly<Record<string, string>>;
+  decisions: dictionary<Readonly<Record<string, string>>>(string),
   /** The newest 100 executions of the instance, newest first. */
-  readonly attempts: readonly (Run & { readonly exitCode: string })[];
-  readonly context: readonly NamedValue[];
+  attempts: list(named("Attempt", { ...run.properties, exitCode: string })),
+  context: list(namedValue),
   /** The last 100, in the order in which they happened. */
-  readonly failures: readonly Failure[];
+  failures: list(failure),
   /** How many records the instance has skipped, in all its attempts. */
-  readonly rejects: number;
-}
+  rejects: integer,
+});
 
-export type { DrawnEdge as FlowEdge, DrawnNode as FlowNode, Flow };
-
-export type PartitionStatus = "PENDING" | "WAITING" | "STARTED" | "COMPLETED" | "FAILED" | "STOPPED";
-
-export interface Partition {
+export type Partition = TypeOf<typeof partition>;
+const partition = named("Partition", {
   /** The partitioned step. */
-  readonly step: string;
-  readonly name: string;
-  readonly number: number;
+  step: string,
+  name: string,
+  number: integer,
   /** Over all attempts. WAITING is offered to workers, and PENDING is not. */
-  readonly status: PartitionStatus;
+  status: oneOf(PARTITION_STATUSES),
   /** As JavaScript shows them. */
-  readonly values: string;
-  readonly owner: Process | null;
-  readonly totals: Counts;
+  values: string,
+  owner: nullable(process),
+  totals: counts,
   /** Its last run in this execution, for a timeline. */
-  readonly run: Run | null;
-}
+  run: nullable(run),
+});
 
-export interface Reject {
-  readonly id: number;
-  readonly step: string;
-  readonly phase: Phase;
-  readonly error: string;
-  readonly source: string | null;
-  readonly line: number | null;
-  readonly raw: string | null;
+export type Reject = TypeOf<typeof reject>;
+const reject = named("Reject", {
+  id: integer,
+  step: string,
+  phase,
+  error: string,
+  source: text,
+  line: nullable(integer),
+  raw: text,
   /** As JSON. Null for a record that could not be read. */
-  readonly item: string | null;
-}
+  item: text,
+});
 
-export interface RegisteredJob {
-  readonly name: string;
-  readonly restartable: boolean;
-  readonly nonIdentifying: readonly string[];
+export type RegisteredJob = TypeOf<typeof job>;
+const job = named("Job", {
+  name: string,
+  restartable: boolean,
+  nonIdentifying: list(string),
   /** The parameters that are read from the server's environment. A launch does not give them, and `schema` lacks them. */
-  readonly secrets: readonly { readonly name: string; readonly variable: string }[];
+  secrets: list(object({ name: string, variable: string })),
   /** The parameters of `schema` whose values are not stored, such as `password`. A form should hide what is typed. */
-  readonly hidden: readonly string[];
+  hidden: list(string),
   /** The JSON Schema of its parameters. Null if it has no schema, or one without a JSON form. */
-  readonly schema: { readonly [keyword: string]: Json } | null;
-}
+  schema: nullable(dictionary<{ readonly [keyword: string]: Json }>()),
+});
 
 export interface LaunchRequest {
   readonly job: string;
@@ -254,66 +297,57 @@ export interface LaunchRequest {
   /** Runs the next instance, numbered by `run.id`. */
   readonly next?: boolean;
 }
+export const launchRequest = named("LaunchRequest", { job: string, parameters: dictionary(), next: boolean }, ["job"]);
 
-export interface Launched {
-  readonly executionId: number;
-}
+export type Launched = TypeOf<typeof launched>;
+const launched = named("Launched", { executionId: integer });
 
-export interface Schedule {
-  readonly job: string;
-  readonly name: string;
-  readonly cron: string;
-  readonly timeZone: string;
-  /** In the past if it is overdue. */
-  readonly next: Time | null;
-  /** The last time that was due, and the execution that was started for it. */
-  readonly last: { readonly time: Time; readonly executionId: number | null; readonly status: Status | null } | null;
-  /** Why the last time that was due could not be started. */
-  readonly error: string | null;
-}
+export type Worker = TypeOf<typeof worker>;
+const worker = named("Worker", {
+  ...process.properties,
+  id: string,
+  jobs: list(string),
+  queue: string,
+  pool: string,
+  slots: integer,
+  busy: integer,
+  status: oneOf(["working", "draining", "silent"]),
+  startTime: time,
+  lastSeen: time,
+});
 
-export interface Worker extends Process {
-  readonly id: string;
-  readonly jobs: readonly string[];
-  readonly queue: string;
-  readonly pool: string;
-  readonly slots: number;
-  readonly busy: number;
-  readonly status: "working" | "draining" | "silent";
-  readonly startTime: Time;
-  readonly lastSeen: Time;
-}
-
-export interface Lock {
-  readonly resource: string;
-  readonly mode: "shared" | "exclusive";
-  readonly state: "held" | "waiting";
-  readonly since: Time;
-  readonly job: string;
-  readonly instanceId: number;
-  readonly executionId: number;
-  readonly step: string | null;
-  readonly owner: Process & { readonly state: "alive" | "silent" | "dead" };
-}
+export type Lock = TypeOf<typeof lock>;
+const lock = named("Lock", {
+  resource: string,
+  mode: oneOf(["shared", "exclusive"]),
+  state: oneOf(["held", "waiting"]),
+  since: time,
+  job: string,
+  instanceId: integer,
+  executionId: integer,
+  step: text,
+  owner: object({ ...process.properties, state: oneOf(["alive", "silent", "dead"]) }),
+});
 
 /** The JSON that each route answers with. Paths are relative to where the handler is mounted. */
-export interface Answers {
-  "GET /health": Health;
-  "GET /api/info": Info;
-  "GET /api/overview": Overview;
-  "GET /api/jobs": Items<RegisteredJob>;
+export type Answers = { [Route in keyof typeof ANSWERS]: TypeOf<(typeof ANSWERS)[Route]> };
+export const ANSWERS = {
+  "GET /health": health,
+  "GET /api/info": info,
+  "GET /api/overview": overview,
+  "GET /api/jobs": items(job),
   /** Takes `job`, `status` (a list with commas), `from`, `to`, `parameter` (`name=value`, repeatable), `instance`. */
-  "GET /api/executions": Page<ExecutionSummary>;
-  "POST /api/executions": Launched;
-  "GET /api/executions/{id}": ExecutionDetail;
+  "GET /api/executions": page(summary),
+  "POST /api/executions": launched,
+  "GET /api/executions/{id}": detail,
   /** Takes `step` and `status`. */
-  "GET /api/executions/{id}/partitions": Page<Partition>;
+  "GET /api/executions/{id}/partitions": page(partition),
   /** Takes `step`. */
-  "GET /api/executions/{id}/rejects": Page<Reject>;
-  "POST /api/executions/{id}/stop": ExecutionSummary;
-  "POST /api/executions/{id}/restart": Launched;
-  "POST /api/executions/{id}/abandon": ExecutionSummary;
-  "GET /api/schedules": Items<Schedule>;
-  "GET /api/workers": Items<Worker>;
-  "GET /api/locks": Items<Lock>;
-}
+  "GET /api/executions/{id}/rejects": page(reject),
+  "POST /api/executions/{id}/stop": summary,
+  "POST /api/executions/{id}/restart": launched,
+  "POST /api/executions/{id}/abandon": summary,
+  "GET /api/schedules": items(schedule),
+  "GET /api/workers": items(worker),
+  "GET /api/locks": items(lock),
+};

@@ -1,11 +1,20 @@
-/** A JSON Schema of `T`. The type lets the compiler hold each schema to the wire type that it describes. */
+export type JsonSchema = Readonly<Record<string, unknown>>;
+
+/** A JSON Schema of `T`. */
 export interface Schema<T> {
-  readonly json: Readonly<Record<string, unknown>>;
+  readonly json: JsonSchema;
   /** Never set: it only ties `T` to the schema for the compiler. */
   readonly type?: (value: T) => T;
 }
 
-export type Properties<T> = { readonly [Name in keyof T]-?: Schema<T[Name]> };
+export type TypeOf<S> = S extends Schema<infer T> ? T : never;
+
+type Properties = Readonly<Record<string, { readonly json: JsonSchema }>>;
+
+/** Another object's schema can spread its `properties`. */
+export interface ObjectSchema<P> extends Schema<{ readonly [Name in keyof P]: TypeOf<P[Name]> }> {
+  readonly properties: P;
+}
 
 export const string: Schema<string> = { json: { type: "string" } };
 export const time: Schema<string> = { json: { type: "string", format: "date-time" } };
@@ -26,12 +35,21 @@ export function list<T>({ json }: Schema<T>): Schema<readonly T[]> {
 }
 
 /** An object with any names. */
-export function dictionary<T>(values: Pick<Schema<unknown>, "json"> = { json: {} }): Schema<T> {
+export function dictionary<T>(values: { json: JsonSchema } = { json: {} }): Schema<T> {
   return { json: { type: "object", additionalProperties: values.json } };
 }
 
 /** An object with just these properties, all of them required unless `required` lists some. */
-export function object<T>(properties: Properties<T>, required = Object.keys(properties)): Schema<T> {
-  const entries = Object.entries<Pick<Schema<unknown>, "json">>(properties).map(([name, { json }]) => [name, json]);
-  return { json: { type: "object", properties: Object.fromEntries(entries), required, additionalProperties: false } };
+export function object<P extends Properties>(properties: P, required = Object.keys(properties)): ObjectSchema<P> {
+  const entries = Object.entries(properties).map(([name, { json }]) => [name, json]);
+  const json = { type: "object", properties: Object.fromEntries(entries), required, additionalProperties: false };
+  return { json, properties };
+}
+
+/** The schemas that have names, for the description's `components`. */
+export const COMPONENTS: Record<string, JsonSchema> = {};
+
+export function named<P extends Properties>(name: string, properties: P, required?: string[]): ObjectSchema<P> {
+  COMPONENTS[name] = object(properties, required).json;
+  return { json: { $ref: `#/components/schemas/${name}` }, properties };
 }

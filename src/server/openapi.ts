@@ -1,7 +1,8 @@
 import { STATUS_CODES } from "node:http";
 import { ownPackage } from "../runtime/own-package.ts";
-import { apiError, COMPONENTS } from "./api-schemas.ts";
-import { eachRoute, type AnyRoute } from "./routes.ts";
+import { apiError } from "./api-types.ts";
+import { COMPONENTS } from "./json-schema.ts";
+import { eachRoute, type MountedRoute } from "./routes.ts";
 
 export const OPENAPI_PATH = "/api/openapi.json";
 
@@ -27,12 +28,12 @@ export function describeApi(basePath: string): object {
   };
 }
 
-function describeOperation(route: AnyRoute & { method: string; path: string }): object {
-  const { name, summary, query = {}, body, answers, status = 200, refuses = [], isOpen } = route;
+function describeOperation(route: MountedRoute): object {
+  const { name, summary, query = {}, body, answers, mediaType, status = 200, refuses = [], isOpen } = route;
   const hasId = route.path.includes("{id}");
   const isPost = route.method === "POST";
   const json = (schema: unknown): object => ({ "application/json": { schema } });
-  const answer = typeof answers === "string" ? { [answers]: { schema: { type: "string" } } } : json(answers.json);
+  const answer = mediaType ? { [mediaType]: { schema: answers } } : json(answers);
   const refusals = [
     400,
     403,
@@ -59,7 +60,7 @@ function describeOperation(route: AnyRoute & { method: string; path: string }): 
         explode: repeats,
       })),
     ],
-    ...(isPost && { requestBody: { required: true, content: json(body?.json ?? { type: "object" }) } }),
+    ...(isPost && { requestBody: { required: true, content: json(body ?? { type: "object" }) } }),
     responses: Object.fromEntries(
       responses.map(([code, content]) => [code, { description: STATUS_CODES[code], content }]),
     ),

@@ -8,11 +8,10 @@ import type { OpenFailures } from "../repository/history/open-failures.ts";
 import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
-import * as schemas from "./api-schemas.ts";
-import type { Answers, Health } from "./api-types.ts";
+import { ANSWERS, launchRequest, PARTITION_STATUSES, type Answers, type Health } from "./api-types.ts";
 import { executionDetail, partitionPage } from "./execution-detail.ts";
 import { executionPage, summaryOf } from "./execution-summaries.ts";
-import type { Schema } from "./json-schema.ts";
+import { string, type JsonSchema } from "./json-schema.ts";
 import { jobList, lockList, overview, scheduleList, workerList } from "./overview.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
 import {
@@ -51,9 +50,9 @@ export interface Route<Answer, Query = Record<string, unknown>> {
   readonly name: string;
   readonly summary: string;
   readonly query?: QueryFields<Query>;
-  readonly body?: Pick<Schema<unknown>, "json">;
-  /** The schema of the JSON that it answers with, or else the media type. */
-  readonly answers: Schema<Answer> | string;
+  readonly body?: JsonSchema;
+  /** For one that does not answer with JSON. */
+  readonly mediaType?: string;
   /** Default 200. */
   readonly status?: number;
   /** The statuses with which it refuses, besides those that any route may. */
@@ -84,32 +83,28 @@ const ROUTES: Routes = {
     name: "getHealth",
     summary: "Whether the repository answers. If it does not, the status is 503.",
     isOpen: true,
-    answers: schemas.health,
     answer: checkHealth,
   }),
   "GET /metrics": route({
     name: "getMetrics",
     summary: "The repository's metrics, for Prometheus.",
-    answers: "text/plain",
+    mediaType: "text/plain",
     answer: async ({ metrics }) =>
       new Response(await metrics.text(), { headers: { "content-type": metrics.contentType } }),
   }),
   "GET /api/info": route({
     name: "getInfo",
     summary: "The server's version, repository and mode.",
-    answers: schemas.info,
     answer: async ({ store, readOnly }) => ({ version: ownPackage().version, repository: store.location, readOnly }),
   }),
   "GET /api/overview": route({
     name: "getOverview",
     summary: "What awaits a restart, what is running, and each job's recent runs.",
-    answers: schemas.overview,
     answer: overview,
   }),
   "GET /api/jobs": route({
     name: "listJobs",
     summary: "The registered jobs, with the JSON Schema of their parameters.",
-    answers: schemas.items(schemas.job),
     answer: async (services) => jobList(services),
   }),
   "GET /api/executions": route({
@@ -125,15 +120,13 @@ const ROUTES: Routes = {
       parameter: pairsField("Only those with this parameter, as name=value."),
       ...PAGING,
     },
-    answers: schemas.page(schemas.summary),
     answer: (services, { query: { instance, parameter, cursor, limit = DEFAULT_LIMIT, ...filter } }) =>
       executionPage(services, { ...filter, instanceId: instance, parameters: parameter, before: cursor }, limit),
   }),
   "POST /api/executions": route({
     name: "launch",
     summary: "Starts a registered job in a process of its own, or resumes the instance that the parameters identify.",
-    body: schemas.launchRequest,
-    answers: schemas.launched,
+    body: launchRequest.json,
     status: 202,
     refuses: [404, 409, 429, 504],
     async answer({ runner }, { request }) {
@@ -144,21 +137,18 @@ const ROUTES: Routes = {
   "GET /api/executions/{id}": route({
     name: "getExecution",
     summary: "One execution, with its flow, steps, attempts, contexts and failures.",
-    answers: schemas.detail,
     answer: (services, { id }) => executionDetail(services, id),
   }),
   "GET /api/executions/{id}/partitions": route({
     name: "listPartitions",
     summary: "The partitions of the execution's instance, by step and number.",
-    query: { step, status: choicesField("Only those in these statuses.", schemas.PARTITION_STATUSES), ...PAGING },
-    answers: schemas.page(schemas.partition),
+    query: { step, status: choicesField("Only those in these statuses.", PARTITION_STATUSES), ...PAGING },
     answer: (services, { id, query }) => partitionPage(services, id, { limit: DEFAULT_LIMIT, ...query }),
   }),
   "GET /api/executions/{id}/rejects": route({
     name: "listRejects",
     summary: "The records that the execution's instance has skipped, oldest first.",
     query: { step, ...PAGING },
-    answers: schemas.page(schemas.reject),
     async answer({ store, explorer }, { id, query }) {
       const { items, next = null } = await explorer.rejects((await loadExecutionState(store, id)).instanceId, query);
       return { items: items.map(rejectView), next };
@@ -168,20 +158,18 @@ const ROUTES: Routes = {
     name: "downloadRejects",
     summary: "All those records, as a file for a spreadsheet.",
     query: { step },
-    answers: "text/csv",
+    mediaType: "text/csv",
     answer: (services, { id, query }) => rejectsCsv(services, id, query.step),
   }),
   "POST /api/executions/{id}/stop": route({
     name: "stop",
     summary: "Asks an execution to stop after the chunk in hand. One that has ended is left as it is.",
-    answers: schemas.summary,
     answer: (services, { id }) => operate(services, id, "stop"),
   }),
   "POST /api/executions/{id}/restart": route({
     name: "restart",
     summary: "Resumes the execution's instance with its parameters, if its job is registered.",
     query: { acceptLateStatement: flagField("Resumes although a statement came after its commit, and never ran.") },
-    answers: schemas.launched,
     status: 202,
     refuses: [409, 429, 504],
     answer: async ({ runner }, { id, query }) => ({ executionId: (await runner.restart(id, query)).executionId }),
@@ -189,26 +177,22 @@ const ROUTES: Routes = {
   "POST /api/executions/{id}/abandon": route({
     name: "abandon",
     summary: "Gives the execution's instance up, so that it is never resumed.",
-    answers: schemas.summary,
     refuses: [409],
     answer: (services, { id }) => operate(services, id, "abandon"),
   }),
   "GET /api/schedules": route({
     name: "listSchedules",
     summary: "The schedules, each with its last and next time.",
-    answers: schemas.items(schemas.schedule),
     answer: scheduleList,
   }),
   "GET /api/workers": route({
     name: "listWorkers",
     summary: "The workers that run, and those that have lately fallen silent.",
-    answers: schemas.items(schemas.worker),
     answer: workerList,
   }),
   "GET /api/locks": route({
     name: "listLocks",
     summary: "The resources that are held or waited for.",
-    answers: schemas.items(schemas.lock),
     answer: lockList,
   }),
 };
@@ -220,12 +204,16 @@ async function operate(services: Services, id: number, action: "stop" | "abandon
   return summaryOf(services, id);
 }
 
-export type AnyRoute = Omit<Route<unknown>, "answers"> & { readonly answers: Pick<Schema<unknown>, "json"> | string };
+export interface MountedRoute extends Route<unknown> {
+  readonly method: string;
+  readonly path: string;
+  readonly answers: JsonSchema;
+}
 
-export function eachRoute(): (AnyRoute & { readonly method: string; readonly path: string })[] {
-  return Object.entries<AnyRoute>(ROUTES).map(([key, each]) => {
+export function eachRoute(): MountedRoute[] {
+  return Object.entries<Route<unknown>>(ROUTES).map(([key, each]) => {
     const [method = "", path = ""] = key.split(" ");
-    return { ...each, method, path };
+    return { ...each, method, path, answers: (ANSWERS[key as keyof Answers] ?? string).json };
   });
 }
 
