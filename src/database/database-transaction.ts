@@ -173,7 +173,7 @@ export class DatabaseTransaction {
     this.#undo.push(undo);
   }
 
-  /** Drops the `onRollback` callbacks to free their memory. For an atomic step, whose rollback ends it anyway. */
+  /** Drops the `onRollback` callbacks, for work that will not be done again whatever becomes of the transaction. */
   forgetUndo(): void {
     this.#undo.length = 0;
   }
@@ -227,11 +227,16 @@ export class DatabaseTransaction {
     await this.#letGo(true);
   }
 
-  async #letGo(atOnce: boolean): Promise<void> {
+  /** Lets go of the connection, as after a commit whose outcome is unknown, and undoes nothing in memory. */
+  async disconnect(atOnce = false): Promise<void> {
     const connection = this.#connection;
     this.#connection = undefined;
     if (this.#altersSession) connection?.discard();
     await connection?.rollback(atOnce);
+  }
+
+  async #letGo(atOnce: boolean): Promise<void> {
+    await this.disconnect(atOnce);
     this.#undoDownTo(0);
   }
 

@@ -11,6 +11,8 @@ import { SavepointNesting } from "./savepoint-nesting.ts";
 export interface GuardOptions {
   /** Watches for work that outlives the call. It slows promises down, so it is for a step's first call. */
   readonly watch: boolean;
+  /** The async callbacks that the call has started. They are waited for, but can no longer use its handle. */
+  readonly callbacks?: { pending(): Promise<unknown> | undefined; drain(): Promise<void> } | undefined;
   /** Told of a statement that came after the commit was sent. */
   readonly onStray: (error: Error) => void;
 }
@@ -31,11 +33,14 @@ export async function guarded<T>(
     const isInUse = handle.revoke("returned");
     // One turn of the event loop lets the statements of a forgotten chain of promises show up.
     if (isInUse) await nextTurn();
+    const callbacks = options.callbacks?.pending();
+    if (callbacks) await Promise.race([callbacks, transaction.failure ?? handle.misused()]);
     if (looseEnds && !transaction.failure) await looseEnds.wait(handle.misused());
     handle.checkOutcome();
     return result;
   } catch (error) {
     handle.revoke("threw");
+    await options.callbacks?.drain();
     // Whatever wraps a driver's error, the step needs to know what kind it is.
     const failure = transaction.failure?.error ?? transaction.nativeFailure;
     const isOfDriver = failure instanceof Error && !causeChain(error).includes(failure) && failure.cause !== undefined;

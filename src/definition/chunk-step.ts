@@ -60,8 +60,6 @@ export interface ChunkStep {
   readonly processors: readonly { readonly method: keyof Items<unknown>; readonly source?: string }[];
   /** Whether a stage may turn one item into several. */
   readonly expands: boolean;
-  /** Whether a stage is declared `async`. One that merely returns a promise is found out when it does. */
-  readonly awaits: boolean;
   readonly writer: ItemWriter<unknown>;
 }
 
@@ -93,7 +91,7 @@ export interface ReadItems<Item> extends Items<Item> {
 /** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */
 export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
   const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
-    items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false, awaits: false });
+    items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false });
   return {
     read: (reader) => ({
       ...from(reader),
@@ -113,7 +111,6 @@ function items<Item>(draft: Draft): Items<Item> {
   const noting = (method: keyof Items<Item>, given: (...args: never[]) => unknown): Draft => ({
     ...draft,
     processors: [...draft.processors, { method, source: String(given) }],
-    awaits: draft.awaits || rateLimit !== undefined || given.constructor.name === "AsyncFunction",
   });
   return {
     process: (processor) =>

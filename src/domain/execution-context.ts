@@ -59,71 +59,49 @@ function tooLarge(key: string, size: number): ExecutionContextError {
   );
 }
 
-const ABSENT = Symbol("absent");
-
-/** The engine's side of an ExecutionContext: it can be copied for a commit and taken back after a failed attempt. */
+/** The engine's side of an ExecutionContext. */
 export class WorkingContext implements ExecutionContext {
-  #entries: Map<string, unknown>;
-  /** What each key held before it was first changed since the last {@link mark}. */
-  readonly #replaced = new Map<string, unknown>();
+  /** For the engine, whose own use of them shares nothing. */
+  readonly entries: Map<string, unknown>;
+  /** Whether an object has been set or got, which its user can from then on change at any time. */
+  isShared = false;
 
   constructor(entries: Iterable<readonly [string, unknown]> = []) {
-    this.#entries = new Map(entries);
+    this.entries = new Map(entries);
   }
 
   get<T = unknown>(key: string): T | undefined {
-    return this.#entries.get(key) as T | undefined;
+    const value = this.entries.get(key);
+    if (typeof value === "object" && value !== null) this.isShared = true;
+    return value as T | undefined;
   }
 
   set(key: string, value: unknown): void {
     // A running total is set once an item, so scalars, and an object that is here already, wait for the commit's check.
     const isSmall = typeof value === "string" ? value.length < 1024 : SCALARS.has(typeof value);
-    if (!isSmall && value !== this.#entries.get(key)) {
+    if (!isSmall && value !== this.entries.get(key)) {
       const size = measure(key, value);
       if (size > MAX_CONTEXT_BYTES) throw tooLarge(key, size);
     }
-    this.#remember(key);
-    this.#entries.set(key, value);
+    if (typeof value === "object" && value !== null) this.isShared = true;
+    this.entries.set(key, value);
   }
 
   has(key: string): boolean {
-    return this.#entries.has(key);
+    return this.entries.has(key);
   }
 
   delete(key: string): void {
-    this.#remember(key);
-    this.#entries.delete(key);
+    this.entries.delete(key);
   }
 
   keys(): string[] {
-    return [...this.#entries.keys()];
+    return [...this.entries.keys()];
   }
 
-  /** The entries as they are now, beyond the reach of later changes. */
-  snapshot(): string {
-    return encodeContext(this.#entries);
-  }
-
-  restore(snapshot: string): void {
-    if (snapshot !== EMPTY_CONTEXT || this.#entries.size > 0) this.#entries = decodeContext(snapshot);
-  }
-
-  /** Sets the point that {@link undo} returns to. Unlike a snapshot, it is cheap enough to take for each item. */
-  mark(): void {
-    if (this.#replaced.size > 0) this.#replaced.clear();
-  }
-
-  /** Takes back each `set` and `delete` since the last mark. */
-  undo(): void {
-    for (const [key, value] of this.#replaced) {
-      if (value === ABSENT) this.#entries.delete(key);
-      else this.#entries.set(key, value);
-    }
-    this.mark();
-  }
-
-  #remember(key: string): void {
-    if (!this.#replaced.has(key)) this.#replaced.set(key, this.#entries.has(key) ? this.#entries.get(key) : ABSENT);
+  /** The entries as they are now, as they are stored. */
+  encode(): string {
+    return encodeContext(this.entries);
   }
 }
 

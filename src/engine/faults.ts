@@ -13,18 +13,7 @@ export class Fault extends Error {
   }
 }
 
-/** What is in memory may no longer match the database, so the step must drop it all and claim its checkpoint again. */
-export class Doubt extends Error {
-  constructor(cause: unknown) {
-    super("The outcome of a transaction is unknown.", { cause });
-  }
-}
-
-export function isJudged(error: unknown): error is Fault | Doubt {
-  return error instanceof Fault || error instanceof Doubt;
-}
-
 /** The error itself, without the engine's wrapping. */
 export function unwrap(error: unknown): unknown {
-  return isJudged(error) ? error.cause : error;
+  return error instanceof Fault ? error.cause : error;
 }

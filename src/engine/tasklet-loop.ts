@@ -3,25 +3,24 @@ import { verdictOf, type Tasklet, type Verdict } from "../definition/tasklet.ts"
 import { settled } from "../runtime/awaitable.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
-import { isJudged } from "./faults.ts";
 import { COMPLETED, STOPPED, type Result } from "./result.ts";
 import type { StepRun } from "./step-run.ts";
+import type { StepTransaction } from "./step-target.ts";
 
 const ONE_COMMIT = { ...NO_COUNTS, commits: 1 };
 
 /** Calls a tasklet until it is done. Its last call commits with the seal, so it is never called again after that. */
 export async function runTasklet(run: StepRun, tasklet: Tasklet): Promise<Result> {
-  const { claim } = run;
   const call = heedingSignal(tasklet, run.windingDown);
-  while (claim.checkpoint.phase === "working") {
+  while (run.claim.checkpoint.phase === "working") {
     if (run.job.stopping.aborted) return STOPPED;
     const calling = callAndCommit(run, tasklet, call);
     if (tasklet.endsOnAbort) run.closing(() => settled(calling));
     await calling;
     // On SQLite nothing above has waited for the event loop, which heartbeats and signals need.
-    if (claim.checkpoint.phase === "working") await nextTurn();
+    if (run.claim.checkpoint.phase === "working") await nextTurn();
   }
-  return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
+  return { ...COMPLETED, code: run.claim.checkpoint.exitCode ?? COMPLETED.code };
 }
 
 type Call = (scope: WriteScope) => Promise<Verdict | undefined>;
@@ -46,22 +45,14 @@ function heedingSignal(tasklet: Tasklet, signal: AbortSignal): Call {
   };
 }
 
-async function callAndCommit(run: StepRun, tasklet: Tasklet, call: Call): Promise<void> {
+function callAndCommit(run: StepRun, tasklet: Tasklet, call: Call): Promise<void> {
+  const { target, contexts } = run;
+  const attempt = async (tx: StepTransaction): Promise<void> => {
+    contexts.protect(tx);
+    const verdict = await target.call(tx, call, { watch: true });
+    const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
+    await target.commit(tx, { ...outcome, ...contexts.toStore(), counts: ONE_COMMIT });
+  };
   const retries = run.retries("tasklet", tasklet.options.retry, true);
-  for (let retrying: unknown; ;) {
-    try {
-      return await run.transact(
-        async (tx) => {
-          run.protectContexts(tx);
-          const verdict = await run.call(tx, call);
-          const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
-          await run.commit(tx, { ...outcome, ...run.contexts.toStore(), counts: ONE_COMMIT });
-        },
-        { retrying, mayChangeSchema: true },
-      );
-    } catch (error) {
-      if (isJudged(error) || !(await retries.waitAfter(error))) throw error;
-      retrying = error;
-    }
-  }
+  return target.transact(attempt, { retries, mayChangeSchema: true });
 }

@@ -1,13 +1,21 @@
 import { settled, type Awaitable } from "../runtime/awaitable.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { closeAll, toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
+import { cannotRepeat, Snapshot } from "../values/snapshot.ts";
+import {
+  closeAll,
+  leavesItemsAlone,
+  toWriter,
+  type ItemWriter,
+  type OpenWriter,
+  type WriteFunction,
+} from "./item-writer.ts";
 
 type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
 
 /** Writes every item to each of `writers` in turn, all in the chunk's one commit. */
 export function compositeWriter<Item>(writers: readonly Writer<Item>[]): ItemWriter<Item> {
-  return fanOut(new Map(writers.map((writer, index) => [String(index + 1), writer])), (items) => () => items);
+  return fanOut(new Map(writers.map((writer, index) => [String(index + 1), writer])), undefined);
 }
 
 /** Writes each item to the writer that `choose` names for it, all in the chunk's one commit. */
@@ -17,7 +25,7 @@ export function routingWriter<Item, Route extends string>(
 ): ItemWriter<Item> {
   const routes = new Map(Object.entries<Writer<Item>>(writers));
   return fanOut(routes, (items) => {
-    const shares = new Map([...routes.keys()].map((route) => [route, [] as Item[]]));
+    const shares = new Map([...routes.keys()].map((route) => [route, items.slice(0, 0)]));
     for (const item of items) {
       const route = choose(item);
       const share = shares.get(route);
@@ -33,9 +41,13 @@ export function routingWriter<Item, Route extends string>(
 
 type States = ReadonlyMap<string, unknown>;
 
+/** Gives the items for each writer's name. */
+type Divide<Item> = (items: readonly Item[]) => (name: string) => readonly Item[];
+
+/** Without `divide`, every writer gets all items. */
 function fanOut<Item>(
   named: ReadonlyMap<string, Writer<Item>>,
-  divide: (items: readonly Item[]) => (name: string) => readonly Item[],
+  divide: Divide<Item> | undefined,
 ): ItemWriter<Item, States> {
   const writers = [...named].map(([name, writer]) => ({ name, writer: toWriter(writer) }));
   return {
@@ -68,26 +80,32 @@ interface Part<Item> {
   state: unknown;
 }
 
-function openFanOut<Item>(
-  parts: readonly Part<Item>[],
-  divide: (items: readonly Item[]) => (name: string) => readonly Item[],
-): OpenWriter<Item, States> {
+function openFanOut<Item>(parts: readonly Part<Item>[], divide: Divide<Item> | undefined): OpenWriter<Item, States> {
   const collect = async (call: (open: OpenWriter<Item>) => Awaitable<unknown>): Promise<States> => {
     const states = await Promise.all(parts.map(async (part) => (part.state = (await call(part.open)) ?? part.state)));
     return new Map(parts.map(({ name }, index) => [name, states[index]]));
   };
   const pipelined = parts.every(({ open }) => open.pipelined);
-  const writeAtOnce = (items: readonly Item[], scope: WriteScope): void => {
-    const shareOf = divide(items);
-    for (const { name, open } of parts) if (shareOf(name).length > 0) open.write(shareOf(name), scope);
-  };
+  /** Calls each writer, and yields what it returns. No writer sees what an earlier one did to the items or their list. */
+  function* writes(items: readonly Item[], scope: WriteScope): Generator<Awaitable<unknown>> {
+    const shareOf = divide?.(items);
+    for (const [index, { name, open }] of parts.entries()) {
+      const share = shareOf?.(name) ?? (leavesItemsAlone(open) ? items : items.slice());
+      const isShared = !shareOf && !leavesItemsAlone(open) && index < parts.length - 1;
+      const snapshot = isShared ? new Snapshot(scope.step.key).take(items).release() : undefined;
+      if (share.length > 0) yield open.write(share, scope);
+      snapshot?.restore();
+      if (snapshot?.obstacle)
+        throw cannotRepeat(`The next writer cannot be given the items as they were: ${snapshot.obstacle}`);
+    }
+  }
   const writeInTurn = async (items: readonly Item[], scope: WriteScope): Promise<void> => {
-    const shareOf = divide(items);
-    for (const { name, open } of parts) if (shareOf(name).length > 0) await open.write(shareOf(name), scope);
+    for (const writing of writes(items, scope)) await writing;
   };
   return {
     pipelined,
-    write: pipelined ? writeAtOnce : writeInTurn,
+    callsJobCode: divide !== undefined || parts.some(({ open }) => open.callsJobCode),
+    write: pipelined ? (items, scope) => Array.from(writes(items, scope)) : writeInTurn,
     ...(parts.some(({ open }) => open.flush !== undefined) && {
       flush: (scope) => collect((open) => open.flush?.(scope)),
     }),

@@ -35,6 +35,11 @@ export interface OpenWriter<Item, State = unknown> {
    */
   readonly pipelined?: boolean;
   /**
+   * Set on a pipelined writer that hands its items to a function of the job's. The step then checks whether that has
+   * changed them, and puts them back before a repeat.
+   */
+  readonly callsJobCode?: boolean;
+  /**
    * Writes one or more items. A retry, or the search for a bad item, rolls the call back and calls again, so hold
    * output in memory until `flush`, and drop it in `scope.tx.onRollback`.
    */
@@ -45,6 +50,10 @@ export interface OpenWriter<Item, State = unknown> {
   finish?(scope: WriteScope): Awaitable<State>;
   /** Frees resources, whether the step finished or not. An error here fails the step before it is sealed. */
   close?(): Awaitable<void>;
+}
+
+export function leavesItemsAlone({ pipelined, callsJobCode }: OpenWriter<never>): boolean {
+  return pipelined === true && !callsJobCode;
 }
 
 /** The short form of a writer. */

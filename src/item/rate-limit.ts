@@ -3,7 +3,7 @@ import { settled, untilAborted, type Awaitable } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { StepScope } from "../domain/scope.ts";
 
-/** No more than `calls` calls start in any stretch of time of length `per`. Steps that share the object share the limit. */
+/** No more than `calls` calls start in any period of length `per`. Steps that share the object share the limit. */
 export interface RateLimit {
   readonly calls: number;
   readonly per: Duration;
@@ -18,13 +18,21 @@ export function turnScope(take: TakeTurn): object {
   return { [TAKE_TURN]: take };
 }
 
+const STOPPING = Symbol.for("batchwright.stopping");
+
+/** The part of a scope that ends the waiting for a turn when the job is to stop. */
+export function stoppingScope(signal: AbortSignal): object {
+  return { [STOPPING]: signal };
+}
+
 /** The same processor, which waits for its turn before each call. */
 export function limited<In, Out>(
   limit: RateLimit,
   process: (input: In, scope: StepScope) => Awaitable<Out>,
 ): (input: In, scope: StepScope) => Promise<Out> {
   return async (input, scope) => {
-    await (TAKE_TURN in scope ? (scope[TAKE_TURN] as TakeTurn)(scope.signal) : takeTurn(limit, scope.signal));
+    if (TAKE_TURN in scope) await (scope[TAKE_TURN] as TakeTurn)(scope.signal);
+    else await takeTurn(limit, scope.signal, Reflect.get(scope, STOPPING) as AbortSignal | undefined);
     return process(input, scope);
   };
 }
@@ -32,10 +40,10 @@ export function limited<In, Out>(
 const windows = new WeakMap<RateLimit, SlidingWindow>();
 
 /** Resolves when a call may start, and counts it. Turns are given in the order in which they were asked for. */
-export function takeTurn(limit: RateLimit, signal: AbortSignal): Promise<void> {
+export function takeTurn(limit: RateLimit, signal: AbortSignal, stopping = signal): Promise<void> {
   let window = windows.get(limit);
   if (!window) windows.set(limit, (window = new SlidingWindow(limit)));
-  return window.take(signal);
+  return window.take(signal, stopping);
 }
 
 class SlidingWindow {
@@ -51,17 +59,22 @@ class SlidingWindow {
     this.#length = milliseconds(per, "rateLimit.per");
   }
 
-  take(signal: AbortSignal): Promise<void> {
-    const turn = this.#queue.then(() => this.#wait(signal));
+  take(signal: AbortSignal, stopping: AbortSignal): Promise<void> {
+    const turn = this.#queue.then(() => this.#wait(signal, stopping));
     this.#queue = settled(turn);
     return untilAborted(turn, signal);
   }
 
-  async #wait(signal: AbortSignal): Promise<void> {
+  async #wait(signal: AbortSignal, stopping: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const due = (this.#starts[this.#oldest] ?? -Infinity) + this.#length;
     // A timer may fire a little early.
-    while (performance.now() < due) await sleep(Math.ceil(due - performance.now()), undefined, { signal });
+    while (performance.now() < due) {
+      const either = AbortSignal.any([signal, stopping]);
+      await sleep(Math.ceil(due - performance.now()), undefined, { signal: either }).catch(() =>
+        either.throwIfAborted(),
+      );
+    }
     this.#starts[this.#oldest] = performance.now();
     this.#oldest = (this.#oldest + 1) % this.#calls;
   }

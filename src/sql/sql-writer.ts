@@ -23,6 +23,7 @@ export function bulkSqlWriter<Item>(
     databases: [options.database],
     open: () => ({
       pipelined: true,
+      callsJobCode: true,
       write(items, { tx }) {
         for (const statement of [statementsFor(items)].flat()) {
           if (statement instanceof Sql) tx.defer(statement);

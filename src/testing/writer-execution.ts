@@ -6,6 +6,7 @@ import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../domain/executio
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
+import { Snapshot } from "../values/snapshot.ts";
 import { storable } from "./suite.ts";
 import { stored, testScope, type TestScope } from "./test-scope.ts";
 
@@ -141,14 +142,16 @@ export class WriterExecution<Item> {
   /** Rolls back unless `work` commits. A process that is killed is not told of that. */
   async #transact(work: (tx: DatabaseTransaction) => Promise<unknown>, { isKilled = false } = {}): Promise<void> {
     const tx = this.#visit.database.begin({});
-    const { context, jobContext } = this.#scope;
     try {
       await work(tx);
     } finally {
       if (isKilled) tx.forgetUndo();
       await tx.rollback();
-      context.restore(this.#visit.checkpoint.context);
-      jobContext.restore(this.#visit.checkpoint.jobContext);
+      for (const name of ["context", "jobContext"] as const) {
+        const { entries } = this.#scope[name];
+        entries.clear();
+        for (const [key, value] of decodeContext(this.#visit.checkpoint[name])) entries.set(key, value);
+      }
     }
   }
 
@@ -158,8 +161,9 @@ export class WriterExecution<Item> {
 
   async #write(tx: DatabaseTransaction, items: readonly Item[]): Promise<void> {
     if (items.length === 0) return;
-    const contexts = [this.#scope.context, this.#scope.jobContext].map((each) => [each, each.snapshot()] as const);
-    tx.onRollback(() => contexts.forEach(([context, snapshot]) => context.restore(snapshot)));
+    const { context, jobContext } = this.#scope;
+    const snapshot = new Snapshot(this).take([context.entries, jobContext.entries]).release();
+    tx.onRollback(() => snapshot.restore());
     await this.#call(tx, (scope) => {
       const result = this.#open.write(items, scope);
       if (this.#open.pipelined && isPromiseLike(result)) throw new Error("a `pipelined` write must be synchronous.");
@@ -175,7 +179,7 @@ export class WriterExecution<Item> {
     await tx.commit();
     const { context, jobContext } = this.#scope;
     state ??= this.#visit.checkpoint.state;
-    this.#visit.checkpoint = { state, context: context.snapshot(), jobContext: jobContext.snapshot() };
+    this.#visit.checkpoint = { state, context: context.encode(), jobContext: jobContext.encode() };
     for (const action of afterCommit ? tx.afterCommit : []) await action();
   }
 }

@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { job, JobLauncher, openRepository, step, tasklet } from "batchwright";
 import { sql, tableWriter } from "batchwright/sql";
 import { expect, test } from "vitest";
-import { insertItems, numbers, range, testBatch } from "../support/batch.ts";
+import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { onEachServer } from "../support/databases.ts";
 import { faultyProxy, type Mishap } from "../support/faulty-proxy.ts";
 
@@ -56,7 +56,7 @@ onEachServer("a connection that breaks", (dialect) => {
     },
   );
 
-  test("goes back to the last commit when the server ends the session inside a chunk", async () => {
+  test("writes the chunk again when the server ends the session inside a chunk", async () => {
     const { launcher, query, items } = await testBatch(dialect);
     let hasEnded = false;
     const load = step("load", { chunkSize: 2, skip: { limit: 10, on: () => true } })
@@ -77,7 +77,7 @@ onEachServer("a connection that breaks", (dialect) => {
     expect(execution.steps).toMatchObject([{ written: 6, rollbacks: 1, skipped: { write: 0 } }]);
   });
 
-  test("reloads when the database has forgotten a commit that it acknowledged", async () => {
+  test("fails when the database has forgotten a commit that it acknowledged, and resumes from what it holds", async () => {
     const { launcher, query, items } = await testBatch(dialect);
     let commits = 0;
     const failOver = async () => {
@@ -88,7 +88,10 @@ onEachServer("a connection that breaks", (dialect) => {
     };
     const load = step("load", { chunkSize: 2, listeners: [{ afterChunk: failOver }] });
 
-    await launcher.run(job("j", { steps: [load.read(numbers(8)).write(insertItems)] }));
+    const loading = job("j", { steps: [load.read(numbers(8)).write(insertItems)] });
+
+    expect((await failureOf(launcher.run(loading))).message).toMatch(/no longer holds the commits.*Run the job again/);
+    await launcher.run(loading);
 
     expect(await items()).toEqual(range(1, 8));
   });

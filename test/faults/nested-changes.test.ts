@@ -47,7 +47,7 @@ test("a processor is tried again with what was inside its item, beside a cycle a
   expect(Object.keys(cycle.rates)).toHaveLength(5000);
 });
 
-test("a processor whose first promise comes ahead of a commit is called again with what was inside its item", async () => {
+test("a processor whose first promise comes ahead of a commit is called once for each item", async () => {
   const { launcher } = await testBatch("sqlite");
   const [path, calls] = [join(scratchDirectory(), "cents.jsonl"), []];
   const load = step("load", { chunkSize: 2 })
@@ -61,7 +61,7 @@ test("a processor whose first promise comes ahead of a commit is called again wi
 
   await launcher.run(job("j", { steps: [load] }));
 
-  expect(calls).toEqual([1, 2, 3, 3, 4]);
+  expect(calls).toEqual([1, 2, 3, 4]);
   expect(readFileSync(path, "utf8")).toBe([102, 202, 302, 402].map((cents) => `{"cents":${cents}}\n`).join(""));
 });
 
@@ -84,9 +84,10 @@ test("a failure under concurrency leaves what other items have done to an object
   expect(written).toEqual([2, 2]);
 });
 
-test("a writer's rollback leaves an object that its items share, and minds no getter that throws", async () => {
+test("a writer's rollback restores an object that its items share, and minds no getter that throws", async () => {
   const { launcher } = await testBatch("sqlite");
   const tally = { attempts: 0 };
+  let calls = 0;
   const lazy = () => ({
     get value() {
       throw new Error("Not loaded.");
@@ -95,10 +96,11 @@ test("a writer's rollback leaves an object that its items share, and minds no ge
   const load = step("load", { retry: { attempts: 2, on: () => true, backoff: { initial: "1ms" } } })
     .read(iterableReader(() => range(1, 2).map(() => ({ tally, lazy: lazy() }))))
     .write(([first]) => {
-      if (++first.tally.attempts === 1) throw new Error("Not yet.");
+      first.tally.attempts++;
+      if (++calls === 1) throw new Error("Not yet.");
     });
 
   await launcher.run(job("j", { steps: [load] }));
 
-  expect(tally.attempts).toBe(2);
+  expect([calls, tally.attempts]).toEqual([2, 1]);
 });

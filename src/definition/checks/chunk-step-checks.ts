@@ -12,7 +12,7 @@ const SCALING_OPTIONS = ["concurrency", "threads", "workers", "rateLimit"];
 
 export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "database", ...SCALING_OPTIONS];
 
-export function checkChunkStep({ options, reader, writer }: ChunkStep, what: string): void {
+export function checkChunkStep({ options, reader, writer, processors }: ChunkStep, what: string): void {
   const { chunkSize, commitAfter, atomic, skip } = options;
   if (typeof reader?.open !== "function") {
     throw new JobDefinitionError(`${what}: .read() takes a reader. Wrap an iterable in iterableReader(() => items).`);
@@ -30,6 +30,12 @@ export function checkChunkStep({ options, reader, writer }: ChunkStep, what: str
     if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
   }
   checkScaling(options, what);
+  if (options.rateLimit && processors.every(({ method }) => method === "validate")) {
+    throw new JobDefinitionError(
+      `${what}: rateLimit counts the calls of process, flatMap and processChunk, and the step has none. ` +
+        "Make the limited call in one of those, or drop the option.",
+    );
+  }
 }
 
 function checkScaling({ concurrency, threads, workers, rateLimit }: ChunkStep["options"], what: string): void {

@@ -1,13 +1,15 @@
-import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
+import type { Retries } from "../../domain/retry.ts";
 import { decode } from "../../values/codec.ts";
-import { Cancellation } from "../abort.ts";
+import { Abort, Cancellation } from "../abort.ts";
 import { unwrap } from "../faults.ts";
 import { COMPLETED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { supplyFor } from "./chunk-supply.ts";
-import { ChunkWriter } from "./chunk-writer.ts";
-import type { Chunk } from "./chunk.ts";
+import { ChunkReader } from "./chunk-reader.ts";
+import { ChunkWindow } from "./chunk-window.ts";
+import { ChunkWriter, SourceConflict } from "./chunk-writer.ts";
+import { CommitQueue } from "./commit-queue.ts";
+import { isParallel, overlapOf } from "./overlap.ts";
 
 /** What a checkpoint's position and state belong to. */
 export function kindOf({ reader, writer }: ChunkStep): string {
@@ -16,47 +18,60 @@ export function kindOf({ reader, writer }: ChunkStep): string {
 
 /** Runs a chunk step from its checkpoint to its seal, and then has the writer publish. */
 export async function runChunks(run: StepRun, step: ChunkStep): Promise<Result> {
-  const { claim, scope } = run;
-  if (claim.checkpoint.phase === "working") {
-    await (step.options.atomic ? run.transact((tx) => loop(run, step, tx)) : loop(run, step, undefined));
+  const { target } = run;
+  target.isAtomic = step.options.atomic === true;
+  for (let patience: Retries | undefined; run.claim.checkpoint.phase === "working";) {
+    const { seq } = run.claim.checkpoint;
+    try {
+      await pipeline(run, step);
+    } catch (error) {
+      if (!(error instanceof SourceConflict)) throw error;
+      // The source has taken its records back, so reader and writer begin again at the last commit.
+      await run.closeAll();
+      if (!patience || run.claim.checkpoint.seq > seq) patience = run.retries("read", undefined, true);
+      if (!(await patience.waitAfter(error.cause))) throw error;
+      await target.reclaim(error.cause);
+    }
   }
-  if (claim.checkpoint.phase === "sealed") await step.writer.publish?.(decode(claim.checkpoint.writerState), scope);
+  const { phase, writerState } = run.claim.checkpoint;
+  if (phase === "sealed") await step.writer.publish?.(decode(writerState), run.scope);
   return COMPLETED;
 }
 
-/** The one chunk loop. An atomic step gives the transaction that all its chunks share. */
-async function loop(run: StepRun, step: ChunkStep, whole: DatabaseTransaction | undefined): Promise<void> {
-  const { claim, clock, hooks, scope } = run;
-  const supply = await supplyFor(run, step);
-  const closeSupply = run.closing(() => supply.close());
-  await supply.open();
-  const target = await step.writer.open(decode(claim.checkpoint.writerState), scope);
-  const closeTarget = run.closing(() => target.close?.());
-  const writer = new ChunkWriter(run, step, target, whole);
+/** The one chunk pipeline: read, process, write, commit. */
+async function pipeline(run: StepRun, step: ChunkStep): Promise<void> {
+  const { clock, hooks } = run;
+  // Ends the waiting for the reader: at a stop, or when a commit has failed meanwhile.
+  const halt = new Abort(run.windingDown);
+  run.closing(() => halt.release());
+  const threads = isParallel(step)
+    ? await (await import("../threads/dispatcher.ts")).openDispatcher(run, step)
+    : undefined;
+  const reader = await ChunkReader.open(run, step, halt.signal);
+  const writer = await ChunkWriter.open(run, step);
+  const overlap = overlapOf(run, step, writer, threads?.lanes);
+  const commits = new CommitQueue(run, step, writer, overlap, halt);
+  const window = new ChunkWindow({ run, step: threads?.step ?? step, overlap, threads, commits }, reader, halt);
 
-  let chunk: Chunk;
   try {
-    for (;;) {
-      run.whereabouts = () => ({ phase: "read" });
-      clock.enter("read");
-      chunk = await supply.next();
-      if (chunk.size === 0) break;
-      run.windingDown.throwIfAborted();
-      clock.enter("process");
-      await supply.process(chunk, writer);
+    for await (const chunk of window.processed()) {
       clock.enter("write");
-      await writer.write(chunk);
+      await commits.add(chunk);
     }
-  } catch (error) {
-    await supply.cancel?.();
+  } catch (thrown) {
+    await window.cancel();
     // Earlier chunks are not at fault, so they commit first. If one of them fails, its error is the step's.
-    await writer.fallInLine();
-    if (!(unwrap(error) instanceof Cancellation)) await hooks.onChunkError?.(unwrap(error), scope);
+    const error = await commits.drain().then(
+      () => thrown,
+      (earlier: unknown) => earlier,
+    );
+    if (error instanceof SourceConflict) commits.restoreContexts();
+    else if (!(unwrap(error) instanceof Cancellation)) await hooks.onChunkError?.(unwrap(error), run.scope);
     throw error;
   }
 
   clock.enter("write");
-  await writer.fallInLine();
-  run.whereabouts = () => ({ phase: "write" });
-  await writer.seal(chunk.position, () => closeSupply().then(closeTarget));
+  await commits.drain();
+  run.site = () => ({ phase: "write" });
+  await commits.seal(await reader.finish());
 }

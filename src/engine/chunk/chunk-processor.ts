@@ -1,251 +1,294 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isPromiseLike, settled, type Awaitable } from "../../runtime/awaitable.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
+import type { FailureSite } from "../../domain/failure.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { callWithItems } from "../../item/async-callbacks.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import {
   defined,
   gather,
   Several,
   spread,
-  type ChunkProcessor as Whole,
+  type ChunkProcessor,
   type ItemProcessor,
 } from "../../item/item-processor.ts";
 import { Unreadable } from "../../item/item-reader.ts";
-import { Fault, isJudged } from "../faults.ts";
+import { isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
+import { cannotRepeat, Snapshot } from "../../values/snapshot.ts";
+import { Fault } from "../faults.ts";
+import type { StepRun } from "../step-run.ts";
+import type { Dispatcher } from "../threads/dispatcher.ts";
 import type { Chunk } from "./chunk.ts";
-import { Pacer } from "./pacer.ts";
-import { Pristine, takesTurns } from "./pristine.ts";
+import type { CommitQueue } from "./commit-queue.ts";
+import type { Lanes } from "./lanes.ts";
+import type { Overlap } from "./overlap.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
-import type { StepView } from "./step-view.ts";
 
-/** What the processor needs to know of the commits that it may be running ahead of. */
+/** What the processing of all a step's chunks has in common. */
 export interface Pipeline {
-  readonly isAhead: boolean;
-  /** Stops running ahead for good. Returns the commits that are still under way, if there are any. */
-  fallInLine(): Promise<void> | undefined;
+  readonly run: StepRun;
+  readonly step: ChunkStep;
+  readonly overlap: Overlap;
+  readonly commits: CommitQueue;
+  /** Set where the processors run in other threads or processes. */
+  readonly threads: Dispatcher | undefined;
 }
 
-/** For work whose calls are never made again because of the commits. */
-export const IN_LINE: Pipeline = { isAhead: false, fallInLine: () => undefined };
+/** Where one chunk is processed. */
+export interface Setting {
+  readonly lanes: Lanes;
+  /** The chunk's number. Earlier chunks get the lanes first. */
+  readonly rank: number;
+  readonly scope: StepScope;
+  /** Ends the waits between attempts. */
+  readonly windingDown: AbortSignal;
+  /** Called as soon as the chunk is sure to fail the step. */
+  readonly onFailure?: () => void;
+}
 
-/** How an item's last attempt ended. */
-export type ItemOutcome = { readonly result: unknown } | { readonly error: unknown };
+/** The outcome of a call whose last attempt threw. */
+class Failed {
+  readonly error: unknown;
 
-const SKIPPED = Symbol("skipped");
+  constructor(error: unknown) {
+    this.error = error;
+  }
+}
+
+/** What a call was given, so that a repeat or a reject can have it as it was. */
+interface Undo {
+  readonly items: Snapshot;
+  /** Only a serial step's processors can change the contexts. */
+  readonly contexts: Snapshot | undefined;
+}
 
 type Processor = ItemProcessor<unknown, unknown>;
 
-/** Takes a chunk's records through the step's processors. Each sees an item once, unless it fails and is retried. */
-export class ChunkProcessor {
-  readonly #run: StepView;
-  readonly #step: ChunkStep;
+/**
+ * Takes one chunk through the step's processors, which see an item once unless it fails and is retried. Calls may end
+ * in any order, but their outcomes are taken in the order of the input. So the values, the skips and the error are the
+ * same in one lane as in many.
+ */
+export class ChunkProcessing {
   readonly #pipeline: Pipeline;
-  readonly #pacer = new Pacer();
-  #pristine = new Pristine(false);
+  readonly #chunk: Chunk;
+  readonly #setting: Setting;
+  /** The values that the stage in hand has outcomes for, and how many of them stay in play. */
+  #taken = 0;
+  #kept = 0;
+  /** How many values the call in hand has, for a failure that comes from outside. */
+  #span = 1;
 
-  constructor(run: StepView, step: ChunkStep, pipeline: Pipeline) {
-    this.#run = run;
-    this.#step = step;
+  constructor(pipeline: Pipeline, chunk: Chunk, setting: Setting) {
     this.#pipeline = pipeline;
+    this.#chunk = chunk;
+    this.#setting = setting;
   }
 
-  async process(chunk: Chunk): Promise<void> {
-    await this.admit(chunk);
-    for (const stage of this.#step.stages) {
-      if (stage.each === "item") await this.#eachItem(chunk, this.#withHooks(stage.process));
-      else await this.wholeChunk(chunk, stage.process);
+  /** Where the earliest item is that has no outcome yet. */
+  readonly site = (): FailureSite => this.#chunk.site("process", this.#taken, this.#taken + this.#span);
+
+  /** Begins the chunk, with the reader's `scope`. Skips the unreadable records, or fails on the first. */
+  async admit(scope: StepScope): Promise<void> {
+    const { beforeChunk, afterRead, onReadError } = this.#pipeline.run.hooks;
+    const chunk = this.#chunk;
+    if (beforeChunk) await beforeChunk(scope);
+    if (!afterRead && !chunk.values.some(isUnreadable)) return;
+    for (const value of chunk.values) {
+      await (isUnreadable(value) ? onReadError?.(value.error, scope) : afterRead?.(value, scope));
+      this.#take(isUnreadable(value) ? new Failed(value.error) : value, "read");
     }
+    this.#endStage();
   }
 
-  /** Begins a chunk. Skips the unreadable records, or fails on the first. */
-  async admit(chunk: Chunk): Promise<void> {
-    const { hooks, scope } = this.#run;
-    if (hooks.beforeChunk) await hooks.beforeChunk(scope);
-    if (!hooks.afterRead && !chunk.values.some(isUnreadable)) return;
-    let kept = 0;
-    for (const [index, value] of chunk.values.entries()) {
-      if (isUnreadable(value)) {
-        await hooks.onReadError?.(value.error, scope);
-        this.#skip(chunk, index, "read", value.error);
-      } else {
-        if (hooks.afterRead) await hooks.afterRead(value, scope);
-        chunk.keep(index, kept++, value);
+  async process(): Promise<void> {
+    const { step, commits, threads } = this.#pipeline;
+    const { lanes, rank, scope } = this.#setting;
+    for (const [number, stage] of step.stages.entries()) {
+      if (this.#chunk.values.length === 0) return;
+      if (stage.each === "item") await this.#eachItem(number, stage.process);
+      else {
+        await commits.awaitEach();
+        const calls = [threads?.chunkProcessor(number) ?? stage.process];
+        await lanes.run(rank, () => {
+          const process = scope.signal.aborted ? undefined : calls.pop();
+          return process && this.#bisect(process, this.#chunk.values.length);
+        });
       }
+      scope.signal.throwIfAborted();
+      this.#endStage();
     }
-    chunk.truncate(kept);
   }
 
-  async #eachItem(chunk: Chunk, process: Processor): Promise<void> {
+  /** Gives the lanes the items in slices. A serial step's one slice is the whole chunk, and runs in a bare loop. */
+  #eachItem(stage: number, local: Processor): Promise<void> {
+    const { run, step, overlap, threads, commits } = this.#pipeline;
+    const { lanes, rank, scope: shared, onFailure } = this.#setting;
+    const chunk = this.#chunk;
     const { values } = chunk;
-    let index = 0;
-    const scope = withPlaces(this.#run.scope, () => chunk.placeAt(index));
-    let kept = 0;
-    this.#run.whereabouts = () => chunk.site("process", index);
-    const mayRepeat = this.#mayRepeat();
-    this.#beginPass();
-    const call = (): unknown => process(values[index], scope);
-    const skip = (error: unknown): unknown => this.#skip(chunk, index, "process", error);
-    for (; index < values.length; index++) {
-      const item = values[index];
-      let result: unknown;
-      this.#mark(mayRepeat ? item : undefined);
+    /** The outcomes that have come before their turn. */
+    const early = new Map<number, unknown>();
+    let [started, end] = [0, values.length];
+
+    const slice = async (from: number, to: number): Promise<void> => {
+      let index = from;
+      const scope = withPlaces(shared, () => chunk.placeAt(index));
+      const process = this.#withHooks(
+        threads ? await threads.itemProcessor(stage, { chunk, from, to, at: () => index }, shared) : local,
+      );
+      const undo = this.#undo();
       try {
-        result = process(item, scope);
-        if (isPromiseLike(result)) result = await this.#inLine(result, call);
-        defined(result);
+        for (; index < to && index < end; index++) {
+          for (let pause; (pause = lanes.pause()); scope.signal.throwIfAborted()) await pause;
+          const item = values[index];
+          let outcome: unknown;
+          if (undo) this.#remember(undo, [item]);
+          try {
+            outcome = process(item, scope);
+            if (isPromiseLike(outcome)) {
+              outcome = await commits.awaitEach(outcome);
+              scope.signal.throwIfAborted();
+            }
+            defined(outcome);
+          } catch (error) {
+            outcome = await this.#recover(error, item, undo, async () => defined(await process(item, scope)));
+            if (outcome instanceof Failed && !isSkippable(step.options.skip, outcome.error)) {
+              end = Math.min(end, index + 1);
+              onFailure?.();
+            }
+          }
+          if (index > this.#taken) early.set(index, outcome);
+          else this.#take(outcome, "process");
+          while (early.size > 0 && early.has(this.#taken)) this.#take(removed(early, this.#taken), "process");
+        }
       } catch (error) {
-        result = await this.#recover(error, item, call).catch(skip);
+        end = 0;
+        throw error;
+      } finally {
+        release(undo);
       }
-      if (result === null) chunk.filtered++;
-      else if (result !== SKIPPED) chunk.keep(index, kept++, result);
-      if (this.#pacer.isDue()) await nextTurn().then(() => scope.signal.throwIfAborted());
-    }
-    chunk.truncate(kept);
-  }
+    };
 
-  /** Processes one item, with its hooks and retries, and leaves the chunk as it is. */
-  async attempt(chunk: Chunk, index: number, processor: Processor): Promise<ItemOutcome> {
-    const [item, process] = [chunk.values[index], this.#withHooks(processor)];
-    const scope = withPlaces(this.#run.scope, () => chunk.placeAt(index));
-    const call = async (): Promise<unknown> => defined(await process(item, scope));
-    this.#mark(item);
-    try {
-      return { result: await call().catch((error: unknown) => this.#recover(error, item, call)) };
-    } catch (error) {
-      return { error };
-    }
-  }
-
-  /** Filters or skips the value at `index`, or keeps its result as the next after `kept`. Returns how many are kept. */
-  take(chunk: Chunk, index: number, kept: number, outcome: ItemOutcome): number {
-    const result = "error" in outcome ? this.#skip(chunk, index, "process", outcome.error) : outcome.result;
-    if (result === null) chunk.filtered++;
-    if (result === null || result === SKIPPED) return kept;
-    chunk.keep(index, kept, result);
-    return kept + 1;
-  }
-
-  async wholeChunk(chunk: Chunk, process: Whole<unknown, unknown>): Promise<void> {
-    let kept = 0;
-    (await this.#range(chunk, process, 0, chunk.values.length)).forEach((result, index) => {
-      kept = this.take(chunk, index, kept, { result });
+    // The hook must come before its own item's call, so with it a request to a thread has one item.
+    const sliceSize = (): number =>
+      overlap.window === 0 ? end : !threads || run.hooks.beforeProcess ? 1 : threads.sliceSize(stage, chunk.size);
+    this.#span = 1;
+    return lanes.run(rank, () => {
+      if (started >= end || shared.signal.aborted) return undefined;
+      return slice(started, (started = Math.min(end, started + sliceSize())));
     });
-    chunk.truncate(kept);
   }
 
-  /** One result for each value in the range. After a skippable error, it is halved until the bad item stands alone. */
-  async #range(chunk: Chunk, process: Whole<unknown, unknown>, from: number, to: number): Promise<readonly unknown[]> {
-    if (from === to) return [];
+  /** Calls `processChunk` with the next `count` values. After a skippable error they are halved until the bad one is alone. */
+  async #bisect(process: ChunkProcessor<unknown, unknown>, count: number): Promise<void> {
+    const chunk = this.#chunk;
+    const [from, to] = [this.#taken, this.#taken + count];
     const values = chunk.values.slice(from, to);
-    const scope = withPlaces(this.#run.scope, chunk.placesIn(from, to));
+    const scope = withPlaces(this.#setting.scope, chunk.placesIn(from, to));
     const call = (): Promise<unknown[]> => this.#callWhole(process, values, scope);
-    await this.#pipeline.fallInLine();
-    this.#run.whereabouts = () => chunk.site("process", from, to);
-    this.#beginPass();
-    this.#mark(this.#mayRepeat() ? values : undefined);
-    try {
-      return await call().catch((error: unknown) => this.#recover(error, values, call));
-    } catch (error) {
-      if (to - from === 1) return [this.#skip(chunk, from, "process", error)];
-      if (isJudged(error)) throw error;
-      if (!isSkippable(this.#step.options.skip, error)) throw new Fault(error, chunk.site("process", from, to));
-      const middle = (from + to) >>> 1;
-      const left = await this.#range(chunk, process, from, middle);
-      return left.concat(await this.#range(chunk, process, middle, to));
-    }
+    const undo = this.#undo();
+    this.#span = count;
+    if (undo) this.#remember(undo, values);
+    const outcome = await call()
+      .catch((error: unknown) => this.#recover(error, values, undo, call))
+      .finally(() => release(undo));
+    if (!(outcome instanceof Failed)) return outcome.forEach((result) => this.#take(result, "process"));
+    const { error } = outcome;
+    if (count === 1 || error instanceof Fault) return this.#take(outcome, "process");
+    if (!isSkippable(this.#pipeline.step.options.skip, error)) throw new Fault(error, this.site());
+    if (undo?.items.obstacle) throw new Fault(unrepeatable(undo.items, error), this.site());
+    await this.#bisect(process, count >>> 1);
+    await this.#bisect(process, count - (count >>> 1));
   }
 
-  async #callWhole(process: Whole<unknown, unknown>, values: readonly unknown[], scope: StepScope): Promise<unknown[]> {
-    const { hooks } = this.#run;
+  async #callWhole(process: ChunkProcessor<unknown, unknown>, values: unknown[], scope: StepScope): Promise<unknown[]> {
+    const { beforeProcess, afterProcess } = this.#pipeline.run.hooks;
     const items = spread(values);
-    if (hooks.beforeProcess) for (const item of items) await hooks.beforeProcess(item, scope);
-    const results = await process([...items], scope);
-    if (results?.length !== items.length) {
+    if (beforeProcess) for (const item of items) await beforeProcess(item, scope);
+    const results = await callWithItems(items, (list) => process(list, scope));
+    if (results?.length !== items.length || results.some(isPromiseLike)) {
       throw new JobDefinitionError(
-        `processChunk was given ${items.length} items and returned ${results?.length ?? "no"} results. ` +
-          "Return one for each, with null for an item to filter out.",
+        `processChunk was given ${items.length} items and returned ${describe(results)}. ` +
+          "Return one result for each, with null for an item to filter out.",
       );
     }
-    if (hooks.afterProcess)
-      for (const [at, item] of items.entries()) await hooks.afterProcess(item, results[at], scope);
+    if (afterProcess) for (const [at, item] of items.entries()) await afterProcess(item, results[at], scope);
     let next = 0;
     return values.map((value) =>
       value instanceof Several ? gather(results.slice(next, (next += value.items.length))) : defined(results[next++]),
     );
   }
 
-  /**
-   * Waits for a processor's promise. If the call was made ahead of earlier commits, in the belief that the processor is
-   * synchronous, it may have missed their rows. So it is made again after them, and no later call runs ahead.
-   */
-  async #inLine(result: PromiseLike<unknown>, call: () => unknown): Promise<unknown> {
-    const commits = this.#pipeline.fallInLine();
-    if (commits) {
-      await settled(result);
-      await commits;
-      this.#takeBack();
-    }
-    const value = await (commits ? call() : result);
-    this.#run.scope.signal.throwIfAborted();
-    return value;
-  }
-
-  /** Calls again for as long as the retry policy says, and then throws the last error. */
-  async #recover<T>(first: unknown, item: unknown, call: () => Awaitable<T>): Promise<T> {
-    const { hooks, scope } = this.#run;
-    const retries = this.#run.retries("process", this.#step.options.retry);
+  /** Takes a failed call back, and calls again for as long as the retry policy says. */
+  async #recover<T>(
+    first: unknown,
+    given: unknown,
+    undo: Undo | undefined,
+    call: () => Awaitable<T>,
+  ): Promise<T | Failed> {
+    const { run, step, commits } = this.#pipeline;
+    const { scope, windingDown } = this.#setting;
+    const retries = run.retries("process", step.options.retry, false, this.#setting);
     for (let error = first; ;) {
-      scope.signal.throwIfAborted();
-      if (isJudged(error)) throw error;
-      this.#takeBack();
-      await hooks.onProcessError?.(error, item, scope);
-      if (!(await retries.waitAfter(error))) throw error;
-      await this.#pipeline.fallInLine();
       try {
-        return defined(await call()) as T;
+        scope.signal.throwIfAborted();
+        if (error instanceof Fault || (windingDown.aborted && error === windingDown.reason)) return new Failed(error);
+        undo?.items.restore();
+        if (undo?.contexts) run.contexts.restore(undo.contexts);
+        await run.hooks.onProcessError?.(error, given, scope);
+        const willRetry = await retries.waitAfter(error);
+        // What the hooks have done to the contexts stays, and what they have done to the item does not.
+        if (run.hooks.onProcessError) undo?.items.restore();
+        if (!willRetry) return new Failed(error);
+        if (undo?.items.obstacle) return new Failed(unrepeatable(undo.items, error));
+        await commits.awaitEach();
+      } catch (fatal) {
+        return new Failed(fatal);
+      }
+      if (undo?.contexts) run.contexts.remember(undo.contexts);
+      try {
+        return await call();
       } catch (next) {
         error = next;
       }
     }
   }
 
-  /** Whether a processor can be given the same item again. */
-  #mayRepeat(): boolean {
-    const { skip, retry } = this.#step.options;
-    return skip !== undefined || retry !== undefined || this.#pipeline.isAhead;
+  /** Only a policy repeats or rejects an item. A parallel step also needs to know which objects its calls share. */
+  #undo(): Undo | undefined {
+    const { run, step, overlap } = this.#pipeline;
+    if (overlap.window > 0) return { items: new Snapshot({}), contexts: undefined };
+    if (!step.options.skip && !step.options.retry) return undefined;
+    return { items: new Snapshot(run.scope.step.key), contexts: new Snapshot(run.scope.step.key) };
   }
 
-  /** Begins a run of calls in which no item comes twice. */
-  #beginPass(): void {
-    // Noting young items in an object that has grown old would also cost the garbage collector a record of each.
-    this.#pristine = new Pristine(takesTurns(this.#step));
+  #remember({ items, contexts }: Undo, values: readonly unknown[]): void {
+    items.take(values);
+    if (contexts) this.#pipeline.run.contexts.remember(contexts);
   }
 
-  #mark(item: unknown): void {
-    this.#pristine.keep(item);
-    this.#run.contexts.mark();
+  /** Keeps, filters or skips the next value by its outcome, or fails the step. */
+  #take(outcome: unknown, phase: "read" | "process"): void {
+    const chunk = this.#chunk;
+    if (outcome instanceof Failed) {
+      const { run, step } = this.#pipeline;
+      const { error } = outcome;
+      if (error instanceof Fault) throw error;
+      if (!isSkippable(step.options.skip, error)) throw new Fault(error, chunk.site(phase, this.#taken));
+      chunk.skips.push(chunk.skipAt(this.#taken, phase, error));
+      checkSkipLimit(step.options.skip, run.target.skips, chunk.skips);
+    } else if (outcome === null && phase === "process") chunk.filtered++;
+    else chunk.keep(this.#taken, this.#kept++, outcome);
+    this.#taken++;
   }
 
-  /** Undoes what a call did to its item and to the contexts. */
-  #takeBack(): void {
-    this.#pristine.putBack();
-    this.#run.contexts.undo();
-  }
-
-  /** Skips the value, or fails the step if that is not allowed. */
-  #skip(chunk: Chunk, index: number, phase: "read" | "process", error: unknown): typeof SKIPPED {
-    const { skip } = this.#step.options;
-    if (isJudged(error)) throw error;
-    if (!isSkippable(skip, error)) throw new Fault(error, chunk.site(phase, index));
-    chunk.skips.push(chunk.skipAt(index, phase, error));
-    checkSkipLimit(skip, this.#run.claim.skips, chunk.skips);
-    return SKIPPED;
+  #endStage(): void {
+    this.#chunk.truncate(this.#kept);
+    this.#taken = this.#kept = 0;
   }
 
   #withHooks(process: Processor): Processor {
-    const { beforeProcess, afterProcess } = this.#run.hooks;
+    const { beforeProcess, afterProcess } = this.#pipeline.run.hooks;
     if (!beforeProcess && !afterProcess) return process;
     return async (item: unknown, scope: StepScope) => {
       await beforeProcess?.(item, scope);
@@ -258,4 +301,23 @@ export class ChunkProcessor {
 
 function isUnreadable(value: unknown): value is Unreadable {
   return value instanceof Unreadable;
+}
+
+function removed(outcomes: Map<number, unknown>, index: number): unknown {
+  const outcome = outcomes.get(index);
+  outcomes.delete(index);
+  return outcome;
+}
+
+function release(undo: Undo | undefined): void {
+  undo?.items.release();
+  undo?.contexts?.release();
+}
+
+function unrepeatable({ obstacle }: Snapshot, cause: unknown): Error {
+  return cannotRepeat(`The processor cannot be given its input again as it was: ${obstacle}`, cause);
+}
+
+function describe(results: readonly unknown[] | undefined): string {
+  return results?.some?.(isPromiseLike) ? "promises, which need Promise.all" : `${results?.length ?? "no"} results`;
 }

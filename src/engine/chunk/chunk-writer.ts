@@ -1,225 +1,271 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isTransient } from "../../domain/error-kinds.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
-import type { Retries } from "../../domain/retry.ts";
-import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
-import type { OpenWriter } from "../../item/item-writer.ts";
-import { encodePart } from "../../repository/checkpoints/checkpoint.ts";
-import type { ContextTexts } from "../../repository/checkpoints/checkpoint-store.ts";
-import { Doubt, Fault, isJudged } from "../faults.ts";
+import { databaseErrorKind, isDataError, isInfrastructureError, isTransient } from "../../domain/error-kinds.ts";
+import type { WriteScope } from "../../domain/scope.ts";
+import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import { AsyncCallbacks } from "../../item/async-callbacks.ts";
+import { withPlaces } from "../../item/idempotency-key.ts";
+import { spread } from "../../item/item-processor.ts";
+import { leavesItemsAlone, type OpenWriter } from "../../item/item-writer.ts";
+import { decode } from "../../values/codec.ts";
+import { cannotRepeat, Snapshot } from "../../values/snapshot.ts";
+import { Fault } from "../faults.ts";
 import type { StepRun } from "../step-run.ts";
-import type { Pipeline } from "./chunk-processor.ts";
+import { encodePart, type StepTransaction } from "../step-target.ts";
 import type { Chunk, ChunkSkip } from "./chunk.ts";
-import { ItemWriting } from "./item-writing.ts";
-import { checkSkipLimit } from "./skipping.ts";
+import { checkSkipLimit, isSkippable } from "./skipping.ts";
 
-/** Hooks that are given the contexts while a chunk is processed, and so could tell if that happened early. */
-const EARLY_HOOKS = ["beforeChunk", "beforeRead", "afterRead", "onReadError", "beforeProcess", "afterProcess"] as const;
+/** A chunk's source has refused to enlist: its records have passed to somebody else, and must not be written. */
+export class SourceConflict extends Fault {}
 
-/** One chunk on its way to its commit. */
-interface Passage {
-  readonly chunk: Chunk;
-  /** The commit of the chunk before, if that may still be under way. */
-  readonly after: Promise<void> | undefined;
-  /** The contexts at the chunk's end, taken early if later chunks may change them before it commits. */
-  readonly contexts: ContextTexts | undefined;
-  /** Lets the next chunk start. */
-  readonly release: () => void;
-  /** Once the writer has flushed, its output cannot be taken back in memory. */
-  isFlushed?: boolean;
-  hasFailed?: boolean;
-}
-
-/** Writes chunks and commits them, in order, each with its checkpoint. */
-export class ChunkWriter implements Pipeline {
+/** Gives chunks to the step's writer, inside transactions that the commit queue begins and ends. */
+export class ChunkWriter {
   readonly #run: StepRun;
   readonly #step: ChunkStep;
-  readonly #writer: OpenWriter<unknown>;
-  readonly #items: ItemWriting;
-  #runsAhead: boolean;
-  /** The commits under way, oldest first. Each waits for the one before. */
-  readonly #underWay: Promise<void>[] = [];
-  /** The first transaction of the last chunk. */
-  #latest: DatabaseTransaction | undefined;
-  /** The one transaction of an atomic step, and what it holds so far. */
-  readonly #whole: DatabaseTransaction | undefined;
-  #held: StepCounts = NO_COUNTS;
-  #heldState: string | undefined;
+  #writer!: OpenWriter<unknown>;
+  #close!: () => Promise<void>;
+  #epoch = 0;
+  /** What user code has been given since the last {@link release}. */
+  readonly #snapshots: Snapshot[] = [];
+  /** Why a rollback could not put the items back, and the error that it was for. */
+  #obstacle: string | undefined;
+  #lastError: unknown;
 
-  constructor(run: StepRun, step: ChunkStep, writer: OpenWriter<unknown>, whole: DatabaseTransaction | undefined) {
+  static async open(run: StepRun, step: ChunkStep): Promise<ChunkWriter> {
+    const writer = new ChunkWriter(run, step);
+    run.closing(() => writer.release());
+    await writer.#open();
+    return writer;
+  }
+
+  private constructor(run: StepRun, step: ChunkStep) {
     this.#run = run;
     this.#step = step;
-    this.#writer = writer;
-    this.#whole = whole;
-    this.#items = new ItemWriting(run, step, writer);
-    this.#runsAhead =
-      this.#items.isUnobserved && !step.awaits && !whole && !EARLY_HOOKS.some((name) => run.hooks[name]);
   }
 
-  /** Resolves when the next chunk may be processed: after this one's commit, or sooner where nothing can tell. */
-  write(chunk: Chunk): Promise<void> {
-    if (this.#whole) return this.#hold(this.#whole, chunk);
-    const after = this.#underWay.at(-1);
-    if (!this.#runsAhead) return this.#commit({ chunk, after, contexts: undefined, release() {} });
-    return this.#writeAhead(chunk, after);
+  /** Whether nothing can tell how often, or how early, the writer is called. */
+  get isUnobserved(): boolean {
+    const { beforeWrite, afterWrite, onWriteError, onSkip, onChunkError } = this.#run.hooks;
+    return this.#writer.pipelined === true && !(beforeWrite ?? afterWrite ?? onWriteError ?? onSkip ?? onChunkError);
   }
 
-  async #writeAhead(chunk: Chunk, after: Promise<void> | undefined): Promise<void> {
-    await new Promise<void>((release) => {
-      const commit = this.#commit({ chunk, after, contexts: this.#run.contexts.toStore(), release });
-      this.#underWay.push(commit);
-      commit.then(() => {
-        void this.#underWay.shift();
-        release();
-      }, this.#run.fail);
-    });
-    // One chunk commits while the next is made and, with a file, a few more are synced, which evens out slow syncs.
-    if (this.#underWay.length <= (this.#writer.flush ? 4 : 1)) return;
-    await this.#underWay[0];
-    await nextTurn();
+  /** Whether it has output outside the transaction, which a rollback cannot take back once it has been flushed. */
+  get flushes(): boolean {
+    return this.#writer.flush !== undefined;
   }
 
-  get isAhead(): boolean {
-    return this.#underWay.length > 0;
+  /** Whether user code has changed the items or the contexts since the last {@link release}. */
+  get hasChangedInput(): boolean {
+    return this.#snapshots.some((snapshot) => snapshot.hasChanged());
   }
 
-  fallInLine(): Promise<void> | undefined {
-    this.#runsAhead = false;
-    return this.#underWay.at(-1);
+  /** For when no rollback needs to put back what has been written so far. */
+  release(): void {
+    for (const snapshot of this.#snapshots.splice(0)) snapshot.take([]);
+    this.#obstacle = undefined;
   }
 
-  /** Lets the writer finish, calls `close`, and commits the seal. After that the step's work is never done again. */
-  async seal(position: string, close: () => Promise<void>): Promise<void> {
-    const run = this.#run;
-    const sealIn = async (tx: DatabaseTransaction): Promise<void> => {
-      const state = await run.call(tx, (scope) => this.#writer.finish?.(scope), false);
+  /** Drops what was flushed and never committed, as a restart would: under a new epoch, from the last state. */
+  async reopen(cause: unknown): Promise<void> {
+    const { scope, target } = this.#run;
+    await this.#close().catch((error: unknown) => scope.log.warn(`Closing failed too: ${messageOf(error)}`));
+    await target.prepareReopening(this.#epoch, cause);
+    await this.#open();
+  }
+
+  /** Writes a chunk and returns the items that it skipped. With `bisects`, it does so under savepoints. */
+  async write(tx: StepTransaction, chunk: Chunk, bisects: boolean): Promise<ChunkSkip[]> {
+    const { target } = this.#run;
+    const { skip, retry } = this.#step.options;
+    const skips: ChunkSkip[] = [];
+    if (chunk.enlist) await this.#enlist(tx, chunk, chunk.enlist);
+    if (chunk.values.length === 0) return skips;
+    // An atomic step cannot roll its transaction back for one chunk, so only savepoints can retry or skip there.
+    if (bisects || (target.isAtomic && (skip ?? retry))) await this.#bisect(tx, chunk, skips, bisects);
+    else await this.#writeRange(tx, chunk, 0, chunk.values.length);
+    return skips;
+  }
+
+  /** Stores the chunk's rejects. All earlier chunks must have committed, since their skips count towards the limit. */
+  async storeSkips(tx: StepTransaction, chunk: Chunk, inWrite: ChunkSkip[]): Promise<void> {
+    const { target, hooks } = this.#run;
+    const { onSkip } = hooks;
+    const skips = chunk.skips.concat(inWrite).sort((a, b) => a.record - b.record);
+    checkSkipLimit(this.#step.options.skip, await target.skipsBefore(tx, skips.length), skips);
+    if (chunk.reportSkips) await target.call(tx, (scope) => chunk.reportSkips?.(skips, scope));
+    if (onSkip) {
+      // The hook's first statement would send the queued rows, and their error would pass for the hook's own.
       await tx.settle();
-      await close();
-      const writerState = state === undefined ? this.#heldState : encodePart(state, "The writer's state");
-      const counts = { ...this.#held, commits: Math.min(this.#held.commits, 1) };
-      await run.commit(tx, { ...run.contexts.toStore(), position, writerState, counts, seals: true }, 1);
-    };
-    await (this.#whole ? sealIn(this.#whole) : run.transact(sealIn)).catch((error: unknown) => {
-      throw beyondRetry(error, new Fault(error, { phase: "write" }));
+      this.#protect(
+        tx,
+        skips.map(({ item }) => item),
+      );
+    }
+    for (const { record: _record, ...skip } of skips) {
+      target.reject(tx, skip);
+      if (onSkip) await target.call(tx, (scope) => onSkip(skip, scope));
+    }
+  }
+
+  /** Sends the chunk's rows, because one that the database may still refuse must not reach a file. */
+  settle(tx: StepTransaction): Promise<void> {
+    return this.#step.options.skip ? this.#run.target.verify(tx) : tx.settle();
+  }
+
+  /** Resolves to the writer's state, encoded, once all that has been written is durable. */
+  async flush(tx: StepTransaction): Promise<string> {
+    if (!this.#writer.pipelined) this.#protect(tx, []);
+    return encodePart(await this.#run.target.call(tx, (scope) => this.#writer.flush?.(scope)), "The writer's state");
+  }
+
+  /** Lets the writer finish and closes it. Resolves to the state to seal, if it gave one. */
+  async finish(tx: StepTransaction): Promise<string | undefined> {
+    this.#run.contexts.protect(tx);
+    const state = await this.#run.target.call(tx, (scope) => this.#writer.finish?.(scope));
+    await tx.settle();
+    await this.#close();
+    return state === undefined ? undefined : encodePart(state, "The writer's state");
+  }
+
+  /** Tells the listeners of a failed call, after its rollback. */
+  async report(error: unknown, chunk: Chunk, from = 0, to = chunk.values.length): Promise<void> {
+    const { hooks, scope } = this.#run;
+    this.#lastError = error;
+    if (!hooks.onWriteError) return;
+    const items = this.#itemsOf(chunk, from, to);
+    const snapshot = new Snapshot(scope.step.key).take(items);
+    await hooks.onWriteError(error, items, scope).finally(() => this.#restore(snapshot));
+  }
+
+  /** Whether to look for the item behind an error: to skip it or, where the search goes unseen, just to name it. */
+  isWorthBisecting(error: unknown): boolean {
+    if (isSkippable(this.#step.options.skip, error)) return true;
+    return this.isUnobserved && !this.#obstacle && isDataError(error) && !isInfrastructureError(error);
+  }
+
+  async #open(): Promise<void> {
+    const { scope, claim } = this.#run;
+    const writer = await this.#step.writer.open(decode(claim.checkpoint.writerState), scope);
+    this.#close = this.#run.closing(() => writer.close?.());
+    this.#writer = writer;
+    this.#epoch = scope.step.epoch;
+  }
+
+  async #enlist(tx: StepTransaction, chunk: Chunk, enlist: NonNullable<Chunk["enlist"]>): Promise<void> {
+    const { target } = this.#run;
+    if (target.isAtomic) {
+      const message = `Step "${this.#step.name}" cannot be atomic: its reader waits for each chunk's commit.`;
+      throw new Fault(new JobDefinitionError(message));
+    }
+    if (!chunk.contexts) this.#protect(tx, []);
+    await target.call(tx, enlist).catch((error: unknown) => {
+      // No item is at fault here, so the only errors that pass are the transaction's own.
+      if (isTransient(tx.failure?.error) || databaseErrorKind(error) === "connection") throw error;
+      throw new (isTransient(error) ? SourceConflict : Fault)(error, { phase: "read" });
     });
   }
 
-  /** Tries the chunk whole. After a failure it is tried again, or sifted for bad items, or fails the step. */
-  async #commit(passage: Passage): Promise<void> {
+  /** Writes the values from `from` up to `to` in one call. What is queued may still fail when it is sent. */
+  async #writeRange(tx: StepTransaction, chunk: Chunk, from: number, to: number): Promise<void> {
     const run = this.#run;
-    const { chunk, after } = passage;
-    let retries: Retries | undefined;
-    for (let retrying: unknown, sifts = false; ;) {
+    const { beforeWrite, afterWrite } = run.hooks;
+    const items = this.#itemsOf(chunk, from, to);
+    const places = chunk.placesIn(from, to);
+    const write = (list: unknown[], scope: WriteScope): unknown => this.#writer.write(list, withPlaces(scope, places));
+    // A chunk that has its contexts was left alone by its first attempt, and later chunks may be changing them by now.
+    if (chunk.contexts || (this.isUnobserved && leavesItemsAlone(this.#writer))) {
+      await run.target.call(tx, (scope) => write(items, scope));
+      return;
+    }
+    if (this.#obstacle) {
+      const why = `The writer cannot be given its items again as they were: ${this.#obstacle}`;
+      throw new Fault(cannotRepeat(why, this.#lastError), chunk.site("write", from, to));
+    }
+    this.#protect(tx, items);
+    const call = (work: (list: unknown[], scope: WriteScope) => unknown): Promise<unknown> => {
+      const callbacks = new AsyncCallbacks();
+      const list = callbacks.watch(items.slice());
+      return run.target.call(tx, (scope) => work(list, scope), {
+        callbacks,
+        watch: work === write && !this.#writer.pipelined,
+      });
+    };
+    if (!this.isUnobserved) run.site = () => chunk.site("write", from, to);
+    if (beforeWrite) await call(beforeWrite);
+    await call(write);
+    if (!afterWrite) return;
+    await tx.settle();
+    await call(afterWrite);
+  }
+
+  /**
+   * Writes what can be written, from left to right. A range that fails is rolled back to its savepoint and halved. Only
+   * an item that fails alone is skipped, so the result is that of writing one by one.
+   */
+  async #bisect(tx: StepTransaction, chunk: Chunk, skips: ChunkSkip[], hasFailed: boolean): Promise<void> {
+    const { skip: policy } = this.#step.options;
+    const writeRange = async (from: number, to: number, isSuspect: boolean): Promise<boolean> => {
+      const isSingle = to - from === 1;
+      const failure = isSuspect && !isSingle ? { error: undefined } : await this.#tryRange(tx, chunk, from, to);
+      if (!failure) return true;
+      if (isSingle) {
+        if (!isSkippable(policy, failure.error)) throw new Fault(failure.error, chunk.site("write", from));
+        skips.push(chunk.skipAt(from, "write", failure.error));
+        checkSkipLimit(policy, this.#run.target.skips + chunk.skips.length, skips);
+      } else {
+        const middle = (from + to) >>> 1;
+        // If the left half is clean, the fault is likely in the right one, which then need not be tried whole.
+        await writeRange(middle, to, await writeRange(from, middle, false));
+      }
+      return false;
+    };
+    await writeRange(0, chunk.values.length, hasFailed);
+  }
+
+  /** Writes a range under a savepoint. Returns its error if that is one to bisect for, and throws any other. */
+  async #tryRange(tx: StepTransaction, chunk: Chunk, from: number, to: number): Promise<{ error: unknown } | void> {
+    const run = this.#run;
+    const retries = run.retries("write", this.#step.options.retry);
+    for (;;) {
       try {
-        return await run.transact((tx) => this.#attempt(tx, passage, sifts), { after, retrying });
+        return await tx.savepoint(async () => {
+          await this.#writeRange(tx, chunk, from, to);
+          await run.target.verify(tx);
+        });
       } catch (error) {
-        const fault = new Fault(error, chunk.site("write", 0, chunk.values.length));
-        if (isJudged(error) || run.scope.signal.aborted) throw error;
-        await run.hooks.onWriteError?.(error, this.#items.itemsOf(chunk), run.scope);
-        if (passage.isFlushed) throw beyondRetry(error, fault);
-        retrying = error;
-        passage.hasFailed = true;
-        retries ??= run.retries("write", this.#step.options.retry, true);
-        if (await retries.waitAfter(error)) continue;
-        if (sifts || !this.#items.isWorthSifting(error)) throw fault;
-        sifts = true;
+        // These are the transaction's troubles, and not the range's.
+        if (error instanceof Fault || isTransient(error) || tx.failure) throw error;
+        run.claim.countRollbacks(1);
+        await this.report(error, chunk, from, to);
+        const isSuspect = this.isWorthBisecting(error);
+        if ((!isSuspect || to - from === 1) && (await retries.waitAfter(error))) continue;
+        if (isSuspect) return { error };
+        throw new Fault(error, chunk.site("write", from, to));
       }
     }
   }
 
-  async #attempt(tx: DatabaseTransaction, passage: Passage, sifts: boolean): Promise<void> {
-    const { chunk, after } = passage;
-    const { claim, contexts } = this.#run;
-    if (chunk.enlist) {
-      // No item is at fault here, and the reader may hand over other records next time.
-      await this.#run.call(tx, chunk.enlist, false).catch((error: unknown) => {
-        throw beyondRetry(error, new Fault(error, { phase: "read" }));
-      });
-    }
-    let skips: ChunkSkip[] = [];
-    if (sifts) skips = await this.#items.sift(tx, chunk, claim.skips, true);
-    else await this.#items.write(tx, chunk);
-    if (after && !passage.hasFailed && !this.#writer.flush && this.#latest) tx.sendBehind(this.#latest);
-    if (!passage.hasFailed) this.#latest = tx;
-
-    // A synchronous processor can query SQLite, and must then find this chunk's rows.
-    const mayRunAhead = tx.driver.dialect !== "sqlite" || !tx.isUsed;
-    if (chunk.skips.length + skips.length > 0) {
-      if (mayRunAhead && !this.#writer.flush) passage.release();
-      await after;
-      await this.#storeSkips(tx, chunk, skips, claim.skips);
-    }
-    let flushing: Promise<string> | undefined;
-    if (this.#writer.flush) {
-      // Rows that the database may still refuse must not reach the file.
-      if (this.#step.options.skip && tx.isUsed) tx.queue(tx.driver.checkDeferred);
-      await tx.settle();
-      passage.isFlushed = true;
-      if (this.#items.isUnobserved) chunk.dropItems();
-      flushing = this.#flush(tx);
-    }
-    if (mayRunAhead) passage.release();
-    const writerState = flushing && (await flushing);
-    if (after) await after;
-    const { context, jobContextChanges } = passage.contexts ?? contexts.toStore();
-    const counts = chunk.counts(skips.length);
-    await this.#run.commit(
-      tx,
-      { context, jobContextChanges, position: chunk.position, writerState, counts },
-      chunk.fraction,
-    );
+  /** Takes `items` and the contexts back to what they are now, if `tx` rolls back past this point. */
+  #protect(tx: StepTransaction, items: readonly unknown[]): void {
+    const { scope, contexts } = this.#run;
+    const ofItems = new Snapshot(scope.step.key).take(items);
+    const ofContexts = contexts.remember();
+    this.#snapshots.push(ofItems, ofContexts);
+    tx.onRollback(() => {
+      this.#restore(ofItems);
+      contexts.restore(ofContexts);
+      // They have done their work. Emptied, they hold no memory while a search goes on.
+      for (const snapshot of [ofItems, ofContexts]) snapshot.take([]);
+    });
   }
 
-  /** Writes a chunk of an atomic step. Only savepoints can retry or skip here, so they are used if either is allowed. */
-  async #hold(tx: DatabaseTransaction, chunk: Chunk): Promise<void> {
-    const { skip, retry } = this.#step.options;
-    const skipped = this.#run.claim.skips + totalSkips(this.#held);
-    if (chunk.enlist) {
-      throw new JobDefinitionError(
-        `Step "${this.#step.name}" cannot be atomic: its reader waits for each chunk's commit.`,
-      );
-    }
-    try {
-      let skips: ChunkSkip[] = [];
-      if (skip ?? retry) skips = await this.#items.sift(tx, chunk, skipped, false);
-      else await this.#items.write(tx, chunk);
-      await this.#storeSkips(tx, chunk, skips, skipped);
-      await tx.settle();
-      if (this.#writer.flush) this.#heldState = await this.#flush(tx);
-      tx.forgetUndo();
-      this.#held = addCounts(this.#held, chunk.counts(skips.length));
-    } catch (error) {
-      throw beyondRetry(error, new Fault(error, chunk.site("write", 0, chunk.values.length)));
-    }
+  #restore(snapshot: Snapshot): void {
+    snapshot.restore();
+    snapshot.release();
+    this.#obstacle ??= snapshot.obstacle;
   }
 
-  async #storeSkips(tx: DatabaseTransaction, chunk: Chunk, inWrite: ChunkSkip[], before: number): Promise<void> {
-    const { claim, hooks } = this.#run;
-    const { onSkip } = hooks;
-    const skips = chunk.skips.concat(inWrite).sort((a, b) => a.record - b.record);
-    checkSkipLimit(this.#step.options.skip, await claim.skipsBefore(tx, skips.length, before), skips);
-    if (chunk.reportSkips) await this.#run.call(tx, (scope) => chunk.reportSkips?.(skips, scope), false);
-    if (onSkip && skips.length > 0) {
-      // The hook's first statement would send the queued rows, and their error would pass for the hook's own.
-      await tx.settle();
-      this.#run.protectContexts(tx);
-    }
-    for (const { record: _record, ...skip } of skips) {
-      claim.storeReject(tx, skip);
-      if (onSkip) await this.#run.call(tx, (scope) => onSkip(skip, scope), false);
-    }
+  #itemsOf(chunk: Chunk, from: number, to: number): unknown[] {
+    const values = chunk.values.slice(from, to);
+    return this.#step.expands ? spread(values) : values;
   }
-
-  #flush(tx: DatabaseTransaction): Promise<string> {
-    const flushing = this.#run.call(tx, (scope) => this.#writer.flush?.(scope), false);
-    return flushing.then((state) => encodePart(state, "The writer's state"));
-  }
-}
-
-/** For an error after which the work cannot be repeated from memory: a passing one goes back to the checkpoint. */
-function beyondRetry(error: unknown, fault: Fault): Error {
-  if (isJudged(error)) return error;
-  return isTransient(error) ? new Doubt(error) : fault;
 }

@@ -4,9 +4,11 @@ import type { Origin } from "../../errors/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
+import { bytesOf } from "../../item/batch-size.ts";
 import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
 import type { Batch } from "../../item/item-reader.ts";
 import { Several } from "../../item/item-processor.ts";
+import type { ContextTexts } from "../step-contexts.ts";
 
 /** A skip, and which of its chunk's records it is. */
 export interface ChunkSkip extends Skip {
@@ -24,12 +26,16 @@ export class Chunk {
   /** The reader's position after the last record, encoded when that was read. */
   position: string;
   fraction: number | undefined;
+  /** The contexts at its end, if later chunks are processed before it commits. */
+  contexts: ContextTexts | undefined;
   /** That of its last batch. No other batch can have one. */
   enlist: Batch<unknown>["enlist"];
   /** Tells that batch which of its records were skipped. */
   reportSkips: ((skips: readonly ChunkSkip[], scope: WriteScope) => Awaitable<void>) | undefined;
   /** How many records the step has read before these, in all its executions. */
   readonly #before: number;
+  /** About how much memory its records took as they were read. */
+  bytes = 0;
   readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
   #size = 0;
 
@@ -44,6 +50,7 @@ export class Chunk {
   }
 
   add(batch: Batch<unknown>): void {
+    this.bytes += bytesOf(batch);
     this.#batches.push({ start: this.#size, origin: batch.origin });
     if (batch.records.length > 0) this.enlist = batch.enlist;
     if (batch.skipped) this.#reportSkipsTo(batch.skipped, this.#size);
@@ -60,11 +67,6 @@ export class Chunk {
 
   truncate(length: number): void {
     this.values.length = this.records.length = length;
-  }
-
-  /** Lets the items go while the chunk waits for its commit. What dies young costs the garbage collector nothing. */
-  dropItems(): void {
-    this.values.fill(null);
   }
 
   skipAt(index: number, phase: Phase, error: unknown): ChunkSkip {

@@ -4,10 +4,10 @@ import { describeOrigin } from "../../errors/origin.ts";
 import type { SkipPolicy } from "../../domain/policies.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import { IncompleteGroupError } from "../../item/group-rules.ts";
-import { Fault, isJudged } from "../faults.ts";
+import { Fault } from "../faults.ts";
 
 export function isSkippable(policy: SkipPolicy | undefined, error: unknown): boolean {
-  if (!policy || isJudged(error) || isInfrastructureError(error)) return false;
+  if (!policy || error instanceof Fault || isInfrastructureError(error)) return false;
   if (error instanceof IncompleteGroupError) return true;
   return policy.on ? matches(policy.on, error) : isDataError(error);
 }

@@ -28,10 +28,9 @@ const MAX_NAMED = 5;
 
 /** Plans once, has the unfinished partitions run, and seals the step when all have completed. */
 export async function runPartitioned(run: StepRun, step: PartitionedStep, locks: LockScope): Promise<Result> {
-  const { claim } = run;
-  if (claim.checkpoint.phase === "working") {
+  if (run.claim.checkpoint.phase === "working") {
     const handler = handlerOf(step.options.workers);
-    const isRestart = claim.checkpoint.seq > 0;
+    const isRestart = run.claim.checkpoint.seq > 0;
     if (!isRestart) await planPartitions(run, step, handler.size);
     const before = await report(run);
     if (isRestart) await verifyRestart(run, step, before);
@@ -51,11 +50,11 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     await verifyEnd(run, step, partitions);
     await aggregate(run, step, partitions);
     const exitCode = partitions.find((each) => each.exitCode !== COMPLETED.code)?.exitCode;
-    await run.transact((tx) =>
-      run.commit(tx, { ...run.contexts.toStore(), exitCode, counts: NO_COUNTS, seals: true }, 1),
+    await run.target.transact((tx) =>
+      run.target.commit(tx, { ...run.contexts.toStore(), exitCode, counts: NO_COUNTS, seals: true }, 1),
     );
   }
-  return { ...COMPLETED, code: claim.checkpoint.exitCode ?? COMPLETED.code };
+  return { ...COMPLETED, code: run.claim.checkpoint.exitCode ?? COMPLETED.code };
 }
 
 function handlerOf(workers: Workers = 1): PartitionHandler {

@@ -31,7 +31,7 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
 
   const { key, visit } = run.claim.checkpoint;
   const identity = { key, visit, instanceId: ownership.instanceId, step: step.name };
-  await run.transact(async (tx) => {
+  await run.target.transact(async (tx) => {
     // This locks the lease's row, so parallel steps plan in turn and each sees the names that the others took.
     tx.queue([ownership.renewal]);
     const taken = new Set(await namesOfOtherPartitions(ownership.store, tx, identity));
@@ -40,7 +40,7 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
     const named = planned.map((each) => ({ ...each, stepName: prefix + each.stepName }));
     for (const { stepName } of named) claimName(stepName, taken, step);
     storePlan(ownership.store, tx, identity, named);
-    await run.commit(tx, { ...run.contexts.toStore(), counts: NO_COUNTS });
+    await run.target.commit(tx, { ...run.contexts.toStore(), counts: NO_COUNTS });
   });
 }
 

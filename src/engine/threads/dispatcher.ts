@@ -2,27 +2,31 @@ import { fileURLToPath } from "node:url";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { matches } from "../../domain/error-kinds.ts";
 import type { ErrorMatcher } from "../../domain/policies.ts";
-import type { StepIdentity } from "../../domain/scope.ts";
-import type { ContextViews } from "../chunk/context-views.ts";
+import type { StepIdentity, StepScope } from "../../domain/scope.ts";
+import { placesInOrder } from "../../item/idempotency-key.ts";
+import type { ChunkProcessor, ItemProcessor } from "../../item/item-processor.ts";
+import type { Chunk } from "../chunk/chunk.ts";
+import type { ContextOverlay } from "../chunk/context-overlay.ts";
 import { isSkippable } from "../chunk/skipping.ts";
 import { Fault } from "../faults.ts";
+import { remoteServices } from "../remote-services.ts";
+import { eachContext } from "../step-contexts.ts";
 import type { StepRun } from "../step-run.ts";
 import { unpackError } from "./crossing-errors.ts";
 import { pack, unpack } from "./crossing.ts";
 import { outlineOf } from "./outline.ts";
+import { ThreadPool } from "./thread-pool.ts";
 import type { Outcome, StepOutline, Transport } from "./transport.ts";
 
-/** Items on their way to one stage. */
-export interface Consignment {
-  readonly stage: number;
-  readonly items: readonly unknown[];
-  readonly places: readonly string[];
-  readonly contexts: ContextViews;
-  readonly signal: AbortSignal;
-}
-
 /** Returns what the processor returned, or throws what it threw. */
-export type Replay = () => unknown;
+type Replay = () => unknown;
+
+interface Slice {
+  readonly chunk: Chunk;
+  readonly from: number;
+  readonly to: number;
+  readonly at: () => number;
+}
 
 type Verdict = Exclude<Outcome, string>;
 
@@ -30,6 +34,17 @@ type Verdict = Exclude<Outcome, string>;
 const GROWTH = 4;
 
 const WORK_PER_OVERHEAD = 20;
+
+/** Connects a step to the threads or remote workers that run its processors, if it has any, until the run ends. */
+export async function openDispatcher(run: StepRun, step: ChunkStep): Promise<Dispatcher | undefined> {
+  const { threads, workers } = step.options;
+  const transport = threads
+    ? new ThreadPool(run, threads, step.options)
+    : workers && (await remoteServices(workers).transport(run));
+  if (!transport) return undefined;
+  run.closing(() => transport.close());
+  return new Dispatcher(run, step, transport);
+}
 
 /** The step's end of a transport: it makes calls elsewhere look like calls here. */
 export class Dispatcher {
@@ -62,43 +77,77 @@ export class Dispatcher {
     this.#classes = [skip?.on ?? [], retry?.on ?? []].flat().filter((each) => each.prototype instanceof Error);
   }
 
+  /** How many requests may be under way at once, unless the step gives its `concurrency`. */
+  get lanes(): number {
+    return this.#transport.lanes;
+  }
+
   /** How many items make a request to the stage worth its cost, going by how long the last took. */
-  sizeFor(stage: number): number {
-    return this.#sizes[stage] ?? 1;
+  sliceSize(stage: number, chunkSize: number): number {
+    // After a run of quick items, the slow ones must still be spread over all lanes.
+    return Math.min(this.#sizes[stage] ?? 1, Math.ceil(chunkSize / (this.step.options.concurrency ?? 1)));
+  }
+
+  /**
+   * A processor for the values of a slice, to be called for each in turn. Their first attempts have travelled together,
+   * and a retry goes alone. `at` gives the index of the value in hand.
+   */
+  async itemProcessor(
+    stage: number,
+    { chunk, from, to, at }: Slice,
+    scope: StepScope,
+  ): Promise<ItemProcessor<unknown, unknown>> {
+    const send = (first: number, last: number): Promise<Replay[]> => {
+      const places = Array.from({ length: last - first }, (_, offset) => chunk.placeAt(first + offset));
+      return this.#each(stage, chunk.values.slice(first, last), places, scope);
+    };
+    const made: (Replay | undefined)[] = to - from > 1 ? await send(from, to) : [];
+    return () => {
+      const replay = made[at() - from];
+      made[at() - from] = undefined;
+      return replay ? replay() : send(at(), at() + 1).then(([again]) => again?.());
+    };
+  }
+
+  chunkProcessor(stage: number): ChunkProcessor<unknown, unknown> {
+    return async (items, scope) => {
+      const packed = Array.from(items, (item) => pack(item, "An item"));
+      const [replay] = await this.#send(stage, packed, placesInOrder(scope), scope);
+      return replay?.() as unknown[];
+    };
   }
 
   /** Makes one attempt at each item. It rejects, with a Fault, only for what is no item's doing. */
-  async each(consignment: Consignment): Promise<Replay[]> {
-    const items: string[] = [];
-    const places: string[] = [];
-    const refusals = consignment.items.map((item, at): Replay | undefined => {
+  async #each(stage: number, items: unknown[], places: string[], scope: StepScope): Promise<Replay[]> {
+    const packed: string[] = [];
+    const refusals = items.map((item): Replay | undefined => {
       try {
-        items.push(pack(item, "An item"));
-        places.push(consignment.places[at] as string);
-        return undefined;
+        return void packed.push(pack(item, "An item"));
       } catch (error) {
         return throwing(error);
       }
     });
-    const replays = await this.#send({ ...consignment, places }, items);
+    const replays = await this.#send(
+      stage,
+      packed,
+      places.filter((_, at) => !refusals[at]),
+      scope,
+    );
     let next = 0;
     return refusals.map((refusal) => refusal ?? (replays[next++] as Replay));
   }
 
-  /** Makes one call of `processChunk`. */
-  async whole(consignment: Consignment): Promise<unknown> {
-    const items = consignment.items.map((item) => pack(item, "An item"));
-    return (await this.#send(consignment, items))[0]?.();
-  }
-
-  async #send({ stage, places, contexts, signal }: Consignment, items: readonly string[]): Promise<Replay[]> {
-    const request = { step: this.#identity, outline: this.#outline, stage, items, places, contexts: contexts.snapshot };
+  async #send(stage: number, items: string[], places: string[], scope: StepScope): Promise<Replay[]> {
+    // The processors of a parallel step are always given overlays.
+    const overlays = eachContext((name) => scope[name] as ContextOverlay);
+    const contexts = eachContext((name) => overlays[name].encode());
+    const request = { step: this.#identity, outline: this.#outline, stage, items, places, contexts };
     const { outcomes, reads, ms, overheadMs } = await this.#transport
-      .process(request, signal)
+      .process(request, scope.signal)
       .catch((error: unknown) => {
         throw new Fault(error, { phase: "process" });
       });
-    contexts.add(reads);
+    eachContext((name) => overlays[name].addReads(reads[name]));
     const wantedMs = Math.max(this.#transport.requestMs, WORK_PER_OVERHEAD * overheadMs);
     this.#sizes[stage] = Math.max(1, Math.floor(items.length * Math.min(wantedMs / ms, GROWTH)) || 1);
     return outcomes.map((outcome) => {

@@ -1,15 +1,13 @@
 import { openDatabase } from "../../database/database.ts";
 import { withRowCount } from "../../database/driver.ts";
 import { settled } from "../../runtime/awaitable.ts";
-import type { StepScope } from "../../domain/scope.ts";
 import { sql, Sql, type Row, type Rows } from "../../domain/sql.ts";
 import type { Cursor, DatabaseReader, DatabaseRef, DialectName, Table } from "../../domain/transaction.ts";
+import type { Databases } from "../database-scope.ts";
 import type { Channel } from "./channel.ts";
 import { pack, unpack } from "./crossing.ts";
 
 // A thread's queries are run by the step's own thread. So threads need no connections, and see what the step sees.
-
-type Databases = Pick<StepScope, "database" | "target" | "connect">;
 
 type Which = "database" | "target" | { readonly source: string };
 

@@ -5,7 +5,7 @@ import { JobDefinitionError } from "../../errors/errors.ts";
 import { createLog } from "../../secrets/log.ts";
 import { turnScope } from "../../item/rate-limit.ts";
 import { borrowDatabases } from "./look-ups.ts";
-import { serveRequest, type Surroundings } from "./serve-request.ts";
+import { serveRequest, type ServingScope } from "./serve-request.ts";
 import type { PoolCalls, ProcessorCalls, ThreadSetUp } from "./thread-pool.ts";
 import { serveThread } from "./thread.ts";
 import type { ProcessAnswer } from "./transport.ts";
@@ -14,7 +14,7 @@ import type { ProcessAnswer } from "./transport.ts";
 
 interface Rebuilt {
   readonly step: ChunkStep;
-  readonly surroundings: Omit<Surroundings, "signal">;
+  readonly serving: Omit<ServingScope, "signal">;
 }
 
 let rebuilt: Promise<Rebuilt>;
@@ -26,8 +26,8 @@ const parent = serveThread<PoolCalls>({
     void settled((rebuilt = rebuild(setUp)));
   },
   async process(request, signal) {
-    const { step, surroundings } = await rebuilt;
-    const serve = (): Promise<ProcessAnswer> => serveRequest(step, request, { ...surroundings, signal });
+    const { step, serving } = await rebuilt;
+    const serve = (): Promise<ProcessAnswer> => serveRequest(step, request, { ...serving, signal });
     if (step.options.concurrency !== undefined) return serve();
     const answer = latest ? latest.then(serve) : serve();
     latest = settled(answer);
@@ -38,11 +38,11 @@ const parent = serveThread<PoolCalls>({
 async function rebuild({ address, dialects }: ThreadSetUp): Promise<Rebuilt> {
   const step = stepAt(await importJob(address), address);
   if (step.type !== "chunk") throw new JobDefinitionError(`In a thread, "${step.name}" is no longer a chunk step.`);
-  const surroundings = {
+  const serving = {
     params: address.params,
     log: createLog(parent.log, {}),
     ...borrowDatabases(parent.call, dialects, step.options.database),
     ...turnScope((signal) => parent.call("takeTurn", undefined, signal)),
   };
-  return { step, surroundings };
+  return { step, serving };
 }

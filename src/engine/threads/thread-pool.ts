@@ -30,7 +30,7 @@ export class ThreadPool implements Transport {
   readonly #threads: readonly Thread<ProcessorCalls>[];
   readonly #lookUps: ReturnType<typeof offerLookUps>;
 
-  constructor({ address, scope }: StepRun, size: number, { rateLimit }: ChunkStepOptions) {
+  constructor({ address, scope, windingDown }: StepRun, size: number, { rateLimit }: ChunkStepOptions) {
     // A job that threads could not load is refused before any is started.
     modulePath(address);
     const setUp: ThreadSetUp = {
@@ -40,7 +40,7 @@ export class ThreadPool implements Transport {
     this.#lookUps = offerLookUps(scope);
     const offers: PoolCalls = {
       ...this.#lookUps.calls,
-      takeTurn: (_, signal) => rateLimit && takeTurn(rateLimit, signal),
+      takeTurn: (_, signal) => rateLimit && takeTurn(rateLimit, signal, windingDown),
     };
     // Each thread has its next request at hand, so that it works on while this one writes.
     this.lanes = 2 * size;

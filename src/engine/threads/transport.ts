@@ -1,6 +1,6 @@
 import type { StepIdentity } from "../../domain/scope.ts";
-import type { ContextReads } from "../chunk/context-views.ts";
-import type { ContextSnapshot } from "../step-contexts.ts";
+import type { Reads } from "../chunk/context-overlay.ts";
+import type { Contexts } from "../step-contexts.ts";
 import type { PackedError } from "./crossing-errors.ts";
 
 /** Carries a step's items to where `serveRequest` processes them. Order, retries, skips and hooks stay with the step. */
@@ -24,7 +24,7 @@ export interface ProcessRequest {
   readonly items: readonly string[];
   /** For idempotency keys. */
   readonly places: readonly string[];
-  readonly contexts: ContextSnapshot;
+  readonly contexts: Contexts<string>;
 }
 
 export interface StepOutline {
@@ -36,7 +36,7 @@ export interface StepOutline {
 export interface ProcessAnswer {
   /** One for each item, or just one, for all of them, from `processChunk`. */
   readonly outcomes: readonly Outcome[];
-  readonly reads: ContextReads;
+  readonly reads: Contexts<Reads>;
   /** How long the processing took. */
   readonly ms: number;
   /** How long the check of the contexts took, which costs a request the same however few its items. */

@@ -1,0 +1,222 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { isTransient } from "../../domain/error-kinds.ts";
+import type { Retries } from "../../domain/retry.ts";
+import { NO_COUNTS } from "../../domain/step-execution.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import type { Snapshot } from "../../values/snapshot.ts";
+import type { Abort } from "../abort.ts";
+import { Fault } from "../faults.ts";
+import type { StepRun } from "../step-run.ts";
+import type { StepTransaction } from "../step-target.ts";
+import type { ChunkWriter } from "./chunk-writer.ts";
+import type { Chunk, ChunkSkip } from "./chunk.ts";
+import type { Overlap } from "./overlap.ts";
+
+/** One transaction in which a chunk is written. */
+interface Attempt {
+  readonly tx: StepTransaction;
+  /** Resolves when the writer has had the chunk, and is free for the next. */
+  readonly written: Promise<unknown>;
+  readonly committed: Promise<void>;
+  /** Once the writer has flushed, a rollback no longer takes its output back. */
+  isFlushed: boolean;
+}
+
+/** A chunk whose results are in hand, until it has committed. */
+interface Entry {
+  readonly chunk: Chunk;
+  attempt: Attempt | undefined;
+  /** The contexts at the chunk's end, to go back to if the source takes a later chunk back. */
+  end?: Snapshot;
+  /** Resolves when it has committed, after however many attempts. */
+  done?: Promise<void>;
+}
+
+/**
+ * Commits chunks in order, each with its checkpoint. A chunk's first attempt may start while earlier ones commit. If one
+ * of those fails, all after it are rolled back, and each is written again from the results in hand. No processor is
+ * called again for that.
+ */
+export class CommitQueue {
+  readonly #run: StepRun;
+  readonly #step: ChunkStep;
+  readonly #writer: ChunkWriter;
+  readonly #overlap: Overlap;
+  readonly #halt: Abort;
+  /** Oldest first. One that has failed for good stays, and so fails whoever waits for the queue. */
+  readonly #entries: Entry[] = [];
+  #isRecovering = false;
+  #awaitsEach = false;
+  #lastCommitted: Snapshot;
+
+  /** `halt` is aborted when a chunk has failed for good. */
+  constructor(run: StepRun, step: ChunkStep, writer: ChunkWriter, overlap: Overlap, halt: Abort) {
+    this.#run = run;
+    this.#step = step;
+    this.#writer = writer;
+    this.#overlap = overlap;
+    this.#halt = halt;
+    this.#lastCommitted = run.contexts.remember().release();
+  }
+
+  /** Resolves when the next chunk may be processed: after this one's commit, or sooner where nothing can tell. */
+  async add(chunk: Chunk): Promise<void> {
+    if (this.#isRecovering) await this.drain();
+    const previous = this.#entries.at(-1);
+    const entry: Entry = { chunk, attempt: undefined };
+    const { tx, written } = (entry.attempt = this.#attempt(entry, previous?.attempt));
+    this.#entries.push(entry);
+    entry.done = this.#commit(entry, previous?.done);
+    entry.done.catch((error: unknown) => this.#halt.abort(error));
+    if (this.#overlap.commits === 0) return entry.done;
+
+    await settled(written);
+    if (!chunk.contexts || !this.#run.target.mayOverlap(tx)) return entry.done;
+    if (this.#entries.length <= this.#overlap.commits) return;
+    await this.#entries[0]?.done;
+    await nextTurn();
+  }
+
+  /** Resolves when all chunks so far have committed. */
+  async drain(): Promise<void> {
+    await this.#entries.at(-1)?.done;
+  }
+
+  /**
+   * For a processor that has shown that it can wait, and so could look at the database with a client of its own. From
+   * now on its chunks are processed after all earlier commits. Settles as `result` does.
+   */
+  awaitEach(result?: PromiseLike<unknown>): PromiseLike<unknown> | undefined {
+    this.#awaitsEach = true;
+    if (this.#overlap.commits === 0 || this.#entries.length === 0) return result;
+    return Promise.resolve(result).finally(() => this.drain());
+  }
+
+  /** What to wait for before a chunk is processed in a serial step. */
+  beforeProcessing(): Promise<void> | undefined {
+    return this.#awaitsEach || this.#isRecovering ? this.drain() : undefined;
+  }
+
+  /** Takes the contexts back to the last commit. */
+  restoreContexts(): void {
+    this.#run.contexts.restore(this.#lastCommitted);
+  }
+
+  /** Lets the writer finish, and commits the seal. After that the step's work is never done again. */
+  async seal(position: string): Promise<void> {
+    const { target, contexts } = this.#run;
+    let finished: { readonly writerState: string | undefined } | undefined;
+    const sealIn = async (tx: StepTransaction): Promise<void> => {
+      const { writerState } = finished ?? { writerState: await this.#writer.finish(tx) };
+      if (!target.holdsWork(tx)) {
+        // The writer's work is all outside the transaction, so a repeat has only to commit.
+        finished = { writerState };
+        tx.forgetUndo();
+      }
+      await target.commit(tx, { ...contexts.toStore(), position, writerState, counts: NO_COUNTS, seals: true }, 1);
+    };
+    const beforeRepeat = async (failure: unknown): Promise<void> => {
+      if (!finished) await this.#writer.reopen(failure);
+    };
+    await target.transact(sealIn, { beforeRepeat }).catch((error: unknown) => {
+      throw error instanceof Fault ? error : new Fault(error, { phase: "write" });
+    });
+  }
+
+  /** Sees a chunk through to its commit. After a failure it is tried again, or bisected for bad items, or fails the step. */
+  async #commit(entry: Entry, previous: Promise<void> | undefined): Promise<void> {
+    const run = this.#run;
+    const { chunk } = entry;
+    if (previous) await previous;
+    let retries: Retries | undefined;
+    for (let failure: unknown, bisects = false; ;) {
+      const attempt = (entry.attempt ??= this.#attempt(entry, undefined, bisects, failure));
+      try {
+        await attempt.committed;
+        break;
+      } catch (thrown) {
+        const mustReopen = (await this.#discardLater()) || attempt.isFlushed;
+        failure = await run.target.rollback(attempt.tx, thrown);
+        entry.attempt = undefined;
+        if (failure instanceof Fault || run.scope.signal.aborted) throw failure;
+        const fault = new Fault(failure, chunk.site("write", 0, chunk.values.length));
+        await this.#writer.report(failure, chunk);
+        if (!run.target.canRepeat || (attempt.isFlushed && !isTransient(failure))) throw fault;
+        retries ??= run.retries("write", this.#step.options.retry, true);
+        if (!(await retries.waitAfter(failure))) {
+          if (bisects || !this.#writer.isWorthBisecting(failure)) throw fault;
+          bisects = true;
+        }
+        if (mustReopen) await this.#writer.reopen(failure);
+      }
+    }
+    this.#entries.shift();
+    if (this.#entries.length > 0) return;
+    this.#isRecovering = false;
+    this.#writer.release();
+  }
+
+  /** Rolls back the attempts behind the oldest, newest first. Returns whether any of them had been flushed. */
+  async #discardLater(): Promise<boolean> {
+    this.#isRecovering = true;
+    let wasFlushed = false;
+    for (const later of this.#entries.slice(1).reverse()) {
+      if (!later.attempt) continue;
+      await settled(later.attempt.committed);
+      await this.#run.target.discard(later.attempt.tx);
+      wasFlushed ||= later.attempt.isFlushed;
+      later.attempt = undefined;
+    }
+    return wasFlushed;
+  }
+
+  /** Writes a chunk in a new transaction, and commits that after the `previous` one. */
+  #attempt(entry: Entry, previous: Attempt | undefined, bisects = false, failure?: unknown): Attempt {
+    const { target, contexts } = this.#run;
+    const writer = this.#writer;
+    const { chunk } = entry;
+    const after = previous?.committed;
+    const tx = target.begin({ after });
+    const overlaps = this.#overlap.commits > 0;
+    let flushing: Promise<string> | undefined;
+
+    const write = async (): Promise<ChunkSkip[]> => {
+      if (failure !== undefined) await target.prepareRepeat(tx, failure);
+      const skips = await writer.write(tx, chunk, bisects);
+      if (!overlaps && chunk.skips.length + skips.length > 0) await writer.storeSkips(tx, chunk, skips);
+      if (writer.flushes) {
+        await writer.settle(tx);
+        attempt.isFlushed = true;
+        void settled((flushing = writer.flush(tx)));
+      } else if (previous) tx.sendBehind(previous.tx);
+      // What user code has changed may have to be put back, so later processing must not build on it before the commit.
+      if (overlaps && !this.#isRecovering && !writer.hasChangedInput) {
+        chunk.contexts = contexts.toStore();
+        entry.end = contexts.remember().release();
+        writer.release();
+      }
+      return skips;
+    };
+
+    const commit = async (skips: ChunkSkip[]): Promise<void> => {
+      const writerState = flushing && (await flushing);
+      if (after) await after;
+      if (overlaps && chunk.skips.length + skips.length > 0) await writer.storeSkips(tx, chunk, skips);
+      const { context, jobContextChanges } = chunk.contexts ?? contexts.toStore();
+      const counts = chunk.counts(skips.length);
+      await target.commit(
+        tx,
+        { context, jobContextChanges, position: chunk.position, writerState, counts },
+        chunk.fraction,
+      );
+      this.#lastCommitted = entry.end ?? contexts.remember().release();
+    };
+
+    const written = write();
+    const committed = written.then(commit);
+    void settled(committed);
+    const attempt: Attempt = { tx, written, committed, isFlushed: false };
+    return attempt;
+  }
+}

@@ -1,0 +1,206 @@
+import { BatchError } from "../errors/errors.ts";
+import { ELEMENTS, ENUMERABLE, FIELDS, partsOf, type StatePart } from "./object-state.ts";
+
+/** The most keys and values that one snapshot records, and how deep they may be nested. */
+const [MAX_VALUES, MAX_DEPTH] = [20_000_000, 1000];
+
+/** A snapshot's hold on an object, from when it is taken until it is released. */
+interface Hold {
+  readonly owner: unknown;
+  isReleased: boolean;
+}
+
+const holds = new Map<object, Hold>();
+
+/** Objects that the work of two owners has had at once. Restoring one for either would undo the other's changes. */
+const contended = new WeakSet<object>();
+
+/** The header of each record in a log: the object, which part of its state, its depth, and where the record ends. */
+const HEADER = 4;
+
+/**
+ * What some values held, at any depth, before a call that may have to be made again. They are restored in place, so
+ * that every reference to them stays good. One snapshot can be taken again and again, which saves allocations.
+ */
+export class Snapshot {
+  /** Why the values cannot be made what they were, if that is so. It is final after {@link restore}. */
+  obstacle: string | undefined;
+  readonly #owner: unknown;
+  readonly #usesTables: boolean;
+  readonly #log: unknown[] = [];
+  #length = 0;
+  #hold: Hold | undefined;
+  /** Each nested object, followed by the hold that it had before. */
+  #held: (object | Hold | undefined)[] = [];
+  #tables: LookupTable[] | undefined;
+
+  /** Calls that take turns have the same `owner`. */
+  constructor(owner: unknown, usesTables = true) {
+    this.#owner = owner;
+    this.#usesTables = usesTables;
+  }
+
+  /** Forgets what was recorded before. */
+  take(values: readonly unknown[]): this {
+    this.release();
+    this.#length = 0;
+    this.obstacle = this.#tables = undefined;
+    for (const value of values) if (typeof value === "object" && value !== null) this.#record(value, 0);
+    return this;
+  }
+
+  /** Says that the call's work is over, so that others may have the same objects. */
+  release(): this {
+    const hold = this.#hold;
+    if (!hold) return this;
+    hold.isReleased = true;
+    for (let at = 0; at < this.#held.length; at += 2) {
+      const [object, before] = [this.#held[at] as object, this.#held[at + 1] as Hold | undefined];
+      if (holds.get(object) !== hold) continue;
+      if (before && !before.isReleased) holds.set(object, before);
+      else holds.delete(object);
+    }
+    this.#hold = undefined;
+    this.#held = [];
+    return this;
+  }
+
+  hasChanged(): boolean {
+    return !this.#changes().next().done;
+  }
+
+  /** Puts back all that can be put back. Where that is not all, it sets {@link obstacle}. */
+  restore(): void {
+    // The objects around a connection or a stream are that thing's own business.
+    const maxDepth = this.obstacle === undefined ? MAX_DEPTH : 0;
+    for (const { object, part, depth, values } of this.#changes()) {
+      if (depth > maxDepth) continue;
+      if (contended.has(object)) this.obstacle ??= CONTENDED;
+      else if (!part.write(object, values)) this.obstacle ??= "an object was changed and then frozen";
+    }
+    if (this.#tables?.some((table) => !table.verify())) this.obstacle ??= TABLE_CHANGED;
+  }
+
+  *#changes(): Generator<{ object: object; part: StatePart; depth: number; values: unknown[] }> {
+    const log = this.#log;
+    const now: unknown[] = [];
+    for (let at = 0; at < this.#length; at = log[at + 3] as number) {
+      const [object, part, start] = [log[at] as object, log[at + 1] as StatePart, at + HEADER];
+      const count = (log[at + 3] as number) - start;
+      let isSame = part.read(object, now, 0) === count;
+      for (let index = 0; isSame && index < count; index++) isSame = Object.is(now[index], log[start + index]);
+      if (!isSame) yield { object, part, depth: log[at + 2] as number, values: log.slice(start, start + count) };
+    }
+  }
+
+  #record(object: object, depth: number): void {
+    const prototype = Object.getPrototypeOf(object) as object | null;
+    if (prototype === Object.prototype || prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
+    if (prototype === Array.prototype) return this.#recordPart(object, ELEMENTS, depth);
+    const parts = partsOf(object, prototype);
+    if (parts) for (const part of parts) this.#recordPart(object, part, depth);
+    else if (!Object.isFrozen(object)) {
+      this.obstacle ??= hiddenIn(object);
+      if (depth === 0) this.#recordPart(object, FIELDS, depth);
+    }
+  }
+
+  #recordPart(object: object, part: StatePart, depth: number): void {
+    const log = this.#log;
+    const at = this.#length;
+    log[at] = object;
+    log[at + 1] = part;
+    log[at + 2] = depth;
+    log[at + 3] = at;
+    let end: number;
+    try {
+      end = part.read(object, log, at + HEADER);
+    } catch {
+      // A getter has thrown, which the job's own code may never call.
+      if (part === ENUMERABLE) this.#recordPart(object, FIELDS, depth);
+      else this.obstacle ??= hiddenIn(object);
+      return;
+    }
+    this.#length = log[at + 3] = end;
+    for (let index = at + HEADER; index < end; index++) {
+      const value = log[index];
+      if (typeof value === "object" && value !== null) this.#recordNested(value, depth + 1);
+    }
+  }
+
+  #recordNested(object: object, depth: number): void {
+    const hold = (this.#hold ??= { owner: this.#owner, isReleased: false });
+    const other = holds.get(object);
+    if (other === hold) return;
+    if (this.#length > MAX_VALUES || depth > MAX_DEPTH) return void (this.obstacle ??= TOO_LARGE);
+    if (other && this.#usesTables && other.owner !== hold.owner) contended.add(object);
+    holds.set(object, hold);
+    this.#held.push(object, other);
+    if (!this.#usesTables) return this.#record(object, depth);
+
+    const table = lookupTables.get(object);
+    if (table?.isTrusted()) return void (this.#tables ??= []).push(table);
+    const start = this.#length;
+    this.#record(object, depth);
+    const size = this.#length - start;
+    if (table) table.count(object, size);
+    else if (size > TABLE_SIZE) lookupTables.set(object, new LookupTable());
+  }
+}
+
+/** An object with more keys and values than this may be a look-up table. */
+const TABLE_SIZE = 200;
+
+/** It is one if it has been in this many snapshots, which recorded this many values of it, and has never changed. */
+const [TABLE_SNAPSHOTS, TABLE_VALUES] = [32, 5_000_000];
+
+const VERIFY_EVERY = 1000;
+
+const lookupTables = new WeakMap<object, LookupTable>();
+
+/**
+ * A large object that many items share. To record it for each would take longer than the job, so while it does not
+ * change it is recorded once, and compared with that record when it has to be as it was. Once it has been seen to
+ * change, it is recorded each time like any other.
+ */
+class LookupTable {
+  #snapshots = 0;
+  #original: Snapshot | undefined;
+  #state: "counting" | "trusted" | "changing" = "counting";
+
+  count(object: object, size: number): void {
+    if (this.#state !== "counting") return;
+    if (++this.#snapshots === TABLE_SNAPSHOTS / 2) this.#original = new Snapshot(this, false).take([object]).release();
+    if (this.#snapshots < TABLE_SNAPSHOTS || this.#snapshots * size < TABLE_VALUES) return;
+    if (this.verify()) this.#state = "trusted";
+  }
+
+  isTrusted(): boolean {
+    return this.#state === "trusted" && (++this.#snapshots % VERIFY_EVERY !== 0 || this.verify());
+  }
+
+  /** Whether it is still as it was first recorded. */
+  verify(): boolean {
+    if (this.#original && this.#original.obstacle === undefined && !this.#original.hasChanged()) return true;
+    [this.#state, this.#original] = ["changing", undefined];
+    return false;
+  }
+}
+
+const CONTENDED =
+  "an object that it shares with work running at the same time has changed. Give each item its own, or change it only in a serial step";
+
+const TABLE_CHANGED =
+  "a large object that many calls share, and that had long been the same, has changed. Run the job again";
+
+const TOO_LARGE = `it holds more than ${MAX_VALUES} keys and values, or is more than ${MAX_DEPTH} deep. Lower chunkSize, or keep large data out of the items`;
+
+function hiddenIn(object: object): string {
+  const name = object.constructor?.name || Object.prototype.toString.call(object);
+  return `an instance of ${name} has private state. Use plain data in its place, or Object.freeze it if it never changes`;
+}
+
+/** The error for work that would have to be done again, and cannot be. */
+export function cannotRepeat(why: string, cause?: unknown): BatchError {
+  return new BatchError("CANNOT_REPEAT", `${why}.`, { cause });
+}
