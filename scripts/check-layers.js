@@ -1,4 +1,5 @@
-// Checks that each folder of src/ imports only from the rows below its own. Usage: check-layers.js [FOLDER]
+// Checks that each folder of src/ imports only from the rows below its own, and that no code outside a driver tests a
+// dialect's name. Usage: check-layers.js [FOLDER]
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 
@@ -28,6 +29,21 @@ const problems = files.flatMap((file) => {
     .filter((target) => topOf(target) !== topOf(file) && rowOf(target) >= rowOf(file))
     .map((target) => `${file} imports ${target}, which is not in a row below it.`);
 });
+
+const NAME = "(sqlite|postgres|mysql)";
+/** A name as a string, other than one given as a `dialect`; as a key; or as an index. */
+const NAME_TEST = new RegExp(
+  `(?<!dialect: )["'\`]${NAME}["'\`]|(^|[{,])\\s*${NAME}(: |\\()|\\w\\[[\\w.#]*dialect(\\.name)?\\]`,
+);
+/** The drivers, and the two files that list the dialects. */
+const MAY_NAME = new RegExp(`^(database/${NAME}/|database/dialect\\.ts|domain/transaction\\.ts)`);
+
+for (const file of files.filter((path) => !MAY_NAME.test(path.replaceAll(sep, "/")))) {
+  for (const [index, line] of readFileSync(join(root, file), "utf8").split("\n").entries()) {
+    if (/^\s*(\/\/|\/?\*)/.test(line) || !NAME_TEST.test(line)) continue;
+    problems.push(`${file}:${index + 1} tests a dialect's name. Ask its Dialect for what differs.`);
+  }
+}
 
 for (const problem of problems) console.error(problem);
 console.log(`Checked the imports of ${files.length} files.`);

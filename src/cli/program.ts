@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import type * as Commander from "commander";
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
-import type { DialectName } from "../domain/transaction.ts";
+import { DIALECT_NAMES, type DialectName } from "../domain/transaction.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import { EXIT, refuse, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
@@ -191,7 +191,7 @@ function addReadingVerbs(program: Command): void {
 
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
     .option("--target", "print the tables of a business database instead")
-    .addArgument(new Argument("<DIALECT>", "the kind of database").choices(["sqlite", "postgres", "mysql"]))
+    .addArgument(new Argument("<DIALECT>", "the kind of database").choices(DIALECT_NAMES))
     .action(async (dialect: DialectName, options: CommonOptions) => {
       await write((await import("../repository/schema/schema.ts")).repositorySchema(dialect, options));
     });

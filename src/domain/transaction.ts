@@ -1,7 +1,9 @@
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { Row, Sql, SqlTag } from "./sql.ts";
 
-export type DialectName = "sqlite" | "postgres" | "mysql";
+export const DIALECT_NAMES = ["sqlite", "postgres", "mysql"] as const;
+
+export type DialectName = (typeof DIALECT_NAMES)[number];
 
 export interface Column {
   readonly name: string;

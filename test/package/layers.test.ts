@@ -15,3 +15,18 @@ test.each([
 
   expect((await check.ended).code).toBe(expected);
 });
+
+test.each([
+  ["sql/writer.ts", 'if (tx.dialect === "mysql") quote();', 1],
+  ["sql/writer.ts", 'switch (name) { case "postgres": }', 1],
+  ["sql/writer.ts", "const locks = { sqlite: none };", 1],
+  ["database/guard.ts", "const lock = LOCKS[tx.dialect];", 1],
+  ["sql/writer.ts", "if (dialectOf(tx).isEmbedded) open(`sqlite:${path}`);", 0],
+  ["database/mysql/driver.ts", 'if (name === "mysql") quote();', 0],
+])("the check for a dialect's name, given %s with %s, exits %i", async (file, code, expected) => {
+  const { directory } = testProject({ [`src/${file}`]: code });
+
+  const check = startProcess(process.execPath, [join(PACKAGE_ROOT, "scripts/check-layers.js")], { cwd: directory });
+
+  expect((await check.ended).code).toBe(expected);
+});
