@@ -8,13 +8,10 @@ export {
   type StepBuilder,
 } from "./definition/chunk-step.ts";
 export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
-export { job, type Job, type JobOptions } from "./definition/job.ts";
+export { job, type Job, type JobOptions, type Schedule, type Tick } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
-export type { Schedule, Tick } from "./definition/schedule.ts";
-export type { RemoteWorkers } from "./definition/remote-workers.ts";
-export type { Locks } from "./definition/locks.ts";
+export type { RemoteWorkers, Locks, Step, StepOptions, Steps } from "./definition/step.ts";
 export { partitioned, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
-export type { Step, StepOptions, Steps } from "./definition/step.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
 export { end, fail, goTo, proceed, stop, type Transition } from "./definition/flow.ts";
 export { command, type CommandLine, type CommandOptions } from "./operations/command-tasklet.ts";

@@ -16,8 +16,7 @@ import type { LaunchCondition } from "../repository/launches/launch-condition.ts
 import type { Duration } from "../values/duration.ts";
 import { commandLine } from "./display/command-line.ts";
 import { failureLines, headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
-import { JsonProgress } from "./display/json-progress.ts";
-import { Progress } from "./display/progress.ts";
+import { JsonProgress, Progress } from "./display/progress.ts";
 import { EXIT, exitCodeOfExecution, refuse, UsageError } from "./exit-codes.ts";
 import {
   logEntry,

@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { toFailure } from "../domain/failure.ts";
 import { redactEntry, type LogEntry, type LogFields, type LogLevel } from "../secrets/log.ts";
-import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
+import { hideSecrets, knowsSecrets } from "../secrets/redact.ts";
 import { formatTime, printable, toJson } from "./display/format.ts";
 
 // Bound before any job is loaded, so that it reaches the real stream even while a job's own output is diverted.

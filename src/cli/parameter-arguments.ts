@@ -1,9 +1,8 @@
-import type { Job } from "../definition/job.ts";
-import { parameterOf, type ParameterSchema, parametersSchema } from "../definition/parameters.ts";
-import { readSecrets } from "../definition/secrets.ts";
+import { readSecrets, type Job } from "../definition/job.ts";
+import { parameterOf, parametersSchema, type ParameterSchema } from "../definition/parameters.ts";
 import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
-import { readDate } from "../values/read-date.ts";
+import { readDate } from "../values/duration.ts";
 import { lacksSecret } from "./display/command-line.ts";
 import { UsageError } from "./exit-codes.ts";
 

@@ -9,24 +9,18 @@ import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
 import { hideSecretsInOutput, print, startJsonLog, write } from "./output.ts";
 import type { CommonOptions } from "./repository-options.ts";
-import type { StopOptions } from "./verbs/control.ts";
-import type { ListOptions } from "./verbs/inspect.ts";
-import type { PurgeOptions } from "./verbs/purge.ts";
-import type { EnqueueVerbOptions } from "./verbs/queue.ts";
-import type { RejectsOptions } from "./verbs/rejects.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
-import type { WorkerVerbOptions } from "./verbs/worker.ts";
+import type { EnqueueVerbOptions, WorkerVerbOptions } from "./verbs/workers.ts";
 
 // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-export const { Argument, Command, Option, CommanderError, InvalidArgumentError } = createRequire(import.meta.url)(
-  "commander",
-) as typeof Commander;
+const commander = createRequire(import.meta.url)("commander") as typeof Commander;
+const { Argument, Command, Option, CommanderError, InvalidArgumentError } = commander;
 
 type Command = Commander.Command;
 
 /** Adds a verb that uses the repository. */
-export function verb(program: Command, name: string, description: string): Command {
+function verb(program: Command, name: string, description: string): Command {
   return withPlace(program.command(name).description(description))
     .option("--retry-for <duration>", "how long to wait for a database that is busy or away")
     .option("--json", "print the result as JSON");
@@ -69,6 +63,7 @@ function withLogOptions(command: Command, { telemetry: launches = true } = {}): 
 }
 
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
+type Action = (...args: never[]) => Promise<unknown>;
 
 /** Carries out a command line, and resolves to its exit code. A verb's code is loaded only when it is asked for. */
 export async function runProgram(args: readonly string[]): Promise<number> {
@@ -82,7 +77,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     .command("init")
     .description("write a sample job and its data into this project")
     .argument("[DIRECTORY]", "where to write them", "jobs")
-    .action(async (directory: string) => (await import("./verbs/init.ts")).init(directory));
+    .action(lazily(() => import("./verbs/init.ts"), "init"));
   addLaunchVerbs(program, (exitCode) => (code = exitCode));
   addControlVerbs(program);
   addReadingVerbs(program);
@@ -137,26 +132,24 @@ function addControlVerbs(program: Command): void {
   verb(program, "stop", "ask an execution to stop after the chunk in hand")
     .argument("<EXECUTION_ID>", "the execution to stop", positiveInteger)
     .option("--wait", "wait until it has ended")
-    .action(async (id: number, options: StopOptions) => (await import("./verbs/control.ts")).stop(id, options));
+    .action(lazily(() => import("./verbs/control.ts"), "stop"));
 
   verb(program, "abandon", "give an instance up, so that it is never resumed")
     .argument("<EXECUTION_ID>", "its last execution", positiveInteger)
-    .action(async (id: number, options: CommonOptions) => (await import("./verbs/control.ts")).abandon(id, options));
+    .action(lazily(() => import("./verbs/control.ts"), "abandon"));
 
   verb(program, "purge", "delete the history of old instances that have completed or been abandoned")
     .requiredOption("--older-than <age>", "how long ago they must have ended, such as 90d")
     .option("--preview", "only count what would be deleted")
     .option("--archive <directory>", "first write every row there, as JSON Lines")
     .option("--job <name>", "only those of this job")
-    .action(async (options: PurgeOptions) => (await import("./verbs/purge.ts")).purge(options));
+    .action(lazily(() => import("./verbs/control.ts"), "purge"));
 }
 
 function addReadingVerbs(program: Command): void {
   verb(program, "status", "show what is running and how each job last ended")
     .argument("[EXECUTION_ID]", "show this execution's steps instead", positiveInteger)
-    .action(async (id: number | undefined, options: CommonOptions) => {
-      await (await import("./verbs/inspect.ts")).status(id, options);
-    });
+    .action(lazily(() => import("./verbs/inspect.ts"), "status"));
 
   verb(program, "list", "list executions, newest first")
     .option("--job <name>", "only those of this job")
@@ -164,29 +157,21 @@ function addReadingVerbs(program: Command): void {
     .option("--instance <id>", "only those of this instance", positiveInteger)
     .option("--before <id>", "only those older than this execution", positiveInteger)
     .option("--limit <count>", "how many to list", positiveInteger, 50)
-    .action(async (options: ListOptions) => {
-      await (await import("./verbs/inspect.ts")).list(options);
-    });
+    .action(lazily(() => import("./verbs/inspect.ts"), "list"));
 
   verb(program, "show", "show an execution with its parameters, steps, contexts and failures")
     .argument("<EXECUTION_ID>", "the execution to show", positiveInteger)
-    .action(async (id: number, options: CommonOptions) => {
-      await (await import("./verbs/inspect.ts")).show(id, options);
-    });
+    .action(lazily(() => import("./verbs/inspect.ts"), "show"));
 
   verb(program, "rejects", "list or export the records that an instance has skipped")
     .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
     .option("--step <name>", "only those of this step")
     .option("--source <path>", "only those from this source")
     .option("--export <file>", "write them to a new file that can be mended and loaded")
-    .action(async (id: number, options: RejectsOptions) => {
-      await (await import("./verbs/rejects.ts")).rejects(id, options);
-    });
+    .action(lazily(() => import("./verbs/rejects.ts"), "rejects"));
 
   verb(program, "locks", "list the resources that are held or waited for, with their holders").action(
-    async (options: CommonOptions) => {
-      await (await import("./verbs/inspect.ts")).locks(options);
-    },
+    lazily(() => import("./verbs/inspect.ts"), "locks"),
   );
 
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
@@ -272,7 +257,7 @@ function addWorkerVerbs(program: Command, exitWith: (code: number) => void): voi
     .option("--lease <duration>", "how long this process may be silent and keep a queued job (default: 30s)")
     .action(async (files: [string, ...string[]], options: WorkerVerbOptions) => {
       await handOverIfNeeded(files[0]);
-      exitWith(await (await import("./verbs/worker.ts")).worker(files, options));
+      exitWith(await (await import("./verbs/workers.ts")).worker(files, options));
     });
 
   withQueue(verb(program, "enqueue", "ask for a job to be run by a worker"))
@@ -282,19 +267,15 @@ function addWorkerVerbs(program: Command, exitWith: (code: number) => void): voi
     .option("--next", "run the next instance, or resume the last if it is unfinished")
     .action(async (file: string, args: string[], options: EnqueueVerbOptions) => {
       await handOverIfNeeded(file);
-      await (await import("./verbs/queue.ts")).enqueueJob(file, args, options);
+      await (await import("./verbs/workers.ts")).enqueueJob(file, args, options);
     });
 
   verb(program, "dequeue", "cancel a queued launch that no worker is running")
     .argument("<LAUNCH_ID>", "its id, as the verb workers lists it")
-    .action(async (id: string, options: CommonOptions) => {
-      await (await import("./verbs/queue.ts")).dequeue(id, options);
-    });
+    .action(lazily(() => import("./verbs/workers.ts"), "dequeue"));
 
   verb(program, "workers", "list the workers, and the jobs that are queued for them").action(
-    async (options: CommonOptions) => {
-      await (await import("./verbs/queue.ts")).workers(options);
-    },
+    lazily(() => import("./verbs/workers.ts"), "workers"),
   );
 }
 
@@ -302,4 +283,14 @@ function withQueue(command: Command): Command {
   return command
     .option("--queue <url>", "redis://… or postgres://… (default: BATCHWRIGHT_QUEUE, or the repository's PostgreSQL)")
     .option("--pool <name>", "a group of workers (default: default)");
+}
+
+/** An action that loads its module only when it is called. */
+function lazily<Name extends string>(
+  load: () => Promise<Record<NoInfer<Name>, Action>>,
+  name: Name,
+): (...args: unknown[]) => Promise<void> {
+  return async (...args) => {
+    await (await load())[name](...(args as never[]));
+  };
 }

@@ -1,9 +1,10 @@
-import { open, rm } from "node:fs/promises";
+import { open, rm, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { messageOf } from "../errors/errors.ts";
 import type { Reject } from "../domain/reject.ts";
 import { withoutCommaNote } from "../files/csv/comma-note.ts";
 import { loadEncoding, UTF_8 } from "../files/text-encoding.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import { UsageError } from "./exit-codes.ts";
 
 export interface RejectExport {
@@ -94,12 +95,8 @@ async function writeNewFile(path: string, blocks: AsyncIterable<Buffer>): Promis
     const why = error.code === "EEXIST" ? "it is already there, and may hold your corrections" : messageOf(error);
     throw new UsageError(`Cannot export to ${path}: ${why}.`);
   });
-  try {
-    for await (const block of blocks) await handle.writeFile(block);
-  } catch (error) {
-    await handle.close();
+  await closeAfter(handle, () => writeFile(handle, blocks)).catch(async (error: unknown) => {
     await rm(path);
     throw error;
-  }
-  await handle.close();
+  });
 }

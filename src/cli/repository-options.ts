@@ -1,7 +1,8 @@
 import { join } from "node:path";
-import { projectDirectory } from "../definition/project.ts";
+import { projectDirectory } from "../definition/job-module.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
-import { openRepository, type JobRepository } from "../repository/job-repository.ts";
+import { openRepository, storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
 import { logMessage } from "./output.ts";
 
@@ -28,12 +29,8 @@ export function openExisting(options: CommonOptions, near = process.cwd()): Prom
   });
 }
 
-export async function withRepository<T>(
-  options: CommonOptions,
-  work: (repository: JobRepository) => Promise<T>,
-): Promise<T> {
-  const repository = await openExisting(options);
-  return work(repository).finally(() => repository.close());
+export async function withRepository<T>(options: CommonOptions, work: (store: Store) => Promise<T>): Promise<T> {
+  return closeAfter(storeOf(await openExisting(options)), work);
 }
 
 function open(

@@ -105,6 +105,11 @@ export class Database implements DatabaseReader {
     return this.#patiently(() => this.transactionOnce(work, { tag }));
   }
 
+  /** Runs statements in a transaction of their own, which is repeated in the same way. */
+  execute(...statements: readonly Sql[]): Promise<void> {
+    return this.transaction((tx) => statements.forEach((each) => tx.defer(each)));
+  }
+
   async transactionOnce<T>(work: (tx: DatabaseTransaction) => Awaitable<T>, options: TransactionOptions): Promise<T> {
     const tx = this.begin({ ...options, brief: true });
     try {

@@ -1,6 +1,4 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Awaitable } from "../runtime/awaitable.ts";
-import type { Duration } from "../values/duration.ts";
 import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
@@ -18,8 +16,9 @@ import {
 import type { ItemReader } from "../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
 import { limited, type RateLimit } from "../item/rate-limit.ts";
-import type { RemoteWorkers } from "./remote-workers.ts";
-import type { StepOptions } from "./step.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import type { Duration } from "../values/duration.ts";
+import type { RemoteWorkers, StepOptions } from "./step.ts";
 
 export const DEFAULT_CHUNK_SIZE = 1000;
 

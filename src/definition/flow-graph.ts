@@ -2,8 +2,7 @@ import type { DrawnEdge, DrawnNode, FlowDrawing } from "../domain/flow-drawing.t
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkExitCode } from "../values/option-checks.ts";
-import { checkJob } from "./checks/job-checks.ts";
-import { checkStep } from "./checks/step-checks.ts";
+import { checkJob, checkStep } from "./checks/job-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";
 import type { Transition } from "./flow.ts";
 import type { Job } from "./job.ts";

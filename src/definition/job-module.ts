@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { isJob, type Job } from "./job.ts";
@@ -52,4 +54,17 @@ export function heldLaunch(job: Job): Promise<never> | undefined {
 /** Resolves to the job of the first launch that is held. Undefined where launches go ahead. */
 export function firstHeldJob(): Promise<Job> | undefined {
   return firstHeld;
+}
+
+/** The nearest directory, from `start` upwards, that holds `name`. */
+export function nearestHolding(name: string, start: string): string | undefined {
+  for (let directory = resolve(start); ; directory = dirname(directory)) {
+    if (existsSync(join(directory, name))) return directory;
+    if (directory === dirname(directory)) return undefined;
+  }
+}
+
+/** The directory of the package.json nearest to `start`, or `start` itself if there is none. */
+export function projectDirectory(start: string): string {
+  return nearestHolding("package.json", start) ?? resolve(start);
 }

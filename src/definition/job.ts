@@ -1,10 +1,10 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { toStoredParameters, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
+import { JobParametersError } from "../errors/errors.ts";
+import { readSecret, variableOf } from "../secrets/redact.ts";
 import type { Duration } from "../values/duration.ts";
-import type { JobParameters } from "../domain/job-parameters.ts";
 import type { JobListener } from "./listeners.ts";
-import type { Locks } from "./locks.ts";
-import type { Schedule } from "./schedule.ts";
-import type { Steps } from "./step.ts";
+import type { Locks, Steps } from "./step.ts";
 
 /** For each secret parameter, the environment variable that holds it. False says that one is no secret, despite its name. */
 export type Secrets = Readonly<Record<string, string | false>>;
@@ -57,4 +57,70 @@ export function job<Input = JobParameters, Params = JobParameters, Declared exte
 
 export function isJob(value: unknown): value is Job {
   return typeof value === "object" && value !== null && "type" in value && value.type === "batchwright.job";
+}
+
+/** The environment variable of each secret parameter. */
+export function declaredSecrets({ secrets = {} }: Job): Readonly<Record<string, string>> {
+  return Object.fromEntries(
+    Object.entries(secrets).flatMap(([name, variable]) => (variable ? [[name, variable]] : [])),
+  );
+}
+
+/** The values of those of the job's secrets whose variables are set. */
+export function readSecrets(job: Job): JobParameters {
+  const values = Object.entries(declaredSecrets(job)).map(([name, variable]) => [name, readSecret(variable)] as const);
+  return Object.fromEntries(values.filter(([, value]) => value !== undefined));
+}
+
+/** A secret comes only from the environment, so that whichever process resumes the instance can read it again. */
+export function refuseGivenSecrets(job: Job, given: JobParameters): void {
+  for (const [name, variable] of Object.entries(declaredSecrets(job))) {
+    if (given[name] === undefined) continue;
+    throw new JobParametersError(
+      `Parameter "${name}" is a secret, and is not given. Set ${variable} in the environment.`,
+    );
+  }
+}
+
+/** A nested job that is handed one of its parent's secrets reads it from the same variable. */
+export function inheritSecrets(job: Job, given: JobParameters): { job: Job; given: JobParameters } {
+  const handed = Object.entries(given).flatMap(([name, value]) => {
+    const variable = variableOf(value);
+    return variable === undefined ? [] : [[name, variable] as const];
+  });
+  return {
+    job: { ...job, secrets: { ...Object.fromEntries(handed), ...job.secrets } },
+    given: { ...given, ...Object.fromEntries(handed.map(([name]) => [name, undefined])) },
+  };
+}
+
+/** The job's parameters as they are stored and compared. */
+export function storedParameters(job: Job, params: JobParameters, leftOut: readonly string[] = []): JobParameter[] {
+  return toStoredParameters(params, [...(job.nonIdentifying ?? []), ...leftOut], job.secrets);
+}
+
+/** One time at which a schedule falls due. */
+export interface Tick {
+  readonly time: Date;
+  /** The day of that time in the schedule's zone, as in `2024-02-29`. */
+  readonly day: string;
+}
+
+export const MISSED_POLICIES = ["all", "latest", "skip"] as const;
+export const OVERLAP_POLICIES = ["wait", "allow", "skip"] as const;
+
+/** When a job runs by itself, under `batchwright serve`. */
+export interface Schedule<Input = JobParameters> {
+  /** Five fields, or six with the seconds first, or a word such as `@daily`. */
+  readonly cron: string;
+  /** An IANA name, such as `Europe/Berlin`. Default `UTC`, whatever the host's zone. */
+  readonly timeZone?: string;
+  /** Tells two schedules with the same times apart. The default is the cron expression. */
+  readonly name?: string;
+  /** The run's parameters. `schedule.time` is added to them, and identifies the instance. */
+  readonly params?: Input | ((tick: Tick) => Input);
+  /** Of the ticks that are overdue, run `all` in order (the default), only the `latest`, or `skip` them. */
+  readonly missed?: (typeof MISSED_POLICIES)[number];
+  /** While the schedule's last run goes on, `wait` for it (the default), `allow` another, or `skip` the tick. */
+  readonly overlap?: (typeof OVERLAP_POLICIES)[number];
 }

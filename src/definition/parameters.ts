@@ -2,10 +2,9 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/sp
 import { missingSecret, SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
 import { JobParametersError } from "../errors/errors.ts";
 import { redact } from "../secrets/redact.ts";
-import { describeIssues } from "../values/schema-issues.ts";
+import { describeIssues } from "../values/option-checks.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
-import type { Job } from "./job.ts";
-import { declaredSecrets, readSecrets, refuseGivenSecrets } from "./secrets.ts";
+import { declaredSecrets, readSecrets, refuseGivenSecrets, type Job } from "./job.ts";
 
 /** What a job's schema says about one parameter, as JSON Schema. */
 export interface ParameterSchema {

@@ -1,12 +1,11 @@
-import type { Awaitable } from "../runtime/awaitable.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { Partition, PlannedPartition } from "../domain/partition.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
 import type { Partitioner } from "../item/partitioner.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { ChunkStep } from "./chunk-step.ts";
-import type { RemoteWorkers } from "./remote-workers.ts";
-import type { StepOptions } from "./step.ts";
+import type { RemoteWorkers, StepOptions } from "./step.ts";
 import type { Tasklet } from "./tasklet.ts";
 
 /** Where partitions run: so many at once in this thread, one in each of so many threads, or on remote workers. */

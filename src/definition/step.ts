@@ -1,8 +1,9 @@
-import type { Duration } from "../values/duration.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { checkKeys, checkName } from "../values/option-checks.ts";
 import type { ChunkStep } from "./chunk-step.ts";
 import type { Decider, FlowStep, JobStep, Split, Transition } from "./flow.ts";
 import type { StepListener } from "./listeners.ts";
-import type { Locks } from "./locks.ts";
 import type { PartitionedStep } from "./partitioned.ts";
 import type { Tasklet } from "./tasklet.ts";
 
@@ -27,4 +28,38 @@ export interface StepOptions extends BranchOptions {
   /** The resources that the step holds while it runs. */
   readonly locks?: Locks;
   readonly listeners?: readonly StepListener[];
+}
+
+/** The processes that run `batchwright worker`, as `remote()` of `batchwright/workers` names them. */
+export interface RemoteWorkers {
+  readonly type: "remote";
+}
+
+export function isRemote(value: unknown): value is RemoteWorkers {
+  return typeof value === "object" && value !== null && "type" in value && value.type === "remote";
+}
+
+/** The resources that a job or step needs. A name means whatever the jobs of one repository agree that it does. */
+export interface Locks {
+  /** Others may have these at the same time, if they share them too. */
+  readonly shared?: readonly string[];
+  readonly exclusive?: readonly string[];
+  /** How long to wait for them before failing. Default `"10m"`. */
+  readonly timeout?: Duration;
+}
+
+export const DEFAULT_LOCK_TIMEOUT: Duration = "10m";
+
+export function checkLocks(locks: Locks | undefined, what: string): void {
+  if (locks === undefined) return;
+  const isObject = typeof locks === "object" && locks !== null && !Array.isArray(locks);
+  const lists = isObject ? [locks.shared ?? [], locks.exclusive ?? []] : [];
+  if (!isObject || !lists.every(Array.isArray)) {
+    throw new JobDefinitionError(
+      `${what}: locks takes lists of names, as in { exclusive: ["ledger"], shared: ["rates"] }.`,
+    );
+  }
+  checkKeys(locks, ["shared", "exclusive", "timeout"], `${what}: locks`);
+  for (const resource of lists.flat()) checkName(resource, `${what}: a resource`);
+  if (locks.timeout !== undefined) milliseconds(locks.timeout, `${what}: locks.timeout`);
 }

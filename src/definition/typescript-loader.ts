@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { MessageChannel, receiveMessageOnPort, Worker, type MessagePort } from "node:worker_threads";
 import type * as Jiti from "jiti";
-import { nearestHolding } from "./project.ts";
+import { nearestHolding } from "./job-module.ts";
 
 const require = createRequire(import.meta.url);
 

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { JobParametersError } from "../errors/errors.ts";
-import { hidePasswords } from "../secrets/redact.ts";
-import { keepHidden, readSecret, variableWithin } from "../secrets/secrets.ts";
+import { hidePasswords, keepHidden, readSecret, variableWithin } from "../secrets/redact.ts";
 import { decode, describeRefusal, encode } from "../values/codec.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 

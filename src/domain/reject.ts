@@ -1,5 +1,5 @@
 import type { Origin } from "../errors/origin.ts";
-import { hideSecrets, knowsSecrets } from "../secrets/secrets.ts";
+import { hideSecrets, knowsSecrets } from "../secrets/redact.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import type { Phase } from "./step-execution.ts";
 

@@ -1,7 +1,6 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { heldLaunch } from "../definition/job-module.ts";
-import type { Job } from "../definition/job.ts";
-import { declaredSecrets } from "../definition/secrets.ts";
+import { declaredSecrets, type Job } from "../definition/job.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";

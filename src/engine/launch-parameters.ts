@@ -1,7 +1,5 @@
-import type { Job } from "../definition/job.ts";
+import { storedParameters, type Job } from "../definition/job.ts";
 import { resolveParameters } from "../definition/parameters.ts";
-import { storedParameters } from "../definition/secrets.ts";
-import { JobParametersError } from "../errors/errors.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import {
   fromStoredParameters,
@@ -11,10 +9,11 @@ import {
   toStoredParameters,
   type JobParameters,
 } from "../domain/job-parameters.ts";
+import { JobParametersError } from "../errors/errors.ts";
 import { lastExecution, latestParameter, loadParameters } from "../repository/history/executions.ts";
+import { lastPurgedRunId } from "../repository/history/purged.ts";
 import type { Store } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
-import { lastPurgedRunId } from "../repository/history/purged.ts";
 
 export interface LaunchParameters {
   readonly params: JobParameters;

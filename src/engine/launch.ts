@@ -1,8 +1,7 @@
 import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-graph.ts";
-import type { Job } from "../definition/job.ts";
+import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import { checkLocks, type Locks } from "../definition/locks.ts";
-import { inheritSecrets, storedParameters } from "../definition/secrets.ts";
+import { checkLocks, type Locks } from "../definition/step.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";

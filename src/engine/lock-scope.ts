@@ -1,12 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { allSteps, planJob } from "../definition/flow-graph.ts";
-import { DEFAULT_LOCK_TIMEOUT, type Locks } from "../definition/locks.ts";
-import type { Step } from "../definition/step.ts";
-import { milliseconds } from "../values/duration.ts";
-import { JobDefinitionError, LockTimeoutError } from "../errors/errors.ts";
+import { DEFAULT_LOCK_TIMEOUT, type Locks, type Step } from "../definition/step.ts";
 import { describeLock, type LockMode } from "../domain/lock.ts";
-import type { Log } from "../secrets/log.ts";
+import { JobDefinitionError, LockTimeoutError } from "../errors/errors.ts";
 import {
   displaceLostOwners,
   joinLocks,
@@ -16,6 +13,8 @@ import {
   type LockRequest,
 } from "../repository/launches/locks.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
+import type { Log } from "../secrets/log.ts";
+import { milliseconds } from "../values/duration.ts";
 
 const POLL_MS = 100;
 

@@ -1,6 +1,5 @@
 import type { Job } from "../definition/job.ts";
-import { isRemote, type RemoteWorkers } from "../definition/remote-workers.ts";
-import type { Step } from "../definition/step.ts";
+import { isRemote, type RemoteWorkers, type Step } from "../definition/step.ts";
 import type { PartitionHandler } from "./partitions/partition-handler.ts";
 import type { StepRun } from "./step-run.ts";
 import type { Transport } from "./threads/transport.ts";

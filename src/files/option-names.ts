@@ -1,40 +1,21 @@
 import { JobDefinitionError } from "../errors/errors.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import type {
-  CsvReaderOptions,
-  CsvWriterOptions,
-  EachFileOptions,
-  FilePartsOptions,
-  FixedWidthReaderOptions,
-  FixedWidthWriterOptions,
-  JsonLinesReaderOptions,
-  JsonReaderOptions,
-  JsonWriterOptions,
-  LinesWriterOptions,
-  ParquetReaderOptions,
-  ParquetWriterOptions,
-  RegexReaderOptions,
-  TextWriterOptions,
-  XlsxReaderOptions,
-  XlsxWriterOptions,
-  XmlReaderOptions,
-  XmlWriterOptions,
-} from "./index.ts";
+import type * as Files from "./index.ts";
 import type { Shape } from "./records/record-layout.ts";
 
 /** A format's reader and writer know the same names, so that one object can describe a file to both. */
 interface OptionsOf {
-  csv: CsvReaderOptions & Shape & CsvWriterOptions<never>;
-  "fixed width": FixedWidthReaderOptions & Shape & FixedWidthWriterOptions<never>;
-  regex: RegexReaderOptions;
-  lines: LinesWriterOptions;
-  json: JsonReaderOptions & JsonWriterOptions;
-  "json lines": JsonLinesReaderOptions & TextWriterOptions;
-  xml: XmlReaderOptions & XmlWriterOptions;
-  xlsx: XlsxReaderOptions & XlsxWriterOptions<never>;
-  parquet: ParquetReaderOptions & ParquetWriterOptions;
-  fileParts: FilePartsOptions;
-  eachFile: EachFileOptions;
+  csv: Files.CsvReaderOptions & Shape & Files.CsvWriterOptions<never>;
+  "fixed width": Files.FixedWidthReaderOptions & Shape & Files.FixedWidthWriterOptions<never>;
+  regex: Files.RegexReaderOptions;
+  lines: Files.LinesWriterOptions;
+  json: Files.JsonReaderOptions & Files.JsonWriterOptions;
+  "json lines": Files.JsonLinesReaderOptions & Files.TextWriterOptions;
+  xml: Files.XmlReaderOptions & Files.XmlWriterOptions;
+  xlsx: Files.XlsxReaderOptions & Files.XlsxWriterOptions<never>;
+  parquet: Files.ParquetReaderOptions & Files.ParquetWriterOptions;
+  fileParts: Files.FilePartsOptions;
+  eachFile: Files.EachFileOptions;
 }
 
 const INPUT = ["allowNoFiles", "bufferSize", "schema"] as const;

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../domain/scope.ts";
 import { JobDefinitionError, ValidationError } from "../errors/errors.ts";
 import { after, isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
-import { describeIssues } from "../values/schema-issues.ts";
+import { describeIssues } from "../values/option-checks.ts";
 import { partOf, placeOf, withPlaces } from "./idempotency-key.ts";
 
 /** What a processor may hand on: anything but `undefined`, and `null`, which filters. */

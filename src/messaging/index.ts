@@ -1,7 +1,11 @@
 export { rabbitReader, type RabbitReaderOptions } from "./rabbit-reader.ts";
 export { rabbitWriter, type RabbitWriterOptions } from "./rabbit-writer.ts";
-export { redisStreamReader, type RedisStreamReaderOptions } from "./redis-stream-reader.ts";
-export { redisStreamWriter, type RedisStreamWriterOptions } from "./redis-stream-writer.ts";
+export {
+  redisStreamReader,
+  type RedisStreamReaderOptions,
+  redisStreamWriter,
+  type RedisStreamWriterOptions,
+} from "./redis-streams.ts";
 
 export { BrokerError } from "./broker-address.ts";
 export type { Message, OutgoingMessage, PostedMessage } from "../domain/message.ts";

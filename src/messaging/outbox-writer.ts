@@ -1,15 +1,15 @@
 import { randomBytes } from "node:crypto";
+import type { OutgoingMessage, PostedMessage } from "../domain/message.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { JobDefinitionError, messageOf, ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { messageStoreOf } from "../repository/messages/message-store.ts";
 import { Outbox } from "../repository/messages/outbox.ts";
-import { settled } from "../runtime/awaitable.ts";
+import { closeOnError, settled } from "../runtime/awaitable.ts";
 import { jsonText } from "../values/exact-json.ts";
 import { wellFormed } from "../values/utf8-builder.ts";
-import type { OutgoingMessage, PostedMessage } from "../domain/message.ts";
-import { isName, MAX_NAME_BYTES } from "./option-checks.ts";
+import { isName, MAX_NAME_BYTES } from "./broker-address.ts";
 
 export interface OutboxWriterOptions<Item> {
   /** Makes the message. The default sends the item as JSON. */
@@ -147,12 +147,7 @@ class Relay<Item> {
   /** Connects at once, so that a wrong address fails the step before it commits, and sends what a crash has left. */
   async open(): Promise<void> {
     this.#sender = await this.#destination.connect(this.#scope);
-    try {
-      await this.drain();
-    } catch (error) {
-      await settled(this.close());
-      throw error;
-    }
+    await closeOnError(this, () => this.drain());
   }
 
   async drain(): Promise<void> {

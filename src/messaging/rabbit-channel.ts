@@ -1,7 +1,7 @@
 import type { ChannelModel, ConfirmChannel } from "amqplib";
-import { settled } from "../runtime/awaitable.ts";
+import { closeOnError, settled } from "../runtime/awaitable.ts";
 import type { Log } from "../secrets/log.ts";
-import { withPeers } from "../runtime/optional-peers.ts";
+import { withPeers } from "../runtime/own-package.ts";
 import type { BrokerAddress } from "./broker-address.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -50,16 +50,13 @@ export async function openRabbit<T>(
       throw address.failure(what, failure ?? error);
     }
   };
-  try {
+  return closeOnError(connection, async () => {
     const channel = await attempt("open a channel", () => connection.createConfirmChannel());
     channel.on("error", fail);
     // The connection's close can overtake the channel's last acknowledgements, so the channel is closed first.
     const close = (): Promise<void> => settled(channel.close()).then(() => settled(connection.close()));
-    return await prepare({ channel, attempt, reserve: (name) => reserve(connection, name), fail, close });
-  } catch (error) {
-    await settled(connection.close());
-    throw error;
-  }
+    return prepare({ channel, attempt, reserve: (name) => reserve(connection, name), fail, close });
+  });
 }
 
 async function reserve(connection: ChannelModel, name: string): Promise<Reservation> {

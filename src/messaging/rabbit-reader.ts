@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConsumeMessage } from "amqplib";
-import type { Log } from "../secrets/log.ts";
+import type { Message } from "../domain/message.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { MAX_BATCH_BYTES } from "../item/batch-size.ts";
 import type { ItemReader } from "../item/item-reader.ts";
-import { BrokerAddress } from "./broker-address.ts";
+import type { Log } from "../secrets/log.ts";
+import { BrokerAddress, checkOptions } from "./broker-address.ts";
 import {
   bodyBytes,
   messageReader,
@@ -12,8 +13,6 @@ import {
   type MessageReaderOptions,
   type Subscription,
 } from "./message-reader.ts";
-import type { Message } from "../domain/message.ts";
-import { checkOptions } from "./option-checks.ts";
 import { openRabbit, type RabbitChannel } from "./rabbit-channel.ts";
 
 export interface RabbitReaderOptions<Item> extends MessageReaderOptions<Item> {

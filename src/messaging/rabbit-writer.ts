@@ -1,7 +1,6 @@
 import { BatchError, JobDefinitionError, ValidationError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
-import { BrokerAddress } from "./broker-address.ts";
-import { checkOptions, isName, MAX_NAME_BYTES } from "./option-checks.ts";
+import { BrokerAddress, checkOptions, isName, MAX_NAME_BYTES } from "./broker-address.ts";
 import { outboxWriter, WRITER_OPTIONS, type OutboxWriterOptions, type Sender } from "./outbox-writer.ts";
 import { openRabbit, type RabbitChannel } from "./rabbit-channel.ts";
 

@@ -4,7 +4,7 @@ import { readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { projectDirectory } from "../definition/project.ts";
+import { projectDirectory } from "../definition/job-module.ts";
 import { leaseMilliseconds } from "../engine/environment.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { loadExecutionStates } from "../repository/history/execution-state.ts";

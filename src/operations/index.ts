@@ -1,4 +1,4 @@
-export type { Schedule, Tick } from "../definition/schedule.ts";
+export type { Schedule, Tick } from "../definition/job.ts";
 export { AutoResume } from "./auto-resume.ts";
 export { createJobRunner, type JobRunner, type JobRunnerOptions, type StartedJob } from "./job-runner.ts";
 export { purge, type PurgeOptions, type PurgeReport, type RetentionPolicy } from "./retention/purge.ts";

@@ -1,6 +1,5 @@
 import { Cron } from "croner";
-import type { Job } from "../definition/job.ts";
-import type { Schedule, Tick } from "../definition/schedule.ts";
+import type { Job, Schedule, Tick } from "../definition/job.ts";
 import type { BatchStatus } from "../domain/batch-status.ts";
 import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
 import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";

@@ -1,4 +1,5 @@
 import { openDatabase, type Database } from "../database/database.ts";
+import { closeOnError } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import { sql } from "../domain/sql.ts";
@@ -45,8 +46,7 @@ export async function openRepository(url: string, options: RepositoryOptions = {
   const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry, create = true } = options;
   const wanted = parsePrefix(tablePrefix);
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
-  const database = await openDatabase(url, { patience, onRetry, create });
-  try {
+  return closeOnError(await openDatabase(url, { patience, onRetry, create }), async (database) => {
     const { id, namespace } = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
     const business = new BusinessDatabases(url, database, wanted.prefix, { patience, onRetry });
     let closing: Promise<void> | undefined;
@@ -63,10 +63,7 @@ export async function openRepository(url: string, options: RepositoryOptions = {
       [Symbol.asyncDispose]: close,
     };
     return store;
-  } catch (error) {
-    await database.close();
-    throw error;
-  }
+  });
 }
 
 export function storeOf(repository: JobRepository): Store {

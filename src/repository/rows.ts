@@ -89,3 +89,9 @@ export function toContext(text: string | null | undefined): ContextEntries {
 export function toFailure({ detail }: { detail: string }): Failure {
   return readable<Failure>({ name: "Error", message: detail, causes: [] }, () => JSON.parse(detail) as Failure);
 }
+
+export function insertFailure({ tables }: Store, executionId: number, failure: Failure, stepId?: number | null): Sql {
+  return sql`
+    insert into ${tables.failure} (job_execution_id, step_execution_id, detail)
+    values (${executionId}, ${stepId ?? null}, ${JSON.stringify(failure)})`;
+}

@@ -29,3 +29,29 @@ export function untilAborted<T>(work: Awaitable<T>, signal: AbortSignal): Promis
       .finally(() => signal.removeEventListener("abort", abort));
   });
 }
+
+interface Closable {
+  close?(): unknown;
+}
+
+/** Runs `work` on a resource, and then closes that. */
+export async function closeAfter<R extends Closable, T>(resource: R, work: (resource: R) => Awaitable<T>): Promise<T> {
+  try {
+    return await work(resource);
+  } finally {
+    await resource.close?.();
+  }
+}
+
+/** For `work` that hands a resource on. If it fails, the resource is closed, and its error is the one that is thrown. */
+export async function closeOnError<R extends Closable, T>(
+  resource: R,
+  work: (resource: R) => Awaitable<T>,
+): Promise<T> {
+  try {
+    return await work(resource);
+  } catch (error) {
+    await settled(closeAfter(resource, () => undefined));
+    throw error;
+  }
+}

@@ -1,6 +1,5 @@
 import { inspect } from "node:util";
-import { redact } from "./redact.ts";
-import { hideSecrets, knowsSecrets } from "./secrets.ts";
+import { hideSecrets, knowsSecrets, redact } from "./redact.ts";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 

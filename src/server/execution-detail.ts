@@ -11,9 +11,18 @@ import type { Store } from "../repository/job-repository.ts";
 import { loadTrail } from "../repository/launches/trail.ts";
 import { listPartitions, type PartitionSelection } from "../repository/partitions/partitions.ts";
 import type * as Api from "./api-types.ts";
-import { progressView, runView, sampleView, stepRunView, stepTimes, summaryView } from "./execution-summaries.ts";
+import {
+  contextView,
+  failureView,
+  progressView,
+  runView,
+  sampleView,
+  stepRunView,
+  stepTimes,
+  summaryView,
+  valueText,
+} from "./execution-summaries.ts";
 import type { Services } from "./routes.ts";
-import { contextView, failureView, valueText } from "./value-views.ts";
 
 const MAX_ATTEMPTS = 100;
 const MAX_FAILURES = 100;

@@ -4,8 +4,7 @@ import { Hono, type MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { etag } from "hono/etag";
 import { getMimeType } from "hono/utils/mime";
-import type { Job } from "../definition/job.ts";
-import { readSecrets } from "../definition/secrets.ts";
+import { readSecrets, type Job } from "../definition/job.ts";
 import { BatchError } from "../errors/errors.ts";
 import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
@@ -17,10 +16,9 @@ import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { Guard } from "./guard.ts";
-import { describeApi, OPENAPI_PATH } from "./openapi.ts";
-import { SHOWN } from "./overview.ts";
 import { errorResponse, json, readId, readQuery } from "./http.ts";
-import { eachRoute, type Services } from "./routes.ts";
+import { SHOWN } from "./overview.ts";
+import { describeApi, eachRoute, OPENAPI_PATH, type Services } from "./routes.ts";
 
 export interface HandlerOptions {
   readonly repository: JobRepository;

@@ -4,7 +4,7 @@ import { JobExecutionError } from "../domain/launch-errors.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { LaunchRefusedError } from "../operations/job-runner.ts";
 import { redact } from "../secrets/redact.ts";
-import { readDate } from "../values/read-date.ts";
+import { readDate } from "../values/duration.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import type { ApiError, LaunchRequest } from "./api-types.ts";
 

@@ -1,6 +1,5 @@
-import type { Job } from "../definition/job.ts";
+import { declaredSecrets, type Job } from "../definition/job.ts";
 import { parametersSchema } from "../definition/parameters.ts";
-import { declaredSecrets } from "../definition/secrets.ts";
 import { isRunning, RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { isSecretName } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
@@ -77,12 +76,8 @@ function jobView(job: Job): Api.RegisteredJob {
 }
 
 export async function scheduleList({ store }: Services): Promise<Api.Items<Api.Schedule>> {
-  const items = (await listSchedules(store)).map(({ job, name, cron, timeZone, next, last, error }) => ({
-    job,
-    name,
-    cron,
-    timeZone,
-    error,
+  const items = (await listSchedules(store)).map(({ missed: _missed, overlap: _overlap, next, last, ...rest }) => ({
+    ...rest,
     next: next?.toISOString() ?? null,
     last: last && { ...last, time: last.time.toISOString() },
   }));
@@ -90,21 +85,11 @@ export async function scheduleList({ store }: Services): Promise<Api.Items<Api.S
 }
 
 export async function workerList({ explorer }: Services): Promise<Api.Items<Api.Worker>> {
-  const items = (await explorer.workers()).map(
-    ({ id, host, pid, jobs, queue, pool, slots, busy, status, ...times }) => ({
-      id,
-      host,
-      pid,
-      jobs,
-      queue,
-      pool,
-      slots,
-      busy,
-      status,
-      startTime: times.startTime.toISOString(),
-      lastSeen: times.lastSeen.toISOString(),
-    }),
-  );
+  const items = (await explorer.workers()).map(({ versions: _versions, startTime, lastSeen, ...rest }) => ({
+    ...rest,
+    startTime: startTime.toISOString(),
+    lastSeen: lastSeen.toISOString(),
+  }));
   return { items };
 }
 

@@ -2,8 +2,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { RowEncoder } from "../files/csv/row-encoder.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { redact } from "../secrets/redact.ts";
+import { rejectView } from "./execution-summaries.ts";
 import type { Services } from "./routes.ts";
-import { rejectView } from "./value-views.ts";
 
 const COLUMNS = ["step", "phase", "source", "line", "error", "raw", "item"] as const;
 
@@ -20,10 +20,7 @@ export async function rejectsCsv(
   const encoder = new RowEncoder({ separator: ",", lineEnd: "\r\n", quoteAll: false, verbatim: false });
   const encode = (rows: readonly (readonly unknown[])[]): Buffer => {
     encoder.begin();
-    for (const row of rows) {
-      for (const cell of row) encoder.cell(typeof cell === "string" ? defuse(redact(cell)) : cell);
-      encoder.endRow();
-    }
+    for (const row of rows) encoder.row(row.map((cell) => (typeof cell === "string" ? defuse(redact(cell)) : cell)));
     return encoder.bytes();
   };
 

@@ -1,6 +1,6 @@
 import { DevalueError, parse, stringify } from "devalue";
 import { messageOf } from "../errors/errors.ts";
-import { variableWithin } from "../secrets/secrets.ts";
+import { variableWithin } from "../secrets/redact.ts";
 
 /**
  * Turns a value into text from which {@link decode} gives the same value with the same types: JSON's, and bigint,

@@ -1,3 +1,4 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError } from "../errors/errors.ts";
 
 // Job files run without a type check and may be JavaScript, so options are also checked at run time.
@@ -39,4 +40,14 @@ export function checkChoice(value: unknown, option: string, choices: readonly un
 export function checkExitCode(code: unknown): string {
   if (typeof code === "string" && /^[^\p{Cc}]{1,100}$/u.test(code)) return code;
   throw new JobDefinitionError(`An exit code must be a line of 1 to 100 characters, not ${String(code)}.`);
+}
+
+/** A schema's complaints on one line, each after the path of the value that it is about. */
+export function describeIssues(issues: readonly StandardSchemaV1.Issue[]): string {
+  return issues
+    .map(({ path = [], message }) => {
+      const keys = path.map((segment) => String(typeof segment === "object" ? segment.key : segment));
+      return keys.length > 0 ? `${keys.join(".")}: ${message}` : message;
+    })
+    .join("; ");
 }

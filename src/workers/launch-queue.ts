@@ -1,6 +1,5 @@
 import { planJob } from "../definition/flow-graph.ts";
-import type { Job } from "../definition/job.ts";
-import { storedParameters } from "../definition/secrets.ts";
+import { storedParameters, type Job } from "../definition/job.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { fromStoredParameters, instanceKey, type JobParameters } from "../domain/job-parameters.ts";
@@ -20,7 +19,7 @@ import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
-import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { closeAfter, settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog, type Log } from "../secrets/log.ts";
 import { versionOf } from "./job-version.ts";
 import { MAX_LOSSES, Queues, type Queue, type QueueOptions } from "./queues.ts";
@@ -61,26 +60,14 @@ export async function enqueue<Input>(
     throw new JobRestartError(await loadExecution(store, last.id), reason);
   }
 
-  const queues = new Queues(
-    store,
-    options,
-    createLog(() => {}, {}),
-  );
-  const launch = {
-    id: checkpointKey(job.name, key),
-    pool: queues.pool,
-    job: job.name,
-    version: versionOf(job),
-    parameters,
-    givenKey,
-  };
-  try {
+  const silent = createLog(() => {}, {});
+  await closeAfter(new Queues(store, options, silent), async (queues) => {
+    const request = { pool: queues.pool, job: job.name, version: versionOf(job), parameters, givenKey };
+    const launch = { id: checkpointKey(job.name, key), ...request };
     const queue = await queues.queue<LaunchMessage>("launches");
     await new QueuedLaunches(store).add(launch);
     await queues.attempt(notifyOfLaunch(queue, { ...launch, starts: 0 }));
-  } finally {
-    await queues.close();
-  }
+  });
 }
 
 /** Tells the workers of a queued launch. BullMQ ignores a duplicate id, so any number of callers queue one message. */

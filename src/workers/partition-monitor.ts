@@ -15,77 +15,67 @@ const POLL_MS = 100;
 /** How many partitions have a message in the queue at once. */
 const MAX_MESSAGES = 100;
 
+/** Is told how many partitions wait. */
+type Notify = (wanted: number) => void;
+
 /**
  * Watches partitions on remote workers until all have ended, and takes back those whose workers are lost. It reads
  * their state from the repository alone: the queue only tells workers where to look.
  */
-export class PartitionMonitor {
-  readonly #dispatch: Dispatch;
-  readonly #notifier: PartitionNotifier;
-  readonly #watch: WorkerWatch;
+export async function monitorPartitions(dispatch: Dispatch, notify: Notify, watch: WorkerWatch): Promise<void> {
+  const { run, offers, partitions, stopping, signal } = dispatch;
   /** For how long each lease has been seen unrenewed, by its token and beat. */
-  #silences = new Map<string, number>();
-  readonly #losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
-  #polledAt = performance.now();
+  let silences = new Map<string, number>();
+  const losses = new Map<number, { readonly seq: number | undefined; readonly count: number }>();
+  let polledAt = performance.now();
 
-  constructor(dispatch: Dispatch, notifier: PartitionNotifier, watch: WorkerWatch) {
-    this.#dispatch = dispatch;
-    this.#notifier = notifier;
-    this.#watch = watch;
+  for (let before = ""; ; await sleep(POLL_MS)) {
+    signal.throwIfAborted();
+    const isStopping = stopping.aborted;
+    if (isStopping) await offers.stop();
+    const open = await offers.open(MAX_MESSAGES);
+    const having = (status: OpenPartition["status"]): OpenPartition[] => open.filter((each) => each.status === status);
+    const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
+
+    for (const { number } of having("FAILED")) dispatch.failed(number);
+    if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
+    await watchLeases(held);
+    if (stopping.aborted) continue;
+    // Either the job was asked to stop, or a worker has shut down and its partition is offered again.
+    if (stopped.length > 0)
+      await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
+
+    notify(waiting.length);
+    // A short partition can start and end between polls, so a change in the waiting list also shows workers at work.
+    const now = waiting.map(({ number }) => number).join();
+    if (held.length > 0 || now !== before) watch.served();
+    else await watch.unserved();
+    before = now;
   }
 
-  async run(): Promise<void> {
-    const { run, offers, stopping, signal } = this.#dispatch;
-    for (let before = ""; ; await sleep(POLL_MS)) {
-      signal.throwIfAborted();
-      const isStopping = stopping.aborted;
-      if (isStopping) await offers.stop();
-      const open = await offers.open(MAX_MESSAGES);
-      const having = (status: OpenPartition["status"]): OpenPartition[] =>
-        open.filter((each) => each.status === status);
-      const [waiting, held, stopped] = [having("WAITING"), open.filter(isHeld), having("STOPPED")];
-
-      for (const { number } of having("FAILED")) this.#dispatch.failed(number);
-      if (held.length + waiting.length + (isStopping ? 0 : stopped.length) === 0) return;
-      await this.#watchLeases(held);
-      if (stopping.aborted) continue;
-      // Either the job was asked to stop, or a worker has shut down and its partition is offered again.
-      if (stopped.length > 0)
-        await ((await run.job.ownership.isStopRequested()) ? run.job.stop() : offers.offerStopped());
-
-      this.#notifier.keep(waiting.length);
-      // A short partition can start and end between polls, so a change in the waiting list also shows workers at work.
-      const now = waiting.map(({ number }) => number).join();
-      if (held.length > 0 || now !== before) this.#watch.served();
-      else await this.#watch.unserved();
-      before = now;
-    }
-  }
-
-  async #watchLeases(held: readonly OpenPartition[]): Promise<void> {
-    const { leaseDuration } = this.#dispatch.run.job.ownership;
+  async function watchLeases(held: readonly OpenPartition[]): Promise<void> {
+    const { leaseDuration } = run.job.ownership;
     // Capped, because a long gap between polls means that this process or the database stalled, not the workers.
-    const elapsed = Math.min(performance.now() - this.#polledAt, POLL_MS + heartbeatInterval(leaseDuration));
-    const earlier = this.#silences;
-    this.#polledAt = performance.now();
-    this.#silences = new Map();
+    const elapsed = Math.min(performance.now() - polledAt, POLL_MS + heartbeatInterval(leaseDuration));
+    const earlier = silences;
+    polledAt = performance.now();
+    silences = new Map();
     for (const partition of held) {
       const lease = `${partition.token} ${partition.beat}`;
       const silence = (earlier.get(lease) ?? -elapsed) + elapsed;
-      this.#silences.set(lease, silence);
-      if (isProvablyDead(partition)) await this.#displace(partition, "died");
-      else if (silence > leaseDuration) await this.#displace(partition, "stopped renewing its lease");
+      silences.set(lease, silence);
+      if (isProvablyDead(partition)) await displace(partition, "died");
+      else if (silence > leaseDuration) await displace(partition, "stopped renewing its lease");
     }
   }
 
-  async #displace(partition: OpenPartition, fate: string): Promise<void> {
-    const { run, offers, partitions } = this.#dispatch;
+  async function displace(partition: OpenPartition, fate: string): Promise<void> {
     const { store, instanceId } = run.job.ownership;
     const step = partitions.find(({ number }) => number === partition.number)?.stepName ?? "";
     const seq = (await lastCheckpoint(store, store.database, instanceId, step))?.seq;
-    const last = this.#losses.get(partition.number);
+    const last = losses.get(partition.number);
     const count = last && last.seq === seq ? last.count + 1 : 1;
-    this.#losses.set(partition.number, { seq, count });
+    losses.set(partition.number, { seq, count });
 
     const reason = `Its worker, ${describeOwner(partition)}, ${fate}.`;
     const verdict = `${count} workers in a row were lost before it could commit, so its next chunk may be what ends them.`;
@@ -100,41 +90,31 @@ export class PartitionMonitor {
 const CHECK_EVERY_MS = 1000;
 
 /** Keeps one message in the queue for each waiting partition, and replaces those that the queue or a worker has lost. */
-export class PartitionNotifier {
-  readonly #queues: Queues;
-  readonly #queue: Queue<PartitionMessage>;
-  readonly #message: PartitionMessage;
+export function partitionNotifier(queues: Queues, queue: Queue<PartitionMessage>, data: PartitionMessage): Notify {
   /** The ids of the messages that are taken to be in the queue, oldest first. */
-  readonly #queued: string[] = [];
-  #count = 0;
-  #checkedAt = performance.now();
-  #isSending = false;
+  const queued: string[] = [];
+  let count = 0;
+  let checkedAt = performance.now();
+  let isSending = false;
 
-  constructor(queues: Queues, queue: Queue<PartitionMessage>, message: PartitionMessage) {
-    this.#queues = queues;
-    this.#queue = queue;
-    this.#message = message;
-  }
-
-  /** Sends in the background, so that the caller goes on watching leases and results while the queue is down. */
-  keep(wanted: number): void {
-    if (this.#isSending) return;
-    this.#isSending = true;
-    void this.#queues.attempt(this.#topUp(wanted)).finally(() => (this.#isSending = false));
-  }
-
-  async #topUp(wanted: number): Promise<void> {
-    if (performance.now() - this.#checkedAt >= CHECK_EVERY_MS) {
+  async function topUp(wanted: number): Promise<void> {
+    if (performance.now() - checkedAt >= CHECK_EVERY_MS) {
       // Messages leave in order, so those behind one that still waits are there too.
-      while (this.#queued[0] && (await this.#queue.getJobState(this.#queued[0])) !== "waiting") this.#queued.shift();
-      this.#checkedAt = performance.now();
+      while (queued[0] && (await queue.getJobState(queued[0])) !== "waiting") queued.shift();
+      checkedAt = performance.now();
     }
-    const data = this.#message;
     // Each message needs a new id: BullMQ ignores one that it still holds, even for a worker that has died.
-    const newId = (): string => `${data.plan}-${data.executionId}-${++this.#count}`;
-    const ids = Array.from({ length: Math.max(wanted - this.#queued.length, 0) }, newId);
+    const newId = (): string => `${data.plan}-${data.executionId}-${++count}`;
+    const ids = Array.from({ length: Math.max(wanted - queued.length, 0) }, newId);
     if (ids.length === 0) return;
-    await this.#queue.addBulk(ids.map((jobId) => ({ name: "partition", data, opts: { jobId } })));
-    this.#queued.push(...ids);
+    await queue.addBulk(ids.map((jobId) => ({ name: "partition", data, opts: { jobId } })));
+    queued.push(...ids);
   }
+
+  // It sends in the background, so that the caller goes on watching leases and results while the queue is down.
+  return (wanted) => {
+    if (isSending) return;
+    isSending = true;
+    void queues.attempt(topUp(wanted)).finally(() => (isSending = false));
+  };
 }

@@ -5,7 +5,7 @@ import { codeOf, JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { BrokerAddress, BrokerError } from "../messaging/broker-address.ts";
 import type { Store } from "../repository/job-repository.ts";
 import { settled } from "../runtime/awaitable.ts";
-import { withPeers } from "../runtime/optional-peers.ts";
+import { withPeers } from "../runtime/own-package.ts";
 import type { Log } from "../secrets/log.ts";
 import { redact } from "../secrets/redact.ts";
 

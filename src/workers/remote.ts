@@ -1,14 +1,15 @@
 import type { ChunkStep } from "../definition/chunk-step.ts";
 import { partitioned, type PartitionedStep } from "../definition/partitioned.ts";
-import type { RemoteWorkers } from "../definition/remote-workers.ts";
+import type { RemoteWorkers } from "../definition/step.ts";
 import type { Tasklet } from "../definition/tasklet.ts";
 import type { PartitionHandler } from "../engine/partitions/partition-handler.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
 import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import { versionOf } from "./job-version.ts";
-import { PartitionMonitor, PartitionNotifier } from "./partition-monitor.ts";
+import { monitorPartitions, partitionNotifier } from "./partition-monitor.ts";
 import { Queues, type QueueOptions } from "./queues.ts";
 import { RemoteChunking } from "./remote-chunking.ts";
 import { WorkerWatch } from "./worker-watch.ts";
@@ -32,15 +33,12 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
     versionOf: ({ job }) => versionOf(job.job),
     async handle(dispatch) {
       const { run } = dispatch;
-      const queues = new Queues(run.job.ownership.store, options, run.scope.log);
-      const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
-      try {
+      await closeAfter(new Queues(run.job.ownership.store, options, run.scope.log), async (queues) => {
+        const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
         const message = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
-        const notifier = new PartitionNotifier(queues, await queues.queue<PartitionMessage>("partitions"), message);
-        await new PartitionMonitor(dispatch, notifier, watch).run();
-      } finally {
-        await queues.close();
-      }
+        const notifier = partitionNotifier(queues, await queues.queue<PartitionMessage>("partitions"), message);
+        await monitorPartitions(dispatch, notifier, watch);
+      });
     },
   };
   const services: RemoteServices = {

@@ -13,7 +13,7 @@ import { findExecutions, loadParameters } from "../repository/history/executions
 import type { JobRepository } from "../repository/job-repository.ts";
 import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/launches/workers.ts";
 import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
-import { settled } from "../runtime/awaitable.ts";
+import { closeOnError } from "../runtime/awaitable.ts";
 import { createLog, type Log } from "../secrets/log.ts";
 import { checkWhole } from "../values/option-checks.ts";
 import { LaunchService, notifyOfLaunch, type LaunchMessage } from "./launch-queue.ts";
@@ -47,10 +47,7 @@ export async function startWorker(
   checkWhole(options.slots ?? 1, 1, 1000, "A worker's slots");
   const controls = { stop: new Abort(), abort: new Abort() };
   const worker = new Worker(new WorkerContext(environmentOf(repository, options), controls, jobs), options);
-  await worker.start().catch(async (error: unknown) => {
-    await settled(worker.drain());
-    throw error;
-  });
+  await closeOnError({ close: () => worker.drain() }, () => worker.start());
   return worker;
 }
 

@@ -78,18 +78,8 @@ export function identityJson({ id, instance, status, exitStatus }: JobExecutionS
 
 export function stepJson(step: StepExecution): object {
   const { name, status, exitStatus, read, written, filtered, skipped, commits, rollbacks, partition } = step;
-  return {
-    name,
-    ...(partition && { partition }),
-    status,
-    exitCode: exitStatus.code,
-    read,
-    written,
-    filtered,
-    skipped,
-    commits,
-    rollbacks,
-  };
+  const counts = { read, written, filtered, skipped, commits, rollbacks };
+  return { name, ...(partition && { partition }), status, exitCode: exitStatus.code, ...counts };
 }
 
 export function resultJson(execution: JobExecution): object {

@@ -1,6 +1,5 @@
-import type { Job } from "../../definition/job.ts";
+import { declaredSecrets, type Job } from "../../definition/job.ts";
 import { parametersSchema, type ParameterSchema } from "../../definition/parameters.ts";
-import { declaredSecrets } from "../../definition/secrets.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { itemsOf, typesOf } from "../parameter-arguments.ts";
 import { table } from "./format.ts";

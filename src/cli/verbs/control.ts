@@ -1,6 +1,9 @@
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
+import { purge as purgeHistory, type PurgeReport } from "../../operations/retention/purge.ts";
+import type { Duration } from "../../values/duration.ts";
 import { headline, resultJson } from "../display/execution-view.ts";
+import { formatCount, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 
@@ -22,4 +25,38 @@ export function abandon(id: number, options: CommonOptions): Promise<void> {
 async function operate(options: CommonOptions, act: (operator: JobOperator) => Promise<JobExecution>): Promise<void> {
   const execution = await withRepository(options, (repository) => act(new JobOperator(repository)));
   await (options.json ? printJson(resultJson(execution)) : print([headline(execution)]));
+}
+
+export interface PurgeOptions extends CommonOptions {
+  readonly olderThan: Duration;
+  readonly archive?: string;
+  readonly job?: string;
+  readonly preview?: boolean;
+}
+
+export async function purge(options: PurgeOptions): Promise<void> {
+  const { preview = false } = options;
+  const report = await withRepository(options, (repository) => purgeHistory(repository, options));
+  await (options.json ? printJson({ ...report, preview }) : print(reportLines(report, preview)));
+}
+
+function reportLines({ before, instances, executions, kept, jobs }: PurgeReport, preview: boolean): string[] {
+  const rows = table<PurgeReport["jobs"][number]>(
+    [
+      { title: "Job", cell: ({ job }) => job },
+      { title: "Instances", cell: (job) => formatCount(job.instances), alignRight: true },
+      { title: "Executions", cell: (job) => formatCount(job.executions), alignRight: true },
+    ],
+    jobs,
+  );
+  const what = `${counted(instances, "instance")} with ${counted(executions, "execution")}`;
+  return [
+    ...(jobs.length > 0 ? [...rows, ""] : []),
+    `${preview ? "Would purge" : "Purged"} ${what} that ended before ${formatTime(before)}.`,
+    ...(kept > 0 ? [`Kept as unfinished, or as part of an unfinished job: ${counted(kept, "instance")}.`] : []),
+  ];
+}
+
+function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { nearestHolding } from "../../definition/project.ts";
+import { nearestHolding } from "../../definition/job-module.ts";
 import { commandLine } from "../display/command-line.ts";
 import { UsageError } from "../exit-codes.ts";
 import { print } from "../output.ts";

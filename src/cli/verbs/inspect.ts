@@ -1,24 +1,26 @@
 import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
-import type { JobExecutionSummary } from "../../domain/job-execution.ts";
+import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import type { ResourceLock } from "../../domain/lock.ts";
-import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
+import { itemToJson } from "../../domain/reject.ts";
+import { loadExecution, loadLaunch, type LaunchRecord } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { everyItem } from "../../repository/history/paging.ts";
-import { storeOf, type Store } from "../../repository/job-repository.ts";
+import type { Store } from "../../repository/job-repository.ts";
 import { ownerState, readLease } from "../../repository/launches/lease.ts";
 import { describeOwner } from "../../repository/launches/owner.ts";
-import { headline, stepJson, stepTable } from "../display/execution-view.ts";
-import { formatTime, table, type TableColumn } from "../display/format.ts";
+import { hideSecret } from "../display/command-line.ts";
 import {
-  detailJson,
-  detailLines,
-  executionTable,
-  ownerLines,
-  summaryJson,
-  type Observed,
-} from "../display/history-view.ts";
+  describeElapsed,
+  describeStatus,
+  failureLines,
+  headline,
+  identityJson,
+  stepJson,
+  stepTable,
+} from "../display/execution-view.ts";
+import { excerpt, formatTime, table, type TableColumn } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
-import { type CommonOptions, withRepository } from "../repository-options.ts";
+import { withRepository, type CommonOptions } from "../repository-options.ts";
 
 export interface ListOptions extends CommonOptions {
   readonly job?: string;
@@ -30,9 +32,8 @@ export interface ListOptions extends CommonOptions {
 
 /** One execution's progress or, without an id, what is running and how each job last ended. */
 export function status(id: number | undefined, options: CommonOptions): Promise<unknown> {
-  return withRepository(options, async (repository) => {
-    const store = storeOf(repository);
-    if (id === undefined) return printExecutions(store, await current(new JobExplorer(repository)), options);
+  return withRepository(options, async (store) => {
+    if (id === undefined) return printExecutions(store, await current(new JobExplorer(store)), options);
     const execution = await observe(store, await loadExecution(store, id));
     if (options.json) return printJson({ ...summaryJson(execution), steps: execution.steps.map(stepJson) });
     return print([headline(execution), ...ownerLines(execution), ...stepTable(execution)]);
@@ -41,20 +42,19 @@ export function status(id: number | undefined, options: CommonOptions): Promise<
 
 export function list(options: ListOptions): Promise<unknown> {
   const { job, status, instance: instanceId, before, limit } = options;
-  return withRepository(options, async (repository) => {
-    const explorer = new JobExplorer(repository);
+  return withRepository(options, async (store) => {
+    const explorer = new JobExplorer(store);
     const found: JobExecutionSummary[] = [];
     const executions = everyItem<JobExecutionSummary>(({ cursor = before }) =>
       explorer.executions({ job, status, instanceId, cursor, limit: Math.min(limit, 1000) }),
     );
     for await (const execution of executions) if (found.push(execution) === limit) break;
-    return printExecutions(storeOf(repository), found, options);
+    return printExecutions(store, found, options);
   });
 }
 
 export function show(id: number, options: CommonOptions): Promise<unknown> {
-  return withRepository(options, async (repository) => {
-    const store = storeOf(repository);
+  return withRepository(options, async (store) => {
     const execution = await observe(store, await loadExecution(store, id));
     const launch = await loadLaunch(store, id);
     return options.json ? printJson(detailJson(execution, launch)) : print(detailLines(execution, launch));
@@ -101,9 +101,99 @@ const COLUMNS: readonly TableColumn<ResourceLock>[] = [
 ];
 
 export function locks(options: CommonOptions): Promise<unknown> {
-  return withRepository(options, async (repository) => {
-    const found = await new JobExplorer(repository).locks();
+  return withRepository(options, async (store) => {
+    const found = await new JobExplorer(store).locks();
     if (options.json) return printJson(found);
-    return print(found.length > 0 ? table(COLUMNS, found) : [`No locks are held in ${repository.location}.`]);
+    return print(found.length > 0 ? table(COLUMNS, found) : [`No locks are held in ${store.location}.`]);
   });
+}
+
+/** The process that holds a running execution. A `silent` one has let its lease lapse. */
+export interface OwnerState {
+  readonly host: string;
+  readonly pid: number;
+  readonly state: "alive" | "silent" | "dead";
+}
+
+type Observed<E = JobExecutionSummary> = E & { readonly owner: OwnerState | null };
+
+function executionTable(executions: readonly Observed[]): string[] {
+  const status = (execution: Observed): string => {
+    const state = execution.owner?.state ?? "alive";
+    return describeStatus(execution) + (state === "alive" ? "" : ` (process ${state})`);
+  };
+  return table<Observed>(
+    [
+      { title: "Id", cell: ({ id }) => String(id), alignRight: true },
+      { title: "Job", cell: ({ instance }) => instance.jobName },
+      { title: "Status", cell: status },
+      { title: "Started", cell: ({ startTime }) => (startTime ? formatTime(startTime) : "") },
+      { title: "Time", cell: describeElapsed, alignRight: true },
+      { title: "Parameters", cell: ({ parameters }) => excerpt(pairs(Object.entries(parameters)).join(" "), 100) },
+    ],
+    executions,
+  );
+}
+
+const OWNER_STATES: Readonly<Record<OwnerState["state"], string>> = {
+  alive: "is running it",
+  silent: "has let its lease lapse, so a restart will take over",
+  dead: "has died, so a restart will take over",
+};
+
+function ownerLines({ owner }: Observed): string[] {
+  return owner ? [`Process ${owner.pid} on ${owner.host} ${OWNER_STATES[owner.state]}.`] : [];
+}
+
+function detailLines(execution: Observed<JobExecution>, launch: LaunchRecord | undefined): string[] {
+  const { instance, startTime, endTime, lastUpdated, parameters, context, steps, failures } = execution;
+  const facts = Object.entries({
+    Instance: String(instance.id),
+    Started: startTime && formatTime(startTime),
+    ...(endTime ? { Ended: formatTime(endTime) } : { Updated: formatTime(lastUpdated) }),
+    Module: launch?.module,
+    Directory: launch?.directory,
+  }).flatMap(([label, text]) => (text ? [`${`${label}:`.padEnd(11)}${text}`] : []));
+  return [
+    headline(execution),
+    ...ownerLines(execution),
+    "",
+    ...facts,
+    ...section("Parameters", Object.entries(parameters)),
+    ...stepTable(execution),
+    ...section("Context of the job", context),
+    ...steps.flatMap((step) => section(`Context of step "${step.name}"`, step.context)),
+    ...failures.flatMap((failure) => ["", ...failureLines(failure)]),
+  ];
+}
+
+function summaryJson(execution: Observed): object {
+  const { parameters, createTime, startTime, endTime, lastUpdated, owner } = execution;
+  return { ...identityJson(execution), parameters, createTime, startTime, endTime, lastUpdated, owner };
+}
+
+function detailJson(execution: Observed<JobExecution>, launch: LaunchRecord | undefined): object {
+  const { exitStatus, context, failures } = execution;
+  const steps = execution.steps.map((step) => {
+    const { startTime, endTime } = step;
+    return { ...stepJson(step), startTime, endTime, context: Object.fromEntries(step.context) };
+  });
+  return {
+    ...summaryJson(execution),
+    exitDescription: exitStatus.description,
+    module: launch?.module ?? null,
+    directory: launch?.directory ?? null,
+    context: Object.fromEntries(context),
+    steps,
+    failures,
+  };
+}
+
+function section(title: string, entries: Iterable<readonly [string, unknown]>): string[] {
+  const lines = pairs(entries).map((pair) => `  ${excerpt(pair)}`);
+  return lines.length > 0 ? ["", `${title}:`, ...lines] : [];
+}
+
+function pairs(entries: Iterable<readonly [string, unknown]>): string[] {
+  return [...entries].map(([name, value]) => hideSecret(`${name}=${itemToJson(value).replace(/^"(.*)"$/, "$1")}`));
 }

@@ -3,7 +3,6 @@ import { describeOrigin } from "../../errors/origin.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { JobExplorer } from "../../repository/history/job-explorer.ts";
 import { everyItem } from "../../repository/history/paging.ts";
-import { storeOf } from "../../repository/job-repository.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { excerpt, formatCount, toJson } from "../display/format.ts";
 import { print, printJson, report, write } from "../output.ts";
@@ -18,9 +17,9 @@ export interface RejectsOptions extends CommonOptions {
 /** Lists or exports the records that an execution's instance has skipped. Only one page of them is ever in memory. */
 export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
   const { step, source, json } = options;
-  return withRepository(options, async (repository) => {
-    const { instance } = await loadExecution(storeOf(repository), id);
-    const explorer = new JobExplorer(repository);
+  return withRepository(options, async (store) => {
+    const { instance } = await loadExecution(store, id);
+    const explorer = new JobExplorer(store);
     async function* chosen(): AsyncGenerator<Reject> {
       for await (const reject of everyItem<Reject>((page) => explorer.rejects(instance.id, { ...page, step }))) {
         if (source === undefined || reject.source === source) yield reject;
@@ -28,7 +27,7 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
     }
     if (options.export === undefined) return json ? printAsJson(chosen()) : printAsText(chosen());
 
-    const shared = await stepsOfPartitions(storeOf(repository), instance.id);
+    const shared = await stepsOfPartitions(store, instance.id);
     const result = await (await import("../reject-export.ts")).exportRejects(chosen, shared, options.export);
     const { file, exported, format, encoding, damaged, missing } = result;
     if (damaged > 0) report([`Records in which "\uFFFD" or "?" may stand for a NUL: ${formatCount(damaged)}.`]);

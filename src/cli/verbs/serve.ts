@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../errors/errors.ts";
 import { createJobRunner } from "../../operations/job-runner.ts";
 import { supervise, type SuperviseOptions } from "../../operations/supervise.ts";
-import { keepHidden } from "../../secrets/secrets.ts";
+import { keepHidden } from "../../secrets/redact.ts";
 import { isLoopback } from "../../server/guard.ts";
 import { createHandler } from "../../server/handler.ts";
 import { listen } from "../../server/listen.ts";
@@ -70,20 +70,11 @@ function briefly(work: Promise<void> | undefined): Promise<void> {
   return Promise.race([work, sleep(WIND_UP_MS)]);
 }
 
-function superviseOptionsOf({
-  schedules,
-  autoResume,
-  purgeOlderThan: olderThan,
-  purgeArchive: archive,
-}: ServeOptions): SuperviseOptions {
-  if (archive !== undefined && olderThan === undefined)
-    throw new UsageError("--purge-archive needs --purge-older-than.");
-  return {
-    log: logEntry,
-    schedules,
-    autoResume,
-    retention: olderThan === undefined ? undefined : { olderThan, archive },
-  };
+function superviseOptionsOf(options: ServeOptions): SuperviseOptions {
+  const { schedules, autoResume, purgeOlderThan: olderThan, purgeArchive: archive } = options;
+  if (olderThan !== undefined) return { log: logEntry, schedules, autoResume, retention: { olderThan, archive } };
+  if (archive !== undefined) throw new UsageError("--purge-archive needs --purge-older-than.");
+  return { log: logEntry, schedules, autoResume };
 }
 
 /** The token is never an argument, which any user of the host could read, and no job inherits it. */

@@ -1,7 +1,7 @@
 import type Mysql from "mysql2";
 import type { Pool, PoolConnection } from "mysql2";
 import { DatabaseError } from "../../errors/errors.ts";
-import { requireDriver } from "../../runtime/optional-peers.ts";
+import { requireDriver } from "../../runtime/own-package.ts";
 import { describeServer, type Server, type Settings } from "./server.ts";
 import { Session } from "./session.ts";
 

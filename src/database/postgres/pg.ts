@@ -1,5 +1,5 @@
 import type Pg from "pg";
-import { requireDriver } from "../../runtime/optional-peers.ts";
+import { requireDriver } from "../../runtime/own-package.ts";
 
 /** The pg library, which is an optional peer. */
 export function loadPg(): typeof Pg {

@@ -1,11 +1,16 @@
+import { types } from "node:util";
+import { checkRetryPolicy } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
-import { isJob, type Job } from "../job.ts";
+import type { ChunkStepOptions } from "../chunk-step.ts";
+import { isJob, MISSED_POLICIES, OVERLAP_POLICIES, type Job, type Schedule } from "../job.ts";
 import { checkListeners } from "../listeners.ts";
-import { checkLocks } from "../locks.ts";
-import { MISSED_POLICIES, OVERLAP_POLICIES, type Schedule } from "../schedule.ts";
+import type { PartitionedStep } from "../partitioned.ts";
+import { databasesOf } from "../step-database.ts";
+import { checkLocks, isRemote, type Step } from "../step.ts";
+import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 
 const JOB_OPTIONS = [
   "params",
@@ -70,4 +75,69 @@ function checkSchedules(schedules: readonly Schedule<unknown>[], what: string): 
       );
     }
   }
+}
+
+const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
+const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];
+const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
+  chunk: [...COMMON_OPTIONS, ...CHUNK_OPTIONS],
+  tasklet: [...COMMON_OPTIONS, "retry", "database"],
+  flow: COMMON_OPTIONS,
+  job: [...COMMON_OPTIONS, "params"],
+  partitioned: [...COMMON_OPTIONS, "by", "step", "workers", "onFailure", "aggregate"],
+  decider: ["on"],
+  split: ["on"],
+};
+
+export function checkStep(step: Step, owner: string): void {
+  const known = STEP_OPTIONS[(step as Step | undefined)?.type as Step["type"]] as readonly string[] | undefined;
+  if (!known) {
+    throw new JobDefinitionError(`${owner} holds something that is not a step. A chunk step ends with .write(…).`);
+  }
+  const what = `Step "${step.name}"`;
+  checkName(step.name, "A step");
+  if (step.type === "decider" && (typeof step.decide !== "function" || !step.options)) {
+    throw new JobDefinitionError(`${what} needs a function and its branches: decider(name, decide, { on }).`);
+  }
+  checkKeys(step.options, known, what);
+
+  const { startLimit, timeout, retry, locks, listeners = [] }: Omit<ChunkStepOptions, "workers"> = step.options;
+  checkListeners(listeners, what);
+  checkLocks(locks, what);
+  if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
+  if (timeout !== undefined) milliseconds(timeout, `${what}: timeout`);
+  if (retry !== undefined) {
+    checkKeys(retry, ["attempts", "on", "backoff"], `${what}: retry`);
+    if (typeof retry.backoff === "object") checkKeys(retry.backoff, BACKOFF_OPTIONS, `${what}: backoff`);
+    checkRetryPolicy(retry, `${what}: retry`);
+  }
+  if (step.type === "chunk") checkChunkStep(step, what);
+  if (step.type === "partitioned") checkPartitionedStep(step, what);
+  databasesOf(step);
+  if (step.type === "job") checkJob(step.job);
+  if (step.type === "tasklet" && typeof step.run !== "function") {
+    throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);
+  }
+  if (step.type === "tasklet" && types.isGeneratorFunction(step.run)) {
+    throw new JobDefinitionError(`${what} must not be a generator. To be called again, a tasklet returns repeat().`);
+  }
+}
+
+const MAX_AT_ONCE = 1000;
+const MAX_THREADS = 256;
+
+function checkPartitionedStep({ options }: PartitionedStep, what: string): void {
+  const { by, step, workers = 1, onFailure = "continue", aggregate } = options;
+  const refuse = (why: string): Error => new JobDefinitionError(`${what}: ${why}.`);
+  if (typeof by !== "function" && typeof by?.plan !== "function") {
+    throw refuse("by takes a strategy, or a function that returns each partition's values by its name");
+  }
+  if (typeof step !== "function") throw refuse("step takes a function from a partition's values to its step");
+  if (aggregate !== undefined && typeof aggregate !== "function") throw refuse("aggregate takes a function");
+  if (onFailure !== "continue" && onFailure !== "stop") throw refuse('onFailure is "continue" or "stop"');
+  if (isRemote(workers)) return;
+  if (typeof workers === "number") return checkWhole(workers, 1, MAX_AT_ONCE, `${what}: workers`);
+  if (typeof workers !== "object" || workers === null) throw refuse("workers takes a number, { threads } or remote()");
+  checkKeys(workers, ["threads"], `${what}: workers`);
+  checkWhole(workers.threads, 1, MAX_THREADS, `${what}: workers.threads`);
 }

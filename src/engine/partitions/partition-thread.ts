@@ -1,4 +1,4 @@
-import { readSecrets, storedParameters } from "../../definition/secrets.ts";
+import { readSecrets, storedParameters } from "../../definition/job.ts";
 import { importJob } from "../../definition/step-address.ts";
 import { openRepository, storeOf } from "../../repository/job-repository.ts";
 import { exitDelays } from "../../runtime/exit-delay.ts";

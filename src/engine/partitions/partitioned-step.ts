@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
-import { isRemote } from "../../definition/remote-workers.ts";
 import { databasesOf } from "../../definition/step-database.ts";
+import { isRemote } from "../../definition/step.ts";
 import { describeFailure } from "../../domain/failure.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, addTimes, NO_COUNTS, NO_TIME } from "../../domain/step-execution.ts";

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { checkStep } from "../../definition/checks/step-checks.ts";
+import { checkStep } from "../../definition/checks/job-checks.ts";
 import { allSteps, planJob } from "../../definition/flow-graph.ts";
 import { stepOf, type PartitionedStep } from "../../definition/partitioned.ts";
 import type { Step } from "../../definition/step.ts";

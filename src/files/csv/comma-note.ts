@@ -1,4 +1,4 @@
-import type { Spellings } from "../fields/item-builder.ts";
+import type { Spellings } from "../fields/bindings.ts";
 
 // Other rows of a file can show that `1.234` means 1234. Exported rejects lack those rows, so a note above their header
 // names the columns that have a decimal comma.

@@ -1,14 +1,16 @@
 import { isNumeric, type FieldContext, type Fields } from "../fields/field.ts";
-import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
 import {
   bindByPosition,
+  describeMismatch,
+  describeRepeatedTitles,
   describeUnsettled,
+  matchHeader,
   spelledBindings,
   spellingsShown,
   type Binding,
   type ShownSpelling,
   type Spellings,
-} from "../fields/item-builder.ts";
+} from "../fields/bindings.ts";
 import { decimalMarkOf } from "../fields/numbers.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import type { TextInput } from "../lines/text-input.ts";

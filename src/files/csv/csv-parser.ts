@@ -1,7 +1,14 @@
 import { BadValue } from "../../values/bad-value.ts";
 import { field, type FieldContext } from "../fields/field.ts";
-import { describeMismatch, matchHeader } from "../fields/header-matching.ts";
-import { bindByPosition, itemBuilder, spelledBindings, type Binding, type Item } from "../fields/item-builder.ts";
+import {
+  bindByPosition,
+  describeMismatch,
+  itemBuilder,
+  matchHeader,
+  spelledBindings,
+  type Binding,
+  type Item,
+} from "../fields/bindings.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { inColumn } from "../../values/bad-value.ts";
@@ -7,8 +6,15 @@ import { checkChoice } from "../../values/option-checks.ts";
 import type { Fields, Spelling } from "../fields/field.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
-import { layoutChanged, type Output, type OutputFormat } from "../output/output-format.ts";
-import { checkItemKeys, keysOf, titlesOf, type Columns } from "../output/table-columns.ts";
+import {
+  checkItemKeys,
+  keysOf,
+  layoutChanged,
+  titlesOf,
+  type Columns,
+  type Output,
+  type OutputFormat,
+} from "../output/output-format.ts";
 import { checkControlRecords, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import { asRow, byType, cellPrinter, withControlRecords, type Row } from "../records/record-writer.ts";
 import { RowEncoder } from "./row-encoder.ts";
@@ -60,103 +66,83 @@ export function csvWriter<Item extends object>(
   }
   checkControlRecords(options);
   return fileWriter(path, options, "csv", () => {
-    const body = new CsvFormat(path, options as CsvWriterOptions<Row>);
+    const body = csvFormat(path, options as CsvWriterOptions<Row>);
     return withControlRecords<Item, CsvState>(body, options, (fields, row) => body.print(fields, row));
   });
 }
 
-class CsvFormat implements OutputFormat<object, CsvState> {
-  readonly layout: unknown;
-  readonly #path: string;
-  readonly #options: CsvWriterOptions<Row>;
-  /** The title of each key, if the columns are given. */
-  readonly #titles: ReadonlyMap<string, string | undefined> | undefined;
-  readonly #rows: RowEncoder;
-  readonly #cellsOf: ((row: Row) => readonly unknown[]) | undefined;
-
-  constructor(path: string, options: CsvWriterOptions<Row>) {
-    const { fields, types, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
-    const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
-    this.layout = [separator, lineEnd, options.decimalMark];
-    this.#path = path;
-    this.#options = options;
-    this.#titles = titlesOf(options);
-    this.#cellsOf = types
-      ? byType(types, (layout) => cellPrinter(layout, options))
-      : fields && cellPrinter(fields, options);
-    this.#rows = new RowEncoder({ separator, lineEnd, quoteAll, verbatim });
-  }
-
-  start(previous: CsvState | undefined): CsvState {
-    return { keys: undefined, guarded: 0, ...previous, begun: false };
-  }
-
-  encode(items: readonly object[], state: CsvState): { output: Output; state: CsvState } {
-    const keys = this.#titles ? [...this.#titles.keys()] : (state.keys ?? keysOf(asRow(items[0])));
-    if (state.keys && !isDeepStrictEqual(keys, state.keys)) throw layoutChanged(this.#path);
-    this.#begin(keys, state);
-    for (const item of items) {
-      if (this.#cellsOf) this.#writeCells(this.#cellsOf(asRow(item)));
-      else this.#writeRow(asRow(item), keys);
-    }
-    return { output: this.#output(), state: { keys, begun: true, guarded: state.guarded + this.#rows.guarded } };
-  }
-
-  end(state: CsvState): Output {
-    this.#begin(this.#titles && [...this.#titles.keys()], state);
-    return this.#output();
-  }
-
+interface CsvFormat extends OutputFormat<object, CsvState> {
   /** One row by itself, as text. */
-  print(fields: Fields, row: Row): string {
-    this.#rows.begin();
-    this.#writeCells(cellPrinter(fields, this.#options)(row));
-    return this.#rows.bytes().toString();
-  }
+  print(fields: Fields, row: Row): string;
+}
 
-  report({ guarded }: CsvState, { context, log }: StepScope): void {
-    if (guarded === 0) return;
-    context.set("guardedFormulas", { ...context.get<object>("guardedFormulas"), [this.#path]: guarded });
-    log.warn(
-      `${this.#path}: ${guarded} ${guarded === 1 ? "value" : "values"} that a spreadsheet would run as a formula got a leading apostrophe. ` +
-        "If only programs read this file, set `verbatim: true`.",
-      { guarded },
-    );
-  }
+function csvFormat(path: string, options: CsvWriterOptions<Row>): CsvFormat {
+  const { fields, types, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
+  const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
+  const titles = titlesOf(options);
+  const given = titles && [...titles.keys()];
+  const cellsOf = types
+    ? byType(types, (layout) => cellPrinter(layout, options))
+    : fields && cellPrinter(fields, options);
+  const rows = new RowEncoder({ separator, lineEnd, quoteAll, verbatim });
 
-  #begin(keys: readonly string[] | undefined, { begun }: CsvState): void {
-    this.#rows.begin();
-    if (begun || !keys || this.#options.header === false || this.#options.types) return;
-    this.#writeCells(keys.map((key) => this.#titles?.get(key) ?? key));
-  }
+  const begin = (keys: readonly string[] | undefined, { begun }: CsvState): void => {
+    rows.begin();
+    if (begun || !keys || options.header === false || types) return;
+    rows.row(keys.map((key) => titles?.get(key) ?? key));
+  };
+  const output = (): Output => (options.encoding === undefined ? rows.bytes() : rows.bytes().toString());
 
-  #writeCells(cells: readonly unknown[]): void {
-    for (const cell of cells) this.#rows.cell(cell);
-    this.#rows.endRow();
-  }
-
-  #writeRow(row: Row, keys: readonly string[]): void {
-    const rows = this.#rows;
-    let at = 0;
-    try {
-      // Most items have the columns' keys in the columns' order, and for…in is the fastest way to their values.
-      for (const key in row) {
-        if (key !== keys[at]) {
-          if (!this.#titles) checkItemKeys(row, keys);
-          break;
-        }
-        rows.cell(row[key]);
-        at++;
+  return {
+    layout: [separator, lineEnd, options.decimalMark],
+    start: (previous) => ({ keys: undefined, guarded: 0, ...previous, begun: false }),
+    encode(items, state) {
+      const keys = given ?? state.keys ?? keysOf(asRow(items[0]));
+      if (state.keys && !isDeepStrictEqual(keys, state.keys)) throw layoutChanged(path);
+      begin(keys, state);
+      for (const item of items) {
+        if (cellsOf) rows.row(cellsOf(asRow(item)));
+        else writeRow(rows, asRow(item), keys, !given);
       }
-      for (; at < keys.length; at++) rows.cell(row[keys[at] ?? ""]);
-    } catch (error) {
-      throw inColumn(keys[at] ?? "", error);
-    }
-    rows.endRow();
-  }
+      return { output: output(), state: { keys, begun: true, guarded: state.guarded + rows.guarded } };
+    },
+    end(state) {
+      begin(given, state);
+      return output();
+    },
+    print(layout, row) {
+      rows.begin();
+      rows.row(cellPrinter(layout, options)(row));
+      return rows.bytes().toString();
+    },
+    report({ guarded }, { context, log }) {
+      if (guarded === 0) return;
+      context.set("guardedFormulas", { ...context.get<object>("guardedFormulas"), [path]: guarded });
+      log.warn(
+        `${path}: ${guarded} ${guarded === 1 ? "value" : "values"} that a spreadsheet would run as a formula got a leading apostrophe. ` +
+          "If only programs read this file, set `verbatim: true`.",
+        { guarded },
+      );
+    },
+  };
+}
 
-  #output(): Output {
-    const bytes = this.#rows.bytes();
-    return this.#options.encoding === undefined ? bytes : bytes.toString();
+/** With `refusesOthers`, an item must have no value that `keys` leave out. */
+function writeRow(rows: RowEncoder, row: Row, keys: readonly string[], refusesOthers: boolean): void {
+  let at = 0;
+  try {
+    // Most items have the columns' keys in the columns' order, and for…in is the fastest way to their values.
+    for (const key in row) {
+      if (key !== keys[at]) {
+        if (refusesOthers) checkItemKeys(row, keys);
+        break;
+      }
+      rows.cell(row[key]);
+      at++;
+    }
+    for (; at < keys.length; at++) rows.cell(row[keys[at] ?? ""]);
+  } catch (error) {
+    throw inColumn(keys[at] ?? "", error);
   }
+  rows.endRow();
 }

@@ -50,6 +50,11 @@ export class RowEncoder {
     if (isQuoted || !out.plain(text)) out.verbatim(`"${text.includes('"') ? text.replaceAll('"', '""') : text}"`);
   }
 
+  row(cells: readonly unknown[]): void {
+    for (const cell of cells) this.cell(cell);
+    this.endRow();
+  }
+
   endRow(): void {
     this.#keepFromLookingEmpty();
     const { lineEnd } = this.#style;

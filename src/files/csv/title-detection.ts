@@ -1,4 +1,4 @@
-import { listTitles } from "../fields/header-matching.ts";
+import { listTitles } from "../fields/bindings.ts";
 
 interface Row {
   readonly cells: readonly string[];

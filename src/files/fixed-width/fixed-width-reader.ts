@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
 import type { FieldContext, Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
-import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
+import { bindByPosition, itemBuilder } from "../fields/bindings.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";

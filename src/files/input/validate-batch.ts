@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { ValidationError } from "../../errors/errors.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
-import { describeIssues } from "../../values/schema-issues.ts";
+import { describeIssues } from "../../values/option-checks.ts";
 
 /** The batch with each item replaced by the schema's output, or by an {@link Unreadable} if the schema refuses it. */
 export function validateBatch<Item>(batch: Batch<Item>, schema: StandardSchemaV1): Awaitable<Batch<Item>> {

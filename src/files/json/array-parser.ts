@@ -2,7 +2,7 @@ import type { BatchError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
 import { parseJson } from "../../values/exact-json.ts";
-import { listTitles } from "../fields/header-matching.ts";
+import { listTitles } from "../fields/bindings.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
 import type { JsonLinesReaderOptions } from "./json.ts";

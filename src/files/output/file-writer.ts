@@ -1,13 +1,12 @@
 import { hash } from "node:crypto";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { settled } from "../../runtime/awaitable.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { refuseOption } from "../option-names.ts";
 import { loadEncoding } from "../text-encoding.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
-import type { OpenOutputFormat } from "./output-format.ts";
+import { titlesOf, withColumnCheck, type Columns, type OpenOutputFormat } from "./output-format.ts";
 import { StagedWriter, type OutputInProgress } from "./staged-writer.ts";
-import { type Columns, titlesOf, withColumnCheck } from "./table-columns.ts";
 
 /** What every file writer takes. */
 export interface FileWriterOptions extends DestinationOptions {
@@ -50,12 +49,7 @@ export function fileWriter<Item, State>(
       const layout = hash("sha256", JSON.stringify([name, format.layout]), "base64url").slice(0, 11);
       const setup = { destination, format, encode, bomBytes, gzip, itemsPerFile, layout };
       const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
-      try {
-        await staged.takeOver(scope.signal);
-      } catch (error) {
-        await settled(staged.close());
-        throw error;
-      }
+      await closeOnError(staged, () => staged.takeOver(scope.signal));
       return staged;
     },
 

@@ -1,6 +1,10 @@
-import type { Awaitable } from "../../runtime/awaitable.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
+import { absentColumns, refuseMisspeltColumns } from "../../item/misspelt-columns.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import { show } from "../../values/bad-value.ts";
+import { inDeclaredOrder, type Fields } from "../fields/field.ts";
+import { listTitles } from "../fields/bindings.ts";
 
 /** Text, which is written in the writer's `encoding`, or bytes, which are written as they are, or several of these. */
 export type Output = string | Uint8Array | readonly (string | Uint8Array)[];
@@ -35,4 +39,77 @@ export function layoutChanged(path: string): JobDefinitionError {
     `Part of ${path} is already committed in another layout: the writer's columns, widths, separator or encoding have ` +
       "changed. Change them back, or run the job anew with a different identifying parameter.",
   );
+}
+
+type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
+
+/** The keys to write, in order, or an object from each key to its title. */
+export type Columns<Item> = readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>>;
+
+/** The title of each key, in order, if a writer is given its columns either way. */
+export function titlesOf(options: {
+  readonly fields?: Fields | undefined;
+  readonly columns?: Columns<Record<string, unknown>> | undefined;
+}): ReadonlyMap<string, string | undefined> | undefined {
+  const { fields, columns } = options;
+  if (fields) return new Map(inDeclaredOrder(fields).map(([key, field]) => [key, field.options.column]));
+  return (
+    columns &&
+    new Map(
+      Array.isArray(columns) ? columns.map((key) => [key, key]) : inDeclaredOrder(columns as Record<string, string>),
+    )
+  );
+}
+
+/** The columns of a writer that was given none. `option` is the one that names them. */
+export function keysOf(first: object, option = "columns"): readonly string[] {
+  const keys = Object.keys(first);
+  if (keys.length > 0) return keys;
+  throw new ValidationError(`The item has no keys to take the columns from. Give \`${option}\`.`);
+}
+
+/** Refuses an item that would lose a value, because there is no column for it. */
+export function checkItemKeys(
+  row: Readonly<Record<string, unknown>>,
+  keys: readonly string[],
+  option = "columns",
+): void {
+  let at = 0;
+  for (const key in row) {
+    // Searching on from the last key found keeps this linear for keys that are in order.
+    at = keys.indexOf(key, at) + 1 || keys.indexOf(key) + 1;
+    if (at > 0 || row[key] === undefined) continue;
+    throw new ValidationError(
+      `The item has the key ${show(key)}, but the columns, taken from the first item, are ${listTitles(keys)}. ` +
+        `List all the keys to write in \`${option}\`.`,
+    );
+  }
+}
+
+/** Refuses a name among `columns` that the first items show to be misspelt, and reports one that no item ever has. */
+export function withColumnCheck<Item, State>(
+  format: OutputFormat<Item, State>,
+  path: string,
+  columns: readonly string[],
+): OutputFormat<Item, State> {
+  let absent: readonly string[] | undefined;
+  return {
+    layout: format.layout,
+    start: (previous) => format.start(previous),
+    encode(items, state) {
+      const encoded = format.encode(items, state);
+      // The format has refused any item that is no object.
+      const rows = items as readonly object[];
+      if (!absent) refuseMisspeltColumns(rows, columns, path);
+      absent = absentColumns(rows, absent ?? columns);
+      return encoded;
+    },
+    end: (state) => format.end(state),
+    ...(format.convert && { convert: format.convert.bind(format) }),
+    report(state, scope) {
+      format.report?.(state, scope);
+      if (!absent?.length) return;
+      scope.log.warn(`${path}: no item had the key ${listTitles(absent)} of \`columns\`, so that column is empty.`);
+    },
+  };
 }

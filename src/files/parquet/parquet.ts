@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
+import { withPeers } from "../../runtime/own-package.ts";
 import { checkChoice, checkCount } from "../../values/option-checks.ts";
 import type { Field } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";

@@ -3,6 +3,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { MAX_PARTITIONS, numbered, type Partitioner } from "../../item/partitioner.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { type FilePosition, openReader, sourceOf } from "../input/file-reader.ts";
 import { InputFile } from "../input/input-file.ts";
@@ -94,8 +95,7 @@ function partReader(source: LineSource, part: FilePart): ItemReader<unknown, Fil
 
     async open(position, scope) {
       const { offset, size, hash } = await locate(source, part, scope);
-      const file = await InputFile.open(path, options.bufferSize, offset);
-      try {
+      return closeOnError(await InputFile.open(path, options.bufferSize, offset), async (file) => {
         await file.consumeTo(offset + (position?.offset ?? 0), scope.signal);
         if (position && file.position().hash !== position.hash) throw committed(part, position.state.line);
         const state = position?.state ?? { ...part.file.state, line: part.line, endLine: part.endLine };
@@ -109,10 +109,7 @@ function partReader(source: LineSource, part: FilePart): ItemReader<unknown, Fil
           position: () => ({ ...open.position(), offset: open.position().offset - offset }),
           progress: () => (size === 0 ? 1 : (file.offset - offset) / size),
         };
-      } catch (error) {
-        await file.close();
-        throw error;
-      }
+      });
     },
 
     async changedInput(position, scope) {

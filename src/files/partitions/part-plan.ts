@@ -3,6 +3,7 @@ import { stat } from "node:fs/promises";
 import { InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { partitionCount, type PlanScope } from "../../item/partitioner.ts";
+import { closeAfter } from "../../runtime/awaitable.ts";
 import type { FileReaderOptions } from "../input/file-reader.ts";
 import { InputFile, type BytePosition } from "../input/input-file.ts";
 import type { FileShare } from "../input/own-share.ts";
@@ -56,8 +57,7 @@ export async function planParts(
   asked: number | undefined,
   scope: PlanScope,
 ): Promise<FilePart[]> {
-  const file = await InputFile.open(path, options.bufferSize);
-  try {
+  return closeAfter(await InputFile.open(path, options.bufferSize), async (file) => {
     if (file.isGzip) throw cannotSplit(path, "gzip cannot be read from the middle. Inflate it first.");
     const stamp = await stampOf(path);
     const lines = await format.open(file, undefined, scope);
@@ -80,9 +80,7 @@ export async function planParts(
     }
     const planned = { size: file.size, stamp, executionId: scope.step.executionId, start, state, endLine: line };
     return cuts.map((cut) => ({ kind: "file part", path, ...cut, file: planned }));
-  } finally {
-    await file.close();
-  }
+  });
 }
 
 /** Where the lines of `parts` are now. They are of one plan, in its order. Refuses a file in which they cannot be trusted. */
@@ -92,8 +90,7 @@ export async function findParts(
   { start, state, endLine }: PlannedFile,
   scope: StepScope,
 ): Promise<Extent[]> {
-  const file = await InputFile.open(path, options.bufferSize);
-  try {
+  return closeAfter(await InputFile.open(path, options.bufferSize), async (file) => {
     await file.consumeTo(start.offset, scope.signal);
     if (file.cut().hash !== start.hash) throw changedSincePlan(path, "it differs above its first record");
     const lines = await format.open(file, state, scope);
@@ -117,9 +114,7 @@ export async function findParts(
     }
     await moveTo(endLine);
     return extents;
-  } finally {
-    await file.close();
-  }
+  });
 }
 
 /** Looks for the part at its planned offset, and shifted by the file's growth, which usually spares a full scan. */

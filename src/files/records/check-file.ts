@@ -1,5 +1,6 @@
 import { tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
 import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { closeAfter } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
 
 export interface CheckFileOptions extends TaskletOptions {
@@ -17,21 +18,14 @@ export function checkFile(
   { allowUnreadable = 0, ...options }: CheckFileOptions = {},
 ): Tasklet {
   checkCount(allowUnreadable, "allowUnreadable", 0);
-  return tasklet(
-    name,
-    async (scope) => {
-      const open = await reader.open(undefined, scope);
-      try {
-        let unreadable = 0;
-        for (let batch; (batch = await open.read(1000));) {
-          scope.signal.throwIfAborted();
-          for (const record of batch.records)
-            if (record instanceof Unreadable && ++unreadable > allowUnreadable) throw record.error;
-        }
-      } finally {
-        await open.close?.();
+  const run: Tasklet["run"] = async (scope) =>
+    closeAfter(await reader.open(undefined, scope), async (open) => {
+      let unreadable = 0;
+      for (let batch; (batch = await open.read(1000));) {
+        scope.signal.throwIfAborted();
+        for (const record of batch.records)
+          if (record instanceof Unreadable && ++unreadable > allowUnreadable) throw record.error;
       }
-    },
-    options,
-  );
+    });
+  return tasklet(name, run, options);
 }

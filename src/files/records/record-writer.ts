@@ -3,7 +3,7 @@ import { JobDefinitionError, messageOf, ValidationError } from "../../errors/err
 import { inColumn } from "../../values/bad-value.ts";
 import type { Decimal } from "../../values/value-kinds.ts";
 import { inDeclaredOrder, type Field, type FieldContext, type Fields } from "../fields/field.ts";
-import { listTitles } from "../fields/header-matching.ts";
+import { listTitles } from "../fields/bindings.ts";
 import { blocksOf } from "../output/disk.ts";
 import type { OutputFormat } from "../output/output-format.ts";
 import { withPrefix, type ControlOptions, type ControlRecord, type RecordTypes } from "./record-layout.ts";

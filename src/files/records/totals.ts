@@ -2,7 +2,7 @@ import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
-import type { Item } from "../fields/item-builder.ts";
+import type { Item } from "../fields/bindings.ts";
 import { decimalParser } from "../fields/numbers.ts";
 import { scaledText, valueText } from "../fields/value-text.ts";
 import { malformedFile } from "../input/input-errors.ts";

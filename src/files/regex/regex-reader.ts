@@ -4,7 +4,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import { badValue } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
-import { bindByPosition, itemBuilder } from "../fields/item-builder.ts";
+import { bindByPosition, itemBuilder } from "../fields/bindings.ts";
 import { fixedWidthSyntax } from "../fixed-width/fixed-width-reader.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";

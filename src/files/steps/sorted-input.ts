@@ -4,7 +4,7 @@ import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { bytesOf, nextCount } from "../../item/batch-size.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
-import { settled } from "../../runtime/awaitable.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
 import { ByteList } from "./byte-list.ts";
@@ -67,15 +67,12 @@ export class SortedInput<Item> {
     position: SortedPosition | undefined,
     scope: StepScope,
   ): Promise<SortedInput<Item>> {
-    const input = new SortedInput(source, await source.reader.open(position && decode(position.source), scope));
-    try {
+    const reader = await source.reader.open(position && decode(position.source), scope);
+    return closeOnError(new SortedInput(source, reader), async (input) => {
       await input.#readOn();
       if (position) await input.#passOver(position);
       return input;
-    } catch (error) {
-      await settled(input.close());
-      throw error;
-    }
+    });
   }
 
   /** Moves past the head. Returns a promise only if it has to wait for the next. */
@@ -205,15 +202,11 @@ export class SortedInputs<Item> {
     scope: StepScope,
   ): Promise<SortedInputs<Item>> {
     const all: SortedInput<Item>[] = [];
-    const inputs = new SortedInputs(all);
-    try {
+    return closeOnError(new SortedInputs(all), async (inputs) => {
       for (const [index, source] of sources.entries())
         all.push(await SortedInput.open(source, positions?.[index], scope));
       return inputs;
-    } catch (error) {
-      await settled(inputs.close());
-      throw error;
-    }
+    });
   }
 
   static async changedInput<Item>(

@@ -4,9 +4,9 @@ import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
-import { listTitles } from "../fields/header-matching.ts";
-import type { Item } from "../fields/item-builder.ts";
+import { listTitles, type Item } from "../fields/bindings.ts";
 import type { OpenFormat } from "../input/file-reader.ts";
 import { consumedInputChanged, malformedFile, unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
@@ -57,18 +57,17 @@ export class OpenSheets implements OpenFormat<Item, XlsxState> {
     options: XlsxReaderOptions,
     scope: StepScope,
   ): Promise<OpenSheets> {
-    const open = new OpenSheets(await openWorkbook(await ZipParts.open(file, options), scope.signal), options, scope);
-    try {
-      await open.#choose();
-      while (state && open.#count < state.count && (await open.#take(state.count - open.#count)));
-      if (state && open.state().hash !== state.hash) {
-        throw consumedInputChanged(`${file.path} has changed within its first ${state.count} records.`);
-      }
-      return open;
-    } catch (error) {
-      await open.close();
-      throw error;
-    }
+    return closeOnError(
+      new OpenSheets(await openWorkbook(await ZipParts.open(file, options), scope.signal), options, scope),
+      async (open) => {
+        await open.#choose();
+        while (state && open.#count < state.count && (await open.#take(state.count - open.#count)));
+        if (state && open.state().hash !== state.hash) {
+          throw consumedInputChanged(`${file.path} has changed within its first ${state.count} records.`);
+        }
+        return open;
+      },
+    );
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {

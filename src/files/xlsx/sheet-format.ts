@@ -5,8 +5,7 @@ import { badValue, inColumn } from "../../values/bad-value.ts";
 import { plainField, type Field, type FieldType } from "../fields/field.ts";
 import { valueText } from "../fields/value-text.ts";
 import { blocksOf } from "../output/disk.ts";
-import type { Output, OutputFormat } from "../output/output-format.ts";
-import { checkItemKeys, keysOf, titlesOf } from "../output/table-columns.ts";
+import { checkItemKeys, keysOf, titlesOf, type OutputFormat } from "../output/output-format.ts";
 import { asRow, type Row } from "../records/record-writer.ts";
 import { escapeAttribute, escapeText } from "../xml/xml-text.ts";
 import { lettersOf, MAX_COLUMNS, MAX_ROWS } from "./cell-address.ts";
@@ -153,73 +152,14 @@ const MAX_TEXT = 32_767;
 const NEEDS_CARE = /^[-+=@ ]|[^\x20-\x25\x27-\x3B\x3D\x3F-\x5E\x60-\uFFFD]| $/;
 
 /** Spools the XML of the rows, and makes the workbook around them when the step is sealed. */
-export class SheetFormat implements OutputFormat<object, SheetState> {
-  readonly layout: unknown;
-  readonly #path: string;
-  readonly #options: XlsxWriterOptions<Row>;
-  /** The title of each key, if the columns are given. */
-  readonly #titles: ReadonlyMap<string, string | undefined> | undefined;
+export function sheetFormat(path: string, options: XlsxWriterOptions<Row>): OutputFormat<object, SheetState> {
+  const titles = titlesOf(options);
 
-  constructor(path: string, options: XlsxWriterOptions<Row>) {
-    this.#path = path;
-    this.#options = options;
-    this.#titles = titlesOf(options);
-    this.layout = [[...(this.#titles ?? [])], options.header ?? true];
-  }
-
-  start(previous: SheetState | undefined): SheetState {
-    return { keys: previous?.keys ?? (this.#titles && [...this.#titles.keys()]), rows: 0, widths: [] };
-  }
-
-  encode(items: readonly object[], state: SheetState): { output: Output; state: SheetState } {
-    const keys = state.keys ?? keysOf(asRow(items[0]));
-    const columns = this.#columns(keys);
-    const widths = columns.map((_, index) => state.widths[index] ?? 0);
-    let output = this.#header(columns, state);
-    let rows = output ? 1 : state.rows;
-    if (rows + items.length > MAX_ROWS)
-      throw this.#tooLarge(`${MAX_ROWS} rows`, "Set `itemsPerFile` to write several.");
-    for (const item of items) {
-      const row = asRow(item);
-      if (!this.#titles) checkItemKeys(row, keys);
-      const number = String(++rows);
-      output += `<row r="${number}">`;
-      let index = 0;
-      let isBlank = true;
-      for (const { key, opening, field, print } of columns) {
-        try {
-          const value = row[key];
-          const text = print(value) ?? "";
-          if (text.length > (widths[index++] ?? 0)) widths[index - 1] = text.length;
-          isBlank &&= text.trim() === "";
-          // A reader passes over a blank row, unless a cell is marked as text.
-          if (isBlank && index === columns.length) output += opening + number + textCell(text, STYLE.quoted);
-          else if (text !== "")
-            output += opening + number + cell(text, field?.type ?? typeOf(value), field?.options.scale);
-        } catch (error) {
-          throw inColumn(key, error);
-        }
-      }
-      output += "</row>";
-    }
-    return { output, state: { keys, rows, widths } };
-  }
-
-  end(state: SheetState): Output {
-    return this.#header(this.#columns(state.keys ?? []), state);
-  }
-
-  convert(spool: string, { keys = [], widths }: SheetState): AsyncIterable<Uint8Array> {
-    const { sheet = "Sheet1", header = true } = this.#options;
-    const room = this.#columns(keys).map(({ title }, index) => Math.max(title.length, widths[index] ?? 0));
-    return workbookAround(spool, { name: sheet, hasHeader: header && keys.length > 0, widths: room });
-  }
-
-  #columns(keys: readonly string[]): Column[] {
-    if (keys.length > MAX_COLUMNS) throw this.#tooLarge(`${MAX_COLUMNS} columns`, "Give fewer `columns`.");
+  function columnsFor(keys: readonly string[]): Column[] {
+    if (keys.length > MAX_COLUMNS) throw tooLarge(`${MAX_COLUMNS} columns`, "Give fewer `columns`.");
     return keys.map((key, index) => {
-      const field = this.#options.fields?.[key];
-      const title = this.#titles?.get(key) ?? key;
+      const field = options.fields?.[key];
+      const title = titles?.get(key) ?? key;
       return {
         key,
         title,
@@ -230,15 +170,62 @@ export class SheetFormat implements OutputFormat<object, SheetState> {
     });
   }
 
-  #header(columns: readonly Column[], { rows }: SheetState): string {
-    if (rows > 0 || columns.length === 0 || this.#options.header === false) return "";
+  function headerRow(columns: readonly Column[], { rows }: SheetState): string {
+    if (rows > 0 || columns.length === 0 || options.header === false) return "";
     const cells = columns.map(({ opening, title }) => `${opening}1${textCell(title, STYLE.title)}`);
     return `<row r="1">${cells.join("")}</row>`;
   }
 
-  #tooLarge(limit: string, advice: string): BatchError {
-    return new BatchError("FILE_UNWRITABLE", `Cannot write ${this.#path}: a sheet holds at most ${limit}. ${advice}`);
+  function tooLarge(limit: string, advice: string): BatchError {
+    return new BatchError("FILE_UNWRITABLE", `Cannot write ${path}: a sheet holds at most ${limit}. ${advice}`);
   }
+
+  return {
+    layout: [[...(titles ?? [])], options.header ?? true],
+    start(previous) {
+      return { keys: previous?.keys ?? (titles && [...titles.keys()]), rows: 0, widths: [] };
+    },
+    encode(items, state) {
+      const keys = state.keys ?? keysOf(asRow(items[0]));
+      const columns = columnsFor(keys);
+      const widths = columns.map((_, index) => state.widths[index] ?? 0);
+      let output = headerRow(columns, state);
+      let rows = output ? 1 : state.rows;
+      if (rows + items.length > MAX_ROWS) throw tooLarge(`${MAX_ROWS} rows`, "Set `itemsPerFile` to write several.");
+      for (const item of items) {
+        const row = asRow(item);
+        if (!titles) checkItemKeys(row, keys);
+        const number = String(++rows);
+        output += `<row r="${number}">`;
+        let index = 0;
+        let isBlank = true;
+        for (const { key, opening, field, print } of columns) {
+          try {
+            const value = row[key];
+            const text = print(value) ?? "";
+            if (text.length > (widths[index++] ?? 0)) widths[index - 1] = text.length;
+            isBlank &&= text.trim() === "";
+            // A reader passes over a blank row, unless a cell is marked as text.
+            if (isBlank && index === columns.length) output += opening + number + textCell(text, STYLE.quoted);
+            else if (text !== "")
+              output += opening + number + cell(text, field?.type ?? typeOf(value), field?.options.scale);
+          } catch (error) {
+            throw inColumn(key, error);
+          }
+        }
+        output += "</row>";
+      }
+      return { output, state: { keys, rows, widths } };
+    },
+    end(state) {
+      return headerRow(columnsFor(state.keys ?? []), state);
+    },
+    convert(spool, { keys = [], widths }) {
+      const { sheet = "Sheet1", header = true } = options;
+      const room = columnsFor(keys).map(({ title }, index) => Math.max(title.length, widths[index] ?? 0));
+      return workbookAround(spool, { name: sheet, hasHeader: header && keys.length > 0, widths: room });
+    },
+  };
 }
 
 /** A JavaScript number with a fraction is a float, and so just what a cell holds. */

@@ -1,14 +1,16 @@
 import { BadValue, show } from "../../values/bad-value.ts";
 import { field, isNumeric, plainField, type Field, type Fields } from "../fields/field.ts";
-import { describeMismatch, describeRepeatedTitles, matchHeader } from "../fields/header-matching.ts";
 import {
   bindByPosition,
+  describeMismatch,
+  describeRepeatedTitles,
   itemBuilder,
+  matchHeader,
   spelledAs,
   spellingsShown,
   type Binding,
   type Item,
-} from "../fields/item-builder.ts";
+} from "../fields/bindings.ts";
 import { lettersOf } from "./cell-address.ts";
 import type { CellKind, SheetRow } from "./sheet-rows.ts";
 import type { Range, XlsxReaderOptions } from "./xlsx.ts";

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { unreadableFile } from "../input/input-errors.ts";
 import type { Attributes } from "../xml/namespace-scope.ts";
 import { builtInStyle, decodeText, styleOf, TextRuns, type NumberStyle } from "./cell-values.ts";
@@ -115,12 +116,7 @@ class SharedStrings {
     const [strings, runs] = [new SharedStrings(), new TextRuns()];
     const close = (name: string): void => (name === "si" ? strings.#add(runs.take()) : runs.close(name));
     const handler = { record: "si", open: runs.open.bind(runs), text: runs.add.bind(runs), close };
-    try {
-      if (part) await parts.parse(part, handler, signal);
-    } catch (error) {
-      strings.close();
-      throw error;
-    }
+    if (part) await closeOnError(strings, () => parts.parse(part, handler, signal));
     return strings;
   }
 

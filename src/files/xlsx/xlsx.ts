@@ -2,14 +2,14 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
+import { withPeers } from "../../runtime/own-package.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import type { Fields, ItemOf, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { checkOptionNames, refuseOption } from "../option-names.ts";
 import type { DestinationOptions } from "../output/destination.ts";
 import { fileWriter } from "../output/file-writer.ts";
-import type { Columns } from "../output/table-columns.ts";
+import type { Columns } from "../output/output-format.ts";
 import type { Row } from "../records/record-writer.ts";
 import { columnOf, MAX_COLUMNS } from "./cell-address.ts";
 import type { XlsxState } from "./open-sheets.ts";
@@ -110,7 +110,7 @@ export function xlsxWriter<Item extends object>(
     );
   }
   return fileWriter(path, options, "xlsx", async () => {
-    const { SheetFormat } = await withPeers("Writing xlsx", "yazl", () => import("./sheet-format.ts"));
-    return new SheetFormat(path, options as XlsxWriterOptions<Row>);
+    const { sheetFormat } = await withPeers("Writing xlsx", "yazl", () => import("./sheet-format.ts"));
+    return sheetFormat(path, options as XlsxWriterOptions<Row>);
   });
 }

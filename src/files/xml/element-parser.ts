@@ -1,7 +1,7 @@
 import { SaxesParser } from "saxes";
 import type { Origin } from "../../errors/origin.ts";
 import { show } from "../../values/bad-value.ts";
-import { listTitles } from "../fields/header-matching.ts";
+import { listTitles } from "../fields/bindings.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
 import { localName, NamespaceScope, type Attributes } from "./namespace-scope.ts";

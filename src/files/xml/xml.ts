@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
+import { withPeers } from "../../runtime/own-package.ts";
 import { badValue, BadValue, show } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { isDecimal } from "../../values/value-kinds.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { open, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { settled } from "../../runtime/awaitable.ts";
+import { closeAfter, settled } from "../../runtime/awaitable.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
 import { makeDirectory, syncDirectory } from "../../files/output/disk.ts";
 import type { Store } from "../../repository/job-repository.ts";
@@ -15,13 +15,10 @@ export async function archive(store: Store, owners: Owners, directory: string): 
   const partial = join(directory, `.${name}.partial`);
   try {
     await makeDirectory(resolve(directory));
-    const file = await open(partial, "wx", 0o600);
-    try {
+    await closeAfter(await open(partial, "wx", 0o600), async (file) => {
       for await (const lines of exportHistory(store, owners)) await file.appendFile(lines);
       await file.sync();
-    } finally {
-      await file.close();
-    }
+    });
     await rename(partial, join(directory, name));
     await syncDirectory(directory);
   } catch (cause) {

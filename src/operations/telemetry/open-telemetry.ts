@@ -1,5 +1,5 @@
 import type { JobListener } from "../../definition/listeners.ts";
-import { withPeers } from "../../runtime/optional-peers.ts";
+import { withPeers } from "../../runtime/own-package.ts";
 
 /** Where spans and metrics go. The types are loose, so that nobody who does without OpenTelemetry needs its types. */
 export interface OpenTelemetryOptions {

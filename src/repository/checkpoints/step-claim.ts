@@ -1,24 +1,24 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Database } from "../../database/database.ts";
-import { messageOf } from "../../errors/errors.ts";
 import { storable } from "../../domain/failure.ts";
 import { itemToSafeJson, type Skip } from "../../domain/reject.ts";
-import { hideSecrets } from "../../secrets/secrets.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
-import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
+import { messageOf } from "../../errors/errors.ts";
+import { hideSecrets } from "../../secrets/redact.ts";
+import type { Ending, Ownership } from "../launches/ownership.ts";
+import type { MessageStore } from "../messages/message-store.ts";
+import { IS_RUNNING } from "../rows.ts";
 import {
   addToTally,
   countValues,
   haveChanged,
   setCounts,
   storeContexts,
-  type ContextTexts,
   type CheckpointStore,
+  type ContextTexts,
 } from "./checkpoint-store.ts";
-import type { MessageStore } from "../messages/message-store.ts";
-import type { Ending, Ownership } from "../launches/ownership.ts";
-import { IS_RUNNING } from "../rows.ts";
+import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
 
 export interface Claimed {
   readonly name: string;

@@ -53,5 +53,5 @@ export async function shutOutOf(store: Store, database: Database, unfinished: Un
   const [behind] = await database.query(sql`select epoch as epoch from ${table} where ${isBehind}`);
   if (!behind) return;
   await database.driver.evict(`${key} ${Number(behind.epoch)}.`);
-  await database.transaction((tx) => tx.defer(sql`update ${table} set epoch = ${epoch} where ${isBehind}`));
+  await database.execute(sql`update ${table} set epoch = ${epoch} where ${isBehind}`);
 }

@@ -2,7 +2,7 @@ import type { DatabaseTransaction } from "../../database/database-transaction.ts
 import { describeFailure, isLateStatement, storable, type Failure } from "../../domain/failure.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
-import { SHORT_TEXT, toFailure } from "../rows.ts";
+import { insertFailure, SHORT_TEXT, toFailure } from "../rows.ts";
 import { requestStop } from "./control.ts";
 import { lockInstance } from "./takeover.ts";
 
@@ -32,9 +32,7 @@ export async function recordLateStatement(
       select max(job_execution_id) as id from ${tables.execution} where job_instance_id = ${instanceId}`);
     const id = Number(last?.id);
     if ((await lateStatementsOf(store, tx, id)).some(({ step }) => step === failure.step)) return id;
-    tx.defer(sql`
-      insert into ${tables.failure} (job_execution_id, step_execution_id, detail)
-      values (${id}, ${stepExecutionId}, ${JSON.stringify(failure)})`);
+    tx.defer(insertFailure(store, id, failure, stepExecutionId));
     return id;
   });
   // An execution looks for the failure after it has ended. So in this order, either it fails itself or is failed here.
@@ -44,11 +42,9 @@ export async function recordLateStatement(
 
 /** Turns an execution that has completed or stopped into one that has failed. */
 export function failEnded({ database, tables }: Store, executionId: number, why: string): Promise<void> {
-  return database.transaction((tx) =>
-    tx.defer(sql`
-      update ${tables.execution}
-      set status = 'FAILED', exit_code = 'FAILED', exit_message = ${storable(why, SHORT_TEXT)},
-        version = version + 1, last_updated = ${database.driver.now}
-      where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`),
-  );
+  return database.execute(sql`
+    update ${tables.execution}
+    set status = 'FAILED', exit_code = 'FAILED', exit_message = ${storable(why, SHORT_TEXT)},
+      version = version + 1, last_updated = ${database.driver.now}
+    where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`);
 }

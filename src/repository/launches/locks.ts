@@ -136,7 +136,7 @@ function withMutex<T>(
 }
 
 export async function releaseLocks({ database, tables }: Store, holder: string): Promise<void> {
-  await database.transaction((tx) => tx.defer(sql`delete from ${tables.lock} where holder_id = ${holder}`));
+  await database.execute(sql`delete from ${tables.lock} where holder_id = ${holder}`);
 }
 
 /** Closes and fences the executions behind those of `locks` whose owner has died, or stays silent when watched. */

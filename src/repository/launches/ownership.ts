@@ -11,7 +11,7 @@ import { sql, type Sql } from "../../domain/sql.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
 import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
-import { IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
+import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
 import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 /** How a job or step execution ended. */
@@ -134,11 +134,7 @@ export class Ownership {
   }
 
   recordFailures(tx: DatabaseTransaction, failures: readonly Failure[], stepExecutionId: number | null): void {
-    for (const failure of failures) {
-      tx.defer(sql`
-        insert into ${this.store.tables.failure} (job_execution_id, step_execution_id, detail)
-        values (${this.executionId}, ${stepExecutionId}, ${JSON.stringify(failure)})`);
-    }
+    for (const each of failures) tx.defer(insertFailure(this.store, this.executionId, each, stepExecutionId));
   }
 
   /** Selects the status that says STOPPING when the owner is to stop. */

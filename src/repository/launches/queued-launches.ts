@@ -34,7 +34,7 @@ export class QueuedLaunches {
   /** It takes the place of an earlier request to run the same instance. If that is being run, the run serves both. */
   async add({ id, pool, job, ...request }: Request & Pick<QueuedLaunch, "id" | "pool" | "job">): Promise<void> {
     const { database } = this.#store;
-    await this.#change(
+    await database.execute(
       sql`delete from ${this.#table} where launch_id = ${id} and not ${this.#isBeingRun()}`,
       sql`
         update ${this.#table} set pool = ${pool}, request = ${JSON.stringify(request)},
@@ -58,18 +58,16 @@ export class QueuedLaunches {
 
   /** Lets another worker go on with it once the execution in hand has stopped, unless an operator has asked for that. */
   handBack(id: string): Promise<void> {
-    return this.#change(
+    return this.#store.database.execute(
       sql`update ${this.#table} set start_count = 0 where launch_id = ${id} and ${this.#isBeingRun()}`,
     );
   }
 
   /** A request that has been started, made again or handed back since it was read stays. Resolves to whether it has gone. */
   async remove({ id, executionId, starts }: QueuedLaunch): Promise<boolean> {
-    await this.#change(
-      sql`
-        delete from ${this.#table}
-        where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0} and start_count = ${starts}`,
-    );
+    await this.#store.database.execute(sql`
+      delete from ${this.#table}
+      where launch_id = ${id} and coalesce(job_execution_id, 0) = ${executionId ?? 0} and start_count = ${starts}`);
     return (await this.find(id)) === undefined;
   }
 
@@ -90,9 +88,5 @@ export class QueuedLaunches {
       ...(JSON.parse(request) as Request),
       createTime: toDate(created),
     }));
-  }
-
-  #change(...statements: readonly Sql[]): Promise<void> {
-    return this.#store.database.transaction((tx) => statements.forEach((each) => tx.defer(each)));
   }
 }

@@ -4,7 +4,7 @@ import { PARENT } from "../../domain/job-parameters.ts";
 import { sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../job-repository.ts";
-import { insertNew, SHORT_TEXT } from "../rows.ts";
+import { insertFailure, insertNew, SHORT_TEXT } from "../rows.ts";
 
 /** An execution that may have crashed. `lastId` is its instance's last execution. */
 export interface Candidate {
@@ -30,15 +30,11 @@ export function findCandidates({ database, tables }: Store): Promise<Candidate[]
 /** A launch closes the crashed execution before it starts the next. After a kill in between, this mark says to resume. */
 export async function markForRecovery(store: Store, { executionId, instanceId }: Candidate): Promise<void> {
   const row = { job_execution_id: executionId, job_instance_id: instanceId };
-  await store.database.transaction((tx) =>
-    tx.defer(insertNew(store, store.tables.recovery, ["job_execution_id"], [row])),
-  );
+  await store.database.execute(insertNew(store, store.tables.recovery, ["job_execution_id"], [row]));
 }
 
 export async function clearRecovery({ database, tables }: Store, executionId: number): Promise<void> {
-  await database.transaction((tx) =>
-    tx.defer(sql`delete from ${tables.recovery} where job_execution_id = ${executionId}`),
-  );
+  await database.execute(sql`delete from ${tables.recovery} where job_execution_id = ${executionId}`);
 }
 
 /** What has become of an execution whose owner is known to be gone. */
@@ -57,17 +53,15 @@ export async function stateWithoutOwner(
 }
 
 /** Adds to a crashed execution why it is not resumed. Resolves to false if another supervisor has done so. */
-export function recordNotResumed({ database, tables }: Store, executionId: number, message: string): Promise<boolean> {
+export function recordNotResumed(store: Store, executionId: number, message: string): Promise<boolean> {
   const failure = { ...toFailure(new BatchError("NOT_RESUMED", message)), stack: undefined };
   const summary = storable(message, SHORT_TEXT);
-  return database.transaction(async (tx) => {
+  return store.database.transaction(async (tx) => {
     const { rowCount } = await tx.query(sql`
-      update ${tables.execution} set exit_message = ${summary}, version = version + 1
+      update ${store.tables.execution} set exit_message = ${summary}, version = version + 1
       where job_execution_id = ${executionId} and exit_code = ${CRASHED} and exit_message <> ${summary}`);
     if (rowCount === 0) return false;
-    tx.defer(
-      sql`insert into ${tables.failure} (job_execution_id, detail) values (${executionId}, ${JSON.stringify(failure)})`,
-    );
+    tx.defer(insertFailure(store, executionId, failure));
     return true;
   });
 }

@@ -11,7 +11,7 @@ import { loadExecution } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
 import { endPartitionLeases, readLease, watchLease, type Lease } from "./lease.ts";
 import { describeOwner, isProvablyDead } from "./owner.ts";
-import { IS_RUNNING } from "../rows.ts";
+import { insertFailure, IS_RUNNING } from "../rows.ts";
 import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 
 export interface TakeoverOptions {
@@ -106,6 +106,5 @@ function closeCrashed(
       where job_execution_id = ${executionId} and ${IS_RUNNING}`);
   }
   const failure = { ...toFailure(new BatchError(CRASHED, reason)), stack: undefined };
-  tx.defer(sql`
-    insert into ${tables.failure} (job_execution_id, detail) values (${executionId}, ${JSON.stringify(failure)})`);
+  tx.defer(insertFailure(store, executionId, failure));
 }

@@ -46,9 +46,7 @@ export class WorkerRegistration {
 
   #delete(ids: readonly string[]): Promise<void> {
     const { database, tables } = this.#store;
-    return database.transaction((tx) =>
-      tx.defer(sql`delete from ${tables.worker} where worker_id in (${sql.join(ids)})`),
-    );
+    return database.execute(sql`delete from ${tables.worker} where worker_id in (${sql.join(ids)})`);
   }
 }
 

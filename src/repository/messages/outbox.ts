@@ -45,7 +45,7 @@ export class Outbox {
           return { id, ordinal, routingKey, headers, contentType, body: text ?? Buffer.from(base64, "base64") };
         }),
       );
-      await database.transaction((tx) => tx.defer(sql`delete ${rest} and ordinal <= ${last}`));
+      await database.execute(sql`delete ${rest} and ordinal <= ${last}`);
       if (rows.length < PAGE_SIZE) return;
       after = last;
     }

@@ -2,6 +2,7 @@ import { JobDefinitionError } from "../../../errors/errors.ts";
 import type { Origin } from "../../../errors/origin.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
+import { closeAfter } from "../../../runtime/awaitable.ts";
 import { checkKeys } from "../../../values/option-checks.ts";
 import { withoutCommaNote } from "../../csv/comma-note.ts";
 import { malformedFile } from "../../input/input-errors.ts";
@@ -75,8 +76,7 @@ export function verbatimCodec({ kind = "" }: ItemReader<unknown>, to: Verbatim):
 const SAMPLE_SIZE = 64 * 1024;
 
 async function formOf({ source, header, encoding, raw = "" }: Origin, kind: string): Promise<FileForm> {
-  const file = await InputFile.open(source, SAMPLE_SIZE);
-  try {
+  return closeAfter(await InputFile.open(source, SAMPLE_SIZE), async (file) => {
     await file.fillTo(SAMPLE_SIZE);
     const sample = file.pending.subarray(0, SAMPLE_SIZE);
     // Without its zeros, UTF-16 has the line ends of any other encoding.
@@ -87,9 +87,7 @@ async function formOf({ source, header, encoding, raw = "" }: Origin, kind: stri
     const lineEnd = isUnbroken ? "" : newline === "\n" && text.includes("\r\n") ? "\r\n" : newline;
     const bom = /^(ï»¿|ÿþ|þÿ)/.test(text) && (encoding ?? UTF_8).startsWith("utf");
     return { header: withoutCommaNote(header), encoding, bom, lineEnd };
-  } finally {
-    await file.close();
-  }
+  });
 }
 
 /** Its state is whether the file has its header. */

@@ -1,14 +1,17 @@
 import { isUtf8 } from "node:buffer";
-import { milliseconds, type Duration } from "../values/duration.ts";
-import type { Log } from "../secrets/log.ts";
+import type { Message, PostedMessage } from "../domain/message.ts";
+import { ValidationError } from "../errors/errors.ts";
 import { MAX_BATCH_BYTES, nextCount } from "../item/batch-size.ts";
 import type { ItemReader } from "../item/item-reader.ts";
-import { BrokerAddress } from "./broker-address.ts";
-import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
-import type { Message } from "../domain/message.ts";
-import { checkOptions } from "./option-checks.ts";
-import { BODY_FIELD, connectRedis, ID_FIELD, type RedisConnection } from "./redis-connection.ts";
+import type { ItemWriter } from "../item/item-writer.ts";
+import { closeOnError } from "../runtime/awaitable.ts";
+import { withPeers } from "../runtime/own-package.ts";
+import type { Log } from "../secrets/log.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
 import { memorySize } from "../values/memory-size.ts";
+import { BrokerAddress, checkOptions } from "./broker-address.ts";
+import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
+import { outboxWriter, WRITER_OPTIONS, type OutboxWriterOptions } from "./outbox-writer.ts";
 
 export interface RedisStreamReaderOptions<Item> extends MessageReaderOptions<Item> {
   readonly stream: string;
@@ -37,13 +40,8 @@ export function redisStreamReader<Item = unknown>(
         // The name is the same after a restart, which therefore finds what was received and not acknowledged.
         const consumer = `batchwright-${step.key}`;
         const subscription = new GroupSubscription({ redis, stream, group, consumer, claimAfter, log });
-        try {
-          await subscription.join();
-          return subscription;
-        } catch (error) {
-          redis.close();
-          throw error;
-        }
+        await closeOnError(redis, () => subscription.join());
+        return subscription;
       },
     },
     options,
@@ -193,4 +191,110 @@ function toDelivery(entryId: string, fields: readonly Buffer[]): Delivery {
     else headers.push([name, value.toString()]);
   }
   return { id, body, headers: Object.fromEntries(headers), entryId };
+}
+
+export interface RedisStreamWriterOptions<Item> extends OutboxWriterOptions<Item> {
+  readonly stream: string;
+}
+
+const MARK_SECONDS = 7 * 24 * 3600;
+/** Lua hands a few thousand values to one call. */
+const MAX_HEADERS = 1000;
+
+/**
+ * Adds the entries that are past the outbox's mark, and moves the mark, as one step. So what is sent again after a
+ * crash is not added again. For each entry, ARGV holds its ordinal, the number of its names and values, and those.
+ */
+const ADD_ONCE = `
+  local mark, at = tonumber(redis.call('GET', KEYS[2]) or 0), 1
+  while at <= #ARGV do
+    local last = at + 1 + tonumber(ARGV[at + 1])
+    if tonumber(ARGV[at]) > mark then
+      redis.call('XADD', KEYS[1], '*', unpack(ARGV, at + 2, last))
+      redis.call('SET', KEYS[2], ARGV[at], 'EX', ${MARK_SECONDS})
+    end
+    at = last + 1
+  end`;
+
+/** Adds entries to a Redis stream through the outbox, each once. `url` is `redis://USER:PASSWORD@HOST/DB`. */
+export function redisStreamWriter<Item>(url: string, options: RedisStreamWriterOptions<Item>): ItemWriter<Item> {
+  checkOptions("redisStreamWriter", options, { stream: options?.stream }, WRITER_OPTIONS);
+  const address = new BrokerAddress(url, "redis");
+  const { stream } = options;
+  return outboxWriter(
+    {
+      kind: `redis stream ${stream}`,
+      check({ headers = {} }) {
+        const names = Object.keys(headers);
+        if (names.length > MAX_HEADERS) throw new ValidationError(`An entry may have ${MAX_HEADERS} headers at most.`);
+        const taken = names.find((name) => name === ID_FIELD || name === BODY_FIELD);
+        if (taken) throw new ValidationError(`A header cannot be named "${taken}": the entry has that field already.`);
+      },
+      async connect() {
+        const redis = await connectRedis(address);
+        return {
+          async send(messages, outbox) {
+            const keys = [stream, `${stream}:sent:${outbox}`];
+            await redis.call(`add to stream "${stream}"`, "EVAL", [ADD_ONCE, 2, ...keys, ...messages.flatMap(toArgs)]);
+          },
+          close: async () => redis.close(),
+        };
+      },
+    },
+    options,
+  );
+}
+
+function toArgs({ ordinal, id, body, headers = {} }: PostedMessage): (string | number | Buffer)[] {
+  const content = typeof body === "string" ? body : Buffer.from(body);
+  const fields = [ID_FIELD, id, BODY_FIELD, content, ...Object.entries(headers).flat()];
+  return [ordinal, fields.length, ...fields];
+}
+
+const COMMAND_TIMEOUT_MS = 60_000;
+
+/** The fields of an entry that hold what RabbitMQ keeps apart from the headers. */
+const ID_FIELD = "messageId";
+const BODY_FIELD = "body";
+
+interface RedisConnection {
+  /** Runs a command, whose failure is told as "Cannot `what`". Strings in the reply are bytes. */
+  call<Reply>(what: string, command: string, args: readonly (string | number | Buffer)[]): Promise<Reply>;
+  close(): void;
+}
+
+/** A connection that stays lost once it is lost. The library's own reconnection would send commands a second time. */
+async function connectRedis(address: BrokerAddress): Promise<RedisConnection> {
+  const { Redis } = await withPeers("Redis", "ioredis", () => import("ioredis"));
+  // The first error tells the cause. All that the library says after it is that the connection is closed.
+  let failure: unknown;
+  const redis = new Redis(address.url, {
+    protocol: 2,
+    lazyConnect: true,
+    retryStrategy: null,
+    enableOfflineQueue: false,
+    commandTimeout: COMMAND_TIMEOUT_MS,
+    keepAlive: 10_000,
+  }).on("error", (error) => (failure ??= error));
+  const close = (): void => {
+    if (redis.status !== "end") redis.disconnect();
+  };
+  // A database that cannot be selected is reported only as an event, and the connection would go on in database 0.
+  await redis.connect().catch((error: unknown) => (failure ??= error));
+  if (failure) {
+    close();
+    throw address.failure("connect to Redis", failure);
+  }
+  return {
+    async call<Reply>(what: string, command: string, args: readonly (string | number | Buffer)[]) {
+      try {
+        if (redis.status !== "ready") throw new Error("The connection was closed.");
+        // The caller knows the shape of its command's reply.
+        return (await redis.callBuffer(command, [...args])) as Reply;
+      } catch (error) {
+        throw address.failure(what, failure ?? error);
+      }
+    },
+    close,
+  };
 }

@@ -3,18 +3,52 @@ import { isRunning } from "../../domain/batch-status.ts";
 import { shownParameter } from "../../domain/job-parameters.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import type { WorkerState } from "../../domain/worker.ts";
+import { onProcessSignal } from "../../engine/process-signals.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecutionStates } from "../../repository/history/execution-state.ts";
-import { storeOf } from "../../repository/job-repository.ts";
 import { describeOwner } from "../../repository/launches/owner.ts";
-import { type QueuedLaunch, QueuedLaunches } from "../../repository/launches/queued-launches.ts";
+import { QueuedLaunches, type QueuedLaunch } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
+import { closeAfter } from "../../runtime/awaitable.ts";
 import { enqueue, type EnqueueOptions } from "../../workers/launch-queue.ts";
+import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
 import { formatTime, table, type TableColumn } from "../display/format.ts";
-import { loadJob, locateJobFile } from "../job-file.ts";
-import { print, printJson } from "../output.ts";
+import { EXIT } from "../exit-codes.ts";
+import { loadJob, loadJobs, locateJobFile } from "../job-file.ts";
+import { logEntry, logMessage, print, printJson } from "../output.ts";
 import { parseParameters } from "../parameter-arguments.ts";
-import { type CommonOptions, openOrCreate, withRepository } from "../repository-options.ts";
+import { openOrCreate, withRepository, type CommonOptions } from "../repository-options.ts";
+import { StrayErrors } from "../stray-errors.ts";
+import { tuneHeapSoon } from "../tune-heap.ts";
+
+export type WorkerVerbOptions = CommonOptions & Pick<WorkerOptions, "queue" | "pool" | "slots" | "lease">;
+
+export async function worker(files: readonly [string, ...string[]], options: WorkerVerbOptions): Promise<number> {
+  const strays = new StrayErrors();
+  const jobs = await loadJobs(files.map(locateJobFile));
+  await strays.check();
+  return closeAfter(await openOrCreate(options, dirname(locateJobFile(files[0]))), async (repository) => {
+    const running = await startWorker(repository, jobs, { ...options, listeners: [strays.listener], log: logEntry });
+    const ending = untilEnded(running, strays);
+    tuneHeapSoon();
+    const names = jobs.map(({ name }) => name).join(", ");
+    logMessage("info", `Serving ${names} from ${running.queue}. Repository: ${repository.location}`);
+    return ending;
+  });
+}
+
+/** Ends the worker at a signal, or at an uncaught error, after which the process is not safe to give more work. */
+function untilEnded(running: RunningWorker, strays: StrayErrors): Promise<number> {
+  return new Promise((resolve, reject) => {
+    let signals = 0;
+    const end = (ending: Promise<void>, code: number): void => void ending.then(() => resolve(code), reject);
+    onProcessSignal((signal) => {
+      logMessage("info", `Got ${signal}. The first drains after the chunks in hand, and a second rolls those back.`);
+      end(signals++ === 0 ? running.drain() : running.abort(), EXIT.completed);
+    });
+    strays.guard({ fail: (error) => end(running.abort(error), EXIT.failed) });
+  });
+}
 
 export interface EnqueueVerbOptions extends CommonOptions, EnqueueOptions {
   readonly job?: string;
@@ -32,8 +66,7 @@ export async function enqueueJob(file: string, args: readonly string[], options:
 
 /** Cancels a queued launch that no worker is running. Once this has succeeded, none starts it. */
 export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
-  return withRepository(options, async (repository) => {
-    const store = storeOf(repository);
+  return withRepository(options, async (store) => {
     const launches = new QueuedLaunches(store);
     for (;;) {
       const queued = await launches.find(id);
@@ -79,13 +112,12 @@ const LAUNCH_COLUMNS: readonly TableColumn<ShownLaunch>[] = [
 ];
 
 export function workers(options: CommonOptions): Promise<unknown> {
-  return withRepository(options, async (repository) => {
-    const store = storeOf(repository);
+  return withRepository(options, async (store) => {
     const found = await listWorkers(store);
     const queued = (await new QueuedLaunches(store).list()).map(toShown);
     if (options.json) return printJson({ workers: found, queued });
     return print([
-      ...(found.length > 0 ? table(WORKER_COLUMNS, found) : [`No worker serves ${repository.location}.`]),
+      ...(found.length > 0 ? table(WORKER_COLUMNS, found) : [`No worker serves ${store.location}.`]),
       ...(queued.length > 0 ? ["", ...table(LAUNCH_COLUMNS, queued)] : []),
     ]);
   });
