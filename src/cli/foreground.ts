@@ -12,7 +12,7 @@ import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
-import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
+import type { LaunchCondition } from "../repository/launches/launch.ts";
 import type { Duration } from "../values/duration.ts";
 import { commandLine } from "./display/command-line.ts";
 import { failureLines, headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";

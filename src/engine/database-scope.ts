@@ -3,7 +3,7 @@ import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseReader, DatabaseRef } from "../domain/transaction.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import { repositoryScope } from "../repository/history/reject-reader.ts";
-import { fenceDisplaced } from "../repository/checkpoints/target-fence.ts";
+import { fenceDisplaced } from "../repository/checkpoints/target-checkpoint.ts";
 
 /** The part of a scope through which user code reaches databases. */
 export type Databases = Pick<StepScope, "database" | "target" | "connect">;

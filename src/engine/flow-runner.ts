@@ -1,11 +1,15 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
 import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
-import type { Decider } from "../definition/flow.ts";
+import type { Decider, JobStep } from "../definition/flow.ts";
+import { parametersSchema } from "../definition/parameters.ts";
 import { databasesOf } from "../definition/step-database.ts";
 import type { Step } from "../definition/step.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
+import type { JobExecution } from "../domain/job-execution.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { BatchError } from "../errors/errors.ts";
 import type { Outcome } from "../repository/launches/trail.ts";
 import { loadPlan } from "../repository/partitions/partitions.ts";
@@ -15,11 +19,9 @@ import { checkExitCode } from "../values/option-checks.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { branchPlace } from "./context-conflicts.ts";
 import { databaseScope } from "./database-scope.ts";
-import { FlowPath } from "./flow-path.ts";
-import { FlowTrail, type Arrival } from "./flow-trail.ts";
-import type { JobRun } from "./job-run.ts";
+import { FlowPath, FlowTrail, type Arrival } from "./flow-trail.ts";
+import type { JobRun, OuterStep } from "./job-run.ts";
 import { LockScope } from "./lock-scope.ts";
-import { runNestedJob } from "./nested-job.ts";
 import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
 import { runStep } from "./step-lifecycle.ts";
 import type { StepRun } from "./step-run.ts";
@@ -258,4 +260,33 @@ function branchFor({ branches }: StepNode, { status, code }: Outcome): FlowNode 
 /** Whether the flow goes on after a step that completed with a code which no branch catches. */
 function mayGoOn({ branches }: StepNode, { code }: Outcome): boolean {
   return code === "COMPLETED" || code === COMPLETED_WITH_SKIPS || (branches.size === 0 && code !== "FAILED");
+}
+
+/** Runs or resumes the job inside a job step, and ends as it does. */
+async function runNestedJob(
+  job: JobRun,
+  { scope }: StepRun,
+  step: JobStep,
+  tellsSkips: boolean,
+  outer: OuterStep,
+): Promise<Result> {
+  const { params = inherited(step, scope.params) } = step.options;
+  const given = typeof params === "function" ? await untilAborted(params(scope), scope.signal) : params;
+  const completed = ({ exitStatus }: JobExecution): Result => ({ ...COMPLETED, code: exitStatus.code });
+  // A job tells a completion with skips only if it names that code, so it is named here for the flow that asks.
+  const nested = tellsSkips ? { ...step.job, exitCodes: { [COMPLETED_WITH_SKIPS]: 0 } } : step.job;
+  try {
+    return completed(await job.runNested(nested, given, scope.step.key, scope.signal, outer));
+  } catch (error) {
+    // The process died between the end of the nested job and that of this step.
+    if (error instanceof JobInstanceAlreadyCompleteError) return completed(error.execution);
+    if (error instanceof JobStoppedError) return STOPPED;
+    if (!(error instanceof JobFailedError)) throw error;
+    return { ...resultOf(error, { step: step.name }), code: error.execution.exitStatus.code };
+  }
+}
+
+function inherited(step: JobStep, outer: JobParameters): JobParameters {
+  const declared = parametersSchema(step.job)?.properties;
+  return declared ? Object.fromEntries(Object.entries(outer).filter(([name]) => name in declared)) : outer;
 }

@@ -6,12 +6,11 @@ import { fromStoredParameters, type JobParameters } from "../domain/job-paramete
 import { JobOperationError } from "../domain/launch-errors.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/history/executions.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
-import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
+import type { LaunchCondition } from "../repository/launches/launch.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { Abort, Cancellation } from "./abort.ts";
-import { environmentOf, type EnvironmentOptions } from "./environment.ts";
+import { environmentOf, launch, type Environment, type EnvironmentOptions, type RunningJob } from "./launch.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
-import { launch, type Environment, type RunningJob } from "./launch.ts";
 import { onProcessSignal } from "./process-signals.ts";
 
 export interface LauncherOptions extends EnvironmentOptions {

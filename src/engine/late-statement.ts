@@ -1,7 +1,7 @@
 import { describeFailure, toFailure } from "../domain/failure.ts";
 import { messageOf } from "../errors/errors.ts";
 import { openRepository, storeOf, type Store } from "../repository/job-repository.ts";
-import { recordLateStatement } from "../repository/launches/late-statements.ts";
+import { recordLateStatement } from "../repository/launches/control.ts";
 import { delayExit } from "../runtime/exit-delay.ts";
 import type { StepRun } from "./step-run.ts";
 

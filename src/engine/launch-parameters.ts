@@ -10,10 +10,9 @@ import {
   type JobParameters,
 } from "../domain/job-parameters.ts";
 import { JobParametersError } from "../errors/errors.ts";
-import { lastExecution, latestParameter, loadParameters } from "../repository/history/executions.ts";
-import { lastPurgedRunId } from "../repository/history/purged.ts";
+import { lastExecution, lastPurgedRunId, latestParameter, loadParameters } from "../repository/history/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
-import type { LaunchCondition } from "../repository/launches/launch-condition.ts";
+import type { LaunchCondition } from "../repository/launches/launch.ts";
 
 export interface LaunchParameters {
   readonly params: JobParameters;

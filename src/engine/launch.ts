@@ -1,29 +1,72 @@
 import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import { checkLocks, type Locks } from "../definition/step.ts";
+import { stepOf } from "../definition/partitioned.ts";
+import { databasesOf } from "../definition/step-database.ts";
+import { checkLocks, type Locks, type Step } from "../definition/step.ts";
+import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
+import { asPlanned, type PlannedPartition } from "../domain/partition.ts";
+import { JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { ELSEWHERE, lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
 import type { MismatchRemedy } from "../repository/checkpoints/target-checkpoint.ts";
-import { findExecution, loadExecution } from "../repository/history/executions.ts";
-import { findPurged } from "../repository/history/purged.ts";
-import type { Store } from "../repository/job-repository.ts";
+import { findExecution, findPurged, loadExecution } from "../repository/history/executions.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/launches/crashes.ts";
 import { startExecution, type Refusal } from "../repository/launches/launch.ts";
-import { describeOwner } from "../repository/launches/owner.ts";
+import { describeOwner } from "../repository/launches/lease.ts";
 import { Ownership } from "../repository/launches/ownership.ts";
-import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
+import { listPartitions } from "../repository/partitions/partitions.ts";
+import { createLog, redactEntry, type Log, type LogEntry } from "../secrets/log.ts";
+import { decode } from "../values/codec.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
 import { Abort, Cancellation } from "./abort.ts";
-import { changedInputs } from "./changed-inputs.ts";
+import { kindOf } from "./chunk/chunk-loop.ts";
+import { databaseScope } from "./database-scope.ts";
 import { PendingChanges } from "./flow-trail.ts";
 import { recordHistory } from "./history-recorder.ts";
-import { runJob } from "./job-lifecycle.ts";
-import type { JobRun, OuterStep } from "./job-run.ts";
+import { runJob, type JobRun, type OuterStep } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { LockScope } from "./lock-scope.ts";
 import { noteVersion } from "./remote-services.ts";
+
+/** What a launcher or a worker is told about all the jobs that it runs. */
+export interface EnvironmentOptions {
+  /** How long this process may stay silent before another may take its jobs over. Default `"30s"`. */
+  readonly lease?: Duration | undefined;
+  /** What to do when a step's business database and the repository disagree about its work. The default is to fail. */
+  readonly onMismatch?: MismatchRemedy | undefined;
+  /** Listeners for every job, such as for metrics or progress. */
+  readonly listeners?: readonly JobListener[] | undefined;
+  /** Takes what jobs log. The default prints all but `debug` to standard error. */
+  readonly log?: ((entry: LogEntry) => void) | undefined;
+}
+
+const MIN_LEASE_MS = 100;
+
+export function environmentOf(repository: JobRepository, options: EnvironmentOptions): Environment {
+  const { lease = "30s", listeners = [], log = printEntry, onMismatch } = options;
+  return {
+    store: storeOf(repository),
+    leaseDuration: leaseMilliseconds(lease),
+    listeners,
+    // An entry may come from a thread, which does not know the secrets.
+    log: (entry) => log(redactEntry(entry)),
+    onMismatch,
+  };
+}
+
+export function leaseMilliseconds(lease: string): number {
+  const duration = Math.round(milliseconds(lease, "lease"));
+  if (duration < MIN_LEASE_MS) throw new JobDefinitionError(`A lease must last at least ${MIN_LEASE_MS}ms.`);
+  return duration;
+}
+
+function printEntry({ level, message, fields }: LogEntry): void {
+  if (level !== "debug") console.error(`batchwright ${level}: ${message}`, fields);
+}
 
 /** What a launcher gives to every job that it runs. */
 export interface Environment {
@@ -176,4 +219,59 @@ function checkStoredSteps(job: Job, graph: FlowGraph, stored: readonly string[])
     `This instance has committed work in step "${missing}", which job "${job.name}" no longer has. ` +
       "Put the step back under that name, or run the job anew with a different identifying parameter.",
   );
+}
+
+/**
+ * The inputs that differ from what a completed instance read. Tomorrow's file under today's name looks like a command
+ * that was merely run twice, and must not be passed over as one.
+ */
+async function changedInputs(
+  store: Store,
+  graph: FlowGraph,
+  completed: JobExecution,
+  { params, log }: { readonly params: JobParameters; readonly log: Log },
+): Promise<string[]> {
+  const { id: executionId, instance } = completed;
+  const changed = new Set<string>();
+  for (const { step, name, partition } of await withPartitions(store, instance.id, allSteps(graph))) {
+    if (step.type !== "chunk" || !step.reader.changedInput) continue;
+    const checkpoint = await lastCheckpoint(store, store.database, instance.id, name);
+    if (checkpoint?.phase !== "completed" || checkpoint.kind.replace(ELSEWHERE, "") !== kindOf(step)) continue;
+    const { key, epoch } = checkpoint;
+    try {
+      const input = await step.reader.changedInput(decode(checkpoint.position), {
+        params,
+        context: new WorkingContext(decodeContext(checkpoint.context)),
+        jobContext: new WorkingContext(completed.context),
+        signal: new AbortController().signal,
+        log,
+        step: { job: instance.jobName, name, instanceId: instance.id, executionId, key, epoch, partition },
+        ...databaseScope({ store, executionId }, await store.business.open(databasesOf(step).usual)),
+      });
+      if (input !== undefined) changed.add(input);
+    } catch (error) {
+      changed.add(`The input of step "${name}", which could not be checked (${messageOf(error)}),`);
+    }
+  }
+  return [...changed];
+}
+
+interface Checkpointed {
+  readonly step: Step;
+  readonly name: string;
+  readonly partition?: PlannedPartition;
+}
+
+/** Each step under the name of its checkpoint, with a partitioned one replaced by its partitions. */
+async function withPartitions(store: Store, instanceId: number, steps: readonly Step[]): Promise<Checkpointed[]> {
+  const partitions = await listPartitions(store, instanceId);
+  return steps.flatMap((step): Checkpointed[] => {
+    if (step.type !== "partitioned") return [{ step, name: step.name }];
+    const own = partitions.filter((each) => each.step === step.name);
+    return own.map((each) => ({
+      step: stepOf(step, each),
+      name: each.stepName,
+      partition: asPlanned(each),
+    }));
+  });
 }

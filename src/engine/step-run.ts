@@ -10,7 +10,7 @@ import { messageOf } from "../errors/errors.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { stoppingScope } from "../item/rate-limit.ts";
 import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
-import { messageScope } from "../repository/messages/message-store.ts";
+import { messageScope } from "../repository/messages.ts";
 import { settled, type Awaitable } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";

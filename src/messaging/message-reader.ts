@@ -6,8 +6,7 @@ import { parseJson } from "../values/exact-json.ts";
 import type { Log } from "../secrets/log.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
-import { messageStoreOf } from "../repository/messages/message-store.ts";
-import { Inbox } from "../repository/messages/inbox.ts";
+import { Inbox, messageStoreOf } from "../repository/messages.ts";
 import type { Message } from "../domain/message.ts";
 
 export interface MessageReaderOptions<Item> {

@@ -1,18 +1,19 @@
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
-import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/launches/crashes.ts";
-import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
-import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
-import { ownerState, readLease } from "../repository/launches/lease.ts";
-import { isProvablyDead, thisProcess } from "../repository/launches/owner.ts";
 import {
   clearRecovery,
+  crashStreak,
+  describeFruitless,
   findCandidates,
+  FRUITLESS_CRASHES,
   markForRecovery,
   recordNotResumed,
   stateWithoutOwner,
   type Candidate,
-} from "../repository/launches/recovery.ts";
+} from "../repository/launches/crashes.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { SUPERSEDED } from "../repository/launches/launch.ts";
+import { isProvablyDead, ownerState, readLease, thisProcess } from "../repository/launches/lease.ts";
 import { vacate } from "../repository/launches/takeover.ts";
 import { Backoff } from "./backoff.ts";
 import type { JobRunner } from "./job-runner.ts";

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { projectDirectory } from "../definition/job-module.ts";
-import { leaseMilliseconds } from "../engine/environment.ts";
+import { leaseMilliseconds } from "../engine/launch.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { loadExecutionStates } from "../repository/history/execution-state.ts";
 import type { Store } from "../repository/job-repository.ts";

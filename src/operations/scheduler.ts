@@ -5,7 +5,7 @@ import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts"
 import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
-import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
+import { SUPERSEDED } from "../repository/launches/launch.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { loadSchedules, storeSchedules, updateSchedule, type ScheduleRow } from "../repository/launches/schedules.ts";
 import { repositoryTime } from "../repository/rows.ts";

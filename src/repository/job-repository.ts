@@ -5,8 +5,7 @@ import type { RetryEvent } from "../domain/retry.ts";
 import { sql } from "../domain/sql.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import { BusinessDatabases } from "./business-databases.ts";
-import { REPOSITORY_SCHEMA } from "./schema/migrations.ts";
-import { installSchema } from "./schema/schema.ts";
+import { installSchema, REPOSITORY_SCHEMA } from "./schema/schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./schema/tables.ts";
 
 export interface RepositoryOptions {

@@ -10,13 +10,11 @@ import type { JobInstance } from "../domain/job-instance.ts";
 import { sql } from "../domain/sql.ts";
 import { addCounts, NO_COUNTS, type StepCounts } from "../domain/step-execution.ts";
 import { allCheckpoints } from "../repository/checkpoints/checkpoint.ts";
-import { JobExplorer } from "../repository/history/job-explorer.ts";
-import { everyItem } from "../repository/history/paging.ts";
+import { everyItem, JobExplorer } from "../repository/history/job-explorer.ts";
 import { storeOf } from "../repository/job-repository.ts";
-import { TARGET_SCHEMA } from "../repository/schema/migrations.ts";
+import { TARGET_SCHEMA } from "../repository/schema/schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn } from "../repository/schema/tables.ts";
-import type { Sandbox } from "./sandbox.ts";
-import { withoutSchemaName } from "./throwaway-database.ts";
+import { withoutSchemaName, type Sandbox } from "./sandbox.ts";
 
 /** All that a job has left behind, as lines of text under titles such as `table orders`. */
 export type Outcome = ReadonlyMap<string, readonly string[]>;

@@ -1,26 +1,29 @@
+import { randomBytes } from "node:crypto";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { openDatabase } from "../database/database.ts";
+import { dialectOf, type Dialect } from "../database/dialect.ts";
 import { guarded } from "../database/guarded-transaction.ts";
 import { isJob, job, type Job } from "../definition/job.ts";
 import { resolveParameters } from "../definition/parameters.ts";
 import { stepAt } from "../definition/step-address.ts";
 import type { Step } from "../definition/step.ts";
 import { tasklet } from "../definition/tasklet.ts";
-import type { Awaitable } from "../runtime/awaitable.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
-import type { LogEntry } from "../secrets/log.ts";
 import type { Reject } from "../domain/reject.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { sql, type Row, type Rows } from "../domain/sql.ts";
+import { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
 import type { StepExecution } from "../domain/step-execution.ts";
 import { JobLauncher } from "../engine/job-launcher.ts";
+import { BatchError } from "../errors/errors.ts";
 import { JobExplorer, type Page } from "../repository/history/job-explorer.ts";
 import { openRepository, storeOf, type JobRepository } from "../repository/job-repository.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
+import type { LogEntry } from "../secrets/log.ts";
 import { testScope, type ContextValues, type ScopeOptions, type TestScope } from "./test-scope.ts";
-import { throwawayDatabase } from "./throwaway-database.ts";
 
 export interface SandboxOptions {
   /** A PostgreSQL or MySQL server, on which a schema is made and dropped. The default is a SQLite file. */
@@ -159,4 +162,41 @@ export class Sandbox implements AsyncDisposable {
       await tx.rollback();
     }
   }
+}
+
+interface ThrowawayDatabase {
+  readonly url: string;
+  remove(): Promise<void>;
+}
+
+/** A new schema on a PostgreSQL server, a new database on a MySQL one or, without a server, a SQLite file in `directory`. */
+async function throwawayDatabase(server: string | undefined, directory: string): Promise<ThrowawayDatabase> {
+  if (server === undefined) return { url: `sqlite:${join(directory, "test.db")}`, remove: () => Promise.resolve() };
+  if (!/^(postgres(ql)?|mysql|mariadb):\/\//.test(server) || !URL.canParse(server)) {
+    throw new BatchError(
+      "INVALID_DATABASE_URL",
+      "A test's server is a postgres:// or mysql:// URL. Give none for SQLite.",
+    );
+  }
+  const name = `batchwright_test_${randomBytes(6).toString("hex")}`;
+  const url = new URL(server);
+  const dialect = await execute(server, sql`create schema ${sql.raw(name)}`);
+  const drop = dialect.useSchema?.(url, name).drop;
+  return {
+    url: url.href,
+    async remove() {
+      if (drop) await execute(server, drop);
+    },
+  };
+}
+
+async function execute(server: string, statement: Sql): Promise<Dialect> {
+  const database = await openDatabase(server);
+  await database.transactionOnce((tx) => tx.defer(statement), {}).finally(() => database.close());
+  return dialectOf(database);
+}
+
+/** A server's messages may name the schema, which is another in each run. */
+export function withoutSchemaName(text: string): string {
+  return text.replace(/batchwright_test_[\da-f]{12}/g, "batchwright_test");
 }

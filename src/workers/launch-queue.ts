@@ -16,7 +16,7 @@ import { BatchError, messageOf } from "../errors/errors.ts";
 import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
 import { findExecution, lastExecution, loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
-import { SUPERSEDED } from "../repository/launches/launch-condition.ts";
+import { SUPERSEDED } from "../repository/launches/launch.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
 import { closeAfter, settled, untilAborted } from "../runtime/awaitable.ts";

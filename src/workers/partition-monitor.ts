@@ -4,10 +4,8 @@ import { toFailure } from "../domain/failure.ts";
 import type { Dispatch } from "../engine/partitions/partition-handler.ts";
 import { BatchError } from "../errors/errors.ts";
 import { lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
-import { heartbeatInterval } from "../repository/launches/lease.ts";
-import { describeOwner, isProvablyDead } from "../repository/launches/owner.ts";
-import { isHeld, type OpenPartition } from "../repository/partitions/partition-offers.ts";
-import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
+import { describeOwner, heartbeatInterval, isProvablyDead } from "../repository/launches/lease.ts";
+import { isHeld, type OpenPartition, type PartitionMessage } from "../repository/partitions/partition-offers.ts";
 import { MAX_LOSSES, type Queue, type Queues } from "./queues.ts";
 import type { WorkerWatch } from "./worker-watch.ts";
 

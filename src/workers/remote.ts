@@ -4,7 +4,7 @@ import type { RemoteWorkers } from "../definition/step.ts";
 import type { Tasklet } from "../definition/tasklet.ts";
 import type { PartitionHandler } from "../engine/partitions/partition-handler.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
-import type { PartitionMessage } from "../repository/partitions/partition-ownership.ts";
+import type { PartitionMessage } from "../repository/partitions/partition-offers.ts";
 import { closeAfter } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";

@@ -10,7 +10,7 @@ import {
   takePartition,
   type OfferedPartition,
   type PartitionMessage,
-} from "../repository/partitions/partition-ownership.ts";
+} from "../repository/partitions/partition-offers.ts";
 import { createLog } from "../secrets/log.ts";
 import type { WorkerContext } from "./worker.ts";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Unreadable } from "../../src/item/item-reader.ts";
-import * as reading from "../../src/testing/reading.ts";
+import * as reading from "../../src/testing/check-reader.ts";
 import { stored, testScope } from "../../src/testing/test-scope.ts";
 import { scratchDirectory } from "../support/databases.ts";
 

@@ -3,7 +3,7 @@ import { csvReader, field, matchReader, mergeReader } from "batchwright/files";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { groupReader } from "../../src/item/group-reader.ts";
-import { readFrom } from "../../src/testing/reading.ts";
+import { readFrom } from "../../src/testing/check-reader.ts";
 import { failureOf, testBatch } from "../support/batch.ts";
 import { fileWith, scopeOf } from "./drive.ts";
 

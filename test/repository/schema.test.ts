@@ -2,8 +2,7 @@ import { readFileSync } from "node:fs";
 import { openRepository } from "batchwright";
 import { expect, onTestFinished, test } from "vitest";
 import { openDatabase } from "../../src/database/database.ts";
-import { REPOSITORY_SCHEMA, TARGET_SCHEMA, type Schema } from "../../src/repository/schema/migrations.ts";
-import { installSchema } from "../../src/repository/schema/schema.ts";
+import { installSchema, REPOSITORY_SCHEMA, TARGET_SCHEMA, type Schema } from "../../src/repository/schema/schema.ts";
 import { onEachDatabase, testDatabase, type TestDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
 

@@ -3,11 +3,9 @@ import type { JobExecution, JobExecutionSummary } from "../../domain/job-executi
 import type { ResourceLock } from "../../domain/lock.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { loadExecution, loadLaunch, type LaunchRecord } from "../../repository/history/executions.ts";
-import { JobExplorer } from "../../repository/history/job-explorer.ts";
-import { everyItem } from "../../repository/history/paging.ts";
+import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { ownerState, readLease } from "../../repository/launches/lease.ts";
-import { describeOwner } from "../../repository/launches/owner.ts";
+import { describeOwner, ownerState, readLease } from "../../repository/launches/lease.ts";
 import { hideSecret } from "../display/command-line.ts";
 import {
   describeElapsed,

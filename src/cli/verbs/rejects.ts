@@ -1,8 +1,7 @@
 import type { Reject } from "../../domain/reject.ts";
 import { describeOrigin } from "../../errors/origin.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
-import { JobExplorer } from "../../repository/history/job-explorer.ts";
-import { everyItem } from "../../repository/history/paging.ts";
+import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { excerpt, formatCount, toJson } from "../display/format.ts";
 import { print, printJson, report, write } from "../output.ts";

@@ -6,7 +6,7 @@ import type { WorkerState } from "../../domain/worker.ts";
 import { onProcessSignal } from "../../engine/process-signals.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecutionStates } from "../../repository/history/execution-state.ts";
-import { describeOwner } from "../../repository/launches/owner.ts";
+import { describeOwner } from "../../repository/launches/lease.ts";
 import { QueuedLaunches, type QueuedLaunch } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";

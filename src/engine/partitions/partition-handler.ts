@@ -4,15 +4,14 @@ import { toFailure } from "../../domain/failure.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import type { Outcome } from "../../repository/launches/trail.ts";
-import { isHeld, type PartitionOffers } from "../../repository/partitions/partition-offers.ts";
-import type { OfferedPartition } from "../../repository/partitions/partition-ownership.ts";
+import { isHeld, type OfferedPartition, type PartitionOffers } from "../../repository/partitions/partition-offers.ts";
 import { settled, untilAborted } from "../../runtime/awaitable.ts";
 import { settlesWithin } from "../abort.ts";
 import type { StepHost } from "../job-run.ts";
 import type { LockScope } from "../lock-scope.ts";
 import type { Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { unpackError, type PackedError } from "../threads/crossing-errors.ts";
+import { unpackError, type PackedError } from "../threads/crossing.ts";
 import { Thread } from "../threads/thread.ts";
 import { runPartition } from "./partition-run.ts";
 

@@ -8,7 +8,7 @@ import {
   takePartition,
   type OfferedPartition,
   type PartitionOwnership,
-} from "../../repository/partitions/partition-ownership.ts";
+} from "../../repository/partitions/partition-offers.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";

@@ -3,7 +3,7 @@ import { importJob } from "../../definition/step-address.ts";
 import { openRepository, storeOf } from "../../repository/job-repository.ts";
 import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";
-import { packError } from "../threads/crossing-errors.ts";
+import { packError } from "../threads/crossing.ts";
 import { serveThread } from "../threads/thread.ts";
 import type { PartitionCalls, PartitionRequest } from "./partition-handler.ts";
 import { partitionedStepOf, runPartition, type PartitionHost } from "./partition-run.ts";

@@ -7,7 +7,7 @@ import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, addTimes, NO_COUNTS, NO_TIME } from "../../domain/step-execution.ts";
 import { BatchError, OwnershipLostError } from "../../errors/errors.ts";
 import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
-import { shutOutOf } from "../../repository/checkpoints/target-fence.ts";
+import { shutOutOf } from "../../repository/checkpoints/target-checkpoint.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { PartitionOffers } from "../../repository/partitions/partition-offers.ts";
 import { loadPlan, type StoredPartition } from "../../repository/partitions/partitions.ts";

@@ -12,11 +12,9 @@ import { Fault } from "../faults.ts";
 import { remoteServices } from "../remote-services.ts";
 import { eachContext } from "../step-contexts.ts";
 import type { StepRun } from "../step-run.ts";
-import { unpackError } from "./crossing-errors.ts";
-import { pack, unpack } from "./crossing.ts";
-import { outlineOf } from "./outline.ts";
+import { pack, unpack, unpackError } from "./crossing.ts";
+import { outlineOf, type Outcome, type StepOutline, type Transport } from "./transport.ts";
 import { ThreadPool } from "./thread-pool.ts";
-import type { Outcome, StepOutline, Transport } from "./transport.ts";
 
 /** Returns what the processor returned, or throws what it threw. */
 type Replay = () => unknown;

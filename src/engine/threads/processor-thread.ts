@@ -4,11 +4,9 @@ import { settled } from "../../runtime/awaitable.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { createLog } from "../../secrets/log.ts";
 import { turnScope } from "../../item/rate-limit.ts";
-import { borrowDatabases } from "./look-ups.ts";
-import { serveRequest, type ServingScope } from "./serve-request.ts";
-import type { PoolCalls, ProcessorCalls, ThreadSetUp } from "./thread-pool.ts";
+import { borrowDatabases, type PoolCalls, type ProcessorCalls, type ThreadSetUp } from "./thread-pool.ts";
+import { serveRequest, type ProcessAnswer, type ServingScope } from "./transport.ts";
 import { serveThread } from "./thread.ts";
-import type { ProcessAnswer } from "./transport.ts";
 
 // Where each thread of a step with `threads` starts.
 

@@ -1,10 +1,15 @@
+import { openDatabase } from "../../database/database.ts";
+import { withRowCount } from "../../database/driver.ts";
 import type { ChunkStepOptions } from "../../definition/chunk-step.ts";
 import { modulePath, type StepAddress } from "../../definition/step-address.ts";
-import type { DialectName } from "../../domain/transaction.ts";
+import { sql, Sql, type Row, type Rows } from "../../domain/sql.ts";
+import type { Cursor, DatabaseReader, DatabaseRef, DialectName, Table } from "../../domain/transaction.ts";
 import { takeTurn } from "../../item/rate-limit.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import type { Databases } from "../database-scope.ts";
 import type { StepRun } from "../step-run.ts";
-import { offerLookUps, type LookUps } from "./look-ups.ts";
-import { Thread } from "./thread.ts";
+import { pack, unpack } from "./crossing.ts";
+import { Thread, type Channel } from "./thread.ts";
 import type { ProcessAnswer, ProcessRequest, Transport } from "./transport.ts";
 
 export interface ThreadSetUp {
@@ -64,4 +69,92 @@ export class ThreadPool implements Transport {
     await Promise.all(this.#threads.map((thread) => thread.close()));
     await this.#lookUps.close();
   }
+}
+
+// A thread's queries are run by the step's own thread. So threads need no connections, and see what the step sees.
+
+type Which = "database" | "target" | { readonly source: string };
+
+/** Queries and rows are packed. */
+interface LookUps {
+  dialect(which: Which): Promise<DialectName>;
+  query(ask: { which: Which; query: string }): Promise<{ rows: string; rowCount: number }>;
+  table(ask: { which: Which; name: string }): Promise<Table>;
+  openCursor(ask: { which: Which; query: string }): Promise<number>;
+  fetch(ask: { cursor: number; limit: number }): Promise<string>;
+  closeCursor(cursor: number): Promise<void>;
+}
+
+/** The step's side. `close` closes the cursors that a thread has left open. */
+function offerLookUps(scope: Databases): { calls: LookUps; close(): Promise<void> } {
+  const cursors = new Map<number, Cursor>();
+  let lastCursor = 0;
+  const open = async (which: Which): Promise<DatabaseReader> =>
+    typeof which === "string" ? scope[which] : scope.connect(which);
+  const calls: LookUps = {
+    dialect: async (which) => (await open(which)).dialect,
+    table: async ({ which, name }) => (await open(which)).table(name),
+    async query({ which, query }) {
+      const rows = await (await open(which)).sql`${unpackQuery(query)}`;
+      return { rows: pack([...rows], "A row"), rowCount: rows.rowCount };
+    },
+    async openCursor({ which, query }) {
+      const cursor = await (await open(which)).cursor(unpackQuery(query));
+      cursors.set(++lastCursor, cursor);
+      return lastCursor;
+    },
+    fetch: async ({ cursor, limit }) => pack((await cursors.get(cursor)?.fetch(limit)) ?? [], "A row"),
+    async closeCursor(id) {
+      const cursor = cursors.get(id);
+      cursors.delete(id);
+      await cursor?.close();
+    },
+  };
+  return { calls, close: () => settled(Promise.allSettled([...cursors.keys()].map((id) => calls.closeCursor(id)))) };
+}
+
+/** The thread's side. `usual` is the step's `database` option, as it was built here. */
+export function borrowDatabases(
+  call: Channel<LookUps>["call"],
+  dialects: Readonly<Record<"database" | "target", DialectName>>,
+  usual: DatabaseRef | undefined,
+): Databases {
+  const borrow = (which: Which, dialect: DialectName): DatabaseReader => ({
+    dialect,
+    table: (name) => call("table", { which, name }),
+    async sql<R>(template: TemplateStringsArray, ...values: readonly unknown[]) {
+      const { rows, rowCount } = await call("query", { which, query: packQuery(sql(template, ...values)) });
+      return withRowCount(unpack(rows) as Row[], rowCount) as Rows<R>;
+    },
+    async cursor(query) {
+      const cursor = await call("openCursor", { which, query: packQuery(query) });
+      return {
+        fetch: async (limit) => unpack(await call("fetch", { cursor, limit })) as Row[],
+        close: () => call("closeCursor", cursor),
+      };
+    },
+  });
+  const database = borrow("database", dialects.database);
+  const pools = new Map<object, Promise<DatabaseReader>>();
+  return {
+    database,
+    target: borrow("target", dialects.target),
+    async connect(named) {
+      if (!named || named.source === usual?.source) return database;
+      const { source } = named;
+      if (typeof source === "string") return borrow({ source }, await call("dialect", { source }));
+      // The application's own pool cannot cross, but this thread has made one like it.
+      const opening = pools.get(source) ?? openDatabase(source);
+      pools.set(source, opening);
+      return opening;
+    },
+  };
+}
+
+function packQuery({ texts, values, backticked }: Sql): string {
+  return pack([texts, values, backticked], "A query's value");
+}
+
+function unpackQuery(text: string): Sql {
+  return new Sql(...(unpack(text) as ConstructorParameters<typeof Sql>));
 }

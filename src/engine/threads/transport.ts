@@ -1,7 +1,19 @@
-import type { StepIdentity } from "../../domain/scope.ts";
-import type { Reads } from "../chunk/context-overlay.ts";
-import type { Contexts } from "../step-contexts.ts";
-import type { PackedError } from "./crossing-errors.ts";
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
+import { hasImported } from "../../definition/job-module.ts";
+import { matches } from "../../domain/error-kinds.ts";
+import type { StepIdentity, StepScope } from "../../domain/scope.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { callWithItems } from "../../item/async-callbacks.ts";
+import { placesByItem, withPlaces } from "../../item/idempotency-key.ts";
+import { defined } from "../../item/item-processor.ts";
+import { isPromiseLike } from "../../runtime/awaitable.ts";
+import { ContextOverlay, cut, type Reads } from "../chunk/context-overlay.ts";
+import { Lanes } from "../chunk/lanes.ts";
+import { isSkippable } from "../chunk/skipping.ts";
+import { eachContext, type Contexts } from "../step-contexts.ts";
+import { pack, packError, unpack, type PackedError } from "./crossing.ts";
 
 /** Carries a step's items to where `serveRequest` processes them. Order, retries, skips and hooks stay with the step. */
 export interface Transport {
@@ -45,3 +57,84 @@ export interface ProcessAnswer {
 
 /** A packed result, or an error with what the step's policies made of it while it still had its own class. */
 export type Outcome = string | { readonly error: PackedError; readonly skips: boolean; readonly retries: boolean };
+
+/**
+ * What a step that is rebuilt from the module at `path` must agree with. Source text counts only if the other side will
+ * get the same: a test runner or a loader may have rewritten ours.
+ */
+export function outlineOf(step: ChunkStep, path: string | undefined): StepOutline {
+  const isAsWritten = (file: string): boolean => {
+    const text = /\.[cm]?js$/.test(file) && readFileSync(file, "utf8");
+    return text !== false && sourcesOf(step).every((source) => text.includes(source));
+  };
+  const isComparable = path !== undefined && (hasImported(path) || isAsWritten(path));
+  return { shape: shapeOf(step), code: isComparable ? codeOf(step) : undefined };
+}
+
+function checkOutline(step: ChunkStep, { shape, code }: StepOutline): void {
+  const refuse = (how: string): Error =>
+    new JobDefinitionError(
+      `Step "${step.name}" was built again to process its items elsewhere, and ${how}. ` +
+        "A job's steps must depend on its parameters alone, and its files must not change while it runs.",
+    );
+  if (shape !== shapeOf(step)) throw refuse(`there it is ${shapeOf(step)} and not ${shape}`);
+  if (code !== undefined && code !== codeOf(step)) throw refuse("there its processors have other code");
+}
+
+function shapeOf({ options: { chunkSize, skip, retry, rateLimit }, processors }: ChunkStep): string {
+  const options = JSON.stringify({ chunkSize, skip: skip?.limit, retry: retry?.attempts, rateLimit });
+  return `step(${options})${processors.map(({ method }) => `.${method}()`).join("")}`;
+}
+
+function sourcesOf({ processors }: ChunkStep): string[] {
+  return processors.flatMap(({ source }) => source ?? []);
+}
+
+function codeOf(step: ChunkStep): string {
+  return createHash("sha256").update(sourcesOf(step).join("\0")).digest("hex");
+}
+
+/** The part of a processor's scope that the serving side supplies. */
+export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext">;
+
+/** Processes a request's items, one after another, with a step that was rebuilt here. */
+export async function serveRequest(
+  step: ChunkStep,
+  request: ProcessRequest,
+  serving: ServingScope,
+): Promise<ProcessAnswer> {
+  checkOutline(step, request.outline);
+  const start = performance.now();
+  const stage = step.stages[request.stage] as Stage;
+  const contexts = eachContext((name) => ContextOverlay.readOnly(name, request.contexts[name]));
+  const scope = { ...serving, ...contexts, step: request.step };
+  const items = request.items.map(unpack);
+  const place = (at: number): string => request.places[at] as string;
+  const places = placesByItem((note) => items.forEach((item, at) => note(item, place(at))));
+  const calls =
+    stage.each === "item"
+      ? items.map((item, at) => () => stage.process(item, withPlaces(scope, place.bind(null, at))))
+      : [() => callWithItems(items, (list) => stage.process(list, withPlaces(scope, places)))];
+
+  const outcomes: Outcome[] = [];
+  const lanes = new Lanes(1);
+  for (const call of calls) {
+    scope.signal.throwIfAborted();
+    try {
+      let result = call();
+      if (isPromiseLike(result)) result = await result;
+      outcomes.push(pack(stage.each === "item" ? defined(result) : result, "A processor's result"));
+    } catch (error) {
+      const { skip, retry } = step.options;
+      const retries = retry?.on !== undefined && matches(retry.on, error);
+      outcomes.push({ error: packError(error), skips: isSkippable(skip, error), retries });
+    }
+    const pause = lanes.pause();
+    if (pause) await pause;
+  }
+  const end = performance.now();
+  const reads = eachContext((name) => contexts[name].reads);
+  // This fails if a processor has changed anything.
+  cut(contexts);
+  return { outcomes, reads, ms: end - start, overheadMs: performance.now() - end };
+}

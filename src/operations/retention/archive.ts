@@ -5,7 +5,7 @@ import { closeAfter, settled } from "../../runtime/awaitable.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
 import { makeDirectory, syncDirectory } from "../../files/output/disk.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { exportHistory, type Owners } from "../../repository/retention/history-tables.ts";
+import { exportHistory, type Owners } from "../../repository/retention.ts";
 
 /** Writes every row of some instances to a new file. It resolves once that file is whole, and would outlast a power cut. */
 export async function archive(store: Store, owners: Owners, directory: string): Promise<void> {

@@ -2,9 +2,7 @@ import { ageMilliseconds, type Duration } from "../../values/duration.ts";
 import { repositoryTime } from "../../repository/rows.ts";
 import { storeOf, type JobRepository } from "../../repository/job-repository.ts";
 import { archive } from "./archive.ts";
-import { findExpired, type Expired } from "../../repository/retention/expired.ts";
-import { ownersOf } from "../../repository/retention/history-tables.ts";
-import { remove } from "../../repository/retention/removal.ts";
+import { findExpired, ownersOf, remove, type Expired } from "../../repository/retention.ts";
 
 export interface RetentionPolicy {
   /** How long after it has completed or been abandoned an instance is purged, as in `"90d"`. */

@@ -1,9 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { ExecutionFeed, type Ended } from "../../repository/history/execution-feed.ts";
-import { JobExplorer } from "../../repository/history/job-explorer.ts";
-import { everyItem } from "../../repository/history/paging.ts";
-import { lastPurgedSuccesses } from "../../repository/history/purged.ts";
+import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
+import { lastPurgedSuccesses } from "../../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../../repository/job-repository.ts";
 import { listLeases } from "../../repository/launches/lease.ts";
 import { repositoryTime } from "../../repository/rows.ts";

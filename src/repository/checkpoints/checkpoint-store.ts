@@ -6,7 +6,7 @@ import { sql, type Sql } from "../../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { encodeState, type Checkpoint } from "./checkpoint.ts";
 import type { Store } from "../job-repository.ts";
-import type { MessageStore } from "../messages/message-store.ts";
+import type { MessageStore } from "../messages.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import { setContext } from "../rows.ts";
 

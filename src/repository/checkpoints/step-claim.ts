@@ -1,26 +1,182 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Database } from "../../database/database.ts";
+import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { CRASHED } from "../../domain/exit-status.ts";
 import { storable } from "../../domain/failure.ts";
 import { itemToSafeJson, type Skip } from "../../domain/reject.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
-import { messageOf } from "../../errors/errors.ts";
+import { messageOf, StartLimitExceededError } from "../../errors/errors.ts";
 import { hideSecrets } from "../../secrets/redact.ts";
+import type { Target } from "../business-databases.ts";
 import type { Ending, Ownership } from "../launches/ownership.ts";
-import type { MessageStore } from "../messages/message-store.ts";
-import { IS_RUNNING } from "../rows.ts";
+import type { MessageStore } from "../messages.ts";
+import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
 import {
   addToTally,
   countValues,
   haveChanged,
+  repositoryCheckpointStore,
   setCounts,
   storeContexts,
   type CheckpointStore,
   type ContextTexts,
 } from "./checkpoint-store.ts";
-import { lastCheckpoint, raiseEpoch, type Checkpoint } from "./checkpoint.ts";
+import {
+  checkKind,
+  checkpointKey,
+  ELSEWHERE,
+  lastCheckpoint,
+  ofStep,
+  raiseEpoch,
+  toCheckpoint,
+  type Checkpoint,
+} from "./checkpoint.ts";
+import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
 
-export interface Claimed {
+export interface ClaimRequest extends TargetRequest {
+  /** The business database that the step writes to, if that is not the repository's. */
+  readonly target: Target | undefined;
+  readonly startLimit: number | undefined;
+  /** Takes the last visit up again even if it completed, in place of making a new one. */
+  readonly reopen: boolean;
+  /** The number of a new visit, where that is not the next one. A partition has that of its plan. */
+  readonly visit?: number | undefined;
+}
+
+/**
+ * Starts a step, or takes it up again after a commit whose outcome is unknown.
+ *
+ * It raises the epoch first and reads second. The update waits for a commit that is under way and refuses any later
+ * one, so the checkpoint that it then reads is final.
+ */
+export async function claimStep(ownership: Ownership, given: ClaimRequest): Promise<StepClaim> {
+  const { target } = given;
+  const request = target ? { ...given, kind: given.kind + ELSEWHERE } : given;
+  let claimed = await claimInRepository(ownership, request);
+  if (!target || claimed.checkpoint.phase === "completed") {
+    return new StepClaim(ownership, claimed, repositoryCheckpointStore(ownership, claimed.stepExecutionId));
+  }
+  const checkpoint = new TargetCheckpoint(ownership, target, request, claimed.checkpoint);
+  // If the business database holds an epoch as high as ours, the repository gives a higher one. It does that only for
+  // the holder of the lease, so a displaced owner can never win the step back.
+  for (let held: number | undefined; (held = await checkpoint.claim(claimed.checkpoint)) !== undefined;) {
+    claimed = await claimInRepository(ownership, request, held);
+  }
+  await checkpoint.mirror();
+  const { epoch } = claimed.checkpoint;
+  claimed = await ownership.transaction(async (tx) => {
+    const mirrored = (await lastCheckpoint(ownership.store, tx, ownership.instanceId, request.name)) as Checkpoint;
+    // The step execution began with the context of the repository's copy, which a kill may have left behind.
+    tx.queue(storeContexts(ownership.store, mirrored.key, claimed.stepExecutionId, mirrored));
+    return joinExecution(ownership, tx, request, { ...mirrored, epoch });
+  });
+  return new StepClaim(ownership, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
+}
+
+/** The claim's epoch is higher than `above`, if that is given. */
+function claimInRepository(ownership: Ownership, request: ClaimRequest, above?: number): Promise<Claimed> {
+  return ownership.transaction(async (tx) => {
+    if (above !== undefined) {
+      tx.defer(sql`
+        update ${ownership.store.tables.checkpoint} set epoch = ${above}
+        where ${ofStep(ownership.instanceId, request.name)} and phase <> 'completed' and epoch < ${above}`);
+    }
+    const { checkpoint, isNew } = await claimCheckpoint(ownership, tx, request);
+    return joinExecution(ownership, tx, request, checkpoint, isNew);
+  });
+}
+
+/** Finds the step execution that is running, or starts one. A visit that is new has none yet. */
+async function joinExecution(
+  ownership: Ownership,
+  tx: DatabaseTransaction,
+  request: ClaimRequest,
+  checkpoint: Checkpoint,
+  isNew = false,
+): Promise<Claimed> {
+  const { store, instanceId, executionId } = ownership;
+  const { tables } = store;
+  const [running] = isNew
+    ? []
+    : await tx.query<CountsRow & { id: number }>(sql`
+    select step_execution_id as id, ${COUNT_COLUMNS} from ${tables.step}
+    where job_execution_id = ${executionId} and step_name = ${request.name} and ${IS_RUNNING}`);
+  const stepExecutionId = running?.id ?? (await insertStepExecution(ownership, tx, request, checkpoint));
+  const [earlier] =
+    checkpoint.visit === 1
+      ? []
+      : await tx.query(sql`
+    select coalesce(sum(skip_count), 0) as skips from ${tables.checkpoint}
+    where ${ofStep(instanceId, request.name)} and visit < ${checkpoint.visit} and skip_count > 0`);
+  return {
+    name: request.name,
+    stepExecutionId,
+    checkpoint,
+    counts: running ? toCounts(running) : NO_COUNTS,
+    jobContext: await ownership.jobContext(tx),
+    earlierSkips: Number(earlier?.skips ?? 0),
+  };
+}
+
+async function claimCheckpoint(
+  { store, instanceId }: Ownership,
+  tx: DatabaseTransaction,
+  { name, kind, reopen, visit: given }: ClaimRequest,
+): Promise<{ checkpoint: Checkpoint; isNew: boolean }> {
+  const { checkpoint: table } = store.tables;
+  tx.defer(sql`
+    update ${table} set epoch = epoch + 1, kind = case when seq = 0 then ${kind} else kind end
+    where ${ofStep(instanceId, name)} and phase <> 'completed'`);
+  const last = await lastCheckpoint(store, tx, instanceId, name);
+  if (last && (last.phase !== "completed" || reopen)) {
+    checkKind(last, name, kind);
+    // A row that already has these commits is left alone, since it may have counted rollbacks after them.
+    const { pendingCounts } = last;
+    if (pendingCounts) tx.defer(sql`${setCounts(store, pendingCounts)} and commit_count < ${pendingCounts[6]}`);
+    return { checkpoint: last, isNew: false };
+  }
+  const visit = given ?? (last?.visit ?? 0) + 1;
+  const key = checkpointKey(store.id, instanceId, name, visit);
+  tx.defer(sql`
+    insert into ${table} (checkpoint_key, job_instance_id, step_name, visit, epoch, seq, phase, skip_count, kind)
+    values (${key}, ${instanceId}, ${name}, ${visit}, 1, 0, 'working', 0, ${kind})`);
+  const empty = { state: null, context: EMPTY_CONTEXT, jobContextChanges: EMPTY_CONTEXT };
+  return { checkpoint: toCheckpoint({ key, visit, epoch: 1, seq: 0, phase: "working", kind, ...empty }), isNew: true };
+}
+
+async function insertStepExecution(
+  ownership: Ownership,
+  tx: DatabaseTransaction,
+  { name, startLimit }: ClaimRequest,
+  checkpoint: Checkpoint,
+): Promise<number> {
+  const { tables, database } = ownership.store;
+  const { now } = database.driver;
+  if (startLimit !== undefined) {
+    const [starts] = await tx.query<{ count: number }>(sql`
+      select count(*) as count from ${tables.step} s join ${tables.execution} e on e.job_execution_id = s.job_execution_id
+      where ${ofStep(ownership.instanceId, name)} and s.exit_code <> ${CRASHED}`);
+    if (Number(starts?.count) >= startLimit) {
+      throw new StartLimitExceededError(
+        `Step "${name}" has been started ${starts?.count} times, which is its startLimit.`,
+      );
+    }
+  }
+  // A stop that was asked for a moment ago passes from the job to the step, whose commits report it.
+  const insert = sql`
+    insert into ${tables.step}
+      (version, step_name, job_execution_id, create_time, start_time, last_updated, status, exit_code, exit_message)
+    select 0, ${name}, job_execution_id, ${now}, ${now}, ${now}, status, 'EXECUTING', ''
+    from ${tables.execution} where job_execution_id = ${ownership.executionId}`;
+  const id = await insertWithId(tx, insert, sql`step_execution_id`);
+  tx.defer(sql`
+    insert into ${tables.stepContext} (step_execution_id, short_context, serialized_context)
+    values (${id}, ${shortContext(checkpoint.context)}, ${checkpoint.context})`);
+  return id;
+}
+
+interface Claimed {
   readonly name: string;
   readonly stepExecutionId: number;
   readonly checkpoint: Checkpoint;

@@ -3,7 +3,7 @@ import { dialectOf } from "../../database/dialect.ts";
 import { RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
-import { INDEXED_LENGTH } from "../schema/ddl.ts";
+import { INDEXED_LENGTH } from "../schema/tables.ts";
 import { loadExecutionStates, type State } from "./execution-state.ts";
 
 export interface ExecutionFilter {

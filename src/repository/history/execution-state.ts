@@ -2,8 +2,7 @@ import { BATCH_STATUSES, isRunning, type BatchStatus } from "../../domain/batch-
 import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../job-repository.ts";
-import { ownerState } from "../launches/lease.ts";
-import type { Owner } from "../launches/owner.ts";
+import { ownerState, type Owner } from "../launches/lease.ts";
 import { toDate } from "../rows.ts";
 import type { Tables } from "../schema/tables.ts";
 

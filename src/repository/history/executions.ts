@@ -1,14 +1,17 @@
+import { createHash } from "node:crypto";
+import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { dialectOf } from "../../database/dialect.ts";
 import type { BatchStatus } from "../../domain/batch-status.ts";
 import type { Failure } from "../../domain/failure.ts";
+import type { FlowDrawing } from "../../domain/flow-drawing.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { shownParameter, type JobParameter } from "../../domain/job-parameters.ts";
 import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepExecution } from "../../domain/step-execution.ts";
-import { searchExecutions } from "./execution-search.ts";
 import type { Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, toFailure, type CountsRow } from "../rows.ts";
+import { searchExecutions } from "./execution-search.ts";
 
 /** What job and step executions have in common. */
 interface ExecutionRow {
@@ -165,4 +168,75 @@ export async function latestParameter(store: Store, jobName: string, name: strin
     select ${value} as text from ${tables.instance} i where ${ofJob} and ${value} is not null
     order by ${order} limit 1`);
   return latest?.text;
+}
+
+/** Files a new execution under its job's name, with its flow. A drawing is stored once, however many share it. */
+export function recordFlow(
+  { database, tables }: Store,
+  tx: DatabaseTransaction,
+  executionId: number,
+  { jobName, flow }: { readonly jobName: string; readonly flow: FlowDrawing },
+): void {
+  const drawing = JSON.stringify(flow);
+  const key = createHash("sha256").update(drawing).digest("hex").slice(0, 32);
+  const into = sql`into ${tables.flow} (flow_key, drawing) values (${key}, ${drawing})`;
+  tx.defer(dialectOf(database).insertIgnore(into));
+  tx.defer(sql`
+    insert into ${tables.executionFlow} (job_execution_id, job_name, flow_key)
+    values (${executionId}, ${jobName}, ${key})`);
+}
+
+export async function loadFlow({ database, tables }: Store, executionId: number): Promise<FlowDrawing | undefined> {
+  const [row] = await database.query<{ drawing: string }>(sql`
+    select drawing as drawing from ${tables.executionFlow} e join ${tables.flow} f on f.flow_key = e.flow_key
+    where job_execution_id = ${executionId}`);
+  return row && (JSON.parse(row.drawing) as FlowDrawing);
+}
+
+interface PurgedRow {
+  readonly id: number;
+  readonly instanceId: number;
+  readonly status: "COMPLETED" | "ABANDONED";
+  readonly ended: number;
+}
+
+/** The last execution of a purged instance, as far as that is still known. */
+export async function findPurged(
+  store: Store,
+  jobName: string,
+  key: string,
+  source: Pick<DatabaseTransaction, "query"> = store.database,
+): Promise<JobExecution | undefined> {
+  const [row] = await source.query<PurgedRow>(sql`
+    select job_execution_id as id, job_instance_id as "instanceId", status as status, end_ms as ended
+    from ${store.tables.purgedInstance} where job_name = ${jobName} and job_key = ${key}`);
+  if (!row) return undefined;
+  const ended = new Date(row.ended);
+  return {
+    id: row.id,
+    instance: { id: row.instanceId, jobName, key },
+    status: row.status,
+    exitStatus: { code: row.status, description: "Its history has been purged." },
+    createTime: ended,
+    startTime: null,
+    endTime: ended,
+    lastUpdated: ended,
+    parameters: {},
+    context: new Map(),
+    failures: [],
+    steps: [],
+  };
+}
+
+/** The highest `run.id` among the job's purged instances, or 0. */
+export async function lastPurgedRunId({ database, tables }: Store, jobName: string): Promise<number> {
+  const [job] = await database.query<{ id: number }>(
+    sql`select last_run_id as id from ${tables.purgedJob} where job_name = ${jobName}`,
+  );
+  return job?.id ?? 0;
+}
+
+/** For each job with purged instances, when the last of them completed, in milliseconds, or 0. */
+export function lastPurgedSuccesses({ database, tables }: Store): Promise<{ name: string; success: number }[]> {
+  return database.query(sql`select job_name as name, last_success_ms as success from ${tables.purgedJob}`);
 }

@@ -7,12 +7,12 @@ import type { PartitionState } from "../../domain/partition.ts";
 import type { Reject } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { WorkerState } from "../../domain/worker.ts";
-import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
-import { findExecution, findExecutions } from "./executions.ts";
 import { storeOf, type JobRepository, type Store } from "../job-repository.ts";
 import { listLocks } from "../launches/locks.ts";
-import { listPartitions } from "../partitions/partitions.ts";
 import { listWorkers } from "../launches/workers.ts";
+import { listPartitions } from "../partitions/partitions.ts";
+import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
+import { findExecution, findExecutions } from "./executions.ts";
 
 export interface PageRequest<Cursor = number> {
   /** Default 50, and at most 1000. */
@@ -140,4 +140,16 @@ async function page<Item, Cursor>(
   const found = await fetch(limit + 1);
   const last = found[limit - 1];
   return { items: found.slice(0, limit), next: found.length > limit && last ? cursorOf(last) : undefined };
+}
+
+/** The items of all the pages of one of the explorer's lists, fetched as they are needed. */
+export async function* everyItem<Item, Cursor = number>(
+  fetch: (request: PageRequest<Cursor>) => Promise<Page<Item, Cursor>>,
+): AsyncGenerator<Item> {
+  let cursor: Cursor | undefined;
+  do {
+    const page = await fetch({ cursor, limit: 1000 });
+    yield* page.items;
+    cursor = page.next;
+  } while (cursor !== undefined);
 }

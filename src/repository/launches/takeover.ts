@@ -9,8 +9,7 @@ import { JobExecutionAlreadyRunningError } from "../../domain/launch-errors.ts";
 import { sql } from "../../domain/sql.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
-import { endPartitionLeases, readLease, watchLease, type Lease } from "./lease.ts";
-import { describeOwner, isProvablyDead } from "./owner.ts";
+import { describeOwner, endPartitionLeases, isProvablyDead, readLease, watchLease, type Lease } from "./lease.ts";
 import { insertFailure, IS_RUNNING } from "../rows.ts";
 import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 

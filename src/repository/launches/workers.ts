@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { sql } from "../../domain/sql.ts";
 import type { WorkerState } from "../../domain/worker.ts";
 import type { Store } from "../job-repository.ts";
-import { thisProcess } from "./owner.ts";
+import { thisProcess } from "./lease.ts";
 import { toDate } from "../rows.ts";
 
 export const WORKER_HEARTBEAT_MS = 2000;

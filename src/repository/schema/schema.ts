@@ -1,14 +1,49 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Database } from "../../database/database.ts";
 import { dialectOf } from "../../database/dialect.ts";
-import { BatchError, DatabaseError, messageOf } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { DialectName } from "../../domain/transaction.ts";
-import { ddlOf } from "./ddl.ts";
-import { FIRST_VERSION, latestVersion, migrate, REPOSITORY_SCHEMA, TARGET_SCHEMA, type Schema } from "./migrations.ts";
-import { DEFAULT_TABLE_PREFIX, parsePrefix, qualify, type Namespace } from "./tables.ts";
+import { BatchError, DatabaseError, messageOf } from "../../errors/errors.ts";
+import { ddlOf, DEFAULT_TABLE_PREFIX, parsePrefix, qualify, type Ddl, type Namespace } from "./tables.ts";
+import { repositoryTables, targetTables } from "./version-2.ts";
 
-export interface SchemaOptions {
+/** Tables that are versioned together. */
+export interface Schema {
+  /** The table whose one row holds the version, which also stands for the format of what is stored. */
+  readonly versionTable: string;
+  /** The first makes {@link FIRST_VERSION}, and each other the next version. A released one never changes: add another. */
+  readonly migrations: readonly ((ddl: Ddl) => string[])[];
+}
+
+/** The version of release 0.1.0. Version 1 was never released. */
+const FIRST_VERSION = 2;
+
+export const REPOSITORY_SCHEMA: Schema = { versionTable: "SCHEMA", migrations: [repositoryTables] };
+
+/** The tables in a business database that steps write to. */
+export const TARGET_SCHEMA: Schema = { versionTable: "TARGET_SCHEMA", migrations: [targetTables] };
+
+function latestVersion({ migrations }: Schema): number {
+  return FIRST_VERSION + migrations.length - 1;
+}
+
+/** The statements from one version to another, where 0 means no tables. Each migration ends by recording its version. */
+function migrate(schema: Schema, ddl: Ddl, from = 0, to = latestVersion(schema)): string[] {
+  const { versionTable, migrations } = schema;
+  return migrations.flatMap((migration, index) => {
+    const version = FIRST_VERSION + index;
+    if (version <= from || version > to) return [];
+    const name = ddl.name(versionTable);
+    if (index > 0) return [...migration(ddl), `UPDATE ${name} SET VERSION = ${version}`];
+    return [
+      ...migration(ddl),
+      ddl.table(versionTable, `VERSION ${ddl.bigint} NOT NULL`, `REPOSITORY_ID ${ddl.varchar(32)} NOT NULL`),
+      `INSERT INTO ${name} (VERSION, REPOSITORY_ID) VALUES (${version}, ${ddl.randomId})`,
+    ];
+  });
+}
+
+interface SchemaOptions {
   readonly tablePrefix?: string | undefined;
   /** Gives the tables of a business database that steps write to, in place of the repository's. */
   readonly target?: boolean | undefined;
@@ -22,7 +57,7 @@ export function repositorySchema(dialect: DialectName, options: SchemaOptions = 
   return script.map((statement) => `${statement};\n`).join("\n");
 }
 
-export interface Installation {
+interface Installation {
   readonly namespace: Namespace;
   readonly version: number;
   /** Tells this repository from any other, even one with the same ids in it. */

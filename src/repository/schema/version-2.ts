@@ -1,4 +1,4 @@
-import { INDEXED_LENGTH, type Ddl } from "./ddl.ts";
+import { INDEXED_LENGTH, type Ddl } from "./tables.ts";
 
 // This is what a release has stored, so it never changes. Add a migration.
 
