@@ -54,49 +54,38 @@ export interface Prepared {
 export type Prepare = (strays: StrayErrors) => Promise<Prepared>;
 
 /** Runs a job in this process, shows how it goes and ends, and resolves to the exit code. */
-export function runInForeground(options: ForegroundOptions, prepare: Prepare): Promise<number> {
-  return new ForegroundRun(options).run(prepare);
-}
-
-class ForegroundRun {
-  readonly #options: ForegroundOptions;
-  readonly #strays = new StrayErrors();
+export async function runInForeground(options: ForegroundOptions, prepare: Prepare): Promise<number> {
+  const strays = new StrayErrors();
   /** The execution that has started. It is reported as UNKNOWN if its end cannot be stored. */
-  #started: IdentityJson | undefined;
+  let started: IdentityJson | undefined;
 
-  constructor(options: ForegroundOptions) {
-    this.#options = options;
+  if (options.json) reserveStandardOutput();
+  process.on("exit", onEarlyExit);
+  let telemetry: Telemetry | undefined;
+  try {
+    // Telemetry is loaded before the job, so that it can instrument the libraries that the job loads.
+    telemetry = await loadTelemetry(options.telemetry);
+    const prepared = await prepare(strays);
+    const execution = await execute(prepared, telemetry).finally(() => prepared.repository.close());
+    await conclude(execution, prepared.job, options);
+    return exitCodeOfExecution(execution, prepared.job);
+  } catch (error) {
+    const code = giveUp(error);
+    const isDone = error instanceof JobInstanceAlreadyCompleteError && !error.mayHaveNewInput;
+    return isDone && options.okIfComplete ? EXIT.completed : code;
+  } finally {
+    process.off("exit", onEarlyExit);
+    await telemetry?.shutdown();
   }
 
-  async run(prepare: Prepare): Promise<number> {
-    if (this.#options.json) reserveStandardOutput();
-    process.on("exit", this.#onEarlyExit);
-    let telemetry: Telemetry | undefined;
-    try {
-      // Telemetry is loaded before the job, so that it can instrument the libraries that the job loads.
-      telemetry = await loadTelemetry(this.#options.telemetry);
-      const prepared = await prepare(this.#strays);
-      const execution = await this.#execute(prepared, telemetry).finally(() => prepared.repository.close());
-      await conclude(execution, prepared.job, this.#options);
-      return exitCodeOfExecution(execution, prepared.job);
-    } catch (error) {
-      const code = this.#giveUp(error);
-      const isDone = error instanceof JobInstanceAlreadyCompleteError && !error.mayHaveNewInput;
-      return isDone && this.#options.okIfComplete ? EXIT.completed : code;
-    } finally {
-      process.off("exit", this.#onEarlyExit);
-      await telemetry?.shutdown();
-    }
-  }
-
-  async #execute(prepared: Prepared, telemetry: Telemetry): Promise<JobExecution> {
+  async function execute(prepared: Prepared, telemetry: Telemetry): Promise<JobExecution> {
     const { job, repository } = prepared;
     const progress = logsJson() ? new JsonProgress() : new Progress();
     setLogFields({ job: job.name });
     const launcher = new JobLauncher(repository, {
-      lease: this.#options.lease,
-      onMismatch: this.#options.onMismatch,
-      listeners: [...telemetry.listeners, progress.listener, this.#strays.listener],
+      lease: options.lease,
+      onMismatch: options.onMismatch,
+      listeners: [...telemetry.listeners, progress.listener, strays.listener],
       log: (entry) => logEntry(entry, { namesJob: false }),
     });
     logMessage("info", `Repository: ${repository.location}`);
@@ -104,10 +93,10 @@ class ForegroundRun {
       const running = await prepared.launch(launcher);
       const { executionId, instanceId, completion } = running;
       setLogFields({ executionId });
-      this.#strays.guard(running);
+      strays.guard(running);
       tuneHeapSoon();
-      this.#started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
-      const result = { ...this.#started, status: "STARTED", repository: repository.location };
+      started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
+      const result = { ...started, status: "STARTED", repository: repository.location };
       tellStarter({ started: true, result });
       const stopAcknowledging = onProcessSignal(acknowledgeSignal);
       return await completion.finally(stopAcknowledging);
@@ -119,16 +108,16 @@ class ForegroundRun {
     }
   }
 
-  #giveUp(error: unknown): number {
-    const code = refuse(error, this.#options.json, this.#started);
-    if (this.#started && code === EXIT.failed) reportResumeCommand(this.#started.executionId, this.#options);
+  function giveUp(error: unknown): number {
+    const code = refuse(error, options.json, started);
+    if (started && code === EXIT.failed) reportResumeCommand(started.executionId, options);
     return code;
   }
 
-  readonly #onEarlyExit = (): void => {
+  function onEarlyExit(): void {
     const message = "The job's code called process.exit(), or waits for something that can never happen.";
-    process.exitCode = this.#giveUp(new BatchError("EXITED_EARLY", message));
-  };
+    process.exitCode = giveUp(new BatchError("EXITED_EARLY", message));
+  }
 }
 
 function acknowledgeSignal(signal: string): void {

@@ -3,8 +3,12 @@ export { csvWriter, type CsvWriterOptions } from "./csv/csv-writer.ts";
 export { field, type Field, type Fields, type ItemOf, type Spelling } from "./fields/field.ts";
 export type { FileReaderOptions, InputPath } from "./input/file-reader.ts";
 export type { FileWriterOptions, TextWriterOptions } from "./output/file-writer.ts";
-export { fixedWidthReader, type FixedWidthReaderOptions } from "./fixed-width/fixed-width-reader.ts";
-export { fixedWidthWriter, type FixedWidthWriterOptions } from "./fixed-width/fixed-width-writer.ts";
+export {
+  fixedWidthReader,
+  type FixedWidthReaderOptions,
+  fixedWidthWriter,
+  type FixedWidthWriterOptions,
+} from "./fixed-width/fixed-width.ts";
 export { checkFile, type CheckFileOptions } from "./records/check-file.ts";
 export type { ControlRecord, RecordLayout, RecordOf, RecordTypes } from "./records/record-layout.ts";
 export { total, type Total } from "./records/totals.ts";
@@ -44,6 +48,5 @@ export { splitWriter, type SplitOptions } from "./steps/split-writer.ts";
 export { linesWriter, type LinesWriterOptions } from "./lines/lines-writer.ts";
 export type { FileShare } from "./input/own-share.ts";
 export { eachFile, type EachFileOptions } from "./partitions/each-file.ts";
-export { fileParts, type FileParts, type FilePartsOptions } from "./partitions/file-parts.ts";
+export { fileParts, type FileParts, type FilePartsOptions, type FilePart } from "./partitions/file-parts.ts";
 export { mergedOutput, type MergedOutput } from "./partitions/merged-output.ts";
-export type { FilePart } from "./partitions/part-plan.ts";

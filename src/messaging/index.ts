@@ -1,5 +1,4 @@
-export { rabbitReader, type RabbitReaderOptions } from "./rabbit-reader.ts";
-export { rabbitWriter, type RabbitWriterOptions } from "./rabbit-writer.ts";
+export { rabbitReader, type RabbitReaderOptions, rabbitWriter, type RabbitWriterOptions } from "./rabbit.ts";
 export {
   redisStreamReader,
   type RedisStreamReaderOptions,

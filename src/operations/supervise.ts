@@ -7,7 +7,7 @@ import { settlesWithin } from "../engine/abort.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import { AutoResume } from "./auto-resume.ts";
 import type { JobRunner } from "./job-runner.ts";
-import { purge, type RetentionPolicy } from "./retention/purge.ts";
+import { purge, type RetentionPolicy } from "./purge.ts";
 import { Scheduler } from "./scheduler.ts";
 
 export interface SuperviseOptions {

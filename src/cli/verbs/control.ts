@@ -1,6 +1,6 @@
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
-import { purge as purgeHistory, type PurgeReport } from "../../operations/retention/purge.ts";
+import { purge as purgeHistory, type PurgeReport } from "../../operations/purge.ts";
 import type { Duration } from "../../values/duration.ts";
 import { headline, resultJson } from "../display/execution-view.ts";
 import { formatCount, formatTime, table } from "../display/format.ts";

@@ -17,10 +17,9 @@ import type { LockScope } from "../lock-scope.ts";
 import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
-import { aggregate } from "./aggregation.ts";
 import { localHandler, threadHandler, type Dispatch, type PartitionHandler } from "./partition-handler.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
-import { verifyEnd, verifyRestart } from "./verification.ts";
+import { aggregate, verifyEnd, verifyRestart } from "./partition-results.ts";
 
 const REPORT_EVERY_MS = 1000;
 const PARTITIONS_PER_REPORT = 2000;

@@ -5,7 +5,7 @@ import { badValue } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { field, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
 import { bindByPosition, itemBuilder } from "../fields/bindings.ts";
-import { fixedWidthSyntax } from "../fixed-width/fixed-width-reader.ts";
+import { fixedWidthSyntax } from "../fixed-width/fixed-width.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";

@@ -3,7 +3,7 @@ import { decodeItem, encodeItem, isJson } from "../../../item/item-codec.ts";
 import { describeRefusal } from "../../../values/codec.ts";
 import { blankItem, isPlainObject } from "../../../values/value-kinds.ts";
 import type { ByteList } from "../byte-list.ts";
-import type { Packing } from "./sort-codec.ts";
+import type { Packing } from "./sort-step.ts";
 
 // A value is a letter for its type, its text, and a NUL. An object with the first item's keys is its values, one after
 // another. Any other item is WHOLE and one value.

@@ -12,7 +12,7 @@ import { fileWriter, type FileWriterOptions } from "../../output/file-writer.ts"
 import type { Output, OutputFormat } from "../../output/output-format.ts";
 import { UTF_8 } from "../../text-encoding.ts";
 import { piecesOf, type Span } from "./packed-record.ts";
-import type { SortCodec, Packing } from "./sort-codec.ts";
+import type { Packing, SortCodec } from "./sort-step.ts";
 
 /** A file for a sort's records as they stood in its input. */
 export interface Verbatim {

@@ -1,18 +1,18 @@
-import type { PartitionedStep } from "../../definition/partitioned.ts";
-import { untilAborted } from "../../runtime/awaitable.ts";
-import { decode } from "../../values/codec.ts";
-import { BatchError, InputChangedError, SkipLimitExceededError } from "../../errors/errors.ts";
-import { decodeContext, WorkingContext } from "../../domain/execution-context.ts";
+import type { PartitionedStep, PartitionResult } from "../../definition/partitioned.ts";
+import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
+import { BatchError, ExecutionContextError, InputChangedError, SkipLimitExceededError } from "../../errors/errors.ts";
 import { digestsOf } from "../../item/group-keys.ts";
 import { isGrouping, type GroupPosition } from "../../item/group-reader.ts";
 import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
 import type { StoredPartition } from "../../repository/partitions/partitions.ts";
+import { untilAborted } from "../../runtime/awaitable.ts";
+import { decode } from "../../values/codec.ts";
 import { kindOf } from "../chunk/chunk-loop.ts";
+import { conflictsAmong, WROTE } from "../context-conflicts.ts";
 import type { StepRun } from "../step-run.ts";
-import { toResult } from "./aggregation.ts";
-import { checkedStepOf } from "./planning.ts";
+import { checkedStepOf, sameOutput } from "./planning.ts";
 
 type Partitions = readonly StoredPartition[];
 
@@ -98,4 +98,44 @@ function checkSkips(step: PartitionedStep, partitions: Partitions): void {
     `The partitions have skipped ${skips} records in all their databases, and the skip limit is ${limit}. ` +
       "Their work is committed. To accept it, raise the limit and run the job again.",
   );
+}
+
+/** Merges the partitions' changes to the job's context. A key that two have changed must be set by `aggregate`. */
+export async function aggregate(
+  { scope }: StepRun,
+  step: PartitionedStep,
+  partitions: readonly StoredPartition[],
+): Promise<void> {
+  const { jobContext } = scope;
+  const results = partitions.map(toResult);
+  const changes = results.flatMap(({ name, jobContextChanges }) =>
+    [...jobContextChanges].map(([key, value]) => ({ name, key, value })),
+  );
+  const conflicts = conflictsAmong(changes.map(({ name, key }) => [`"${name}"`, key]));
+  for (const { key, value } of changes) {
+    if (conflicts.has(key) || value === undefined) jobContext.delete(key);
+    else jobContext.set(key, value);
+  }
+  await untilAborted(step.options.aggregate?.(results, scope), scope.signal);
+  for (const [key, names] of conflicts) {
+    if (key.startsWith(WROTE)) throw sameOutput(names, key.slice(WROTE.length));
+    if (jobContext.has(key)) continue;
+    throw new ExecutionContextError(
+      key,
+      `Partitions ${names} have both set "${key}" in the job's context, so a value would be lost. ` +
+        "Have the step's aggregate function set it from their jobContextChanges, and run the job again.",
+    );
+  }
+}
+
+function toResult(partition: StoredPartition): PartitionResult {
+  const { context = EMPTY_CONTEXT, jobContextChanges = EMPTY_CONTEXT } = partition.checkpoint ?? {};
+  const changes = decodeContext(jobContextChanges) as Map<string, unknown[]>;
+  return {
+    ...asPlanned(partition),
+    exitCode: partition.exitCode ?? "COMPLETED",
+    counts: partition.totals,
+    context: new Map(decodeContext(context)),
+    jobContextChanges: new Map([...changes].map(([key, [value]]) => [key, value])),
+  };
 }

@@ -1,0 +1,322 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ChannelModel, ConfirmChannel, ConsumeMessage } from "amqplib";
+import type { Message } from "../domain/message.ts";
+import type { StepScope } from "../domain/scope.ts";
+import { BatchError, JobDefinitionError, ValidationError } from "../errors/errors.ts";
+import { MAX_BATCH_BYTES } from "../item/batch-size.ts";
+import type { ItemReader } from "../item/item-reader.ts";
+import type { ItemWriter } from "../item/item-writer.ts";
+import { closeOnError, settled } from "../runtime/awaitable.ts";
+import { withPeers } from "../runtime/own-package.ts";
+import type { Log } from "../secrets/log.ts";
+import { BrokerAddress, checkOptions, isName, MAX_NAME_BYTES } from "./broker-address.ts";
+import {
+  bodyBytes,
+  messageReader,
+  READER_OPTIONS,
+  type MessageReaderOptions,
+  type Subscription,
+} from "./message-reader.ts";
+import { outboxWriter, WRITER_OPTIONS, type OutboxWriterOptions, type Sender } from "./outbox-writer.ts";
+
+export interface RabbitReaderOptions<Item> extends MessageReaderOptions<Item> {
+  /** The queue must exist. */
+  readonly queue: string;
+}
+
+/** Reads a RabbitMQ queue exactly once. `url` is `amqp://USER:PASSWORD@HOST/VHOST` or `amqps://…`. */
+export function rabbitReader<Item = unknown>(url: string, options: RabbitReaderOptions<Item>): ItemReader<Item> {
+  checkOptions("rabbitReader", options, { queue: options?.queue }, READER_OPTIONS);
+  const address = new BrokerAddress(url, "amqp");
+  const { queue } = options;
+  return messageReader(
+    {
+      kind: `rabbitmq queue ${queue}`,
+      location: `${address.location} ${queue}`,
+      subscribe: (scope) =>
+        openRabbit(address, scope.log, async (rabbit) => new QueueSubscription(rabbit, queue, scope)),
+    },
+    options,
+  );
+}
+
+interface Delivery extends Message {
+  readonly native: ConsumeMessage;
+}
+
+/** How long a first message is waited for, and then the rest of a full batch. */
+const WAIT_MS = 50;
+/** Long, because the broker logs each attempt at a lock that is taken. */
+const LOCK_RETRY_MS = 500;
+/** One chunk commits while the next is processed and a third arrives. */
+const BATCHES_IN_FLIGHT = 3;
+/** The broker limits its prefetch only in messages, so that is small until it is known how large they are. */
+const FIRST_BATCH_SIZE = 8;
+
+class QueueSubscription implements Subscription<Delivery> {
+  readonly #rabbit: RabbitChannel;
+  readonly #queue: string;
+  readonly #log: Log;
+  readonly #reading: string;
+  readonly #arrived: Delivery[] = [];
+  /** The name of an exclusive queue, which a step holds as a lock for as long as it may hold messages. */
+  readonly #lock: string;
+  #isWaiting = false;
+  #consumer: { readonly tag: string; readonly batchSize: number } | undefined;
+  #onArrival: (() => void) | undefined;
+
+  constructor(rabbit: RabbitChannel, queue: string, { step, log }: StepScope) {
+    this.#rabbit = rabbit;
+    this.#queue = queue;
+    this.#log = log;
+    this.#lock = `batchwright-${step.key}`;
+    this.#reading = `read queue "${queue}"`;
+  }
+
+  receive(limit: number): Promise<Delivery[]> {
+    return this.#rabbit.attempt(this.#reading, async () => {
+      if (!this.#consumer) {
+        if (!(await this.#acquireLock())) return [];
+        await this.#consume(Math.min(limit, FIRST_BATCH_SIZE));
+      }
+      await this.#waitFor(1);
+      const arrived = this.#arrived;
+      if (arrived.length === 0) return [];
+      const fitting = Math.min(limit, Math.ceil((arrived.length * MAX_BATCH_BYTES) / (bodyBytes(arrived) + 1)));
+      await this.#resize(fitting, limit);
+      await this.#waitFor(fitting);
+      let [count, bytes] = [0, 0];
+      for (let next; count < limit && bytes < MAX_BATCH_BYTES && (next = arrived[count]); count++)
+        bytes += next.body.length;
+      return arrived.splice(0, count);
+    });
+  }
+
+  acknowledge(deliveries: readonly Delivery[]): Promise<void> {
+    const last = deliveries.at(-1);
+    const { channel } = this.#rabbit;
+    return this.#rabbit.attempt(
+      `acknowledge messages of "${this.#queue}"`,
+      () => last && channel.ack(last.native, true),
+    );
+  }
+
+  isDrained(): Promise<boolean> {
+    const { channel } = this.#rabbit;
+    return this.#rabbit.attempt(this.#reading, async () => {
+      if (!this.#consumer || (await channel.checkQueue(this.#queue)).messageCount > 0) return false;
+      // Messages that had left the queue by the first answer arrive before the second.
+      const { messageCount, consumerCount } = await channel.checkQueue(this.#queue);
+      if (messageCount > 0 || this.#arrived.length > 0) return false;
+      if (consumerCount > 1) this.#log.info(`Queue "${this.#queue}" is empty, but for what its other consumers hold.`);
+      return true;
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#rabbit.close();
+  }
+
+  /**
+   * A predecessor that is frozen or cut off keeps its messages until the broker drops its connection. Without a wait
+   * for that, the step would read past them, and could end without them.
+   */
+  async #acquireLock(): Promise<boolean> {
+    const reservation = await this.#rabbit.reserve(this.#lock);
+    if (reservation === "forbidden") {
+      this.#log.warn(
+        `This account may not declare the queue "${this.#lock}", so the step cannot wait for messages that a frozen ` +
+          'predecessor holds. Let it configure "^batchwright-".',
+      );
+    }
+    if (reservation !== "taken") return true;
+    if (!this.#isWaiting)
+      this.#log.info(
+        `Waiting for the broker to drop an earlier connection of this step, which may hold messages of "${this.#queue}".`,
+      );
+    this.#isWaiting = true;
+    await sleep(LOCK_RETRY_MS);
+    return false;
+  }
+
+  /** A consumer's prefetch is fixed, so one that is far off is replaced. What it has received stays unacknowledged. */
+  async #resize(fitting: number, limit: number): Promise<void> {
+    const { tag = "", batchSize = fitting } = this.#consumer ?? {};
+    // A new consumer is sent a whole prefetch more, which must not pile up behind a backlog.
+    const grows = fitting >= Math.min(2 * batchSize, limit) && this.#arrived.length <= BATCHES_IN_FLIGHT * batchSize;
+    if (fitting === batchSize || !(grows || 2 * fitting <= batchSize)) return;
+    // In this order, because the broker deletes an auto-delete queue when it has no consumer.
+    await this.#consume(fitting);
+    await this.#rabbit.channel.cancel(tag);
+  }
+
+  async #consume(batchSize: number): Promise<void> {
+    const { channel } = this.#rabbit;
+    await channel.prefetch(BATCHES_IN_FLIGHT * batchSize);
+    const { consumerTag: tag } = await channel.consume(this.#queue, (native) => {
+      if (!native)
+        return this.#rabbit.fail(new Error("The broker cancelled the consumer, as when a queue is deleted."));
+      const { content, properties, fields } = native;
+      const { messageId: id, headers = {} } = properties;
+      this.#arrived.push({ id, body: content, headers, routingKey: fields.routingKey, native });
+      this.#onArrival?.();
+    });
+    this.#consumer = { tag, batchSize };
+  }
+
+  async #waitFor(count: number): Promise<void> {
+    if (this.#arrived.length >= count) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      timer = setTimeout(resolve, WAIT_MS);
+      this.#onArrival = () => {
+        if (this.#arrived.length >= count) resolve();
+      };
+    });
+    clearTimeout(timer);
+  }
+}
+
+interface ToQueue {
+  /** The queue must exist. */
+  readonly queue: string;
+}
+
+interface ToExchange<Item> {
+  /** The exchange must exist. */
+  readonly exchange: string;
+  /** Default `""`. */
+  readonly routingKey?: string | ((item: Item) => string);
+  /** False lets the broker drop a message that no queue is bound for. By default that fails the step. */
+  readonly mandatory?: boolean;
+}
+
+export type RabbitWriterOptions<Item> = OutboxWriterOptions<Item> & (ToQueue | ToExchange<Item>);
+
+/** Sends persistent messages to RabbitMQ through the outbox. After a crash some may come twice, with the same id. */
+export function rabbitWriter<Item>(url: string, options: RabbitWriterOptions<Item>): ItemWriter<Item> {
+  if (!options) throw new JobDefinitionError("rabbitWriter needs a queue or an exchange.");
+  const toExchange = "exchange" in options;
+  const names = toExchange ? { exchange: options.exchange } : { queue: options.queue };
+  checkOptions("rabbitWriter", options, names, [...(toExchange ? ["routingKey", "mandatory"] : []), ...WRITER_OPTIONS]);
+  const address = new BrokerAddress(url, "amqp");
+  const route: ToExchange<Item> = toExchange ? options : { exchange: "", routingKey: options.queue };
+  const { exchange, routingKey = "", mandatory = true } = route;
+  const name = toExchange ? `exchange "${exchange}"` : `queue "${options.queue}"`;
+  return outboxWriter(
+    {
+      kind: `rabbitmq ${name}`,
+      routingKey: typeof routingKey === "function" ? routingKey : () => routingKey,
+      check(message) {
+        const routing = Object.keys(message.headers ?? {}).find((header) => header === "CC" || header === "BCC");
+        if (routing) throw new ValidationError(`A header cannot be named "${routing}": RabbitMQ routes by that one.`);
+        if (message.routingKey === "" || isName(message.routingKey)) return;
+        throw new ValidationError(`A routing key must be text of at most ${MAX_NAME_BYTES} bytes.`);
+      },
+      connect: ({ log }) =>
+        openRabbit(address, log, async (rabbit) => {
+          const { channel } = rabbit;
+          await rabbit.attempt(`send to ${name}`, () =>
+            toExchange ? channel.checkExchange(exchange) : channel.checkQueue(options.queue),
+          );
+          return sender(rabbit, name, exchange, mandatory);
+        }),
+    },
+    options,
+  );
+}
+
+function sender(rabbit: RabbitChannel, name: string, exchange: string, mandatory: boolean): Sender {
+  const { channel } = rabbit;
+  // The broker confirms a message that it could not route, but returns it first.
+  let unrouted: string | undefined;
+  channel.on("return", ({ fields }) => (unrouted ??= fields.routingKey));
+  return {
+    async send(messages) {
+      await rabbit.attempt(`send to ${name}`, () => {
+        for (const { id, routingKey = "", body, headers, contentType } of messages) {
+          const properties = { messageId: id, persistent: true, mandatory, headers, contentType };
+          channel.publish(exchange, routingKey, Buffer.from(body), properties);
+        }
+        return channel.waitForConfirms();
+      });
+      if (unrouted === undefined) return;
+      // It is no BrokerError, since to try again at once would only repeat the messages that were routed.
+      throw new BatchError(
+        "MESSAGE_UNROUTED",
+        `RabbitMQ has no queue for a message to ${name} with routing key "${unrouted}". ` +
+          "The message stays in the outbox. Bind a queue for it, and run the job again.",
+      );
+    },
+    close: () => rabbit.close(),
+  };
+}
+
+const CONNECT_TIMEOUT_MS = 10_000;
+
+export type Reservation = "ours" | "taken" | "forbidden";
+
+/** By AMQP's reply codes ACCESS_REFUSED and RESOURCE_LOCKED. */
+const REFUSALS: Readonly<Record<number, Reservation>> = { 403: "forbidden", 405: "taken" };
+
+/** A connection to RabbitMQ with one channel. */
+interface RabbitChannel {
+  readonly channel: ConfirmChannel;
+  /** Runs `work`, unless the channel has been lost. Its failure is told as "Cannot `what`". */
+  attempt<T>(what: string, work: () => T | Promise<T>): Promise<T>;
+  /** Makes an exclusive queue, which is this connection's until the broker sees that end. Nothing is ever sent to it. */
+  reserve(name: string): Promise<Reservation>;
+  /** Makes every later attempt fail with `error`. */
+  fail(error: unknown): void;
+  close(): Promise<void>;
+}
+
+/** Connects, and calls `prepare`. If that fails, the connection is closed again. */
+async function openRabbit<T>(
+  address: BrokerAddress,
+  log: Log,
+  prepare: (rabbit: RabbitChannel) => Promise<T>,
+): Promise<T> {
+  const { connect } = await withPeers("RabbitMQ", "amqplib", () => import("amqplib"));
+  const connection = await address.attempt("connect to RabbitMQ", () =>
+    connect(address.url, {
+      noDelay: true,
+      timeout: CONNECT_TIMEOUT_MS,
+      clientProperties: { connection_name: "batchwright" },
+    }),
+  );
+  // The first error tells the cause. All that the library says after it is that the channel is closed.
+  let failure: unknown;
+  const fail = (error: unknown): void => void (failure ??= error);
+  connection.on("error", fail).on("close", (error) => fail(error ?? new Error("The connection was closed.")));
+  connection.on("blocked", (reason) => log.warn(`RabbitMQ at ${address.location} takes no messages now: ${reason}.`));
+  const attempt = async <R>(what: string, work: () => R | Promise<R>): Promise<R> => {
+    try {
+      if (failure) throw failure;
+      return await work();
+    } catch (error) {
+      throw address.failure(what, failure ?? error);
+    }
+  };
+  return closeOnError(connection, async () => {
+    const channel = await attempt("open a channel", () => connection.createConfirmChannel());
+    channel.on("error", fail);
+    // The connection's close can overtake the channel's last acknowledgements, so the channel is closed first.
+    const close = (): Promise<void> => settled(channel.close()).then(() => settled(connection.close()));
+    return prepare({ channel, attempt, reserve: (name) => reserve(connection, name), fail, close });
+  });
+}
+
+async function reserve(connection: ChannelModel, name: string): Promise<Reservation> {
+  // A refusal closes its channel, and is reported to the call as well.
+  const channel = (await connection.createChannel()).on("error", () => undefined);
+  try {
+    await channel.assertQueue(name, { exclusive: true, durable: false });
+    await channel.close();
+    return "ours";
+  } catch (error) {
+    const refusal = REFUSALS[(error as { code: number }).code];
+    if (refusal) return refusal;
+    throw error;
+  }
+}
