@@ -1,3 +1,5 @@
+import { types } from "node:util";
+
 /** A reader of ours ends a batch once its records take this many bytes, so a chunk never overshoots by much. */
 export const MAX_BATCH_BYTES = 8 * 1024 * 1024;
 
@@ -47,22 +49,30 @@ function sizeOfMember(value: unknown, parent: object, depth: number): number {
 function sizeOfObject(value: object, depth: number): number {
   let size = 2 * WORD;
   try {
-    if (value.constructor === Object) {
-      for (const key in value) size += sizeOfMember((value as Record<string, unknown>)[key], value, depth + 1);
-    } else if (Array.isArray(value) || value instanceof Set) {
+    if (depth > 0 && types.isProxy(value)) return size;
+    if (Array.isArray(value) || value instanceof Set) {
       for (const member of value) size += sizeOfMember(member, value, depth + 1);
     } else if (value instanceof Map) {
       for (const entry of value) for (const member of entry) size += sizeOfMember(member, value, depth + 1);
     } else if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) {
       size += value.byteLength;
     } else {
-      // An instance's getters are not called: an ORM's may run a query.
-      for (const key of Object.keys(value)) {
-        size += sizeOfMember(Object.getOwnPropertyDescriptor(value, key)?.value, value, depth + 1);
-      }
+      let at = 0;
+      for (const key in value) size += sizeOfMember(fieldOf(value, key, depth === 0 ? at++ : -1), value, depth + 1);
     }
   } catch {
-    // A getter or a proxy has thrown. Measuring must not fail a step that may never touch that property.
+    // A proxy or an iterator has thrown. Measuring must not fail a step that may never touch it.
   }
   return size;
+}
+
+/** The keys of the latest records that were found to be no getters. Looking at each again would take ten times as long. */
+const plainKeys: string[] = [];
+
+/** A getter is not called: an ORM's may run a query. `place` is that of a record's own key, and -1 for a nested one. */
+function fieldOf(object: object, key: string, place: number): unknown {
+  if (place >= 0 && plainKeys[place] === key) return (object as Record<string, unknown>)[key];
+  const field = Object.getOwnPropertyDescriptor(object, key);
+  if (place >= 0 && field && !field.get) plainKeys[place] = key;
+  return field?.value;
 }

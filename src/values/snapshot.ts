@@ -15,8 +15,8 @@ const holds = new Map<object, Hold>();
 /** Objects that the work of two owners has had at once. Restoring one for either would undo the other's changes. */
 const contended = new WeakSet<object>();
 
-/** The header of each record in a log: the object, which part of its state, its depth, and where the record ends. */
-const HEADER = 4;
+/** The header of each record in a log: the object, which part of its state, and where the record ends. */
+const HEADER = 3;
 
 /**
  * What some values held, at any depth, before a call that may have to be made again. They are restored in place, so
@@ -29,6 +29,8 @@ export class Snapshot {
   readonly #usesTables: boolean;
   readonly #log: unknown[] = [];
   #length = 0;
+  /** How many objects with state out of reach have been met. */
+  #hidden = 0;
   #hold: Hold | undefined;
   /** Each nested object, followed by the hold that it had before. */
   #held: (object | Hold | undefined)[] = [];
@@ -71,25 +73,22 @@ export class Snapshot {
 
   /** Puts back all that can be put back. Where that is not all, it sets {@link obstacle}. */
   restore(): void {
-    // The objects around a connection or a stream are that thing's own business.
-    const maxDepth = this.obstacle === undefined ? MAX_DEPTH : 0;
-    for (const { object, part, depth, values } of this.#changes()) {
-      if (depth > maxDepth) continue;
+    for (const { object, part, values } of this.#changes()) {
       if (contended.has(object)) this.obstacle ??= CONTENDED;
       else if (!part.write(object, values)) this.obstacle ??= "an object was changed and then frozen";
     }
     if (this.#tables?.some((table) => !table.verify())) this.obstacle ??= TABLE_CHANGED;
   }
 
-  *#changes(): Generator<{ object: object; part: StatePart; depth: number; values: unknown[] }> {
+  *#changes(): Generator<{ object: object; part: StatePart; values: unknown[] }> {
     const log = this.#log;
     const now: unknown[] = [];
-    for (let at = 0; at < this.#length; at = log[at + 3] as number) {
+    for (let at = 0; at < this.#length; at = log[at + 2] as number) {
       const [object, part, start] = [log[at] as object, log[at + 1] as StatePart, at + HEADER];
-      const count = (log[at + 3] as number) - start;
+      const count = (log[at + 2] as number) - start;
       let isSame = part.read(object, now, 0) === count;
       for (let index = 0; isSame && index < count; index++) isSame = Object.is(now[index], log[start + index]);
-      if (!isSame) yield { object, part, depth: log[at + 2] as number, values: log.slice(start, start + count) };
+      if (!isSame) yield { object, part, values: log.slice(start, start + count) };
     }
   }
 
@@ -98,11 +97,18 @@ export class Snapshot {
     if (prototype === Object.prototype || prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
     if (prototype === Array.prototype) return this.#recordPart(object, ELEMENTS, depth);
     const parts = partsOf(object, prototype);
-    if (parts) for (const part of parts) this.#recordPart(object, part, depth);
-    else if (!Object.isFrozen(object)) {
-      this.obstacle ??= hiddenIn(object);
-      if (depth === 0) this.#recordPart(object, FIELDS, depth);
-    }
+    if (!parts && Object.isFrozen(object)) return;
+    const [start, hidden] = [this.#length, this.#hidden];
+    if (!parts) this.#noteHidden(object);
+    if (parts || depth === 0) for (const part of parts ?? [FIELDS]) this.#recordPart(object, part, depth);
+    // An instance around hidden state may be a pool or a client, which goes on working and must not be set back.
+    if (this.#hidden > hidden && depth > 0) this.#length = start;
+  }
+
+  #noteHidden(object: object): void {
+    const name = object.constructor?.name || Object.prototype.toString.call(object);
+    this.#hidden++;
+    this.obstacle ??= `an instance of ${name} has private state. Use plain data in its place, or Object.freeze it if it never changes`;
   }
 
   #recordPart(object: object, part: StatePart, depth: number): void {
@@ -110,18 +116,16 @@ export class Snapshot {
     const at = this.#length;
     log[at] = object;
     log[at + 1] = part;
-    log[at + 2] = depth;
-    log[at + 3] = at;
     let end: number;
     try {
       end = part.read(object, log, at + HEADER);
     } catch {
       // A getter has thrown, which the job's own code may never call.
       if (part === ENUMERABLE) this.#recordPart(object, FIELDS, depth);
-      else this.obstacle ??= hiddenIn(object);
+      else this.#noteHidden(object);
       return;
     }
-    this.#length = log[at + 3] = end;
+    this.#length = log[at + 2] = end;
     for (let index = at + HEADER; index < end; index++) {
       const value = log[index];
       if (typeof value === "object" && value !== null) this.#recordNested(value, depth + 1);
@@ -194,11 +198,6 @@ const TABLE_CHANGED =
   "a large object that many calls share, and that had long been the same, has changed. Run the job again";
 
 const TOO_LARGE = `it holds more than ${MAX_VALUES} keys and values, or is more than ${MAX_DEPTH} deep. Lower chunkSize, or keep large data out of the items`;
-
-function hiddenIn(object: object): string {
-  const name = object.constructor?.name || Object.prototype.toString.call(object);
-  return `an instance of ${name} has private state. Use plain data in its place, or Object.freeze it if it never changes`;
-}
 
 /** The error for work that would have to be done again, and cannot be. */
 export function cannotRepeat(why: string, cause?: unknown): BatchError {
