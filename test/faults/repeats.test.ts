@@ -213,8 +213,8 @@ describe("a repeat", () => {
 
 describe("the contexts", () => {
   test.each([
-    ["a generator that holds one of their objects", (stats) => (stats.read++, undefined)],
-    ["a reader that changes one in place", (_, { context }) => void context.get("stats").read++],
+    ["a generator that holds one of their objects", (stats) => stats.read++],
+    ["a reader that changes one in place", (_, { context }) => context.get("stats").read++],
   ])("commit with their own chunk what is counted by %s", async (_, count) => {
     const { launcher } = await testBatch("sqlite");
     const stats = { read: 0 };
@@ -307,6 +307,7 @@ describe("an async callback on a chunk's items", () => {
       .read(numbers(6))
       .write((chunk, scope) => {
         if (chunk[0] < 5) return insertItems(chunk, scope);
+        // oxlint-disable-next-line typescript/no-misused-promises -- This is the mistake under test.
         return chunk.forEach(async (n) => insertItems([await sleep(20, n)], scope));
       });
 
