@@ -102,3 +102,23 @@ onEachDatabase("rows whose size jumps", (dialect) => {
     expectBounded(sizes, 20 * LARGE);
   });
 });
+
+test.for([3, 1000, 1001])("a page of SQLite's with %i columns keeps their names, and is cut by size", async (width) => {
+  const others = range(4, width).map((n) => `, c${n} integer default ${n}`);
+  const { repository } = await withTable(
+    "sqlite",
+    `id integer primary key, body text, "true" real${others.join("")}`,
+    [],
+  );
+  const { database } = repository;
+  const rows = range(1, 12).map((id) => sql`(${id}, ${"x".repeat(LARGE)}, 2)`);
+  await database.execute(sql`insert into t (id, body, "true") values ${sql.join(rows)}`);
+  const query = sql`select * from t order by id desc limit 11`;
+
+  const page = await database.page(query);
+  expect(page.meter.isCut).toBe(true);
+  expect(page.rows).toEqual((await database.query(query)).slice(0, 9));
+
+  await database.execute(sql`alter table t rename column "true" to renamed`, sql`alter table t add added default 7`);
+  expect((await database.page(query)).rows[0]).toMatchObject({ id: 12, renamed: 2, added: 7 });
+});

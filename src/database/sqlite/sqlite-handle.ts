@@ -3,9 +3,10 @@ import type BetterSqlite from "better-sqlite3";
 import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
+import { MAX_BATCH_BYTES } from "../../values/memory-size.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 import { rowMaker } from "../row-maker.ts";
-import { RowMeter } from "../row-meter.ts";
+import type { RowMeter } from "../row-meter.ts";
 import { HASH_FUNCTION } from "./sqlite-dialect.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
@@ -25,6 +26,8 @@ function loadLibrary(): typeof BetterSqlite {
 /** How long one attempt waits for the write lock before it reports a busy database. */
 export const LOCK_WAIT_MS = 2000;
 const MAX_PREPARED = 200;
+/** The function to which a page's query hands each row, and the most arguments that SQLite lets it have. */
+const [ROW_FUNCTION, MAX_ARGUMENTS] = ["batchwright_row", 1000];
 
 /**
  * The library's default under WAL is NORMAL, with which a power cut can undo a commit. So it can on macOS without
@@ -36,6 +39,7 @@ export const DURABLE = ["journal_mode = wal", "synchronous = full", "fullfsync =
 export class Handle {
   readonly db: BetterSqlite.Database;
   readonly #prepared = new Map<string, BetterSqlite.Statement>();
+  #keepRow: ((values: unknown[]) => boolean) | undefined;
 
   constructor(path: string, timeout: number, pragmas: readonly string[]) {
     let db: BetterSqlite.Database | undefined;
@@ -43,6 +47,7 @@ export class Handle {
       this.db = db = new Sqlite(path, { timeout });
       for (const pragma of pragmas) db.pragma(pragma);
       addHashFunction(db);
+      db.function(ROW_FUNCTION, { varargs: true, safeIntegers: true }, (...row) => (this.#keepRow?.(row) ? null : 1));
     } catch (error) {
       db?.close();
       throw classify(error, `Cannot open ${path}: `);
@@ -50,20 +55,12 @@ export class Handle {
   }
 
   run({ text, values, fence, meter }: Statement): Rows {
+    if (meter) return this.#page(text, values, meter);
     const prepared = this.#prepare(text);
-    if (!prepared.reader) {
-      const { changes } = prepared.run(...values);
-      if (fence && changes === 0) throw new OwnershipLostError();
-      return withRowCount([], changes);
-    }
-    const source = (meter ? prepared.iterate(...values) : prepared.all(...values).values()) as Iterator<unknown[]>;
-    try {
-      const rows = take(source, prepared, Infinity, meter);
-      if (meter) [meter.count, meter.isCut] = [rows.length, !source.next().done];
-      return withRowCount(rows, rows.length);
-    } finally {
-      source.return?.();
-    }
+    if (prepared.reader) return named(prepared.all(...values) as unknown[][], prepared);
+    const { changes } = prepared.run(...values);
+    if (fence && changes === 0) throw new OwnershipLostError();
+    return withRowCount([], changes);
   }
 
   /** Until it is closed, the connection can do nothing else. Closing it closes the connection. */
@@ -73,7 +70,12 @@ export class Handle {
     return {
       fetch: (limit) => {
         try {
-          return take(iterator, prepared, limit, new RowMeter());
+          const rows: unknown[][] = [];
+          for (let next, bytes = 0; rows.length < limit && bytes < MAX_BATCH_BYTES && !(next = iterator.next()).done;) {
+            bytes += bytesIn(next.value);
+            rows.push(next.value);
+          }
+          return named(rows, prepared);
         } catch (error) {
           throw classify(error);
         }
@@ -83,6 +85,27 @@ export class Handle {
         this.db.close();
       },
     };
+  }
+
+  /**
+   * The rows that `meter` admits, of a query that has an ORDER BY and a LIMIT. The library's `all` cannot be stopped and
+   * its `iterate` is slow, so SQLite passes each row to a function of ours, which is faster than either.
+   */
+  #page(text: string, values: readonly unknown[], meter: RowMeter): Rows {
+    // A connection notices a change of the schema, and so of the query's columns, only when it runs a statement.
+    this.#prepare("select 1 from sqlite_schema limit 0").get();
+    const names = columnNames(this.db.prepare(text));
+    const [rows, makeRow] = [[] as Row[], rowMaker(names)];
+    this.#keepRow = (row) => meter.admit(bytesIn(row)) && rows.push(makeRow(narrowed(row))) > 0;
+    if (names.length > MAX_ARGUMENTS) {
+      for (const row of this.#prepare(text).iterate(...values)) if (!this.#keepRow(row as unknown[])) break;
+    } else {
+      const list = names.map((_, at) => `c${at}`).join();
+      const untilRefused = `select 1 from batchwright_page where ${ROW_FUNCTION}(${list}) limit 1`;
+      this.#prepare(`with batchwright_page (${list}) as (${text}) ${untilRefused}`).get(...values);
+    }
+    this.#keepRow = undefined;
+    return withRowCount(rows, rows.length);
   }
 
   #prepare(text: string): BetterSqlite.Statement {
@@ -107,24 +130,25 @@ function addHashFunction(db: BetterSqlite.Database): void {
   });
 }
 
-/** The next rows, up to `limit` or until `meter` is full. The library makes arrays much faster than objects. */
-function take(source: Iterator<unknown[]>, prepared: BetterSqlite.Statement, limit: number, meter?: RowMeter): Row[] {
-  const rows: Row[] = [];
-  for (let next, makeRow; rows.length < limit && meter?.admit() !== false && !(next = source.next()).done;) {
-    const values = next.value;
-    let bytes = 0;
-    for (let at = 0; at < values.length; at++) {
-      const value = values[at];
-      if (typeof value === "bigint") values[at] = narrow(value);
-      else if (typeof value === "string") bytes += value.length;
-      else if (typeof value === "object" && value !== null) bytes += (value as Buffer).length;
-    }
-    if (meter) meter.bytes += bytes;
-    // Only once it has run does a statement know whether a change of schema has changed its columns.
-    makeRow ??= rowMaker(prepared.columns().map(({ name }) => name));
-    rows.push(makeRow(values));
-  }
-  return rows;
+/** The library makes arrays much faster than objects. A change of schema can change a statement's columns. */
+function named(rows: unknown[][], prepared: BetterSqlite.Statement): Rows {
+  const makeRow = rows.length > 0 && rowMaker(columnNames(prepared));
+  return withRowCount(makeRow ? rows.map((row) => makeRow(narrowed(row))) : [], rows.length);
+}
+
+function columnNames(prepared: BetterSqlite.Statement): string[] {
+  return prepared.columns().map(({ name }) => name);
+}
+
+function narrowed(row: unknown[]): unknown[] {
+  for (let at = 0; at < row.length; at++) if (typeof row[at] === "bigint") row[at] = narrow(row[at] as bigint);
+  return row;
+}
+
+function bytesIn(row: readonly unknown[]): number {
+  let bytes = 0;
+  for (const value of row) if (typeof value === "string" || value instanceof Buffer) bytes += value.length;
+  return bytes;
 }
 
 export const BEGIN = statement("begin immediate");
