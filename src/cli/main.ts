@@ -4,10 +4,12 @@ import { EXIT } from "./exit-codes.ts";
 import { flushOutput, ignoreClosedOutput } from "./output.ts";
 import { runProgram } from "./program.ts";
 
+const LOOSE_WORK_GRACE_MS = 1000;
+
 ignoreClosedOutput();
 const code = await runProgram(process.argv.slice(2));
-// A statement that came after its job had ended is still being recorded.
-const wasLate = await exitDelays();
+// Work that a job has left running may still come to a statement, which must then be recorded as late.
+const wasLate = await exitDelays(code === 0 ? LOOSE_WORK_GRACE_MS : 0);
 await flushOutput();
 // A job may leave a pool, a timer or a server open, and a scheduler is waiting for the exit code.
 process.exit(wasLate ? code || EXIT.failed : code);

@@ -1,3 +1,7 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+
+let delays = 0;
 const pending = new Set<Promise<void>>();
 let uncaught: { readonly error: unknown } | undefined;
 
@@ -8,6 +12,7 @@ function postpone(error: unknown): void {
 
 /** Keeps the process alive until `write` has ended, even if an error goes uncaught meanwhile. `write` must not reject. */
 export function delayExit(write: Promise<void>): void {
+  delays++;
   if (pending.size === 0) process.on("uncaughtException", postpone);
   const writing = write.then(() => {
     pending.delete(writing);
@@ -24,9 +29,13 @@ export function delayExit(write: Promise<void>): void {
   pending.add(writing);
 }
 
-/** Waits for all that was given to {@link delayExit}, and resolves to whether there was any. */
-export async function exitDelays(): Promise<boolean> {
-  const hadAny = pending.size > 0;
+/**
+ * Waits for all that was given to {@link delayExit}, and resolves to whether there was any. With `grace`, it first gives
+ * whatever else still runs that many milliseconds to end.
+ */
+export async function exitDelays(grace = 0): Promise<boolean> {
+  const before = delays - pending.size;
+  if (grace > 0) await Promise.race([once(process, "beforeExit"), sleep(grace, undefined, { ref: false })]);
   while (pending.size > 0) await Promise.all(pending);
-  return hadAny;
+  return delays > before;
 }

@@ -402,3 +402,16 @@ describe("a rate limit", () => {
     expect(execution).toMatchObject({ status: "STOPPED", steps: [{ skipped: { process: 0 } }] });
   });
 });
+
+test("a chunk that its processor has made large reaches a built-in writer in parts, and commits as one", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const [body, sizes] = ["x".repeat(2 ** 20), []];
+  const load = step("load")
+    .read(numbers(90))
+    .process(() => body)
+    .write({ open: () => ({ pipelined: true, write: (items) => sizes.push(items.length) }) });
+
+  const { steps } = await launcher.run(only(load));
+
+  expect([sizes, steps[0].commits]).toEqual([[32, 32, 26], 1]);
+});

@@ -3,6 +3,7 @@ import { databaseErrorKind, isDataError, isInfrastructureError, isTransient } fr
 import type { WriteScope } from "../../domain/scope.ts";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import { AsyncCallbacks } from "../../item/async-callbacks.ts";
+import { MAX_CHUNK_BYTES } from "../../item/batch-size.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import { spread } from "../../item/item-processor.ts";
 import { leavesItemsAlone, type OpenWriter } from "../../item/item-writer.ts";
@@ -53,9 +54,9 @@ export class ChunkWriter {
     return this.#writer.flush !== undefined;
   }
 
-  /** Whether user code has changed the items or the contexts since the last {@link release}. */
-  get hasChangedInput(): boolean {
-    return this.#snapshots.some((snapshot) => snapshot.hasChanged());
+  /** Whether user code may have changed the items or the contexts since the last {@link release}. */
+  get mayHaveChangedInput(): boolean {
+    return this.#snapshots.some((snapshot) => snapshot.obstacle ?? snapshot.hasChanged());
   }
 
   /** For when no rollback needs to put back what has been written so far. */
@@ -173,7 +174,11 @@ export class ChunkWriter {
     const write = (list: unknown[], scope: WriteScope): unknown => this.#writer.write(list, withPlaces(scope, places));
     // A chunk that has its contexts was left alone by its first attempt, and later chunks may be changing them by now.
     if (chunk.contexts || (this.isUnobserved && leavesItemsAlone(this.#writer))) {
-      await run.target.call(tx, (scope) => write(items, scope));
+      // A writer may encode all that it is given as one string, and those have a limit.
+      const step = Math.ceil(items.length / Math.max(1, chunk.resultBytes / MAX_CHUNK_BYTES));
+      for (let at = 0; at < items.length; at += step) {
+        await run.target.call(tx, (scope) => write(step < items.length ? items.slice(at, at + step) : items, scope));
+      }
       return;
     }
     if (this.#obstacle) {

@@ -1,14 +1,19 @@
+import { getHeapStatistics } from "node:v8";
+import { BatchError } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
-import { bytesOf } from "../../item/batch-size.ts";
+import { bytesOf, MAX_CHUNK_BYTES, sizeOf } from "../../item/batch-size.ts";
 import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
 import type { Batch } from "../../item/item-reader.ts";
 import { Several } from "../../item/item-processor.ts";
+import { Fault } from "../faults.ts";
 import type { ContextTexts } from "../step-contexts.ts";
+
+const SAMPLE_EVERY = 16;
 
 /** A skip, and which of its chunk's records it is. */
 export interface ChunkSkip extends Skip {
@@ -36,6 +41,8 @@ export class Chunk {
   readonly #before: number;
   /** About how much memory its records took as they were read. */
   bytes = 0;
+  /** The same for what the processors have made of them, going by a sample. */
+  resultBytes = 0;
   readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
   #size = 0;
 
@@ -61,6 +68,7 @@ export class Chunk {
 
   /** Moves a value that stays in play down to index `to`, closing the gaps that others have left. */
   keep(from: number, to: number, value: unknown): void {
+    if (to % SAMPLE_EVERY === 0) this.#measure(value, to, Math.min(SAMPLE_EVERY, this.values.length - from));
     this.values[to] = value;
     this.records[to] = this.records[from] as number;
   }
@@ -108,6 +116,16 @@ export class Chunk {
     for (const { phase } of this.skips) skipped[phase]++;
     const [read, written] = [this.#size - skipped.read, this.values.length - writeSkips];
     return { read, written, filtered: this.filtered, skipped, commits: 1, rollbacks: 0 };
+  }
+
+  /** A chunk's end is fixed when it is read, so one that its processors have made too large can only be refused. */
+  #measure(value: unknown, index: number, weight: number): void {
+    this.resultBytes = (index === 0 ? 0 : this.resultBytes) + weight * sizeOf(value);
+    if (this.resultBytes <= MAX_CHUNK_BYTES) return;
+    const { heap_size_limit: limit, used_heap_size: used } = getHeapStatistics();
+    if (Math.min(this.resultBytes, used) < limit / 2) return;
+    const message = `The results of a chunk's first ${index + 1} items take half of Node's heap. Lower chunkSize below that.`;
+    throw new Fault(new BatchError("CHUNK_TOO_LARGE", message), { phase: "process" });
   }
 
   #reportSkipsTo(skipped: NonNullable<Batch<unknown>["skipped"]>, start: number): void {

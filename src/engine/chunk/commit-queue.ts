@@ -3,6 +3,7 @@ import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { isTransient } from "../../domain/error-kinds.ts";
 import type { Retries } from "../../domain/retry.ts";
 import { NO_COUNTS } from "../../domain/step-execution.ts";
+import { MAX_CHUNK_BYTES } from "../../item/batch-size.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import type { Snapshot } from "../../values/snapshot.ts";
 import type { Abort } from "../abort.ts";
@@ -72,7 +73,7 @@ export class CommitQueue {
     if (this.#overlap.commits === 0) return entry.done;
 
     await settled(written);
-    if (!chunk.contexts || !this.#run.target.mayOverlap(tx)) return entry.done;
+    if (!chunk.contexts || chunk.resultBytes > MAX_CHUNK_BYTES || !this.#run.target.mayOverlap(tx)) return entry.done;
     if (this.#entries.length <= this.#overlap.commits) return;
     await this.#entries[0]?.done;
     await nextTurn();
@@ -191,7 +192,7 @@ export class CommitQueue {
         void settled((flushing = writer.flush(tx)));
       } else if (previous) tx.sendBehind(previous.tx);
       // What user code has changed may have to be put back, so later processing must not build on it before the commit.
-      if (overlaps && !this.#isRecovering && !writer.hasChangedInput) {
+      if (overlaps && !this.#isRecovering && !writer.mayHaveChangedInput) {
         chunk.contexts = contexts.toStore();
         entry.end = contexts.remember().release();
         writer.release();
