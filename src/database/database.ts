@@ -5,7 +5,7 @@ import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.t
 import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
 import type { Driver, ResultColumn } from "./driver.ts";
-import { RowMeter } from "./row-meter.ts";
+import { RowMeter } from "./rows.ts";
 
 export interface DatabaseOptions {
   /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */

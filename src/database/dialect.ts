@@ -1,8 +1,8 @@
 import type { Sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
+import type { DatabaseTransaction } from "./database-transaction.ts";
 import { mysqlDialect } from "./mysql/mysql-dialect.ts";
 import { postgresDialect } from "./postgres/postgres-dialect.ts";
-import type { SchemaDialect } from "./schema-dialect.ts";
 import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
 
 /**
@@ -99,7 +99,7 @@ export interface IndexedColumn {
   readonly admitsTies: boolean;
 }
 
-export interface RangePartition {
+interface RangePartition {
   readonly name: string;
   /** What follows FROM to read its rows alone. It ends in a WHERE clause. */
   readonly from: Sql;
@@ -116,4 +116,32 @@ const DIALECTS: Readonly<Record<DialectName, Dialect>> = {
 /** The dialect of a database, a driver or a transaction, each of which carries only its name. */
 export function dialectOf({ dialect }: { readonly dialect: DialectName }): Dialect {
   return DIALECTS[dialect];
+}
+
+/** How a kind of database spells, finds and locks the tables that Batchwright makes for itself. */
+export interface SchemaDialect {
+  readonly bigint: string;
+  readonly time: string;
+  readonly text: string;
+  /** For text of any length that is part of a key. */
+  readonly keyText: string;
+  readonly flag: string;
+  readonly varchar: (length: number) => string;
+  /** Stands in an index for a `text` column, where only its first `length` characters can be indexed. */
+  readonly textPrefix: (column: string, length: number) => string;
+  /** The type of a generated primary key. It draws from `sequence` if the dialect `usesSequences`. */
+  readonly generatedKey: (sequence: string) => string;
+  readonly usesSequences: boolean;
+  /** Whether REFERENCES in a column's definition is accepted and then ignored. */
+  readonly ignoresInlineReferences: boolean;
+  /** What follows the columns of a CREATE TABLE. */
+  readonly tableOptions: string;
+  /** An expression for 32 random hexadecimal digits. */
+  readonly randomId: string;
+  /** A query of the `schema` in which a table is or would be made, and of whether it is `found`. */
+  readonly locate: (schema: string | undefined, table: string) => Sql;
+  /** Makes all who would change the tables take turns, where a transaction does not do that by itself. */
+  readonly lock?: (tx: DatabaseTransaction, schema: string | undefined) => Promise<unknown>;
+  /** Without transactional DDL: a query of the `name` of each table and index that an interrupted migration has made. */
+  readonly madeBefore?: (schema: string | undefined) => Sql;
 }

@@ -3,7 +3,7 @@ import type { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
 import type { Control } from "./script.ts";
-import type { RowMeter } from "./row-meter.ts";
+import type { RowMeter } from "./rows.ts";
 
 /** One statement, with its values in the form that the driver sends. */
 export interface Statement {

@@ -1,12 +1,12 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Awaitable } from "../runtime/awaitable.ts";
-import { causeChain, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
 import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
+import { causeChain, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
 import type { Guard, Statement } from "./driver.ts";
 import { LooseEnds } from "./loose-ends.ts";
-import { SavepointNesting } from "./savepoint-nesting.ts";
 
 export interface GuardOptions {
   /** Watches for work that outlives the call. It slows promises down, so it is for a step's first call. */
@@ -249,5 +249,52 @@ class GuardedTransaction implements Transaction, Guard {
     this.#transaction.fail(this.#misuse);
     this.#onMisuse?.();
     return this.#misuse;
+  }
+}
+
+interface Level {
+  hasFailed: boolean;
+}
+
+/**
+ * Knows which savepoint the calling code runs in. A rollback undoes all that was sent since its savepoint, whoever sent
+ * it, so code that merely runs at the same time must be kept out.
+ */
+class SavepointNesting {
+  readonly #caller = new AsyncLocalStorage<Level>();
+  #innermost: Level | undefined;
+
+  /** Whether a savepoint is open that the caller does not run in. */
+  get isBeside(): boolean {
+    return this.#innermost !== undefined && this.#caller.getStore() !== this.#innermost;
+  }
+
+  /** Whether the caller is left over from a savepoint that has failed. */
+  get isLeftOver(): boolean {
+    return this.#caller.getStore()?.hasFailed === true;
+  }
+
+  /** Runs `work` inside the savepoint that `savepoint` makes around it. */
+  async enter<T>(savepoint: (work: () => Promise<T>) => Promise<T>, work: () => Awaitable<T>): Promise<T> {
+    const outer = this.#innermost;
+    const level: Level = { hasFailed: false };
+    this.#innermost = level;
+    try {
+      return await savepoint(async () => {
+        try {
+          return await this.#caller.run(level, work);
+        } catch (error) {
+          level.hasFailed = true;
+          throw error;
+        }
+      });
+    } finally {
+      this.#innermost = outer;
+    }
+  }
+
+  /** An AsyncLocalStorage in use slows every promise of the process down, so it is disabled after the call. */
+  stop(): void {
+    this.#caller.disable();
   }
 }

@@ -46,7 +46,7 @@ export { sortStep, type SortOptions } from "./steps/sort/sort-step.ts";
 export { verbatim, type Verbatim } from "./steps/sort/verbatim.ts";
 export { splitWriter, type SplitOptions } from "./steps/split-writer.ts";
 export { linesWriter, type LinesWriterOptions } from "./lines/lines-writer.ts";
-export type { FileShare } from "./input/own-share.ts";
+export type { FileShare } from "./input/many-files-reader.ts";
 export { eachFile, type EachFileOptions } from "./partitions/each-file.ts";
 export { fileParts, type FileParts, type FilePartsOptions, type FilePart } from "./partitions/file-parts.ts";
 export { mergedOutput, type MergedOutput } from "./partitions/merged-output.ts";

@@ -7,8 +7,7 @@ import { describeOrigin, type Origin } from "../errors/origin.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import { BatchBuilder, bytesOf } from "./batch-size.ts";
-import { withKeys, type GroupKeys } from "./group-keys.ts";
-import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "./group-rules.ts";
+import { checkGroupSize, describeLost, groupOrigin, rejectGroup, withKeys, type GroupKeys } from "./group-rules.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 const SOURCE_BATCH_SIZE = 256;

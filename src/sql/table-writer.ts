@@ -7,13 +7,19 @@ import { defined } from "../item/item-processor.ts";
 import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import { chosenColumns, findColumn, itemMaker, type ColumnChoice } from "./columns.ts";
+import {
+  chosenColumns,
+  findColumn,
+  isUnique,
+  itemMaker,
+  primaryKey,
+  uniqueKeys,
+  type ColumnChoice,
+} from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
 import { matching } from "./matching.ts";
-import { isUnique, primaryKey, uniqueKeys } from "./unique-keys.ts";
-import { changeRows, type CheckedChange, type Redo } from "./writing/checked-change.ts";
-import { withDistinctKeys } from "./writing/distinct-keys.ts";
-import { ItemRows, requireColumns, valuesIn, type Run } from "./writing/item-rows.ts";
+import { changeRows, type CheckedChange, type Redo } from "./writing/change-rows.ts";
+import { ItemRows, requireColumns, valuesIn, withDistinctKeys, type Run } from "./writing/item-rows.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
 const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "database"];

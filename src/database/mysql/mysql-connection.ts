@@ -7,10 +7,9 @@ import type { Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { render } from "./mysql-encoding.ts";
 import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
-import { SchemaChanges, wouldCommit } from "./schema-changes.ts";
-import type { Server } from "./server.ts";
+import { checkEngines, checkWarnings, SchemaChanges, wouldCommit } from "./transaction-checks.ts";
+import type { Server } from "./sessions.ts";
 import { hasChangedSession, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
-import { checkEngines, checkWarnings } from "./warnings.ts";
 
 /** The error number of a block whose fence has matched no row. Neither server uses it. */
 const FENCE_MISSED = 31_001;
@@ -23,7 +22,7 @@ const RESET_VARIABLES = `set ${["timestamp", "sql_select_limit", "sql_safe_updat
 /** `guarded` is for user code, `plain` for our own statements alone, and `reading` may change nothing. */
 export type TransactionMode = "guarded" | "plain" | "reading";
 
-export interface MysqlConnectionOptions {
+interface MysqlConnectionOptions {
   readonly mode: TransactionMode;
   readonly server: Server;
   /** Gives the session back to its pool. */

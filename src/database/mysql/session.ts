@@ -1,10 +1,86 @@
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader } from "mysql2";
-import { DatabaseError } from "../../errors/errors.ts";
+import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader, TypeCast } from "mysql2";
 import type { Row } from "../../domain/sql.ts";
-import { BINARY_NUMBERS, binaryTypeCast, meteredTypeCast, typeCast } from "./mysql-decoding.ts";
-import type { RowMeter } from "../row-meter.ts";
+import type { Cursor } from "../../domain/transaction.ts";
+import { DatabaseError } from "../../errors/errors.ts";
+import { MAX_BATCH_BYTES, memorySize } from "../../values/memory-size.ts";
+import type { RowMeter } from "../rows.ts";
+import { decodeInteger, decodeJson, shortestFloat } from "../values.ts";
+import { classify } from "./mysql-errors.ts";
+
+/**
+ * Reads each value from the server's text, into the form that it has on the other databases. The library's own parsers
+ * round big integers, microseconds and the last digit of a double, and shift dates by the process's time zone.
+ */
+const typeCast: Exclude<TypeCast, boolean> = (field, next) => {
+  const decode = field.extendedFormat === "json" ? decodeJson : DECODERS.get(field.type);
+  if (!decode) return field.type === "GEOMETRY" || field.type === "VECTOR" ? field.buffer() : next();
+  const text = field.string("utf8");
+  return text === null ? null : decode(text);
+};
+
+/** The same, but the values of rows that `meter` does not admit are not even decoded. */
+function meteredTypeCast(meter: RowMeter): TypeCast {
+  let firstColumn: string | undefined;
+  return (field, next) => {
+    if (field.name === (firstColumn ??= field.name)) meter.admit();
+    if (meter.isCut) return null;
+    const value: unknown = typeCast(field, next);
+    meter.bytes += memorySize(value);
+    return value;
+  };
+}
+
+/** The same for the rows of a prepared statement, whose numbers are not text. It needs {@link BINARY_NUMBERS}. */
+const binaryTypeCast: TypeCast = (field, next) => {
+  if (field.type !== "FLOAT" && field.type !== "DOUBLE" && field.type !== "LONGLONG") return typeCast(field, next);
+  const value = next() as number | string | null;
+  if (typeof value === "string") return decodeInteger(value);
+  return value !== null && field.type === "FLOAT" ? shortestFloat(value) : value;
+};
+
+const BINARY_NUMBERS = { supportBigNumbers: true, bigNumberStrings: true };
+
+/** The protocol's number for that type, and the count of decimals from which on it means "as many as it takes". */
+const DOUBLE = 5;
+const FREE_DECIMALS = 31;
+
+/** Rounds a prepared statement's doubles as their text would be: a sum of DOUBLE(10, 2) is 3.3, not 3.3000000000000003. */
+function withFixedDecimals(fields: readonly FieldPacket[]): (row: Row) => Row {
+  const fixed = fields.filter(({ columnType, decimals }) => columnType === DOUBLE && decimals < FREE_DECIMALS);
+  return (row) => {
+    for (const { name, decimals } of fixed) {
+      if (typeof row[name] === "number") row[name] = Number(row[name].toFixed(decimals));
+    }
+    return row;
+  };
+}
+
+/** The server pads a fraction of a second to the column's precision. */
+function trimFraction(text: string): string {
+  return text.endsWith("0") && text.includes(".") ? text.replace(/\.?0+$/, "") : text;
+}
+
+function decodeDateTime(text: string): string {
+  return trimFraction(text).replace(" ", "T");
+}
+
+type Decoder = (text: string) => unknown;
+
+const DECODERS = new Map<string, Decoder>([
+  ["LONGLONG", decodeInteger],
+  ["FLOAT", Number],
+  ["DOUBLE", Number],
+  ["DECIMAL", String],
+  ["NEWDECIMAL", String],
+  ["DATE", String],
+  ["TIME", trimFraction],
+  ["DATETIME", decodeDateTime],
+  // An instant, which the session shows in UTC.
+  ["TIMESTAMP", (text) => `${decodeDateTime(text)}Z`],
+  ["JSON", decodeJson],
+]);
 
 /** What the library's `query` and `execute` resolve to. */
 export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
@@ -121,4 +197,61 @@ export function hasChangedSession([result]: Answer): boolean {
   const last: unknown = Array.isArray(result) ? result.at(-1) : result;
   const isSummary = !Array.isArray(result) || Array.isArray(result[0]);
   return isSummary && ((last as ResultSetHeader).serverStatus & SESSION_STATE_CHANGED) !== 0;
+}
+
+/** The rows of a query or procedure as the server sends them. The socket is read only while rows are asked for. */
+export class MysqlCursor implements Cursor {
+  readonly #session: Session;
+  readonly #rows: Row[] = [];
+  #wanted = 0;
+  #bytes = 0;
+  #hasEnded = false;
+  #failure: DatabaseError | undefined;
+  #wake: (() => void) | undefined;
+
+  /** It takes over `session`. */
+  constructor(session: Session, text: string) {
+    this.#session = session;
+    let results = 0;
+    let finish: ((row: Row) => Row) | undefined;
+    const query = session.stream(text, (error) => this.#end(classify(error)));
+    // A procedure ends with a summary, which has no fields and comes as if it were a row.
+    query.on("fields", (fields: FieldPacket[] | undefined) => {
+      finish = fields && withFixedDecimals(fields);
+      if (fields && ++results > 1)
+        this.#end(new DatabaseError("fatal", undefined, "The procedure gives more than one result."));
+    });
+    query.on("result", (row) => {
+      if (!finish || this.#hasEnded) return;
+      this.#bytes += memorySize(row);
+      if (this.#rows.push(finish(row as Row)) < this.#wanted && this.#bytes < MAX_BATCH_BYTES) return;
+      session.pause();
+      this.#wake?.();
+    });
+    query.on("end", () => this.#end(undefined));
+  }
+
+  async fetch(limit: number): Promise<Row[]> {
+    [this.#wanted, this.#bytes] = [limit, 0];
+    if (this.#rows.length < limit && !this.#hasEnded) {
+      await new Promise<void>((wake) => {
+        this.#wake = wake;
+        this.#session.resume();
+      });
+    }
+    if (this.#failure) throw this.#failure;
+    return this.#rows.splice(0, limit);
+  }
+
+  /** The protocol has no way to drop the rest of a result. */
+  close(): void {
+    this.#session.destroy();
+  }
+
+  #end(failure: DatabaseError | undefined): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    this.#failure = failure;
+    this.#wake?.();
+  }
 }

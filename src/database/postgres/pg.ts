@@ -1,4 +1,6 @@
 import type Pg from "pg";
+import type { PoolClient } from "pg";
+import { DatabaseError, messageOf, type DatabaseErrorKind } from "../../errors/errors.ts";
 import { requireDriver } from "../../runtime/own-package.ts";
 
 /** The pg library, which is an optional peer. */
@@ -11,4 +13,44 @@ export function loadPg(): typeof Pg {
   } finally {
     if (isMissing) Reflect.deleteProperty(globalThis, "navigator");
   }
+}
+
+const KINDS: readonly (readonly [RegExp, DatabaseErrorKind])[] = [
+  [/^(40001|40P01|55P03)$/, "conflict"],
+  [/^(08(?!P01)|57P0[1-35]|53300|25P03|40003)/, "connection"],
+  [/^22P04$/, "fatal"],
+  // 21000 is two rows of one statement that hit the same key. Each passes alone, so the search for a bad item cures it.
+  [/^(22|23|21000)/, "data"],
+  [/^P0001$/, "raised"],
+];
+
+const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOENT)$/;
+/** pg reports these without a code. */
+const SOCKET_MESSAGE = /^(Connection terminated|Client has encountered a connection error|timeout (exceeded|expired))/;
+
+export function classify(error: unknown, prefix = ""): DatabaseError {
+  if (error instanceof DatabaseError) return error;
+  const { code, severity, detail, where } = error as Partial<Record<"code" | "severity" | "detail" | "where", string>>;
+  const message = messageOf(error) || (code ?? "");
+  if (severity === undefined) {
+    const isSocket = SOCKET_CODE.test(code ?? "") || SOCKET_MESSAGE.test(message);
+    return new DatabaseError(isSocket ? "connection" : "fatal", code, prefix + message, { cause: error });
+  }
+  const kind = KINDS.find(([pattern]) => pattern.test(code ?? ""))?.[1] ?? "fatal";
+  const column = /^COPY .*?, column (.+?):/.exec(where ?? "")?.[1];
+  const text = `${prefix}${column ? `Column "${column}": ` : ""}${message}${detail ? `. ${detail}` : ""}`;
+  return new DatabaseError(kind, code, text, { cause: error });
+}
+
+/** The first error that each client had between two queries, such as the server's reason for ending an idle session. */
+const endings = new WeakMap<PoolClient, unknown>();
+
+/** A listener for a client's errors. Without one, a connection lost between two queries is an uncaught exception. */
+export function noteEnding(this: PoolClient, error: unknown): void {
+  if (!endings.has(this)) endings.set(this, error);
+}
+
+/** The error to report for a failed query. Once a client has ended, pg says only that it cannot be queried. */
+export function reasonFor(client: PoolClient, error: unknown): unknown {
+  return SOCKET_MESSAGE.test(messageOf(error)) ? (endings.get(client) ?? error) : error;
 }

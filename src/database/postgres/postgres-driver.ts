@@ -1,19 +1,23 @@
-import type { Pool } from "pg";
-import { after, settled, type Awaitable } from "../../runtime/awaitable.ts";
-import { BatchError, DatabaseError } from "../../errors/errors.ts";
-import { redact } from "../../secrets/redact.ts";
+import type { Pool, PoolClient, QueryConfig, QueryResult } from "pg";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
-import type { Cursor, Table } from "../../domain/transaction.ts";
-import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
-import { ClientSource } from "./client-source.ts";
-import { guardedClient } from "./guarded-client.ts";
-import { loadPg } from "./pg.ts";
-import { PostgresConnection } from "./postgres-connection.ts";
-import { openCursor } from "./postgres-cursor.ts";
-import { toPostgres } from "./postgres-encoding.ts";
-import { classify } from "./postgres-errors.ts";
-import { insertStatements, MAX_VALUES } from "./postgres-inserts.ts";
-import { altersSession, DURABLE, parseScript } from "./session.ts";
+import type { Column, Cursor, Table } from "../../domain/transaction.ts";
+import { BatchError, DatabaseError } from "../../errors/errors.ts";
+import { after, settled, type Awaitable } from "../../runtime/awaitable.ts";
+import { redact } from "../../secrets/redact.ts";
+import {
+  frequent,
+  statement,
+  type BeginOptions,
+  type Connection,
+  type Driver,
+  type Guard,
+  type Statement,
+} from "../driver.ts";
+import { tabSeparated } from "../tab-separated.ts";
+import { classify, loadPg, reasonFor } from "./pg.ts";
+import { openCursor, PostgresConnection } from "./postgres-connection.ts";
+import { isJson, toPostgres, unnested } from "./postgres-encoding.ts";
+import { altersSession, ClientSource, DURABLE, parseScript } from "./session.ts";
 
 export async function openPostgres(source: string | object): Promise<Driver> {
   // A slash in the password ends the host, and the rest would be shown in messages as the database's name.
@@ -186,4 +190,58 @@ class PostgresDriver implements Driver {
 
 function applicationName(tag: string): string {
   return `batchwright ${tag}`;
+}
+
+/** The protocol counts a statement's values in 16 bits, and pg lets the count wrap. */
+const MAX_VALUES = 65_535;
+
+/** COPY where it gives what INSERT would, and INSERT elsewhere. */
+function insertStatements(
+  table: Table,
+  columns: readonly Column[],
+  values: readonly unknown[],
+  onConflict = "",
+): Statement[] {
+  const target = `${table.name} (${columns.map(({ name }) => sql.id(name).render(String)).join(", ")})`;
+  if (onConflict !== "") {
+    const rows = unnested(columns, values);
+    return [{ text: `insert into ${target} ${rows.render((n) => `$${n}`)}${onConflict}`, values: rows.values }];
+  }
+  const json = columns.map(isJson);
+  // COPY writes over an identity column that INSERT protects.
+  if (table.bulkLoadable && !columns.some((column) => column.generated)) {
+    const fields = json.map((isJson) => ({ takesText: true, toText: (value: unknown) => toPostgres(value, isJson) }));
+    return [{ text: `copy ${target} from stdin`, values: [], data: tabSeparated(values, fields) }];
+  }
+  const width = columns.length;
+  const size = Math.floor(MAX_VALUES / width) * width;
+  const statements: Statement[] = [];
+  for (let start = 0; start < values.length; start += size) {
+    const texts = values.slice(start, start + size).map((value, index) => toPostgres(value, json[index % width]));
+    const slots = texts.map((_, index) => `${index % width > 0 ? "," : index > 0 ? "),(" : "("}$${index + 1}`);
+    statements.push({ text: `insert into ${target} values ${slots.join("")})`, values: texts });
+  }
+  return statements;
+}
+
+/** A pg client whose queries run in the chunk's transaction, and cannot end it. Errors and rows are pg's own. */
+function guardedClient(guard: Guard): object {
+  const query = (given: string | QueryConfig, values?: unknown[], callback?: unknown): Promise<QueryResult> => {
+    const config = typeof given === "string" ? { text: given } : given;
+    if ("submit" in config || typeof values === "function" || callback !== undefined) {
+      throw guard.refuse("tx.connection.query takes no callback, cursor or stream. Await its result.");
+    }
+    const statements = guard.vet(config.text);
+    return guard.lend(async (native) => {
+      const client = native as PoolClient;
+      let result: QueryResult | undefined;
+      for (const { text } of statements) {
+        // The extended protocol takes one statement only, so none can hide behind another.
+        const single = { ...config, text, queryMode: "extended" };
+        result = await client.query(single, values).catch((error: unknown) => Promise.reject(reasonFor(client, error)));
+      }
+      return result as QueryResult;
+    }, statements[0]?.recovers ?? false);
+  };
+  return { query, release: () => undefined };
 }

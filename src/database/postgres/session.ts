@@ -1,9 +1,9 @@
-import type { PoolClient } from "pg";
+import type { Socket } from "node:net";
+import type { Pool, PoolClient } from "pg";
 import { frequent, statement, type Statement, type UserStatement } from "../driver.ts";
 import { controlOf, leadingWords, splitScript } from "../script.ts";
-import { Pipeline } from "./pipeline.ts";
-import { noteEnding } from "./postgres-errors.ts";
-import { PreparedStatements } from "./prepared-statements.ts";
+import { Pipeline, PreparedStatements } from "./pipeline.ts";
+import { classify, noteEnding } from "./pg.ts";
 
 /** A client, and what its first round trip showed of the server behind it. */
 export interface Session {
@@ -48,7 +48,7 @@ const RESET_LISTED = frequent(`select set_config(name, null, false) from ${CHANG
 const RESTORE = frequent("select set_config(key, value, false) from json_each_text($1)");
 
 /** Gives a client our settings, and learns its own. `isOurs` is false for a client of the application's pool. */
-export async function openSession(client: PoolClient, isOurs: boolean): Promise<Session> {
+async function openSession(client: PoolClient, isOurs: boolean): Promise<Session> {
   client.off("error", noteEnding).on("error", noteEnding);
   const outcome = await new Pipeline(client, undefined).complete([SET_UP, DESCRIBE], 1);
   if ("error" in outcome) throw outcome.error;
@@ -89,4 +89,77 @@ export function altersSession(text: string): boolean {
     /\bpg_(try_)?advisory_lock/i.test(text) ||
     CUSTOM_SETTING.test(text)
   );
+}
+
+/**
+ * The session of each client that we have given back, and how much it had sent by then. If it has sent more since, the
+ * application has used it, and may have changed its settings or discarded our prepared statements.
+ */
+const released = new WeakMap<PoolClient, { readonly session: Session; readonly sent: number }>();
+
+/** Lends the clients of one pool, each with what is known of its session. */
+export class ClientSource {
+  readonly pool: Pool;
+  readonly #location: string;
+  readonly #isOurs: boolean;
+  /** The client given back last, kept until the next tick. Not for the application's pool, which may count each use. */
+  #spare: Session | undefined;
+  #isReleaseDue = false;
+
+  constructor(pool: Pool, location: string, isOurs: boolean) {
+    this.pool = pool;
+    this.#location = location;
+    this.#isOurs = isOurs;
+  }
+
+  /** A transaction that follows another at once takes over its client, without the pool's timers and its queue. */
+  take(): Session | Promise<Session> {
+    const spare = this.#spare;
+    if (!spare || this.pool.waitingCount > 0) return this.#checkOut();
+    this.#spare = undefined;
+    return spare;
+  }
+
+  giveBack(session: Session, destroy: boolean): void {
+    if (destroy || this.#spare || !this.#isOurs) return release(session, destroy);
+    this.#spare = session;
+    if (!this.#isReleaseDue) process.nextTick(this.#releaseSpare);
+    this.#isReleaseDue = true;
+  }
+
+  readonly #releaseSpare = (): void => {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    this.#isReleaseDue = false;
+    if (spare) release(spare, false);
+  };
+
+  async #checkOut(): Promise<Session> {
+    let client: PoolClient | undefined;
+    try {
+      client = await this.pool.connect();
+      return untouchedSession(client) ?? (await openSession(client, this.#isOurs));
+    } catch (error) {
+      client?.release(true);
+      throw classify(error, `Cannot connect to ${this.#location}: `);
+    }
+  }
+}
+
+function release(session: Session, destroy: boolean): void {
+  const { client } = session;
+  released.set(client, { session, sent: sentBy(client) });
+  client.release(destroy);
+}
+
+function untouchedSession(client: PoolClient): Session | undefined {
+  const known = released.get(client);
+  // A pipeline that fails settles before the server's ReadyForQuery, and until then the application's query waits unsent.
+  const isBusy = "readyForQuery" in client && client.readyForQuery === false;
+  return known && !isBusy && known.sent === sentBy(client) ? known.session : undefined;
+}
+
+function sentBy(client: PoolClient): number {
+  // pg's types call its socket a Duplex.
+  return (client.connection.stream as Socket).bytesWritten;
 }

@@ -1,9 +1,25 @@
 import { sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Table } from "../../domain/transaction.ts";
-import type { Dialect } from "../dialect.ts";
+import type { Dialect, SchemaDialect } from "../dialect.ts";
 import { seconds, standardSql } from "../standard-sql.ts";
-import { sqliteSchema } from "./sqlite-schema.ts";
 import { toSqliteColumn } from "./sqlite-values.ts";
+
+const sqliteSchema: SchemaDialect = {
+  bigint: "INTEGER",
+  time: "TEXT",
+  text: "TEXT",
+  keyText: "TEXT",
+  flag: "TEXT",
+  varchar: () => "TEXT",
+  textPrefix: (column) => column,
+  generatedKey: () => "INTEGER PRIMARY KEY AUTOINCREMENT",
+  usesSequences: false,
+  ignoresInlineReferences: false,
+  tableOptions: " STRICT",
+  randomId: "lower(hex(randomblob(16)))",
+  locate: (_schema, table) =>
+    sql`select count(*) as found from sqlite_schema where lower(name) = ${table.toLowerCase()}`,
+};
 
 /** SQLite has no hash function, so each of our connections is given one under this name. */
 export const HASH_FUNCTION = "batchwright_hash";

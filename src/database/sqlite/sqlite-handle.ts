@@ -5,8 +5,7 @@ import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { MAX_BATCH_BYTES } from "../../values/memory-size.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
-import { rowMaker } from "../row-maker.ts";
-import type { RowMeter } from "../row-meter.ts";
+import { rowMaker, type RowMeter } from "../rows.ts";
 import { HASH_FUNCTION } from "./sqlite-dialect.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();

@@ -3,7 +3,7 @@ import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../../domain/execu
 import { asPlanned } from "../../domain/partition.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
 import { BatchError, ExecutionContextError, InputChangedError, SkipLimitExceededError } from "../../errors/errors.ts";
-import { digestsOf } from "../../item/group-keys.ts";
+import { digestsOf } from "../../item/group-rules.ts";
 import { isGrouping, type GroupPosition } from "../../item/group-reader.ts";
 import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
 import type { StoredPartition } from "../../repository/partitions/partitions.ts";

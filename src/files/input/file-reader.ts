@@ -1,13 +1,13 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../../domain/scope.ts";
+import { ValidationError } from "../../errors/errors.ts";
 import { decodedSize } from "../../item/batch-size.ts";
-import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
-import { after, type Awaitable } from "../../runtime/awaitable.ts";
-import { checkCount } from "../../values/option-checks.ts";
+import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
+import { checkCount, describeIssues } from "../../values/option-checks.ts";
 import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
 import { manyFilesReader } from "./many-files-reader.ts";
-import { validateBatch } from "./validate-batch.ts";
 
 /** One file, a glob such as `in/*.csv`, or a list of files. */
 export type InputPath = string | readonly string[];
@@ -51,7 +51,7 @@ export interface FilePosition<State = unknown> extends BytePosition {
 }
 
 /** What a file reader was made from. */
-export interface FileSource {
+interface FileSource {
   readonly path: InputPath;
   readonly options: FileReaderOptions;
   readonly format: InputFormat<unknown, unknown>;
@@ -137,4 +137,22 @@ export function openReader<Item, State>(
       }
     },
   };
+}
+
+/** The batch with each item replaced by the schema's output, or by an {@link Unreadable} if the schema refuses it. */
+function validateBatch<Item>(batch: Batch<Item>, schema: StandardSchemaV1): Awaitable<Batch<Item>> {
+  const { origin, bytes } = batch;
+  const results = batch.records.map((record, index) => {
+    if (record instanceof Unreadable) return record;
+    return after(schema["~standard"].validate(record), (result) =>
+      // Each reader's signature makes its item type the schema's output.
+      result.issues
+        ? new Unreadable(new ValidationError(describeIssues(result.issues), { origin: origin?.(index) }))
+        : (result.value as Item),
+    );
+  });
+  const records = results.some(isPromiseLike)
+    ? Promise.all(results.map((result) => Promise.resolve(result)))
+    : (results as (Item | Unreadable)[]);
+  return after<(Item | Unreadable)[], Batch<Item>>(records, (settled) => ({ records: settled, bytes, origin }));
 }

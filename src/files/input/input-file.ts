@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import { constants, open, type FileHandle } from "node:fs/promises";
-import { settled } from "../../runtime/awaitable.ts";
+import { pipeline } from "node:stream";
+import { createGunzip, constants as zlib } from "node:zlib";
 import { BatchError, InputChangedError, messageOf } from "../../errors/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { unreadableFile } from "./input-errors.ts";
 
 /** How much of a file has been consumed, and the start of those bytes' SHA-256. Both are of gzip's content. */
@@ -183,7 +185,6 @@ export class InputFile {
   }
 
   async *#inflate(bufferSize: number): AsyncGenerator<Buffer, void> {
-    const { inflate } = await import("./inflate.ts");
     try {
       yield* inflate(this.#readBlocks(Math.ceil(bufferSize / 8)), bufferSize);
     } catch (cause) {
@@ -199,4 +200,14 @@ export class InputFile {
         "Run the job again once the file is complete.",
     );
   }
+}
+
+/** The content of a gzip stream of one or more members. A source may reuse a block once the next is asked for. */
+export function inflate(blocks: AsyncIterable<Buffer>, blockSize: number): AsyncIterable<Buffer> {
+  async function* copies(): AsyncGenerator<Buffer> {
+    for await (const block of blocks) yield Buffer.from(block);
+  }
+  const gunzip = createGunzip({ chunkSize: Math.max(Math.ceil(blockSize / 2), zlib.Z_MIN_CHUNK) });
+  // An error destroys the last stream, and so reaches whoever iterates over it.
+  return pipeline(copies, gunzip, () => undefined);
 }

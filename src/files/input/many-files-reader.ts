@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { deflateSync, inflateSync } from "node:zlib";
-import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { consumedInputChanged, noFileMatches } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
-import { checkOwnShare } from "./own-share.ts";
 
 interface ManyFilesPosition {
   /** The list as it was at the first start. It is stored with every commit, so it is deflated: JSON, then base64. */
@@ -132,4 +132,22 @@ async function hashOfFile(path: string, { signal }: StepScope): Promise<string> 
   } finally {
     await file.close();
   }
+}
+
+/** The values of a partition that has one file, or a part of one, as its share of the input. */
+export interface FileShare<Kind extends "file" | "file part" = "file" | "file part"> {
+  readonly kind: Kind;
+  readonly path: string;
+}
+
+/** Refuses to read the whole input in a partition of it: every partition would, and each record would count many times. */
+function checkOwnShare(files: readonly string[], { step: { partition } }: StepScope): void {
+  const { kind, path = "" } = (partition?.values ?? {}) as Partial<FileShare>;
+  const isMore = kind === "file part" || (kind === "file" && files.length > 1);
+  if (!isMore || !files.some((file) => resolve(file) === resolve(path))) return;
+  throw new JobDefinitionError(
+    kind === "file"
+      ? `Each partition would read all ${files.length} files. Give its reader the \`path\` of its own values.`
+      : `Each partition would read the whole of ${path}. Read \`parts.reader(part)\`, where \`parts\` is the strategy.`,
+  );
 }

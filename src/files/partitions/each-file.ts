@@ -4,8 +4,7 @@ import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import type { FileReaderOptions, InputPath } from "../input/file-reader.ts";
 import { noFileMatches, unreadableFile } from "../input/input-errors.ts";
-import { listFiles, namesMany } from "../input/many-files-reader.ts";
-import type { FileShare } from "../input/own-share.ts";
+import { listFiles, namesMany, type FileShare } from "../input/many-files-reader.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fold, nameFor } from "../steps/output-names.ts";
 

@@ -9,8 +9,7 @@ import { closeAfter, closeOnError } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import { openReader, sourceOf, type FilePosition, type FileReaderOptions } from "../input/file-reader.ts";
 import { InputFile, type BytePosition } from "../input/input-file.ts";
-import { namesMany } from "../input/many-files-reader.ts";
-import type { FileShare } from "../input/own-share.ts";
+import { namesMany, type FileShare } from "../input/many-files-reader.ts";
 import { isLineFormat, type LineFormat, type LineState } from "../lines/line-format.ts";
 import { checkOptionNames } from "../option-names.ts";
 

@@ -1,5 +1,4 @@
-import type { Dialect } from "../../database/dialect.ts";
-import type { SchemaDialect } from "../../database/schema-dialect.ts";
+import type { Dialect, SchemaDialect } from "../../database/dialect.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 

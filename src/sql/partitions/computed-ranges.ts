@@ -1,25 +1,27 @@
-import { sql } from "../../domain/sql.ts";
-import { numbered, type Plan, type PlanScope } from "../../item/partitioner.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { numbered, type Partitioner, type Plan, type PlanScope } from "../../item/partitioner.ts";
 import type { Key } from "../reading/key-order.ts";
+import { storable } from "../reading/keyed-source.ts";
 import { filterOf } from "../reading/row-source.ts";
-import { inRange } from "./conditions.ts";
 import {
+  checkDivideOptions,
   countFor,
   countOf,
+  divisible,
   keyAt,
   narrowed,
+  nativeCuts,
   refuseUnordered,
   type CountOption,
   type DivideOptions,
   type Divisible,
 } from "./divisible.ts";
-import { nativeCuts } from "./native-partitions.ts";
-import type { RangePart } from "./part.ts";
+import { inRange, type RangePart } from "./part.ts";
 import { collationsOf } from "./ranks.ts";
 import { locationOf, refuseNulls } from "./restriction.ts";
 
 /** Gives the keys, in rising order, at which the second and later of up to `count` ranges of `size` rows start. */
-export type Cutter = (rows: Divisible, count: number, size: number) => Promise<Key[]>;
+type Cutter = (rows: Divisible, count: number, size: number) => Promise<Key[]>;
 
 /**
  * Ranges of which each starts where the one before ends, and whose outer ends are open. So they hold each key once,
@@ -71,4 +73,46 @@ async function highestKey(rows: Divisible): Promise<RangePart["highest"]> {
   );
   const key = await keyAt({ ...rows, from: sql`${sql.raw(rows.table.name)} ${filterOf(known)}` }, "backwards");
   return key && { key, database: locationOf(rows.database) };
+}
+
+export type EvenSplitOptions = DivideOptions & CountOption;
+
+/** Divides a table, view or query into ranges of a key that hold equally many rows, however the keys are spread. */
+export function evenSplit(source: string | Sql, options: EvenSplitOptions = {}): Partitioner<RangePart> {
+  checkDivideOptions("evenSplit", source, options, ["key", "partitions"]);
+  return { plan: async (scope) => computedRanges(await divisible(source, options, scope), options, scope, evenCuts) };
+}
+
+/** The keys of the rows at each multiple of `size / count`. Either way, the rows are passed once in all. */
+export function evenCuts(rows: Divisible, count: number, size: number): Promise<Key[]> {
+  return (rows.isIndexed ? alongIndex : bySorting)(rows, Math.min(count, size), size);
+}
+
+/** Each query starts in the index where the last one ended. */
+async function alongIndex(rows: Divisible, count: number, size: number): Promise<Key[]> {
+  const place = (n: number): number => Math.floor((n * size) / count);
+  const cuts: Key[] = [];
+  for (let n = 1; n < count; n++) {
+    const previous = cuts.at(-1);
+    const next = await (previous
+      ? keyAt(narrowed(rows, rows.order.compare(">", previous)), "forwards", place(n) - place(n - 1) - 1)
+      : keyAt(rows, "forwards", place(n)));
+    if (!next) break;
+    cuts.push(next);
+  }
+  return cuts;
+}
+
+async function bySorting({ database, from, order }: Divisible, count: number, size: number): Promise<Key[]> {
+  const [parts, total] = [sql.raw(String(count)), sql.raw(String(size))];
+  // A key's rows are those from `upto - n` and below `upto`. The test is that a multiple of `size / count` is among them.
+  const found = await database.sql`
+    select ${order.columns} from (
+      select ${order.columns}, count(*) as batchwright_n,
+        sum(count(*)) over (order by ${order.forwards} rows unbounded preceding) as batchwright_upto
+      from ${from} group by ${order.columns}
+    ) as counted
+    where batchwright_upto > batchwright_n and (batchwright_upto * ${parts} - 1) % ${total} < batchwright_n * ${parts}
+    order by batchwright_upto limit ${sql.raw(String(count - 1))}`;
+  return found.map((row) => storable(Object.values(row)));
 }

@@ -6,7 +6,7 @@ import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
 import { checkPartitionCount, checkKeyNames, divisible } from "./divisible.ts";
-import { longQuery, unionAll } from "./long-query.ts";
+import { longQuery, unionAll } from "./ranks.ts";
 import { showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { invalidPlan } from "./restriction.ts";
 

@@ -4,22 +4,22 @@ import { sql } from "../../domain/sql.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { describeKey, type Key, type KeyPart } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
-import { inList } from "./conditions.ts";
+import { inList, showKey, type ListPart } from "./part.ts";
 import {
-  checkPartitionCount,
   checkDivideOptions,
+  checkPartitionCount,
   checkTableName,
   divisible,
   keyAt,
   narrowed,
+  nativePartitions,
+  refuseSpans,
   type DivideOptions,
   type Divisible,
 } from "./divisible.ts";
 import type { KeyValue } from "./key-ranges.ts";
-import { nativePartitions, refuseSpans } from "./native-partitions.ts";
-import { showKey, type ListPart } from "./part.ts";
 import { ranksOf } from "./ranks.ts";
-import { refuseNulls, invalidPlan } from "./restriction.ts";
+import { invalidPlan, refuseNulls } from "./restriction.ts";
 
 export interface KeyListsOptions extends DivideOptions {
   readonly key: readonly [string];

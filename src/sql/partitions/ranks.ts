@@ -1,9 +1,9 @@
+import { Database } from "../../database/database.ts";
 import { dialectOf } from "../../database/dialect.ts";
-import { sql, type Sql } from "../../domain/sql.ts";
-import type { Column } from "../../domain/transaction.ts";
+import { sql, type Row, type Sql } from "../../domain/sql.ts";
+import type { Column, DatabaseReader } from "../../domain/transaction.ts";
 import type { Key, KeyPart } from "../reading/key-order.ts";
 import type { RowSource } from "../reading/row-source.ts";
-import { unionAll } from "./long-query.ts";
 
 /**
  * Has the database sort `keys` as it would if they were in the table, and gives the place of each. Keys that it holds
@@ -52,4 +52,24 @@ const PLACE: Column = { name: "n", type: "integer", nullable: false, generated: 
 
 export function isText({ type }: Column): boolean {
   return /char|clob|text/i.test(type);
+}
+
+/** Runs a query that has a term for each partition. */
+export function longQuery(database: DatabaseReader, query: Sql): Promise<Row[]> {
+  const setting = dialectOf(database).beforeLongQuery;
+  if (!setting || !(database instanceof Database)) return database.sql`${query}`;
+  return database.transaction(async (tx) => {
+    await tx.query(setting);
+    return tx.query(query);
+  });
+}
+
+/** One query of many. SQLite takes 500 in a row, and PostgreSQL's parser recurses for each, so they are nested. */
+export function unionAll(queries: readonly Sql[]): Sql {
+  if (queries.length <= 100) return sql.join(queries, " union all ");
+  return unionAll(inGroups(queries, 100).map((some) => sql`select * from (${unionAll(some)}) as part`));
+}
+
+export function inGroups<T>(all: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(all.length / size) }, (_, at) => all.slice(at * size, (at + 1) * size));
 }

@@ -8,8 +8,17 @@ import type { DatabaseReader } from "../../domain/transaction.ts";
 import { findColumn } from "../columns.ts";
 import { describeKey, KeyOrder, nameOf, type KeyPart } from "../reading/key-order.ts";
 import type { RowSource } from "../reading/row-source.ts";
-import { conditionOf, inRange, PARTITION_MARK, renamedKey } from "./conditions.ts";
-import { isPart, showKey, type KeyedPart, type Part, type RangePart } from "./part.ts";
+import {
+  conditionOf,
+  inRange,
+  isPart,
+  PARTITION_MARK,
+  renamedKey,
+  showKey,
+  type KeyedPart,
+  type Part,
+  type RangePart,
+} from "./part.ts";
 import { collationsOf } from "./ranks.ts";
 
 export interface PartitionOptions {

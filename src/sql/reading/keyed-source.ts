@@ -1,14 +1,22 @@
-import { dialectOf } from "../../database/dialect.ts";
-import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
+import { Database } from "../../database/database.ts";
+import { dialectOf, type Dialect } from "../../database/dialect.ts";
+import { shortestFloat } from "../../database/values.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import { sql, type Sql } from "../../domain/sql.ts";
-import type { DatabaseReader } from "../../domain/transaction.ts";
-import { findColumn, type ColumnChoice } from "../columns.ts";
+import { sql, type Row, type Sql } from "../../domain/sql.ts";
+import type { Column, DatabaseReader, Table } from "../../domain/transaction.ts";
+import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
+import {
+  chosenColumns,
+  findColumn,
+  isUnique,
+  itemMaker,
+  primaryKey,
+  uniqueKeys,
+  type ColumnChoice,
+} from "../columns.ts";
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
-import { isUnique, primaryKey, uniqueKeys } from "../unique-keys.ts";
 import { describeKey, KeyOrder, orderFlaw, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
-import { querySelection, selection, type Selection } from "./selection.ts";
 
 /** Rows that can be read in the order of a key. */
 export interface KeyedSource extends Selection {
@@ -33,7 +41,7 @@ export interface KeyPosition {
   readonly last: Key | undefined;
 }
 
-export interface TableChoice extends PartitionOptions {
+interface TableChoice extends PartitionOptions {
   readonly where?: Sql | undefined;
   readonly columns?: ColumnChoice | undefined;
 }
@@ -147,4 +155,50 @@ function badKey({ name, order }: KeyedSource, problem: string): BatchError {
     `Cannot page through ${name} by (${describeKey(order.parts)}): ${problem}. ` +
       "Use a key that is unique and never null, such as the primary key, or a queryReader without a key.",
   );
+}
+
+interface Selection {
+  /** The select list. It includes the key. */
+  readonly columns: Sql;
+  readonly toItem: (row: Row) => Row;
+}
+
+/** What to fetch of a table's rows, and how to make items of them. */
+function selection(
+  dialect: Dialect,
+  table: Table,
+  key: readonly Column[],
+  choice: ColumnChoice | undefined,
+): Selection {
+  const chosen = choice && chosenColumns(table, choice);
+  const fetched = chosen ? [...new Set([...chosen.values(), ...key])] : table.columns;
+  const names = fetched.map(({ name }) => name);
+  const floats = dialect.shortensFloats ? fetched.filter(({ type }) => type === "float").map(({ name }) => name) : [];
+  const toItem = itemMaker(chosen);
+  if (floats.length > 0) return withFloats(names, floats, toItem);
+  return { columns: chosen ? sql.join(names.map((name) => sql.id(name))) : sql`*`, toItem };
+}
+
+/** The same for a query, whose columns are all fetched. */
+async function querySelection({ database, from }: RowSource): Promise<Selection> {
+  const columns = database instanceof Database ? await database.describe(sql`select * from ${from} limit 0`) : [];
+  const names = columns.map(({ name }) => name);
+  const floats = columns.filter(({ isShortened }) => isShortened).map(({ name }) => name);
+  const toItem = itemMaker(undefined);
+  return floats.length > 0 ? withFloats(names, floats, toItem) : { columns: sql`*`, toItem };
+}
+
+/** MySQL sends six digits of a float, which has up to nine. It sends all of a double's. */
+function withFloats(names: readonly string[], floats: readonly string[], toItem: Selection["toItem"]): Selection {
+  const list = names.map((name) => {
+    const id = sql.id(name);
+    return floats.includes(name) ? sql`cast(${id} as double) as ${id}` : id;
+  });
+  return {
+    columns: sql.join(list),
+    toItem(row) {
+      for (const name of floats) if (typeof row[name] === "number") row[name] = shortestFloat(row[name]);
+      return toItem(row);
+    },
+  };
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Database } from "../../database/database.ts";
-import { RowMeter } from "../../database/row-meter.ts";
+import { RowMeter } from "../../database/rows.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
 import { decodedSize, nextCount, sizeOf } from "../../item/batch-size.ts";
@@ -20,7 +20,7 @@ export function checkPageSize(pageSize: number | undefined, reader: string): voi
 }
 
 /** The first rows of a query's result, as far as they fit a batch. */
-export interface Page {
+interface Page {
   readonly rows: Row[];
   readonly meter: RowMeter;
 }

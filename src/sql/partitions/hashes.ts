@@ -1,28 +1,49 @@
 import { dialectOf } from "../../database/dialect.ts";
 import { step, type ChunkStep, type ChunkStepOptions } from "../../definition/chunk-step.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { Column } from "../../domain/transaction.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { lateBound } from "../../item/late-bound.ts";
-import type { Partitioner } from "../../item/partitioner.ts";
-import { findColumn } from "../columns.ts";
+import { numbered, type Partitioner } from "../../item/partitioner.ts";
+import { findColumn, primaryKey, uniqueKeys } from "../columns.ts";
 import { matching } from "../matching.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { tableReader } from "../table-reader.ts";
-import { primaryKey, uniqueKeys } from "../unique-keys.ts";
-import { computedRanges } from "./computed-ranges.ts";
-import { bucketOf } from "./conditions.ts";
+import { computedRanges, evenCuts } from "./computed-ranges.ts";
 import {
-  checkPartitionCount,
   checkDivideOptions,
   checkKeyNames,
+  checkPartitionCount,
+  countFor,
+  countOf,
   divisible,
+  nativePartitions,
+  refuseSpans,
   type CountOption,
   type DivideOptions,
 } from "./divisible.ts";
-import { evenCuts } from "./even-split.ts";
-import type { RangePart } from "./part.ts";
+import { bucketOf, type HashPart, type RangePart } from "./part.ts";
+
+export type KeyHashOptions = DivideOptions & CountOption;
+
+/** Divides a table, view or query by a hash of a key, which may be null. Each partition passes over all the rows. */
+export function keyHash(source: string | Sql, options: KeyHashOptions = {}): Partitioner<HashPart> {
+  checkDivideOptions("keyHash", source, options, ["key", "partitions"]);
+  return {
+    async plan(scope) {
+      const rows = await divisible(source, options, scope);
+      const { database, from, order, division } = rows;
+      refuseSpans(rows, "1 of a hash", await nativePartitions(rows, options));
+      const buckets = options.partitions ?? countFor(await countOf(rows), scope);
+      // A key that is not there, or that cannot be hashed, fails now and not in each partition.
+      await database.sql`select ${bucketOf(dialectOf(database), order.parts, buckets)} from ${from} limit 1`;
+      return numbered(
+        Array.from({ length: buckets }, (_, bucket) => ({ strategy: "sql hash", ...division, bucket, buckets })),
+      );
+    },
+  };
+}
 
 export interface HashColumnOptions extends Omit<DivideOptions, "key">, CountOption {
   /** The column that holds each row's bucket. Index it together with the primary key. */
