@@ -55,7 +55,7 @@ onEachDatabase("the schema", (dialect) => {
     const { id, version } = await install(database, TARGET_SCHEMA);
     const later: Schema = {
       ...TARGET_SCHEMA,
-      migrations: [...TARGET_SCHEMA.migrations, ({ table, bigint }) => [table("LATER", `N ${bigint}`)]],
+      migrations: [...TARGET_SCHEMA.migrations, ({ table, optional }) => [table("LATER", optional.number("N"))]],
     };
 
     await expect(install(database, later, { upgrade: false })).rejects.toThrow(/opened only for reading/);

@@ -33,12 +33,12 @@ function migrate(schema: Schema, ddl: Ddl, from = 0, to = latestVersion(schema))
   return migrations.flatMap((migration, index) => {
     const version = FIRST_VERSION + index;
     if (version <= from || version > to) return [];
-    const name = ddl.name(versionTable);
+    const name = ddl.qualified(versionTable);
     if (index > 0) return [...migration(ddl), `UPDATE ${name} SET VERSION = ${version}`];
     return [
       ...migration(ddl),
-      ddl.table(versionTable, `VERSION ${ddl.bigint} NOT NULL`, `REPOSITORY_ID ${ddl.varchar(32)} NOT NULL`),
-      `INSERT INTO ${name} (VERSION, REPOSITORY_ID) VALUES (${version}, ${ddl.randomId})`,
+      ddl.table(versionTable, ddl.number("VERSION"), ddl.hex("REPOSITORY_ID")),
+      `INSERT INTO ${name} (VERSION, REPOSITORY_ID) VALUES (${version}, ${ddl.types.randomId})`,
     ];
   });
 }

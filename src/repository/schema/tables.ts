@@ -67,16 +67,24 @@ export function tablesIn(namespace: Namespace): Tables {
   return Object.fromEntries(entries) as Tables;
 }
 
-/** The types and statements in which migrations are written, in one database's SQL. */
-export interface Ddl extends SchemaDialect {
-  readonly name: (table: string) => string;
-  /** The type of a table's generated key. */
+/**
+ * For each type, what gives the definitions of the named columns. `hex` holds a digest or a token of 32 characters,
+ * `name` up to 100 characters, and `word` up to 10, as a status has.
+ */
+type Columns = Readonly<Record<"number" | "time" | "text" | "hex" | "name" | "word", (...names: string[]) => string[]>>;
+
+/** The columns and statements in which migrations are written, in one database's SQL. Columns are NOT NULL unless `optional`. */
+export interface Ddl extends Columns {
+  readonly optional: Columns;
+  readonly types: SchemaDialect;
+  readonly qualified: (table: string) => string;
+  /** The column of a table's generated key. */
   readonly id: (table: string) => string;
   /** What must be created before a table with a generated key. */
   readonly sequence: (table: string) => string[];
   /** The column that refers to another table's generated key, and has its name. */
   readonly refers: (table: string, role?: "PRIMARY KEY") => string;
-  readonly table: (table: string, ...columns: string[]) => string;
+  readonly table: (table: string, ...columns: (string | string[])[]) => string;
   readonly index: (table: string, by: string, columns: string) => string;
 }
 
@@ -86,17 +94,35 @@ export const INDEXED_LENGTH = 200;
 export function ddlOf(dialect: Dialect, namespace: Namespace): Ddl {
   const { schema } = dialect;
   const name = (table: string): string => dialect.textOf(qualify(namespace, table));
+  const columns = (constraint: string): Columns => {
+    const of =
+      (type: string): Columns["text"] =>
+      (...names) =>
+        names.map((each) => `${each} ${type}${constraint}`);
+    const { bigint, time, text, varchar } = schema;
+    return {
+      number: of(bigint),
+      time: of(time),
+      text: of(text),
+      hex: of(varchar(32)),
+      name: of(varchar(100)),
+      word: of(varchar(10)),
+    };
+  };
   return {
-    ...schema,
-    name,
-    id: (table) => schema.generatedKey(name(`${table}_SEQ`)),
+    ...columns(" NOT NULL"),
+    optional: columns(""),
+    types: schema,
+    qualified: name,
+    id: (table) => `${table}_ID ${schema.generatedKey(name(`${table}_SEQ`))}`,
     sequence: (table) => (schema.usesSequences ? [`CREATE SEQUENCE ${name(`${table}_SEQ`)}`] : []),
     refers(table, role) {
       const key = `${table}_ID`;
       const constraint = schema.ignoresInlineReferences ? `, FOREIGN KEY (${key})` : "";
       return `${key} ${schema.bigint} NOT NULL${role ? ` ${role}` : ""}${constraint} REFERENCES ${name(table)} (${key})`;
     },
-    table: (table, ...columns) => `CREATE TABLE ${name(table)} (\n  ${columns.join(",\n  ")}\n)${schema.tableOptions}`,
+    table: (table, ...columns) =>
+      `CREATE TABLE ${name(table)} (\n  ${columns.flat().join(",\n  ")}\n)${schema.tableOptions}`,
     index: (table, by, columns) => `CREATE INDEX ${namespace.prefix}${table}_BY_${by} ON ${name(table)} (${columns})`,
   };
 }

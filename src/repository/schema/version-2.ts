@@ -4,99 +4,68 @@ import { INDEXED_LENGTH, type Ddl } from "./tables.ts";
 
 /** The repository's tables as release 0.1.0 makes them. */
 export function repositoryTables(ddl: Ddl): string[] {
-  const { bigint, time, text, keyText, flag, varchar, id, sequence, refers, table, index } = ddl;
-  const outcome = [`EXIT_CODE ${varchar(2500)}`, `EXIT_MESSAGE ${varchar(2500)}`, `LAST_UPDATED ${time}`];
-  const life = [`CREATE_TIME ${time} NOT NULL`, `START_TIME ${time}`, `END_TIME ${time}`, `STATUS ${varchar(10)}`];
-  const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, `SERIALIZED_CONTEXT ${text}`];
+  const { number, time, text, hex, name, word, optional, id, sequence, refers, table, index } = ddl;
+  const { varchar, bigint, flag, keyText } = ddl.types;
+  const outcome = [`EXIT_CODE ${varchar(2500)}`, `EXIT_MESSAGE ${varchar(2500)}`, ...optional.time("LAST_UPDATED")];
+  const life = [time("CREATE_TIME"), optional.time("START_TIME", "END_TIME"), optional.word("STATUS")].flat();
+  const context = [`SHORT_CONTEXT ${varchar(2500)} NOT NULL`, ...optional.text("SERIALIZED_CONTEXT")];
   const counts = ["COMMIT", "READ", "FILTER", "WRITE", "READ_SKIP", "WRITE_SKIP", "PROCESS_SKIP", "ROLLBACK"];
-  const sequences = ["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"];
+  const version = optional.number("VERSION");
 
   return [
-    ...sequences.flatMap(sequence),
+    ...["JOB_INSTANCE", "JOB_EXECUTION", "STEP_EXECUTION", "FAILURE", "REJECT"].flatMap(sequence),
 
     // Spring Batch's six tables, column for column.
-    table(
-      "JOB_INSTANCE",
-      `JOB_INSTANCE_ID ${id("JOB_INSTANCE")}`,
-      `VERSION ${bigint}`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `JOB_KEY ${varchar(32)} NOT NULL`,
-      "UNIQUE (JOB_NAME, JOB_KEY)",
-    ),
-    table(
-      "JOB_EXECUTION",
-      `JOB_EXECUTION_ID ${id("JOB_EXECUTION")}`,
-      `VERSION ${bigint}`,
-      refers("JOB_INSTANCE"),
-      ...life,
-      ...outcome,
-    ),
+    table("JOB_INSTANCE", id("JOB_INSTANCE"), version, name("JOB_NAME"), hex("JOB_KEY"), "UNIQUE (JOB_NAME, JOB_KEY)"),
+    table("JOB_EXECUTION", id("JOB_EXECUTION"), version, refers("JOB_INSTANCE"), life, outcome),
     table(
       "JOB_EXECUTION_PARAMS",
       refers("JOB_EXECUTION"),
-      `PARAMETER_NAME ${varchar(100)} NOT NULL`,
-      `PARAMETER_TYPE ${varchar(100)} NOT NULL`,
-      `PARAMETER_VALUE ${text}`,
+      name("PARAMETER_NAME", "PARAMETER_TYPE"),
+      optional.text("PARAMETER_VALUE"),
       `IDENTIFYING ${flag} NOT NULL`,
     ),
-    table("JOB_EXECUTION_CONTEXT", refers("JOB_EXECUTION", "PRIMARY KEY"), ...context),
+    table("JOB_EXECUTION_CONTEXT", refers("JOB_EXECUTION", "PRIMARY KEY"), context),
     table(
       "STEP_EXECUTION",
-      `STEP_EXECUTION_ID ${id("STEP_EXECUTION")}`,
-      `VERSION ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
+      id("STEP_EXECUTION"),
+      number("VERSION"),
+      name("STEP_NAME"),
       refers("JOB_EXECUTION"),
-      ...life,
-      ...counts.map((count) => `${count}_COUNT ${bigint} DEFAULT 0`),
-      ...outcome,
+      life,
+      counts.map((count) => `${count}_COUNT ${bigint} DEFAULT 0`),
+      outcome,
     ),
-    table("STEP_EXECUTION_CONTEXT", refers("STEP_EXECUTION", "PRIMARY KEY"), ...context),
+    table("STEP_EXECUTION_CONTEXT", refers("STEP_EXECUTION", "PRIMARY KEY"), context),
 
     // Our own. Those that a chunk writes have no foreign keys, whose checks would lock rows that others update.
     table(
       "JOB_LAUNCH",
       refers("JOB_EXECUTION", "PRIMARY KEY"),
-      `GIVEN_KEY ${varchar(32)} NOT NULL`,
-      `MODULE ${text}`,
-      `DIRECTORY ${text} NOT NULL`,
+      hex("GIVEN_KEY"),
+      optional.text("MODULE"),
+      text("DIRECTORY"),
     ),
     table(
       "LEASE",
-      `JOB_INSTANCE_ID ${bigint} PRIMARY KEY`,
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `TOKEN ${varchar(32)} NOT NULL`,
-      `HOST ${text} NOT NULL`,
-      `PID ${bigint} NOT NULL`,
-      `PID_SCOPE ${text} NOT NULL`,
-      `PID_START ${text} NOT NULL`,
-      `DURATION_MS ${bigint} NOT NULL`,
-      `BEAT ${bigint} NOT NULL`,
-      `RENEWED_TIME ${time} NOT NULL`,
+      primary(optional.number("JOB_INSTANCE_ID")),
+      number("JOB_EXECUTION_ID"),
+      hex("TOKEN"),
+      ownerColumns(ddl),
+      number("DURATION_MS", "BEAT"),
+      time("RENEWED_TIME"),
     ),
-    table(
-      "CHECKPOINT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `VISIT ${bigint} NOT NULL`,
-      ...checkpointColumns(ddl),
-    ),
+    table("CHECKPOINT", primary(hex("CHECKPOINT_KEY")), number("JOB_INSTANCE_ID"), checkpointColumns(ddl)),
     table(
       "FLOW_TRAIL",
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
+      number("JOB_INSTANCE_ID"),
       `PLACE ${keyText} NOT NULL`,
-      `STATUS ${varchar(10)} NOT NULL`,
-      `EXIT_CODE ${varchar(100)} NOT NULL`,
+      word("STATUS"),
+      name("EXIT_CODE"),
       "PRIMARY KEY (JOB_INSTANCE_ID, PLACE)",
     ),
-    table(
-      "FAILURE",
-      `FAILURE_ID ${id("FAILURE")}`,
-      refers("JOB_EXECUTION"),
-      `STEP_EXECUTION_ID ${bigint}`,
-      `DETAIL ${text} NOT NULL`,
-    ),
-    table("REJECT", `REJECT_ID ${id("REJECT")}`, `JOB_INSTANCE_ID ${bigint} NOT NULL`, ...rejectColumns(ddl)),
+    table("FAILURE", id("FAILURE"), refers("JOB_EXECUTION"), optional.number("STEP_EXECUTION_ID"), text("DETAIL")),
+    table("REJECT", id("REJECT"), number("JOB_INSTANCE_ID"), rejectColumns(ddl)),
 
     index("JOB_INSTANCE", "NAME", "JOB_NAME, JOB_INSTANCE_ID"),
     index("JOB_EXECUTION", "INSTANCE", "JOB_INSTANCE_ID, JOB_EXECUTION_ID"),
@@ -110,14 +79,13 @@ export function repositoryTables(ddl: Ddl): string[] {
 
     table(
       "RESOURCE_LOCK",
-      `HOLDER_ID ${varchar(32)} NOT NULL`,
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `RESOURCE_NAME ${varchar(100)} NOT NULL`,
-      `LOCK_MODE ${varchar(10)} NOT NULL`,
-      `STATE ${varchar(10)} NOT NULL`,
-      `TICKET ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)}`,
-      `SINCE_TIME ${time} NOT NULL`,
+      hex("HOLDER_ID"),
+      number("JOB_EXECUTION_ID"),
+      name("RESOURCE_NAME"),
+      word("LOCK_MODE", "STATE"),
+      number("TICKET"),
+      optional.name("STEP_NAME"),
+      time("SINCE_TIME"),
       "PRIMARY KEY (HOLDER_ID, JOB_EXECUTION_ID, RESOURCE_NAME)",
     ),
     ...chunkTables(ddl),
@@ -129,210 +97,154 @@ export function repositoryTables(ddl: Ddl): string[] {
 
 /** What a business database needs, so that checkpoints and rejects can commit with the rows that a step writes there. */
 export function targetTables(ddl: Ddl): string[] {
-  const { bigint, text, varchar, table } = ddl;
+  const { number, hex, name, optional, table } = ddl;
   return [
     table(
       "TARGET_CHECKPOINT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `REPOSITORY_ID ${varchar(32)} NOT NULL`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `JOB_KEY ${varchar(32)} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `VISIT ${bigint} NOT NULL`,
-      ...checkpointColumns(ddl),
-      `STEP_EXECUTION_ID ${bigint}`,
-      `EXECUTION_COUNTS ${text}`,
+      primary(hex("CHECKPOINT_KEY")),
+      hex("REPOSITORY_ID"),
+      name("JOB_NAME"),
+      hex("JOB_KEY"),
+      checkpointColumns(ddl),
+      optional.number("STEP_EXECUTION_ID"),
+      optional.text("EXECUTION_COUNTS"),
     ),
     table(
       "TARGET_REJECT",
-      `CHECKPOINT_KEY ${varchar(32)} NOT NULL`,
-      `SEQ ${bigint} NOT NULL`,
-      `ORDINAL ${bigint} NOT NULL`,
-      ...rejectColumns(ddl),
+      hex("CHECKPOINT_KEY"),
+      number("SEQ", "ORDINAL"),
+      rejectColumns(ddl),
       "PRIMARY KEY (CHECKPOINT_KEY, SEQ, ORDINAL)",
     ),
     ...chunkTables(ddl),
   ];
 }
 
-function workerTables({ bigint, time, text, varchar, table, index }: Ddl): string[] {
+function workerTables({ number, time, text, hex, name, word, optional, types, table, index }: Ddl): string[] {
   return [
     table(
       "STEP_PARTITION",
       // The key of the partitioned step's checkpoint.
-      `PLAN_KEY ${varchar(32)} NOT NULL`,
-      `PARTITION_NUMBER ${bigint} NOT NULL`,
-      `PARTITION_COUNT ${bigint} NOT NULL`,
-      `PARTITION_NAME ${varchar(100)} NOT NULL`,
-      `PARTITION_VALUES ${text} NOT NULL`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `PARENT_NAME ${varchar(100)} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
-      `VISIT ${bigint} NOT NULL`,
-      `STATUS ${varchar(10)} NOT NULL`,
-      `EXIT_CODE ${varchar(100)}`,
-      `ROLLBACK_COUNT ${bigint} NOT NULL`,
-      ...["READ", "PROCESS", "WRITE"].map((phase) => `${phase}_MS ${bigint} DEFAULT 0 NOT NULL`),
+      hex("PLAN_KEY"),
+      number("PARTITION_NUMBER", "PARTITION_COUNT"),
+      name("PARTITION_NAME"),
+      text("PARTITION_VALUES"),
+      number("JOB_INSTANCE_ID"),
+      name("PARENT_NAME", "STEP_NAME"),
+      number("VISIT"),
+      word("STATUS"),
+      optional.name("EXIT_CODE"),
+      number("ROLLBACK_COUNT"),
+      ["READ", "PROCESS", "WRITE"].map((phase) => `${phase}_MS ${types.bigint} DEFAULT 0 NOT NULL`),
       // The execution that has offered it, and what a worker must know of that.
-      `JOB_EXECUTION_ID ${bigint}`,
-      `TERMS ${text}`,
+      optional.number("JOB_EXECUTION_ID"),
+      optional.text("TERMS"),
       // Its lease.
-      `TOKEN ${varchar(32)}`,
-      `HOST ${text}`,
-      `PID ${bigint}`,
-      `PID_SCOPE ${text}`,
-      `PID_START ${text}`,
-      `BEAT ${bigint} NOT NULL`,
+      optional.hex("TOKEN"),
+      ownerColumns(optional),
+      number("BEAT"),
       "PRIMARY KEY (PLAN_KEY, PARTITION_NUMBER)",
     ),
     index("STEP_PARTITION", "STEP", "JOB_INSTANCE_ID, STEP_NAME"),
     table(
       "WORKER",
-      `WORKER_ID ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `HOST ${text} NOT NULL`,
-      `PID ${bigint} NOT NULL`,
-      `JOBS ${text} NOT NULL`,
-      `QUEUE ${text} NOT NULL`,
-      `POOL ${varchar(100)} NOT NULL`,
-      `SLOTS ${bigint} NOT NULL`,
-      `BUSY ${bigint} NOT NULL`,
-      `STATUS ${varchar(10)} NOT NULL`,
-      `START_TIME ${time} NOT NULL`,
-      `RENEWED_TIME ${time} NOT NULL`,
+      primary(hex("WORKER_ID")),
+      text("HOST"),
+      number("PID"),
+      text("JOBS", "QUEUE"),
+      name("POOL"),
+      number("SLOTS", "BUSY"),
+      word("STATUS"),
+      time("START_TIME", "RENEWED_TIME"),
     ),
     table(
       "QUEUED_LAUNCH",
-      `LAUNCH_ID ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `POOL ${varchar(100)} NOT NULL`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `REQUEST ${text} NOT NULL`,
-      `JOB_EXECUTION_ID ${bigint}`,
-      `START_COUNT ${bigint} NOT NULL`,
-      `CREATE_TIME ${time} NOT NULL`,
+      primary(hex("LAUNCH_ID")),
+      name("POOL", "JOB_NAME"),
+      text("REQUEST"),
+      optional.number("JOB_EXECUTION_ID"),
+      number("START_COUNT"),
+      time("CREATE_TIME"),
     ),
   ];
 }
 
-function historyTables({ bigint, text, varchar, textPrefix, table, index }: Ddl): string[] {
+function historyTables({ number, text, hex, name, types, table, index }: Ddl): string[] {
+  const value = types.textPrefix("PARAMETER_VALUE", INDEXED_LENGTH);
   return [
-    table("FLOW", `FLOW_KEY ${varchar(32)} NOT NULL PRIMARY KEY`, `DRAWING ${text} NOT NULL`),
-    table(
-      "EXECUTION_FLOW",
-      `JOB_EXECUTION_ID ${bigint} NOT NULL PRIMARY KEY`,
-      // Spring Batch's tables keep the name with the instance, where no index can order a job's executions.
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `FLOW_KEY ${varchar(32)} NOT NULL`,
-    ),
+    table("FLOW", primary(hex("FLOW_KEY")), text("DRAWING")),
+    // Spring Batch's tables keep the job's name with the instance, where no index can order a job's executions.
+    table("EXECUTION_FLOW", primary(number("JOB_EXECUTION_ID")), name("JOB_NAME"), hex("FLOW_KEY")),
     table(
       "STEP_SAMPLE",
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `STEP_NAME ${varchar(100)} NOT NULL`,
+      number("JOB_EXECUTION_ID"),
+      name("STEP_NAME"),
       // How often the execution had run this step before.
-      `ORDINAL ${bigint} NOT NULL`,
-      `SAMPLES ${text} NOT NULL`,
+      number("ORDINAL"),
+      text("SAMPLES"),
       "PRIMARY KEY (JOB_EXECUTION_ID, STEP_NAME, ORDINAL)",
     ),
     index("EXECUTION_FLOW", "JOB", "JOB_NAME, JOB_EXECUTION_ID"),
     index("JOB_EXECUTION", "TIME", "CREATE_TIME, JOB_EXECUTION_ID"),
-    index(
-      "JOB_EXECUTION_PARAMS",
-      "VALUE",
-      `${textPrefix("PARAMETER_VALUE", INDEXED_LENGTH)}, PARAMETER_NAME, JOB_EXECUTION_ID`,
-    ),
+    index("JOB_EXECUTION_PARAMS", "VALUE", `${value}, PARAMETER_NAME, JOB_EXECUTION_ID`),
   ];
 }
 
-function operationsTables({ bigint, text, varchar, table }: Ddl): string[] {
+function operationsTables({ number, text, hex, name, word, optional, table }: Ddl): string[] {
   return [
     table(
       "SCHEDULE",
-      `SCHEDULE_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `SCHEDULE_NAME ${text} NOT NULL`,
-      `CRON ${text} NOT NULL`,
-      `TIME_ZONE ${text} NOT NULL`,
-      `MISSED ${varchar(10)} NOT NULL`,
-      `OVERLAP ${varchar(10)} NOT NULL`,
+      primary(hex("SCHEDULE_KEY")),
+      name("JOB_NAME"),
+      text("SCHEDULE_NAME", "CRON", "TIME_ZONE"),
+      word("MISSED", "OVERLAP"),
       // Every tick up to this time has been started or passed over. It only rises.
-      `SETTLED_MS ${bigint} NOT NULL`,
-      `LAST_TICK_MS ${bigint}`,
-      `LAST_INSTANCE_ID ${bigint}`,
-      `LAST_EXECUTION_ID ${bigint}`,
-      `ERROR ${text}`,
+      number("SETTLED_MS"),
+      optional.number("LAST_TICK_MS", "LAST_INSTANCE_ID", "LAST_EXECUTION_ID"),
+      optional.text("ERROR"),
     ),
     // The crashed executions that are about to be resumed.
-    table("RECOVERY", `JOB_EXECUTION_ID ${bigint} NOT NULL PRIMARY KEY`, `JOB_INSTANCE_ID ${bigint} NOT NULL`),
+    table("RECOVERY", primary(number("JOB_EXECUTION_ID")), number("JOB_INSTANCE_ID")),
     // All that is left of a purged instance: enough to refuse it.
     table(
       "PURGED_INSTANCE",
-      `JOB_NAME ${varchar(100)} NOT NULL`,
-      `JOB_KEY ${varchar(32)} NOT NULL`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `JOB_EXECUTION_ID ${bigint} NOT NULL`,
-      `STATUS ${varchar(10)} NOT NULL`,
-      `END_MS ${bigint} NOT NULL`,
+      name("JOB_NAME"),
+      hex("JOB_KEY"),
+      number("JOB_INSTANCE_ID", "JOB_EXECUTION_ID"),
+      word("STATUS"),
+      number("END_MS"),
       "PRIMARY KEY (JOB_NAME, JOB_KEY)",
     ),
-    table(
-      "PURGED_JOB",
-      `JOB_NAME ${varchar(100)} NOT NULL PRIMARY KEY`,
-      `LAST_RUN_ID ${bigint} NOT NULL`,
-      `LAST_SUCCESS_MS ${bigint} NOT NULL`,
-    ),
+    table("PURGED_JOB", primary(name("JOB_NAME")), number("LAST_RUN_ID", "LAST_SUCCESS_MS")),
   ];
 }
 
 /** A chunk writes these, so they are wherever a step's transactions can run. */
-function chunkTables({ bigint, text, varchar, table, index }: Ddl): string[] {
+function chunkTables({ number, text, hex, table, index }: Ddl): string[] {
   return [
-    table(
-      "MESSAGE_INBOX",
-      `MESSAGE_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `SOURCE_KEY ${varchar(32)} NOT NULL`,
-      `RECEIVED_MS ${bigint} NOT NULL`,
-    ),
+    table("MESSAGE_INBOX", primary(hex("MESSAGE_KEY")), hex("SOURCE_KEY"), number("RECEIVED_MS")),
     index("MESSAGE_INBOX", "AGE", "SOURCE_KEY, RECEIVED_MS"),
-    table(
-      "MESSAGE_OUTBOX",
-      `OUTBOX_ID ${varchar(32)} NOT NULL`,
-      `ORDINAL ${bigint} NOT NULL`,
-      `MESSAGE ${text} NOT NULL`,
-      "PRIMARY KEY (OUTBOX_ID, ORDINAL)",
-    ),
-    table(
-      "SKIP_TALLY",
-      `TALLY_KEY ${varchar(32)} NOT NULL PRIMARY KEY`,
-      `JOB_INSTANCE_ID ${bigint} NOT NULL`,
-      `SKIP_COUNT ${bigint} NOT NULL`,
-    ),
+    table("MESSAGE_OUTBOX", hex("OUTBOX_ID"), number("ORDINAL"), text("MESSAGE"), "PRIMARY KEY (OUTBOX_ID, ORDINAL)"),
+    table("SKIP_TALLY", primary(hex("TALLY_KEY")), number("JOB_INSTANCE_ID", "SKIP_COUNT")),
     index("SKIP_TALLY", "INSTANCE", "JOB_INSTANCE_ID"),
   ];
 }
 
-function checkpointColumns({ bigint, text, varchar }: Ddl): string[] {
-  return [
-    `EPOCH ${bigint} NOT NULL`,
-    `SEQ ${bigint} NOT NULL`,
-    `PHASE ${varchar(10)} NOT NULL`,
-    `SKIP_COUNT ${bigint} NOT NULL`,
-    `KIND ${text} NOT NULL`,
-    `STATE ${text}`,
-    `STEP_CONTEXT ${text}`,
-    `JOB_CONTEXT_CHANGES ${text}`,
-  ];
+function primary([column]: readonly string[]): string {
+  return `${column} PRIMARY KEY`;
 }
 
-function rejectColumns({ bigint, text, varchar }: Ddl): string[] {
-  return [
-    `STEP_EXECUTION_ID ${bigint} NOT NULL`,
-    `STEP_NAME ${varchar(100)} NOT NULL`,
-    `PHASE ${varchar(10)} NOT NULL`,
-    `ERROR ${text} NOT NULL`,
-    `SOURCE ${text}`,
-    `LINE ${bigint}`,
-    `RAW ${text}`,
-    `ITEM ${text}`,
-    `HEADER ${text}`,
-    `ENCODING ${text}`,
-  ];
+function ownerColumns({ text, number }: Ddl["optional"]): string[] {
+  return [text("HOST"), number("PID"), text("PID_SCOPE", "PID_START")].flat();
+}
+
+function checkpointColumns({ number, text, name, word, optional }: Ddl): string[] {
+  const place = [name("STEP_NAME"), number("VISIT", "EPOCH", "SEQ"), word("PHASE"), number("SKIP_COUNT")];
+  return [...place, text("KIND"), optional.text("STATE", "STEP_CONTEXT", "JOB_CONTEXT_CHANGES")].flat();
+}
+
+function rejectColumns({ number, text, name, word, optional }: Ddl): string[] {
+  const skip = [number("STEP_EXECUTION_ID"), name("STEP_NAME"), word("PHASE"), text("ERROR")];
+  const record = [optional.text("SOURCE"), optional.number("LINE"), optional.text("RAW", "ITEM", "HEADER", "ENCODING")];
+  return [...skip, ...record].flat();
 }
