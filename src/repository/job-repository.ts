@@ -40,6 +40,9 @@ export interface Store extends JobRepository {
   source(): [url: string, options: Omit<RepositoryOptions, "onRetry">];
 }
 
+/** A database, or a transaction in it. */
+export type Queryable = Pick<Database, "query">;
+
 /** Opens the repository at `sqlite:PATH`, `postgres://…` or `mysql://…`, and creates its tables on first use. */
 export async function openRepository(url: string, options: RepositoryOptions = {}): Promise<JobRepository> {
   const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry, create = true } = options;

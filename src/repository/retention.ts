@@ -41,23 +41,17 @@ export async function* findExpired(store: Store, before: number, job: string | u
     if (page.length === 0) return;
     after = page.at(-1)?.id ?? after;
 
-    const byInstance = await executionsOf(
-      store,
-      page.map(({ id }) => id),
-    );
+    const byInstance = await executionsOf(store, page);
     const old = page.flatMap((instance) => {
       const executions = byInstance.get(instance.id) ?? [];
       const last = executions.at(-1);
-      if (!last || toDate(last.updated).getTime() > before) return [];
-      const executionIds = executions.map(({ id }) => id);
+      const ended = last ? toDate(last.updated).getTime() : Infinity;
+      if (!last || ended > before) return [];
       return [
-        { ...instance, status: last.status, ended: toDate(last.updated).getTime(), lastId: last.id, executionIds },
+        { ...instance, status: last.status, ended, lastId: last.id, executionIds: executions.map(({ id }) => id) },
       ];
     });
-    const { runIds, needed } = await runIdsAndParents(
-      store,
-      old.map(({ lastId }) => lastId),
-    );
+    const { runIds, needed } = await runIdsAndParents(store, old);
     const expired = old.flatMap(({ status, ...instance }) =>
       isFinal(status) && !needed.has(instance.lastId)
         ? [{ ...instance, status, runId: runIds.get(instance.lastId) ?? 0 }]
@@ -84,8 +78,9 @@ interface ExecutionRow {
 /** Each instance's executions, oldest first. */
 async function executionsOf(
   { database, tables }: Store,
-  instanceIds: readonly number[],
+  instances: readonly Pick<Expired, "id">[],
 ): Promise<Map<number, ExecutionRow[]>> {
+  const instanceIds = instances.map(({ id }) => id);
   const rows = await database.query<ExecutionRow>(sql`
     select job_execution_id as id, job_instance_id as "instanceId", status as status, create_time as created,
       coalesce(case when status = 'COMPLETED' then end_time end, last_updated, create_time) as updated
@@ -95,29 +90,23 @@ async function executionsOf(
   return byInstance;
 }
 
-/** The run numbers of some executions, and which of them ran inside a job that may yet ask how they ended. */
+/** The run numbers of some instances' last executions, and which of them ran inside a job that may yet ask how they ended. */
 async function runIdsAndParents(
   store: Store,
-  executionIds: readonly number[],
+  instances: readonly Pick<Expired, "lastId">[],
 ): Promise<{ runIds: Map<number, number>; needed: Set<number> }> {
   const { database, tables } = store;
   const rows = await database.query<{ id: number; name: string; text: string }>(sql`
     select job_execution_id as id, parameter_name as name, parameter_value as text from ${tables.params}
-    where job_execution_id in ${list(executionIds)} and parameter_name in (${RUN_ID}, ${PARENT})`);
+    where job_execution_id in ${list(instances.map(({ lastId }) => lastId))} and parameter_name in (${RUN_ID}, ${PARENT})`);
   const numbered = rows.filter(({ name, text }) => name === RUN_ID && Number.isSafeInteger(Number(text)));
   const nested = rows.filter(({ name }) => name === PARENT);
-  const parents = await database.query<{ key: string; instanceId: number }>(sql`
-    select checkpoint_key as "key", job_instance_id as "instanceId" from ${tables.checkpoint}
+  const parents = await database.query<{ key: string; id: number }>(sql`
+    select checkpoint_key as "key", job_instance_id as id from ${tables.checkpoint}
     where checkpoint_key in ${list(nested.map(({ text }) => text))}`);
-  const byInstance = await executionsOf(
-    store,
-    parents.map(({ instanceId }) => instanceId),
-  );
-  const unfinished = new Set(
-    parents
-      .filter(({ instanceId }) => !isFinal(byInstance.get(instanceId)?.at(-1)?.status ?? "COMPLETED"))
-      .map(({ key }) => key),
-  );
+  const byInstance = await executionsOf(store, parents);
+  const open = parents.filter(({ id }) => !isFinal(byInstance.get(id)?.at(-1)?.status ?? "COMPLETED"));
+  const unfinished = new Set(open.map(({ key }) => key));
   return {
     runIds: new Map(numbered.map(({ id, text }) => [id, Number(text)])),
     needed: new Set(nested.filter(({ text }) => unfinished.has(text)).map(({ id }) => id)),

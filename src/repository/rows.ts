@@ -21,6 +21,11 @@ export function toDate(timestamp: string): Date {
   return new Date(`${timestamp.replace(" ", "T")}Z`);
 }
 
+/** The milliseconds since a row was `renewed`, by the database's clock. */
+export function ageOf({ now, renewed }: { readonly now: string; readonly renewed: string }): number {
+  return toDate(now).getTime() - toDate(renewed).getTime();
+}
+
 /** The time in milliseconds by the database's clock, on which all hosts agree. */
 export async function repositoryTime({ database }: Store): Promise<number> {
   const [row] = await database.query(sql`select ${database.driver.now} as now`);

@@ -19,7 +19,7 @@ import { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
 import type { StepExecution } from "../domain/step-execution.ts";
 import { JobLauncher } from "../engine/job-launcher.ts";
 import { BatchError } from "../errors/errors.ts";
-import { JobExplorer, type Page } from "../repository/history/job-explorer.ts";
+import { everyItem, JobExplorer } from "../repository/history/job-explorer.ts";
 import { openRepository, storeOf, type JobRepository } from "../repository/job-repository.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { LogEntry } from "../secrets/log.ts";
@@ -50,7 +50,7 @@ export async function sandbox(options: SandboxOptions = {}): Promise<Sandbox> {
 
 /** `home` is the sandbox's own, and is removed with it. */
 export async function sandboxIn(home: string, { server, files = {} }: SandboxOptions): Promise<Sandbox> {
-  const removers = [() => rm(home, { recursive: true, force: true })];
+  const removers: (() => Promise<unknown>)[] = [() => rm(home, { recursive: true, force: true })];
   const close = async (): Promise<void> => {
     for (const remove of removers.splice(0).reverse()) await remove();
   };
@@ -61,11 +61,10 @@ export async function sandboxIn(home: string, { server, files = {} }: SandboxOpt
       await mkdir(dirname(join(directory, name)), { recursive: true });
       await writeFile(join(directory, name), content);
     }
-    const database = await throwawayDatabase(server, home);
-    removers.push(() => database.remove());
-    const repository = await openRepository(database.url);
+    const url = server === undefined ? `sqlite:${join(home, "test.db")}` : await throwawaySchema(server, removers);
+    const repository = await openRepository(url);
     removers.push(() => repository.close());
-    return new Sandbox(directory, database.url, repository, close);
+    return new Sandbox(directory, url, repository, close);
   } catch (error) {
     await close();
     throw error;
@@ -133,11 +132,7 @@ export class Sandbox implements AsyncDisposable {
   async rejects({ instance }: Pick<JobExecution, "instance">): Promise<Reject[]> {
     const explorer = new JobExplorer(this.repository);
     const all: Reject[] = [];
-    for (let cursor: number | undefined = 0; cursor !== undefined;) {
-      const page: Page<Reject> = await explorer.rejects(instance.id, { cursor, limit: 1000 });
-      all.push(...page.items);
-      cursor = page.next;
-    }
+    for await (const reject of everyItem<Reject>((page) => explorer.rejects(instance.id, page))) all.push(reject);
     return all;
   }
 
@@ -164,14 +159,8 @@ export class Sandbox implements AsyncDisposable {
   }
 }
 
-interface ThrowawayDatabase {
-  readonly url: string;
-  remove(): Promise<void>;
-}
-
-/** A new schema on a PostgreSQL server, a new database on a MySQL one or, without a server, a SQLite file in `directory`. */
-async function throwawayDatabase(server: string | undefined, directory: string): Promise<ThrowawayDatabase> {
-  if (server === undefined) return { url: `sqlite:${join(directory, "test.db")}`, remove: () => Promise.resolve() };
+/** Makes a schema on a PostgreSQL server or a database on a MySQL one, adds what drops it to `removers`, and gives its URL. */
+async function throwawaySchema(server: string, removers: (() => Promise<unknown>)[]): Promise<string> {
   if (!/^(postgres(ql)?|mysql|mariadb):\/\//.test(server) || !URL.canParse(server)) {
     throw new BatchError(
       "INVALID_DATABASE_URL",
@@ -182,12 +171,8 @@ async function throwawayDatabase(server: string | undefined, directory: string):
   const url = new URL(server);
   const dialect = await execute(server, sql`create schema ${sql.raw(name)}`);
   const drop = dialect.useSchema?.(url, name).drop;
-  return {
-    url: url.href,
-    async remove() {
-      if (drop) await execute(server, drop);
-    },
-  };
+  if (drop) removers.push(() => execute(server, drop));
+  return url.href;
 }
 
 async function execute(server: string, statement: Sql): Promise<Dialect> {

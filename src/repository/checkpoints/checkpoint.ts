@@ -1,11 +1,11 @@
 import { hash } from "node:crypto";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
-import { describeRefusal, encode } from "../../values/codec.ts";
-import { BatchError } from "../../errors/errors.ts";
 import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_COUNTS, type StepCounts } from "../../domain/step-execution.ts";
-import type { Store } from "../job-repository.ts";
+import { BatchError } from "../../errors/errors.ts";
+import { describeRefusal, encode } from "../../values/codec.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 
 /** `sealed` means that all of the step's work has committed, and only publishing and the last hooks remain. */
 export type CheckpointPhase = "working" | "sealed" | "completed";
@@ -95,7 +95,7 @@ export function toCheckpoint(row: CheckpointRow): Checkpoint {
 /** The checkpoint of the last visit to a step. */
 export async function lastCheckpoint(
   { tables }: Store,
-  source: Pick<DatabaseTransaction, "query">,
+  source: Queryable,
   instanceId: number,
   step: string,
 ): Promise<Checkpoint | undefined> {

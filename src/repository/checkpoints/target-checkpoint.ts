@@ -8,7 +8,7 @@ import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import type { Target } from "../business-databases.ts";
-import type { Store } from "../job-repository.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import {
   countValues,
@@ -130,13 +130,9 @@ export class TargetCheckpoint {
         set seq = ${row.seq}, phase = ${row.phase}, skip_count = ${totalSkips(toCheckpoint(row).totals)}, state = ${row.state}
         where ${isMirror} and seq = ${copy?.seq}`);
       if (rowCount === 0) return;
-      for (const reject of rejects)
-        tx.defer(
-          insertReject(
-            this.#ownership,
-            REJECT_COLUMNS.map((name) => reject[name]),
-          ),
-        );
+      for (const values of rejects.map((reject) => REJECT_COLUMNS.map((name) => reject[name]))) {
+        tx.defer(insertReject(this.#ownership, values));
+      }
       tx.queue(storeContexts(store, this.#mirrorKey, row.stepExecutionId ?? 0, row));
       if (row.stepExecutionId === null || row.counts === null) return;
       tx.defer(setCounts(store, countValues(row.stepExecutionId, JSON.parse(row.counts) as StepCounts)));
@@ -197,7 +193,7 @@ export class TargetCheckpoint {
     };
   }
 
-  async #read(source: Pick<DatabaseTransaction, "query">): Promise<TargetRow | undefined> {
+  async #read(source: Queryable): Promise<TargetRow | undefined> {
     const [row] = await source.query<TargetRow>(sql`
       select ${CHECKPOINT_COLUMNS}, repository_id as repository, step_execution_id as "stepExecutionId",
         execution_counts as counts

@@ -2,7 +2,7 @@ import { BATCH_STATUSES, isRunning, type BatchStatus } from "../../domain/batch-
 import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { Store } from "../job-repository.ts";
-import { ownerState, type Owner } from "../launches/lease.ts";
+import { leaseColumns, ownerState, type LeaseRow } from "../launches/lease.ts";
 import { toDate } from "../rows.ts";
 import type { Tables } from "../schema/tables.ts";
 
@@ -29,30 +29,25 @@ export interface ExecutionState {
   readonly isLatest: boolean;
 }
 
-interface StateRow extends Pick<ExecutionState, "id" | "instanceId" | "job" | "status">, Owner {
+interface StateRow extends Pick<ExecutionState, "id" | "instanceId" | "job" | "status">, Omit<LeaseRow, "renewed"> {
   readonly code: string | null;
   readonly message: string | null;
   readonly started: string;
   readonly ended: string | null;
   readonly updated: string;
-  readonly duration: number;
   /** Null, like all the lease's columns, if there is no lease. */
   readonly renewed: string | null;
-  readonly now: string;
   readonly latest: number;
 }
 
 /** Newest first. Status and lease are read in one statement, so that one which is just ending never looks ownerless. */
-export async function loadExecutionStates(
-  { database, tables }: Store,
-  ids: readonly number[],
-): Promise<ExecutionState[]> {
+export async function loadExecutionStates(store: Store, ids: readonly number[]): Promise<ExecutionState[]> {
+  const { database, tables } = store;
   if (ids.length === 0) return [];
   const rows = await database.query<StateRow>(sql`
     select e.job_execution_id as id, e.job_instance_id as "instanceId", status as status, exit_code as code,
       exit_message as message, coalesce(start_time, create_time) as started, end_time as ended,
-      coalesce(last_updated, create_time) as updated, host as host, pid as pid, pid_scope as scope, pid_start as start,
-      duration_ms as duration, renewed_time as renewed, ${database.driver.now} as now,
+      coalesce(last_updated, create_time) as updated, ${leaseColumns(store)},
       (select job_name from ${tables.instance} i where i.job_instance_id = e.job_instance_id) as job,
       ${latestOfInstance(tables)} as latest
     from ${tables.execution} e

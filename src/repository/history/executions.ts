@@ -9,7 +9,7 @@ import { shownParameter, type JobParameter } from "../../domain/job-parameters.t
 import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepExecution } from "../../domain/step-execution.ts";
-import type { Store } from "../job-repository.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, toFailure, type CountsRow } from "../rows.ts";
 import { searchExecutions } from "./execution-search.ts";
 
@@ -205,7 +205,7 @@ export async function findPurged(
   store: Store,
   jobName: string,
   key: string,
-  source: Pick<DatabaseTransaction, "query"> = store.database,
+  source: Queryable = store.database,
 ): Promise<JobExecution | undefined> {
   const [row] = await source.query<PurgedRow>(sql`
     select job_execution_id as id, job_instance_id as "instanceId", status as status, end_ms as ended

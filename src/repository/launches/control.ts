@@ -1,8 +1,7 @@
-import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { describeFailure, isLateStatement, storable, type Failure } from "../../domain/failure.ts";
 import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql } from "../../domain/sql.ts";
-import type { Store } from "../job-repository.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 import { insertFailure, IS_RUNNING, SHORT_TEXT, toFailure } from "../rows.ts";
 import { readLease } from "./lease.ts";
 import { lastExecutionClosed, lockInstance } from "./takeover.ts";
@@ -40,11 +39,7 @@ export async function abandonExecution(store: Store, instanceId: number, executi
 // A late statement is stored as a failure of its instance's last execution, where the launch rules look for it.
 // So to accept it takes no more than to start the next execution.
 
-export async function lateStatementsOf(
-  { tables }: Store,
-  tx: DatabaseTransaction,
-  executionId: number,
-): Promise<Failure[]> {
+export async function lateStatementsOf({ tables }: Store, tx: Queryable, executionId: number): Promise<Failure[]> {
   const rows = await tx.query<{ detail: string }>(sql`
     select detail as detail from ${tables.failure} where job_execution_id = ${executionId}`);
   return rows.map(toFailure).filter(isLateStatement);

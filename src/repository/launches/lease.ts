@@ -1,10 +1,9 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Store } from "../job-repository.ts";
-import { toDate } from "../rows.ts";
+import type { Queryable, Store } from "../job-repository.ts";
+import { ageOf, toDate } from "../rows.ts";
 
 /** A process, named so that another on the same host can prove that it has died. */
 export interface Owner {
@@ -76,27 +75,36 @@ export function heartbeatInterval(duration: number): number {
   return Math.min(duration / 4, 1000);
 }
 
+/** The columns of an {@link Owner}, in a lease's row or a partition's. */
+export const OWNER_COLUMNS = sql`host as host, pid as pid, pid_scope as scope, pid_start as start`;
+
+/** What tells whether the owner of a lease lives. */
+export type LeaseRow = Owner & Pick<Lease, "duration"> & Readonly<Record<"renewed" | "now", string>>;
+
+export function leaseColumns({ database }: Store): Sql {
+  return sql`${OWNER_COLUMNS}, duration_ms as duration, renewed_time as renewed, ${database.driver.now} as now`;
+}
+
 export async function readLease(
   store: Store,
   instanceId: number,
-  source: Pick<DatabaseTransaction, "query"> = store.database,
+  source: Queryable = store.database,
 ): Promise<Lease | undefined> {
-  const [row] = await source.query<Omit<Lease, "age"> & { renewed: string; now: string }>(sql`
-    select job_instance_id as "instanceId", job_execution_id as "executionId", token as token, host as host, pid as pid,
-      pid_scope as scope, pid_start as start, duration_ms as duration, beat as beat, renewed_time as renewed,
-      ${store.database.driver.now} as now
+  const [row] = await source.query<Omit<Lease, "age"> & LeaseRow>(sql`
+    select job_instance_id as "instanceId", job_execution_id as "executionId", token as token, beat as beat,
+      ${leaseColumns(store)}
     from ${store.tables.lease} where job_instance_id = ${instanceId}`);
-  return row && { ...row, age: toDate(row.now).getTime() - toDate(row.renewed).getTime() };
+  return row && { ...row, age: ageOf(row) };
 }
 
 /** The executions that have a lease, each with its job and its start. Times are in milliseconds. */
 export async function listLeases(
-  { database, tables }: Store,
+  store: Store,
   now: number,
 ): Promise<{ job: string; started: number; isAlive: boolean }[]> {
-  const rows = await database.query<Omit<Lease, "age"> & Record<"job" | "renewed" | "started", string>>(sql`
-    select job_name as job, e.create_time as started, host as host, pid as pid, pid_scope as scope, pid_start as start,
-      duration_ms as duration, renewed_time as renewed
+  const { database, tables } = store;
+  const rows = await database.query<LeaseRow & { job: string; started: string }>(sql`
+    select job_name as job, e.create_time as started, ${leaseColumns(store)}
     from ${tables.lease} l join ${tables.execution} e on e.job_execution_id = l.job_execution_id
     join ${tables.instance} i on i.job_instance_id = l.job_instance_id`);
   return rows.map((row) => ({

@@ -1,12 +1,12 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
-import { OwnershipLostError } from "../../errors/errors.ts";
 import { JobExecutionAlreadyRunningError } from "../../domain/launch-errors.ts";
 import type { LockMode, ResourceLock } from "../../domain/lock.ts";
-import { sql } from "../../domain/sql.ts";
-import type { Store } from "../job-repository.ts";
-import { ownerState, type Owner } from "./lease.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import { OwnershipLostError } from "../../errors/errors.ts";
+import type { Queryable, Store } from "../job-repository.ts";
+import { ageOf, toDate } from "../rows.ts";
+import { leaseColumns, ownerState, type LeaseRow } from "./lease.ts";
 import type { Ownership } from "./ownership.ts";
-import { toDate } from "../rows.ts";
 import { vacate } from "./takeover.ts";
 
 // A lock's row counts only while its execution has the lease. So locks need no heartbeat of their own, and the
@@ -28,29 +28,24 @@ interface LockRow {
   readonly ticket: number;
 }
 
-type Source = Pick<DatabaseTransaction, "query">;
-
 /** What is held and awaited, by resource and then in the order of asking. */
 export async function listLocks(store: Store): Promise<ResourceLock[]> {
-  return (await readLocks(store, store.database)).map(({ lock }) => lock);
+  return (await readLocks(store)).map(({ lock }) => lock);
 }
 
-async function readLocks({ tables, database }: Store, source: Source): Promise<LockRow[]> {
-  type Times = Readonly<Record<"since" | "renewed" | "now", string>>;
-  type Row = Omit<ResourceLock, "since" | "owner"> & Omit<LockRow, "lock"> & Owner & Times & { duration: number };
+async function readLocks(store: Store, source: Queryable = store.database): Promise<LockRow[]> {
+  const { tables } = store;
+  type Row = Omit<ResourceLock, "since" | "owner"> & Omit<LockRow, "lock"> & LeaseRow & { since: string };
   const rows = await source.query<Row>(sql`
     select k.resource_name as "resource", k.lock_mode as "mode", k.state as state, k.since_time as since,
       k.holder_id as holder, k.ticket as ticket, k.step_name as step, i.job_name as job,
-      l.job_instance_id as "instanceId", l.job_execution_id as "executionId", l.host as host, l.pid as pid,
-      l.pid_scope as scope, l.pid_start as start, l.duration_ms as duration, l.renewed_time as renewed,
-      ${database.driver.now} as now
+      l.job_instance_id as "instanceId", l.job_execution_id as "executionId", ${leaseColumns(store)}
     from ${tables.lock} k join ${tables.lease} l on l.job_execution_id = k.job_execution_id
     join ${tables.instance} i on i.job_instance_id = l.job_instance_id
     order by k.resource_name, k.ticket, k.job_execution_id`);
   return rows.map((row) => {
     const { resource, mode, state, job, instanceId, executionId, step, host, pid, holder, ticket } = row;
-    const age = toDate(row.now).getTime() - toDate(row.renewed).getTime();
-    const owner = { host, pid, state: ownerState({ ...row, age }) };
+    const owner = { host, pid, state: ownerState({ ...row, age: ageOf(row) }) };
     const since = toDate(row.since);
     return { holder, ticket, lock: { resource, mode, state, since, job, instanceId, executionId, step, owner } };
   });
@@ -58,7 +53,7 @@ async function readLocks({ tables, database }: Store, source: Source): Promise<L
 
 /** Takes all of the resources, or else joins the queue for them and returns what stands in the way. */
 export function tryLocks(ownership: Ownership, request: LockRequest): Promise<ResourceLock[]> {
-  const { tables, database } = ownership.store;
+  const { store, executionId } = ownership;
   return withMutex(ownership, request.within, (tx, rows) => {
     const mine = rows.find(({ holder }) => holder === request.holder);
     // This transaction has committed before, and the reply was lost.
@@ -67,20 +62,23 @@ export function tryLocks(ownership: Ownership, request: LockRequest): Promise<Re
     if (mine && blockers.length > 0) return blockers;
     const ticket = mine?.ticket ?? rows.reduce((last, row) => Math.max(last, row.ticket), 0) + 1;
     const state = blockers.length > 0 ? "waiting" : "held";
-    tx.defer(sql`delete from ${tables.lock} where holder_id = ${request.holder}`);
+    tx.defer(sql`delete from ${store.tables.lock} where holder_id = ${request.holder}`);
     for (const [resource, mode] of request.needs) {
-      const values = [ownership.executionId, request.holder, resource, mode, state, ticket, request.step];
-      tx.defer(sql`insert into ${tables.lock} (${COLUMNS}) values (${sql.join(values)}, ${database.driver.now})`);
+      tx.defer(insertLock(store, [executionId, request.holder, resource, mode, state, ticket, request.step]));
     }
     return blockers;
   });
 }
 
-const COLUMNS = sql`job_execution_id, holder_id, resource_name, lock_mode, state, ticket, step_name, since_time`;
+function insertLock({ tables, database }: Store, values: readonly unknown[]): Sql {
+  return sql`
+    insert into ${tables.lock} (job_execution_id, holder_id, resource_name, lock_mode, state, ticket, step_name, since_time)
+    values (${sql.join(values)}, ${database.driver.now})`;
+}
 
 /** What stands in a request's way now. It changes nothing, so it can be asked often. */
 export async function obstaclesTo(store: Store, request: LockRequest): Promise<ResourceLock[]> {
-  return blockersAmong(await readLocks(store, store.database), request);
+  return blockersAmong(await readLocks(store), request);
 }
 
 function blockersAmong(rows: readonly LockRow[], { holder, needs, within }: LockRequest): ResourceLock[] {
@@ -105,9 +103,7 @@ export async function joinLocks(ownership: Ownership, within: readonly string[])
     tx.defer(sql`delete from ${store.tables.lock} where job_execution_id = ${executionId}`);
     const held = rows.filter(({ holder }) => within.includes(holder));
     for (const { holder, ticket, lock } of new Map(held.map((row) => [row.holder + row.lock.resource, row])).values()) {
-      const values = [executionId, holder, lock.resource, lock.mode, "held", ticket, null];
-      tx.defer(sql`
-        insert into ${store.tables.lock} (${COLUMNS}) values (${sql.join(values)}, ${store.database.driver.now})`);
+      tx.defer(insertLock(store, [executionId, holder, lock.resource, lock.mode, "held", ticket, null]));
     }
   });
 }

@@ -1,18 +1,18 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Statement } from "../../database/driver.ts";
-import type { Awaitable } from "../../runtime/awaitable.ts";
 import { isRunning, type EndStatus } from "../../domain/batch-status.ts";
 import { applyChanges } from "../../domain/context-changes.ts";
-import { OwnershipLostError } from "../../errors/errors.ts";
 import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED, type ExitStatus } from "../../domain/exit-status.ts";
 import { storable, type Failure } from "../../domain/failure.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { loadExecution } from "../history/executions.ts";
-import type { Store } from "../job-repository.ts";
-import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
-import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
+import { OwnershipLostError } from "../../errors/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
 import { raiseEpoch } from "../checkpoints/checkpoint.ts";
+import { loadExecution } from "../history/executions.ts";
+import type { Queryable, Store } from "../job-repository.ts";
+import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
+import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 
 /** How a job or step execution ended. */
 export interface Ending {
@@ -80,7 +80,7 @@ export class Ownership {
   }
 
   /** The job's context as committed, encoded. */
-  async jobContext(source: Pick<DatabaseTransaction, "query"> = this.store.database): Promise<string> {
+  async jobContext(source: Queryable = this.store.database): Promise<string> {
     const [job] = await source.query(sql`
       select serialized_context as context from ${this.store.tables.jobContext} where job_execution_id = ${this.executionId}`);
     return String(job?.context);

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { sql } from "../../domain/sql.ts";
 import type { WorkerState } from "../../domain/worker.ts";
 import type { Store } from "../job-repository.ts";
+import { ageOf, toDate } from "../rows.ts";
 import { thisProcess } from "./lease.ts";
-import { toDate } from "../rows.ts";
 
 export const WORKER_HEARTBEAT_MS = 2000;
 const SILENT_AFTER_MS = 5 * WORKER_HEARTBEAT_MS;
@@ -55,26 +55,17 @@ export async function listWorkers(store: Store): Promise<WorkerState[]> {
   return (await findWorkers(store)).filter(({ age }) => age <= FORGOTTEN_AFTER_MS).map(({ state }) => state);
 }
 
-interface WorkerRow extends Pick<WorkerState, "id" | "host" | "pid" | "queue" | "pool" | "slots" | "busy" | "status"> {
-  readonly jobs: string;
-  readonly started: string;
-  readonly renewed: string;
-  readonly now: string;
-}
-
 async function findWorkers({ database, tables }: Store): Promise<{ state: WorkerState; age: number }[]> {
-  const rows = await database.query<WorkerRow>(sql`
+  type Row = Omit<WorkerState, "jobs" | "versions" | "startTime" | "lastSeen">;
+  const rows = await database.query<Row & Record<"jobs" | "started" | "renewed" | "now", string>>(sql`
     select worker_id as id, host as host, pid as pid, jobs as jobs, queue as queue, pool as pool, slots as slots,
       busy as busy, status as status, start_time as started, renewed_time as renewed, ${database.driver.now} as now
     from ${tables.worker} order by start_time`);
   return rows.map(({ jobs, started, renewed, now, ...row }) => {
     const versions = JSON.parse(jobs) as WorkerState["versions"];
-    const lastSeen = toDate(renewed);
-    const age = toDate(now).getTime() - lastSeen.getTime();
+    const age = ageOf({ now, renewed });
     const status = age > SILENT_AFTER_MS ? "silent" : row.status;
-    return {
-      age,
-      state: { ...row, jobs: Object.keys(versions), versions, status, startTime: toDate(started), lastSeen },
-    };
+    const times = { startTime: toDate(started), lastSeen: toDate(renewed) };
+    return { age, state: { ...row, jobs: Object.keys(versions), versions, status, ...times } };
   });
 }

@@ -4,18 +4,17 @@ import { applyChanges } from "../../domain/context-changes.ts";
 import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { Failure } from "../../domain/failure.ts";
-import type { PlannedPartition } from "../../domain/partition.ts";
+import type { Partition, PlannedPartition } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_TIME, roundTimes } from "../../domain/step-execution.ts";
 import { OwnershipLostError } from "../../errors/errors.ts";
 import { decode } from "../../values/codec.ts";
 import { checkpointKey, raiseEpoch } from "../checkpoints/checkpoint.ts";
 import type { MismatchRemedy } from "../checkpoints/target-checkpoint.ts";
-import type { Store } from "../job-repository.ts";
-import { thisProcess, type Owner } from "../launches/lease.ts";
+import type { Queryable, Store } from "../job-repository.ts";
+import { OWNER_COLUMNS, thisProcess, type Owner } from "../launches/lease.ts";
 import { Ownership, type Ending } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
-import type { PlannedRow } from "./partitions.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
 interface OfferSettings {
@@ -75,8 +74,7 @@ export class PartitionOffers {
   /** Those that have been taken and have not completed, and the first `waiting` of those that have not been taken. */
   async open(waiting: number): Promise<OpenPartition[]> {
     const select = sql`
-      select partition_number as number, status as status, token as token, beat as beat, host as host, pid as pid,
-        pid_scope as scope, pid_start as start
+      select partition_number as number, status as status, token as token, beat as beat, ${OWNER_COLUMNS}
       from ${this.#table} where ${this.#ofPlan}`;
     // One statement, so that a partition which is being taken is seen as one or the other.
     return this.#ownership.store.database.query<OpenPartition>(sql`
@@ -163,26 +161,17 @@ export async function nextOffer(
   { plan, executionId }: PartitionMessage,
   after: number,
 ): Promise<OfferedPartition | undefined> {
-  const [row] = await database.query<PlannedRow & { instanceId: number; visit: number; terms: string }>(sql`
+  type Row = Omit<OfferedPartition, keyof PartitionMessage | "partition" | "settings"> & Partition;
+  const [row] = await database.query<Row & { encoded: string; terms: string }>(sql`
     select partition_name as name, partition_number as number, partition_count as count, partition_values as encoded,
       parent_name as step, step_name as "stepName", job_instance_id as "instanceId", visit as visit, terms as terms
     from ${tables.partition}
     where plan_key = ${plan} and partition_number > ${after} and job_execution_id = ${executionId} and status = 'WAITING'
     order by partition_number limit 1`);
   if (!row) return undefined;
-  const { name, number, count, encoded, instanceId, step, stepName, visit } = row;
-  const partition = { name, number, count, values: decode(encoded) };
-  return {
-    plan,
-    executionId,
-    number,
-    instanceId,
-    step,
-    stepName,
-    visit,
-    partition,
-    settings: JSON.parse(row.terms) as OfferSettings,
-  };
+  const { name, count, encoded, terms, ...offer } = row;
+  const partition = { name, number: offer.number, count, values: decode(encoded) };
+  return { ...offer, plan, executionId, partition, settings: JSON.parse(terms) as OfferSettings };
 }
 
 /** Takes a partition's lease. Resolves to nothing if another was first, or the offer has been withdrawn. */
@@ -218,7 +207,7 @@ export class PartitionOwnership extends Ownership {
   }
 
   /** Includes what the partitioned step has set, which reaches the stored context only when that step ends. */
-  override async jobContext(source: Pick<DatabaseTransaction, "query"> = this.store.database): Promise<string> {
+  override async jobContext(source: Queryable = this.store.database): Promise<string> {
     const { tables } = this.store;
     const [row] = await source.query<{ context: string; changes: string | null }>(sql`
       select serialized_context as context, job_context_changes as changes from ${tables.jobContext}, ${tables.checkpoint}

@@ -1,8 +1,8 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
-import { decode } from "../../values/codec.ts";
-import type { PartitionState } from "../../domain/partition.ts";
+import type { Partition, PartitionState } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_COUNTS, type PhaseTimes } from "../../domain/step-execution.ts";
+import { decode } from "../../values/codec.ts";
 import { CHECKPOINT_COLUMNS, toCheckpoint, type Checkpoint, type CheckpointRow } from "../checkpoints/checkpoint.ts";
 import type { Store } from "../job-repository.ts";
 
@@ -101,11 +101,8 @@ export async function listPartitions(
   return found.map(({ checkpoint: _checkpoint, exitCode: _exitCode, time: _time, ...state }) => state);
 }
 
-export interface PlannedRow extends Pick<PartitionState, "name" | "number" | "count" | "step" | "stepName"> {
+interface PartitionRow extends Partition, Pick<PartitionState, "step" | "stepName">, Omit<CheckpointRow, "key"> {
   readonly encoded: string;
-}
-
-interface PartitionRow extends PlannedRow, Omit<CheckpointRow, "key"> {
   readonly key: string | null;
   readonly status: PartitionState["status"] | "STOPPING";
   readonly code: string | null;
@@ -129,23 +126,21 @@ async function findPartitions({ database, tables }: Store, where: Sql): Promise<
       from ${tables.partition} where ${where}) p
     left join ${tables.checkpoint} c on job_instance_id = instance_id and step_name = own_name and visit = own_visit
     order by step, number`);
-  return rows.map(
-    ({ name, number, count, encoded, step, stepName, status, code, rollbacks, host, pid, key, ...rest }) => {
-      const checkpoint = key === null ? undefined : toCheckpoint({ key, ...rest });
-      return {
-        name,
-        number,
-        count,
-        step,
-        stepName,
-        checkpoint,
-        values: decode(encoded),
-        status: status === "STOPPING" ? "STARTED" : status,
-        exitCode: code,
-        time: { read: rest.readMs, process: rest.processMs, write: rest.writeMs },
-        owner: host === null ? null : { host, pid },
-        totals: { ...(checkpoint?.totals ?? NO_COUNTS), rollbacks },
-      };
-    },
-  );
+  return rows.map(({ name, number, count, step, stepName, key, host, pid, ...row }) => {
+    const checkpoint = key === null ? undefined : toCheckpoint({ ...row, key });
+    return {
+      name,
+      number,
+      count,
+      step,
+      stepName,
+      checkpoint,
+      values: decode(row.encoded),
+      status: row.status === "STOPPING" ? "STARTED" : row.status,
+      exitCode: row.code,
+      time: { read: row.readMs, process: row.processMs, write: row.writeMs },
+      owner: host === null ? null : { host, pid },
+      totals: { ...(checkpoint?.totals ?? NO_COUNTS), rollbacks: row.rollbacks },
+    };
+  });
 }
