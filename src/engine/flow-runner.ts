@@ -11,7 +11,7 @@ import type { JobExecution } from "../domain/job-execution.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { BatchError } from "../errors/errors.ts";
-import type { Outcome } from "../repository/launches/trail.ts";
+import { loadTrail, type Outcome } from "../repository/launches/trail.ts";
 import { loadPlan } from "../repository/partitions/partitions.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
@@ -42,7 +42,13 @@ interface FlowSettings {
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
-  const trail = await FlowTrail.load(job.ownership, job.pending, allSteps(graph));
+  const { ownership, pending } = job;
+  const trail = new FlowTrail(
+    ownership,
+    pending,
+    await loadTrail(ownership.store, ownership.instanceId),
+    allSteps(graph),
+  );
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
   return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
 }
@@ -173,13 +179,7 @@ class FlowRunner {
   async #work(run: StepRun, { step, inner }: StepNode, settings: FlowSettings): Promise<Result> {
     if (step.type === "chunk") return runChunks(run, step);
     if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") {
-      return runNestedJob(this.#job, run, step, settings.tellsSkips, {
-        locks: settings.locks,
-        outermost: this.#job.outermost,
-        hold: (changes) => this.#job.pending.hold(settings.prefix, changes),
-      });
-    }
+    if (step.type === "job") return runNestedJob(this.#job, run, step, settings);
     if (step.type === "partitioned") {
       // Most jobs have none, and need not load this.
       const { runPartitioned } = await import("./partitions/partitioned-step.ts");
@@ -263,20 +263,17 @@ function mayGoOn({ branches }: StepNode, { code }: Outcome): boolean {
 }
 
 /** Runs or resumes the job inside a job step, and ends as it does. */
-async function runNestedJob(
-  job: JobRun,
-  { scope }: StepRun,
-  step: JobStep,
-  tellsSkips: boolean,
-  outer: OuterStep,
-): Promise<Result> {
+async function runNestedJob(job: JobRun, { scope }: StepRun, step: JobStep, settings: FlowSettings): Promise<Result> {
+  const { tellsSkips, locks, prefix } = settings;
+  const hold: OuterStep["hold"] = (changes) => job.pending.hold(prefix, changes);
+  const outer = { key: scope.step.key, signal: scope.signal, locks, outermost: job.outermost, hold };
   const { params = inherited(step, scope.params) } = step.options;
   const given = typeof params === "function" ? await untilAborted(params(scope), scope.signal) : params;
   const completed = ({ exitStatus }: JobExecution): Result => ({ ...COMPLETED, code: exitStatus.code });
   // A job tells a completion with skips only if it names that code, so it is named here for the flow that asks.
   const nested = tellsSkips ? { ...step.job, exitCodes: { [COMPLETED_WITH_SKIPS]: 0 } } : step.job;
   try {
-    return completed(await job.runNested(nested, given, scope.step.key, scope.signal, outer));
+    return completed(await job.runNested(nested, given, outer));
   } catch (error) {
     // The process died between the end of the nested job and that of this step.
     if (error instanceof JobInstanceAlreadyCompleteError) return completed(error.execution);

@@ -1,11 +1,9 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Step } from "../definition/step.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
-import type { Store } from "../repository/job-repository.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import {
   changeTrail,
-  loadTrail,
   REOPENED,
   type Outcome,
   type Trail,
@@ -31,6 +29,9 @@ export interface Arrival {
   readonly inside: string;
 }
 
+/** Stores a change to a trail in the given transaction. */
+type Write = (tx: DatabaseTransaction) => void;
+
 /** The log of an instance's step outcomes. A restart walks the flow from its start, and replays these in place of the steps. */
 export class FlowTrail {
   readonly #ownership: Ownership;
@@ -38,15 +39,11 @@ export class FlowTrail {
   readonly #entries: Trail;
   readonly #steps: ReadonlyMap<string, Step>;
 
-  private constructor(ownership: Ownership, pending: PendingChanges, entries: Trail, steps: readonly Step[]) {
+  constructor(ownership: Ownership, pending: PendingChanges, entries: Trail, steps: readonly Step[]) {
     this.#pending = pending;
     this.#ownership = ownership;
     this.#entries = entries;
     this.#steps = new Map(steps.map((step) => [escapeName(step.name), step]));
-  }
-
-  static async load(ownership: Ownership, pending: PendingChanges, steps: readonly Step[]): Promise<FlowTrail> {
-    return new FlowTrail(ownership, pending, await loadTrail(ownership.store, ownership.instanceId), steps);
   }
 
   at(place: string): TrailEntry | undefined {
@@ -54,20 +51,15 @@ export class FlowTrail {
   }
 
   /** Records a step's outcome in memory. Returns what stores it, together with the changes that were pending inside the step. */
-  settle({ place, inside }: Arrival, { status, code }: Outcome): (tx: DatabaseTransaction) => void {
-    const { store, instanceId } = this.#ownership;
-    const changes = this.#apply(new Map([[place, { status, code }]]));
+  settle({ place, inside }: Arrival, { status, code }: Outcome): Write {
+    const write = this.#apply(new Map([[place, { status, code }]]));
     const released = this.#pending.release(inside, false);
-    return (tx) => {
-      storeChanges(store, tx, released);
-      changeTrail(store, tx, instanceId, changes);
-    };
+    return (tx) => [...released, { write }].forEach((change) => change.write(tx));
   }
 
   /** Records that the `branches` around a step have made `changes` to the job's context. */
   recordKeys(tx: DatabaseTransaction, branches: readonly string[], changes: readonly string[]): void {
-    const { store, instanceId } = this.#ownership;
-    changeTrail(store, tx, instanceId, this.#apply(changedKeys(branches, changes)));
+    this.#apply(changedKeys(branches, changes))(tx);
   }
 
   /** Throws if two branches of the split have changed one key. */
@@ -77,15 +69,14 @@ export class FlowTrail {
 
   /** Makes a restart pass the stop at `place`, once the job has ended by it. */
   stopAt(place: string): void {
-    const { instanceId } = this.#ownership;
-    this.#pending.hold(place, [{ cause: "stop", instanceId, changes: new Map([[place, STOPPED]]) }]);
+    this.#pending.hold(place, [{ cause: "stop", write: this.#writeOf(new Map([[place, STOPPED]])) }]);
   }
 
   /** Makes a step, and all inside it, run from the beginning. */
   startOver({ place, inside }: Arrival): Promise<void> {
-    const { store, instanceId } = this.#ownership;
-    const changes = this.#apply(new Map([place, ...this.#within(inside)].map((each) => [each, null])));
-    return this.#ownership.transaction((tx) => changeTrail(store, tx, instanceId, changes));
+    return this.#ownership.transaction(
+      this.#apply(new Map([place, ...this.#within(inside)].map((each) => [each, null]))),
+    );
   }
 
   /**
@@ -102,16 +93,21 @@ export class FlowTrail {
       ...(hasFailed ? [] : this.#within(branched.inside).filter((place) => this.#hasOwnExitCode(place))),
       ...branch.flatMap(({ place, inside }) => [place, ...this.#within(inside)]),
     ];
-    const changes = this.#apply(new Map(places.map((place) => [place, this.#keepsItsWork(place) ? REOPENED : null])));
-    this.#pending.hold(branched.place, [{ cause: "fail", instanceId: this.#ownership.instanceId, changes }]);
+    const write = this.#apply(new Map(places.map((place) => [place, this.#keepsItsWork(place) ? REOPENED : null])));
+    this.#pending.hold(branched.place, [{ cause: "fail", write }]);
   }
 
-  #apply(changes: TrailChanges): TrailChanges {
+  /** Makes the changes in memory. */
+  #apply(changes: TrailChanges): Write {
     for (const [place, entry] of changes) {
       if (entry) this.#entries.set(place, entry);
       else this.#entries.delete(place);
     }
-    return changes;
+    return this.#writeOf(changes);
+  }
+
+  #writeOf(changes: TrailChanges): Write {
+    return (tx) => changeTrail(this.#ownership, tx, changes);
   }
 
   #within(prefix: string): string[] {
@@ -133,8 +129,7 @@ export class FlowTrail {
 /** A change to the trail of this job or a nested one, which makes a restart pass a `stop()` or go back from a `fail()`. */
 export interface PendingChange {
   readonly cause: "stop" | "fail";
-  readonly instanceId: number;
-  readonly changes: TrailChanges;
+  readonly write: Write;
 }
 
 /**
@@ -155,10 +150,6 @@ export class PendingChanges {
     this.#pending = this.#pending.filter((each) => !within.includes(each));
     return within.map(({ change }) => change).filter(({ cause }) => hasStopped || cause !== "stop");
   }
-}
-
-export function storeChanges(store: Store, tx: DatabaseTransaction, released: readonly PendingChange[]): void {
-  for (const { instanceId, changes } of released) changeTrail(store, tx, instanceId, changes);
 }
 
 /** The steps that one execution has passed in one flow. It numbers the arrivals at each, since a loop may come back. */

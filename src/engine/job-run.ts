@@ -17,7 +17,7 @@ import { reach } from "../runtime/protocol-points.ts";
 import { createLog, type LogEntry } from "../secrets/log.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
-import { storeChanges, type PendingChange, type PendingChanges } from "./flow-trail.ts";
+import type { PendingChange, PendingChanges } from "./flow-trail.ts";
 import { combineListeners } from "./hooks.ts";
 import type { LockScope } from "./lock-scope.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
@@ -43,6 +43,9 @@ export interface StepHost {
 
 /** The job step that a nested job runs in. */
 export interface OuterStep {
+  /** The key of the step's visit, to which the nested job's instance belongs. */
+  readonly key: string;
+  readonly signal: AbortSignal;
   readonly locks: LockScope;
   readonly outermost: StepHost["outermost"];
   /** Takes over what the nested job still held at its end. */
@@ -54,14 +57,7 @@ export interface JobRun extends StepHost {
   readonly locks: LockScope;
   readonly pending: PendingChanges;
   readonly outer: OuterStep | undefined;
-  /** Runs a nested job, as an instance that belongs to the step visit `parent`. */
-  runNested(
-    job: Job,
-    params: JobParameters,
-    parent: string,
-    signal: AbortSignal,
-    outer: OuterStep,
-  ): Promise<JobExecution>;
+  runNested(job: Job, params: JobParameters, outer: OuterStep): Promise<JobExecution>;
 }
 
 /** Runs a job execution that has been started: the heartbeat, the locks, the hooks, the flow, and the transaction that ends it. */
@@ -96,7 +92,7 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
     reach("before job ends");
     // A stop from outside, as at a deployment, is restarted without thought. That must not pass a stop() of the flow's.
     const released = run.pending.release("", result.status === "STOPPED" && !windDown.signal.aborted);
-    await ownership.end(endingOf(result), (tx) => storeChanges(ownership.store, tx, run.outer ? [] : released));
+    await ownership.end(endingOf(result), (tx) => (run.outer ? [] : released).forEach(({ write }) => write(tx)));
     run.outer?.hold(released);
     reach("job ended");
   } finally {

@@ -12,14 +12,10 @@ import {
 import { JobParametersError } from "../errors/errors.ts";
 import { lastExecution, lastPurgedRunId, latestParameter, loadParameters } from "../repository/history/executions.ts";
 import type { Store } from "../repository/job-repository.ts";
-import type { LaunchCondition } from "../repository/launches/launch.ts";
+import type { LaunchTerms } from "../repository/launches/launch.ts";
 
-export interface LaunchParameters {
+export interface LaunchParameters extends LaunchTerms {
   readonly params: JobParameters;
-  /** The key of the parameters as given, without defaults. By it the same command finds its unfinished instance again. */
-  readonly givenKey: string;
-  readonly condition?: LaunchCondition | undefined;
-  readonly acceptLateStatement?: boolean | undefined;
 }
 
 /**

@@ -115,7 +115,7 @@ export function planLaunch(job: Job, params: JobParameters): LaunchPlan {
 export async function launch(
   environment: Environment,
   job: Job,
-  { params, givenKey, condition, acceptLateStatement }: LaunchParameters,
+  { params, ...request }: LaunchParameters,
   controls: Controls,
   outer?: OuterStep,
 ): Promise<RunningJob> {
@@ -125,11 +125,9 @@ export async function launch(
   noteVersion(job, allSteps(graph));
   const key = instanceKey(parameters);
   const started = await startExecution(store, {
+    ...request,
     jobName: job.name,
     parameters,
-    givenKey,
-    condition,
-    acceptLateStatement,
     flow: drawFlow(graph),
     restartable: job.restartable !== false,
     module: job.module,
@@ -159,14 +157,14 @@ export async function launch(
     log: environment.log,
     stopping: controls.stop.signal,
     stop,
-    async runNested(nested, given, parent, signal, around) {
-      const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(signal) };
+    async runNested(nested, given, around) {
+      const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(around.signal) };
       try {
         const own = inheritSecrets({ module: job.module, ...nested }, given);
-        const parameters = await nestedParameters(store, own.job, own.given, parent);
-        return await (
-          await launch(environment, own.job, { ...parameters, acceptLateStatement }, inner, around)
-        ).completion;
+        const parameters = await nestedParameters(store, own.job, own.given, around.key);
+        const { acceptLateStatement } = request;
+        const running = await launch(environment, own.job, { ...parameters, acceptLateStatement }, inner, around);
+        return await running.completion;
       } finally {
         inner.stop.release();
         inner.abort.release();
@@ -268,10 +266,6 @@ async function withPartitions(store: Store, instanceId: number, steps: readonly 
   return steps.flatMap((step): Checkpointed[] => {
     if (step.type !== "partitioned") return [{ step, name: step.name }];
     const own = partitions.filter((each) => each.step === step.name);
-    return own.map((each) => ({
-      step: stepOf(step, each),
-      name: each.stepName,
-      partition: asPlanned(each),
-    }));
+    return own.map((each) => ({ step: stepOf(step, each), name: each.stepName, partition: asPlanned(each) }));
   });
 }

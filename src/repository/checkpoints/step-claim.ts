@@ -9,7 +9,7 @@ import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/
 import { messageOf, StartLimitExceededError } from "../../errors/errors.ts";
 import { hideSecrets } from "../../secrets/redact.ts";
 import type { Target } from "../business-databases.ts";
-import type { Ending, Ownership } from "../launches/ownership.ts";
+import { setEnding, type Ending, type Ownership } from "../launches/ownership.ts";
 import type { MessageStore } from "../messages.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
 import {
@@ -321,7 +321,7 @@ export class StepClaim {
     await ownership.transaction(async (tx) => {
       raiseEpoch(store, tx, sql`checkpoint_key = ${key}`);
       const { rowCount } = await tx.query(sql`
-        update ${tables.step} set ${ownership.setEnding(ending)}, rollback_count = ${this.#counts.rollbacks}
+        update ${tables.step} set ${setEnding(store, ending)}, rollback_count = ${this.#counts.rollbacks}
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);
       if (rowCount === 0) return;
       ownership.recordFailures(tx, ending.failures, this.stepExecutionId);

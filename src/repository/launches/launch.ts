@@ -15,13 +15,17 @@ import { insertLease, readLease, thisProcess } from "./lease.ts";
 import { Ownership } from "./ownership.ts";
 import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
 
-interface LaunchRequest extends TakeoverOptions {
+/** What the caller of a launch has asked for, beside its parameters. */
+export interface LaunchTerms {
+  /** The key of the parameters as given, without defaults. By it the same command finds its unfinished instance again. */
+  readonly givenKey: string;
+  readonly condition?: LaunchCondition | undefined;
+  readonly acceptLateStatement?: boolean | undefined;
+}
+
+interface LaunchRequest extends LaunchTerms, TakeoverOptions {
   readonly jobName: string;
   readonly parameters: readonly JobParameter[];
-  /** The key of the parameters that were given, before defaults were filled in. */
-  readonly givenKey: string;
-  readonly condition: LaunchCondition | undefined;
-  readonly acceptLateStatement: boolean | undefined;
   readonly flow: FlowDrawing;
   readonly restartable: boolean;
   /** The URL of the job's module, if it is known. */

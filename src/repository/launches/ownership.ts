@@ -104,12 +104,7 @@ export class Ownership {
     const { store, executionId } = this;
     try {
       await this.transaction((tx) => {
-        const ofJob = sql`job_execution_id = ${executionId}`;
-        tx.defer(endPartitionLeases(store, this.instanceId));
-        raiseEpoch(store, tx, sql`job_instance_id = ${this.instanceId}`);
-        tx.defer(sql`update ${store.tables.step} set ${this.setEnding(ending)} where ${ofJob} and ${IS_RUNNING}`);
-        tx.defer(sql`update ${store.tables.execution} set ${this.setEnding(ending)} where ${ofJob}`);
-        this.recordFailures(tx, ending.failures, null);
+        closeExecution(store, tx, this, ending);
         alongside(tx);
         tx.defer(sql`delete from ${store.tables.lease} where job_instance_id = ${this.instanceId}`);
       });
@@ -125,14 +120,6 @@ export class Ownership {
     this.#heartbeat = undefined;
   }
 
-  /** The assignments that end a job or step execution. */
-  setEnding({ status, exitStatus }: Ending): Sql {
-    const { now } = this.store.database.driver;
-    return sql`
-      status = ${status}, exit_code = ${exitStatus.code}, exit_message = ${storable(exitStatus.description, SHORT_TEXT)},
-      end_time = ${now}, last_updated = ${now}, version = version + 1`;
-  }
-
   recordFailures(tx: DatabaseTransaction, failures: readonly Failure[], stepExecutionId: number | null): void {
     for (const each of failures) tx.defer(insertFailure(this.store, this.executionId, each, stepExecutionId));
   }
@@ -141,4 +128,28 @@ export class Ownership {
   protected status(): Sql {
     return sql`select status as status from ${this.store.tables.execution} where job_execution_id = ${this.executionId}`;
   }
+}
+
+/** The assignments that end a job or step execution. */
+export function setEnding({ database }: Store, { status, exitStatus }: Ending): Sql {
+  const { now } = database.driver;
+  return sql`
+    status = ${status}, exit_code = ${exitStatus.code}, exit_message = ${storable(exitStatus.description, SHORT_TEXT)},
+    end_time = ${now}, last_updated = ${now}, version = version + 1`;
+}
+
+/** Fences an execution and its partitions, and ends it, if it meets `condition`, with the steps that still run. */
+export function closeExecution(
+  store: Store,
+  tx: DatabaseTransaction,
+  { instanceId, executionId }: Pick<Lease, "instanceId" | "executionId">,
+  ending: Ending,
+  condition = sql`1 = 1`,
+): void {
+  const end = sql`set ${setEnding(store, ending)} where job_execution_id = ${executionId}`;
+  tx.defer(endPartitionLeases(store, instanceId));
+  raiseEpoch(store, tx, sql`job_instance_id = ${instanceId}`);
+  tx.defer(sql`update ${store.tables.step} ${end} and ${IS_RUNNING}`);
+  tx.defer(sql`update ${store.tables.execution} ${end} and ${condition}`);
+  for (const failure of ending.failures) tx.defer(insertFailure(store, executionId, failure));
 }

@@ -1,17 +1,17 @@
-import { dialectOf } from "../../database/dialect.ts";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import { isRunning, type BatchStatus } from "../../domain/batch-status.ts";
 import { databaseErrorKind } from "../../domain/error-kinds.ts";
-import { BatchError } from "../../errors/errors.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { toFailure } from "../../domain/failure.ts";
 import { JobExecutionAlreadyRunningError } from "../../domain/launch-errors.ts";
 import { sql } from "../../domain/sql.ts";
+import { BatchError } from "../../errors/errors.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
-import { describeOwner, endPartitionLeases, isProvablyDead, readLease, watchLease, type Lease } from "./lease.ts";
-import { insertFailure, IS_RUNNING } from "../rows.ts";
-import { raiseEpoch } from "../checkpoints/checkpoint.ts";
+import { IS_RUNNING } from "../rows.ts";
+import { describeOwner, isProvablyDead, readLease, watchLease, type Lease } from "./lease.ts";
+import { closeExecution } from "./ownership.ts";
 
 export interface TakeoverOptions {
   readonly signal?: AbortSignal | undefined;
@@ -91,19 +91,10 @@ export async function lockInstance({ tables }: Store, tx: DatabaseTransaction, i
 function closeCrashed(
   store: Store,
   tx: DatabaseTransaction,
-  { instanceId, executionId }: Pick<Lease, "instanceId" | "executionId">,
+  execution: Pick<Lease, "instanceId" | "executionId">,
   reason: string,
 ): void {
-  const { tables, database } = store;
-  tx.defer(endPartitionLeases(store, instanceId));
-  raiseEpoch(store, tx, sql`job_instance_id = ${instanceId}`);
-  for (const table of [tables.step, tables.execution]) {
-    tx.defer(sql`
-      update ${table}
-      set status = 'FAILED', exit_code = ${CRASHED}, exit_message = ${reason}, version = version + 1,
-        end_time = ${database.driver.now}, last_updated = ${database.driver.now}
-      where job_execution_id = ${executionId} and ${IS_RUNNING}`);
-  }
+  const exitStatus = { code: CRASHED, description: reason };
   const failure = { ...toFailure(new BatchError(CRASHED, reason)), stack: undefined };
-  tx.defer(insertFailure(store, executionId, failure));
+  closeExecution(store, tx, execution, { status: "FAILED", exitStatus, failures: [failure] }, IS_RUNNING);
 }

@@ -2,6 +2,7 @@ import type { DatabaseTransaction } from "../../database/database-transaction.ts
 import type { EndStatus } from "../../domain/batch-status.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
+import type { Ownership } from "./ownership.ts";
 
 export interface Outcome {
   readonly status: EndStatus;
@@ -31,12 +32,8 @@ export async function loadTrail({ database, tables }: Store, instanceId: number)
   return new Map(rows.map(({ place, ...outcome }) => [place, outcome]));
 }
 
-export function changeTrail(
-  { tables }: Store,
-  tx: DatabaseTransaction,
-  instanceId: number,
-  changes: TrailChanges,
-): void {
+export function changeTrail({ store, instanceId }: Ownership, tx: DatabaseTransaction, changes: TrailChanges): void {
+  const { tables } = store;
   for (const [place, outcome] of changes) {
     tx.defer(sql`delete from ${tables.trail} where job_instance_id = ${instanceId} and place = ${place}`);
     if (!outcome) continue;

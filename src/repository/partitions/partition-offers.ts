@@ -13,7 +13,7 @@ import { checkpointKey, raiseEpoch } from "../checkpoints/checkpoint.ts";
 import type { MismatchRemedy } from "../checkpoints/target-checkpoint.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { OWNER_COLUMNS, thisProcess, type Owner } from "../launches/lease.ts";
-import { Ownership, type Ending } from "../launches/ownership.ts";
+import { Ownership, setEnding, type Ending } from "../launches/ownership.ts";
 import { IS_RUNNING } from "../rows.ts";
 
 /** What the owner of a job tells whoever takes one of its partitions. */
@@ -122,7 +122,7 @@ export class PartitionOffers {
         update ${this.#table} set status = ${status}, exit_code = ${ending.exitStatus.code}, token = null where ${isTaken}`);
       raiseEpoch(ownership.store, tx, sql`job_instance_id = ${ownership.instanceId} and ${isTheirs}`);
       tx.defer(sql`
-        update ${tables.step} set ${ownership.setEnding(ending)}
+        update ${tables.step} set ${setEnding(ownership.store, ending)}
         where job_execution_id = ${ownership.executionId} and ${isTheirs} and ${IS_RUNNING}`);
       ownership.recordFailures(tx, failure ? [failure] : [], null);
     });
