@@ -14,7 +14,7 @@ import {
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch.ts";
 import { isProvablyDead, ownerState, readLease, thisProcess } from "../repository/launches/lease.ts";
-import { vacate } from "../repository/launches/takeover.ts";
+import { vacate } from "../repository/launches/control.ts";
 import { Backoff } from "./backoff.ts";
 import type { JobRunner } from "./job-runner.ts";
 

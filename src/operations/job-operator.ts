@@ -4,10 +4,9 @@ import type { JobExecution } from "../domain/job-execution.ts";
 import { JobExecutionAlreadyRunningError } from "../domain/launch-errors.ts";
 import { JobLauncher, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
-import { abandonExecution, requestStop } from "../repository/launches/control.ts";
+import { abandonExecution, closeIfOrphaned, requestStop, vacate } from "../repository/launches/control.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
-import { closeIfOrphaned, vacate } from "../repository/launches/takeover.ts";
 
 /** Starts, stops, restarts and abandons executions, whichever process or host runs them. */
 export class JobOperator {

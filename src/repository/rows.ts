@@ -91,7 +91,7 @@ export function toContext(text: string | null | undefined): ContextEntries {
   return readable<ContextEntries>(new Map([["(unreadable)", text]]), () => new Map(decodeContext(text)));
 }
 
-export function toFailure({ detail }: { detail: string }): Failure {
+export function decodeFailure({ detail }: { detail: string }): Failure {
   return readable<Failure>({ name: "Error", message: detail, causes: [] }, () => JSON.parse(detail) as Failure);
 }
 

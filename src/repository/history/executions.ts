@@ -10,7 +10,7 @@ import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepExecution } from "../../domain/step-execution.ts";
 import type { Queryable, Store } from "../job-repository.ts";
-import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, toFailure, type CountsRow } from "../rows.ts";
+import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, decodeFailure, type CountsRow } from "../rows.ts";
 import { searchExecutions } from "./execution-search.ts";
 
 /** What job and step executions have in common. */
@@ -93,12 +93,12 @@ export async function findExecution(store: Store, id: number): Promise<JobExecut
     select step_execution_id as step, detail as detail from ${tables.failure}
     where job_execution_id = ${id} order by failure_id`);
   const failuresByStep = new Map<number | null, Failure[]>(failures.map(({ step }) => [step, []]));
-  for (const row of failures) failuresByStep.get(row.step)?.push(toFailure(row));
+  for (const row of failures) failuresByStep.get(row.step)?.push(decodeFailure(row));
   const partitions = await partitionsAmong(store, summary.instance.id, steps);
   return {
     ...summary,
     context: toContext(job?.context),
-    failures: failures.map(toFailure),
+    failures: failures.map(decodeFailure),
     steps: steps.map((row) => ({
       ...toExecution(row),
       ...toCounts(row),

@@ -5,7 +5,7 @@ import type { PartitionState } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { StepCounts } from "../../domain/step-execution.ts";
 import type { Store } from "../job-repository.ts";
-import { COUNT_COLUMNS, toCounts, toDate, toContext, toFailure, type CountsRow } from "../rows.ts";
+import { COUNT_COLUMNS, toCounts, toDate, toContext, decodeFailure, type CountsRow } from "../rows.ts";
 import type { ExecutionState } from "./execution-state.ts";
 import type { SampledStep } from "./samples.ts";
 
@@ -93,7 +93,7 @@ export async function loadFailures(
   const rows = await database.query<{ detail: string }>(sql`
     select detail as detail from ${tables.failure}
     where job_execution_id = ${executionId} order by failure_id + 0 desc limit ${limit}`);
-  return rows.reverse().map(toFailure);
+  return rows.reverse().map(decodeFailure);
 }
 
 export async function countRejects({ database, tables }: Store, instanceId: number): Promise<number> {

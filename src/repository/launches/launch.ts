@@ -10,10 +10,9 @@ import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
 import { findPurged, recordFlow } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
 import { insertNew, insertWithId } from "../rows.ts";
-import { lateStatementsOf } from "./control.ts";
+import { lastExecutionClosed, lateStatementsOf, lockInstance, vacate, type TakeoverOptions } from "./control.ts";
 import { insertLease, readLease, thisProcess } from "./lease.ts";
 import { Ownership } from "./ownership.ts";
-import { lastExecutionClosed, lockInstance, vacate, type TakeoverOptions } from "./takeover.ts";
 
 /** What the caller of a launch has asked for, beside its parameters. */
 export interface LaunchTerms {

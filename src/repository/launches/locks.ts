@@ -7,7 +7,7 @@ import type { Queryable, Store } from "../job-repository.ts";
 import { ageOf, toDate } from "../rows.ts";
 import { leaseColumns, ownerState, type LeaseRow } from "./lease.ts";
 import type { Ownership } from "./ownership.ts";
-import { vacate } from "./takeover.ts";
+import { vacate } from "./control.ts";
 
 // A lock's row counts only while its execution has the lease. So locks need no heartbeat of their own, and the
 // transaction that takes a lease away, and fences its owner, is also the one that frees its locks.
