@@ -52,6 +52,11 @@ export function refuseOption(options: object, name: string, message: string): vo
   if (Reflect.get(options, name) !== undefined) throw new JobDefinitionError(message);
 }
 
+export function refuseColumns(reader: string, options: object): void {
+  const message = `${reader} takes its columns as \`fields\`, with \`header: false\` if there are no titles.`;
+  refuseOption(options, "columns", message);
+}
+
 /** Job files run without a type check, and an option that is misspelt would otherwise just have no effect. */
 export function checkOptionNames(format: Complete<Unlisted[keyof OptionsOf]>, options: object | undefined): void {
   checkKeys(options ?? {}, [...new Set<string>(NAMES[format])].sort(), format);

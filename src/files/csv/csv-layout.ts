@@ -93,12 +93,8 @@ export async function findLayout(input: TextInput, options: LayoutOptions & Fiel
     const bindings = bindByPosition(options.fields ?? {});
     const rival = describeRival(separator, candidates, bindings.length);
     if (rival) throw malformedFile(input.origin(), rival);
-    return withSpellings(
-      { separator, ...conventionsOf(separator, bindings.length, bindings, rows), spellings: noted },
-      bindings,
-      input,
-      options,
-    );
+    const conventions = conventionsOf(separator, bindings.length, bindings, rows);
+    return withSpellings({ separator, ...conventions, spellings: noted }, bindings, input, options);
   }
   if (!header)
     throw malformedFile(input.origin(), "the header has no titles, or a quote that is out of place or never closed.");
@@ -113,12 +109,8 @@ export async function findLayout(input: TextInput, options: LayoutOptions & Fiel
   if (problem) throw malformedFile({ ...input.origin(input.line + header.linesBefore), raw }, problem);
   input.at += header.end;
   input.line += header.linesAfter;
-  const spaced =
-    header.cells.length > 1 &&
-    !raw
-      .split(separator)
-      .slice(1)
-      .some((title) => !title.startsWith(" "));
+  const [, ...later] = raw.split(separator);
+  const spaced = header.cells.length > 1 && later.every((title) => title.startsWith(" "));
   const layout: CsvLayout = {
     separator,
     header: raw,
@@ -136,7 +128,7 @@ async function withSpellings(
   input: TextInput,
   options: LayoutOptions & FieldContext,
 ): Promise<CsvLayout> {
-  const splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
+  const splitter = new RowSplitter(layout.separator, quoteOf(options), input.newline);
   const rows = rowsOf(await input.sample(), splitter, false, SPELLING_ROWS)
     .map(({ cells }) => cells)
     .filter((cells) => cells.length === layout.width);
@@ -163,7 +155,7 @@ export function quoteOf({ quote = '"' }: LayoutOptions): string {
 
 function candidateFor(sample: string, separator: string, input: TextInput, options: LayoutOptions): Candidate {
   const { fields } = options;
-  const all = rowsOf(sample, new RowSplitter({ separator, quote: quoteOf(options) }, input.newline), !fields);
+  const all = rowsOf(sample, new RowSplitter(separator, quoteOf(options), input.newline), !fields);
   const shareWith = (width: number, rows: readonly Row[]): number =>
     rows.filter(({ cells }) => cells.length === width).length / (rows.length || 1);
   if (options.header === false) {

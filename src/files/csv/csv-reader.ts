@@ -16,7 +16,7 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { malformedFile } from "../input/input-errors.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import { checkOptionNames, refuseOption } from "../option-names.ts";
+import { checkOptionNames, refuseColumns } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import {
   checkFieldsOrTypes,
@@ -54,17 +54,10 @@ export function csvReader<
 ): ItemReader<NoInfer<ReadItem<F, Types, Group, Schema>>>;
 export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {}): ItemReader<unknown> {
   checkOptionNames("csv", options);
-  refuseOption(
-    options,
-    "columns",
-    "csvReader takes its columns as `fields`, with `header: false` if there are no titles.",
-  );
+  refuseColumns("csvReader", options);
   checkDialect(options.separator, options.quote);
-  checkFieldsOrTypes(
-    options.header === false ? "csvReader with `header: false`" : "csvReader",
-    options,
-    options.header === false,
-  );
+  const isBare = options.header === false;
+  checkFieldsOrTypes(isBare ? "csvReader with `header: false`" : "csvReader", options, isBare);
   const format = recordFormat<CsvLayout>("csv", options, (input) => ({
     syntax: csvSyntax(input, options),
     async open(stored) {
@@ -76,7 +69,7 @@ export function csvReader(path: InputPath, options: CsvReaderOptions & Shape = {
             "job anew with a different identifying parameter.",
         );
       }
-      return new CsvParser(input, stored ?? (await findLayout(input, options)), options);
+      return csvParser(input, stored ?? (await findLayout(input, options)), options);
     },
   }));
   return fileReader(path, options, format);
@@ -100,13 +93,13 @@ function csvSyntax(input: TextInput, options: LayoutOptions & FieldContext): Rec
     },
 
     parser(fields) {
-      const parsers = new Map<string, CsvParser>();
+      const parsers = new Map<string, LineParser<Item, CsvLayout>>();
       // A spreadsheet fills a header or trailer record to the width of the other rows.
       const width = PREFIX in fields ? Infinity : Object.keys(fields).length;
       return () => {
         const used = separator.exec(input.peekLine())?.[0] ?? options.separator ?? ",";
         const layout = { separator: used, width, ...(used === ";" && { doubtsPoint: true as const }) };
-        const parser = parsers.get(used) ?? new CsvParser(input, layout, { ...options, fields });
+        const parser = parsers.get(used) ?? csvParser(input, layout, { ...options, fields });
         parsers.set(used, parser);
         return parser.next();
       };
@@ -115,80 +108,35 @@ function csvSyntax(input: TextInput, options: LayoutOptions & FieldContext): Rec
 }
 
 /** Makes items of the rows below the header. */
-class CsvParser implements LineParser<Item, CsvLayout> {
-  readonly header: string | undefined;
-  readonly singleLinesEnd: (stop: number) => number;
-  readonly #input: TextInput;
-  readonly #layout: CsvLayout;
-  readonly #splitter: RowSplitter;
-  readonly #titles: readonly string[];
+function csvParser(
+  input: TextInput,
+  layout: CsvLayout,
+  options: LayoutOptions & FieldContext,
+): LineParser<Item, CsvLayout> {
+  const { separator, header, spellings } = layout;
+  const splitter = new RowSplitter(separator, quoteOf(options), input.newline);
+  if (header !== undefined) splitter.split(header + input.newline, 0);
+  const titles = splitter.row();
+  const bindings = header === undefined ? bindByPosition(options.fields ?? {}) : bindByTitle(titles, options, input);
   /** Cells from here to the layout's width are under no title. They must be empty, and may be left out. */
-  readonly #named: number;
-  readonly #build: (cells: readonly string[]) => Item;
+  const named = header === undefined ? bindings.length : namedWidth(titles);
+  const build = itemBuilder(spelledBindings(bindings, spellings), contextOf(layout, options));
+  const above = [options.decimalMark ? undefined : commaNote(spellings), header].filter((line) => line !== undefined);
 
-  constructor(input: TextInput, layout: CsvLayout, options: LayoutOptions & FieldContext) {
-    const above = [options.decimalMark ? undefined : commaNote(layout.spellings), layout.header];
-    this.header = above.filter((line) => line !== undefined).join("\n") || undefined;
-    this.singleLinesEnd = singleLinesFinder(input, layout.separator, quoteOf(options));
-    this.#input = input;
-    this.#layout = layout;
-    this.#splitter = new RowSplitter({ separator: layout.separator, quote: quoteOf(options) }, input.newline);
-    if (layout.header !== undefined) this.#splitter.split(layout.header + input.newline, 0);
-    const titles = this.#splitter.row();
-    const bindings = this.#bind(titles, options);
-    this.#titles = titles.length > 1 ? titles : [];
-    this.#named = layout.header === undefined ? bindings.length : namedWidth(titles);
-    this.#build = itemBuilder(spelledBindings(bindings, layout.spellings), contextOf(layout, options));
-  }
-
-  next(): Item | typeof NO_RECORD | typeof NEEDS_MORE {
-    const input = this.#input;
-    const splitter = this.#splitter;
-    const shape = splitter.split(input.text, input.at);
-    if (shape === "open") return this.#insideQuotes();
-    if (splitter.lines > 1) this.#checkSize(splitter.end);
-    const isBlank = splitter.isBlank();
-    if (!isBlank && (shape === "stray" || !this.#fits())) return this.#refuse(shape === "stray");
-    input.at = splitter.end;
-    input.line += splitter.lines;
-    return isBlank || this.#repeatsHeader() ? NO_RECORD : this.#build(splitter.cells);
-  }
-
-  state(): CsvLayout {
-    return this.#layout;
-  }
-
-  #bind(titles: readonly string[], { fields }: LayoutOptions): readonly Binding[] {
-    if (this.#layout.header === undefined) return bindByPosition(fields ?? {});
-    const text = field.text();
-    if (!fields)
-      return titles.slice(0, namedWidth(titles)).map((title, cell) => ({ name: title.trim(), field: text, cell }));
-    const match = matchHeader(fields, titles);
-    const problem = describeMismatch(match, titles);
-    if (problem) throw malformedFile(this.#input.origin(), problem);
-    return match.bindings;
-  }
-
-  #fits(): boolean {
-    const { count } = this.#splitter;
-    const { width } = this.#layout;
-    if (count === this.#named) return true;
-    return count > this.#named && count <= width && this.#splitter.isEmptyFrom(this.#named);
+  function fits(): boolean {
+    const { count } = splitter;
+    return count === named || (count > named && count <= layout.width && splitter.isEmptyFrom(named));
   }
 
   /** Files that were joined end to end have their header again. */
-  #repeatsHeader(): boolean {
-    const { cells } = this.#splitter;
-    return (
-      cells[1] === this.#titles[1] &&
-      this.#titles.length > 0 &&
-      this.#titles.every((title, cell) => title === cells[cell]?.replace(/^\uFEFF/, ""))
-    );
+  function repeatsHeader(): boolean {
+    const { cells } = splitter;
+    if (titles.length < 2 || cells[1] !== titles[1]) return false;
+    return titles.every((title, cell) => title === cells[cell]?.replace(/^\uFEFF/, ""));
   }
 
-  #insideQuotes(): typeof NEEDS_MORE {
-    const input = this.#input;
-    this.#checkSize(input.text.length);
+  function insideQuotes(): typeof NEEDS_MORE {
+    checkSize(input.text.length);
     if (!input.ended) return NEEDS_MORE;
     const origin = { ...input.origin(), raw: input.takeLine() };
     throw malformedFile(
@@ -197,24 +145,22 @@ class CsvParser implements LineParser<Item, CsvLayout> {
     );
   }
 
-  #checkSize(end: number): void {
-    this.#input.checkRecordSize(end, undefined, undefined, "It may have a quote that is never closed. ");
+  function checkSize(end: number): void {
+    input.checkRecordSize(end, undefined, undefined, "It may have a quote that is never closed. ");
   }
 
   /**
    * Moves past a malformed row, and throws what is wrong with it. A stray quote runs on to the next quote in the file, so
    * the row is cut short at the first line that it swallowed which is a good row in itself.
    */
-  #refuse(hasStrayQuote: boolean): typeof NEEDS_MORE {
-    const input = this.#input;
-    const splitter = this.#splitter;
+  function refuse(hasStrayQuote: boolean): typeof NEEDS_MORE {
     const { end, count } = splitter;
     const { at, line } = input;
     for (input.takeLine(); input.at < end; input.takeLine()) {
       const shape = splitter.split(input.text, input.at);
       // Where the quotes were in order, the line that closes them is the tail of a value, however much it looks like a row.
       const isTail = !hasStrayQuote && splitter.end === end;
-      if (shape === "whole" && this.#fits() && !isTail) break;
+      if (shape === "whole" && fits() && !isTail) break;
       if (shape === "open" && !input.ended) {
         input.rewind(at, line);
         return NEEDS_MORE;
@@ -225,19 +171,41 @@ class CsvParser implements LineParser<Item, CsvLayout> {
         "A quote is out of place. A quoted value must end at a separator, with each quote inside it doubled.",
       );
     }
-    const expected = `${this.#layout.header === undefined ? "`fields` has" : "the header has"} ${this.#named}`;
-    const hint =
-      count < this.#named ? "" : ` A value that holds ${JSON.stringify(this.#layout.separator)} must be quoted.`;
-    const title =
-      this.#named === 1 && this.#layout.header !== undefined
-        ? " If a title stands above the header, set `skipLines`."
-        : "";
+    const expected = `${header === undefined ? "`fields` has" : "the header has"} ${named}`;
+    const hint = count < named ? "" : ` A value that holds ${JSON.stringify(separator)} must be quoted.`;
+    const title = named === 1 && header !== undefined ? " If a title stands above the header, set `skipLines`." : "";
     const alone =
-      this.#named === 1 ? " If the file has one column, set `separator` to a character that it does not use." : "";
+      named === 1 ? " If the file has one column, set `separator` to a character that it does not use." : "";
     throw new BadValue(
       `The row has ${count} ${count === 1 ? "value" : "values"} where ${expected}.${hint}${title}${alone}`,
     );
   }
+
+  return {
+    header: above.join("\n") || undefined,
+    singleLinesEnd: singleLinesFinder(input, separator, quoteOf(options)),
+    next() {
+      const shape = splitter.split(input.text, input.at);
+      if (shape === "open") return insideQuotes();
+      if (splitter.lines > 1) checkSize(splitter.end);
+      const isBlank = splitter.isBlank();
+      if (!isBlank && (shape === "stray" || !fits())) return refuse(shape === "stray");
+      input.at = splitter.end;
+      input.line += splitter.lines;
+      return isBlank || repeatsHeader() ? NO_RECORD : build(splitter.cells);
+    },
+    state: () => layout,
+  };
+}
+
+function bindByTitle(titles: readonly string[], { fields }: LayoutOptions, input: TextInput): readonly Binding[] {
+  const text = field.text();
+  if (!fields)
+    return titles.slice(0, namedWidth(titles)).map((title, cell) => ({ name: title.trim(), field: text, cell }));
+  const match = matchHeader(fields, titles);
+  const problem = describeMismatch(match, titles);
+  if (problem) throw malformedFile(input.origin(), problem);
+  return match.bindings;
 }
 
 /** The most text that the pattern sees at once, which bounds the stack that it needs. */

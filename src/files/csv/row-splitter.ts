@@ -1,12 +1,6 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Newline } from "../lines/line-ends.ts";
 
-export interface Dialect {
-  readonly separator: string;
-  /** Empty if nothing is quoted. */
-  readonly quote: string;
-}
-
 export function checkDialect(separator: string | undefined, quote: string | false | undefined = '"'): void {
   for (const [option, value] of Object.entries({ separator, quote })) {
     if (value === undefined || value === false || /^[^\r\n]$/.test(value)) continue;
@@ -46,7 +40,8 @@ export class RowSplitter {
   /** The last search for a row's first separator. Rows that have none must not each search to the end. */
   readonly #searched = { text: "", from: 0, found: 0 };
 
-  constructor({ separator, quote }: Dialect, newline: Newline) {
+  /** `quote` is empty if nothing is quoted. */
+  constructor(separator: string, quote: string, newline: Newline) {
     this.#separator = separator;
     this.#quote = quote;
     this.#quoteCode = quote === "" ? -1 : quote.charCodeAt(0);

@@ -25,8 +25,9 @@ export function describeWideTitle(first: Row, below: readonly Row[]): string | u
   const [words = [], ...rows] = at < 0 ? [] : table.slice(at);
   if (words.length === 0 || !words.every(isWord) || new Set(words).size < words.length) return undefined;
   if (hasValueAgain(words, rows)) return undefined;
-  const hint = signInWords(line, words, rows) ?? signInLine(line, words, rows) ?? signInSpacing(below);
-  const sign = signInFigures(line, words, rows) ?? (line.every((cell) => IDENTIFIER.test(cell)) ? undefined : hint);
+  const top = { line, words, rows };
+  const hint = signInWords(top) ?? signInLine(top) ?? signInSpacing(below);
+  const sign = signInFigures(top) ?? (line.every((cell) => IDENTIFIER.test(cell)) ? undefined : hint);
   return (
     sign &&
     `this line may be a title, since ${sign}. If it is, declare \`fields\` or set \`skipLines\`. ` +
@@ -36,6 +37,9 @@ export function describeWideTitle(first: Row, below: readonly Row[]): string | u
 
 type Cells = readonly string[];
 
+/** The top of a file: the line in doubt, the row of words that could be the header, and the rows below that. */
+type Top = { readonly line: Cells; readonly words: Cells; readonly rows: readonly Cells[] };
+
 /** A word that comes again in its column is a value, unless its whole row does, as a header may on each page. */
 function hasValueAgain(words: Cells, rows: readonly Cells[]): boolean {
   const isSame = (cell: string, at: number): boolean => cell === words[at];
@@ -43,33 +47,23 @@ function hasValueAgain(words: Cells, rows: readonly Cells[]): boolean {
 }
 
 /** The words that `test` finds unlike the values in their columns, as titles are. */
-function standingOut(
-  line: Cells,
-  words: Cells,
-  rows: readonly Cells[],
-  test: (values: Cells, word: string) => boolean,
-): string[] {
+function standingOut({ line, words, rows }: Top, test: (values: Cells, word: string) => boolean): string[] {
   return words.filter((word, at) => {
     const values = rows.map((cells) => cells[at] ?? "").filter((value) => !isEmpty(value));
     return word !== line[at] && values.length > 1 && test(values, word);
   });
 }
 
-function signInFigures(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
-  const figures = standingOut(line, words, rows, (values) => values.every((value) => FIGURE.test(value)));
+function signInFigures(top: Top): string | undefined {
+  const figures = standingOut(top, (values) => values.every((value) => FIGURE.test(value)));
   // One such word alone is likelier a bad value in the first record.
-  if (figures.length < (line.every(isWord) ? 2 : 1)) return undefined;
+  if (figures.length < (top.line.every(isWord) ? 2 : 1)) return undefined;
   return `the next has words, ${listTitles(figures)}, above columns of figures`;
 }
 
-function signInWords(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
-  const unlike = standingOut(
-    line,
-    words,
-    rows,
-    (values, word) => isSpelledUnlike(values, word) || isNoneOfFew(values, word),
-  );
-  if (unlike.length < Math.max(2, words.length / 2)) return undefined;
+function signInWords(top: Top): string | undefined {
+  const unlike = standingOut(top, (values, word) => isSpelledUnlike(values, word) || isNoneOfFew(values, word));
+  if (unlike.length < Math.max(2, top.words.length / 2)) return undefined;
   return `the next has words, ${listTitles(unlike)}, that are unlike the values below them`;
 }
 
@@ -84,7 +78,7 @@ function isNoneOfFew(values: Cells, word: string): boolean {
   return new Set(values).size * 5 <= values.length && !values.includes(word);
 }
 
-function signInLine(line: Cells, words: Cells, rows: readonly Cells[]): string | undefined {
+function signInLine({ line, words, rows }: Top): string | undefined {
   const rival = `a row below it, ${listTitles(words)}, could be the header`;
   if (line.some(isEmpty)) return `it gives a column no title, and ${rival}`;
   if (rows.length === 0) return undefined;

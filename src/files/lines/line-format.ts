@@ -2,7 +2,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { decodedSize, MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { Unreadable } from "../../item/item-reader.ts";
 import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
@@ -48,6 +48,11 @@ export interface LineFormat<Item = unknown, State = unknown> extends InputFormat
   open(file: InputFile, state: LineState<State> | undefined, scope: StepScope): Promise<OpenLines<Item, State>>;
 }
 
+interface OpenLines<Item, State> extends OpenFormat<Item, LineState<State>> {
+  /** Consumes records, without making items of them, until `offset` or `line` is reached. False if the file has ended. */
+  passOver(until: { readonly offset?: number; readonly line?: number }, signal: AbortSignal): Promise<boolean>;
+}
+
 export function isLineFormat(format: InputFormat<unknown, unknown>): format is LineFormat {
   return "indivisible" in format;
 }
@@ -64,7 +69,7 @@ export function lineFormat<Item, State>(
       const input = await TextInput.open(file, state, options);
       const parser = await openParser(input, state?.parser, scope);
       input.consume();
-      return new OpenLines(file, input, parser);
+      return openLines(file, input, parser);
     },
   };
 }
@@ -110,94 +115,18 @@ interface LineBatch<Item> {
 /** The most bytes that a character takes. */
 const LONGEST = 4;
 
-class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
-  readonly #file: InputFile;
-  readonly #input: TextInput;
-  readonly #parser: LineParser<Item, State>;
-
-  constructor(file: InputFile, input: TextInput, parser: LineParser<Item, State>) {
-    this.#file = file;
-    this.#input = input;
-    this.#parser = parser;
-  }
-
-  read(limit: number): Awaitable<Batch<Item> | null> {
-    const batch: LineBatch<Item> = {
-      records: [],
-      places: new Places(this.#input, this.#parser.header),
-      start: this.#file.offset,
-    };
-    const waiting = this.#fill(batch, limit);
-    return after(waiting && this.#fillLater(waiting, batch, limit), () => {
-      this.#input.consume();
-      return batch.records.length > 0 ? { records: batch.records, origin: batch.places.origin } : null;
-    });
-  }
-
-  state(): LineState<State> {
-    return { ...this.#input.state(), parser: this.#parser.state() };
-  }
-
-  /** Consumes records, without making items of them, until `offset` or `line` is reached. False if the file has ended. */
-  async passOver({ offset = Infinity, line = Infinity }, signal: AbortSignal): Promise<boolean> {
-    const input = this.#input;
-    for (;;) {
-      signal.throwIfAborted();
-      input.consume();
-      const left = offset - this.#file.offset;
-      if (input.at < input.text.length) {
-        if (left <= 0 || input.line >= line) return true;
-        const stop = Math.min(input.text.length, input.at + Math.ceil(left / LONGEST));
-        if (this.#skim(stop, line)) continue;
-      } else if (input.ended) {
-        this.#parser.end?.();
-        return false;
-      }
-      await input.more();
-    }
-  }
-
-  /** Passes over the records that start before the index `stop` and before `line`. False if one needs more text. */
-  #skim(stop: number, line: number): boolean {
-    const input = this.#input;
-    for (;;) {
-      input.skipWithin(this.#parser.singleLinesEnd?.(stop) ?? 0, line);
-      if (input.at >= stop || input.line >= line) return true;
-      try {
-        if (this.#parser.next() === NEEDS_MORE) return false;
-      } catch (error) {
-        if (!(error instanceof BadValue)) throw error;
-      }
-    }
-  }
-
-  async #fillLater(first: PromiseLike<void>, batch: LineBatch<Item>, limit: number): Promise<void> {
-    for (let waiting: PromiseLike<void> | void = first; waiting; waiting = this.#fill(batch, limit)) await waiting;
-  }
-
-  /** Fills the batch as far as the bytes in hand go, and returns a promise if it has to wait for more. */
-  #fill(batch: LineBatch<Item>, limit: number): PromiseLike<void> | void {
-    const input = this.#input;
-    while (!this.#parse(batch, limit)) {
-      if (input.ended && input.at === input.text.length) return this.#parser.end?.();
-      // The size is looked at once for each piece of text, so it costs a record nothing.
-      input.consume();
-      const { records, start } = batch;
-      if (records.length > 0 && decodedSize(records, this.#file.offset - start) >= MAX_BATCH_BYTES) return;
-      const waiting = input.more();
-      if (waiting) return waiting;
-    }
-  }
-
+function openLines<Item, State>(
+  file: InputFile,
+  input: TextInput,
+  parser: LineParser<Item, State>,
+): OpenLines<Item, State> {
   /** Returns whether the batch is full, or has the last record of a part. */
-  #parse(batch: LineBatch<Item>, limit: number): boolean {
-    const input = this.#input;
-    const { records, places } = batch;
+  function parse({ records, places }: LineBatch<Item>, limit: number): boolean {
     while (records.length < limit && input.line < input.endLine) {
       const { at, line } = input;
       if (at === input.text.length) return false;
       try {
-        const record = this.#parser.next();
+        const record = parser.next();
         if (record === NEEDS_MORE) return false;
         if (record === NO_RECORD) continue;
         places.add(at, line);
@@ -210,4 +139,59 @@ class OpenLines<Item, State> implements OpenFormat<Item, LineState<State>> {
     }
     return true;
   }
+
+  /** Fills the batch. It returns a promise only if the bytes in hand are not enough. */
+  function fill(batch: LineBatch<Item>, limit: number): Awaitable<void> {
+    while (!parse(batch, limit)) {
+      if (input.ended && input.at === input.text.length) return parser.end?.();
+      // The size is looked at once for each piece of text, so it costs a record nothing.
+      input.consume();
+      const { records, start } = batch;
+      if (records.length > 0 && decodedSize(records, file.offset - start) >= MAX_BATCH_BYTES) return;
+      const waiting = input.more();
+      if (waiting) return waiting.then(() => fill(batch, limit));
+    }
+  }
+
+  /** Passes over the records that start before the index `stop` and before `line`. False if one needs more text. */
+  function skim(stop: number, line: number): boolean {
+    for (;;) {
+      input.skipWithin(parser.singleLinesEnd?.(stop) ?? 0, line);
+      if (input.at >= stop || input.line >= line) return true;
+      try {
+        if (parser.next() === NEEDS_MORE) return false;
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+      }
+    }
+  }
+
+  return {
+    read(limit) {
+      const batch: LineBatch<Item> = { records: [], places: new Places(input, parser.header), start: file.offset };
+      return after(fill(batch, limit), () => {
+        input.consume();
+        return batch.records.length > 0 ? { records: batch.records, origin: batch.places.origin } : null;
+      });
+    },
+
+    state: () => ({ ...input.state(), parser: parser.state() }),
+
+    async passOver({ offset = Infinity, line = Infinity }, signal) {
+      for (;;) {
+        signal.throwIfAborted();
+        input.consume();
+        const left = offset - file.offset;
+        if (input.at < input.text.length) {
+          if (left <= 0 || input.line >= line) return true;
+          const stop = Math.min(input.text.length, input.at + Math.ceil(left / LONGEST));
+          if (skim(stop, line)) continue;
+        } else if (input.ended) {
+          parser.end?.();
+          return false;
+        }
+        await input.more();
+      }
+    },
+  };
 }

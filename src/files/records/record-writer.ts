@@ -1,4 +1,3 @@
-import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError, messageOf, ValidationError } from "../../errors/errors.ts";
 import { inColumn } from "../../values/bad-value.ts";
 import type { Decimal } from "../../values/value-kinds.ts";
@@ -107,7 +106,7 @@ export function withControlRecords<Item, State>(
       };
     },
     end: (state) => [opening(state), body.end(state.body), text(trailer, state.trailer)].flat(),
-    report: (state, scope: StepScope) => body.report?.(state.body, scope),
+    report: (state, scope) => body.report?.(state.body, scope),
     ...(headerRecord?.totals && {
       async *convert(spool, state) {
         yield text(headerRecord, state.header);

@@ -6,7 +6,7 @@ import { withPeers } from "../../runtime/own-package.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import type { Fields, ItemOf, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import { checkOptionNames, refuseOption } from "../option-names.ts";
+import { checkOptionNames, refuseColumns } from "../option-names.ts";
 import type { DestinationOptions } from "../output/destination.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import type { Columns } from "../output/output-format.ts";
@@ -76,11 +76,7 @@ export function xlsxReader<F extends Fields>(
 export function xlsxReader(path: InputPath, options?: XlsxReaderOptions): ItemReader<Record<string, string>>;
 export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): ItemReader<unknown> {
   checkOptionNames("xlsx", options);
-  refuseOption(
-    options,
-    "columns",
-    "xlsxReader takes its columns as `fields`, with `header: false` if there are no titles.",
-  );
+  refuseColumns("xlsxReader", options);
   rangeOf(options.range);
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxExpansion, "maxExpansion");
