@@ -53,12 +53,8 @@ export function titlesOf(options: {
 }): ReadonlyMap<string, string | undefined> | undefined {
   const { fields, columns } = options;
   if (fields) return new Map(inDeclaredOrder(fields).map(([key, field]) => [key, field.options.column]));
-  return (
-    columns &&
-    new Map(
-      Array.isArray(columns) ? columns.map((key) => [key, key]) : inDeclaredOrder(columns as Record<string, string>),
-    )
-  );
+  if (Array.isArray(columns)) return new Map(columns.map((key) => [key, key]));
+  return columns && new Map(inDeclaredOrder(columns as Record<string, string>));
 }
 
 /** The columns of a writer that was given none. `option` is the one that names them. */
@@ -94,8 +90,7 @@ export function withColumnCheck<Item, State>(
 ): OutputFormat<Item, State> {
   let absent: readonly string[] | undefined;
   return {
-    layout: format.layout,
-    start: (previous) => format.start(previous),
+    ...format,
     encode(items, state) {
       const encoded = format.encode(items, state);
       // The format has refused any item that is no object.
@@ -104,8 +99,6 @@ export function withColumnCheck<Item, State>(
       absent = absentColumns(rows, absent ?? columns);
       return encoded;
     },
-    end: (state) => format.end(state),
-    ...(format.convert && { convert: format.convert.bind(format) }),
     report(state, scope) {
       format.report?.(state, scope);
       if (!absent?.length) return;

@@ -242,7 +242,7 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
   }
 
   #blocksOf(segments: readonly Staged[], index: number): AsyncIterable<Buffer> {
-    return checkedBlocks(segments, this.#area, (segment) => this.#pathOf(segment, index));
+    return checkedBlocks(segments, this.#area, (epoch) => this.#pathOf({ epoch }, index));
   }
 
   #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {

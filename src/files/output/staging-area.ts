@@ -76,11 +76,11 @@ export function segmentsOf({ earlier = [], epoch, size, crc }: Segmented): reado
 export async function* checkedBlocks(
   segments: readonly Staged[],
   area: StagingArea,
-  pathOf: (segment: Staged) => string,
+  pathOf: (epoch: number) => string,
 ): AsyncGenerator<Buffer> {
   let content = NO_CONTENT;
   for (const segment of segments) {
-    const path = pathOf(segment);
+    const path = pathOf(segment.epoch);
     for await (const block of blocksOf(path, segment.size, content.size)) {
       content = extend(content, block);
       yield block;

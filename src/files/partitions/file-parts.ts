@@ -204,12 +204,9 @@ async function planParts(
       const { offset } = file;
       const end = left > 1 ? offset + Math.ceil((file.size - offset) / left) : Infinity;
       hasMore = await lines.passOver({ offset: end }, scope.signal);
-      cuts.push({
-        ...extentFrom(offset, file),
-        line,
-        endLine: (line = lines.state().line),
-        lead: await leadAt(offset, file),
-      });
+      const endLine = lines.state().line;
+      cuts.push({ ...extentFrom(offset, file), line, endLine, lead: await leadAt(offset, file) });
+      line = endLine;
     }
     if ((await stampOf(path)) !== stamp) {
       throw new InputChangedError(`${path} changed while it was being split. Run the job again once it is complete.`);
@@ -261,16 +258,14 @@ async function findUnchanged(
 ): Promise<Extent | undefined> {
   const growth = ((await statsOf(path))?.size ?? 0n) - BigInt(part.file.size);
   for (const offset of new Set([part.offset, Math.max(part.offset + Number(growth), 0)])) {
-    const file = await InputFile.open(path, options.bufferSize, offset);
-    try {
+    const isThere = await closeAfter(await InputFile.open(path, options.bufferSize, offset), async (file) => {
       // The last line may have no line end, and so may grow with no change to the part's bytes.
       const endsRight = part.endLine < part.file.endLine || offset + part.size === file.size;
-      if (!endsRight || (await leadAt(offset, file)) !== part.lead) continue;
+      if (!endsRight || (await leadAt(offset, file)) !== part.lead) return false;
       await file.consumeTo(offset + part.size, signal);
-      if (file.position().hash === part.hash) return { ...part, offset };
-    } finally {
-      await file.close();
-    }
+      return file.position().hash === part.hash;
+    });
+    if (isThere) return { ...part, offset };
   }
   return undefined;
 }

@@ -90,13 +90,8 @@ function partWriter<Item>(path: string, definition: WriterDefinition<Item>): Ite
           // With the real job context, the inner writer would store a second record for each of thousands of parts.
           const sealed = (await open.finish?.({ ...last, jobContext: new WorkingContext() })) as SealedOutput;
           const [{ size, crc } = NO_CONTENT] = sealed.files;
-          last.jobContext.set(keyOf(path, number), {
-            size,
-            crc,
-            step: scope.step.name,
-            count,
-            seams,
-          } satisfies WrittenPart);
+          const part: WrittenPart = { size, crc, step: scope.step.name, count, seams };
+          last.jobContext.set(keyOf(path, number), part);
           return sealed;
         },
         close: () => open.close?.(),
@@ -117,23 +112,19 @@ function partitionOf(path: string, { step: { name, partition }, jobContext }: St
 }
 
 function mergeWriter<Item>(path: string, definition: WriterDefinition<Item>): ItemWriter<unknown> {
-  const writer = fileWriter(
-    path,
-    { overwrite: definition.options.overwrite, gzip: false },
-    "merged parts",
-    async (scope) => {
-      const printer = await loadPrinter(path, definition, scope);
-      return {
-        start: () => null,
-        encode: () => ({ output: "", state: null }),
-        end: () => "",
-        convert: (_spool, _state, last) => joined(path, printer, definition.options.bom ? "\uFEFF" : "", last),
-        report(_state, { jobContext }) {
-          for (const key of jobContext.keys()) if (key.startsWith(keyOf(path))) jobContext.delete(key);
-        },
-      };
-    },
-  );
+  const { overwrite, bom } = definition.options;
+  const writer = fileWriter(path, { overwrite, gzip: false }, "merged parts", async (scope) => {
+    const printer = await loadPrinter(path, definition, scope);
+    return {
+      start: () => null,
+      encode: () => ({ output: "", state: null }),
+      end: () => "",
+      convert: (_spool, _state, last) => joined(path, printer, bom ? "\uFEFF" : "", last),
+      report(_state, { jobContext }) {
+        for (const key of jobContext.keys()) if (key.startsWith(keyOf(path))) jobContext.delete(key);
+      },
+    };
+  });
   return {
     ...writer,
     // The parts go only when the output is sealed, and so can never be needed again.
@@ -266,13 +257,8 @@ function partFormat<Item>(
       let shared = 0;
       while (shared < later.length && first.at(-1 - shared) === later.at(-1 - shared)) shared++;
       const opening = bytes(first.slice(0, first.length - shared));
-      return {
-        output: [opening, bytes(first.slice(first.length - shared))],
-        state: {
-          inner: state,
-          seams: { opening: extend(NO_CONTENT, opening), joint: later.slice(0, later.length - shared) },
-        },
-      };
+      const found = { opening: extend(NO_CONTENT, opening), joint: later.slice(0, later.length - shared) };
+      return { output: [opening, bytes(first.slice(first.length - shared))], state: { inner: state, seams: found } };
     },
     end: () => "",
     report({ inner, seams }, scope) {

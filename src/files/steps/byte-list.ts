@@ -24,6 +24,11 @@ export class ByteList {
     this.bytes[this.length++] = byte;
   }
 
+  pushBytes(bytes: Buffer): void {
+    this.reserve(bytes.length);
+    this.length += bytes.copy(this.bytes, this.length);
+  }
+
   pushText(text: string): void {
     this.reserve(3 * text.length);
     this.length += this.bytes.write(text, this.length);

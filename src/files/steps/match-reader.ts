@@ -1,10 +1,18 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { BatchBuilder, sizeOf } from "../../item/batch-size.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "../../item/group-rules.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { Unreadable, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Order, type SortKey } from "./sort-key.ts";
-import { type Locate, type SortedInput, SortedInputs, type SortedPosition, type SortedSource } from "./sorted-input.ts";
+import {
+  changedSource,
+  openInputs,
+  type Locate,
+  type SortedInput,
+  type SortedInputs,
+  type SortedPosition,
+  type SortedSource,
+} from "./sorted-input.ts";
 
 type Some<Item> = [Item, ...Item[]];
 
@@ -56,9 +64,8 @@ export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): It
   }
   const matched: ItemReader<Match<Left, Right>, MatchPosition> = {
     kind: `match of ${sources.map(({ reader, order }) => `${reader.kind ?? "custom"} by ${order.describe()}`).join(" and ")}`,
-    open: async (position, scope) =>
-      new OpenMatches(await SortedInputs.open(sources, position?.inputs, scope), position),
-    changedInput: ({ inputs }, scope) => SortedInputs.changedInput(sources, inputs, scope),
+    open: async (position, scope) => openMatches(await openInputs(sources, position?.inputs, scope), position),
+    changedInput: ({ inputs }, scope) => changedSource(sources, inputs, scope),
   };
   return matched;
 }
@@ -83,76 +90,28 @@ function isUnreadable(input: SortedInput<unknown>): boolean {
   return input.head instanceof Unreadable;
 }
 
-class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPosition> {
-  readonly #inputs: SortedInputs<unknown>;
-  readonly #left: SortedInput<unknown>;
-  readonly #right: SortedInput<unknown>;
-  #entries: Entries<Match<Left, Right>> = [];
-  #lost: Lost;
+/** `resumed` is the position that it is opened at, until the first key is gathered. */
+function openMatches<Left, Right>(
+  { all, ...inputs }: SortedInputs<unknown>,
+  resumed: MatchPosition | undefined,
+): OpenReader<Match<Left, Right>, MatchPosition> {
+  const [left, right] = all as [SortedInput<unknown>, SortedInput<unknown>];
+  const mark = (): (() => SortedPosition)[] => [left.mark(), right.mark()];
+  let entries: Entries<Match<Left, Right>> = [];
+  let lostNow: Lost = resumed?.lost ?? [undefined, undefined];
   /** How many of the entries are handed over, and the state before them. */
-  #handed = 0;
-  #marks: (() => SortedPosition)[] = [];
-  #lostBefore: Lost;
-  /** The position that it was opened at, until the first key is gathered. */
-  #resumed: MatchPosition | undefined;
-
-  constructor(inputs: SortedInputs<unknown>, position: MatchPosition | undefined) {
-    this.#inputs = inputs;
-    [this.#left, this.#right] = inputs.all as [SortedInput<unknown>, SortedInput<unknown>];
-    this.#lost = this.#lostBefore = position?.lost ?? [undefined, undefined];
-    this.#resumed = position;
-  }
-
-  async read(limit: number): Promise<Batch<Match<Left, Right>> | null> {
-    const batch = new BatchBuilder<Match<Left, Right>>(limit);
-    const places: Locate[] = [];
-    while (!batch.isFull) {
-      const entry = this.#entries[this.#handed];
-      if (entry) {
-        batch.add(entry.record, entry.bytes);
-        places.push(entry.locate);
-        this.#handed++;
-      } else if (this.#left.ended && this.#right.ended) break;
-      else await this.#gather();
-    }
-    const { records, bytes } = batch;
-    return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
-  }
-
-  position(): MatchPosition {
-    if (this.#resumed?.handed) return this.#resumed;
-    const isAmid = this.#handed < this.#entries.length;
-    const [marks, lost] = isAmid ? [this.#marks, this.#lostBefore] : [this.#mark(), this.#lost];
-    return {
-      inputs: marks.map((mark) => mark()),
-      ...(isAmid ? { handed: this.#handed, entries: this.#entries.length } : { handed: 0 }),
-      ...(lost.some(Boolean) && { lost }),
-    };
-  }
-
-  progress(): number | undefined {
-    return this.#inputs.progress();
-  }
-
-  close(): Promise<void> {
-    return this.#inputs.close();
-  }
-
-  #mark(): (() => SortedPosition)[] {
-    return [this.#left.mark(), this.#right.mark()];
-  }
+  let [handed, marksBefore, lostBefore] = [0, mark(), lostNow];
 
   /** Takes the records of the next key from both inputs. */
-  async #gather(): Promise<void> {
-    const [left, right] = [this.#left, this.#right];
-    const entries: Entries<Match<Left, Right>> = [];
-    this.#marks = this.#mark();
+  async function gather(): Promise<void> {
+    const unreadable: Entries<Match<Left, Right>> = [];
+    marksBefore = mark();
     const leads = isUnreadable(left) || (!left.ended && !isUnreadable(right) && (right.ended || left.key <= right.key));
     const first = leads ? left : right;
     const { key } = first;
     const isAlone = isUnreadable(first) || first.keyHasNull;
-    this.#lostBefore = this.#lost;
-    let lost = isAlone ? undefined : (this.#lost[0] ?? this.#lost[1]);
+    lostBefore = lostNow;
+    let lost = isAlone ? undefined : (lostNow[0] ?? lostNow[1]);
     let bytes = 0;
     const lefts: Side = { items: [], places: [] };
     const rights: Side = { items: [], places: [] };
@@ -162,31 +121,61 @@ class OpenMatches<Left, Right> implements OpenReader<Match<Left, Right>, MatchPo
         const { head } = input;
         const locate = input.locate();
         if (head instanceof Unreadable) {
-          entries.push({ record: head, locate, bytes: sizeOf(head) });
-          this.#setLost(input, (lost = describeLost(head, locate())));
+          unreadable.push({ record: head, locate, bytes: sizeOf(head) });
+          setLost(input, (lost = describeLost(head, locate())));
         } else {
           side.items = appended(side.items, head);
           side.places = appended(side.places, locate);
-          this.#setLost(input, undefined);
+          setLost(input, undefined);
         }
-        checkGroupSize(entries.length + side.items.length, (bytes += input.recordBytes), locate, 0);
+        checkGroupSize(unreadable.length + side.items.length, (bytes += input.recordBytes), locate, 0);
         const waiting = input.advance();
         if (waiting) await waiting;
         if (isAlone) break;
       }
       if (!isAlone) input.closeKey(key);
     }
-    const unreadable = entries.length;
-    this.#entries =
-      lost === undefined ? [matchOf(lefts, rights, bytes)] : entries.concat(rejectsOf([lefts, rights], lost));
-    this.#handed = this.#resumed ? handedOf(this.#resumed, this.#entries.length, unreadable) : 0;
-    this.#resumed = undefined;
+    entries =
+      lost === undefined ? [matchOf(lefts, rights, bytes)] : unreadable.concat(rejectsOf([lefts, rights], lost));
+    handed = resumed ? handedOf(resumed, entries.length, unreadable.length) : 0;
+    resumed = undefined;
   }
 
-  #setLost(input: SortedInput<unknown>, lost: string | undefined): void {
-    const side = input === this.#left ? 0 : 1;
-    if (this.#lost[side] !== lost) this.#lost = side === 0 ? [lost, this.#lost[1]] : [this.#lost[0], lost];
+  function setLost(input: SortedInput<unknown>, lost: string | undefined): void {
+    const side = input === left ? 0 : 1;
+    if (lostNow[side] !== lost) lostNow = side === 0 ? [lost, lostNow[1]] : [lostNow[0], lost];
   }
+
+  return {
+    ...inputs,
+
+    async read(limit) {
+      const batch = new BatchBuilder<Match<Left, Right>>(limit);
+      const places: Locate[] = [];
+      while (!batch.isFull) {
+        const entry = entries[handed];
+        if (entry) {
+          batch.add(entry.record, entry.bytes);
+          places.push(entry.locate);
+          handed++;
+        } else if (left.ended && right.ended) break;
+        else await gather();
+      }
+      const { records, bytes } = batch;
+      return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
+    },
+
+    position() {
+      if (resumed?.handed) return resumed;
+      const isAmid = handed < entries.length;
+      const [marks, lost] = isAmid ? [marksBefore, lostBefore] : [mark(), lostNow];
+      return {
+        inputs: marks.map((each) => each()),
+        ...(isAmid ? { handed, entries: entries.length } : { handed: 0 }),
+        ...(lost.some(Boolean) && { lost }),
+      };
+    },
+  };
 }
 
 function matchOf<Left, Right>(lefts: Side, rights: Side, bytes: number): Entries<Match<Left, Right>>[number] {

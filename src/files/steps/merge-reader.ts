@@ -5,7 +5,7 @@ import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./sort-key.ts";
-import { SortedInputs, type Locate, type SortedPosition } from "./sorted-input.ts";
+import { changedSource, openInputs, type Locate, type SortedPosition } from "./sorted-input.ts";
 
 export interface MergeOptions<Item> {
   /** The order that each input is in. */
@@ -28,12 +28,13 @@ export function mergeReader<Item>(
     kind: `merge of ${sources.map(({ reader }) => reader.kind ?? "custom").join(", ")} by ${order.describe()}`,
 
     async open(positions, scope) {
-      const inputs = await SortedInputs.open(sources, positions, scope);
+      const { all, ...inputs } = await openInputs(sources, positions, scope);
       const heap = new Heap(
-        inputs.all.map((input, rank) => ({ input, rank })).filter(({ input }) => !input.ended),
+        all.map((input, rank) => ({ input, rank })).filter(({ input }) => !input.ended),
         (a, b) => (a.input.key === b.input.key ? a.rank < b.rank : a.input.key < b.input.key),
       );
       return {
+        ...inputs,
         async read(limit) {
           const batch = new BatchBuilder<Item>(limit);
           const places: Locate[] = [];
@@ -48,13 +49,11 @@ export function mergeReader<Item>(
           const { records, bytes } = batch;
           return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
         },
-        position: () => inputs.all.map((input) => input.mark()()),
-        progress: () => inputs.progress(),
-        close: () => inputs.close(),
+        position: () => all.map((input) => input.mark()()),
       };
     },
 
-    changedInput: (positions, scope) => SortedInputs.changedInput(sources, positions, scope),
+    changedInput: (positions, scope) => changedSource(sources, positions, scope),
   };
   return merged;
 }

@@ -4,6 +4,7 @@ import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import { describeOrigin, type Origin } from "../../errors/origin.ts";
 import { bytesOf, nextCount } from "../../item/batch-size.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { closeAll } from "../../item/item-writer.ts";
 import { closeOnError } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
@@ -39,6 +40,7 @@ const [FIRST_BATCH_SIZE, BATCH_SIZE, BATCH_BYTES] = [16, 256, 1024 * 1024];
 
 /** An open source with its next record in view. That record is never out of order: looking at such a one fails. */
 export class SortedInput<Item> {
+  readonly reader: OpenReader<Item>;
   head: Item | Unreadable | undefined;
   /** The head's key, a byte to each character. An unreadable record has the key of the one before it. */
   key = "";
@@ -48,7 +50,6 @@ export class SortedInput<Item> {
   recordBytes = 0;
   #batchSize = FIRST_BATCH_SIZE;
   readonly #source: SortedSource<Item>;
-  readonly #reader: OpenReader<Item>;
   readonly #keyBytes = new ByteList(256);
   #batch: Batch<Item> = { records: [] };
   #at = 0;
@@ -57,22 +58,15 @@ export class SortedInput<Item> {
   #ties = 0;
   #unreadable = 0;
 
-  private constructor(source: SortedSource<Item>, reader: OpenReader<Item>) {
+  constructor(source: SortedSource<Item>, reader: OpenReader<Item>) {
     this.#source = source;
-    this.#reader = reader;
+    this.reader = reader;
   }
 
-  static async open<Item>(
-    source: SortedSource<Item>,
-    position: SortedPosition | undefined,
-    scope: StepScope,
-  ): Promise<SortedInput<Item>> {
-    const reader = await source.reader.open(position && decode(position.source), scope);
-    return closeOnError(new SortedInput(source, reader), async (input) => {
-      await input.#readOn();
-      if (position) await input.#passOver(position);
-      return input;
-    });
+  /** Brings the first record that is not taken yet into view. */
+  async start(position: SortedPosition | undefined): Promise<void> {
+    await this.#readOn();
+    if (position) await this.#passOver(position);
   }
 
   /** Moves past the head. Returns a promise only if it has to wait for the next. */
@@ -108,19 +102,11 @@ export class SortedInput<Item> {
     };
   }
 
-  progress(): number | undefined {
-    return this.#reader.progress?.();
-  }
-
-  async close(): Promise<void> {
-    await this.#reader.close?.();
-  }
-
   async #readOn(): Promise<void> {
     let batch: Batch<Item> | null;
     do {
-      this.#before = encode(this.#reader.position());
-      batch = await this.#reader.read(this.#batchSize);
+      this.#before = encode(this.reader.position());
+      batch = await this.reader.read(this.#batchSize);
     } while (batch?.records.length === 0);
     if (batch?.enlist) {
       throw new JobDefinitionError(
@@ -133,7 +119,7 @@ export class SortedInput<Item> {
     this.#at = this.#unreadable = 0;
     if (this.#ties < Infinity) this.#ties = 0;
     if (batch) return this.#look();
-    [this.ended, this.head, this.#before] = [true, undefined, encode(this.#reader.position())];
+    [this.ended, this.head, this.#before] = [true, undefined, encode(this.reader.position())];
   }
 
   #look(): void {
@@ -188,45 +174,41 @@ function hashOf(origins: readonly (Origin | undefined)[]): string {
   return createHash("sha256").update(text).digest().toString("base64url", 0, 16);
 }
 
-/** Opens, checks and closes the sources of a merge or a match together. */
-export class SortedInputs<Item> {
+/** The open sources of a merge or a match. */
+export interface SortedInputs<Item> extends Pick<OpenReader<Item>, "progress" | "close"> {
   readonly all: readonly SortedInput<Item>[];
+}
 
-  private constructor(all: readonly SortedInput<Item>[]) {
-    this.all = all;
-  }
-
-  static async open<Item>(
-    sources: readonly SortedSource<Item>[],
-    positions: readonly SortedPosition[] | undefined,
-    scope: StepScope,
-  ): Promise<SortedInputs<Item>> {
-    const all: SortedInput<Item>[] = [];
-    return closeOnError(new SortedInputs(all), async (inputs) => {
-      for (const [index, source] of sources.entries())
-        all.push(await SortedInput.open(source, positions?.[index], scope));
-      return inputs;
-    });
-  }
-
-  static async changedInput<Item>(
-    sources: readonly SortedSource<Item>[],
-    positions: readonly SortedPosition[],
-    scope: StepScope,
-  ): Promise<string | undefined> {
-    for (const [index, { source }] of positions.entries()) {
-      const changed = await sources[index]?.reader.changedInput?.(decode(source), scope);
-      if (changed !== undefined) return changed;
-    }
-    return undefined;
-  }
-
-  progress(): number | undefined {
-    const known = this.all.map((input) => input.progress()).filter((fraction) => fraction !== undefined);
+export function openInputs<Item>(
+  sources: readonly SortedSource<Item>[],
+  positions: readonly SortedPosition[] | undefined,
+  scope: StepScope,
+): Promise<SortedInputs<Item>> {
+  const all: SortedInput<Item>[] = [];
+  const progress = (): number | undefined => {
+    const known = all.map(({ reader }) => reader.progress?.()).filter((fraction) => fraction !== undefined);
     return known.length > 0 ? known.reduce((sum, fraction) => sum + fraction) / known.length : undefined;
-  }
+  };
+  const close = (): Promise<void> => closeAll(all.map(({ reader }) => reader));
+  return closeOnError({ all, progress, close }, async (inputs) => {
+    for (const [index, source] of sources.entries()) {
+      const position = positions?.[index];
+      const input = new SortedInput(source, await source.reader.open(position && decode(position.source), scope));
+      all.push(input);
+      await input.start(position);
+    }
+    return inputs;
+  });
+}
 
-  async close(): Promise<void> {
-    await Promise.all(this.all.map((input) => input.close()));
+export async function changedSource<Item>(
+  sources: readonly SortedSource<Item>[],
+  positions: readonly SortedPosition[],
+  scope: StepScope,
+): Promise<string | undefined> {
+  for (const [index, { source }] of positions.entries()) {
+    const changed = await sources[index]?.reader.changedInput?.(decode(source), scope);
+    if (changed !== undefined) return changed;
   }
+  return undefined;
 }

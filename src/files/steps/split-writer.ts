@@ -39,7 +39,7 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
   const writer: ItemWriter<Item, SplitState> = {
     databases,
     kind: `${kind} split by ${typeof by === "string" ? show(by) : "a function"}`,
-    open: (state = [], scope) => new OpenSplit({ by, to, maxOutputs }, state, scope),
+    open: (state = [], scope) => openSplit({ by, to, maxOutputs }, state, scope),
     async publish(state, scope) {
       for (const [, name, sealed] of state) await to(name).publish?.(sealed, scope);
     },
@@ -53,96 +53,83 @@ interface Output {
   isDirty: boolean;
 }
 
-class OpenSplit<Item> implements OpenWriter<Item, SplitState> {
-  readonly #options: SplitOptions<Item> & { readonly maxOutputs: number };
-  readonly #valueOf: (item: Item) => unknown;
-  readonly #scope: StepScope;
-  readonly #outputs = new Map<string | null, Output>();
-  readonly #foldedNames = new Set<string>();
+function openSplit<Item>(
+  { by, to, maxOutputs }: SplitOptions<Item> & { readonly maxOutputs: number },
+  stored: SplitState,
+  scope: StepScope,
+): OpenWriter<Item, SplitState> {
+  const valueOf = select<Item>(by);
+  const outputs = new Map(stored.map(([value, name, state]) => [value, { name, state, isDirty: false }]));
+  const foldedNames = new Set(stored.map(([, name]) => fold(name)));
   /** The open writers, by name. One whose only items were rolled back stays open, and is not finished. */
-  readonly #writers = new Map<string, OpenWriter<Item>>();
+  const writers = new Map<string, OpenWriter<Item>>();
+  const states = (): SplitState => [...outputs].map(([value, { name, state }]) => [value, name, state]);
 
-  constructor(options: SplitOptions<Item> & { readonly maxOutputs: number }, stored: SplitState, scope: StepScope) {
-    this.#options = options;
-    this.#valueOf = select<Item>(options.by);
-    this.#scope = scope;
-    for (const [value, name, state] of stored) this.#add(value, name, state);
-  }
-
-  readonly write = async (items: readonly Item[], scope: WriteScope): Promise<void> => {
-    const shares = new Map<Output, Item[]>();
-    for (const item of items) {
-      const value = this.#textOf(item);
-      const output = this.#outputs.get(value) ?? this.#begin(value, scope);
-      const share = shares.get(output);
-      if (share) share.push(item);
-      else shares.set(output, [item]);
-    }
-    for (const [output, share] of shares) {
-      output.isDirty = true;
-      const writing = (this.#writers.get(output.name) ?? (await this.#open(output))).write(share, scope);
-      if (isPromiseLike(writing)) await writing;
-    }
-  };
-
-  async flush(scope: WriteScope): Promise<SplitState> {
-    const flushOne = async (output: Output): Promise<void> => {
-      output.isDirty = false;
-      output.state = (await this.#writers.get(output.name)?.flush?.(scope)) ?? output.state;
-    };
-    await Promise.all([...this.#outputs.values()].filter(({ isDirty }) => isDirty).map(flushOne));
-    return this.#state();
-  }
-
-  async finish(scope: WriteScope): Promise<SplitState> {
-    for (const output of this.#outputs.values()) {
-      const writer = this.#writers.get(output.name) ?? (await this.#open(output));
-      output.state = (await writer.finish?.(scope)) ?? output.state;
-    }
-    return this.#state();
-  }
-
-  close(): Promise<void> {
-    return closeAll([...this.#writers.values()]);
-  }
-
-  #state(): SplitState {
-    return [...this.#outputs].map(([value, { name, state }]) => [value, name, state]);
-  }
-
-  #textOf(item: Item): string | null {
-    const value = this.#valueOf(item);
+  function textOf(item: Item): string | null {
+    const value = valueOf(item);
     if (value === undefined) throw new ValidationError("The item has no value to split by. If it need not, give null.");
     return value === null ? null : valueText(value);
   }
 
-  #begin(value: string | null, { tx }: WriteScope): Output {
-    const { maxOutputs } = this.#options;
-    if (this.#outputs.size >= maxOutputs) {
+  function begin(value: string | null, { tx }: WriteScope): Output {
+    if (outputs.size >= maxOutputs) {
       throw new BatchError(
         "TOO_MANY_OUTPUTS",
         `The value ${value === null ? "null" : show(value)} needs one more output than the limit of ${maxOutputs}. ` +
           "If this is the right field to split by, raise `maxOutputs` and run the job again.",
       );
     }
-    const name = nameFor(value, (folded) => this.#foldedNames.has(folded));
+    const name = nameFor(value, (folded) => foldedNames.has(folded));
     tx.onRollback(() => {
-      this.#outputs.delete(value);
-      this.#foldedNames.delete(fold(name));
+      outputs.delete(value);
+      foldedNames.delete(fold(name));
     });
-    return this.#add(value, name, undefined);
-  }
-
-  #add(value: string | null, name: string, state: unknown): Output {
-    const output = { name, state, isDirty: false };
-    this.#outputs.set(value, output);
-    this.#foldedNames.add(fold(name));
+    const output = { name, state: undefined, isDirty: false };
+    outputs.set(value, output);
+    foldedNames.add(fold(name));
     return output;
   }
 
-  async #open({ name, state }: Output): Promise<OpenWriter<Item>> {
-    const writer = await this.#options.to(name).open(state, this.#scope);
-    this.#writers.set(name, writer);
+  async function open({ name, state }: Output): Promise<OpenWriter<Item>> {
+    const writer = await to(name).open(state, scope);
+    writers.set(name, writer);
     return writer;
   }
+
+  return {
+    async write(items, chunk) {
+      const shares = new Map<Output, Item[]>();
+      for (const item of items) {
+        const value = textOf(item);
+        const output = outputs.get(value) ?? begin(value, chunk);
+        const share = shares.get(output);
+        if (share) share.push(item);
+        else shares.set(output, [item]);
+      }
+      for (const [output, share] of shares) {
+        output.isDirty = true;
+        const writing = (writers.get(output.name) ?? (await open(output))).write(share, chunk);
+        if (isPromiseLike(writing)) await writing;
+      }
+    },
+
+    async flush(chunk) {
+      const flushOne = async (output: Output): Promise<void> => {
+        output.isDirty = false;
+        output.state = (await writers.get(output.name)?.flush?.(chunk)) ?? output.state;
+      };
+      await Promise.all([...outputs.values()].filter(({ isDirty }) => isDirty).map(flushOne));
+      return states();
+    },
+
+    async finish(last) {
+      for (const output of outputs.values()) {
+        const writer = writers.get(output.name) ?? (await open(output));
+        output.state = (await writer.finish?.(last)) ?? output.state;
+      }
+      return states();
+    },
+
+    close: () => closeAll([...writers.values()]),
+  };
 }

@@ -13,7 +13,7 @@ import type { Awaitable } from "../../../runtime/awaitable.ts";
 import { ByteList } from "../byte-list.ts";
 import { Order, unfit, type SortKey } from "../sort-key.ts";
 import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./packed-record.ts";
-import { areaOf, RunMerger, RunWriter, verify, type Runs, type RunsInProgress } from "./sorted-runs.ts";
+import { areaOf, openRunMerger, openRunWriter, verify, type Runs, type RunsInProgress } from "./sorted-runs.ts";
 import { verbatimCodec, type Verbatim } from "./verbatim.ts";
 
 export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {
@@ -42,7 +42,7 @@ const [PACKED_CHUNK_SIZE, ITEM_CHUNK_SIZE] = [10_000, 2000];
  * last commit: `NAME.read` makes sorted runs on disk, and `NAME.write` merges and then removes them.
  */
 export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowStep {
-  const { from, by, to, memory = "64MiB", directory, chunkSize, skip, retry, ...rest } = options;
+  const { from, by, to, memory = "64MiB", directory, chunkSize, skip, retry, listeners, database, ...whole } = options;
   if (typeof from?.open !== "function" || !(isVerbatim(to) || typeof toWriter(to)?.open === "function")) {
     throw new JobDefinitionError(`sortStep("${name}") needs a reader \`from\`, and a writer or verbatim(path) \`to\`.`);
   }
@@ -53,20 +53,13 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
 
   const runWriter: ItemWriter<Span, RunsInProgress> = {
     kind: "sorted runs",
-    async open(state, scope) {
-      const writer = await RunWriter.open(state ?? { directory: place, key: scope.step.key, files: [] }, bytes, scope);
-      return {
-        pipelined: writer.pipelined,
-        write: writer.write,
-        flush: (chunk) => writer.flush(chunk),
-        async finish({ jobContext }) {
-          const runs = await writer.finish();
-          jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted);
-          return runs;
-        },
-        close: () => writer.close(),
-      };
-    },
+    open: (state, scope) =>
+      openRunWriter(
+        state ?? { directory: place, key: scope.step.key, files: [] },
+        bytes,
+        scope,
+        (runs, { jobContext }) => jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted),
+      ),
   };
 
   const runsIn = ({ jobContext }: StepScope): Runs => {
@@ -84,17 +77,8 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
       const [runs, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
       await verify(runs, scope.signal);
       const packing = await codec.load();
-      const merger = new RunMerger(runs, offsets, bytes);
-      return {
-        read(limit) {
-          const bodies = merger.take(limit);
-          const size = bodies.at(-1)?.end;
-          // The cast holds because these records go only to the codec's own writer.
-          return bodies.length > 0 ? { records: packing.unpack(bodies, form) as never[], bytes: size } : null;
-        },
-        position: () => merger.offsets(),
-        progress: () => merger.progress(),
-      };
+      // The cast holds because these records go only to the codec's own writer.
+      return openRunMerger(runs, offsets, bytes, (bodies) => packing.unpack(bodies, form) as never[]);
     },
   };
 
@@ -108,21 +92,19 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     ? lateBound(({ jobContext }) => codec.writer(jobContext.get(keys.form)))
     : codec.writer(undefined);
 
-  const { listeners, database, ...whole } = rest;
   const reader = packingReader(from, new Order(by), codec, keys.form);
   // `commitAfter` keeps a chunk of large records from growing to the full count.
-  const chunksOf = (usual: number): ChunkStepOptions =>
-    chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize };
+  const optionsFor = (usual: number): ChunkStepOptions => ({
+    ...(chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize }),
+    retry,
+    listeners,
+    database,
+  });
   const halves = [
-    step(`${name}.read`, { ...chunksOf(PACKED_CHUNK_SIZE), retry, listeners, database, skip })
+    step(`${name}.read`, { ...optionsFor(PACKED_CHUNK_SIZE), skip })
       .read(reader)
       .write(runWriter),
-    step(`${name}.write`, {
-      ...chunksOf(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE),
-      retry,
-      listeners,
-      database,
-    })
+    step(`${name}.write`, optionsFor(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE))
       .read(runReader)
       .write(compositeWriter([output, remover])),
   ];
