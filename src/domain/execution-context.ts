@@ -65,6 +65,8 @@ export class WorkingContext implements ExecutionContext {
   readonly entries: Map<string, unknown>;
   /** Whether an object has been set or got, which its user can from then on change at any time. */
   isShared = false;
+  /** How often `set` and `delete` have been called. */
+  writes = 0;
 
   constructor(entries: Iterable<readonly [string, unknown]> = []) {
     this.entries = new Map(entries);
@@ -84,6 +86,7 @@ export class WorkingContext implements ExecutionContext {
       if (size > MAX_CONTEXT_BYTES) throw tooLarge(key, size);
     }
     if (typeof value === "object" && value !== null) this.isShared = true;
+    this.writes++;
     this.entries.set(key, value);
   }
 
@@ -92,6 +95,7 @@ export class WorkingContext implements ExecutionContext {
   }
 
   delete(key: string): void {
+    this.writes++;
     this.entries.delete(key);
   }
 

@@ -39,6 +39,11 @@ export class StepContexts {
     return this.context.isShared || this.jobContext.isShared;
   }
 
+  /** Stays equal for as long as user code cannot have changed them. */
+  get version(): number {
+    return this.isShared ? Number.NaN : this.context.writes + this.jobContext.writes;
+  }
+
   remember(snapshot = new Snapshot(this.#claim.checkpoint.key)): Snapshot {
     return snapshot.take(this.#entries);
   }

@@ -1,5 +1,5 @@
 import { BatchError } from "../errors/errors.ts";
-import { ELEMENTS, ENUMERABLE, FIELDS, partsOf, type StatePart } from "./object-state.ts";
+import { ELEMENTS, ENTRIES, ENUMERABLE, FIELDS, partsOf, type StatePart } from "./object-state.ts";
 
 /** The most keys and values that one snapshot records, and how deep they may be nested. */
 const [MAX_VALUES, MAX_DEPTH] = [20_000_000, 1000];
@@ -93,9 +93,12 @@ export class Snapshot {
   }
 
   #record(object: object, depth: number): void {
+    // This is several times quicker than asking for the prototype.
+    if (object.constructor === Object) return this.#recordPart(object, ENUMERABLE, depth);
     const prototype = Object.getPrototypeOf(object) as object | null;
-    if (prototype === Object.prototype || prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
+    if (prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
     if (prototype === Array.prototype) return this.#recordPart(object, ELEMENTS, depth);
+    if (prototype === Map.prototype) return this.#recordPart(object, ENTRIES, depth);
     const parts = partsOf(object, prototype);
     if (!parts && Object.isFrozen(object)) return;
     const [start, hidden] = [this.#length, this.#hidden];

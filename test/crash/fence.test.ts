@@ -24,7 +24,8 @@ function overtaken(writer: ItemWriter<Item> | WriteFunction<Item>, overtake: () 
   return { job: job("j", { steps: [load] }), processed };
 }
 
-const SECOND_PAIR_TWICE = [1, 2, 3, 4, 3, 4, 5, 6];
+/** The second pair's commit is refused once, and made again from the results in hand. */
+const REFUSED_ONCE = { steps: [{ commits: 3, rollbacks: 1, written: 6 }] };
 
 onEachDatabase("a chunk whose checkpoint has been claimed meanwhile", (dialect) => {
   const writers = {
@@ -40,9 +41,9 @@ onEachDatabase("a chunk whose checkpoint has been claimed meanwhile", (dialect) 
     const { launcher, query, items } = await testBatch(dialect);
     const { job, processed } = overtaken(writer(), () => query("update batch_checkpoint set epoch = epoch + 1"));
 
-    await launcher.run(job);
+    expect(await launcher.run(job)).toMatchObject(REFUSED_ONCE);
 
-    expect([processed, await items()]).toEqual([SECOND_PAIR_TWICE, range(1, 6)]);
+    expect([processed, await items()]).toEqual([range(1, 6), range(1, 6)]);
   });
 
   test("is not taken for committed when it only wrote to a file", async () => {
@@ -50,9 +51,9 @@ onEachDatabase("a chunk whose checkpoint has been claimed meanwhile", (dialect) 
     const writer = csvWriter<Item>(join(scratchDirectory(), "out.csv"));
     const { job, processed } = overtaken(writer, () => query("update batch_checkpoint set epoch = epoch + 1"));
 
-    await launcher.run(job);
+    expect(await launcher.run(job)).toMatchObject(REFUSED_ONCE);
 
-    expect(processed).toEqual(SECOND_PAIR_TWICE);
+    expect(processed).toEqual(range(1, 6));
   });
 
   test("commits nothing in a business database", async () => {
@@ -61,9 +62,9 @@ onEachDatabase("a chunk whose checkpoint has been claimed meanwhile", (dialect) 
     const writer = tableWriter<Item>("items", { database: database(url) });
     const { job, processed } = overtaken(writer, () => query("update batch_target_checkpoint set epoch = epoch + 1"));
 
-    await launcher.run(job);
+    expect(await launcher.run(job)).toMatchObject(REFUSED_ONCE);
 
-    expect([processed, await column("select n from items order by n")]).toEqual([SECOND_PAIR_TWICE, range(1, 6)]);
+    expect([processed, await column("select n from items order by n")]).toEqual([range(1, 6), range(1, 6)]);
   });
 });
 

@@ -60,6 +60,8 @@ interface Undo {
   readonly items: Snapshot;
   /** Only a serial step's processors can change the contexts. */
   readonly contexts: Snapshot | undefined;
+  /** That of the contexts in the snapshot, which need not be taken again while it is the same. */
+  version: number;
 }
 
 type Processor = ItemProcessor<unknown, unknown>;
@@ -257,14 +259,17 @@ export class ChunkProcessing {
   /** Only a policy repeats or rejects an item. A parallel step also needs to know which objects its calls share. */
   #undo(): Undo | undefined {
     const { run, step, overlap } = this.#pipeline;
-    if (overlap.window > 0) return { items: new Snapshot({}), contexts: undefined };
+    if (overlap.window > 0) return { items: new Snapshot({}), contexts: undefined, version: -1 };
     if (!step.options.skip && !step.options.retry) return undefined;
-    return { items: new Snapshot(run.scope.step.key), contexts: new Snapshot(run.scope.step.key) };
+    return { items: new Snapshot(run.scope.step.key), contexts: new Snapshot(run.scope.step.key), version: -1 };
   }
 
-  #remember({ items, contexts }: Undo, values: readonly unknown[]): void {
-    items.take(values);
-    if (contexts) this.#pipeline.run.contexts.remember(contexts);
+  #remember(undo: Undo, values: readonly unknown[]): void {
+    const { contexts } = this.#pipeline.run;
+    undo.items.take(values);
+    if (!undo.contexts || undo.version === contexts.version) return;
+    undo.version = contexts.version;
+    contexts.remember(undo.contexts);
   }
 
   /** Keeps, filters or skips the next value by its outcome, or fails the step. */
