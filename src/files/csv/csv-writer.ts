@@ -65,18 +65,10 @@ export function csvWriter<Item extends object>(
     throw new JobDefinitionError("csvWriter needs `fields` with `decimalMark`, to tell decimals from text.");
   }
   checkControlRecords(options);
-  return fileWriter(path, options, "csv", () => {
-    const body = csvFormat(path, options as CsvWriterOptions<Row>);
-    return withControlRecords<Item, CsvState>(body, options, (fields, row) => body.print(fields, row));
-  });
+  return fileWriter(path, options, "csv", () => csvFormat(path, options as CsvWriterOptions<object>));
 }
 
-interface CsvFormat extends OutputFormat<object, CsvState> {
-  /** One row by itself, as text. */
-  print(fields: Fields, row: Row): string;
-}
-
-function csvFormat(path: string, options: CsvWriterOptions<Row>): CsvFormat {
+function csvFormat(path: string, options: CsvWriterOptions<object>): OutputFormat<object, unknown> {
   const { fields, types, lineEnd = "\n", quoteAll = false, verbatim = false } = options;
   const separator = options.separator ?? (/\.tsv(\.gz)?$/i.test(path) ? "\t" : ",");
   const titles = titlesOf(options);
@@ -93,7 +85,7 @@ function csvFormat(path: string, options: CsvWriterOptions<Row>): CsvFormat {
   };
   const output = (): Output => (options.encoding === undefined ? rows.bytes() : rows.bytes().toString());
 
-  return {
+  const body: OutputFormat<object, CsvState> = {
     layout: [separator, lineEnd, options.decimalMark],
     start: (previous) => ({ keys: undefined, guarded: 0, ...previous, begun: false }),
     encode(items, state) {
@@ -110,11 +102,6 @@ function csvFormat(path: string, options: CsvWriterOptions<Row>): CsvFormat {
       begin(given, state);
       return output();
     },
-    print(layout, row) {
-      rows.begin();
-      rows.row(cellPrinter(layout, options)(row));
-      return rows.bytes().toString();
-    },
     report({ guarded }, { context, log }) {
       if (guarded === 0) return;
       context.set("guardedFormulas", { ...context.get<object>("guardedFormulas"), [path]: guarded });
@@ -125,6 +112,11 @@ function csvFormat(path: string, options: CsvWriterOptions<Row>): CsvFormat {
       );
     },
   };
+  return withControlRecords(body, options, (layout, row) => {
+    rows.begin();
+    rows.row(cellPrinter(layout, options)(row));
+    return rows.bytes().toString();
+  });
 }
 
 /** With `refusesOthers`, an item must have no value that `keys` leave out. */

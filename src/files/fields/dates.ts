@@ -224,7 +224,7 @@ function fullYear(year: string): number {
 function dateOf(text: string, { year = "", month = "", day = "" }: Parts): string {
   const number = Number(month) || MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
   if (!exists(fullYear(year), number, Number(day))) throw badValue(text, "is not a day of the calendar");
-  return `${padded(fullYear(year), 4)}-${padded(number)}-${padded(Number(day))}`;
+  return `${String(fullYear(year)).padStart(4, "0")}-${two(number)}-${two(Number(day))}`;
 }
 
 function timeOf(text: string, { hour = "0", minute = "00", second = "00", fraction, half }: Parts): string {
@@ -232,7 +232,7 @@ function timeOf(text: string, { hour = "0", minute = "00", second = "00", fracti
     throw badValue(text, "has a time that no clock shows");
   }
   const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : Number(hour);
-  return `${padded(hours)}:${minute}:${second}${fraction ? `.${fraction}` : ""}`;
+  return `${two(hours)}:${minute}:${second}${fraction ? `.${fraction}` : ""}`;
 }
 
 function zoneOf(text: string, { zone }: Parts): string {
@@ -240,10 +240,6 @@ function zoneOf(text: string, { zone }: Parts): string {
   const [, sign, hours = "00", minutes = "00"] = /([-+])(\d\d):?(\d\d)?/.exec(zone) ?? [];
   if (Number(hours) > 14 || Number(minutes) > 59) throw badValue(text, "has an offset that no time zone has");
   return hours + minutes === "0000" ? "Z" : `${sign}${hours}:${minutes}`;
-}
-
-function padded(value: number, length = 2): string {
-  return String(value).padStart(length, "0");
 }
 
 const DAY = 86_400_000;

@@ -199,12 +199,8 @@ function impliedParser({ scale = 0 }: FieldOptions): Parse<string> {
 }
 
 function booleanParser({ words }: FieldOptions): Parse<boolean> {
-  const [yes, no] = words
-    ? [[words[0]], [words[1]]]
-    : [
-        ["true", "yes", "t", "y", "1"],
-        ["false", "no", "f", "n", "0"],
-      ];
+  const yes = words ? [words[0]] : ["true", "yes", "t", "y", "1"];
+  const no = words ? [words[1]] : ["false", "no", "f", "n", "0"];
   const values = new Map([...yes, ...no].map((word) => [word.toLowerCase(), yes.includes(word)]));
   return (text) => {
     const value = values.get(text) ?? values.get(text.trim().toLowerCase());

@@ -50,8 +50,8 @@ export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): It
   return fileReader<unknown, NestedState<ArrayPlace>>(path, options, {
     kind: keys.length > 0 ? `json at ${keys.join(".")}` : "json",
     async open(file, start = { line: 1, place: "start" }) {
-      const { ArrayParser } = await import("./array-parser.ts");
-      const parser = new ArrayParser(file.path, keys, start, options);
+      const { arrayParser } = await import("./array-parser.ts");
+      const parser = arrayParser(file.path, keys, start, options);
       return new OpenNested(file, await loadDecoding(options.encoding), parser, start);
     },
   });

@@ -61,12 +61,10 @@ function group({ element, children }: SchemaTree, binaryAsText: boolean, isWrapp
 function map(key: SchemaElement, convertValue: Convert | undefined): Convert | undefined {
   const convertKey = leaf(key, true);
   if (!convertKey && !convertValue) return undefined;
-  const stored = (name: string): unknown =>
-    key.type === "INT64"
-      ? BigInt(name)
-      : key.type === "INT32"
-        ? Number(name)
-        : Uint8Array.from(name.split(","), Number);
+  const stored = (name: string): unknown => {
+    if (key.type === "INT64") return BigInt(name);
+    return key.type === "INT32" ? Number(name) : Uint8Array.from(name.split(","), Number);
+  };
   return (entries: Record<string, unknown>) =>
     Object.fromEntries(
       Object.entries(entries).map(([name, value]) => [

@@ -15,7 +15,7 @@ import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { Origin } from "../../errors/origin.ts";
 import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { Unreadable } from "../../item/item-reader.ts";
 import { withPeers } from "../../runtime/own-package.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { blankItem } from "../../values/value-kinds.ts";
@@ -42,118 +42,38 @@ interface Column {
 }
 
 /** Gives a file's rows from a row number on. */
-export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
-  readonly #file: InputFile;
-  readonly #metadata: FileMetaData;
-  readonly #columns: readonly Column[];
-  readonly #compressors: Compressors;
-  readonly #signal: AbortSignal;
-  readonly #blank: Item;
-  #row = 0;
-  #group = 0;
-  #groupStart = 0;
+export async function openRows(
+  file: InputFile,
+  nextRow: number,
+  options: ParquetReaderOptions,
+  signal: AbortSignal,
+): Promise<OpenFormat<Item, { readonly row: number }>> {
+  const source = bytesOf(file);
+  const { metadata, schema } = await readFooter(source, file.path);
+  const nodes = new Map(schema.children.map((node) => [node.element.name, node]));
+  const columns = [...new Set(options.columns ?? nodes.keys())].map((name): Column => {
+    const node = nodes.get(name);
+    if (node) return { name, node, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
+    throw unreadableFile(file.path, `it has no column ${show(name)}. It has ${listTitles([...nodes.keys()])}.`);
+  });
+  const chunks = metadata.row_groups.flatMap((group) => group.columns.flatMap(({ meta_data }) => meta_data ?? []));
+  for (const chunk of chunks) if (chunk.type === "INT96") chunk.type = INT96_AS;
+  const compressors = await decompressors(file.path, new Set(chunks.map(({ codec }) => codec)), options.maxPageSize);
+  const blank = blankItem(columns.map(({ name }) => name));
+  let [groupIndex, groupStart] = [0, 0];
 
-  private constructor(
-    file: InputFile,
-    metadata: FileMetaData,
-    columns: Column[],
-    compressors: Compressors,
-    signal: AbortSignal,
-  ) {
-    this.#file = file;
-    this.#metadata = metadata;
-    this.#columns = columns;
-    this.#compressors = compressors;
-    this.#signal = signal;
-    this.#blank = blankItem(columns.map(({ name }) => name));
-  }
-
-  static async open(
-    file: InputFile,
-    row: number,
-    options: ParquetReaderOptions,
-    signal: AbortSignal,
-  ): Promise<ParquetRows> {
-    const { metadata, nodes } = await readFooter(file);
-    const columns = [...new Set(options.columns ?? nodes.keys())].map((name): Column => {
-      const node = nodes.get(name);
-      if (node) return { name, node, convert: converterOf(node, options.binaryAsText ?? false), pages: [] };
-      throw unreadableFile(file.path, `it has no column ${show(name)}. It has ${listTitles([...nodes.keys()])}.`);
-    });
-    const chunks = metadata.row_groups.flatMap((group) => group.columns.flatMap(({ meta_data }) => meta_data ?? []));
-    for (const chunk of chunks) if (chunk.type === "INT96") chunk.type = INT96_AS;
-    const codecs = new Set(chunks.map(({ codec }) => codec));
-    const open = new ParquetRows(
-      file,
-      metadata,
-      columns,
-      await decompressors(file.path, codecs, options.maxPageSize),
-      signal,
-    );
-    open.#row = row;
-    return open;
-  }
-
-  async read(limit: number): Promise<Batch<Item> | null> {
-    const group = this.#findGroup();
-    if (!group) return null;
-    const first = this.#row;
-    const start = first - this.#groupStart;
-    let end = Math.min(start + limit, start + windowOf(group), Number(group.num_rows));
-    for (const column of this.#columns) {
-      // A slice at a time, because only a page's header tells how large its rows are.
-      for (let decoded; (decoded = column.pages.at(-1)?.rowEnd ?? start) < end;) {
-        await this.#decode(column, group, decoded);
-        if (sizeOfRows([column], start, end) >= MAX_BATCH_BYTES)
-          end = Math.min(end, column.pages.at(-1)?.rowEnd ?? end);
-      }
-    }
-    let bytes: number;
-    while ((bytes = sizeOfRows(this.#columns, start, end)) > MAX_BATCH_BYTES && end > start + 1) {
-      end -= Math.floor((end - start) / 2);
-    }
-    const origin = (index: number): Origin => ({ source: this.#file.path, line: first + index + 1 });
-    const items = Array.from({ length: end - start }, () => ({ ...this.#blank }));
-    const records: (Item | Unreadable)[] = [...items];
-    for (const column of this.#columns) {
-      const { name, convert } = column;
-      for (const { columnData, rowStart, rowEnd } of column.pages) {
-        for (let row = Math.max(start, rowStart); row < Math.min(end, rowEnd); row++) {
-          try {
-            (items[row - start] as Item)[name] = converted(columnData[row - rowStart], convert);
-          } catch (error) {
-            if (!(error instanceof BadValue)) throw error;
-            const message = messageOf(inColumn(name, error));
-            records[row - start] = new Unreadable(new ParseError(message, { origin: origin(row - start) }));
-          }
-        }
-      }
-      column.pages = column.pages.filter(({ rowEnd }) => rowEnd > end);
-    }
-    this.#row += end - start;
-    return { records, origin, bytes };
-  }
-
-  state(): { readonly row: number } {
-    return { row: this.#row };
-  }
-
-  progress(): number {
-    return this.#row / (Number(this.#metadata.num_rows) || 1);
-  }
-
-  #findGroup(): RowGroup | undefined {
-    for (let group; (group = this.#metadata.row_groups[this.#group]); this.#group++) {
-      if (this.#row < this.#groupStart + Number(group.num_rows)) return group;
-      this.#groupStart += Number(group.num_rows);
-      for (const column of this.#columns) [column.pages, column.rest] = [[], undefined];
+  function findGroup(): RowGroup | undefined {
+    for (let group; (group = metadata.row_groups[groupIndex]); groupIndex++) {
+      if (nextRow < groupStart + Number(group.num_rows)) return group;
+      groupStart += Number(group.num_rows);
+      for (const column of columns) [column.pages, column.rest] = [[], undefined];
     }
     return undefined;
   }
 
   /** Adds at least one more slice, from the row `start`. */
-  async #decode(column: Column, group: RowGroup, start: number): Promise<void> {
-    this.#signal.throwIfAborted();
+  async function decode(column: Column, group: RowGroup, start: number): Promise<void> {
+    signal.throwIfAborted();
     let reached = start;
     const add = (page: Slice): void => {
       if (page.rowEnd <= reached || page.rowStart > reached) return;
@@ -161,46 +81,90 @@ export class ParquetRows implements OpenFormat<Item, { readonly row: number }> {
       reached = page.rowEnd;
     };
     try {
-      const rest = (column.rest ??= this.#flatSlices(column, group, start));
+      const rest = (column.rest ??= flatSlices(column, group, start));
       if (rest) for (let slice; reached === start && (slice = (await rest.next()).value);) add(slice);
-      else await this.#decodeNested(column, group, start, add);
+      else await decodeNested(column, group, start, add);
       if (reached === start) throw new Error("it has fewer values than rows");
     } catch (cause) {
       if (cause instanceof BatchError) throw cause;
-      const where = `column ${show(column.name)}, from row ${this.#groupStart + start + 1},`;
-      throw unreadableFile(this.#file.path, `${where} cannot be decoded (${messageOf(cause)}).`, { cause });
+      const where = `column ${show(column.name)}, from row ${groupStart + start + 1},`;
+      throw unreadableFile(file.path, `${where} cannot be decoded (${messageOf(cause)}).`, { cause });
     }
   }
 
   /** Undefined for a nested column. */
-  #flatSlices({ name, node }: Column, group: RowGroup, start: number): Column["rest"] {
+  function flatSlices({ name, node }: Column, group: RowGroup, start: number): Column["rest"] {
     const { element, children } = node;
     const chunk = group.columns.find(({ meta_data }) => meta_data?.path_in_schema[0] === name);
     if (!chunk?.meta_data || chunk.file_path || children.length > 0 || element.repetition_type === "REPEATED")
       return undefined;
     const { type, codec } = chunk.meta_data;
-    const schemaPath = [parquetSchema(this.#metadata), node];
-    const options = { utf8: false, parsers: { ...DEFAULT_PARSERS, ...PARSERS }, compressors: this.#compressors };
-    const decoder = { pathInSchema: [name], type, codec, element, schemaPath, ...options };
-    return slicesOf(chunk.meta_data, decoder, bytesOf(this.#file), start);
+    const schemaPath = [schema, node];
+    const settings = { utf8: false, parsers: { ...DEFAULT_PARSERS, ...PARSERS }, compressors };
+    const decoder = { pathInSchema: [name], type, codec, element, schemaPath, ...settings };
+    return slicesOf(chunk.meta_data, decoder, source, start);
   }
 
-  #decodeNested({ name }: Column, group: RowGroup, start: number, add: (page: Slice) => void): Promise<void> {
-    const chunks = group.columns.filter(({ meta_data }) => meta_data?.path_in_schema[0] === name);
-    const size = chunks.reduce((sum, { meta_data }) => sum + Number(meta_data?.total_uncompressed_size), 0);
+  function decodeNested({ name }: Column, group: RowGroup, start: number, add: (page: Slice) => void): Promise<void> {
+    const leaves = group.columns.filter(({ meta_data }) => meta_data?.path_in_schema[0] === name);
+    const size = leaves.reduce((sum, { meta_data }) => sum + Number(meta_data?.total_uncompressed_size), 0);
     return parquetRead({
-      file: bytesOf(this.#file),
-      metadata: { ...this.#metadata, row_groups: [group], num_rows: group.num_rows },
+      file: source,
+      metadata: { ...metadata, row_groups: [group], num_rows: group.num_rows },
       columns: [name],
       rowStart: start,
       rowEnd: Math.min(start + windowOf(group), Number(group.num_rows)),
       useOffsetIndex: true,
       utf8: false,
       parsers: PARSERS,
-      compressors: this.#compressors,
+      compressors,
       onChunk: (page) => add({ ...page, rowBytes: size / Number(group.num_rows) }),
     });
   }
+
+  return {
+    async read(limit) {
+      const group = findGroup();
+      if (!group) return null;
+      const first = nextRow;
+      const start = first - groupStart;
+      let end = Math.min(start + limit, start + windowOf(group), Number(group.num_rows));
+      for (const column of columns) {
+        // A slice at a time, because only a page's header tells how large its rows are.
+        for (let decoded; (decoded = column.pages.at(-1)?.rowEnd ?? start) < end;) {
+          await decode(column, group, decoded);
+          if (sizeOfRows([column], start, end) >= MAX_BATCH_BYTES)
+            end = Math.min(end, column.pages.at(-1)?.rowEnd ?? end);
+        }
+      }
+      let bytes: number;
+      while ((bytes = sizeOfRows(columns, start, end)) > MAX_BATCH_BYTES && end > start + 1) {
+        end -= Math.floor((end - start) / 2);
+      }
+      const origin = (index: number): Origin => ({ source: file.path, line: first + index + 1 });
+      const items = Array.from({ length: end - start }, () => ({ ...blank }));
+      const records: (Item | Unreadable)[] = [...items];
+      for (const column of columns) {
+        const { name, convert } = column;
+        for (const { columnData, rowStart, rowEnd } of column.pages) {
+          for (let row = Math.max(start, rowStart); row < Math.min(end, rowEnd); row++) {
+            try {
+              (items[row - start] as Item)[name] = converted(columnData[row - rowStart], convert);
+            } catch (error) {
+              if (!(error instanceof BadValue)) throw error;
+              const message = messageOf(inColumn(name, error));
+              records[row - start] = new Unreadable(new ParseError(message, { origin: origin(row - start) }));
+            }
+          }
+        }
+        column.pages = column.pages.filter(({ rowEnd }) => rowEnd > end);
+      }
+      nextRow += end - start;
+      return { records, origin, bytes };
+    },
+    state: () => ({ row: nextRow }),
+    progress: () => nextRow / (Number(metadata.num_rows) || 1),
+  };
 }
 
 /** Of the rows from `start` up to `end`, as far as they are decoded. */
@@ -220,14 +184,12 @@ function windowOf({ columns, num_rows, total_byte_size }: RowGroup): number {
   return Math.ceil(Number(num_rows) / parts);
 }
 
-async function readFooter(
-  file: InputFile,
-): Promise<{ metadata: FileMetaData; nodes: ReadonlyMap<string, ReturnType<typeof parquetSchema>> }> {
+async function readFooter(source: AsyncBuffer, path: string): Promise<{ metadata: FileMetaData; schema: SchemaTree }> {
   try {
-    const metadata = await parquetMetadataAsync(bytesOf(file), { geoparquet: false });
-    return { metadata, nodes: new Map(parquetSchema(metadata).children.map((node) => [node.element.name, node])) };
+    const metadata = await parquetMetadataAsync(source, { geoparquet: false });
+    return { metadata, schema: parquetSchema(metadata) };
   } catch (cause) {
-    throw unreadableFile(file.path, `it is cut short, encrypted or not Parquet (${messageOf(cause)}).`, { cause });
+    throw unreadableFile(path, `it is cut short, encrypted or not Parquet (${messageOf(cause)}).`, { cause });
   }
 }
 

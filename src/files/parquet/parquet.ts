@@ -46,8 +46,8 @@ export function parquetReader(path: InputPath, options: ParquetReaderOptions = {
     kind: "parquet",
     randomAccess: true,
     async open(file, state, { signal }) {
-      const { ParquetRows } = await withPeers("Reading Parquet", "hyparquet", () => import("./parquet-rows.ts"));
-      return ParquetRows.open(file, state?.row ?? 0, options, signal);
+      const { openRows } = await withPeers("Reading Parquet", "hyparquet", () => import("./parquet-rows.ts"));
+      return openRows(file, state?.row ?? 0, options, signal);
     },
   });
 }

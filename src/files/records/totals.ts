@@ -116,9 +116,8 @@ function amountOf(value: unknown): Amount {
 function plus(a: Amount | undefined, b: Amount): Amount {
   if (!a) return b;
   if (a.scale === b.scale) return { units: a.units + b.units, scale: a.scale };
-  return a.scale < b.scale
-    ? plus(b, a)
-    : { units: a.units + b.units * 10n ** BigInt(a.scale - b.scale), scale: a.scale };
+  if (a.scale < b.scale) return plus(b, a);
+  return { units: a.units + b.units * 10n ** BigInt(a.scale - b.scale), scale: a.scale };
 }
 
 function textOf({ units, scale }: Amount = amountOf(0), digits: number | undefined): string {
@@ -135,13 +134,13 @@ export interface ControlState {
 
 /** Reads one header or trailer record, and holds it against the file's other records. */
 export class ControlCheck {
+  found: ControlState["found"];
   readonly #name: string;
   readonly #record: ControlRecord<unknown>;
   readonly #input: TextInput;
   readonly #syntax: RecordSyntax;
   readonly #tally: Tally<unknown>;
   #unreadable: number;
-  #found: ControlState["found"];
 
   constructor(
     name: string,
@@ -156,11 +155,7 @@ export class ControlCheck {
     this.#syntax = syntax;
     this.#tally = new Tally(record.totals, state?.sums);
     this.#unreadable = state?.unreadable ?? 0;
-    this.#found = state?.found;
-  }
-
-  get found(): ControlState["found"] {
-    return this.#found;
+    this.found = state?.found;
   }
 
   starts(line: string): boolean {
@@ -175,7 +170,7 @@ export class ControlCheck {
       const item = this.#syntax.parser(withPrefix(this.#record))();
       if (item === NEEDS_MORE || item === NO_RECORD) return item;
       const { [PREFIX]: _, ...values } = item;
-      this.#found = { line, values };
+      this.found = { line, values };
     } catch (error) {
       throw error instanceof BadValue
         ? malformedFile(origin, `the ${this.#name} cannot be read. ${error.message}`)
@@ -183,7 +178,7 @@ export class ControlCheck {
     }
     const wrong = Object.entries(this.#record.values ?? {}).flatMap(([name, expected]) => {
       const print = this.#record.fields[name]?.printer({}) ?? valueText;
-      const [says, should] = [print(this.#found?.values[name]) ?? "", print(expected) ?? ""];
+      const [says, should] = [print(this.found?.values[name]) ?? "", print(expected) ?? ""];
       return says === should ? [] : `${name} is ${show(says)} where ${show(should)} is expected`;
     });
     if (wrong.length > 0) throw mismatch(origin, `in the ${this.#name}, ${wrong.join(", and ")}.`);
@@ -201,14 +196,12 @@ export class ControlCheck {
 
   /** Fails unless the record was there, and its totals are those of the records added. */
   verify(): void {
-    if (!this.#found) throw this.missing();
-    const { line, values } = this.#found;
-    const wrong = Object.entries(this.#tally.sums())
-      .filter(([name, sum]) => !isSameAmount(values[name], sum))
-      .map(
-        ([name, sum]) =>
-          `${name} is ${valueText(values[name]) || "empty"} in the ${this.#name} and ${sum} in the records`,
-      );
+    if (!this.found) throw this.missing();
+    const { line, values } = this.found;
+    const wrong = Object.entries(this.#tally.sums()).flatMap(([name, sum]) => {
+      if (isSameAmount(values[name], sum)) return [];
+      return `${name} is ${valueText(values[name]) || "empty"} in the ${this.#name} and ${sum} in the records`;
+    });
     if (wrong.length === 0) return;
     const note = this.#unreadable > 0 ? ` Unreadable records are in no sum, and there are ${this.#unreadable}.` : "";
     throw mismatch(this.#input.origin(line), `${wrong.join("; ")}.${note} Ask the sender for a correct file.`);
@@ -222,7 +215,7 @@ export class ControlCheck {
   }
 
   state(): ControlState {
-    return { sums: this.#tally.sums(), unreadable: this.#unreadable, found: this.#found };
+    return { sums: this.#tally.sums(), unreadable: this.#unreadable, found: this.found };
   }
 }
 

@@ -45,159 +45,136 @@ interface OpenSheet {
 const HASHED_AT_ONCE = 16 * 1024;
 
 /** Reads the chosen sheets of one workbook, one after another. */
-export class OpenSheets implements OpenFormat<Item, XlsxState> {
-  readonly #book: Workbook;
-  readonly #options: XlsxReaderOptions;
-  readonly #scope: StepScope;
-  readonly #hash = createHash("sha256");
-  #waiting: Sheet[] = [];
-  #sheetCount = 1;
-  #rows: SheetRows | undefined;
-  #current: OpenSheet | undefined;
-  #hashedHeader: SheetRow | undefined;
-  #count = 0;
+export async function openSheets(
+  file: InputFile,
+  stored: XlsxState | undefined,
+  options: XlsxReaderOptions,
+  { signal, log }: StepScope,
+): Promise<OpenFormat<Item, XlsxState>> {
+  const book = await openWorkbook(await ZipParts.open(file, options), signal);
+  const range = rangeOf(options.range);
+  const hash = createHash("sha256");
+  let waiting: Sheet[] = [];
+  let sheetCount = 1;
+  /** The rows that were opened last, whether or not they have the table. */
+  let parsing: SheetRows | undefined;
+  let current: OpenSheet | undefined;
+  let hashedHeader: SheetRow | undefined;
+  let count = 0;
 
-  private constructor(book: Workbook, options: XlsxReaderOptions, scope: StepScope) {
-    this.#book = book;
-    this.#options = options;
-    this.#scope = scope;
-  }
-
-  static async open(
-    file: InputFile,
-    state: XlsxState | undefined,
-    options: XlsxReaderOptions,
-    scope: StepScope,
-  ): Promise<OpenSheets> {
-    return closeOnError(
-      new OpenSheets(await openWorkbook(await ZipParts.open(file, options), scope.signal), options, scope),
-      async (open) => {
-        await open.#choose();
-        while (state && open.#count < state.count && (await open.#take(state.count - open.#count)));
-        if (state && open.state().hash !== state.hash) {
-          throw consumedInputChanged(`${file.path} has changed within its first ${state.count} records.`);
-        }
-        return open;
-      },
-    );
-  }
-
-  async read(limit: number): Promise<Batch<Item> | null> {
-    const taken = await this.#take(limit);
-    if (!taken) return null;
-    const [{ rows: sheet, table }, rows] = taken;
-    const origin = (index: number): Origin | undefined => {
-      const row = rows[index];
-      return (
-        row && { ...sheet.origin(row.number), raw: asCsv(row), ...(table.header && { header: asCsv(table.header) }) }
-      );
-    };
-    const records = rows.map((row, index) => {
-      try {
-        return table.build(row);
-      } catch (error) {
-        if (!(error instanceof BadValue)) throw error;
-        return new Unreadable(new ParseError(error.message, { origin: origin(index) }));
-      }
-    });
-    return { records, origin, bytes: rows.reduce((sum, { size }) => sum + size, 0) };
-  }
-
-  state(): XlsxState {
-    return { count: this.#count, hash: this.#hash.copy().digest().toString("base64url", 0, 16) };
-  }
-
-  progress(): number {
-    return 1 - (this.#waiting.length + 1 - (this.#current?.rows.progress ?? 1)) / this.#sheetCount;
-  }
-
-  async close(): Promise<void> {
-    this.#book.strings.close();
-    await this.#rows?.stop();
-  }
-
-  async #take(limit: number): Promise<[OpenSheet, SheetRow[]] | undefined> {
+  async function take(limit: number): Promise<[OpenSheet, SheetRow[]] | undefined> {
     for (;;) {
-      const current = this.#current;
-      const count = await current?.rows.fillTo(Math.min(limit, 1000), this.#scope.signal, MAX_BATCH_BYTES);
-      if (current && count) {
-        const rows = current.rows.ready.splice(0, count);
-        this.#addToHash(current.table.header, rows);
-        this.#count += rows.length;
+      const ready = await current?.rows.fillTo(Math.min(limit, 1000), signal, MAX_BATCH_BYTES);
+      if (current && ready) {
+        const rows = current.rows.ready.splice(0, ready);
+        addToHash(current.table.header, rows);
+        count += rows.length;
         return [current, rows];
       }
-      const next = this.#waiting.shift();
+      const next = waiting.shift();
       if (!next) return undefined;
-      const opened = await this.#openSheet(next);
+      const opened = await openSheet(next);
       if (opened instanceof Error) throw opened;
-      this.#current = opened;
+      current = opened;
     }
   }
 
   /** The titles give the values their meaning, so each sheet's are hashed with its first record. */
-  #addToHash(header: SheetRow | undefined, rows: readonly SheetRow[]): void {
+  function addToHash(header: SheetRow | undefined, rows: readonly SheetRow[]): void {
     let text = "";
-    for (const { cells } of header && header !== this.#hashedHeader ? [header, ...rows] : rows) {
+    for (const { cells } of header && header !== hashedHeader ? [header, ...rows] : rows) {
       text += `${cells.join("\0")}\x01`;
       if (text.length < HASHED_AT_ONCE) continue;
-      this.#hash.update(text);
+      hash.update(text);
       text = "";
     }
-    this.#hash.update(text);
-    this.#hashedHeader = header;
+    hash.update(text);
+    hashedHeader = header;
   }
 
-  async #choose(): Promise<void> {
-    const { sheet } = this.#options;
-    const visible = this.#book.sheets.filter(({ isVisible }) => isVisible);
-    if (sheet === undefined) return this.#chooseFirst(visible.length > 0 ? visible : this.#book.sheets);
-    this.#waiting = sheet === "*" ? visible : [sheet].flat().map((wanted) => this.#find(wanted));
-    this.#sheetCount = this.#waiting.length || 1;
+  async function choose(): Promise<void> {
+    const { sheet } = options;
+    const visible = book.sheets.filter(({ isVisible }) => isVisible);
+    if (sheet === undefined) return chooseFirst(visible.length > 0 ? visible : book.sheets);
+    waiting = sheet === "*" ? visible : [sheet].flat().map((wanted) => findSheet(book, wanted));
+    sheetCount = waiting.length || 1;
   }
 
   /** Passes over empty sheets and, where `fields` show which is meant, over a cover or notes. */
-  async #chooseFirst(sheets: readonly Sheet[]): Promise<void> {
+  async function chooseFirst(sheets: readonly Sheet[]): Promise<void> {
     let mismatch: Error | undefined;
     for (const [index, sheet] of sheets.entries()) {
-      const opened = await this.#openSheet(sheet);
+      const opened = await openSheet(sheet);
       if (opened instanceof Error) {
         mismatch ??= opened;
-        if (!this.#options.fields) break;
+        if (!options.fields) break;
       } else if (opened) {
-        this.#current = opened;
+        current = opened;
         const rest = sheets.slice(index + 1).map(({ name }) => name);
-        const warning = `${this.#book.parts.path}: reading the sheet ${show(sheet.name)}, and not ${listTitles(rest)}.`;
-        if (rest.length > 0) this.#scope.log.warn(`${warning} Set \`sheet\` to choose.`);
+        const warning = `${file.path}: reading the sheet ${show(sheet.name)}, and not ${listTitles(rest)}.`;
+        if (rest.length > 0) log.warn(`${warning} Set \`sheet\` to choose.`);
         return;
       }
     }
     if (mismatch) throw mismatch;
   }
 
-  #find(wanted: string | number): Sheet {
-    const { sheets, parts } = this.#book;
-    const isWanted = ({ name }: Sheet): boolean => name.trim().toLowerCase() === String(wanted).trim().toLowerCase();
-    const sheet =
-      typeof wanted === "number"
-        ? sheets[wanted - 1]
-        : (sheets.find(({ name }) => name === wanted) ?? sheets.find(isWanted));
-    if (sheet) return sheet;
-    const names = listTitles(sheets.map(({ name }) => name));
-    throw unreadableFile(parts.path, `it has no sheet ${JSON.stringify(wanted)}. It has ${names}. Check \`sheet\`.`);
-  }
-
   /** Undefined for an empty sheet, and an error for one that has some other table. */
-  async #openSheet(sheet: Sheet): Promise<OpenSheet | Error | undefined> {
-    const range = rangeOf(this.#options.range);
-    await this.#rows?.stop();
-    const rows = (this.#rows = new SheetRows(this.#book, sheet, range, this.#options.maxRecordSize));
-    await rows.fillTo(SAMPLE_ROWS, this.#scope.signal);
+  async function openSheet(sheet: Sheet): Promise<OpenSheet | Error | undefined> {
+    await parsing?.stop();
+    const rows = (parsing = new SheetRows(book, sheet, range, options.maxRecordSize));
+    await rows.fillTo(SAMPLE_ROWS, signal);
     if (rows.ready.length === 0) return undefined;
-    const table = findTable(rows.ready.slice(0, SAMPLE_ROWS), range, this.#options);
+    const table = findTable(rows.ready.slice(0, SAMPLE_ROWS), range, options);
     if ("problem" in table) return malformedFile(rows.origin(table.row), table.problem);
     if (table.header) rows.ready.splice(0, rows.ready.indexOf(table.header) + 1);
     return { rows, table };
   }
+
+  const format: OpenFormat<Item, XlsxState> = {
+    read: (limit) => take(limit).then((taken) => (taken ? batchOf(...taken) : null)),
+    state: () => ({ count, hash: hash.copy().digest().toString("base64url", 0, 16) }),
+    progress: () => 1 - (waiting.length + 1 - (current?.rows.progress ?? 1)) / sheetCount,
+    async close() {
+      book.strings.close();
+      await parsing?.stop();
+    },
+  };
+  return closeOnError(format, async () => {
+    await choose();
+    while (stored && count < stored.count && (await take(stored.count - count)));
+    if (!stored || format.state().hash === stored.hash) return format;
+    throw consumedInputChanged(`${file.path} has changed within its first ${stored.count} records.`);
+  });
+}
+
+function findSheet({ sheets, parts }: Workbook, wanted: string | number): Sheet {
+  const isWanted = ({ name }: Sheet): boolean => name.trim().toLowerCase() === String(wanted).trim().toLowerCase();
+  const sheet =
+    typeof wanted === "number"
+      ? sheets[wanted - 1]
+      : (sheets.find(({ name }) => name === wanted) ?? sheets.find(isWanted));
+  if (sheet) return sheet;
+  const names = listTitles(sheets.map(({ name }) => name));
+  throw unreadableFile(parts.path, `it has no sheet ${JSON.stringify(wanted)}. It has ${names}. Check \`sheet\`.`);
+}
+
+function batchOf({ rows: sheet, table }: OpenSheet, rows: readonly SheetRow[]): Batch<Item> {
+  const origin = (index: number): Origin | undefined => {
+    const row = rows[index];
+    return (
+      row && { ...sheet.origin(row.number), raw: asCsv(row), ...(table.header && { header: asCsv(table.header) }) }
+    );
+  };
+  const records = rows.map((row, index) => {
+    try {
+      return table.build(row);
+    } catch (error) {
+      if (!(error instanceof BadValue)) throw error;
+      return new Unreadable(new ParseError(error.message, { origin: origin(index) }));
+    }
+  });
+  return { records, origin, bytes: rows.reduce((sum, { size }) => sum + size, 0) };
 }
 
 /** A row as a reject keeps it, from which csvReader can read it again. */
@@ -228,8 +205,7 @@ function findTable(sample: readonly SheetRow[], range: Range, options: XlsxReade
   const { fields } = options;
   if (options.header !== false) return fields ? byFields(sample, fields, options) : byTitles(sample, options);
   if (!fields) return { header: undefined, build: byLetters };
-  const bindings = bindByPosition(fields, range.left);
-  return { header: undefined, build: builder(bindings, options, sample) };
+  return { header: undefined, build: builder(bindByPosition(fields, range.left), options, sample) };
 }
 
 function byFields(sample: readonly SheetRow[], fields: Fields, options: XlsxReaderOptions): Table | Mismatch {
@@ -256,10 +232,8 @@ function byTitles([header, ...rows]: readonly SheetRow[], options: XlsxReaderOpt
     return { row, problem: `column ${lettersOf(strays[0] ?? 0)} has values, and no title in this row. ${ADVICE}` };
   }
   const text = field.text();
-  const build = builder(
-    titles.flatMap((name, cell) => (name ? [{ name, field: text, cell }] : [])),
-    options,
-  );
+  const bindings = titles.flatMap((name, cell) => (name ? [{ name, field: text, cell }] : []));
+  const build = builder(bindings, options);
   return {
     header,
     build(row) {
@@ -291,11 +265,9 @@ function builder(
   let kinds: readonly CellKind[] = [];
   // A field's spelling is for cells that hold text. A true number, date or boolean has none.
   const byKind = ({ name, field, cell }: Binding, at: number): Binding => {
-    const [own, spelled, plain] = [
-      ownKindOf(field),
-      spelledAs(field, shown[at]).parser(options),
-      plainField(field).parser({ decimalMark: "." }),
-    ];
+    const own = ownKindOf(field);
+    const spelled = spelledAs(field, shown[at]).parser(options);
+    const plain = plainField(field).parser({ decimalMark: "." });
     const parse = (text: string): unknown => (kinds[cell] === own ? plain(text) : spelled(text));
     return { name, cell, field: own ? { ...field, parser: () => parse } : field };
   };

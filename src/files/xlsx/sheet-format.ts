@@ -102,20 +102,16 @@ function styles(): string {
     `<${name} count="${members.length}">${members.join("")}</${name}>`;
   const style = (format: number, font: number, more = ""): string =>
     `<xf numFmtId="${format}" fontId="${font}" fillId="0" borderId="0"${more}/>`;
+  const font = (weight: string): string => `<font>${weight}<sz val="11"/><name val="Calibri"/></font>`;
+  const fill = (type: string): string => `<fill><patternFill patternType="${type}"/></fill>`;
+  const numberFormats = formats.map(
+    (code, index) => `<numFmt numFmtId="${firstCustom + index}" formatCode="${code}"/>`,
+  );
   return [
     `<styleSheet xmlns="${MAIN}">`,
-    list(
-      "numFmts",
-      formats.map((code, index) => `<numFmt numFmtId="${firstCustom + index}" formatCode="${code}"/>`),
-    ),
-    list(
-      "fonts",
-      ["", "<b/>"].map((weight) => `<font>${weight}<sz val="11"/><name val="Calibri"/></font>`),
-    ),
-    list(
-      "fills",
-      ["none", "gray125"].map((type) => `<fill><patternFill patternType="${type}"/></fill>`),
-    ),
+    list("numFmts", numberFormats),
+    list("fonts", [font(""), font("<b/>")]),
+    list("fills", [fill("none"), fill("gray125")]),
     list("borders", ["<border><left/><right/><top/><bottom/><diagonal/></border>"]),
     list("cellStyleXfs", [style(0, 0)]),
     list("cellXfs", [
@@ -159,14 +155,8 @@ export function sheetFormat(path: string, options: XlsxWriterOptions<Row>): Outp
     if (keys.length > MAX_COLUMNS) throw tooLarge(`${MAX_COLUMNS} columns`, "Give fewer `columns`.");
     return keys.map((key, index) => {
       const field = options.fields?.[key];
-      const title = titles?.get(key) ?? key;
-      return {
-        key,
-        title,
-        opening: `<c r="${lettersOf(index)}`,
-        field,
-        print: field ? plainField(field).printer() : valueText,
-      };
+      const print = field ? plainField(field).printer() : valueText;
+      return { key, title: titles?.get(key) ?? key, opening: `<c r="${lettersOf(index)}`, field, print };
     });
   }
 
@@ -182,9 +172,7 @@ export function sheetFormat(path: string, options: XlsxWriterOptions<Row>): Outp
 
   return {
     layout: [[...(titles ?? [])], options.header ?? true],
-    start(previous) {
-      return { keys: previous?.keys ?? (titles && [...titles.keys()]), rows: 0, widths: [] };
-    },
+    start: (previous) => ({ keys: previous?.keys ?? (titles && [...titles.keys()]), rows: 0, widths: [] }),
     encode(items, state) {
       const keys = state.keys ?? keysOf(asRow(items[0]));
       const columns = columnsFor(keys);
@@ -217,9 +205,7 @@ export function sheetFormat(path: string, options: XlsxWriterOptions<Row>): Outp
       }
       return { output, state: { keys, rows, widths } };
     },
-    end(state) {
-      return headerRow(columnsFor(state.keys ?? []), state);
-    },
+    end: (state) => headerRow(columnsFor(state.keys ?? []), state),
     convert(spool, { keys = [], widths }) {
       const { sheet = "Sheet1", header = true } = options;
       const room = columnsFor(keys).map(({ title }, index) => Math.max(title.length, widths[index] ?? 0));

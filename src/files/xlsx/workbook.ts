@@ -63,11 +63,8 @@ async function relationshipsOf(owner: string, parts: ZipParts, signal: AbortSign
   const found: Relationship[] = [];
   const open = (name: string, { Id: id, Type = "", Target = "" }: Attributes): void => {
     if (name !== "Relationship") return;
-    found.push({
-      id,
-      type: posix.basename(Type),
-      part: posix.resolve("/", dir, Target.replaceAll("\\", "/")).slice(1),
-    });
+    const part = posix.resolve("/", dir, Target.replaceAll("\\", "/")).slice(1);
+    found.push({ id, type: posix.basename(Type), part });
   };
   await parts.parse(posix.join(dir, "_rels", `${base}.rels`), { open }, signal);
   return found;

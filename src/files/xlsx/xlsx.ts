@@ -86,8 +86,8 @@ export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): It
     randomAccess: true,
     verifiesRecords: true,
     async open(file, state, scope) {
-      const { OpenSheets } = await withPeers("Reading xlsx", "yauzl saxes", () => import("./open-sheets.ts"));
-      return OpenSheets.open(file, state, options, scope);
+      const { openSheets } = await withPeers("Reading xlsx", "yauzl saxes", () => import("./open-sheets.ts"));
+      return openSheets(file, state, options, scope);
     },
   });
 }
