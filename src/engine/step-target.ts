@@ -30,7 +30,7 @@ export interface BeginOptions {
 export interface TransactOptions extends BeginOptions {
   /** The default waits out the database's passing faults. */
   readonly retries?: Retries;
-  readonly beforeRepeat?: (failure: unknown) => Promise<void>;
+  readonly beforeRepeat?: (failure: unknown) => Promise<unknown>;
 }
 
 export interface CallOptions extends Pick<GuardOptions, "callbacks"> {

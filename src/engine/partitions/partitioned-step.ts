@@ -49,9 +49,9 @@ export async function runPartitioned(run: StepRun, step: PartitionedStep, locks:
     await verifyEnd(run, step, partitions);
     await aggregate(run, step, partitions);
     const exitCode = partitions.find((each) => each.exitCode !== COMPLETED.code)?.exitCode;
-    await run.target.transact((tx) =>
-      run.target.commit(tx, { ...run.contexts.toStore(), exitCode, counts: NO_COUNTS, seals: true }, 1),
-    );
+    const seal = { ...run.contexts.toStore(), exitCode, counts: NO_COUNTS, seals: true };
+    // A new claim reads the checkpoint, which has the partitions' totals only once it is sealed.
+    await run.target.transact((tx) => run.target.commit(tx, seal, 1), { beforeRepeat: () => report(run) });
   }
   return { ...COMPLETED, code: run.claim.checkpoint.exitCode ?? COMPLETED.code };
 }
