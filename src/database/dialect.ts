@@ -7,10 +7,10 @@ import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
 
 /**
  * What a kind of database can do, and how its SQL is spelt. Code outside a driver's folder asks this, and never tests a
- * dialect's name. A dialect holds no connection and imports no driver, so all three are cheap to load.
+ * dialect's name. A dialect holds no connection and imports no driver, so all three are cheap to load. It lists
+ * only the peculiarities that it has.
  */
 export interface Dialect {
-  readonly name: DialectName;
   /** The database runs in this process, synchronously, with one write lock that a transaction holds until it ends. */
   readonly isEmbedded: boolean;
   /** Whether INSERT and UPDATE take a RETURNING clause. */
@@ -25,11 +25,11 @@ export interface Dialect {
   /** Deletes the rows that `from` selects. It is a FROM clause of `table` that ends in a LIMIT. */
   deleteLimited(table: Sql, from: Sql): Sql;
   /** Whether the planner leaps from value to value in an index to answer a GROUP BY. */
-  readonly hasLooseIndexScan: boolean;
+  readonly hasLooseIndexScan?: true;
   /** Whether the planner may walk the primary key for an ORDER BY with a LIMIT, though another index fits the filter. */
-  readonly prefersPrimaryKeyOrder: boolean;
+  readonly prefersPrimaryKeyOrder?: true;
   /** Whether the start of a long text is indexed as `left(column, length)`, which a query must then repeat. */
-  readonly indexesTextByExpression: boolean;
+  readonly indexesTextByExpression?: true;
 
   /** Ends a SELECT so that it locks its rows. It is empty where a transaction locks the whole database. */
   readonly forUpdate: Sql;
@@ -43,7 +43,7 @@ export interface Dialect {
   /** Replaces `onConflict` for users' tables where that would also fire on a clash in another unique index. */
   onKeyConflict?(key: readonly Sql[], updated: readonly Sql[]): Sql;
   /** Whether an upsert refuses a statement that has the same key in two rows. */
-  readonly upsertNeedsDistinctKeys: boolean;
+  readonly upsertNeedsDistinctKeys?: true;
   /** The equality operator to which null equals null. */
   readonly nullSafeEquals: Sql;
   /** Follows `forUpdate`, to pass over the rows that others have locked. */
@@ -67,9 +67,9 @@ export interface Dialect {
   /** Whether a comparison of rows, as in `(a, b) > (1, 2)`, can use a range of an index. */
   readonly indexesRowComparison: boolean;
   /** Whether only a test of a single column lets the planner leave out a table's partitions. */
-  readonly prunesBySingleColumn: boolean;
+  readonly prunesBySingleColumn?: true;
   /** Whether a query gives only some digits of a `float` column, unless that is cast to a double. */
-  readonly shortensFloats: boolean;
+  readonly shortensFloats?: true;
   /** A setting for the transaction of a query with thousands of terms, which would otherwise be slow to plan. */
   readonly beforeLongQuery?: Sql;
   /**
@@ -131,9 +131,9 @@ export interface SchemaDialect {
   readonly textPrefix: (column: string, length: number) => string;
   /** The type of a generated primary key. It draws from `sequence` if the dialect `usesSequences`. */
   readonly generatedKey: (sequence: string) => string;
-  readonly usesSequences: boolean;
+  readonly usesSequences?: true;
   /** Whether REFERENCES in a column's definition is accepted and then ignored. */
-  readonly ignoresInlineReferences: boolean;
+  readonly ignoresInlineReferences?: true;
   /** What follows the columns of a CREATE TABLE. */
   readonly tableOptions: string;
   /** An expression for 32 random hexadecimal digits. */

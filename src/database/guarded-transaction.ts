@@ -71,6 +71,10 @@ const BESIDE_SAVEPOINT =
 
 const NESTED = "batchwright_nested";
 
+interface Savepoint {
+  hasFailed: boolean;
+}
+
 class GuardedTransaction implements Transaction, Guard {
   readonly dialect: DialectName;
   readonly #transaction: DatabaseTransaction;
@@ -83,7 +87,12 @@ class GuardedTransaction implements Transaction, Guard {
   #misuse: TransactionError | undefined;
   #onMisuse: (() => void) | undefined;
   #connection: unknown;
-  #nesting: SavepointNesting | undefined;
+  /**
+   * The savepoint that the calling code runs in, and the innermost that is open. A rollback undoes all that was sent
+   * since its savepoint, whoever sent it, so code that merely runs at the same time must be kept out.
+   */
+  #callers: AsyncLocalStorage<Savepoint> | undefined;
+  #innermost: Savepoint | undefined;
 
   constructor(transaction: DatabaseTransaction, onStray: (error: Error) => void) {
     this.dialect = transaction.driver.dialect;
@@ -103,8 +112,7 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: Sql): void {
-    if (this.#state !== "open") throw this.late();
-    this.#checkNesting();
+    this.#checkUse();
     const { driver } = this.#transaction;
     if (onConflict?.values.length) throw this.refuse("The conflict clause of tx.insert cannot bind values.");
     const clause = onConflict && driver.compile(sql` ${onConflict}`).text;
@@ -112,14 +120,26 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   defer(statement: Sql): void {
-    if (this.#state !== "open") throw this.late();
-    this.#checkNesting();
+    this.#checkUse();
     this.#transaction.queue(this.#compile(["", ""], [statement]));
   }
 
   savepoint<T>(work: () => Awaitable<T>): Promise<T> {
-    const nesting = (this.#nesting ??= new SavepointNesting());
-    return this.#track(() => nesting.enter((inner) => this.#transaction.savepoint(inner), work));
+    const callers = (this.#callers ??= new AsyncLocalStorage());
+    const savepoint: Savepoint = { hasFailed: false };
+    const inside = async (): Promise<T> => {
+      try {
+        return await callers.run(savepoint, work);
+      } catch (error) {
+        savepoint.hasFailed = true;
+        throw error;
+      }
+    };
+    return this.#track(() => {
+      const outer = this.#innermost;
+      this.#innermost = savepoint;
+      return this.#transaction.savepoint(inside).finally(() => (this.#innermost = outer));
+    });
   }
 
   onRollback(undo: () => void): void {
@@ -154,9 +174,8 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   lendNow<T>(use: (native: unknown) => T, recovers: boolean): T {
-    if (this.#state !== "open") throw this.late();
     this.#used = true;
-    this.#checkNesting();
+    this.#checkUse();
     return this.#transaction.lendNow(use, recovers);
   }
 
@@ -164,7 +183,8 @@ class GuardedTransaction implements Transaction, Guard {
   revoke(how: "returned" | "threw"): boolean {
     if (this.#state !== "open") return this.#used;
     this.#state = how;
-    this.#nesting?.stop();
+    // An AsyncLocalStorage in use slows every promise of the process down.
+    this.#callers?.disable();
     if (how === "returned" && this.#pending > 0) this.refuse(FORGOTTEN_AWAIT);
     if (how === "returned" && this.#depth > 0) this.refuse("A BEGIN was left without its COMMIT or ROLLBACK.");
     return this.#used;
@@ -212,7 +232,7 @@ class GuardedTransaction implements Transaction, Guard {
         if (error !== this.#misuse) reject(error);
         return;
       }
-      this.#checkNesting();
+      this.#checkUse();
       const running = start();
       this.#pending++;
       // A forgotten statement never settles: nobody would catch its error, and the step is failing with a clearer one.
@@ -230,9 +250,11 @@ class GuardedTransaction implements Transaction, Guard {
     return result;
   }
 
-  #checkNesting(): void {
-    if (this.#nesting?.isLeftOver) throw new TransactionError("tx was used after its savepoint had failed.");
-    if (this.#nesting?.isBeside) throw this.refuse(BESIDE_SAVEPOINT);
+  #checkUse(): void {
+    if (this.#state !== "open") throw this.late();
+    const callers = this.#callers?.getStore();
+    if (callers?.hasFailed) throw new TransactionError("tx was used after its savepoint had failed.");
+    if (this.#innermost && callers !== this.#innermost) throw this.refuse(BESIDE_SAVEPOINT);
   }
 
   /** The error for a statement that comes after the call. It keeps the transaction from committing, if there is time. */
@@ -249,52 +271,5 @@ class GuardedTransaction implements Transaction, Guard {
     this.#transaction.fail(this.#misuse);
     this.#onMisuse?.();
     return this.#misuse;
-  }
-}
-
-interface Level {
-  hasFailed: boolean;
-}
-
-/**
- * Knows which savepoint the calling code runs in. A rollback undoes all that was sent since its savepoint, whoever sent
- * it, so code that merely runs at the same time must be kept out.
- */
-class SavepointNesting {
-  readonly #caller = new AsyncLocalStorage<Level>();
-  #innermost: Level | undefined;
-
-  /** Whether a savepoint is open that the caller does not run in. */
-  get isBeside(): boolean {
-    return this.#innermost !== undefined && this.#caller.getStore() !== this.#innermost;
-  }
-
-  /** Whether the caller is left over from a savepoint that has failed. */
-  get isLeftOver(): boolean {
-    return this.#caller.getStore()?.hasFailed === true;
-  }
-
-  /** Runs `work` inside the savepoint that `savepoint` makes around it. */
-  async enter<T>(savepoint: (work: () => Promise<T>) => Promise<T>, work: () => Awaitable<T>): Promise<T> {
-    const outer = this.#innermost;
-    const level: Level = { hasFailed: false };
-    this.#innermost = level;
-    try {
-      return await savepoint(async () => {
-        try {
-          return await this.#caller.run(level, work);
-        } catch (error) {
-          level.hasFailed = true;
-          throw error;
-        }
-      });
-    } finally {
-      this.#innermost = outer;
-    }
-  }
-
-  /** An AsyncLocalStorage in use slows every promise of the process down, so it is disabled after the call. */
-  stop(): void {
-    this.#caller.disable();
   }
 }

@@ -54,6 +54,11 @@ export class RowMeter {
     return this.bytes >= MAX_BATCH_BYTES;
   }
 
+  /** The mean size of a row. */
+  get rowBytes(): number {
+    return this.bytes / (this.count || 1);
+  }
+
   /** Whether to keep the next row. Two are always kept, because a page's last row only shows that more follow. */
   admit(bytes = 0): boolean {
     if (this.isFull && this.count >= 2 && !this.drain) this.isCut = true;

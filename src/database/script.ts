@@ -5,18 +5,21 @@ const TOKEN =
 /** A trigger or function whose body is statements between BEGIN and END. */
 const OPEN_BODY = /^create\s+((temp|temporary)\s+)?trigger\b[^]*\bbegin\b|^create\b[^]*\bbegin\s+atomic\b/i;
 
+const blankOut = (text: string): string => text.replace(TOKEN, (all) => (all === ";" ? all : " ".repeat(all.length)));
+const endsInBody = (code: string): boolean => OPEN_BODY.test(code) && !/;\s*end$/i.test(code);
+
 /**
  * The statements of a script. Each is then sent by a means that takes only one, so a wrong split is a syntax error
- * and never lets a statement past the guard.
+ * and never lets a statement past the guard. `mask` hides comments and quotes, and keeps the length of the text.
  */
-export function splitScript(script: string): string[] {
+export function splitScript(script: string, mask = blankOut, isInBody = endsInBody): string[] {
   if (!script.includes(";")) return [script];
-  const masked = script.replace(TOKEN, (token) => (token === ";" ? token : " ".repeat(token.length)));
+  const masked = mask(script);
   const statements: string[] = [];
   let start = 0;
   for (const { index } of `${masked};`.matchAll(/;/g)) {
     const code = masked.slice(start, index).trim();
-    if (OPEN_BODY.test(code) && !/;\s*end$/i.test(code) && index < script.length) continue;
+    if (index < script.length && isInBody(code)) continue;
     if (code !== "") statements.push(script.slice(start, index));
     start = index + 1;
   }

@@ -5,9 +5,9 @@ export const standardSql = {
   hasReturning: true,
   hasTransactionalDdl: true,
   indexesRowComparison: true,
-  shortensFloats: false,
   comparesInList: (): boolean => true,
   textOf: ({ texts }: Sql): string => texts.join(""),
+  insertIgnore: (into: Sql): Sql => sql`insert ${into} on conflict do nothing`,
   onConflict(key: readonly Sql[], updated: readonly Sql[]): Sql {
     const assignments = updated.map((name) => sql`${name} = excluded.${name}`);
     const action = updated.length === 0 ? sql`nothing` : sql`update set ${sql.join(assignments)}`;

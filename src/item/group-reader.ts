@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { isPromiseLike } from "../runtime/awaitable.ts";
-import { decode, encode } from "../values/codec.ts";
+import { itemToJson } from "../domain/reject.ts";
 import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { describeOrigin, type Origin } from "../errors/origin.ts";
-import { itemToJson } from "../domain/reject.ts";
+import { closeOnError, isPromiseLike } from "../runtime/awaitable.ts";
+import { decode, encode } from "../values/codec.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import { BatchBuilder, bytesOf } from "./batch-size.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup, withKeys, type GroupKeys } from "./group-rules.ts";
@@ -56,14 +56,10 @@ export function groupReader<Item>(
   const grouped: ItemReader<Run<Item>, GroupPosition> = {
     kind: `groups of ${reader.kind ?? "items"}`,
     async open(position, scope) {
-      const source = await reader.open(position && decode(position.source), scope);
-      try {
+      return closeOnError(await reader.open(position && decode(position.source), scope), async (source) => {
         if (position) await passOver(source, position);
         return new OpenGroups(source, { keyOf, skips, isPartition: scope.step.partition !== undefined }, position);
-      } catch (error) {
-        await source.close?.();
-        throw error;
-      }
+      });
     },
     changedInput: (position, scope) => reader.changedInput?.(decode(position.source), scope),
   };

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
-import { isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
-import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
+import { closeOnError, isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
 import { BatchBuilder } from "./batch-size.ts";
 import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";
 
@@ -40,12 +40,7 @@ export function iterableReader<Item>(source: (scope: StepScope) => Awaitable<Sou
       }
       used.add(iterator);
       const open = new OpenIterable(iterator, Array.isArray(items) ? items.length : undefined);
-      try {
-        if (position) await open.passOver(position);
-      } catch (error) {
-        await open.close();
-        throw error;
-      }
+      if (position) await closeOnError(open, () => open.passOver(position));
       return open;
     },
   };

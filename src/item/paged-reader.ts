@@ -87,12 +87,8 @@ class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> 
     if (taken + records.length < items.length) {
       this.#position = { cursor, taken: taken + records.length, hash: this.#hashAfter(records), before };
     } else {
-      this.#position = {
-        cursor: next === "" ? null : (next ?? null),
-        taken: 0,
-        hash: "",
-        before: before + items.length,
-      };
+      const following = next === "" ? null : (next ?? null);
+      this.#position = { cursor: following, taken: 0, hash: "", before: before + items.length };
       this.#page = undefined;
     }
     return {

@@ -4,23 +4,21 @@ import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { numbered, type Partitioner } from "../item/partitioner.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import { CLAIM_OPTIONS, claimable, Claims, lockingQuery, timeoutOf, type ClaimOptions } from "./claims.ts";
+import { checkClaimOptions, claimable, Claims, type ClaimOptions } from "./claims.ts";
 import { findColumn } from "./columns.ts";
 import { hasValues } from "./matching.ts";
 import { checkPartitionCount } from "./partitions/divisible.ts";
 import type { SharedPart } from "./partitions/part.ts";
 import { requirePartitionUse } from "./partitions/restriction.ts";
 import { describeTable, type Key } from "./reading/key-order.ts";
-import { startOf, type KeyPosition } from "./reading/keyed-source.ts";
-import { keyedBatch } from "./reading/page-reader.ts";
+import { startOf, storable, type KeyPosition } from "./reading/keyed-source.ts";
 
 /**
  * Reads a table by key, and holds each row in its lock columns from before it is read until its chunk commits. At a
  * row that somebody else holds, it waits until that claim ends or lapses.
  */
 export function claimingReader<Item = Row>(name: string, options: ClaimOptions = {}): ItemReader<Item> {
-  checkKeys(options, CLAIM_OPTIONS, `claimingReader("${name}")`);
-  timeoutOf(options);
+  checkClaimOptions(`claimingReader("${name}")`, options);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `claims on ${describeTable(name, options.key)}`,
     async open(stored, scope) {
@@ -33,21 +31,11 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
         async read(limit) {
           const { after, last } = position;
           for (let attempt = 0; last; attempt++) {
-            let isAtEnd = false;
             // Rows are claimed in the order of the key, so two readers never wait for each other.
-            const { claim, rows } = await claims.take(async (tx, isFree) => {
-              const flag = sql`, case when ${isFree} then 1 else 0 end as batchwright_free`;
-              const next = await claims.fetch(tx, limit, (size) =>
-                lockingQuery(source, flag, source.order.between(after, last), size, false),
-              );
-              const held = next.findIndex((row) => row.batchwright_free !== 1);
-              isAtEnd = next.length === 0;
-              return held < 0 ? next : next.slice(0, held);
-            });
-            if (isAtEnd) break;
-            if (rows.length > 0) {
-              const batch = keyedBatch<Item>(source, rows, claims.rowBytes);
-              position = { after: batch.keyAt(rows.length - 1), last };
+            const [claim, batch] = await claims.take<Item>(limit, source.order.between(after, last), "stop");
+            if (!claim.hasFound) break;
+            if (claim.keys.length > 0) {
+              position = { after: storable(claim.keys.at(-1) as Key), last };
               return { ...batch, enlist: ({ tx }) => claims.end(tx, claim) };
             }
             if (attempt === 0) scope.log.info(`Waiting for a row of ${name} that somebody else has claimed.`);
@@ -81,10 +69,9 @@ export interface IndicatorOptions extends ClaimOptions {
  * It ends when no row is new or with another step. The rows of a step that has died are taken over at the timeout.
  */
 export function indicatorReader<Item = Row>(name: string, options: IndicatorOptions = {}): ItemReader<Item> {
-  checkKeys(options, [...CLAIM_OPTIONS, "indicator", "values"], `indicatorReader("${name}")`);
+  checkClaimOptions(`indicatorReader("${name}")`, options, ["indicator", "values"]);
   const { indicator = "status" } = options;
   const values = { ...STATES, ...options.values };
-  timeoutOf(options);
   if (new Set(Object.values(values)).size !== 4 || Object.keys(values).length !== 4) {
     throw new JobDefinitionError(
       `indicatorReader("${name}"): new, processing, done and error need a value each, all different.`,
@@ -108,21 +95,15 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
         async read(limit) {
           for (let attempt = 0; position.last;) {
             const range = sql`${source.order.between(after, position.last)} and ${isOpen}`;
-            const { claim, rows } = await claims.take((tx, isFree) =>
-              claims.fetch(tx, limit, (size) => lockingQuery(source, sql``, sql`${range} and ${isFree}`, size, true)),
-            );
+            const [claim, batch] = await claims.take<Item>(limit, range, "skip");
             const wasWhole = after === undefined;
             after = claim.keys.at(-1);
-            if (rows.length > 0) {
+            if (after) {
+              const keysAt = (indexes: readonly number[]): Key[] => indexes.map((at) => claim.keys[at] as Key);
               return {
-                ...keyedBatch<Item>(source, rows, claims.rowBytes),
+                ...batch,
                 enlist: ({ tx }) => claims.end(tx, claim, [is("done")]),
-                skipped: (indexes, { tx }) =>
-                  claims.mark(
-                    tx,
-                    indexes.map((at) => claim.keys[at] as Key),
-                    is("error"),
-                  ),
+                skipped: (indexes, { tx }) => claims.mark(tx, keysAt(indexes), is("error")),
               };
             }
             if (!wasWhole) continue;

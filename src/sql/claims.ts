@@ -1,40 +1,44 @@
 import { hash, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { Database } from "../database/database.ts";
 import { dialectOf, type Dialect } from "../database/dialect.ts";
 import { RowMeter } from "../database/rows.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
-import { sql, type Row, type Rows, type Sql } from "../domain/sql.ts";
+import { sql, type Rows, type Sql } from "../domain/sql.ts";
 import type { Column, Table, Transaction } from "../domain/transaction.ts";
 import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
+import type { Batch } from "../item/item-reader.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
+import { checkKeys } from "../values/option-checks.ts";
 import { findColumn } from "./columns.ts";
 import { matching } from "./matching.ts";
 import { keyParts, type Key } from "./reading/key-order.ts";
 import { tableSource, type KeyedSource } from "./reading/keyed-source.ts";
-import { rowBytesOf, sizeAfter } from "./reading/page-reader.ts";
-import type { TableReaderOptions } from "./table-reader.ts";
+import { keyedBatch, sizeAfter } from "./reading/page-reader.ts";
+import { TABLE_OPTIONS, type TableReaderOptions } from "./table-reader.ts";
 
-export type ClaimOptions = Omit<TableReaderOptions, "pageSize"> & LockOptions;
+export interface ClaimOptions extends Omit<TableReaderOptions, "pageSize"> {
+  /** The text column that names a row's holder, in up to 36 characters. Default `"locked_by"`. */
+  readonly lockedBy?: string;
+  /** The time column that says when the holder was last seen. Default `"locked_at"`. */
+  readonly lockedAt?: string;
+  /** How long after that a claim lapses. A step renews its own for as long as it lives. Default `"5m"`. */
+  readonly timeout?: Duration;
+}
 
-export const CLAIM_OPTIONS = [
-  "key",
-  "where",
-  "columns",
-  "partition",
-  "partitionKey",
-  "database",
-  "lockedBy",
-  "lockedAt",
-  "timeout",
-];
+/** Checks what can be checked when the job is defined. `more` are the reader's own options. */
+export function checkClaimOptions(reader: string, options: ClaimOptions, more: readonly string[] = []): void {
+  checkKeys(options, [...TABLE_OPTIONS, "lockedBy", "lockedAt", "timeout", ...more], reader);
+  timeoutOf(options);
+}
 
 /** Rows that are held under one name, until the chunk that they are in commits. */
 interface Claim {
   readonly holder: string;
   readonly keys: readonly Key[];
+  /** Whether there was any row to look at, free or not. */
+  readonly hasFound: boolean;
 }
 
 /** What else is set in a row when it is claimed, and when it is given back unhandled. */
@@ -92,9 +96,8 @@ export class Claims {
   readonly #held = new Set<Claim>();
   readonly #closing = new AbortController();
   #taking: Promise<unknown> | undefined;
-  /** How many rows are expected to fit a batch, and their mean size. */
+  /** How many rows are expected to fit a batch. */
   #fitting = Infinity;
-  rowBytes = 0;
 
   constructor({ database, table, lock, source }: Claimable, marks: Marks) {
     this.#database = database;
@@ -114,28 +117,32 @@ export class Claims {
     return this.#lock.heldByOneOf([...this.#held].map(({ holder }) => holder));
   }
 
-  /** Claims the rows that `choose` finds and locks. It is told which rows are free, and may be called again. */
-  take(choose: (tx: DatabaseTransaction, isFree: Sql) => Promise<Row[]>): Promise<{ claim: Claim; rows: Row[] }> {
-    const lock = this.#lock;
-    const taking = this.#database.transaction(async (tx) => {
+  /** Claims the next free rows that pass `condition`, as far as they fit a batch. `atHeld` is what to do at any other. */
+  take<Item>(limit: number, condition: Sql, atHeld: "skip" | "stop"): Promise<[Claim, Batch<Item>]> {
+    const [lock, source] = [this.#lock, this.#source];
+    const { forUpdate, skipLocked } = dialectOf(this.#database);
+    const taking = this.#database.transaction(async (tx): Promise<[Claim, Batch<Item>]> => {
       this.#closing.signal.throwIfAborted();
-      const holder = lock.newHolder();
-      const rows = await choose(tx, sql`not (${this.isOurs} or ${lock.isHeldElsewhere})`);
-      const claim = { holder, keys: rows.map((row) => this.#source.order.keyOf(row)) };
+      const isFree = sql`not (${this.isOurs} or ${lock.isHeldElsewhere})`;
+      const [flag, filter, locking] =
+        atHeld === "skip"
+          ? [sql``, sql`${condition} and ${isFree}`, sql`${forUpdate} ${skipLocked}`]
+          : [sql`, case when ${isFree} then 1 else 0 end as batchwright_free`, condition, forUpdate];
+      const [size, meter] = [Math.min(limit, this.#fitting), new RowMeter()];
+      const query = tx.driver.compile(sql`
+        select ${source.columns}${flag} from ${source.from} and ${filter}
+        order by ${source.order.forwards} limit ${sql.raw(String(size))} ${locking}`);
+      const found = await tx.run([{ ...query, meter }]);
+      this.#fitting = sizeAfter({ rows: found, meter }, size);
+      const held = atHeld === "skip" ? -1 : found.findIndex((row) => row.batchwright_free !== 1);
+      const rows = held < 0 ? found : found.slice(0, held);
+      const [holder, keys] = [lock.newHolder(), rows.map((row) => source.order.keyOf(row))];
       const changes = sql.join([lock.heldBy(holder), lock.renew, ...this.#marks.taken]);
-      for (const statement of this.#updates(claim.keys, changes)) tx.defer(statement);
-      return { claim, rows };
+      for (const statement of this.#updates(keys, changes)) tx.defer(statement);
+      return [{ holder, keys, hasFound: found.length > 0 }, keyedBatch(source, rows, meter.rowBytes)];
     });
-    this.#taking = settled(taking.then(({ claim }) => claim.keys.length > 0 && this.#held.add(claim)));
+    this.#taking = settled(taking.then(([claim]) => claim.keys.length > 0 && this.#held.add(claim)));
     return taking;
-  }
-
-  /** Runs a query for up to `limit` rows, and gives as many of them as fit a batch. */
-  async fetch(tx: DatabaseTransaction, limit: number, query: (size: number) => Sql): Promise<Row[]> {
-    const [size, meter] = [Math.min(limit, this.#fitting), new RowMeter()];
-    const rows = await tx.run([{ ...tx.driver.compile(query(size)), meter }]);
-    [this.#fitting, this.rowBytes] = [sizeAfter({ rows, meter }, size), rowBytesOf(meter)];
-    return rows;
   }
 
   /** Ends a claim in its chunk's transaction, or throws if any of its rows has passed to somebody else. */
@@ -179,14 +186,10 @@ export class Claims {
     }
   }
 
-  async #changeHeld(
-    run: (query: Sql) => Promise<Rows>,
-    { holder, keys }: Claim,
-    changes: readonly Sql[],
-  ): Promise<number> {
+  async #changeHeld(run: (query: Sql) => Promise<Rows>, claim: Claim, changes: readonly Sql[]): Promise<number> {
     let count = 0;
-    for (const update of this.#updates(keys, sql.join(changes))) {
-      count += (await run(sql`${update} and ${this.#lock.heldBy(holder)}`)).rowCount;
+    for (const update of this.#updates(claim.keys, sql.join(changes))) {
+      count += (await run(sql`${update} and ${this.#lock.heldBy(claim.holder)}`)).rowCount;
     }
     return count;
   }
@@ -197,31 +200,7 @@ export class Claims {
   }
 }
 
-/** The query that locks the next rows that pass `condition`. */
-export function lockingQuery(
-  source: KeyedSource,
-  extra: Sql,
-  condition: Sql,
-  limit: number,
-  skipsLocked: boolean,
-): Sql {
-  const { columns, from, order, database } = source;
-  const { forUpdate, skipLocked } = dialectOf(database);
-  return sql`
-    select ${columns}${extra} from ${from} and ${condition} order by ${order.forwards}
-    limit ${sql.raw(String(limit))} ${forUpdate} ${skipsLocked ? skipLocked : sql``}`;
-}
-
-interface LockOptions {
-  /** The text column that names a row's holder, in up to 36 characters. Default `"locked_by"`. */
-  readonly lockedBy?: string;
-  /** The time column that says when the holder was last seen. Default `"locked_at"`. */
-  readonly lockedAt?: string;
-  /** How long after that a claim lapses. A step renews its own for as long as it lives. Default `"5m"`. */
-  readonly timeout?: Duration;
-}
-
-export function timeoutOf({ timeout = "5m" }: LockOptions): number {
+function timeoutOf({ timeout = "5m" }: ClaimOptions): number {
   const duration = milliseconds(timeout, "timeout");
   if (duration > 0) return duration;
   throw new JobDefinitionError("The timeout of a claim must be more than zero.");
@@ -243,7 +222,7 @@ class LockColumns {
   readonly #by: Sql;
   readonly #prefix: string;
 
-  constructor(dialect: Dialect, table: Table, options: LockOptions, { key, parentKey, executionId }: StepIdentity) {
+  constructor(dialect: Dialect, table: Table, options: ClaimOptions, { key, parentKey, executionId }: StepIdentity) {
     const by = findColumn(table, options.lockedBy ?? "locked_by");
     const at = findColumn(table, options.lockedAt ?? "locked_at");
     this.#by = sql.id(by.name);

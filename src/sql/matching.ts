@@ -36,13 +36,11 @@ function testsFor(dialect: Dialect, columns: readonly Column[]): (values: Values
     const [name, operand] = [sql.id(column.name), dialect.operandFor(column)];
     return (values: Values) => sql`${name} = ${operand(values[at])}`;
   });
-  const [only] = tests;
-  if (only && tests.length === 1) return only;
-  return (values) =>
-    sql.join(
-      tests.map((test) => test(values)),
-      " and ",
-    );
+  return (values) => allOf(tests.map((test) => test(values)));
+}
+
+export function allOf(conditions: readonly Sql[]): Sql {
+  return conditions.length === 1 ? (conditions[0] as Sql) : sql.join(conditions, " and ");
 }
 
 /** Conditions, each for a statement of its own, that between them are true of the rows with these keys. */

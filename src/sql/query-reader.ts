@@ -5,6 +5,7 @@ import type { Cursor } from "../domain/transaction.ts";
 import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { decodedSize, nextCount } from "../item/batch-size.ts";
 import type { Batch, ItemReader, OpenReader } from "../item/item-reader.ts";
+import { closeOnError } from "../runtime/awaitable.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 import { queryOf, type QueryPart } from "./partitions/part.ts";
@@ -42,17 +43,10 @@ export function queryReader<Item = Row>(source: Sql | QueryPart, options: QueryR
       kind: "cursor",
       async open(position, scope) {
         requirePartitionUse(query, options, scope);
-        const reader = new CursorReader<Item>(
-          await (await scope.connect(options.database)).cursor(withoutSemicolon(query)),
-          pageSize ?? PAGE_SIZE,
-        );
-        try {
-          if (position) await reader.passOver(position, scope.signal);
-          return reader;
-        } catch (error) {
-          await reader.close();
-          throw error;
-        }
+        const cursor = await (await scope.connect(options.database)).cursor(withoutSemicolon(query));
+        const reader = new CursorReader<Item>(cursor, pageSize ?? PAGE_SIZE);
+        if (position) await closeOnError(reader, () => reader.passOver(position, scope.signal));
+        return reader;
       },
     };
     return streaming;

@@ -4,8 +4,8 @@ import type { ItemReader } from "../item/item-reader.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
-import { requirePartitionUse, type PartitionOptions } from "./partitions/restriction.ts";
 import type { ViewPart } from "./partitions/part.ts";
+import { requirePartitionUse, type PartitionOptions } from "./partitions/restriction.ts";
 import { describeTable, keyParts, type KeyColumn } from "./reading/key-order.ts";
 import { startOf, tableSource, type KeyPosition } from "./reading/keyed-source.ts";
 import { checkPageSize, PageReader } from "./reading/page-reader.ts";
@@ -24,17 +24,16 @@ export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   readonly pageSize?: number;
 }
 
+export const TABLE_OPTIONS = ["key", "where", "columns", "partition", "partitionKey", "database"];
+
 /** Reads a table or view in the order of its key, a page at a time, and resumes after the last committed key. */
 export function tableReader<Item = Row>(table: string | ViewPart, options: TableReaderOptions = {}): ItemReader<Item> {
   const name = typeof table === "string" ? table : table?.view;
   if (typeof name !== "string") throw new JobDefinitionError("tableReader takes the name of a table or view.");
-  checkKeys(
-    options,
-    ["key", "where", "columns", "pageSize", "partition", "partitionKey", "database"],
-    `tableReader("${name}")`,
-  );
-  const key = options.key && keyParts(options.key, `tableReader("${name}")`);
-  checkPageSize(options.pageSize, `tableReader("${name}")`);
+  const owner = `tableReader("${name}")`;
+  checkKeys(options, [...TABLE_OPTIONS, "pageSize"], owner);
+  const key = options.key && keyParts(options.key, owner);
+  checkPageSize(options.pageSize, owner);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: describeTable(name, options.key),
     async open(position, scope) {

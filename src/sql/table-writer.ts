@@ -18,7 +18,7 @@ import {
 } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
 import { matching } from "./matching.ts";
-import { changeRows, type CheckedChange, type Redo } from "./writing/change-rows.ts";
+import { changeRows, type Change, type Redo } from "./writing/change-rows.ts";
 import { ItemRows, requireColumns, valuesIn, withDistinctKeys, type Run } from "./writing/item-rows.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
@@ -123,7 +123,7 @@ async function openByKey<Item extends object>(
   }
 
   const ignoresMissing = ifMissing === "ignore";
-  const change: CheckedChange = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing };
+  const change: Change = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing };
   const toItem = itemMaker(chosen);
   return {
     async write(items, scope) {

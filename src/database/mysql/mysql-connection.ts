@@ -1,15 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import type { QueryOptions } from "mysql2";
-import { settled } from "../../runtime/awaitable.ts";
-import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Rows } from "../../domain/sql.ts";
+import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
+import { settled } from "../../runtime/awaitable.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { render } from "./mysql-encoding.ts";
 import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
-import { checkEngines, checkWarnings, SchemaChanges, wouldCommit } from "./transaction-checks.ts";
-import type { Server } from "./sessions.ts";
 import { hasChangedSession, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
+import type { Server } from "./sessions.ts";
+import { checkEngines, checkWarnings, SchemaChanges, wouldCommit } from "./transaction-checks.ts";
 
 /** The error number of a block whose fence has matched no row. Neither server uses it. */
 const FENCE_MISSED = 31_001;
@@ -43,13 +43,8 @@ interface Verbs {
  * follows a deadlock. It is committed in one phase, so it is never left prepared.
  */
 function verbsFor(mode: TransactionMode): Verbs {
-  if (mode !== "guarded") {
-    return {
-      begin: `start transaction${mode === "reading" ? " read only" : ""}`,
-      commit: "commit",
-      rollback: "rollback",
-    };
-  }
+  const begin = mode === "reading" ? "start transaction read only" : "start transaction";
+  if (mode !== "guarded") return { begin, commit: "commit", rollback: "rollback" };
   const id = `'batchwright ${randomBytes(12).toString("hex")}'`;
   return {
     begin: `xa start ${id}`,

@@ -20,7 +20,6 @@ const mysqlSchema: SchemaDialect = {
   varchar: (length) => `VARCHAR(${length})`,
   textPrefix: (column, length) => `${column}(${length})`,
   generatedKey: () => "BIGINT PRIMARY KEY AUTO_INCREMENT",
-  usesSequences: false,
   ignoresInlineReferences: true,
   // Names compare byte by byte, trailing spaces too. MariaDB reads the first collation, and MySQL the second.
   tableOptions:
@@ -56,13 +55,10 @@ const UNORDERED = /^(enum|set|float|bit)\b/i;
 const NOT_TEXT = /^[\da-f]*[-:.][\da-fTZ:.-]*$/i;
 
 export const mysqlDialect: Dialect = {
-  name: "mysql",
   schema: mysqlSchema,
   insertIgnore: (into) => sql`insert ignore ${into}`,
   deleteLimited: (_table, from) => sql`delete ${from}`,
   hasLooseIndexScan: true,
-  prefersPrimaryKeyOrder: false,
-  indexesTextByExpression: false,
   isEmbedded: false,
   hasReturning: false,
   hasTransactionalDdl: false,
@@ -82,7 +78,6 @@ export const mysqlDialect: Dialect = {
     return sql`on duplicate key update ${sql.join([check, ...updated.map(isNew)])}`;
   },
 
-  upsertNeedsDistinctKeys: false,
   nullSafeEquals: sql`<=>`,
 
   // Text and a number are compared as doubles: 1 would match '01', and decimals would lose their last digits.
@@ -111,7 +106,6 @@ export const mysqlDialect: Dialect = {
   timeIn: ({ name }, later) =>
     later === 0 ? sql.id(name) : sql`(${sql.id(name)} + interval ${seconds(later)} second)`,
   indexesRowComparison: false,
-  prunesBySingleColumn: false,
   shortensFloats: true,
 
   async orderFlaw(database, from, name, column) {

@@ -18,7 +18,7 @@ import { tabSeparated } from "../tab-separated.ts";
 import { objectToText } from "../values.ts";
 import { guardedConnection } from "./guarded-connection.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
-import { adapterFor, JUDGES_TEXT, literal, render, toMysql, toUtc } from "./mysql-encoding.ts";
+import { adapterFor, JUDGES_TEXT, literal, Literal, render, toUtc } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
 import { altersSession, codeOf, parseScript } from "./mysql-script.ts";
 import { MysqlCursor, type Session } from "./session.ts";
@@ -37,8 +37,7 @@ export async function openMysql(source: string | object): Promise<Driver> {
   const { location, allowsLax, sessions, urgentSessions } = pools;
   try {
     const server = await sessions.describeServer();
-    if (server.laxSetting === undefined || allowsLax)
-      return new MysqlDriver(location, server, sessions, urgentSessions);
+    if (server.laxSetting === undefined || allowsLax) return new MysqlDriver(pools, server);
     const message =
       `The server's ${server.laxSetting} is not 1, so a power cut can undo commits that files and other databases ` +
       `already depend on. Set it to 1, or accept that by connecting with a URL that has ?${LAX_OPTION}=true.`;
@@ -73,8 +72,7 @@ function ownPools(text: string): Pools {
 }
 
 function borrow(given: MysqlPool): Pools {
-  const pool = "pool" in given ? given.pool : given;
-  const sessions = new Sessions(pool, false);
+  const sessions = new Sessions("pool" in given ? given.pool : given, false);
   return { location: "the application's MySQL pool", allowsLax: false, sessions, urgentSessions: sessions };
 }
 
@@ -96,7 +94,7 @@ class MysqlDriver implements Driver {
   readonly #sessions: Sessions;
   readonly #urgentSessions: Sessions;
 
-  constructor(location: string, server: Server, sessions: Sessions, urgentSessions: Sessions) {
+  constructor({ location, sessions, urgentSessions }: Pools, server: Server) {
     this.location = location;
     this.#server = server;
     this.#sessions = sessions;
@@ -104,7 +102,7 @@ class MysqlDriver implements Driver {
   }
 
   compile({ backticked, values }: Sql): Statement {
-    return { text: backticked.join("?"), values: values.map(toMysql) };
+    return { text: backticked.join("?"), values: values.map((value) => new Literal(value)) };
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict = ""): Statement[] {
@@ -115,27 +113,19 @@ class MysqlDriver implements Driver {
     return this.#begin(options.brief || options.bare ? "plain" : "guarded", options);
   }
 
-  async read(query: Statement): Promise<Rows> {
-    const connection = await this.#begin("reading", {});
-    if (altersSession(codeOf(query.text))) connection.discard();
-    try {
-      return await connection.run([query]);
-    } finally {
-      await connection.rollback(false);
-    }
+  read(query: Statement): Promise<Rows> {
+    return this.#rolledBack("reading", {}, (connection) => {
+      if (altersSession(codeOf(query.text))) connection.discard();
+      return connection.run([query]);
+    });
   }
 
-  async describe(query: Statement): Promise<ResultColumn[]> {
-    const connection = await this.#begin("reading", {});
-    try {
+  describe(query: Statement): Promise<ResultColumn[]> {
+    return this.#rolledBack("reading", {}, async (connection) => {
       await connection.run([]);
       const [, fields = []] = await connection.call("query", { sql: render(query), namedPlaceholders: false });
       return fields.map(({ name, columnType }) => ({ name, isShortened: columnType === FLOAT }));
-    } catch (error) {
-      throw classify(error);
-    } finally {
-      await connection.rollback(false);
-    }
+    }).catch((error: unknown) => Promise.reject(classify(error)));
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {
@@ -214,13 +204,20 @@ class MysqlDriver implements Driver {
   }
 
   /** A second transaction holds the checkpoint's row. A successor waits for it, or evicts it along with the first. */
-  async #whileFenced<T>(tag: string | undefined, fence: Statement, work: () => Promise<T>): Promise<T> {
-    const holder = await this.#begin("plain", { tag });
+  #whileFenced<T>(tag: string | undefined, fence: Statement, work: () => Promise<T>): Promise<T> {
+    return this.#rolledBack("plain", { tag }, (holder) => holder.run([fence]).then(() => work()));
+  }
+
+  async #rolledBack<T>(
+    mode: TransactionMode,
+    options: BeginOptions,
+    work: (c: MysqlConnection) => Promise<T>,
+  ): Promise<T> {
+    const connection = await this.#begin(mode, options);
     try {
-      await holder.run([fence]);
-      return await work();
+      return await work(connection);
     } finally {
-      await holder.rollback(false);
+      await connection.rollback(false);
     }
   }
 }

@@ -1,7 +1,7 @@
+import type { Column } from "../../domain/transaction.ts";
 import { DatabaseError, ValidationError } from "../../errors/errors.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
-import type { Column } from "../../domain/transaction.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";
@@ -49,18 +49,13 @@ export function toUtc(text: string): string {
   return instant === null ? text : instant.slice(0, 19).replace("T", " ") + fraction;
 }
 
-/** A value that has been written as SQL already. */
-class Literal {
+/** A value written as SQL. It is taken as it is now, and a bad one is refused now, although it is sent later. */
+export class Literal {
   readonly text: string;
 
   constructor(value: unknown) {
     this.text = literal(value);
   }
-}
-
-/** Takes a value as it is now, and refuses a bad one now, although it is sent later. */
-export function toMysql(value: unknown): unknown {
-  return new Literal(value);
 }
 
 /** The text to send, with each value in the place of its `?`. */

@@ -1,5 +1,5 @@
 import type { UserStatement } from "../driver.ts";
-import { controlOf } from "../script.ts";
+import { controlOf, splitScript } from "../script.ts";
 
 /** Comments, strings and quoted names. A comment that starts with `!` or `M!` is code to the server, and is not one. */
 const QUOTED =
@@ -38,25 +38,10 @@ function isInsideBlock(code: string): boolean {
 }
 
 export function parseScript(script: string): UserStatement[] {
-  return splitScript(script).map((text) => {
+  return splitScript(script, mask, isInsideBlock).map((text) => {
     const code = codeOf(text);
     return { text, control: controlOf(code, false), altersSession: altersSession(code), refusal: refusalOf(code) };
   });
-}
-
-/** The statements of a script. The server takes one at a time, so a wrong split is a syntax error and no worse. */
-function splitScript(script: string): string[] {
-  if (!script.includes(";")) return [script];
-  const masked = mask(script);
-  const statements: string[] = [];
-  let start = 0;
-  for (const { index } of `${masked};`.matchAll(/;/g)) {
-    const code = masked.slice(start, index);
-    if (index < script.length && isInsideBlock(code)) continue;
-    if (code.trim() !== "") statements.push(script.slice(start, index));
-    start = index + 1;
-  }
-  return statements.length > 0 ? statements : [script];
 }
 
 /** A variable, a temporary table, a prepared statement and a named lock each outlast a commit and a rollback. */

@@ -12,7 +12,7 @@ export function createPool(url: URL, connectionLimit: number): Pool {
   const options = { charset: "utf8mb4", timezone: "Z", flags: ["FOUND_ROWS", "-MULTI_STATEMENTS", "LOCAL_FILES"] };
   // Sessions keep our settings between transactions, and a reset would drop them.
   url.searchParams.delete("resetOnRelease");
-  return loadMysql().createPool({
+  return (requireDriver("mysql2", "MySQL and MariaDB need their driver") as typeof Mysql).createPool({
     ...options,
     uri: url.href,
     connectionLimit,
@@ -21,10 +21,6 @@ export function createPool(url: URL, connectionLimit: number): Pool {
     // A stack for each statement costs more than a short statement does.
     trace: false,
   });
-}
-
-function loadMysql(): typeof Mysql {
-  return requireDriver("mysql2", "MySQL and MariaDB need their driver") as typeof Mysql;
 }
 
 /** Hands out a pool's connections with our settings. The application's own pool gets each back as it was. */
@@ -62,12 +58,12 @@ export class Sessions {
   ): Promise<{ session: Session; opening: string | undefined; leave: () => void }> {
     const connection = await this.#acquire();
     const session = new Session(connection, this.#isOurs);
-    const restored = Object.keys(this.#isOurs ? temporary : { ...settings, ...temporary });
+    const all = { ...settings, ...temporary };
+    const restored = Object.keys(this.#isOurs ? temporary : all);
+    const changed = Object.entries(this.#setUp.has(connection) ? temporary : all);
     const opening = [
       ...restored.map((name) => `@batchwright_${name} = @@session.${name}`),
-      ...Object.entries(this.#setUp.has(connection) ? temporary : { ...settings, ...temporary }).map(
-        ([name, value]) => `@@session.${name} = ${value}`,
-      ),
+      ...changed.map(([name, value]) => `@@session.${name} = ${value}`),
       ...locks.map((name) => `@batchwright = get_lock(${name}, 0)`),
     ];
     const closing = restored.map((name) => `@@session.${name} = @batchwright_${name}`);
@@ -153,11 +149,8 @@ export async function describeServer(session: Session, isOurPool: boolean): Prom
 
   const charset = [get("character_set_client"), get("character_set_results")].find((each) => each !== "utf8mb4");
   if (charset !== undefined) {
-    throw new DatabaseError(
-      "fatal",
-      undefined,
-      `The connection's charset is ${charset}, which loses text. Use utf8mb4.`,
-    );
+    const message = `The connection's charset is ${charset}, which loses text. Use utf8mb4.`;
+    throw new DatabaseError("fatal", undefined, message);
   }
   const kept = get("sql_mode")
     .split(",")

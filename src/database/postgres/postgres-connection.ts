@@ -147,11 +147,7 @@ export class PostgresConnection implements Connection {
 }
 
 function rowsOf({ rows, tag }: Answer): Rows {
-  return withRowCount(rows, countIn(tag));
-}
-
-function countIn(tag: string): number {
-  return Number(tag.slice(tag.lastIndexOf(" ") + 1)) || 0;
+  return withRowCount(rows, Number(tag.slice(tag.lastIndexOf(" ") + 1)) || 0);
 }
 
 const NAME = "batchwright_rows";
@@ -166,8 +162,7 @@ const SETTINGS = [
 /** Declares a cursor for a query, or calls a procedure that opens one. It takes over `connection`, a new transaction. */
 export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
   try {
-    const name = sql.id(await declare(connection, query)).render(String);
-    return new PostgresCursor(connection, name);
+    return new PostgresCursor(connection, sql.id(await declare(connection, query)).render(String));
   } catch (error) {
     await connection.rollback(false);
     throw error;
@@ -213,9 +208,8 @@ class PostgresCursor implements Cursor {
       return new Promise((resume) => (this.#resume = resume));
     });
     try {
-      const rows = await this.#connection.run([
-        { ...statement(`fetch ${limit} from ${this.#name}`), long: true, meter },
-      ]);
+      const text = `fetch ${limit} from ${this.#name}`;
+      const rows = await this.#connection.run([{ text, values: [], long: true, meter }]);
       this.#resume = undefined;
       this.#waiting?.resolve(rows);
     } catch (error) {
@@ -241,9 +235,6 @@ async function declare(connection: Connection, query: Statement): Promise<string
   const open = await connection.run([statement("select name from pg_cursors where name <> ''")]);
   const name = Object.values(results).find((value) => open.some((cursor) => cursor.name === value));
   if (typeof name === "string") return name;
-  throw new DatabaseError(
-    "fatal",
-    undefined,
-    "The procedure gave no rows: it needs a refcursor that it opens, as an OUT parameter.",
-  );
+  const message = "The procedure gave no rows: it needs a refcursor that it opens, as an OUT parameter.";
+  throw new DatabaseError("fatal", undefined, message);
 }

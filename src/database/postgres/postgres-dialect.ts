@@ -13,7 +13,6 @@ const postgresSchema: SchemaDialect = {
   textPrefix: (column, length) => `left(${column}, ${length})`,
   generatedKey: (sequence) => `BIGINT PRIMARY KEY DEFAULT nextval('${sequence}')`,
   usesSequences: true,
-  ignoresInlineReferences: false,
   tableOptions: "",
   randomId: "replace(gen_random_uuid()::text, '-', '')",
   // This reads the catalogue as a table. The cached look-ups could miss what was created while we waited for the lock.
@@ -29,11 +28,8 @@ const postgresSchema: SchemaDialect = {
 
 export const postgresDialect: Dialect = {
   ...standardSql,
-  name: "postgres",
   schema: postgresSchema,
-  insertIgnore: (into) => sql`insert ${into} on conflict do nothing`,
   deleteLimited: (table, from) => sql`delete from ${table} where ctid = any(array(select ctid ${from}))`,
-  hasLooseIndexScan: false,
   prefersPrimaryKeyOrder: true,
   indexesTextByExpression: true,
   isEmbedded: false,

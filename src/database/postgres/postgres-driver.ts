@@ -2,7 +2,7 @@ import type { Pool, PoolClient, QueryConfig, QueryResult } from "pg";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Column, Cursor, Table } from "../../domain/transaction.ts";
 import { BatchError, DatabaseError } from "../../errors/errors.ts";
-import { after, settled, type Awaitable } from "../../runtime/awaitable.ts";
+import { after, closeOnError, settled, type Awaitable } from "../../runtime/awaitable.ts";
 import { redact } from "../../secrets/redact.ts";
 import {
   frequent,
@@ -28,14 +28,7 @@ export async function openPostgres(source: string | object): Promise<Driver> {
     );
   }
   // `openDatabase` has seen that an object is a pool of pg's.
-  const driver = new PostgresDriver(source as string | Pool);
-  try {
-    await driver.connect();
-    return driver;
-  } catch (error) {
-    await driver.close();
-    throw error;
-  }
+  return closeOnError(new PostgresDriver(source as string | Pool), (driver) => driver.connect());
 }
 
 const BEGIN = frequent("begin isolation level read committed");
@@ -84,16 +77,17 @@ class PostgresDriver implements Driver {
         allowExitOnIdle: true,
         fallback_application_name: "batchwright",
       }).on("error", () => undefined);
-    this.location = typeof source === "string" ? redact(source) : "the application's PostgreSQL pool";
     const isOurs = typeof source === "string";
+    this.location = isOurs ? redact(source) : "the application's PostgreSQL pool";
     this.#clients = new ClientSource(isOurs ? pool(source, 10) : source, this.location, isOurs);
     this.#urgentClients = isOurs ? new ClientSource(pool(source, 1), this.location, true) : this.#clients;
   }
 
-  async connect(): Promise<void> {
+  async connect(): Promise<this> {
     const session = await this.#clients.take();
     this.ownRole.enter = { ...ENTER_OWN_ROLE, values: [session.role] };
     this.#clients.giveBack(session, false);
+    return this;
   }
 
   compile(query: Sql): Statement {
@@ -161,8 +155,8 @@ class PostgresDriver implements Driver {
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {
-    const { options, totalCount } = this.#clients.pool;
-    const isOurs = this.#clients !== this.#urgentClients;
+    const { isOurs, pool } = this.#clients;
+    const { options, totalCount } = pool;
     if (isOurs) options.max = Math.max(options.max, wanted);
     const [server] = await this.read(FREE_CONNECTIONS);
     // Heartbeats need one of the application's connections.
@@ -179,8 +173,7 @@ class PostgresDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    const isOurs = this.#clients !== this.#urgentClients;
-    if (isOurs) await Promise.all([this.#clients.pool.end(), this.#urgentClients.pool.end()]);
+    if (this.#clients.isOurs) await Promise.all([this.#clients.pool.end(), this.#urgentClients.pool.end()]);
   }
 
   async #beginReading(): Promise<PostgresConnection> {

@@ -2,8 +2,8 @@ import type { Socket } from "node:net";
 import type { Pool, PoolClient } from "pg";
 import { frequent, statement, type Statement, type UserStatement } from "../driver.ts";
 import { controlOf, leadingWords, splitScript } from "../script.ts";
-import { Pipeline, PreparedStatements } from "./pipeline.ts";
 import { classify, noteEnding } from "./pg.ts";
+import { Pipeline, PreparedStatements } from "./pipeline.ts";
 
 /** A client, and what its first round trip showed of the server behind it. */
 export interface Session {
@@ -101,7 +101,7 @@ const released = new WeakMap<PoolClient, { readonly session: Session; readonly s
 export class ClientSource {
   readonly pool: Pool;
   readonly #location: string;
-  readonly #isOurs: boolean;
+  readonly isOurs: boolean;
   /** The client given back last, kept until the next tick. Not for the application's pool, which may count each use. */
   #spare: Session | undefined;
   #isReleaseDue = false;
@@ -109,7 +109,7 @@ export class ClientSource {
   constructor(pool: Pool, location: string, isOurs: boolean) {
     this.pool = pool;
     this.#location = location;
-    this.#isOurs = isOurs;
+    this.isOurs = isOurs;
   }
 
   /** A transaction that follows another at once takes over its client, without the pool's timers and its queue. */
@@ -121,7 +121,7 @@ export class ClientSource {
   }
 
   giveBack(session: Session, destroy: boolean): void {
-    if (destroy || this.#spare || !this.#isOurs) return release(session, destroy);
+    if (destroy || this.#spare || !this.isOurs) return release(session, destroy);
     this.#spare = session;
     if (!this.#isReleaseDue) process.nextTick(this.#releaseSpare);
     this.#isReleaseDue = true;
@@ -138,7 +138,7 @@ export class ClientSource {
     let client: PoolClient | undefined;
     try {
       client = await this.pool.connect();
-      return untouchedSession(client) ?? (await openSession(client, this.#isOurs));
+      return untouchedSession(client) ?? (await openSession(client, this.isOurs));
     } catch (error) {
       client?.release(true);
       throw classify(error, `Cannot connect to ${this.#location}: `);

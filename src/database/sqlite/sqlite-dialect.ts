@@ -13,8 +13,6 @@ const sqliteSchema: SchemaDialect = {
   varchar: () => "TEXT",
   textPrefix: (column) => column,
   generatedKey: () => "INTEGER PRIMARY KEY AUTOINCREMENT",
-  usesSequences: false,
-  ignoresInlineReferences: false,
   tableOptions: " STRICT",
   randomId: "lower(hex(randomblob(16)))",
   locate: (_schema, table) =>
@@ -26,17 +24,11 @@ export const HASH_FUNCTION = "batchwright_hash";
 
 export const sqliteDialect: Dialect = {
   ...standardSql,
-  name: "sqlite",
   schema: sqliteSchema,
-  insertIgnore: (into) => sql`insert ${into} on conflict do nothing`,
   deleteLimited: (table, from) => sql`delete from ${table} where rowid in (select rowid ${from})`,
-  hasLooseIndexScan: false,
-  prefersPrimaryKeyOrder: false,
-  indexesTextByExpression: false,
   isEmbedded: true,
   forUpdate: sql``,
   skipLocked: sql``,
-  upsertNeedsDistinctKeys: false,
   nullSafeEquals: sql`is`,
   operandFor: (column) => (value) => toSqliteColumn(value, column),
 
@@ -51,7 +43,6 @@ export const sqliteDialect: Dialect = {
   clock: (_column, ago) => sql`strftime('%Y-%m-%d %H:%M:%f', 'now', '-${seconds(ago)} seconds')`,
   // The column may hold text in any of several layouts.
   timeIn: ({ name }, later) => sql`strftime('%Y-%m-%d %H:%M:%f', ${sql.id(name)}, '+${seconds(later)} seconds')`,
-  prunesBySingleColumn: false,
   tableNames: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
 
   async indexedColumns(database, table) {

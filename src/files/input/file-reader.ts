@@ -3,7 +3,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { ValidationError } from "../../errors/errors.ts";
 import { decodedSize } from "../../item/batch-size.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
-import { after, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
+import { after, closeAfter, closeOnError, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount, describeIssues } from "../../values/option-checks.ts";
 import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
@@ -82,9 +82,8 @@ function oneFileReader<Item, State>(
   format: InputFormat<Item, State>,
 ): ItemReader<Item, FilePosition<State>> {
   return {
-    async open(position, scope) {
-      const file = await InputFile.open(path, options.bufferSize);
-      try {
+    open: async (position, scope) =>
+      closeOnError(await InputFile.open(path, options.bufferSize), async (file) => {
         if (format.randomAccess && file.isGzip) throw unreadableFile(path, `inflate it first: it is gzip.`);
         if (file.size === 0 && !position) scope.log.warn(`${path} is empty: it has no bytes at all.`);
         await file.consumeTo(format.randomAccess ? Infinity : (position?.offset ?? 0), scope.signal);
@@ -95,11 +94,7 @@ function oneFileReader<Item, State>(
           await file.consumeTo(Infinity);
           await file.checkSize();
         });
-      } catch (error) {
-        await file.close();
-        throw error;
-      }
-    },
+      }),
   };
 }
 
@@ -129,13 +124,7 @@ export function openReader<Item, State>(
     read: (limit) => after(format.read(limit), handOver),
     position: () => position,
     progress: () => format.progress?.() ?? file.progress(),
-    async close() {
-      try {
-        await format.close?.();
-      } finally {
-        await file.close();
-      }
-    },
+    close: () => closeAfter(file, () => format.close?.()),
   };
 }
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { constants, open, type FileHandle } from "node:fs/promises";
 import { pipeline } from "node:stream";
-import { createGunzip, constants as zlib } from "node:zlib";
+import { constants as zlib, createGunzip } from "node:zlib";
 import { BatchError, InputChangedError, messageOf } from "../../errors/errors.ts";
-import { settled } from "../../runtime/awaitable.ts";
+import { closeOnError, settled } from "../../runtime/awaitable.ts";
 import { unreadableFile } from "./input-errors.ts";
 
 /** How much of a file has been consumed, and the start of those bytes' SHA-256. Both are of gzip's content. */
@@ -39,20 +39,13 @@ export class InputFile {
   #readFromDisk: number;
   #hash = createHash("sha256");
 
-  private constructor(
-    path: string,
-    handle: FileHandle,
-    size: number,
-    isGzip: boolean,
-    bufferSize: number,
-    start: number,
-  ) {
+  private constructor(path: string, handle: FileHandle, size: number, head: Buffer, bufferSize: number, start: number) {
     this.#offset = this.#readFromDisk = start;
     this.path = path;
     this.handle = handle;
     this.size = size;
-    this.isGzip = isGzip;
-    this.#blocks = isGzip ? this.#inflate(bufferSize) : this.#readBlocks(bufferSize);
+    this.isGzip = head.equals(GZIP_MAGIC) || /\.gz$/i.test(path);
+    this.#blocks = this.isGzip ? this.#inflate(bufferSize) : this.#readBlocks(bufferSize);
     this.#ahead = this.#readAhead();
   }
 
@@ -62,23 +55,13 @@ export class InputFile {
     const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((cause: unknown) => {
       throw unreadableFile(path, `it cannot be opened (${messageOf(cause)}).`, { cause });
     });
-    try {
+    return closeOnError(handle, async () => {
       const stats = await handle.stat();
       if (!stats.isFile())
         throw unreadableFile(path, "it is not a regular file, so a restart could not read it again.");
       const { buffer } = await handle.read(Buffer.alloc(GZIP_MAGIC.length), 0, GZIP_MAGIC.length, 0);
-      return new InputFile(
-        path,
-        handle,
-        stats.size,
-        buffer.equals(GZIP_MAGIC) || /\.gz$/i.test(path),
-        bufferSize,
-        start,
-      );
-    } catch (error) {
-      await handle.close();
-      throw error;
-    }
+      return new InputFile(path, handle, stats.size, buffer, bufferSize, start);
+    });
   }
 
   /** The bytes that are read and not yet consumed. The next {@link fill} may overwrite this view of them. */
@@ -184,9 +167,16 @@ export class InputFile {
     }
   }
 
+  /** The content of a gzip stream of one or more members. */
   async *#inflate(bufferSize: number): AsyncGenerator<Buffer, void> {
+    const blocks = this.#readBlocks(Math.ceil(bufferSize / 8));
+    async function* copies(): AsyncGenerator<Buffer> {
+      for await (const block of blocks) yield Buffer.from(block);
+    }
     try {
-      yield* inflate(this.#readBlocks(Math.ceil(bufferSize / 8)), bufferSize);
+      const gunzip = createGunzip({ chunkSize: Math.max(Math.ceil(bufferSize / 2), zlib.Z_MIN_CHUNK) });
+      // An error destroys the last stream, and so reaches whoever iterates over it.
+      yield* pipeline(copies, gunzip, () => undefined);
     } catch (cause) {
       if (cause instanceof BatchError) throw cause;
       const advice = "If it is cut short or damaged, fetch it again and run the job again.";
@@ -200,14 +190,4 @@ export class InputFile {
         "Run the job again once the file is complete.",
     );
   }
-}
-
-/** The content of a gzip stream of one or more members. A source may reuse a block once the next is asked for. */
-export function inflate(blocks: AsyncIterable<Buffer>, blockSize: number): AsyncIterable<Buffer> {
-  async function* copies(): AsyncGenerator<Buffer> {
-    for await (const block of blocks) yield Buffer.from(block);
-  }
-  const gunzip = createGunzip({ chunkSize: Math.max(Math.ceil(blockSize / 2), zlib.Z_MIN_CHUNK) });
-  // An error destroys the last stream, and so reaches whoever iterates over it.
-  return pipeline(copies, gunzip, () => undefined);
 }

@@ -5,7 +5,7 @@ import { deflateSync, inflateSync } from "node:zlib";
 import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
-import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import { after, closeAfter, type Awaitable } from "../../runtime/awaitable.ts";
 import { consumedInputChanged, noFileMatches } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
 
@@ -125,13 +125,10 @@ async function hashOfFiles(files: readonly string[], scope: StepScope): Promise<
 }
 
 async function hashOfFile(path: string, { signal }: StepScope): Promise<string> {
-  const file = await InputFile.open(path);
-  try {
+  return closeAfter(await InputFile.open(path), async (file) => {
     await file.consumeTo(Infinity, signal);
     return file.position().hash;
-  } finally {
-    await file.close();
-  }
+  });
 }
 
 /** The values of a partition that has one file, or a part of one, as its share of the input. */

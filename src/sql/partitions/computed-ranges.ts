@@ -1,5 +1,6 @@
 import { sql, type Sql } from "../../domain/sql.ts";
 import { numbered, type Partitioner, type Plan, type PlanScope } from "../../item/partitioner.ts";
+import { allOf } from "../matching.ts";
 import type { Key } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
 import { filterOf } from "../reading/row-source.ts";
@@ -67,10 +68,7 @@ export async function computedRanges(
 /** The highest key of the whole table, without the plan's filter, because the reader's filter may be another. */
 async function highestKey(rows: Divisible): Promise<RangePart["highest"]> {
   if (!rows.table) return undefined;
-  const known = sql.join(
-    rows.order.parts.map(({ name }) => sql`${sql.id(name)} is not null`),
-    " and ",
-  );
+  const known = allOf(rows.order.parts.map(({ name }) => sql`${sql.id(name)} is not null`));
   const key = await keyAt({ ...rows, from: sql`${sql.raw(rows.table.name)} ${filterOf(known)}` }, "backwards");
   return key && { key, database: locationOf(rows.database) };
 }

@@ -10,7 +10,7 @@ import { storable } from "../reading/keyed-source.ts";
 import { filterOf, queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
 import type { Division } from "./part.ts";
 import { ranksOf } from "./ranks.ts";
-import { invalidPlan } from "./restriction.ts";
+import { invalidPlan, refuseNulls } from "./restriction.ts";
 
 export interface DivideOptions extends DatabaseOption {
   /** The columns to divide by. Rows with equal keys stay together. The default is a table's primary key. */
@@ -57,6 +57,10 @@ export function checkKeyNames(owner: string, key: readonly string[] | undefined)
   if (key === undefined || (Array.isArray(key) && key.length > 0 && key.every((name) => typeof name === "string")))
     return;
   throw new JobDefinitionError(`${owner}: a key is a list of column names, as in ["id"].`);
+}
+
+export function isComplete(values: readonly unknown[]): boolean {
+  return values.every((value) => value !== null && value !== undefined);
 }
 
 export function checkPartitionCount(what: string, count: number | undefined): void {
@@ -144,6 +148,8 @@ interface NativePartition {
   readonly isDefault: boolean;
 }
 
+type Ranking = { readonly rank: (key: Key) => number; readonly native: readonly NativePartition[] };
+
 const SPAN_ADVICE = "If a partition may span several of the database's, give the strategy { spanNative: true }.";
 
 /**
@@ -164,6 +170,14 @@ export async function nativePartitions(
     if (first && last) found.push({ name, first, last, isDefault });
   }
   return found;
+}
+
+/** For a plan of `keys` that somebody has chosen: refuses nulls, and ranks them among the database's own partitions. */
+export async function rankChosen(rows: Divisible, keys: readonly Key[], options: DivideOptions): Promise<Ranking> {
+  await refuseNulls(rows, rows.order.parts);
+  const native = await nativePartitions(rows, options);
+  const ends = native.flatMap(({ first, last }) => [first, last]);
+  return { rank: await ranksOf(rows, rows.order.parts, [...keys, ...ends]), native };
 }
 
 /** The keys, in order, at which the rows pass from one of the database's partitions to another. */

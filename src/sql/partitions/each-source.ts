@@ -1,13 +1,15 @@
 import { Sql, sql } from "../../domain/sql.ts";
+import type { DatabaseReader } from "../../domain/transaction.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Partitioner, PlanScope } from "../../item/partitioner.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
-import { checkPartitionCount, checkKeyNames, divisible } from "./divisible.ts";
+import { checkKeyNames, checkPartitionCount, divisible } from "./divisible.ts";
+import { queryOf, showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { longQuery, unionAll } from "./ranks.ts";
-import { showKey, type QueryPart, type ViewPart } from "./part.ts";
 import { invalidPlan } from "./restriction.ts";
 
 export interface EachOptions extends DatabaseOption {
@@ -25,16 +27,8 @@ export function eachView(views: readonly string[], options: EachOptions): Partit
   if (!Array.isArray(views) || views.some((view) => typeof view !== "string") || new Set(views).size < views.length) {
     throw new JobDefinitionError("eachView takes a list of the names of views, each once.");
   }
-  checkEach("eachView", views.length, options);
-  return {
-    async plan(scope) {
-      const database = await scope.connect(options.database);
-      const sources = new Map<string, RowSource>();
-      for (const view of views) sources.set(view, await tableRows(database, view));
-      await checkCover(sources, options, scope);
-      return new Map(views.map((view) => [view, { strategy: "sql view", view }]));
-    },
-  };
+  const parts = new Map<string, ViewPart>(views.map((view) => [view, { strategy: "sql view", view }]));
+  return eachOf("eachView", parts, options, (database, { view }) => tableRows(database, view));
 }
 
 /** One partition for each query, by its name. Its step reads `queryReader(part)`. The queries are stored as the plan. */
@@ -43,22 +37,19 @@ export function eachQuery(queries: Readonly<Record<string, Sql>>, options: EachO
   if (!named.every(([, query]) => query instanceof Sql)) {
     throw new JobDefinitionError("eachQuery takes each query by its name, as in { north: sql`select …` }.");
   }
-  checkEach("eachQuery", named.length, options);
-  return {
-    async plan(scope) {
-      const database = await scope.connect(options.database);
-      await checkCover(new Map(named.map(([name, query]) => [name, queryRows(database, query)])), options, scope);
-      return new Map(
-        named.map(([name, { texts, values, backticked }]) => [
-          name,
-          { strategy: "sql query", query: { texts, values, backticked } },
-        ]),
-      );
-    },
-  };
+  const parts = new Map<string, QueryPart>();
+  for (const [name, { texts, values, backticked }] of named) {
+    parts.set(name, { strategy: "sql query", query: { texts, values, backticked } });
+  }
+  return eachOf("eachQuery", parts, options, (database, part) => queryRows(database, queryOf(part)));
 }
 
-function checkEach(strategy: string, count: number, options: EachOptions): void {
+function eachOf<Part>(
+  strategy: string,
+  parts: ReadonlyMap<string, Part>,
+  options: EachOptions,
+  rowsOf: (database: DatabaseReader, part: Part) => Awaitable<RowSource>,
+): Partitioner<Part> {
   if (options?.of !== false && typeof options?.of !== "string" && !(options?.of instanceof Sql)) {
     throw new JobDefinitionError(
       `${strategy} checks that each row is in one partition, so name the whole, as in { of: "accounts" }. ` +
@@ -67,7 +58,16 @@ function checkEach(strategy: string, count: number, options: EachOptions): void 
   }
   checkKeys(options, ["of", "key", "database"], strategy);
   checkKeyNames(strategy, options.key);
-  checkPartitionCount(`${strategy}: the number of partitions`, count);
+  checkPartitionCount(`${strategy}: the number of partitions`, parts.size);
+  return {
+    async plan(scope) {
+      const database = await scope.connect(options.database);
+      const sources = new Map<string, RowSource>();
+      for (const [name, part] of parts) sources.set(name, await rowsOf(database, part));
+      await checkCover(sources, options, scope);
+      return parts;
+    },
+  };
 }
 
 /** One query finds a key that is in two of the sources, or in the whole and in none. Null counts as a value. */

@@ -1,25 +1,25 @@
 import { dialectOf } from "../../database/dialect.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { describeKey, type Key, type KeyPart } from "../reading/key-order.ts";
 import { storable } from "../reading/keyed-source.ts";
-import { inList, showKey, type ListPart } from "./part.ts";
 import {
   checkDivideOptions,
   checkPartitionCount,
   checkTableName,
   divisible,
+  isComplete,
   keyAt,
   narrowed,
-  nativePartitions,
+  rankChosen,
   refuseSpans,
   type DivideOptions,
   type Divisible,
 } from "./divisible.ts";
 import type { KeyValue } from "./key-ranges.ts";
-import { ranksOf } from "./ranks.ts";
-import { invalidPlan, refuseNulls } from "./restriction.ts";
+import { inList, showKey, type ListPart } from "./part.ts";
+import { invalidPlan } from "./restriction.ts";
 
 export interface KeyListsOptions extends DivideOptions {
   readonly key: readonly [string];
@@ -37,7 +37,7 @@ export function keyLists(table: string, options: KeyListsOptions): Partitioner<L
   if (options?.key?.length !== 1)
     throw new JobDefinitionError('keyLists needs a key of one column, as in { key: ["region"] }.');
   const lists = Object.entries(options.lists ?? {}).map(([name, values]) => {
-    if (Array.isArray(values) && values.length > 0 && values.every((value) => value !== null && value !== undefined)) {
+    if (Array.isArray(values) && values.length > 0 && isComplete(values)) {
       return { name, keys: values.map((value) => storable([value])) };
     }
     throw new JobDefinitionError(`keyLists: list ${name} must have one value or more, and no null.`);
@@ -57,16 +57,10 @@ export function keyLists(table: string, options: KeyListsOptions): Partitioner<L
   };
 }
 
-async function check(
-  rows: Divisible,
-  lists: readonly { name: string; keys: Key[] }[],
-  options: DivideOptions,
-): Promise<void> {
+async function check(rows: Divisible, lists: { name: string; keys: Key[] }[], options: DivideOptions): Promise<void> {
   const { parts } = rows.order;
-  await refuseNulls(rows, parts);
   const all = lists.flatMap(({ keys }) => keys);
-  const native = await nativePartitions(rows, options);
-  const rank = await ranksOf(rows, parts, [...all, ...native.flatMap(({ first, last }) => [first, last])]);
+  const { rank, native } = await rankChosen(rows, all, options);
   const owners = new Map<number, string>();
   for (const { name, keys } of lists) {
     for (const key of keys) {
@@ -75,11 +69,9 @@ async function check(
         throw invalidPlan(`Partitions ${owner} and ${name} of ${rows.name} overlap: both have ${showKey(key)}.`);
       owners.set(rank(key), name);
     }
-    refuseSpans(
-      rows,
-      name,
-      native.filter(({ first, last }) => keys.some((key) => rank(first) <= rank(key) && rank(key) <= rank(last))),
-    );
+    const places = keys.map(rank);
+    const touched = native.filter(({ first, last }) => places.some((at) => rank(first) <= at && at <= rank(last)));
+    refuseSpans(rows, name, touched);
   }
   const isListed = inList(dialectOf(rows.database), parts[0] as KeyPart, all.flat());
   const unlisted = await keyAt(narrowed(rows, sql`not (${isListed})`), "forwards");

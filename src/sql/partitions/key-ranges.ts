@@ -16,17 +16,18 @@ import {
   checkPartitionCount,
   checkTableName,
   divisible,
+  isComplete,
   keyAt,
-  nativePartitions,
+  rankChosen,
   refuseSpans,
   refuseUnordered,
   type CountOption,
   type DivideOptions,
   type Divisible,
 } from "./divisible.ts";
-import { collationsOf, inGroups, isText, longQuery, ranksOf } from "./ranks.ts";
-import { inRange, showRange, type Range, type RangePart } from "./part.ts";
-import { invalidPlan, refuseNulls } from "./restriction.ts";
+import { inRange, showRange, type Interval, type Range, type RangePart } from "./part.ts";
+import { collationsOf, inGroups, isText, longQuery } from "./ranks.ts";
+import { invalidPlan } from "./restriction.ts";
 
 /** Give a decimal, a day or a time as text, which is exact. */
 export type KeyValue = string | number | bigint | boolean | Date | Uint8Array;
@@ -52,12 +53,8 @@ export type KeyRangesOptions = DivideOptions &
 /** Divides a table or view into the given `ranges`, or else into equally wide ranges of an integer key. */
 export function keyRanges(table: string, options: KeyRangesOptions = {}): Partitioner<RangePart> {
   checkTableName("keyRanges", table);
-  checkDivideOptions(
-    "keyRanges",
-    table,
-    options,
-    "ranges" in options ? ["key", "ranges", "allowEmptyGaps"] : ["key", "partitions"],
-  );
+  const own = "ranges" in options ? ["ranges", "allowEmptyGaps"] : ["partitions"];
+  checkDivideOptions("keyRanges", table, options, ["key", ...own]);
   if (!("ranges" in options)) {
     return {
       plan: async (scope) => computedRanges(await divisible(table, options, scope), options, scope, equalWidths),
@@ -83,11 +80,8 @@ function toRange(name: string, range: KeyRange): Range {
 async function equalWidths(rows: Divisible, count: number): Promise<Key[]> {
   const ends = [await keyAt(rows, "forwards"), await keyAt(rows, "backwards")].flatMap((key) => key ?? []).map(String);
   const { parts } = rows.order;
-  if (
-    parts.length > 1 ||
-    parts.some(({ column }) => column && isText(column)) ||
-    !ends.every((end) => /^-?\d+$/.test(end))
-  ) {
+  const isOneNumber = parts.length === 1 && !parts.some(({ column }) => column && isText(column));
+  if (!isOneNumber || !ends.every((end) => /^-?\d+$/.test(end))) {
     throw new JobDefinitionError(
       `keyRanges can compute ranges only of one integer column, which (${describeKey(parts)}) of ${rows.name} is not. ` +
         "Use evenSplit, or give the ranges.",
@@ -102,11 +96,6 @@ async function equalWidths(rows: Divisible, count: number): Promise<Key[]> {
 interface GapOption {
   /** Accepts a gap between two ranges as long as no row is in it. */
   readonly allowEmptyGaps?: boolean;
-}
-
-/** Keys that no range covers. */
-interface Gap extends Range {
-  readonly above?: Key | undefined;
 }
 
 /** A range, and where it starts and ends among all the bounds. It holds what is from `start` and below `end`. */
@@ -125,22 +114,12 @@ async function givenRanges(
   await refuseUnordered(rows);
   const { parts } = rows.order;
   for (const [name, range] of ranges) {
-    if (
-      boundsOf(range).every(
-        (key) => key.length === parts.length && key.every((value) => value !== null && value !== undefined),
-      )
-    )
-      continue;
+    if (boundsOf(range).every((key) => key.length === parts.length && isComplete(key))) continue;
     throw invalidPlan(
       `Partition ${name} (${showRange(range)}) needs bounds with a value for each of (${describeKey(parts)}).`,
     );
   }
-  await refuseNulls(rows, parts);
-  const native = await nativePartitions(rows, options);
-  const rank = await ranksOf(rows, parts, [
-    ...[...ranges.values()].flatMap(boundsOf),
-    ...native.flatMap(({ first, last }) => [first, last]),
-  ]);
+  const { rank, native } = await rankChosen(rows, [...ranges.values()].flatMap(boundsOf), options);
   const placed = [...ranges].map(([name, range]): Placed => {
     const { from, below, to } = range;
     return { ...range, name, start: from ? rank(from) : 0, end: below ? rank(below) : to ? rank(to) + 0.5 : Infinity };
@@ -154,11 +133,8 @@ async function givenRanges(
     ...(highest.end < Infinity ? [{ from: highest.below, above: highest.to }] : []),
   ]);
   for (const range of placed) {
-    refuseSpans(
-      rows,
-      show(range),
-      native.filter(({ first, last }) => range.start <= rank(last) && rank(first) < range.end),
-    );
+    const touched = native.filter(({ first, last }) => range.start <= rank(last) && rank(first) < range.end);
+    refuseSpans(rows, show(range), touched);
   }
   const collations = await collationsOf(rows, parts);
   return new Map(
@@ -175,7 +151,7 @@ function show(range: Placed): string {
 }
 
 /** Refuses what is wrong whatever the rows, and gives the gaps that are wrong only if rows are in them. */
-function gapsBetween(rows: Divisible, sorted: readonly Placed[], { allowEmptyGaps }: GapOption): Gap[] {
+function gapsBetween(rows: Divisible, sorted: readonly Placed[], { allowEmptyGaps }: GapOption): Interval[] {
   const backwards = sorted.find(({ start, end }) => end <= start);
   if (backwards) throw invalidPlan(`Partition ${show(backwards)} of ${rows.name} does not end after it starts.`);
   return sorted.slice(1).flatMap((next, at) => {
@@ -202,7 +178,7 @@ function distance({ order }: Divisible, low: Key, high: Key): number {
 }
 
 /** One scan serves many gaps, since the key may have no index. More would bind too many values for one statement. */
-async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: readonly Gap[]): Promise<void> {
+async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: readonly Interval[]): Promise<void> {
   for (const some of inGroups(gaps, 1024)) {
     const [found] = await longQuery(
       database,
@@ -219,9 +195,9 @@ async function refuseRowsIn({ database, from, order, name }: Divisible, gaps: re
 }
 
 /** The index of the gap that a row is in, or null. It is a binary search of those from `start` and below `end`. */
-function whichGap(order: KeyOrder, gaps: readonly Gap[], start: number, end: number): Sql {
+function whichGap(order: KeyOrder, gaps: readonly Interval[], start: number, end: number): Sql {
   const middle = (start + end) >>> 1;
-  const { from, above, below } = gaps[middle] as Gap;
+  const { from, above, below } = gaps[middle] as Interval;
   if (middle === start)
     return sql`case when ${inRange(order, { from, above, below })} then ${sql.raw(String(start))} end`;
   const [lower, upper] = [whichGap(order, gaps, start, middle), whichGap(order, gaps, middle, end)];
@@ -249,14 +225,8 @@ const COLUMNS = { program: "program_id", number: "partition_number", low: "low_k
 /** Divides a table or view into the ranges that are kept in another table. A null bound is an open end. */
 export function partitionTable(table: string, options: PartitionTableOptions): Partitioner<RangePart> {
   checkTableName("partitionTable", table);
-  checkDivideOptions("partitionTable", table, options, [
-    "key",
-    "rangesIn",
-    "program",
-    "columns",
-    "high",
-    "allowEmptyGaps",
-  ]);
+  const own = ["key", "rangesIn", "program", "columns", "high", "allowEmptyGaps"];
+  checkDivideOptions("partitionTable", table, options, own);
   if (typeof options?.rangesIn !== "string") {
     throw new JobDefinitionError(
       'partitionTable needs the table that holds the ranges, as in { rangesIn: "batch_ranges" }.',

@@ -22,6 +22,9 @@ export interface Range {
   readonly to?: Key | undefined;
 }
 
+/** `above` is for a gap that follows an inclusive bound. It is never stored. */
+export type Interval = Range & { readonly above?: Key | undefined };
+
 export interface RangePart extends Division, Range {
   readonly strategy: "sql range";
   /** Of each column of a table's key. Ranges cut under one collation may overlap under another. */
@@ -78,18 +81,15 @@ export function queryOf({ query }: QueryPart): Sql {
 
 /** A key, for a message. */
 export function showKey(key: Key): string {
-  const shown = key.map((value) =>
-    typeof value === "bigint"
-      ? String(value)
-      : value instanceof Uint8Array
-        ? `0x${Buffer.from(value).toString("hex")}`
-        : itemToJson(value),
-  );
+  const shown = key.map((value) => {
+    if (value instanceof Uint8Array) return `0x${Buffer.from(value).toString("hex")}`;
+    return typeof value === "bigint" ? String(value) : itemToJson(value);
+  });
   return shown.length === 1 ? shown.join() : `(${shown.join(", ")})`;
 }
 
-/** A range, for a message. `above` is for a gap that follows an inclusive bound. */
-export function showRange({ from, above, below, to }: Range & { readonly above?: Key | undefined }): string {
+/** A range, for a message. */
+export function showRange({ from, above, below, to }: Interval): string {
   const ends = Object.entries({ from, above, below, "up to": to });
   return ends.flatMap(([word, key]) => (key ? [`${word} ${showKey(key)}`] : [])).join(" and ") || "of any value";
 }
@@ -131,10 +131,7 @@ export function conditionOf(dialect: Dialect, part: KeyedPart, key: readonly Key
   return sql`${bucketOf(dialect, key, part.buckets)} = ${sql.raw(String(part.bucket))}`;
 }
 
-export function inRange(
-  order: KeyOrder,
-  { from, above, below, to }: Range & { readonly above?: Key | undefined },
-): Sql {
+export function inRange(order: KeyOrder, { from, above, below, to }: Interval): Sql {
   const tests = [
     from && order.compare(">=", from),
     above && order.compare(">", above),

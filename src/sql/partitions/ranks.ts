@@ -20,13 +20,9 @@ export async function ranksOf(
   const dialect = dialectOf(database);
   const typed = (key: Key): unknown[] =>
     columns.map((column, at) => dialect.castTo?.(column, dialect.operandFor(column)(key[at])));
+  const numbered = (key: Key, n: number): unknown[] => [n, ...key];
   const given = dialect.unnest
-    ? [
-        dialect.unnest(
-          [PLACE, ...columns],
-          keys.flatMap((key, n) => [n, ...key]),
-        ),
-      ]
+    ? [dialect.unnest([PLACE, ...columns], keys.flatMap(numbered))]
     : keys.map((key, n) => sql`select ${sql.raw(String(n))} as n, ${named(typed(key))}`);
   const empty = sql`select -1 as n, ${named(columns.map(({ name }) => sql.id(name)))} from ${from} and 1 = 0`;
   const ranked = await database.sql`

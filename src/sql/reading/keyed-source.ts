@@ -1,9 +1,10 @@
 import { Database } from "../../database/database.ts";
-import { dialectOf, type Dialect } from "../../database/dialect.ts";
+import { dialectOf } from "../../database/dialect.ts";
+import type { ResultColumn } from "../../database/driver.ts";
 import { shortestFloat } from "../../database/values.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
-import type { Column, DatabaseReader, Table } from "../../domain/transaction.ts";
+import type { Column, DatabaseReader } from "../../domain/transaction.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import {
   chosenColumns,
@@ -17,6 +18,12 @@ import {
 import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
 import { describeKey, KeyOrder, orderFlaw, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
+
+interface Selection {
+  /** The select list. It includes the key. */
+  readonly columns: Sql;
+  readonly toItem: (row: Row) => Row;
+}
 
 /** Rows that can be read in the order of a key. */
 export interface KeyedSource extends Selection {
@@ -68,11 +75,17 @@ export async function tableSource(
     descending: (key?.[at] ?? key?.at(-1))?.descending ?? false,
   }));
   await refuseUnordered(rows, parts);
+  const dialect = dialectOf(database);
+  const chosen = choice.columns && chosenColumns(table, choice.columns);
+  const fetched = (chosen ? [...new Set([...chosen.values(), ...columns])] : table.columns).map((column) => ({
+    name: column.name,
+    isShortened: column.type === "float" && dialect.shortensFloats === true,
+  }));
   return {
     database,
     name,
-    order: new KeyOrder(dialectOf(database), parts),
-    ...selection(dialectOf(database), table, columns, choice.columns),
+    order: new KeyOrder(dialect, parts),
+    ...selection(fetched, chosen),
     ...(await restrict(rows, parts, choice)),
     nullable: columns.filter((column) => column.nullable).map((column) => column.name),
     isUnique: isUnique(columns, unique),
@@ -93,7 +106,7 @@ export async function querySource(
     database,
     name: rows.name,
     order: new KeyOrder(dialectOf(database), key),
-    ...(await querySelection(rows)),
+    ...selection(database instanceof Database ? await database.describe(sql`select * from ${rows.from} limit 0`) : []),
     ...restricted,
     nullable: key.map(({ name }) => name),
     isUnique: false,
@@ -157,43 +170,14 @@ function badKey({ name, order }: KeyedSource, problem: string): BatchError {
   );
 }
 
-interface Selection {
-  /** The select list. It includes the key. */
-  readonly columns: Sql;
-  readonly toItem: (row: Row) => Row;
-}
-
-/** What to fetch of a table's rows, and how to make items of them. */
-function selection(
-  dialect: Dialect,
-  table: Table,
-  key: readonly Column[],
-  choice: ColumnChoice | undefined,
-): Selection {
-  const chosen = choice && chosenColumns(table, choice);
-  const fetched = chosen ? [...new Set([...chosen.values(), ...key])] : table.columns;
-  const names = fetched.map(({ name }) => name);
-  const floats = dialect.shortensFloats ? fetched.filter(({ type }) => type === "float").map(({ name }) => name) : [];
+/** The select list and the making of items. MySQL sends six of a float's nine digits, so floats come as doubles. */
+function selection(fetched: readonly ResultColumn[], chosen?: ReadonlyMap<string, Column>): Selection {
   const toItem = itemMaker(chosen);
-  if (floats.length > 0) return withFloats(names, floats, toItem);
-  return { columns: chosen ? sql.join(names.map((name) => sql.id(name))) : sql`*`, toItem };
-}
-
-/** The same for a query, whose columns are all fetched. */
-async function querySelection({ database, from }: RowSource): Promise<Selection> {
-  const columns = database instanceof Database ? await database.describe(sql`select * from ${from} limit 0`) : [];
-  const names = columns.map(({ name }) => name);
-  const floats = columns.filter(({ isShortened }) => isShortened).map(({ name }) => name);
-  const toItem = itemMaker(undefined);
-  return floats.length > 0 ? withFloats(names, floats, toItem) : { columns: sql`*`, toItem };
-}
-
-/** MySQL sends six digits of a float, which has up to nine. It sends all of a double's. */
-function withFloats(names: readonly string[], floats: readonly string[], toItem: Selection["toItem"]): Selection {
-  const list = names.map((name) => {
-    const id = sql.id(name);
-    return floats.includes(name) ? sql`cast(${id} as double) as ${id}` : id;
-  });
+  const floats = fetched.filter(({ isShortened }) => isShortened).map(({ name }) => name);
+  const list = fetched.map(({ name, isShortened }) =>
+    isShortened ? sql`cast(${sql.id(name)} as double) as ${sql.id(name)}` : sql.id(name),
+  );
+  if (floats.length === 0) return { columns: chosen ? sql.join(list) : sql`*`, toItem };
   return {
     columns: sql.join(list),
     toItem(row) {

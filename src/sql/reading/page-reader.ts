@@ -27,11 +27,7 @@ interface Page {
 
 /** How many rows to ask for next, if `size` were asked for `page`. It aims to fit, as rows that are dropped are sent twice. */
 export function sizeAfter({ rows, meter }: Page, size: number): number {
-  return meter.isCut ? nextCount(rows.length, sizeOf(rows.at(-1))) : nextCount(size, rowBytesOf(meter));
-}
-
-export function rowBytesOf({ bytes, count }: RowMeter): number {
-  return bytes / (count || 1);
+  return meter.isCut ? nextCount(rows.length, sizeOf(rows.at(-1))) : nextCount(size, meter.rowBytes);
 }
 
 interface Keys {
@@ -77,7 +73,7 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   async read(limit: number): Promise<Batch<Item> | null> {
     if (this.#rows.length === 0 && this.#ahead) {
       const page = await this.#ahead;
-      [this.#rows, this.#rowBytes, this.#ahead] = [page.rows, rowBytesOf(page.meter), undefined];
+      [this.#rows, this.#rowBytes, this.#ahead] = [page.rows, page.meter.rowBytes, undefined];
       if (page.meter.isCut || this.#rows.length > this.#size) {
         this.#size = Math.min(sizeAfter(page, this.#size), this.#pageSize ?? sizeFor(this.#rows));
         this.#rows.pop();

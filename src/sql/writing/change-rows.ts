@@ -21,7 +21,14 @@ export class RowNotFoundError extends DataError {
   }
 }
 
-export interface CheckedChange extends Change {
+/** Which rows of which table a writer changes, and how. */
+export interface Change {
+  readonly dialect: Dialect;
+  readonly table: Table;
+  readonly mode: "update" | "delete";
+  readonly key: readonly Column[];
+  /** A row is changed only if this column still holds the item's value. */
+  readonly version: Column | undefined;
   /** Whether the database keeps the key unique. Otherwise a count of rows says nothing about several items. */
   readonly isUnique: boolean;
   readonly ignoresMissing: boolean;
@@ -33,13 +40,13 @@ export type Redo = (current: Row, index: number) => Awaitable<Run | undefined>;
 const MISCOUNT = new Error("Not every item changed one row.");
 
 /** Updates or deletes a row for each item, with the result of doing so one by one. */
-export async function changeRows(tx: Transaction, change: CheckedChange, run: Run, redo?: Redo): Promise<void> {
+export async function changeRows(tx: Transaction, change: Change, run: Run, redo?: Redo): Promise<void> {
   requireColumns(run, change.version ? [...change.key, change.version] : change.key, change.table);
   for (const part of withDistinctKeys(run, change.key)) await changeAll(tx, change, part, redo);
 }
 
 /** A statement tells only how many rows it changed. If that is too few it is undone, and the run is halved. */
-async function changeAll(tx: Transaction, change: CheckedChange, run: Run, redo: Redo | undefined): Promise<void> {
+async function changeAll(tx: Transaction, change: Change, run: Run, redo: Redo | undefined): Promise<void> {
   const size = sizeOf(run);
   if (size === 1) return changeOne(tx, change, run, redo);
   const tryAll = async (): Promise<void> => {
@@ -54,7 +61,7 @@ async function changeAll(tx: Transaction, change: CheckedChange, run: Run, redo:
   await changeAll(tx, change, rowsBetween(run, size >>> 1, size), redo);
 }
 
-async function changeOne(tx: Transaction, change: CheckedChange, run: Run, redo: Redo | undefined): Promise<void> {
+async function changeOne(tx: Transaction, change: Change, run: Run, redo: Redo | undefined): Promise<void> {
   if ((await countChanged(tx, change, run)) > 0) return;
   const { dialect, table, key, version } = change;
   const [values = []] = valuesIn(run, key);
@@ -88,16 +95,6 @@ async function countChanged(tx: Transaction, change: Change, run: Run): Promise<
   let count = 0;
   for (const statement of changeStatements(change, run)) count += (await tx.sql`${statement}`).rowCount;
   return count;
-}
-
-/** Which rows of which table a writer changes, and how. */
-interface Change {
-  readonly dialect: Dialect;
-  readonly table: Table;
-  readonly mode: "update" | "delete";
-  readonly key: readonly Column[];
-  /** A row is changed only if this column still holds the item's value. */
-  readonly version: Column | undefined;
 }
 
 /** The statements that update or delete the rows of a run, whose keys must all differ. */
