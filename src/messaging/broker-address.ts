@@ -10,6 +10,13 @@ export class BrokerError extends BatchError {
   }
 }
 
+export interface ConnectionMonitor {
+  /** Runs `work`, unless the connection has failed. Its failure is told as "Cannot `what`". */
+  readonly attempt: <T>(what: string, work: () => T | Promise<T>) => Promise<T>;
+  /** Makes every later attempt fail with `error`. */
+  readonly fail: (error: unknown) => void;
+}
+
 /** A broker's URL. Only `url` holds the password. */
 export class BrokerAddress {
   /** The URL without its user, password and query. */
@@ -37,6 +44,22 @@ export class BrokerAddress {
     return this.#url;
   }
 
+  /** For one connection. Its first error tells the cause: all that a library says after that is that it is closed. */
+  monitor(): ConnectionMonitor {
+    let first: unknown;
+    return {
+      fail: (error) => void (first ??= error),
+      attempt: async (what, work) => {
+        try {
+          if (first) throw first;
+          return await work();
+        } catch (error) {
+          throw this.failure(what, first ?? error);
+        }
+      },
+    };
+  }
+
   /** The library's error is not kept as the cause, because it may hold the login command with its password. */
   failure(what: string, error: unknown): BrokerError {
     if (error instanceof BrokerError) return error;
@@ -44,15 +67,6 @@ export class BrokerAddress {
     const told = messageOf(error instanceof AggregateError ? error.errors[0] : error);
     const why = this.#passwords.reduce((text, password) => text.replaceAll(password, "***"), redact(told));
     return new BrokerError(`Cannot ${what} at ${this.location}: ${why}`);
-  }
-
-  /** Runs `work`, whose failure is told as "Cannot `what`". */
-  async attempt<T>(what: string, work: () => T | Promise<T>): Promise<T> {
-    try {
-      return await work();
-    } catch (error) {
-      throw this.failure(what, error);
-    }
   }
 }
 

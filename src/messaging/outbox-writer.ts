@@ -74,14 +74,8 @@ export function outboxWriter<Item>(
           throw new JobDefinitionError("format must return { body }, with a string or bytes as the body.");
         }
         const routingKey = destination.routingKey?.(item);
-        const message = {
-          id: id ? id(item) : `${state.outbox}-${ordinal}`,
-          ordinal,
-          routingKey,
-          headers,
-          contentType,
-          body,
-        };
+        const name = id ? id(item) : `${state.outbox}-${ordinal}`;
+        const message = { id: name, ordinal, routingKey, headers, contentType, body };
         check(message);
         destination.check?.(message);
         return message;

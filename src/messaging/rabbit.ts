@@ -9,7 +9,7 @@ import type { ItemWriter } from "../item/item-writer.ts";
 import { closeOnError, settled } from "../runtime/awaitable.ts";
 import { withPeers } from "../runtime/own-package.ts";
 import type { Log } from "../secrets/log.ts";
-import { BrokerAddress, checkOptions, isName, MAX_NAME_BYTES } from "./broker-address.ts";
+import { BrokerAddress, checkOptions, isName, MAX_NAME_BYTES, type ConnectionMonitor } from "./broker-address.ts";
 import {
   bodyBytes,
   messageReader,
@@ -33,8 +33,7 @@ export function rabbitReader<Item = unknown>(url: string, options: RabbitReaderO
     {
       kind: `rabbitmq queue ${queue}`,
       location: `${address.location} ${queue}`,
-      subscribe: (scope) =>
-        openRabbit(address, scope.log, async (rabbit) => new QueueSubscription(rabbit, queue, scope)),
+      subscribe: async (scope) => new QueueSubscription(await openRabbit(address, scope.log), queue, scope),
     },
     options,
   );
@@ -94,11 +93,8 @@ class QueueSubscription implements Subscription<Delivery> {
 
   acknowledge(deliveries: readonly Delivery[]): Promise<void> {
     const last = deliveries.at(-1);
-    const { channel } = this.#rabbit;
-    return this.#rabbit.attempt(
-      `acknowledge messages of "${this.#queue}"`,
-      () => last && channel.ack(last.native, true),
-    );
+    const { channel, attempt } = this.#rabbit;
+    return attempt(`acknowledge messages of "${this.#queue}"`, () => last && channel.ack(last.native, true));
   }
 
   isDrained(): Promise<boolean> {
@@ -213,14 +209,14 @@ export function rabbitWriter<Item>(url: string, options: RabbitWriterOptions<Ite
         if (message.routingKey === "" || isName(message.routingKey)) return;
         throw new ValidationError(`A routing key must be text of at most ${MAX_NAME_BYTES} bytes.`);
       },
-      connect: ({ log }) =>
-        openRabbit(address, log, async (rabbit) => {
-          const { channel } = rabbit;
-          await rabbit.attempt(`send to ${name}`, () =>
-            toExchange ? channel.checkExchange(exchange) : channel.checkQueue(options.queue),
-          );
-          return sender(rabbit, name, exchange, mandatory);
-        }),
+      async connect({ log }) {
+        const rabbit = await openRabbit(address, log);
+        const { channel, attempt } = rabbit;
+        const find = (): Promise<unknown> =>
+          toExchange ? channel.checkExchange(exchange) : channel.checkQueue(options.queue);
+        await closeOnError(rabbit, () => attempt(`send to ${name}`, find));
+        return sender(rabbit, name, exchange, mandatory);
+      },
     },
     options,
   );
@@ -254,57 +250,33 @@ function sender(rabbit: RabbitChannel, name: string, exchange: string, mandatory
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
-export type Reservation = "ours" | "taken" | "forbidden";
+type Reservation = "ours" | "taken" | "forbidden";
 
 /** By AMQP's reply codes ACCESS_REFUSED and RESOURCE_LOCKED. */
 const REFUSALS: Readonly<Record<number, Reservation>> = { 403: "forbidden", 405: "taken" };
 
 /** A connection to RabbitMQ with one channel. */
-interface RabbitChannel {
+interface RabbitChannel extends ConnectionMonitor {
   readonly channel: ConfirmChannel;
-  /** Runs `work`, unless the channel has been lost. Its failure is told as "Cannot `what`". */
-  attempt<T>(what: string, work: () => T | Promise<T>): Promise<T>;
   /** Makes an exclusive queue, which is this connection's until the broker sees that end. Nothing is ever sent to it. */
   reserve(name: string): Promise<Reservation>;
-  /** Makes every later attempt fail with `error`. */
-  fail(error: unknown): void;
   close(): Promise<void>;
 }
 
-/** Connects, and calls `prepare`. If that fails, the connection is closed again. */
-async function openRabbit<T>(
-  address: BrokerAddress,
-  log: Log,
-  prepare: (rabbit: RabbitChannel) => Promise<T>,
-): Promise<T> {
+async function openRabbit(address: BrokerAddress, log: Log): Promise<RabbitChannel> {
   const { connect } = await withPeers("RabbitMQ", "amqplib", () => import("amqplib"));
-  const connection = await address.attempt("connect to RabbitMQ", () =>
-    connect(address.url, {
-      noDelay: true,
-      timeout: CONNECT_TIMEOUT_MS,
-      clientProperties: { connection_name: "batchwright" },
-    }),
-  );
-  // The first error tells the cause. All that the library says after it is that the channel is closed.
-  let failure: unknown;
-  const fail = (error: unknown): void => void (failure ??= error);
+  const { attempt, fail } = address.monitor();
+  const settings = { noDelay: true, timeout: CONNECT_TIMEOUT_MS, clientProperties: { connection_name: "batchwright" } };
+  const connection = await attempt("connect to RabbitMQ", () => connect(address.url, settings));
   connection.on("error", fail).on("close", (error) => fail(error ?? new Error("The connection was closed.")));
   connection.on("blocked", (reason) => log.warn(`RabbitMQ at ${address.location} takes no messages now: ${reason}.`));
-  const attempt = async <R>(what: string, work: () => R | Promise<R>): Promise<R> => {
-    try {
-      if (failure) throw failure;
-      return await work();
-    } catch (error) {
-      throw address.failure(what, failure ?? error);
-    }
-  };
-  return closeOnError(connection, async () => {
-    const channel = await attempt("open a channel", () => connection.createConfirmChannel());
-    channel.on("error", fail);
-    // The connection's close can overtake the channel's last acknowledgements, so the channel is closed first.
-    const close = (): Promise<void> => settled(channel.close()).then(() => settled(connection.close()));
-    return prepare({ channel, attempt, reserve: (name) => reserve(connection, name), fail, close });
-  });
+  const channel = await closeOnError(connection, () =>
+    attempt("open a channel", () => connection.createConfirmChannel()),
+  );
+  channel.on("error", fail);
+  // The connection's close can overtake the channel's last acknowledgements, so the channel is closed first.
+  const close = (): Promise<void> => settled(channel.close()).then(() => settled(connection.close()));
+  return { channel, attempt, fail, reserve: (name) => reserve(connection, name), close };
 }
 
 async function reserve(connection: ChannelModel, name: string): Promise<Reservation> {

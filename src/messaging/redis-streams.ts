@@ -1,12 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import type { Message, PostedMessage } from "../domain/message.ts";
+import type { StepScope } from "../domain/scope.ts";
 import { ValidationError } from "../errors/errors.ts";
 import { MAX_BATCH_BYTES, nextCount } from "../item/batch-size.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
 import { closeOnError } from "../runtime/awaitable.ts";
 import { withPeers } from "../runtime/own-package.ts";
-import type { Log } from "../secrets/log.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { memorySize } from "../values/memory-size.ts";
 import { BrokerAddress, checkOptions } from "./broker-address.ts";
@@ -35,14 +35,8 @@ export function redisStreamReader<Item = unknown>(
     {
       kind: `redis stream ${stream}`,
       location: `${address.location} ${stream} ${group}`,
-      async subscribe({ step, log }) {
-        const redis = await connectRedis(address);
-        // The name is the same after a restart, which therefore finds what was received and not acknowledged.
-        const consumer = `batchwright-${step.key}`;
-        const subscription = new GroupSubscription({ redis, stream, group, consumer, claimAfter, log });
-        await closeOnError(redis, () => subscription.join());
-        return subscription;
-      },
+      subscribe: async (scope) =>
+        closeOnError(await connectRedis(address), (redis) => joinGroup(redis, { stream, group, claimAfter }, scope)),
     },
     options,
   );
@@ -55,15 +49,6 @@ interface Delivery extends Message {
 /** An entry that has been deleted since it was first delivered has no fields. */
 type Entry = readonly [id: Buffer, fields: readonly Buffer[] | null];
 
-interface Membership {
-  readonly redis: RedisConnection;
-  readonly stream: string;
-  readonly group: string;
-  readonly consumer: string;
-  readonly claimAfter: number;
-  readonly log: Log;
-}
-
 /** Short, because an acknowledgement waits behind a read that is blocked. */
 const BLOCK_MS = 100;
 const CLAIM_INTERVAL_MS = 1000;
@@ -75,110 +60,89 @@ const LEAVE_IF_DONE = `
   redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])
   return 1`;
 
-class GroupSubscription implements Subscription<Delivery> {
-  readonly #membership: Membership;
+async function joinGroup(
+  redis: RedisConnection,
+  { stream, group, claimAfter }: { readonly stream: string; readonly group: string; readonly claimAfter: number },
+  { step, log }: StepScope,
+): Promise<Subscription<Delivery>> {
+  // The name is the same after a restart, which therefore finds what was received and not acknowledged.
+  const consumer = `batchwright-${step.key}`;
   /** How far this consumer's own pending entries have been read again, until that is done. */
-  #pendingAfter: string | undefined = START;
-  #claimFrom = START;
-  #claimDue = 0;
+  let pendingAfter: string | undefined = START;
+  let [claimFrom, claimDue] = [START, 0];
   /** Redis limits a reply only in entries, so few are asked for until it is known how large they are. */
-  #count = 8;
+  let fitting = 8;
 
-  constructor(membership: Membership) {
-    this.#membership = membership;
+  const call = <Reply>(command: string, ...args: (string | number)[]): Promise<Reply> =>
+    redis.call<Reply>(`read stream "${stream}"`, command, args);
+  const acknowledge = (ids: readonly string[]): Promise<void> =>
+    redis.call(`acknowledge entries of "${stream}"`, "XACK", [stream, group, ...ids]);
+  const noteDeleted = (ids: readonly unknown[]): void =>
+    log.warn(
+      `Entries of "${stream}" were deleted before they were acknowledged: ${ids.length}, from ${String(ids[0])}.`,
+    );
+
+  async function read(limit: number, after: string): Promise<readonly Entry[]> {
+    const request = ["GROUP", group, consumer, "COUNT", limit, "BLOCK", BLOCK_MS, "STREAMS", stream, after];
+    return (await call<[[Buffer, Entry[]]] | null>("XREADGROUP", ...request))?.[0][1] ?? [];
   }
 
-  async join(): Promise<void> {
-    const { stream, group, log } = this.#membership;
-    if (!(await this.#call<number>("EXISTS", stream))) log.warn(`There was no stream "${stream}", so it is made now.`);
-    await this.#call("XGROUP", "CREATE", stream, group, START, "MKSTREAM").catch((error: unknown) => {
-      if (!String(error).includes("BUSYGROUP")) throw error;
-    });
-  }
-
-  async receive(limit: number): Promise<Delivery[]> {
-    let [deliveries, bytes] = [[] as Delivery[], 0];
-    for (;;) {
-      const count = Math.min(limit - deliveries.length, this.#count);
-      const more = await this.#receiveSome(count);
-      const size = memorySize(more);
-      if (more.length > 0)
-        this.#count = Math.min(nextCount(this.#count, size / more.length, MAX_BATCH_BYTES / 4), limit);
-      [deliveries, bytes] = [deliveries.concat(more), bytes + size];
-      if (more.length < count || deliveries.length === limit || bytes >= MAX_BATCH_BYTES) return deliveries;
+  /** This consumer's own pending entries come first, then those that others have left, and then new ones. */
+  async function nextEntries(limit: number): Promise<readonly Entry[]> {
+    if (pendingAfter !== undefined) {
+      const entries = await read(limit, pendingAfter);
+      pendingAfter = entries.at(-1)?.[0].toString();
+      if (entries.length > 0) return entries;
     }
-  }
-
-  async #receiveSome(limit: number): Promise<Delivery[]> {
-    for (;;) {
-      const entries = (await this.#pending(limit)) ?? (await this.#claimed(limit)) ?? (await this.#read(limit, ">"));
-      const deleted = entries.flatMap(([id, fields]) => (fields ? [] : String(id)));
-      if (deleted.length > 0) await this.#acknowledge(this.#noteDeleted(deleted));
-      const deliveries = entries.flatMap(([id, fields]) => (fields ? toDelivery(String(id), fields) : []));
-      if (deliveries.length > 0 || deleted.length === 0) return deliveries;
-    }
-  }
-
-  acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    return this.#acknowledge(deliveries.map(({ entryId }) => entryId));
-  }
-
-  async isDrained(): Promise<boolean> {
-    const { stream, group, consumer } = this.#membership;
-    if (await this.#call<number>("EVAL", LEAVE_IF_DONE, 1, stream, group, consumer)) return true;
-    // A predecessor that was still waiting for entries has been given some under this name.
-    this.#pendingAfter = START;
-    return false;
-  }
-
-  async close(): Promise<void> {
-    this.#membership.redis.close();
-  }
-
-  async #pending(limit: number): Promise<readonly Entry[] | undefined> {
-    if (this.#pendingAfter === undefined) return undefined;
-    const entries = await this.#read(limit, this.#pendingAfter);
-    this.#pendingAfter = entries.at(-1)?.[0].toString();
-    return entries.length > 0 ? entries : undefined;
-  }
-
-  async #claimed(limit: number): Promise<readonly Entry[] | undefined> {
-    const { stream, group, consumer, claimAfter } = this.#membership;
-    while (performance.now() >= this.#claimDue) {
-      const request = [stream, group, consumer, claimAfter, this.#claimFrom, "COUNT", limit];
-      const reply = await this.#call<[Buffer, (Entry | null)[], Buffer[]?]>("XAUTOCLAIM", ...request);
-      const [next, found, deleted = []] = reply;
-      this.#claimFrom = String(next);
-      if (this.#claimFrom === START) this.#claimDue = performance.now() + CLAIM_INTERVAL_MS;
-      if (deleted.length > 0) this.#noteDeleted(deleted.map(String));
+    while (performance.now() >= claimDue) {
+      const request = [stream, group, consumer, claimAfter, claimFrom, "COUNT", limit];
+      const [next, found, deleted = []] = await call<[Buffer, (Entry | null)[], Buffer[]?]>("XAUTOCLAIM", ...request);
+      claimFrom = String(next);
+      if (claimFrom === START) claimDue = performance.now() + CLAIM_INTERVAL_MS;
+      if (deleted.length > 0) noteDeleted(deleted);
       const entries = found.filter((entry) => entry !== null);
       if (entries.length > 0) return entries;
     }
-    return undefined;
+    return read(limit, ">");
   }
 
-  async #read(limit: number, after: string): Promise<readonly Entry[]> {
-    const { stream, group, consumer } = this.#membership;
-    const request = ["GROUP", group, consumer, "COUNT", limit, "BLOCK", BLOCK_MS, "STREAMS", stream, after];
-    const reply = await this.#call<[[Buffer, Entry[]]] | null>("XREADGROUP", ...request);
-    return reply?.[0][1] ?? [];
+  async function receiveSome(limit: number): Promise<Delivery[]> {
+    for (;;) {
+      const entries = await nextEntries(limit);
+      const deliveries = entries.flatMap(([id, fields]) => (fields ? toDelivery(String(id), fields) : []));
+      if (deliveries.length === entries.length) return deliveries;
+      const deleted = entries.flatMap(([id, fields]) => (fields ? [] : String(id)));
+      noteDeleted(deleted);
+      await acknowledge(deleted);
+      if (deliveries.length > 0) return deliveries;
+    }
   }
 
-  async #acknowledge(ids: readonly string[]): Promise<void> {
-    const { redis, stream, group } = this.#membership;
-    await redis.call(`acknowledge entries of "${stream}"`, "XACK", [stream, group, ...ids]);
-  }
-
-  #noteDeleted(ids: readonly string[]): readonly string[] {
-    const { stream, log } = this.#membership;
-    log.warn(`Entries of "${stream}" were deleted before they were acknowledged: ${ids.length}, from ${ids[0]}.`);
-    return ids;
-  }
-
-  #call<Reply>(command: string, ...args: (string | number)[]): Promise<Reply> {
-    const { redis, stream } = this.#membership;
-    return redis.call<Reply>(`read stream "${stream}"`, command, args);
-  }
+  if (!(await call<number>("EXISTS", stream))) log.warn(`There was no stream "${stream}", so it is made now.`);
+  await call("XGROUP", "CREATE", stream, group, START, "MKSTREAM").catch((error: unknown) => {
+    if (!String(error).includes("BUSYGROUP")) throw error;
+  });
+  return {
+    async receive(limit) {
+      let [deliveries, bytes] = [[] as Delivery[], 0];
+      for (;;) {
+        const count = Math.min(limit - deliveries.length, fitting);
+        const more = await receiveSome(count);
+        const size = memorySize(more);
+        if (more.length > 0) fitting = Math.min(nextCount(fitting, size / more.length, MAX_BATCH_BYTES / 4), limit);
+        [deliveries, bytes] = [deliveries.concat(more), bytes + size];
+        if (more.length < count || deliveries.length === limit || bytes >= MAX_BATCH_BYTES) return deliveries;
+      }
+    },
+    acknowledge: (deliveries) => acknowledge(deliveries.map(({ entryId }) => entryId)),
+    async isDrained() {
+      if (await call<number>("EVAL", LEAVE_IF_DONE, 1, stream, group, consumer)) return true;
+      // A predecessor that was still waiting for entries has been given some under this name.
+      pendingAfter = START;
+      return false;
+    },
+    close: async () => redis.close(),
+  };
 }
 
 function toDelivery(entryId: string, fields: readonly Buffer[]): Delivery {
@@ -259,15 +223,14 @@ const BODY_FIELD = "body";
 
 interface RedisConnection {
   /** Runs a command, whose failure is told as "Cannot `what`". Strings in the reply are bytes. */
-  call<Reply>(what: string, command: string, args: readonly (string | number | Buffer)[]): Promise<Reply>;
+  readonly call: <Reply>(what: string, command: string, args: readonly (string | number | Buffer)[]) => Promise<Reply>;
   close(): void;
 }
 
 /** A connection that stays lost once it is lost. The library's own reconnection would send commands a second time. */
 async function connectRedis(address: BrokerAddress): Promise<RedisConnection> {
   const { Redis } = await withPeers("Redis", "ioredis", () => import("ioredis"));
-  // The first error tells the cause. All that the library says after it is that the connection is closed.
-  let failure: unknown;
+  const { attempt, fail } = address.monitor();
   const redis = new Redis(address.url, {
     protocol: 2,
     lazyConnect: true,
@@ -275,26 +238,18 @@ async function connectRedis(address: BrokerAddress): Promise<RedisConnection> {
     enableOfflineQueue: false,
     commandTimeout: COMMAND_TIMEOUT_MS,
     keepAlive: 10_000,
-  }).on("error", (error) => (failure ??= error));
+  }).on("error", fail);
   const close = (): void => {
     if (redis.status !== "end") redis.disconnect();
   };
   // A database that cannot be selected is reported only as an event, and the connection would go on in database 0.
-  await redis.connect().catch((error: unknown) => (failure ??= error));
-  if (failure) {
-    close();
-    throw address.failure("connect to Redis", failure);
-  }
-  return {
-    async call<Reply>(what: string, command: string, args: readonly (string | number | Buffer)[]) {
-      try {
-        if (redis.status !== "ready") throw new Error("The connection was closed.");
-        // The caller knows the shape of its command's reply.
-        return (await redis.callBuffer(command, [...args])) as Reply;
-      } catch (error) {
-        throw address.failure(what, failure ?? error);
-      }
-    },
-    close,
-  };
+  await redis.connect().catch(fail);
+  await closeOnError({ close }, () => attempt("connect to Redis", () => undefined));
+  const call: RedisConnection["call"] = (what, command, args) =>
+    attempt(what, () => {
+      if (redis.status !== "ready") throw new Error("The connection was closed.");
+      // The caller knows the shape of its command's reply.
+      return redis.callBuffer(command, [...args]) as Promise<never>;
+    });
+  return { call, close };
 }
