@@ -49,95 +49,78 @@ export function pagedReader<Item, Cursor = string>(
   const reader: ItemReader<Item, PagePosition<Cursor>> = {
     kind: "pages",
     open: (position = { cursor: undefined, taken: 0, hash: "", before: 0 }, scope) =>
-      new OpenPages((cursor) => fetchPage(cursor, scope), options, position),
+      openPages((cursor) => fetchPage(cursor, scope), options, position),
   };
   return reader;
 }
 
-class OpenPages<Item, Cursor> implements OpenReader<Item, PagePosition<Cursor>> {
-  readonly #fetchPage: (cursor: Cursor | undefined) => Awaitable<FetchedPage<Item, Cursor>>;
-  readonly #source: string;
-  readonly #id: PagedReaderOptions<Item>["id"];
-  #position: PagePosition<Cursor>;
-  #page: FetchedPage<Item, Cursor> | undefined;
-  #hash = createHash("sha256");
+function openPages<Item, Cursor>(
+  fetchPage: (cursor: Cursor | undefined) => Awaitable<FetchedPage<Item, Cursor>>,
+  { source = "pages", id: identify }: PagedReaderOptions<Item>,
+  position: PagePosition<Cursor>,
+): OpenReader<Item, PagePosition<Cursor>> {
+  let current: FetchedPage<Item, Cursor> | undefined;
+  let takenHash = createHash("sha256");
   /** Brent's cycle detection: an earlier cursor, replaced at each power of two, which a cycle of any length comes back to. */
-  #earlierCursor: string | undefined;
-  #fetches = 0;
+  let earlierCursor: string | undefined;
+  let fetches = 0;
 
-  constructor(
-    fetchPage: (cursor: Cursor | undefined) => Awaitable<FetchedPage<Item, Cursor>>,
-    { source = "pages", id }: PagedReaderOptions<Item>,
-    position: PagePosition<Cursor>,
-  ) {
-    this.#fetchPage = fetchPage;
-    this.#source = source;
-    this.#id = id;
-    this.#position = position;
-  }
-
-  async read(limit: number): Promise<Batch<Item> | null> {
-    const { cursor, taken, before } = this.#position;
+  async function read(limit: number): Promise<Batch<Item> | null> {
+    const { cursor, taken, before } = position;
     if (cursor === null) return null;
-    const { items, next } = (this.#page ??= await this.#fetch(cursor));
+    const { items, next } = (current ??= await fetchChecked(cursor));
     const batch = new BatchBuilder<Item>(limit);
     for (let at = taken; at < items.length && !batch.isFull; at++) batch.add(items[at] as Item | Unreadable);
     const { records, bytes } = batch;
-    const ids = this.#id && records.map((record) => this.#idOf(record));
+    const ids = identify && records.map((record) => idOf(record));
     if (taken + records.length < items.length) {
-      this.#position = { cursor, taken: taken + records.length, hash: this.#hashAfter(records), before };
+      position = { cursor, taken: taken + records.length, hash: hashAfter(records), before };
     } else {
       const following = next === "" ? null : (next ?? null);
-      this.#position = { cursor: following, taken: 0, hash: "", before: before + items.length };
-      this.#page = undefined;
+      position = { cursor: following, taken: 0, hash: "", before: before + items.length };
+      current = undefined;
     }
-    return {
-      records,
-      bytes,
-      origin: (index) => ({ source: this.#source, line: before + taken + index + 1, id: ids?.[index] }),
-    };
+    return { records, bytes, origin: (index) => ({ source, line: before + taken + index + 1, id: ids?.[index] }) };
   }
 
-  position(): PagePosition<Cursor> {
-    return this.#position;
-  }
-
-  async #fetch(cursor: Cursor | undefined): Promise<FetchedPage<Item, Cursor>> {
+  async function fetchChecked(cursor: Cursor | undefined): Promise<FetchedPage<Item, Cursor>> {
     // It is encoded first, because fetchPage may change a cursor that is an object.
     const asked = encode(cursor);
-    const page = await this.#fetchPage(structuredClone(cursor));
+    const page = await fetchPage(structuredClone(cursor));
     // A page without `next` would end the step after its first page, and nothing would show that the rest is missing.
     if (!Array.isArray(page?.items) || !("next" in page)) {
       throw new JobDefinitionError("fetchPage must return { items, next }, with next: null for the last page.");
     }
     const next = page.next === null || page.next === undefined ? undefined : encode(page.next);
-    if (next !== undefined && (next === asked || next === this.#earlierCursor)) {
+    if (next !== undefined && (next === asked || next === earlierCursor)) {
       throw new BatchError(
         "CURSOR_REPEATED",
-        `${this.#source} leads to a page that has been read, and would never end. Return next: null for the last page.`,
+        `${source} leads to a page that has been read, and would never end. Return next: null for the last page.`,
       );
     }
-    if (Number.isInteger(Math.log2(++this.#fetches))) this.#earlierCursor = asked;
+    if (Number.isInteger(Math.log2(++fetches))) earlierCursor = asked;
 
-    const { taken, hash } = this.#position;
-    this.#hash = createHash("sha256");
-    if (taken === 0 || this.#hashAfter(page.items.slice(0, taken)) === hash) return page;
+    const { taken, hash } = position;
+    takenHash = createHash("sha256");
+    if (taken === 0 || hashAfter(page.items.slice(0, taken)) === hash) return page;
     throw new InputChangedError(
-      `A page of ${this.#source} no longer starts with the ${taken} items that were committed from it. If only their ` +
+      `A page of ${source} no longer starts with the ${taken} items that were committed from it. If only their ` +
         "fields can change, give pagedReader an id function from the start. Run the job anew with a different " +
         "identifying parameter.",
     );
   }
 
-  #hashAfter(records: readonly (Item | Unreadable)[]): string {
-    for (const record of records) this.#hash.update(`${this.#idOf(record) ?? itemToJson(record)}\n`);
-    return this.#hash.copy().digest("base64").slice(0, 22);
+  function hashAfter(records: readonly (Item | Unreadable)[]): string {
+    for (const record of records) takenHash.update(`${idOf(record) ?? itemToJson(record)}\n`);
+    return takenHash.copy().digest("base64").slice(0, 22);
   }
 
-  #idOf(record: Item | Unreadable): string | undefined {
-    if (!this.#id || record instanceof Unreadable) return undefined;
-    const id = this.#id(record);
+  function idOf(record: Item | Unreadable): string | undefined {
+    if (!identify || record instanceof Unreadable) return undefined;
+    const id = identify(record);
     if (["string", "number", "bigint"].includes(typeof id)) return String(id);
-    throw new JobDefinitionError(`The id function of ${this.#source} must return a string or a number for each item.`);
+    throw new JobDefinitionError(`The id function of ${source} must return a string or a number for each item.`);
   }
+
+  return { read, position: () => position };
 }

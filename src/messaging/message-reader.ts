@@ -1,13 +1,13 @@
 import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
-import { milliseconds, type Duration } from "../values/duration.ts";
-import { JobDefinitionError, messageOf, ParseError } from "../errors/errors.ts";
-import { parseJson } from "../values/exact-json.ts";
-import type { Log } from "../secrets/log.ts";
+import type { Message } from "../domain/message.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { JobDefinitionError, messageOf, ParseError } from "../errors/errors.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
 import { Inbox, messageStoreOf } from "../repository/messages.ts";
-import type { Message } from "../domain/message.ts";
+import type { Log } from "../secrets/log.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+import { parseJson } from "../values/exact-json.ts";
 
 export interface MessageReaderOptions<Item> {
   /** When the step ends. Default `"empty"`. */
@@ -74,9 +74,8 @@ export function messageReader<Item, Delivery extends Message>(
     kind: source.kind,
     async open(position = { source: options.source ?? source.location }, scope) {
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
-      const decode = decoderOf(options);
       const subscription = await source.subscribe(scope);
-      return new OpenMessages({ subscription, inbox, decode, position, idleTimeout, log: scope.log });
+      return openMessages({ subscription, inbox, decode: decoderOf(options), position, idleTimeout, log: scope.log });
     },
   };
   return reader;
@@ -136,56 +135,43 @@ interface Dependencies<Item, Delivery extends Message> {
   readonly log: Log;
 }
 
-class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, MessagePosition> {
-  readonly #dependencies: Dependencies<Item, Delivery>;
+function openMessages<Item, Delivery extends Message>(
+  dependencies: Dependencies<Item, Delivery>,
+): OpenReader<Item, MessagePosition> {
+  const { subscription, inbox, decode, position, idleTimeout, log } = dependencies;
   /** The keys that have been handed over and have not yet committed. */
-  readonly #inFlight = new Set<string>();
+  const inFlight = new Set<string>();
   /** Resolves when all that was handed over has committed and been acknowledged. */
-  #caughtUp: Promise<void> | undefined;
-  #isEnlisted = true;
-  #isClosed = false;
+  let caughtUp: Promise<void> | undefined;
+  let [isEnlisted, isClosed] = [true, false];
 
-  constructor(dependencies: Dependencies<Item, Delivery>) {
-    this.#dependencies = dependencies;
-  }
-
-  async read(limit: number): Promise<Batch<Item> | null> {
-    const { subscription, idleTimeout } = this.#dependencies;
-    if (!this.#isEnlisted) {
+  async function read(limit: number): Promise<Batch<Item> | null> {
+    if (!isEnlisted) {
       throw new JobDefinitionError(
         "Messages commit in the batches that they arrive in, so they cannot be grouped or merged as they are " +
           "read. Write them to a table or a file first. A reader that wraps this one must hand on each batch's enlist.",
       );
     }
-    for (let quietSince = performance.now(); !this.#isClosed;) {
+    for (let quietSince = performance.now(); !isClosed;) {
       const deliveries = await subscription.receive(Math.min(limit, MAX_BATCH_SIZE));
       if (deliveries.length > 0) {
-        const fresh = await this.#deduplicate(deliveries);
-        if (fresh.length > 0) return this.#batchOf(fresh, deliveries);
+        const fresh = await deduplicate(deliveries);
+        if (fresh.length > 0) return batchOf(fresh, deliveries);
         // These may be repeats of messages whose chunk has yet to commit.
-        await this.#caughtUp;
+        await caughtUp;
         await subscription.acknowledge(deliveries);
         quietSince = performance.now();
       } else if (performance.now() - quietSince >= idleTimeout) {
-        await this.#caughtUp;
+        await caughtUp;
         if (await subscription.isDrained()) break;
       }
     }
     return null;
   }
 
-  position(): MessagePosition {
-    return this.#dependencies.position;
-  }
-
-  close(): Promise<void> {
-    this.#isClosed = true;
-    return this.#dependencies.subscription.close();
-  }
-
-  async #deduplicate(deliveries: readonly Delivery[]): Promise<(Decoded<Item> & { key: string | undefined })[]> {
-    const { inbox, decode, log } = this.#dependencies;
-    const inFlight = this.#inFlight;
+  async function deduplicate(
+    deliveries: readonly Delivery[],
+  ): Promise<(Decoded<Item> & { key: string | undefined })[]> {
     // Memory is asked before the table. The other way round, a commit between the two would hide an id from both.
     const unseen = deliveries.flatMap((delivery) => {
       const { id, record, body } = decode(delivery);
@@ -201,25 +187,24 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
     return fresh;
   }
 
-  #batchOf(fresh: readonly (Decoded<Item> & { key: string | undefined })[], all: readonly Delivery[]): Batch<Item> {
-    const { subscription, inbox, position, log } = this.#dependencies;
+  function batchOf(
+    fresh: readonly (Decoded<Item> & { key: string | undefined })[],
+    all: readonly Delivery[],
+  ): Batch<Item> {
     const keys = keysOf(fresh);
     let catchUp: () => void;
-    this.#caughtUp = new Promise((resolve) => (catchUp = resolve));
+    caughtUp = new Promise((resolve) => (catchUp = resolve));
     const acknowledge = async (): Promise<void> => {
-      for (const key of keys) this.#inFlight.delete(key);
+      for (const key of keys) inFlight.delete(key);
       // The chunk has committed either way, and what the broker delivers again is dropped.
       await subscription.acknowledge(all).catch((error: unknown) => log.warn(messageOf(error)));
       catchUp();
     };
-    const takeEnlist = (): Batch<Item>["enlist"] => {
-      this.#isEnlisted = true;
-      return async ({ tx }) => {
-        await inbox.record(tx, keys);
-        tx.onCommit(acknowledge);
-      };
+    const enlist: Batch<Item>["enlist"] = async ({ tx }) => {
+      await inbox.record(tx, keys);
+      tx.onCommit(acknowledge);
     };
-    this.#isEnlisted = false;
+    isEnlisted = false;
     // A message's place in the queue changes between runs, so one without an id gets a name that no other will have.
     const nameless = randomUUID();
     return {
@@ -232,10 +217,17 @@ class OpenMessages<Item, Delivery extends Message> implements OpenReader<Item, M
       }),
       // A getter, to detect a wrapping reader that drops `enlist`: its messages would be written and never acknowledged.
       get enlist() {
-        return takeEnlist();
+        isEnlisted = true;
+        return enlist;
       },
     };
   }
+
+  const close = (): Promise<void> => {
+    isClosed = true;
+    return subscription.close();
+  };
+  return { read, position: () => position, close };
 }
 
 export function bodyBytes(messages: readonly { readonly body: Buffer }[]): number {

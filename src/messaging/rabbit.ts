@@ -33,7 +33,7 @@ export function rabbitReader<Item = unknown>(url: string, options: RabbitReaderO
     {
       kind: `rabbitmq queue ${queue}`,
       location: `${address.location} ${queue}`,
-      subscribe: async (scope) => new QueueSubscription(await openRabbit(address, scope.log), queue, scope),
+      subscribe: async (scope) => subscribeToQueue(await openRabbit(address, scope.log), queue, scope),
     },
     options,
   );
@@ -52,125 +52,105 @@ const BATCHES_IN_FLIGHT = 3;
 /** The broker limits its prefetch only in messages, so that is small until it is known how large they are. */
 const FIRST_BATCH_SIZE = 8;
 
-class QueueSubscription implements Subscription<Delivery> {
-  readonly #rabbit: RabbitChannel;
-  readonly #queue: string;
-  readonly #log: Log;
-  readonly #reading: string;
-  readonly #arrived: Delivery[] = [];
+function subscribeToQueue(rabbit: RabbitChannel, queue: string, { step, log }: StepScope): Subscription<Delivery> {
+  const { channel, attempt } = rabbit;
+  const reading = `read queue "${queue}"`;
   /** The name of an exclusive queue, which a step holds as a lock for as long as it may hold messages. */
-  readonly #lock: string;
-  #isWaiting = false;
-  #consumer: { readonly tag: string; readonly batchSize: number } | undefined;
-  #onArrival: (() => void) | undefined;
-
-  constructor(rabbit: RabbitChannel, queue: string, { step, log }: StepScope) {
-    this.#rabbit = rabbit;
-    this.#queue = queue;
-    this.#log = log;
-    this.#lock = `batchwright-${step.key}`;
-    this.#reading = `read queue "${queue}"`;
-  }
-
-  receive(limit: number): Promise<Delivery[]> {
-    return this.#rabbit.attempt(this.#reading, async () => {
-      if (!this.#consumer) {
-        if (!(await this.#acquireLock())) return [];
-        await this.#consume(Math.min(limit, FIRST_BATCH_SIZE));
-      }
-      await this.#waitFor(1);
-      const arrived = this.#arrived;
-      if (arrived.length === 0) return [];
-      const fitting = Math.min(limit, Math.ceil((arrived.length * MAX_BATCH_BYTES) / (bodyBytes(arrived) + 1)));
-      await this.#resize(fitting, limit);
-      await this.#waitFor(fitting);
-      let [count, bytes] = [0, 0];
-      for (let next; count < limit && bytes < MAX_BATCH_BYTES && (next = arrived[count]); count++)
-        bytes += next.body.length;
-      return arrived.splice(0, count);
-    });
-  }
-
-  acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    const last = deliveries.at(-1);
-    const { channel, attempt } = this.#rabbit;
-    return attempt(`acknowledge messages of "${this.#queue}"`, () => last && channel.ack(last.native, true));
-  }
-
-  isDrained(): Promise<boolean> {
-    const { channel } = this.#rabbit;
-    return this.#rabbit.attempt(this.#reading, async () => {
-      if (!this.#consumer || (await channel.checkQueue(this.#queue)).messageCount > 0) return false;
-      // Messages that had left the queue by the first answer arrive before the second.
-      const { messageCount, consumerCount } = await channel.checkQueue(this.#queue);
-      if (messageCount > 0 || this.#arrived.length > 0) return false;
-      if (consumerCount > 1) this.#log.info(`Queue "${this.#queue}" is empty, but for what its other consumers hold.`);
-      return true;
-    });
-  }
-
-  close(): Promise<void> {
-    return this.#rabbit.close();
-  }
+  const lock = `batchwright-${step.key}`;
+  const arrived: Delivery[] = [];
+  let isWaiting = false;
+  let consumer: { readonly tag: string; readonly batchSize: number } | undefined;
+  let onArrival: (() => void) | undefined;
 
   /**
    * A predecessor that is frozen or cut off keeps its messages until the broker drops its connection. Without a wait
    * for that, the step would read past them, and could end without them.
    */
-  async #acquireLock(): Promise<boolean> {
-    const reservation = await this.#rabbit.reserve(this.#lock);
+  async function acquireLock(): Promise<boolean> {
+    const reservation = await rabbit.reserve(lock);
     if (reservation === "forbidden") {
-      this.#log.warn(
-        `This account may not declare the queue "${this.#lock}", so the step cannot wait for messages that a frozen ` +
+      log.warn(
+        `This account may not declare the queue "${lock}", so the step cannot wait for messages that a frozen ` +
           'predecessor holds. Let it configure "^batchwright-".',
       );
     }
     if (reservation !== "taken") return true;
-    if (!this.#isWaiting)
-      this.#log.info(
-        `Waiting for the broker to drop an earlier connection of this step, which may hold messages of "${this.#queue}".`,
+    if (!isWaiting)
+      log.info(
+        `Waiting for the broker to drop an earlier connection of this step, which may hold messages of "${queue}".`,
       );
-    this.#isWaiting = true;
+    isWaiting = true;
     await sleep(LOCK_RETRY_MS);
     return false;
   }
 
   /** A consumer's prefetch is fixed, so one that is far off is replaced. What it has received stays unacknowledged. */
-  async #resize(fitting: number, limit: number): Promise<void> {
-    const { tag = "", batchSize = fitting } = this.#consumer ?? {};
+  async function resize(fitting: number, limit: number): Promise<void> {
+    const { tag = "", batchSize = fitting } = consumer ?? {};
     // A new consumer is sent a whole prefetch more, which must not pile up behind a backlog.
-    const grows = fitting >= Math.min(2 * batchSize, limit) && this.#arrived.length <= BATCHES_IN_FLIGHT * batchSize;
+    const grows = fitting >= Math.min(2 * batchSize, limit) && arrived.length <= BATCHES_IN_FLIGHT * batchSize;
     if (fitting === batchSize || !(grows || 2 * fitting <= batchSize)) return;
     // In this order, because the broker deletes an auto-delete queue when it has no consumer.
-    await this.#consume(fitting);
-    await this.#rabbit.channel.cancel(tag);
+    await consume(fitting);
+    await channel.cancel(tag);
   }
 
-  async #consume(batchSize: number): Promise<void> {
-    const { channel } = this.#rabbit;
+  async function consume(batchSize: number): Promise<void> {
     await channel.prefetch(BATCHES_IN_FLIGHT * batchSize);
-    const { consumerTag: tag } = await channel.consume(this.#queue, (native) => {
-      if (!native)
-        return this.#rabbit.fail(new Error("The broker cancelled the consumer, as when a queue is deleted."));
+    const { consumerTag: tag } = await channel.consume(queue, (native) => {
+      if (!native) return rabbit.fail(new Error("The broker cancelled the consumer, as when a queue is deleted."));
       const { content, properties, fields } = native;
       const { messageId: id, headers = {} } = properties;
-      this.#arrived.push({ id, body: content, headers, routingKey: fields.routingKey, native });
-      this.#onArrival?.();
+      arrived.push({ id, body: content, headers, routingKey: fields.routingKey, native });
+      onArrival?.();
     });
-    this.#consumer = { tag, batchSize };
+    consumer = { tag, batchSize };
   }
 
-  async #waitFor(count: number): Promise<void> {
-    if (this.#arrived.length >= count) return;
+  async function waitFor(count: number): Promise<void> {
+    if (arrived.length >= count) return;
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       timer = setTimeout(resolve, WAIT_MS);
-      this.#onArrival = () => {
-        if (this.#arrived.length >= count) resolve();
+      onArrival = () => {
+        if (arrived.length >= count) resolve();
       };
     });
     clearTimeout(timer);
   }
+
+  return {
+    receive: (limit) =>
+      attempt(reading, async () => {
+        if (!consumer) {
+          if (!(await acquireLock())) return [];
+          await consume(Math.min(limit, FIRST_BATCH_SIZE));
+        }
+        await waitFor(1);
+        if (arrived.length === 0) return [];
+        const fitting = Math.min(limit, Math.ceil((arrived.length * MAX_BATCH_BYTES) / (bodyBytes(arrived) + 1)));
+        await resize(fitting, limit);
+        await waitFor(fitting);
+        let [count, bytes] = [0, 0];
+        for (let next; count < limit && bytes < MAX_BATCH_BYTES && (next = arrived[count]); count++)
+          bytes += next.body.length;
+        return arrived.splice(0, count);
+      }),
+    acknowledge(deliveries) {
+      const last = deliveries.at(-1);
+      return attempt(`acknowledge messages of "${queue}"`, () => last && channel.ack(last.native, true));
+    },
+    isDrained: () =>
+      attempt(reading, async () => {
+        if (!consumer || (await channel.checkQueue(queue)).messageCount > 0) return false;
+        // Messages that had left the queue by the first answer arrive before the second.
+        const { messageCount, consumerCount } = await channel.checkQueue(queue);
+        if (messageCount > 0 || arrived.length > 0) return false;
+        if (consumerCount > 1) log.info(`Queue "${queue}" is empty, but for what its other consumers hold.`);
+        return true;
+      }),
+    close: () => rabbit.close(),
+  };
 }
 
 interface ToQueue {

@@ -87,11 +87,7 @@ export async function claimable(
 
 /** The claims of one reader. Each is committed when it is taken, and renewed until it ends or the reader is closed. */
 export class Claims {
-  readonly #database: Database;
-  readonly #table: Table;
-  readonly #source: KeyedSource;
-  readonly #key: readonly Column[];
-  readonly #lock: LockColumns;
+  readonly #from: Claimable;
   readonly #marks: Marks;
   readonly #held = new Set<Claim>();
   readonly #closing = new AbortController();
@@ -99,12 +95,8 @@ export class Claims {
   /** How many rows are expected to fit a batch. */
   #fitting = Infinity;
 
-  constructor({ database, table, lock, source }: Claimable, marks: Marks) {
-    this.#database = database;
-    this.#table = table;
-    this.#source = source;
-    this.#key = source.order.parts.map(({ name }) => findColumn(table, name));
-    this.#lock = lock;
+  constructor(from: Claimable, marks: Marks) {
+    this.#from = from;
     this.#marks = marks;
     void settled(this.#keepRenewing());
   }
@@ -114,14 +106,14 @@ export class Claims {
    * was left by an earlier run, or by an attempt to claim it whose reply was lost.
    */
   get isOurs(): Sql {
-    return this.#lock.heldByOneOf([...this.#held].map(({ holder }) => holder));
+    return this.#from.lock.heldByOneOf([...this.#held].map(({ holder }) => holder));
   }
 
   /** Claims the next free rows that pass `condition`, as far as they fit a batch. `atHeld` is what to do at any other. */
   take<Item>(limit: number, condition: Sql, atHeld: "skip" | "stop"): Promise<[Claim, Batch<Item>]> {
-    const [lock, source] = [this.#lock, this.#source];
-    const { forUpdate, skipLocked } = dialectOf(this.#database);
-    const taking = this.#database.transaction(async (tx): Promise<[Claim, Batch<Item>]> => {
+    const { database, lock, source } = this.#from;
+    const { forUpdate, skipLocked } = dialectOf(database);
+    const taking = database.transaction(async (tx): Promise<[Claim, Batch<Item>]> => {
       this.#closing.signal.throwIfAborted();
       const isFree = sql`not (${this.isOurs} or ${lock.isHeldElsewhere})`;
       const [flag, filter, locking] =
@@ -147,9 +139,9 @@ export class Claims {
 
   /** Ends a claim in its chunk's transaction, or throws if any of its rows has passed to somebody else. */
   async end(tx: Transaction, claim: Claim, marks: readonly Sql[] = []): Promise<void> {
-    const count = await this.#changeHeld((query) => tx.sql`${query}`, claim, [this.#lock.release, ...marks]);
+    const count = await this.#changeHeld((query) => tx.sql`${query}`, claim, [this.#from.lock.release, ...marks]);
     if (count === claim.keys.length) return tx.onCommit(() => void this.#held.delete(claim));
-    const message = `The claim on ${claim.keys.length - count} rows of ${this.#table.name} has lapsed, so their chunk is read again.`;
+    const message = `The claim on ${claim.keys.length - count} rows of ${this.#from.table.name} has lapsed, so their chunk is read again.`;
     throw new DatabaseError("conflict", undefined, message);
   }
 
@@ -167,13 +159,16 @@ export class Claims {
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#taking;
-    await this.#changeAllHeld([this.#lock.release, ...this.#marks.returned]);
+    await this.#changeAllHeld([this.#from.lock.release, ...this.#marks.returned]);
   }
 
   async #keepRenewing(): Promise<void> {
     for (;;) {
-      await sleep(Math.min(this.#lock.timeout / 4, 60_000), undefined, { signal: this.#closing.signal, ref: false });
-      await this.#changeAllHeld([this.#lock.renew]);
+      await sleep(Math.min(this.#from.lock.timeout / 4, 60_000), undefined, {
+        signal: this.#closing.signal,
+        ref: false,
+      });
+      await this.#changeAllHeld([this.#from.lock.renew]);
     }
   }
 
@@ -181,7 +176,7 @@ export class Claims {
   async #changeAllHeld(changes: readonly Sql[]): Promise<void> {
     for (const claim of [...this.#held].reverse()) {
       await settled(
-        this.#database.transactionOnce((tx) => this.#changeHeld((query) => tx.query(query), claim, changes), {}),
+        this.#from.database.transactionOnce((tx) => this.#changeHeld((query) => tx.query(query), claim, changes), {}),
       );
     }
   }
@@ -189,14 +184,16 @@ export class Claims {
   async #changeHeld(run: (query: Sql) => Promise<Rows>, claim: Claim, changes: readonly Sql[]): Promise<number> {
     let count = 0;
     for (const update of this.#updates(claim.keys, sql.join(changes))) {
-      count += (await run(sql`${update} and ${this.#lock.heldBy(claim.holder)}`)).rowCount;
+      count += (await run(sql`${update} and ${this.#from.lock.heldBy(claim.holder)}`)).rowCount;
     }
     return count;
   }
 
   #updates(keys: readonly Key[], changes: Sql): Sql[] {
-    const conditions = keys.length > 0 ? matching(dialectOf(this.#database), this.#key, keys) : [];
-    return conditions.map((isOne) => sql`update ${sql.raw(this.#table.name)} set ${changes} where ${isOne}`);
+    const { database, table, source } = this.#from;
+    const key = source.order.parts.map(({ name }) => findColumn(table, name));
+    const conditions = keys.length > 0 ? matching(dialectOf(database), key, keys) : [];
+    return conditions.map((isOne) => sql`update ${sql.raw(table.name)} set ${changes} where ${isOne}`);
   }
 }
 

@@ -162,68 +162,45 @@ const SETTINGS = [
 /** Declares a cursor for a query, or calls a procedure that opens one. It takes over `connection`, a new transaction. */
 export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
   try {
-    return new PostgresCursor(connection, sql.id(await declare(connection, query)).render(String));
+    return cursorOn(connection, sql.id(await declare(connection, query)).render(String));
   } catch (error) {
     await connection.rollback(false);
     throw error;
   }
 }
 
+type Part = { readonly rows: Row[]; readonly isLast: boolean };
+
 /** A FETCH is limited only in rows. If they turn out large, its answer is taken in parts, with the socket paused between. */
-class PostgresCursor implements Cursor {
-  readonly #connection: Connection;
-  readonly #name: string;
-  #rows: Row[] = [];
-  #waiting: { resolve(rows: Row[]): void; reject(error: unknown): void } | undefined;
-  /** Set from the first part of an answer until its last. */
-  #resume: (() => void) | undefined;
-  /** The connection may fail between two parts, while nobody is waiting. */
-  #failure: { readonly error: unknown } | undefined;
-
-  constructor(connection: Connection, name: string) {
-    this.#connection = connection;
-    this.#name = name;
-  }
-
-  async fetch(limit: number): Promise<Row[]> {
-    if (this.#failure) throw this.#failure.error;
-    // The last part of an answer may be empty although the cursor has more.
-    if (this.#rows.length === 0 && this.#resume) this.#rows = await this.#nextPart();
-    if (this.#rows.length === 0) {
-      const part = this.#nextPart();
-      void this.#run(limit);
-      this.#rows = await part;
-    }
-    return this.#rows.splice(0, limit);
-  }
-
-  /** A fetch that is under way may never end. */
-  async close(): Promise<void> {
-    await this.#connection.rollback(true);
-  }
-
-  async #run(limit: number): Promise<void> {
-    const meter = new RowMeter((rows) => {
-      this.#waiting?.resolve(rows);
-      return new Promise((resume) => (this.#resume = resume));
-    });
-    try {
-      const text = `fetch ${limit} from ${this.#name}`;
-      const rows = await this.#connection.run([{ text, values: [], long: true, meter }]);
-      this.#resume = undefined;
-      this.#waiting?.resolve(rows);
-    } catch (error) {
-      this.#failure = { error };
-      this.#waiting?.reject(error);
-    }
-  }
-
-  #nextPart(): Promise<Row[]> {
-    return new Promise((resolve, reject) => {
-      this.#waiting = { resolve, reject };
-      this.#resume?.();
-    });
-  }
+function cursorOn(connection: Connection, name: string): Cursor {
+  let rows: Row[] = [];
+  /** The FETCH whose last part has not been taken. */
+  let fetching: Promise<Part> | undefined;
+  let onPart: (part: Part) => void;
+  let resume: (() => void) | undefined;
+  const drain = (part: Row[]): Promise<void> => {
+    onPart({ rows: part, isLast: false });
+    return new Promise((resolve) => (resume = resolve));
+  };
+  const nextPart = async (limit: number): Promise<Row[]> => {
+    const early = new Promise<Part>((resolve) => (onPart = resolve));
+    const query = { ...statement(`fetch ${limit} from ${name}`), long: true, meter: new RowMeter(drain) };
+    fetching ??= Promise.resolve(connection.run([query])).then((last) => ({ rows: last, isLast: true }));
+    resume?.();
+    const part = await Promise.race([early, fetching]);
+    if (part.isLast) fetching = undefined;
+    return part.rows;
+  };
+  return {
+    async fetch(limit) {
+      // The last part of an answer may be empty although the cursor has more.
+      if (rows.length === 0 && fetching) rows = await nextPart(limit);
+      if (rows.length === 0) rows = await nextPart(limit);
+      return rows.splice(0, limit);
+    },
+    // A fetch that is under way may never end.
+    close: () => connection.rollback(true),
+  };
 }
 
 async function declare(connection: Connection, query: Statement): Promise<string> {

@@ -69,15 +69,7 @@ function decoders(): ReadonlyMap<number, Decoder> {
     [[21, 23, 26, 700, 701], [1005, 1007, 1028, 1021, 1022], Number],
     [[114, 3802], [199, 3807], decodeJson],
     [[1114], [1115], (text) => text.replace(" ", "T")],
-    [
-      [1184],
-      [1185],
-      (text) =>
-        text
-          .replace(" ", "T")
-          .replace(/\+00$/, "Z")
-          .replace(/[+-]\d\d$/, "$&:00"),
-    ],
+    [[1184], [1185], decodeInstant],
     [[], [1003, 1009, 1014, 1015, 1182, 1183, 1231, 2951], undefined],
   ];
   const byOid = new Map<number, Decoder>();
@@ -86,6 +78,11 @@ function decoders(): ReadonlyMap<number, Decoder> {
     for (const oid of arrays) byOid.set(oid, (text) => create(text, decode).parse());
   }
   return byOid;
+}
+
+function decodeInstant(text: string): string {
+  const iso = text.replace(" ", "T");
+  return iso.endsWith("+00") ? `${iso.slice(0, -3)}Z` : iso.replace(/[+-]\d\d$/, "$&:00");
 }
 
 /** In either of the forms that `bytea_output` chooses between. */

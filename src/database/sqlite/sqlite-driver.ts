@@ -117,9 +117,8 @@ class SqliteDriver implements Driver {
   }
 
   table(name: string): Table | undefined {
-    const found = this.read(
-      this.compile(sql`select name, type, "notnull", pk, hidden from pragma_table_xinfo(${name})`),
-    );
+    const query = sql`select name, type, "notnull", pk, hidden from pragma_table_xinfo(${name})`;
+    const found = this.read(this.compile(query));
     if (found.length === 0) return undefined;
     const columns = found.map((column) => ({
       name: String(column.name),

@@ -1,7 +1,7 @@
 import { dialectOf, type Dialect } from "../../database/dialect.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
 import type { Column } from "../../domain/transaction.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import type { RowSource } from "./row-source.ts";
 
 /** A column to page by: its name, or `{ column, order: "desc" }`. */
@@ -77,9 +77,8 @@ export class KeyOrder {
     // No database can compare rows in mixed directions.
     if (this.#dialect.indexesRowComparison && parts.every((_, at) => sign(at) === sign(0))) {
       const whole = sql`(${this.columns}) ${sql.raw(sign(0) + orEqual)} (${sql.join(values)})`;
-      return this.#dialect.prunesBySingleColumn && parts.length > 1
-        ? sql`${whole} and ${test(0, `${sign(0)}=`)}`
-        : whole;
+      const helpsPruning = this.#dialect.prunesBySingleColumn && parts.length > 1;
+      return helpsPruning ? sql`${whole} and ${test(0, `${sign(0)}=`)}` : whole;
     }
     const from = (at: number): Sql => {
       if (at === parts.length - 1) return test(at, sign(at) + orEqual);

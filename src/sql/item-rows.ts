@@ -1,10 +1,10 @@
 import { inspect } from "node:util";
-import { itemToJson } from "../../domain/reject.ts";
-import type { Row } from "../../domain/sql.ts";
-import type { Column, Table } from "../../domain/transaction.ts";
-import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
-import { refuseMisspeltColumns } from "../../item/misspelt-columns.ts";
-import { findColumn } from "../columns.ts";
+import { itemToJson } from "../domain/reject.ts";
+import type { Row } from "../domain/sql.ts";
+import type { Column, Table } from "../domain/transaction.ts";
+import { JobDefinitionError, ValidationError } from "../errors/errors.ts";
+import { refuseMisspeltColumns } from "../item/misspelt-columns.ts";
+import { findColumn } from "./columns.ts";
 
 /** Consecutive items that have values for the same columns, as rows. */
 export interface Run {
