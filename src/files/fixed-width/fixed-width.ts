@@ -8,7 +8,7 @@ import { bindByPosition, itemBuilder } from "../fields/bindings.ts";
 import { isNumeric, type FieldContext, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
-import type { TextInput } from "../lines/text-input.ts";
+import type { TextInput, TextInputOptions } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import type { OutputFormat } from "../output/output-format.ts";
@@ -55,14 +55,11 @@ export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptio
   // Where every field may be empty, a whole record of spaces is a record.
   const mayBeBlank =
     options.fields && Object.values(fields).every(({ type, isOptional }) => isOptional || type === "text");
-  const format = recordFormat(
-    "fixed width",
-    { ...options, recordEnd: (encoding) => recordEnd(length, unit, encoding) },
-    async (input) => {
-      const syntax = await fixedWidthSyntax(input, options, mayBeBlank ? length : undefined);
-      return { syntax, open: () => ({ ...SINGLE_LINES, next: syntax.parser(fields), state: () => undefined }) };
-    },
-  );
+  const ends: TextInputOptions = { recordEnd: (encoding) => recordEnd(length, unit, encoding) };
+  const format = recordFormat("fixed width", { ...options, ...ends }, async (input) => {
+    const syntax = await fixedWidthSyntax(input, options, mayBeBlank ? length : undefined);
+    return { syntax, open: () => ({ ...SINGLE_LINES, next: syntax.parser(fields), state: () => undefined }) };
+  });
   return fileReader(path, options, format);
 }
 
@@ -107,13 +104,8 @@ export async function fixedWidthSyntax(
       if (width > length && ruler.measure(line.trimEnd()) > length) {
         throw new BadValue(`${describeWidth(width)}. If the fields leave the rest out, set \`recordLength\`.`);
       }
-      return build(
-        slots.map((slot) =>
-          indexOf
-            ? unpadded(line, indexOf(slot.start), indexOf(slot.end), slot)
-            : unpadded(line, slot.start, slot.end, slot),
-        ),
-      );
+      if (!indexOf) return build(slots.map((slot) => unpadded(line, slot.start, slot.end, slot)));
+      return build(slots.map((slot) => unpadded(line, indexOf(slot.start), indexOf(slot.end), slot)));
     };
   }
 
@@ -173,13 +165,9 @@ export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<
       };
     };
     const print = types ? byType(types, printerOf) : printerOf(fields);
+    const layouts = [fields, ...Object.values(types ?? {}).map((type) => type.fields)];
     const body: OutputFormat<never, null> = {
-      layout: [
-        lineEnd,
-        unit,
-        length,
-        ...[fields, ...Object.values(types ?? {}).map((type) => type.fields)].map(placesOf),
-      ],
+      layout: [lineEnd, unit, length, ...layouts.map(placesOf)],
       start: () => null,
       encode: (items) => ({ output: items.map((item) => print(asRow(item))).join(""), state: null }),
       end: () => "",

@@ -75,7 +75,7 @@ export class TextInput {
     decoding: Decoding,
     ends: LineEnds | RecordEnds,
     state: TextState,
-    options: TextOptions,
+    maxRecordSize = MAX_RECORD_SIZE,
   ) {
     this.#file = file;
     this.#decoding = decoding;
@@ -84,7 +84,7 @@ export class TextInput {
     this.newline = state.newline;
     this.endLine = state.endLine ?? Infinity;
     this.#unended = state.unended ?? false;
-    this.maxRecordSize = options.maxRecordSize ?? MAX_RECORD_SIZE;
+    this.maxRecordSize = maxRecordSize;
   }
 
   static async open(file: InputFile, state: TextState | undefined, options: TextInputOptions): Promise<TextInput> {
@@ -104,13 +104,8 @@ export class TextInput {
     const mark = !state && sample.subarray(0, 3).equals(UTF_8_MARK) ? 3 : 0;
     const isUnbroken = byLength && (state ? state.unbroken : byLength.areUsedIn(sample.subarray(mark)));
     if (isUnbroken) file.consume(mark);
-    const input = new TextInput(
-      file,
-      decoding,
-      isUnbroken ? byLength : new LineEnds(start.newline, decoding.name),
-      start,
-      options,
-    );
+    const ends = isUnbroken ? byLength : new LineEnds(start.newline, decoding.name);
+    const input = new TextInput(file, decoding, ends, start, options.maxRecordSize);
     if (state?.unended && file.pending.length > 0) input.#endLastLine();
     return input;
   }

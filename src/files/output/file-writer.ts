@@ -1,12 +1,11 @@
 import { hash } from "node:crypto";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { closeOnError } from "../../runtime/awaitable.ts";
 import { refuseOption } from "../option-names.ts";
 import { loadEncoding } from "../text-encoding.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
 import { titlesOf, withColumnCheck, type Columns, type OpenOutputFormat } from "./output-format.ts";
-import { StagedWriter, type OutputInProgress } from "./staged-writer.ts";
+import { openStaged, type OutputInProgress } from "./staged-writer.ts";
 
 /** What every file writer takes. */
 export interface FileWriterOptions extends DestinationOptions {
@@ -48,9 +47,7 @@ export function fileWriter<Item, State>(
       const format = columns && !state ? withColumnCheck(plain, path, [...columns.keys()]) : plain;
       const layout = hash("sha256", JSON.stringify([name, format.layout]), "base64url").slice(0, 11);
       const setup = { destination, format, encode, bomBytes, gzip, itemsPerFile, layout };
-      const staged = new StagedWriter(setup, state as OutputInProgress<State> | undefined, mode, scope);
-      await closeOnError(staged, () => staged.takeOver(scope.signal));
-      return staged;
+      return openStaged(setup, state as OutputInProgress<State> | undefined, mode, scope);
     },
 
     publish: (state, scope) => destination.publish(state as SealedOutput, scope),

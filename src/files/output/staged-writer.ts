@@ -1,8 +1,9 @@
 import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
-import type { StepScope, WriteScope } from "../../domain/scope.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
 import { extend, makeDirectory, NO_CONTENT, statOf, type Content } from "./disk.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
@@ -62,136 +63,66 @@ interface Piece {
  * Builds an output in staging files of this epoch's own, which no earlier owner has a descriptor for. All that it knows
  * is in one immutable value, so a rollback is an assignment, and touches no file.
  */
-export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgress<State> | SealedOutput> {
-  readonly pipelined = true;
-  readonly #setup: StagedWriterSetup<Item, State>;
-  readonly #area: StagingArea;
-  readonly #files: StagingFiles;
-  readonly #epoch: number;
-  #output: OutputInProgress<State>;
+export async function openStaged<Item, State>(
+  { destination, format, encode, bomBytes, gzip, itemsPerFile, layout }: StagedWriterSetup<Item, State>,
+  stored: OutputInProgress<State> | undefined,
+  mode: number | undefined,
+  opening: StepScope,
+): Promise<OpenWriter<Item, OutputInProgress<State> | SealedOutput>> {
+  const { epoch, key } = opening.step;
+  const area = new StagingArea(destination.path, key);
+  const files = new StagingFiles(destination.path, area.directory, mode);
+  const pathOf = (owner: number, index: number): string => area.path(owner, index, format.convert !== undefined);
+  let current = stored?.layout === layout ? stored : { full: [], last: emptyPart(undefined), layout };
+  if (stored && stored !== current && stored.last.count > 0) throw layoutChanged(destination.path);
   /** The pieces of each write since the last flush. */
-  readonly #waiting: Piece[][] = [];
+  const waiting: Piece[][] = [];
   /** The number of writes that are not rolled back. It lets the rollback callbacks run in any order. */
-  #writes = 0;
+  let writes = 0;
   /** A file that was created but is in no flushed state yet, and so is removed on close. */
-  #unreported: string | undefined;
-
-  constructor(
-    setup: StagedWriterSetup<Item, State>,
-    stored: OutputInProgress<State> | undefined,
-    mode: number | undefined,
-    { step }: StepScope,
-  ) {
-    this.#setup = setup;
-    this.#area = new StagingArea(setup.destination.path, step.key);
-    this.#files = new StagingFiles(setup.destination.path, this.#area.directory, mode);
-    this.#epoch = step.epoch;
-    this.#output =
-      stored?.layout === setup.layout ? stored : { full: [], last: this.#emptyPart(undefined), layout: setup.layout };
-    if (stored && stored !== this.#output && stored.last.count > 0) throw layoutChanged(setup.destination.path);
-  }
+  let unreported: string | undefined;
 
   /** Verifies what is committed, and begins this epoch's segment of the file in progress. */
-  async takeOver(signal: AbortSignal): Promise<void> {
-    const { full, last } = this.#output;
+  async function takeOver(signal: AbortSignal): Promise<void> {
+    const { full, last } = current;
     const parts = [...full, last];
-    await makeDirectory(this.#area.directory);
+    await makeDirectory(area.directory);
     const needed = parts.flatMap((part, index) =>
-      [part, ...(part.earlier ?? [])].map((segment) => this.#pathOf(segment, index)),
+      [part, ...(part.earlier ?? [])].map((segment) => pathOf(segment.epoch, index)),
     );
-    await this.#area.sweep(this.#epoch, needed);
+    await area.sweep(epoch, needed);
     for (const [index, part] of parts.entries()) {
-      for await (const _ of this.#blocksOf(segmentsOf(part), index)) signal.throwIfAborted();
+      for await (const _ of blocksOf(segmentsOf(part), index)) signal.throwIfAborted();
     }
     for (const [index, part] of full.entries()) {
-      const path = this.#pathOf(part, index);
-      if ((await statOf(path))?.size !== part.size) throw this.#area.damaged(path);
+      const path = pathOf(part.epoch, index);
+      if ((await statOf(path))?.size !== part.size) throw area.damaged(path);
     }
     const earlier = segmentsOf(last);
-    this.#output = { ...this.#output, last: { ...last, epoch: this.#epoch, ...(earlier.length > 0 && { earlier }) } };
-    const path = this.#pathOf(this.#output.last, full.length);
-    this.#files.create(path);
-    this.#unreported = path;
+    current = { ...current, last: { ...last, epoch, ...(earlier.length > 0 && { earlier }) } };
+    const path = pathOf(epoch, full.length);
+    files.create(path);
+    unreported = path;
   }
 
-  readonly write = (items: readonly Item[], { tx }: WriteScope): void => {
-    const { format, itemsPerFile } = this.#setup;
-    const pieces: Piece[] = [];
-    let { last } = this.#output;
-    const filled: FullPart<State>[] = [];
-    const index = (): number => this.#output.full.length + filled.length;
-    for (let at = 0; at < items.length;) {
-      if (last.count >= itemsPerFile) {
-        if (index() + 1 >= MAX_FILES) throw tooManyFiles(this.#setup.destination.path);
-        filled.push(this.#ended(last, index(), pieces));
-        last = this.#emptyPart(last.state);
-      }
-      const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
-      const { output, state } = format.encode(share, last.state);
-      const content = this.#append(last, index(), output, pieces, false);
-      last = { ...last, ...content, count: last.count + share.length, state };
-    }
-    const [before, writes] = [this.#output, this.#writes++];
-    tx.onRollback(() => {
-      if (writes >= this.#writes) return;
-      // What a flush has written since is beyond the size that is restored here, and will be overwritten or cut.
-      this.#waiting.splice(writes - this.#writes);
-      [this.#output, this.#writes] = [before, writes];
-    });
-    this.#output = { ...before, full: before.full.concat(filled), last };
-    this.#waiting.push(pieces);
-  };
-
-  async flush(): Promise<OutputInProgress<State>> {
-    const output = this.#output;
-    this.#writeWaiting([]);
-    await this.#files.sync();
-    return output;
+  function emptyPart(previous: State | undefined): Part<State> {
+    return { epoch, ...NO_CONTENT, count: 0, state: format.start(previous) };
   }
 
-  async finish(scope: WriteScope): Promise<SealedOutput> {
-    const { format, destination } = this.#setup;
-    const { full, last } = this.#output;
-    const closing: Piece[] = [];
-    const parts = [...full, this.#ended(last, full.length, closing)];
-    this.#writeWaiting(closing);
-    const files: Staged[] = [];
-    for (const [index, part] of parts.entries()) {
-      const whole = await this.#whole(part, index, scope.signal);
-      // A part keeps its state whenever there is a conversion to need it.
-      const converted = format.convert?.(this.#pathOf(whole, index), part.state as State, scope);
-      files.push(converted ? await this.#stage(converted, index, scope.signal) : whole);
-    }
-    await this.#files.sync();
-    format.report?.(last.state, scope);
-    return destination.seal(files, this.#area, scope);
-  }
-
-  async close(): Promise<void> {
-    await this.#files.close();
-    if (this.#unreported) await rm(this.#unreported, { force: true });
-  }
-
-  #emptyPart(previous: State | undefined): Part<State> {
-    return { epoch: this.#epoch, ...NO_CONTENT, count: 0, state: this.#setup.format.start(previous) };
-  }
-
-  #ended(part: Part<State>, index: number, pieces: Piece[]): FullPart<State> {
-    const { format } = this.#setup;
-    const content = this.#append(part, index, format.end(part.state), pieces, true);
+  function ended(part: Part<State>, index: number, pieces: Piece[]): FullPart<State> {
+    const content = append(part, index, format.end(part.state), pieces, true);
     const { earlier, state } = part;
-    return { epoch: this.#epoch, ...content, ...(earlier && { earlier }), ...(format.convert && { state }) };
+    return { epoch, ...content, ...(earlier && { earlier }), ...(format.convert && { state }) };
   }
 
-  #append(content: Content, index: number, output: Output, pieces: Piece[], ends: boolean): Content {
-    const bytes = this.#bytesOf(output, content.size, !this.#setup.format.convert);
+  function append(content: Content, index: number, output: Output, pieces: Piece[], ends: boolean): Content {
+    const bytes = bytesOf(output, content.size, !format.convert);
     pieces.push({ index, offset: content.size, bytes, ends });
     return extend(content, bytes);
   }
 
   /** The bytes to write at `offset`. A finished gzip member for each write lets the file be cut after any of them. */
-  #bytesOf(output: Output, offset: number, isFinal: boolean): Uint8Array {
-    const { encode, bomBytes, gzip } = this.#setup;
+  function bytesOf(output: Output, offset: number, isFinal: boolean): Uint8Array {
     const parts = [output].flat().map((part) => (typeof part === "string" ? encode(part) : part));
     if (isFinal && bomBytes && offset === 0) parts.unshift(bomBytes);
     const [only, ...others] = parts.filter(({ length }) => length > 0);
@@ -199,53 +130,110 @@ export class StagedWriter<Item, State> implements OpenWriter<Item, OutputInProgr
     return isFinal && gzip && (only || offset === 0) ? gzipSync(bytes) : bytes;
   }
 
-  #writeWaiting(closing: readonly Piece[]): void {
-    const pieces = [...this.#waiting.splice(0).flat(), ...closing];
-    this.#unreported = undefined;
+  function writeWaiting(closing: readonly Piece[]): void {
+    const pieces = [...waiting.splice(0).flat(), ...closing];
+    unreported = undefined;
     for (const { index, offset, bytes, ends } of pieces) {
-      const path = this.#pathOf({ epoch: this.#epoch }, index);
-      this.#files.write(path, offset, bytes);
-      if (ends) this.#files.cut(path, offset + bytes.length);
+      const path = pathOf(epoch, index);
+      files.write(path, offset, bytes);
+      if (ends) files.cut(path, offset + bytes.length);
     }
   }
 
   /** The part in one staging file: this epoch's, if others hold segments of it. */
-  async #whole(part: Segmented, index: number, signal: AbortSignal): Promise<Staged> {
-    const { epoch, size, crc, earlier } = part;
-    if (!earlier) return { epoch, size, crc };
-    const whole = { epoch: this.#epoch, size, crc };
-    const others = epoch === this.#epoch ? earlier : segmentsOf(part);
-    const path = this.#pathOf(whole, index);
+  async function gather(part: Segmented, index: number, signal: AbortSignal): Promise<Staged> {
+    const { size, crc, earlier } = part;
+    if (!earlier) return { epoch: part.epoch, size, crc };
+    const others = part.epoch === epoch ? earlier : segmentsOf(part);
+    const path = pathOf(epoch, index);
     let offset = 0;
-    for await (const block of this.#blocksOf(others, index)) {
+    for await (const block of blocksOf(others, index)) {
       signal.throwIfAborted();
-      this.#files.write(path, offset, block);
+      files.write(path, offset, block);
       offset += block.length;
     }
     // Otherwise opening the next file would sync this one synchronously, and block the heartbeat.
-    await this.#files.sync();
-    return whole;
+    await files.sync();
+    return { epoch, size, crc };
   }
 
-  async #stage(converted: AsyncIterable<Output>, index: number, signal: AbortSignal): Promise<Staged> {
-    const path = this.#area.path(this.#epoch, index);
+  async function stage(converted: AsyncIterable<Output>, index: number, signal: AbortSignal): Promise<Staged> {
+    const path = area.path(epoch, index);
     let content = NO_CONTENT;
     for await (const block of converted) {
       signal.throwIfAborted();
-      const bytes = this.#bytesOf(block, content.size, true);
-      this.#files.write(path, content.size, bytes);
+      const bytes = bytesOf(block, content.size, true);
+      files.write(path, content.size, bytes);
       content = extend(content, bytes);
     }
-    this.#files.cut(path, content.size);
-    await this.#files.sync();
-    return { epoch: this.#epoch, ...content };
+    files.cut(path, content.size);
+    await files.sync();
+    return { epoch, ...content };
   }
 
-  #blocksOf(segments: readonly Staged[], index: number): AsyncIterable<Buffer> {
-    return checkedBlocks(segments, this.#area, (epoch) => this.#pathOf({ epoch }, index));
+  function blocksOf(segments: readonly Staged[], index: number): AsyncIterable<Buffer> {
+    return checkedBlocks(segments, area, (owner) => pathOf(owner, index));
   }
 
-  #pathOf({ epoch }: Pick<Staged, "epoch">, index: number): string {
-    return this.#area.path(epoch, index, this.#setup.format.convert !== undefined);
-  }
+  const writer: OpenWriter<Item, OutputInProgress<State> | SealedOutput> = {
+    pipelined: true,
+
+    write(items, { tx }) {
+      const pieces: Piece[] = [];
+      let { last } = current;
+      const filled: FullPart<State>[] = [];
+      const index = (): number => current.full.length + filled.length;
+      for (let at = 0; at < items.length;) {
+        if (last.count >= itemsPerFile) {
+          if (index() + 1 >= MAX_FILES) throw tooManyFiles(destination.path);
+          filled.push(ended(last, index(), pieces));
+          last = emptyPart(last.state);
+        }
+        const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
+        const { output, state } = format.encode(share, last.state);
+        const content = append(last, index(), output, pieces, false);
+        last = { ...last, ...content, count: last.count + share.length, state };
+      }
+      const [before, earlierWrites] = [current, writes++];
+      tx.onRollback(() => {
+        if (earlierWrites >= writes) return;
+        // What a flush has written since is beyond the size that is restored here, and will be overwritten or cut.
+        waiting.splice(earlierWrites - writes);
+        [current, writes] = [before, earlierWrites];
+      });
+      current = { ...before, full: before.full.concat(filled), last };
+      waiting.push(pieces);
+    },
+
+    async flush() {
+      const flushed = current;
+      writeWaiting([]);
+      await files.sync();
+      return flushed;
+    },
+
+    async finish(scope) {
+      const { full, last } = current;
+      const closing: Piece[] = [];
+      const parts = [...full, ended(last, full.length, closing)];
+      writeWaiting(closing);
+      const sealed: Staged[] = [];
+      for (const [index, part] of parts.entries()) {
+        const whole = await gather(part, index, scope.signal);
+        // A part keeps its state whenever there is a conversion to need it.
+        const converted = format.convert?.(pathOf(whole.epoch, index), part.state as State, scope);
+        sealed.push(converted ? await stage(converted, index, scope.signal) : whole);
+      }
+      await files.sync();
+      format.report?.(last.state, scope);
+      return destination.seal(sealed, area, scope);
+    },
+
+    async close() {
+      await files.close();
+      if (unreported) await rm(unreported, { force: true });
+    },
+  };
+  await closeOnError(writer, () => takeOver(opening.signal));
+  return writer;
 }

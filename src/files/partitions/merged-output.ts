@@ -83,9 +83,7 @@ function partWriter<Item>(path: string, definition: WriterDefinition<Item>): Ite
       let seams: Seams | undefined;
       const open = await writerFor(scope, (sealed) => (seams = sealed)).open(state, scope);
       return {
-        pipelined: open.pipelined ?? false,
-        write: open.write,
-        flush: (chunk) => open.flush?.(chunk),
+        ...open,
         async finish(last) {
           // With the real job context, the inner writer would store a second record for each of thousands of parts.
           const sealed = (await open.finish?.({ ...last, jobContext: new WorkingContext() })) as SealedOutput;
@@ -94,7 +92,6 @@ function partWriter<Item>(path: string, definition: WriterDefinition<Item>): Ite
           last.jobContext.set(keyOf(path, number), part);
           return sealed;
         },
-        close: () => open.close?.(),
       };
     },
 
@@ -270,7 +267,6 @@ function partFormat<Item>(
 
 /** A text format gives bytes only where its encoding is UTF-8. */
 function textOf(output: Output): string {
-  return [output]
-    .flat()
-    .reduce<string>((text, piece) => text + (typeof piece === "string" ? piece : Buffer.from(piece).toString()), "");
+  const pieces = [output].flat();
+  return pieces.map((piece) => (typeof piece === "string" ? piece : Buffer.from(piece).toString())).join("");
 }

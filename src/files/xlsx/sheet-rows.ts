@@ -2,7 +2,7 @@ import type { Origin } from "../../errors/origin.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import type { Attributes } from "../xml/namespace-scope.ts";
 import { columnOf, lettersOf, MAX_COLUMNS } from "./cell-address.ts";
-import { decodeText, numberText, serialText, TextRuns } from "./cell-values.ts";
+import { decodeText, numberText, serialText, TextRuns, type NumberStyle } from "./cell-values.ts";
 import type { Sheet, Workbook } from "./workbook.ts";
 import type { Range } from "./xlsx.ts";
 import type { PartHandler } from "./zip-parts.ts";
@@ -132,17 +132,14 @@ export class SheetRows implements PartHandler {
     else if (type === "b") this.#put(stored === "1" || stored === "true" ? "true" : "false", "boolean");
     else if (type === "d") this.#put(stored, "date");
     else if (type !== "n") this.#put(stored, "text");
-    else {
-      const style = this.#book.styles[Number(styleIndex)] ?? "plain";
-      if (style === "plain") return this.#put(numberText(stored), "number");
-      if (typeof style === "number")
-        return this.#put(
-          numberText(stored).replace(/^\d+$/, (digits) => digits.padStart(style, "0")),
-          "number",
-        );
-      const date = serialText(Number(stored), style, this.#book.is1904);
-      this.#put(date ?? numberText(stored), date ? "date" : "number");
-    }
+    else this.#putNumber(stored, this.#book.styles[Number(styleIndex)] ?? "plain");
+  }
+
+  #putNumber(stored: string, style: NumberStyle): void {
+    const date = style !== "plain" && typeof style !== "number" && serialText(Number(stored), style, this.#book.is1904);
+    if (date) return this.#put(date, "date");
+    const text = numberText(stored);
+    this.#put(typeof style === "number" && /^\d+$/.test(text) ? text.padStart(style, "0") : text, "number");
   }
 
   #shared(index: string): string {

@@ -67,10 +67,10 @@ export function xmlReader(path: InputPath, options: XmlReaderOptions): ItemReade
   return fileReader<XmlElement, NestedState<XmlPlace>>(path, options, {
     kind: `xml element ${options.element}`,
     async open(file, stored) {
-      const { ElementParser } = await withPeers("Reading XML", "saxes", () => import("./element-parser.ts"));
+      const { elementParser } = await withPeers("Reading XML", "saxes", () => import("./element-parser.ts"));
       const decoding = await loadDecoding(options.encoding ?? stored?.place.encoding ?? (await statedEncoding(file)));
       const start = stored ?? { line: 1, place: { inside: "", begun: false, encoding: decoding.name } };
-      return new OpenNested(file, decoding, new ElementParser(file.path, start, options), start);
+      return new OpenNested(file, decoding, elementParser(file.path, start, options), start);
     },
   });
 }
