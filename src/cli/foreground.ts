@@ -13,10 +13,11 @@ import { onProcessSignal } from "../engine/process-signals.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
 import { commandLine } from "./display/command-line.ts";
 import { failureLines, headline, resultJson, stepTable, type IdentityJson } from "./display/execution-view.ts";
-import { JsonProgress, Progress } from "./display/progress.ts";
+import { Progress } from "./display/progress.ts";
 import { EXIT, exitCodeOfExecution, refuse, UsageError } from "./exit-codes.ts";
 import {
   logEntry,
@@ -64,9 +65,9 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
   let telemetry: Telemetry | undefined;
   try {
     // Telemetry is loaded before the job, so that it can instrument the libraries that the job loads.
-    telemetry = await loadTelemetry(options.telemetry);
+    if (options.telemetry) telemetry = await loadTelemetry(options.telemetry);
     const prepared = await prepare(strays);
-    const execution = await execute(prepared, telemetry).finally(() => prepared.repository.close());
+    const execution = await closeAfter(prepared.repository, () => execute(prepared));
     await conclude(execution, prepared.job, options);
     return exitCodeOfExecution(execution, prepared.job);
   } catch (error) {
@@ -78,14 +79,14 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
     await telemetry?.shutdown();
   }
 
-  async function execute(prepared: Prepared, telemetry: Telemetry): Promise<JobExecution> {
+  async function execute(prepared: Prepared): Promise<JobExecution> {
     const { job, repository } = prepared;
-    const progress = logsJson() ? new JsonProgress() : new Progress();
+    const progress = new Progress();
     setLogFields({ job: job.name });
     const launcher = new JobLauncher(repository, {
       lease: options.lease,
       onMismatch: options.onMismatch,
-      listeners: [...telemetry.listeners, progress.listener, strays.listener],
+      listeners: [...(telemetry ? [telemetry.listener] : []), progress.listener, strays.listener],
       log: (entry) => logEntry(entry, { namesJob: false }),
     });
     logMessage("info", `Repository: ${repository.location}`);
@@ -149,11 +150,8 @@ function logEnding(execution: JobExecution): void {
   const place = { job: instance.jobName, executionId: id };
   for (const error of failures) {
     const partition = execution.steps.find(({ name }) => name === error.step)?.partition?.name;
-    logEntry({
-      level: "error",
-      message: describeFailure(error),
-      fields: { ...place, step: error.step, partition, event: "failure", error },
-    });
+    const fields = { ...place, step: error.step, partition, event: "failure", error };
+    logEntry({ level: "error", message: describeFailure(error), fields });
   }
   const fields = { ...place, event: "job.ended", status, exitCode: exitStatus.code };
   logEntry({ level: status === "FAILED" ? "error" : "info", message: headline(execution), fields });
@@ -170,7 +168,7 @@ function verbOn(verb: string, id: number, { db, tablePrefix }: CommonOptions): s
 }
 
 interface Telemetry {
-  readonly listeners: readonly JobListener[];
+  readonly listener: JobListener;
   /** Sends what is still buffered. A collector that is away changes no job's outcome. */
   shutdown(): Promise<unknown>;
 }
@@ -178,8 +176,7 @@ interface Telemetry {
 const SHUTDOWN_MS = 10_000;
 
 /** Loads the module that `--telemetry` names, which registers the user's own SDK and exports the way to end it. */
-async function loadTelemetry(file: string | undefined): Promise<Telemetry> {
-  if (!file) return { listeners: [], shutdown: async () => {} };
+async function loadTelemetry(file: string): Promise<Telemetry> {
   const { default: sdk } = await importJobModule(resolve(file));
   if (!canShutDown(sdk)) {
     throw new UsageError(`The default export of ${file} must have a shutdown() method, as OpenTelemetry's SDK has.`);
@@ -192,7 +189,7 @@ async function loadTelemetry(file: string | undefined): Promise<Telemetry> {
       logMessage("warn", `Telemetry could not be sent: ${messageOf(error)}`);
     }
   };
-  return { listeners: [await openTelemetry()], shutdown: () => settlesWithin(flush(), SHUTDOWN_MS) };
+  return { listener: await openTelemetry(), shutdown: () => settlesWithin(flush(), SHUTDOWN_MS) };
 }
 
 function canShutDown(sdk: unknown): sdk is { shutdown(): unknown } {

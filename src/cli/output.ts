@@ -70,17 +70,14 @@ export function logMessage(level: LogLevel, message: string): void {
   logEntry({ level, message, fields: {} });
 }
 
-export function logLine(level: LogLevel, message: string): string {
-  return `${formatTime(new Date())} ${level.padEnd(5)} ${message}`;
-}
-
 /** An entry as a line of text. The log of one run names its job once, at the top. A partition's step has its name. */
-function entryLine({ level, message, fields }: LogEntry, namesJob = false): string {
+function entryLine({ level, message, fields }: LogEntry, namesJob: boolean): string {
   const { job, executionId, step, partition: _partition, ...own } = fields;
   const pairs = Object.entries(namesJob ? { job, executionId, ...own } : own)
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => ` ${name}=${inspect(value, { breakLength: Infinity })}`);
-  return logLine(level, `${typeof step === "string" ? `${step}: ` : ""}${message}${pairs.join("")}`);
+  const place = typeof step === "string" ? `${step}: ` : "";
+  return `${formatTime(new Date())} ${level.padEnd(5)} ${place}${message}${pairs.join("")}`;
 }
 
 const writeError = process.stderr.write.bind(process.stderr);
@@ -127,14 +124,8 @@ function writeJsonEntry(entry: LogEntry): void {
   const head = { time: new Date().toISOString(), level, message };
   const where = { job: null, executionId: null, step: null, partition: null };
   // The default fields apply only to an entry that names no job, since one that does may be about another execution.
-  const line = {
-    ...head,
-    ...where,
-    ...(fields.job === undefined && defaultFields),
-    ...Object.fromEntries(own),
-    ...head,
-  };
-  writeError(`${toJson(line)}\n`);
+  const defaults = fields.job === undefined && defaultFields;
+  writeError(`${toJson({ ...head, ...where, ...defaults, ...Object.fromEntries(own), ...head })}\n`);
 }
 
 /** Converts one field, so that a value with no JSON form, such as a cycle, spoils only that field and not the entry. */

@@ -1,7 +1,7 @@
 import { describeSite, type ErrorRecord, type Failure } from "../../domain/failure.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { totalSkips, type StepExecution } from "../../domain/step-execution.ts";
-import { excerpt, formatCount, formatDuration, table, type TableColumn } from "./format.ts";
+import { excerpt, formatCount, formatDuration, table } from "./format.ts";
 
 /** Of more partitions than this, those that complete get no line of their own. */
 export const MAX_PARTITIONS_SHOWN = 20;
@@ -18,21 +18,6 @@ export function describeElapsed({ startTime, endTime }: Timed): string {
   return startTime ? formatDuration((endTime?.getTime() ?? Date.now()) - startTime.getTime()) : "";
 }
 
-function countColumn(title: string, count: (step: StepExecution) => number): TableColumn<StepExecution> {
-  return { title, cell: (step) => formatCount(count(step)), alignRight: true };
-}
-
-const STEP_COLUMNS: readonly TableColumn<StepExecution>[] = [
-  { title: "Step", cell: ({ name, partition }) => (partition ? `  ${name}` : name) },
-  { title: "Status", cell: describeStatus },
-  countColumn("Read", ({ read }) => read),
-  countColumn("Written", ({ written }) => written),
-  countColumn("Filtered", ({ filtered }) => filtered),
-  countColumn("Skipped", totalSkips),
-  countColumn("Commits", ({ commits }) => commits),
-  { title: "Time", cell: describeElapsed, alignRight: true },
-];
-
 /** The table of steps after an empty line, or nothing if none has started. */
 export function stepTable({ steps }: JobExecution): string[] {
   const isLong = steps.filter(({ partition }) => partition).length > MAX_PARTITIONS_SHOWN;
@@ -41,7 +26,17 @@ export function stepTable({ steps }: JobExecution): string[] {
   );
   const hidden = steps.length - shown.length;
   const note = hidden > 0 ? [`${formatCount(hidden)} completed partitions are not listed.`] : [];
-  return steps.length > 0 ? ["", ...table(STEP_COLUMNS, shown), ...note] : [];
+  const rows = shown.map((step) => ({
+    Step: step.partition ? `  ${step.name}` : step.name,
+    Status: describeStatus(step),
+    Read: { figure: formatCount(step.read) },
+    Written: { figure: formatCount(step.written) },
+    Filtered: { figure: formatCount(step.filtered) },
+    Skipped: { figure: formatCount(totalSkips(step)) },
+    Commits: { figure: formatCount(step.commits) },
+    Time: { figure: describeElapsed(step) },
+  }));
+  return steps.length > 0 ? ["", ...table(rows), ...note] : [];
 }
 
 /** Lists each partition below its step, since those of parallel steps start interleaved. */
@@ -98,8 +93,7 @@ export function failureLines(failure: Failure): string[] {
   const facts = Object.entries({ Input: describeSite(failure), Record: origin?.raw, Item: item }).flatMap(
     ([label, text]) => (text ? [`${`${label}:`.padEnd(8)}${excerpt(text)}`] : []),
   );
-  const [first, ...causes] = [failure, ...failure.causes].map(errorLines);
-  return [heading, ...indent([...(first ?? []), ...causes.flat(), ...facts])];
+  return [heading, ...indent([...[failure, ...failure.causes].flatMap(errorLines), ...facts])];
 }
 
 /** An error that kept a command from its work. A cause is shown only where the message has not said it already. */

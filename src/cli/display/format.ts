@@ -28,18 +28,16 @@ export function excerpt(text: string, limit = 300): string {
   return text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
 }
 
-export interface TableColumn<Row> {
-  readonly title: string;
-  readonly cell: (row: Row) => string;
-  readonly alignRight?: boolean;
-}
+/** Text in a table. A figure is aligned to the right. */
+type Cell = string | { readonly figure: string };
 
-/** The lines of a table, the titles first. */
-export function table<Row>(columns: readonly TableColumn<Row>[], rows: readonly Row[]): string[] {
-  const padded = columns.map(({ title, cell, alignRight }) => {
-    const cells = [title, ...rows.map((row) => printable(cell(row)))];
+/** The lines of a table, the titles first. Each row has its cells by their titles. */
+export function table(rows: readonly Readonly<Record<string, Cell>>[]): string[] {
+  const textOf = (cell: Cell = ""): string => printable(typeof cell === "string" ? cell : cell.figure);
+  const padded = Object.entries(rows[0] ?? {}).map(([title, first]) => {
+    const cells = [title, ...rows.map((row) => textOf(row[title]))];
     const width = cells.reduce((widest, { length }) => Math.max(widest, length), 0);
-    return cells.map((text) => (alignRight ? text.padStart(width) : text.padEnd(width)));
+    return cells.map((text) => (typeof first === "string" ? text.padEnd(width) : text.padStart(width)));
   });
   return Array.from({ length: rows.length + 1 }, (_, line) =>
     padded

@@ -15,17 +15,13 @@ function givenHelp(job: Job): string[] {
   const { properties, required = [] } = parametersSchema(job) ?? {};
   if (!properties) return [`The schema of job "${job.name}" gives no JSON Schema, so its parameters cannot be listed.`];
 
-  const notes = ([name, schema]: [string, ParameterSchema]): string[] => [
-    required.includes(name) ? "required" : "default" in schema ? `default ${itemToJson(schema.default)}` : "optional",
-    ...(job.nonIdentifying?.includes(name) ? ["not identifying"] : []),
-  ];
-  const [, ...rows] = table<[string, ParameterSchema]>(
-    [
-      { title: "", cell: ([name, schema]) => `  ${name}=<${describeType(schema)}>` },
-      { title: "", cell: (entry) => `${entry[1].description ?? ""} (${notes(entry).join(", ")})`.trim() },
-    ],
-    Object.entries(properties),
-  );
+  const parameters = Object.entries(properties).map(([name, schema]) => {
+    const ifLeftOut = "default" in schema ? `default ${itemToJson(schema.default)}` : "optional";
+    const identity = job.nonIdentifying?.includes(name) ? ", not identifying" : "";
+    const notes = (required.includes(name) ? "required" : ifLeftOut) + identity;
+    return { form: `  ${name}=<${describeType(schema)}>`, help: `${schema.description ?? ""} (${notes})`.trim() };
+  });
+  const [, ...rows] = table(parameters);
   return rows.length > 0 ? [`Parameters of job "${job.name}":`, ...rows] : [`Job "${job.name}" takes no parameters.`];
 }
 

@@ -22,11 +22,11 @@ export class ProgressBars {
   draw(meters: readonly StepMeter[]): void {
     if (this.#isMidLine || meters.length === 0) return this.#clear();
     const columns = process.stderr.columns || 80;
-    const names = meters.map(({ name }) => excerpt(printable(name), MAX_NAME));
+    const names = meters.map(({ step }) => excerpt(printable(step.name), MAX_NAME));
     const nameWidth = Math.max(...names.map(({ length }) => length));
     const barWidth = Math.min(MAX_BAR, columns - nameWidth - FIGURES);
     const lines = meters.map((meter, index) => {
-      const parts = [names[index]?.padEnd(nameWidth), bar(meter.fraction, barWidth), meter.describe()];
+      const parts = [names[index]?.padEnd(nameWidth), bar(meter.latest?.fraction, barWidth), meter.describe()];
       return excerpt(parts.filter(Boolean).join("  "), columns - 1);
     });
     this.#drawing(() => this.#render(lines.join("\n")));

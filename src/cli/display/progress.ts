@@ -2,8 +2,8 @@ import type { JobListener, StepProgress, StepResult } from "../../definition/lis
 import type { StepIdentity } from "../../domain/scope.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
 import { itemOutcomes } from "../../operations/telemetry/measures.ts";
-import type { LogFields } from "../../secrets/log.ts";
-import { logEntry, logLine, report, setLogFields } from "../output.ts";
+import type { LogFields, LogLevel } from "../../secrets/log.ts";
+import { logEntry, logMessage, logsJson, setLogFields } from "../output.ts";
 import { MAX_PARTITIONS_SHOWN } from "./execution-view.ts";
 import { formatCount, formatDuration } from "./format.ts";
 import type { ProgressBars } from "./progress-bars.ts";
@@ -11,28 +11,38 @@ import type { ProgressBars } from "./progress-bars.ts";
 const REDRAW_MS = 150;
 const LOG_EVERY_MS = 10_000;
 
-/** Shows how the running steps go: as live bars on a terminal, and as log lines elsewhere. */
+/** Shows how the running steps go: as events in a JSON log, as live bars on a terminal, and else as lines of text. */
 export class Progress {
   readonly #meters = new Map<string, StepMeter>();
-  readonly #isLive = process.stderr.isTTY && process.env.TERM !== "dumb";
+  readonly #isLive = !logsJson() && process.stderr.isTTY && process.env.TERM !== "dumb";
   readonly #timer = setInterval(() => void this.#show(), this.#isLive ? REDRAW_MS : LOG_EVERY_MS).unref();
   #bars: ProgressBars | undefined;
   #isClosed = false;
 
   /** It has only hooks that let a step prepare one chunk while it commits another. */
   readonly listener: JobListener = {
-    beforeJob: ({ id, instance }) => info(`Job "${instance.jobName}" started as execution ${id}.`),
+    beforeJob: ({ id, instance: { id: instanceId, jobName: job } }) => {
+      const fields = logsJson() ? { job, executionId: id, instanceId, event: "job.started" } : {};
+      logEntry({ level: "info", message: `Job "${job}" started as execution ${id}.`, fields });
+    },
     beforeStep: ({ step }) => {
-      this.#meters.set(step.key, new StepMeter(step.name));
-      if (!this.#isLive && !step.partition) info(`${step.name}: started.`);
+      this.#meters.set(step.key, new StepMeter(step));
+      this.#attributeOutput();
+      if (logsJson()) logEvent(step, "Step started.", { event: "step.started" });
+      else if (!this.#isLive && !step.partition) logMessage("info", `${step.name}: started.`);
     },
     afterChunk: (progress) => this.#meters.get(progress.step.key)?.record(progress),
     afterStep: (result) => {
-      const { key, name, partition } = result.step;
-      const elapsed = formatDuration(this.#meters.get(key)?.elapsed ?? 0);
-      this.#meters.delete(key);
-      if (result.status === "COMPLETED" && partition && partition.count > MAX_PARTITIONS_SHOWN) return;
-      info(`${name}: ${result.status} after ${elapsed}.${describeCounts(result)}`);
+      const { step, status, exitStatus, counts } = result;
+      const durationMs = Math.round(this.#meters.get(step.key)?.elapsed ?? 0);
+      this.#meters.delete(step.key);
+      this.#attributeOutput();
+      if (logsJson()) {
+        const fields = { event: "step.ended", status, exitCode: exitStatus.code, durationMs, ...itemOutcomes(counts) };
+        logEvent(step, `Step ${status}.`, fields, status === "FAILED" ? "error" : "info");
+      } else if (status !== "COMPLETED" || (step.partition?.count ?? 0) <= MAX_PARTITIONS_SHOWN) {
+        logMessage("info", `${step.name}: ${status} after ${formatDuration(durationMs)}.${describeCounts(result)}`);
+      }
     },
   };
 
@@ -42,8 +52,14 @@ export class Progress {
     this.#bars?.close();
   }
 
+  /** Attributes the job's own printed output to the running step, but only while exactly one runs. */
+  #attributeOutput(): void {
+    const [only, other] = this.#meters.values();
+    setLogFields({ step: only && !other && !only.step.partition ? only.step.name : null });
+  }
+
   async #show(): Promise<void> {
-    if (!this.#isLive) return this.#meters.forEach((meter) => info(`${meter.name}: ${meter.describe()}`));
+    if (!this.#isLive) return this.#meters.forEach(logProgress);
     // A job that ends before the first redraw never pays for loading this.
     const { ProgressBars } = await import("./progress-bars.ts");
     if (!this.#isClosed)
@@ -51,13 +67,21 @@ export class Progress {
   }
 }
 
-function info(message: string): void {
-  report([logLine("info", message)]);
+function logProgress(meter: StepMeter): void {
+  const { step, latest } = meter;
+  if (!logsJson()) return logMessage("info", `${step.name}: ${meter.describe()}`);
+  const counts = latest && { ...itemOutcomes(latest.counts), fraction: latest.fraction };
+  logEvent(step, "Step running.", { event: "step.progress", ...counts });
+}
+
+function logEvent(step: StepIdentity, message: string, own: LogFields, level: LogLevel = "info"): void {
+  const { job, executionId, name, partition } = step;
+  logEntry({ level, message, fields: { job, executionId, step: name, partition: partition?.name, ...own } });
 }
 
 function describeCounts({ counts, totals }: StepResult): string {
-  const { read, written, filtered } = counts;
-  const parts = Object.entries({ read, written, filtered, skipped: totalSkips(counts) })
+  const { read } = counts;
+  const parts = Object.entries(itemOutcomes(counts))
     .filter(([, count]) => count > 0)
     .map(([what, count]) => `${formatCount(count)} ${what}`);
   const earlier = totals.read > read ? ` Earlier executions had read ${formatCount(totals.read - read)}.` : "";
@@ -75,19 +99,15 @@ const WINDOW_MS = 10_000;
 
 /** How far a running step is, and how fast it goes. */
 export class StepMeter {
-  readonly name: string;
+  readonly step: StepIdentity;
+  latest: StepProgress | undefined;
   readonly #startedAt = performance.now();
-  #latest: StepProgress | undefined;
   #latestAt = 0;
   /** The samples begin at the first commit, since a resumed step does not start from nothing. */
   readonly #samples: Sample[] = [];
 
-  constructor(name: string) {
-    this.name = name;
-  }
-
-  get fraction(): number | undefined {
-    return this.#latest?.fraction;
+  constructor(step: StepIdentity) {
+    this.step = step;
   }
 
   get elapsed(): number {
@@ -96,14 +116,14 @@ export class StepMeter {
 
   /** Called for every commit, so it does next to nothing. */
   record(progress: StepProgress): void {
-    this.#latest = progress;
+    this.latest = progress;
     this.#latestAt = performance.now();
     if (this.#samples.length === 0) this.#sample(progress);
   }
 
   /** For example `42%  420,000 read  98,000/s  5.9s left`. */
   describe(): string {
-    const latest = this.#latest;
+    const { latest } = this;
     if (!latest || latest.totals.read + latest.totals.skipped.read === 0)
       return `${formatDuration(this.elapsed)} so far`;
     const last = this.#sample(latest);
@@ -131,65 +151,4 @@ export class StepMeter {
 
 function formatRate(perSecond: number): string {
   return perSecond < 10 ? perSecond.toPrecision(2) : formatCount(perSecond);
-}
-
-/** Logs how jobs and steps go, with what a program would want to know of that in fields. */
-export class JsonProgress {
-  readonly #running = new Map<string, { step: StepIdentity; began: number; progress?: StepProgress }>();
-  readonly #timer = setInterval(() => this.#show(), LOG_EVERY_MS).unref();
-
-  readonly listener: JobListener = {
-    beforeJob: ({ id, instance }) => {
-      const fields = { job: instance.jobName, executionId: id, instanceId: instance.id, event: "job.started" };
-      logEntry({ level: "info", message: `Job "${instance.jobName}" started as execution ${id}.`, fields });
-    },
-    beforeStep: ({ step }) => {
-      this.#running.set(step.key, { step, began: performance.now() });
-      this.#locate();
-      logEntry({ level: "info", message: "Step started.", fields: { ...placeOf(step), event: "step.started" } });
-    },
-    afterChunk: (progress) => {
-      const running = this.#running.get(progress.step.key);
-      if (running) running.progress = progress;
-    },
-    afterStep: ({ step, status, exitStatus, counts }) => {
-      const durationMs = Math.round(performance.now() - (this.#running.get(step.key)?.began ?? NaN));
-      this.#running.delete(step.key);
-      this.#locate();
-      const fields = {
-        ...placeOf(step),
-        event: "step.ended",
-        status,
-        exitCode: exitStatus.code,
-        durationMs,
-        ...itemOutcomes(counts),
-      };
-      logEntry({ level: status === "FAILED" ? "error" : "info", message: `Step ${status}.`, fields });
-    },
-  };
-
-  close(): void {
-    clearInterval(this.#timer);
-  }
-
-  /** Attributes the job's own printed output to the running step, but only while exactly one runs. */
-  #locate(): void {
-    const [only, ...others] = this.#running.values();
-    setLogFields({ step: only && others.length === 0 && !only.step.partition ? only.step.name : null });
-  }
-
-  #show(): void {
-    for (const { step, progress } of this.#running.values()) {
-      const counts = progress && { ...itemOutcomes(progress.counts), fraction: progress.fraction };
-      logEntry({
-        level: "info",
-        message: "Step running.",
-        fields: { ...placeOf(step), event: "step.progress", ...counts },
-      });
-    }
-  }
-}
-
-function placeOf({ job, executionId, name, partition }: StepIdentity): LogFields {
-  return { job, executionId, step: name, partition: partition?.name };
 }

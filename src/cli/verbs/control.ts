@@ -1,7 +1,6 @@
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
-import { purge as purgeHistory, type PurgeReport } from "../../operations/purge.ts";
-import type { Duration } from "../../values/duration.ts";
+import { purge as purgeHistory, type PurgeOptions, type PurgeReport } from "../../operations/purge.ts";
 import { headline, resultJson } from "../display/execution-view.ts";
 import { formatCount, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
@@ -27,31 +26,21 @@ async function operate(options: CommonOptions, act: (operator: JobOperator) => P
   await (options.json ? printJson(resultJson(execution)) : print([headline(execution)]));
 }
 
-export interface PurgeOptions extends CommonOptions {
-  readonly olderThan: Duration;
-  readonly archive?: string;
-  readonly job?: string;
-  readonly preview?: boolean;
-}
-
-export async function purge(options: PurgeOptions): Promise<void> {
+export async function purge(options: CommonOptions & PurgeOptions): Promise<void> {
   const { preview = false } = options;
   const report = await withRepository(options, (repository) => purgeHistory(repository, options));
   await (options.json ? printJson({ ...report, preview }) : print(reportLines(report, preview)));
 }
 
 function reportLines({ before, instances, executions, kept, jobs }: PurgeReport, preview: boolean): string[] {
-  const rows = table<PurgeReport["jobs"][number]>(
-    [
-      { title: "Job", cell: ({ job }) => job },
-      { title: "Instances", cell: (job) => formatCount(job.instances), alignRight: true },
-      { title: "Executions", cell: (job) => formatCount(job.executions), alignRight: true },
-    ],
-    jobs,
-  );
+  const rows = jobs.map((each) => ({
+    Job: each.job,
+    Instances: { figure: formatCount(each.instances) },
+    Executions: { figure: formatCount(each.executions) },
+  }));
   const what = `${counted(instances, "instance")} with ${counted(executions, "execution")}`;
   return [
-    ...(jobs.length > 0 ? [...rows, ""] : []),
+    ...(jobs.length > 0 ? [...table(rows), ""] : []),
     `${preview ? "Would purge" : "Purged"} ${what} that ended before ${formatTime(before)}.`,
     ...(kept > 0 ? [`Kept as unfinished, or as part of an unfinished job: ${counted(kept, "instance")}.`] : []),
   ];

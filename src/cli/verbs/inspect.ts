@@ -1,6 +1,5 @@
 import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
-import type { ResourceLock } from "../../domain/lock.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { loadExecution, loadLaunch, type LaunchRecord } from "../../repository/history/executions.ts";
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
@@ -16,7 +15,7 @@ import {
   stepJson,
   stepTable,
 } from "../display/execution-view.ts";
-import { excerpt, formatTime, table, type TableColumn } from "../display/format.ts";
+import { excerpt, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 
@@ -31,7 +30,7 @@ export interface ListOptions extends CommonOptions {
 /** One execution's progress or, without an id, what is running and how each job last ended. */
 export function status(id: number | undefined, options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
-    if (id === undefined) return printExecutions(store, await current(new JobExplorer(store)), options);
+    if (id === undefined) return printExecutions(store, await current(new JobExplorer(store)), options.json);
     const execution = await observe(store, await loadExecution(store, id));
     if (options.json) return printJson({ ...summaryJson(execution), steps: execution.steps.map(stepJson) });
     return print([headline(execution), ...ownerLines(execution), ...stepTable(execution)]);
@@ -47,7 +46,7 @@ export function list(options: ListOptions): Promise<unknown> {
       explorer.executions({ job, status, instanceId, cursor, limit: Math.min(limit, 1000) }),
     );
     for await (const execution of executions) if (found.push(execution) === limit) break;
-    return printExecutions(store, found, options);
+    return printExecutions(store, found, options.json);
   });
 }
 
@@ -72,12 +71,20 @@ async function current(explorer: JobExplorer): Promise<JobExecutionSummary[]> {
 async function printExecutions(
   store: Store,
   executions: readonly JobExecutionSummary[],
-  { json }: CommonOptions,
+  json = false,
 ): Promise<unknown> {
   const observed: Observed[] = [];
   for (const execution of executions) observed.push(await observe(store, execution));
   if (json) return printJson(observed.map(summaryJson));
-  return print(observed.length > 0 ? executionTable(observed) : [`No such executions in ${store.location}.`]);
+  const rows = observed.map(({ owner, ...execution }) => ({
+    Id: { figure: String(execution.id) },
+    Job: execution.instance.jobName,
+    Status: describeStatus(execution) + (owner && owner.state !== "alive" ? ` (process ${owner.state})` : ""),
+    Started: execution.startTime ? formatTime(execution.startTime) : "",
+    Time: { figure: describeElapsed(execution) },
+    Parameters: excerpt(pairs(Object.entries(execution.parameters)).join(" "), 100),
+  }));
+  return print(rows.length > 0 ? table(rows) : [`No such executions in ${store.location}.`]);
 }
 
 /** A killed execution stays STARTED until the next launch closes it, so its status alone would mislead. */
@@ -87,22 +94,21 @@ async function observe<E extends JobExecutionSummary>(store: Store, execution: E
   return { ...execution, owner: { host: lease.host, pid: lease.pid, state: ownerState(lease) } };
 }
 
-const COLUMNS: readonly TableColumn<ResourceLock>[] = [
-  { title: "Resource", cell: ({ resource }) => resource },
-  { title: "Mode", cell: ({ mode }) => mode },
-  { title: "State", cell: ({ state }) => state },
-  { title: "Since", cell: ({ since }) => formatTime(since) },
-  { title: "Execution", cell: ({ executionId }) => String(executionId), alignRight: true },
-  { title: "Job", cell: ({ job }) => job },
-  { title: "Step", cell: ({ step }) => step ?? "" },
-  { title: "Owner", cell: ({ owner }) => describeOwner(owner) + (owner.state === "alive" ? "" : ` (${owner.state})`) },
-];
-
 export function locks(options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
     const found = await new JobExplorer(store).locks();
     if (options.json) return printJson(found);
-    return print(found.length > 0 ? table(COLUMNS, found) : [`No locks are held in ${store.location}.`]);
+    const rows = found.map(({ resource, mode, state, since, executionId, job, step, owner }) => ({
+      Resource: resource,
+      Mode: mode,
+      State: state,
+      Since: formatTime(since),
+      Execution: { figure: String(executionId) },
+      Job: job,
+      Step: step ?? "",
+      Owner: describeOwner(owner) + (owner.state === "alive" ? "" : ` (${owner.state})`),
+    }));
+    return print(rows.length > 0 ? table(rows) : [`No locks are held in ${store.location}.`]);
   });
 }
 
@@ -114,24 +120,6 @@ export interface OwnerState {
 }
 
 type Observed<E = JobExecutionSummary> = E & { readonly owner: OwnerState | null };
-
-function executionTable(executions: readonly Observed[]): string[] {
-  const status = (execution: Observed): string => {
-    const state = execution.owner?.state ?? "alive";
-    return describeStatus(execution) + (state === "alive" ? "" : ` (process ${state})`);
-  };
-  return table<Observed>(
-    [
-      { title: "Id", cell: ({ id }) => String(id), alignRight: true },
-      { title: "Job", cell: ({ instance }) => instance.jobName },
-      { title: "Status", cell: status },
-      { title: "Started", cell: ({ startTime }) => (startTime ? formatTime(startTime) : "") },
-      { title: "Time", cell: describeElapsed, alignRight: true },
-      { title: "Parameters", cell: ({ parameters }) => excerpt(pairs(Object.entries(parameters)).join(" "), 100) },
-    ],
-    executions,
-  );
-}
 
 const OWNER_STATES: Readonly<Record<OwnerState["state"], string>> = {
   alive: "is running it",

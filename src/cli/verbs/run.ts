@@ -9,6 +9,7 @@ import { withRunId } from "../../engine/launch-parameters.ts";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import { loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import { storeOf, type Store } from "../../repository/job-repository.ts";
+import { closeOnError } from "../../runtime/awaitable.ts";
 import { UsageError } from "../exit-codes.ts";
 import { runInForeground, type ForegroundOptions } from "../foreground.ts";
 import { loadJob, locateJobFile } from "../job-file.ts";
@@ -52,19 +53,14 @@ export function restart(id: number, file: string | undefined, options: Foregroun
     const path = file === undefined ? undefined : locateJobFile(file);
     const startedIn = process.cwd();
     let repository = await openExisting(options, path && dirname(path));
-    try {
-      const job = await reload(storeOf(repository), id, path);
-      // Threads open the repository by its URL, and a relative path would now lead elsewhere.
-      if (process.cwd() !== startedIn && dialectOf(storeOf(repository).database).isEmbedded) {
-        await repository.close();
-        repository = await openExisting({ ...options, db: repository.location });
-      }
-      const { condition, acceptLateStatement } = options;
-      return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition, acceptLateStatement }) };
-    } catch (error) {
+    const job = await closeOnError(storeOf(repository), (store) => reload(store, id, path));
+    // Threads open the repository by its URL, and a relative path would now lead elsewhere.
+    if (process.cwd() !== startedIn && dialectOf(storeOf(repository).database).isEmbedded) {
       await repository.close();
-      throw error;
+      repository = await openExisting({ ...options, db: repository.location });
     }
+    const { condition, acceptLateStatement } = options;
+    return { job, repository, launch: (launcher) => launcher.restart(job, id, { condition, acceptLateStatement }) };
   });
 }
 

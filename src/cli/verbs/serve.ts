@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../errors/errors.ts";
-import { createJobRunner } from "../../operations/job-runner.ts";
+import { createJobRunner, type JobRunnerOptions } from "../../operations/job-runner.ts";
 import { supervise, type SuperviseOptions } from "../../operations/supervise.ts";
 import { keepHidden } from "../../secrets/redact.ts";
 import { createHandler, isLoopback } from "../../server/handler.ts";
@@ -14,15 +14,12 @@ import { loadJobs, locateJobFile } from "../job-file.ts";
 import { logEntry, logMessage, print, printJson, reserveStandardOutput } from "../output.ts";
 import { openExisting, openOrCreate, type CommonOptions } from "../repository-options.ts";
 
-export interface ServeOptions extends CommonOptions {
+export interface ServeOptions extends CommonOptions, Omit<JobRunnerOptions, "logDirectory"> {
   readonly port: number;
   readonly host: string;
   readonly tokenFile?: string;
   readonly allowHost?: readonly string[];
-  readonly maxRunning?: number;
   readonly logDir?: string;
-  readonly lease?: Duration;
-  readonly startTimeout?: Duration;
   readonly schedules: boolean;
   readonly autoResume: boolean;
   readonly purgeOlderThan?: Duration;
@@ -52,10 +49,8 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
 
     const { url } = listener;
     logMessage("info", `Repository: ${repository.location}${readOnly ? " (read-only)" : ""}`);
-    logMessage(
-      "info",
-      `Jobs: ${[...runner.jobs.keys()].join(", ") || "none, so nothing can be launched or restarted"}`,
-    );
+    const names = [...runner.jobs.keys()].join(", ");
+    logMessage("info", `Jobs: ${names || "none, so nothing can be launched or restarted"}`);
     await (options.json ? printJson({ url, repository: repository.location }) : print([url]));
 
     logMessage("info", `Got ${await signalled}. The server stops, and the jobs that run go on.`);

@@ -2,17 +2,16 @@ import { dirname } from "node:path";
 import { isRunning } from "../../domain/batch-status.ts";
 import { shownParameter } from "../../domain/job-parameters.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import type { WorkerState } from "../../domain/worker.ts";
 import { onProcessSignal } from "../../engine/process-signals.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecutionStates } from "../../repository/history/execution-state.ts";
 import { describeOwner } from "../../repository/launches/lease.ts";
-import { QueuedLaunches, type QueuedLaunch } from "../../repository/launches/queued-launches.ts";
+import { QueuedLaunches } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import { enqueue, type EnqueueOptions } from "../../workers/launch-queue.ts";
 import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
-import { formatTime, table, type TableColumn } from "../display/format.ts";
+import { formatTime, table } from "../display/format.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadJob, loadJobs, locateJobFile } from "../job-file.ts";
 import { logEntry, logMessage, print, printJson } from "../output.ts";
@@ -83,47 +82,34 @@ export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
   });
 }
 
-const WORKER_COLUMNS: readonly TableColumn<WorkerState>[] = [
-  { title: "Worker", cell: describeOwner },
-  { title: "Status", cell: ({ status }) => status },
-  { title: "Pool", cell: ({ pool }) => pool },
-  { title: "Busy", cell: ({ busy, slots }) => `${busy}/${slots}`, alignRight: true },
-  { title: "Last seen", cell: ({ lastSeen }) => formatTime(lastSeen) },
-  {
-    title: "Jobs",
-    cell: ({ versions }) =>
-      Object.entries(versions)
-        .map(([job, version]) => `${job} (${version})`)
-        .join(", "),
-  },
-];
-
-interface ShownLaunch extends Pick<QueuedLaunch, "id" | "job" | "version" | "pool" | "executionId" | "createTime"> {
-  readonly parameters: object;
-}
-
-const LAUNCH_COLUMNS: readonly TableColumn<ShownLaunch>[] = [
-  { title: "Launch", cell: ({ id }) => id },
-  { title: "Queued job", cell: ({ job, version }) => `${job} (${version})` },
-  { title: "Pool", cell: ({ pool }) => pool },
-  { title: "Since", cell: ({ createTime }) => formatTime(createTime) },
-  { title: "Execution", cell: ({ executionId }) => String(executionId ?? ""), alignRight: true },
-  { title: "Parameters", cell: ({ parameters }) => itemToJson(parameters) },
-];
-
 export function workers(options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
     const found = await listWorkers(store);
-    const queued = (await new QueuedLaunches(store).list()).map(toShown);
+    const launches = await new QueuedLaunches(store).list();
+    const queued = launches.map(({ id, job, version, pool, executionId, createTime, parameters }) => {
+      const shown = Object.fromEntries(parameters.map((each) => [each.name, shownParameter(each)]));
+      return { id, job, version, pool, executionId, createTime, parameters: shown };
+    });
     if (options.json) return printJson({ workers: found, queued });
+    const workerRows = found.map((each) => ({
+      Worker: describeOwner(each),
+      Status: each.status,
+      Pool: each.pool,
+      Busy: { figure: `${each.busy}/${each.slots}` },
+      "Last seen": formatTime(each.lastSeen),
+      Jobs: each.jobs.map((job) => `${job} (${each.versions[job]})`).join(", "),
+    }));
+    const launchRows = queued.map((each) => ({
+      Launch: each.id,
+      "Queued job": `${each.job} (${each.version})`,
+      Pool: each.pool,
+      Since: formatTime(each.createTime),
+      Execution: { figure: String(each.executionId ?? "") },
+      Parameters: itemToJson(each.parameters),
+    }));
     return print([
-      ...(found.length > 0 ? table(WORKER_COLUMNS, found) : [`No worker serves ${store.location}.`]),
-      ...(queued.length > 0 ? ["", ...table(LAUNCH_COLUMNS, queued)] : []),
+      ...(found.length > 0 ? table(workerRows) : [`No worker serves ${store.location}.`]),
+      ...(queued.length > 0 ? ["", ...table(launchRows)] : []),
     ]);
   });
-}
-
-function toShown({ id, job, version, pool, executionId, createTime, parameters }: QueuedLaunch): ShownLaunch {
-  const values = Object.fromEntries(parameters.map((each) => [each.name, shownParameter(each)]));
-  return { id, job, version, pool, executionId, createTime, parameters: values };
 }
