@@ -1,4 +1,3 @@
-import type { FlowDrawing } from "../domain/flow-drawing.ts";
 import { PARENT } from "../domain/job-parameters.ts";
 import { placeOf } from "../engine/flow-trail.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
@@ -15,7 +14,6 @@ import {
   failureView,
   progressView,
   runView,
-  sampleView,
   stepRunView,
   stepTimes,
   summaryView,
@@ -33,14 +31,13 @@ export async function executionDetail(services: Services, id: number): Promise<A
   const { instanceId } = execution;
   const flow = await loadFlow(store, id);
   const records = await history.loadSteps(store, execution);
-  const contexts = await history.loadContexts(
-    store,
-    id,
-    records.map((step) => step.id),
-  );
+  const stepIds = records.map((step) => step.id);
+  const contexts = await history.loadContexts(store, id, stepIds);
   const sampled = await loadSamples(store, id, history.MAX_STEPS);
   const tallies = await history.tallyPartitions(store, instanceId);
-  const nested = await nestedExecutions(store, instanceId, flow, records);
+  const namesOf = (kind: string): string[] =>
+    flow?.nodes.flatMap((node) => (node.kind === kind ? [node.name] : [])) ?? [];
+  const nested = await nestedExecutions(store, instanceId, namesOf("job"), records);
   const steps = records.map((step): Api.Step => {
     const { samples = [], time = null } = samplesOf(sampled, step) ?? {};
     return {
@@ -49,7 +46,7 @@ export async function executionDetail(services: Services, id: number): Promise<A
       context: contextView(contexts.steps.get(step.id)),
       progress: progressView(step, execution, samples),
       time: time && time.read + time.process + time.write > 0 ? time : null,
-      samples: samples.map(sampleView),
+      samples: samples.map(([elapsed, read, written, skipped]) => ({ elapsed, read, written, skipped })),
       partitions: tallies.get(step.name) ?? null,
       nestedExecutionId: nested.get(step.id) ?? null,
     };
@@ -59,17 +56,13 @@ export async function executionDetail(services: Services, id: number): Promise<A
   const earlierIds = await searchExecutions(store, { instanceId, before: id }, history.MAX_STEPS);
   const earlier = await history.loadLastRuns(store, instanceId, earlierIds);
   const parameters = (await loadParameters(store, [id])).get(id);
+  const progress = steps.flatMap((step) => step.progress ?? []);
   return {
-    ...summaryView(
-      services,
-      execution,
-      parameters,
-      steps.flatMap(({ progress }) => progress ?? []),
-    ),
+    ...summaryView(services, execution, progress, parameters),
     flow: flow ?? null,
     steps,
     earlierSteps: earlier.map((step) => ({ ...stepRunView(step, execution), executionId: step.executionId })),
-    decisions: await decisionsOf(store, instanceId, flow),
+    decisions: await decisionsOf(store, instanceId, namesOf("decider")),
     attempts: attempts.map((attempt) => ({ ...runView(attempt), exitCode: attempt.exitCode })),
     context: contextView(contexts.job),
     failures: (await history.loadFailures(store, id, MAX_FAILURES)).map(failureView),
@@ -77,19 +70,15 @@ export async function executionDetail(services: Services, id: number): Promise<A
   };
 }
 
-function namesOf(flow: FlowDrawing | undefined, kind: "job" | "decider"): string[] {
-  return (flow?.nodes ?? []).filter((node) => node.kind === kind).map(({ name }) => name);
-}
-
 /** For the last run of each step that runs a job, by its id, the execution that it started. */
 async function nestedExecutions(
   store: Store,
   instanceId: number,
-  flow: FlowDrawing | undefined,
+  jobSteps: readonly string[],
   steps: readonly history.StepRecord[],
 ): Promise<Map<number, number | undefined>> {
   const found = new Map<number, number | undefined>();
-  for (const name of namesOf(flow, "job")) {
+  for (const name of jobSteps) {
     const step = steps.findLast((each) => each.name === name);
     const key = step && (await history.lastVisitKey(store, instanceId, name));
     if (!step || key === undefined) continue;
@@ -99,12 +88,7 @@ async function nestedExecutions(
   return found;
 }
 
-async function decisionsOf(
-  store: Store,
-  instanceId: number,
-  flow: FlowDrawing | undefined,
-): Promise<Record<string, string>> {
-  const deciders = namesOf(flow, "decider");
+async function decisionsOf(store: Store, instanceId: number, deciders: string[]): Promise<Record<string, string>> {
   if (deciders.length === 0) return {};
   const { compare } = new Intl.Collator("en", { numeric: true });
   const trail = [...(await loadTrail(store, instanceId))].sort(([a], [b]) => compare(a, b));
@@ -120,26 +104,17 @@ async function decisionsOf(
 export async function partitionPage(
   { store }: Services,
   id: number,
-  {
-    cursor = 0,
-    limit,
-    ...filter
-  }: Omit<PartitionSelection, "page"> & { readonly cursor?: number; readonly limit: number },
+  query: Omit<PartitionSelection, "page"> & { readonly cursor?: number; readonly limit: number },
 ): Promise<Api.Page<Api.Partition>> {
+  const { cursor: offset = 0, limit, ...filter } = query;
   const execution = await loadExecutionState(store, id);
-  const found = await listPartitions(store, execution.instanceId, {
-    ...filter,
-    page: { offset: cursor, limit: limit + 1 },
-  });
+  const found = await listPartitions(store, execution.instanceId, { ...filter, page: { offset, limit: limit + 1 } });
   const page = found.slice(0, limit);
-  const runs = await history.loadNamedRuns(
-    store,
-    id,
-    page.map(({ stepName }) => stepName),
-  );
+  const names = page.map(({ stepName }) => stepName);
+  const runs = await history.loadNamedRuns(store, id, names);
   const byName = new Map(runs.map((run) => [run.name, stepTimes(run, execution)]));
   const items = page.map(({ step, name, number, status, values, owner, totals, stepName }) => {
     return { step, name, number, status, values: valueText(values), owner, totals, run: byName.get(stepName) ?? null };
   });
-  return { items, next: found.length > limit ? cursor + limit : null };
+  return { items, next: found.length > limit ? offset + limit : null };
 }

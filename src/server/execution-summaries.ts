@@ -28,20 +28,18 @@ export async function executionPage(
 export async function summaryOf(services: Services, id: number): Promise<Api.ExecutionSummary> {
   const execution = await loadExecutionState(services.store, id);
   const parameters = await loadParameters(services.store, [id]);
-  return summaryView(services, execution, parameters.get(id), await progressOf(services, execution));
+  return summaryView(services, execution, await progressOf(services, execution), parameters.get(id));
 }
 
 export async function summaries(
   services: Services,
   executions: readonly ExecutionState[],
 ): Promise<Api.ExecutionSummary[]> {
-  const parameters = await loadParameters(
-    services.store,
-    executions.map(({ id }) => id),
-  );
+  const ids = executions.map(({ id }) => id);
+  const parameters = await loadParameters(services.store, ids);
   const views: Api.ExecutionSummary[] = [];
   for (const each of executions) {
-    views.push(summaryView(services, each, parameters.get(each.id), await progressOf(services, each)));
+    views.push(summaryView(services, each, await progressOf(services, each), parameters.get(each.id)));
   }
   return views;
 }
@@ -56,8 +54,8 @@ async function progressOf({ store }: Services, execution: ExecutionState): Promi
 export function summaryView(
   services: Services,
   execution: ExecutionState,
-  parameters: readonly JobParameter[] | undefined,
   progress: readonly Api.Progress[],
+  parameters: readonly JobParameter[] = [],
 ): Api.ExecutionSummary {
   const { instanceId, job, exitCode, exitMessage, owner, isLatest } = execution;
   return {
@@ -68,9 +66,9 @@ export function summaryView(
     exitMessage,
     progress,
     isLatest,
-    parameters: (parameters ?? []).map(parameterView),
+    parameters: parameters.map(parameterView),
     owner: owner && { ...owner, lastSeen: owner.lastSeen.toISOString() },
-    actions: services.readOnly ? [] : actionsOn(services, execution, parameters ?? []),
+    actions: services.readOnly ? [] : actionsOn(services, execution, parameters),
   };
 }
 
@@ -107,10 +105,6 @@ export function stepTimes(step: StepRecord, execution: ExecutionState): Api.Run 
 
 export function stepRunView(step: StepRecord, execution: ExecutionState): Api.StepRun {
   return { ...stepTimes(step, execution), name: step.name, exitCode: step.exitCode, counts: step.counts };
-}
-
-export function sampleView([elapsed, read, written, skipped]: Sample): Api.Sample {
-  return { elapsed, read, written, skipped };
 }
 
 export function progressView(
@@ -179,13 +173,9 @@ export function contextView(entries: ContextEntries | undefined): Api.NamedValue
 }
 
 function parameterView({ name, type, text, identifying }: JobParameter): Api.Parameter {
-  const shown = namedValue(
-    name,
-    readable<unknown>(text, () => shownParameter({ type, text })),
-  );
-  return type === "secret"
-    ? { name, type, text: `$${text}`, identifying }
-    : { ...shown, ...(type === "redacted" && { type }), identifying };
+  if (type === "secret") return { name, type, text: `$${text}`, identifying };
+  const value = readable<unknown>(text, () => shownParameter({ type, text }));
+  return { ...namedValue(name, value), ...(type === "redacted" && { type }), identifying };
 }
 
 export function failureView(failure: Failure): Api.Failure {

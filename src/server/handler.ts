@@ -19,7 +19,7 @@ import { ownPackage } from "../runtime/own-package.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { errorResponse, json, readId, readQuery } from "./http.ts";
 import { SHOWN } from "./overview.ts";
-import { describeApi, eachRoute, OPENAPI_PATH, type Services } from "./routes.ts";
+import { describeApi, MOUNTED_ROUTES, OPENAPI_PATH, type Services } from "./routes.ts";
 
 export interface HandlerOptions {
   readonly repository: JobRepository;
@@ -90,11 +90,7 @@ function createApp(services: Services, guard: Guard, basePath: string, log: Log)
   const app = new Hono({
     getPath(request) {
       const { pathname } = new URL(request.url);
-      return pathname === basePath
-        ? "/"
-        : pathname.startsWith(`${basePath}/`)
-          ? pathname.slice(basePath.length)
-          : OUTSIDE;
+      return `${pathname}/`.startsWith(`${basePath}/`) ? pathname.slice(basePath.length) || "/" : OUTSIDE;
     },
   });
   const needsToken: MiddlewareHandler = (c, next) => {
@@ -112,7 +108,7 @@ function createApp(services: Services, guard: Guard, basePath: string, log: Log)
     return next();
   });
 
-  for (const route of eachRoute()) {
+  for (const route of MOUNTED_ROUTES) {
     const path = route.path.replace("{id}", ":id");
     if (!route.isOpen) app.on(route.method, path, needsToken);
     if (route.method === "POST") app.post(path, mayChange(services), limitBody);
@@ -124,14 +120,11 @@ function createApp(services: Services, guard: Guard, basePath: string, log: Log)
       return answer instanceof Response ? answer : json(answer, route.status);
     });
   }
-  for (const { path } of eachRoute()) {
-    app.all(path.replace("{id}", ":id"), (c) => {
-      const allow = eachRoute()
-        .flatMap((route) => (route.path === path ? [route.method] : []))
-        .join(", ");
-      const error = new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allow}, not ${c.req.method}.`);
-      return errorResponse(error, { allow });
-    });
+  for (const { path } of MOUNTED_ROUTES) {
+    const allow = MOUNTED_ROUTES.flatMap((route) => (route.path === path ? [route.method] : [])).join(", ");
+    app.all(path.replace("{id}", ":id"), (c) =>
+      errorResponse(new BatchError("METHOD_NOT_ALLOWED", `${path} takes ${allow}, not ${c.req.method}.`), { allow }),
+    );
   }
   app.get(OPENAPI_PATH, needsToken, () => json(describeApi(basePath)));
 

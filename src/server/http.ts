@@ -90,15 +90,11 @@ export function pairsField(description: string): QueryField<Record<string, strin
     repeats: true,
     expected: `name=value, for up to ${MAX_PAIRS} different names`,
     read(_first, all) {
-      const pairs = new Map(all.filter((text) => text.indexOf("=") > 0).map(splitPair));
+      const matches = all.map((text) => /^([^=]+)=(.*)$/s.exec(text)).filter((match) => match !== null);
+      const pairs = new Map(matches.map(([, name = "", value = ""]) => [name, value]));
       return pairs.size === all.length && all.length <= MAX_PAIRS ? Object.fromEntries(pairs) : undefined;
     },
   };
-}
-
-function splitPair(text: string): [string, string] {
-  const at = text.indexOf("=");
-  return [text.slice(0, at), text.slice(at + 1)];
 }
 
 export function readId(text: string | undefined): number {
@@ -112,17 +108,11 @@ const MAX_DEPTH = 32;
 export async function readLaunch(request: Request): Promise<LaunchRequest> {
   const body: unknown = await request.json().catch((error: unknown) => {
     // The parser's own message quotes the text, which may hold a password.
-    throw error instanceof SyntaxError
-      ? invalidRequest("The body is not valid JSON.")
-      : invalidRequest(messageOf(error));
+    throw invalidRequest(error instanceof SyntaxError ? "The body is not valid JSON." : messageOf(error));
   });
   const { job, parameters = {}, next = false, ...others } = isPlainObject(body) ? body : {};
-  if (
-    typeof job !== "string" ||
-    !isPlainObject(parameters) ||
-    typeof next !== "boolean" ||
-    Object.keys(others).length > 0
-  ) {
+  const hasOthers = Object.keys(others).length > 0;
+  if (typeof job !== "string" || !isPlainObject(parameters) || typeof next !== "boolean" || hasOthers) {
     throw invalidRequest(
       'A launch is { "job": name }, with perhaps "parameters": { … } and "next": true, and no more.',
     );
@@ -184,11 +174,7 @@ function invalidRequest(message: string): BatchError {
 export function errorResponse(error: unknown, headers: Readonly<Record<string, string>> = {}): Response {
   const { code: own = "ERROR", message } = toFailure(error);
   const code = isTransient(error) ? "DATABASE_AWAY" : own;
-  const executionId =
-    error instanceof JobExecutionError
-      ? error.execution.id
-      : error instanceof LaunchRefusedError
-        ? error.executionId
-        : null;
+  const refusedFor = error instanceof LaunchRefusedError ? error.executionId : null;
+  const executionId = error instanceof JobExecutionError ? error.execution.id : refusedFor;
   return json({ error: { code, message, executionId } } satisfies ApiError, STATUSES[code] ?? 500, headers);
 }

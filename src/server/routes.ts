@@ -204,18 +204,10 @@ async function operate(services: Services, id: number, action: "stop" | "abandon
   return summaryOf(services, id);
 }
 
-interface MountedRoute extends Route<unknown> {
-  readonly method: string;
-  readonly path: string;
-  readonly answers: JsonSchema;
-}
-
-export function eachRoute(): MountedRoute[] {
-  return Object.entries<Route<unknown>>(ROUTES).map(([key, each]) => {
-    const [method = "", path = ""] = key.split(" ");
-    return { ...each, method, path, answers: (ANSWERS[key as keyof Answers] ?? string).json };
-  });
-}
+export const MOUNTED_ROUTES = Object.entries<Route<unknown>>(ROUTES).map(([key, each]) => {
+  const [method = "", path = ""] = key.split(" ");
+  return { ...each, method, path, answers: (ANSWERS[key as keyof Answers] ?? string).json };
+});
 
 const HEALTH_TIMEOUT_MS = 2000;
 
@@ -234,7 +226,7 @@ export const OPENAPI_PATH = "/api/openapi.json";
 /** The OpenAPI description of the API that is mounted at `basePath`. */
 export function describeApi(basePath: string): object {
   const paths: Record<string, object> = {};
-  for (const route of eachRoute()) {
+  for (const route of MOUNTED_ROUTES) {
     paths[route.path] = { ...paths[route.path], [route.method.toLowerCase()]: describeOperation(route) };
   }
   return {
@@ -253,24 +245,20 @@ export function describeApi(basePath: string): object {
   };
 }
 
-function describeOperation(route: MountedRoute): object {
-  const { name, summary, query = {}, body, answers, mediaType, status = 200, refuses = [], isOpen } = route;
+function describeOperation(route: (typeof MOUNTED_ROUTES)[number]): object {
+  const { name, summary, query = {}, answers, mediaType, status = 200, refuses = [], isOpen } = route;
   const hasId = route.path.includes("{id}");
   const isPost = route.method === "POST";
-  const json = (schema: unknown): object => ({ "application/json": { schema } });
-  const answer = mediaType ? { [mediaType]: { schema: answers } } : json(answers);
-  const refusals = [
-    400,
-    403,
-    ...(isOpen ? [] : [401, 500, 503]),
-    ...(hasId ? [404] : []),
-    ...(isPost ? [413, 415] : []),
-    ...refuses,
-  ];
-  const responses = [
-    ...[status, ...(isOpen ? [503] : [])].map((code) => [code, answer] as const),
-    ...refusals.map((code) => [code, json(apiError.json)] as const),
-  ];
+  const { body = { type: "object" } } = route;
+  const responses: Record<number, object> = {};
+  const answersWith = (codes: readonly number[], schema: JsonSchema, type = "application/json"): void => {
+    for (const code of codes) responses[code] = { description: STATUS_CODES[code], content: { [type]: { schema } } };
+  };
+  answersWith(isOpen ? [status, 503] : [status], answers, mediaType);
+  answersWith([400, 403, ...refuses], apiError.json);
+  if (!isOpen) answersWith([401, 500, 503], apiError.json);
+  if (hasId) answersWith([404], apiError.json);
+  if (isPost) answersWith([413, 415], apiError.json);
   return {
     operationId: name,
     summary,
@@ -285,9 +273,7 @@ function describeOperation(route: MountedRoute): object {
         explode: repeats,
       })),
     ],
-    ...(isPost && { requestBody: { required: true, content: json(body ?? { type: "object" }) } }),
-    responses: Object.fromEntries(
-      responses.map(([code, content]) => [code, { description: STATUS_CODES[code], content }]),
-    ),
+    ...(isPost && { requestBody: { required: true, content: { "application/json": { schema: body } } } }),
+    responses,
   };
 }
