@@ -1,4 +1,4 @@
-import { BatchError, messageOf } from "../errors/errors.ts";
+import { codeOf, messageOf } from "../errors/errors.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import {
   clearRecovery,
@@ -53,28 +53,25 @@ export class AutoResume {
   }
 
   async #resumeIfCrashed(candidate: Candidate): Promise<boolean> {
-    const { executionId, instanceId, job } = candidate;
-    const store = this.#store;
+    const { executionId, job } = candidate;
     const log = createLog(this.#sink, { job, executionId });
     if (candidate.lastId !== executionId) return this.#forget(candidate);
     const state = await this.#stateOf(candidate);
     if (state === "alive" || this.#backoffs.get(executionId)?.isWaiting) return false;
     if (state === "ended") return this.#forget(candidate);
-    if (state === "stopping") return this.#giveUp(candidate, "It had been asked to stop.", log);
-    if (this.#runner.jobs.get(job)?.restartable === false)
-      return this.#giveUp(candidate, "The job is not restartable.", log);
-
-    const streak = await crashStreak(store, instanceId, executionId);
-    if (streak.fruitless >= FRUITLESS_CRASHES) return this.#giveUp(candidate, describeFruitless(streak), log);
-    if (streak.crashes > MOST_RESUMES) {
-      return this.#giveUp(
-        candidate,
-        `The job's process has died ${streak.crashes} times in a row, last ${streak.place}.`,
-        log,
-      );
-    }
-    await markForRecovery(store, candidate);
+    const objection = state === "stopping" ? "It had been asked to stop." : await this.#objectionTo(candidate);
+    if (objection) return this.#giveUp(candidate, objection, log);
+    await markForRecovery(this.#store, candidate);
     return this.#resume(candidate, log);
+  }
+
+  /** Why a crashed execution is not to be resumed, if there is a reason. */
+  async #objectionTo({ executionId, instanceId, job }: Candidate): Promise<string | false> {
+    if (this.#runner.jobs.get(job)?.restartable === false) return "The job is not restartable.";
+    const streak = await crashStreak(this.#store, instanceId, executionId);
+    if (streak.fruitless >= FRUITLESS_CRASHES) return describeFruitless(streak);
+    const { crashes, place } = streak;
+    return crashes > MOST_RESUMES && `The job's process has died ${crashes} times in a row, last ${place}.`;
   }
 
   /** `ended` is for one that has ended by itself, has been abandoned, or was closed by somebody who did not mean to resume it. */
@@ -97,11 +94,12 @@ export class AutoResume {
       await this.#forget(candidate);
       return true;
     } catch (error) {
-      if (error instanceof BatchError && [SUPERSEDED, "TOO_MANY_RUNNING"].includes(error.code)) return false;
+      const code = codeOf(error);
+      if (code === SUPERSEDED || code === "TOO_MANY_RUNNING") return false;
       const backoff = this.#backoffs.get(executionId) ?? new Backoff();
       this.#backoffs.set(executionId, backoff);
       backoff.fail();
-      if (isRunningElsewhere(error)) return false;
+      if (code === "ALREADY_RUNNING") return false;
       const reason = `It could not be launched: ${messageOf(error)}`;
       if (backoff.failures >= MOST_FAILED_LAUNCHES) return this.#giveUp(candidate, reason, log);
       log.warn(`Execution ${executionId} crashed. ${reason}`);
@@ -115,7 +113,7 @@ export class AutoResume {
     try {
       await vacate(this.#store, instanceId);
     } catch (error) {
-      if (isRunningElsewhere(error)) return false;
+      if (codeOf(error) === "ALREADY_RUNNING") return false;
       throw error;
     }
     const message = `Execution ${executionId} crashed, and is not resumed by itself. ${reason}`;
@@ -128,8 +126,4 @@ export class AutoResume {
     await clearRecovery(this.#store, executionId);
     return false;
   }
-}
-
-function isRunningElsewhere(error: unknown): boolean {
-  return error instanceof BatchError && error.code === "ALREADY_RUNNING";
 }

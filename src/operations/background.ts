@@ -20,8 +20,6 @@ export interface Background extends Partial<StartReport> {
   readonly exited: Promise<void>;
   /** The offset in the log file at which its output begins. */
   readonly logStart: number;
-  /** Makes the error for a process that ended without reporting a start or a refusal. */
-  readonly noReportError: (advice?: string) => BatchError;
 }
 
 export interface BackgroundOptions {
@@ -57,16 +55,22 @@ export async function startInBackground(
     const told = await text(child.stdio[STARTER_FD] as Readable);
     const report = JSON.parse(told || "{}") as Partial<StartReport>;
     if (!report.started) await exited;
-    const noReportError = (advice = ""): BatchError =>
-      child.killed ? tooSlow(timeout, advice) : exitedEarly(child, advice);
-    return { ...report, child, exited, logStart, noReportError };
+    return { ...report, child, exited, logStart };
   } finally {
     clearTimeout(timer);
     closeSync(fd);
   }
 }
 
-function exitedEarly({ signalCode, exitCode }: ChildProcess, advice: string): BatchError {
+/** The error for a process that ended without reporting a start or a refusal. */
+export function noReportError({ killed, signalCode, exitCode }: ChildProcess, timeout: number, advice = ""): Error {
+  if (killed) {
+    return new BatchError(
+      "START_TIMEOUT",
+      `The job's process had not started an execution after ${timeout / 1000} s, and was killed. ` +
+        `Its module may hang while it loads, or need a longer start timeout.${advice}`,
+    );
+  }
   const how = signalCode ?? `exit code ${exitCode}`;
   return new BatchError("EXITED_EARLY", `The job's process ended with ${how} before it reported a start.${advice}`);
 }
@@ -75,20 +79,9 @@ function exitedEarly({ signalCode, exitCode }: ChildProcess, advice: string): Ba
 const START_MS = 120_000;
 
 /** For how many milliseconds a process may go without starting its execution. */
-export function startTimeoutOf({
-  lease,
-  startTimeout,
-}: Partial<Record<"lease" | "startTimeout", Duration | undefined>>): number {
+export function startTimeoutOf(lease: Duration | undefined, startTimeout: Duration | undefined): number {
   const ownLease = lease === undefined ? 0 : leaseMilliseconds(lease);
   return startTimeout === undefined ? START_MS + ownLease : milliseconds(startTimeout, "The start timeout");
-}
-
-function tooSlow(timeout: number, advice: string): BatchError {
-  return new BatchError(
-    "START_TIMEOUT",
-    `The job's process had not started an execution after ${timeout / 1000} s, and was killed. ` +
-      `Its module may hang while it loads, or need a longer start timeout.${advice}`,
-  );
 }
 
 function openLog(path: string): number {

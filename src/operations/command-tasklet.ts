@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { exitCode, tasklet, type Tasklet, type TaskletOptions } from "../definition/tasklet.ts";
-import { BatchError, JobDefinitionError } from "../errors/errors.ts";
+import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";
 import type { StepScope } from "../domain/scope.ts";
 
 export interface CommandOptions extends TaskletOptions {
@@ -51,53 +52,48 @@ interface Exit {
   readonly errors: readonly string[];
 }
 
-function execute(
+async function execute(
   [program, ...args]: CommandLine,
   { cwd, env }: Pick<CommandOptions, "cwd" | "env">,
   { signal, log }: StepScope,
 ): Promise<Exit> {
   signal.throwIfAborted();
-  return new Promise((resolve, reject) => {
-    // In a process group of its own, the program's children can be ended with it.
-    const detached = process.platform !== "win32";
-    const child = spawn(program, args, {
-      cwd,
-      env: { ...process.env, ...env },
-      stdio: ["ignore", "pipe", "pipe"],
-      detached,
-    });
-    const errors: string[] = [];
-    createInterface(child.stdout).on("line", (text) => log.info(text));
-    createInterface(child.stderr).on("line", (text) => {
-      log.warn(text);
-      if (errors.push(text) > KEPT_ERROR_LINES) errors.shift();
-    });
+  // In a process group of its own, the program's children can be ended with it.
+  const detached = process.platform !== "win32";
+  const options = { cwd, env: { ...process.env, ...env }, detached };
+  const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+  const errors: string[] = [];
+  createInterface(child.stdout).on("line", (text) => log.info(text));
+  createInterface(child.stderr).on("line", (text) => {
+    log.warn(text);
+    if (errors.push(text) > KEPT_ERROR_LINES) errors.shift();
+  });
 
-    const kill = (how: NodeJS.Signals): void => {
-      try {
-        if (child.pid !== undefined) process.kill(detached ? -child.pid : child.pid, how);
-      } catch {
-        // It has ended already.
-      }
-    };
-    let killer: NodeJS.Timeout | undefined;
-    const end = (): void => {
-      kill("SIGTERM");
-      killer = setTimeout(kill, KILL_AFTER_MS, "SIGKILL");
-    };
-    const killNow = (): void => kill("SIGKILL");
-    signal.addEventListener("abort", end);
-    process.on("exit", killNow);
+  const kill = (how: NodeJS.Signals): void => {
+    try {
+      if (child.pid !== undefined) process.kill(detached ? -child.pid : child.pid, how);
+    } catch {
+      // It has ended already.
+    }
+  };
+  let killer: NodeJS.Timeout | undefined;
+  const end = (): void => {
+    kill("SIGTERM");
+    killer = setTimeout(kill, KILL_AFTER_MS, "SIGKILL");
+  };
+  const killNow = (): void => kill("SIGKILL");
+  signal.addEventListener("abort", end);
+  process.on("exit", killNow);
+  try {
+    await once(child, "close");
+    return { code: child.exitCode, signal: child.signalCode, errors };
+  } catch (cause) {
     // Node reports a missing directory as if it were the program that is missing.
     const what = cwd === undefined ? program : `${program} in ${cwd}`;
-    child.on("error", (cause) =>
-      reject(new BatchError("COMMAND_FAILED", `Cannot run ${what}: ${cause.message}`, { cause })),
-    );
-    child.on("close", (code, endedBy) => {
-      clearTimeout(killer);
-      signal.removeEventListener("abort", end);
-      process.off("exit", killNow);
-      resolve({ code, signal: endedBy, errors });
-    });
-  });
+    throw new BatchError("COMMAND_FAILED", `Cannot run ${what}: ${messageOf(cause)}`, { cause });
+  } finally {
+    clearTimeout(killer);
+    signal.removeEventListener("abort", end);
+    process.off("exit", killNow);
+  }
 }

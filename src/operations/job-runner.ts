@@ -14,6 +14,7 @@ import {
   clearLogs,
   defaultLogDirectory,
   newLog,
+  noReportError,
   startInBackground,
   startTimeoutOf,
 } from "./background.ts";
@@ -82,7 +83,7 @@ export function createJobRunner(
 ): JobRunner {
   const store = storeOf(repository);
   const jobs = byName(registered);
-  const timeout = startTimeoutOf({ lease, startTimeout });
+  const timeout = startTimeoutOf(lease, startTimeout);
   let running = 0;
 
   const fileOf = (name: string): string => {
@@ -94,31 +95,26 @@ export function createJobRunner(
 
   const directoryOf = (file: string): string => logDirectory ?? defaultLogDirectory(file);
 
-  const run = async (file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
+  const run = async (verb: string, file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
     if (running >= maxRunning) {
       throw new BatchError("TOO_MANY_RUNNING", `The limit of ${maxRunning} jobs at once is reached. Try again later.`);
     }
     const [url, { tablePrefix = DEFAULT_TABLE_PREFIX }] = store.source();
-    const [verb = "", ...rest] = args;
     const settings = [`--table-prefix=${tablePrefix}`, ...(lease === undefined ? [] : [`--lease=${lease}`])];
-    const command = [ownPackage().command, verb, ...settings, ...rest];
+    const command = [ownPackage().command, verb, ...settings, ...args];
     // Any user of the host can read a command line, so the URL goes by the environment.
     const env = { BATCHWRIGHT_DB: url, BATCHWRIGHT_TOKEN: undefined };
     const log = newLog(directoryOf(file), store);
     let ending = Promise.resolve();
     running++;
     try {
-      const { child, exited, started, result, noReportError } = await startInBackground(command, log, {
-        timeout,
-        env,
-        input,
-      });
+      const { child, exited, started, result } = await startInBackground(command, log, { timeout, env, input });
       if (started && result?.executionId) {
         child.unref();
         await addExecutionToLogName(log, result.executionId);
         return { executionId: result.executionId, exited: (ending = exited) };
       }
-      if (!result?.error) throw noReportError(` See ${log}.`);
+      if (!result?.error) throw noReportError(child, timeout, ` See ${log}.`);
       await rm(log, { force: true });
       throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
     } finally {
@@ -130,15 +126,12 @@ export function createJobRunner(
     jobs,
     async start(job, parameters, options = {}) {
       const file = fileOf(job);
-      return run(
-        file,
-        ["run", `--job=${job}`, PIPED_FLAG, ...toFlags(options), "--", file],
-        packParameters(parameters),
-      );
+      const args = [`--job=${job}`, PIPED_FLAG, ...toFlags(options), "--", file];
+      return run("run", file, args, packParameters(parameters));
     },
     async restart(executionId, options = {}) {
       const file = fileOf((await loadExecutionState(store, executionId)).job);
-      return run(file, ["restart", ...toFlags(options), "--", String(executionId), file]);
+      return run("restart", file, [...toFlags(options), "--", String(executionId), file]);
     },
     async clearLogs(before) {
       const directories = logDirectory === undefined ? [...jobs.keys()].map(fileOf).map(directoryOf) : [logDirectory];

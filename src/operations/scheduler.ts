@@ -2,7 +2,7 @@ import { Cron } from "croner";
 import type { Job, Schedule, Tick } from "../definition/job.ts";
 import type { BatchStatus } from "../domain/batch-status.ts";
 import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
-import { BatchError, JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { codeOf, JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch.ts";
@@ -110,20 +110,16 @@ export class Scheduler {
   async #launch(entry: Entry, settled: number, time: number): Promise<boolean> {
     const { key, job, schedule, timetable, backoff, log } = entry;
     try {
-      const own = (
-        typeof schedule.params === "function" ? schedule.params(timetable.tickAt(time)) : schedule.params
-      ) as JobParameters;
+      const { params } = schedule;
+      const own = (typeof params === "function" ? params(timetable.tickAt(time)) : params) as JobParameters;
+      const parameters = { ...own, [SCHEDULED_TIME]: new Date(time) };
       const condition = { type: "tick", schedule: key, settled, time } as const;
-      const { executionId } = await this.#runner.start(
-        job,
-        { ...own, [SCHEDULED_TIME]: new Date(time) },
-        { condition },
-      );
+      const { executionId } = await this.#runner.start(job, parameters, { condition });
       log.info(`Started the run of ${iso(time)}.`, { executionId });
       backoff.reset();
       return true;
     } catch (error) {
-      const code = error instanceof BatchError ? error.code : "";
+      const code = codeOf(error) ?? "";
       if (HARMLESS.includes(code)) return false;
       backoff.fail();
       // Someone is running this tick by hand. That is no error, but each try costs a process, so the backoff applies.
@@ -187,19 +183,10 @@ export async function listSchedules(repository: JobRepository): Promise<Schedule
     const { job, name, cron, timeZone, error, settled, tick, executionId, status } = row;
     // Only a job's checked definition is ever stored.
     const { missed, overlap } = row as Pick<ScheduleState, "missed" | "overlap">;
-    const next = new Timetable(cron, timeZone, `Schedule "${name}"`).after(settled);
+    const due = new Timetable(cron, timeZone, `Schedule "${name}"`).after(settled);
+    const next = due === undefined ? null : new Date(due);
     const last = tick === null ? null : { time: new Date(tick), executionId, status };
-    return {
-      job,
-      name,
-      cron,
-      timeZone,
-      missed,
-      overlap,
-      error,
-      next: next === undefined ? null : new Date(next),
-      last,
-    };
+    return { job, name, cron, timeZone, missed, overlap, error, next, last };
   });
 }
 

@@ -46,12 +46,7 @@ export async function supervise(
   const log = createLog(sink, {});
   const stopping = new AbortController();
   const { signal } = stopping;
-  const repeat = async (
-    what: string,
-    interval: number,
-    work: () => Promise<unknown>,
-    limit?: number,
-  ): Promise<void> => {
+  async function repeat(what: string, interval: number, work: () => Promise<unknown>, limit?: number): Promise<void> {
     while (!signal.aborted) {
       let wait = interval;
       const round = work().catch((error: unknown) => {
@@ -61,7 +56,7 @@ export async function supervise(
       await (limit === undefined ? round : settlesWithin(round, limit));
       await settled(sleep(wait, undefined, { signal }));
     }
-  };
+  }
 
   const loops: Promise<void>[] = [];
   if (scheduler) loops.push(repeat("The scheduler", SCHEDULE_EVERY_MS, () => scheduler.startDue(), ROUND_MS));

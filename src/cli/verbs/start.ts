@@ -1,7 +1,13 @@
 import { createReadStream, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { defaultLogDirectory, newLog, startInBackground, startTimeoutOf } from "../../operations/background.ts";
+import {
+  defaultLogDirectory,
+  newLog,
+  noReportError,
+  startInBackground,
+  startTimeoutOf,
+} from "../../operations/background.ts";
 import type { Duration } from "../../values/duration.ts";
 import { EXIT } from "../exit-codes.ts";
 import { locateJobFile } from "../job-file.ts";
@@ -20,8 +26,8 @@ export async function start(file: string, args: readonly string[], options: Star
 
   const log = resolve(options.log ?? newLog(defaultLogDirectory(locateJobFile(file))));
   const command = [...process.execArgv, ...process.argv.slice(1)];
-  const timeout = startTimeoutOf(options);
-  const { child, logStart, started, result, noReportError } = await startInBackground(command, log, { timeout });
+  const timeout = startTimeoutOf(options.lease, options.startTimeout);
+  const { child, logStart, started, result } = await startInBackground(command, log, { timeout });
 
   if (started && result) {
     const { executionId, job, repository } = result;
@@ -37,7 +43,7 @@ export async function start(file: string, args: readonly string[], options: Star
   const logged = await text(createReadStream(log, { start: logStart }));
   if (logged) report(logged.trimEnd().split("\n"));
   if (options.log === undefined) rmSync(log);
-  if (!result) throw noReportError();
+  if (!result) throw noReportError(child, timeout);
   if (options.json) await printJson(result);
   return child.exitCode ?? EXIT.failed;
 }

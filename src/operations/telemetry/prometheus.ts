@@ -1,4 +1,4 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { Counter, Gauge, Histogram, Registry, type CounterConfiguration } from "prom-client";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { ExecutionFeed, type Ended } from "../../repository/history/execution-feed.ts";
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
@@ -21,7 +21,25 @@ export class PrometheusMetrics {
   readonly #store: Store;
   readonly #feed: ExecutionFeed;
   readonly #registry = new Registry();
-  readonly #metrics = defineMetrics(this.#registry);
+  readonly #metrics = {
+    lastSuccess: new Gauge(this.#named("job_last_success_timestamp_seconds", "When the job last completed, or 0.")),
+    lastOutcome: new Gauge(this.#named("job_last_outcome", "1 for how the job's last execution ended.", "outcome")),
+    lastDuration: new Gauge(this.#named("job_last_duration_seconds", "How long the job's last execution took.")),
+    running: new Gauge(this.#named("job_running", "Executions whose process is alive.")),
+    orphaned: new Gauge(this.#named("job_orphaned", "Executions marked as running whose process is dead or silent.")),
+    runningFor: new Gauge(this.#named("job_running_seconds", "For how long the oldest running execution has run.")),
+    overdue: new Gauge(
+      this.#named("schedule_overdue_seconds", "For how long the next tick has been due.", "schedule", "time_zone"),
+    ),
+    ended: new Counter(this.#named("job_executions_total", "Executions that have ended.", "outcome")),
+    items: new Counter(
+      this.#named("step_items_total", "Items that ended executions have committed.", "step", "outcome"),
+    ),
+    duration: new Histogram({
+      ...this.#named("job_duration_seconds", "How long executions took."),
+      buckets: DURATION_BUCKETS,
+    }),
+  };
   /** For each job, its last execution to end and the end of its last success. */
   readonly #jobs = new Map<string, { last?: Ended; success: number }>();
   #hasStarted = false;
@@ -37,6 +55,11 @@ export class PrometheusMetrics {
     const text = this.#turn.then(() => this.#scrape());
     this.#turn = settled(text);
     return text;
+  }
+
+  #named(name: string, help: string, ...labels: string[]): Omit<CounterConfiguration<string>, "collect"> {
+    // Prometheus keeps the label `job` for itself.
+    return { name: `batchwright_${name}`, help, labelNames: ["job_name", ...labels], registers: [this.#registry] };
   }
 
   async #scrape(): Promise<string> {
@@ -123,40 +146,4 @@ function outcomeOf({ status, code }: Ended): string {
   if (status === "COMPLETED") return "completed";
   // An execution that has been abandoned since it ended still has the exit code that it ended with.
   return code === CRASHED ? "crashed" : status === "STOPPED" || code === "STOPPED" ? "stopped" : "failed";
-}
-
-type Metrics = Readonly<
-  Record<"lastSuccess" | "lastOutcome" | "lastDuration" | "running" | "orphaned" | "runningFor" | "overdue", Gauge>
-> &
-  Readonly<{ ended: Counter; items: Counter; duration: Histogram }>;
-
-function defineMetrics(registry: Registry): Metrics {
-  // Prometheus keeps the label `job` for itself.
-  const named = (
-    name: string,
-    help: string,
-    ...labels: string[]
-  ): { name: string; help: string; labelNames: string[]; registers: Registry[] } => ({
-    name: `batchwright_${name}`,
-    help,
-    labelNames: ["job_name", ...labels],
-    registers: [registry],
-  });
-  return {
-    lastSuccess: new Gauge(named("job_last_success_timestamp_seconds", "When the job last completed, or 0.")),
-    lastOutcome: new Gauge(named("job_last_outcome", "1 for how the job's last execution ended.", "outcome")),
-    lastDuration: new Gauge(named("job_last_duration_seconds", "How long the job's last execution took.")),
-    running: new Gauge(named("job_running", "Executions whose process is alive.")),
-    orphaned: new Gauge(named("job_orphaned", "Executions marked as running whose process is dead or silent.")),
-    runningFor: new Gauge(named("job_running_seconds", "For how long the oldest running execution has run.")),
-    overdue: new Gauge(
-      named("schedule_overdue_seconds", "For how long the next tick has been due.", "schedule", "time_zone"),
-    ),
-    ended: new Counter(named("job_executions_total", "Executions that have ended.", "outcome")),
-    items: new Counter(named("step_items_total", "Items that ended executions have committed.", "step", "outcome")),
-    duration: new Histogram({
-      ...named("job_duration_seconds", "How long executions took."),
-      buckets: DURATION_BUCKETS,
-    }),
-  };
 }
