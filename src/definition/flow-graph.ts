@@ -39,7 +39,7 @@ export type FlowNode =
 export function planJob(job: Job, params: JobParameters): FlowGraph {
   checkJob(job);
   const steps = typeof job.steps === "function" ? buildSteps(job, job.steps, params) : job.steps;
-  return new FlowCompiler(`Job "${job.name}"`, new Set()).compile(steps);
+  return compileFlow(steps, `Job "${job.name}"`, new Set());
 }
 
 /** Every step of a graph, those of inner flows too. */
@@ -64,65 +64,60 @@ interface BranchContext {
   readonly failed?: string | undefined;
 }
 
-class FlowCompiler {
-  readonly #owner: string;
-  /** The names used anywhere in the job. */
-  readonly #names: Set<string>;
-  readonly #steps = new Map<string, StepNode>();
-  readonly #targets: string[] = [];
-
-  constructor(owner: string, names: Set<string>) {
-    this.#owner = owner;
-    this.#names = names;
+/** `owner` names the flow in errors. `names` are those used anywhere in the job, to which it adds its own. */
+function compileFlow(flow: Steps, owner: string, names: Set<string>): FlowGraph {
+  const steps = new Map<string, StepNode>();
+  const targets: string[] = [];
+  const end: FlowNode = { type: "end", code: undefined, explicit: false };
+  const start = compileList(flow, end, { rejoin: end });
+  if (steps.size === 0) throw new JobDefinitionError(`${owner} has no steps.`);
+  const unknown = targets.find((target) => !steps.has(target));
+  if (unknown !== undefined) {
+    const known = [...steps.keys()].sort().join(", ");
+    throw new JobDefinitionError(`${owner} has no step "${unknown}" to go to. Its steps are: ${known}.`);
   }
+  return { start, steps };
 
-  compile(steps: Steps): FlowGraph {
-    const end: FlowNode = { type: "end", code: undefined, explicit: false };
-    const start = this.#list(steps, end, { rejoin: end });
-    if (this.#steps.size === 0) throw new JobDefinitionError(`${this.#owner} has no steps.`);
-    const unknown = this.#targets.find((target) => !this.#steps.has(target));
-    if (unknown !== undefined) {
-      const known = [...this.#steps.keys()].sort().join(", ");
-      throw new JobDefinitionError(`${this.#owner} has no step "${unknown}" to go to. Its steps are: ${known}.`);
-    }
-    return { start, steps: this.#steps };
-  }
-
-  #list(list: Steps, last: FlowNode, context: BranchContext): FlowNode {
-    this.#checkList(list);
+  function compileList(list: Steps, last: FlowNode, context: BranchContext): FlowNode {
+    checkList(list);
     return list.reduceRight((next, element, index) => {
-      if (!isTransition(element)) return this.#step(element, next, context);
+      if (!isTransition(element)) return compileStep(element, next, context);
       const before = list.slice(0, index).findLast((each): each is Step => !isTransition(each))?.name;
-      return this.#transition(element, next, context, before);
+      return compileTransition(element, next, context, before);
     }, last);
   }
 
-  #step(step: Step, next: FlowNode, context: BranchContext): StepNode {
-    checkStep(step, this.#owner);
+  function compileStep(step: Step, next: FlowNode, context: BranchContext): StepNode {
+    checkStep(step, owner);
     const { name } = step;
-    if (this.#names.has(name)) {
-      throw new JobDefinitionError(`${this.#owner} has a second step named "${name}". Each needs a name of its own.`);
+    if (names.has(name)) {
+      throw new JobDefinitionError(`${owner} has a second step named "${name}". Each needs a name of its own.`);
     }
-    this.#names.add(name);
+    names.add(name);
 
     const branches = Object.entries(step.options.on ?? {}).map(([pattern, branch]): [string, FlowNode] => {
       const isFailure = namesFailed(pattern);
       const failed = context.failed ?? (isFailure ? name : undefined);
       const last: FlowNode = isFailure ? { type: "fail", code: undefined, again: failed } : next;
-      return [pattern, this.#list(branch, last, { from: name, rejoin: next, failed })];
+      return [pattern, compileList(branch, last, { from: name, rejoin: next, failed })];
     });
     const lists = step.type === "flow" ? [step.steps] : step.type === "split" ? step.branches : [];
-    this.#checkList(lists);
+    checkList(lists);
     // Steps that depend on a nested job's parameters can be checked only when those are known.
     if (step.type === "job" && typeof step.job.steps !== "function") planJob(step.job, {});
-    const inner = lists.map((list) => new FlowCompiler(`Flow "${name}"`, this.#names).compile(list));
+    const inner = lists.map((list) => compileFlow(list, `Flow "${name}"`, names));
 
     const node: StepNode = { type: "step", step, next, branches: new Map(branches), inner };
-    this.#steps.set(name, node);
+    steps.set(name, node);
     return node;
   }
 
-  #transition(transition: Transition, next: FlowNode, context: BranchContext, before: string | undefined): FlowNode {
+  function compileTransition(
+    transition: Transition,
+    next: FlowNode,
+    context: BranchContext,
+    before: string | undefined,
+  ): FlowNode {
     if ("code" in transition && transition.code !== undefined) checkExitCode(transition.code);
     switch (transition.type) {
       case "end":
@@ -130,24 +125,24 @@ class FlowCompiler {
       case "fail":
         return { type: "fail", code: transition.code, again: context.failed ?? context.from ?? before };
       case "goTo":
-        return this.#goTo(transition.target);
+        return goTo(transition.target);
       case "proceed":
         return context.rejoin;
       case "stop": {
         // A step that failed has not done its work, so a restart cannot simply go on after it.
         const target = transition.restartAt ?? context.failed;
         const name = `stop after ${before ?? context.from ?? "the start"}`;
-        return { type: "stop", name, next: target === undefined ? next : this.#goTo(target) };
+        return { type: "stop", name, next: target === undefined ? next : goTo(target) };
       }
     }
   }
 
-  #checkList(list: unknown): void {
-    if (!Array.isArray(list)) throw new JobDefinitionError(`${this.#owner}: steps and branches must be arrays.`);
+  function checkList(list: unknown): void {
+    if (!Array.isArray(list)) throw new JobDefinitionError(`${owner}: steps and branches must be arrays.`);
   }
 
-  #goTo(target: string): FlowNode {
-    this.#targets.push(target);
+  function goTo(target: string): FlowNode {
+    targets.push(target);
     return { type: "goTo", target };
   }
 }

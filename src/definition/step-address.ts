@@ -44,7 +44,7 @@ export async function importJob(address: StepAddress): Promise<Job> {
 }
 
 /** Builds the step at an address. */
-export function stepAt(job: Job, { params, step: name, partition }: StepAddress): Step {
+export function stepAt(job: Job, { params, step: name, partition }: Omit<StepAddress, "module" | "job">): Step {
   const step = allSteps(planJob(job, params)).find((each) => each.name === name);
   if (step && !partition) return step;
   if (step?.type === "partitioned" && partition) return stepOf(step, partition);

@@ -116,7 +116,7 @@ export class Sandbox implements AsyncDisposable {
     const name = typeof second === "string" ? second : subject.name;
     const { params: given = {}, jobContext = {} } = (typeof second === "string" ? third : second) ?? {};
     const params = await resolveParameters(whole, given);
-    const step = stepAt(whole, { module: whole.module, job: whole.name, params, step: name });
+    const step = stepAt(whole, { params, step: name });
     const seed = tasklet("(given)", (scope) =>
       Object.entries(jobContext).forEach(([key, value]) => scope.jobContext.set(key, value)),
     );

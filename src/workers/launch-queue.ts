@@ -12,7 +12,7 @@ import {
 import { Abort } from "../engine/abort.ts";
 import { launchParameters } from "../engine/launch-parameters.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
-import { BatchError, messageOf } from "../errors/errors.ts";
+import { codeOf, messageOf } from "../errors/errors.ts";
 import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
 import { findExecution, lastExecution, loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
@@ -78,95 +78,85 @@ export function notifyOfLaunch(
   return queue.add("launch", { id }, { jobId: `${id}-${starts}` });
 }
 
-/** Runs the jobs that have been queued for a pool. */
-export class LaunchService {
-  readonly #context: WorkerContext;
-  readonly #launches: QueuedLaunches;
-  readonly #pool: string;
-
-  constructor(context: WorkerContext, pool: string) {
-    this.#context = context;
-    this.#launches = new QueuedLaunches(context.environment.store);
-    this.#pool = pool;
+/** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
+export async function unownedLaunches(context: WorkerContext): Promise<QueuedLaunch[]> {
+  const found: QueuedLaunch[] = [];
+  for (const each of await context.launches.list()) {
+    if (each.pool !== context.queues.pool || !(each.job in context.versions)) continue;
+    if (context.job(each.job, each.version) && !(await hasLiveOwner(context, each))) found.push(each);
   }
+  return found;
+}
 
-  /** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
-  async unowned(): Promise<QueuedLaunch[]> {
-    const found: QueuedLaunch[] = [];
-    for (const each of await this.#launches.list()) {
-      if (each.pool !== this.#pool || !(each.job in this.#context.versions)) continue;
-      if (this.#context.job(each.job, each.version) && !(await this.#hasLiveOwner(each))) found.push(each);
-    }
-    return found;
-  }
-
-  async serve(id: string): Promise<void> {
-    const queued = await this.#launches.find(id);
-    const job = queued?.pool === this.#pool && this.#context.job(queued.job, queued.version);
-    if (!queued || !job || (await this.#hasLiveOwner(queued))) return;
-    const log = createLog(this.#context.environment.log, { job: job.name });
-    const last = await this.#executionOf(queued);
-    if (!last || !isOver(queued, last)) {
-      if (queued.starts < MAX_LOSSES) return this.#run(job, queued, log);
-      log.error(
-        `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
-      );
-    }
-    await this.#launches.remove(queued);
-  }
-
-  async #executionOf({ executionId }: QueuedLaunch): Promise<JobExecutionSummary | undefined> {
-    return executionId === null ? undefined : findExecution(this.#context.environment.store, executionId);
-  }
-
-  async #hasLiveOwner(queued: QueuedLaunch): Promise<boolean> {
-    const execution = await this.#executionOf(queued);
-    const lease = execution && (await readLease(this.#context.environment.store, execution.instance.id));
-    return lease !== undefined && ownerState(lease) === "alive";
-  }
-
-  async #run(job: Job, queued: QueuedLaunch, log: Log): Promise<void> {
-    const { environment, controls: worker } = this.#context;
-    if (worker.stop.signal.aborted) return;
-    const controls = { stop: new Abort(), abort: new Abort() };
-    try {
-      const params = fromStoredParameters(queued.parameters);
-      const condition = { type: "queued", id: queued.id } as const;
-      const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
-      log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
-      await this.#awaitEnd(queued.id, running, log);
-    } catch (error) {
-      if (error instanceof JobExecutionAlreadyRunningError) return;
-      if (error instanceof BatchError && error.code === SUPERSEDED) return;
-      // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
-      if (!(error instanceof JobExecutionError)) {
-        return this.#context.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
-      }
-      log.warn(error.message);
-      await this.#launches.remove(queued);
-    }
-  }
-
-  /** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
-  async #awaitEnd(id: string, running: RunningJob, log: Log): Promise<void> {
-    const { executionId, completion } = running;
-    const { stop, abort } = this.#context.controls;
-    const ended = completion.then(
-      ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
-      (error: unknown) => log.warn(messageOf(error)),
+/** Runs the queued launch that a message names, unless it is over or another worker has it. */
+export async function serveLaunch(context: WorkerContext, { id }: LaunchMessage): Promise<void> {
+  const queued = await context.launches.find(id);
+  const job = queued?.pool === context.queues.pool && context.job(queued.job, queued.version);
+  if (!queued || !job || (await hasLiveOwner(context, queued))) return;
+  const log = createLog(context.environment.log, { job: job.name });
+  const last = await executionOf(context, queued);
+  if (!last || !isOver(queued, last)) {
+    if (queued.starts < MAX_LOSSES) return run(context, job, queued, log);
+    log.error(
+      `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
     );
-    await settled(untilAborted(ended, stop.signal));
-    // Handed back first, or the stop would look like an operator's, and the request would be removed.
-    if (stop.signal.aborted) {
-      await settled(this.#launches.handBack(id));
-      running.stop();
-      await untilAborted(ended, abort.signal).catch((reason: unknown) => running.fail(reason));
-    }
-    await ended;
-    const queued = await this.#launches.find(id);
-    const last = queued && (await this.#executionOf(queued));
-    if (last && isOver(queued, last)) await this.#launches.remove(queued);
   }
+  await context.launches.remove(queued);
+}
+
+async function executionOf(
+  { store }: WorkerContext,
+  { executionId }: QueuedLaunch,
+): Promise<JobExecutionSummary | undefined> {
+  return executionId === null ? undefined : findExecution(store, executionId);
+}
+
+async function hasLiveOwner(context: WorkerContext, queued: QueuedLaunch): Promise<boolean> {
+  const execution = await executionOf(context, queued);
+  const lease = execution && (await readLease(context.store, execution.instance.id));
+  return lease !== undefined && ownerState(lease) === "alive";
+}
+
+async function run(context: WorkerContext, job: Job, queued: QueuedLaunch, log: Log): Promise<void> {
+  const { environment, controls: worker } = context;
+  if (worker.stop.signal.aborted) return;
+  const controls = { stop: new Abort(), abort: new Abort() };
+  try {
+    const params = fromStoredParameters(queued.parameters);
+    const condition = { type: "queued", id: queued.id } as const;
+    const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
+    log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
+    await awaitEnd(context, queued.id, running, log);
+  } catch (error) {
+    if (error instanceof JobExecutionAlreadyRunningError || codeOf(error) === SUPERSEDED) return;
+    // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
+    if (!(error instanceof JobExecutionError)) {
+      return context.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
+    }
+    log.warn(error.message);
+    await context.launches.remove(queued);
+  }
+}
+
+/** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
+async function awaitEnd(context: WorkerContext, id: string, running: RunningJob, log: Log): Promise<void> {
+  const { executionId, completion } = running;
+  const { stop, abort } = context.controls;
+  const ended = completion.then(
+    ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
+    (error: unknown) => log.warn(messageOf(error)),
+  );
+  await settled(untilAborted(ended, stop.signal));
+  // Handed back first, or the stop would look like an operator's, and the request would be removed.
+  if (stop.signal.aborted) {
+    await settled(context.launches.handBack(id));
+    running.stop();
+    await untilAborted(ended, abort.signal).catch((reason: unknown) => running.fail(reason));
+  }
+  await ended;
+  const queued = await context.launches.find(id);
+  const last = queued && (await executionOf(context, queued));
+  if (last && isOver(queued, last)) await context.launches.remove(queued);
 }
 
 /** Whether a request needs no further run, given that its execution has no live owner. */

@@ -21,6 +21,9 @@ export type WorkKind = "launches" | "partitions" | "chunks";
 
 export type Queue<Message, Answer = void> = BullMq.Queue<BullMq.Job<Message, Answer>>;
 
+/** The library types each backend apart. Only what both have is used here. */
+type Backend = BullMq.BackendFactory<BullMq.RedisQueueBackend>;
+
 /** Work is given up after this many workers in a row died with it, so that a poison record cannot kill them all. */
 export const MAX_LOSSES = 5;
 
@@ -56,7 +59,7 @@ export class Queues {
     this.location = this.#address?.location ?? redact(this.#url);
     this.pool = pool;
     // The repository's id is in the name, so that the workers of another repository never see these messages.
-    this.#prefix = `batchwright-${createHash("sha256").update(`${store.id} ${pool}`).digest("hex").slice(0, 16)}`;
+    this.#prefix = `batchwright-${createHash("sha256").update(`${store.id} ${pool}`).digest("hex").slice(0, 16)}-`;
     this.#log = log;
   }
 
@@ -70,11 +73,11 @@ export class Queues {
   }
 
   async #queue<Message, Answer>(kind: WorkKind, migrate: boolean): Promise<Queue<Message, Answer>> {
-    const { Queue, connection, backend } = await this.#library(migrate);
+    const { bullmq, connection, backend } = await this.#library(migrate);
     const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
     // Nobody reads the events, and each holds a copy of its message's answer.
     const options = { connection, defaultJobOptions, streams: { events: { maxLen: 10 } } };
-    return this.#ready(new Queue(`${this.#prefix}-${kind}`, options, backend)) as Promise<Queue<Message, Answer>>;
+    return (await this.#ready(new bullmq.Queue(this.#prefix + kind, options, backend))) as Queue<Message, Answer>;
   }
 
   /** Hands each message of a queue to `handle`, `slots` at a time. Call {@link queue} first. */
@@ -83,7 +86,7 @@ export class Queues {
     { slots, lease }: { slots: number; lease: number },
     handle: (message: Message) => Promise<Answer>,
   ): Promise<void> {
-    const { Worker, connection, backend } = await this.#library(false);
+    const { bullmq, connection, backend } = await this.#library(false);
     const options = {
       connection,
       concurrency: slots,
@@ -92,7 +95,7 @@ export class Queues {
       lockDuration: lease,
       stalledInterval: lease,
     };
-    await this.#ready(new Worker(`${this.#prefix}-${kind}`, ({ data }) => handle(data as Message), options, backend));
+    await this.#ready(new bullmq.Worker(this.#prefix + kind, ({ data }) => handle(data as Message), options, backend));
   }
 
   /** Takes no more messages. */
@@ -148,20 +151,13 @@ export class Queues {
     return new BrokerError(`Cannot ${what} at ${this.location}: ${redact(why)}`);
   }
 
-  async #library(migrate: boolean): Promise<
-    Pick<typeof BullMq, "Queue" | "Worker"> & {
-      connection: object;
-      backend: BullMq.BackendFactory<BullMq.RedisQueueBackend>;
-    }
-  > {
+  async #library(migrate: boolean): Promise<{ bullmq: typeof BullMq; connection: object; backend: Backend }> {
     const [bullmq] = await withPeers("Remote workers", this.#address ? "bullmq ioredis" : "bullmq pg", () =>
       Promise.all([import("bullmq"), this.#address && import("ioredis")]),
     );
-    const { Queue, Worker, createPostgresBackend, createRedisBackend } = bullmq;
     const connection = this.#address ? { url: this.#url } : { ...postgresConnection(this.#url), migrate };
-    // The library types each backend apart. Only what both have is used here.
-    const backend = (this.#address ? createRedisBackend : createPostgresBackend) as never;
-    return { Queue, Worker, connection, backend };
+    const backend = this.#address ? bullmq.createRedisBackend : (bullmq.createPostgresBackend as never);
+    return { bullmq, connection, backend };
   }
 }
 

@@ -10,10 +10,8 @@ import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import { settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { decode, encode } from "../values/codec.ts";
-import type { Duration } from "../values/duration.ts";
-import { versionOf } from "./job-version.ts";
-import { MAX_LOSSES, type Queue, type Queues } from "./queues.ts";
-import { WorkerWatch } from "./worker-watch.ts";
+import { MAX_LOSSES, type Queues } from "./queues.ts";
+import type { WorkerWatch } from "./worker-watch.ts";
 import type { WorkerContext } from "./worker.ts";
 
 export interface ChunkMessage {
@@ -38,79 +36,61 @@ const ANSWER_AGE = 600;
  * Has workers process a step's items. They commit nothing, so a request whose message or worker is lost is simply
  * made again.
  */
-export class RemoteChunking implements Transport {
-  readonly lanes = 8;
-  readonly requestMs = 500;
-  readonly #run: StepRun;
-  readonly #queues: Queues;
-  readonly #queue: Queue<ChunkMessage, ChunkReply>;
-  readonly #version: string;
-  readonly #watch: WorkerWatch;
-  #inFlight = 0;
+export async function remoteChunking(run: StepRun, queues: Queues, watch: WorkerWatch): Promise<Transport> {
+  const queue = await queues.queue<ChunkMessage, ChunkReply>("chunks");
+  let inFlight = 0;
   /** A quarter of what the last answer took. Asking sooner would only take a core from the workers. */
-  #firstPollMs = FIRST_POLL_MS;
+  let firstPollMs = FIRST_POLL_MS;
+  return { lanes: 8, requestMs: 500, process, close: () => queues.close() };
 
-  constructor(run: StepRun, queues: Queues, queue: Queue<ChunkMessage, ChunkReply>, waitFor: Duration) {
-    this.#run = run;
-    this.#queues = queues;
-    this.#queue = queue;
-    this.#version = versionOf(run.job.job);
-    this.#watch = new WorkerWatch(run, queues, this.#version, waitFor);
-  }
-
-  process(request: ProcessRequest, signal: AbortSignal): Promise<ProcessAnswer> {
+  function process(request: ProcessRequest, signal: AbortSignal): Promise<ProcessAnswer> {
     const { executionId } = request.step;
-    const message = { executionId, version: this.#version, step: this.#run.address.step, request: encode(request) };
-    if (this.#inFlight++ === 0) this.#watch.served();
-    return this.#answerTo(message, signal).finally(() => this.#inFlight--);
+    const message = { executionId, version: watch.version, step: run.address.step, request: encode(request) };
+    if (inFlight++ === 0) watch.served();
+    return askUntilAnswered(message, signal).finally(() => inFlight--);
   }
 
-  async #answerTo(message: ChunkMessage, signal: AbortSignal): Promise<ProcessAnswer> {
+  async function askUntilAnswered(message: ChunkMessage, signal: AbortSignal): Promise<ProcessAnswer> {
     for (;;) {
-      const reply = await untilAborted(this.#ask(message, signal), signal);
+      const reply = await untilAborted(ask(message, signal), signal);
       if (reply !== null) {
-        this.#watch.served();
+        watch.served();
         const outcome = JSON.parse(reply) as ChunkOutcome;
         if ("error" in outcome) throw unpackError(outcome.error);
         return outcome.answer;
       }
-      await this.#waiting();
+      await waiting();
       await sleep(LAST_POLL_MS);
     }
   }
 
   /** Called while no worker has the request. It throws if the job is stopping, or has waited too long. */
-  #waiting(): Promise<void> {
-    this.#run.windingDown.throwIfAborted();
-    return this.#watch.unserved();
-  }
-
-  close(): Promise<void> {
-    return this.#queues.close();
+  function waiting(): Promise<void> {
+    run.windingDown.throwIfAborted();
+    return watch.unserved();
   }
 
   /** Resolves to null if the request must be made again. */
-  async #ask(message: ChunkMessage, signal: AbortSignal): Promise<ChunkReply> {
-    const queue = this.#queue;
+  async function ask(message: ChunkMessage, signal: AbortSignal): Promise<ChunkReply> {
     const kept = { age: ANSWER_AGE };
-    const sent = await this.#queues.attempt(
+    const sent = await queues.attempt(
       queue.add("chunk", message, { jobId: randomUUID(), removeOnComplete: kept, removeOnFail: kept }),
     );
     const id = sent?.id;
     if (id === undefined) return null;
     try {
       const sentAt = performance.now();
-      for (let wait = this.#firstPollMs; !signal.aborted; wait *= 1.25) {
+      for (let wait = firstPollMs; !signal.aborted; wait *= 1.25) {
         await sleep(Math.min(wait, LAST_POLL_MS));
-        const state = await this.#queues.attempt(queue.getJobState(id));
+        const state = await queues.attempt(queue.getJobState(id));
         if (state === "completed") {
-          this.#firstPollMs = Math.max((performance.now() - sentAt) / 4, FIRST_POLL_MS);
-          return (await this.#queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
+          firstPollMs = Math.max((performance.now() - sentAt) / 4, FIRST_POLL_MS);
+          return (await queues.attempt(queue.getJob(id)))?.returnvalue ?? null;
         }
         // A processor's error comes back as an answer. A message fails only when too many workers died with it.
         if (state === "failed") throw tooManyLosses();
         if (state !== "waiting" && state !== "active") break;
-        if (state === "waiting" || !(await this.#watch.hasLiveWorker())) await this.#waiting();
+        if (state === "waiting" || !(await watch.hasLiveWorker())) await waiting();
       }
       return null;
     } finally {
@@ -144,7 +124,7 @@ async function answerTo(context: WorkerContext, message: ChunkMessage): Promise<
   const { job, params } = assignment;
   const request = decode(message.request) as ProcessRequest;
   const { name, partition } = request.step;
-  const step = stepAt(job, { module: job.module, job: job.name, params, step: message.step, partition });
+  const step = stepAt(job, { params, step: message.step, partition });
   if (step.type !== "chunk") throw new JobDefinitionError(`On a worker, "${name}" is no longer a chunk step.`);
 
   const { store, log } = context.environment;

@@ -16,7 +16,7 @@ import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import { versionOf } from "./job-version.ts";
 import { MAX_LOSSES, Queues, type Queue, type QueueOptions } from "./queues.ts";
-import { RemoteChunking } from "./remote-chunking.ts";
+import { remoteChunking } from "./remote-chunking.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
 export interface RemoteOptions extends QueueOptions {
@@ -34,12 +34,11 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   milliseconds(waitFor, "remote(): waitFor");
   const handler: PartitionHandler = {
     size: PRESUMED_WORKERS,
-    needs: {},
     versionOf: ({ job }) => versionOf(job.job),
     async handle(dispatch) {
       const { run } = dispatch;
       await closeAfter(new Queues(run.job.ownership.store, options, run.scope.log), async (queues) => {
-        const watch = new WorkerWatch(run, queues, versionOf(run.job.job), waitFor);
+        const watch = new WorkerWatch(run, queues, waitFor);
         const message = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
         const notifier = partitionNotifier(queues, await queues.queue<PartitionMessage>("partitions"), message);
         await monitorPartitions(dispatch, notifier, watch);
@@ -54,9 +53,7 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
     },
     async transport(run) {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
-      // A job without a version is refused before anything is opened.
-      versionOf(run.job.job);
-      return new RemoteChunking(run, queues, await queues.queue("chunks"), waitFor);
+      return remoteChunking(run, queues, new WorkerWatch(run, queues, waitFor));
     },
   };
   return services;

@@ -3,25 +3,27 @@ import { BatchError } from "../errors/errors.ts";
 import type { WorkerState } from "../domain/worker.ts";
 import type { StepRun } from "../engine/step-run.ts";
 import { listWorkers, WORKER_HEARTBEAT_MS } from "../repository/launches/workers.ts";
+import { versionOf } from "./job-version.ts";
 import type { Queues } from "./queues.ts";
 
 const LOOK_EVERY_MS = 3000;
 
 /** Keeps a step from waiting for ever for workers that are not there, or that have another definition of its job. */
 export class WorkerWatch {
+  /** The version of the job that a worker must have. */
+  readonly version: string;
   readonly #run: StepRun;
   readonly #queues: Queues;
-  readonly #version: string;
   readonly #waitFor: Duration;
   #servedAt = performance.now();
   #lookedAt = this.#servedAt;
   #told: string | undefined;
   #seen: { readonly at: number; readonly workers: Promise<WorkerState[]> } | undefined;
 
-  constructor(run: StepRun, queues: Queues, version: string, waitFor: Duration) {
+  constructor(run: StepRun, queues: Queues, waitFor: Duration) {
     this.#run = run;
     this.#queues = queues;
-    this.#version = version;
+    this.version = versionOf(run.job.job);
     this.#waitFor = waitFor;
   }
 
@@ -62,7 +64,7 @@ export class WorkerWatch {
       return `A worker is free, and gets nothing from the queue at ${location}.`;
     if (able[0]) return `The work is queued at ${location}, and a worker that is free listens at ${able[0].queue}.`;
     if (!live[0]) return `None in pool "${pool}" has job "${job.name}". Start one with: batchwright worker FILE`;
-    return `This is version ${this.#version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
+    return `This is version ${this.version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
   }
 
   /** The pool's live workers that have the job, in any version. */
@@ -77,6 +79,6 @@ export class WorkerWatch {
   }
 
   #fits({ versions }: WorkerState): boolean {
-    return versions[this.#run.job.job.name] === this.#version;
+    return versions[this.#run.job.job.name] === this.version;
   }
 }

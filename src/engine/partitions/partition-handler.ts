@@ -34,8 +34,8 @@ export interface Dispatch {
 export interface PartitionHandler {
   /** How many run at once. */
   readonly size: number;
-  /** How many steps and threads it runs in this process, for which connections must be reserved. */
-  readonly needs: { readonly steps?: number; readonly threads?: number };
+  /** What each running partition is to this process, for which connections must be reserved. Nothing if it is remote. */
+  readonly runsAs?: "steps" | "threads";
   /** The version of the job that its workers must have, if they load the job by themselves. */
   versionOf?(run: StepRun): string;
   /** Resolves when none of the partitions runs, and none is going to. */
@@ -61,11 +61,7 @@ async function runInSlots(
 }
 
 /** Reports how a partition that ran in this process has ended. */
-function noteEnd(
-  dispatch: Dispatch,
-  { number }: OfferedPartition,
-  { status, error }: Pick<Result, "status" | "error">,
-): void {
+function noteEnd(dispatch: Dispatch, number: number, { status, error }: Pick<Result, "status" | "error">): void {
   if (status === "FAILED") dispatch.failed(number, error);
   // A stop request can reach a partition, through its commit, before the job's heartbeat sees it. So it is passed on.
   if (status === "STOPPED" && !dispatch.stopping.aborted && !dispatch.signal.aborted) dispatch.run.job.stop();
@@ -75,14 +71,14 @@ function noteEnd(
 export function localHandler(size: number): PartitionHandler {
   return {
     size,
-    needs: { steps: size },
+    runsAs: "steps",
     handle(dispatch) {
       const { job } = dispatch.run;
       const { step, locks, stopping, signal } = dispatch;
       const host = { ...job, store: job.ownership.store, step, locks, stopping, signal };
       return runInSlots(dispatch, size, async (partition) => {
         const result = await runPartition(host, partition);
-        if (result) noteEnd(dispatch, partition, result);
+        if (result) noteEnd(dispatch, partition.number, result);
       });
     },
   };
@@ -112,7 +108,7 @@ const WIND_UP_MS = 3000;
 export function threadHandler(size: number): PartitionHandler {
   return {
     size,
-    needs: { threads: size },
+    runsAs: "threads",
     async handle(dispatch) {
       const { run, stopping, signal } = dispatch;
       const threads = new Map<number, Thread<PartitionCalls>>();
@@ -141,12 +137,9 @@ async function runIn(thread: Thread<PartitionCalls>, dispatch: Dispatch, offer: 
   const { run, offers, signal } = dispatch;
   const { ownership, instance } = run.job;
   try {
-    const ended = await thread.call(
-      "run",
-      { repository: ownership.store.source(), address: run.address, instance, offer },
-      signal,
-    );
-    if (ended) noteEnd(dispatch, offer, { status: ended.status, error: unpackError(ended.error) });
+    const request = { repository: ownership.store.source(), address: run.address, instance, offer };
+    const ended = await thread.call("run", request, signal);
+    if (ended) noteEnd(dispatch, offer.number, { status: ended.status, error: unpackError(ended.error) });
     return true;
   } catch (error) {
     if (signal.aborted || !(error instanceof BatchError) || error.code !== "THREAD_DIED") throw error;

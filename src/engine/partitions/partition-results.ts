@@ -14,7 +14,7 @@ import { conflictsAmong, WROTE } from "../context-conflicts.ts";
 import type { StepRun } from "../step-run.ts";
 import { checkedStepOf, sameOutput } from "./planning.ts";
 
-type Partitions = readonly StoredPartition[];
+export type Partitions = readonly StoredPartition[];
 
 /** Refuses a restart that would join old input to new. A partition that is unfinished checks its own as it resumes. */
 export async function verifyRestart(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
@@ -58,11 +58,8 @@ function checkGroups({ options: { by } }: PartitionedStep, partitions: Partition
 }
 
 /** Resolves to whether the strategy has a check of its own. */
-async function askStrategy(
-  { scope }: StepRun,
-  { options: { by } }: PartitionedStep,
-  stored: Partitions,
-): Promise<boolean> {
+async function askStrategy({ scope }: StepRun, step: PartitionedStep, stored: Partitions): Promise<boolean> {
+  const { by } = step.options;
   if (typeof by === "function" || !by.verify) return false;
   const partitions = stored.map((each) => (each.status === "COMPLETED" ? toResult(each) : asPlanned(each)));
   await untilAborted(by.verify(partitions, scope), scope.signal);
@@ -101,11 +98,7 @@ function checkSkips(step: PartitionedStep, partitions: Partitions): void {
 }
 
 /** Merges the partitions' changes to the job's context. A key that two have changed must be set by `aggregate`. */
-export async function aggregate(
-  { scope }: StepRun,
-  step: PartitionedStep,
-  partitions: readonly StoredPartition[],
-): Promise<void> {
+export async function aggregate({ scope }: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   const { jobContext } = scope;
   const results = partitions.map(toResult);
   const changes = results.flatMap(({ name, jobContextChanges }) =>

@@ -52,7 +52,25 @@ export async function runPartition(host: PartitionHost, offer: OfferedPartition)
       stopping: stopping.signal,
       stop,
     };
-    return await runOwnStep(job, host, ownership, abort.signal);
+    const { partition, stepName: name, visit } = ownership.offer;
+    const step = checkedStepOf(host.step, partition);
+    return await runStep(job, {
+      name,
+      visit,
+      signal: abort.signal,
+      options: step.options,
+      databases: databasesOf(step),
+      locks: new LockScope(ownership, { step: name, locks: undefined, steps: () => [] }, host.locks),
+      kind: step.type === "chunk" ? kindOf(step) : step.type,
+      reopen: false,
+      tellsSkips: false,
+      isContainer: false,
+      work: (run) => (step.type === "chunk" ? runChunks(run, step) : runTasklet(run, step)),
+      alongside:
+        (result, { claim, clock }) =>
+        (tx) =>
+          ownership.conclude(tx, endingOf(result), claim.counts.rollbacks, clock.time),
+    });
   } catch (error) {
     return await failToStart(ownership, error);
   } finally {
@@ -75,36 +93,9 @@ export async function failToStart(ownership: PartitionOwnership, error: unknown)
 
 /** The partitioned step of a job that was loaded anew. */
 export function partitionedStepOf(job: Job, params: JobParameters, name: string): PartitionedStep {
-  const step = stepAt(job, { module: job.module, job: job.name, params, step: name });
+  const step = stepAt(job, { params, step: name });
   if (step.type === "partitioned") return step;
   throw new JobDefinitionError(
     `Step "${name}" is not partitioned here. A job's steps must depend on its parameters alone.`,
   );
-}
-
-function runOwnStep(
-  job: StepHost,
-  host: PartitionHost,
-  ownership: PartitionOwnership,
-  signal: AbortSignal,
-): Promise<Result> {
-  const { partition, stepName: name, visit } = ownership.offer;
-  const step = checkedStepOf(host.step, partition);
-  return runStep(job, {
-    name,
-    visit,
-    signal,
-    options: step.options,
-    databases: databasesOf(step),
-    locks: new LockScope(ownership, { step: name, locks: undefined, steps: () => [] }, host.locks),
-    kind: step.type === "chunk" ? kindOf(step) : step.type,
-    reopen: false,
-    tellsSkips: false,
-    isContainer: false,
-    work: (run) => (step.type === "chunk" ? runChunks(run, step) : runTasklet(run, step)),
-    alongside:
-      (result, { claim, clock }) =>
-      (tx) =>
-        ownership.conclude(tx, endingOf(result), claim.counts.rollbacks, clock.time),
-  });
 }

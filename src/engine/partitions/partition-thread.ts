@@ -31,14 +31,6 @@ async function setUp({ repository, address, instance }: PartitionRequest): Promi
   storedParameters(job, params);
   const step = partitionedStepOf(job, params, address.step);
   const store = storeOf(await openRepository(...repository));
-  return {
-    store,
-    job,
-    params,
-    step,
-    instance,
-    listeners: job.listeners ?? [],
-    log: parent.log,
-    stopping: stopping.signal,
-  };
+  const { listeners = [] } = job;
+  return { store, job, params, step, instance, listeners, log: parent.log, stopping: stopping.signal };
 }

@@ -19,7 +19,7 @@ import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.t
 import type { StepRun } from "../step-run.ts";
 import { localHandler, threadHandler, type Dispatch, type PartitionHandler } from "./partition-handler.ts";
 import { checkedStepOf, planPartitions } from "./planning.ts";
-import { aggregate, verifyEnd, verifyRestart } from "./partition-results.ts";
+import { aggregate, verifyEnd, verifyRestart, type Partitions } from "./partition-results.ts";
 
 const REPORT_EVERY_MS = 1000;
 const PARTITIONS_PER_REPORT = 2000;
@@ -28,19 +28,15 @@ const MAX_NAMED = 5;
 /** Plans once, has the unfinished partitions run, and seals the step when all have completed. */
 export async function runPartitioned(run: StepRun, step: PartitionedStep, locks: LockScope): Promise<Result> {
   if (run.claim.checkpoint.phase === "working") {
-    const handler = handlerOf(step.options.workers);
     const isRestart = run.claim.checkpoint.seq > 0;
-    if (!isRestart) await planPartitions(run, step, handler.size);
+    if (!isRestart) await planPartitions(run, step, handlerOf(step.options.workers).size);
     const before = await report(run);
     if (isRestart) await verifyRestart(run, step, before);
-    const errors = new Map<number, unknown>();
     const unfinished = before.filter(({ status }) => status !== "COMPLETED");
-    try {
-      if (unfinished.length > 0) await dispatchPartitions(run, step, { handler, locks, unfinished, errors });
-    } catch (error) {
+    const errors = await dispatchPartitions(run, step, locks, unfinished).catch(async (error: unknown) => {
       await settled(report(run).then((left) => fenceTargets(run, step, left)));
       throw error;
-    }
+    });
 
     const partitions = await report(run);
     await settled(fenceTargets(run, step, partitions));
@@ -61,38 +57,27 @@ function handlerOf(workers: Workers = 1): PartitionHandler {
   return "threads" in workers ? threadHandler(workers.threads) : remoteServices(workers).handler;
 }
 
-interface DispatchOptions {
-  readonly handler: PartitionHandler;
-  readonly locks: LockScope;
-  readonly unfinished: readonly StoredPartition[];
-  /** Is filled with the error of each partition that fails, by the partition's number. */
-  readonly errors: Map<number, unknown>;
-}
-
-/** Offers partitions to a handler. However that ends, none is offered or held afterwards. */
+/**
+ * Offers partitions to the step's handler, and resolves to the error of each that has failed, by its number.
+ * However that ends, none is offered or held afterwards.
+ */
 async function dispatchPartitions(
   run: StepRun,
   step: PartitionedStep,
-  { handler, locks, unfinished, errors }: DispatchOptions,
-): Promise<void> {
+  locks: LockScope,
+  unfinished: Partitions,
+): Promise<Map<number, unknown>> {
+  const errors = new Map<number, unknown>();
+  if (!unfinished[0]) return errors;
+  const handler = handlerOf(step.options.workers);
   const { ownership, onMismatch } = run.job;
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;
   const offers = new PartitionOffers(ownership, plan);
   const settings = { token, leaseDuration, onMismatch, version: handler.versionOf?.(run) };
+  const common = { plan, visit, executionId, instanceId, settings, step: step.name };
   const partitions = unfinished.map((each) => {
-    const partition = asPlanned(each);
-    return {
-      plan,
-      visit,
-      executionId,
-      instanceId,
-      settings,
-      partition,
-      number: each.number,
-      step: step.name,
-      stepName: each.stepName,
-    };
+    return { ...common, partition: asPlanned(each), number: each.number, stepName: each.stepName };
   });
   const [stopping, ended] = [new Abort(run.job.stopping), new Abort()];
   const failed: Dispatch["failed"] = (number, error) => {
@@ -100,46 +85,36 @@ async function dispatchPartitions(
     if (step.options.onFailure === "stop") stopping.abort(new Cancellation("Another partition has failed."));
   };
   const { signal } = run.scope;
-  const { steps = 0, threads = 0 } = handler.needs;
-  const release = store.business.budget.reserve({
-    steps: Math.min(steps, unfinished.length),
-    threads: Math.min(threads, unfinished.length),
-  });
-  const reporting = keepReporting(run, unfinished[0]?.count ?? 0, ended.signal);
+  const { runsAs, size } = handler;
+  const release = runsAs && store.business.budget.reserve({ [runsAs]: Math.min(size, unfinished.length) });
+  const reporting = keepReporting(run, unfinished[0].count, ended.signal);
   try {
-    if (steps + threads > 0) await openDatabases(run, step, unfinished);
+    if (runsAs) await openDatabases(run, step, unfinished);
     await offers.offer(settings);
     await handler.handle({ run, step, locks, offers, partitions, stopping: stopping.signal, signal, failed });
     signal.throwIfAborted();
     await offers.revoke(endingOf(STOPPED));
+    return errors;
   } catch (error) {
     if (!(error instanceof OwnershipLostError)) await offers.revoke(endingOf(resultOf(error, {})));
     throw error;
   } finally {
     ended.abort(undefined);
     stopping.release();
-    release();
+    release?.();
     await reporting;
   }
 }
 
 /** Finds out before any work that a database is away, or has too few connections. */
-async function openDatabases(
-  { job }: StepRun,
-  step: PartitionedStep,
-  partitions: readonly StoredPartition[],
-): Promise<void> {
+async function openDatabases({ job }: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   const named = partitions.flatMap((each) => Object.values(databasesOf(checkedStepOf(step, each))));
   const bySource = new Map([undefined, ...named].map((each) => [each?.source, each]));
   for (const each of bySource.values()) await job.ownership.store.business.open(each);
 }
 
 /** Fences unfinished partitions in their business databases, so that a displaced worker cannot commit there later. */
-async function fenceTargets(
-  { job }: StepRun,
-  step: PartitionedStep,
-  partitions: readonly StoredPartition[],
-): Promise<void> {
+async function fenceTargets({ job }: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   const { store } = job.ownership;
   // A partition that ran in this process fenced its own checkpoint when it ended.
   if (!isRemote(step.options.workers)) return;
@@ -147,12 +122,8 @@ async function fenceTargets(
     const { status, checkpoint, stepName } = partition;
     if (status === "COMPLETED" || !checkpoint?.kind.endsWith(ELSEWHERE)) continue;
     const database = await store.business.open(databasesOf(checkedStepOf(step, partition)).target);
-    await shutOutOf(store, database, {
-      ...checkpoint,
-      job: job.instance.jobName,
-      instance: job.instance.key,
-      step: stepName,
-    });
+    const { jobName, key } = job.instance;
+    await shutOutOf(store, database, { ...checkpoint, job: jobName, instance: key, step: stepName });
   }
 }
 
@@ -175,7 +146,7 @@ async function keepReporting(run: StepRun, count: number, signal: AbortSignal): 
 /** The step's own error, which names the failed partitions. Each of those has stored its own failure already. */
 async function failureOf(
   { job: { ownership } }: StepRun,
-  partitions: readonly StoredPartition[],
+  partitions: Partitions,
   errors: ReadonlyMap<number, unknown>,
 ): Promise<Error> {
   const failed = partitions.filter(({ number }) => errors.has(number));
