@@ -42,11 +42,6 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   LATE_STATEMENT: EXIT.notRestartable,
 };
 
-/** For an error that kept a command from doing its work. */
-function exitCodeOfError(error: unknown): number {
-  return (error instanceof BatchError ? BY_ERROR_CODE[error.code] : undefined) ?? EXIT.failed;
-}
-
 /** For an execution that has ended. Whatever the job maps, only one that completed exits 0. */
 export function exitCodeOfExecution({ status, exitStatus }: JobExecutionSummary, { exitCodes = {} }: Job): number {
   const own = Object.hasOwn(exitCodes, exitStatus.code) ? exitCodes[exitStatus.code] : undefined;
@@ -65,5 +60,5 @@ export function refuse(error: unknown, json: boolean | undefined, own?: Identity
   report(refusalLines(failure), "error");
   if (json) void printJson(result);
   tellStarter({ started: false, result });
-  return exitCodeOfError(error);
+  return (error instanceof BatchError ? BY_ERROR_CODE[error.code] : undefined) ?? EXIT.failed;
 }

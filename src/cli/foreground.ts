@@ -99,7 +99,9 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
       started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
       const result = { ...started, status: "STARTED", repository: repository.location };
       tellStarter({ started: true, result });
-      const stopAcknowledging = onProcessSignal(acknowledgeSignal);
+      const stopAcknowledging = onProcessSignal((signal) =>
+        logMessage("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`),
+      );
       return await completion.finally(stopAcknowledging);
     } catch (error) {
       if (error instanceof JobFailedError || error instanceof JobStoppedError) return error.execution;
@@ -119,10 +121,6 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
     const message = "The job's code called process.exit(), or waits for something that can never happen.";
     process.exitCode = giveUp(new BatchError("EXITED_EARLY", message));
   }
-}
-
-function acknowledgeSignal(signal: string): void {
-  logMessage("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`);
 }
 
 async function conclude(execution: JobExecution, job: Job, options: ForegroundOptions): Promise<void> {

@@ -183,14 +183,13 @@ function addReadingVerbs(program: Command): void {
 }
 
 function withLaunchOptions(command: Command): Command {
+  const remedy = new Option(
+    "--on-mismatch <remedy>",
+    "if a business database and the repository disagree about a step",
+  );
   return withLogOptions(command)
     .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
-    .addOption(
-      new Option("--on-mismatch <remedy>", "if a business database and the repository disagree about a step").choices([
-        "adopt",
-        "start-over",
-      ]),
-    )
+    .addOption(remedy.choices(["adopt", "start-over"]))
     .option("--accept-late-statement", "resume although a statement came after its commit, and never ran")
     .addOption(new Option("--condition <json>").argParser((json): unknown => JSON.parse(json)).hideHelp())
     .addOption(new Option("--piped-parameters").hideHelp())
@@ -213,6 +212,7 @@ function statuses(text: string): BatchStatus[] {
 }
 
 function addServeVerb(program: Command): void {
+  const purge = new Option("--purge-older-than <age>", "every hour, purge what ended longer ago, such as 90d");
   withLogOptions(verb(program, "serve", "serve the dashboard and the HTTP API, and run the jobs' schedules"))
     .argument("[FILE...]", "the modules whose jobs may be launched and restarted")
     .option("--port <port>", "the port to listen on, or 0 for any that is free", port, 4680)
@@ -226,11 +226,7 @@ function addServeVerb(program: Command): void {
     .option("--start-timeout <duration>", "how long a job's process may take to start (default: 2m, plus --lease)")
     .option("--no-schedules", "do not start the jobs' scheduled runs")
     .option("--no-auto-resume", "do not resume executions whose processes have died")
-    .addOption(
-      new Option("--purge-older-than <age>", "every hour, purge what ended longer ago, such as 90d").conflicts(
-        "readOnly",
-      ),
-    )
+    .addOption(purge.conflicts("readOnly"))
     .option("--purge-archive <directory>", "first write what is purged there, as JSON Lines")
     .action(async (files: string[], options: ServeOptions) => {
       if (files[0] !== undefined) await handOverIfNeeded(files[0]);
@@ -248,10 +244,8 @@ function collect(value: string, earlier: readonly string[] = []): string[] {
 }
 
 function addWorkerVerbs(program: Command, exitWith: (code: number) => void): void {
-  withLogOptions(
-    withQueue(verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs")),
-    { telemetry: false },
-  )
+  const worker = verb(program, "worker", "serve the partitions, steps, chunks and queued launches of jobs");
+  withLogOptions(withQueue(worker), { telemetry: false })
     .argument("<FILE...>", "the .ts or .js modules that export the jobs")
     .option("--slots <count>", "how many partitions to run at once", positiveInteger, 1)
     .option("--lease <duration>", "how long this process may be silent and keep a queued job (default: 30s)")

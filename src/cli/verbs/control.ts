@@ -6,11 +6,7 @@ import { formatCount, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 
-export interface StopOptions extends CommonOptions {
-  readonly wait?: boolean;
-}
-
-export function stop(id: number, options: StopOptions): Promise<void> {
+export function stop(id: number, options: CommonOptions & { readonly wait?: boolean }): Promise<void> {
   return operate(options, async (operator) => {
     const asked = await operator.stop(id);
     return options.wait ? operator.waitFor(id) : asked;

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../errors/errors.ts";
 import { createJobRunner, type JobRunnerOptions } from "../../operations/job-runner.ts";
-import { supervise, type SuperviseOptions } from "../../operations/supervise.ts";
+import { supervise } from "../../operations/supervise.ts";
 import { keepHidden } from "../../secrets/redact.ts";
 import { createHandler, isLoopback } from "../../server/handler.ts";
 import { listen } from "../../server/listen.ts";
@@ -33,7 +33,10 @@ const WIND_UP_MS = 5000;
 export async function serve(files: readonly string[], options: ServeOptions): Promise<void> {
   const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease, startTimeout } = options;
   const token = takeToken(options);
-  const superviseOptions = superviseOptionsOf(options);
+  const { schedules, autoResume, purgeOlderThan: olderThan, purgeArchive: archive } = options;
+  const retention = olderThan === undefined ? undefined : { olderThan, archive };
+  if (archive !== undefined && !retention) throw new UsageError("--purge-archive needs --purge-older-than.");
+  const superviseOptions = { log: logEntry, schedules, autoResume, retention };
   if (options.json) reserveStandardOutput();
   const paths = [...new Set(files.map(locateJobFile))];
   const jobs = await loadJobs(paths);
@@ -62,13 +65,6 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
 
 function briefly(work: Promise<void> | undefined): Promise<void> {
   return Promise.race([work, sleep(WIND_UP_MS)]);
-}
-
-function superviseOptionsOf(options: ServeOptions): SuperviseOptions {
-  const { schedules, autoResume, purgeOlderThan: olderThan, purgeArchive: archive } = options;
-  if (olderThan !== undefined) return { log: logEntry, schedules, autoResume, retention: { olderThan, archive } };
-  if (archive !== undefined) throw new UsageError("--purge-archive needs --purge-older-than.");
-  return { log: logEntry, schedules, autoResume };
 }
 
 /** The token is never an argument, which any user of the host could read, and no job inherits it. */
