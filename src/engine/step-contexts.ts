@@ -39,9 +39,13 @@ export class StepContexts {
     return this.context.isShared || this.jobContext.isShared;
   }
 
+  get writes(): number {
+    return this.context.writes + this.jobContext.writes;
+  }
+
   /** Stays equal for as long as user code cannot have changed them. */
   get version(): number {
-    return this.isShared ? Number.NaN : this.context.writes + this.jobContext.writes;
+    return this.isShared ? Number.NaN : this.writes;
   }
 
   remember(snapshot = new Snapshot(this.#claim.checkpoint.key)): Snapshot {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { JobDefinitionError } from "../errors/errors.ts";
 import { settled, type Awaitable } from "../runtime/awaitable.ts";
 
 /** How long the callbacks of a call that has failed are waited for. */
@@ -55,17 +56,30 @@ export class AsyncCallbacks {
   }
 }
 
-/** Calls `work` with a list of its own, and waits for the callbacks that it leaves running. */
-export async function callWithItems<Item, T>(items: readonly Item[], work: (list: Item[]) => Awaitable<T>): Promise<T> {
+/**
+ * Calls `work` with a list of its own, and waits for the callbacks that it leaves running. With `refusal`, they are an
+ * error, because the result of `work` would lack what they are still to do.
+ */
+export async function callWithItems<Item, T>(
+  items: readonly Item[],
+  work: (list: Item[]) => Awaitable<T>,
+  refusal?: string,
+): Promise<T> {
   const callbacks = new AsyncCallbacks();
   try {
     const result = await work(callbacks.watch([...items]));
-    await callbacks.pending();
+    const pending = callbacks.pending();
+    await pending;
+    if (pending && refusal) throw new JobDefinitionError(refusal);
     return result;
   } finally {
     await callbacks.drain();
   }
 }
+
+export const LOOSE_IN_PROCESS_CHUNK =
+  "processChunk returned while an async callback that it gave to forEach or map was still running. " +
+  "Use for…of, or await Promise.all(items.map(…)).";
 
 const watchers = new WeakMap<object, AsyncCallbacks>();
 

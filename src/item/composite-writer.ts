@@ -1,11 +1,12 @@
 import { settled, type Awaitable } from "../runtime/awaitable.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { WriteScope } from "../domain/scope.ts";
-import { cannotRepeat, Snapshot } from "../values/snapshot.ts";
+import { cannotRepeat, Snapshot, type Change } from "../values/snapshot.ts";
 import {
   closeAll,
   leavesItemsAlone,
   toWriter,
+  writeShare,
   type ItemWriter,
   type OpenWriter,
   type WriteFunction,
@@ -25,7 +26,7 @@ export function routingWriter<Item, Route extends string>(
 ): ItemWriter<Item> {
   const routes = new Map(Object.entries<Writer<Item>>(writers));
   return fanOut(routes, (items) => {
-    const shares = new Map([...routes.keys()].map((route) => [route, items.slice(0, 0)]));
+    const shares = new Map([...routes.keys()].map((route) => [route, [] as Item[]]));
     for (const item of items) {
       const route = choose(item);
       const share = shares.get(route);
@@ -86,18 +87,20 @@ function openFanOut<Item>(parts: readonly Part<Item>[], divide: Divide<Item> | u
     return new Map(parts.map(({ name }, index) => [name, states[index]]));
   };
   const pipelined = parts.every(({ open }) => open.pipelined);
-  /** Calls each writer, and yields what it returns. No writer sees what an earlier one did to the items or their list. */
+  /** Calls each writer, and yields what it returns. What one does to the items is hidden until all have had them. */
   function* writes(items: readonly Item[], scope: WriteScope): Generator<Awaitable<unknown>> {
     const shareOf = divide?.(items);
+    const hidden: Change[] = [];
     for (const [index, { name, open }] of parts.entries()) {
-      const share = shareOf?.(name) ?? (leavesItemsAlone(open) ? items : items.slice());
-      const isShared = !shareOf && !leavesItemsAlone(open) && index < parts.length - 1;
-      const snapshot = isShared ? new Snapshot(scope.step.key).take(items).release() : undefined;
-      if (share.length > 0) yield open.write(share, scope);
-      snapshot?.restore();
-      if (snapshot?.obstacle)
-        throw cannotRepeat(`The next writer cannot be given the items as they were: ${snapshot.obstacle}`);
+      const share = shareOf?.(name) ?? items;
+      if (share.length === 0) continue;
+      const hides = !shareOf && !leavesItemsAlone(open) && (index < parts.length - 1 || hidden.length > 0);
+      const snapshot = hides ? new Snapshot(scope.step.key).take(items) : undefined;
+      if (snapshot) scope.tx.onRollback(() => snapshot.release());
+      yield writeShare(open, share, scope);
+      if (snapshot) hide(snapshot, hidden);
     }
+    for (const change of hidden) change.redo();
   }
   const writeInTurn = async (items: readonly Item[], scope: WriteScope): Promise<void> => {
     for (const writing of writes(items, scope)) await writing;
@@ -112,4 +115,15 @@ function openFanOut<Item>(parts: readonly Part<Item>[], divide: Divide<Item> | u
     finish: (scope) => collect((open) => open.finish?.(scope)),
     close: () => closeAll(parts.map(({ open }) => open)),
   };
+}
+
+/** Undoes a writer's changes, and adds them to those that are `hidden`. */
+function hide(snapshot: Snapshot, hidden: Change[]): void {
+  const earlier = new Set(hidden.map(({ object }) => object));
+  const changes = snapshot.restore();
+  const clashes = changes.some(({ object, isShared }) => isShared && earlier.has(object));
+  const { obstacle = clashes ? "two of them change an object that items share. Change it in only one" : "" } =
+    snapshot.release();
+  if (obstacle) throw cannotRepeat(`The writers cannot each be given the items as they were: ${obstacle}`);
+  for (const change of changes) hidden.push(change);
 }

@@ -4,6 +4,7 @@ import type { DatabaseRef } from "../domain/transaction.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import { after, type Awaitable } from "../runtime/awaitable.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
+import { callWithItems } from "./async-callbacks.ts";
 
 /**
  * A target for items. A writer that only uses `scope.tx` needs nothing but `write`. One that keeps output elsewhere,
@@ -54,6 +55,16 @@ export interface OpenWriter<Item, State = unknown> {
 
 export function leavesItemsAlone({ pipelined, callsJobCode }: OpenWriter<never>): boolean {
   return pipelined === true && !callsJobCode;
+}
+
+/** For a writer that hands items on to another, which gets a list of its own and has its async callbacks waited for. */
+export function writeShare<Item>(
+  writer: OpenWriter<Item>,
+  items: readonly Item[],
+  scope: WriteScope,
+): Awaitable<unknown> {
+  if (writer.pipelined) return writer.write(writer.callsJobCode ? [...items] : items, scope);
+  return callWithItems(items, (list) => writer.write(list, scope));
 }
 
 /** The short form of a writer. */

@@ -3,7 +3,7 @@ import type { Database } from "../database/database.ts";
 import { guarded, missStatement } from "../database/guarded-transaction.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
-import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
+import { toWriter, writeShare, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 
@@ -57,7 +57,7 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
       this.#kept.length = Math.min(length, this.#kept.length);
       this.#isStale = true;
     });
-    await this.#call(await this.#current(scope), scope, (own) => this.#writer.write(items, own));
+    await this.#call(await this.#current(scope), scope, (own) => writeShare(this.#writer, items, own));
     this.#kept.push(items);
   };
 
@@ -89,7 +89,7 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
     if (this.#tx && !this.#isStale) return this.#tx;
     await this.#tx?.rollback();
     const tx = (this.#tx = this.#view.target.begin({}));
-    for (const items of this.#kept) await this.#call(tx, scope, (own) => this.#writer.write(items, own));
+    for (const items of this.#kept) await this.#call(tx, scope, (own) => writeShare(this.#writer, items, own));
     this.#isStale = false;
     return tx;
   }

@@ -4,16 +4,30 @@ import { ELEMENTS, ENTRIES, ENUMERABLE, FIELDS, partsOf, type StatePart } from "
 /** The most keys and values that one snapshot records, and how deep they may be nested. */
 const [MAX_VALUES, MAX_DEPTH] = [20_000_000, 1000];
 
-/** A snapshot's hold on an object, from when it is taken until it is released. */
-interface Hold {
+/** Who has a nested object, from the first snapshot of it until the last is released. */
+interface Use {
+  readonly object: object;
   readonly owner: unknown;
-  isReleased: boolean;
+  snapshots: number;
+  /** The latest snapshot that has met it, by number, in which of its values, and whether in another too. */
+  metBy: number;
+  metIn: number;
+  isShared: boolean;
+  /** Whether the work of two owners has had it at once. Restoring it for either would undo the other's changes. */
+  isContended: boolean;
 }
 
-const holds = new Map<object, Hold>();
+const uses = new Map<object, Use>();
 
-/** Objects that the work of two owners has had at once. Restoring one for either would undo the other's changes. */
-const contended = new WeakSet<object>();
+let snapshotsTaken = 0;
+
+/** A change that has been undone. */
+export interface Change {
+  readonly object: object;
+  /** Whether more than one of the values that were recorded lead to the object. */
+  readonly isShared: boolean;
+  redo(): void;
+}
 
 /** The header of each record in a log: the object, which part of its state, and where the record ends. */
 const HEADER = 3;
@@ -31,9 +45,9 @@ export class Snapshot {
   #length = 0;
   /** How many objects with state out of reach have been met. */
   #hidden = 0;
-  #hold: Hold | undefined;
-  /** Each nested object, followed by the hold that it had before. */
-  #held: (object | Hold | undefined)[] = [];
+  #number = 0;
+  #root = 0;
+  #uses: Use[] | undefined;
   #tables: LookupTable[] | undefined;
 
   /** Calls that take turns have the same `owner`. */
@@ -46,24 +60,19 @@ export class Snapshot {
   take(values: readonly unknown[]): this {
     this.release();
     this.#length = 0;
+    this.#number = ++snapshotsTaken;
     this.obstacle = this.#tables = undefined;
-    for (const value of values) if (typeof value === "object" && value !== null) this.#record(value, 0);
+    for (this.#root = 0; this.#root < values.length; this.#root++) {
+      const value = values[this.#root];
+      if (typeof value === "object" && value !== null) this.#record(value, 0);
+    }
     return this;
   }
 
   /** Says that the call's work is over, so that others may have the same objects. */
   release(): this {
-    const hold = this.#hold;
-    if (!hold) return this;
-    hold.isReleased = true;
-    for (let at = 0; at < this.#held.length; at += 2) {
-      const [object, before] = [this.#held[at] as object, this.#held[at + 1] as Hold | undefined];
-      if (holds.get(object) !== hold) continue;
-      if (before && !before.isReleased) holds.set(object, before);
-      else holds.delete(object);
-    }
-    this.#hold = undefined;
-    this.#held = [];
+    if (this.#uses) for (const use of this.#uses) if (--use.snapshots === 0) uses.delete(use.object);
+    this.#uses = undefined;
     return this;
   }
 
@@ -72,29 +81,35 @@ export class Snapshot {
   }
 
   /** Puts back all that can be put back. Where that is not all, it sets {@link obstacle}. */
-  restore(): void {
-    for (const { object, part, values } of this.#changes()) {
-      if (contended.has(object)) this.obstacle ??= CONTENDED;
+  restore(): Change[] {
+    const undone: Change[] = [];
+    for (const { object, part, values, now } of this.#changes()) {
+      const use = uses.get(object);
+      if (use?.isContended) this.obstacle ??= CONTENDED;
       else if (!part.write(object, values)) this.obstacle ??= "an object was changed and then frozen";
+      else undone.push({ object, isShared: use?.isShared === true, redo: () => part.write(object, now) });
     }
     if (this.#tables?.some((table) => !table.verify())) this.obstacle ??= TABLE_CHANGED;
+    return undone;
   }
 
-  *#changes(): Generator<{ object: object; part: StatePart; values: unknown[] }> {
+  *#changes(): Generator<{ object: object; part: StatePart; values: unknown[]; now: unknown[] }> {
     const log = this.#log;
     const now: unknown[] = [];
     for (let at = 0; at < this.#length; at = log[at + 2] as number) {
       const [object, part, start] = [log[at] as object, log[at + 1] as StatePart, at + HEADER];
       const count = (log[at + 2] as number) - start;
-      let isSame = part.read(object, now, 0) === count;
+      const length = part.read(object, now, 0);
+      let isSame = length === count;
       for (let index = 0; isSame && index < count; index++) isSame = Object.is(now[index], log[start + index]);
-      if (!isSame) yield { object, part, values: log.slice(start, start + count) };
+      if (!isSame) yield { object, part, values: log.slice(start, start + count), now: now.slice(0, length) };
     }
   }
 
   #record(object: object, depth: number): void {
-    // This is several times quicker than asking for the prototype.
-    if (object.constructor === Object) return this.#recordPart(object, ENUMERABLE, depth);
+    // This is several times quicker than asking for the prototype. An iterator has no constructor of its own, but a tag.
+    if (object.constructor === Object && !(Symbol.toStringTag in object))
+      return this.#recordPart(object, ENUMERABLE, depth);
     const prototype = Object.getPrototypeOf(object) as object | null;
     if (prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
     if (prototype === Array.prototype) return this.#recordPart(object, ELEMENTS, depth);
@@ -136,20 +151,26 @@ export class Snapshot {
   }
 
   #recordNested(object: object, depth: number): void {
-    const hold = (this.#hold ??= { owner: this.#owner, isReleased: false });
-    const other = holds.get(object);
-    if (other === hold) return;
+    let use = uses.get(object);
+    if (use?.metBy === this.#number) return void (use.isShared ||= use.metIn !== this.#root);
     if (this.#length > MAX_VALUES || depth > MAX_DEPTH) return void (this.obstacle ??= TOO_LARGE);
-    if (other && this.#usesTables && other.owner !== hold.owner) contended.add(object);
-    holds.set(object, hold);
-    this.#held.push(object, other);
+    if (!use)
+      uses.set(
+        object,
+        (use = { object, owner: this.#owner, snapshots: 0, metBy: 0, metIn: 0, isShared: false, isContended: false }),
+      );
+    use.snapshots++;
+    use.metBy = this.#number;
+    use.metIn = this.#root;
+    use.isContended ||= this.#usesTables && use.owner !== this.#owner;
+    (this.#uses ??= []).push(use);
     if (!this.#usesTables) return this.#record(object, depth);
 
     const table = lookupTables.get(object);
     if (table?.isTrusted()) return void (this.#tables ??= []).push(table);
     const start = this.#length;
     this.#record(object, depth);
-    const size = this.#length - start;
+    const size = this.#length - start + (ArrayBuffer.isView(object) ? object.byteLength / 64 : 0);
     if (table) table.count(object, size);
     else if (size > TABLE_SIZE) lookupTables.set(object, new LookupTable());
   }
@@ -159,7 +180,7 @@ export class Snapshot {
 const TABLE_SIZE = 200;
 
 /** It is one if it has been in this many snapshots, which recorded this many values of it, and has never changed. */
-const [TABLE_SNAPSHOTS, TABLE_VALUES] = [32, 5_000_000];
+const [TABLE_SNAPSHOTS, TABLE_VALUES] = [32, 500_000];
 
 const VERIFY_EVERY = 1000;
 

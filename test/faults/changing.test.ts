@@ -50,7 +50,7 @@ function oneByOne(plan) {
     charge(item, isSerial(plan) ? totals : undefined);
     if (fate === "filtered" || fate === "unwritable") continue;
     if (plan.writer === "composite") {
-      // The first writer's changes are taken back for the second, also those to what the items share.
+      // The first writer's changes are hidden from the second.
       charge(twins[item.id]);
       lines.push(`[${item.id},${VALUES[item.kind][1](twins[item.id].value, 1)}]\n`);
     }
@@ -64,9 +64,7 @@ function oneByOne(plan) {
   return { rows, context, file: lines.join("") };
 }
 
-/** The rows without the count that their items share, which each call of a composite's first writer begins anew. */
-const comparable = (plan, rows) =>
-  rows.map(({ id, note }) => [id, plan.writer === "composite" ? note.replace(/ \d+$/, "") : note]);
+const comparable = (rows) => rows.map(({ id, note }) => [id, note]);
 
 /** The server's own deadlock error at the row that the table `fault` names. A sequence outlasts the rollback. */
 const DEADLOCKS = {
@@ -114,24 +112,20 @@ onEachDatabase("processors and writers that change all that they are given", (di
       });
 
       const model = oneByOne(plan);
-      const rows = comparable(plan, await query("select id, note from posted order by id"));
+      const rows = comparable(await query("select id, note from posted order by id"));
       const [{ context, failures: errors }] = execution.steps;
       if (execution.status !== "COMPLETED") {
         const reasons = [
           plan.records.some(({ kind }) => kind === "private") && "Vault has private state",
-          mode === "concurrency" &&
-            plan.shares &&
-            plan.writer !== "table" &&
-            "shares with work running at the same time",
           mode === "atomic" && dialect !== "sqlite" && "atomic step was lost",
         ];
         const message = expect.stringMatching(reasons.filter(Boolean).join("|") || /^$/);
         expect(errors).toMatchObject([{ code: "CANNOT_REPEAT", message }]);
-        expect(rows).toEqual(comparable(plan, model.rows).slice(0, rows.length));
+        expect(rows).toEqual(comparable(model.rows).slice(0, rows.length));
         return;
       }
       completed++;
-      expect(rows).toEqual(comparable(plan, model.rows));
+      expect(rows).toEqual(comparable(model.rows));
       expect(context).toEqual(model.context);
       if (plan.writer === "composite") expect(readFileSync(path, "utf8")).toBe(model.file);
       plan.records.forEach(({ fate }, id) => {

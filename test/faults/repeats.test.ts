@@ -14,7 +14,7 @@ import {
   ValidationError,
 } from "batchwright";
 import { jsonLinesWriter } from "batchwright/files";
-import { tableWriter } from "batchwright/sql";
+import { atLeastOnce, database, tableWriter } from "batchwright/sql";
 import { describe, expect, test } from "vitest";
 import { failureOf, insertItems, numbers, range, testBatch } from "../support/batch.ts";
 import { onEachServer, scratchDirectory } from "../support/databases.ts";
@@ -252,6 +252,105 @@ describe("the contexts", () => {
   });
 });
 
+describe("an object that items share", () => {
+  const writers = {
+    "a deadlock": (write) => {
+      const isFirst = firstTimes();
+      return (items) =>
+        sleep(5).then(() => (items[0].id === 21 && isFirst() ? Promise.reject(deadlock()) : write(items)));
+    },
+    "a composite writer": (write) => compositeWriter([() => sleep(5), write]),
+  };
+
+  test.each(Object.keys(writers))("keeps what the reader does to it, through %s", async (way) => {
+    const { launcher } = await testBatch("sqlite");
+    const [account, written] = [{ lines: 0 }, []];
+    function* lines() {
+      for (const id of range(1, 50)) yield { id, line: ++account.lines, account };
+    }
+    const load = step("load", { chunkSize: 10 })
+      .read(iterableReader(lines))
+      .write(writers[way]((items) => written.push(...items.map(({ line }) => line))));
+
+    await launcher.run(only(load));
+
+    expect(written).toEqual(range(1, 50));
+  });
+
+  test.each(Object.keys(writers))("keeps what concurrent processors do to it, through %s", async (way) => {
+    const { launcher } = await testBatch("sqlite");
+    const [merchant, written] = [{ invoices: 0 }, []];
+    const load = step("load", { chunkSize: 10, concurrency: 4 })
+      .read(numbers(100))
+      .process(async (id) => ({ id: await sleep(1, id), invoice: ++merchant.invoices, merchant }))
+      .write(writers[way]((items) => written.push(...items.map(({ invoice }) => invoice))));
+
+    await launcher.run(only(load));
+
+    expect(written.toSorted((a, b) => a - b)).toEqual(range(1, 100));
+  });
+
+  test("is written again by a built-in writer as it was, whatever later chunks would make of it", async () => {
+    const { launcher } = await testBatch("sqlite");
+    const [account, isFirst, committed] = [{ balance: 0 }, firstTimes(), []];
+    let balance;
+    const writer = {
+      pipelined: true,
+      write: (items, { tx }) => {
+        const seen = (balance = items[0].account.balance);
+        tx.onCommit(() => void committed.push(seen));
+      },
+      flush: () => sleep(5, balance).then((seen) => (seen === 20 && isFirst() ? Promise.reject(deadlock()) : seen)),
+    };
+    const load = step("load", { chunkSize: 10 })
+      .read(numbers(40))
+      .process(() => (account.balance++, { account }))
+      .write({ open: () => writer });
+
+    await launcher.run(only(load));
+
+    expect(committed).toEqual([10, 20, 30, 40]);
+  });
+
+  test("keeps the changes of one of several writers, and cannot be changed by two", async () => {
+    const { launcher } = await testBatch("sqlite");
+    const book = { total: 0 };
+    const post = (items) => items.forEach((item) => item.book.total++);
+    const jobOf = (name, writers) =>
+      job(name, {
+        steps: [
+          step("s", { chunkSize: 2 })
+            .read(numbers(6))
+            .process(() => ({ book }))
+            .write(compositeWriter(writers)),
+        ],
+      });
+
+    await launcher.run(jobOf("one", [post, () => {}]));
+
+    expect(book.total).toBe(6);
+    expect((await failureOf(launcher.run(jobOf("two", [post, post])))).message).toMatch(/two of them change an object/);
+  });
+});
+
+test("a reader keeps its count in the context when a read outlasts commitAfter and a write is repeated", async () => {
+  const { launcher } = await testBatch("sqlite");
+  const isFirst = firstTimes();
+  const reader = {
+    open(at = 0, { context }) {
+      const stats = { read: 0 };
+      context.set("stats", stats);
+      const read = () => sleep(8).then(() => (at < 6 ? (stats.read++, { records: [++at] }) : null));
+      return { position: () => at, read };
+    },
+  };
+  const load = step("load", { commitAfter: "2ms", retry })
+    .read(reader)
+    .write(([n]) => sleep(20).then(() => n > 1 && isFirst() && Promise.reject(new Error("Not yet."))));
+
+  expect((await launcher.run(only(load))).steps[0].context.get("stats")).toEqual({ read: 6 });
+});
+
 describe("writers side by side", () => {
   test("are each given the items and their list as the processor left them", async () => {
     const { launcher } = await testBatch("sqlite");
@@ -341,24 +440,33 @@ describe("an async callback on a chunk's items", () => {
     expect(orders).toEqual([{ fee: 5 }, { fee: 5 }]);
   });
 
-  test("is waited for in processChunk, whose results must not be promises", async () => {
+  test.each([
+    ["is left running", (all) => (all.forEach(async (item) => (item.n = await sleep(10, 7))), all), /still running/],
+    ["gives the results", (all) => all.map(async (item) => item), /Promise.all/],
+  ])("is refused in processChunk if it %s", async (_, process, message) => {
     const { launcher, items } = await testBatch("sqlite");
-    const jobOf = (name, process) =>
-      job(name, {
-        steps: [
-          step("s")
-            .read(iterableReader(() => [{ n: 1 }]))
-            .processChunk(process)
-            .write(tableWriter("items")),
-        ],
-      });
+    const load = step("load")
+      .read(iterableReader(() => [{ n: 1 }]))
+      .processChunk(process)
+      .write(tableWriter("items"));
 
-    await launcher.run(jobOf("a", (all) => (all.forEach(async (item) => (item.n = await sleep(10, 7))), all)));
+    expect((await failureOf(launcher.run(only(load)))).message).toMatch(message);
+    expect(await items()).toEqual([]);
+  });
 
-    expect(await items()).toEqual([7]);
-    expect((await failureOf(launcher.run(jobOf("b", (all) => all.map(async (item) => item))))).message).toMatch(
-      /Promise.all/,
+  test("is waited for inside atLeastOnce", async () => {
+    const [{ launcher }, other] = [await testBatch("sqlite"), await testBatch("sqlite")];
+    const write = (chunk, scope) => ways.forEach(chunk, async (n) => insertItems([await sleep(5, n)], scope));
+
+    await launcher.run(
+      only(
+        step("load")
+          .read(numbers(3))
+          .write(atLeastOnce(write, { database: database(other.url) })),
+      ),
     );
+
+    expect(await other.items()).toEqual(range(1, 3));
   });
 });
 

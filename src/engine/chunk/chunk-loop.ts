@@ -54,10 +54,7 @@ async function pipeline(run: StepRun, step: ChunkStep): Promise<void> {
   const window = new ChunkWindow({ run, step: threads?.step ?? step, overlap, threads, commits }, reader, halt);
 
   try {
-    for await (const chunk of window.processed()) {
-      clock.enter("write");
-      await commits.add(chunk);
-    }
+    for await (const chunk of window.processed()) await window.handOver(() => commits.add(chunk));
   } catch (thrown) {
     await window.cancel();
     // Earlier chunks are not at fault, so they commit first. If one of them fails, its error is the step's.

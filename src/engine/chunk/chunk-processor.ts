@@ -2,7 +2,7 @@ import type { ChunkStep } from "../../definition/chunk-step.ts";
 import type { FailureSite } from "../../domain/failure.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { callWithItems } from "../../item/async-callbacks.ts";
+import { callWithItems, LOOSE_IN_PROCESS_CHUNK } from "../../item/async-callbacks.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import {
   defined,
@@ -159,6 +159,8 @@ export class ChunkProcessing {
               onFailure?.();
             }
           }
+          // A result may hold an object that the writer has just now, which it must then not restore.
+          if (overlap.window > 0 && !(outcome instanceof Failed)) undo?.items.take([outcome]);
           if (index > this.#taken) early.set(index, outcome);
           else this.#take(outcome, "process");
           while (early.size > 0 && early.has(this.#taken)) this.#take(removed(early, this.#taken), "process");
@@ -207,7 +209,7 @@ export class ChunkProcessing {
     const { beforeProcess, afterProcess } = this.#pipeline.run.hooks;
     const items = spread(values);
     if (beforeProcess) for (const item of items) await beforeProcess(item, scope);
-    const results = await callWithItems(items, (list) => process(list, scope));
+    const results = await callWithItems(items, (list) => process(list, scope), LOOSE_IN_PROCESS_CHUNK);
     if (results?.length !== items.length || results.some(isPromiseLike)) {
       throw new JobDefinitionError(
         `processChunk was given ${items.length} items and returned ${describe(results)}. ` +

@@ -33,7 +33,7 @@ export class ChunkReader {
   readonly scope: StepScope;
   /** Where their use of the contexts goes while they are ahead of their chunk's turn. */
   readonly overlays: Contexts<ContextOverlay>;
-  /** Whether the reader has looked at a context in a read. A serial step then reads each chunk in its turn. */
+  /** Whether the reader has used a context in a read. A serial step then reads each chunk in its turn. */
   usesContexts = false;
   readonly #run: StepRun;
   readonly #step: ChunkStep;
@@ -66,7 +66,8 @@ export class ChunkReader {
     this.#run = run;
     this.#step = step;
     this.#halt = halt;
-    this.#isAhead = isParallel(step);
+    // With `commitAfter` any read may outlast its chunk, and so be ahead of its turn.
+    this.#isAhead = isParallel(step) || commitAfter !== undefined;
     this.overlays = eachContext((name) => new ContextOverlay(name, () => run.contexts[name]));
     this.scope = { ...run.scope, ...eachContext((name) => this.#contextOf(name)), signal: abort.signal };
     this.#commitAfter = commitAfter === undefined ? undefined : milliseconds(commitAfter, "commitAfter");
@@ -83,7 +84,9 @@ export class ChunkReader {
 
   /** The next chunk. At the end of the input it is empty. */
   async next(isAhead: boolean): Promise<Chunk> {
-    this.#isAhead = isAhead;
+    this.#isAhead = isAhead || this.#commitAfter !== undefined;
+    const { contexts } = this.#run;
+    const { writes } = contexts;
     await this.#giveWay();
     const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
     const chunk = new Chunk(this.#position, this.#count);
@@ -91,11 +94,7 @@ export class ChunkReader {
     while (chunk.size < chunkSize && chunk.bytes < MAX_CHUNK_BYTES && !this.#hasEnded && !chunk.enlist) {
       const limit = chunkSize - chunk.size;
       this.#reading ??= this.#withRetries(() => this.#read(limit));
-      if (due !== undefined && !(await settlesWithin(this.#reading, due - performance.now()))) {
-        // The read goes on, for the next chunk.
-        this.#isAhead = true;
-        break;
-      }
+      if (due !== undefined && !(await settlesWithin(this.#reading, due - performance.now()))) break;
       const batch = await this.#reading;
       this.#reading = undefined;
       this.#hasEnded = batch === null;
@@ -106,6 +105,8 @@ export class ChunkReader {
       if (this.#commitAfter !== undefined && chunk.size > 0) due ??= performance.now() + this.#commitAfter;
       if (due !== undefined && performance.now() >= due) break;
     }
+    // It may also have the step's own context, from a listener.
+    this.usesContexts ||= !isAhead && contexts.writes > writes;
     this.#count += chunk.size;
     return chunk;
   }

@@ -9,6 +9,7 @@ import type { ChunkReader } from "./chunk-reader.ts";
 import type { Chunk } from "./chunk.ts";
 import { checkUnchanged, ContextOverlay, cut } from "./context-overlay.ts";
 import { Lanes } from "./lanes.ts";
+import { SharedObjects } from "./shared-objects.ts";
 import { checkSkipLimit } from "./skipping.ts";
 
 /** How many records for each lane may wait behind the chunk in hand, so that one slow item does not idle the rest. */
@@ -47,6 +48,10 @@ export class ChunkWindow {
   #reading: Promise<void> | undefined;
   #hasEnded = false;
   #count = 0;
+  readonly #sharedByRecords = new SharedObjects();
+  readonly #sharedByResults = new SharedObjects();
+  /** While the writer has items that may share objects with other chunks. */
+  #isExclusive = false;
   /** In a parallel step, the contexts as the writer has left them. */
   #written: Contexts<string> | undefined;
 
@@ -80,12 +85,25 @@ export class ChunkWindow {
       run.windingDown.throwIfAborted();
       run.clock.enter("process");
       await head.takeTurn();
-      this.#fill();
       yield head.chunk;
       this.#chunks.shift();
       this.#held.records -= head.chunk.size;
       this.#held.bytes -= head.chunk.bytes;
     }
+  }
+
+  /** Calls `write` for the chunk in hand. If items share objects, nothing else runs until it has committed. */
+  async handOver(write: () => Promise<void>): Promise<void> {
+    const { run, step, overlap, commits } = this.#pipeline;
+    run.clock.enter("write");
+    this.#isExclusive = this.#sharedByResults.arePossible && (overlap.restores || overlap.window === 0);
+    this.#fill();
+    if (!this.#isExclusive) return write();
+    // A read that is under way may be waiting for this very commit, or for a slow source.
+    const mayWait = overlap.restores && !this.#chunks[0]?.chunk.enlist && step.options.commitAfter === undefined;
+    if (mayWait) await settled(untilAborted(this.#reading, this.#halt.signal));
+    await this.#lanes.exclusively(() => write().then(() => commits.drain()));
+    this.#isExclusive = false;
   }
 
   /** Cancels the work on the chunks that are left, and waits for it to end. */
@@ -122,6 +140,8 @@ export class ChunkWindow {
     const { run, overlap } = this.#pipeline;
     const [head, next] = this.#chunks;
     if (!head) return true;
+    // A failed call is undone, and with it whatever the reader has done meanwhile to an object that items share.
+    if ((this.#isExclusive && overlap.restores) || this.#sharedByRecords.arePossible) return false;
     // Nothing can keep a reader that is ahead from an object of the contexts to which user code holds a reference.
     if (overlap.window === 0)
       return !next && overlap.readsAhead && !this.#reader.usesContexts && !run.contexts.isShared;
@@ -133,19 +153,21 @@ export class ChunkWindow {
 
   /** A chunk of a serial step is processed in its turn, with the real contexts. */
   #leaveForTurn(chunk: Chunk, rank: number): void {
-    const { run, commits } = this.#pipeline;
+    const { run, step, overlap, commits } = this.#pipeline;
     const applyReading = cut(this.#reader.overlays);
     const takeTurn = async (): Promise<void> => {
       applyReading(run.contexts);
       if (chunk.size === 0) return;
-      // The first chunk has to show whether the step's code holds on to objects of the contexts.
-      if (rank > 0) this.#fill();
+      if (step.options.skip ?? step.options.retry) this.#sharedByRecords.lookAt(chunk.values);
+      // The first chunk has to show whether the step's code holds on to objects that its stages share.
+      if (rank > 0 && !(overlap.restores && this.#sharedByResults.arePossible)) this.#fill();
       const setting = { lanes: this.#lanes, rank, scope: this.#scope, windingDown: run.windingDown };
       const processing = new ChunkProcessing(this.#pipeline, chunk, setting);
       await commits.beforeProcessing();
       await processing.admit(run.scope);
       run.site = processing.site;
       await processing.process();
+      this.#sharedByResults.lookAt(chunk.values);
     };
     this.#chunks.push({ chunk, rank, takeTurn });
   }
@@ -168,7 +190,7 @@ export class ChunkWindow {
     const overlays = eachContext((name) => ContextOverlay.readOnly(name, reader.overlays[name].encode()));
     Object.assign(scope, overlays);
     const applyReading = cut(reader.overlays);
-    const processed = admitted.then(() => processing.process());
+    const processed = admitted.then(() => processing.process()).then(() => this.#sharedByResults.lookAt(chunk.values));
     processed.catch(() => this.#cancelAfter(rank - 1));
 
     const takeTurn = async (): Promise<void> => {

@@ -49,6 +49,11 @@ export class ChunkWriter {
     return this.#writer.pipelined === true && !(beforeWrite ?? afterWrite ?? onWriteError ?? onSkip ?? onChunkError);
   }
 
+  /** Whether user code is given the items, which a rollback then restores. */
+  get restoresItems(): boolean {
+    return !this.isUnobserved || !leavesItemsAlone(this.#writer);
+  }
+
   /** Whether it has output outside the transaction, which a rollback cannot take back once it has been flushed. */
   get flushes(): boolean {
     return this.#writer.flush !== undefined;
@@ -173,7 +178,7 @@ export class ChunkWriter {
     const places = chunk.placesIn(from, to);
     const write = (list: unknown[], scope: WriteScope): unknown => this.#writer.write(list, withPlaces(scope, places));
     // A chunk that has its contexts was left alone by its first attempt, and later chunks may be changing them by now.
-    if (chunk.contexts || (this.isUnobserved && leavesItemsAlone(this.#writer))) {
+    if (chunk.contexts || !this.restoresItems) {
       // A writer may encode all that it is given as one string, and those have a limit.
       const step = Math.ceil(items.length / Math.max(1, chunk.resultBytes / MAX_CHUNK_BYTES));
       for (let at = 0; at < items.length; at += step) {

@@ -19,6 +19,7 @@ export class Lanes {
   #free: number;
   readonly #waiting: Work[] = [];
   readonly #underWay = new Set<Promise<void>>();
+  #isClosed = false;
   #stride = 1;
   #countdown = 1;
   #lastRead = performance.now();
@@ -36,6 +37,15 @@ export class Lanes {
       this.#waiting.splice(this.#waiting.findLastIndex((other) => other.rank <= rank) + 1, 0, work);
       this.#fill();
     });
+  }
+
+  /** Starts no piece until `work` has ended, and calls that once those under way have. */
+  async exclusively(work: () => Promise<void>): Promise<void> {
+    this.#isClosed = true;
+    await this.idle();
+    await work();
+    this.#isClosed = false;
+    this.#fill();
   }
 
   /** Resolves when the pieces that are under way have ended. */
@@ -57,7 +67,7 @@ export class Lanes {
   }
 
   #fill(): void {
-    while (this.#free > 0 && this.#waiting[0]) {
+    while (!this.#isClosed && this.#free > 0 && this.#waiting[0]) {
       const work = this.#waiting[0];
       const piece = work.start();
       if (!piece) {

@@ -12,6 +12,8 @@ export interface Overlap {
   readonly window: number;
   /** How many chunks may still be committing when the next is processed. */
   readonly commits: number;
+  /** Whether a failed write restores its items, and so would undo what other stages did meanwhile to objects that items share. */
+  readonly restores: boolean;
 }
 
 /** Hooks that are called while a chunk is read or processed, and so could tell that the one before has not committed. */
@@ -31,16 +33,17 @@ export function isParallel({ stages, options: { concurrency = 1, threads, worker
 /** Overlaps whatever the step has asked for, and whatever else nothing can observe. `requests` is how many its threads take. */
 export function overlapOf(run: StepRun, step: ChunkStep, writer: ChunkWriter, requests: number | undefined): Overlap {
   const { hooks, target, scope } = run;
+  const restores = writer.restoresItems;
   let overlap: Overlap;
   if (isParallel(step)) {
     const lanes = step.options.concurrency ?? requests ?? 1;
     // A call of processChunk takes a whole chunk into its lane, and so may a request to a thread.
     const window = 2 + (step.stages.some(({ each }) => each === "chunk") ? lanes : (requests ?? 0));
-    overlap = { readsAhead: true, lanes, window, commits: 0 };
+    overlap = { readsAhead: true, lanes, window, commits: 0, restores };
   } else {
     const isUnobserved = writer.isUnobserved && !target.isAtomic && !EARLY_HOOKS.some((name) => hooks[name]);
     const commits = !isUnobserved ? 0 : writer.flushes ? COMMITS_WITH_SYNC : COMMITS_WITHOUT;
-    overlap = { readsAhead: !hooks.beforeRead && !hooks.onReadError, lanes: 1, window: 0, commits };
+    overlap = { readsAhead: !hooks.beforeRead && !hooks.onReadError, lanes: 1, window: 0, commits, restores };
   }
   scope.log.debug("The step's stages overlap.", { ...overlap });
   return overlap;

@@ -5,7 +5,7 @@ import { hasImported } from "../../definition/job-module.ts";
 import { matches } from "../../domain/error-kinds.ts";
 import type { StepIdentity, StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { callWithItems } from "../../item/async-callbacks.ts";
+import { callWithItems, LOOSE_IN_PROCESS_CHUNK } from "../../item/async-callbacks.ts";
 import { placesByItem, withPlaces } from "../../item/idempotency-key.ts";
 import { defined } from "../../item/item-processor.ts";
 import { isPromiseLike } from "../../runtime/awaitable.ts";
@@ -114,7 +114,7 @@ export async function serveRequest(
   const calls =
     stage.each === "item"
       ? items.map((item, at) => () => stage.process(item, withPlaces(scope, place.bind(null, at))))
-      : [() => callWithItems(items, (list) => stage.process(list, withPlaces(scope, places)))];
+      : [() => callWithItems(items, (list) => stage.process(list, withPlaces(scope, places)), LOOSE_IN_PROCESS_CHUNK)];
 
   const outcomes: Outcome[] = [];
   const lanes = new Lanes(1);

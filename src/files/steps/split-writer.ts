@@ -1,6 +1,6 @@
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
-import { closeAll, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
+import { closeAll, writeShare, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
 import { isPromiseLike } from "../../runtime/awaitable.ts";
 import { show } from "../../values/bad-value.ts";
 import { checkCount, checkKeys } from "../../values/option-checks.ts";
@@ -108,7 +108,7 @@ function openSplit<Item>(
       }
       for (const [output, share] of shares) {
         output.isDirty = true;
-        const writing = (writers.get(output.name) ?? (await open(output))).write(share, chunk);
+        const writing = writeShare(writers.get(output.name) ?? (await open(output)), share, chunk);
         if (isPromiseLike(writing)) await writing;
       }
     },
