@@ -217,6 +217,7 @@ export class StepTarget {
     const { checkpoint, counts } = this.claim;
     try {
       run.scope.signal.throwIfAborted();
+      run.scope.log.warn(`Finding out what has committed: ${messageOf(cause)}`);
       await this.claim.evict();
       this.claim = await this.#claimAgain();
     } catch (error) {

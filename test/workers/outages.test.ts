@@ -96,7 +96,7 @@ describePostgres("a step on a worker", () => {
 
     repository.away(true);
     allow(300);
-    await only.printed(/Going back to the last commit/);
+    await only.printed(/Finding out what has committed/);
     await sleep(2000);
     repository.away(false);
 
