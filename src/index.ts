@@ -34,9 +34,33 @@ export { rejectReader } from "./repository/history/reject-reader.ts";
 export type { Duration } from "./values/duration.ts";
 export type { ExecutionContext } from "./domain/execution-context.ts";
 export type { Log, LogEntry } from "./secrets/log.ts";
-export type { Origin } from "./errors/origin.ts";
-export type { Backoff, ErrorMatcher, RetryPolicy, SkipPolicy } from "./domain/policies.ts";
-export { retry, type RetryEvent, type RetryOptions } from "./domain/retry.ts";
+export {
+  type Origin,
+  BatchError,
+  DatabaseError,
+  DataError,
+  ExecutionContextError,
+  InputChangedError,
+  JobDefinitionError,
+  JobParametersError,
+  LockTimeoutError,
+  OwnershipLostError,
+  ParseError,
+  SkipLimitExceededError,
+  StartLimitExceededError,
+  TimeoutError,
+  TransactionError,
+  ValidationError,
+} from "./errors/errors.ts";
+export {
+  type Backoff,
+  type ErrorMatcher,
+  type RetryPolicy,
+  type SkipPolicy,
+  retry,
+  type RetryEvent,
+  type RetryOptions,
+} from "./domain/retry.ts";
 export type { StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
 export type { Column, Cursor, DatabaseReader, DatabaseRef, Table, Transaction } from "./domain/transaction.ts";
 
@@ -62,23 +86,6 @@ export type { Reject, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
 
 // Errors
-export {
-  BatchError,
-  DatabaseError,
-  DataError,
-  ExecutionContextError,
-  InputChangedError,
-  JobDefinitionError,
-  JobParametersError,
-  LockTimeoutError,
-  OwnershipLostError,
-  ParseError,
-  SkipLimitExceededError,
-  StartLimitExceededError,
-  TimeoutError,
-  TransactionError,
-  ValidationError,
-} from "./errors/errors.ts";
 export {
   JobExecutionAlreadyRunningError,
   JobExecutionError,

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { RetryPolicy, SkipPolicy } from "../domain/policies.ts";
+import type { RetryPolicy, SkipPolicy } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { withFastSpread } from "../item/fast-spread.ts";

@@ -1,3 +1,4 @@
+import type { DatabaseRef } from "../domain/transaction.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys, checkName } from "../values/option-checks.ts";
@@ -62,4 +63,27 @@ export function checkLocks(locks: Locks | undefined, what: string): void {
   checkKeys(locks, ["shared", "exclusive", "timeout"], `${what}: locks`);
   for (const resource of lists.flat()) checkName(resource, `${what}: a resource`);
   if (locks.timeout !== undefined) milliseconds(locks.timeout, `${what}: locks.timeout`);
+}
+
+/** A step's databases. Undefined stands for the repository's. */
+export interface StepDatabases {
+  /** What its readers, writers and look-ups use unless they name another. */
+  readonly usual: DatabaseRef | undefined;
+  /** Where its transactions run, and its checkpoint is kept. */
+  readonly target: DatabaseRef | undefined;
+}
+
+/** Refuses a step that would write to two databases, since one checkpoint cannot commit together with both. */
+export function databasesOf(step: Step): StepDatabases {
+  const usual = step.type === "chunk" || step.type === "tasklet" ? step.options.database : undefined;
+  const needed = step.type === "chunk" ? (step.writer.databases ?? []).map((each) => each ?? usual) : [];
+  const all = usual ? [usual, ...needed] : needed;
+  if (all.some((each) => each !== undefined && !each.source)) {
+    throw new JobDefinitionError(`Step "${step.name}" names a database that was not made with database(url).`);
+  }
+  if (new Set(all.map((each) => each?.source)).size <= 1) return { usual, target: all[0] };
+  throw new JobDefinitionError(
+    `Step "${step.name}" writes to two databases, and a chunk can commit exactly once in only one. ` +
+      "Use a step for each, or wrap the writers of one database in atLeastOnce().",
+  );
 }

@@ -1,4 +1,4 @@
-import type { RetryPolicy } from "../domain/policies.ts";
+import type { RetryPolicy } from "../domain/retry.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";

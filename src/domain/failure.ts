@@ -1,5 +1,4 @@
-import { BatchError, causeChain, codeOf, messageOf } from "../errors/errors.ts";
-import { describeOrigin, type Origin } from "../errors/origin.ts";
+import { BatchError, causeChain, codeOf, describeOrigin, messageOf, type Origin } from "../errors/errors.ts";
 import { redact } from "../secrets/redact.ts";
 import type { Phase } from "./step-execution.ts";
 

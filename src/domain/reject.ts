@@ -1,4 +1,4 @@
-import type { Origin } from "../errors/origin.ts";
+import type { Origin } from "../errors/errors.ts";
 import { hideSecrets, knowsSecrets } from "../secrets/redact.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import type { Phase } from "./step-execution.ts";

@@ -1,9 +1,50 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { types } from "node:util";
+import {
+  BatchError,
+  causeChain,
+  codeOf,
+  DatabaseError,
+  DataError,
+  JobDefinitionError,
+  type DatabaseErrorKind,
+} from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import { milliseconds } from "../values/duration.ts";
-import { checkMatcher, isDataError, isTransient, matches } from "./error-kinds.ts";
-import { BatchError, JobDefinitionError } from "../errors/errors.ts";
-import type { Backoff, RetryPolicy } from "./policies.ts";
+import { milliseconds, type Duration } from "../values/duration.ts";
+
+type ErrorClass = abstract new (...args: never[]) => Error;
+
+/** Error classes, which also match an error by one of its causes, or a predicate on the error as it was thrown. */
+export type ErrorMatcher = ErrorClass | readonly ErrorClass[] | ((error: unknown) => boolean);
+
+/** Which bad records a step may pass over. */
+export interface SkipPolicy {
+  /** How many, in all phases and over all executions of the instance. */
+  readonly limit: number;
+  /** The default is data errors: parse, validation and constraint. A fault of the machine is never skipped. */
+  readonly on?: ErrorMatcher;
+}
+
+/** Which failures are tried again, and how often. */
+export interface RetryPolicy {
+  /** How many tries in all, the first included. */
+  readonly attempts: number;
+  /** The default is every error but those that would only come again: bad data, bad SQL and misuse. */
+  readonly on?: ErrorMatcher;
+  /** The first wait, or the whole schedule. */
+  readonly backoff?: Duration | Backoff;
+}
+
+export interface Backoff {
+  /** The wait after the first failure. Default `"100ms"`. */
+  readonly initial?: Duration;
+  /** Each wait is this many times the one before. Default 2. */
+  readonly multiplier?: number;
+  /** The longest wait. Default `"30s"`, or `initial` if that is longer. */
+  readonly max?: Duration;
+  /** The share of each wait, from 0 to 1, that may be taken off it at random. Default 0.25. */
+  readonly jitter?: number;
+}
 
 /** A failed attempt that is about to be made again. */
 export interface RetryEvent {
@@ -113,4 +154,53 @@ export function checkRetryPolicy(policy: RetryPolicy, what: string): void {
   if (!(multiplier >= 1 && jitter >= 0 && jitter <= 1)) {
     throw new JobDefinitionError(`${what}: backoff needs a multiplier of 1 or more, and a jitter from 0 to 1.`);
   }
+}
+
+export function matches(matcher: ErrorMatcher, error: unknown): boolean {
+  if (typeof matcher !== "function") return matcher.some((each) => matches(each, error));
+  // Classes and predicates are both functions. Some libraries' error classes do not extend Error, but all are `class`es.
+  const isClass = matcher === Error || matcher.prototype instanceof Error || /^class\b/.test(String(matcher));
+  // A predicate that says "anything but X" would be true of an X's cause, so it is given the error alone.
+  if (!isClass) return (matcher as (error: unknown) => boolean)(error);
+  return causeChain(error).some((link) => link instanceof matcher);
+}
+
+export function checkMatcher(matcher: ErrorMatcher | undefined, what: string): void {
+  if ([matcher].flat().some(types.isAsyncFunction)) {
+    throw new JobDefinitionError(`${what}: the predicate for on must not be async, since any promise counts as true.`);
+  }
+  if (matcher === undefined || [matcher].flat().every((each) => typeof each === "function")) return;
+  throw new JobDefinitionError(`${what}: on takes error classes, as in [TypeError], or a predicate.`);
+}
+
+export function databaseErrorKind(error: unknown): DatabaseErrorKind | undefined {
+  return causeChain(error).find((link) => link instanceof DatabaseError)?.kind;
+}
+
+/** Whether the record is at fault: it did not parse, failed a schema, or broke a constraint. */
+export function isDataError(error: unknown): boolean {
+  const isSchemaError = (link: unknown): boolean =>
+    link instanceof Error && "issues" in link && Array.isArray(link.issues);
+  return (
+    databaseErrorKind(error) === "data" ||
+    causeChain(error).some((link) => link instanceof DataError || isSchemaError(link))
+  );
+}
+
+/** Whether the same transaction may succeed if it is tried again: after a deadlock or a lost connection. */
+export function isTransient(error: unknown): boolean {
+  const kind = databaseErrorKind(error);
+  return kind === "conflict" || kind === "connection";
+}
+
+const MACHINE_FAULT =
+  /^(ENOSPC|EDQUOT|EIO|EROFS|EMFILE|ENFILE|ENOMEM|EPIPE|ECONN\w+|ENET\w+|EHOST\w+|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|UND_ERR_(SOCKET|CONNECT_TIMEOUT))$/;
+
+/** Whether the error says nothing about the record in hand, so that skipping would throw good records away. */
+export function isInfrastructureError(error: unknown): boolean {
+  return causeChain(error).some((link) => {
+    if (link instanceof DatabaseError) return link.kind !== "data" && link.kind !== "raised";
+    if (link instanceof BatchError) return !(link instanceof DataError);
+    return MACHINE_FAULT.test(codeOf(link) ?? "");
+  });
 }

@@ -2,8 +2,7 @@ import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-
 import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { stepOf } from "../definition/partitioned.ts";
-import { databasesOf } from "../definition/step-database.ts";
-import { checkLocks, type Locks, type Step } from "../definition/step.ts";
+import { checkLocks, databasesOf, type Locks, type Step } from "../definition/step.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";

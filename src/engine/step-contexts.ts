@@ -1,5 +1,10 @@
-import { applyChanges, changesBetween } from "../domain/context-changes.ts";
-import { decodeContext, WorkingContext, type ExecutionContext } from "../domain/execution-context.ts";
+import {
+  applyChanges,
+  changesBetween,
+  decodeContext,
+  WorkingContext,
+  type ExecutionContext,
+} from "../domain/execution-context.ts";
 import type { ContextTexts } from "../repository/checkpoints/checkpoint-store.ts";
 import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
 import { cannotRepeat, Snapshot } from "../values/snapshot.ts";

@@ -2,10 +2,9 @@ import type { Database } from "../database/database.ts";
 import type { StepProgress } from "../definition/listeners.ts";
 import type { StepAddress } from "../definition/step-address.ts";
 import type { FailureSite } from "../domain/failure.ts";
-import type { RetryPolicy } from "../domain/policies.ts";
-import { Retries } from "../domain/retry.ts";
+import { Retries, type RetryPolicy } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { NO_COUNTS, type Phase, type StepCounts } from "../domain/step-execution.ts";
+import { NO_COUNTS, type Phase, type PhaseTimes, type StepCounts } from "../domain/step-execution.ts";
 import { messageOf } from "../errors/errors.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { stoppingScope } from "../item/rate-limit.ts";
@@ -17,7 +16,6 @@ import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";
 import type { Hooks } from "./hooks.ts";
 import type { StepHost } from "./job-run.ts";
-import { PhaseClock } from "./phase-clock.ts";
 import { StepContexts } from "./step-contexts.ts";
 import { StepTarget } from "./step-target.ts";
 
@@ -190,4 +188,23 @@ export class StepRun {
 
 function callScopeOf(scope: StepScope): StepRun["callScope"] {
   return withPlaces({ ...scope, tx: undefined }, (item) => placeOf(scope, item));
+}
+
+/** Adds up how long a step waits for each phase. Work that overlaps another phase, as reading ahead does, is not waited for. */
+class PhaseClock {
+  readonly time: Record<Phase, number> = { read: 0, process: 0, write: 0 };
+  #phase: Phase | undefined;
+  #since = 0;
+
+  enter(phase: Phase): void {
+    const now = performance.now();
+    if (this.#phase) this.time[this.#phase] += now - this.#since;
+    this.#phase = phase;
+    this.#since = now;
+  }
+
+  /** For a step whose work others do. */
+  adopt(time: PhaseTimes): void {
+    Object.assign(this.time, time);
+  }
 }

@@ -1,9 +1,8 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { dialectOf } from "../database/dialect.ts";
 import { guarded, type GuardOptions } from "../database/guarded-transaction.ts";
-import { databaseErrorKind, isTransient } from "../domain/error-kinds.ts";
 import type { Skip } from "../domain/reject.ts";
-import type { Retries } from "../domain/retry.ts";
+import { databaseErrorKind, isTransient, type Retries } from "../domain/retry.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { DatabaseError, messageOf, OwnershipLostError } from "../errors/errors.ts";

@@ -1,5 +1,4 @@
 import { inspect } from "node:util";
-import type { Origin } from "./origin.ts";
 
 export interface BatchErrorOptions {
   readonly cause?: unknown;
@@ -159,4 +158,25 @@ export function messageOf(error: unknown): string {
 /** The `code` of an error that has one, as those of Node and of most libraries do. */
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+/** Where a record came from. It is shown in errors, and stored with the record if that is skipped. */
+export interface Origin {
+  /** The file, table or service. */
+  readonly source: string;
+  /** The line, or row, on which the record starts, counted from 1. */
+  readonly line?: number;
+  /** What identifies the record, in a source where its place can change between runs. Idempotency keys go by it. */
+  readonly id?: string | undefined;
+  /** The record as it stood in the source, without its final line end. */
+  readonly raw?: string;
+  /** What must stand above `raw` for it to be read again, such as a CSV header. */
+  readonly header?: string;
+  /** The source's text encoding, where that is not UTF-8. */
+  readonly encoding?: string;
+}
+
+/** For example `orders.csv:12`. */
+export function describeOrigin({ source, line }: Origin): string {
+  return line === undefined ? source : `${source}:${line}`;
 }

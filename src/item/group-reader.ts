@@ -1,14 +1,12 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { itemToJson } from "../domain/reject.ts";
-import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
-import { describeOrigin, type Origin } from "../errors/origin.ts";
+import { describeOrigin, InputChangedError, JobDefinitionError, type Origin } from "../errors/errors.ts";
 import { closeOnError, isPromiseLike } from "../runtime/awaitable.ts";
 import { decode, encode } from "../values/codec.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
-import { BatchBuilder, bytesOf } from "./batch-size.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup, withKeys, type GroupKeys } from "./group-rules.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
+import { BatchBuilder, bytesOf, Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 const SOURCE_BATCH_SIZE = 256;
 

@@ -2,10 +2,8 @@ import { hash } from "node:crypto";
 import { getHeapStatistics } from "node:v8";
 import { crc32 } from "node:zlib";
 import { itemToJson, jsonOf } from "../domain/reject.ts";
-import { BatchError, DataError, messageOf } from "../errors/errors.ts";
-import { describeOrigin, type Origin } from "../errors/origin.ts";
-import { MAX_BATCH_BYTES } from "./batch-size.ts";
-import { Unreadable, type Batch } from "./item-reader.ts";
+import { BatchError, DataError, describeOrigin, messageOf, type Origin } from "../errors/errors.ts";
+import { MAX_BATCH_BYTES, Unreadable, type Batch } from "./item-reader.ts";
 
 // What groupBy and matchReader have in common: a group is held in memory whole, and is handed over whole or not at all.
 

@@ -3,8 +3,7 @@ import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import { closeOnError, isPromiseLike, type Awaitable } from "../runtime/awaitable.ts";
-import { BatchBuilder } from "./batch-size.ts";
-import type { Batch, ItemReader, OpenReader, Unreadable } from "./item-reader.ts";
+import { BatchBuilder, type Batch, type ItemReader, type OpenReader, type Unreadable } from "./item-reader.ts";
 
 interface IterablePosition {
   readonly count: number;

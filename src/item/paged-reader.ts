@@ -5,8 +5,7 @@ import { BatchError, InputChangedError, JobDefinitionError } from "../errors/err
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { encode } from "../values/codec.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import { BatchBuilder } from "./batch-size.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
+import { BatchBuilder, Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 export interface FetchedPage<Item, Cursor> {
   readonly items: readonly (Item | Unreadable)[];

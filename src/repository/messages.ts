@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import type { Database } from "../database/database.ts";
 import { dialectOf } from "../database/dialect.ts";
-import { databaseErrorKind } from "../domain/error-kinds.ts";
 import type { PostedMessage } from "../domain/message.ts";
+import { databaseErrorKind } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Transaction } from "../domain/transaction.ts";

@@ -1,6 +1,6 @@
-import { isTransient } from "../domain/error-kinds.ts";
 import { toFailure } from "../domain/failure.ts";
 import { JobExecutionError } from "../domain/launch-errors.ts";
+import { isTransient } from "../domain/retry.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { LaunchRefusedError } from "../operations/job-runner.ts";
 import { redact } from "../secrets/redact.ts";

@@ -1,7 +1,6 @@
 import { WorkingContext } from "../domain/execution-context.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { messageOf } from "../errors/errors.ts";
-import type { Origin } from "../errors/origin.ts";
+import { messageOf, type Origin } from "../errors/errors.ts";
 import { Unreadable, type Batch, type ItemReader } from "../item/item-reader.ts";
 import { expectSame, scenario, storable, withScratch, type CheckOptions } from "./suite.ts";
 import { testScope, type TestScope } from "./test-scope.ts";

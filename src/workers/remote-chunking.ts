@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stepAt } from "../definition/step-address.ts";
-import { databasesOf } from "../definition/step-database.ts";
+import { databasesOf } from "../definition/step.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import type { StepRun } from "../engine/step-run.ts";
 import { packError, redactError, unpackError, type PackedError } from "../engine/threads/crossing.ts";

@@ -16,7 +16,7 @@ import {
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { MAX_BATCH_BYTES, sizeOf } from "../../src/item/batch-size.ts";
+import { MAX_BATCH_BYTES, sizeOf } from "../../src/item/item-reader.ts";
 import { groupReader } from "../../src/item/group-reader.ts";
 import { range } from "../support/batch.ts";
 import { testProject } from "../support/processes.ts";

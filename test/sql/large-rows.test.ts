@@ -1,7 +1,7 @@
 import { iterableReader, job, rejectReader, step, ValidationError, type ItemReader } from "batchwright";
 import { claimingReader, indicatorReader, queryReader, sql, tableReader } from "batchwright/sql";
 import { expect, test } from "vitest";
-import { MAX_BATCH_BYTES } from "../../src/item/batch-size.ts";
+import { MAX_BATCH_BYTES } from "../../src/item/item-reader.ts";
 import { range, testBatch } from "../support/batch.ts";
 import { onEachDatabase } from "../support/databases.ts";
 import { withTable } from "./tables.ts";

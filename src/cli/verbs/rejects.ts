@@ -1,5 +1,5 @@
 import type { Reject } from "../../domain/reject.ts";
-import { describeOrigin } from "../../errors/origin.ts";
+import { describeOrigin } from "../../errors/errors.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
 import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";

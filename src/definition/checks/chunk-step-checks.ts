@@ -1,4 +1,4 @@
-import { checkMatcher } from "../../domain/error-kinds.ts";
+import { checkMatcher } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkWhole } from "../../values/option-checks.ts";

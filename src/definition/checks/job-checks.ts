@@ -8,8 +8,7 @@ import type { ChunkStepOptions } from "../chunk-step.ts";
 import { isJob, MISSED_POLICIES, OVERLAP_POLICIES, type Job, type Schedule } from "../job.ts";
 import { checkListeners } from "../listeners.ts";
 import type { PartitionedStep } from "../partitioned.ts";
-import { databasesOf } from "../step-database.ts";
-import { checkLocks, isRemote, type Step } from "../step.ts";
+import { checkLocks, databasesOf, isRemote, type Step } from "../step.ts";
 import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 
 const JOB_OPTIONS = [

@@ -1,5 +1,5 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { MAX_CHUNK_BYTES } from "../../item/batch-size.ts";
+import { MAX_CHUNK_BYTES } from "../../item/item-reader.ts";
 import { settled, untilAborted } from "../../runtime/awaitable.ts";
 import { Abort, Cancellation, settlesWithin } from "../abort.ts";
 import { waitingFor } from "../database-scope.ts";

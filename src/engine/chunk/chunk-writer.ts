@@ -1,11 +1,11 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { databaseErrorKind, isDataError, isInfrastructureError, isTransient } from "../../domain/error-kinds.ts";
+import { databaseErrorKind, isDataError, isInfrastructureError, isTransient } from "../../domain/retry.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import { AsyncCallbacks } from "../../item/async-callbacks.ts";
-import { MAX_CHUNK_BYTES } from "../../item/batch-size.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import { spread } from "../../item/item-processor.ts";
+import { MAX_CHUNK_BYTES } from "../../item/item-reader.ts";
 import { leavesItemsAlone, type OpenWriter } from "../../item/item-writer.ts";
 import { decode } from "../../values/codec.ts";
 import { cannotRepeat, Snapshot } from "../../values/snapshot.ts";

@@ -1,15 +1,13 @@
 import { getHeapStatistics } from "node:v8";
-import { BatchError } from "../../errors/errors.ts";
-import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { FailureSite } from "../../domain/failure.ts";
-import type { Origin } from "../../errors/origin.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
-import { bytesOf, MAX_CHUNK_BYTES, sizeOf } from "../../item/batch-size.ts";
+import { BatchError, type Origin } from "../../errors/errors.ts";
 import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
-import type { Batch } from "../../item/item-reader.ts";
 import { Several } from "../../item/item-processor.ts";
+import { bytesOf, MAX_CHUNK_BYTES, sizeOf, type Batch } from "../../item/item-reader.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
 import { Fault } from "../faults.ts";
 import type { ContextTexts } from "../step-contexts.ts";
 

@@ -1,9 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isTransient } from "../../domain/error-kinds.ts";
-import type { Retries } from "../../domain/retry.ts";
+import { isTransient, type Retries } from "../../domain/retry.ts";
 import { NO_COUNTS } from "../../domain/step-execution.ts";
-import { MAX_CHUNK_BYTES } from "../../item/batch-size.ts";
+import { MAX_CHUNK_BYTES } from "../../item/item-reader.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import type { Snapshot } from "../../values/snapshot.ts";
 import type { Abort } from "../abort.ts";

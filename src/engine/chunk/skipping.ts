@@ -1,8 +1,6 @@
-import { isDataError, isInfrastructureError, matches } from "../../domain/error-kinds.ts";
-import { messageOf, SkipLimitExceededError } from "../../errors/errors.ts";
-import { describeOrigin } from "../../errors/origin.ts";
-import type { SkipPolicy } from "../../domain/policies.ts";
 import { itemToJson, type Skip } from "../../domain/reject.ts";
+import { isDataError, isInfrastructureError, matches, type SkipPolicy } from "../../domain/retry.ts";
+import { describeOrigin, messageOf, SkipLimitExceededError } from "../../errors/errors.ts";
 import { IncompleteGroupError } from "../../item/group-rules.ts";
 import { Fault } from "../faults.ts";
 

@@ -1,15 +1,15 @@
-import type { PartitionedStep } from "../../definition/partitioned.ts";
 import type { Job } from "../../definition/job.ts";
+import type { PartitionedStep } from "../../definition/partitioned.ts";
 import { stepAt } from "../../definition/step-address.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
+import { databasesOf } from "../../definition/step.ts";
 import type { JobParameters } from "../../domain/job-parameters.ts";
-import { databasesOf } from "../../definition/step-database.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import type { Store } from "../../repository/job-repository.ts";
 import {
   takePartition,
   type OfferedPartition,
   type PartitionOwnership,
 } from "../../repository/partitions/partition-offers.ts";
-import type { Store } from "../../repository/job-repository.ts";
 import { exitDelays } from "../../runtime/exit-delay.ts";
 import { Abort, Cancellation } from "../abort.ts";
 import { kindOf, runChunks } from "../chunk/chunk-loop.ts";

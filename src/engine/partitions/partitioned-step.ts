@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PartitionedStep, Workers } from "../../definition/partitioned.ts";
-import { databasesOf } from "../../definition/step-database.ts";
-import { isRemote } from "../../definition/step.ts";
+import { databasesOf, isRemote } from "../../definition/step.ts";
 import { describeFailure } from "../../domain/failure.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import { addCounts, addTimes, NO_COUNTS, NO_TIME } from "../../domain/step-execution.ts";
@@ -18,8 +17,8 @@ import { remoteServices } from "../remote-services.ts";
 import { COMPLETED, endingOf, resultOf, STOPPED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
 import { localHandler, threadHandler, type Dispatch, type PartitionHandler } from "./partition-handler.ts";
-import { checkedStepOf, planPartitions } from "./planning.ts";
 import { aggregate, verifyEnd, verifyRestart, type Partitions } from "./partition-results.ts";
+import { checkedStepOf, planPartitions } from "./planning.ts";
 
 const REPORT_EVERY_MS = 1000;
 const PARTITIONS_PER_REPORT = 2000;

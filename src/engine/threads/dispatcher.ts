@@ -1,7 +1,6 @@
 import { fileURLToPath } from "node:url";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { matches } from "../../domain/error-kinds.ts";
-import type { ErrorMatcher } from "../../domain/policies.ts";
+import { matches, type ErrorMatcher } from "../../domain/retry.ts";
 import type { StepIdentity, StepScope } from "../../domain/scope.ts";
 import { placesInOrder } from "../../item/idempotency-key.ts";
 import type { ChunkProcessor, ItemProcessor } from "../../item/item-processor.ts";
@@ -13,8 +12,8 @@ import { remoteServices } from "../remote-services.ts";
 import { eachContext } from "../step-contexts.ts";
 import type { StepRun } from "../step-run.ts";
 import { pack, unpack, unpackError } from "./crossing.ts";
-import { outlineOf, type Outcome, type StepOutline, type Transport } from "./transport.ts";
 import { ThreadPool } from "./thread-pool.ts";
+import { outlineOf, type Outcome, type StepOutline, type Transport } from "./transport.ts";
 
 /** Returns what the processor returned, or throws what it threw. */
 type Replay = () => unknown;

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
 import { hasImported } from "../../definition/job-module.ts";
-import { matches } from "../../domain/error-kinds.ts";
+import { matches } from "../../domain/retry.ts";
 import type { StepIdentity, StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { callWithItems, LOOSE_IN_PROCESS_CHUNK } from "../../item/async-callbacks.ts";

@@ -1,8 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../../domain/scope.ts";
 import { ValidationError } from "../../errors/errors.ts";
-import { decodedSize } from "../../item/batch-size.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { decodedSize, Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { after, closeAfter, closeOnError, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount, describeIssues } from "../../values/option-checks.ts";
 import { consumedInputChanged, unreadableFile } from "./input-errors.ts";

@@ -1,5 +1,10 @@
-import { BatchError, InputChangedError, type BatchErrorOptions } from "../../errors/errors.ts";
-import { describeOrigin, type Origin } from "../../errors/origin.ts";
+import {
+  BatchError,
+  describeOrigin,
+  InputChangedError,
+  type BatchErrorOptions,
+  type Origin,
+} from "../../errors/errors.ts";
 import { UTF_8, UTF_8_MARK } from "../text-encoding.ts";
 
 /** The most that one record may take, unless a reader is given `maxRecordSize`. */

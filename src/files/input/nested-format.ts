@@ -1,5 +1,4 @@
-import { BatchError, ParseError } from "../../errors/errors.ts";
-import { describeOrigin, type Origin } from "../../errors/origin.ts";
+import { BatchError, describeOrigin, ParseError, type Origin } from "../../errors/errors.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import { UTF_8, type Decoding } from "../text-encoding.ts";

@@ -1,8 +1,6 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { ParseError } from "../../errors/errors.ts";
-import type { Origin } from "../../errors/origin.ts";
-import { decodedSize, MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import { Unreadable } from "../../item/item-reader.ts";
+import { ParseError, type Origin } from "../../errors/errors.ts";
+import { decodedSize, MAX_BATCH_BYTES, Unreadable } from "../../item/item-reader.ts";
 import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";

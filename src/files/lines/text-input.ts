@@ -1,4 +1,4 @@
-import type { Origin } from "../../errors/origin.ts";
+import type { Origin } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import {

@@ -12,10 +12,8 @@ import {
   type SchemaTree,
 } from "hyparquet";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
-import { BatchError, messageOf, ParseError } from "../../errors/errors.ts";
-import type { Origin } from "../../errors/origin.ts";
-import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import { Unreadable } from "../../item/item-reader.ts";
+import { BatchError, messageOf, ParseError, type Origin } from "../../errors/errors.ts";
+import { MAX_BATCH_BYTES, Unreadable } from "../../item/item-reader.ts";
 import { withPeers } from "../../runtime/own-package.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { blankItem } from "../../values/value-kinds.ts";

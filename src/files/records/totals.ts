@@ -1,5 +1,4 @@
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
-import { describeOrigin, type Origin } from "../../errors/origin.ts";
+import { BatchError, describeOrigin, JobDefinitionError, type Origin } from "../../errors/errors.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import type { Item } from "../fields/bindings.ts";

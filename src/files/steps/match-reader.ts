@@ -1,7 +1,6 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { BatchBuilder, sizeOf } from "../../item/batch-size.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "../../item/group-rules.ts";
-import { Unreadable, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { BatchBuilder, sizeOf, Unreadable, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Order, type SortKey } from "./sort-key.ts";
 import {

@@ -1,7 +1,6 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { BatchBuilder } from "../../item/batch-size.ts";
 import { OutOfOrder } from "../../item/group-rules.ts";
-import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { BatchBuilder, Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { Heap } from "./heap.ts";
 import { Order, type SortKey } from "./sort-key.ts";

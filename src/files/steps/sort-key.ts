@@ -1,5 +1,4 @@
-import { DataError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
-import type { Origin } from "../../errors/origin.ts";
+import { DataError, JobDefinitionError, ValidationError, type Origin } from "../../errors/errors.ts";
 import { Unreadable } from "../../item/item-reader.ts";
 import { badValue, BadValue, show } from "../../values/bad-value.ts";
 import { checkChoice } from "../../values/option-checks.ts";

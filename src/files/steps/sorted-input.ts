@@ -1,15 +1,20 @@
 import { createHash } from "node:crypto";
 import type { StepScope } from "../../domain/scope.ts";
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
-import { describeOrigin, type Origin } from "../../errors/origin.ts";
-import { bytesOf, nextCount } from "../../item/batch-size.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { BatchError, describeOrigin, JobDefinitionError, type Origin } from "../../errors/errors.ts";
+import {
+  bytesOf,
+  nextCount,
+  Unreadable,
+  type Batch,
+  type ItemReader,
+  type OpenReader,
+} from "../../item/item-reader.ts";
 import { closeAll } from "../../item/item-writer.ts";
 import { closeOnError } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
 import { consumedInputChanged } from "../input/input-errors.ts";
 import { ByteList } from "./byte-list.ts";
-import { type Order, unfit } from "./sort-key.ts";
+import { unfit, type Order } from "./sort-key.ts";
 
 /** A reader, the order that it is said to be in, and what to call it in a message. */
 export interface SortedSource<Item> {

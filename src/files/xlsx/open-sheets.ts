@@ -1,9 +1,7 @@
 import { createHash } from "node:crypto";
 import type { StepScope } from "../../domain/scope.ts";
-import { ParseError } from "../../errors/errors.ts";
-import type { Origin } from "../../errors/origin.ts";
-import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import { Unreadable, type Batch } from "../../item/item-reader.ts";
+import { ParseError, type Origin } from "../../errors/errors.ts";
+import { MAX_BATCH_BYTES, Unreadable, type Batch } from "../../item/item-reader.ts";
 import { closeOnError } from "../../runtime/awaitable.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
 import {

@@ -1,4 +1,4 @@
-import type { Origin } from "../../errors/origin.ts";
+import type { Origin } from "../../errors/errors.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import type { Attributes } from "../xml/namespace-scope.ts";
 import { columnOf, lettersOf, MAX_COLUMNS } from "./cell-address.ts";

@@ -1,8 +1,7 @@
 import { crc32 } from "node:zlib";
 import { SaxesParser } from "saxes";
 import yauzl from "yauzl";
-import { BatchError, messageOf } from "../../errors/errors.ts";
-import type { Origin } from "../../errors/origin.ts";
+import { BatchError, messageOf, type Origin } from "../../errors/errors.ts";
 import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { localName, type Attributes } from "../xml/namespace-scope.ts";

@@ -1,5 +1,5 @@
 import { SaxesParser } from "saxes";
-import type { Origin } from "../../errors/origin.ts";
+import type { Origin } from "../../errors/errors.ts";
 import { show } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/bindings.ts";
 import { malformedFile } from "../input/input-errors.ts";

@@ -1,5 +1,4 @@
-import { BatchError } from "../../errors/errors.ts";
-import { describeOrigin, type Origin } from "../../errors/origin.ts";
+import { BatchError, describeOrigin, type Origin } from "../../errors/errors.ts";
 import { MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 
 /** Every character at which saxes may make an object or join strings, which takes many times that character's size. */

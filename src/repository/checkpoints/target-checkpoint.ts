@@ -1,8 +1,8 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Database } from "../../database/database.ts";
-import { databaseErrorKind } from "../../domain/error-kinds.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { JobInstance } from "../../domain/job-instance.ts";
+import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";

@@ -1,12 +1,11 @@
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Reject } from "../../domain/reject.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { sql } from "../../domain/sql.ts";
-import { MAX_BATCH_BYTES } from "../../item/batch-size.ts";
-import type { ItemReader } from "../../item/item-reader.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
+import { MAX_BATCH_BYTES, type ItemReader } from "../../item/item-reader.ts";
 import { pagedReader, type FetchedPage } from "../../item/paged-reader.ts";
-import { JobExplorer } from "./job-explorer.ts";
 import { storeOf, type JobRepository } from "../job-repository.ts";
+import { JobExplorer } from "./job-explorer.ts";
 
 const PAGE_SIZE = 1000;
 

@@ -1,10 +1,10 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import { dialectOf } from "../../database/dialect.ts";
 import { isRunning, type BatchStatus } from "../../domain/batch-status.ts";
-import { databaseErrorKind } from "../../domain/error-kinds.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import { describeFailure, isLateStatement, storable, toFailure, type Failure } from "../../domain/failure.ts";
 import { JobExecutionAlreadyRunningError, JobOperationError } from "../../domain/launch-errors.ts";
+import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecution } from "../history/executions.ts";

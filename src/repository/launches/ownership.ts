@@ -1,8 +1,7 @@
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
 import type { Statement } from "../../database/driver.ts";
 import { isRunning, type EndStatus } from "../../domain/batch-status.ts";
-import { applyChanges } from "../../domain/context-changes.ts";
-import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { applyChanges, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED, type ExitStatus } from "../../domain/exit-status.ts";
 import { storable, type Failure } from "../../domain/failure.ts";
 import { sql, type Sql } from "../../domain/sql.ts";

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
-import { applyChanges } from "../../domain/context-changes.ts";
-import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
+import { applyChanges, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { Failure } from "../../domain/failure.ts";
 import type { Partition, PlannedPartition } from "../../domain/partition.ts";

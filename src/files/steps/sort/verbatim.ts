@@ -1,5 +1,4 @@
-import { JobDefinitionError } from "../../../errors/errors.ts";
-import type { Origin } from "../../../errors/origin.ts";
+import { JobDefinitionError, type Origin } from "../../../errors/errors.ts";
 import type { ItemReader } from "../../../item/item-reader.ts";
 import type { ItemWriter } from "../../../item/item-writer.ts";
 import { closeAfter } from "../../../runtime/awaitable.ts";
