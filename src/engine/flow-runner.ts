@@ -28,6 +28,10 @@ import { runTasklet } from "./tasklet-loop.ts";
 
 /** What a flow inherits from the job and the steps around it. */
 interface FlowSettings {
+  readonly job: JobRun;
+  readonly trail: FlowTrail;
+  /** The steps that this execution has run. */
+  readonly started: Set<string>;
   /** What the places of its steps start with. */
   readonly prefix: string;
   readonly signal: AbortSignal;
@@ -41,214 +45,201 @@ interface FlowSettings {
 
 /** Runs a job's flow from its start. Steps whose outcome is on the instance's trail are passed over. */
 export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal): Promise<Result> {
-  const { ownership, pending } = job;
-  const trail = new FlowTrail(
-    ownership,
-    pending,
-    await loadTrail(ownership.store, ownership.instanceId),
-    allSteps(graph),
-  );
+  const stored = await loadTrail(job.ownership.store, job.ownership.instanceId);
+  const trail = new FlowTrail(job.ownership, job.pending, stored, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
-  return new FlowRunner(job, trail).walk(graph, { prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
+  const started = new Set<string>();
+  return walk(graph, { job, trail, started, prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
 }
 
-class FlowRunner {
-  readonly #job: JobRun;
-  readonly #trail: FlowTrail;
-  /** The steps that this execution has run. */
-  readonly #started = new Set<string>();
+async function walk(graph: FlowGraph, settings: FlowSettings): Promise<Result> {
+  const { trail } = settings;
+  const path = new FlowPath(settings.prefix);
+  let node: FlowNode | undefined = graph.start;
+  while (node) {
+    switch (node.type) {
+      case "goTo":
+        node = graph.steps.get(node.target);
+        break;
 
-  constructor(job: JobRun, trail: FlowTrail) {
-    this.#job = job;
-    this.#trail = trail;
-  }
-
-  async walk(graph: FlowGraph, settings: FlowSettings): Promise<Result> {
-    const path = new FlowPath(settings.prefix);
-    let node: FlowNode | undefined = graph.start;
-    while (node) {
-      switch (node.type) {
-        case "goTo":
-          node = graph.steps.get(node.target);
-          break;
-
-        case "stop": {
-          const place = path.arriveAt(node.name);
-          if (!this.#trail.at(place)) {
-            this.#trail.stopAt(place);
-            return STOPPED;
-          }
-          node = node.next;
-          break;
+      case "stop": {
+        const place = path.arriveAt(node.name);
+        if (!trail.at(place)) {
+          trail.stopAt(place);
+          return STOPPED;
         }
+        node = node.next;
+        break;
+      }
 
-        case "end":
-          return { ...COMPLETED, code: node.code ?? path.exitCode(node.explicit, settings.tellsSkips) };
+      case "end":
+        return { ...COMPLETED, code: node.code ?? path.exitCode(node.explicit, settings.tellsSkips) };
 
-        case "fail":
-          return this.#fail(path, node.again, node.code, "and its branch fails the job");
+      case "fail":
+        return fail(trail, path, node.again, node.code, "and its branch fails the job");
 
-        case "step": {
-          const arrival = path.arriveAtStep(node.step);
-          const result = await this.#visit(node, arrival, settings);
-          if (result.status === "STOPPED" || (result.status === "FAILED" && settings.signal.aborted)) return result;
-          const branch = branchFor(node, result);
-          path.leave(arrival, result, branch !== undefined);
-          if (!branch && result.status === "FAILED") return result;
-          if (!branch && !mayGoOn(node, result)) {
-            return this.#fail(path, node.step.name, undefined, "which none of its branches catches");
-          }
-          node = branch ?? node.next;
+      case "step": {
+        const arrival = path.arriveAtStep(node.step);
+        const result = await visit(node, arrival, settings);
+        if (result.status === "STOPPED" || (result.status === "FAILED" && settings.signal.aborted)) return result;
+        const branch = branchFor(node, result);
+        path.leave(arrival, result, branch !== undefined);
+        if (!branch && result.status === "FAILED") return result;
+        if (!branch && !mayGoOn(node, result)) {
+          return fail(trail, path, node.step.name, undefined, "which none of its branches catches");
         }
+        node = branch ?? node.next;
       }
     }
-    return COMPLETED;
   }
+  return COMPLETED;
+}
 
-  #fail(path: FlowPath, again: string | undefined, given: string | undefined, why: string): Result {
-    const code = given ?? "FAILED";
-    const { arrivals, result } = path.since(again);
-    this.#trail.rewind(arrivals);
-    // A failure that is replayed from the trail has no error in hand, since an earlier execution stored that.
-    if (result && "error" in result) return { ...result, code };
-    const step = again === undefined ? "The flow" : `Step "${again}"`;
-    const error = new BatchError("FLOW_FAILED", `${step} exited with ${result?.code ?? code}, ${why}.`);
-    return { ...resultOf(error, {}), code };
-  }
+function fail(
+  trail: FlowTrail,
+  path: FlowPath,
+  again: string | undefined,
+  given: string | undefined,
+  why: string,
+): Result {
+  const code = given ?? "FAILED";
+  const { arrivals, result } = path.since(again);
+  trail.rewind(arrivals);
+  // A failure that is replayed from the trail has no error in hand, since an earlier execution stored that.
+  if (result && "error" in result) return { ...result, code };
+  const step = again === undefined ? "The flow" : `Step "${again}"`;
+  const error = new BatchError("FLOW_FAILED", `${step} exited with ${result?.code ?? code}, ${why}.`);
+  return { ...resultOf(error, {}), code };
+}
 
-  /** The step's outcome: from the trail if it is there, and otherwise by running the step. */
-  async #visit(node: StepNode, arrival: Arrival, around: FlowSettings): Promise<Result> {
-    const { step, place } = arrival;
-    const known = this.#trail.at(place);
-    const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
-    const repeats = known?.status === "COMPLETED" && mayRepeat && !this.#started.has(step.name);
-    if (known && known.status !== "REOPENED" && known.status !== "CHANGED" && !repeats) return known;
+/** The step's outcome: from the trail if it is there, and otherwise by running the step. */
+async function visit(node: StepNode, arrival: Arrival, around: FlowSettings): Promise<Result> {
+  const { job, trail, started } = around;
+  const { step, place } = arrival;
+  const known = trail.at(place);
+  const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
+  const repeats = known?.status === "COMPLETED" && mayRepeat && !started.has(step.name);
+  if (known && known.status !== "REOPENED" && known.status !== "CHANGED" && !repeats) return known;
 
-    // On SQLite a loop of steps may never wait for the event loop, which timeouts, heartbeats and signals need.
-    if (this.#started.has(step.name)) await nextTurn();
-    if (this.#started.size > 0 && (await this.#job.ownership.isStopRequested())) this.#job.stop();
-    if (around.signal.aborted) return resultOf(around.signal.reason, {});
-    if (this.#job.stopping.aborted) return STOPPED;
-    if (repeats) await this.#trail.startOver(arrival);
-    this.#started.add(step.name);
+  // On SQLite a loop of steps may never wait for the event loop, which timeouts, heartbeats and signals need.
+  if (started.has(step.name)) await nextTurn();
+  if (started.size > 0 && (await job.ownership.isStopRequested())) job.stop();
+  if (around.signal.aborted) return resultOf(around.signal.reason, {});
+  if (job.stopping.aborted) return STOPPED;
+  if (repeats) await trail.startOver(arrival);
+  started.add(step.name);
 
-    const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
-    const settings = { ...around, prefix: arrival.inside, tellsSkips };
-    /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
-    const isSettled = (outcome: Outcome): boolean =>
-      outcome.status === "COMPLETED" ||
-      (outcome.status === "FAILED" && !around.signal.aborted && branchFor(node, outcome) !== undefined);
+  const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
+  const settings = { ...around, prefix: arrival.inside, tellsSkips };
+  /** A failure goes on the trail only if a branch takes it. Otherwise a restart resumes the step. */
+  const isSettled = (outcome: Outcome): boolean =>
+    outcome.status === "COMPLETED" ||
+    (outcome.status === "FAILED" && !around.signal.aborted && branchFor(node, outcome) !== undefined);
 
-    if (step.type === "decider" || step.type === "split") {
-      let result = await (step.type === "decider" ? this.#decide(step, settings) : this.#split(node, settings));
-      if (step.type === "split" && isSettled(result)) result = await this.#checkKeys(arrival, result);
-      // A split that completed is walked again on a restart, for those of its steps that may start again.
-      if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
-        await this.#job.ownership.transaction(this.#trail.settle(arrival, result));
-      }
-      return result;
+  if (step.type === "decider" || step.type === "split") {
+    let result = await (step.type === "decider" ? runDecider(step, settings) : runSplit(node, settings));
+    if (step.type === "split" && isSettled(result)) result = await checkKeys(arrival, result, around);
+    // A split that completed is walked again on a restart, for those of its steps that may start again.
+    if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
+      await job.ownership.transaction(trail.settle(arrival, result));
     }
-    const steps = (): Step[] => [step, ...node.inner.flatMap(allSteps)];
-    const locks = new LockScope(
-      this.#job.ownership,
-      { step: step.name, locks: step.options.locks, steps },
-      around.locks,
-    );
-    return runStep(this.#job, {
-      locks,
-      name: step.name,
-      options: step.options,
-      databases: databasesOf(step),
-      kind: step.type === "chunk" ? kindOf(step) : step.type,
-      reopen: known?.status === "REOPENED",
-      signal: around.signal,
-      tellsSkips,
-      isContainer: step.type !== "chunk" && step.type !== "tasklet",
-      work: (run) => this.#work(run, node, { ...settings, locks }),
-      alongside: (outcome) => {
-        const settle = isSettled(outcome) ? this.#trail.settle(arrival, outcome) : undefined;
-        return (tx, changes) => {
-          settle?.(tx);
-          this.#trail.recordKeys(tx, around.branches, [changes]);
-        };
-      },
-    });
+    return result;
   }
+  const steps = (): Step[] => [step, ...node.inner.flatMap(allSteps)];
+  const locks = new LockScope(job.ownership, { step: step.name, locks: step.options.locks, steps }, around.locks);
+  return runStep(job, {
+    locks,
+    name: step.name,
+    options: step.options,
+    databases: databasesOf(step),
+    kind: step.type === "chunk" ? kindOf(step) : step.type,
+    reopen: known?.status === "REOPENED",
+    signal: around.signal,
+    tellsSkips,
+    isContainer: step.type !== "chunk" && step.type !== "tasklet",
+    work: (run) => work(run, node, { ...settings, locks }),
+    alongside: (outcome) => {
+      const settle = isSettled(outcome) ? trail.settle(arrival, outcome) : undefined;
+      return (tx, changes) => {
+        settle?.(tx);
+        trail.recordKeys(tx, around.branches, [changes]);
+      };
+    },
+  });
+}
 
-  async #work(run: StepRun, { step, inner }: StepNode, settings: FlowSettings): Promise<Result> {
-    if (step.type === "chunk") return runChunks(run, step);
-    if (step.type === "tasklet") return runTasklet(run, step);
-    if (step.type === "job") return runNestedJob(this.#job, run, step, settings);
-    if (step.type === "partitioned") {
-      // Most jobs have none, and need not load this.
-      const { runPartitioned } = await import("./partitions/partitioned-step.ts");
-      const result = await runPartitioned(run, step, settings.locks);
-      if (settings.branches.length > 0) await this.#recordKeysOfPartitions(run, settings);
-      return result;
-    }
-    return this.walk(inner[0] as FlowGraph, { ...settings, signal: run.scope.signal });
+async function work(run: StepRun, { step, inner }: StepNode, settings: FlowSettings): Promise<Result> {
+  if (step.type === "chunk") return runChunks(run, step);
+  if (step.type === "tasklet") return runTasklet(run, step);
+  if (step.type === "job") return runNestedJob(run, step, settings);
+  if (step.type === "partitioned") {
+    // Most jobs have none, and need not load this.
+    const { runPartitioned } = await import("./partitions/partitioned-step.ts");
+    const result = await runPartitioned(run, step, settings.locks);
+    if (settings.branches.length > 0) await recordKeysOfPartitions(run, settings);
+    return result;
   }
+  return walk(inner[0] as FlowGraph, { ...settings, signal: run.scope.signal });
+}
 
-  /** A partition's change is none to the step around it, if that was resumed after another branch had set an equal value. */
-  async #recordKeysOfPartitions({ claim }: StepRun, { branches }: FlowSettings): Promise<void> {
-    const { ownership } = this.#job;
-    const partitions = await loadPlan(ownership.store, claim.checkpoint.key);
-    const changes = partitions.flatMap(({ checkpoint }) => checkpoint?.jobContextChanges ?? []);
-    await ownership.transaction((tx) => this.#trail.recordKeys(tx, branches, changes));
-  }
+/** A partition's change is none to the step around it, if that was resumed after another branch had set an equal value. */
+async function recordKeysOfPartitions({ claim }: StepRun, { job, trail, branches }: FlowSettings): Promise<void> {
+  const { ownership } = job;
+  const partitions = await loadPlan(ownership.store, claim.checkpoint.key);
+  const changes = partitions.flatMap(({ checkpoint }) => checkpoint?.jobContextChanges ?? []);
+  await ownership.transaction((tx) => trail.recordKeys(tx, branches, changes));
+}
 
-  /** The result of a split whose branches have ended, or its failure if two of them have changed one key. */
-  async #checkKeys(split: Arrival, result: Result): Promise<Result> {
-    try {
-      await this.#trail.checkKeys(split);
-      return result;
-    } catch (error) {
-      const failed = await this.#failWithoutExecution(split.step.name, error);
-      return result.status === "FAILED" ? result : failed;
-    }
+/** The result of a split whose branches have ended, or its failure if two of them have changed one key. */
+async function checkKeys(split: Arrival, result: Result, { job, trail }: FlowSettings): Promise<Result> {
+  try {
+    await trail.checkKeys(split);
+    return result;
+  } catch (error) {
+    const failed = await failWithoutExecution(job, split.step.name, error);
+    return result.status === "FAILED" ? result : failed;
   }
+}
 
-  /** A decider and a split have no step execution, so their failures are stored with the job's. */
-  async #failWithoutExecution(step: string, error: unknown): Promise<Result> {
-    const { ownership } = this.#job;
-    const result = resultOf(error, { step });
-    await ownership.transaction((tx) => ownership.recordFailures(tx, result.failures ?? [], null));
-    return { ...result, failures: [] };
-  }
+/** A decider and a split have no step execution, so their failures are stored with the job's. */
+async function failWithoutExecution({ ownership }: JobRun, step: string, error: unknown): Promise<Result> {
+  const result = resultOf(error, { step });
+  await ownership.transaction((tx) => ownership.recordFailures(tx, result.failures ?? [], null));
+  return { ...result, failures: [] };
+}
 
-  async #decide({ name, decide }: Decider, { signal }: FlowSettings): Promise<Result> {
-    const { job, params, ownership, log } = this.#job;
-    const scope = {
-      params,
-      jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
-      signal,
-      log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
-      ...databaseScope(ownership, ownership.store.database),
-    };
-    try {
-      return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };
-    } catch (error) {
-      return this.#failWithoutExecution(name, error);
-    }
+async function runDecider({ name, decide }: Decider, { job: run, signal }: FlowSettings): Promise<Result> {
+  const { job, params, ownership, log } = run;
+  const scope = {
+    params,
+    jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
+    signal,
+    log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
+    ...databaseScope(ownership, ownership.store.database),
+  };
+  try {
+    return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };
+  } catch (error) {
+    return failWithoutExecution(run, name, error);
   }
+}
 
-  async #split(node: StepNode, settings: FlowSettings): Promise<Result> {
-    const branches = await Promise.allSettled(
-      node.inner.map((graph, index) =>
-        this.walk(graph, { ...settings, branches: [...settings.branches, branchPlace(settings.prefix, index)] }),
-      ),
-    );
-    const results = branches.map((branch) => {
-      if (branch.status === "rejected") throw branch.reason;
-      return branch.value;
-    });
-    const failed = results.find(({ status }) => status === "FAILED");
-    const stopped = results.find(({ status }) => status === "STOPPED");
-    // To take a FAILED branch would close the split for good, with the work of a stopped branch left undone.
-    const unfinished = failed && branchFor(node, failed) ? (stopped ?? failed) : (failed ?? stopped);
-    const worst = unfinished ?? results.find(({ code }) => code !== COMPLETED.code);
-    return { ...(worst ?? COMPLETED), failures: results.flatMap(({ failures = [] }) => failures) };
-  }
+async function runSplit(node: StepNode, settings: FlowSettings): Promise<Result> {
+  const branches = await Promise.allSettled(
+    node.inner.map((graph, index) =>
+      walk(graph, { ...settings, branches: [...settings.branches, branchPlace(settings.prefix, index)] }),
+    ),
+  );
+  const results = branches.map((branch) => {
+    if (branch.status === "rejected") throw branch.reason;
+    return branch.value;
+  });
+  const failed = results.find(({ status }) => status === "FAILED");
+  const stopped = results.find(({ status }) => status === "STOPPED");
+  // To take a FAILED branch would close the split for good, with the work of a stopped branch left undone.
+  const unfinished = failed && branchFor(node, failed) ? (stopped ?? failed) : (failed ?? stopped);
+  const worst = unfinished ?? results.find(({ code }) => code !== COMPLETED.code);
+  return { ...(worst ?? COMPLETED), failures: results.flatMap(({ failures = [] }) => failures) };
 }
 
 function branchFor({ branches }: StepNode, { status, code }: Outcome): FlowNode | undefined {
@@ -262,8 +253,8 @@ function mayGoOn({ branches }: StepNode, { code }: Outcome): boolean {
 }
 
 /** Runs or resumes the job inside a job step, and ends as it does. */
-async function runNestedJob(job: JobRun, { scope }: StepRun, step: JobStep, settings: FlowSettings): Promise<Result> {
-  const { tellsSkips, locks, prefix } = settings;
+async function runNestedJob({ scope }: StepRun, step: JobStep, settings: FlowSettings): Promise<Result> {
+  const { job, tellsSkips, locks, prefix } = settings;
   const hold: OuterStep["hold"] = (changes) => job.pending.hold(prefix, changes);
   const outer = { key: scope.step.key, signal: scope.signal, locks, outermost: job.outermost, hold };
   const { params = inherited(step, scope.params) } = step.options;

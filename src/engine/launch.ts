@@ -189,16 +189,11 @@ async function errorFor(
 
 async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
   const { executionId } = run.ownership;
-  const tell = (error?: unknown): Promise<unknown> =>
-    Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));
-  try {
-    const execution = await runJob(run, graph, abort);
-    await tell();
-    return execution;
-  } catch (error) {
-    await tell(error);
-    throw error;
-  }
+  const running = runJob(run, graph, abort);
+  let error: unknown;
+  await running.catch((thrown: unknown) => (error = thrown));
+  await Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));
+  return running;
 }
 
 /** It only warns, since repeated crashes may as well be kills from outside as a record that brings the process down. */

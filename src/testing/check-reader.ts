@@ -2,6 +2,7 @@ import { WorkingContext } from "../domain/execution-context.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { messageOf, type Origin } from "../errors/errors.ts";
 import { Unreadable, type Batch, type ItemReader } from "../item/item-reader.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import { expectSame, scenario, storable, withScratch, type CheckOptions } from "./suite.ts";
 import { testScope, type TestScope } from "./test-scope.ts";
 
@@ -106,8 +107,7 @@ export async function readFrom(
   count = Infinity,
   limit = 1000,
 ): Promise<Reading> {
-  const open = await reader.open(position, scope);
-  try {
+  return closeAfter(await reader.open(position, scope), async (open) => {
     const batches: Batch<unknown>[] = [];
     for (let [taken, empty] = [0, 0]; taken < count;) {
       const asked = Math.min(limit, count - taken);
@@ -128,9 +128,7 @@ export async function readFrom(
       origins: () => batches.flatMap(({ records, origin }) => records.map((_, index) => origin?.(index))),
       position: storable(open.position(), "position"),
     };
-  } finally {
-    await open.close?.();
-  }
+  });
 }
 
 /** Reads to the end, or past `most` records, opening the reader anew for each one. */

@@ -1,11 +1,11 @@
 import { isUtf8 } from "node:buffer";
-import { mkdtemp, readdir, readFile, rm, stat } from "node:fs/promises";
+import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { gunzipSync } from "node:zlib";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
-import { settled, type Awaitable } from "../runtime/awaitable.ts";
-import { expectSame, scenario, withScratch, type CheckOptions } from "./suite.ts";
+import { closeAfter, settled, type Awaitable } from "../runtime/awaitable.ts";
+import { expectSame, scenario, withDirectory, withScratch, type CheckOptions } from "./suite.ts";
 import { WriterVisit } from "./writer-execution.ts";
 
 export interface WriterCheck<Item> extends CheckOptions {
@@ -38,15 +38,13 @@ export function checkWriter<Item>(check: WriterCheck<Item>): Promise<void> {
   return withScratch(check, async (database, scratch) => {
     const run = async (play: Scenario, before: readonly Item[], after: readonly Item[] = []): Promise<Outcome> => {
       await check.reset?.();
-      const directory = await mkdtemp(join(scratch, "output-"));
-      const visit = new WriterVisit<Item>(() => toWriter(check.writer(directory)), database, check.params);
-      try {
-        await play(visit, [...before], [...after]);
-        return { output: await output(directory), names: await namesIn(directory) };
-      } finally {
-        await visit.dispose();
-        await rm(directory, { recursive: true, force: true });
-      }
+      return withDirectory(join(scratch, "output-"), (directory) => {
+        const visit = new WriterVisit<Item>(() => toWriter(check.writer(directory)), database, check.params);
+        return closeAfter(visit, async () => {
+          await play(visit, [...before], [...after]);
+          return { output: await output(directory), names: await namesIn(directory) };
+        });
+      });
     };
     const uninterrupted: Scenario = async (visit, all) => (await visit.start()).complete(all);
 

@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { isJob, type Job } from "../definition/job.ts";
-import type { Awaitable } from "../runtime/awaitable.ts";
+import { closeAfter, type Awaitable } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import { ownPackage } from "../runtime/own-package.ts";
@@ -26,8 +26,9 @@ import {
   type CrashPoint,
   type FaultPlan,
 } from "./crash-points.ts";
-import { dataOf, differences, outcomeOf, show, type Outcome } from "./outcome.ts";
+import { dataOf, differences, recordOf, show, type Outcome } from "./outcome.ts";
 import { sandboxIn, type Sandbox, type SandboxOptions } from "./sandbox.ts";
+import { withDirectory } from "./suite.ts";
 
 type Argument = string | number | bigint | boolean | Date;
 
@@ -71,6 +72,13 @@ export class CrashTestError extends BatchError {
   }
 }
 
+/** What all the runs of one crash test have in common. */
+interface Rig {
+  readonly command: readonly string[];
+  readonly home: string;
+  readonly options: CrashTestOptions;
+}
+
 /** Of what `run --json` prints. */
 interface Result {
   readonly status: string;
@@ -85,12 +93,11 @@ const MAX_REPORTED = 3;
  * its connection, all in real processes.
  * Resolves to the crashes if each led to the clean run's tables, files, rejects, counts and contexts, and throws if not.
  */
-export async function crashTest(job: Job | string | URL, options: CrashTestOptions = {}): Promise<Crash[]> {
-  const home = await mkdtemp(join(tmpdir(), "batchwright-crash-"));
-  try {
-    const trials = new Trials(commandFor(job, options), home, options);
-    const { outcome, points, hasItems } = await trials.clean();
-    const varying = differences(outcome, (await trials.clean()).outcome);
+export function crashTest(job: Job | string | URL, options: CrashTestOptions = {}): Promise<Crash[]> {
+  return withDirectory(join(tmpdir(), "batchwright-crash-"), async (home) => {
+    const rig = { command: commandFor(job, options), home, options };
+    const { outcome, points, hasItems } = await runCleanly(rig);
+    const varying = differences(outcome, (await runCleanly(rig)).outcome);
     if (varying.length > 0) {
       throw new CrashTestError(
         `Two runs without a crash differ. Make them equal, or list what varies under ignore: a table, a "table.column", a file, a directory or a context key.\n\n${varying.join("\n")}`,
@@ -105,17 +112,15 @@ export async function crashTest(job: Job | string | URL, options: CrashTestOptio
     }
     const crashes: Crash[] = [];
     for (const point of points) {
-      const found = await trials.killingAt(point);
+      const found = await killingAt(rig, point);
       if (found) crashes.push({ ...point, fault: "kill", differences: compare(outcome, found) });
     }
     const commits = points.filter(({ point }) => BEFORE_A_COMMIT.includes(point));
-    for (const fault of DATABASE_FAULTS) crashes.push(...(await tryFault(trials, fault, commits, outcome)));
+    for (const fault of DATABASE_FAULTS) crashes.push(...(await tryFault(rig, fault, commits, outcome)));
     const harmful = crashes.filter((crash) => crash.differences.length > 0);
     if (harmful.length > 0) throw new CrashTestError(describeHarm(harmful, crashes.length), harmful);
     return crashes;
-  } finally {
-    await rm(home, { recursive: true, force: true });
-  }
+  });
 }
 
 /** What a trial has left behind, or why the job did not complete. */
@@ -130,12 +135,12 @@ function compare(expected: Outcome, found: Found): string[] {
  * differently, to name the point, or if it needed a restart, since a new process forgets the harm that was done in memory.
  */
 async function tryFault(
-  trials: Trials,
+  rig: Rig,
   fault: FaultPlan["fault"],
   points: readonly CrashPoint[],
   expected: Outcome,
 ): Promise<Crash[]> {
-  const all = await trials.injecting(fault, points);
+  const all = await injecting(rig, fault, points);
   const together = compare(expected, all.found);
   if (together.length === 0 && !all.wasRestarted)
     return all.struck.map((point) => ({ ...point, fault, differences: [] }));
@@ -144,7 +149,7 @@ async function tryFault(
   // The job's own code runs only in the transactions of its work, so the repository's others are tried last.
   for (const group of [points.filter(precedesWork), points.filter((point) => !precedesWork(point))]) {
     for (const point of group) {
-      const { struck, found } = await trials.injecting(fault, [point]);
+      const { struck, found } = await injecting(rig, fault, [point]);
       if (struck.length > 0) crashes.push({ ...point, fault, differences: compare(expected, found) });
     }
     if (crashes.some((crash) => crash.differences.length > 0)) return crashes;
@@ -154,103 +159,97 @@ async function tryFault(
   return [...crashes, { ...last, fault, differences: ["only with one at each point before it too:", ...together] }];
 }
 
-/** Each run gets a new sandbox at the same path, so that paths in rejects and contexts compare equal. */
-class Trials {
-  readonly #command: readonly string[];
-  readonly #home: string;
-  readonly #options: CrashTestOptions;
-
-  constructor(command: readonly string[], home: string, options: CrashTestOptions) {
-    this.#command = command;
-    this.#home = home;
-    this.#options = options;
-  }
-
-  clean(): Promise<{ outcome: Outcome; points: CrashPoint[]; hasItems: boolean }> {
-    const { every = false, ignore = [], observe } = this.#options;
-    return this.#inSandbox(async (box) => {
-      const trace = join(box.directory, "../trace");
-      const before = await dataOf(box, ignore);
-      const { status, steps = [], log } = await this.#run(box, tracingTo(trace));
-      if (status !== "COMPLETED") throw new CrashTestError(`The job does not complete even without a crash.\n\n${log}`);
-      if (!observe && differences(before, await dataOf(box, ignore)).length === 0) {
-        throw new CrashTestError(
-          "The job changes no table or file of the sandbox, so no crash could make a difference there. " +
-            "Point it at the sandbox with params or env, or read what it changes with observe.",
-        );
-      }
-      const partitions = every ? [] : await listPartitions(storeOf(box.repository), 1);
-      const inner = new Set(
-        partitions.filter(({ number, count }) => number > 1 && number < count).map(({ stepName }) => stepName),
+function runCleanly(rig: Rig): Promise<{ outcome: Outcome; points: CrashPoint[]; hasItems: boolean }> {
+  const { every = false, ignore = [], observe } = rig.options;
+  return inSandbox(rig, async (box) => {
+    const trace = join(box.directory, "../trace");
+    const before = await dataOf(box, ignore);
+    const { status, steps = [], log } = await run(rig, box, tracingTo(trace));
+    if (status !== "COMPLETED") throw new CrashTestError(`The job does not complete even without a crash.\n\n${log}`);
+    if (!observe && differences(before, await dataOf(box, ignore)).length === 0) {
+      throw new CrashTestError(
+        "The job changes no table or file of the sandbox, so no crash could make a difference there. " +
+          "Point it at the sandbox with params or env, or read what it changes with observe.",
       );
-      const points = pointsOf(await readFile(trace, "utf8"), every).filter(({ step = "" }) => !inner.has(step));
-      return { outcome: await this.#outcome(box), points, hasItems: steps.some(({ read }) => read > 0) };
-    });
-  }
-
-  /** What is left after the restart, or why that failed. Nothing if this run did not pass the point. */
-  killingAt(point: CrashPoint): Promise<Found | undefined> {
-    return this.#inSandbox(async (box) => {
-      const crashed = await this.#run(box, dyingAt(point));
-      if (crashed.status !== undefined)
-        return crashed.status === "COMPLETED" ? undefined : `it failed before the crash:\n${crashed.log}`;
-      return this.#restart(box);
-    });
-  }
-
-  /** A step that cannot write its results a second time fails at a fault, and is resumed by a new process. */
-  injecting(
-    fault: FaultPlan["fault"],
-    points: readonly CrashPoint[],
-  ): Promise<{ struck: CrashPoint[]; found: Found; wasRestarted: boolean }> {
-    return this.#inSandbox(async (box) => {
-      const trace = join(box.directory, "../trace");
-      await writeFile(trace, "");
-      const plan: FaultPlan = { fault, points, trace };
-      const { status } = await this.#run(box, injectingFaults(), { [FAULT_PLAN]: JSON.stringify(plan) });
-      const lines = (await readFile(trace, "utf8")).split("\n");
-      const struck = points.filter((point) => lines.includes(JSON.stringify(point)));
-      const wasRestarted = status !== "COMPLETED";
-      return { struck, wasRestarted, found: await (wasRestarted ? this.#restart(box) : this.#outcome(box)) };
-    });
-  }
-
-  async #restart(box: Sandbox): Promise<Found> {
-    const { status, log } = await this.#run(box, []);
-    return status === "COMPLETED" ? this.#outcome(box) : `the restart did not complete:\n${log}`;
-  }
-
-  async #inSandbox<T>(work: (box: Sandbox) => Promise<T>): Promise<T> {
-    const box = await sandboxIn(join(this.#home, "sandbox"), this.#options);
-    try {
-      await this.#options.setUp?.(box);
-      return await work(box);
-    } finally {
-      await box.close();
     }
-  }
+    const partitions = every ? [] : await listPartitions(storeOf(box.repository), 1);
+    const inner = new Set(
+      partitions.filter(({ number, count }) => number > 1 && number < count).map(({ stepName }) => stepName),
+    );
+    const points = pointsOf(await readFile(trace, "utf8"), every).filter(({ step = "" }) => !inner.has(step));
+    return { outcome: await leftIn(rig, box), points, hasItems: steps.some(({ read }) => read > 0) };
+  });
+}
 
-  async #outcome(box: Sandbox): Promise<Outcome> {
-    const { observe, ignore = [] } = this.#options;
-    const observed = observe ? [await observe(box)].flat().map(show) : [];
-    return new Map([...(await outcomeOf(box, ignore)), ["what observe() gives", observed]]);
-  }
+/** What is left after the restart, or why that failed. Nothing if this run did not pass the point. */
+function killingAt(rig: Rig, point: CrashPoint): Promise<Found | undefined> {
+  return inSandbox(rig, async (box) => {
+    const crashed = await run(rig, box, dyingAt(point));
+    if (crashed.status !== undefined)
+      return crashed.status === "COMPLETED" ? undefined : `it failed before the crash:\n${crashed.log}`;
+    return restart(rig, box);
+  });
+}
 
-  /** A process that was killed has no status. */
-  async #run(box: Sandbox, nodeArguments: readonly string[], ownEnv = {}): Promise<Partial<Result> & { log: string }> {
-    const { params = {}, env = {}, timeout = "2m" } = this.#options;
-    const input = packParameters(typeof params === "function" ? params(box) : params);
-    const child = spawn(process.execPath, [...nodeArguments, ...this.#command], {
-      cwd: box.directory,
-      env: { ...process.env, ...(typeof env === "function" ? env(box) : env), ...ownEnv, BATCHWRIGHT_DB: box.url },
-      timeout: milliseconds(timeout, "timeout"),
-      killSignal: "SIGKILL",
-    });
-    pipeInto(child, input);
-    const [output, log] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
-    if (child.killed) throw new CrashTestError(`The job ran for longer than ${timeout}.\n\n${log}`);
-    return { ...(output ? (JSON.parse(output) as Result) : {}), log: log.trimEnd() };
-  }
+/** A step that cannot write its results a second time fails at a fault, and is resumed by a new process. */
+function injecting(
+  rig: Rig,
+  fault: FaultPlan["fault"],
+  points: readonly CrashPoint[],
+): Promise<{ struck: CrashPoint[]; found: Found; wasRestarted: boolean }> {
+  return inSandbox(rig, async (box) => {
+    const trace = join(box.directory, "../trace");
+    await writeFile(trace, "");
+    const plan: FaultPlan = { fault, points, trace };
+    const { status } = await run(rig, box, injectingFaults(), { [FAULT_PLAN]: JSON.stringify(plan) });
+    const lines = (await readFile(trace, "utf8")).split("\n");
+    const struck = points.filter((point) => lines.includes(JSON.stringify(point)));
+    const wasRestarted = status !== "COMPLETED";
+    return { struck, wasRestarted, found: await (wasRestarted ? restart(rig, box) : leftIn(rig, box)) };
+  });
+}
+
+async function restart(rig: Rig, box: Sandbox): Promise<Found> {
+  const { status, log } = await run(rig, box, []);
+  return status === "COMPLETED" ? leftIn(rig, box) : `the restart did not complete:\n${log}`;
+}
+
+/** Each run gets a new sandbox at the same path, so that paths in rejects and contexts compare equal. */
+async function inSandbox<T>({ home, options }: Rig, work: (box: Sandbox) => Promise<T>): Promise<T> {
+  return closeAfter(await sandboxIn(join(home, "sandbox"), options), async (box) => {
+    await options.setUp?.(box);
+    return work(box);
+  });
+}
+
+async function leftIn({ options: { observe, ignore = [] } }: Rig, box: Sandbox): Promise<Outcome> {
+  const observed = observe ? [await observe(box)].flat().map(show) : [];
+  return new Map([
+    ...(await dataOf(box, ignore)),
+    ...(await recordOf(box, ignore)),
+    ["what observe() gives", observed],
+  ]);
+}
+
+/** A process that was killed has no status. */
+async function run(
+  rig: Rig,
+  box: Sandbox,
+  nodeArguments: readonly string[],
+  ownEnv = {},
+): Promise<Partial<Result> & { log: string }> {
+  const { params = {}, env = {}, timeout = "2m" } = rig.options;
+  const input = packParameters(typeof params === "function" ? params(box) : params);
+  const child = spawn(process.execPath, [...nodeArguments, ...rig.command], {
+    cwd: box.directory,
+    env: { ...process.env, ...(typeof env === "function" ? env(box) : env), ...ownEnv, BATCHWRIGHT_DB: box.url },
+    timeout: milliseconds(timeout, "timeout"),
+    killSignal: "SIGKILL",
+  });
+  pipeInto(child, input);
+  const [output, log] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
+  if (child.killed) throw new CrashTestError(`The job ran for longer than ${timeout}.\n\n${log}`);
+  return { ...(output ? (JSON.parse(output) as Result) : {}), log: log.trimEnd() };
 }
 
 function commandFor(job: Job | string | URL, { job: name }: CrashTestOptions): string[] {

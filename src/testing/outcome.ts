@@ -27,12 +27,7 @@ const OUR_TABLES = [
 
 const SQLITE_MAGIC = "SQLite format 3\0";
 
-/** `ignore` names tables, `table.column`s, files, directories and context keys to leave out. */
-export async function outcomeOf(box: Sandbox, ignore: readonly string[]): Promise<Outcome> {
-  return new Map([...(await dataOf(box, ignore)), ...(await recordOf(box, ignore))]);
-}
-
-/** The tables and files alone. */
+/** The tables and files. `ignore` names tables, `table.column`s, files and directories to leave out. */
 export async function dataOf(box: Sandbox, ignore: readonly string[]): Promise<Outcome> {
   return new Map([...(await tablesOf(storeOf(box.repository).database, ignore)), ...(await filesOf(box, ignore))]);
 }
@@ -90,8 +85,8 @@ function linesOf(bytes: Buffer): string[] {
     });
 }
 
-/** What the repository says of the job, over all its executions. */
-async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
+/** What the repository says of the job, over all its executions. `ignore` names context keys to leave out. */
+export async function recordOf(box: Sandbox, ignore: readonly string[]): Promise<[string, string[]][]> {
   const checkpoints = await allCheckpoints(storeOf(box.repository));
   const explorer = new JobExplorer(box.repository);
   // Those of nested jobs come later. A launch that was killed may have used up the first id.

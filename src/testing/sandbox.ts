@@ -21,7 +21,7 @@ import { JobLauncher } from "../engine/job-launcher.ts";
 import { BatchError } from "../errors/errors.ts";
 import { everyItem, JobExplorer } from "../repository/history/job-explorer.ts";
 import { openRepository, storeOf, type JobRepository } from "../repository/job-repository.ts";
-import type { Awaitable } from "../runtime/awaitable.ts";
+import { closeOnError, type Awaitable } from "../runtime/awaitable.ts";
 import type { LogEntry } from "../secrets/log.ts";
 import { testScope, type ContextValues, type ScopeOptions, type TestScope } from "./test-scope.ts";
 
@@ -49,12 +49,12 @@ export async function sandbox(options: SandboxOptions = {}): Promise<Sandbox> {
 }
 
 /** `home` is the sandbox's own, and is removed with it. */
-export async function sandboxIn(home: string, { server, files = {} }: SandboxOptions): Promise<Sandbox> {
+export function sandboxIn(home: string, { server, files = {} }: SandboxOptions): Promise<Sandbox> {
   const removers: (() => Promise<unknown>)[] = [() => rm(home, { recursive: true, force: true })];
   const close = async (): Promise<void> => {
     for (const remove of removers.splice(0).reverse()) await remove();
   };
-  try {
+  return closeOnError({ close }, async () => {
     const directory = join(home, "files");
     await mkdir(directory, { recursive: true });
     for (const [name, content] of Object.entries(files)) {
@@ -65,10 +65,7 @@ export async function sandboxIn(home: string, { server, files = {} }: SandboxOpt
     const repository = await openRepository(url);
     removers.push(() => repository.close());
     return new Sandbox(directory, url, repository, close);
-  } catch (error) {
-    await close();
-    throw error;
-  }
+  });
 }
 
 export class Sandbox implements AsyncDisposable {

@@ -22,18 +22,21 @@ export class ConformanceError extends BatchError {
   }
 }
 
+/** Gives `work` a new directory, whose path starts with `prefix`, for as long as it takes. */
+export async function withDirectory<T>(prefix: string, work: (directory: string) => Promise<T>): Promise<T> {
+  const directory = await mkdtemp(prefix);
+  return work(directory).finally(() => rm(directory, { recursive: true, force: true }));
+}
+
 /** Gives `run` a database and an empty directory for as long as it takes. */
-export async function withScratch(
+export function withScratch(
   options: CheckOptions,
   run: (database: Database, directory: string) => Promise<void>,
 ): Promise<void> {
-  const directory = await mkdtemp(join(tmpdir(), "batchwright-check-"));
-  try {
+  return withDirectory(join(tmpdir(), "batchwright-check-"), async (directory) => {
     const database = await openDatabase(options.database ?? `sqlite:${join(directory, "check.db")}`);
     await run(database, directory).finally(() => database.close());
-  } finally {
-    await rm(directory, { recursive: true, force: true });
-  }
+  });
 }
 
 /** Names the scenario in whatever goes wrong in it. */

@@ -39,7 +39,7 @@ export class WriterVisit<Item> {
   }
 
   /** Frees what the killed executions hold. */
-  async dispose(): Promise<void> {
+  async close(): Promise<void> {
     for (const execution of this.#executions) await settled(execution.close());
   }
 

@@ -12,7 +12,7 @@ import { remoteServices } from "../remote-services.ts";
 import { eachContext } from "../step-contexts.ts";
 import type { StepRun } from "../step-run.ts";
 import { pack, unpack, unpackError } from "./crossing.ts";
-import { ThreadPool } from "./thread-pool.ts";
+import { startThreads } from "./thread-pool.ts";
 import { outlineOf, type Outcome, type StepOutline, type Transport } from "./transport.ts";
 
 /** Returns what the processor returned, or throws what it threw. */
@@ -36,7 +36,7 @@ const WORK_PER_OVERHEAD = 20;
 export async function openDispatcher(run: StepRun, step: ChunkStep): Promise<Dispatcher | undefined> {
   const { threads, workers } = step.options;
   const transport = threads
-    ? new ThreadPool(run, threads, step.options)
+    ? startThreads(run, threads, step.options)
     : workers && (await remoteServices(workers).transport(run));
   if (!transport) return undefined;
   run.closing(() => transport.close());

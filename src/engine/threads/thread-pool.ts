@@ -29,46 +29,39 @@ export interface PoolCalls extends LookUps {
 }
 
 /** Worker threads that have each built the step again, for as long as it runs. */
-export class ThreadPool implements Transport {
-  readonly lanes: number;
-  readonly requestMs = 25;
-  readonly #threads: readonly Thread<ProcessorCalls>[];
-  readonly #lookUps: ReturnType<typeof offerLookUps>;
-
-  constructor({ address, scope, windingDown }: StepRun, size: number, { rateLimit }: ChunkStepOptions) {
-    // A job that threads could not load is refused before any is started.
-    modulePath(address);
-    const setUp: ThreadSetUp = {
-      address,
-      dialects: { database: scope.database.dialect, target: scope.target.dialect },
-    };
-    this.#lookUps = offerLookUps(scope);
-    const offers: PoolCalls = {
-      ...this.#lookUps.calls,
-      takeTurn: (_, signal) => rateLimit && takeTurn(rateLimit, signal, windingDown),
-    };
-    // Each thread has its next request at hand, so that it works on while this one writes.
-    this.lanes = 2 * size;
-    this.#threads = Array.from({ length: size }, () => {
-      const thread = new Thread<ProcessorCalls>("processor", {
-        title: `A thread of step "${scope.step.name}"`,
-        log: ({ level, message, fields }) => scope.log[level](message, fields),
-        offers,
-      });
-      thread.call("setUp", setUp).catch((error: Error) => thread.break(error));
-      return thread;
+export function startThreads(
+  { address, scope, windingDown }: StepRun,
+  size: number,
+  { rateLimit }: ChunkStepOptions,
+): Transport {
+  // A job that threads could not load is refused before any is started.
+  modulePath(address);
+  const setUp: ThreadSetUp = { address, dialects: { database: scope.database.dialect, target: scope.target.dialect } };
+  const lookUps = offerLookUps(scope);
+  const offers: PoolCalls = {
+    ...lookUps.calls,
+    takeTurn: (_, signal) => rateLimit && takeTurn(rateLimit, signal, windingDown),
+  };
+  const threads = Array.from({ length: size }, () => {
+    const thread = new Thread<ProcessorCalls>("processor", {
+      title: `A thread of step "${scope.step.name}"`,
+      log: ({ level, message, fields }) => scope.log[level](message, fields),
+      offers,
     });
-  }
-
-  process(request: ProcessRequest, signal: AbortSignal): Promise<ProcessAnswer> {
-    const idlest = this.#threads.reduce((best, next) => (next.load < best.load ? next : best));
-    return idlest.call("process", request, signal);
-  }
-
-  async close(): Promise<void> {
-    await Promise.all(this.#threads.map((thread) => thread.close()));
-    await this.#lookUps.close();
-  }
+    thread.call("setUp", setUp).catch((error: Error) => thread.break(error));
+    return thread;
+  });
+  const idlest = (): Thread<ProcessorCalls> => threads.reduce((best, next) => (next.load < best.load ? next : best));
+  return {
+    // Each thread has its next request at hand, so that it works on while this one writes.
+    lanes: 2 * size,
+    requestMs: 25,
+    process: (request, signal) => idlest().call("process", request, signal),
+    async close() {
+      await Promise.all(threads.map((thread) => thread.close()));
+      await lookUps.close();
+    },
+  };
 }
 
 // A thread's queries are run by the step's own thread. So threads need no connections, and see what the step sees.
