@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { makeDirectory, syncDirectory } from "../files/output/disk.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
-import { exportHistory, findExpired, ownersOf, remove, type Expired, type Owners } from "../repository/retention.ts";
+import { exportHistory, findExpired, remove, type Expired } from "../repository/retention.ts";
 import { repositoryTime } from "../repository/rows.ts";
 import { closeAfter, settled } from "../runtime/awaitable.ts";
 import { ageMilliseconds, type Duration } from "../values/duration.ts";
@@ -60,7 +60,7 @@ export async function purge(repository: JobRepository, options: PurgeOptions): P
     kept += page.kept;
     if (options.preview) count(page.expired);
     for (const group of options.preview ? [] : inGroups(page.expired, EXECUTIONS_IN_A_FILE)) {
-      if (options.archive !== undefined) await archive(store, ownersOf(group), options.archive);
+      if (options.archive !== undefined) await archive(store, group, options.archive);
       for (const batch of inGroups(group, EXECUTIONS_AT_A_TIME)) count(await remove(store, batch, options.signal));
     }
   }
@@ -85,15 +85,14 @@ function* inGroups(instances: readonly Expired[], executions: number): Generator
 }
 
 /** Writes every row of some instances to a new file. It resolves once that file is whole, and would outlast a power cut. */
-export async function archive(store: Store, owners: Owners, directory: string): Promise<void> {
-  const { instanceIds } = owners;
+export async function archive(store: Store, instances: readonly Expired[], directory: string): Promise<void> {
   // Two purgers, or one after a kill, may archive the same instances. Neither may replace the other's file.
-  const name = `instances-${instanceIds[0]}-${instanceIds.at(-1)}-${randomBytes(4).toString("hex")}.jsonl`;
+  const name = `instances-${instances[0]?.id}-${instances.at(-1)?.id}-${randomBytes(4).toString("hex")}.jsonl`;
   const partial = join(directory, `.${name}.partial`);
   try {
     await makeDirectory(resolve(directory));
     await closeAfter(await open(partial, "wx", 0o600), async (file) => {
-      for await (const lines of exportHistory(store, owners)) await file.appendFile(lines);
+      for await (const lines of exportHistory(store, instances)) await file.appendFile(lines);
       await file.sync();
     });
     await rename(partial, join(directory, name));

@@ -4,7 +4,7 @@ import type { DatabaseRef } from "../domain/transaction.ts";
 import { BatchError } from "../errors/errors.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { inspect, installSchema, TARGET_SCHEMA } from "./schema/schema.ts";
-import { tablesIn, type Tables } from "./schema/tables.ts";
+import { tablesIn, type Namespace, type Tables } from "./schema/tables.ts";
 
 /** A business database that has the tables in which steps keep their checkpoints. */
 export interface Target {
@@ -20,27 +20,25 @@ export class BusinessDatabases {
   readonly budget = new ConnectionBudget();
   readonly #url: string;
   readonly #repository: Database;
-  readonly #prefix: string;
+  readonly #namespace: Namespace;
   readonly #options: DatabaseOptions;
   readonly #opened = new Map<DatabaseRef["source"], Promise<Database>>();
 
   constructor(url: string, repository: Database, prefix: string, options: DatabaseOptions) {
     this.#url = url;
     this.#repository = repository;
-    this.#prefix = prefix;
+    this.#namespace = { schema: undefined, prefix };
     this.#options = options;
   }
 
   /** Undefined stands for the repository's own database. */
   async open(ref: DatabaseRef | undefined): Promise<Database> {
-    const database = await this.#open(ref);
+    const database = ref === undefined || ref.source === this.#url ? this.#repository : await this.#open(ref);
     await this.budget.check(database);
     return database;
   }
 
-  async #open(ref: DatabaseRef | undefined): Promise<Database> {
-    if (ref === undefined || ref.source === this.#url) return this.#repository;
-    const { source } = ref;
+  #open({ source }: DatabaseRef): Promise<Database> {
     let opening = this.#opened.get(source);
     if (!opening) {
       this.#opened.set(source, (opening = openDatabase(source, this.#options)));
@@ -53,15 +51,13 @@ export class BusinessDatabases {
   async target(ref: DatabaseRef | undefined): Promise<Target | undefined> {
     const database = await this.open(ref);
     if (database === this.#repository) return undefined;
-    const wanted = { schema: undefined, prefix: this.#prefix };
-    const { namespace } = await installSchema(database, TARGET_SCHEMA, wanted);
+    const { namespace } = await installSchema(database, TARGET_SCHEMA, this.#namespace);
     return { database, tables: tablesIn(namespace) };
   }
 
   /** The table of checkpoints in a business database, if any step has written there. It creates nothing. */
   async checkpointsIn(database: Database): Promise<Sql | undefined> {
-    const wanted = { schema: undefined, prefix: this.#prefix };
-    const { namespace, version } = await inspect(database, TARGET_SCHEMA, wanted);
+    const { namespace, version } = await inspect(database, TARGET_SCHEMA, this.#namespace);
     return version > 0 ? tablesIn(namespace).targetCheckpoint : undefined;
   }
 

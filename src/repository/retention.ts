@@ -117,12 +117,6 @@ function list(values: readonly unknown[]): Sql {
   return values.length === 0 ? sql`(null)` : sql`(${sql.join(values)})`;
 }
 
-/** Some instances that have ended for good, with all their executions. */
-export interface Owners {
-  readonly instanceIds: readonly number[];
-  readonly executionIds: readonly number[];
-}
-
 type Owner = "instance" | "execution" | "step";
 
 /**
@@ -176,10 +170,10 @@ interface History {
   readonly where: Sql;
 }
 
-function historyOf(tables: Tables, owners: Owners): { bulky: History[]; last: History[] } {
-  const ofExecutions = sql`job_execution_id in (${sql.join(owners.executionIds)})`;
+function historyOf(tables: Tables, instances: readonly Expired[]): { bulky: History[]; last: History[] } {
+  const ofExecutions = sql`job_execution_id in (${sql.join(instances.flatMap(({ executionIds }) => executionIds))})`;
   const conditions: Record<Owner, Sql> = {
-    instance: sql`job_instance_id in (${sql.join(owners.instanceIds)})`,
+    instance: sql`job_instance_id in (${sql.join(instances.map(({ id }) => id))})`,
     execution: ofExecutions,
     step: sql`step_execution_id in (select step_execution_id from ${tables.step} where ${ofExecutions})`,
   };
@@ -192,22 +186,15 @@ function historyOf(tables: Tables, owners: Owners): { bulky: History[]; last: Hi
   return { bulky: list(BULKY), last: list(LAST) };
 }
 
-export function ownersOf(instances: readonly Expired[]): Owners {
-  return {
-    instanceIds: instances.map(({ id }) => id),
-    executionIds: instances.flatMap(({ executionIds }) => executionIds),
-  };
-}
-
 const ROWS_PER_FETCH = 1000;
 
 /** Every row of some instances, as JSON Lines, a page at a time. */
-export async function* exportHistory({ database, tables }: Store, owners: Owners): AsyncGenerator<string> {
-  const { bulky, last } = historyOf(tables, owners);
+export async function* exportHistory(store: Store, instances: readonly Expired[]): AsyncGenerator<string> {
+  const { bulky, last } = historyOf(store.tables, instances);
   // What a row refers to comes before it.
   for (const { table, where } of [...bulky, ...last].reverse()) {
     const name = table.texts.join("").split(".").at(-1);
-    const cursor = await database.cursor(sql`select * from ${table} where ${where}`);
+    const cursor = await store.database.cursor(sql`select * from ${table} where ${where}`);
     try {
       for (let rows; (rows = await cursor.fetch(ROWS_PER_FETCH)).length > 0;) {
         yield rows.map((row) => `${itemToJson({ table: name, row: inLowerCase(row) })}\n`).join("");
@@ -240,8 +227,7 @@ export async function remove(
   signal: AbortSignal | undefined,
 ): Promise<Expired[]> {
   const { database, tables } = store;
-  const owners = ownersOf(instances);
-  const { bulky, last } = historyOf(tables, owners);
+  const { bulky, last } = historyOf(tables, instances);
   const { forUpdate, isEmbedded } = dialectOf(database);
   for (;;) {
     signal?.throwIfAborted();
@@ -250,7 +236,7 @@ export async function remove(
       // Locking the instances keeps other purges out, so a table from which nothing was deleted has none of their rows.
       const rows = await tx.query<{ id: number }>(sql`
         select job_instance_id as id from ${tables.instance}
-        where job_instance_id in (${sql.join(owners.instanceIds)}) order by job_instance_id ${forUpdate}`);
+        where job_instance_id in (${sql.join(instances.map(({ id }) => id))}) order by job_instance_id ${forUpdate}`);
       const ids = new Set(rows.map(({ id }) => id));
       if (ids.size === 0) return [];
       let allowed = ROWS_PER_DELETE;

@@ -12,7 +12,7 @@ import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
 import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { JobExplorer } from "../repository/history/job-explorer.ts";
-import { OpenFailures } from "../repository/history/open-failures.ts";
+import { openFailuresFinder } from "../repository/history/open-failures.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
@@ -53,7 +53,7 @@ export function createHandler(options: HandlerOptions): Handler {
     runner: "restart" in jobs ? jobs : createJobRunner(repository, jobs),
     metrics: new PrometheusMetrics(repository),
     // One more than are shown tells whether there are more.
-    openFailures: new OpenFailures(storeOf(repository), SHOWN.failures + 1),
+    openFailures: openFailuresFinder(storeOf(repository), SHOWN.failures + 1),
     readOnly,
   };
   // Once they have been read, secrets are hidden wherever they turn up.

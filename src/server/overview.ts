@@ -23,7 +23,7 @@ export async function overview(services: Services): Promise<Api.Overview> {
   // One job at a time, so that an overview of many takes one connection.
   for (const job of names) recentIds.push(...(await searchExecutions(store, { job }, SHOWN.runsOfJob)));
   const runningIds = await searchExecutions(store, { status: RUNNING_STATUSES }, RUNNING_SEARCHED);
-  const openIds = await openFailures.find(runningIds);
+  const openIds = await openFailures(runningIds);
   const executions = await loadExecutionStates(store, [...new Set([...recentIds, ...runningIds, ...openIds])]);
 
   const recent = new Map(names.map((name) => [name, [] as Api.Run[]]));

@@ -18,7 +18,14 @@ import { findExecution, lastExecution, loadExecution } from "../repository/histo
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
-import { QueuedLaunches, type QueuedLaunch } from "../repository/launches/queued-launches.ts";
+import {
+  findQueued,
+  handBack,
+  listQueued,
+  queueLaunch,
+  removeQueued,
+  type QueuedLaunch,
+} from "../repository/launches/queued-launches.ts";
 import { closeAfter, settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog, type Log } from "../secrets/log.ts";
 import { versionOf } from "./job-version.ts";
@@ -65,7 +72,7 @@ export async function enqueue<Input>(
     const request = { pool: queues.pool, job: job.name, version: versionOf(job), parameters, givenKey };
     const launch = { id: checkpointKey(job.name, key), ...request };
     const queue = await queues.queue<LaunchMessage>("launches");
-    await new QueuedLaunches(store).add(launch);
+    await queueLaunch(store, launch);
     await queues.attempt(notifyOfLaunch(queue, { ...launch, starts: 0 }));
   });
 }
@@ -81,7 +88,7 @@ export function notifyOfLaunch(
 /** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
 export async function unownedLaunches(context: WorkerContext): Promise<QueuedLaunch[]> {
   const found: QueuedLaunch[] = [];
-  for (const each of await context.launches.list()) {
+  for (const each of await listQueued(context.store)) {
     if (each.pool !== context.queues.pool || !(each.job in context.versions)) continue;
     if (context.job(each.job, each.version) && !(await hasLiveOwner(context, each))) found.push(each);
   }
@@ -90,7 +97,7 @@ export async function unownedLaunches(context: WorkerContext): Promise<QueuedLau
 
 /** Runs the queued launch that a message names, unless it is over or another worker has it. */
 export async function serveLaunch(context: WorkerContext, { id }: LaunchMessage): Promise<void> {
-  const queued = await context.launches.find(id);
+  const queued = await findQueued(context.store, id);
   const job = queued?.pool === context.queues.pool && context.job(queued.job, queued.version);
   if (!queued || !job || (await hasLiveOwner(context, queued))) return;
   const log = createLog(context.environment.log, { job: job.name });
@@ -101,7 +108,7 @@ export async function serveLaunch(context: WorkerContext, { id }: LaunchMessage)
       `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
     );
   }
-  await context.launches.remove(queued);
+  await removeQueued(context.store, queued);
 }
 
 async function executionOf(
@@ -134,7 +141,7 @@ async function run(context: WorkerContext, job: Job, queued: QueuedLaunch, log: 
       return context.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
     }
     log.warn(error.message);
-    await context.launches.remove(queued);
+    await removeQueued(context.store, queued);
   }
 }
 
@@ -149,14 +156,14 @@ async function awaitEnd(context: WorkerContext, id: string, running: RunningJob,
   await settled(untilAborted(ended, stop.signal));
   // Handed back first, or the stop would look like an operator's, and the request would be removed.
   if (stop.signal.aborted) {
-    await settled(context.launches.handBack(id));
+    await settled(handBack(context.store, id));
     running.stop();
     await untilAborted(ended, abort.signal).catch((reason: unknown) => running.fail(reason));
   }
   await ended;
-  const queued = await context.launches.find(id);
+  const queued = await findQueued(context.store, id);
   const last = queued && (await executionOf(context, queued));
-  if (last && isOver(queued, last)) await context.launches.remove(queued);
+  if (last && isOver(queued, last)) await removeQueued(context.store, queued);
 }
 
 /** Whether a request needs no further run, given that its execution has no live owner. */

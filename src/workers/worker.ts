@@ -1,8 +1,8 @@
+import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
 import { fromStoredParameters } from "../domain/job-parameters.ts";
-import { sql } from "../domain/sql.ts";
 import { Abort, Cancellation } from "../engine/abort.ts";
 import type { LauncherOptions } from "../engine/job-launcher.ts";
 import { environmentOf, type Controls, type Environment } from "../engine/launch.ts";
@@ -15,8 +15,7 @@ import {
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
 import { findExecutions, loadParameters } from "../repository/history/executions.ts";
 import type { JobRepository, Store } from "../repository/job-repository.ts";
-import { QueuedLaunches } from "../repository/launches/queued-launches.ts";
-import { WORKER_HEARTBEAT_MS, WorkerRegistration } from "../repository/launches/workers.ts";
+import { forgetDeadWorkers, removeWorkers, renewWorker, WORKER_HEARTBEAT_MS } from "../repository/launches/workers.ts";
 import {
   nextOffer,
   takePartition,
@@ -57,7 +56,7 @@ export async function startWorker(
   checkWhole(slots, 1, 1000, "A worker's slots");
   const context = new WorkerContext(environmentOf(repository, options), jobs, options);
   const { store, queues, controls, log } = context;
-  const registration = new WorkerRegistration(store);
+  const id = randomBytes(16).toString("hex");
   const releaseConnections = store.business.budget.reserve({ steps: 2 * slots });
   const inFlight = new Map<Promise<unknown>, WorkKind>();
   const busyWith = (kind: WorkKind): number => [...inFlight.values()].filter((each) => each === kind).length;
@@ -69,7 +68,7 @@ export async function startWorker(
   await closeOnError({ close: drain }, async () => {
     await store.business.open(undefined);
     const launches = await queues.queue<LaunchMessage>("launches");
-    await registration.forgetTheDead();
+    await forgetDeadWorkers(store);
     await report();
     await Promise.all([
       serve("partitions", servePartitions),
@@ -93,7 +92,7 @@ export async function startWorker(
     drained.abort(undefined);
     await Promise.all([queues.close(), heartbeat]);
     releaseConnections();
-    await registration.remove();
+    await removeWorkers(store, [id]);
   }
 
   function serve<M>(kind: WorkKind, handle: (context: WorkerContext, message: M) => Promise<unknown>): Promise<void> {
@@ -117,7 +116,8 @@ export async function startWorker(
   }
 
   function report(): Promise<void> {
-    return registration.renew({
+    return renewWorker(store, {
+      id,
       versions: context.versions,
       queue: queues.location,
       pool: queues.pool,
@@ -136,7 +136,6 @@ export class WorkerContext {
   readonly environment: Environment;
   readonly store: Store;
   readonly queues: Queues;
-  readonly launches: QueuedLaunches;
   readonly controls: Controls = { stop: new Abort(), abort: new Abort() };
   readonly log: Log;
   /** By the job's name. They are taken at the start, since a deployment may change the files under a running worker. */
@@ -153,7 +152,6 @@ export class WorkerContext {
     const twin = jobs.find((job) => this.#jobs.get(job.name) !== job);
     if (twin) throw new JobDefinitionError(`A worker cannot serve two jobs that are both named "${twin.name}".`);
     this.queues = new Queues(this.store, options, this.log);
-    this.launches = new QueuedLaunches(this.store);
   }
 
   /** The job, if this worker has that very version of it. Work that is refused stays there for another worker. */
@@ -175,7 +173,7 @@ export class WorkerContext {
   /** An execution's job, parameters and instance. Undefined if it has ended, or this worker lacks that version. */
   async assignment(executionId: number, version: string | undefined): Promise<Assignment | undefined> {
     const { store } = this;
-    const [execution] = await findExecutions(store, sql`e.job_execution_id = ${executionId}`, 1);
+    const [execution] = await findExecutions(store, [executionId]);
     const job = execution?.endTime === null ? this.job(execution.instance.jobName, version) : undefined;
     if (!job || !execution) return undefined;
     const stored = (await loadParameters(store, [executionId])).get(executionId) ?? [];

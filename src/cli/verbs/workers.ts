@@ -6,7 +6,7 @@ import { onProcessSignal } from "../../engine/process-signals.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecutionStates } from "../../repository/history/execution-state.ts";
 import { describeOwner } from "../../repository/launches/lease.ts";
-import { QueuedLaunches } from "../../repository/launches/queued-launches.ts";
+import { findQueued, listQueued, removeQueued } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import { enqueue, type EnqueueOptions } from "../../workers/launch-queue.ts";
@@ -66,9 +66,8 @@ export async function enqueueJob(file: string, args: readonly string[], options:
 /** Cancels a queued launch that no worker is running. Once this has succeeded, none starts it. */
 export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
-    const launches = new QueuedLaunches(store);
     for (;;) {
-      const queued = await launches.find(id);
+      const queued = await findQueued(store, id);
       if (!queued) throw new BatchError("NOT_FOUND", `No launch ${id} is queued. "batchwright workers" lists them.`);
       const { job, executionId } = queued;
       const [last] = await loadExecutionStates(store, executionId === null ? [] : [executionId]);
@@ -76,7 +75,7 @@ export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
         const advice = `To end it: batchwright stop ${last.id}`;
         throw new BatchError("INVALID_OPERATION", `A worker runs job "${job}" as execution ${last.id}. ${advice}`);
       }
-      if (!(await launches.remove(queued))) continue;
+      if (!(await removeQueued(store, queued))) continue;
       return options.json ? printJson({ id, job, status: "CANCELLED" }) : print([`Job "${job}" is no longer queued.`]);
     }
   });
@@ -85,7 +84,7 @@ export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
 export function workers(options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
     const found = await listWorkers(store);
-    const launches = await new QueuedLaunches(store).list();
+    const launches = await listQueued(store);
     const queued = launches.map(({ id, job, version, pool, executionId, createTime, parameters }) => {
       const shown = Object.fromEntries(parameters.map((each) => [each.name, shownParameter(each)]));
       return { id, job, version, pool, executionId, createTime, parameters: shown };

@@ -7,7 +7,7 @@ import type { FlowDrawing } from "../../domain/flow-drawing.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { shownParameter, type JobParameter } from "../../domain/job-parameters.ts";
 import { JobOperationError } from "../../domain/launch-errors.ts";
-import { sql, type Sql } from "../../domain/sql.ts";
+import { sql } from "../../domain/sql.ts";
 import type { StepExecution } from "../../domain/step-execution.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, readable, toContext, decodeFailure, type CountsRow } from "../rows.ts";
@@ -42,17 +42,15 @@ function toExecution(
   };
 }
 
-/** The newest executions that meet `where`, which may refer to the execution as `e` and its instance as `i`. */
-export async function findExecutions(store: Store, where: Sql, limit: number): Promise<JobExecutionSummary[]> {
+/** Those of `ids` that are there, newest first. */
+export async function findExecutions(store: Store, ids: readonly number[]): Promise<JobExecutionSummary[]> {
+  if (ids.length === 0) return [];
   const { database, tables } = store;
   const rows = await database.query<ExecutionRow & { instance: number; key: string }>(sql`
     select e.job_execution_id as id, i.job_instance_id as instance, job_name as name, job_key as "key", ${EXECUTION_COLUMNS}
     from ${tables.execution} e join ${tables.instance} i on i.job_instance_id = e.job_instance_id
-    where ${where} order by e.job_execution_id desc limit ${limit}`);
-  const parameters = await loadParameters(
-    store,
-    rows.map(({ id }) => id),
-  );
+    where e.job_execution_id in (${sql.join(ids)}) order by e.job_execution_id desc`);
+  const parameters = await loadParameters(store, ids);
   return rows.map((row) => ({
     ...toExecution(row),
     instance: { id: row.instance, jobName: row.name, key: row.key },
@@ -81,7 +79,7 @@ export async function loadParameters(store: Store, ids: readonly number[]): Prom
 
 export async function findExecution(store: Store, id: number): Promise<JobExecution | undefined> {
   const { database, tables } = store;
-  const [summary] = Number.isSafeInteger(id) ? await findExecutions(store, sql`e.job_execution_id = ${id}`, 1) : [];
+  const [summary] = Number.isSafeInteger(id) ? await findExecutions(store, [id]) : [];
   if (!summary) return undefined;
   const [job] = await database.query<{ context: string }>(sql`
     select serialized_context as context from ${tables.jobContext} where job_execution_id = ${id}`);
@@ -150,8 +148,8 @@ export async function lastExecution(
   jobName: string,
   givenKey: string,
 ): Promise<JobExecutionSummary | undefined> {
-  const [id] = await searchExecutions(store, { job: jobName, givenKey }, 1);
-  return id === undefined ? undefined : (await findExecutions(store, sql`e.job_execution_id = ${id}`, 1))[0];
+  const [last] = await findExecutions(store, await searchExecutions(store, { job: jobName, givenKey }, 1));
+  return last;
 }
 
 /** The value of a parameter in the newest of the job's instances that has it. */
@@ -193,13 +191,6 @@ export async function loadFlow({ database, tables }: Store, executionId: number)
   return row && (JSON.parse(row.drawing) as FlowDrawing);
 }
 
-interface PurgedRow {
-  readonly id: number;
-  readonly instanceId: number;
-  readonly status: "COMPLETED" | "ABANDONED";
-  readonly ended: number;
-}
-
 /** The last execution of a purged instance, as far as that is still known. */
 export async function findPurged(
   store: Store,
@@ -207,7 +198,8 @@ export async function findPurged(
   key: string,
   source: Queryable = store.database,
 ): Promise<JobExecution | undefined> {
-  const [row] = await source.query<PurgedRow>(sql`
+  type Row = { id: number; instanceId: number; status: "COMPLETED" | "ABANDONED"; ended: number };
+  const [row] = await source.query<Row>(sql`
     select job_execution_id as id, job_instance_id as "instanceId", status as status, end_ms as ended
     from ${store.tables.purgedInstance} where job_name = ${jobName} and job_key = ${key}`);
   if (!row) return undefined;

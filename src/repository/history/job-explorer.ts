@@ -72,7 +72,7 @@ export class JobExplorer {
   executions(request: ExecutionFilter & PageRequest = {}): Promise<Page<JobExecutionSummary>> {
     return page(request, idOf, async (limit) => {
       const ids = await searchExecutions(this.#store, { ...request, before: request.cursor }, limit);
-      return ids.length === 0 ? [] : findExecutions(this.#store, sql`e.job_execution_id in (${sql.join(ids)})`, limit);
+      return findExecutions(this.#store, ids);
     });
   }
 

@@ -20,11 +20,6 @@ export interface Ending {
   readonly failures: readonly Failure[];
 }
 
-export interface OwnershipEvents {
-  onStopRequested(): void;
-  onLost(error: OwnershipLostError): void;
-}
-
 /** The right to run one execution. All that is written through it is refused once the lease has passed to another. */
 export class Ownership {
   readonly store: Store;
@@ -52,7 +47,7 @@ export class Ownership {
   }
 
   /** Renews the lease until the execution ends. The timer also keeps the process from exiting under a stuck step. */
-  keepAlive(events: OwnershipEvents): void {
+  keepAlive(events: { onStopRequested(): void; onLost(error: OwnershipLostError): void }): void {
     const { database } = this.store;
     const beat = async (): Promise<void> => {
       const tx = database.begin({ urgent: true, tag: this.token });

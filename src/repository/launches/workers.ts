@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { sql } from "../../domain/sql.ts";
 import type { WorkerState } from "../../domain/worker.ts";
 import type { Store } from "../job-repository.ts";
@@ -9,45 +8,31 @@ export const WORKER_HEARTBEAT_MS = 2000;
 const SILENT_AFTER_MS = 5 * WORKER_HEARTBEAT_MS;
 const FORGOTTEN_AFTER_MS = 3_600_000;
 
-export type WorkerReport = Pick<WorkerState, "versions" | "queue" | "pool" | "slots" | "busy" | "status">;
+export type WorkerReport = Pick<WorkerState, "id" | "versions" | "queue" | "pool" | "slots" | "busy" | "status">;
 
-/** A worker's row. It only tells people and waiting jobs who is there: no work depends on it. */
-export class WorkerRegistration {
-  readonly #store: Store;
-  readonly #id = randomBytes(16).toString("hex");
+/** Writes a worker's row. It only tells people and waiting jobs who is there: no work depends on it. */
+export async function renewWorker({ database, tables }: Store, report: WorkerReport): Promise<void> {
+  const { id, versions, queue, pool, slots, busy, status } = report;
+  const { now } = database.driver;
+  const { host, pid } = thisProcess();
+  await database.transaction(async (tx) => {
+    const { rowCount } = await tx.query(sql`
+      update ${tables.worker} set busy = ${busy}, status = ${status}, renewed_time = ${now} where worker_id = ${id}`);
+    if (rowCount > 0) return;
+    const row = [id, host, pid, JSON.stringify(versions), queue, pool, slots, busy, status];
+    tx.defer(sql`
+      insert into ${tables.worker} (worker_id, host, pid, jobs, queue, pool, slots, busy, status, start_time, renewed_time)
+      values (${sql.join(row)}, ${now}, ${now})`);
+  });
+}
 
-  constructor(store: Store) {
-    this.#store = store;
-  }
+export function removeWorkers({ database, tables }: Store, ids: readonly string[]): Promise<void> {
+  return database.execute(sql`delete from ${tables.worker} where worker_id in (${sql.join(ids)})`);
+}
 
-  async renew({ versions, queue, pool, slots, busy, status }: WorkerReport): Promise<void> {
-    const { database, tables } = this.#store;
-    const { now } = database.driver;
-    const { host, pid } = thisProcess();
-    await database.transaction(async (tx) => {
-      const { rowCount } = await tx.query(sql`
-        update ${tables.worker} set busy = ${busy}, status = ${status}, renewed_time = ${now} where worker_id = ${this.#id}`);
-      if (rowCount > 0) return;
-      const row = [this.#id, host, pid, JSON.stringify(versions), queue, pool, slots, busy, status];
-      tx.defer(sql`
-        insert into ${tables.worker} (worker_id, host, pid, jobs, queue, pool, slots, busy, status, start_time, renewed_time)
-        values (${sql.join(row)}, ${now}, ${now})`);
-    });
-  }
-
-  async remove(): Promise<void> {
-    await this.#delete([this.#id]);
-  }
-
-  async forgetTheDead(): Promise<void> {
-    const dead = (await findWorkers(this.#store)).filter(({ age }) => age > FORGOTTEN_AFTER_MS);
-    if (dead.length > 0) await this.#delete(dead.map(({ state }) => state.id));
-  }
-
-  #delete(ids: readonly string[]): Promise<void> {
-    const { database, tables } = this.#store;
-    return database.execute(sql`delete from ${tables.worker} where worker_id in (${sql.join(ids)})`);
-  }
+export async function forgetDeadWorkers(store: Store): Promise<void> {
+  const dead = (await findWorkers(store)).flatMap(({ age, state }) => (age > FORGOTTEN_AFTER_MS ? state.id : []));
+  if (dead.length > 0) await removeWorkers(store, dead);
 }
 
 /** The workers that run, and those that have died within the last hour, oldest first. */

@@ -69,10 +69,7 @@ export async function installSchema(
   database: Database,
   schema: Schema,
   wanted: Namespace,
-  {
-    create = true,
-    upgrade = true,
-  }: { readonly create?: boolean | undefined; readonly upgrade?: boolean | undefined } = {},
+  { create = true, upgrade = true }: Partial<Record<"create" | "upgrade", boolean | undefined>> = {},
 ): Promise<Installation> {
   const found = await inspect(database, schema, wanted);
   if (found.version === latestVersion(schema)) return found;
