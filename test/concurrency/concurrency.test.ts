@@ -246,7 +246,7 @@ describe("the contexts of a concurrent step", () => {
 });
 
 describe("a rate limit", () => {
-  test.each([1, 10])("holds for every stretch of time, retries included, with concurrency %i", async (concurrency) => {
+  test.each([1, 10])("holds for every period, retries included, with concurrency %i", async (concurrency) => {
     const { launcher, items } = await testBatch("sqlite");
     const starts = [];
     const failed = new Set();

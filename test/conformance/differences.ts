@@ -29,7 +29,7 @@ const FILE_AND_FIRST_RUN = [
 
 const NOTHING_STORED = "invalid parameters store nothing, so the next launch is judged afresh";
 const LIMIT_OF_INSTANCE = "the skip limit counts over the instance, and a restart does not reset it";
-const ONE_COMMIT = "a chunk is sifted under savepoints and commits once, or not at all";
+const ONE_COMMIT = "a chunk is bisected under savepoints and commits once, or not at all";
 const ROLLS_BACK_FIRST = "each attempt at a write rolls back first";
 const ABANDONED = "an abandoned instance is refused as abandoned, and not as complete";
 const UNKNOWN_RESUMES = "an execution whose status is UNKNOWN resumes by itself";

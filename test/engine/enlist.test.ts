@@ -31,7 +31,7 @@ onEachDatabase("a batch that enlists in its chunk's transaction", (dialect) => {
     return { ...batch, events: [] as string[], receipts: () => batch.column("select n from receipts order by n") };
   }
 
-  it("ends its chunk, commits with it even if all is filtered or sifted, and rolls back with it", async () => {
+  it("ends its chunk, commits with it even if all is filtered or bisected, and rolls back with it", async () => {
     const { launcher, events, receipts, items } = await setUp();
     const load = step("load", { skip: { limit: 1 } })
       .read(enlisting(events))
