@@ -2,7 +2,7 @@ import type { JobListener, StepProgress } from "../definition/listeners.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { NO_TIME, roundTimes, totalSkips } from "../domain/step-execution.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
-import { storeSamples, type Sample, type StepSamples } from "../repository/history/samples.ts";
+import { storeSamples, type Sample, type SampledStep, type StepSamples } from "../repository/history/step-history.ts";
 
 const MAX_SAMPLES = 120;
 const STORE_EVERY_MS = 1000;
@@ -17,102 +17,84 @@ export function recordHistory({ store, executionId }: Ownership): JobListener {
   const running = new Map<string, Sampler>();
   const ordinals = new Map<string, number>();
   /** Samples are stored one step at a time, so they take one connection at most. */
-  const unstored = new Set<Sampler>();
+  const unstored = new Map<SampledStep, () => StepSamples>();
   let isStoring = false;
 
-  const storeAll = async (): Promise<void> => {
+  const save = async (step: SampledStep, samples: () => StepSamples): Promise<void> => {
+    unstored.set(step, samples);
+    if (isStoring) return;
     isStoring = true;
-    for (const sampler of unstored) {
-      unstored.delete(sampler);
-      await settled(storeSamples(store, executionId, sampler, sampler.samples()));
+    for (const [next, latest] of unstored) {
+      unstored.delete(next);
+      await settled(storeSamples(store, executionId, next, latest()));
     }
     isStoring = false;
-  };
-  const save = (sampler: Sampler): void => {
-    sampler.postpone();
-    unstored.add(sampler);
-    if (!isStoring) void storeAll();
   };
 
   return {
     beforeStep({ step: { name, partition } }) {
-      if (!partition) running.set(name, new Sampler(name, ordinals.get(name) ?? 0));
+      const step = { name, ordinal: ordinals.get(name) ?? 0 };
+      if (!partition) running.set(name, samplerOf(step, save));
     },
-    afterChunk(progress) {
-      const sampler = running.get(progress.step.name);
-      if (!sampler) return;
-      sampler.add(progress);
-      // Just after a commit, SQLite's one writer is free. The timer is for a step that then goes quiet.
-      if (sampler.isDue) save(sampler);
-      else sampler.timer ??= setTimeout(() => save(sampler), STORE_EVERY_MS).unref();
-    },
+    afterChunk: (progress) => running.get(progress.step.name)?.add(progress),
     afterStep(result) {
       const { name, partition } = result.step;
       if (partition) return;
-      const sampler = running.get(name);
+      running.get(name)?.end(result);
       running.delete(name);
       ordinals.set(name, (ordinals.get(name) ?? 0) + 1);
-      clearTimeout(sampler?.timer);
-      if (!sampler?.isWorthStoring) return;
-      sampler.add(result);
-      save(sampler);
     },
   };
 }
 
+type Sampler = Readonly<Record<"add" | "end", (progress: StepProgress) => void>>;
+
 /** Keeps samples that cover a step evenly, by dropping every other one whenever there are too many. */
-class Sampler {
-  readonly name: string;
-  readonly ordinal: number;
-  timer: NodeJS.Timeout | undefined;
-  readonly #start = performance.now();
-  #kept: Sample[] = [];
-  #spacing = MOMENT_MS;
-  #keepAt = 0;
-  #latest: StepProgress | undefined;
-  #latestAt = 0;
-  #savedAt = 0;
+function samplerOf(step: SampledStep, save: (step: SampledStep, samples: () => StepSamples) => unknown): Sampler {
+  const start = performance.now();
+  let kept: Sample[] = [];
+  let spacing = MOMENT_MS;
+  let keepAt = 0;
+  let latest: StepProgress | undefined;
+  let latestAt = 0;
+  let savedAt = 0;
+  let timer: NodeJS.Timeout | undefined;
 
-  constructor(name: string, ordinal: number) {
-    this.name = name;
-    this.ordinal = ordinal;
-  }
-
-  get isDue(): boolean {
-    return this.#latestAt - this.#savedAt >= STORE_EVERY_MS;
-  }
-
-  get isWorthStoring(): boolean {
-    return this.#latest !== undefined && performance.now() - this.#start >= MOMENT_MS;
-  }
-
-  add(progress: StepProgress): void {
-    this.#latest = progress;
-    this.#latestAt = performance.now() - this.#start;
-    if (this.#latestAt < this.#keepAt) return;
-    if (this.#kept.length === MAX_SAMPLES - 1) {
-      this.#kept = this.#kept.filter((_, index) => index % 2 === 0);
-      this.#spacing = this.#latestAt / this.#kept.length;
+  const sample = (progress: StepProgress): void => {
+    latest = progress;
+    latestAt = performance.now() - start;
+    if (latestAt < keepAt) return;
+    if (kept.length === MAX_SAMPLES - 1) {
+      kept = kept.filter((_, index) => index % 2 === 0);
+      spacing = latestAt / kept.length;
     }
-    this.#kept.push(toSample(this.#latestAt, progress));
-    this.#keepAt = this.#latestAt + this.#spacing;
-  }
-
-  /** Starts the wait until it is next due. */
-  postpone(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    this.#savedAt = this.#latestAt;
-  }
-
-  samples(): StepSamples {
-    const latest = this.#latest;
-    const earlier = this.#kept.filter(([elapsed]) => elapsed < Math.round(this.#latestAt));
-    return {
-      samples: latest ? [...earlier, toSample(this.#latestAt, latest)] : [],
+    kept.push(toSample(latestAt, progress));
+    keepAt = latestAt + spacing;
+  };
+  const flush = (): void => {
+    clearTimeout(timer);
+    timer = undefined;
+    savedAt = latestAt;
+    save(step, () => ({
+      samples: latest ? [...kept.filter(([at]) => at < Math.round(latestAt)), toSample(latestAt, latest)] : [],
       time: roundTimes(latest?.time ?? NO_TIME),
-    };
-  }
+    }));
+  };
+
+  return {
+    add(progress) {
+      sample(progress);
+      // Just after a commit, SQLite's one writer is free. The timer is for a step that then goes quiet.
+      if (latestAt - savedAt >= STORE_EVERY_MS) flush();
+      else timer ??= setTimeout(flush, STORE_EVERY_MS).unref();
+    },
+    end(result) {
+      clearTimeout(timer);
+      if (!latest || performance.now() - start < MOMENT_MS) return;
+      sample(result);
+      flush();
+    },
+  };
 }
 
 function toSample(elapsed: number, { counts, carried, fraction }: StepProgress): Sample {

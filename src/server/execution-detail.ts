@@ -3,7 +3,6 @@ import { placeOf } from "../engine/flow-trail.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
 import { loadExecutionState, loadExecutionStates } from "../repository/history/execution-state.ts";
 import { loadFlow, loadParameters } from "../repository/history/executions.ts";
-import { loadSamples, samplesOf } from "../repository/history/samples.ts";
 import * as history from "../repository/history/step-history.ts";
 import type { Store } from "../repository/job-repository.ts";
 import { loadTrail } from "../repository/launches/trail.ts";
@@ -33,13 +32,13 @@ export async function executionDetail(services: Services, id: number): Promise<A
   const records = await history.loadSteps(store, execution);
   const stepIds = records.map((step) => step.id);
   const contexts = await history.loadContexts(store, id, stepIds);
-  const sampled = await loadSamples(store, id, history.MAX_STEPS);
+  const sampled = await history.loadSamples(store, id, history.MAX_STEPS);
   const tallies = await history.tallyPartitions(store, instanceId);
   const namesOf = (kind: string): string[] =>
     flow?.nodes.flatMap((node) => (node.kind === kind ? [node.name] : [])) ?? [];
   const nested = await nestedExecutions(store, instanceId, namesOf("job"), records);
   const steps = records.map((step): Api.Step => {
-    const { samples = [], time = null } = samplesOf(sampled, step) ?? {};
+    const { samples = [], time = null } = history.samplesOf(sampled, step) ?? {};
     return {
       ...stepRunView(step, execution),
       exitMessage: step.exitMessage,

@@ -5,12 +5,17 @@ import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
 import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
 import type { Reject } from "../domain/reject.ts";
-import { searchExecutions, type Search } from "../repository/history/execution-search.ts";
+import { searchExecutions, UNFINISHED, type Search } from "../repository/history/execution-search.ts";
 import { loadExecutionState, loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
 import { loadParameters } from "../repository/history/executions.ts";
-import { UNFINISHED } from "../repository/history/open-failures.ts";
-import { loadSamples, samplesOf, type Sample } from "../repository/history/samples.ts";
-import { loadSteps, MAX_STEPS, type StepRecord } from "../repository/history/step-history.ts";
+import {
+  loadSamples,
+  loadSteps,
+  MAX_STEPS,
+  samplesOf,
+  type Sample,
+  type StepRecord,
+} from "../repository/history/step-history.ts";
 import { readable } from "../repository/rows.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./routes.ts";

@@ -12,7 +12,7 @@ import { JobOperator } from "../operations/job-operator.ts";
 import { createJobRunner, type JobRunner } from "../operations/job-runner.ts";
 import { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { JobExplorer } from "../repository/history/job-explorer.ts";
-import { openFailuresFinder } from "../repository/history/open-failures.ts";
+import { openFailuresFinder } from "../repository/history/execution-search.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";

@@ -5,7 +5,7 @@ import type { JobRunner } from "../operations/job-runner.ts";
 import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
 import type { JobExplorer } from "../repository/history/job-explorer.ts";
-import type { FindOpenFailures } from "../repository/history/open-failures.ts";
+import type { FindOpenFailures } from "../repository/history/execution-search.ts";
 import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";

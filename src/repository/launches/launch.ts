@@ -4,7 +4,7 @@ import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { FlowDrawing } from "../../domain/flow-drawing.ts";
 import { instanceKey, type JobParameter } from "../../domain/job-parameters.ts";
-import { sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
 import { findPurged, recordFlow } from "../history/executions.ts";
@@ -81,7 +81,7 @@ async function startIn(
   if (lease) return lease.token === token ? new Ownership(store, lease) : undefined;
 
   const last = await lastExecutionClosed(store, tx, instanceId);
-  if (request.condition) await meetCondition(store, tx, request.condition, last?.id);
+  const recordLaunch = request.condition && (await meetCondition(store, tx, request.condition, last?.id));
   const purged = last ? undefined : await findPurged(store, request.jobName, instanceKey(request.parameters), tx);
   if (purged) {
     tx.defer(sql`delete from ${tables.instance} where job_instance_id = ${instanceId}`);
@@ -105,7 +105,7 @@ async function startIn(
   recordFlow(store, tx, executionId, request);
   const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
   tx.defer(insertLease(store, held));
-  if (request.condition) recordLaunch(store, tx, request.condition, held);
+  if (recordLaunch) tx.defer(recordLaunch(instanceId, executionId));
   return new Ownership(store, held);
 }
 
@@ -152,45 +152,35 @@ export type LaunchCondition =
 
 export const SUPERSEDED = "SUPERSEDED";
 
-/** Throws unless the condition holds for the locked instance, whose last execution is `lastId`. */
+/**
+ * Throws unless the condition holds for the locked instance, whose last execution is `lastId`. Resolves to what
+ * records the execution that starts under it, if that has to be recorded.
+ */
 async function meetCondition(
   { tables }: Store,
   tx: DatabaseTransaction,
   condition: LaunchCondition,
   lastId: number | undefined,
-): Promise<void> {
+): Promise<((instanceId: number, executionId: number) => Sql) | undefined> {
   if (condition.type === "last") {
-    if (lastId === condition.executionId) return;
+    if (lastId === condition.executionId) return undefined;
     throw new BatchError(SUPERSEDED, `Execution ${condition.executionId} has been resumed by another process.`);
   }
   if (condition.type === "queued") {
     // It locks the row, so that the launch is either cancelled or started.
     const { rowCount } = await tx.query(sql`
       update ${tables.queuedLaunch} set pool = pool where launch_id = ${condition.id}`);
-    if (rowCount > 0) return;
-    throw new BatchError(SUPERSEDED, "This launch is no longer queued.");
+    if (rowCount === 0) throw new BatchError(SUPERSEDED, "This launch is no longer queued.");
+    return (_, executionId) => sql`
+      update ${tables.queuedLaunch} set job_execution_id = ${executionId}, start_count = start_count + 1
+      where launch_id = ${condition.id}`;
   }
   const { rowCount } = await tx.query(sql`
     update ${tables.schedule} set settled_ms = ${condition.time}, error = null
     where schedule_key = ${condition.schedule} and settled_ms = ${condition.settled}`);
   if (rowCount === 0) throw new BatchError(SUPERSEDED, "Another scheduler has dealt with this tick.");
-}
-
-/** Records the execution that has started under a condition. */
-function recordLaunch(
-  { tables }: Store,
-  tx: DatabaseTransaction,
-  condition: LaunchCondition,
-  started: { readonly instanceId: number; readonly executionId: number },
-): void {
-  if (condition.type === "queued") {
-    tx.defer(sql`
-      update ${tables.queuedLaunch} set job_execution_id = ${started.executionId}, start_count = start_count + 1
-      where launch_id = ${condition.id}`);
-  }
-  if (condition.type !== "tick") return;
-  tx.defer(sql`
+  return (instanceId, executionId) => sql`
     update ${tables.schedule}
-    set last_tick_ms = ${condition.time}, last_instance_id = ${started.instanceId}, last_execution_id = ${started.executionId}
-    where schedule_key = ${condition.schedule}`);
+    set last_tick_ms = ${condition.time}, last_instance_id = ${instanceId}, last_execution_id = ${executionId}
+    where schedule_key = ${condition.schedule}`;
 }
