@@ -192,13 +192,9 @@ async function recordKeysOfPartitions({ claim }: StepRun, { job, trail, branches
 
 /** The result of a split whose branches have ended, or its failure if two of them have changed one key. */
 async function checkKeys(split: Arrival, result: Result, { job, trail }: FlowSettings): Promise<Result> {
-  try {
-    await trail.checkKeys(split);
-    return result;
-  } catch (error) {
-    const failed = await failWithoutExecution(job, split.step.name, error);
-    return result.status === "FAILED" ? result : failed;
-  }
+  const onConflict = (error: unknown): Promise<Result> => failWithoutExecution(job, split.step.name, error);
+  const failed = await trail.checkKeys(split).then(() => undefined, onConflict);
+  return failed && result.status !== "FAILED" ? failed : result;
 }
 
 /** A decider and a split have no step execution, so their failures are stored with the job's. */

@@ -84,7 +84,9 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
       if (hooks.afterJob) {
         const running = await load();
         result = lateStatementIn(running, result) ?? result;
-        await untilWellAfterAbort(hooks.afterJob(asEnded(running, result)), abort.signal);
+        const { failures, ...ending } = endingOf(result);
+        const ended = { ...running, ...ending, endTime: new Date(), failures: [...running.failures, ...failures] };
+        await untilWellAfterAbort(hooks.afterJob(ended), abort.signal);
       }
     } catch (error) {
       result = failedAfter(result, error, {});
@@ -118,9 +120,4 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
 function lateStatementIn({ failures }: JobExecution, result: Result): Result | undefined {
   const late = result.status === "FAILED" ? undefined : failures.find(isLateStatement);
   return late && resultOf(new LateStatementError(late.message), { step: late.step });
-}
-
-function asEnded(execution: JobExecution, result: Result): JobExecution {
-  const { status, exitStatus, failures } = endingOf(result);
-  return { ...execution, status, exitStatus, endTime: new Date(), failures: [...execution.failures, ...failures] };
 }

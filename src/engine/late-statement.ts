@@ -2,6 +2,7 @@ import { describeFailure, toFailure } from "../domain/failure.ts";
 import { messageOf } from "../errors/errors.ts";
 import { openRepository, storeOf, type Store } from "../repository/job-repository.ts";
 import { recordLateStatement } from "../repository/launches/control.ts";
+import { closeAfter } from "../runtime/awaitable.ts";
 import { delayExit } from "../runtime/exit-delay.ts";
 import type { StepRun } from "./step-run.ts";
 
@@ -21,16 +22,13 @@ export function reportLateStatement(run: StepRun, error: Error): void {
   const record = (store: Store): Promise<void> =>
     recordLateStatement(store, { instanceId, stepExecutionId: claim.stepExecutionId }, failure);
   // The job may have ended and its repository been closed. If it has not, a server may admit no further connection.
-  const recording = inNewConnection(job.ownership.store, record).catch(() => record(job.ownership.store));
+  const recording = openRepository(...job.ownership.store.source())
+    .then((reopened) => closeAfter(storeOf(reopened), record))
+    .catch(() => record(job.ownership.store));
   // The statement's error is thrown into code that nothing awaits, where it would end the process at once.
   delayExit(
     recording.catch((cause: unknown) => scope.log.error(`A late statement could not be recorded: ${messageOf(cause)}`)),
   );
   fail(error);
   if (scope.signal.reason !== error) scope.log.error(describeFailure(failure));
-}
-
-async function inNewConnection(store: Store, work: (store: Store) => Promise<void>): Promise<void> {
-  const repository = await openRepository(...store.source());
-  await work(storeOf(repository)).finally(() => repository.close());
 }

@@ -11,10 +11,18 @@ const ONE_COMMIT = { ...NO_COUNTS, commits: 1 };
 
 /** Calls a tasklet until it is done. Its last call commits with the seal, so it is never called again after that. */
 export async function runTasklet(run: StepRun, tasklet: Tasklet): Promise<Result> {
+  const { target, contexts } = run;
   const call = heedingSignal(tasklet, run.windingDown);
+  const attempt = async (tx: StepTransaction): Promise<void> => {
+    contexts.protect(tx);
+    const verdict = await target.call(tx, call, { watch: true });
+    const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
+    await target.commit(tx, { ...outcome, ...contexts.toStore(), counts: ONE_COMMIT });
+  };
   while (run.claim.checkpoint.phase === "working") {
     if (run.job.stopping.aborted) return STOPPED;
-    const calling = callAndCommit(run, tasklet, call);
+    const retries = run.retries("tasklet", tasklet.options.retry, true);
+    const calling = target.transact(attempt, { retries, mayChangeSchema: true });
     if (tasklet.endsOnAbort) run.closing(() => settled(calling));
     await calling;
     // On SQLite nothing above has waited for the event loop, which heartbeats and signals need.
@@ -23,13 +31,11 @@ export async function runTasklet(run: StepRun, tasklet: Tasklet): Promise<Result
   return { ...COMPLETED, code: run.claim.checkpoint.exitCode ?? COMPLETED.code };
 }
 
-type Call = (scope: WriteScope) => Promise<Verdict | undefined>;
-
 /**
  * Calls the tasklet with `signal` in its scope. One that has taken the signal may have let it cut its work short and
  * swallowed the error, so after an abort its word that it is done does not count.
  */
-function heedingSignal(tasklet: Tasklet, signal: AbortSignal): Call {
+function heedingSignal(tasklet: Tasklet, signal: AbortSignal): (scope: WriteScope) => Promise<Verdict | undefined> {
   let hasTaken = false;
   return async (scope) => {
     const result = await tasklet.run({
@@ -43,16 +49,4 @@ function heedingSignal(tasklet: Tasklet, signal: AbortSignal): Call {
     if (hasTaken && !verdict?.repeat) signal.throwIfAborted();
     return verdict;
   };
-}
-
-function callAndCommit(run: StepRun, tasklet: Tasklet, call: Call): Promise<void> {
-  const { target, contexts } = run;
-  const attempt = async (tx: StepTransaction): Promise<void> => {
-    contexts.protect(tx);
-    const verdict = await target.call(tx, call, { watch: true });
-    const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
-    await target.commit(tx, { ...outcome, ...contexts.toStore(), counts: ONE_COMMIT });
-  };
-  const retries = run.retries("tasklet", tasklet.options.retry, true);
-  return target.transact(attempt, { retries, mayChangeSchema: true });
 }

@@ -26,29 +26,25 @@ export function rejectReader(): ItemReader<Reject> {
   const reader: ItemReader<Reject, { readonly taken: number }> = {
     kind: "pages",
     open(position, scope) {
+      const { instanceId, name } = scope.step;
       let taken = position?.taken ?? 0;
+      const fetchPage = async (cursor: number | undefined, limit: number): Promise<FetchedPage<Reject, number>> => {
+        const { items, next } = await new JobExplorer(repositoryOf(scope)).rejects(instanceId, { cursor, limit });
+        // The step would otherwise read what it skips itself, and might never end.
+        return { items: items.filter(({ step }) => step !== name), next };
+      };
       const fetch = async (cursor: number | undefined): Promise<FetchedPage<Reject, number>> => {
-        const page = await fetchPage(scope, cursor, await countFitting(scope, cursor));
+        const page = await fetchPage(cursor, await countFitting(scope, cursor));
         // The first release always took full pages, so its position may lie past the end of this one.
         const isShort = page.items.length < taken;
         taken = 0;
-        return isShort ? fetchPage(scope, cursor, PAGE_SIZE) : page;
+        return isShort ? fetchPage(cursor, PAGE_SIZE) : page;
       };
       const pages = pagedReader(fetch, { source: "rejects", id: ({ id }) => id });
       return (pages as typeof reader).open(position, scope);
     },
   };
   return reader;
-}
-
-async function fetchPage(
-  scope: StepScope,
-  cursor: number | undefined,
-  limit: number,
-): Promise<FetchedPage<Reject, number>> {
-  const { items, next } = await new JobExplorer(repositoryOf(scope)).rejects(scope.step.instanceId, { cursor, limit });
-  // The step would otherwise read what it skips itself, and might never end.
-  return { items: items.filter(({ step }) => step !== scope.step.name), next };
 }
 
 /** How many of the rejects after `cursor` fit a batch. */

@@ -131,13 +131,6 @@ export function renewLease(
     where job_instance_id = ${instanceId} and token = ${token}`;
 }
 
-/** Ends the offers and the leases of an instance's partitions, which must not outlast the instance's own lease. */
-export function endPartitionLeases({ tables }: Store, instanceId: number): Sql {
-  return sql`
-    update ${tables.partition} set status = case when status = 'WAITING' then 'PENDING' else 'FAILED' end, token = null
-    where job_instance_id = ${instanceId} and status in ('WAITING', 'STARTED', 'STOPPING')`;
-}
-
 /** A `silent` owner has let its lease lapse. */
 export function ownerState(lease: Owner & Pick<Lease, "age" | "duration">): "alive" | "silent" | "dead" {
   return isProvablyDead(lease) ? "dead" : lease.age > lease.duration ? "silent" : "alive";

@@ -11,7 +11,7 @@ import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
-import { endPartitionLeases, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
+import { heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 
 /** How a job or step execution ended. */
 export interface Ending {
@@ -141,7 +141,10 @@ export function closeExecution(
   condition = sql`1 = 1`,
 ): void {
   const end = sql`set ${setEnding(store, ending)} where job_execution_id = ${executionId}`;
-  tx.defer(endPartitionLeases(store, instanceId));
+  // The offers and the leases of an instance's partitions must not outlast the instance's own lease.
+  tx.defer(sql`
+    update ${store.tables.partition} set status = case when status = 'WAITING' then 'PENDING' else 'FAILED' end, token = null
+    where job_instance_id = ${instanceId} and status in ('WAITING', 'STARTED', 'STOPPING')`);
   raiseEpoch(store, tx, sql`job_instance_id = ${instanceId}`);
   tx.defer(sql`update ${store.tables.step} ${end} and ${IS_RUNNING}`);
   tx.defer(sql`update ${store.tables.execution} ${end} and ${condition}`);
