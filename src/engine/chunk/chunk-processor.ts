@@ -290,7 +290,7 @@ export class ChunkProcessing {
   }
 
   #endStage(): void {
-    this.#chunk.truncate(this.#kept);
+    this.#chunk.values.length = this.#kept;
     this.#taken = this.#kept = 0;
   }
 

@@ -139,7 +139,7 @@ export class ChunkWriter {
     if (!hooks.onWriteError) return;
     const items = this.#itemsOf(chunk, from, to);
     const snapshot = new Snapshot(scope.step.key).take(items);
-    await hooks.onWriteError(error, items, scope).finally(() => this.#restore(snapshot));
+    await hooks.onWriteError(error, items.slice(), scope).finally(() => this.#restore(snapshot));
   }
 
   /** Whether to look for the item behind an error: to skip it or, where the search goes unseen, just to name it. */
@@ -182,7 +182,7 @@ export class ChunkWriter {
       // A writer may encode all that it is given as one string, and those have a limit.
       const step = Math.ceil(items.length / Math.max(1, chunk.resultBytes / MAX_CHUNK_BYTES));
       for (let at = 0; at < items.length; at += step) {
-        await run.target.call(tx, (scope) => write(step < items.length ? items.slice(at, at + step) : items, scope));
+        await run.target.call(tx, (scope) => write(items.slice(at, at + step), scope));
       }
       return;
     }
@@ -275,7 +275,7 @@ export class ChunkWriter {
   }
 
   #itemsOf(chunk: Chunk, from: number, to: number): unknown[] {
-    const values = chunk.values.slice(from, to);
+    const values = to - from === chunk.values.length ? chunk.values : chunk.values.slice(from, to);
     return this.#step.expands ? spread(values) : values;
   }
 }

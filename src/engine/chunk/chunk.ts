@@ -11,7 +11,7 @@ import type { Awaitable } from "../../runtime/awaitable.ts";
 import { Fault } from "../faults.ts";
 import type { ContextTexts } from "../step-contexts.ts";
 
-const SAMPLE_EVERY = 16;
+const SAMPLE_EVERY = 64;
 
 /** A skip, and which of its chunk's records it is. */
 export interface ChunkSkip extends Skip {
@@ -22,8 +22,6 @@ export interface ChunkSkip extends Skip {
 export class Chunk {
   /** What the records that are still in play have become. */
   values: unknown[] = [];
-  /** Which record each value came from. */
-  readonly records: number[] = [];
   readonly skips: ChunkSkip[] = [];
   filtered = 0;
   /** The reader's position after the last record, encoded when that was read. */
@@ -43,6 +41,8 @@ export class Chunk {
   resultBytes = 0;
   readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
   #size = 0;
+  /** How far each value has moved down from its record's index, once any has. */
+  #shifts: Uint32Array | undefined;
 
   constructor(position: string, before: number) {
     this.position = position;
@@ -61,22 +61,18 @@ export class Chunk {
     if (batch.skipped) this.#reportSkipsTo(batch.skipped, this.#size);
     if (this.#size === 0) this.values = batch.records.slice();
     else for (const record of batch.records) this.values.push(record);
-    while (this.#size < this.values.length) this.records.push(this.#size++);
+    this.#size = this.values.length;
   }
 
   /** Moves a value that stays in play down to index `to`, closing the gaps that others have left. */
   keep(from: number, to: number, value: unknown): void {
     if (to % SAMPLE_EVERY === 0) this.#measure(value, to, Math.min(SAMPLE_EVERY, this.values.length - from));
     this.values[to] = value;
-    this.records[to] = this.records[from] as number;
-  }
-
-  truncate(length: number): void {
-    this.values.length = this.records.length = length;
+    if (from > to) (this.#shifts ??= new Uint32Array(this.#size))[to] = this.#recordAt(from) - to;
   }
 
   skipAt(index: number, phase: Phase, error: unknown): ChunkSkip {
-    const record = this.records[index] as number;
+    const record = this.#recordAt(index);
     const item = phase === "read" ? undefined : this.#itemAt(index);
     return { phase, error, item, record, origin: this.#origin(record) };
   }
@@ -84,16 +80,16 @@ export class Chunk {
   /** Where the values from `from` up to `to` came from. */
   site(phase: Phase, from: number, to = from + 1): FailureSite {
     if (from >= Math.min(to, this.values.length)) return { phase };
-    const origin = this.#origin(this.records[from] as number);
+    const origin = this.#origin(this.#recordAt(from));
     if (to - from === 1) return { phase, origin, item: phase === "read" ? undefined : itemToJson(this.#itemAt(from)) };
-    const last = this.#origin(this.records[to - 1] as number);
+    const last = this.#origin(this.#recordAt(to - 1));
     if (!origin || last?.source !== origin.source) return { phase };
     return { phase, origin: { source: origin.source, line: origin.line }, lastLine: last.line };
   }
 
   /** Names the record behind a value, in a way that no chunk size and no restart changes. */
   placeAt(index: number): string {
-    const record = this.records[index] as number;
+    const record = this.#recordAt(index);
     const id = this.#origin(record)?.id;
     return id === undefined ? String(this.#before + record) : JSON.stringify(id);
   }
@@ -131,6 +127,10 @@ export class Chunk {
       const indexes = skips.map(({ record }) => record - start).filter((index) => index >= 0);
       return indexes.length > 0 ? skipped(indexes, scope) : undefined;
     };
+  }
+
+  #recordAt(index: number): number {
+    return index + (this.#shifts?.[index] ?? 0);
   }
 
   #itemAt(index: number): unknown {

@@ -29,6 +29,8 @@ interface Entry {
   attempt: Attempt | undefined;
   /** The contexts at the chunk's end, to go back to if the source takes a later chunk back. */
   end?: Snapshot;
+  /** The writer's state, if its whole output is outside the transaction. A repeat then has only to commit that. */
+  output?: Promise<string>;
   /** Resolves when it has committed, after however many attempts. */
   done?: Promise<void>;
 }
@@ -47,6 +49,8 @@ export class CommitQueue {
   /** Oldest first. One that has failed for good stays, and so fails whoever waits for the queue. */
   readonly #entries: Entry[] = [];
   #isRecovering = false;
+  /** Whether the writer has flushed what has since been rolled back. */
+  #mustReopen = false;
   #awaitsEach = false;
   #lastCommitted: Snapshot;
 
@@ -131,24 +135,26 @@ export class CommitQueue {
     if (previous) await previous;
     let retries: Retries | undefined;
     for (let failure: unknown, bisects = false; ;) {
+      if (this.#mustReopen && !entry.output) await this.#writer.reopen(failure);
+      if (!entry.output) this.#mustReopen = false;
       const attempt = (entry.attempt ??= this.#attempt(entry, undefined, bisects, failure));
       try {
         await attempt.committed;
         break;
       } catch (thrown) {
-        const mustReopen = (await this.#discardLater()) || attempt.isFlushed;
+        await this.#discardLater();
+        this.#mustReopen ||= attempt.isFlushed;
         failure = await run.target.rollback(attempt.tx, thrown);
         entry.attempt = undefined;
         if (failure instanceof Fault || run.scope.signal.aborted) throw failure;
         const fault = new Fault(failure, chunk.site("write", 0, chunk.values.length));
         await this.#writer.report(failure, chunk);
-        if (!run.target.canRepeat || (attempt.isFlushed && !isTransient(failure))) throw fault;
+        if (!run.target.canRepeat || ((attempt.isFlushed || entry.output) && !isTransient(failure))) throw fault;
         retries ??= run.retries("write", this.#step.options.retry, true);
         if (!(await retries.waitAfter(failure))) {
           if (bisects || !this.#writer.isWorthBisecting(failure)) throw fault;
           bisects = true;
         }
-        if (mustReopen) await this.#writer.reopen(failure);
       }
     }
     this.#entries.shift();
@@ -157,18 +163,16 @@ export class CommitQueue {
     this.#writer.release();
   }
 
-  /** Rolls back the attempts behind the oldest, newest first. Returns whether any of them had been flushed. */
-  async #discardLater(): Promise<boolean> {
+  /** Rolls back the attempts behind the oldest, newest first. */
+  async #discardLater(): Promise<void> {
     this.#isRecovering = true;
-    let wasFlushed = false;
     for (const later of this.#entries.slice(1).reverse()) {
       if (!later.attempt) continue;
       await settled(later.attempt.committed);
       await this.#run.target.discard(later.attempt.tx);
-      wasFlushed ||= later.attempt.isFlushed;
+      this.#mustReopen ||= later.attempt.isFlushed;
       later.attempt = undefined;
     }
-    return wasFlushed;
   }
 
   /** Writes a chunk in a new transaction, and commits that after the `previous` one. */
@@ -179,9 +183,10 @@ export class CommitQueue {
     const after = previous?.committed;
     const tx = target.begin({ after });
     const overlaps = this.#overlap.commits > 0;
-    let flushing: Promise<string> | undefined;
+    let flushing = entry.output;
 
     const write = async (): Promise<ChunkSkip[]> => {
+      if (entry.output) return [];
       if (failure !== undefined) await target.prepareRepeat(tx, failure);
       const skips = await writer.write(tx, chunk, bisects);
       if (!overlaps && chunk.skips.length + skips.length > 0) await writer.storeSkips(tx, chunk, skips);
@@ -195,6 +200,12 @@ export class CommitQueue {
         chunk.contexts = contexts.toStore();
         entry.end = contexts.remember().release();
         writer.release();
+        if (!flushing || target.holdsWork(tx) || this.#entries.some((each) => each !== entry && !each.output))
+          return skips;
+        [entry.output, attempt.isFlushed] = [flushing, false];
+        tx.forgetUndo();
+        // Items that die young cost the garbage collector nothing.
+        chunk.values = Array<unknown>(chunk.values.length);
       }
       return skips;
     };

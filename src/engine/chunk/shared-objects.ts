@@ -1,8 +1,11 @@
 import { types } from "node:util";
 import { isDecimal } from "../../values/value-kinds.ts";
 
-/** Until this many items have been looked at, any that hold objects may turn out to share them. After that, a sample is. */
-const [FIRST_ITEMS, SAMPLE_EVERY] = [1000, 16];
+/** Until this many items have been looked at, any that hold objects may turn out to share them. */
+const FIRST_ITEMS = 1000;
+
+/** After that a sample is looked at, which is sparse for as long as no item has held an object. */
+const [SAMPLE_EVERY, SPARSE_SAMPLE_EVERY] = [61, 499];
 
 /** Nothing deeper is looked at. */
 const MAX_DEPTH = 8;
@@ -23,7 +26,8 @@ export class SharedObjects {
   }
 
   lookAt(items: readonly unknown[]): void {
-    for (let at = 0; at < items.length && !this.#isShared; at += this.#items < FIRST_ITEMS ? 1 : SAMPLE_EVERY) {
+    const stride = this.#items < FIRST_ITEMS ? 1 : this.#hasNested ? SAMPLE_EVERY : SPARSE_SAMPLE_EVERY;
+    for (let at = 0; at < items.length && !this.#isShared; at += stride) {
       this.#items++;
       this.#visit(items[at], 0);
     }
