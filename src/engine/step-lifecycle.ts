@@ -5,7 +5,7 @@ import { verdictOf } from "../definition/tasklet.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import type { ContextTexts } from "../repository/checkpoints/checkpoint-store.ts";
-import { claimStep, type ClaimRequest, type StepClaim } from "../repository/checkpoints/step-claim.ts";
+import { claimStep, type ClaimRequest } from "../repository/checkpoints/step-claim.ts";
 import { fenceDisplaced } from "../repository/checkpoints/target-checkpoint.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { reach } from "../runtime/protocol-points.ts";
@@ -42,10 +42,9 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const target = await business.target(plan.databases.target);
   const request = { ...plan, instance, target, onMismatch, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);
-  const claim = (): Promise<StepClaim> => claimStep(ownership, request);
   let run: StepRun | undefined;
   try {
-    run = new StepRun(job, { first: await claim(), again: claim }, usual, hooks, abort.signal);
+    run = new StepRun(job, await claimStep(ownership, request), usual, hooks, abort.signal);
     reach("step claimed", name);
     abort.after(options.timeout, `Step "${name}"`);
     const worked = await work(run, plan, target?.database);

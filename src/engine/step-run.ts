@@ -22,12 +22,6 @@ import { StepTarget } from "./step-target.ts";
 /** How long a reader or writer that may be stuck gets to close. */
 const CLOSE_GRACE_MS = 1000;
 
-/** The claim that a run starts with, and the way to another after a lost connection. */
-export interface Claims {
-  readonly first: StepClaim;
-  readonly again: () => Promise<StepClaim>;
-}
-
 /** One step execution at work: its scope, its contexts, its target, and what it has open. */
 export class StepRun {
   readonly job: StepHost;
@@ -49,14 +43,13 @@ export class StepRun {
   readonly #windDown: Abort;
   readonly #closers = new Set<() => Awaitable<void>>();
 
-  constructor(job: StepHost, claims: Claims, usual: Database, hooks: Hooks, signal: AbortSignal) {
+  constructor(job: StepHost, claim: StepClaim, usual: Database, hooks: Hooks, signal: AbortSignal) {
     const { instanceId, executionId } = job.ownership;
-    const claim = claims.first;
     const { key, epoch } = claim.checkpoint;
     const partition = job.part?.partition;
     this.job = job;
     this.hooks = hooks;
-    this.target = new StepTarget(this, claim, claims.again);
+    this.target = new StepTarget(this, claim);
     this.contexts = new StepContexts(claim);
     this.#abort = new Abort(signal);
     this.#windDown = new Abort(this.#abort.signal, job.stopping);

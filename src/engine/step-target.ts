@@ -1,17 +1,20 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { dialectOf } from "../database/dialect.ts";
 import { guarded, type GuardOptions } from "../database/guarded-transaction.ts";
+import { describeFailure, toFailure } from "../domain/failure.ts";
 import type { Skip } from "../domain/reject.ts";
 import { databaseErrorKind, isTransient, type Retries } from "../domain/retry.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
 import { DatabaseError, messageOf, OwnershipLostError } from "../errors/errors.ts";
 import type { Advance, StepClaim } from "../repository/checkpoints/step-claim.ts";
-import type { Awaitable } from "../runtime/awaitable.ts";
+import { openRepository, storeOf, type Store } from "../repository/job-repository.ts";
+import { recordLateStatement } from "../repository/launches/control.ts";
+import { closeAfter, type Awaitable } from "../runtime/awaitable.ts";
+import { delayExit } from "../runtime/exit-delay.ts";
 import { reach } from "../runtime/protocol-points.ts";
 import { cannotRepeat } from "../values/snapshot.ts";
 import { Fault } from "./faults.ts";
-import { reportLateStatement } from "./late-statement.ts";
 import type { StepRun } from "./step-run.ts";
 
 export { encodePart } from "../repository/checkpoints/checkpoint.ts";
@@ -55,15 +58,13 @@ export class StepTarget {
   /** Set for a step that commits only with its seal. Until then `commit` holds each chunk in the one transaction. */
   isAtomic = false;
   readonly #run: StepRun;
-  readonly #claimAgain: () => Promise<StepClaim>;
   readonly #open = new Set<StepTransaction>();
   #held: Held | undefined;
   #hasWatched = false;
 
-  constructor(run: StepRun, claim: StepClaim, claimAgain: () => Promise<StepClaim>) {
+  constructor(run: StepRun, claim: StepClaim) {
     this.claim = claim;
     this.#run = run;
-    this.#claimAgain = claimAgain;
   }
 
   /** Whether the database answers without the event loop, and so a processor can query it synchronously. */
@@ -218,7 +219,7 @@ export class StepTarget {
       run.scope.signal.throwIfAborted();
       run.scope.log.warn(`Finding out what has committed: ${messageOf(cause)}`);
       await this.claim.evict();
-      this.claim = await this.#claimAgain();
+      this.claim = await this.claim.again();
     } catch (error) {
       throw new Fault(error);
     }
@@ -254,4 +255,31 @@ function atomicStepLost(cause: unknown): Fault {
 /** After a lost connection or a missed fence, only a new claim can tell what the checkpoint holds. */
 function needsNewClaim(error: unknown): boolean {
   return error instanceof OwnershipLostError || databaseErrorKind(error) === "connection";
+}
+
+/** The runs that have reported one. A forgotten loop may send thousands. */
+const reported = new WeakSet<StepRun>();
+
+/**
+ * Fails the job and records that a statement came after its commit. A restart would go on from that commit, and so
+ * complete without the statement, which is why a person has to accept it first.
+ */
+function reportLateStatement(run: StepRun, error: Error): void {
+  if (reported.has(run)) return;
+  reported.add(run);
+  const { job, claim, scope } = run;
+  const { instanceId, fail } = job.outermost ?? { instanceId: job.ownership.instanceId, fail: run.fail };
+  const failure = toFailure(error, { step: claim.name });
+  const record = (store: Store): Promise<void> =>
+    recordLateStatement(store, { instanceId, stepExecutionId: claim.stepExecutionId }, failure);
+  // The job may have ended and its repository been closed. If it has not, a server may admit no further connection.
+  const recording = openRepository(...job.ownership.store.source())
+    .then((reopened) => closeAfter(storeOf(reopened), record))
+    .catch(() => record(job.ownership.store));
+  // The statement's error is thrown into code that nothing awaits, where it would end the process at once.
+  delayExit(
+    recording.catch((cause: unknown) => scope.log.error(`A late statement could not be recorded: ${messageOf(cause)}`)),
+  );
+  fail(error);
+  if (scope.signal.reason !== error) scope.log.error(describeFailure(failure));
 }

@@ -33,13 +33,9 @@ function properties(read: StatePart<Properties>["read"]): StatePart {
 
 const ORDINARY = { writable: true, enumerable: true, configurable: true };
 
-/** What `{ ...object }` would copy. This is the quick one, for plain objects. It throws if a getter does. */
+/** The quick one, for plain objects without symbols as keys. It throws if a getter does. */
 export const ENUMERABLE = properties((target, list, at) => {
   for (const key in target) {
-    list[at++] = key;
-    list[at++] = target[key];
-  }
-  for (const key of Object.getOwnPropertySymbols(target)) {
     list[at++] = key;
     list[at++] = target[key];
   }

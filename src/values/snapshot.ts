@@ -47,6 +47,7 @@ export class Snapshot {
   #hidden = 0;
   #number = 0;
   #root = 0;
+  #lacksSymbols: boolean | undefined;
   #uses: Use[] | undefined;
   #tables: LookupTable[] | undefined;
 
@@ -99,6 +100,7 @@ export class Snapshot {
     for (let at = 0; at < this.#length; at = log[at + 2] as number) {
       const [object, part, start] = [log[at] as object, log[at + 1] as StatePart, at + HEADER];
       const count = (log[at + 2] as number) - start;
+      if (part === ENUMERABLE && hasSymbols(object)) this.obstacle ??= "an object has gained a symbol as a key";
       const length = part.read(object, now, 0);
       let isSame = length === count;
       for (let index = 0; isSame && index < count; index++) isSame = Object.is(now[index], log[start + index]);
@@ -108,10 +110,12 @@ export class Snapshot {
 
   #record(object: object, depth: number): void {
     // This is several times quicker than asking for the prototype. An iterator has no constructor of its own, but a tag.
-    if (object.constructor === Object && !(Symbol.toStringTag in object))
-      return this.#recordPart(object, ENUMERABLE, depth);
+    const isPlain = object.constructor === Object && !(Symbol.toStringTag in object);
+    // To look for symbols takes longer than all the rest, so the first item stands for the others until a restore.
+    const isQuick = isPlain && (depth === 0 ? (this.#lacksSymbols ??= !hasSymbols(object)) : !hasSymbols(object));
+    if (isQuick) return this.#recordPart(object, ENUMERABLE, depth);
     const prototype = Object.getPrototypeOf(object) as object | null;
-    if (prototype === null) return this.#recordPart(object, ENUMERABLE, depth);
+    if (isPlain || prototype === null) return this.#recordPart(object, FIELDS, depth);
     if (prototype === Array.prototype) return this.#recordPart(object, ELEMENTS, depth);
     if (prototype === Map.prototype) return this.#recordPart(object, ENTRIES, depth);
     const parts = partsOf(object, prototype);
@@ -213,6 +217,10 @@ class LookupTable {
     [this.#state, this.#original] = ["changing", undefined];
     return false;
   }
+}
+
+function hasSymbols(object: object): boolean {
+  return Object.getOwnPropertySymbols(object).length > 0;
 }
 
 const CONTENDED =

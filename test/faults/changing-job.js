@@ -6,6 +6,8 @@ import { sql, sqlWriter, tableWriter } from "batchwright/sql";
 
 class Flaky extends Error {}
 
+const KEY = Symbol("key");
+
 class Money {
   cents = 0;
 }
@@ -27,6 +29,7 @@ export const VALUES = {
   set: [() => new Set(), (value) => value.add(value.size).size],
   bytes: [() => Buffer.alloc(2), (value, n) => (value[1] += n)],
   cycle: [() => ((ring) => (ring.self = ring))({ n: 0 }), (value, n) => (value.self.self.n += n)],
+  symbol: [() => ({ [KEY]: { n: 0 } }), (value, n) => (value[KEY].n += n)],
   instance: [() => new Money(), (value, n) => (value.cents += n)],
   private: [() => new Vault(), (value, n) => value.add(n)],
 };

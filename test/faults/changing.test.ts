@@ -11,10 +11,10 @@ import changing, { charge, isSerial, itemsOf, post, rowOf, VALUES } from "./chan
 
 const MODES = ["synchronous", "sometimes", "asynchronous", "chunk", "atomic", "concurrency", "threads"];
 const FATES = ["filtered", "invalid", "flaky", "unwritable", "flaky write"];
-const SENDABLE = Object.keys(VALUES).filter((kind) => kind !== "instance" && kind !== "private");
+const SENDABLE = Object.keys(VALUES).filter((kind) => !["symbol", "instance", "private"].includes(kind));
 
 function plansIn(mode) {
-  const plainly = mode === "threads" ? SENDABLE : [...SENDABLE, "instance"];
+  const plainly = mode === "threads" ? SENDABLE : [...SENDABLE, "symbol", "instance"];
   const records = (kinds) =>
     fc.array(
       fc.record({

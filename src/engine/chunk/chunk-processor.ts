@@ -129,7 +129,7 @@ export class ChunkProcessing {
     const chunk = this.#chunk;
     const { values } = chunk;
     /** The outcomes that have come before their turn. */
-    const early = new Map<number, unknown>();
+    const early: unknown[] = [];
     let [started, end] = [0, values.length];
 
     const slice = async (from: number, to: number): Promise<void> => {
@@ -161,9 +161,9 @@ export class ChunkProcessing {
           }
           // A result may hold an object that the writer has just now, which it must then not restore.
           if (overlap.window > 0 && !(outcome instanceof Failed)) undo?.items.take([outcome]);
-          if (index > this.#taken) early.set(index, outcome);
+          if (index > this.#taken) early[index] = outcome;
           else this.#take(outcome, "process");
-          while (early.size > 0 && early.has(this.#taken)) this.#take(removed(early, this.#taken), "process");
+          while (this.#taken < early.length && this.#taken in early) this.#take(early[this.#taken], "process");
         }
       } catch (error) {
         end = 0;
@@ -211,8 +211,11 @@ export class ChunkProcessing {
     if (beforeProcess) for (const item of items) await beforeProcess(item, scope);
     const results = await callWithItems(items, (list) => process(list, scope), LOOSE_IN_PROCESS_CHUNK);
     if (results?.length !== items.length || results.some(isPromiseLike)) {
+      const what = results?.some?.(isPromiseLike)
+        ? "promises, which need Promise.all"
+        : `${results?.length ?? "no"} results`;
       throw new JobDefinitionError(
-        `processChunk was given ${items.length} items and returned ${describe(results)}. ` +
+        `processChunk was given ${items.length} items and returned ${what}. ` +
           "Return one result for each, with null for an item to filter out.",
       );
     }
@@ -310,12 +313,6 @@ function isUnreadable(value: unknown): value is Unreadable {
   return value instanceof Unreadable;
 }
 
-function removed(outcomes: Map<number, unknown>, index: number): unknown {
-  const outcome = outcomes.get(index);
-  outcomes.delete(index);
-  return outcome;
-}
-
 function release(undo: Undo | undefined): void {
   undo?.items.release();
   undo?.contexts?.release();
@@ -323,8 +320,4 @@ function release(undo: Undo | undefined): void {
 
 function unrepeatable({ obstacle }: Snapshot, cause: unknown): Error {
   return cannotRepeat(`The processor cannot be given its input again as it was: ${obstacle}`, cause);
-}
-
-function describe(results: readonly unknown[] | undefined): string {
-  return results?.some?.(isPromiseLike) ? "promises, which need Promise.all" : `${results?.length ?? "no"} results`;
 }

@@ -61,7 +61,7 @@ export class ChunkWriter {
 
   /** Whether user code may have changed the items or the contexts since the last {@link release}. */
   get mayHaveChangedInput(): boolean {
-    return this.#snapshots.some((snapshot) => snapshot.obstacle ?? snapshot.hasChanged());
+    return this.#snapshots.some((snapshot) => snapshot.hasChanged() || snapshot.obstacle);
   }
 
   /** For when no rollback needs to put back what has been written so far. */

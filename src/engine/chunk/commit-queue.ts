@@ -99,7 +99,7 @@ export class CommitQueue {
 
   /** What to wait for before a chunk is processed in a serial step. */
   beforeProcessing(): Promise<void> | undefined {
-    return this.#awaitsEach || this.#isRecovering ? this.drain() : undefined;
+    return this.#awaitsEach ? this.drain() : undefined;
   }
 
   /** Takes the contexts back to the last commit. */

@@ -55,7 +55,7 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
   const request = target ? { ...given, kind: given.kind + ELSEWHERE } : given;
   let claimed = await claimInRepository(ownership, request);
   if (!target || claimed.checkpoint.phase === "completed") {
-    return new StepClaim(ownership, claimed, repositoryCheckpointStore(ownership, claimed.stepExecutionId));
+    return new StepClaim(ownership, given, claimed, repositoryCheckpointStore(ownership, claimed.stepExecutionId));
   }
   const checkpoint = new TargetCheckpoint(ownership, target, request, claimed.checkpoint);
   // If the business database holds an epoch as high as ours, the repository gives a higher one. It does that only for
@@ -71,7 +71,7 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
     tx.queue(storeContexts(ownership.store, mirrored.key, claimed.stepExecutionId, mirrored));
     return joinExecution(ownership, tx, request, { ...mirrored, epoch });
   });
-  return new StepClaim(ownership, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
+  return new StepClaim(ownership, given, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
 }
 
 /** The claim's epoch is higher than `above`, if that is given. */
@@ -201,17 +201,20 @@ export class StepClaim {
   readonly jobContext: string;
   /** Whether a commit has found that the job is to stop. */
   stopRequested = false;
+  /** Claims the same step anew. */
+  readonly again: () => Promise<StepClaim>;
   readonly #ownership: Ownership;
   readonly #earlierSkips: number;
   readonly #checkpoints: CheckpointStore;
   #checkpoint: Checkpoint;
   #counts: StepCounts;
 
-  constructor(ownership: Ownership, claimed: Claimed, checkpoints: CheckpointStore) {
+  constructor(ownership: Ownership, request: ClaimRequest, claimed: Claimed, checkpoints: CheckpointStore) {
     this.name = claimed.name;
     this.stepExecutionId = claimed.stepExecutionId;
     this.jobContext = claimed.jobContext;
     this.#ownership = ownership;
+    this.again = () => claimStep(ownership, request);
     this.#earlierSkips = claimed.earlierSkips;
     this.#checkpoints = checkpoints;
     this.#checkpoint = claimed.checkpoint;
