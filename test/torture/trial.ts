@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { sql } from "../../src/domain/sql.ts";
-import { differences, outcomeOf, type Outcome } from "../../src/testing/outcome.ts";
+import { dataOf, differences, recordOf, type Outcome } from "../../src/testing/outcome.ts";
 import { sandboxIn } from "../../src/testing/sandbox.ts";
 import { throwawayQueue } from "./brokers.ts";
 import type { Disk } from "./disk.ts";
@@ -68,7 +68,8 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
     // What goes wrong in both runs alike would pass their comparison.
     if (!isDeepStrictEqual([...(await target.sql`select id, cents from orders order by id`)], loaded))
       ran.problems.push("The table of orders does not hold the input's good records, once each.");
-    const outcome: Outcome = new Map([...(own ? await outcomeOf(own, []) : []), ...(await outcomeOf(box, []))]);
+    const outcomeOf = async (each: typeof box) => [...(await dataOf(each, [])), ...(await recordOf(each, []))];
+    const outcome: Outcome = new Map([...(own ? await outcomeOf(own) : []), ...(await outcomeOf(box))]);
     return { ...ran, outcome, story: stage.story };
   } finally {
     await stage.clear();
