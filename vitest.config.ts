@@ -36,6 +36,8 @@ const project = (name: string, options: object) => ({
     // A slow test shares its core with another, and may take twice as long as it does alone.
     testTimeout: name === "quick" ? 60_000 : 180_000,
     hookTimeout: 60_000,
+    // Each of the thousands of processes that tests start would spend 40 ms on a host's bundle of certificates.
+    env: { NODE_EXTRA_CA_CERTS: "" },
     expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 10 } },
     ...options,
   },
@@ -55,24 +57,29 @@ const ALL = ["test/**/*.test.ts"];
 /** Each project compiles src/ anew, so the one for slow tests is spared the files that cannot have any. */
 const MENTIONING_SLOW = globSync(ALL, { cwd: root }).filter((file) => readFileSync(join(root, file)).includes("slow"));
 
+const NAMED = [
+  ...Object.entries(BY_PATH).map(([name, include], index) =>
+    project(name, { include, exclude: paths.slice(0, index).flat() }),
+  ),
+  ...Object.entries(BY_TAG).map(([name, filter]) =>
+    project(name, {
+      include: name === "slow" ? MENTIONING_SLOW : ALL,
+      exclude: paths.flat(),
+      tagsFilter: [filter],
+      ...(name === "quick" && SHARING_PROCESSES),
+    }),
+  ),
+];
+
+/** A run of all the projects is made as one, which compiles src/ once and loads each file once. */
+const isWhole = process.argv.includes("--project=*") || !process.argv.some((each) => each.startsWith("--project"));
+
 export default defineConfig({
   test: {
-    globalSetup: "test/support/announce-servers.ts",
+    globalSetup: "test/support/prepare-servers.ts",
     // Tests often wait for a disk, a server or a timer, so it takes four to fill two cores. Many more would use up a
     // server's connections.
     maxWorkers: 4,
-    projects: [
-      ...Object.entries(BY_PATH).map(([name, include], index) =>
-        project(name, { include, exclude: paths.slice(0, index).flat() }),
-      ),
-      ...Object.entries(BY_TAG).map(([name, filter]) =>
-        project(name, {
-          include: name === "slow" ? MENTIONING_SLOW : ALL,
-          exclude: paths.flat(),
-          tagsFilter: [filter],
-          ...(name === "quick" && SHARING_PROCESSES),
-        }),
-      ),
-    ],
+    projects: isWhole ? [project("all", { include: ALL })] : NAMED,
   },
 });

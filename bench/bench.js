@@ -24,9 +24,15 @@ export class Bench {
    */
   constructor(rows, isLibrary, checkout = here("..")) {
     this.#checkout = checkout;
+    this.isOther = join(checkout, "bench") !== join(here(".."), "bench");
     this.#isLibrary = isLibrary;
     this.askedRows = rows;
     this.rows = rows ?? 1_000_000;
+  }
+
+  /** A count that is meant for a million rows, made smaller where fewer were asked for. */
+  scaled(count, least = 1) {
+    return Math.max(least, Math.ceil(count * Math.min(1, this.rows / 1_000_000)));
   }
 
   path(name) {
@@ -89,6 +95,14 @@ export class Bench {
     return ["psql", "-XAtq", "-vON_ERROR_STOP=1", this.postgres, ...statements.flatMap((each) => ["-c", each])];
   }
 
+  /**
+   * The statement that makes PostgreSQL flush what the set-up wrote, so that no run pays for it. It flushes all else on the
+   * server too, which a small input is not worth.
+   */
+  get checkpoint() {
+    return this.rows < 100_000 ? "select" : "checkpoint";
+  }
+
   /** The URL of a MariaDB database of the benchmark's own. */
   get mysql() {
     if (this.#mysql) return this.#mysql;
@@ -119,6 +133,10 @@ export class Bench {
 
   get rabbit() {
     return serverUrl("AMQP", "a RabbitMQ server");
+  }
+
+  get s3() {
+    return serverUrl("S3", "an S3 gateway, with its key as the user and password");
   }
 
   /** Runs a command, untimed, and returns what it printed. */

@@ -23,6 +23,18 @@ export function* orderItems(count) {
 /** The room that each field takes in a fixed-width record. */
 export const WIDTHS = { id: 9, customer: 16, email: 26, city: 10, amount: 8, quantity: 3, ordered_on: 10, note: 32 };
 
+/** The same record as a mainframe has it, with packed numbers. */
+export const COPYBOOK = `
+01 order.
+   05 id         PIC 9(9) COMP-3.
+   05 customer   PIC X(16).
+   05 email      PIC X(26).
+   05 city       PIC X(10).
+   05 amount     PIC S9(5)V99 COMP-3.
+   05 quantity   PIC S9(3) COMP-3.
+   05 ordered_on PIC X(10).
+   05 note       PIC X(32).`;
+
 function* mapped(items, change) {
   for (const item of items) yield change(item);
 }

@@ -1,4 +1,4 @@
-// Times workloads beside their floors: the six core ones, or those whose names start with a NAME.
+// Times workloads beside their floors: the core ones, or those whose names start with a NAME.
 // With --against, times the bulk workloads, or the named ones, beside the same jobs in another built checkout.
 // Usage: npm run bench -- [NAME… | --all] [--against DIR] [--list] [--library] [--rows N] [--rounds N] [--no-targets]
 import { readdirSync, readFileSync } from "node:fs";
@@ -19,7 +19,7 @@ import { Bench } from "./bench.js";
  * @typedef {object} Workload
  * @property {string} name
  * @property {number} [target] The most that the job may take, as a multiple of the floor.
- * @property {{ count: number, ms?: number }} [each] In place of `target`: the job does `count` things more than the floor,
+ * @property {{ count: (bench: Bench) => number, ms?: number }} [each] In place of `target`: the job does `count` things more than the floor,
  *   and each may take `ms`.
  * @property {number} [memory] The most that the job may hold, in MiB.
  * @property {number} [memoryRatio] The same, as a multiple of what the floor holds.
@@ -27,9 +27,17 @@ import { Bench } from "./bench.js";
  * @property {(bench: Bench) => Promise<{ job: Side, floor: Side, tearDown?: () => unknown }>} setUp
  */
 
-const CORE_BULK = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv", "postgres-to-csv"];
-const CORE = [...CORE_BULK, "small-chunks", "empty-tasklet"];
-const BULK = [...CORE_BULK, "csv-to-mariadb", "upsert-postgres", "tolerant-load", "skipping-duplicates"];
+const FROM_CSV = ["csv-to-postgres", "csv-to-sqlite", "csv-to-csv"];
+const CORE = [
+  ...FROM_CSV,
+  "postgres-to-csv",
+  "step-merge",
+  "step-match",
+  "step-split",
+  "small-chunks",
+  "empty-tasklet",
+];
+const BULK = [...FROM_CSV, "table-to-csv", "csv-to-mariadb", "upsert-postgres", "tolerant-load", "skipping-duplicates"];
 
 /** The most that a job may take, as a multiple of its time in the other checkout. */
 const AGAINST_TARGET = 1.05;
@@ -110,7 +118,7 @@ async function report(bench, /** @type {Workload} */ workload) {
   }
   await tearDown?.();
   const ratio = median(jobs) / median(floors);
-  const score = each ? (1000 * (median(jobs) - median(floors))) / each.count : ratio;
+  const score = each ? (1000 * (median(jobs) - median(floors))) / each.count(bench) : ratio;
   const isMet = score <= (target ?? Infinity) && peak(jobs) <= (memoryRatio ? memoryRatio * peak(floors) : memory);
   const isJudged = !values["no-targets"] && (target !== undefined || !isMet);
   if (isJudged && !isMet) process.exitCode = 1;

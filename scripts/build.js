@@ -25,6 +25,21 @@ const threads = readdirSync("src", { recursive: true, encoding: "utf8" }).filter
   /-(thread|preload)\.ts$/.test(path),
 );
 
+/**
+ * To import one of Node's own modules is to read all its exports, and so to load what they stand for: Web Crypto, file
+ * watchers, the argument parser. Each import stays one line, so the source map holds.
+ */
+const plainBuiltins = {
+  name: "plain-builtins",
+  renderChunk: (code) => ({
+    code: code.replaceAll(
+      /^import (\{.*\}) from ("node:.*");$/gm,
+      (_, names, id) => `const ${names.replaceAll(" as ", ": ")} = globalThis.process.getBuiltinModule(${id});`,
+    ),
+    map: null,
+  }),
+};
+
 rmSync("dist", { recursive: true, force: true });
 await build({
   input: Object.fromEntries([
@@ -33,6 +48,7 @@ await build({
   ]),
   external: (id) => !id.startsWith(".") && !isAbsolute(id) && !id.startsWith("src"),
   platform: "node",
+  plugins: [plainBuiltins],
   transform: { target: "node20.19" },
   output: {
     dir: "dist",
@@ -41,14 +57,19 @@ await build({
     // Errors are named after their classes.
     keepNames: true,
     codeSplitting: {
-      // What nearly every job needs is in two files, of which the threads that need less load only the first.
+      // What nearly every job needs is in three files, of which the threads that need less load only the first.
       groups: [
-        { name: "domain", test: /src.(domain|errors|runtime|secrets|values)[\\/]/, priority: 2 },
+        {
+          name: "domain",
+          test: /src.((domain|errors|runtime|secrets|values)[\\/]|database.(driver|rows|sqlite.sqlite-dialect)\.ts)/,
+          priority: 2,
+        },
         {
           name: "core",
-          test: /src.(definition.job|engine.job-launcher|repository.history.job-explorer)\.ts/,
+          test: /src.(definition.job|engine.job-launcher|repository.history.job-explorer|item.(iterable-reader|late-bound))\.ts/,
           priority: 1,
         },
+        { name: "command", test: /src.cli.(program|verbs.run)\.ts/ },
       ],
     },
   },

@@ -1,5 +1,5 @@
-// Checks that each folder of src/ imports only from the rows below its own, and that no code outside a driver tests a
-// dialect's name. Usage: check-layers.js [FOLDER]
+// Checks that each folder of src/ imports only from the rows below its own, that the chunk pipeline knows no database,
+// and that no code outside a driver tests a dialect's name. Usage: check-layers.js [FOLDER]
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 
@@ -8,7 +8,7 @@ const ROWS = [
   ["runtime", "secrets"],
   ["values"],
   ["domain"],
-  ["database", "item"],
+  ["database", "item", "stores"],
   ["definition", "repository"],
   ["engine", "files", "sql", "messaging"],
   ["operations", "workers"],
@@ -21,13 +21,21 @@ const root = process.argv[2] ?? "src";
 const topOf = (path) => path.split(sep)[0];
 const rowOf = (path) => ROWS.findIndex((row) => row.includes(topOf(path)));
 
+/** The chunk pipeline reaches these only through its StepTarget. */
+const [PIPELINE, BEHIND_TARGET] = [/^engine.chunk\W/, /^((database|repository)\W|domain.sql\.ts)/];
+
+function importProblem(file, target) {
+  if (topOf(target) !== topOf(file) && rowOf(target) >= rowOf(file)) return "which is not in a row below it";
+  return PIPELINE.test(file) && BEHIND_TARGET.test(target) ? "which it may reach only through StepTarget" : undefined;
+}
+
 const files = readdirSync(root, { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith(".ts"));
 const problems = files.flatMap((file) => {
   if (rowOf(file) < 0) return [`${file} is in no row of the layout.`];
   return [...readFileSync(join(root, file), "utf8").matchAll(/\b(?:from|import)\s*\(?\s*"(\.[^"]*\.ts)"/g)]
     .map(([, specifier]) => join(dirname(file), specifier))
-    .filter((target) => topOf(target) !== topOf(file) && rowOf(target) >= rowOf(file))
-    .map((target) => `${file} imports ${target}, which is not in a row below it.`);
+    .filter((target) => importProblem(file, target))
+    .map((target) => `${file} imports ${target}, ${importProblem(file, target)}.`);
 });
 
 const NAME = "(sqlite|postgres|mysql)";

@@ -8,6 +8,7 @@ export {
   type StepBuilder,
 } from "./definition/chunk-step.ts";
 export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
+export type { Inbox } from "./definition/inbox.ts";
 export { job, type Job, type JobOptions, type Schedule, type Tick } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
 export type { RemoteWorkers, Locks, Step, StepOptions, Steps } from "./definition/step.ts";
@@ -24,15 +25,21 @@ export { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item
 export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.ts";
 export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
+export { keysetReader, type FetchAfter, type KeysetReaderOptions } from "./item/keyset-reader.ts";
 export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions } from "./item/paged-reader.ts";
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
 export { rejectReader } from "./repository/history/reject-reader.ts";
 
+// Exact arithmetic
+export { decimal, Decimal, type DecimalValue } from "./values/decimal.ts";
+export type { RoundingMode } from "./values/rounding.ts";
+
 // What user code is given
 export type { Duration } from "./values/duration.ts";
-export type { ExecutionContext } from "./domain/execution-context.ts";
+export type { OtherKeys } from "./values/key-types.ts";
+export type { ExecutionContext, TypedContext } from "./domain/execution-context.ts";
 export type { Log, LogEntry } from "./secrets/log.ts";
 export {
   type Origin,
@@ -87,6 +94,7 @@ export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
 
 // Errors
 export {
+  EarlierInstanceError,
   JobExecutionAlreadyRunningError,
   JobExecutionError,
   JobFailedError,

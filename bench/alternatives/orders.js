@@ -1,6 +1,7 @@
 // The work that all the alternatives share.
 import { createReadStream } from "node:fs";
 import { parse } from "csv-parse";
+import { decimal } from "../../dist/index.js";
 
 /** The file's records, a thousand at a time. */
 export async function* chunksOf(path) {
@@ -20,8 +21,7 @@ export async function load(pool, records, { idempotent = false } = {}) {
   const columns = Array.from({ length: 9 }, () => []);
   for (const { id, customer, email, city, amount, quantity, ordered_on, note } of records) {
     if (Number(quantity) === 0) continue;
-    const cents = String(Number(amount.replace(".", "")) * quantity).padStart(3, "0");
-    const total = `${cents.slice(0, -2)}.${cents.slice(-2)}`;
+    const total = decimal(amount).times(quantity).toString();
     const row = [id, customer, email, city.toUpperCase(), amount, quantity, ordered_on, note, total];
     row.forEach((value, index) => columns[index].push(value));
   }

@@ -2,9 +2,7 @@ import { job, step } from "batchwright";
 import { csvReader } from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 import { fields } from "../order-fields.js";
-import { pricing } from "./orders.ts";
-
-const price = pricing();
+import { price } from "./orders.ts";
 
 export default job("async", {
   steps: ({ from }) => [

@@ -1,7 +1,7 @@
 import { iterableReader, job, step, tasklet } from "batchwright";
 import * as files from "batchwright/files";
 import { fields } from "../order-fields.js";
-import { itemsFor, WIDTHS } from "../order-items.js";
+import { COPYBOOK, itemsFor, WIDTHS } from "../order-items.js";
 
 const sized = Object.fromEntries(
   Object.entries(fields).map(([name, { type, options }]) => [
@@ -15,12 +15,15 @@ const pattern = new RegExp(
     .join("\\|")}$`,
 );
 const types = { order: { prefix: "O", fields } };
+// The day is checked, as it is in CSV.
+const packed = { copybook: COPYBOOK, encoding: "ibm037", fields: { ordered_on: fields.ordered_on } };
 
 const READERS = {
   csv: (path: string) => files.csvReader(path, { fields }),
   gz: (path: string) => files.csvReader(path, { fields }),
   types: (path: string) => files.csvReader(path, { types }),
   fixed: (path: string) => files.fixedWidthReader(path, { fields: sized }),
+  ebcdic: (path: string) => files.copybookReader(path, packed),
   lines: (path: string) => files.regexReader(path, { pattern, fields }),
   json: (path: string) => files.jsonReader(path),
   jsonl: (path: string) => files.jsonLinesReader(path),
@@ -34,6 +37,7 @@ const WRITERS = {
   gz: (path: string) => files.csvWriter(path, { gzip: true }),
   types: (path: string) => files.csvWriter(path, { types }),
   fixed: (path: string) => files.fixedWidthWriter(path, { fields: sized }),
+  ebcdic: (path: string) => files.copybookWriter(path, packed),
   lines: (path: string) => files.linesWriter(path),
   json: (path: string) => files.jsonWriter(path),
   jsonl: (path: string) => files.jsonLinesWriter(path),

@@ -3,7 +3,7 @@ import { csvReader } from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 import { z } from "zod";
 import { fields } from "../order-fields.js";
-import { pricing } from "./orders.ts";
+import { price } from "./orders.ts";
 
 const Order = z.object({
   id: z.int().positive(),
@@ -21,7 +21,7 @@ export default job("schema", {
     step("orders")
       .read(csvReader(String(from), { fields }))
       .validate(Order)
-      .process(pricing())
+      .process(price)
       .write(tableWriter("orders")),
   ],
 });

@@ -10,10 +10,22 @@ import {
   step,
   type ItemReader,
 } from "batchwright";
-import { checkFile, csvReader, csvWriter, matchReader, mergeReader, moveStep, splitWriter } from "batchwright/files";
+import {
+  checkFile,
+  csvReader,
+  csvWriter,
+  field,
+  matchReader,
+  mergeReader,
+  moveStep,
+  splitWriter,
+  verbatim,
+} from "batchwright/files";
 import { orderItems } from "../order-items.js";
 
 const by = [{ number: "id" }] as const;
+const byId = (path: string) => csvReader(path, { fields: { id: field.integer() } });
+const payments = csvReader("paid.csv", { fields: { id: field.integer(), paid: field.text() } });
 const out = () => csvWriter("out/all.csv");
 const orders = () => step("copy").read(csvReader("all.csv"));
 const copy = (reader: ItemReader<object>) => step("copy").read(reader).write(out());
@@ -30,13 +42,25 @@ function pages(rows: number) {
 }
 
 const STEPS = {
-  merge: () => copy(mergeReader([csvReader("odd.csv"), csvReader("even.csv")], { by })),
+  merge: () =>
+    step("merge")
+      .read(mergeReader([byId("odd.csv"), byId("even.csv")], { by }))
+      .write(verbatim("out/all.csv")),
   match: () =>
+    step("match")
+      .read(matchReader({ left: byId("all.csv"), right: payments, by, append: ["paid"] }))
+      .write(verbatim("out/all.csv")),
+  "merge-items": () => copy(mergeReader([csvReader("odd.csv"), csvReader("even.csv")], { by })),
+  "match-items": () =>
     step("match")
       .read(matchReader({ left: csvReader("all.csv"), right: csvReader("paid.csv"), by }))
       .process(({ left, right }) => ({ ...left[0], paid: right[0].paid }))
       .write(out()),
   split: () =>
+    step("split", { chunkSize: 10_000 })
+      .read(csvReader("all.csv", { fields: { city: field.text() } }))
+      .write(splitWriter({ by: "city", to: (name) => verbatim(`out/${name}.csv`) })),
+  "split-items": () =>
     step("split", { chunkSize: 10_000 })
       .read(csvReader("all.csv"))
       .write(splitWriter({ by: "city", to: (name) => csvWriter(`out/${name}.csv`) })),

@@ -8,7 +8,7 @@ function faster({ name, job, option, count, times, rounds }) {
     target: 1 / times,
     rounds,
     async setUp(bench) {
-      const common = ["--job", job, "--db", `sqlite:${bench.path("scored.db")}`, `count=${bench.askedRows ?? count}`];
+      const common = ["--job", job, "--db", `sqlite:${bench.path("scored.db")}`, `count=${bench.scaled(count, 60)}`];
       const side = (file, ...options) => ({
         command: bench.batchwright("concurrency.ts", ...common, `to=${bench.path(file)}`, ...options),
         before: () => bench.remove(file, "scored.db"),

@@ -7,14 +7,14 @@ export const TABLE = `create table orders (id bigint primary key, customer text,
 /** The md5 of a million orders, priced and written as CSV, as other implementations give it. */
 const FINISHED_MD5 = "ae7a4ded0515339df2d79d9674ae3dd0";
 
-export const MEMORY = 160;
+export const MEMORY = 128;
 
 /** A command that runs a job as a new instance each time, against the same repository. */
 const anew = (bench, file, ...args) => bench.batchwright(file, ...args, "--next");
 
 export const orders = (bench, job, db, ...params) => anew(bench, "orders.ts", "--job", job, "--db", db, ...params);
 
-const md5 = (bench, path) => bench.run(["md5sum", path]).slice(0, 32);
+export const md5 = (bench, path) => bench.run(["md5sum", path]).slice(0, 32);
 
 /** The path of the CSV that the work should give, which is also what the floors load. */
 export function finished(bench) {
@@ -38,18 +38,27 @@ export function sameRows(bench, query) {
   };
 }
 
-const emptyTable = (bench) => () => bench.run(bench.psql("drop table if exists orders", TABLE, "checkpoint"));
+const emptyTable = (bench) => () => bench.run(bench.psql("drop table if exists orders", TABLE, bench.checkpoint));
 
 export function copyIn(bench) {
   const command = bench.psql(`\\copy orders from '${finished(bench)}' csv header force not null note`);
   return { command, before: emptyTable(bench) };
 }
 
+/** Fills the table, and gives the floor of an export. */
+export async function copyOut(bench) {
+  await bench.time(copyIn(bench));
+  bench.run(bench.psql("vacuum analyze orders"));
+  return {
+    command: bench.psql(`\\copy (select * from orders order by id) to '${bench.path("floor.csv")}' csv header`),
+  };
+}
+
 export function loadPostgres(bench, job, from, ...params) {
   return { command: orders(bench, job, bench.postgres, `from=${from}`, ...params), before: emptyTable(bench) };
 }
 
-function writeCsv(bench, job, ...params) {
+export function writeCsv(bench, job, ...params) {
   const out = bench.path("out.csv");
   return {
     command: orders(bench, job, bench.postgres, ...params, `to=${out}`),
@@ -76,51 +85,54 @@ function withDuplicates(bench) {
   return bench.path("duplicates.csv");
 }
 
-/** The three workloads that read and price the orders. */
-const pricing = (...params) => [
+/** @type {import("../run.js").Workload[]} */
+export default [
   {
     name: "csv-to-postgres",
-    target: 2,
+    target: 1.2,
     memory: MEMORY,
-    setUp: async (bench) => intoPostgres(bench, loadPostgres(bench, "load", bench.orders(), ...params), copyIn(bench)),
+    setUp: async (bench) => intoPostgres(bench, loadPostgres(bench, "load", bench.orders()), copyIn(bench)),
   },
   {
     name: "csv-to-sqlite",
-    target: 1.4,
-    memory: MEMORY,
+    target: 0.95,
+    memory: 160,
     async setUp(bench) {
       const db = bench.path("orders.db");
       const before = () => (bench.remove("orders.db"), bench.run(["sqlite3", db, TABLE]));
       const check = sameRows(bench, ["sqlite3", db, DIGEST]);
       return {
-        job: { command: orders(bench, "load", `sqlite:${db}`, `from=${bench.orders()}`, ...params), before, check },
+        job: { command: orders(bench, "load", `sqlite:${db}`, `from=${bench.orders()}`), before, check },
         floor: { command: ["sqlite3", db, `.import --csv --skip 1 ${finished(bench)} orders`], before, check },
       };
     },
   },
   {
     name: "csv-to-csv",
-    target: 1.6,
+    target: 0.82,
     memory: MEMORY,
     setUp: async (bench) => ({
-      job: writeCsv(bench, "convert", `from=${bench.orders()}`, ...params),
+      job: writeCsv(bench, "convert", `from=${bench.orders()}`),
       floor: copyIn(bench),
     }),
   },
-];
-
-/** @type {import("../run.js").Workload[]} */
-export default [
-  ...pricing(),
   {
     name: "postgres-to-csv",
-    target: 2.8,
+    target: 2.4,
     memory: MEMORY,
+    setUp: async (bench) => ({ floor: await copyOut(bench), job: writeCsv(bench, "extract") }),
+  },
+  {
+    // The export without its processor, which is the only one that release 0.1.0 has to compare with.
+    name: "table-to-csv",
     async setUp(bench) {
-      await bench.time(copyIn(bench));
-      bench.run(bench.psql("vacuum analyze orders"));
-      const copyOut = `\\copy (select * from orders order by id) to '${bench.path("floor.csv")}' csv header`;
-      return { job: writeCsv(bench, "extract"), floor: { command: bench.psql(copyOut) } };
+      const floor = await copyOut(bench);
+      bench.run(floor.command);
+      const job = writeCsv(bench, "extract", "columns=any");
+      // As in psql's file, empty text is `""`, which tells it from NULL. That release writes nothing for it.
+      const right = [bench.path("floor.csv"), ...(bench.isOther ? [finished(bench)] : [])];
+      job.check = () => assert.ok(right.some((path) => md5(bench, path) === md5(bench, bench.path("out.csv"))));
+      return { job, floor };
     },
   },
   {
@@ -130,7 +142,7 @@ export default [
       const commits = bench.psql(
         "select commit_count from batch_step_execution order by step_execution_id desc limit 1",
       );
-      const count = String(bench.askedRows ?? 20_000);
+      const count = String(bench.scaled(20_000));
       return {
         job: {
           command: anew(bench, "small-chunks.ts", "--db", bench.postgres, `count=${count}`),
@@ -142,7 +154,7 @@ export default [
   },
   {
     name: "empty-tasklet",
-    target: 4.5,
+    target: 4,
     setUp: async (bench) => ({
       job: { command: anew(bench, "empty-tasklet.ts", "--db", `sqlite:${bench.path("tasklet.db")}`) },
       floor: { command: [process.execPath, "-e", "0"] },
@@ -172,11 +184,4 @@ export default [
         loadPostgres(bench, "load", bench.orders()),
       ),
   },
-
-  // The same work with big.js in place of whole cents. It shows what that library costs, and has no target of its own.
-  ...pricing("arithmetic=big.js").map((workload) => ({
-    ...workload,
-    name: `big.js-${workload.name}`,
-    target: undefined,
-  })),
 ];

@@ -11,14 +11,31 @@ function command(bench, job, file, rows) {
 /** Those with a library beneath them have a target. The bare loops for the others check next to nothing. */
 const targetOf = (format) => (["json", "jsonl", "xml", "xlsx", "parquet"].includes(format) ? 1.5 : undefined);
 
+/** Has the job write the orders in a format, unless an earlier workload has. */
+function inputIn(bench, format, rows) {
+  const file = bench.path(`in.${format}`);
+  if (!existsSync(file)) bench.run(command(bench, "write", file, rows));
+  return file;
+}
+
+/** @type {import("../run.js").Workload} */
+const packedAgainstCsv = {
+  name: "format-ebcdic-read",
+  target: 1,
+  async setUp(bench) {
+    const reading = (format) => ({ command: command(bench, "read", inputIn(bench, format, bench.rows), bench.rows) });
+    return { job: reading("ebcdic"), floor: reading("csv") };
+  },
+};
+
 /** @type {import("../run.js").Workload[]} */
-export default Object.entries(SHARES).flatMap(([format, share]) => [
+const againstBareLoops = Object.entries(SHARES).flatMap(([format, share]) => [
   {
     name: `format-${format}-read`,
     target: targetOf(format),
     async setUp(bench) {
-      const [file, rows] = [bench.path(`in.${format}`), Math.ceil(bench.rows * share)];
-      if (!existsSync(file)) bench.run(command(bench, "write", file, rows));
+      const rows = Math.ceil(bench.rows * share);
+      const file = inputIn(bench, format, rows);
       return {
         job: { command: command(bench, "read", file, rows) },
         floor: { command: bench.script("read-format.js", file, String(rows)) },
@@ -41,3 +58,5 @@ export default Object.entries(SHARES).flatMap(([format, share]) => [
     },
   },
 ]);
+
+export default [...againstBareLoops, packedAgainstCsv];

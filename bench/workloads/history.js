@@ -37,8 +37,8 @@ const PAGES = {
 /** With a short history, which only shows that the workload runs, the runs are short too. */
 const RUNS = {
   launch: () => ["empty-tasklet.ts"],
-  commit: (rows) => ["small-chunks.ts", `count=${Math.min(3000, Math.ceil(rows / 10))}`],
-  partitions: (rows) => ["tiny-partitions.ts", `count=${Math.min(1000, Math.ceil(rows / 50))}`],
+  commit: (bench) => ["small-chunks.ts", `count=${bench.scaled(3000)}`],
+  partitions: (bench) => ["tiny-partitions.ts", `count=${bench.scaled(1000, 2)}`],
 };
 
 /** The history's rows are known to be sound, so they go in unchecked. What is timed afterwards has every check. */
@@ -78,7 +78,7 @@ function history(bench, dialect, count) {
     const statements = QUICKLY[dialect](historyStatements(dialect, tablePrefix, count), tablePrefix);
     const tables = filledTables(statements).join(", ");
     if (dialect === "sqlite") new Sqlite(file).exec(statements.join(";")).close();
-    if (dialect === "postgres") bench.run(bench.psql(...statements, `vacuum analyze ${tables}`, "checkpoint"));
+    if (dialect === "postgres") bench.run(bench.psql(...statements, `vacuum analyze ${tables}`, bench.checkpoint));
     if (dialect === "mysql") bench.run(bench.mariadb(...statements, `analyze table ${tables}`));
     return { url, tablePrefix, place };
   });
@@ -114,7 +114,7 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
       let times = 0;
       try {
         assert.deepEqual([await few.ask(), await many.ask()], [items, items]);
-        for (const end = performance.now() + ROUND_MS; performance.now() < end; times++) await few.ask();
+        for (const end = performance.now() + bench.scaled(ROUND_MS); performance.now() < end; times++) await few.ask();
         await many.ask(times);
       } catch (error) {
         await tearDown();
@@ -130,7 +130,7 @@ export default ["sqlite", "postgres", "mysql"].flatMap((dialect) => [
     rounds: name === "partitions" ? 1 : 3,
     async setUp(bench) {
       const on = (count) => ({
-        command: bench.batchwright(...argsFor(bench.rows), ...history(bench, dialect, count).place, "--next"),
+        command: bench.batchwright(...argsFor(bench), ...history(bench, dialect, count).place, "--next"),
       });
       return { floor: on(FEW), job: on(bench.rows) };
     },

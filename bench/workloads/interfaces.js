@@ -71,12 +71,11 @@ const ROUTES = [
   ["POST", "/api/executions/1/stop"],
 ];
 
-/** A small input, which only shows that the workload runs, is asked for fewer times. */
-const requests = (bench, most) => String(Math.min(most, Math.ceil(bench.rows / 50)));
-
 const route = ([method, path, times = 500]) =>
   workload(`api${path.replace("/api", "").replace("s/1", "").replaceAll("/", "-")}`, (bench, { url }) =>
-    ["api", "bare"].map((mode) => bench.script("ask-route.js", mode, url, method, path, requests(bench, times))),
+    ["api", "bare"].map((mode) =>
+      bench.script("ask-route.js", mode, url, method, path, String(bench.scaled(times, 2))),
+    ),
   );
 
 /** What can be asked only once is timed with the server's start, beside the verb that does the same. */

@@ -7,7 +7,7 @@ const DIGEST = `select concat_ws('|', count(*), sum(id), sum(total),
 export default [
   {
     name: "csv-to-mariadb",
-    target: 2,
+    target: 1.4,
     memory: MEMORY,
     async setUp(bench) {
       const before = () => bench.run(bench.mariadb("drop table if exists orders", TABLE));

@@ -16,7 +16,7 @@ function sides(bench, { database = "postgres", rows, rounds, parts, where, worke
       url,
       "--next",
       `rows=${bench.askedRows ?? rows}`,
-      `rounds=${rounds}`,
+      `rounds=${bench.scaled(rounds)}`,
       ...params,
     );
   let [expected, running] = [undefined, []];
@@ -61,11 +61,15 @@ const computing = (name, options) => ({
   setUp: async (bench) => sides(bench, { rows: 32_000, rounds: 200_000, parts: 8, ...options }),
 });
 
+const partitionsIn = (bench) => bench.scaled(1000, 8);
+const beatsIn = (bench) => bench.scaled(10_000);
+
 const small = (name, options) => ({
   name,
-  each: { count: 1000, ms: 10 },
+  each: { count: partitionsIn, ms: 10 },
   rounds: 3,
-  setUp: async (bench) => sides(bench, { rows: 10_000, rounds: 1, parts: 1000, where: "here", ...options }),
+  setUp: async (bench) =>
+    sides(bench, { rows: 10_000, rounds: 1, parts: partitionsIn(bench), where: "here", ...options }),
 });
 
 /** @type {import("../run.js").Workload[]} */
@@ -79,13 +83,13 @@ export default [
   small("partitions-1000-workers", { where: "workers", workers: 2 }),
   {
     name: "heartbeat",
-    each: { count: 10_000 },
+    each: { count: beatsIn },
     rounds: 3,
     async setUp(bench) {
       const { job } = sides(bench, { rows: 16, rounds: 1, parts: 16, where: "here" });
       await bench.time(job);
       const beats = (count) => ({ command: bench.script("heartbeats.js", bench.postgres, String(count)) });
-      return { job: beats(10_000), floor: beats(0) };
+      return { job: beats(beatsIn(bench)), floor: beats(0) };
     },
   },
 ];

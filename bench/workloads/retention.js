@@ -20,7 +20,7 @@ function history(count) {
     EXECUTION_FLOW: "n, 'poller-' || (n % 10), 'flow'",
     STEP_EXECUTION: `n, 0, 'poll', n, ${life}, 1, 0, 0, 0, 0, 0, 0, 0, 'COMPLETED', '', ${time}`,
     STEP_EXECUTION_CONTEXT: "n, '{}', null",
-    CHECKPOINT: `${key}, n, 'poll', 1, 2, 2, 'completed', 0, 'tasklet', null, null, null`,
+    "CHECKPOINT (CHECKPOINT_KEY, JOB_INSTANCE_ID, STEP_NAME, VISIT, EPOCH, SEQ, PHASE, SKIP_COUNT, KIND)": `${key}, n, 'poll', 1, 2, 2, 'completed', 0, 'tasklet'`,
   };
   const numbers = `with recursive numbers (n) as (select cast(1 as bigint) union all select n + 1 from numbers where n < ${count})`;
   return Object.entries(rows).map(

@@ -16,7 +16,7 @@ function intoTable(dialect) {
       args: ["--job", "load", "--db", url, `from=${bench.orders(rows)}`],
       before: () => {
         if (dialect === "sqlite") bench.remove("bench.db");
-        bench.run(client("drop table if exists orders", TABLE, ...(dialect === "postgres" ? ["checkpoint"] : [])));
+        bench.run(client("drop table if exists orders", TABLE, ...(dialect === "postgres" ? [bench.checkpoint] : [])));
       },
       written: () => Number(bench.run(client("select count(*) from orders"))),
       expected: kept(bench, rows),
@@ -43,7 +43,7 @@ function filledTable(bench, rows) {
     `\\copy ${table} from '${bench.orders(rows)}' csv header freeze`,
     `alter table ${table} add primary key (id)`,
   ];
-  bench.once(table, () => bench.run(bench.psql("begin", ...fill, "commit", `analyze ${table}`, "checkpoint")));
+  bench.once(table, () => bench.run(bench.psql("begin", ...fill, "commit", `analyze ${table}`, bench.checkpoint)));
   return table;
 }
 
@@ -51,7 +51,8 @@ const BULK = {
   "csv-to-postgres": intoTable("postgres"),
   "csv-to-sqlite": intoTable("sqlite"),
   "csv-to-csv": (bench, rows) => intoFile(bench, ["--job", "convert", `from=${bench.orders(rows)}`], kept(bench, rows)),
-  "postgres-to-csv": (bench, rows) => intoFile(bench, ["--job", "extract", `table=${filledTable(bench, rows)}`], rows),
+  "postgres-to-csv": (bench, rows) =>
+    intoFile(bench, ["--job", "extract", `table=${filledTable(bench, rows)}`], kept(bench, rows)),
 };
 
 /** @type {import("../run.js").Workload[]} */

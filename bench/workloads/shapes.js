@@ -1,6 +1,9 @@
 // Data and steps unlike those of the core workloads, against the same floors.
 import { copyIn, intoPostgres, loadPostgres, orders, sameRows } from "./core.js";
 
+/** The most that a load of any shape may take, as a multiple of `\copy`. */
+const LOAD_TARGET = 1.7;
+
 /** For each first letter of a column's name: its type, and a value that depends on the number `n`. */
 const TYPES = {
   i: ["int", (n) => `${n} % 100003`],
@@ -47,9 +50,10 @@ function prepare(bench, name) {
 
 const loading = (name) => ({
   name: `shape-${name}-load`,
+  target: LOAD_TARGET,
   async setUp(bench) {
     const { path, fresh, names } = prepare(bench, name);
-    const before = () => bench.run(bench.psql(...fresh, "checkpoint"));
+    const before = () => bench.run(bench.psql(...fresh, bench.checkpoint));
     const check = sameRows(bench, bench.psql("select count(*), sum(hashtext(shaped::text)::bigint) from shaped"));
     const args = ["--db", bench.postgres, `from=${path}`, `columns=${names.join()}`, "--next"];
     return {
@@ -67,7 +71,11 @@ const exporting = (name) => ({
     const out = bench.path("out.csv");
     const [before, check] = [() => bench.remove("out.csv"), () => bench.run(["cmp", out, path])];
     return {
-      job: { command: orders(bench, "extract", bench.postgres, "table=shaped", `to=${out}`), before, check },
+      job: {
+        command: orders(bench, "extract", bench.postgres, "table=shaped", "columns=any", `to=${out}`),
+        before,
+        check,
+      },
       floor: { command: bench.psql(`\\copy (select * from shaped order by id) to '${out}' csv header`), before, check },
     };
   },
@@ -75,6 +83,7 @@ const exporting = (name) => ({
 
 const variant = (name) => ({
   name: `shape-${name}`,
+  target: LOAD_TARGET,
   async setUp(bench) {
     const floor = copyIn(bench);
     const args = ["--db", bench.postgres, `from=${bench.orders()}`, "--next"];
@@ -89,6 +98,7 @@ export default [
   variant("schema"),
   {
     name: "shape-chunks-of-50000",
+    target: LOAD_TARGET,
     setUp: async (bench) =>
       intoPostgres(bench, loadPostgres(bench, "load", bench.orders(), "chunkSize=50000"), copyIn(bench)),
   },

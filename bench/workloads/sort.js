@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 
-/** Sorts ten million orders in 64 MiB, beside GNU sort with the same memory, and checks that the two agree. */
-function sorting(job, keys) {
+/** Sorts the orders in 64 MiB, beside GNU sort with the same memory, and checks that the two agree. */
+function sorting(job, keys, rows = 10_000_000) {
   return {
     name: `sort-${job}`,
     target: 3,
     memory: 300,
     rounds: 1,
     async setUp(bench) {
-      const from = bench.orders(bench.askedRows ?? 10_000_000);
+      const from = bench.orders(bench.askedRows ?? rows);
       const [ours, theirs] = [bench.path("sorted.csv"), bench.path("gnu-sorted.csv")];
       // GNU sort takes the header for a row.
       const digest = (path) => bench.run(["sh", "-c", `grep -av '^id,' "$0" | md5sum`, path]);
@@ -30,4 +30,9 @@ function sorting(job, keys) {
 
 const TWO_KEYS = ["-k4,4", "-k5,5nr"];
 
-export default [sorting("text", ["-k3,3"]), sorting("two-keys", TWO_KEYS), sorting("items", TWO_KEYS)];
+export default [
+  { ...sorting("text", ["-k3,3"], 1_000_000), name: "sort-million", target: 2, rounds: 5 },
+  sorting("text", ["-k3,3"]),
+  sorting("two-keys", TWO_KEYS),
+  sorting("items", TWO_KEYS),
+];

@@ -1,14 +1,23 @@
 // Ready-made steps beside the start of Node and the Unix tool for the same work, and combinators beside a plain step.
-import { sameRows } from "./core.js";
+import { MEMORY, sameRows } from "./core.js";
+
+const MERGE = "sort -m -t, -k1,1n odd.csv even.csv > out/all.csv";
+const MATCH = "join -t, --nocheck-order all.csv paid.csv > out/all.csv";
+const SPLIT = `awk -F, 'NR > 1 { print > ("out/" $4 ".csv") }' all.csv`;
 
 const TOOLS = {
-  merge: "sort -m -t, -k1,1n odd.csv even.csv > out/all.csv",
-  match: "join -t, --nocheck-order all.csv paid.csv > out/all.csv",
-  split: `awk -F, 'NR > 1 { print > ("out/" $4 ".csv") }' all.csv`,
+  merge: MERGE,
+  "merge-items": MERGE,
+  match: MATCH,
+  "match-items": MATCH,
+  split: SPLIT,
+  "split-items": SPLIT,
   move: "mv moved.csv out/",
   "check-file": "awk -F, 'NF < 8 { exit 1 }' all.csv",
   command: "cp all.csv out/",
 };
+
+const TARGETS = { merge: 5, match: 2.2, split: 2 };
 
 const COMBINATORS = ["glob", "sequence", "composite", "routing", "group-by", "flat-map", "process-chunk"];
 const PLAIN = { ...Object.fromEntries(COMBINATORS.map((name) => [name, "copy"])), paged: "iterable" };
@@ -26,6 +35,7 @@ const job = (bench, name) =>
 
 const beside = (name, floor) => ({
   name: `step-${name}`,
+  ...(name in TARGETS && { target: TARGETS[name], memory: MEMORY }),
   async setUp(bench) {
     bench.once(INPUTS, () => bench.run(bench.shell(INPUTS, bench.orders(), String(bench.rows))));
     const before = () => bench.run(bench.shell("rm -rf out; mkdir out; ln -f all.csv moved.csv"));

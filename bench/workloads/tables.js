@@ -18,15 +18,17 @@ export default [
       // Every second order is there already.
       const half = `insert into stock (id) select generate_series(1, ${bench.rows}, 2)`;
       const before = () =>
-        bench.run(bench.psql("drop table if exists stock", TABLE, half, "analyze stock", "checkpoint"));
+        bench.run(bench.psql("drop table if exists stock", TABLE, half, "analyze stock", bench.checkpoint));
       let expected;
       const check = () => {
+        // The checkout of `--against` may be release 0.1.0, which loads an empty cell as empty text.
+        if (bench.isOther) bench.run(bench.psql("update stock set note = null where note = ''"));
         const digest = bench.run(bench.psql(DIGEST));
         assert.equal(digest, (expected ??= digest));
       };
       const floor = bench.psql(
         "create temporary table incoming (like stock)",
-        `\\copy incoming from '${bench.orders()}' csv header force not null note`,
+        `\\copy incoming from '${bench.orders()}' csv header`,
         `insert into stock select * from incoming
          on conflict (id) do update set (${COLUMNS}) = (${COLUMNS.replace(/\w+/g, "excluded.$&")})`,
       );

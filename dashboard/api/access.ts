@@ -1,8 +1,12 @@
 import { decode, replace } from "../browser/route.ts";
 import { store } from "../browser/store.ts";
 
-// Two dashboards under one origin may have different tokens.
-const KEY = `batchwright.token:${location.pathname}`;
+/** Two dashboards under one origin share the tab's storage, and may have different tokens and jobs. */
+export function storageKey(name: string): string {
+  return `batchwright:${location.pathname}#${name}`;
+}
+
+const KEY = storageKey("token");
 
 /** It is kept until the tab is closed. */
 export const token = store(sessionStorage.getItem(KEY));
@@ -19,17 +23,18 @@ export function signIn(value: string): void {
   isLockedOut.set(false);
 }
 
+/** Forgets the token, and all that was typed with it. */
 export function signOut(): void {
-  token.set(null);
+  for (const key of Object.keys(sessionStorage)) if (key.startsWith(storageKey(""))) sessionStorage.removeItem(key);
   location.reload();
 }
 
 /** Takes the token from an address that ends in `#token=…`, and leaves none in the address bar to be shared. */
 function takeTokenFromAddress(): void {
-  const given = /^#token=(.*)/.exec(location.hash)?.[1];
+  const [, page, given] = /^(.*?)(?:[#?&]|%23)token=(.*)/.exec(location.hash) ?? [];
   if (given === undefined) return;
   if (TOKEN_PATTERN.test(decode(given))) signIn(decode(given));
-  replace("#/");
+  replace(page || "#/");
 }
 
 takeTokenFromAddress();

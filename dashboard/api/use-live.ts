@@ -6,18 +6,21 @@ import { forgetReader, noteAnswer, noteOutage } from "./outage.ts";
 /** Milliseconds between reads: while work is running, while it may start, and for what seldom changes. */
 export const PACE = { quick: 1000, steady: 3000, slow: 15_000 } as const;
 
+/** For how long the answer for another path stands in, so that a quick change of filter does not flicker. */
+const STAND_IN_MS = 300;
+
 const isVisible = store(!document.hidden);
 document.addEventListener("visibilitychange", () => isVisible.set(!document.hidden));
 
 export interface Live<Data> {
-  /** The last answer. It stays through an outage, and until the first answer for a new path has come. */
+  /** The last answer. It stays through an outage, as long as the path does. */
   readonly data?: Data | undefined;
   readonly error?: RequestError | undefined;
 }
 
 /** Reads a path of the API again and again, for as long as the page can be seen. */
 export function useLive<Data>(path: string, pace: number | ((data: Data) => number) = PACE.steady): Live<Data> {
-  const [live, setLive] = useState<Live<Data>>({});
+  const [live, setLive] = useState<Live<Data> & { readonly path?: string }>({});
   const visible = useStore(isVisible);
   const changes = useStore(revision);
   const paceNow = useRef(pace);
@@ -36,7 +39,7 @@ export function useLive<Data>(path: string, pace: number | ((data: Data) => numb
         const text = await readText(path, ended.signal);
         if (ended.signal.aborted) return;
         const data: Data = JSON.parse(text);
-        if (text !== shown) setLive({ data });
+        if (text !== shown) setLive({ data, path });
         noteAnswer(ended);
         wait = typeof paceNow.current === "number" ? paceNow.current : paceNow.current(data);
         shown = text;
@@ -45,7 +48,7 @@ export function useLive<Data>(path: string, pace: number | ((data: Data) => numb
         const error = asRequestError(thrown);
         if (error.isOutage) noteOutage(ended, error.message);
         else noteAnswer(ended);
-        setLive(({ data }) => ({ data: error.isOutage ? data : undefined, error }));
+        setLive((last) => ({ data: error.isOutage && last.path === path ? last.data : undefined, error, path }));
         shown = undefined;
       }
       timer = setTimeout(() => void poll(), wait);
@@ -58,6 +61,11 @@ export function useLive<Data>(path: string, pace: number | ((data: Data) => numb
       clearTimeout(timer);
     };
   }, [path, visible, changes, fixedPace]);
+
+  useEffect(() => {
+    const timer = setTimeout(() => setLive((last) => (last.path === path ? last : { path })), STAND_IN_MS);
+    return () => clearTimeout(timer);
+  }, [path]);
 
   return live;
 }

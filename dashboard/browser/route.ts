@@ -1,3 +1,4 @@
+import { enterHistoryEntry } from "./scroll.ts";
 import { store } from "./store.ts";
 
 /** What follows `#` in the address. The server never sees it, so the dashboard works under any path. */
@@ -9,7 +10,13 @@ export interface Route {
 export type Query = Readonly<Record<string, string | number | readonly string[] | null | undefined>>;
 
 export const route = store(readRoute());
-addEventListener("hashchange", () => route.set(readRoute()));
+enterHistoryEntry();
+addEventListener("hashchange", followAddress);
+
+function followAddress(): void {
+  enterHistoryEntry();
+  route.set(readRoute());
+}
 
 function readRoute(): Route {
   const [, path = "", query = ""] = /^#?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
@@ -39,13 +46,15 @@ export function href(path: readonly (string | number)[], query?: Query): string 
 }
 
 export function go(to: string): void {
-  location.hash = to;
+  if (to === location.hash) return;
+  history.pushState(null, "", to);
+  followAddress();
 }
 
 /** Changes the address without adding to the history. */
 export function replace(to: string): void {
   history.replaceState(history.state, "", to);
-  route.set(readRoute());
+  followAddress();
 }
 
 /** The present address with some of its query changed. */
@@ -54,7 +63,7 @@ export function withQuery(changes: Query): string {
   return href(path, { ...Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)])), ...changes });
 }
 
-/** Narrows the list that is showing, and goes back to its first page. */
-export function filterBy(changes: Query): void {
-  replace(withQuery({ ...changes, cursor: null }));
+/** Narrows the list that is showing, and goes back to its first page. Back undoes it, unless `move` is `replace`. */
+export function filterBy(changes: Query, move = go): void {
+  move(withQuery({ ...changes, cursor: null }));
 }

@@ -3,6 +3,7 @@ import type { ExecutionDetail } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { href } from "../browser/route.ts";
 import { Actions } from "../executions/actions.tsx";
+import { ExecutionLink } from "../executions/links.tsx";
 import { ParameterChips } from "../executions/parameter-chips.tsx";
 import { Outcome } from "../executions/run-columns.tsx";
 import { Loaded } from "../ui/loaded.tsx";
@@ -26,7 +27,7 @@ export function ExecutionPage({ id }: { readonly id: string }): VNode {
       </Page>
     );
   }
-  const { job, attempts, startTime, parameters } = execution;
+  const { job, attempts, startTime, parameters, outer } = execution;
   const later = attempts.findIndex((attempt) => attempt.id === execution.id);
   return (
     <Page
@@ -45,6 +46,12 @@ export function ExecutionPage({ id }: { readonly id: string }): VNode {
             {attempts.length > 1 &&
               attempts.length < 100 &&
               ` · attempt ${attempts.length - later} of ${attempts.length}`}
+            {outer && (
+              <>
+                {` · step ${outer.step} of ${outer.job} `}
+                <ExecutionLink id={outer.executionId} />
+              </>
+            )}
           </span>
           <ParameterChips parameters={parameters} />
         </div>

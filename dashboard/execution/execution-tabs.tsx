@@ -6,19 +6,19 @@ import { count, sum } from "../format/numbers.ts";
 import { Tabs } from "../ui/page.tsx";
 import { AttemptsTab } from "./attempts-tab.tsx";
 import { ErrorsTab } from "./errors-tab.tsx";
-import { PartitionsTab } from "./partitions-tab.tsx";
+import { LogTab } from "./log-tab.tsx";
+import { partitionedSteps, PartitionsTab } from "./partitions-tab.tsx";
 import { RejectsTab } from "./rejects-tab.tsx";
 import { SummaryTab } from "./summary-tab.tsx";
 import { ContextTab, ParametersTab } from "./value-tabs.tsx";
 
 export function ExecutionTabs({ execution }: { readonly execution: ExecutionDetail }): VNode {
-  const { id, steps, failures, rejects, attempts, parameters } = execution;
-  const partitions = sum([
-    ...new Map(steps.map((step) => [step.name, sum(Object.values(step.partitions ?? {}))])).values(),
-  ]);
+  const { id, failures, rejects, attempts, parameters } = execution;
+  const partitions = sum(partitionedSteps(execution).flatMap((step) => Object.values(step.partitions ?? {})));
   const summary = { name: "", label: "Summary", View: SummaryTab, size: 0 };
   const tabs = [
     summary,
+    { name: "log", label: "Log", View: LogTab, size: 0 },
     { name: "errors", label: "Errors", View: ErrorsTab, size: failures.length },
     { name: "rejects", label: "Rejects", View: RejectsTab, size: rejects },
     ...(partitions > 0 ? [{ name: "partitions", label: "Partitions", View: PartitionsTab, size: partitions }] : []),

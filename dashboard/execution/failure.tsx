@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { ErrorRecord, ExecutionDetail, Failure, Phase } from "../api/types.ts";
+import type { ErrorRecord, Failure, Phase } from "../api/types.ts";
 import { Code } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
 import "./failure.css";
@@ -9,11 +9,6 @@ export const PHASE_WORDS: Readonly<Record<Phase, string>> = {
   process: "processing",
   write: "writing",
 };
-
-/** The failure that ended the execution. An earlier one may have been caught by a branch. */
-export function mainFailure({ failures, exitMessage }: ExecutionDetail): Failure | undefined {
-  return failures.find(({ message }) => exitMessage.includes(message.slice(0, 200))) ?? failures[0];
-}
 
 /** For example `orders.csv:12` or `orders.csv:1001–2000`. */
 function placeOf({ source, line, lastLine }: Failure): string {

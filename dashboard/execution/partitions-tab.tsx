@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
-import type { Partition, PartitionStatus, Step } from "../api/types.ts";
-import { filterBy, route } from "../browser/route.ts";
+import type { ExecutionDetail, Partition, PartitionState, StepRun } from "../api/types.ts";
+import { filterBy, href, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
 import { ShareBar } from "../charts/share-bar.tsx";
+import { ExecutionLink } from "../executions/links.tsx";
 import { counted } from "../format/numbers.ts";
 import { duration } from "../format/times.ts";
 import { ProcessName } from "../resources/process-name.tsx";
@@ -17,7 +18,16 @@ import { countColumns } from "./steps-table.tsx";
 import { stepChoices, type TabProps } from "./tab.ts";
 import { usePartitions } from "./use-partitions.ts";
 
-const STATUSES: readonly PartitionStatus[] = ["COMPLETED", "FAILED", "STOPPED", "STARTED", "WAITING", "PENDING"];
+const STATUSES: readonly PartitionState[] = [
+  "COMPLETED",
+  "FAILED",
+  "CRASHED",
+  "SILENT",
+  "STOPPED",
+  "STARTED",
+  "WAITING",
+  "PENDING",
+];
 const STATUS_CHOICES = [
   { value: "", label: "Any status" },
   ...STATUSES.map((value) => ({ value, label: STATUS_LOOKS[value].label })),
@@ -33,21 +43,45 @@ const COLUMNS: readonly Column<Partition>[] = [
       </span>
     ),
   },
-  { title: "Status", phone: "heading", cell: ({ status }) => <StatusBadge status={status} /> },
-  { title: "Values", kind: "fill", phone: "line", cell: ({ values }) => <code title={values}>{values}</code> },
+  { title: "Status", phone: "heading", cell: ({ state }) => <StatusBadge status={state} /> },
+  { title: "Values", kind: "fill", phone: "line", cell: (partition) => <ValuesAndCause partition={partition} /> },
   { title: "Process", phone: "hidden", cell: ({ owner }) => (owner ? <ProcessName process={owner} /> : <Nothing />) },
   ...countColumns((partition: Partition) => partition.totals).filter(
     ({ title }) => !["Commits", "Rollbacks"].includes(title),
   ),
+  {
+    title: "Last run",
+    phone: "hidden",
+    cell: ({ executionId }) => (executionId === null ? <Nothing /> : <ExecutionLink id={executionId} />),
+  },
   { title: "Duration", kind: "number", cell: ({ run }) => (run ? duration(run.duration) : <Nothing />) },
 ];
 
+function ValuesAndCause({ partition: { values, exitMessage, executionId } }: { readonly partition: Partition }): VNode {
+  return (
+    <>
+      <code title={values}>{values}</code>
+      {exitMessage !== "" && executionId !== null && (
+        <p class="partition-cause">
+          <a href={href(["executions", executionId], { tab: "errors" })}>{exitMessage}</a>
+        </p>
+      )}
+    </>
+  );
+}
+
+/** The last run of each partitioned step, in this attempt or one before it. */
+export function partitionedSteps({ earlierSteps, steps }: ExecutionDetail): StepRun[] {
+  const runs = [...earlierSteps, ...steps].filter(({ partitions }) => partitions !== null);
+  return [...new Map(runs.map((run) => [run.name, run])).values()];
+}
+
 export function PartitionsTab({ execution }: TabProps): VNode {
   const { query } = useStore(route);
-  const steps = execution.steps.filter(({ partitions }) => partitions !== null);
+  const steps = partitionedSteps(execution);
   const step = steps.findLast(({ name }) => name === query.get("step")) ?? steps.at(-1);
   const status = query.get("status") ?? "";
-  const live = usePartitions(execution, { step: step?.name, status, cursor: query.get("cursor") });
+  const live = usePartitions(execution, { step: step?.name, state: status, cursor: query.get("cursor") });
   const choices = stepChoices(steps.map(({ name }) => name));
   const tools = (
     <>
@@ -70,7 +104,7 @@ export function PartitionsTab({ execution }: TabProps): VNode {
   return (
     <Loaded live={live}>
       {({ items, next }) => (
-        <Card title={`Partitions of ${step?.name}`} note="Work of all attempts" tools={tools}>
+        <Card title={`Partitions of ${step?.name}`} note="Work of this attempt and those before it" tools={tools}>
           {step && <Tally step={step} />}
           {items.length > 0 ? (
             <>
@@ -89,7 +123,7 @@ export function PartitionsTab({ execution }: TabProps): VNode {
   );
 }
 
-function Tally({ step: { partitions } }: { readonly step: Step }): VNode {
+function Tally({ step: { partitions } }: { readonly step: StepRun }): VNode {
   const shares = STATUSES.flatMap((status) => {
     const amount = partitions?.[status] ?? 0;
     const { tone, label } = STATUS_LOOKS[status];

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { download } from "../api/client.ts";
-import type { Page, Reject } from "../api/types.ts";
-import { useLive } from "../api/use-live.ts";
+import type { Reject, RejectPage, RejectReasons } from "../api/types.ts";
+import { PACE, useLive } from "../api/use-live.ts";
 import { useTask } from "../api/use-task.ts";
 import { address, filterBy, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
@@ -12,9 +12,11 @@ import { Select } from "../ui/controls.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Empty } from "../ui/notice.tsx";
 import { Pager } from "../ui/pager.tsx";
+import { isActive } from "../ui/status.tsx";
 import { Table, type Column } from "../ui/table.tsx";
 import { showError } from "../ui/toast.tsx";
 import { PHASE_WORDS } from "./failure.tsx";
+import { Reasons } from "./reject-reasons.tsx";
 import { stepChoices, type TabProps } from "./tab.ts";
 
 const COLUMNS: readonly Column<Reject>[] = [
@@ -47,19 +49,33 @@ const COLUMNS: readonly Column<Reject>[] = [
   },
 ];
 
-export function RejectsTab({ execution: { id, rejects, steps, earlierSteps } }: TabProps): VNode {
+const SHOWN_REASONS = 10;
+
+export function RejectsTab({ execution: { id, state, rejects, steps, earlierSteps } }: TabProps): VNode {
   const { query } = useStore(route);
-  const step = query.get("step") ?? "";
-  const live = useLive<Page<Reject>>(address(["executions", id, "rejects"], { step, cursor: query.get("cursor") }));
+  const [step, reason] = [query.get("step") ?? "", query.get("reason") ?? ""];
+  // Each answer counts all the rejects, of which there may be millions.
+  const pace = isActive(state) ? PACE.steady : 4 * PACE.slow;
+  const page = address(["executions", id, "rejects"], { step, reason, cursor: query.get("cursor") });
+  const live = useLive<RejectPage>(page, pace);
+  const reasons = useLive<RejectReasons>(
+    address(["executions", id, "reject-reasons"], { step, limit: SHOWN_REASONS }),
+    pace,
+  ).data;
   const [isSaving, save] = useTask(
-    () => download(address(["executions", id, "rejects.csv"], { step }), `rejects-${id}.csv`),
+    () => download(address(["executions", id, "rejects.csv"], { step, reason }), `rejects-${id}.csv`),
     showError,
   );
   const choices = stepChoices(["", ...[...earlierSteps, ...steps].map(({ name }) => name), step]);
   const tools = rejects > 0 && (
     <>
       {choices.length > 2 && (
-        <Select aria-label="Step" choices={choices} value={step} onChange={(value) => filterBy({ step: value })} />
+        <Select
+          aria-label="Step"
+          choices={choices}
+          value={step}
+          onChange={(value) => filterBy({ step: value, reason: null })}
+        />
       )}
       <Button icon="download" busy={isSaving} onClick={save}>
         Download CSV
@@ -67,30 +83,43 @@ export function RejectsTab({ execution: { id, rejects, steps, earlierSteps } }: 
     </>
   );
   return (
-    <Loaded live={live}>
-      {({ items, next }) => (
-        <Card title="Rejects" note="Records skipped in any attempt" tools={tools}>
-          {items.length > 0 ? (
-            <div class="rejects">
-              <Table label="Rejected records" columns={COLUMNS} rows={items} keyOf={(reject) => reject.id} />
-              <Pager
-                shown={
-                  items.length < rejects
-                    ? `${count(items.length)} of ${counted(rejects, "reject")}`
-                    : counted(items.length, "reject")
+    <>
+      {reasons && reasons.items.length > 0 && <Reasons of={reasons} chosen={reason} />}
+      <Loaded live={live}>
+        {({ items, next, previous, offset, total }) => (
+          <Card title="Rejects" note="Records skipped in any attempt" tools={tools}>
+            {items.length > 0 ? (
+              <div class="rejects">
+                <Table label="Rejected records" columns={COLUMNS} rows={items} keyOf={(reject) => reject.id} />
+                <Pager
+                  shown={
+                    items.length < total
+                      ? `${count(offset + 1)}–${count(offset + items.length)} of ${counted(total, "reject")}`
+                      : counted(total, "reject")
+                  }
+                  next={next}
+                  previous={previous}
+                />
+              </div>
+            ) : (
+              <Empty
+                icon="done"
+                title={
+                  rejects === 0
+                    ? "No record was rejected"
+                    : step && !reason
+                      ? "This step rejected no record"
+                      : "No reject matches"
                 }
-                next={next}
-              />
-            </div>
-          ) : (
-            <Empty icon="done" title={step === "" ? "No record was rejected" : "This step rejected no record"}>
-              <p>
-                A step with a <code>skip</code> limit keeps each bad record here, with its line and the reason.
-              </p>
-            </Empty>
-          )}
-        </Card>
-      )}
-    </Loaded>
+              >
+                <p>
+                  A step with a <code>skip</code> limit keeps each bad record here, with its line and the reason.
+                </p>
+              </Empty>
+            )}
+          </Card>
+        )}
+      </Loaded>
+    </>
   );
 }

@@ -3,6 +3,7 @@ import { Timeline } from "../charts/timeline.tsx";
 import { FlowView } from "../flow/flow-view.tsx";
 import { count } from "../format/numbers.ts";
 import { Card } from "../ui/card.tsx";
+import { ProvisionalCounts } from "./explanation.tsx";
 import { Performance } from "./performance.tsx";
 import { StepsTable } from "./steps-table.tsx";
 import type { TabProps } from "./tab.ts";
@@ -17,6 +18,7 @@ export function SummaryTab({ execution }: TabProps): VNode {
   return (
     <>
       <Verdict execution={execution} />
+      <ProvisionalCounts execution={execution} />
       <Totals execution={execution} />
       {flow && (
         <Card title="Flow">

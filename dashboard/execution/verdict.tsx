@@ -3,8 +3,8 @@ import { href } from "../browser/route.ts";
 import { LinkButton } from "../ui/button.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { isActive, STATUS_LOOKS } from "../ui/status.tsx";
-import { Explanation, MoreErrors, RestartHint } from "./explanation.tsx";
-import { FailureCard, mainFailure } from "./failure.tsx";
+import { AwaitedLocks, Explanation, FailureOrigin, MoreErrors, RestartHint, UnfinishedNested } from "./explanation.tsx";
+import { FailureCard } from "./failure.tsx";
 import type { TabProps } from "./tab.ts";
 
 /** What went wrong, if anything did, and what has become of the instance since. */
@@ -12,10 +12,18 @@ export function Verdict({ execution }: TabProps): VNode | null {
   const {
     state,
     isLatest,
+    waitsFor,
+    mainFailures,
     attempts: [latest],
   } = execution;
+  if (waitsFor.length > 0) {
+    return (
+      <Notice tone="warn" icon="waiting">
+        <AwaitedLocks execution={execution} />
+      </Notice>
+    );
+  }
   if (isActive(state) || state === "COMPLETED") return null;
-  const failure = state === "FAILED" || state === "ABANDONED" ? mainFailure(execution) : undefined;
   const { tone, icon } = STATUS_LOOKS[state];
   return (
     <>
@@ -28,13 +36,17 @@ export function Verdict({ execution }: TabProps): VNode | null {
           <strong>{STATUS_LOOKS[latest.state].label.toLowerCase()}</strong>.
         </Notice>
       )}
-      {failure ? (
-        <FailureCard failure={failure}>
-          <MoreErrors execution={execution} />
-        </FailureCard>
+      {mainFailures.length > 0 ? (
+        mainFailures.map((failure, index) => (
+          <FailureCard failure={failure}>
+            <FailureOrigin failure={failure} of={execution} />
+            {index === mainFailures.length - 1 && <MoreErrors execution={execution} />}
+          </FailureCard>
+        ))
       ) : (
         <Notice tone={tone} icon={icon}>
           <Explanation execution={execution} />
+          <UnfinishedNested execution={execution} />
         </Notice>
       )}
       <RestartHint execution={execution} />

@@ -1,12 +1,13 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { post } from "../api/client.ts";
-import type { ExecutionSummary, Launched } from "../api/types.ts";
+import type { ExecutionSummary, Items, Launched, Owed } from "../api/types.ts";
+import { PACE, useLive } from "../api/use-live.ts";
 import { useTask } from "../api/use-task.ts";
-import { go, href } from "../browser/route.ts";
 import { Button } from "../ui/button.tsx";
 import { Dialog } from "../ui/dialog.tsx";
 import { showError } from "../ui/toast.tsx";
+import { openStarted } from "./open-started.ts";
 
 interface ActionProps {
   readonly execution: ExecutionSummary;
@@ -34,10 +35,10 @@ function Stop({ execution: { id, job, state } }: ActionProps): VNode {
 }
 
 function Restart({ execution: { id, job } }: ActionProps): VNode {
-  const [isBusy, restart] = useTask(async () => {
-    const { executionId } = await post<Launched>(`executions/${id}/restart`);
-    go(href(["executions", executionId]));
-  }, showError);
+  const [isBusy, restart] = useTask(
+    () => openStarted(job, () => post<Launched>(`executions/${id}/restart`)),
+    showError,
+  );
   return (
     <Button kind="primary" icon="restart" label={`Restart ${job} #${id}`} busy={isBusy} onClick={restart}>
       Restart
@@ -45,32 +46,44 @@ function Restart({ execution: { id, job } }: ActionProps): VNode {
   );
 }
 
-function Abandon({ execution: { id, job } }: ActionProps): VNode {
+function Abandon({ execution }: ActionProps): VNode {
   const [isAsking, setAsking] = useState(false);
-  const close = (): void => setAsking(false);
-  const [isBusy, abandon] = useTask(() => post<void>(`executions/${id}/abandon`).finally(close), showError);
+  return (
+    <>
+      <Button label={`Abandon ${execution.job} #${execution.id}`} onClick={() => setAsking(true)}>
+        Abandon
+      </Button>
+      {isAsking && <AbandonDialog execution={execution} close={() => setAsking(false)} />}
+    </>
+  );
+}
+
+/** It has messages discarded only once it has shown them. Until then the server refuses to lose any. */
+function AbandonDialog({ execution: { id, job }, close }: ActionProps & { readonly close: () => void }): VNode {
+  const losses = useLive<Items<Owed>>(`executions/${id}/owed`, PACE.slow).data?.items ?? [];
+  const discards = losses.some(({ isOnlyCopy }) => isOnlyCopy);
+  const path = `executions/${id}/abandon${discards ? "?discard=true" : ""}`;
+  const [isBusy, abandon] = useTask(() => post<void>(path).finally(close), showError);
   const buttons = (
     <>
       <Button onClick={close}>Keep it</Button>
       <Button kind="danger" busy={isBusy} onClick={abandon}>
-        Abandon for good
+        {discards ? "Abandon and lose the messages" : "Abandon for good"}
       </Button>
     </>
   );
   return (
-    <>
-      <Button label={`Abandon ${job} #${id}`} onClick={() => setAsking(true)}>
-        Abandon
-      </Button>
-      {isAsking && (
-        <Dialog title={`Abandon ${job} #${id}?`} buttons={buttons} onClose={close}>
-          <p>
-            The job can then never be restarted or launched with these parameters. What it has already committed stays
-            as it is.
-          </p>
-          <p>This cannot be undone.</p>
-        </Dialog>
-      )}
-    </>
+    <Dialog title={`Abandon ${job} #${id}?`} buttons={buttons} onClose={close}>
+      <p>
+        The job can then never be restarted or launched with these parameters. What it has already committed to a
+        database stays as it is.
+      </p>
+      {losses.map(({ what }) => (
+        <p key={what}>
+          <strong>This is lost:</strong> {what}
+        </p>
+      ))}
+      <p>This cannot be undone.</p>
+    </Dialog>
   );
 }

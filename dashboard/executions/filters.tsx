@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Overview } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
-import { filterBy, go, href } from "../browser/route.ts";
+import { asStored } from "../browser/credentials.ts";
+import { filterBy, go, href, replace } from "../browser/route.ts";
 import { Button } from "../ui/button.tsx";
 import { Segments, Select } from "../ui/controls.tsx";
 import { Icon } from "../ui/icon.tsx";
@@ -59,10 +60,11 @@ function SearchField({ query }: FiltersProps): VNode {
   const submit = (event: Event): void => {
     event.preventDefault();
     const id = /^\s*#?(\d+)\s*$/.exec(text)?.[1];
-    const [, name, value] = /^\s*([^=]*[^=\s])\s*=\s*(.*?)\s*$/.exec(text) ?? [];
+    const [, name, value = ""] = /^\s*([^=]*[^=\s])\s*=\s*(.*?)\s*$/.exec(text) ?? [];
     if (id !== undefined) return go(href(["executions", id]));
     if (name === undefined) return setUnclear(text.trim() !== "");
-    filterBy({ parameter: [...new Set([...query.getAll("parameter"), `${name}=${value}`])] });
+    const others = query.getAll("parameter").filter((pair) => !pair.startsWith(`${name}=`));
+    filterBy({ parameter: [...others, asStored(name, value)] });
     setText("");
   };
   return (
@@ -94,6 +96,12 @@ function SearchField({ query }: FiltersProps): VNode {
 }
 
 function DayField({ name, label, query }: FiltersProps & { readonly name: string; readonly label: string }): VNode {
+  // A day that is typed changes with each digit, and is still one step in the history.
+  const isChanging = useRef(false);
+  const change = (day: string): void => {
+    filterBy({ [name]: day }, isChanging.current ? replace : go);
+    isChanging.current = true;
+  };
   return (
     <label class="input day-field">
       <span class="faint">{label}</span>
@@ -101,7 +109,8 @@ function DayField({ name, label, query }: FiltersProps & { readonly name: string
         type="date"
         max="9999-12-31"
         value={query.get(name) ?? ""}
-        onChange={(event) => filterBy({ [name]: event.currentTarget.value })}
+        onChange={(event) => change(event.currentTarget.value)}
+        onBlur={() => (isChanging.current = false)}
       />
     </label>
   );

@@ -1,19 +1,24 @@
 import type { VNode } from "preact";
-import type { Run } from "../api/types.ts";
+import type { ExecutionSummary, Run } from "../api/types.ts";
 import { duration } from "../format/times.ts";
 import { Badge, StatusBadge } from "../ui/status.tsx";
 import type { Column } from "../ui/table.tsx";
 import { Moment } from "../ui/time.tsx";
 import { ExecutionLink } from "./links.tsx";
 
-type Ended = Run & { readonly exitCode: string };
+type Ended = Run & { readonly exitCode: string } & Partial<Pick<ExecutionSummary, "waitsFor">>;
 
-/** The state, and the exit code where that says more. */
-export function Outcome({ of: { state, status, exitCode, endTime } }: { readonly of: Ended }): VNode {
+/** The state, and the exit code or a wait for a lock where that says more. */
+export function Outcome({ of: { state, status, exitCode, endTime, waitsFor = [] } }: { readonly of: Ended }): VNode {
   return (
     <>
       <StatusBadge status={state} />{" "}
       {endTime !== null && exitCode !== status && exitCode !== "" && <Badge>{exitCode}</Badge>}
+      {waitsFor.length > 0 && (
+        <Badge tone="warn" icon="waiting">
+          Waits for a lock
+        </Badge>
+      )}
     </>
   );
 }

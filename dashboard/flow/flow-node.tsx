@@ -1,12 +1,18 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { FlowNode, Step } from "../api/types.ts";
+import type { ExecutionDetail, FlowEdge, FlowNode, Step, Way } from "../api/types.ts";
 import { href } from "../browser/route.ts";
 import { compact, count, percent, sum } from "../format/numbers.ts";
 import { duration } from "../format/times.ts";
 import { Icon } from "../ui/icon.tsx";
 import { STATUS_LOOKS, StatusIcon } from "../ui/status.tsx";
-import type { PlacedNode } from "./layout.ts";
-import { isEnding, type FlowState } from "./flow-state.ts";
+import { isEnding, type PlacedNode } from "./layout.ts";
+
+/** The way that an attempt took, ready to be looked up. */
+export interface FlowState {
+  readonly execution: ExecutionDetail;
+  readonly outcomes: ReadonlyMap<string, Way["nodes"][number]>;
+  readonly taken: ReadonlySet<FlowEdge | undefined>;
+}
 
 interface NodeProps {
   readonly placed: PlacedNode;
@@ -43,9 +49,9 @@ export function NodeView({ placed: { node, inner, x, y, width, height }, flowSta
     );
   }
 
-  const { steps, earlierSteps } = flowState.execution;
+  const { steps, id: shown } = flowState.execution;
   const current = steps.findLast((step) => step.name === name);
-  const earlier = current ? undefined : earlierSteps.find((step) => step.name === name)?.executionId;
+  const earlier = kind === "decider" || outcome?.executionId === shown ? undefined : outcome?.executionId;
   const fraction = current?.progress?.fraction ?? null;
   const linked = earlier ?? current?.nestedExecutionId ?? null;
   return (

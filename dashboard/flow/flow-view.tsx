@@ -2,9 +2,8 @@ import type { VNode } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import type { ExecutionDetail, Flow } from "../api/types.ts";
 import { useWidth } from "../browser/use-width.ts";
-import { NodeView } from "./flow-node.tsx";
+import { NodeView, type FlowState } from "./flow-node.tsx";
 import { layOut, type Drawing, type PlacedEdge } from "./layout.ts";
-import { flowStateOf, type FlowState } from "./flow-state.ts";
 import "./flow.css";
 
 /** A drawing shrinks to fit, but not until it cannot be read: then it scrolls. */
@@ -44,6 +43,12 @@ export function FlowView({
       )}
     </div>
   );
+}
+
+function flowStateOf(execution: ExecutionDetail, { edges }: Flow): FlowState {
+  const { way } = execution;
+  const outcomes = new Map(way.nodes.map((node) => [node.id, node]));
+  return { execution, outcomes, taken: new Set(way.edges.map((index) => edges[index])) };
 }
 
 function DrawingView({ drawing, flowState }: { readonly drawing: Drawing; readonly flowState: FlowState }): VNode {

@@ -1,6 +1,5 @@
 import { Graph, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from "@dagrejs/dagre";
 import type { Flow, FlowEdge, FlowNode } from "../api/types.ts";
-import { isEnding } from "./flow-state.ts";
 
 export type Direction = "LR" | "TB";
 
@@ -30,7 +29,12 @@ export interface Drawing extends Size {
   readonly edges: readonly PlacedEdge[];
 }
 
-/** These agree with flow.css. */
+export function isEnding(kind: FlowNode["kind"]): boolean {
+  return kind === "end" || kind === "fail" || kind === "stop";
+}
+
+/** These agree with flow.css. The sizes of text are in rem. */
+const TEXT = { step: 0.8125, group: 0.75, ending: 0.6875, label: 0.625 };
 const STEP_HEIGHT = 48;
 const GROUP = { header: 30, padding: 12 };
 
@@ -56,7 +60,9 @@ export function layOut(flow: Flow, direction: Direction, parent: string | null =
     .filter((edge) => !isIdle(edge, flow))
     .map((edge, index) => {
       const line: EdgeLabel =
-        edge.on === null ? { weight: 4 } : { width: textWidth(edge.on, 6.6, 150) + 12, height: 18, labelpos: "c" };
+        edge.on === null
+          ? { weight: 4 }
+          : { width: textWidth(edge.on, TEXT.label, 150) + 12, height: 18, labelpos: "c" };
       graph.setEdge(edge.from, edge.to, line, String(index));
       return { edge, line };
     });
@@ -87,17 +93,21 @@ function isIdle({ from, to, on }: FlowEdge, { nodes, edges }: Flow): boolean {
 
 function sizeOf({ kind, name }: FlowNode, inner: Drawing | undefined): Size {
   if (inner) {
-    const width = Math.max(inner.width + 2 * GROUP.padding, textWidth(name, 7, 180) + 90);
+    const width = Math.max(inner.width + 2 * GROUP.padding, textWidth(name, TEXT.group, 180) + 90);
     return { width, height: inner.height + GROUP.header + GROUP.padding };
   }
-  if (isEnding(kind)) return { width: textWidth(name || kind, 7.4, 160) + 22, height: 24 };
+  if (isEnding(kind)) return { width: textWidth(name || kind, TEXT.ending, 160) + 22, height: 24 };
   const least = kind === "tasklet" || kind === "decider" ? 112 : 148;
-  return { width: Math.max(least, textWidth(name, 7.2, 190) + 44), height: STEP_HEIGHT };
+  return { width: Math.max(least, textWidth(name, TEXT.step, 220) + 44), height: STEP_HEIGHT };
 }
 
-/** An estimate. The style sheet cuts short what turns out longer. */
-function textWidth(text: string, perCharacter: number, most: number): number {
-  return Math.min(most, 2 * Math.ceil((text.length * perCharacter) / 2));
+const ruler = document.createElement("canvas").getContext("2d") as CanvasRenderingContext2D;
+
+/** In the font that this machine has, rounded up to an even number. The style sheet cuts short what is wider than `most`. */
+function textWidth(text: string, size: number, most: number): number {
+  const rem = Number.parseFloat(getComputedStyle(document.documentElement).fontSize);
+  ruler.font = `550 ${size * rem}px ${getComputedStyle(document.body).fontFamily}`;
+  return Math.min(most, 2 * Math.ceil(ruler.measureText(text).width / 2));
 }
 
 /** Leaves and enters at the middle of a side, and bends smoothly through the points that dagre has kept free. */

@@ -1,5 +1,4 @@
 import type { VNode } from "preact";
-import { useIsReadOnly } from "../api/info.ts";
 import type { ExecutionSummary, Items, RegisteredJob } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { address, href } from "../browser/route.ts";
@@ -20,22 +19,19 @@ import "./job-page.css";
 export function JobPage({ name }: { readonly name: string }): VNode {
   const jobs = useLive<Items<RegisteredJob>>("jobs", PACE.slow);
   const recent = useLive(address(["executions"], { job: name, limit: 20 }), paceOfList);
-  const isReadOnly = useIsReadOnly();
   return (
     <Page title={name} trail={[{ label: "Jobs", href: href(["jobs"]) }]}>
       <div class="job-columns">
-        {!isReadOnly && (
-          <Loaded live={jobs}>
-            {({ items }) => {
-              const job = items.find((each) => each.name === name);
-              return (
-                <Card title="Launch">
-                  {job ? <LaunchForm job={job} /> : <NotRegistered title="This job is not registered" />}
-                </Card>
-              );
-            }}
-          </Loaded>
-        )}
+        <Loaded live={jobs}>
+          {({ items }) => {
+            const job = items.find((each) => each.name === name);
+            return (
+              <Card title="Launch">
+                {job ? <LaunchForm job={job} /> : <NotRegistered title="This job is not registered" />}
+              </Card>
+            );
+          }}
+        </Loaded>
         <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
       </div>
     </Page>

@@ -1,6 +1,6 @@
 /**
  * Divides the server's refusal of some parameters among the fields that it names. It is worded either as
- * `Invalid parameters for job "j": size: Too big; ids.1: Not a number` or as `Parameter "at" takes a day…`.
+ * `Invalid parameters for job "j": size: Too big; ids.1: Not a number` or as `Parameter "at" holds…`.
  * `isWhole` is false if some of it belongs to no field, so that it must be shown as it is too.
  */
 export function fieldErrors(

@@ -16,9 +16,9 @@ interface Schema {
   readonly additionalProperties?: unknown;
 }
 
-/** How one value is entered. A `literal` is a number, or what JSON Schema has no word for, such as a bigint or a date. */
+/** How one value is entered. A `literal` is a number, or what JSON Schema has no word for, such as a bigint. */
 export type Entry =
-  | { readonly kind: "text" | "hidden" | "literal" | "day" | "time" | "json" }
+  | { readonly kind: "text" | "hidden" | "literal" | "day" | "time" | "date" | "json" }
   | { readonly kind: "choice"; readonly options: readonly Json[] };
 
 export interface FormField {
@@ -32,12 +32,13 @@ export interface FormField {
   readonly entry: Entry;
 }
 
-export function fieldsOf({ schema, hidden, nonIdentifying }: RegisteredJob): FormField[] {
+export function fieldsOf({ schema, hidden, dates, nonIdentifying }: RegisteredJob): FormField[] {
   const { properties = {}, required = [] }: Schema = schema ?? {};
   return Object.entries(properties).map(([name, declared]) => {
     const property = withoutNull(declared);
     const isList = property.type === "array";
     const isHidden = hidden.includes(name);
+    const each = isList ? withoutNull(property.items ?? {}) : property;
     return {
       name,
       description: property.description,
@@ -45,7 +46,7 @@ export function fieldsOf({ schema, hidden, nonIdentifying }: RegisteredJob): For
       isIdentifying: !nonIdentifying.includes(name),
       fallback: isHidden ? undefined : property.default,
       isList,
-      entry: isHidden ? { kind: "hidden" } : entryOf(isList ? withoutNull(property.items ?? {}) : property),
+      entry: isHidden ? { kind: "hidden" } : dates.includes(name) ? { kind: "date" } : entryOf(each),
     };
   });
 }
@@ -80,14 +81,11 @@ export function textOf(value: Json): string {
 }
 
 /** What to send for the texts that were entered. Undefined leaves the parameter to its default. */
-export function valueOf({ entry, isList, isRequired }: FormField, texts: readonly string[]): Json | undefined {
+export function valueOf({ entry, isList }: FormField, texts: readonly string[]): Json | undefined {
   const values = texts.filter((text) => text !== "").map((text) => read(entry, text));
   if (!isList) return values[0];
-  if (values.length === 0) return isRequired ? [] : undefined;
-  // In a JSON array these would stay strings. An item with a comma, such as 1,5, does stay one: it must not become two.
-  const typed = values.map(textOf);
-  if (entry.kind === "literal" && !typed.some((text) => text.includes(","))) return typed.join(",");
-  return entry.kind === "json" ? `[${typed.join(",")}]` : values;
+  if (values.length === 0) return undefined;
+  return entry.kind === "json" ? `[${values.map(textOf).join(",")}]` : values;
 }
 
 /** The server reads a text as the command line does, which keeps a long number exact and gives a date its type. */

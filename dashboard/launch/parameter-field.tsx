@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../ui/button.tsx";
 import { Select } from "../ui/controls.tsx";
 import { Field, type ControlAttributes } from "../ui/field.tsx";
-import { textOf, type FormField } from "./fields.ts";
+import { textOf, type Entry, type FormField } from "./fields.ts";
 
 interface ParameterFieldProps {
   readonly field: FormField;
@@ -10,6 +11,12 @@ interface ParameterFieldProps {
   readonly error: string | undefined;
   readonly onChange: (texts: readonly string[]) => void;
 }
+
+/** A time names its zone, so that it means the same instance from any browser. */
+const FORMATS: Partial<Record<Entry["kind"], string>> = {
+  time: "YYYY-MM-DDThh:mm:ssZ",
+  date: "YYYY-MM-DD or YYYY-MM-DDThh:mmZ",
+};
 
 export function ParameterField(props: ParameterFieldProps): VNode {
   const { field, texts, error, onChange } = props;
@@ -20,7 +27,13 @@ export function ParameterField(props: ParameterFieldProps): VNode {
     <Field
       label={name}
       remark={(isRequired ? "required" : "optional") + (isIdentifying ? "" : " · not identifying")}
-      help={[description, tellsDefault && `Default: ${textOf(fallback)}`].filter(Boolean).join(" · ")}
+      help={[
+        description,
+        FORMATS[entry.kind] && `Format: ${FORMATS[entry.kind]}`,
+        tellsDefault && `Default: ${textOf(fallback)}`,
+      ]
+        .filter(Boolean)
+        .join(" · ")}
       error={error}
     >
       {(attributes) =>
@@ -46,9 +59,14 @@ function ListInput({
   attributes,
 }: ParameterFieldProps & { readonly attributes: ControlAttributes }): VNode {
   const idOf = (index: number): string => (index === 0 ? attributes.id : `${attributes.id}-${index}`);
+  const toFocus = useRef<number | null>(null);
+  useLayoutEffect(() => {
+    if (toFocus.current !== null) document.getElementById(idOf(toFocus.current))?.focus();
+    toFocus.current = null;
+  });
   const change = (changed: readonly string[], focused: number): void => {
     onChange(changed);
-    requestAnimationFrame(() => document.getElementById(idOf(focused))?.focus());
+    toFocus.current = focused;
   };
   return (
     <div class="stack list-input">
@@ -89,7 +107,7 @@ interface ValueInputProps {
 }
 
 function ValueInput({
-  field: { entry, fallback, isList, isRequired },
+  field: { name, entry, fallback, isList, isRequired },
   text,
   onChange,
   attributes,
@@ -115,10 +133,7 @@ function ValueInput({
     case "json":
       return <textarea class="input mono" rows={3} placeholder={hint ?? "JSON"} {...common} />;
     case "day":
-      return <input class="input" type="date" max="9999-12-31" {...common} />;
-    case "time":
-      // A time names its zone, so that it means the same instance from any browser.
-      return <input class="input" placeholder={hint ?? "YYYY-MM-DDThh:mm:ssZ"} {...common} />;
+      return <input class="input" type="date" name={name} max="9999-12-31" {...common} />;
     case "hidden":
       return <input class="input" type="password" {...common} autoComplete="new-password" />;
     default:

@@ -3,8 +3,8 @@ import { useState } from "preact/hooks";
 import type { ExecutionDetail, ExecutionSummary, Overview, Schedule } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { href } from "../browser/route.ts";
-import { Explanation, MoreErrors, RestartHint } from "../execution/explanation.tsx";
-import { FailureView, mainFailure } from "../execution/failure.tsx";
+import { Explanation, FailureOrigin, MoreErrors, RestartHint, UnfinishedNested } from "../execution/explanation.tsx";
+import { FailureView } from "../execution/failure.tsx";
 import { JobLink } from "../executions/links.tsx";
 import { Button } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
@@ -46,13 +46,7 @@ export function Attention({ overview }: { readonly overview: Overview }): VNode 
             execution={execution}
             when={<Ago time={execution.endTime ?? execution.owner?.lastSeen ?? execution.startTime} />}
           >
-            {execution.state === "FAILED" ? (
-              <Reason execution={execution} />
-            ) : (
-              <p>
-                <Explanation execution={execution} />
-              </p>
-            )}
+            <Reason execution={execution} />
             <RestartHint execution={execution} />
           </Entry>
         ))}
@@ -95,14 +89,22 @@ function StuckSchedule({ schedule: { job, name, error } }: { readonly schedule: 
 
 function Reason({ execution }: { readonly execution: ExecutionSummary }): VNode {
   const { data } = useLive<ExecutionDetail>(`executions/${execution.id}`, 20 * PACE.slow);
-  const failure = data && mainFailure(data);
-  return failure ? (
-    <FailureView failure={failure} brief>
-      <MoreErrors execution={data} />
-    </FailureView>
-  ) : (
+  if (data && data.mainFailures.length > 0) {
+    return (
+      <>
+        {data.mainFailures.map((failure) => (
+          <FailureView failure={failure} brief>
+            <FailureOrigin failure={failure} of={data} />
+          </FailureView>
+        ))}
+        <MoreErrors execution={data} />
+      </>
+    );
+  }
+  return (
     <p>
       <Explanation execution={execution} />
+      {data && <UnfinishedNested execution={data} />}
     </p>
   );
 }

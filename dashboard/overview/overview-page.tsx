@@ -10,6 +10,7 @@ import { Notice } from "../ui/notice.tsx";
 import { Page } from "../ui/page.tsx";
 import { Attention, attentionCount } from "./attention.tsx";
 import { Running } from "./running.tsx";
+import { Waiting } from "./waiting.tsx";
 import "./overview.css";
 
 export function OverviewPage(): VNode {
@@ -20,12 +21,15 @@ export function OverviewPage(): VNode {
         {(overview) => (
           <>
             {needsAttention(overview) && <Attention overview={overview} />}
-            {!needsAttention(overview) && overview.jobs.some(({ recent }) => recent.length > 0) && (
-              <Notice tone="good" icon="done">
-                <strong>Nothing needs attention.</strong> No execution is waiting to be restarted.
-              </Notice>
-            )}
+            {!needsAttention(overview) &&
+              overview.owed.length === 0 &&
+              overview.jobs.some(({ recent }) => recent.length > 0) && (
+                <Notice tone="good" icon="done">
+                  <strong>Nothing needs attention.</strong> No execution is waiting to be restarted.
+                </Notice>
+              )}
             {overview.running.length > 0 && <Running executions={overview.running} />}
+            {overview.owed.length > 0 && <Waiting owed={overview.owed} />}
             <Card title="Jobs">
               {overview.jobs.length > 0 ? <JobsTable jobs={overview.jobs} /> : <NothingHasRun />}
             </Card>

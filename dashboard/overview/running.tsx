@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { ExecutionSummary } from "../api/types.ts";
+import { AwaitedLocks } from "../execution/explanation.tsx";
 import { StepProgress } from "../executions/step-progress.tsx";
 import { duration } from "../format/times.ts";
 import { Card } from "../ui/card.tsx";
@@ -25,9 +26,12 @@ export function Running({ executions }: { readonly executions: readonly Executio
             {execution.progress.map((progress) => (
               <StepProgress key={progress.step} progress={progress} />
             ))}
-            {execution.progress.length === 0 && (
-              <p class="faint">No step is under way. It may be waiting for a lock.</p>
+            {execution.waitsFor.length > 0 && (
+              <p>
+                <AwaitedLocks execution={execution} />
+              </p>
             )}
+            {execution.progress.length + execution.waitsFor.length === 0 && <p class="faint">No step is under way.</p>}
           </Entry>
         ))}
       </ul>

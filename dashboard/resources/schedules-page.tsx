@@ -32,7 +32,7 @@ function LastRun({ schedule: { last, error } }: { readonly schedule: Schedule })
     <>
       {last ? (
         <span class="row">
-          {last.status && <StatusIcon status={last.status} />}
+          {last.state && <StatusIcon status={last.state} />}
           <Moment time={last.time} />
           {last.executionId === null ? <span class="faint">not run</span> : <ExecutionLink id={last.executionId} />}
         </span>

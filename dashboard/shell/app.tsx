@@ -7,6 +7,7 @@ import { outage } from "../api/outage.ts";
 import type { Info } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { route } from "../browser/route.ts";
+import { isRevisit } from "../browser/scroll.ts";
 import { useStore } from "../browser/store.ts";
 import { dayAndTime } from "../format/times.ts";
 import { Button } from "../ui/button.tsx";
@@ -32,7 +33,7 @@ function Frame(): VNode {
   const before = useRef({ page, cursor });
   useEffect(() => {
     if (page !== before.current.page || (cursor !== null && cursor !== before.current.cursor)) {
-      scrollTo(0, 0);
+      if (!isRevisit()) scrollTo(0, 0);
       main.current?.focus({ preventScroll: true });
     }
     before.current = { page, cursor };

@@ -5,6 +5,7 @@ import { ExecutionsPage } from "../executions/executions-page.tsx";
 import { JobPage } from "../jobs/job-page.tsx";
 import { JobsPage } from "../jobs/jobs-page.tsx";
 import { OverviewPage } from "../overview/overview-page.tsx";
+import { InboxesPage } from "../resources/inboxes-page.tsx";
 import { LocksPage } from "../resources/locks-page.tsx";
 import { SchedulesPage } from "../resources/schedules-page.tsx";
 import { WorkersPage } from "../resources/workers-page.tsx";
@@ -24,6 +25,8 @@ export function CurrentPage({ path: [section, name] }: { readonly path: readonly
       return name === undefined ? <JobsPage /> : <JobPage name={name} />;
     case "schedules":
       return <SchedulesPage />;
+    case "inboxes":
+      return <InboxesPage />;
     case "workers":
       return <WorkersPage />;
     case "locks":

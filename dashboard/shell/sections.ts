@@ -14,6 +14,7 @@ export const SECTIONS: readonly Section[] = [
   { path: "executions", label: "Executions", icon: "list", key: "e" },
   { path: "jobs", label: "Jobs", icon: "layers", key: "j" },
   { path: "schedules", label: "Schedules", icon: "calendar", key: "s" },
+  { path: "inboxes", label: "Inboxes", icon: "download", key: "i" },
   { path: "workers", label: "Workers", icon: "server", key: "w" },
   { path: "locks", label: "Locks", icon: "lock", key: "l" },
 ];

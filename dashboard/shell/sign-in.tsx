@@ -33,7 +33,14 @@ export function SignIn(): VNode {
         </div>
         <Field label="Token" error={error}>
           {(attributes) => (
-            <input ref={input} class="input" type="password" autoComplete="current-password" {...attributes} />
+            <input
+              ref={input}
+              class="input"
+              type="password"
+              autoComplete="current-password"
+              onInput={() => setError(undefined)}
+              {...attributes}
+            />
           )}
         </Field>
         <Button kind="primary" submits>

@@ -1,11 +1,11 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { PartitionStatus, State } from "../api/types.ts";
+import type { PartitionState, State } from "../api/types.ts";
 import { Icon, type IconName } from "./icon.tsx";
 import "./status.css";
 
 export type Tone = "neutral" | "good" | "bad" | "warn" | "busy";
 
-export type Status = State | PartitionStatus;
+export type Status = State | PartitionState;
 
 export interface StatusLook {
   readonly label: string;

@@ -4,17 +4,16 @@ import { rm } from "node:fs/promises";
 import { job, partitioned, step, tasklet } from "batchwright";
 import { csvReader, csvWriter, field, fileParts, mergedOutput } from "batchwright/files";
 import { tableReader } from "batchwright/sql";
-import Big from "big.js";
 import { z } from "zod";
 
-const fields = { id: field.integer(), address: field.text(), cents: field.integer() };
+const fields = { id: field.integer(), address: field.text(), balance: field.decimal({ scale: 2, as: "Decimal" }) };
 
 /** Stands in for your own table. */
 const sampleData = tasklet("sample-data", async ({ tx }) => {
-  await tx.sql`create table if not exists savings (id integer primary key, address text, cents integer)`;
+  await tx.sql`create table if not exists savings (id integer primary key, address text, balance numeric(12, 2))`;
   if ((await tx.sql`select 1 from savings`).length > 0) return;
   for (let id = 1; id <= 100; id++)
-    await tx.sql`insert into savings values (${id}, ${`${id} Quay Street\nPort`}, ${id * 1000})`;
+    await tx.sql`insert into savings values (${id}, ${`${id} Quay Street\nPort`}, ${id * 10})`;
 });
 
 export default job("extract-and-split", {
@@ -34,10 +33,10 @@ export default job("extract-and-split", {
         step: (part) =>
           step("part")
             .read(accounts.reader(part))
-            .process(({ id, address, cents }) => ({
+            .process(({ id, address, balance }) => ({
               id,
               address,
-              interest: Big(cents).div(100).times("0.015").toFixed(2),
+              interest: balance.times("0.015").round(2, "half-even"),
             }))
             .write(statements.part),
       }),

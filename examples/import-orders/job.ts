@@ -1,4 +1,4 @@
-import { job, step, tasklet } from "batchwright";
+import { decimal, job, step, tasklet } from "batchwright";
 import { csvReader, field } from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 import { z } from "zod";
@@ -13,7 +13,7 @@ export default job("import-orders", {
     }),
     step("load", { chunkSize: 1000, skip: { limit: 100 } })
       .read(csvReader(file, { fields }))
-      .process((order) => (order.amount === "0.00" ? null : order))
+      .process((order) => (decimal(order.amount).compare(0) === 0 ? null : order))
       .write(tableWriter("orders")),
   ],
 });

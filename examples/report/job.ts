@@ -1,8 +1,7 @@
 // Prints sales by region, with a subtotal for each and a grand total, all gathered in the pass that prints the lines.
 import { rm } from "node:fs/promises";
-import { job, step, tasklet } from "batchwright";
+import { decimal, job, step, tasklet } from "batchwright";
 import { csvReader, field, fixedWidthWriter, sortStep, total, verbatim } from "batchwright/files";
-import Big from "big.js";
 import { z } from "zod";
 
 const fields = { region: field.text(), product: field.text(), amount: field.decimal({ scale: 2 }) };
@@ -29,7 +28,7 @@ export default job("report", {
         .read(csvReader(sorted, { fields }))
         .groupBy((sale) => sale.region)
         .flatMap((sales) => {
-          const subtotal = sales.reduce((sum, { amount }) => sum.plus(amount), Big(0));
+          const subtotal = sales.reduce((sum, { amount }) => sum.plus(amount), decimal(0));
           return [
             ...sales.map((sale) => ({ ...sale, subtotal: null })),
             { region: "", product: "", amount: null, subtotal },

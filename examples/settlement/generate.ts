@@ -1,9 +1,12 @@
 // Plays the bank. It lays the records out by hand and keeps its own totals, so that the job can be held to them.
-import { writeFile } from "node:fs/promises";
-import { iterableReader, job, step, tasklet } from "batchwright";
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { iterableReader, job, lateBound, step, tasklet } from "batchwright";
 import { linesWriter } from "batchwright/files";
+import { generateKey } from "openpgp";
 import { z } from "zod";
 import { dice } from "../seeded.ts";
+import { FROM_BANK, key } from "./settings.ts";
 
 const BAD_ROWS = 37;
 const PAYEES = ["山田商事", "佐藤製作所", "ｽｽﾞｷ ｲﾁﾛｳ", "株式会社ソフト表示", "高橋 花子", "Tanaka & Co."];
@@ -63,12 +66,37 @@ function* lines(given: z.infer<typeof params>) {
   yield `T${digits(given.records, 9)}${digits(sum, 15)}`;
 }
 
+const makeKeys = tasklet("make-keys", async () => {
+  await mkdir("keys", { recursive: true });
+  for (const name of ["ours", "bank"].filter((name) => !existsSync(`keys/${name}.private.asc`))) {
+    const { publicKey, privateKey } = await generateKey({ userIDs: { name } });
+    await writeFile(`keys/${name}.public.asc`, publicKey);
+    await writeFile(`keys/${name}.private.asc`, privateKey, { mode: 0o600 });
+  }
+});
+
+/** It is bound late, because the keys are not there until the job has begun. */
+const delivery = (day: string) =>
+  lateBound(() =>
+    linesWriter(`${FROM_BANK}/${day}.dat.pgp`, {
+      encoding: "shift_jis",
+      lineEnd: "\r\n",
+      encrypt: { to: key("ours.public"), signWith: key("bank.private") },
+    }),
+  );
+
 export default job("generate-settlement", {
   params,
   steps: (given) => [
-    step("write", { chunkSize: 10_000 })
+    makeKeys,
+
+    step("deliver", { chunkSize: 10_000 })
       .read(iterableReader(() => lines(given)))
-      .write(linesWriter(`in/${given.day}.dat`, { encoding: "shift_jis", lineEnd: "\r\n" })),
+      .write(delivery(given.day)),
+
+    step("mark")
+      .read(iterableReader<string>(() => []))
+      .write(linesWriter(`${FROM_BANK}/${given.day}.dat.pgp.done`)),
 
     tasklet("expect", async () => {
       const expected = { posted: 0, cents: 0, rejectedLines: [] as number[] };

@@ -1,6 +1,6 @@
 // Plays the shop and its payment partner for one day, and works out what the warehouse must hold after that day's sync.
 import { writeFile } from "node:fs/promises";
-import { iterableReader, job, step, tasklet } from "batchwright";
+import { decimal, iterableReader, job, step, tasklet } from "batchwright";
 import { csvWriter, xlsxWriter } from "batchwright/files";
 import { database, tableWriter } from "batchwright/sql";
 import { z } from "zod";
@@ -16,7 +16,7 @@ type Params = z.infer<typeof params>;
 
 /** Neighbours here are one and the same JavaScript number. */
 const idOf = (number: number) => 2n ** 62n + BigInt(number);
-const money = (cents: number) => (cents / 100).toFixed(2);
+const money = (cents: number) => decimal(cents).times("0.01").toString();
 
 /** Seven orders share each microsecond. */
 function timeOf(position: number) {

@@ -2,16 +2,22 @@ import { resolve } from "node:path";
 import { importJobModule } from "../definition/job-module.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import { describeFailure, isLateStatement } from "../domain/failure.ts";
+import { describeFailure, isLateStatement, withoutContent } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
+import {
+  EarlierInstanceError,
+  JobFailedError,
+  JobInstanceAlreadyCompleteError,
+  JobStoppedError,
+} from "../domain/launch-errors.ts";
 import { totalSkips } from "../domain/step-execution.ts";
 import { settlesWithin } from "../engine/abort.ts";
-import { JobLauncher, type LauncherOptions } from "../engine/job-launcher.ts";
+import { JobLauncher, LAUNCH_FAILED, type LauncherOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { onProcessSignal } from "../engine/process-signals.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
-import type { JobRepository } from "../repository/job-repository.ts";
+import { loadExecution } from "../repository/history/executions.ts";
+import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch.ts";
 import { closeAfter } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
@@ -33,7 +39,7 @@ import type { LogOptions } from "./program.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import { tellStarter } from "./starter.ts";
 import { StrayErrors } from "./stray-errors.ts";
-import { tuneHeapSoon } from "./tune-heap.ts";
+import { tuneV8Soon } from "./tune-v8.ts";
 
 export interface ForegroundOptions extends CommonOptions, LogOptions {
   readonly lease?: Duration;
@@ -87,18 +93,25 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
       lease: options.lease,
       onMismatch: options.onMismatch,
       listeners: [...(telemetry ? [telemetry.listener] : []), progress.listener, strays.listener],
-      log: (entry) => logEntry(entry, { namesJob: false }),
+      log(entry) {
+        // The command reports a failure itself, at greater length.
+        if (entry.fields.event !== LAUNCH_FAILED) logEntry(entry, { namesJob: false });
+      },
     });
     logMessage("info", `Repository: ${repository.location}`);
     try {
       const running = await prepared.launch(launcher);
-      const { executionId, instanceId, completion } = running;
+      const { executionId, instanceId, completion, deferred } = running;
       setLogFields({ executionId });
       strays.guard(running);
-      tuneHeapSoon();
+      tuneV8Soon();
       started = { executionId, instanceId, job: job.name, status: "UNKNOWN", exitCode: "UNKNOWN" };
       const result = { ...started, status: "STARTED", repository: repository.location };
-      tellStarter({ started: true, result });
+      // Whoever has put this process in the background does not see how it ends.
+      const earlier =
+        deferred && new EarlierInstanceError(await loadExecution(storeOf(repository), executionId), deferred);
+      const error = earlier ? { code: earlier.code, message: earlier.message } : undefined;
+      tellStarter({ started: true, result: { ...result, error } });
       const stopAcknowledging = onProcessSignal((signal) =>
         logMessage("info", `Got ${signal}. The first stops after the chunk in hand, and a second rolls that back.`),
       );
@@ -113,7 +126,8 @@ export async function runInForeground(options: ForegroundOptions, prepare: Prepa
 
   function giveUp(error: unknown): number {
     const code = refuse(error, options.json, started);
-    if (started && code === EXIT.failed) reportResumeCommand(started.executionId, options);
+    const isUnfinished = code === EXIT.failed && !(error instanceof EarlierInstanceError);
+    if (started && isUnfinished) reportResumeCommand(started.executionId, options);
     return code;
   }
 
@@ -146,7 +160,7 @@ async function conclude(execution: JobExecution, job: Job, options: ForegroundOp
 function logEnding(execution: JobExecution): void {
   const { id, instance, status, exitStatus, failures } = execution;
   const place = { job: instance.jobName, executionId: id };
-  for (const error of failures) {
+  for (const error of failures.map(withoutContent)) {
     const partition = execution.steps.find(({ name }) => name === error.step)?.partition?.name;
     const fields = { ...place, step: error.step, partition, event: "failure", error };
     logEntry({ level: "error", message: describeFailure(error), fields });
@@ -174,7 +188,7 @@ interface Telemetry {
 const SHUTDOWN_MS = 10_000;
 
 /** Loads the module that `--telemetry` names, which registers the user's own SDK and exports the way to end it. */
-async function loadTelemetry(file: string): Promise<Telemetry> {
+export async function loadTelemetry(file: string): Promise<Telemetry> {
   const { default: sdk } = await importJobModule(resolve(file));
   if (!canShutDown(sdk)) {
     throw new UsageError(`The default export of ${file} must have a shutdown() method, as OpenTelemetry's SDK has.`);

@@ -1,6 +1,9 @@
+import { fstatSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
+import { setImmediate } from "node:timers/promises";
 import { inspect } from "node:util";
-import { toFailure } from "../domain/failure.ts";
+import { toFailure, withoutContent } from "../domain/failure.ts";
+import { codeOf, messageOf } from "../errors/errors.ts";
 import { redactEntry, type LogEntry, type LogFields, type LogLevel } from "../secrets/log.ts";
 import { hideSecrets, knowsSecrets } from "../secrets/redact.ts";
 import { formatTime, printable, toJson } from "./display/format.ts";
@@ -25,7 +28,29 @@ export function printJson(value: unknown): Promise<boolean> {
 
 /** Writes text that is already safe to standard output. */
 export function write(text: string): Promise<boolean> {
-  return new Promise((resolve) => writeOut(text, (error) => resolve(!error)));
+  return new Promise((resolve) => {
+    const done = (error?: unknown): void => {
+      if (error) noteOutputError(error);
+      resolve(!error);
+    };
+    // Node's stream for a file takes a short write, as on a disk that fills, for a whole one.
+    if (!fstatSync(process.stdout.fd).isFile()) return void writeOut(text, done);
+    try {
+      writeFileSync(process.stdout.fd, text);
+      done();
+    } catch (error) {
+      done(error);
+    }
+  });
+}
+
+let outputError: unknown;
+
+/** A pager that quits or a terminal that closes has had all that it wanted, and is no failure. */
+function noteOutputError(error: unknown): void {
+  const isUnread =
+    process.stdout.isTTY || ["EPIPE", "ECONNRESET", "ERR_STREAM_DESTROYED"].includes(codeOf(error) ?? "");
+  if (!isUnread) outputError ??= error;
 }
 
 /** Sends what a job prints to standard error, so that standard output holds the JSON result alone. */
@@ -46,13 +71,19 @@ export function hideSecretsInOutput(): void {
   }
 }
 
-/** A pager that quits or a terminal that closes is no reason to fail a job. */
-export function ignoreClosedOutput(): void {
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+/** Output that cannot be written is no reason to interrupt a job. {@link flushOutput} tells of it at the end. */
+export function catchOutputErrors(): void {
+  process.stdout.on("error", noteOutputError);
+  process.stderr.on("error", () => {});
 }
 
-export async function flushOutput(): Promise<void> {
-  await Promise.all([write(""), new Promise((resolve) => process.stderr.write("", resolve))]);
+/** Resolves to whether standard output is whole, and says why if it is not. */
+export async function flushOutput(): Promise<boolean> {
+  // An error is emitted a turn after its write. Even an empty write can fail, so none is made without need.
+  await (process.stdout.writableLength > 0 ? write("") : setImmediate());
+  if (outputError) report([`The command's output could not be written: ${messageOf(outputError)}`], "error");
+  await new Promise((resolve) => process.stderr.write("", resolve));
+  return !outputError;
 }
 
 function asText(lines: readonly string[]): string {
@@ -131,5 +162,5 @@ function writeJsonEntry(entry: LogEntry): void {
 /** Converts one field, so that a value with no JSON form, such as a cycle, spoils only that field and not the entry. */
 function plain(value: unknown): unknown {
   if (typeof value !== "object") return value;
-  return value instanceof Error ? toFailure(value) : JSON.parse(toJson(value));
+  return value instanceof Error ? withoutContent(toFailure(value)) : JSON.parse(toJson(value));
 }

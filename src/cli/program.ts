@@ -7,8 +7,10 @@ import { ownPackage } from "../runtime/own-package.ts";
 import { EXIT, refuse, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
+import { loadJob, locateJobFile } from "./job-file.ts";
 import { hideSecretsInOutput, print, startJsonLog, write } from "./output.ts";
 import type { CommonOptions } from "./repository-options.ts";
+import type { PollVerbOptions } from "./verbs/poll.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import type { EnqueueVerbOptions, WorkerVerbOptions } from "./verbs/workers.ts";
@@ -65,19 +67,26 @@ function withLogOptions(command: Command, { telemetry: launches = true } = {}): 
 type Launch = (file: string, args: readonly string[], options: StartOptions) => Promise<number>;
 type Action = (...args: never[]) => Promise<unknown>;
 
-/** Carries out a command line, and resolves to its exit code. A verb's code is loaded only when it is asked for. */
+/** Carries out a command line, and resolves to its exit code. The code of a verb other than `run` is loaded only when asked for. */
 export async function runProgram(args: readonly string[]): Promise<number> {
   let code: number = EXIT.completed;
   const program = new Command("batchwright")
     .description("Runs batch jobs that resume from their last commit.")
     .version(ownPackage().version)
     .exitOverride()
-    .configureOutput({ outputError: () => {} });
+    .configureOutput({ writeOut: (text) => void write(text), outputError: () => {} });
   program
     .command("init")
     .description("write a sample job and its data into this project")
     .argument("[DIRECTORY]", "where to write them", "jobs")
+    .option("--inbox", "write a job that loads each file that arrives in a folder")
     .action(lazily(() => import("./verbs/init.ts"), "init"));
+  program
+    .command("copybook")
+    .description("print a COBOL copybook's layout, and the TypeScript type of its items")
+    .argument("<FILE>", "the copybook")
+    .option("--json", "print the result as JSON")
+    .action(lazily(() => import("./verbs/copybook.ts"), "copybook"));
   addLaunchVerbs(program, (exitCode) => (code = exitCode));
   addControlVerbs(program);
   addReadingVerbs(program);
@@ -126,6 +135,15 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
     .action(async (id: number, file: string | undefined, options: ForegroundOptions) => {
       exitWith(await (await import("./verbs/run.ts")).restart(id, file, options));
     });
+
+  withLogOptions(verb(program, "poll", "run the files that wait in the jobs' inboxes, and exit"))
+    .argument("<FILE>", "a .ts or .js module that exports jobs with an inbox")
+    .option("--job <name>", "only this job's inbox")
+    .option("--lease <duration>", "how long this process may be silent and keep a job (default: 30s)")
+    .action(async (file: string, options: PollVerbOptions) => {
+      await handOverIfNeeded(file);
+      exitWith(await (await import("./verbs/poll.ts")).poll(file, options));
+    });
 }
 
 function addControlVerbs(program: Command): void {
@@ -135,7 +153,11 @@ function addControlVerbs(program: Command): void {
     .action(lazily(() => import("./verbs/control.ts"), "stop"));
 
   verb(program, "abandon", "give an instance up, so that it is never resumed")
-    .argument("<EXECUTION_ID>", "its last execution", positiveInteger)
+    .argument("[EXECUTION_ID]", "its last execution", positiveInteger)
+    .option("--discard", "give it up although unsent or acknowledged messages are lost with it")
+    .option("--ticks <job>", "give up the overdue ticks of this job's schedules instead")
+    .option("--queued <job>", "give up this job's queued launches instead")
+    .option("--files <job>", "give up the files that wait in this job's inbox instead")
     .action(lazily(() => import("./verbs/control.ts"), "abandon"));
 
   verb(program, "purge", "delete the history of old instances that have completed or been abandoned")
@@ -147,8 +169,9 @@ function addControlVerbs(program: Command): void {
 }
 
 function addReadingVerbs(program: Command): void {
-  verb(program, "status", "show what is running and how each job last ended")
+  verb(program, "status", "show what is running, how each job last ended, and what waits")
     .argument("[EXECUTION_ID]", "show this execution's steps instead", positiveInteger)
+    .option("--owed", "show only what waits")
     .action(lazily(() => import("./verbs/inspect.ts"), "status"));
 
   verb(program, "list", "list executions, newest first")
@@ -176,6 +199,7 @@ function addReadingVerbs(program: Command): void {
 
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
     .option("--target", "print the tables of a business database instead")
+    .option("--from <version>", "print the upgrade from this schema version instead", Number)
     .addArgument(new Argument("<DIALECT>", "the kind of database").choices(DIALECT_NAMES))
     .action(async (dialect: DialectName, options: CommonOptions) => {
       await write((await import("../repository/schema/schema.ts")).repositorySchema(dialect, options));
@@ -197,7 +221,6 @@ function withLaunchOptions(command: Command): Command {
 }
 
 async function printJobHelp(command: Command, file: string | undefined, job: string | undefined): Promise<void> {
-  const { loadJob, locateJobFile } = await import("./job-file.ts");
   const { parameterHelp } = await import("./display/parameter-help.ts");
   const own = file === undefined ? [] : ["", ...parameterHelp(await loadJob(locateJobFile(file), job))];
   await print([...command.helpInformation().trimEnd().split("\n"), ...own]);
@@ -213,7 +236,9 @@ function statuses(text: string): BatchStatus[] {
 
 function addServeVerb(program: Command): void {
   const purge = new Option("--purge-older-than <age>", "every hour, purge what ended longer ago, such as 90d");
-  withLogOptions(verb(program, "serve", "serve the dashboard and the HTTP API, and run the jobs' schedules"))
+  withLogOptions(
+    verb(program, "serve", "serve the dashboard and the HTTP API, and run the jobs' schedules and inboxes"),
+  )
     .argument("[FILE...]", "the modules whose jobs may be launched and restarted")
     .option("--port <port>", "the port to listen on, or 0 for any that is free", port, 4680)
     .option("--host <address>", "the address to listen on; any but loopback needs a token", "127.0.0.1")
@@ -225,6 +250,8 @@ function addServeVerb(program: Command): void {
     .option("--lease <duration>", "how long a job's process may be silent and keep the job (default: 30s)")
     .option("--start-timeout <duration>", "how long a job's process may take to start (default: 2m, plus --lease)")
     .option("--no-schedules", "do not start the jobs' scheduled runs")
+    .option("--no-inboxes", "do not start the files that arrive in the jobs' inboxes")
+    .option("--poll-every <duration>", "how long to wait between two listings of an inbox (default: 5s)")
     .option("--no-auto-resume", "do not resume executions whose processes have died")
     .addOption(purge.conflicts("readOnly"))
     .option("--purge-archive <directory>", "first write what is purged there, as JSON Lines")

@@ -33,18 +33,26 @@ export async function withRepository<T>(options: CommonOptions, work: (store: St
   return closeAfter(storeOf(await openExisting(options)), work);
 }
 
-function open(
+async function open(
   { db, tablePrefix, retryFor, readOnly }: CommonOptions,
   near: string,
   create: boolean,
 ): Promise<JobRepository> {
   // The default does not depend on the working directory, so that cron and a shell agree.
   const url = db ?? (process.env.BATCHWRIGHT_DB || `sqlite:${join(projectDirectory(near), "batchwright.db")}`);
-  return openRepository(url, {
+  const repository = await openRepository(url, {
     tablePrefix,
     retryFor,
     create,
     upgrade: !readOnly,
     onRetry: ({ error }) => logMessage("warn", `Waiting for the database: ${messageOf(error)}`),
   });
+  const { location, upgradedFrom } = storeOf(repository);
+  if (upgradedFrom !== undefined) {
+    logMessage(
+      "warn",
+      `Upgraded ${location} from schema version ${upgradedFrom}. An earlier release cannot open it now.`,
+    );
+  }
+  return repository;
 }

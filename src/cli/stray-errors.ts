@@ -26,6 +26,11 @@ export class StrayErrors {
     if (this.#first) running.fail(this.#first);
   }
 
+  /** For a process that goes on to another job, which is not to fail for this one's error. */
+  reset(): void {
+    this.#first = this.#running = undefined;
+  }
+
   /** Throws the first stray error, once Node has reported those that are due. */
   async check(): Promise<void> {
     await setImmediate();

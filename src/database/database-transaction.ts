@@ -2,11 +2,15 @@ import { isPromiseLike, settled, type Awaitable } from "../runtime/awaitable.ts"
 import { TransactionError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import { statement, type BeginOptions, type Connection, type Driver, type Statement } from "./driver.ts";
+import type { InsertedRows } from "./sent-statements.ts";
 
 export interface TransactionOptions extends BeginOptions {
   /** Nothing is sent until this has resolved. If it rejects, so does everything here. */
   readonly after?: Promise<unknown> | undefined;
 }
+
+/** A writer may gather its errors and throw the first. One that catches millions must not fill the memory. */
+const KEPT_FAILURES = 1000;
 
 /**
  * A transaction that begins when it is first needed, and sends what is queued together with the next statement. So a
@@ -17,13 +21,16 @@ export interface TransactionOptions extends BeginOptions {
  */
 export class DatabaseTransaction {
   readonly driver: Driver;
-  readonly #options: TransactionOptions;
+  /** A new claim changes the tag of a transaction that has not begun. */
+  options: TransactionOptions;
+  /** Told of the text of what readers, writers and hooks send. */
+  onUserSql: ((text: string, rows?: InsertedRows) => void) | undefined;
   #connection: Connection | undefined;
   #queue: Statement[] = [];
   /** Settles when everything sent so far has been answered. */
   #turn: Promise<unknown> | undefined;
   #failure: { readonly error: unknown } | undefined;
-  #nativeFailure: unknown;
+  readonly #nativeFailures: unknown[] = [];
   #ended = false;
   #isCommitSent = false;
   /** Whether the transaction is no more than the statements that `commit` was given. */
@@ -33,12 +40,14 @@ export class DatabaseTransaction {
   #unsettled = false;
   #hasUserSql = false;
   #altersSession = false;
+  /** The transaction to send behind this one's commit. */
+  #next: DatabaseTransaction | undefined;
   readonly #undo: (() => void)[] = [];
   readonly #afterCommit: (() => Awaitable<void>)[] = [];
 
   constructor(driver: Driver, options: TransactionOptions) {
     this.driver = driver;
-    this.#options = options;
+    this.options = options;
     this.#turn = options.after?.catch((error: unknown) => this.fail(error));
   }
 
@@ -47,9 +56,9 @@ export class DatabaseTransaction {
     return this.#failure;
   }
 
-  /** What the last error of the library's own connection means. It outlasts a rollback to a savepoint. */
-  get nativeFailure(): unknown {
-    return this.#nativeFailure;
+  /** What the latest errors of the library's own connection mean. They outlast a rollback to a savepoint. */
+  get nativeFailures(): readonly unknown[] {
+    return this.#nativeFailures;
   }
 
   /** Whether it has committed, or may have. */
@@ -74,7 +83,7 @@ export class DatabaseTransaction {
   }
 
   /** Queues a statement of ours whose rows nobody needs. */
-  defer(sql: Sql, options?: { readonly fence: boolean }): void {
+  defer(sql: Sql, options?: Partial<Pick<Statement, "fence" | "frequent" | "values">>): void {
     const own = { ...this.driver.compile(sql), ...options };
     const role = this.#hasUserSql && this.driver.ownRole;
     this.queue(role ? [role.enter, own, role.leave] : [own]);
@@ -105,12 +114,27 @@ export class DatabaseTransaction {
    * them. The outcome is the same either way: this transaction still commits only when it is told to.
    */
   sendBehind(previous: DatabaseTransaction): void {
-    if (this.#connection || !this.#unsettled || this.#altersSession || previous.#isBare) return;
+    if (previous.#isCommitSent) this.#follow(previous);
+    else previous.#next = this;
+  }
+
+  #follow(previous: DatabaseTransaction): void {
+    if (this.#ended || this.#connection || !this.#unsettled || this.#altersSession || previous.#isBare) return;
     const following = previous.#connection?.follow?.(this.#queue)?.then(async (connection) => {
       this.#connection = connection;
       if (this.#ended) await this.#letGo(false);
     });
     if (following) this.#turn = Promise.all([this.#turn, following]);
+  }
+
+  /**
+   * Lets the database start on what is queued while more is being prepared, where it can. It then holds its locks, and
+   * has no connection to lend, so no user code may run in the rest of this transaction.
+   */
+  sendEarly(): void {
+    if (this.#turn || this.#failure || this.#ended || !this.#unsettled) return;
+    this.#connection ??= this.driver.beginEarly?.();
+    this.#connection?.send?.(this.#queue.splice(0));
   }
 
   /** Begins now, and waits for the database's lock if it has one. */
@@ -173,6 +197,10 @@ export class DatabaseTransaction {
     this.#undo.push(undo);
   }
 
+  get hasUndo(): boolean {
+    return this.#undo.length > 0;
+  }
+
   /** Drops the `onRollback` callbacks, for work that will not be done again whatever becomes of the transaction. */
   forgetUndo(): void {
     this.#undo.length = 0;
@@ -191,7 +219,7 @@ export class DatabaseTransaction {
   async commit(last: readonly Statement[] = []): Promise<Rows> {
     this.#isBare = !this.isUsed;
     const batch = this.#takeQueue(last);
-    const { tag, brief, urgent, schemaFence } = this.#options;
+    const { tag, brief, urgent, schemaFence } = this.options;
     const whole = this.#isBare || this.#altersSession ? undefined : batch;
     const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole };
     const rows = await this.#inTurn(
@@ -199,7 +227,11 @@ export class DatabaseTransaction {
         this.#ended = this.#isCommitSent = true;
         if (this.#altersSession) connection.discard();
         const reset = this.#hasUserSql && !this.#isBare && connection.resetSession?.();
-        return connection.commit(reset ? batch.toSpliced(batch.length - last.length, 0, ...reset) : batch);
+        const committing = connection.commit(reset ? batch.toSpliced(batch.length - last.length, 0, ...reset) : batch);
+        if (this.#next) this.#next.#follow(this);
+        // A link to the next transaction would keep every later chunk's rows in memory until a full collection.
+        this.#next = undefined;
+        return committing;
       },
       false,
       options,
@@ -253,7 +285,7 @@ export class DatabaseTransaction {
   #inTurn<T>(
     use: (c: Connection) => Awaitable<T>,
     recovers: boolean,
-    options: BeginOptions = this.#options,
+    options: BeginOptions = this.options,
   ): Promise<T> {
     const act = async (): Promise<T> => {
       this.#check(recovers);
@@ -282,8 +314,9 @@ export class DatabaseTransaction {
   }
 
   #failNatively(error: unknown): never {
-    this.#nativeFailure = this.driver.classify(error);
-    this.fail(this.#nativeFailure);
+    const failure = this.driver.classify(error);
+    if (this.#nativeFailures.push(failure) > KEPT_FAILURES) this.#nativeFailures.shift();
+    this.fail(failure);
     throw error;
   }
 }

@@ -6,6 +6,7 @@ import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/trans
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
 import type { Driver, ResultColumn } from "./driver.ts";
 import { RowMeter } from "./rows.ts";
+import { unwrapped } from "./wrapped-pools.ts";
 
 export interface DatabaseOptions {
   /** For how many milliseconds a deadlock, a busy database or a lost connection is waited out. */
@@ -21,7 +22,7 @@ const FIRST_CONNECTION_PATIENCE = 15_000;
 
 /** Opens `sqlite:PATH`, `postgres://…` or `mysql://…`, or works through the application's own pool, which it leaves open. */
 export async function openDatabase(source: string | object, options: DatabaseOptions = {}): Promise<Database> {
-  const connect = await connector(source, options.create);
+  const connect = await connector(typeof source === "string" ? source : unwrapped(source), options.create);
   return new Database(await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options), options);
 }
 

@@ -1,5 +1,5 @@
 import type { Sql } from "../domain/sql.ts";
-import type { Column, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
+import type { Column, DatabaseReader, DialectName, Table, ValueKind } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
 import { mysqlDialect } from "./mysql/mysql-dialect.ts";
 import { postgresDialect } from "./postgres/postgres-dialect.ts";
@@ -13,6 +13,8 @@ import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
 export interface Dialect {
   /** The database runs in this process, synchronously, with one write lock that a transaction holds until it ends. */
   readonly isEmbedded: boolean;
+  /** Whether the server can be sent statements ahead of its answers, and so works through them while we are busy. */
+  readonly takesPipelines?: true;
   /** Whether INSERT and UPDATE take a RETURNING clause. */
   readonly hasReturning: boolean;
   /** Whether a change of the schema is part of its transaction. Otherwise it commits by itself. */
@@ -49,6 +51,14 @@ export interface Dialect {
   /** Follows `forUpdate`, to pass over the rows that others have locked. */
   readonly skipLocked: Sql;
 
+  /** The kinds of the database's types. The first pattern that a type matches counts. See {@link kindOf}. */
+  readonly kinds: readonly (readonly [RegExp, ValueKind])[];
+  /** Whether a column keeps any value as it is given, whatever its declared type. */
+  readonly isLooselyTyped?: true;
+  /** Whether a date may be `0000-00-00`. */
+  readonly hasZeroDates?: true;
+  /** Whether a column of integers takes 1.5, and stores 2 without a warning. */
+  readonly roundsToInteger?: true;
   /** Turns values into what an insert would send for `column`, so that they compare exactly with what is stored. */
   operandFor(column: Column): (value: unknown) => unknown;
   /** Whether IN and a simple CASE compare the column's values as `=` does. */
@@ -78,10 +88,14 @@ export interface Dialect {
    */
   orderFlaw?(database: DatabaseReader, from: Sql, name: Sql, column: Column | undefined): Promise<string | undefined>;
 
+  /** A query of one row that is equal for two connections only if they reach one database. A restart may change it. */
+  readonly identity: Sql;
   /** A query of the `name` of each table in the current schema. */
   readonly tableNames: Sql;
   /** The columns of a table's unique indexes, in order, without the indexes that cover only some of its rows. */
   indexedColumns(database: DatabaseReader, table: Table): Promise<IndexedColumn[]>;
+  /** A query of each {@link Definition} whose name is in the list. */
+  definitions(names: Sql): Sql;
   /** The database's own range partitions of a table, which the user calls `name`. `filter` is a WHERE clause. */
   rangePartitions?(database: DatabaseReader, table: Table, name: string, filter: Sql): Promise<RangePartition[]>;
   /** The cause and the remedy, for a table that is not `durable`. */
@@ -97,6 +111,17 @@ export interface IndexedColumn {
   readonly column: string | null;
   /** Whether the index has another collation, under which two values may differ that are equal in a query. */
   readonly admitsTies: boolean;
+}
+
+/** SQL that the database runs in place of a name, or when a table of that name is written to. */
+export interface Definition {
+  /** In lower case. For a trigger, it is that of its table. */
+  readonly name: string;
+  readonly kind: "view" | "routine" | "trigger";
+  /** Null if the account may not see it. */
+  readonly text: string | null;
+  /** For a trigger, some text with the verbs that fire it. */
+  readonly events: string;
 }
 
 interface RangePartition {
@@ -118,11 +143,19 @@ export function dialectOf({ dialect }: { readonly dialect: DialectName }): Diale
   return DIALECTS[dialect];
 }
 
+/** The kind of the values in a column of that type. */
+export function kindOf({ kinds }: Dialect, type: string): ValueKind {
+  return kinds.find(([pattern]) => pattern.test(type))?.[1] ?? "other";
+}
+
 /** How a kind of database spells, finds and locks the tables that Batchwright makes for itself. */
 export interface SchemaDialect {
   readonly bigint: string;
   readonly time: string;
   readonly text: string;
+  readonly bytes: string;
+  /** The statement that keeps a column from being compressed, where it would be. It is safe to repeat. */
+  readonly uncompressed?: (table: string, column: string) => string;
   /** For text of any length that is part of a key. */
   readonly keyText: string;
   readonly flag: string;
@@ -134,6 +167,8 @@ export interface SchemaDialect {
   readonly usesSequences?: true;
   /** Whether REFERENCES in a column's definition is accepted and then ignored. */
   readonly ignoresInlineReferences?: true;
+  /** Whether a table must be built anew to be given a primary key. */
+  readonly cannotAddPrimaryKey?: true;
   /** What follows the columns of a CREATE TABLE. */
   readonly tableOptions: string;
   /** An expression for 32 random hexadecimal digits. */
@@ -142,6 +177,9 @@ export interface SchemaDialect {
   readonly locate: (schema: string | undefined, table: string) => Sql;
   /** Makes all who would change the tables take turns, where a transaction does not do that by itself. */
   readonly lock?: (tx: DatabaseTransaction, schema: string | undefined) => Promise<unknown>;
-  /** Without transactional DDL: a query of the `name` of each table and index that an interrupted migration has made. */
+  /**
+   * A query of the `name` of what may be there ahead of its version: `table.primary` for each primary key and, without
+   * transactional DDL, each `table` of ours, `table.column` and `table.index`.
+   */
   readonly madeBefore?: (schema: string | undefined) => Sql;
 }

@@ -3,6 +3,7 @@ import type { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
 import type { Control } from "./script.ts";
+import type { ItemLayout } from "./row-encoder.ts";
 import type { RowMeter } from "./rows.ts";
 
 /** One statement, with its values in the form that the driver sends. */
@@ -11,6 +12,8 @@ export interface Statement {
   readonly values: readonly unknown[];
   /** The rows of a COPY or LOAD DATA. */
   readonly data?: Buffer;
+  /** For an INSERT: the columns that its values are for, in turn, so that an error can name one. */
+  readonly columns?: readonly Column[];
   /** Whether it is one of ours that runs so often that it is worth preparing on the server. */
   readonly frequent?: boolean;
   /** Whether it may give many rows. It is the only statement of its round trip that gives any. */
@@ -19,9 +22,15 @@ export interface Statement {
   readonly meter?: RowMeter;
   /** Set on an UPDATE that must match a row. If it does not, nothing after it runs, and OwnershipLostError is thrown. */
   readonly fence?: boolean;
+  /** Set on a query that divides by zero if what the statements after it rely on is not so. It gives the error to throw. */
+  readonly asserts?: () => Error;
 }
 
+/** The levels that are stricter than read committed, which is the default. */
+export type Isolation = "repeatable read" | "serializable";
+
 export interface BeginOptions {
+  readonly isolation?: Isolation | undefined;
   /** Marks the transaction as its owner's, in words, so that a successor can end it. See {@link Driver.evict}. */
   readonly tag?: string | undefined;
   /** For the repository's own transactions, which run no user code: the server ends one that stalls. */
@@ -55,6 +64,8 @@ export interface Connection {
    * whose first statements must be those same ones. If it fails, they are rolled back too.
    */
   follow?(statements: readonly Statement[]): Promise<Connection | undefined> | undefined;
+  /** Starts on statements at once. An error among them is that of the next `run` or `commit`. */
+  send?(statements: readonly Statement[]): void;
   /** Has the session closed when this transaction ends, because it holds state that must not reach its next user. */
   discard(): void;
   /**
@@ -97,6 +108,8 @@ export interface Driver {
   readonly dialect: DialectName;
   /** Where the database is, without a password. */
   readonly location: string;
+  /** The path of an embedded database. */
+  readonly file?: string;
   /** The database's own clock, as a timestamp in UTC. */
   readonly now: Sql;
   compile(sql: Sql): Statement;
@@ -108,11 +121,15 @@ export interface Driver {
   readonly ownRole?: { readonly enter: Statement; readonly leave: Statement };
   /** The statements that insert rows fastest. `values` holds the rows one after another. */
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict?: string): Statement[];
+  /** The same straight from items, for columns without a sequence. It gives nothing where they must be made rows first. */
+  insertItems?(table: Table, layout: ItemLayout, items: readonly object[]): Statement[] | undefined;
   /** Statements that check deferred constraints now, and leave them deferred. */
   readonly checkDeferred: readonly Statement[];
   begin(options: BeginOptions): Awaitable<Connection>;
   /** Begins without waiting, for `tx.connection` where the library is synchronous. It throws if the lock is taken. */
   beginNow?(): Connection;
+  /** Begins on a connection that can `send`, if one is free just now. It has no `native`. */
+  beginEarly?(): Connection | undefined;
   /** Runs a query that may change nothing, outside any transaction of ours. */
   read(statement: Statement): Awaitable<Rows>;
   /** The same, on a connection of its own, for rows that are taken a few at a time. */

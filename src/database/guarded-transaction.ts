@@ -1,12 +1,16 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { standsFor } from "../domain/retry.ts";
 import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
-import { causeChain, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
+import { DatabaseError, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
+import { callWithin, countIfUnmarked, type Call, type Nesting } from "./ambient.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
-import type { Guard, Statement } from "./driver.ts";
+import { frequent, statement, type Driver, type Guard, type Isolation, type Statement } from "./driver.ts";
 import { LooseEnds } from "./loose-ends.ts";
+import type { ItemLayout } from "./row-encoder.ts";
+import { failureBehind } from "./wrapped-errors.ts";
 
 export interface GuardOptions {
   /** Watches for work that outlives the call. It slows promises down, so it is for a step's first call. */
@@ -15,6 +19,8 @@ export interface GuardOptions {
   readonly callbacks?: { pending(): Promise<unknown> | undefined; drain(): Promise<void> } | undefined;
   /** Told of a statement that came after the commit was sent. */
   readonly onStray: (error: Error) => void;
+  /** Told that the call needs a stricter transaction. Given by a caller that repeats it after a conflict. */
+  readonly onIsolation?: (isolation: Isolation) => void;
 }
 
 /**
@@ -26,10 +32,11 @@ export async function guarded<T>(
   options: GuardOptions,
   work: (tx: Transaction) => Awaitable<T>,
 ): Promise<T> {
-  const handle = new GuardedTransaction(transaction, options.onStray);
+  const handle = new GuardedTransaction(transaction, options);
   const looseEnds = options.watch ? new LooseEnds() : undefined;
+  const countOff = countIfUnmarked();
   try {
-    const result = await (looseEnds ? looseEnds.watch(() => work(handle)) : work(handle));
+    const result = await callWithin(handle, () => (looseEnds ? looseEnds.watch(() => work(handle)) : work(handle)));
     const isInUse = handle.revoke("returned");
     // One turn of the event loop lets the statements of a forgotten chain of promises show up.
     if (isInUse) await nextTurn();
@@ -42,10 +49,11 @@ export async function guarded<T>(
     handle.revoke("threw");
     await options.callbacks?.drain();
     // Whatever wraps a driver's error, the step needs to know what kind it is.
-    const failure = transaction.failure?.error ?? transaction.nativeFailure;
-    const isOfDriver = failure instanceof Error && !causeChain(error).includes(failure) && failure.cause !== undefined;
-    throw isOfDriver && causeChain(error).includes(failure.cause) ? failure : error;
+    const failure =
+      handle.repetition ?? failureBehind(error, [...transaction.nativeFailures, transaction.failure?.error]);
+    throw failure ? standsFor(failure, error) : error;
   } finally {
+    countOff?.();
     looseEnds?.stop();
   }
 }
@@ -53,6 +61,22 @@ export async function guarded<T>(
 /** Has `tx` act as if a statement had come too late for it. For a second transaction that commits on its behalf. */
 export function missStatement(tx: Transaction): void {
   if (tx instanceof GuardedTransaction) tx.late();
+}
+
+/** Does what `tx.insert` would with the items' rows, without making them. Returns false if it cannot, and has done nothing. */
+export function insertItems(
+  tx: Transaction,
+  table: Table,
+  items: readonly object[],
+  layoutOf: () => ItemLayout | undefined,
+): boolean {
+  return tx instanceof GuardedTransaction && tx.insertItems(table, items, layoutOf);
+}
+
+/** The transaction behind a step's handle, for the repository's own statements, which are not watched as a job's are. */
+export function unguarded(tx: Transaction): DatabaseTransaction {
+  if (tx instanceof GuardedTransaction) return tx.unguarded();
+  throw new TransactionError("A writer of remote files needs the `tx` that its step gave, and not a copy.");
 }
 
 const FORGOTTEN_AWAIT =
@@ -69,16 +93,24 @@ const BESIDE_SAVEPOINT =
   "tx was used beside a tx.savepoint() that was still open, whose rollback would undo that work too. " +
   "Await each savepoint before anything else uses tx: use for…of in place of Promise.all.";
 
+const BESIDE_TRANSACTION =
+  "tx was used beside a transaction that was still open on a transactional pool, whose rollback would undo that " +
+  "work too. Await the transaction before anything else uses tx.";
+
 const NESTED = "batchwright_nested";
 
 interface Savepoint {
   hasFailed: boolean;
 }
 
-class GuardedTransaction implements Transaction, Guard {
+class GuardedTransaction implements Transaction, Call {
+  readonly kind = "call";
   readonly dialect: DialectName;
   readonly #transaction: DatabaseTransaction;
-  readonly #onStray: (error: Error) => void;
+  readonly #options: GuardOptions;
+  nesting: Nesting | undefined;
+  /** Why the call has to be made again, whatever it does with that error. */
+  repetition: DatabaseError | undefined;
   #state: "open" | "returned" | "threw" = "open";
   #used = false;
   #pending = 0;
@@ -94,10 +126,18 @@ class GuardedTransaction implements Transaction, Guard {
   #callers: AsyncLocalStorage<Savepoint> | undefined;
   #innermost: Savepoint | undefined;
 
-  constructor(transaction: DatabaseTransaction, onStray: (error: Error) => void) {
+  constructor(transaction: DatabaseTransaction, options: GuardOptions) {
     this.dialect = transaction.driver.dialect;
     this.#transaction = transaction;
-    this.#onStray = onStray;
+    this.#options = options;
+  }
+
+  get driver(): Driver {
+    return this.#transaction.driver;
+  }
+
+  get isOpen(): boolean {
+    return this.#state === "open";
   }
 
   // The cast lets callers name the type of their rows.
@@ -116,12 +156,30 @@ class GuardedTransaction implements Transaction, Guard {
     const { driver } = this.#transaction;
     if (onConflict?.values.length) throw this.refuse("The conflict clause of tx.insert cannot bind values.");
     const clause = onConflict && driver.compile(sql` ${onConflict}`).text;
+    const note = "isQueue" in table ? undefined : this.#transaction.onUserSql;
+    note?.(`insert into ${table.name} (${columns.map(({ name }) => name).join()})${clause ?? ""}`, { columns, values });
     this.#transaction.queue(this.#latching(() => driver.insert(table, columns, values, clause)));
   }
 
-  defer(statement: Sql): void {
+  insertItems(table: Table, items: readonly object[], layoutOf: () => ItemLayout | undefined): boolean {
     this.#checkUse();
-    this.#transaction.queue(this.#compile(["", ""], [statement]));
+    const { driver, onUserSql } = this.#transaction;
+    // Whoever watches the inserts needs their rows, and so does a sequence that must be moved past them.
+    const layout = driver.insertItems && !onUserSql ? layoutOf() : undefined;
+    if (!layout || layout.columns.some(({ sequence }) => sequence !== undefined)) return false;
+    const statements = driver.insertItems?.(table, layout, items);
+    if (statements) this.#transaction.queue(statements);
+    return statements !== undefined;
+  }
+
+  unguarded(): DatabaseTransaction {
+    this.#checkUse();
+    return this.#transaction;
+  }
+
+  defer(deferred: Sql): void {
+    this.#checkUse();
+    this.#transaction.queue(this.#compile(["", ""], [deferred]));
   }
 
   savepoint<T>(work: () => Awaitable<T>): Promise<T> {
@@ -154,6 +212,7 @@ class GuardedTransaction implements Transaction, Guard {
     return this.#transaction.driver.parse(script).flatMap(({ text, control, altersSession, refusal }) => {
       if (refusal !== undefined) throw this.refuse(refusal);
       this.#transaction.noteUserSql(altersSession);
+      this.#transaction.onUserSql?.(text);
       if (control === undefined || control === "rollback to") return { text, recovers: control !== undefined };
       if (control === "prepare" || (control !== "begin" && this.#depth === 0)) {
         throw this.refuse(
@@ -179,6 +238,40 @@ class GuardedTransaction implements Transaction, Guard {
     return this.#transaction.lendNow(use, recovers);
   }
 
+  track<T>(start: () => Promise<T>): Promise<T> {
+    return this.#track(() =>
+      start().catch((error: unknown) => {
+        if (this.isOpen) this.#transaction.fail(error);
+        throw error;
+      }),
+    );
+  }
+
+  nest(control: "begin" | "commit" | "rollback", savepoint: string): Promise<unknown> {
+    const transaction = this.#transaction;
+    const release = `release savepoint ${savepoint}`;
+    return this.#track((): Promise<unknown> => {
+      if (control === "begin") return transaction.run([frequent(`savepoint ${savepoint}`)]);
+      if (control === "rollback")
+        return transaction.run([`rollback to savepoint ${savepoint}`, release].map(statement), true);
+      if (transaction.failure || this.#pending > 0) return transaction.run([frequent(release)]);
+      // All before it has succeeded, so it can travel with the next statement.
+      transaction.queue([frequent(release)]);
+      return Promise.resolve();
+    });
+  }
+
+  requireIsolation(isolation: Isolation): void {
+    const { isolation: current } = this.#transaction.options;
+    if (current === isolation || current === "serializable") return;
+    const asked = `A transaction asks for isolation level ${isolation}, which a savepoint cannot raise`;
+    if (!this.#options.onIsolation)
+      throw this.refuse(`${asked}. Only a step's own transaction can be given that level.`);
+    this.#options.onIsolation(isolation);
+    this.repetition ??= new DatabaseError("conflict", undefined, `${asked}, so the step goes on at that level.`);
+    throw this.repetition;
+  }
+
   /** Ends the handle's life. Returns whether it ran any statement. */
   revoke(how: "returned" | "threw"): boolean {
     if (this.#state !== "open") return this.#used;
@@ -186,7 +279,10 @@ class GuardedTransaction implements Transaction, Guard {
     // An AsyncLocalStorage in use slows every promise of the process down.
     this.#callers?.disable();
     if (how === "returned" && this.#pending > 0) this.refuse(FORGOTTEN_AWAIT);
-    if (how === "returned" && this.#depth > 0) this.refuse("A BEGIN was left without its COMMIT or ROLLBACK.");
+    if (how === "returned" && (this.#depth > 0 || this.nesting?.hasOpenTransaction)) {
+      this.refuse("A BEGIN was left without its COMMIT or ROLLBACK.");
+    }
+    this.nesting?.end();
     return this.#used;
   }
 
@@ -195,6 +291,7 @@ class GuardedTransaction implements Transaction, Guard {
   }
 
   checkOutcome(): void {
+    if (this.repetition) throw this.repetition;
     if (this.#misuse) throw this.#misuse;
     if (!this.#transaction.failure) return;
     const cause = this.#transaction.failure.error;
@@ -255,6 +352,7 @@ class GuardedTransaction implements Transaction, Guard {
     const callers = this.#callers?.getStore();
     if (callers?.hasFailed) throw new TransactionError("tx was used after its savepoint had failed.");
     if (this.#innermost && callers !== this.#innermost) throw this.refuse(BESIDE_SAVEPOINT);
+    if (this.nesting?.isBeside) throw this.refuse(BESIDE_TRANSACTION);
   }
 
   /** The error for a statement that comes after the call. It keeps the transaction from committing, if there is time. */
@@ -262,7 +360,7 @@ class GuardedTransaction implements Transaction, Guard {
     if (this.#state === "threw") return new TransactionError("tx was used after its call had failed.");
     if (!this.#transaction.isCommitSent) return this.refuse(FORGOTTEN_AWAIT);
     const stray = new LateStatementError(AFTER_COMMIT);
-    this.#onStray(stray);
+    this.#options.onStray(stray);
     return stray;
   }
 

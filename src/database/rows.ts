@@ -1,4 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Row } from "../domain/sql.ts";
+import { DatabaseError } from "../errors/errors.ts";
+import { generate, returningObject } from "../runtime/generated-code.ts";
 import { MAX_BATCH_BYTES } from "../values/memory-size.ts";
 
 /** Makes a row of values that stand in the order of its columns. */
@@ -15,22 +18,28 @@ export function rowMaker(names: readonly string[]): RowMaker {
   if (make) return make;
   if (kept.size >= MAX_KEPT) kept.clear();
   make = compiled(names) ?? ((values) => Object.fromEntries(names.map((name, at) => [name, values[at]])));
+  if (new Set(names).size < names.length) make = refusingCollisions(names, make);
   kept.set(id, make);
   return make;
 }
 
-/** One object literal, in which each name is a quoted string. There `__proto__` would set the prototype. */
+/** Columns of one name share a key. That loses nothing only while they agree, as the two sides of a join's condition do. */
+function refusingCollisions(names: readonly string[], make: RowMaker): RowMaker {
+  return (values) => {
+    const row = make(values);
+    const name = names.find((each, at) => !isDeepStrictEqual(row[each], values[at]));
+    if (name === undefined) return row;
+    const message = `The query has two columns named "${name}", with different values. Give each a name of its own with AS.`;
+    throw new DatabaseError("fatal", undefined, message);
+  };
+}
+
 function compiled(names: readonly string[]): RowMaker | undefined {
-  if (names.includes("__proto__")) return undefined;
-  const source = `return { ${names.map((name, at) => `${JSON.stringify(name)}: values[${at}]`).join(", ")} };`;
-  try {
-    // oxlint-disable-next-line typescript/no-implied-eval
-    return new Function("values", source) as RowMaker;
-  } catch (error) {
-    // Node was started with --disallow-code-generation-from-strings.
-    if (error instanceof EvalError) return undefined;
-    throw error;
-  }
+  const { body, scope } = returningObject(
+    names,
+    names.map((_, at) => `values[${at}]`),
+  );
+  return generate(`return (values) => { ${body} };`, scope);
 }
 
 /**

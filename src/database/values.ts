@@ -1,3 +1,4 @@
+import type { Column } from "../domain/transaction.ts";
 import { ValidationError } from "../errors/errors.ts";
 import { jsonText, parseJson } from "../values/exact-json.ts";
 import { isDecimal, isPlainObject } from "../values/value-kinds.ts";
@@ -23,6 +24,29 @@ export function unbindable(value: unknown): TypeError {
   if (value === undefined) return new TypeError("undefined cannot be sent to a database. Use null for NULL.");
   const kind = typeof value === "object" ? value?.constructor.name : typeof value;
   return new TypeError(`A ${kind} cannot be sent to a database${value instanceof Promise ? ". Await it first" : ""}.`);
+}
+
+/** The highest id that the rows have for each column with a sequence. What is no integer is for the server to refuse. */
+export function highestIds(
+  columns: readonly Column[],
+  values: readonly unknown[],
+  isWanted: (column: Column) => boolean = () => true,
+): { name: string; sequence: string; id: bigint }[] {
+  return columns.flatMap((column, first) => {
+    const { name, sequence } = column;
+    if (sequence === undefined || !isWanted(column)) return [];
+    let highest: number | bigint = 0;
+    for (let at = first; at < values.length; at += columns.length) {
+      const value = values[at];
+      const id = Number(isDecimal(value) ? value.toFixed() : value);
+      if (Number.isSafeInteger(id)) highest = id > highest ? id : highest;
+      else if (/^\d+$/.test(String(value))) {
+        const long = BigInt(String(value));
+        if (long > highest) highest = long;
+      }
+    }
+    return highest > 0 ? [{ name, sequence, id: BigInt(highest) }] : [];
+  });
 }
 
 export function toBuffer(bytes: ArrayBufferView): Buffer {

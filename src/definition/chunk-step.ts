@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { RetryPolicy, SkipPolicy } from "../domain/retry.ts";
-import type { StepScope } from "../domain/scope.ts";
+import type { StepScope, WithTransaction } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { withFastSpread } from "../item/fast-spread.ts";
 import { groupReader } from "../item/group-reader.ts";
@@ -16,8 +16,10 @@ import {
 import type { ItemReader } from "../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
 import { limited, type RateLimit } from "../item/rate-limit.ts";
+import { passesScopeOn } from "../item/scope-use.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
+import type { Hint, IsUntyped, OtherKeys } from "../values/key-types.ts";
 import type { RemoteWorkers, StepOptions } from "./step.ts";
 
 export const DEFAULT_CHUNK_SIZE = 1000;
@@ -56,38 +58,57 @@ export interface ChunkStep {
   readonly reader: ItemReader<unknown>;
   readonly stages: readonly Stage[];
   /** What the stages were made from, by which a step that is rebuilt elsewhere is known to be the same. */
-  readonly processors: readonly { readonly method: keyof Items<unknown>; readonly source?: string }[];
+  readonly processors: readonly {
+    readonly method: keyof Items<unknown>;
+    readonly source?: string;
+    readonly mayAskForKeys?: boolean;
+  }[];
   /** Whether a stage may turn one item into several. */
   readonly expands: boolean;
   readonly writer: ItemWriter<unknown>;
 }
 
-export interface StepBuilder {
-  read<Item>(reader: ItemReader<Item>): ReadItems<Item>;
+export interface StepBuilder<Scope extends StepScope = StepScope> {
+  read<Item>(reader: ItemReader<Item>): ReadItems<Item, Scope>;
 }
 
+/** The type of `{ ...row, total }` has lost the keys of an untyped row, so what is made of one is marked for the writer. */
+type Spread<In, Out> = Out extends object ? MarkOf<In> : unknown;
+
+type MarkOf<In> = In extends readonly (infer Member)[] ? MarkOfOne<Member> : MarkOfOne<In>;
+type MarkOfOne<In> = In extends object ? (IsUntyped<In> extends true ? OtherKeys : unknown) : unknown;
+
 /** A step that has its reader, and whose items are of type `Item` so far. */
-export interface Items<Item> {
+export interface Items<Item, Scope extends StepScope = StepScope, Mark = unknown> {
+  /** Never set. The compiler prints it where this is taken for a step. */
+  readonly type?: Hint<"End the step with .write(writer)">;
   /** Turns each item into another. Null filters the item; undefined is an error. */
-  process<Out extends Processed>(processor: ItemProcessor<Item, Out>): Items<Out>;
+  process<Out extends Processed | Hint<"Return the item, or null to filter it out">>(
+    processor: ItemProcessor<Item, Out, Scope>,
+  ): Items<Out, Scope, Mark & Spread<Item, Out>>;
   /** Processes a whole chunk in one call, for batched look-ups. Returns one result, or null, for each item. */
-  processChunk<Out extends Processed>(processor: ChunkProcessor<Item, Out>): Items<Out>;
+  processChunk<Out extends Processed | Hint<"Return the item, or null to filter it out">>(
+    processor: ChunkProcessor<Item, Out, Scope>,
+  ): Items<Out, Scope, Mark & Spread<Item, Out>>;
   /** Turns each item into several, which are written or skipped together and count as one. None filters it. */
-  flatMap<Out extends Processed>(expand: (item: Item, scope: StepScope) => Awaitable<readonly Out[]>): Items<Out>;
+  flatMap<Out extends Processed>(
+    expand: (item: Item, scope: Scope) => Awaitable<readonly Out[]> | Hint<"Return a list of items">,
+  ): Items<Out, Scope, Mark & Spread<Item, Out>>;
   /** Hands on a Standard Schema's output. An item that it refuses fails the step, or is skipped, unless filtered. */
   validate<Schema extends StandardSchemaV1>(
     schema: Schema,
     options?: { readonly onInvalid?: "fail" | "filter" },
-  ): Items<StandardSchemaV1.InferOutput<Schema>>;
-  write(writer: ItemWriter<Item> | WriteFunction<Item>): ChunkStep;
+  ): Items<StandardSchemaV1.InferOutput<Schema>, Scope>;
+  write(writer: ItemWriter<Item & Mark> | WriteFunction<Item, WithTransaction<Scope>>): ChunkStep;
 }
 
-export interface ReadItems<Item> extends Items<Item> {
+export interface ReadItems<Item, Scope extends StepScope = StepScope> extends Items<Item, Scope> {
   /** Makes one item of each run of consecutive items with equal keys. A group never straddles a commit. */
-  groupBy(keyOf: (item: Item) => unknown): Items<[Item, ...Item[]]>;
+  groupBy(keyOf: (item: Item) => unknown): Items<[Item, ...Item[]], Scope>;
 }
 
 /** Starts a chunk step: `step("load").read(reader).process(processor).write(writer)`. */
+export function step<Scope extends StepScope = StepScope>(name: string, options?: ChunkStepOptions): StepBuilder<Scope>;
 export function step(name: string, options: ChunkStepOptions = {}): StepBuilder {
   const from = <Item>(reader: ItemReader<Item>): Items<Item> =>
     items({ type: "chunk", name, options, reader, stages: [], processors: [], expands: false });
@@ -109,7 +130,7 @@ function items<Item>(draft: Draft): Items<Item> {
   const paced = <In, Out>(process: Call<In, Out>): Call<In, Out> => (rateLimit ? limited(rateLimit, process) : process);
   const noting = (method: keyof Items<Item>, given: (...args: never[]) => unknown): Draft => ({
     ...draft,
-    processors: [...draft.processors, { method, source: String(given) }],
+    processors: [...draft.processors, { method, source: String(given), mayAskForKeys: passesScopeOn(given) }],
   });
   return {
     process: (processor) =>

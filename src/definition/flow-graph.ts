@@ -1,6 +1,8 @@
 import type { DrawnEdge, DrawnNode, FlowDrawing } from "../domain/flow-drawing.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { outputsOf } from "../item/item-writer.ts";
+import { checkWritable } from "../stores/store-of.ts";
 import { checkExitCode } from "../values/option-checks.ts";
 import { checkJob, checkStep } from "./checks/job-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";
@@ -39,7 +41,19 @@ export type FlowNode =
 export function planJob(job: Job, params: JobParameters): FlowGraph {
   checkJob(job);
   const steps = typeof job.steps === "function" ? buildSteps(job, job.steps, params) : job.steps;
-  return compileFlow(steps, `Job "${job.name}"`, new Set());
+  const graph = compileFlow(steps, `Job "${job.name}"`, new Set());
+  for (const step of allSteps(graph)) {
+    for (const path of step.type === "chunk" ? outputsOf(step.writer) : []) checkOutput(path, job);
+  }
+  return graph;
+}
+
+function checkOutput(path: string, job: Job): void {
+  try {
+    checkWritable(path, job);
+  } catch (cause) {
+    throw new JobDefinitionError(messageOf(cause));
+  }
 }
 
 /** Every step of a graph, those of inner flows too. */
@@ -154,10 +168,9 @@ function isTransition(element: Step | Transition | undefined): element is Transi
 }
 
 /** The nodes that a flow can reach, and the edges between them. Flows of the same shape give the same drawing. */
-export function drawFlow(flow: FlowGraph): FlowDrawing {
+export function drawFlow(flow: FlowGraph, ids = new Map<FlowNode, string>()): FlowDrawing {
   const nodes: DrawnNode[] = [{ id: "0", kind: "start", name: "", parent: null }];
   const edges: DrawnEdge[] = [];
-  const ids = new Map<FlowNode, string>();
   type PendingEdge = Omit<DrawnEdge, "to"> & {
     readonly to: FlowNode;
     readonly graph: FlowGraph;
@@ -184,4 +197,11 @@ export function drawFlow(flow: FlowGraph): FlowDrawing {
     for (const inner of node.inner) pending.push({ from: id, on: null, to: inner.start, graph: inner, parent: id });
   }
   return { nodes, edges };
+}
+
+/** The id that each node has in the flow's drawing. */
+export function drawnIds(flow: FlowGraph): ReadonlyMap<FlowNode, string> {
+  const ids = new Map<FlowNode, string>();
+  drawFlow(flow, ids);
+  return ids;
 }

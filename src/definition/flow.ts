@@ -1,11 +1,15 @@
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { StepScope } from "../domain/scope.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import type { Job } from "./job.ts";
+import type { Hint, IsOpen, NameIn } from "../values/key-types.ts";
+import type { Job, Secrets } from "./job.ts";
 import type { BranchOptions, StepOptions, Steps } from "./step.ts";
 
 /** What a decider, or a nested job's parameters, can go by. Changes to `jobContext` made here are not kept. */
-export type FlowScope = Pick<StepScope, "params" | "jobContext" | "signal" | "log" | "database" | "connect">;
+export type FlowScope<Scope extends StepScope = StepScope> = Pick<
+  Scope,
+  "params" | "jobContext" | "signal" | "log" | "database" | "connect"
+>;
 
 export interface Decider {
   readonly type: "decider";
@@ -15,6 +19,11 @@ export interface Decider {
 }
 
 /** Chooses a branch of `on` by the code that `decide` returns. The decision is stored, and holds on a restart. */
+export function decider<Scope extends StepScope = StepScope>(
+  name: string,
+  decide: (scope: FlowScope<NoInfer<Scope>>) => Awaitable<string>,
+  options: Required<BranchOptions>,
+): Decider;
 export function decider(name: string, decide: Decider["decide"], options: Required<BranchOptions>): Decider {
   return { type: "decider", name, options, decide };
 }
@@ -43,10 +52,31 @@ export function flow(name: string, steps: Steps, options: StepOptions = {}): Flo
   return { type: "flow", name, options, steps };
 }
 
-export interface JobStepOptions extends StepOptions {
+export interface JobStepOptions<Params = JobParameters> extends StepOptions {
   /** The nested job's parameters. The default is those of the outer job that the nested one declares. */
-  readonly params?: JobParameters | ((scope: FlowScope) => Awaitable<JobParameters>);
+  readonly params?: Params | ((scope: FlowScope) => Awaitable<Params>);
 }
+
+/** What a job that takes `Input` asks of the `Given` parameters. Behind a property, so that generic code passes. */
+type Fitting<Given, Input, Secret> = Given extends unknown
+  ? { params: IsOpen<Given> extends true ? unknown : ParameterFaults<Given, Input, Secret> }
+  : never;
+
+/** Each required parameter must be there, and each other must be one of the job's, or a secret that it is handed. */
+type ParameterFaults<Given, Input, Secret> = Input extends unknown
+  ? { readonly [Name in keyof Input]: unknown } & {
+      readonly [Name in keyof Given]: Name extends keyof Input
+        ? Expected<Given[Name], Input[Name]>
+        : Name extends Secret | NameIn<Input>
+          ? unknown
+          : Hint<"The nested job has no parameter of this name"> | undefined;
+    }
+  : never;
+
+/** A value of a wider type passes, since those of the outer job's parameters and context are `unknown`. */
+type Expected<Value, Wanted> = [Extract<NonNullable<Wanted>, Value>] extends [never]
+  ? Wanted | undefined | Hint<"The nested job takes another type here">
+  : unknown;
 
 export interface JobStep {
   readonly type: "job";
@@ -56,6 +86,11 @@ export interface JobStep {
 }
 
 /** A step that runs another job as an instance of its own, and ends as that job does. */
+export function jobStep<Input, Declared extends Secrets, Given extends JobParameters = JobParameters>(
+  name: string,
+  job: Job<Input, Declared>,
+  options?: JobStepOptions<Given & NoInfer<Fitting<Given, Input, keyof Declared>["params"]>>,
+): JobStep;
 export function jobStep(name: string, job: Job, options: JobStepOptions = {}): JobStep {
   return { type: "job", name, options, job };
 }

@@ -2,7 +2,10 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { toStoredParameters, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobParametersError } from "../errors/errors.ts";
 import { readSecret, variableOf } from "../secrets/redact.ts";
+import type { Stores } from "../stores/file-store.ts";
 import type { Duration } from "../values/duration.ts";
+import type { KeyedBy } from "../values/key-types.ts";
+import type { Inbox } from "./inbox.ts";
 import type { JobListener } from "./listeners.ts";
 import type { Locks, Steps } from "./step.ts";
 
@@ -12,7 +15,17 @@ export type Secrets = Readonly<Record<string, string | false>>;
 /** What a launch gives: the schema's input, less the secrets. */
 type Given<Input, Declared> = string extends keyof Declared
   ? Input
-  : Omit<Input, { [Name in keyof Declared]: Declared[Name] extends string ? Name : never }[keyof Declared]>;
+  : [keyof Declared] extends [never]
+    ? Input
+    : Omit<Input, { [Name in keyof Declared]: Declared[Name] extends string ? Name : never }[keyof Declared]>;
+
+/** What follows the job in a launch. The parameters may be left out only if it requires none. */
+export type LaunchArguments<Input, Options = never> = Launch<NoInfer<Input>, Options>["rest"];
+
+// Behind a property, so that code which is generic in the job may use either form.
+type Launch<Input, Options> = {} extends Input
+  ? { rest: [params?: Input | undefined, options?: Options | undefined] }
+  : { rest: [params: Input, options?: Options | undefined] };
 
 export interface JobOptions<Input = JobParameters, Params = JobParameters, Declared extends Secrets = Secrets> {
   /** Any Standard Schema of an object. Without one, the job takes whatever parameters it is given. */
@@ -20,9 +33,11 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   /** The parameters that may differ between executions of one instance. */
   readonly nonIdentifying?: readonly (keyof NoInfer<Params> & string)[];
   /** The parameters that are read from the environment, and never given, stored or shown: `{ apiKey: "API_KEY" }`. */
-  readonly secrets?: Declared;
+  readonly secrets?: KeyedBy<Input | Params, Declared, "The job has no parameter of this name">;
   /** When `batchwright serve` runs the job by itself. */
   readonly schedules?: readonly Schedule<NoInfer<Given<Input, Declared>>>[];
+  /** Where the job's files arrive. Each is loaded once, in an instance of its own. */
+  readonly inbox?: Inbox<NoInfer<Params>>;
   /** The steps, or a pure function from the parameters to them. */
   readonly steps: Steps | ((params: Params) => Steps);
   /** False refuses a second execution of an instance, however the first one ended. */
@@ -34,6 +49,8 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   /** The resources that the job holds while it runs, or a pure function from the parameters to them. */
   readonly locks?: Locks | ((params: Params) => Locks);
   readonly listeners?: readonly JobListener[];
+  /** Stores of the job's own, each under the start of the URLs that it serves: `{ "s3://archive": s3Store({ client }) }`. */
+  readonly stores?: Stores;
   /** The URL of the module that exports the job, `import.meta.url`, so that other threads and processes can load it. */
   readonly module?: string;
   /** Remote workers must have the same version. The default is a hash of the job's module and the files that it imports. */
@@ -41,18 +58,32 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
 }
 
 /** A job's definition: plain data, with no state of any run. `Input` is the type of the parameters to launch it with. */
-export interface Job<Input = unknown> extends JobOptions<Input> {
+export interface Job<Input = unknown, Declared extends Secrets = Secrets> extends Omit<
+  JobOptions<Input>,
+  "secrets" | "schedules"
+> {
   readonly type: "batchwright.job";
   readonly name: string;
+  readonly secrets?: Declared;
+  readonly schedules?: readonly ScheduleOptions<NoInfer<Input>>[];
 }
 
 /** Defines a job. Nothing is checked or run until it is launched. */
-export function job<Input = JobParameters, Params = JobParameters, Declared extends Secrets = Secrets>(
+export function job<Input = JobParameters, Params = JobParameters, Declared extends Secrets = {}>(
   name: string,
   options: JobOptions<Input, Params, Declared>,
-): Job<Given<Input, Declared>> {
+): Job<Given<Input, Declared>, Declared> {
+  if (!definedAt.has(name)) definedAt.set(name, Date.now());
   // The cast forgets the schema's output type, which only `steps` and `locks` receive.
-  return { ...(options as JobOptions<Given<Input, Declared>>), type: "batchwright.job", name };
+  return { ...(options as Job<Given<Input, Declared>, Declared>), type: "batchwright.job", name };
+}
+
+/** When each job was first defined in this thread, by its name. */
+const definedAt = new Map<string, number>();
+
+/** A time by which the job's files had been loaded. */
+export function loadTimeOf({ name }: Job): number {
+  return definedAt.get(name) ?? Infinity;
 }
 
 export function isJob(value: unknown): value is Job {
@@ -109,8 +140,11 @@ export interface Tick {
 export const MISSED_POLICIES = ["all", "latest", "skip"] as const;
 export const OVERLAP_POLICIES = ["wait", "allow", "skip"] as const;
 
-/** When a job runs by itself, under `batchwright serve`. */
-export interface Schedule<Input = JobParameters> {
+/** When a job runs by itself, under `batchwright serve`. It needs `params` if the job requires any. */
+export type Schedule<Input = JobParameters> = ScheduleOptions<Input> &
+  ({} extends Input ? unknown : { readonly params: unknown });
+
+interface ScheduleOptions<Input> {
   /** Five fields, or six with the seconds first, or a word such as `@daily`. */
   readonly cron: string;
   /** An IANA name, such as `Europe/Berlin`. Default `UTC`, whatever the host's zone. */

@@ -9,11 +9,13 @@ import { declaredSecrets, readSecrets, refuseGivenSecrets, type Job } from "./jo
 /** What a job's schema says about one parameter, as JSON Schema. */
 export interface ParameterSchema {
   readonly type?: string | readonly string[];
+  readonly format?: string;
   readonly description?: string;
   readonly default?: unknown;
   readonly enum?: readonly unknown[];
   readonly anyOf?: readonly ParameterSchema[];
   readonly items?: ParameterSchema;
+  readonly properties?: Readonly<Record<string, ParameterSchema>>;
 }
 
 export interface ParametersSchema {
@@ -75,6 +77,10 @@ export function parameterOf({ path: [first] = [] }: StandardSchemaV1.Issue): Pro
   return typeof first === "object" ? first.key : first;
 }
 
+export function invalidParameters(job: Job, issues: readonly StandardSchemaV1.Issue[]): JobParametersError {
+  return new JobParametersError(`Invalid parameters for job "${job.name}": ${redact(describeIssues(issues))}`);
+}
+
 function withoutUndefined(params: JobParameters): JobParameters {
   return Object.fromEntries(Object.entries(params).filter(([, value]) => value !== undefined));
 }
@@ -87,7 +93,7 @@ async function validateParameters(job: Job, input: JobParameters): Promise<JobPa
       const isMissed = input[name] === undefined && result.issues.some((issue) => parameterOf(issue) === name);
       if (isMissed) throw missingSecret(name, variable);
     }
-    throw new JobParametersError(`Invalid parameters for job "${job.name}": ${redact(describeIssues(result.issues))}`);
+    throw invalidParameters(job, result.issues);
   }
   if (isPlainObject(result.value)) return result.value;
   throw new JobParametersError(`The parameters of job "${job.name}" must be a plain object.`);

@@ -4,6 +4,7 @@ import type { StepScope } from "../domain/scope.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
 import type { Partitioner } from "../item/partitioner.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
+import type { Hint } from "../values/key-types.ts";
 import type { ChunkStep } from "./chunk-step.ts";
 import type { RemoteWorkers, StepOptions } from "./step.ts";
 import type { Tasklet } from "./tasklet.ts";
@@ -25,7 +26,10 @@ export interface PartitionedOptions<Values = unknown> extends StepOptions {
   /** A strategy, or a function that returns each partition's values by its name. */
   readonly by: Partitioner<Values> | Partitioner<Values>["plan"];
   /** Builds one partition's step. It must depend on its arguments and the job's parameters alone. */
-  readonly step: (values: Values, partition: Partition) => ChunkStep | Tasklet;
+  readonly step: (
+    values: Values,
+    partition: Partition,
+  ) => ChunkStep | Tasklet | Hint<"End the step with .write(writer)">;
   /** Default: one at a time, in this thread. */
   readonly workers?: Workers | undefined;
   /** Whether the other partitions go on when one fails, or stop after the chunk in hand. Default `"continue"`. */
@@ -38,6 +42,8 @@ export interface PartitionedStep {
   readonly type: "partitioned";
   readonly name: string;
   readonly options: PartitionedOptions;
+  /** The step of its one partition, where that is known without a plan. */
+  readonly only?: ChunkStep | Tasklet;
 }
 
 /** A step whose input is divided into partitions. Each has its own step execution, checkpoint and lease. */
@@ -47,5 +53,6 @@ export function partitioned<Values>(name: string, options: PartitionedOptions<Va
 }
 
 export function stepOf({ options }: PartitionedStep, partition: PlannedPartition): ChunkStep | Tasklet {
-  return options.step(partition.values, partition);
+  // No value is a Hint.
+  return options.step(partition.values, partition) as ChunkStep | Tasklet;
 }

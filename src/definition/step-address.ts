@@ -1,6 +1,7 @@
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
-import { JobDefinitionError } from "../errors/errors.ts";
+import { BatchError, codeOf, JobDefinitionError } from "../errors/errors.ts";
+import { currentCodeAt } from "./code-version.ts";
 import { allSteps, planJob } from "./flow-graph.ts";
 import { firstHeldJob, importJobModule, jobsAmong, moduleFile } from "./job-module.ts";
 import type { Job } from "./job.ts";
@@ -27,9 +28,31 @@ export function modulePath({ module, job, step }: StepAddress): string {
   );
 }
 
-/** Imports the job of an address. If the module launches that job as it loads, the job is taken from the held launch. */
-export async function importJob(address: StepAddress): Promise<Job> {
+const OTHER_CODE = "OTHER_CODE";
+
+/** Whether a thread has refused its work in {@link importJob}. The job's own thread still has the right code. */
+export function isOtherCode(error: unknown): boolean {
+  return codeOf(error) === OTHER_CODE;
+}
+
+/** Imports the job of an address, and refuses it unless its files are the `code` that the sender has loaded. */
+export async function importJob(address: StepAddress, code: string | undefined): Promise<Job> {
   const path = modulePath(address);
+  const verify = (): void => {
+    if (code !== undefined && code === currentCodeAt(path)) return;
+    const cause = `The files of job "${address.job}" have changed since this process loaded them`;
+    throw new BatchError(
+      OTHER_CODE,
+      `${cause}, so step "${address.step}" runs without threads. A new process has them again.`,
+    );
+  };
+  // Before, so that no other code runs, and after, since a deployment may come between.
+  verify();
+  return loadJob(path, address).finally(verify);
+}
+
+/** If the module launches the job as it loads, the job is taken from the held launch. */
+async function loadJob(path: string, address: StepAddress): Promise<Job> {
   const importing = importJobModule(path).then(jobsAmong);
   const found = await Promise.race([importing, firstHeldJob() ?? importing]);
   const job = [found].flat().find(({ name }) => name === address.job);

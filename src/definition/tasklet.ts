@@ -1,11 +1,18 @@
 import type { RetryPolicy } from "../domain/retry.ts";
-import type { WriteScope } from "../domain/scope.ts";
+import type { StepScope, WithTransaction, WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { checkExitCode } from "../values/option-checks.ts";
 import type { StepOptions } from "./step.ts";
 
+/** A path or a glob, or a list of them. */
+export type DeclaredFiles = string | readonly string[];
+
 export interface TaskletOptions extends StepOptions {
+  /** The files that it reads by its own means. They are bound to the instance, as a reader's are. */
+  readonly reads?: DeclaredFiles;
+  /** The files that it makes. A restart runs it again if one is gone, or if what it `reads` has changed. */
+  readonly makes?: DeclaredFiles;
   readonly retry?: RetryPolicy;
   /** The database for `tx` and `scope.database`, in place of the repository's. The step's checkpoint is kept there. */
   readonly database?: DatabaseRef;
@@ -19,6 +26,10 @@ export interface Tasklet {
   readonly run: (scope: WriteScope) => Awaitable<unknown>;
   /** Whether `run` is sure to settle soon after its signal aborts, so that the step can wait for that before it ends. */
   readonly endsOnAbort?: boolean;
+  /** Whether it posts nothing from the files that it reads, and so can run again when they have changed. */
+  readonly checks?: boolean;
+  /** Those of a reader that it runs. */
+  readonly inputs?: readonly (string | DatabaseRef)[] | undefined;
 }
 
 /**
@@ -28,8 +39,13 @@ export interface Tasklet {
  * `scope.signal` also aborts when the job is asked to stop. A tasklet that has taken it, and returns as done after that,
  * rolls back and runs again on the restart. Return {@link repeat} to keep what it has done so far.
  */
+export function tasklet<Scope extends StepScope = StepScope>(
+  name: string,
+  run: (scope: WithTransaction<NoInfer<Scope>>) => Awaitable<unknown>,
+  options?: TaskletOptions,
+): Tasklet;
 export function tasklet(name: string, run: Tasklet["run"], options: TaskletOptions = {}): Tasklet {
-  return { type: "tasklet", name, options, run };
+  return { type: "tasklet", name, options, run, ...(options?.makes !== undefined && { checks: true }) };
 }
 
 const VERDICT = Symbol.for("batchwright.verdict");

@@ -1,11 +1,13 @@
 import { ExecutionContextError } from "../errors/errors.ts";
-import { decode, describeRefusal, encode } from "../values/codec.ts";
+import { refuseUnknownCredentials, UnstorableCredential } from "../secrets/references.ts";
+import { decode, describeRefusal, encode, encodeToStore } from "../values/codec.ts";
+import { Decimal } from "../values/decimal.ts";
 
 /** The most that one context may hold once encoded, in bytes. It is written with every commit. */
 const MAX_CONTEXT_BYTES = 4 * 1024 * 1024;
 
 /**
- * What a restart needs, by key. It keeps JSON's types and bigint, Date, Map, Set and typed arrays.
+ * What a restart needs, by key. It keeps JSON's types and bigint, Decimal, Date, Map, Set and typed arrays.
  * A value that it cannot keep fails at once.
  */
 export interface ExecutionContext {
@@ -13,6 +15,17 @@ export interface ExecutionContext {
   set(key: string, value: unknown): void;
   has(key: string): boolean;
   delete(key: string): void;
+  keys(): string[];
+}
+
+/** An ExecutionContext whose keys and values are declared. */
+export interface TypedContext<Values> {
+  get<Key extends keyof Values & string>(key: Key): Values[Key] | undefined;
+  /** Not for calling. With it, a typed context can be given to code that takes any ExecutionContext. */
+  get(): undefined;
+  set<Key extends keyof Values & string>(key: Key, value: Values[Key]): void;
+  has(key: keyof Values & string): boolean;
+  delete(key: keyof Values & string): void;
   keys(): string[];
 }
 
@@ -25,12 +38,26 @@ export function decodeContext(text: string): Map<string, unknown> {
   return decode(text) as Map<string, unknown>;
 }
 
+/** Under this key a context lists the fields of its objects that are masked where it is shown, as `{ key: [field] }`. */
+export const SENSITIVE_FIELDS = "batchwright.sensitive";
+
+/** A context as people may see it. */
+export function maskContext(entries: ContextEntries): ContextEntries {
+  const shown = new Map(entries);
+  for (const [key, fields] of Object.entries((entries.get(SENSITIVE_FIELDS) ?? {}) as Record<string, string[]>)) {
+    const stars = Object.fromEntries(fields.map((field) => [field, "***"]));
+    if (entries.has(key)) shown.set(key, { ...(entries.get(key) as object), ...stars });
+  }
+  shown.delete(SENSITIVE_FIELDS);
+  return shown;
+}
+
 /** Encodes a context's entries, or fails with the key that is at fault. */
 function encodeContext(entries: ContextEntries): string {
   if (entries.size === 0) return EMPTY_CONTEXT;
   let text: string;
   try {
-    text = encode(entries);
+    text = encodeToStore(entries);
   } catch (error) {
     entries.forEach((value, key) => measure(key, value));
     throw error;
@@ -44,10 +71,15 @@ function encodeContext(entries: ContextEntries): string {
 
 function measure(key: string, value: unknown): number {
   try {
-    return Buffer.byteLength(encode(value));
+    const text = encode(value);
+    refuseUnknownCredentials(new Map([[key, value]]), JSON.stringify(key) + text);
+    return Buffer.byteLength(text);
   } catch (cause) {
-    const advice = "Use plain objects, arrays, strings, numbers, bigint, Date, Map or Set.";
-    throw new ExecutionContextError(key, `Context key "${key}": ${describeRefusal(cause)}. ${advice}`, { cause });
+    const advice =
+      cause instanceof UnstorableCredential
+        ? ""
+        : " Use plain objects, arrays, strings, numbers, bigint, Decimal, Date, Map or Set.";
+    throw new ExecutionContextError(key, `Context key "${key}": ${describeRefusal(cause)}.${advice}`, { cause });
   }
 }
 
@@ -74,18 +106,19 @@ export class WorkingContext implements ExecutionContext {
 
   get<T = unknown>(key: string): T | undefined {
     const value = this.entries.get(key);
-    if (typeof value === "object" && value !== null) this.isShared = true;
+    if (isMutable(value)) this.isShared = true;
     return value as T | undefined;
   }
 
   set(key: string, value: unknown): void {
     // A running total is set once an item, so scalars, and an object that is here already, wait for the commit's check.
-    const isSmall = typeof value === "string" ? value.length < 1024 : SCALARS.has(typeof value);
+    const isSmall =
+      typeof value === "string" ? value.length < 1024 : SCALARS.has(typeof value) || value instanceof Decimal;
     if (!isSmall && value !== this.entries.get(key)) {
       const size = measure(key, value);
       if (size > MAX_CONTEXT_BYTES) throw tooLarge(key, size);
     }
-    if (typeof value === "object" && value !== null) this.isShared = true;
+    if (isMutable(value)) this.isShared = true;
     this.writes++;
     this.entries.set(key, value);
   }
@@ -110,6 +143,10 @@ export class WorkingContext implements ExecutionContext {
 }
 
 const SCALARS: ReadonlySet<string> = new Set(["number", "bigint", "boolean"]);
+
+function isMutable(value: unknown): boolean {
+  return typeof value === "object" && value !== null && !(value instanceof Decimal);
+}
 
 // A step stores only what it changed in the job's context, so that steps which run side by side keep each other's keys.
 // Changes are encoded like a context: each key maps to [its new value], or to [] if it was deleted.

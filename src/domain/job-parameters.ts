@@ -1,11 +1,15 @@
 import { createHash } from "node:crypto";
 import { JobParametersError } from "../errors/errors.ts";
-import { hidePasswords, keepHidden, readSecret, variableWithin } from "../secrets/redact.ts";
+import { credentialsIn, hideCredentials, replaceStrings, URL_PASSWORD } from "../secrets/credentials.ts";
+import { keepHidden, readSecret, variableWithin } from "../secrets/redact.ts";
+import { noteCredentials, tolerateCredentials, tolerateFields } from "../secrets/references.ts";
 import { decode, describeRefusal, encode } from "../values/codec.ts";
+import type { OtherKeys } from "../values/key-types.ts";
+import { READERS, readLists, readShown } from "../values/text-readings.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 
 /** A job's parameters, by name. */
-export type JobParameters = Readonly<Record<string, unknown>>;
+export type JobParameters = Readonly<Record<string, unknown>> & OtherKeys;
 
 /** The identifying parameter that numbers the instances which are launched as "the next one". */
 export const RUN_ID = "run.id";
@@ -31,10 +35,12 @@ export interface JobParameter {
   readonly identifying: boolean;
   /** The real value of a redacted token, which goes into the instance's key in place of `text`. It is never stored. */
   readonly hiddenText?: string;
+  /** The type that goes with `hiddenText`, where that is not `string`. */
+  readonly hiddenType?: ParameterType;
 }
 
 const PASSWORD_NAME = /passw(or)?d$/i;
-const TOKEN_NAME = /(token|secret|passphrase|credentials?|(api|access|private|secret)[_.-]?key)$/i;
+const TOKEN_NAME = /(token|secret|passphrase|pwd|credentials?|(api|access|private|secret)[_.-]?key)$/i;
 
 /** Whether a text parameter of this name is kept out of the repository although no job declares it a secret. */
 export function isSecretName(name: string): boolean {
@@ -62,11 +68,45 @@ export function toStoredParameters(
         // A page token or a customer's token can be all that tells two instances apart, so it still identifies.
         return { name, type: "redacted", text: "***", identifying, ...(TOKEN_NAME.test(name) && { hiddenText: text }) };
       }
-      const safe = hidePasswords(text);
-      const variable = variableWithin(safe);
-      if (variable === undefined) return { name, type: safe === text ? type : "redacted", text: safe, identifying };
+      if (declared === false) tolerateFields({ [name]: params[name] });
+      const stored = withoutCredentials(params[name], { name, type, text, identifying }, declared === false);
+      const variable = variableWithin(stored.text);
+      if (variable === undefined) return stored;
       throw new JobParametersError(`Parameter "${name}" holds the secret in ${variable}, and would be stored.`);
     });
+}
+
+/** A token in a URL still identifies, as one under its own name does. `isPlain` leaves all but passwords as they are. */
+function withoutCredentials(value: unknown, parameter: JobParameter, isPlain: boolean): JobParameter {
+  const { type, text } = parameter;
+  const identity = withoutPasswords(text);
+  const named = isPlain ? [] : namedSecretsIn(value);
+  const hide = (part: string): string => {
+    if (isPlain) tolerateCredentials(withoutPasswords(part));
+    const hidden = named.includes(part) ? "***" : isPlain ? withoutPasswords(part) : hideCredentials(part);
+    if (hidden !== part) noteCredentials(named.includes(part) ? [part] : credentialsIn(part), hidden);
+    return hidden;
+  };
+  const safe = type === "encoded" ? replaceStrings(text, hide) : hide(text);
+  const hiddenType = identity === text ? type : "redacted";
+  if (safe === text && identity === text) return parameter;
+  return { ...parameter, type: "redacted", text: safe, ...(safe !== identity && { hiddenText: identity, hiddenType }) };
+}
+
+const IN_QUERY = /([?&](?:ssl)?password=)[^\s&"']*/gi;
+const AS_SETTING = /(=[^\s;=]*[\s;]+password=)(?:'[^']*'|[^\s;"']*)/gi;
+
+/** What identifies an instance. It cannot change, or a stored instance would no longer be found by its command. */
+function withoutPasswords(text: string): string {
+  return text.replace(URL_PASSWORD, "$1***").replace(IN_QUERY, "$1***").replace(AS_SETTING, "$1***");
+}
+
+/** The texts that stand under a secret's name, at any depth of an object. */
+function namedSecretsIn(value: unknown): string[] {
+  if (!isPlainObject(value) && !Array.isArray(value)) return [];
+  return Object.entries(value).flatMap(([key, inner]) =>
+    typeof inner === "string" && inner !== "" && isSecretName(key) ? [inner] : namedSecretsIn(inner),
+  );
 }
 
 /** The values with which to run. A secret is read from this process's environment. */
@@ -102,10 +142,25 @@ function valueOf({ name, type, text }: JobParameter): unknown {
 export function instanceKey(stored: readonly JobParameter[]): string {
   const identifying = stored
     .filter((each) => each.identifying)
-    .map(({ name, type, text, hiddenText }) =>
-      hiddenText === undefined ? [name, type, text] : [name, "string", hiddenText],
+    .map(({ name, type, text, hiddenText, hiddenType = "string" }) =>
+      hiddenText === undefined ? [name, type, text] : [name, hiddenType, hiddenText],
     );
   return createHash("sha256").update(JSON.stringify(identifying)).digest("hex").slice(0, 32);
+}
+
+/** The stored forms of all the values that `text` may spell, as a launch takes them or as they are shown. */
+export function formsSpeltBy(name: string, text: string): Pick<JobParameter, "type" | "text">[] {
+  const readers = Object.values(READERS);
+  const values = [...readers.map((read) => read(text)), ...readLists([text], readers), readShown(text)];
+  const forms = values.flatMap((value) => {
+    try {
+      return value === undefined ? [] : [canonical(name, value)];
+    } catch {
+      // What cannot be stored has not been.
+      return [];
+    }
+  });
+  return [...new Map(forms.map((form) => [`${form.type} ${form.text}`, form])).values()];
 }
 
 const REVIVERS: Readonly<Record<Exclude<ParameterType, "redacted" | "secret">, (text: string) => unknown>> = {

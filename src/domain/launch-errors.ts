@@ -50,6 +50,19 @@ export class JobInstanceAlreadyCompleteError extends JobExecutionError {
   }
 }
 
+/** The launch went to an unfinished instance with earlier defaults, such as yesterday's date. Its own has not run. */
+export class EarlierInstanceError extends JobExecutionError {
+  /** `deferred` are the defaults of this launch that differ, as in `day=2026-03-03`. */
+  constructor(execution: JobExecution, deferred: string) {
+    super(
+      "EARLIER_INSTANCE",
+      execution,
+      `has not run with ${deferred}: this launch went to the unfinished instance of execution ${execution.id}, ` +
+        `which has earlier defaults. If ${deferred} is due, launch it again once that instance has completed.`,
+    );
+  }
+}
+
 /** A live process is running this instance. */
 export class JobExecutionAlreadyRunningError extends JobExecutionError {
   constructor(execution: JobExecution, owner: string, note = "") {

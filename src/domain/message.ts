@@ -4,7 +4,7 @@ export interface Message {
   readonly id: string | undefined;
   /** On Redis, the entry's `body` field. It is empty if there is none. */
   readonly body: Buffer;
-  /** On Redis, the entry's other fields. */
+  /** On Redis, the entry's other fields, as text, or as bytes where they are not UTF-8. */
   readonly headers: Readonly<Record<string, unknown>>;
   /** The key with which RabbitMQ routed it. */
   readonly routingKey?: string | undefined;

@@ -1,6 +1,6 @@
-import type { Origin } from "../errors/errors.ts";
-import { hideSecrets, knowsSecrets } from "../secrets/redact.ts";
-import { isPlainObject } from "../values/value-kinds.ts";
+import type { Origin, SourceSpelling } from "../errors/errors.ts";
+import { hideQuoted } from "../secrets/record-content.ts";
+import { redact } from "../secrets/redact.ts";
 import type { Phase } from "./step-execution.ts";
 
 /** A record that a step passes over. */
@@ -12,6 +12,18 @@ export interface Skip {
   readonly item: unknown;
 }
 
+/** A record of a source that has no text, as it was before any processor had it. */
+export interface AsRead {
+  readonly item: unknown;
+  /** Whether it is an array of the source's own records. */
+  readonly isGroup: boolean;
+}
+
+/** What a reject is made of. */
+export interface StoredSkip extends Skip {
+  readonly asRead?: AsRead | undefined;
+}
+
 /** A skipped record, as it was stored with its chunk. */
 export interface Reject {
   readonly id: number;
@@ -21,14 +33,43 @@ export interface Reject {
   readonly error: string;
   readonly source: string | null;
   readonly line: number | null;
-  /** The record as it stood in the source. */
+  /** The record as it was read, unmasked. For a source without text it is JSON, or null if `item` is the same. */
   readonly raw: string | null;
-  /** The item that the processor or writer was given, as JSON keeps it. Null for an unreadable record. */
+  /** The item that the processor or writer was given, as JSON keeps it, and masked. Null for an unreadable record. */
   readonly item: unknown;
   /** What must stand above `raw` for it to be read again. */
   readonly header: string | null;
   /** The source's text encoding, where that is not UTF-8. */
   readonly encoding: string | null;
+  /** What the source's other records showed of how it is to be read. */
+  readonly spelling: SourceSpelling | null;
+  /** The record as it may be shown, where it holds something that may not. */
+  readonly masked: string | null;
+}
+
+/** A reject for people to see. */
+export function asShown(reject: Reject): Reject {
+  const raw = reject.masked ?? reject.raw;
+  return { ...reject, raw: raw && redact(raw) };
+}
+
+/** A name in quotes, or else a word with a digit in it: a number, a day or an id. */
+const FIGURE = /("[^"]*"|`[^`]*`|(?<!\w)'[^']*')|(?<![\w.:/@-])[\w.:/@-]*\d(?:[\w.,:/@-]*\w)?/g;
+const LONGEST_REASON = 300;
+
+/** What the rejects of one kind have in common: their error, without the values that it quotes and its figures. */
+export function reasonOf(error: string): string {
+  return hideQuoted(error.slice(0, 4 * LONGEST_REASON))
+    .replace(FIGURE, (_, name?: string) => name ?? "…")
+    .replaceAll("***", "…")
+    .replace(/(["'])[^\p{L}\p{N}\s]?\1/gu, "$1…$1")
+    .slice(0, LONGEST_REASON);
+}
+
+/** What a line says, if it is the note on decimal commas that release 0.1.0 put in its rejects and their exports. */
+export function commaColumns(line: string): SourceSpelling | undefined {
+  const numbers = /^"?Decimal comma in columns((?: \d+)+)[",;\t|]*\r?$/.exec(line)?.[1]?.trim().split(" ");
+  return numbers && { columns: Object.fromEntries(numbers.map((column) => [column, { decimalMark: "," }])) };
 }
 
 /** Any item as JSON, for people to read. It never throws: a strange item must not keep its skip from being stored. */
@@ -43,18 +84,6 @@ export function itemToJson(item: unknown): string {
 /** An item as JSON, with bigint as text and Map and Set as arrays. It throws for one that has no JSON form. */
 export function jsonOf(item: unknown): string {
   return JSON.stringify(item, widen) ?? "null";
-}
-
-/** {@link itemToJson} without secrets. Only strings change, so it is still JSON. */
-export function itemToSafeJson(item: unknown): string {
-  const json = itemToJson(item);
-  if (!knowsSecrets()) return json;
-  return JSON.stringify(JSON.parse(json), (_key, value: unknown) => {
-    if (typeof value === "string") return hideSecrets(value);
-    return isPlainObject(value)
-      ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [hideSecrets(key), inner]))
-      : value;
-  });
 }
 
 function widen(_key: string, value: unknown): unknown {

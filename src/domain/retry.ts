@@ -156,13 +156,22 @@ export function checkRetryPolicy(policy: RetryPolicy, what: string): void {
   }
 }
 
+const thrownFor = new WeakMap<object, unknown>();
+
+/** Notes that the step acts on `failure` in place of the error that was `thrown`, whose class a policy may still name. */
+export function standsFor(failure: Error, thrown: unknown): Error {
+  if (failure !== thrown) thrownFor.set(failure, thrown);
+  return failure;
+}
+
 export function matches(matcher: ErrorMatcher, error: unknown): boolean {
   if (typeof matcher !== "function") return matcher.some((each) => matches(each, error));
   // Classes and predicates are both functions. Some libraries' error classes do not extend Error, but all are `class`es.
   const isClass = matcher === Error || matcher.prototype instanceof Error || /^class\b/.test(String(matcher));
   // A predicate that says "anything but X" would be true of an X's cause, so it is given the error alone.
   if (!isClass) return (matcher as (error: unknown) => boolean)(error);
-  return causeChain(error).some((link) => link instanceof matcher);
+  const thrown = error instanceof Error ? thrownFor.get(error) : undefined;
+  return [error, thrown].flatMap(causeChain).some((link) => link instanceof matcher);
 }
 
 export function checkMatcher(matcher: ErrorMatcher | undefined, what: string): void {

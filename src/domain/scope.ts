@@ -22,7 +22,7 @@ export interface StepIdentity {
   readonly partition?: PlannedPartition | undefined;
 }
 
-/** What readers, processors and listeners are given. */
+/** What readers, processors and listeners are given. Extend it to declare a job's `params` and contexts. */
 export interface StepScope {
   readonly params: JobParameters;
   /** The step's own state. It commits with each chunk and is there again after a restart. */
@@ -45,3 +45,6 @@ export interface StepScope {
 export interface WriteScope extends StepScope {
   readonly tx: Transaction;
 }
+
+/** The WriteScope of a step that has declared its scope. */
+export type WithTransaction<Scope extends StepScope> = Scope & Pick<WriteScope, "tx">;

@@ -7,12 +7,47 @@ export type DialectName = (typeof DIALECT_NAMES)[number];
 
 export interface Column {
   readonly name: string;
-  /** The type as the database names it. */
+  /** The type as the database names it. For a domain, it is the type on which that is built. */
   readonly type: string;
   readonly nullable: boolean;
+  /** Whether `select *` leaves it out. */
+  readonly invisible?: boolean | undefined;
   /** Whether the database always computes the value itself. */
   readonly generated: boolean;
+  /** How many digits after the point a decimal or a time keeps, or how many bits a bit string has, where that is fixed. */
+  readonly size?: number | undefined;
+  /** Set if the catalogue shows that empty text is no value of the type, as for a UUID or most enums. */
+  readonly refusesEmpty?: boolean;
+  /** The sequence that gives the column its default, where that does not move by itself past an id that is inserted. */
+  readonly sequence?: string | undefined;
+  /** Set if this account may not read that sequence. */
+  readonly hidesSequence?: boolean;
+  /** What the values are made of, if they are arrays, ranges or composites. */
+  readonly parts?: TypeParts | undefined;
 }
+
+/** A type that holds others: a composite its fields in order, and any other form just one. A plain type is its name. */
+export interface TypeParts {
+  readonly form: "array" | "range" | "multirange" | "composite";
+  readonly of: readonly (TypeParts | string)[];
+}
+
+/** What a column's values are, in the terms that all stores share. An `instant` has a zone, and a `timestamp` has none. */
+export type ValueKind =
+  | "text"
+  | "integer"
+  | "decimal"
+  | "float"
+  | "boolean"
+  | "date"
+  | "time"
+  | "timestamp"
+  | "instant"
+  | "json"
+  | "bytes"
+  | "bits"
+  | "array"
+  | "other";
 
 /** What a database's catalogue says about a table or view. */
 export interface Table {

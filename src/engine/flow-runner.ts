@@ -1,15 +1,18 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { choosePattern, namesSkips } from "../definition/exit-patterns.ts";
-import { allSteps, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
+import { allSteps, drawnIds, type FlowGraph, type FlowNode, type StepNode } from "../definition/flow-graph.ts";
 import type { Decider, JobStep } from "../definition/flow.ts";
 import { parametersSchema } from "../definition/parameters.ts";
 import { databasesOf, type Step } from "../definition/step.ts";
+import type { Tasklet } from "../definition/tasklet.ts";
 import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import type { JobParameters } from "../domain/job-parameters.ts";
+import { PARENT, type JobParameters } from "../domain/job-parameters.ts";
 import { JobFailedError, JobInstanceAlreadyCompleteError, JobStoppedError } from "../domain/launch-errors.ts";
 import { BatchError } from "../errors/errors.ts";
+import { recordOutcome, type FlowOutcome } from "../repository/history/flow-outcomes.ts";
 import { loadTrail, type Outcome } from "../repository/launches/trail.ts";
 import { loadPlan } from "../repository/partitions/partitions.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
@@ -19,6 +22,9 @@ import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
 import { branchPlace } from "./context-conflicts.ts";
 import { databaseScope } from "./database-scope.ts";
 import { FlowPath, FlowTrail, type Arrival } from "./flow-trail.ts";
+import { adoptProducts } from "./inputs/declared-files.ts";
+import { ifOutdated, startingOver } from "./inputs/repeated-steps.ts";
+import { checkAgreement } from "./inputs/step-inputs.ts";
 import type { JobRun, OuterStep } from "./job-run.ts";
 import { LockScope } from "./lock-scope.ts";
 import { COMPLETED, resultOf, STOPPED, type Result } from "./result.ts";
@@ -30,8 +36,14 @@ import { runTasklet } from "./tasklet-loop.ts";
 interface FlowSettings {
   readonly job: JobRun;
   readonly trail: FlowTrail;
+  /** Gives what stores the outcome of a node that has no step execution in this execution's history. */
+  readonly record: (node: FlowNode, kind: FlowOutcome["kind"], outcome: Outcome) => (tx: DatabaseTransaction) => void;
   /** The steps that this execution has run. */
   readonly started: Set<string>;
+  /** The steps whose outcome this execution has taken from the trail. */
+  readonly replayed: Step[];
+  /** The steps that say what they make. */
+  readonly makers: ReadonlyMap<string, Tasklet>;
   /** What the places of its steps start with. */
   readonly prefix: string;
   readonly signal: AbortSignal;
@@ -49,7 +61,23 @@ export async function runFlow(job: JobRun, graph: FlowGraph, signal: AbortSignal
   const trail = new FlowTrail(job.ownership, job.pending, stored, allSteps(graph));
   const tellsSkips = job.job.exitCodes?.[COMPLETED_WITH_SKIPS] !== undefined;
   const started = new Set<string>();
-  return walk(graph, { job, trail, started, prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
+  const making = allSteps(graph).filter(
+    (step): step is Tasklet => step.type === "tasklet" && step.options.makes !== undefined,
+  );
+  const makers = new Map(making.map((each) => [each.name, each]));
+  const shared = { job, trail, started, replayed: [], makers, record: recorderOf(job, graph) };
+  const result = await walk(graph, { ...shared, prefix: "", signal, tellsSkips, locks: job.locks, branches: [] });
+  if (result.status === "COMPLETED" && !job.outer) await checkAgreement(job);
+  return result;
+}
+
+function recorderOf({ ownership }: JobRun, graph: FlowGraph): FlowSettings["record"] {
+  let count = 0;
+  return (node, kind, { status, code }) => {
+    const name = node.type === "step" ? node.step.name : String(drawnIds(graph).get(node));
+    const ordinal = ++count;
+    return (tx) => recordOutcome(ownership, tx, { kind, name, status, code, ordinal });
+  };
 }
 
 async function walk(graph: FlowGraph, settings: FlowSettings): Promise<Result> {
@@ -64,7 +92,9 @@ async function walk(graph: FlowGraph, settings: FlowSettings): Promise<Result> {
 
       case "stop": {
         const place = path.arriveAt(node.name);
-        if (!trail.at(place)) {
+        const isPassed = trail.at(place) !== undefined;
+        await settings.job.ownership.transaction(settings.record(node, "stop", isPassed ? COMPLETED : STOPPED));
+        if (!isPassed) {
           trail.stopAt(place);
           return STOPPED;
         }
@@ -117,16 +147,18 @@ async function visit(node: StepNode, arrival: Arrival, around: FlowSettings): Pr
   const { job, trail, started } = around;
   const { step, place } = arrival;
   const known = trail.at(place);
-  const mayRepeat = "allowStartIfComplete" in step.options && step.options.allowStartIfComplete;
-  const repeats = known?.status === "COMPLETED" && mayRepeat && !started.has(step.name);
-  if (known && known.status !== "REOPENED" && known.status !== "CHANGED" && !repeats) return known;
+  const repeat = known?.status === "COMPLETED" ? await repeatOf(node, arrival, around) : undefined;
+  if (known && known.status !== "REOPENED" && known.status !== "CHANGED" && !repeat) {
+    if (around.makers.size > 0) await replay(stepsIn(node), around);
+    return known;
+  }
 
   // On SQLite a loop of steps may never wait for the event loop, which timeouts, heartbeats and signals need.
   if (started.has(step.name)) await nextTurn();
   if (started.size > 0 && (await job.ownership.isStopRequested())) job.stop();
   if (around.signal.aborted) return resultOf(around.signal.reason, {});
   if (job.stopping.aborted) return STOPPED;
-  if (repeats) await trail.startOver(arrival);
+  await repeat?.();
   started.add(step.name);
 
   const tellsSkips = around.tellsSkips || namesSkips([...node.branches.keys()]);
@@ -140,12 +172,14 @@ async function visit(node: StepNode, arrival: Arrival, around: FlowSettings): Pr
     let result = await (step.type === "decider" ? runDecider(step, settings) : runSplit(node, settings));
     if (step.type === "split" && isSettled(result)) result = await checkKeys(arrival, result, around);
     // A split that completed is walked again on a restart, for those of its steps that may start again.
-    if ((step.type === "decider" || result.status === "FAILED") && isSettled(result)) {
-      await job.ownership.transaction(trail.settle(arrival, result));
+    if (step.type === "decider" || result.status === "FAILED") {
+      const settle = isSettled(result) ? trail.settle(arrival, result) : undefined;
+      const record = around.record(node, step.type, result);
+      await job.ownership.transaction((tx) => (settle?.(tx), record(tx)));
     }
     return result;
   }
-  const steps = (): Step[] => [step, ...node.inner.flatMap(allSteps)];
+  const steps = (): Step[] => stepsIn(node);
   const locks = new LockScope(job.ownership, { step: step.name, locks: step.options.locks, steps }, around.locks);
   return runStep(job, {
     locks,
@@ -168,9 +202,38 @@ async function visit(node: StepNode, arrival: Arrival, around: FlowSettings): Pr
   });
 }
 
+/** What makes a completed step run again, if it asks to, or if it is or holds one whose files are no longer as it left them. */
+async function repeatOf(
+  node: StepNode,
+  arrival: Arrival,
+  { job, trail, started }: FlowSettings,
+): Promise<(() => Promise<void>) | undefined> {
+  const { step } = node;
+  if (started.has(step.name)) return undefined;
+  if ("allowStartIfComplete" in step.options && step.options.allowStartIfComplete)
+    return async () => trail.startOver(arrival, await startingOver(job, stepsIn(node)));
+  if (!trail.isLast(arrival)) return undefined;
+  for (const each of stepsIn(node)) {
+    const prepare = await ifOutdated(job, each);
+    if (prepare) return () => (each === step ? trail.startOver(arrival, prepare) : trail.reenter(arrival));
+  }
+  return undefined;
+}
+
+async function replay(steps: readonly Step[], { job, makers, replayed }: FlowSettings): Promise<void> {
+  for (const step of steps) {
+    if (step.type === "tasklet" && makers.has(step.name)) await adoptProducts(job, step, replayed);
+    replayed.push(step);
+  }
+}
+
+function stepsIn({ step, inner }: StepNode): Step[] {
+  return [step, ...inner.flatMap(allSteps)];
+}
+
 async function work(run: StepRun, { step, inner }: StepNode, settings: FlowSettings): Promise<Result> {
   if (step.type === "chunk") return runChunks(run, step);
-  if (step.type === "tasklet") return runTasklet(run, step);
+  if (step.type === "tasklet") return runTasklet(run, step, settings.makers);
   if (step.type === "job") return runNestedJob(run, step, settings);
   if (step.type === "partitioned") {
     // Most jobs have none, and need not load this.
@@ -252,7 +315,7 @@ function mayGoOn({ branches }: StepNode, { code }: Outcome): boolean {
 async function runNestedJob({ scope }: StepRun, step: JobStep, settings: FlowSettings): Promise<Result> {
   const { job, tellsSkips, locks, prefix } = settings;
   const hold: OuterStep["hold"] = (changes) => job.pending.hold(prefix, changes);
-  const outer = { key: scope.step.key, signal: scope.signal, locks, outermost: job.outermost, hold };
+  const outer = { key: scope.step.key, step, signal: scope.signal, locks, outermost: job.outermost, hold };
   const { params = inherited(step, scope.params) } = step.options;
   const given = typeof params === "function" ? await untilAborted(params(scope), scope.signal) : params;
   const completed = ({ exitStatus }: JobExecution): Result => ({ ...COMPLETED, code: exitStatus.code });
@@ -261,8 +324,14 @@ async function runNestedJob({ scope }: StepRun, step: JobStep, settings: FlowSet
   try {
     return completed(await job.runNested(nested, given, outer));
   } catch (error) {
-    // The process died between the end of the nested job and that of this step.
-    if (error instanceof JobInstanceAlreadyCompleteError) return completed(error.execution);
+    if (error instanceof JobInstanceAlreadyCompleteError) {
+      const { execution, mayHaveNewInput } = error;
+      // The process died between the end of the nested job and that of this step.
+      if (execution.parameters[PARENT] === outer.key) return completed(execution);
+      if (mayHaveNewInput) throw error;
+      scope.log.warn(`Job "${step.job.name}" has done this work in execution ${execution.id}, and is not run again.`);
+      return completed(execution);
+    }
     if (error instanceof JobStoppedError) return STOPPED;
     if (!(error instanceof JobFailedError)) throw error;
     return { ...resultOf(error, { step: step.name }), code: error.execution.exitStatus.code };

@@ -72,11 +72,20 @@ export class FlowTrail {
     this.#pending.hold(place, [{ cause: "stop", write: this.#writeOf(new Map([[place, STOPPED]])) }]);
   }
 
-  /** Makes a step, and all inside it, run from the beginning. */
-  startOver({ place, inside }: Arrival): Promise<void> {
-    return this.#ownership.transaction(
-      this.#apply(new Map([place, ...this.#within(inside)].map((each) => [each, null]))),
-    );
+  /** Whether no loop has come back to the step since this arrival, and run it to an outcome. */
+  isLast({ place }: Arrival): boolean {
+    return !this.at(place.replace(/\d+$/, (count) => String(Number(count) + 1)));
+  }
+
+  /** Makes a step, and all inside it, run from the beginning. What `alongside` writes commits with that. */
+  startOver({ place, inside }: Arrival, alongside: Write): Promise<void> {
+    const write = this.#apply(new Map([place, ...this.#within(inside)].map((each) => [each, null])));
+    return this.#ownership.transaction((tx) => (write(tx), alongside(tx)));
+  }
+
+  /** Makes a flow be walked again, past the outcomes inside it. */
+  reenter({ place }: Arrival): Promise<void> {
+    return this.#ownership.transaction(this.#apply(new Map([[place, null]])));
   }
 
   /**

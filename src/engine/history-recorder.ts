@@ -1,5 +1,4 @@
 import type { JobListener, StepProgress } from "../definition/listeners.ts";
-import { settled } from "../runtime/awaitable.ts";
 import { NO_TIME, roundTimes, totalSkips } from "../domain/step-execution.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import { storeSamples, type Sample, type SampledStep, type StepSamples } from "../repository/history/step-history.ts";
@@ -18,6 +17,7 @@ export function recordHistory({ store, executionId }: Ownership): JobListener {
   const ordinals = new Map<string, number>();
   /** Samples are stored one step at a time, so they take one connection at most. */
   const unstored = new Map<SampledStep, () => StepSamples>();
+  const retries = new Set<SampledStep>();
   let isStoring = false;
 
   const save = async (step: SampledStep, samples: () => StepSamples): Promise<void> => {
@@ -26,7 +26,13 @@ export function recordHistory({ store, executionId }: Ownership): JobListener {
     isStoring = true;
     for (const [next, latest] of unstored) {
       unstored.delete(next);
-      await settled(storeSamples(store, executionId, next, latest()));
+      await storeSamples(store, executionId, next, latest()).catch(() => {
+        // A step that has gone quiet brings no other sample, and would be shown where it stood before this one.
+        if (!running.has(next.name) || retries.has(next)) return;
+        const retry = (): void => void (retries.delete(next), save(next, latest));
+        retries.add(next);
+        setTimeout(retry, STORE_EVERY_MS).unref();
+      });
     }
     isStoring = false;
   };

@@ -1,13 +1,21 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { heldLaunch } from "../definition/job-module.ts";
-import { declaredSecrets, type Job } from "../definition/job.ts";
+import { declaredSecrets, type Job, type LaunchArguments } from "../definition/job.ts";
+import { loggedMessage } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
-import { JobOperationError } from "../domain/launch-errors.ts";
+import {
+  EarlierInstanceError,
+  JobInstanceAlreadyCompleteError,
+  JobOperationError,
+  JobStoppedError,
+} from "../domain/launch-errors.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/history/executions.ts";
+import { loadOuters } from "../repository/history/nesting.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch.ts";
 import { settled } from "../runtime/awaitable.ts";
+import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
 import { environmentOf, launch, type Environment, type EnvironmentOptions, type RunningJob } from "./launch.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
@@ -29,6 +37,9 @@ export interface LaunchOptions {
   readonly condition?: LaunchCondition | undefined;
 }
 
+/** The `event` of the log entry which says that a job that was started has not done its work. */
+export const LAUNCH_FAILED = "launch.failed";
+
 /** Runs jobs against a repository. */
 export class JobLauncher {
   readonly #environment: Environment;
@@ -43,12 +54,14 @@ export class JobLauncher {
    * Runs the instance that the parameters identify, or resumes it, and resolves to the completed execution.
    * A run that fails or stops, and a launch that is refused, throw an error that carries the `execution`.
    */
-  async run<Input>(job: Job<Input>, params?: NoInfer<Input>, options?: LaunchOptions): Promise<JobExecution> {
+  run<Input>(job: Job<Input>, ...rest: LaunchArguments<Input, LaunchOptions>): Promise<JobExecution>;
+  async run(job: Job, params?: unknown, options?: LaunchOptions): Promise<JobExecution> {
     return (await this.start(job, params, options)).completion;
   }
 
   /** Like {@link run}, but resolves as soon as the execution has started. */
-  start<Input>(job: Job<Input>, params?: NoInfer<Input>, options: LaunchOptions = {}): Promise<RunningJob> {
+  start<Input>(job: Job<Input>, ...rest: LaunchArguments<Input, LaunchOptions>): Promise<RunningJob>;
+  start(job: Job, params?: unknown, options: LaunchOptions = {}): Promise<RunningJob> {
     // Whatever its schema takes, parameters are given by name.
     const given = (params ?? {}) as JobParameters;
     return this.#launch(job, options, () => launchParameters(this.#environment.store, job, given, options));
@@ -61,6 +74,10 @@ export class JobLauncher {
       const { instance } = await loadExecution(store, executionId);
       const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
       if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
+      const outer = (await loadOuters(store, [executionId])).get(executionId);
+      if (outer?.status === "ABANDONED") {
+        throw refuse(`is part of job "${outer.job}", whose execution ${outer.latestId} has been abandoned.`);
+      }
       const stored = (await loadParameters(store, [executionId])).get(executionId) ?? [];
       const lost = stored.find(({ type }) => type === "redacted");
       if (lost) {
@@ -76,7 +93,7 @@ export class JobLauncher {
       const current = stored.map((each) =>
         each.type === "secret" ? { ...each, text: variables[each.name] ?? each.text } : each,
       );
-      return { params: fromStoredParameters(current), givenKey };
+      return { params: fromStoredParameters(current), givenKey, resumes: instance.key };
     });
   }
 
@@ -89,8 +106,12 @@ export class JobLauncher {
     checkJob(job);
     const abort = new Abort().follow(signal, () => new Cancellation("The job was cancelled."));
     const stop = new Abort().follow(signal, () => abort.signal.reason);
-    let signals = 0;
-    const onSignal = (name: string): void => (signals++ === 0 ? stop : abort).abort(new Cancellation(`Got ${name}.`));
+    const signals: string[] = [];
+    const onSignal = (name: string): void =>
+      (signals.push(name) === 1 ? stop : abort).abort(new Cancellation(`Got ${name}.`));
+    // However a poll is ended, the next one goes on with its file.
+    const isPollEnded = (): boolean => condition?.type === "arrival" && (signals.length > 0 || !!signal?.aborted);
+    const controls = { stop, abort, isTerminated: () => signals[0] === "SIGTERM" || isPollEnded() };
     const stopListening = this.#handlesSignals ? onProcessSignal(onSignal) : undefined;
     const release = (): void => {
       stopListening?.();
@@ -98,12 +119,25 @@ export class JobLauncher {
       abort.release();
     };
     try {
-      const request = { ...(await parameters()), condition, acceptLateStatement };
-      const running = await launch(this.#environment, job, request, { stop, abort });
-      const completion = running.completion.finally(release);
-      // The outcome is stored, so a caller who does not wait for it must not be crashed by it.
-      void settled(completion);
-      return { ...running, completion };
+      const { deferred, ...terms } = await parameters();
+      const request = { ...terms, condition, acceptLateStatement };
+      const running = await launch(this.#environment, job, request, controls).catch((error: unknown) => {
+        // Another process has just finished the earlier instance.
+        const isLate = deferred && error instanceof JobInstanceAlreadyCompleteError;
+        throw isLate ? new EarlierInstanceError(error.execution, deferred) : error;
+      });
+      const completion = running.completion.finally(release).then((execution) => {
+        if (deferred) throw new EarlierInstanceError(execution, deferred);
+        return execution;
+      });
+      const log = createLog(this.#environment.log, { job: job.name, executionId: running.executionId });
+      // A caller who does not wait for the outcome must neither be crashed by a failure nor miss it.
+      void settled(
+        completion.catch((error: unknown) => {
+          if (!(error instanceof JobStoppedError)) log.error(loggedMessage(error), { event: LAUNCH_FAILED });
+        }),
+      );
+      return { ...running, completion, deferred };
     } catch (error) {
       release();
       throw error;

@@ -1,4 +1,5 @@
 import type { FlowGraph } from "../definition/flow-graph.ts";
+import type { JobStep } from "../definition/flow.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
 import { isLateStatement } from "../domain/failure.ts";
@@ -10,6 +11,7 @@ import { LateStatementError } from "../errors/errors.ts";
 import type { TargetRequest } from "../repository/checkpoints/target-checkpoint.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { failEnded } from "../repository/launches/control.ts";
+import { markForRecovery } from "../repository/launches/crashes.ts";
 import type { Ownership } from "../repository/launches/ownership.ts";
 import { settled, untilAborted } from "../runtime/awaitable.ts";
 import { exitDelays } from "../runtime/exit-delay.ts";
@@ -19,6 +21,7 @@ import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { runFlow } from "./flow-runner.ts";
 import type { PendingChange, PendingChanges } from "./flow-trail.ts";
 import { combineListeners } from "./hooks.ts";
+import type { TaskletTimes } from "./inputs/tasklet-times.ts";
 import type { LockScope } from "./lock-scope.ts";
 import { endingOf, failedAfter, resultOf, type Result } from "./result.ts";
 
@@ -32,7 +35,11 @@ export interface StepHost {
   /** Set where this is the run of one partition, which has an ownership of its own. */
   readonly part?: { readonly step: string; readonly partition: PlannedPartition };
   /** The job that was launched, which this one may be nested in. Unknown in a partition's own thread or process. */
-  readonly outermost?: { readonly instanceId: number; readonly fail: (error: unknown) => void };
+  readonly outermost?: {
+    readonly instanceId: number;
+    readonly fail: (error: unknown) => void;
+    readonly tasklets: TaskletTimes;
+  };
   /** The launcher's listeners, then the job's. */
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
@@ -45,6 +52,7 @@ export interface StepHost {
 export interface OuterStep {
   /** The key of the step's visit, to which the nested job's instance belongs. */
   readonly key: string;
+  readonly step: JobStep;
   readonly signal: AbortSignal;
   readonly locks: LockScope;
   readonly outermost: StepHost["outermost"];
@@ -57,6 +65,8 @@ export interface JobRun extends StepHost {
   readonly locks: LockScope;
   readonly pending: PendingChanges;
   readonly outer: OuterStep | undefined;
+  /** Whether a server is to resume the job if it stops now. */
+  isToResume(): boolean;
   runNested(job: Job, params: JobParameters, outer: OuterStep): Promise<JobExecution>;
 }
 
@@ -94,7 +104,11 @@ export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promi
     reach("before job ends");
     // A stop from outside, as at a deployment, is restarted without thought. That must not pass a stop() of the flow's.
     const released = run.pending.release("", result.status === "STOPPED" && !windDown.signal.aborted);
-    await ownership.end(endingOf(result), (tx) => (run.outer ? [] : released).forEach(({ write }) => write(tx)));
+    const isToResume = run.isToResume();
+    await ownership.end(endingOf(result), (tx) => {
+      if (!run.outer) for (const { write } of released) write(tx);
+      if (result.status === "STOPPED" && isToResume) tx.defer(markForRecovery(ownership.store, ownership));
+    });
     run.outer?.hold(released);
     reach("job ended");
   } finally {

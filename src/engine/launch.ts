@@ -1,35 +1,32 @@
+import { outside } from "../database/ambient.ts";
 import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
-import { stepOf } from "../definition/partitioned.ts";
-import { checkLocks, databasesOf, type Locks, type Step } from "../definition/step.ts";
-import { decodeContext, WorkingContext } from "../domain/execution-context.ts";
+import { checkLocks, type Locks } from "../definition/step.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
-import { JobInstanceAlreadyCompleteError, JobRestartError } from "../domain/launch-errors.ts";
-import { asPlanned, type PlannedPartition } from "../domain/partition.ts";
-import { JobDefinitionError, messageOf } from "../errors/errors.ts";
-import { ELSEWHERE, lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
+import { JobDefinitionError } from "../errors/errors.ts";
 import type { MismatchRemedy } from "../repository/checkpoints/target-checkpoint.ts";
-import { findExecution, findPurged, loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository/launches/crashes.ts";
-import { startExecution, type Refusal } from "../repository/launches/launch.ts";
+import { isUnattended, startExecution } from "../repository/launches/launch.ts";
 import { describeOwner } from "../repository/launches/lease.ts";
 import { Ownership } from "../repository/launches/ownership.ts";
-import { listPartitions } from "../repository/partitions/partitions.ts";
 import { createLog, redactEntry, type Log, type LogEntry } from "../secrets/log.ts";
-import { decode } from "../values/codec.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { Abort, Cancellation } from "./abort.ts";
-import { kindOf } from "./chunk/chunk-loop.ts";
-import { databaseScope } from "./database-scope.ts";
 import { PendingChanges } from "./flow-trail.ts";
 import { recordHistory } from "./history-recorder.ts";
+import { TaskletTimes } from "./inputs/tasklet-times.ts";
 import { runJob, type JobRun, type OuterStep } from "./job-run.ts";
 import { nestedParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { LockScope } from "./lock-scope.ts";
+import { LogRecorder } from "./log-recorder.ts";
 import { noteVersion } from "./remote-services.ts";
+import { checkTick, recurrenceOf, type OuterLaunch } from "./work/recurrence.ts";
+import { errorFor, unreadInput } from "./work/refusal.ts";
+import { followRenewal } from "./work/renewed-credentials.ts";
+import { identify, type Identity } from "./work/same-work.ts";
 
 /** What a launcher or a worker is told about all the jobs that it runs. */
 export interface EnvironmentOptions {
@@ -47,12 +44,15 @@ const MIN_LEASE_MS = 100;
 
 export function environmentOf(repository: JobRepository, options: EnvironmentOptions): Environment {
   const { lease = "30s", listeners = [], log = printEntry, onMismatch } = options;
+  const store = storeOf(repository);
+  // An entry may come from a thread, which does not know the secrets.
+  const logSafely = (entry: LogEntry): void => log(redactEntry(entry));
   return {
-    store: storeOf(repository),
+    store,
     leaseDuration: leaseMilliseconds(lease),
     listeners,
-    // An entry may come from a thread, which does not know the secrets.
-    log: (entry) => log(redactEntry(entry)),
+    log: logSafely,
+    executionLogs: new LogRecorder(store, logSafely),
     onMismatch,
   };
 }
@@ -74,6 +74,8 @@ export interface Environment {
   readonly onMismatch: MismatchRemedy | undefined;
   readonly listeners: readonly JobListener[];
   readonly log: (entry: LogEntry) => void;
+  /** Leads to `log` too, and keeps an execution's entries in the repository. */
+  readonly executionLogs: LogRecorder;
 }
 
 /** The two ways of ending a job from outside. */
@@ -82,12 +84,16 @@ export interface Controls {
   readonly stop: Abort;
   /** At once. */
   readonly abort: Abort;
+  /** Whether the process has been told to end, as at a deployment. */
+  readonly isTerminated?: () => boolean;
 }
 
 /** A job that has been started, and runs in this process. */
 export interface RunningJob {
   readonly executionId: number;
   readonly instanceId: number;
+  /** Set if the launch has gone to an unfinished instance with earlier defaults: its own, which have not run. */
+  readonly deferred?: string | undefined;
   /** Settles as `JobLauncher.run` does. */
   readonly completion: Promise<JobExecution>;
   /** Lets the chunk in hand commit, and then ends the job as STOPPED. */
@@ -114,18 +120,42 @@ export function planLaunch(job: Job, params: JobParameters): LaunchPlan {
 export async function launch(
   environment: Environment,
   job: Job,
-  { params, ...request }: LaunchParameters,
+  { params: asked, resumes, defaults, ...request }: LaunchParameters,
   controls: Controls,
-  outer?: OuterStep,
+  outer?: OuterStep & { readonly launch: OuterLaunch },
 ): Promise<RunningJob> {
   const { store } = environment;
   const log = createLog(environment.log, { job: job.name });
-  const { graph, locks, parameters } = planLaunch(job, params);
+  const plan = planLaunch(job, asked);
+  if (!resumes && !outer) await checkTick(job, plan.parameters);
+  const recurrence = await recurrenceOf(job, plan.parameters, outer?.launch);
+  if (recurrence === "once" && !outer) await followRenewal(store, job, plan.parameters, environment.onMismatch);
+  const work = { job, parameters: plan.parameters, givenKey: request.givenKey, recurrence };
+  const file = { job, params: asked, graph: plan.graph, log, resumes, defaults, condition: request.condition };
+  const { identity, ...fileTerms } = job.inbox
+    ? await (
+        await import("./work/file-identity.ts")
+      ).identifyByFile(store, job.inbox, { ...file, outermostId: outer?.outermost?.instanceId })
+    : {};
+  const { key, adopted }: Identity = resumes
+    ? { key: resumes }
+    : (identity ?? (await identify(store, { ...work, outer: outer?.launch })));
+  const params = { ...asked, ...adopted };
+  const { graph, locks, parameters } = adopted ? planLaunch(job, params) : plan;
+  const refused = { job, key, graph, params, log };
+  const own = instanceKey(plan.parameters);
+  const unread = request.condition?.type === "tick" && key !== own && (await unreadInput(store, refused));
+  if (unread) {
+    // As a failed run of its own, the tick stays on the account and holds up no other.
+    controls.abort.abort(unread);
+    return launch(environment, job, { ...request, params: asked, resumes: own }, controls);
+  }
   noteVersion(job, allSteps(graph));
-  const key = instanceKey(parameters);
   const started = await startExecution(store, {
     ...request,
+    ...fileTerms,
     jobName: job.name,
+    key,
     parameters,
     flow: drawFlow(graph),
     restartable: job.restartable !== false,
@@ -137,7 +167,7 @@ export async function launch(
     onWait: (lease) =>
       log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
   });
-  if (!(started instanceof Ownership)) throw await errorFor(store, started, { job, key, graph, params, log });
+  if (!(started instanceof Ownership)) throw await errorFor(store, started, refused, outer?.launch);
 
   const { executionId, instanceId } = started;
   const fail = (error: unknown): void => controls.abort.abort(error);
@@ -151,18 +181,23 @@ export async function launch(
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, outer?.locks),
     pending: new PendingChanges(),
     outer,
-    outermost: outer?.outermost ?? { instanceId, fail },
+    outermost: outer?.outermost ?? { instanceId, fail, tasklets: new TaskletTimes() },
     listeners: [recordHistory(started), ...environment.listeners, ...(job.listeners ?? [])],
-    log: environment.log,
+    log: environment.executionLogs.of(executionId),
     stopping: controls.stop.signal,
     stop,
+    isToResume: () => isUnattended(request) && controls.isTerminated?.() === true,
     async runNested(nested, given, around) {
       const inner = { stop: new Abort(controls.stop.signal), abort: new Abort(around.signal) };
       try {
         const own = inheritSecrets({ module: job.module, ...nested }, given);
-        const parameters = await nestedParameters(store, own.job, own.given, around.key);
+        const terms = await nestedParameters(store, own.job, own.given, around.key);
         const { acceptLateStatement } = request;
-        const running = await launch(environment, own.job, { ...parameters, acceptLateStatement }, inner, around);
+        const step = {
+          ...around,
+          launch: { instanceId, parameters, recurrence, job, graph, step: around.step, key: around.key },
+        };
+        const running = await launch(environment, own.job, { ...terms, acceptLateStatement }, inner, step);
         return await running.completion;
       } finally {
         inner.stop.release();
@@ -170,26 +205,16 @@ export async function launch(
       }
     },
   };
-  return { executionId, instanceId, completion: runToSettlement(run, graph, controls.abort), stop, fail };
-}
-
-async function errorFor(
-  store: Store,
-  { reason, executionId }: Refusal,
-  { job, key, graph, params, log }: { job: Job; key: string; graph: FlowGraph; params: JobParameters; log: Log },
-): Promise<Error> {
-  const stored = await findExecution(store, executionId);
-  const last = stored ?? (await findPurged(store, job.name, key)) ?? (await loadExecution(store, executionId));
-  if (reason !== "ALREADY_COMPLETE") return new JobRestartError(last, reason);
-  if (stored)
-    return new JobInstanceAlreadyCompleteError(last, await changedInputs(store, graph, last, { params, log }));
-  const hasInput = allSteps(graph).some((step) => step.type === "chunk" && step.reader.changedInput !== undefined);
-  return new JobInstanceAlreadyCompleteError(last, [], hasInput);
+  const completion = runToSettlement(run, graph, controls.abort).finally(() =>
+    environment.executionLogs.finish(executionId),
+  );
+  return { executionId, instanceId, completion, stop, fail };
 }
 
 async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
   const { executionId } = run.ownership;
-  const running = runJob(run, graph, abort);
+  // A job that a tasklet launches is no part of that tasklet's transaction.
+  const running = outside(() => runJob(run, graph, abort));
   let error: unknown;
   await running.catch((thrown: unknown) => (error = thrown));
   await Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));
@@ -211,55 +236,4 @@ function checkStoredSteps(job: Job, graph: FlowGraph, stored: readonly string[])
     `This instance has committed work in step "${missing}", which job "${job.name}" no longer has. ` +
       "Put the step back under that name, or run the job anew with a different identifying parameter.",
   );
-}
-
-/**
- * The inputs that differ from what a completed instance read. Tomorrow's file under today's name looks like a command
- * that was merely run twice, and must not be passed over as one.
- */
-async function changedInputs(
-  store: Store,
-  graph: FlowGraph,
-  completed: JobExecution,
-  { params, log }: { readonly params: JobParameters; readonly log: Log },
-): Promise<string[]> {
-  const { id: executionId, instance } = completed;
-  const changed = new Set<string>();
-  for (const { step, name, partition } of await withPartitions(store, instance.id, allSteps(graph))) {
-    if (step.type !== "chunk" || !step.reader.changedInput) continue;
-    const checkpoint = await lastCheckpoint(store, store.database, instance.id, name);
-    if (checkpoint?.phase !== "completed" || checkpoint.kind.replace(ELSEWHERE, "") !== kindOf(step)) continue;
-    const { key, epoch } = checkpoint;
-    try {
-      const input = await step.reader.changedInput(decode(checkpoint.position), {
-        params,
-        context: new WorkingContext(decodeContext(checkpoint.context)),
-        jobContext: new WorkingContext(completed.context),
-        signal: new AbortController().signal,
-        log,
-        step: { job: instance.jobName, name, instanceId: instance.id, executionId, key, epoch, partition },
-        ...databaseScope({ store, executionId }, await store.business.open(databasesOf(step).usual)),
-      });
-      if (input !== undefined) changed.add(input);
-    } catch (error) {
-      changed.add(`The input of step "${name}", which could not be checked (${messageOf(error)}),`);
-    }
-  }
-  return [...changed];
-}
-
-interface Checkpointed {
-  readonly step: Step;
-  readonly name: string;
-  readonly partition?: PlannedPartition;
-}
-
-/** Each step under the name of its checkpoint, with a partitioned one replaced by its partitions. */
-async function withPartitions(store: Store, instanceId: number, steps: readonly Step[]): Promise<Checkpointed[]> {
-  const partitions = await listPartitions(store, instanceId);
-  return steps.flatMap((step): Checkpointed[] => {
-    if (step.type !== "partitioned") return [{ step, name: step.name }];
-    const own = partitions.filter((each) => each.step === step.name);
-    return own.map((each) => ({ step: stepOf(step, each), name: each.stepName, partition: asPlanned(each) }));
-  });
 }

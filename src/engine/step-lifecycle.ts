@@ -1,3 +1,4 @@
+import { within } from "../database/ambient.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
 import type { StepDatabases, StepOptions } from "../definition/step.ts";
@@ -42,21 +43,27 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const target = await business.target(plan.databases.target);
   const request = { ...plan, instance, target, onMismatch, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);
+  const ended = new AbortController();
   let run: StepRun | undefined;
   try {
     run = new StepRun(job, await claimStep(ownership, request), usual, hooks, abort.signal);
     reach("step claimed", name);
     abort.after(options.timeout, `Step "${name}"`);
-    const worked = await work(run, plan, target?.database);
+    const claimed = run;
+    const code = { kind: "step", ended: ended.signal, fail: run.fail } as const;
+    const worked = await within(code, () => work(claimed, plan, target?.database));
     if (worked.status !== "COMPLETED") await run.dispose();
-    const { result, contexts } = await conclude(run, plan, worked, abort.signal);
+    const { result, contexts } = await within(code, () => conclude(claimed, plan, worked, abort.signal));
     reach("before step ends", name);
-    await run.claim.end(endingOf(result), plan.alongside(result, run), contexts);
+    const storeInputs = await run.inputs.atEnd(run.claim.checkpoint);
+    const alongside = plan.alongside(result, run);
+    await run.claim.end(endingOf(result), (tx, changes) => (storeInputs?.(tx), alongside(tx, changes)), contexts);
     reach("step ended", name);
     return { ...result, failures: [] };
   } finally {
     await run?.dispose();
     abort.release();
+    ended.abort();
     // The step can commit nothing more, even if it has timed out and its code still runs.
     await plan.locks.release();
   }

@@ -1,20 +1,26 @@
 import type { Database } from "../database/database.ts";
 import type { StepProgress } from "../definition/listeners.ts";
 import type { StepAddress } from "../definition/step-address.ts";
-import type { FailureSite } from "../domain/failure.ts";
+import { loggedMessage, type FailureSite } from "../domain/failure.ts";
+import { inputsScope } from "../domain/inputs.ts";
 import { Retries, type RetryPolicy } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
+import { stagedOutputsScope } from "../domain/staged-outputs.ts";
 import { NO_COUNTS, type Phase, type PhaseTimes, type StepCounts } from "../domain/step-execution.ts";
 import { messageOf } from "../errors/errors.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { stoppingScope } from "../item/rate-limit.ts";
+import { adoptionScope } from "../item/resume-checks.ts";
 import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
 import { messageScope } from "../repository/messages.ts";
+import { RepositoryOutputs } from "../repository/staged-outputs.ts";
 import { settled, type Awaitable } from "../runtime/awaitable.ts";
-import { createLog } from "../secrets/log.ts";
+import { createLog, type LogFields } from "../secrets/log.ts";
+import { storesScope } from "../stores/store-of.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";
 import type { Hooks } from "./hooks.ts";
+import { StepInputs } from "./inputs/step-inputs.ts";
 import type { StepHost } from "./job-run.ts";
 import { StepContexts } from "./step-contexts.ts";
 import { StepTarget } from "./step-target.ts";
@@ -28,6 +34,9 @@ export class StepRun {
   readonly hooks: Hooks;
   readonly target: StepTarget;
   readonly contexts: StepContexts;
+  readonly inputs: StepInputs;
+  /** What each entry of its log carries. */
+  readonly logFields: LogFields;
   scope: StepScope;
   /** It has every key that a call in a transaction adds, because V8 copies an object quickly only if it gains none. */
   callScope: StepScope & { readonly tx: undefined };
@@ -51,20 +60,22 @@ export class StepRun {
     this.hooks = hooks;
     this.target = new StepTarget(this, claim);
     this.contexts = new StepContexts(claim);
+    this.inputs = new StepInputs(job, claim, () => this.scope.log);
     this.#abort = new Abort(signal);
     this.#windDown = new Abort(this.#abort.signal, job.stopping);
     this.windingDown = this.#windDown.signal;
+    this.logFields = {
+      job: job.job.name,
+      executionId,
+      step: claim.name,
+      ...(partition && { partition: partition.name }),
+    };
     this.scope = {
       params: job.params,
       context: this.contexts.context,
       jobContext: this.contexts.jobContext,
       signal: this.#abort.signal,
-      log: createLog(job.log, {
-        job: job.job.name,
-        executionId,
-        step: claim.name,
-        ...(partition && { partition: partition.name }),
-      }),
+      log: createLog(job.log, this.logFields),
       step: {
         job: job.job.name,
         name: claim.name,
@@ -79,7 +90,11 @@ export class StepRun {
         }),
       },
       ...databaseScope(job.ownership, usual, claim.database),
+      ...adoptionScope(job.onMismatch === "adopt"),
       ...messageScope(claim.messages),
+      ...inputsScope(this.inputs),
+      ...stagedOutputsScope(new RepositoryOutputs(job.ownership, key)),
+      ...storesScope(job.job.stores),
       ...stoppingScope(this.windingDown),
     };
     this.callScope = callScopeOf(this.scope);
@@ -131,15 +146,19 @@ export class StepRun {
       patience: waitsOutDatabase ? this.job.ownership.store.database.patience : undefined,
       signal: setting.windingDown,
       onRetry: async (event) => {
-        this.scope.log.warn(`Attempt ${event.attempt} failed, and is made again: ${messageOf(event.error)}`, { phase });
+        this.scope.log.warn(
+          `Attempt ${event.attempt} failed, and is made again: ${loggedMessage(event.error, this.site())}`,
+          { phase },
+        );
         await this.hooks.onRetry?.({ ...event, phase }, setting.scope);
       },
     });
   }
 
   /** For a step whose work others commit: takes `totals` as its counts, and tells its listeners. The first call comes before any work. */
-  async report(totals: StepCounts, fraction: number): Promise<void> {
+  async report(totals: StepCounts, time: PhaseTimes, fraction: number): Promise<void> {
     this.#carried ??= totals;
+    this.clock.adopt(time);
     const hasAdvanced = totals.commits > this.claim.counts.commits;
     await this.claim.adopt(totals);
     this.fraction = fraction;
@@ -188,6 +207,7 @@ class PhaseClock {
   readonly time: Record<Phase, number> = { read: 0, process: 0, write: 0 };
   #phase: Phase | undefined;
   #since = 0;
+  #earlier: PhaseTimes | undefined;
 
   enter(phase: Phase): void {
     const now = performance.now();
@@ -196,8 +216,9 @@ class PhaseClock {
     this.#since = now;
   }
 
-  /** For a step whose work others do. */
-  adopt(time: PhaseTimes): void {
-    Object.assign(this.time, time);
+  /** For a step whose work others do, given their time in all executions. What the first call gives is that of earlier ones. */
+  adopt(total: PhaseTimes): void {
+    const earlier = (this.#earlier ??= total);
+    for (const phase of ["read", "process", "write"] as const) this.time[phase] = total[phase] - earlier[phase];
   }
 }

@@ -1,8 +1,9 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { dialectOf } from "../database/dialect.ts";
+import type { Isolation } from "../database/driver.ts";
 import { guarded, type GuardOptions } from "../database/guarded-transaction.ts";
 import { describeFailure, toFailure } from "../domain/failure.ts";
-import type { Skip } from "../domain/reject.ts";
+import type { StoredSkip } from "../domain/reject.ts";
 import { databaseErrorKind, isTransient, type Retries } from "../domain/retry.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../domain/step-execution.ts";
@@ -16,7 +17,9 @@ import { reach } from "../runtime/protocol-points.ts";
 import { cannotRepeat } from "../values/snapshot.ts";
 import { Fault } from "./faults.ts";
 import type { StepRun } from "./step-run.ts";
+import { StepWrites } from "./step-writes.ts";
 
+export { readingAfter } from "../database/ambient.ts";
 export { encodePart } from "../repository/checkpoints/checkpoint.ts";
 
 /** One attempt at a commit. It reaches the database with its first statement, and until then holds no connection. */
@@ -60,7 +63,13 @@ export class StepTarget {
   readonly #run: StepRun;
   readonly #open = new Set<StepTransaction>();
   #held: Held | undefined;
+  #writes: StepWrites | undefined;
   #hasWatched = false;
+  /** The strictest level that the job's code has asked for. */
+  #isolation: Isolation | undefined;
+  readonly #onIsolation = (isolation: Isolation): void => {
+    if (this.#isolation !== "serializable") this.#isolation = isolation;
+  };
 
   constructor(run: StepRun, claim: StepClaim) {
     this.claim = claim;
@@ -70,6 +79,15 @@ export class StepTarget {
   /** Whether the database answers without the event loop, and so a processor can query it synchronously. */
   get isEmbedded(): boolean {
     return dialectOf(this.claim.database).isEmbedded;
+  }
+
+  get takesPipelines(): boolean {
+    return dialectOf(this.claim.database).takesPipelines === true;
+  }
+
+  /** What is known of the statements that the step's chunks send. */
+  get writes(): StepWrites {
+    return (this.#writes ??= new StepWrites(this.#run));
   }
 
   /** The skips so far, over the whole instance. */
@@ -96,6 +114,7 @@ export class StepTarget {
     this.#run.scope.signal.throwIfAborted();
     const held = this.#held?.tx;
     const tx = held && this.#open.has(held) ? held : this.claim.begin(after, mayChangeSchema);
+    if (this.#isolation && !this.#open.has(tx)) tx.options = { ...tx.options, isolation: this.#isolation };
     this.#open.add(tx);
     return tx;
   }
@@ -112,7 +131,7 @@ export class StepTarget {
     const watch = options?.watch === true && !this.#hasWatched;
     this.#hasWatched ||= watch;
     const onStray = (error: Error): void => reportLateStatement(run, error);
-    return guarded(tx, { watch, callbacks: options?.callbacks, onStray }, (handle) =>
+    return guarded(tx, { watch, callbacks: options?.callbacks, onStray, onIsolation: this.#onIsolation }, (handle) =>
       work({ ...run.callScope, tx: handle }),
     );
   }
@@ -128,7 +147,7 @@ export class StepTarget {
     return this.claim.skipsBefore(tx, count, this.skips);
   }
 
-  reject(tx: StepTransaction, skip: Skip): void {
+  reject(tx: StepTransaction, skip: StoredSkip): void {
     this.claim.storeReject(tx, skip);
   }
 
@@ -136,6 +155,8 @@ export class StepTarget {
   async commit(tx: StepTransaction, advance: Advance, fraction?: number): Promise<void> {
     const run = this.#run;
     const { name } = this.claim;
+    const filling = this.#writes?.beforeCommit(tx);
+    if (filling) advance = { ...advance, filled: await filling };
     run.scope.signal.throwIfAborted();
     if (this.isAtomic) {
       const counts = addCounts(this.#held?.counts ?? NO_COUNTS, advance.counts);
@@ -143,7 +164,12 @@ export class StepTarget {
       if (!advance.seals) return this.#hold({ tx, counts, writerState, isInTransaction: this.holdsWork(tx) });
       advance = { ...advance, writerState, counts: { ...counts, commits: Math.min(counts.commits, 1) } };
     }
+    if (run.job.part) advance = { ...advance, fraction };
     reach(advance.seals ? "before seal" : "before commit", name);
+    const verifying = run.inputs.watched.verify();
+    if (verifying) await verifying;
+    const inputsStored =
+      run.inputs.isDue(advance.seals) && (await run.inputs.storeWith(tx, this.claim.database, advance.seals));
     try {
       await this.claim.commit(tx, advance);
     } catch (error) {
@@ -154,6 +180,8 @@ export class StepTarget {
     }
     this.#open.delete(tx);
     this.#held = undefined;
+    if (inputsStored) inputsStored();
+    run.inputs.watched.chunkCommitted();
     reach(advance.seals ? "after seal" : "after commit", name);
     run.fraction = fraction;
     if (this.claim.stopRequested) run.job.stop();
@@ -224,6 +252,7 @@ export class StepTarget {
       throw new Fault(error);
     }
     this.claim.countRollbacks(counts.rollbacks - this.claim.counts.rollbacks);
+    for (const tx of this.#open) tx.options = { ...tx.options, tag: this.claim.tag };
     run.renewScope();
     const gained = this.claim.checkpoint.seq - checkpoint.seq;
     if (gained === 0 || (gained === 1 && inDoubt)) return gained === 1;
@@ -273,7 +302,8 @@ function reportLateStatement(run: StepRun, error: Error): void {
   const record = (store: Store): Promise<void> =>
     recordLateStatement(store, { instanceId, stepExecutionId: claim.stepExecutionId }, failure);
   // The job may have ended and its repository been closed. If it has not, a server may admit no further connection.
-  const recording = openRepository(...job.ownership.store.source())
+  const recording = Promise.resolve()
+    .then(() => openRepository(...job.ownership.store.source()))
     .then((reopened) => closeAfter(storeOf(reopened), record))
     .catch(() => record(job.ownership.store));
   // The statement's error is thrown into code that nothing awaits, where it would end the process at once.

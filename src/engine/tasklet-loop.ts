@@ -3,19 +3,35 @@ import { verdictOf, type Tasklet, type Verdict } from "../definition/tasklet.ts"
 import { settled } from "../runtime/awaitable.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { NO_COUNTS } from "../domain/step-execution.ts";
+import { noteRemovals, takeDeclared } from "./inputs/declared-files.ts";
 import { COMPLETED, STOPPED, type Result } from "./result.ts";
 import type { StepRun } from "./step-run.ts";
 import type { StepTransaction } from "./step-target.ts";
 
 const ONE_COMMIT = { ...NO_COUNTS, commits: 1 };
 
-/** Calls a tasklet until it is done. Its last call commits with the seal, so it is never called again after that. */
-export async function runTasklet(run: StepRun, tasklet: Tasklet): Promise<Result> {
+/**
+ * Calls a tasklet until it is done. Its last call commits with the seal, so it is never called again after that.
+ * `makers` are the job's steps that say what they make.
+ */
+export async function runTasklet(
+  run: StepRun,
+  tasklet: Tasklet,
+  makers?: ReadonlyMap<string, Tasklet>,
+): Promise<Result> {
   const { target, contexts } = run;
+  const { reads, makes } = tasklet.options;
   const call = heedingSignal(tasklet, run.windingDown);
+  if (tasklet.checks) run.inputs.role = "checked";
+  const noteEnd = run.job.outermost?.tasklets.begin(run.claim.name);
+  if (noteEnd) run.closing(async () => noteEnd());
+  let finishFiles: (() => Promise<void>) | undefined;
   const attempt = async (tx: StepTransaction): Promise<void> => {
     contexts.protect(tx);
+    if (reads !== undefined || makes !== undefined) finishFiles ??= await takeDeclared(run, tasklet);
     const verdict = await target.call(tx, call, { watch: true });
+    if (finishFiles && !verdict?.repeat) await finishFiles();
+    if (makers?.size && !verdict?.repeat) await noteRemovals(run, makers);
     const outcome = { seals: !verdict?.repeat, exitCode: verdict?.exitCode };
     await target.commit(tx, { ...outcome, ...contexts.toStore(), counts: ONE_COMMIT });
   };

@@ -15,7 +15,11 @@ export class BatchError extends Error {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
     this.name = new.target.name;
     this.code = code;
-    this.origin = options.origin;
+    const { origin } = options;
+    // Node prints an error that nobody catches with all its fields.
+    this.origin = origin?.sensitive
+      ? { ...origin, raw: origin.sensitive.masked, sensitive: { ...origin.sensitive, values: [] } }
+      : origin;
   }
 }
 
@@ -168,12 +172,68 @@ export interface Origin {
   readonly line?: number;
   /** What identifies the record, in a source where its place can change between runs. Idempotency keys go by it. */
   readonly id?: string | undefined;
+  /**
+   * Overrides `id` for idempotency keys: a row's key, or what a reader of several sources makes of theirs so that no two
+   * are alike. Null says that the record is known only by its place.
+   */
+  readonly key?: string | null | undefined;
+  /** Set if the step's partitions draw from one source, so that the record keeps its key in whichever of them it comes. */
+  readonly shared?: boolean | undefined;
   /** The record as it stood in the source, without its final line end. */
   readonly raw?: string;
   /** What must stand above `raw` for it to be read again, such as a CSV header. */
   readonly header?: string;
   /** The source's text encoding, where that is not UTF-8. */
   readonly encoding?: string;
+  /** What the source's other records showed of how this one is to be read. */
+  readonly spelling?: SourceSpelling;
+  /** Set if the reader has a sensitive field. */
+  readonly sensitive?: SensitiveParts;
+}
+
+/** What it takes to show a record without its sensitive values. */
+export interface SensitiveParts {
+  /** The record's text with stars in their place. */
+  readonly masked: string;
+  /** The names of the sensitive fields. */
+  readonly fields: readonly string[];
+  /** Their values, as read and as parsed. */
+  readonly values: readonly string[];
+}
+
+/** How a source spells its records, as far as the reader found that out by itself. */
+export interface SourceSpelling {
+  /** Set if the source has no text, and the record is its items as lines of JSON. */
+  readonly json?: true;
+  /** Set if the record is bytes, and its text is those in hexadecimal, with all that frames them. */
+  readonly hex?: true;
+  /** What a message had beside its text. `base64` is its body, where the record's text is not exactly that. */
+  readonly message?: {
+    readonly id?: string | undefined;
+    readonly headers: Readonly<Record<string, unknown>>;
+    readonly routingKey?: string | undefined;
+    readonly base64?: string | undefined;
+  };
+  readonly separator?: string;
+  /** How many values a row has, where rows end in a separator. */
+  readonly width?: number;
+  /** Set if a space follows each separator. */
+  readonly spaced?: true;
+  /** Set if the last column is empty in some rows, so that an empty value too many may come from an unquoted separator. */
+  readonly endsEmpty?: true;
+  /** Set if the rows have the columns that follow the header's last title. */
+  readonly untitled?: true;
+  /** Set if the source gives reason to think that the point in `1.234` groups thousands. */
+  readonly doubtsPoint?: true;
+  /** By the number of the column, counted from 1. */
+  readonly columns?: Readonly<Record<number, ColumnSpelling>>;
+}
+
+/** How one column spells its numbers or dates. */
+export interface ColumnSpelling {
+  readonly decimalMark?: "." | "," | undefined;
+  readonly dateOrder?: "DMY" | "MDY" | undefined;
+  readonly doubtsPoint?: boolean | undefined;
 }
 
 /** For example `orders.csv:12`. */

@@ -5,12 +5,14 @@ import { cannotRepeat, Snapshot, type Change } from "../values/snapshot.ts";
 import {
   closeAll,
   leavesItemsAlone,
+  outputsOf,
   toWriter,
   writeShare,
   type ItemWriter,
   type OpenWriter,
   type WriteFunction,
 } from "./item-writer.ts";
+import { forwarding } from "./scope-use.ts";
 
 type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
 
@@ -54,6 +56,7 @@ function fanOut<Item>(
   return {
     kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
     databases: writers.flatMap(({ writer }) => writer.databases ?? []),
+    outputs: writers.flatMap(({ writer }) => outputsOf(writer)),
 
     async open(states, scope) {
       const parts: Part<Item>[] = [];
@@ -67,6 +70,22 @@ function fanOut<Item>(
         throw error;
       }
       return openFanOut(parts, divide);
+    },
+
+    async takesNull(scope) {
+      // The function that divides the items is the job's own, and expects strings.
+      if (divide) return undefined;
+      const tests = await Promise.all(writers.map(async ({ writer }) => writer.takesNull?.(scope)));
+      return (key) => {
+        const answers = tests.map((test) => test?.(key));
+        return answers.every(Boolean) && (answers.includes(true) || "for empty text");
+      };
+    },
+
+    async checkResume(states, scope) {
+      for (const { name, writer } of writers) {
+        if (states.get(name) !== undefined) await writer.checkResume?.(states.get(name), scope);
+      }
     },
 
     async publish(states, scope) {
@@ -102,15 +121,22 @@ function openFanOut<Item>(parts: readonly Part<Item>[], divide: Divide<Item> | u
     }
     for (const change of hidden) change.redo();
   }
+  const writeAtOnce = (items: readonly Item[], scope: WriteScope): void => void Array.from(writes(items, scope));
   const writeInTurn = async (items: readonly Item[], scope: WriteScope): Promise<void> => {
     for (const writing of writes(items, scope)) await writing;
   };
   return {
     pipelined,
     callsJobCode: divide !== undefined || parts.some(({ open }) => open.callsJobCode),
-    write: pipelined ? (items, scope) => Array.from(writes(items, scope)) : writeInTurn,
+    write: forwarding(
+      parts.map(({ open }) => open.write),
+      pipelined ? writeAtOnce : writeInTurn,
+    ),
     ...(parts.some(({ open }) => open.flush !== undefined) && {
-      flush: (scope) => collect((open) => open.flush?.(scope)),
+      flush: (scope) => collect((open) => (open.flush ? open.flush(scope) : open.state?.())),
+    }),
+    ...(parts.some(({ open }) => open.state !== undefined) && {
+      state: () => new Map(parts.map(({ name, open }) => [name, open.state?.()])),
     }),
     finish: (scope) => collect((open) => open.finish?.(scope)),
     close: () => closeAll(parts.map(({ open }) => open)),

@@ -5,7 +5,9 @@ import { describeOrigin, InputChangedError, JobDefinitionError, type Origin } fr
 import { closeOnError, isPromiseLike } from "../runtime/awaitable.ts";
 import { decode, encode } from "../values/codec.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
+import { canonicalKey, followTrend, keyInTrend, type KeyTrend } from "./group-keys.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup, withKeys, type GroupKeys } from "./group-rules.ts";
+import { identityOf } from "./idempotency-key.ts";
 import { BatchBuilder, bytesOf, Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
 const SOURCE_BATCH_SIZE = 256;
@@ -22,6 +24,7 @@ export interface GroupPosition {
   readonly keys?: GroupKeys | undefined;
   /** Names an unreadable record that the next group may have lost. */
   readonly lost?: string | undefined;
+  readonly trend?: KeyTrend | undefined;
 }
 
 /** The items of a group, of which there is at least one. */
@@ -53,6 +56,7 @@ export function groupReader<Item>(
 ): ItemReader<Run<Item>> {
   const grouped: ItemReader<Run<Item>, GroupPosition> = {
     kind: `groups of ${reader.kind ?? "items"}`,
+    inputs: reader.inputs,
     async open(position, scope) {
       return closeOnError(await reader.open(position && decode(position.source), scope), async (source) => {
         if (position) await passOver(source, position);
@@ -104,6 +108,7 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   #group: Group<Item> | undefined;
   /** Set from an unreadable record until the group after it has ended. */
   #lost: string | undefined;
+  #trend: KeyTrend | undefined;
   /** What the current call of `read` will return, and where each of its records came from. */
   #ready = new BatchBuilder<Run<Item>>(0);
   #origins: (() => Origin | undefined)[] = [];
@@ -117,6 +122,7 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
     this.#source = source;
     this.#grouping = grouping;
     this.#lost = position?.lost;
+    this.#trend = position?.trend;
     this.#startBatch();
     this.#position = this.#positionAt(0, position?.keys);
   }
@@ -173,7 +179,7 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
         if (this.#ready.isFull) return ++this.#next;
         continue;
       }
-      const key = this.#grouping.keyOf(record);
+      const key = canonicalKey(this.#grouping.keyOf(record));
       const group = this.#group;
       if (group && (key === group.key || isDeepStrictEqual(key, group.key))) {
         group.items.push(record);
@@ -200,9 +206,12 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   #endGroup(): void {
     if (!this.#group) return;
     const { key, items, spans, bytes } = this.#group;
+    // Groups of records that have only places go by their own places, so that a key can be mended in a file.
+    this.#trend ??= identityOf(spans[0]?.origin?.(spans[0].start)) === undefined ? "none" : undefined;
+    const trend = (this.#trend = followTrend(this.#trend, key));
     if (this.#lost === undefined) {
       this.#ready.add(items, bytes);
-      this.#origins.push(lazyOrigin(spans));
+      this.#origins.push(lazyOrigin(spans, trend));
     } else {
       const [rejected, origin] = rejectGroup(items, originsOf(spans), this.#lost);
       this.#ready.add(rejected);
@@ -217,7 +226,11 @@ class OpenGroups<Item> implements OpenReader<Run<Item>, GroupPosition> {
   }
 
   #positionAt(taken: number, keys: GroupKeys | undefined): GroupPosition {
-    const rest = { ...(keys && { keys }), ...(this.#lost !== undefined && { lost: this.#lost }) };
+    const rest = {
+      ...(keys && { keys }),
+      ...(this.#lost !== undefined && { lost: this.#lost }),
+      ...(this.#trend && { trend: this.#trend }),
+    };
     const exact = taken > 0 ? this.#source.positionWithin?.(taken) : undefined;
     if (exact !== undefined) {
       return { source: encode(exact), taken: 0, hash: createHash("sha256").digest("base64"), ...rest };
@@ -235,8 +248,13 @@ function originIn(origins: readonly (() => Origin | undefined)[]): Batch<unknown
   return (index) => origins[index]?.();
 }
 
-function lazyOrigin(spans: readonly Span[]): () => Origin | undefined {
-  return () => groupOrigin(originsOf(spans));
+/** With a `trend` it is a group's, which cannot go by its first record's key: that record may leave it. */
+function lazyOrigin(spans: readonly Span[], trend?: KeyTrend): () => Origin | undefined {
+  return () => {
+    const origin = groupOrigin(originsOf(spans));
+    if (!origin || !trend || (trend === "none" && identityOf(origin) === undefined)) return origin;
+    return { ...origin, key: keyInTrend(trend), shared: false };
+  };
 }
 
 function originsOf(spans: readonly Span[]): (Origin | undefined)[] {

@@ -3,6 +3,7 @@ import { getHeapStatistics } from "node:v8";
 import { crc32 } from "node:zlib";
 import { itemToJson, jsonOf } from "../domain/reject.ts";
 import { BatchError, DataError, describeOrigin, messageOf, type Origin } from "../errors/errors.ts";
+import { joinSensitive } from "../secrets/record-content.ts";
 import { MAX_BATCH_BYTES, Unreadable, type Batch } from "./item-reader.ts";
 
 // What groupBy and matchReader have in common: a group is held in memory whole, and is handed over whole or not at all.
@@ -35,7 +36,9 @@ function memoryExcess(bytes: number): string | undefined {
 /** Where a group starts, with the text of all its records. */
 export function groupOrigin(origins: readonly (Origin | undefined)[]): Origin | undefined {
   const [first] = origins;
-  return first?.raw === undefined ? first : { ...first, raw: origins.map((origin) => origin?.raw).join("\n") };
+  return first?.raw === undefined
+    ? first
+    : { ...first, raw: origins.map((origin) => origin?.raw).join("\n"), ...joinSensitive(origins) };
 }
 
 /** An unreadable record from a merge. Its key is unknown, so it does not stand next to the records of its group. */
@@ -67,7 +70,8 @@ export function rejectGroup(
   lost: string,
 ): [Unreadable, () => Origin] {
   const raw = items.map((item, at) => origins[at]?.raw ?? itemToJson(item)).join("\n");
-  const origin = { source: "a group", ...origins[0], raw };
+  const spelling = origins[0]?.raw === undefined && { spelling: { json: true as const } };
+  const origin = { source: "a group", ...origins[0], raw, ...spelling, ...joinSensitive(origins) };
   return [new Unreadable(new IncompleteGroupError(lost, origin)), () => origin];
 }
 

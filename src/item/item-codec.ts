@@ -1,46 +1,19 @@
-import Big from "big.js";
 import { parse, stringify } from "devalue";
+import { STORED_REDUCERS, STORED_REVIVERS } from "../values/codec.ts";
+import { packBig, unpackBig } from "./big-js.ts";
 import { Several } from "./item-processor.ts";
 
-const BIG_SETTINGS = ["DP", "RM", "NE", "PE", "strict"] as const;
-
-/** Each number of big.js divides and rounds by the settings of its own constructor. */
-function settingsOf(constructor: object): string {
-  return JSON.stringify(BIG_SETTINGS.map((name): unknown => Reflect.get(constructor, name)));
-}
-
-const bigConstructors = new Map<string, Big.BigConstructor>();
-
-function bigWith(settings: string): Big.BigConstructor {
-  if (settings === settingsOf(Big)) return Big;
-  let constructor = bigConstructors.get(settings);
-  if (!constructor) {
-    const values = JSON.parse(settings) as unknown[];
-    constructor = Object.assign(Big(), Object.fromEntries(BIG_SETTINGS.map((name, at) => [name, values[at]])));
-    bigConstructors.set(settings, constructor);
-  }
-  return constructor;
-}
-
-/** By its looks, since the application may have a copy of big.js of its own. */
-function isBig(value: unknown): value is Big {
-  if (typeof value !== "object" || value === null || typeof value.constructor !== "function") return false;
-  return "DP" in value.constructor && "c" in value && Array.isArray(value.c);
-}
-
 const REDUCERS: Record<string, (value: unknown) => unknown> = {
+  ...STORED_REDUCERS,
   Buffer: (value) => Buffer.isBuffer(value) && [value.toString("base64")],
-  Big: (value) =>
-    isBig(value) && [
-      `${value.s < 0 ? "-" : ""}${value.c.join("")}e${value.e - value.c.length + 1}`,
-      settingsOf(value.constructor),
-    ],
+  Big: packBig,
   Several: (value) => value instanceof Several && value.items,
 };
 
 const REVIVERS = {
+  ...STORED_REVIVERS,
   Buffer: ([bytes]: [string]) => Buffer.from(bytes, "base64"),
-  Big: ([digits, settings]: [string, string]) => new (bigWith(settings))(digits),
+  Big: unpackBig,
   Several: (items: unknown[]) => new Several(items),
 };
 

@@ -9,10 +9,16 @@ import { partOf, placeOf, withPlaces } from "./idempotency-key.ts";
 export type Processed = string | number | bigint | boolean | symbol | (object & { readonly then?: never });
 
 /** Turns one item into another, or into null to filter it. */
-export type ItemProcessor<In, Out> = (item: In, scope: StepScope) => Out | null | PromiseLike<Out | null>;
+export type ItemProcessor<In, Out, Scope = StepScope> = (
+  item: In,
+  scope: Scope,
+) => Out | null | PromiseLike<Out | null>;
 
 /** Turns a chunk's items into as many results, in the same order, with null for each item to filter. */
-export type ChunkProcessor<In, Out> = (items: readonly In[], scope: StepScope) => Awaitable<readonly (Out | null)[]>;
+export type ChunkProcessor<In, Out, Scope = StepScope> = (
+  items: readonly In[],
+  scope: Scope,
+) => Awaitable<readonly (Out | null)[]>;
 
 /** The items that one record has become. They are written together or skipped together, and count as one. */
 export class Several {
@@ -49,8 +55,13 @@ type AnyProcessor = ItemProcessor<unknown, unknown>;
 
 /** `first`, then `second` on what it did not filter. */
 export function chain(first: AnyProcessor, second: AnyProcessor): AnyProcessor {
-  return (item, scope) =>
-    after(first(item, scope), (result) => (defined(result) === null ? null : second(result, scope)));
+  const next: AnyProcessor = (result, scope) => (defined(result) === null ? null : second(result, scope));
+  const later = (promise: PromiseLike<unknown>, scope: StepScope): unknown => promise.then((each) => next(each, scope));
+  // Not `after`, which would need a closure for each item.
+  return (item, scope) => {
+    const result = first(item, scope);
+    return isPromiseLike(result) ? later(result, scope) : next(result, scope);
+  };
 }
 
 /** A processor that turns one item into several. */

@@ -1,7 +1,9 @@
 import type { StepScope, WriteScope } from "../domain/scope.ts";
+import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Origin } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { MAX_BATCH_BYTES, memorySize } from "../values/memory-size.ts";
+import type { ItemSource } from "./item-source.ts";
 
 /**
  * A source of items that can be opened again where it left off.
@@ -11,8 +13,16 @@ import { MAX_BATCH_BYTES, memorySize } from "../values/memory-size.ts";
 export interface ItemReader<Item, Position = unknown> {
   /** What the positions mean, such as `"csv"`. A restart is refused if this is no longer what it was. */
   readonly kind?: string;
+  /** Tells it from other readers of its kind. A sequence refuses to resume if that of one which it has begun has changed. */
+  readonly source?: string;
+  /** The paths, globs and named databases that it reads. A remote worker must have the same as the manager. */
+  readonly inputs?: readonly (string | DatabaseRef)[] | undefined;
+  /** Called as the step starts, by a sequence that may open it only after the step has written something. */
+  prepare?(scope: StepScope): Awaitable<void>;
   /** Opens the source just after `position`, or at its start if there is none. */
   open(position: Position | undefined, scope: StepScope): Awaitable<OpenReader<Item, Position>>;
+  /** Says what store the items come from, so that a writer can give their values the same meaning in its own. */
+  describe?(scope: StepScope): Awaitable<ItemSource | undefined>;
   /**
    * Asked when a completed instance is launched again, with the position at the end of its input.
    * Returns the name of the input if it is there and differs from what was read.

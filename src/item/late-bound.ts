@@ -3,11 +3,13 @@ import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "./item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "./item-writer.ts";
+import { formOf, withForm } from "./raw-records.ts";
 
 /** What readers and writers have in common, and the one call that each has of its own. */
-interface Delegate extends Pick<ItemWriter<unknown>, "databases"> {
+interface Delegate extends Pick<ItemWriter<unknown>, "databases" | "takesNull">, Pick<ItemReader<unknown>, "describe"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
+  checkResume?(state: unknown, scope: StepScope): Awaitable<void>;
   publish?(state: unknown, scope: StepScope): Awaitable<void>;
 }
 
@@ -31,7 +33,7 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
     made.set(scope.step, normal);
     return normal;
   };
-  return {
+  const late: Delegate = {
     async open(state, scope) {
       const bound = await delegate(scope);
       for (const database of bound.databases ?? []) {
@@ -43,7 +45,11 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
       }
       return bound.open(state, scope);
     },
+    describe: async (scope) => (await delegate(scope)).describe?.(scope),
+    takesNull: async (scope) => (await delegate(scope)).takesNull?.(scope),
     changedInput: async (position, scope) => (await delegate(scope)).changedInput?.(position, scope),
+    checkResume: async (state, scope) => (await delegate(scope)).checkResume?.(state, scope),
     publish: async (state, scope) => (await delegate(scope)).publish?.(state, scope),
   };
+  return withForm(late, async (scope) => formOf(await delegate(scope), scope));
 }

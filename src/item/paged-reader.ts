@@ -3,7 +3,8 @@ import { itemToJson } from "../domain/reject.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import { encode } from "../values/codec.ts";
+import { holdsTolerated, tolerateValue } from "../secrets/references.ts";
+import { decode, encode } from "../values/codec.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import { BatchBuilder, Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 
@@ -47,6 +48,7 @@ export function pagedReader<Item, Cursor = string>(
   checkKeys(options, ["source", "id"], "pagedReader");
   const reader: ItemReader<Item, PagePosition<Cursor>> = {
     kind: "pages",
+    ...(options.source !== undefined && { source: options.source }),
     open: (position = { cursor: undefined, taken: 0, hash: "", before: 0 }, scope) =>
       openPages((cursor) => fetchPage(cursor, scope), options, position),
   };
@@ -63,6 +65,8 @@ function openPages<Item, Cursor>(
   /** Brent's cycle detection: an earlier cursor, replaced at each power of two, which a cycle of any length comes back to. */
   let earlierCursor: string | undefined;
   let fetches = 0;
+  // A step that an earlier release began can only go on with the kind of cursor that it has stored.
+  const storesCursorsAsTheyAre = holdsTolerated(position.cursor, encode(position.cursor));
 
   async function read(limit: number): Promise<Batch<Item> | null> {
     const { cursor, taken, before } = position;
@@ -85,7 +89,7 @@ function openPages<Item, Cursor>(
   async function fetchChecked(cursor: Cursor | undefined): Promise<FetchedPage<Item, Cursor>> {
     // It is encoded first, because fetchPage may change a cursor that is an object.
     const asked = encode(cursor);
-    const page = await fetchPage(structuredClone(cursor));
+    const page = await fetchPage(decode(asked) as Cursor | undefined);
     // A page without `next` would end the step after its first page, and nothing would show that the rest is missing.
     if (!Array.isArray(page?.items) || !("next" in page)) {
       throw new JobDefinitionError("fetchPage must return { items, next }, with next: null for the last page.");
@@ -97,6 +101,7 @@ function openPages<Item, Cursor>(
         `${source} leads to a page that has been read, and would never end. Return next: null for the last page.`,
       );
     }
+    if (next !== undefined && storesCursorsAsTheyAre) tolerateValue(page.next, next);
     if (Number.isInteger(Math.log2(++fetches))) earlierCursor = asked;
 
     const { taken, hash } = position;

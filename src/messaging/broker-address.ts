@@ -10,6 +10,17 @@ export class BrokerError extends BatchError {
   }
 }
 
+/** The connection broke or went silent, so a new one may do better. */
+export class ConnectionLostError extends BrokerError {
+  override readonly name = "BrokerError";
+}
+
+/** After this long without a word from the broker, a connection counts as lost. */
+export const SILENCE_SECONDS = 30;
+
+/** About six seconds in all. */
+export const RECONNECTING = { attempts: 7, backoff: "100ms" } as const;
+
 export interface ConnectionMonitor {
   /** Runs `work`, unless the connection has failed. Its failure is told as "Cannot `what`". */
   readonly attempt: <T>(what: string, work: () => T | Promise<T>) => Promise<T>;
@@ -45,7 +56,7 @@ export class BrokerAddress {
   }
 
   /** For one connection. Its first error tells the cause: all that a library says after that is that it is closed. */
-  monitor(): ConnectionMonitor {
+  monitor(isLost: (error: unknown) => boolean): ConnectionMonitor {
     let first: unknown;
     return {
       fail: (error) => void (first ??= error),
@@ -54,7 +65,9 @@ export class BrokerAddress {
           if (first) throw first;
           return await work();
         } catch (error) {
-          throw this.failure(what, first ?? error);
+          if (error instanceof BatchError) throw error;
+          const failure = this.failure(what, first ?? error);
+          throw isLost(first ?? error) ? new ConnectionLostError(failure.message) : failure;
         }
       },
     };

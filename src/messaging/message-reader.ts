@@ -1,15 +1,19 @@
 import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import type { Message } from "../domain/message.ts";
+import { itemToJson } from "../domain/reject.ts";
+import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { JobDefinitionError, messageOf, ParseError } from "../errors/errors.ts";
+import { JobDefinitionError, messageOf, ParseError, type Origin } from "../errors/errors.ts";
 import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
 import { Inbox, messageStoreOf } from "../repository/messages.ts";
-import type { Log } from "../secrets/log.ts";
+import { settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
-import { parseJson } from "../values/exact-json.ts";
+import { parseJsonRecord, type JsonRecordOptions } from "../values/exact-json.ts";
+import { checkChoice } from "../values/option-checks.ts";
+import { ConnectionLostError, RECONNECTING } from "./broker-address.ts";
 
-export interface MessageReaderOptions<Item> {
+export interface MessageReaderOptions<Item> extends Pick<JsonRecordOptions, "duplicateKeys"> {
   /** When the step ends. Default `"empty"`. */
   readonly until?: "empty" | "stopped";
   /** How long the queue must stay empty for the step to end. Default `"0s"`. */
@@ -26,7 +30,16 @@ export interface MessageReaderOptions<Item> {
   readonly source?: string;
 }
 
-export const READER_OPTIONS = ["until", "emptyFor", "parse", "id", "atLeastOnce", "keepIdsFor", "source"];
+export const READER_OPTIONS = [
+  "until",
+  "emptyFor",
+  "parse",
+  "duplicateKeys",
+  "id",
+  "atLeastOnce",
+  "keepIdsFor",
+  "source",
+];
 
 /** A queue from which messages come at least once. */
 export interface MessageSource<Delivery extends Message> {
@@ -68,14 +81,14 @@ export function messageReader<Item, Delivery extends Message>(
   if (until !== "empty" && until !== "stopped") {
     throw new JobDefinitionError(`until must be "empty" or "stopped", not ${JSON.stringify(until)}.`);
   }
+  checkChoice(options.duplicateKeys, "duplicateKeys", ["first", "last"]);
   const idleTimeout = until === "stopped" ? Infinity : milliseconds(emptyFor, "emptyFor");
   const keepFor = milliseconds(keepIdsFor, "keepIdsFor");
   const reader: ItemReader<Item, MessagePosition> = {
     kind: source.kind,
     async open(position = { source: options.source ?? source.location }, scope) {
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
-      const subscription = await source.subscribe(scope);
-      return openMessages({ subscription, inbox, decode: decoderOf(options), position, idleTimeout, log: scope.log });
+      return openMessages({ source, inbox, decode: decoderOf(options), position, idleTimeout, scope });
     },
   };
   return reader;
@@ -84,33 +97,33 @@ export function messageReader<Item, Delivery extends Message>(
 interface Decoded<Item> {
   readonly id: string | undefined;
   readonly record: Item | Unreadable;
-  readonly body: Buffer;
+  readonly message: Message;
 }
 
 function decoderOf<Item>(options: MessageReaderOptions<Item>): (message: Message) => Decoded<Item> {
   const decoder = new TextDecoder();
+  const json = { duplicateKeys: options.duplicateKeys };
   const asJson = ({ body }: Message): Item => {
     if (body.length === 0) throw new Error("It has no body. To read other fields, give the reader a parse function.");
     if (!isUtf8(body)) throw new Error("It is not UTF-8. To read other formats, give the reader a parse function.");
     // Only the caller knows what the queue holds, so its type argument is trusted.
-    return parseJson(decoder.decode(body)) as Item;
+    return parseJsonRecord(decoder.decode(body), json) as Item;
   };
   const { parse = asJson, id: identify, atLeastOnce } = options;
   return (message) => {
-    const { body } = message;
     // Bytes that were no UTF-8 have all become the same character, so such an id may be another message's too.
     const id = message.id?.includes("\uFFFD") ? undefined : message.id || undefined;
     try {
       const record = parse(message);
       const given = identify ? identify(record, message) : id;
       if (!isExact(given ?? "")) throw new Error("Its id must be a string, a bigint or an exact number.");
-      if (String(given ?? "") !== "") return { id: String(given), record, body };
+      if (String(given ?? "") !== "") return { id: String(given), record, message };
       if (!atLeastOnce) throw new Error(NO_ID);
-      return { id: undefined, record, body };
+      return { id: undefined, record, message };
     } catch (cause) {
       const error = new ParseError(`Message ${id ?? "without an id"}: ${messageOf(cause)}`, { cause });
       // The prefix keeps the broker's id from colliding with one that the `id` option gave another message.
-      return { id: id && identify ? `unreadable ${id}` : id, record: new Unreadable(error), body };
+      return { id: id && identify ? `unreadable ${id}` : id, record: new Unreadable(error), message };
     }
   };
 }
@@ -126,19 +139,22 @@ const NO_ID =
   "Have the sender set a message id that is text, or give the reader an id function or atLeastOnce: true.";
 
 interface Dependencies<Item, Delivery extends Message> {
-  readonly subscription: Subscription<Delivery>;
+  readonly source: MessageSource<Delivery>;
   readonly inbox: Inbox;
   readonly decode: (message: Message) => Decoded<Item>;
   readonly position: MessagePosition;
   /** For how many milliseconds an empty queue is waited for. */
   readonly idleTimeout: number;
-  readonly log: Log;
+  readonly scope: StepScope;
 }
 
-function openMessages<Item, Delivery extends Message>(
+async function openMessages<Item, Delivery extends Message>(
   dependencies: Dependencies<Item, Delivery>,
-): OpenReader<Item, MessagePosition> {
-  const { subscription, inbox, decode, position, idleTimeout, log } = dependencies;
+): Promise<OpenReader<Item, MessagePosition>> {
+  const { source, inbox, decode, position, idleTimeout, scope } = dependencies;
+  const { log, signal } = scope;
+  let subscription = await source.subscribe(scope);
+  const isPartition = scope.step.partition !== undefined;
   /** The keys that have been handed over and have not yet committed. */
   const inFlight = new Set<string>();
   /** Resolves when all that was handed over has committed and been acknowledged. */
@@ -152,8 +168,29 @@ function openMessages<Item, Delivery extends Message>(
           "read. Write them to a table or a file first. A reader that wraps this one must hand on each batch's enlist.",
       );
     }
+    for (let losses = 1; ; losses++) {
+      try {
+        return await nextBatch(limit, () => (losses = 1));
+      } catch (error) {
+        if (!(error instanceof ConnectionLostError) || isClosed || losses >= RECONNECTING.attempts) throw error;
+        log.warn(`The reader connects again: ${error.message}`);
+        await reconnect();
+      }
+    }
+  }
+
+  async function reconnect(): Promise<void> {
+    // A delivery can be acknowledged only on the connection that it came by.
+    await caughtUp;
+    await settled(subscription.close());
+    subscription = await retry(() => source.subscribe(scope), { ...RECONNECTING, signal });
+    if (isClosed) await subscription.close();
+  }
+
+  async function nextBatch(limit: number, onAnswer: () => void): Promise<Batch<Item> | null> {
     for (let quietSince = performance.now(); !isClosed;) {
       const deliveries = await subscription.receive(Math.min(limit, MAX_BATCH_SIZE));
+      onAnswer();
       if (deliveries.length > 0) {
         const fresh = await deduplicate(deliveries);
         if (fresh.length > 0) return batchOf(fresh, deliveries);
@@ -174,11 +211,11 @@ function openMessages<Item, Delivery extends Message>(
   ): Promise<(Decoded<Item> & { key: string | undefined })[]> {
     // Memory is asked before the table. The other way round, a commit between the two would hide an id from both.
     const unseen = deliveries.flatMap((delivery) => {
-      const { id, record, body } = decode(delivery);
+      const { id, record, message } = decode(delivery);
       const key = id === undefined ? undefined : inbox.keyOf(id);
       if (key !== undefined && inFlight.has(key)) return [];
       if (key !== undefined) inFlight.add(key);
-      return { id, record, body, key };
+      return { id, record, message, key };
     });
     for (const key of await inbox.known(keysOf(unseen))) inFlight.delete(key);
     const fresh = unseen.filter(({ key }) => key === undefined || inFlight.has(key));
@@ -209,12 +246,17 @@ function openMessages<Item, Delivery extends Message>(
     const nameless = randomUUID();
     return {
       records: fresh.map(({ record }) => record),
-      bytes: bodyBytes(fresh),
-      origin: (at) => ({
-        source: position.source,
-        id: fresh[at]?.id ?? nameless + at,
-        raw: fresh[at]?.body.toString(),
-      }),
+      bytes: bodyBytes(fresh.map(({ message }) => message)),
+      origin(at) {
+        const { id = nameless + at, message } = fresh[at] ?? {};
+        return {
+          source: position.source,
+          id,
+          // Partitions may share a queue, or each have one with ids of its own.
+          ...(isPartition && { key: `${position.source}/${id}`, shared: true }),
+          ...(message && asKept(message)),
+        };
+      },
       // A getter, to detect a wrapping reader that drops `enlist`: its messages would be written and never acknowledged.
       get enlist() {
         isEnlisted = true;
@@ -230,7 +272,17 @@ function openMessages<Item, Delivery extends Message>(
   return { read, position: () => position, close };
 }
 
-export function bodyBytes(messages: readonly { readonly body: Buffer }[]): number {
+/** All that it takes to send a message again. No table keeps a NUL, or bytes that are no UTF-8, as text. */
+function asKept({ id, body, headers, routingKey }: Message): Pick<Origin, "raw" | "spelling"> {
+  const isText = isUtf8(body) && !body.includes(0);
+  const text = isText ? body.toString() : body.toString("latin1").replaceAll("\0", "\u2400");
+  // A Redis entry may have all its data in other fields.
+  const isBare = body.length === 0 && Object.keys(headers).length > 0;
+  const base64 = isText && !isBare ? undefined : body.toString("base64");
+  return { raw: isBare ? itemToJson(headers) : text, spelling: { message: { id, headers, routingKey, base64 } } };
+}
+
+function bodyBytes(messages: readonly { readonly body: Buffer }[]): number {
   return messages.reduce((sum, { body }) => sum + body.length, 0);
 }
 

@@ -8,7 +8,7 @@ import { messageStoreOf, Outbox } from "../repository/messages.ts";
 import { closeOnError, settled } from "../runtime/awaitable.ts";
 import { jsonText } from "../values/exact-json.ts";
 import { wellFormed } from "../values/utf8-builder.ts";
-import { isName, MAX_NAME_BYTES } from "./broker-address.ts";
+import { isName, MAX_NAME_BYTES, RECONNECTING } from "./broker-address.ts";
 
 export interface OutboxWriterOptions<Item> {
   /** Makes the message. The default sends the item as JSON. */
@@ -44,9 +44,6 @@ interface OutboxState {
 /** RabbitMQ 4's default. A message that committed and was then refused would hold up all those after it. */
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const MAX_HEADER_BYTES = 32 * 2 ** 10;
-
-/** About six seconds in all. */
-const RECONNECTING = { attempts: 7, backoff: "100ms" } as const;
 
 /**
  * Writes messages to a table in the chunk's transaction, and sends them after its commit. A chunk that rolls back sends
@@ -89,8 +86,9 @@ export function outboxWriter<Item>(
           posted += items.length;
           tx.onRollback(() => (posted = before));
         },
-        flush({ tx }) {
+        async flush({ tx }) {
           tx.onCommit(() => relay.drain());
+          await messageStoreOf(scope).declare(tx, "sends");
           return { outbox: state.outbox, posted };
         },
         close: () => relay.close(),

@@ -1,22 +1,22 @@
 import { isUtf8 } from "node:buffer";
 import type { Message, PostedMessage } from "../domain/message.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { ValidationError } from "../errors/errors.ts";
-import { MAX_BATCH_BYTES, nextCount, type ItemReader } from "../item/item-reader.ts";
+import { BatchError, ValidationError } from "../errors/errors.ts";
+import { MAX_BATCH_BYTES, type ItemReader } from "../item/item-reader.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
-import { closeOnError } from "../runtime/awaitable.ts";
+import { closeOnError, settled } from "../runtime/awaitable.ts";
 import { withPeers } from "../runtime/own-package.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
-import { memorySize } from "../values/memory-size.ts";
-import { BrokerAddress, checkOptions } from "./broker-address.ts";
+import { BrokerAddress, checkOptions, SILENCE_SECONDS } from "./broker-address.ts";
 import { messageReader, READER_OPTIONS, type MessageReaderOptions, type Subscription } from "./message-reader.ts";
 import { outboxWriter, WRITER_OPTIONS, type OutboxWriterOptions } from "./outbox-writer.ts";
+import { JOIN, LEAVE_IF_DONE, MISSED, RENEW, TAKE } from "./redis-scripts.ts";
 
 export interface RedisStreamReaderOptions<Item> extends MessageReaderOptions<Item> {
   readonly stream: string;
   /** The consumer group. If it is not there, it is made at the start of the stream. */
   readonly group: string;
-  /** Takes over entries that another consumer of the group has left unacknowledged for this long. Default `"1m"`. */
+  /** Takes over entries on which another consumer has not renewed its claim for this long. Default `"1m"`. */
   readonly claimAfter?: Duration;
 }
 
@@ -45,19 +45,20 @@ interface Delivery extends Message {
   readonly entryId: string;
 }
 
-/** An entry that has been deleted since it was first delivered has no fields. */
-type Entry = readonly [id: Buffer, fields: readonly Buffer[] | null];
+type Entry = readonly [id: Buffer, fields: readonly Buffer[]];
+type Taken = readonly [missed: Buffer | null, entries: Entry[], last: Buffer | null, deleted: Buffer[]];
+
+interface Page {
+  readonly deliveries: Delivery[];
+  /** Where the search among pending entries goes on, unless it is at its end. */
+  readonly last: string | undefined;
+}
 
 /** Short, because an acknowledgement waits behind a read that is blocked. */
 const BLOCK_MS = 100;
 const CLAIM_INTERVAL_MS = 1000;
+const MIN_RENEWAL_MS = 20;
 const START = "0-0";
-
-/** To delete a consumer drops its pending entries, so the check and the deletion must be one step. */
-const LEAVE_IF_DONE = `
-  if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) > 0 then return 0 end
-  redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2])
-  return 1`;
 
 async function joinGroup(
   redis: RedisConnection,
@@ -69,89 +70,87 @@ async function joinGroup(
   /** How far this consumer's own pending entries have been read again, until that is done. */
   let pendingAfter: string | undefined = START;
   let [claimFrom, claimDue] = [START, 0];
-  /** Redis limits a reply only in entries, so few are asked for until it is known how large they are. */
-  let fitting = 8;
 
   const call = <Reply>(command: string, ...args: (string | number)[]): Promise<Reply> =>
     redis.call<Reply>(`read stream "${stream}"`, command, args);
-  const acknowledge = (ids: readonly string[]): Promise<void> =>
-    redis.call(`acknowledge entries of "${stream}"`, "XACK", [stream, group, ...ids]);
-  const noteDeleted = (ids: readonly unknown[]): void =>
-    log.warn(
-      `Entries of "${stream}" were deleted before they were acknowledged: ${ids.length}, from ${String(ids[0])}.`,
-    );
+  const run = <Reply>(script: string, ...args: (string | number)[]): Promise<Reply> =>
+    call<Reply>("EVAL", script, 1, stream, group, consumer, ...args);
 
-  async function read(limit: number, after: string): Promise<readonly Entry[]> {
-    const request = ["GROUP", group, consumer, "COUNT", limit, "BLOCK", BLOCK_MS, "STREAMS", stream, after];
-    return (await call<[[Buffer, Entry[]]] | null>("XREADGROUP", ...request))?.[0][1] ?? [];
+  async function take(which: "own" | "left" | "new", limit: number, after = START): Promise<Page> {
+    const [missed, entries, last, deleted] = await run<Taken>(TAKE, which, after, limit, MAX_BATCH_BYTES, claimAfter);
+    if (missed) throw missedEntries(stream, group, String(missed));
+    if (deleted.length > 0)
+      log.warn(
+        `Entries of "${stream}" were deleted before they were acknowledged: ${deleted.length}, from ${String(deleted[0])}.`,
+      );
+    return { deliveries: entries.map(([id, fields]) => toDelivery(String(id), fields)), last: last?.toString() };
   }
 
   /** This consumer's own pending entries come first, then those that others have left, and then new ones. */
-  async function nextEntries(limit: number): Promise<readonly Entry[]> {
-    if (pendingAfter !== undefined) {
-      const entries = await read(limit, pendingAfter);
-      pendingAfter = entries.at(-1)?.[0].toString();
-      if (entries.length > 0) return entries;
-    }
-    while (performance.now() >= claimDue) {
-      const request = [stream, group, consumer, claimAfter, claimFrom, "COUNT", limit];
-      const [next, found, deleted = []] = await call<[Buffer, (Entry | null)[], Buffer[]?]>("XAUTOCLAIM", ...request);
-      claimFrom = String(next);
-      if (claimFrom === START) claimDue = performance.now() + CLAIM_INTERVAL_MS;
-      if (deleted.length > 0) noteDeleted(deleted);
-      const entries = found.filter((entry) => entry !== null);
-      if (entries.length > 0) return entries;
-    }
-    return read(limit, ">");
-  }
-
-  async function receiveSome(limit: number): Promise<Delivery[]> {
-    for (;;) {
-      const entries = await nextEntries(limit);
-      const deliveries = entries.flatMap(([id, fields]) => (fields ? toDelivery(String(id), fields) : []));
-      if (deliveries.length === entries.length) return deliveries;
-      const deleted = entries.flatMap(([id, fields]) => (fields ? [] : String(id)));
-      noteDeleted(deleted);
-      await acknowledge(deleted);
+  async function receive(limit: number): Promise<Delivery[]> {
+    while (pendingAfter !== undefined) {
+      const { deliveries, last } = await take("own", limit, pendingAfter);
+      pendingAfter = last;
       if (deliveries.length > 0) return deliveries;
     }
+    while (performance.now() >= claimDue) {
+      const { deliveries, last } = await take("left", limit, claimFrom);
+      claimFrom = last ?? START;
+      if (last === undefined) claimDue = performance.now() + CLAIM_INTERVAL_MS;
+      if (deliveries.length > 0) return deliveries;
+    }
+    const { deliveries } = await take("new", limit);
+    if (deliveries.length > 0) return deliveries;
+    // A script cannot block, so this does the waiting.
+    await call("XREAD", "COUNT", 1, "BLOCK", BLOCK_MS, "STREAMS", stream, "$");
+    return (await take("new", limit)).deliveries;
   }
 
   if (!(await call<number>("EXISTS", stream))) log.warn(`There was no stream "${stream}", so it is made now.`);
-  await call("XGROUP", "CREATE", stream, group, START, "MKSTREAM").catch((error: unknown) => {
-    if (!String(error).includes("BUSYGROUP")) throw error;
-  });
+  const missed = (await run<Buffer[]>(JOIN)).map(String).find((name) => name.startsWith(MISSED));
+  if (missed) throw missedEntries(stream, group, missed);
+  // A claim is then never older than half of `claimAfter`. A connection that fails here fails the next read too.
+  const renewAfter = Math.max(Math.floor(claimAfter / 4), MIN_RENEWAL_MS);
+  const renewal = setInterval(() => void settled(run(RENEW, renewAfter)), renewAfter).unref();
   return {
-    async receive(limit) {
-      let [deliveries, bytes] = [[] as Delivery[], 0];
-      for (;;) {
-        const count = Math.min(limit - deliveries.length, fitting);
-        const more = await receiveSome(count);
-        const size = memorySize(more);
-        if (more.length > 0) fitting = Math.min(nextCount(fitting, size / more.length, MAX_BATCH_BYTES / 4), limit);
-        [deliveries, bytes] = [deliveries.concat(more), bytes + size];
-        if (more.length < count || deliveries.length === limit || bytes >= MAX_BATCH_BYTES) return deliveries;
-      }
-    },
-    acknowledge: (deliveries) => acknowledge(deliveries.map(({ entryId }) => entryId)),
+    receive,
+    acknowledge: (deliveries) =>
+      redis.call(`acknowledge entries of "${stream}"`, "XACK", [
+        stream,
+        group,
+        ...deliveries.map(({ entryId }) => entryId),
+      ]),
     async isDrained() {
-      if (await call<number>("EVAL", LEAVE_IF_DONE, 1, stream, group, consumer)) return true;
-      // A predecessor that was still waiting for entries has been given some under this name.
+      if (await run<number>(LEAVE_IF_DONE)) return true;
+      // A predecessor that was still reading has been given some under this name.
       pendingAfter = START;
       return false;
     },
-    close: async () => redis.close(),
+    async close() {
+      clearInterval(renewal);
+      redis.close();
+    },
   };
 }
 
+function missedEntries(stream: string, group: string, mark: string): BatchError {
+  const count = mark.slice(MISSED.length).replaceAll("-", " ");
+  return new BatchError(
+    "MESSAGES_MISSED",
+    `Group "${group}" has missed ${count} of the entries of stream "${stream}": they were trimmed before it had read and ` +
+      "acknowledged them. Have them sent again if you can, and trim less. To go on without them, give Redis the command " +
+      `XGROUP DELCONSUMER ${JSON.stringify(stream)} ${JSON.stringify(group)} ${mark} and run the job again.`,
+  );
+}
+
 function toDelivery(entryId: string, fields: readonly Buffer[]): Delivery {
-  const headers: [string, string][] = [];
+  const headers: [string, string | Buffer][] = [];
   let [id, body]: [string, Buffer] = [entryId, Buffer.alloc(0)];
   for (let at = 0; at < fields.length; at += 2) {
     const [name, value] = [String(fields[at]), fields[at + 1] as Buffer];
     if (name === BODY_FIELD) body = value;
     else if (name === ID_FIELD) id = value.toString(isUtf8(value) ? "utf8" : "hex") || entryId;
-    else headers.push([name, value.toString()]);
+    else headers.push([name, isUtf8(value) ? value.toString() : value]);
   }
   return { id, body, headers: Object.fromEntries(headers), entryId };
 }
@@ -214,8 +213,6 @@ function toArgs({ ordinal, id, body, headers = {} }: PostedMessage): (string | n
   return [ordinal, fields.length, ...fields];
 }
 
-const COMMAND_TIMEOUT_MS = 60_000;
-
 /** The fields of an entry that hold what RabbitMQ keeps apart from the headers. */
 const ID_FIELD = "messageId";
 const BODY_FIELD = "body";
@@ -228,14 +225,14 @@ interface RedisConnection {
 
 /** A connection that stays lost once it is lost. The library's own reconnection would send commands a second time. */
 async function connectRedis(address: BrokerAddress): Promise<RedisConnection> {
-  const { Redis } = await withPeers("Redis", "ioredis", () => import("ioredis"));
-  const { attempt, fail } = address.monitor();
+  const { Redis, ReplyError } = await withPeers("Redis", "ioredis", () => import("ioredis"));
+  const { attempt, fail } = address.monitor((error) => !(error instanceof ReplyError));
   const redis = new Redis(address.url, {
     protocol: 2,
     lazyConnect: true,
     retryStrategy: null,
     enableOfflineQueue: false,
-    commandTimeout: COMMAND_TIMEOUT_MS,
+    socketTimeout: SILENCE_SECONDS * 1000,
     keepAlive: 10_000,
   }).on("error", fail);
   const close = (): void => {

@@ -6,7 +6,6 @@ import {
   describeFruitless,
   findCandidates,
   FRUITLESS_CRASHES,
-  markForRecovery,
   recordNotResumed,
   stateWithoutOwner,
   type Candidate,
@@ -15,6 +14,7 @@ import { storeOf, type JobRepository, type Store } from "../repository/job-repos
 import { SUPERSEDED } from "../repository/launches/launch.ts";
 import { isProvablyDead, ownerState, readLease, thisProcess } from "../repository/launches/lease.ts";
 import { vacate } from "../repository/launches/control.ts";
+import { INSTANCE_STOPPED } from "../repository/launches/unfinished.ts";
 import { Backoff } from "./backoff.ts";
 import type { JobRunner } from "./job-runner.ts";
 
@@ -61,8 +61,7 @@ export class AutoResume {
     if (state === "ended") return this.#forget(candidate);
     const objection = state === "stopping" ? "It had been asked to stop." : await this.#objectionTo(candidate);
     if (objection) return this.#giveUp(candidate, objection, log);
-    await markForRecovery(this.#store, candidate);
-    return this.#resume(candidate, log);
+    return this.#resume(candidate, state === "terminated" ? "was ended by SIGTERM" : "crashed", log);
   }
 
   /** Why a crashed execution is not to be resumed, if there is a reason. */
@@ -74,8 +73,11 @@ export class AutoResume {
     return crashes > MOST_RESUMES && `The job's process has died ${crashes} times in a row, last ${place}.`;
   }
 
-  /** `ended` is for one that has ended by itself, has been abandoned, or was closed by somebody who did not mean to resume it. */
-  async #stateOf({ executionId, instanceId }: Candidate): Promise<"alive" | "crashed" | "stopping" | "ended"> {
+  /** `ended` is for one that has ended by itself, has been abandoned, or was stopped or given up after its crash. */
+  async #stateOf({
+    executionId,
+    instanceId,
+  }: Candidate): Promise<"alive" | "crashed" | "terminated" | "stopping" | "ended"> {
     const lease = await readLease(this.#store, instanceId);
     if (lease && !isProvablyDead(lease)) {
       // A process that this host can see is alive however long it is silent: it is busy, or has been suspended.
@@ -86,23 +88,24 @@ export class AutoResume {
     return stateWithoutOwner(this.#store, executionId);
   }
 
-  async #resume(candidate: Candidate, log: Log): Promise<boolean> {
+  async #resume(candidate: Candidate, fate: string, log: Log): Promise<boolean> {
     const { executionId } = candidate;
     try {
       const started = await this.#runner.restart(executionId, { condition: { type: "last", executionId } });
-      log.warn(`Execution ${executionId} crashed, and has been resumed as execution ${started.executionId}.`);
+      log.warn(`Execution ${executionId} ${fate}, and has been resumed as execution ${started.executionId}.`);
       await this.#forget(candidate);
       return true;
     } catch (error) {
       const code = codeOf(error);
       if (code === SUPERSEDED || code === "TOO_MANY_RUNNING") return false;
+      if (code === INSTANCE_STOPPED) return this.#forget(candidate);
       const backoff = this.#backoffs.get(executionId) ?? new Backoff();
       this.#backoffs.set(executionId, backoff);
       backoff.fail();
       if (code === "ALREADY_RUNNING") return false;
       const reason = `It could not be launched: ${messageOf(error)}`;
       if (backoff.failures >= MOST_FAILED_LAUNCHES) return this.#giveUp(candidate, reason, log);
-      log.warn(`Execution ${executionId} crashed. ${reason}`);
+      log.warn(`Execution ${executionId} ${fate}. ${reason}`);
       return false;
     }
   }

@@ -1,6 +1,11 @@
 export type { Schedule, Tick } from "../definition/job.ts";
+export type { Owed } from "../domain/owed.ts";
+export type { Arrival, InboxState } from "../domain/arrival.ts";
+export { abandonFiles, listArrivals, listInboxes } from "./inbox/listing.ts";
+export { poll, type PollOptions, type PollReport } from "./inbox/poll.ts";
 export { AutoResume } from "./auto-resume.ts";
 export { createJobRunner, type JobRunner, type JobRunnerOptions, type StartedJob } from "./job-runner.ts";
+export { abandonQueued, abandonTicks, listOwed } from "./owed.ts";
 export { purge, type PurgeOptions, type PurgeReport, type RetentionPolicy } from "./purge.ts";
 export { listSchedules, type ScheduleState, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 export { supervise, type SuperviseOptions, type Supervisor } from "./supervise.ts";

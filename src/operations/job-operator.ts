@@ -1,12 +1,13 @@
-import type { Job } from "../definition/job.ts";
+import type { Job, LaunchArguments } from "../definition/job.ts";
 import { isRunning } from "../domain/batch-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { JobExecutionAlreadyRunningError } from "../domain/launch-errors.ts";
+import { JobExecutionAlreadyRunningError, JobOperationError } from "../domain/launch-errors.ts";
 import { JobLauncher, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
-import { abandonExecution, closeIfOrphaned, requestStop, vacate } from "../repository/launches/control.ts";
+import { closeIfOrphaned, stopInstance, vacate } from "../repository/launches/control.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import type { JobStores } from "./leftovers.ts";
 
 /** Starts, stops, restarts and abandons executions, whichever process or host runs them. */
 export class JobOperator {
@@ -19,12 +20,14 @@ export class JobOperator {
   }
 
   /** Starts or resumes a job in this process, and resolves without waiting for it to end. */
-  start<Input>(job: Job<Input>, params?: NoInfer<Input>, options?: LaunchOptions): Promise<RunningJob> {
+  start<Input>(job: Job<Input>, ...rest: LaunchArguments<Input, LaunchOptions>): Promise<RunningJob>;
+  start(job: Job, params?: unknown, options?: LaunchOptions): Promise<RunningJob> {
     return this.#launcher.start(job, params, options);
   }
 
   /** Starts the job's next instance, numbered by `run.id`, or resumes the last one if that is unfinished. */
-  startNext<Input>(job: Job<Input>, params?: NoInfer<Input>, options?: LaunchOptions): Promise<RunningJob> {
+  startNext<Input>(job: Job<Input>, ...rest: LaunchArguments<Input, LaunchOptions>): Promise<RunningJob>;
+  startNext(job: Job, params?: unknown, options?: LaunchOptions): Promise<RunningJob> {
     return this.#launcher.start(job, params, { ...options, next: true });
   }
 
@@ -38,16 +41,12 @@ export class JobOperator {
   }
 
   /**
-   * Asks an execution to stop after the chunk in hand, and resolves to it as it then stands, without waiting for that.
-   * One that has ended is left as it is. One whose process is provably dead is closed as crashed.
+   * Stops the execution's instance after the chunk in hand, and resolves to its last execution as that then stands,
+   * without waiting. One whose process is provably dead is closed as crashed. No server starts the instance again.
    */
   async stop(executionId: number): Promise<JobExecution> {
-    const { instance, status } = await loadExecution(this.#store, executionId);
-    if (isRunning(status)) {
-      await closeIfOrphaned(this.#store, instance.id);
-      await requestStop(this.#store, executionId);
-    }
-    return loadExecution(this.#store, executionId);
+    const { instance } = await loadExecution(this.#store, executionId);
+    return loadExecution(this.#store, await stopInstance(this.#store, instance.id));
   }
 
   /** Resolves to the execution once it has ended. If its owner dies meanwhile, it is closed as crashed. */
@@ -62,11 +61,30 @@ export class JobOperator {
     }
   }
 
-  /** Gives up a failed, stopped or crashed execution. Its instance is refused from then on. */
-  async abandon(executionId: number): Promise<JobExecution> {
+  /**
+   * Gives up a failed, stopped or crashed execution. Its instance is refused from then on. If that would lose unsent
+   * messages, or the output of acknowledged ones, it throws and says so, unless told to `discard` them. It removes what the
+   * instance has staged for remote outputs, for which it needs the job's `stores` if that has its own.
+   */
+  async abandon(
+    executionId: number,
+    options: { readonly discard?: boolean | undefined; readonly stores?: JobStores | undefined } = {},
+  ): Promise<JobExecution> {
     const { instance, status } = await loadExecution(this.#store, executionId);
     if (isRunning(status)) await vacate(this.#store, instance.id);
-    await abandonExecution(this.#store, instance.id, executionId);
+    const { abandonExecution } = await import("../repository/launches/abandon.ts");
+    await abandonExecution(this.#store, { instanceId: instance.id, executionId }, options.discard === true);
+    const { removeLeftovers } = await import("./leftovers.ts");
+    const [unreached] = await removeLeftovers(
+      this.#store,
+      [{ id: instance.id, job: instance.jobName }],
+      options.stores,
+    );
+    if (unreached) {
+      throw new JobOperationError(
+        `Execution ${executionId} is abandoned. ${unreached.message} Abandon it again where that store can be reached.`,
+      );
+    }
     return loadExecution(this.#store, executionId);
   }
 }

@@ -49,6 +49,8 @@ export interface JobRunner {
   start(job: string, parameters: JobParameters, options?: StartOptions): Promise<StartedJob>;
   /** As `batchwright restart`, with the registered job of that name and never the module that is stored. */
   restart(executionId: number, options?: Omit<StartOptions, "next">): Promise<StartedJob>;
+  /** How many more jobs it may start now, if it has a limit. */
+  freePlaces?(): number;
   /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
   clearLogs(before: Date): Promise<void>;
 }
@@ -86,12 +88,7 @@ export function createJobRunner(
   const timeout = startTimeoutOf(lease, startTimeout);
   let running = 0;
 
-  const fileOf = (name: string): string => {
-    const module = jobs.get(name)?.module;
-    if (module !== undefined) return fileURLToPath(module);
-    const known = jobs.size > 0 ? `These are: ${[...jobs.keys()].join(", ")}.` : "None is.";
-    throw new BatchError("UNKNOWN_JOB", `Job "${name}" is not registered here. ${known}`);
-  };
+  const fileOf = (name: string): string => fileURLToPath(registeredJob(jobs, name).module ?? "");
 
   const directoryOf = (file: string): string => logDirectory ?? defaultLogDirectory(file);
 
@@ -112,7 +109,9 @@ export function createJobRunner(
       if (started && result?.executionId) {
         child.unref();
         await addExecutionToLogName(log, result.executionId);
-        return { executionId: result.executionId, exited: (ending = exited) };
+        ending = exited;
+        if (result.error) throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
+        return { executionId: result.executionId, exited };
       }
       if (!result?.error) throw noReportError(child, timeout, ` See ${log}.`);
       await rm(log, { force: true });
@@ -124,6 +123,7 @@ export function createJobRunner(
 
   return {
     jobs,
+    freePlaces: () => maxRunning - running,
     async start(job, parameters, options = {}) {
       const file = fileOf(job);
       const args = [`--job=${job}`, PIPED_FLAG, ...toFlags(options), "--", file];
@@ -138,6 +138,13 @@ export function createJobRunner(
       for (const directory of new Set(directories)) await clearLogs(store, directory, before);
     },
   };
+}
+
+export function registeredJob(jobs: JobRunner["jobs"], name: string): Job {
+  const job = jobs.get(name);
+  if (job) return job;
+  const known = jobs.size > 0 ? `These are: ${[...jobs.keys()].join(", ")}.` : "None is.";
+  throw new BatchError("UNKNOWN_JOB", `Job "${name}" is not registered here. ${known}`);
 }
 
 function byName(jobs: readonly Job[]): Map<string, Job> {
@@ -155,10 +162,10 @@ function byName(jobs: readonly Job[]): Map<string, Job> {
   return found;
 }
 
-function toFlags({ next, condition, acceptLateStatement }: StartOptions): string[] {
+function toFlags({ next, condition = { type: "requested" }, acceptLateStatement }: StartOptions): string[] {
   return [
     ...(next ? ["--next"] : []),
     ...(acceptLateStatement ? ["--accept-late-statement"] : []),
-    ...(condition ? [`--condition=${JSON.stringify(condition)}`] : []),
+    `--condition=${JSON.stringify(condition)}`,
   ];
 }

@@ -2,12 +2,14 @@ import { randomBytes } from "node:crypto";
 import { open, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { BatchError, messageOf } from "../errors/errors.ts";
-import { makeDirectory, syncDirectory } from "../files/output/disk.ts";
+import { purgeArrivals } from "../repository/inbox/arrivals.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { exportHistory, findExpired, remove, type Expired } from "../repository/retention.ts";
 import { repositoryTime } from "../repository/rows.ts";
 import { closeAfter, settled } from "../runtime/awaitable.ts";
+import { makeDirectory, syncDirectory } from "../stores/local-disk.ts";
 import { ageMilliseconds, type Duration } from "../values/duration.ts";
+import { removeLeftovers, type JobStores } from "./leftovers.ts";
 
 export interface RetentionPolicy {
   /** How long after it has completed or been abandoned an instance is purged, as in `"90d"`. */
@@ -16,6 +18,8 @@ export interface RetentionPolicy {
   readonly archive?: string | undefined;
   /** Purges only this job. */
   readonly job?: string | undefined;
+  /** The jobs' own stores, from which the uploads that their instances have left are removed. */
+  readonly stores?: JobStores | undefined;
 }
 
 export interface PurgeOptions extends RetentionPolicy {
@@ -34,8 +38,10 @@ export interface PurgeCounts {
 export interface PurgeReport extends PurgeCounts {
   readonly before: Date;
   readonly jobs: readonly (PurgeCounts & { readonly job: string })[];
-  /** How many instances are as old, but are running, can be restarted, or ran inside a job that is unfinished. */
+  /** How many instances are as old, but are running, can be restarted, owe messages, or ran inside an unfinished job. */
   readonly kept: number;
+  /** The uploads that could not be removed, if there are any. Their instances stay, for the next purge. */
+  readonly unreached?: readonly string[];
 }
 
 const EXECUTIONS_AT_A_TIME = 200;
@@ -55,19 +61,33 @@ export async function purge(repository: JobRepository, options: PurgeOptions): P
   };
 
   let kept = 0;
+  const unreached: string[] = [];
   for await (const page of findExpired(store, before, options.job)) {
     options.signal?.throwIfAborted();
     kept += page.kept;
     if (options.preview) count(page.expired);
-    for (const group of options.preview ? [] : inGroups(page.expired, EXECUTIONS_IN_A_FILE)) {
+    if (options.preview || page.expired.length === 0) continue;
+    const left = await removeLeftovers(store, page.expired, options.stores);
+    unreached.push(...left.map(({ message }) => message));
+    const cleared = page.expired.filter(({ id }) => !left.some(({ instanceId }) => instanceId === id));
+    for (const group of inGroups(cleared, EXECUTIONS_IN_A_FILE)) {
       if (options.archive !== undefined) await archive(store, group, options.archive);
       for (const batch of inGroups(group, EXECUTIONS_AT_A_TIME)) count(await remove(store, batch, options.signal));
     }
   }
 
+  if (!options.preview) await purgeArrivals(store, before, options.job);
+
   const jobs = [...byJob].map(([job, counts]) => ({ job, ...counts })).sort((a, b) => (a.job < b.job ? -1 : 1));
   const total = (what: keyof PurgeCounts): number => jobs.reduce((sum, job) => sum + job[what], 0);
-  return { before: new Date(before), instances: total("instances"), executions: total("executions"), kept, jobs };
+  return {
+    before: new Date(before),
+    instances: total("instances"),
+    executions: total("executions"),
+    kept,
+    jobs,
+    ...(unreached.length > 0 && { unreached }),
+  };
 }
 
 /** Each group is closed by the instance that brings it to `executions`. */

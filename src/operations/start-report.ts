@@ -10,6 +10,7 @@ export interface StartReport {
     readonly executionId: number | null;
     readonly job: string | null;
     readonly repository?: string;
-    readonly error?: { readonly code: string; readonly message: string };
+    /** Beside a start, it says that the execution does other work than was asked for. */
+    readonly error?: { readonly code: string; readonly message: string } | undefined;
   };
 }

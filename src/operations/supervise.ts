@@ -1,12 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { settled } from "../runtime/awaitable.ts";
-import { ageMilliseconds } from "../values/duration.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
+import { ageMilliseconds, milliseconds, type Duration } from "../values/duration.ts";
 import { messageOf } from "../errors/errors.ts";
 import { createLog, type LogEntry } from "../secrets/log.ts";
 import { settlesWithin } from "../engine/abort.ts";
-import type { JobRepository } from "../repository/job-repository.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { findCandidates } from "../repository/launches/crashes.ts";
+import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { AutoResume } from "./auto-resume.ts";
+import { hasInbox } from "./inbox/look.ts";
+import { Poller } from "./inbox/poller.ts";
 import type { JobRunner } from "./job-runner.ts";
+import type { JobStores } from "./leftovers.ts";
 import { purge, type RetentionPolicy } from "./purge.ts";
 import { Scheduler } from "./scheduler.ts";
 
@@ -14,6 +19,10 @@ export interface SuperviseOptions {
   readonly log: (entry: LogEntry) => void;
   /** Whether to start the runs of the jobs' schedules. Default true. */
   readonly schedules?: boolean | undefined;
+  /** Whether to start the files that arrive in the jobs' inboxes. Default true. */
+  readonly inboxes?: boolean | undefined;
+  /** How long to wait between two listings of an inbox. Default `"5s"`. */
+  readonly pollEvery?: Duration | undefined;
   /** Whether to resume executions whose processes have died. Default true. */
   readonly autoResume?: boolean | undefined;
   /** Purges history and logs at the start and then every hour. The default is to keep everything. */
@@ -32,13 +41,14 @@ const RETRY_AFTER_MS = 5000;
 /** One job whose launch is slow, or hangs, must not hold up the others for longer. */
 const ROUND_MS = 2000;
 
-/** Runs the scheduler, auto-resume and the standing purge until it is stopped. Each outlasts a database outage. */
+/** Runs the scheduler, the inboxes, auto-resume and the standing purge until it is stopped. Each outlasts a database outage. */
 export async function supervise(
   repository: JobRepository,
   runner: JobRunner,
   options: SuperviseOptions,
 ): Promise<Supervisor> {
-  const { log: sink, schedules = true, autoResume = true, retention } = options;
+  const { log: sink, schedules = true, inboxes = true, autoResume = true, retention } = options;
+  const pollEvery = milliseconds(options.pollEvery ?? "5s", "The time between polls");
   if (retention) ageMilliseconds(retention.olderThan, "The age at which to purge");
   const scheduler = schedules ? new Scheduler(repository, runner, { log: sink, autoResume }) : undefined;
   await scheduler?.register();
@@ -60,13 +70,28 @@ export async function supervise(
 
   const loops: Promise<void>[] = [];
   if (scheduler) loops.push(repeat("The scheduler", SCHEDULE_EVERY_MS, () => scheduler.startDue(), ROUND_MS));
+  for (const job of inboxes ? [...runner.jobs.values()].filter(hasInbox) : []) {
+    const store = storeOf(repository);
+    const isBusy = (): Promise<boolean> => isRunning(store, job.name, autoResume);
+    const poller = new Poller(store, job, runner, { log: sink, signal, isBusy });
+    // Apart, so that files are seen to arrive, and come to rest, while an earlier one is being loaded.
+    loops.push(repeat(`Listing the inbox of job "${job.name}"`, pollEvery, () => untilAborted(poller.look(), signal)));
+    loops.push(repeat(`The inbox of job "${job.name}"`, RESUME_EVERY_MS, () => untilAborted(poller.drain(), signal)));
+  }
   if (autoResume && runner.jobs.size > 0) {
     const resumer = new AutoResume(repository, runner, { log: sink });
     loops.push(repeat("Auto-resume", RESUME_EVERY_MS, () => resumer.resumeCrashed(), ROUND_MS));
   }
   if (retention) {
     const purgeOnce = async (): Promise<void> => {
-      const { instances, executions, before } = await purge(repository, { ...retention, signal });
+      const stores: JobStores = retention.stores ?? ((job) => runner.jobs.get(job)?.stores);
+      const {
+        instances,
+        executions,
+        before,
+        unreached = [],
+      } = await purge(repository, { ...retention, stores, signal });
+      for (const message of unreached) log.warn(message);
       if (instances > 0) log.info(`Purged the history older than ${retention.olderThan}.`, { instances, executions });
       await runner.clearLogs(before);
     };
@@ -78,4 +103,14 @@ export async function supervise(
       await Promise.all(loops);
     },
   };
+}
+
+/** Whether a job has a run going. One that has crashed counts, if it is going to be resumed. */
+async function isRunning(store: Store, name: string, autoResume: boolean): Promise<boolean> {
+  for (const { job, instanceId, executionId, lastId } of await findCandidates(store)) {
+    if (job !== name || executionId !== lastId) continue;
+    const lease = await readLease(store, instanceId);
+    if (autoResume || (lease && ownerState(lease) === "alive")) return true;
+  }
+  return false;
 }

@@ -3,13 +3,16 @@ import type { Sql } from "../domain/sql.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { BatchError } from "../errors/errors.ts";
 import { settled } from "../runtime/awaitable.ts";
-import { inspect, installSchema, TARGET_SCHEMA } from "./schema/schema.ts";
+import { inspect, installSchema, latestVersion, TARGET_SCHEMA } from "./schema/schema.ts";
 import { tablesIn, type Namespace, type Tables } from "./schema/tables.ts";
 
 /** A business database that has the tables in which steps keep their checkpoints. */
 export interface Target {
   readonly database: Database;
-  readonly tables: Pick<Tables, "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally">;
+  readonly tables: Pick<
+    Tables,
+    "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally" | "mark" | "keySnapshot"
+  >;
 }
 
 /**
@@ -18,14 +21,14 @@ export interface Target {
  */
 export class BusinessDatabases {
   readonly budget = new ConnectionBudget();
-  readonly #url: string;
+  readonly #source: DatabaseRef["source"];
   readonly #repository: Database;
   readonly #namespace: Namespace;
   readonly #options: DatabaseOptions;
   readonly #opened = new Map<DatabaseRef["source"], Promise<Database>>();
 
-  constructor(url: string, repository: Database, prefix: string, options: DatabaseOptions) {
-    this.#url = url;
+  constructor(source: DatabaseRef["source"], repository: Database, prefix: string, options: DatabaseOptions) {
+    this.#source = source;
     this.#repository = repository;
     this.#namespace = { schema: undefined, prefix };
     this.#options = options;
@@ -33,7 +36,7 @@ export class BusinessDatabases {
 
   /** Undefined stands for the repository's own database. */
   async open(ref: DatabaseRef | undefined): Promise<Database> {
-    const database = ref === undefined || ref.source === this.#url ? this.#repository : await this.#open(ref);
+    const database = ref === undefined || ref.source === this.#source ? this.#repository : await this.#open(ref);
     await this.budget.check(database);
     return database;
   }
@@ -61,6 +64,12 @@ export class BusinessDatabases {
     return version > 0 ? tablesIn(namespace).targetCheckpoint : undefined;
   }
 
+  /** The table of handshakes' marks in a business database, if its tables are up to date. It creates nothing. */
+  async marksIn(database: Database): Promise<Sql | undefined> {
+    const { namespace, version } = await inspect(database, TARGET_SCHEMA, this.#namespace);
+    return version === latestVersion(TARGET_SCHEMA) ? tablesIn(namespace).mark : undefined;
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#opened.values()].map((opening) => settled(opening.then((each) => each.close()))));
   }
@@ -68,6 +77,17 @@ export class BusinessDatabases {
 
 /** A step holds one connection for its transaction, and may hold one for a cursor. */
 const HELD_BY_A_STEP = 2;
+
+/** Refuses a pool in which one step could leave a repository no connection for its look-ups and its heartbeat. */
+export async function requireRoom({ driver }: Database): Promise<void> {
+  const wanted = HELD_BY_A_STEP + 1;
+  const { pool } = await driver.widen(wanted);
+  if (pool >= wanted) return;
+  throw new BatchError(
+    "TOO_FEW_CONNECTIONS",
+    `A repository needs a pool of ${wanted + 1} connections, and ${driver.location} has ${pool + 1}. Make the pool larger.`,
+  );
+}
 
 /**
  * Works out what the steps that run at once need of each database. Steps that hold a whole pool and each want one more

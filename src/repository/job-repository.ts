@@ -1,10 +1,11 @@
 import { openDatabase, type Database } from "../database/database.ts";
-import { closeOnError } from "../runtime/awaitable.ts";
+import { closeOnError, settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { RetryEvent } from "../domain/retry.ts";
 import { sql } from "../domain/sql.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
-import { BusinessDatabases } from "./business-databases.ts";
+import { BatchError } from "../errors/errors.ts";
+import { BusinessDatabases, requireRoom } from "./business-databases.ts";
 import { installSchema, REPOSITORY_SCHEMA } from "./schema/schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./schema/tables.ts";
 
@@ -36,23 +37,33 @@ export interface Store extends JobRepository {
   readonly database: Database;
   readonly tables: Tables;
   readonly business: BusinessDatabases;
-  /** The arguments with which another thread opens the same repository. The URL may hold a password. */
+  /** The schema version that its tables had, if opening it has upgraded them. */
+  readonly upgradedFrom: number | undefined;
+  /** The arguments with which another thread opens the same repository. The URL may hold a password. A pool has none. */
   source(): [url: string, options: Omit<RepositoryOptions, "onRetry">];
+  /** Keeps the repository open until `work` has settled. */
+  closeAfter(work: Promise<void>): void;
 }
 
 /** A database, or a transaction in it. */
 export type Queryable = Pick<Database, "query">;
 
-/** Opens the repository at `sqlite:PATH`, `postgres://…` or `mysql://…`, and creates its tables on first use. */
-export async function openRepository(url: string, options: RepositoryOptions = {}): Promise<JobRepository> {
+/**
+ * Opens the repository at `sqlite:PATH`, `postgres://…` or `mysql://…`, or through the application's own pool of pg or
+ * mysql2, which it leaves open. It creates its tables on first use.
+ */
+export async function openRepository(source: string | object, options: RepositoryOptions = {}): Promise<JobRepository> {
   const { tablePrefix = DEFAULT_TABLE_PREFIX, retryFor, onRetry, create = true } = options;
   const wanted = parsePrefix(tablePrefix);
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
-  return closeOnError(await openDatabase(url, { patience, onRetry, create }), async (database) => {
-    const { id, namespace } = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
-    const business = new BusinessDatabases(url, database, wanted.prefix, { patience, onRetry });
+  return closeOnError(await openDatabase(source, { patience, onRetry, create }), async (database) => {
+    if (typeof source !== "string") await requireRoom(database);
+    const { id, namespace, upgradedFrom } = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
+    const business = new BusinessDatabases(source, database, wanted.prefix, { patience, onRetry });
     let closing: Promise<void> | undefined;
-    const close = (): Promise<void> => (closing ??= business.close().finally(() => database.close()));
+    let lastWork: Promise<unknown> = Promise.resolve();
+    const close = (): Promise<void> =>
+      (closing ??= lastWork.then(() => business.close()).finally(() => database.close()));
     const { location } = database.driver;
     const store: Store = {
       id,
@@ -60,12 +71,23 @@ export async function openRepository(url: string, options: RepositoryOptions = {
       database,
       business,
       tables: tablesIn(namespace),
-      source: () => [url, { tablePrefix, retryFor, create: false }],
+      upgradedFrom,
+      source: () => [urlOf(source), { tablePrefix, retryFor, create: false }],
+      closeAfter: (work) => void (lastWork = lastWork.then(() => settled(work))),
       close,
       [Symbol.asyncDispose]: close,
     };
     return store;
   });
+}
+
+function urlOf(source: string | object): string {
+  if (typeof source === "string") return source;
+  throw new BatchError(
+    "INVALID_DATABASE_URL",
+    "This repository was opened through a pool, which cannot be handed to a thread, another process or a queue. " +
+      "Open it by its URL or, for a queue, set BATCHWRIGHT_QUEUE.",
+  );
 }
 
 export function storeOf(repository: JobRepository): Store {

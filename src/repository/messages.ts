@@ -1,29 +1,53 @@
 import { hash } from "node:crypto";
 import type { Database } from "../database/database.ts";
 import { dialectOf } from "../database/dialect.ts";
+import type { QueueTable } from "../database/sent-statements.ts";
 import type { PostedMessage } from "../domain/message.ts";
 import { databaseErrorKind } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import type { Transaction } from "../domain/transaction.ts";
 import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
+import { MAX_BATCH_BYTES } from "../values/memory-size.ts";
+import type { Ownership } from "./launches/ownership.ts";
+import { insertNew } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
 
-/** The inbox, the outbox and the tally of skips in the database on which a step's transactions run. */
+/** The tables that a step uses in the database on which its transactions run. */
 export interface MessageStore {
   readonly database: Database;
-  readonly tables: Pick<Tables, "inbox" | "outbox" | "tally">;
+  readonly tables: Pick<Tables, "inbox" | "outbox" | "tally" | "keySnapshot">;
+}
+
+/** The store of one step. */
+export interface StepMessages extends MessageStore {
+  /** Has the repository know, by the time that `tx` commits, that the step receives or sends messages and may owe some. */
+  declare(tx: Transaction, role: "receives" | "sends"): Promise<void>;
+}
+
+export function stepMessages({ database, tables }: MessageStore, ownership: Ownership, key: string): StepMessages {
+  const { store, instanceId } = ownership;
+  const declared = new Set<string>();
+  const declare: StepMessages["declare"] = async (tx, role) => {
+    if (declared.has(role)) return;
+    const row = { checkpoint_key: key, step_role: role, job_instance_id: instanceId };
+    const insert = insertNew(store, store.tables.messageStep, ["checkpoint_key", "step_role"], [row]);
+    tx.onCommit(() => void declared.add(role));
+    if (database === store.database) tx.defer(insert);
+    else await store.database.execute(insert);
+  };
+  return { database, tables, declare };
 }
 
 const MESSAGE_STORE = Symbol.for("batchwright.messageStore");
 
 /** The part of a scope from which {@link messageStoreOf} gets the store back. */
-export function messageScope(store: MessageStore): object {
+export function messageScope(store: StepMessages): object {
   return { [MESSAGE_STORE]: store };
 }
 
-export function messageStoreOf(scope: StepScope): MessageStore {
-  if (MESSAGE_STORE in scope) return scope[MESSAGE_STORE] as MessageStore;
+export function messageStoreOf(scope: StepScope): StepMessages {
+  if (MESSAGE_STORE in scope) return scope[MESSAGE_STORE] as StepMessages;
   throw new JobDefinitionError("A reader or writer of messages works only inside a step, with the step's own scope.");
 }
 
@@ -31,16 +55,17 @@ export function messageStoreOf(scope: StepScope): MessageStore {
 function insertRows(tx: Transaction, table: Sql, types: Record<string, string>, values: readonly unknown[]): void {
   const columns = Object.entries(types).map(([name, type]) => ({ name, type, nullable: false, generated: false }));
   const name = dialectOf(tx).textOf(table);
-  tx.insert({ name, columns, bulkLoadable: true, durable: true }, columns, values);
+  const queue: QueueTable = { name, columns, bulkLoadable: true, durable: true, isQueue: true };
+  tx.insert(queue, columns, values);
 }
 
 /** The ids of the messages from one source whose chunks have committed. */
 export class Inbox {
-  readonly #store: MessageStore;
+  readonly #store: StepMessages;
   readonly #source: string;
   readonly #keepFor: number;
 
-  constructor(store: MessageStore, source: string, keepFor: number) {
+  constructor(store: StepMessages, source: string, keepFor: number) {
     this.#store = store;
     this.#source = digest(source);
     this.#keepFor = keepFor;
@@ -62,6 +87,7 @@ export class Inbox {
 
   /** Adds keys in the chunk's transaction, and forgets old ones faster than new ones come. */
   async record(tx: Transaction, keys: readonly string[]): Promise<void> {
+    await this.#store.declare(tx, "receives");
     if (keys.length === 0) return;
     const { inbox } = this.#store.tables;
     const now = Date.now();
@@ -80,6 +106,35 @@ export class Inbox {
     });
     if (expired.length > 0)
       await tx.sql`delete from ${inbox} where message_key in (${sql.join(expired.map(({ id }) => id))})`;
+  }
+}
+
+/** A fact about a queue that outlasts a run, even one that commits no chunk. It is kept as a source with one id. */
+export class QueueFlag {
+  readonly #store: MessageStore;
+  readonly #key: string;
+  #changed: Promise<unknown> = Promise.resolve();
+
+  constructor(store: MessageStore, name: string) {
+    this.#store = store;
+    this.#key = digest(name);
+  }
+
+  async isSet(): Promise<boolean> {
+    const { database, tables } = this.#store;
+    return (
+      (await database.query(sql`select 1 as found from ${tables.inbox} where message_key = ${this.#key}`)).length > 0
+    );
+  }
+
+  /** Changes take effect in the order of the calls. */
+  async set(isSet: boolean): Promise<void> {
+    const { database, tables } = this.#store;
+    const row = { message_key: this.#key, source_key: this.#key, received_ms: Date.now() };
+    const change = isSet
+      ? insertNew(this.#store, tables.inbox, ["message_key"], [row])
+      : sql`delete from ${tables.inbox} where message_key = ${this.#key}`;
+    await (this.#changed = this.#changed.then(() => database.execute(change)));
   }
 }
 
@@ -114,13 +169,18 @@ export class Outbox {
     insertRows(tx, this.#store.tables.outbox, { outbox_id: "text", ordinal: "bigint", message: "text" }, values);
   }
 
-  /** Gives all that has committed to `send`, in order, and removes each page once that has resolved. */
+  /** Gives all that has committed to `send`, in order, in pages of a count or a size, and removes each once that has resolved. */
   async drain(send: (messages: readonly PostedMessage[]) => Promise<void>): Promise<void> {
     const { database, tables } = this.#store;
     for (let after = 0; ;) {
       const rest = sql`from ${tables.outbox} where outbox_id = ${this.#id} and ordinal > ${after}`;
+      const sizes = sql`
+        select ordinal, octet_length(message) as bytes ${rest} order by ordinal limit ${sql.raw(String(PAGE_SIZE))}`;
       const rows = await database.query<{ ordinal: number; message: string }>(sql`
-        select ordinal as ordinal, message as message ${rest} order by ordinal limit ${sql.raw(String(PAGE_SIZE))}`);
+        select ordinal as ordinal, message as message ${rest} and ordinal <= (
+          select max(ordinal) from (select ordinal, sum(bytes) over (order by ordinal) - bytes as earlier from (${sizes}) s) t
+          where earlier < ${sql.raw(String(MAX_BATCH_BYTES))})
+        order by ordinal`);
       const last = rows.at(-1)?.ordinal;
       if (last === undefined) return;
       await send(
@@ -130,7 +190,9 @@ export class Outbox {
         }),
       );
       await database.execute(sql`delete ${rest} and ordinal <= ${last}`);
-      if (rows.length < PAGE_SIZE) return;
+      // No encoding takes more than four bytes for a character.
+      const mostBytes = 4 * rows.reduce((sum, { message }) => sum + message.length, 0);
+      if (rows.length < PAGE_SIZE && mostBytes < MAX_BATCH_BYTES) return;
       after = last;
     }
   }

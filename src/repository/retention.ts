@@ -5,6 +5,7 @@ import { PARENT, RUN_ID } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Store } from "./job-repository.ts";
+import { owedOutput } from "./owed.ts";
 import { insertNew, toDate } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
 
@@ -24,7 +25,7 @@ export interface Expired {
 
 interface ExpiredPage {
   readonly expired: readonly Expired[];
-  /** How many instances are as old, but unfinished or still needed by an unfinished job. */
+  /** How many instances are as old, but unfinished, still needed by an unfinished job, or owing something. */
   readonly kept: number;
 }
 
@@ -33,6 +34,8 @@ const PAGE = 1000;
 /** Walks through all instances, or one job's, a page at a time. */
 export async function* findExpired(store: Store, before: number, job: string | undefined): AsyncGenerator<ExpiredPage> {
   const { database, tables } = store;
+  // An instance that comes to owe something after this has ended too late to be found.
+  const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`
       select job_instance_id as id, job_name as job, job_key as "key" from ${tables.instance}
@@ -53,7 +56,7 @@ export async function* findExpired(store: Store, before: number, job: string | u
     });
     const { runIds, needed } = await runIdsAndParents(store, old);
     const expired = old.flatMap(({ status, ...instance }) =>
-      isFinal(status) && !needed.has(instance.lastId)
+      isFinal(status) && !needed.has(instance.lastId) && !owing.has(instance.id)
         ? [{ ...instance, status, runId: runIds.get(instance.lastId) ?? 0 }]
         : [],
     );
@@ -127,9 +130,20 @@ const BULKY = {
   reject: "instance",
   partition: "instance",
   tally: "instance",
+  keySnapshot: "instance",
+  issuedKeys: "instance",
   trail: "instance",
+  messageStep: "instance",
+  input: "instance",
+  outputSegment: "instance",
+  stagedOutput: "instance",
+  terms: "instance",
+  mark: "instance",
   checkpoint: "instance",
   sample: "execution",
+  logLine: "execution",
+  flowOutcome: "execution",
+  partitionOwner: "execution",
   failure: "execution",
   stepContext: "step",
   step: "execution",
@@ -140,6 +154,7 @@ const LAST = {
   executionFlow: "execution",
   lock: "execution",
   recovery: "execution",
+  unfinished: "instance",
   jobContext: "execution",
   launch: "execution",
   params: "execution",
@@ -155,8 +170,12 @@ export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY 
   queuedLaunch: "Workers clear it.",
   flow: "It has one row for each shape of a job.",
   schedule: "It has one row for each schedule.",
+  scheduleLease: "It has one row for each job.",
   purgedInstance: "It is what refuses a purged instance.",
   purgedJob: "It has one row for each job.",
+  work: "It leads other launches of the same work to a purged instance.",
+  fileInbox: "It has one row for each job.",
+  arrival: "A row spares the reading of a file that is still there. `purgeArrivals` deletes the others.",
   inbox: "Its readers clear it.",
   outbox: "A row ends when it has been published.",
   targetCheckpoint: "It is in a business database.",

@@ -1,11 +1,13 @@
 import { dialectOf } from "../database/dialect.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { RUNNING_STATUSES } from "../domain/batch-status.ts";
-import { decodeContext, type ContextEntries } from "../domain/execution-context.ts";
+import { decodeContext, maskContext, type ContextEntries } from "../domain/execution-context.ts";
 import { storable, type Failure } from "../domain/failure.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { StepCounts } from "../domain/step-execution.ts";
+import { REFERENCE } from "../secrets/redact.ts";
+import { conceal } from "../secrets/references.ts";
 import type { Store } from "./job-repository.ts";
 
 // SQLite names a result's columns in the letter case of their definition unless they are renamed, and PostgreSQL in
@@ -49,11 +51,11 @@ export function toCounts(row: CountsRow): StepCounts {
 
 /** Sets a context table's columns. SERIALIZED_CONTEXT is what is read back; SHORT_CONTEXT is JSON for people. */
 export function setContext(encoded: string): Sql {
-  return sql`short_context = ${shortContext(encoded)}, serialized_context = ${encoded}`;
+  return sql`short_context = ${shortContext(encoded)}, serialized_context = ${conceal(encoded)}`;
 }
 
 export function shortContext(encoded: string): string {
-  return storable(itemToJson(Object.fromEntries(decodeContext(encoded))), SHORT_TEXT);
+  return storable(itemToJson(Object.fromEntries(maskContext(decodeContext(conceal(encoded))))), SHORT_TEXT);
 }
 
 /** Runs an INSERT of one row, and resolves to the `key` that the database gave it. */
@@ -67,7 +69,12 @@ export async function insertWithId(tx: DatabaseTransaction, insert: Sql, key: Sq
 }
 
 /** Inserts those of `rows` whose `key` is not there yet. Each row maps the same columns to its values. */
-export function insertNew({ database }: Store, table: Sql, key: readonly string[], rows: readonly Row[]): Sql {
+export function insertNew(
+  { database }: Pick<Store, "database">,
+  table: Sql,
+  key: readonly string[],
+  rows: readonly Row[],
+): Sql {
   const columns = sql.raw(Object.keys(rows[0] ?? {}).join(", "));
   const values = rows.map((row) => sql`(${sql.join(Object.values(row))})`);
   const orElse = dialectOf(database).onConflict(
@@ -75,6 +82,13 @@ export function insertNew({ database }: Store, table: Sql, key: readonly string[
     [],
   );
   return sql`insert into ${table} (${columns}) values ${sql.join(values)} ${orElse}`;
+}
+
+const ROWS_PER_STATEMENT = 500;
+
+/** Few enough at a time for any database to bind their values in one statement. */
+export function* batchesOf<T>(all: readonly T[]): Generator<readonly T[]> {
+  for (let from = 0; from < all.length; from += ROWS_PER_STATEMENT) yield all.slice(from, from + ROWS_PER_STATEMENT);
 }
 
 /** One damaged row must not keep the others from being shown, so what cannot be decoded is shown as it is stored. */
@@ -88,7 +102,9 @@ export function readable<T>(stored: T, decode: () => T): T {
 
 export function toContext(text: string | null | undefined): ContextEntries {
   if (!text) return new Map();
-  return readable<ContextEntries>(new Map([["(unreadable)", text]]), () => new Map(decodeContext(text)));
+  return readable<ContextEntries>(new Map([["(unreadable)", text]]), () =>
+    maskContext(decodeContext(text.replace(REFERENCE, "***"))),
+  );
 }
 
 export function decodeFailure({ detail }: { detail: string }): Failure {

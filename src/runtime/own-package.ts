@@ -44,13 +44,13 @@ export async function withPeers<Module>(
   }
 }
 
-/** Loads a database's driver, which is CommonJS. `needs` is, for example, "PostgreSQL needs its driver". */
-export function requireDriver(name: string, needs: string): unknown {
+/** Loads an optional peer synchronously, such as a database's driver. `needs` is, for example, "PostgreSQL needs its driver". */
+export function requireDriver(name: string, needs: string, entry = name): unknown {
   const require = createRequire(import.meta.url);
   try {
     require.resolve(name);
   } catch (cause) {
     throw new BatchError("MISSING_DEPENDENCY", `${needs}. Run: npm install ${name}`, { cause });
   }
-  return require(name);
+  return require(entry);
 }

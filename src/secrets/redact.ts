@@ -1,9 +1,11 @@
+import { hideCredentials } from "./credentials.ts";
+
 // An error or a log line can come from anywhere, so the secrets that this process has read are known throughout it.
 
 /** A shorter secret is not hidden: it would match by chance and garble what is shown. */
 const SHORTEST_HIDDEN = 4;
 /** From this length on, a match is too unlikely to be chance, and is taken for the secret itself. */
-const SHORTEST_DISTINCT = 8;
+export const SHORTEST_DISTINCT = 8;
 
 /** Bounds the memory of a long-lived process whose every launch has another token. */
 const MOST_UNDECLARED = 256;
@@ -12,8 +14,8 @@ const MOST_UNDECLARED = 256;
 let spellings: readonly string[] = [];
 /** The environment variable from which each declared secret came. */
 const variables = new Map<string, string>();
-/** The values that are secrets only by their parameters' names, the oldest first. */
-const undeclared = new Set<string>();
+/** The credentials in parameters, the oldest first, and whether each can be told from other text. */
+const undeclared = new Map<string, boolean>();
 
 /** Reads a declared secret, and has it hidden from then on. An empty variable counts as not set. */
 export function readSecret(variable: string): string | undefined {
@@ -25,28 +27,44 @@ export function readSecret(variable: string): string | undefined {
   return value;
 }
 
-/** Hides a value that no job has declared a secret, if it is long enough to be told from other text. */
-export function keepHidden(value: string): void {
-  if (value.length < SHORTEST_DISTINCT) return;
-  const isNew = !undeclared.delete(value);
-  undeclared.add(value);
-  const [oldest = ""] = undeclared;
+/** Notes a value that no job has declared a secret. It is hidden wherever it stands, if it can be told from other text. */
+export function keepHidden(value: string, isUnusual = true): void {
+  const [was, is] = [undeclared.get(value), isUnusual && value.length >= SHORTEST_DISTINCT];
+  undeclared.delete(value);
+  undeclared.set(value, is || was === true);
+  const [oldest = ""] = undeclared.keys();
   if (undeclared.size > MOST_UNDECLARED) undeclared.delete(oldest);
-  if (isNew) spellAll();
+  if (is && !was) spellAll();
+}
+
+/** All the secrets that this process has been given, the latest last. */
+export function hiddenValues(): string[] {
+  return [...variables.keys(), ...undeclared.keys()];
+}
+
+/** Whether a match with this secret, anywhere in a text, is taken for the secret itself. */
+export function isDistinct(value: string): boolean {
+  return variables.has(value) ? value.length >= SHORTEST_DISTINCT : undeclared.get(value) === true;
 }
 
 function spellAll(): void {
-  spellings = [...new Set([...variables.keys(), ...undeclared].flatMap(spellingsOf))].sort(
-    (a, b) => b.length - a.length,
+  const values = hiddenValues().filter((value) =>
+    variables.has(value) ? value.length >= SHORTEST_HIDDEN : isDistinct(value),
   );
+  spellings = [...new Set(values.flatMap(spellingsOf))].sort((a, b) => b.length - a.length);
 }
 
-function spellingsOf(value: string): string[] {
-  if (value.length < SHORTEST_HIDDEN) return [];
+/** A stored reference names one of these by its index, so their order stays. */
+export function spellingsOf(value: string): string[] {
   const inUrls = [encodeURIComponent(value.toWellFormed()), new URLSearchParams({ v: value }).toString().slice(2)];
   // A key of several lines is logged line by line.
   const lines = value.split(/\s*\n\s*/).filter((line) => line.length >= SHORTEST_DISTINCT);
   return [value, inJson(value), Buffer.from(value).toString("base64"), ...inUrls, ...lines];
+}
+
+/** Whether a JSON text may hold a known secret. One with an escape may hold any, unless that is of a line's end or a tab. */
+export function holdsSecret(json: string): boolean {
+  return knowsSecrets() && (/\\[^nrt]/.test(json) || spellings.some((spelling) => json.includes(spelling)));
 }
 
 export function knowsSecrets(): boolean {
@@ -74,17 +92,10 @@ function inJson(value: string): string {
   return JSON.stringify(value).slice(1, -1);
 }
 
-/** The password of a URL, even with an unescaped slash or space in it. Digits alone after the colon are a port. */
-const BEFORE_HOST = /(:\/\/[^\s:/[]*:)(?:[^\s/]*|(?!\d+\b)[^@"\n]*)@/g;
-const IN_QUERY = /([?&](?:ssl)?password=)[^\s&"']*/gi;
-const AS_SETTING = /(=[^\s;=]*[\s;]+password=)(?:'[^']*'|[^\s;"']*)/gi;
+/** What stands for a credential in a stored text: the digest of its value, its spelling, and the digest of its account. */
+export const REFERENCE = /\*\*\*~([\da-f]{16})\.(\d+)(?:\.([\da-f]{16}))?~/g;
 
-/** Hides the password of every URL or connection string in `text`, whether it stands before the host or is named. */
-export function hidePasswords(text: string): string {
-  return text.replace(BEFORE_HOST, "$1***@").replace(IN_QUERY, "$1***").replace(AS_SETTING, "$1***");
-}
-
-/** `text` as it may be shown or stored: without passwords, and without the secrets that this process has read. */
+/** `text` as it may be shown or stored: without credentials, and without the secrets that this process has read. */
 export function redact(text: string): string {
-  return hidePasswords(hideSecrets(text));
+  return hideCredentials(hideSecrets(text.replace(REFERENCE, "***")));
 }

@@ -1,24 +1,27 @@
 import { inspect } from "node:util";
-import { parse, stringify } from "devalue";
 import { isRunning } from "../domain/batch-status.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
 import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
-import type { Reject } from "../domain/reject.ts";
+import type { ResourceLock } from "../domain/lock.ts";
+import { withoutSecrets } from "../domain/masking.ts";
+import { asShown, type Reject } from "../domain/reject.ts";
 import { searchExecutions, UNFINISHED, type Search } from "../repository/history/execution-search.ts";
-import { loadExecutionState, loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
-import { loadParameters } from "../repository/history/executions.ts";
 import {
-  loadSamples,
-  loadSteps,
-  MAX_STEPS,
-  samplesOf,
-  type Sample,
-  type StepRecord,
-} from "../repository/history/step-history.ts";
+  hasLostOwner,
+  loadExecutionState,
+  loadExecutionStates,
+  type ExecutionState,
+} from "../repository/history/execution-state.ts";
+import { loadParameters } from "../repository/history/executions.ts";
+import { loadOuters, type Outer } from "../repository/history/nesting.ts";
+import { loadOwnCounts, loadPartitionedRuns } from "../repository/history/partitioned-runs.ts";
+import { loadSamples, loadSteps, MAX_STEPS, samplesOf } from "../repository/history/step-history.ts";
+import { listLocks } from "../repository/launches/locks.ts";
 import { readable } from "../repository/rows.ts";
 import type * as Api from "./api-types.ts";
 import type { Services } from "./routes.ts";
+import { progressView, runView, stepRunView } from "./step-views.ts";
 
 export async function executionPage(
   services: Services,
@@ -31,111 +34,86 @@ export async function executionPage(
 }
 
 export async function summaryOf(services: Services, id: number): Promise<Api.ExecutionSummary> {
-  const execution = await loadExecutionState(services.store, id);
-  const parameters = await loadParameters(services.store, [id]);
-  return summaryView(services, execution, await progressOf(services, execution), parameters.get(id));
+  const [summary] = await summaries(services, [await loadExecutionState(services.store, id)]);
+  return summary as Api.ExecutionSummary;
 }
 
+/** `progressOf` is for a caller that has read the steps already. */
 export async function summaries(
   services: Services,
   executions: readonly ExecutionState[],
+  progressOf = (execution: ExecutionState) => loadProgress(services, execution),
 ): Promise<Api.ExecutionSummary[]> {
+  const { store } = services;
   const ids = executions.map(({ id }) => id);
-  const parameters = await loadParameters(services.store, ids);
+  const allParameters = await loadParameters(store, ids);
+  const outers = await loadOuters(store, ids);
+  const locks = executions.some(({ status }) => isRunning(status)) ? await listLocks(store) : [];
   const views: Api.ExecutionSummary[] = [];
-  for (const each of executions) {
-    views.push(summaryView(services, each, await progressOf(services, each), parameters.get(each.id)));
+  for (const execution of executions) {
+    const { id, instanceId, job, exitCode, exitMessage, owner, isLatest } = execution;
+    const [parameters = [], outer] = [allParameters.get(id), outers.get(id)];
+    views.push({
+      ...runView(execution),
+      instanceId,
+      job,
+      exitCode,
+      exitMessage,
+      isLatest,
+      progress: await progressOf(execution),
+      parameters: parameters.map(parameterView),
+      owner: owner && { ...owner, lastSeen: owner.lastSeen.toISOString() },
+      waitsFor: hasLostOwner(execution) ? [] : awaitedLocks(id, locks),
+      outer: outer ? { job: outer.job, step: outer.step, executionId: outer.executionId } : null,
+      actions: services.readOnly ? [] : actionsOn(services, execution, parameters, outer),
+    });
   }
   return views;
 }
 
-async function progressOf({ store }: Services, execution: ExecutionState): Promise<Api.Progress[]> {
+async function loadProgress({ store }: Services, execution: ExecutionState): Promise<Api.Progress[]> {
   if (!isRunning(execution.status)) return [];
   const steps = (await loadSteps(store, execution)).filter(({ status }) => isRunning(status));
+  const partitioned = (await loadPartitionedRuns(store, execution)).filter(({ status }) => isRunning(status));
+  const counts = await loadOwnCounts(store, execution.instanceId, partitioned);
   const sampled = await loadSamples(store, execution.id, MAX_STEPS);
-  return steps.flatMap((step) => progressView(step, execution, samplesOf(sampled, step)?.samples) ?? []);
+  return steps.flatMap((step) => {
+    const view = stepRunView({ ...step, counts: counts.get(step.id) ?? step.counts }, execution);
+    return progressView(view, samplesOf(sampled, step)?.samples) ?? [];
+  });
 }
 
-export function summaryView(
-  services: Services,
-  execution: ExecutionState,
-  progress: readonly Api.Progress[],
-  parameters: readonly JobParameter[] = [],
-): Api.ExecutionSummary {
-  const { instanceId, job, exitCode, exitMessage, owner, isLatest } = execution;
-  return {
-    ...runView(execution),
-    instanceId,
-    job,
-    exitCode,
-    exitMessage,
-    progress,
-    isLatest,
-    parameters: parameters.map(parameterView),
-    owner: owner && { ...owner, lastSeen: owner.lastSeen.toISOString() },
-    actions: services.readOnly ? [] : actionsOn(services, execution, parameters),
-  };
+function awaitedLocks(id: number, locks: readonly ResourceLock[]): Api.ExecutionSummary["waitsFor"] {
+  return locks
+    .filter(({ executionId, state }) => executionId === id && state === "waiting")
+    .map(({ resource, mode, step }) => {
+      const holders = locks.filter(
+        (each) => each.resource === resource && each.state === "held" && [mode, each.mode].includes("exclusive"),
+      );
+      return { resource, step, holders: holders.map(({ job, executionId }) => ({ job, executionId })) };
+    });
 }
 
 export function awaitsRestart(execution: ExecutionState): boolean {
   return execution.isLatest && (UNFINISHED.includes(execution.status) || hasLostOwner(execution));
 }
 
-function actionsOn({ runner }: Services, execution: ExecutionState, parameters: readonly JobParameter[]): Api.Action[] {
+function actionsOn(
+  { runner }: Services,
+  execution: ExecutionState,
+  parameters: readonly JobParameter[],
+  outer: Outer | undefined,
+): Api.Action[] {
   if (!awaitsRestart(execution)) return execution.state === "STARTED" || execution.state === "STARTING" ? ["stop"] : [];
+  if (goesWith(outer)) return [];
   const job = runner.jobs.get(execution.job);
   const mayRestart = job && job.restartable !== false && !parameters.some(({ type }) => type === "redacted");
   return mayRestart ? ["restart", "abandon"] : ["abandon"];
 }
 
-/** The rate is taken over at least this long, so that it is steady and still follows a step that changes its pace. */
-const WINDOW_MS = 10_000;
-
-export function runView({ id, status, state, startTime, endTime, ranUntil }: Timed): Api.Run {
-  const duration = Math.max(0, ranUntil.getTime() - startTime.getTime());
-  return { id, status, state, startTime: startTime.toISOString(), endTime: endTime?.toISOString() ?? null, duration };
-}
-
-type Timed = Pick<ExecutionState, "id" | "status" | "state" | "startTime" | "endTime" | "ranUntil">;
-
-export function hasLostOwner({ state }: Pick<ExecutionState, "state">): boolean {
-  return state === "CRASHED" || state === "SILENT";
-}
-
-/** A step that is marked as running is no more alive than its execution. */
-export function stepTimes(step: StepRecord, execution: ExecutionState): Api.Run {
-  const state = isRunning(step.status) && hasLostOwner(execution) ? execution.state : step.status;
-  return runView({ ...step, state, ranUntil: step.endTime ?? execution.ranUntil });
-}
-
-export function stepRunView(step: StepRecord, execution: ExecutionState): Api.StepRun {
-  return { ...stepTimes(step, execution), name: step.name, exitCode: step.exitCode, counts: step.counts };
-}
-
-export function progressView(
-  step: StepRecord,
-  execution: ExecutionState,
-  samples: readonly Sample[] = [],
-): Api.Progress | null {
-  if (!isRunning(step.status)) return null;
-  const last = samples.at(-1);
-  const still = { step: step.name, read: step.counts.read, fraction: null, rate: null, timeLeft: null };
-  if (!last) return still;
-
-  const [lastAt, lastRead, , , fraction] = last;
-  const known = { ...still, read: Math.max(still.read, lastRead), fraction };
-  const first = samples.findLast(([at]) => lastAt - at >= WINDOW_MS) ?? samples[0] ?? last;
-  const [firstAt, firstRead, , , firstFraction] = first;
-  const span = lastAt - firstAt;
-  const meanCommit = lastAt / Math.max(1, step.counts.commits);
-  const hasStalled = stepTimes(step, execution).duration - lastAt > WINDOW_MS + 3 * meanCommit;
-  if (hasLostOwner(execution)) return known;
-  if (hasStalled) return { ...known, rate: 0 };
-  if (span === 0) return { ...known, rate: lastAt > 0 ? (1000 * lastRead) / lastAt : null };
-
-  const gain = (fraction ?? 0) - (firstFraction ?? 0);
-  const timeLeft = fraction !== null && gain > 0 ? Math.round((span * (1 - fraction)) / gain) : null;
-  return { ...known, rate: (1000 * (lastRead - firstRead)) / span, timeLeft };
+/** Whether a nested job is resumed and given up only with the job around it. That ends if a branch has taken its failure. */
+export function goesWith(outer: Outer | undefined): outer is Outer {
+  return outer !== undefined && outer.status !== "COMPLETED";
 }
 
 const WHOLE = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: 100 };
@@ -147,24 +125,6 @@ const PASSWORD_PROPERTY = /(passw(?:or)?d'?(?::| =>) )(['"`])(?:\\.|(?!\2)[^\\])
 export function valueText(value: unknown): string {
   if (typeof value === "string" || typeof value === "bigint") return String(value);
   return inspect(withoutSecrets(value), WHOLE).replace(PASSWORD_PROPERTY, "$1'***'");
-}
-
-/** A copy, with `***` for each text that stands under a secret's name. */
-function withoutSecrets(value: unknown): unknown {
-  // A context may hold a URL, which `structuredClone` cannot copy.
-  const copy: unknown = parse(stringify(value));
-  const parts = new Set<unknown>([copy]);
-  for (const part of parts) {
-    if (typeof part !== "object" || part === null || ArrayBuffer.isView(part)) continue;
-    const isKeyed = part instanceof Map || part instanceof URLSearchParams;
-    for (const [key, member] of isKeyed || part instanceof Set ? part.entries() : Object.entries(part)) {
-      if (typeof member !== "string") parts.add(member);
-      else if (typeof key !== "string" || !isSecretName(key) || part instanceof Set) continue;
-      else if (isKeyed) part.set(key, "***");
-      else Reflect.set(part, key, "***");
-    }
-  }
-  return copy;
 }
 
 function namedValue(name: string, value: unknown): Api.NamedValue {
@@ -193,6 +153,7 @@ function errorView({ name, message, code, stack }: ErrorRecord): Api.ErrorRecord
   return { name, message, code: code ?? null, stack: stack ?? null };
 }
 
-export function rejectView({ id, step, phase, error, source, line, raw, item }: Reject): Api.Reject {
+export function rejectView(reject: Reject): Api.Reject {
+  const { id, step, phase, error, source, line, raw, item } = asShown(reject);
   return { id, step, phase, error, source, line, raw, item: item === null ? null : JSON.stringify(item) };
 }

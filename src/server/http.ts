@@ -4,7 +4,7 @@ import { isTransient } from "../domain/retry.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
 import { LaunchRefusedError } from "../operations/job-runner.ts";
 import { redact } from "../secrets/redact.ts";
-import { readDate } from "../values/duration.ts";
+import { readDate } from "../values/text-readings.ts";
 import { isPlainObject } from "../values/value-kinds.ts";
 import type { ApiError, LaunchRequest } from "./api-types.ts";
 
@@ -154,6 +154,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   ABANDONED: 409,
   ALREADY_COMPLETE: 409,
   ALREADY_RUNNING: 409,
+  EARLIER_INSTANCE: 409,
   INVALID_JOB_DEFINITION: 409,
   INVALID_OPERATION: 409,
   LATE_STATEMENT: 409,

@@ -1,17 +1,21 @@
 import { declaredSecrets, type Job } from "../definition/job.ts";
+import { takesDates } from "../definition/parameter-texts.ts";
 import { parametersSchema } from "../definition/parameters.ts";
 import { isRunning, RUNNING_STATUSES } from "../domain/batch-status.ts";
 import { isSecretName } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
+import { listOwed } from "../operations/owed.ts";
 import { listSchedules } from "../operations/scheduler.ts";
 import { searchExecutions } from "../repository/history/execution-search.ts";
-import { loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
+import { hasLostOwner, loadExecutionStates, type ExecutionState } from "../repository/history/execution-state.ts";
+import { loadOuters } from "../repository/history/nesting.ts";
 import { redact } from "../secrets/redact.ts";
 import type * as Api from "./api-types.ts";
-import { awaitsRestart, hasLostOwner, runView, summaries } from "./execution-summaries.ts";
+import { awaitsRestart, summaries } from "./execution-summaries.ts";
 import type { Services } from "./routes.ts";
+import { runView } from "./step-views.ts";
 
-export const SHOWN = { jobs: 1000, runsOfJob: 20, running: 100, failures: 20 };
+export const SHOWN = { jobs: 1000, runsOfJob: 20, running: 100, failures: 20, owed: 100 };
 /** More running executions are searched than are shown, since some may turn out to have crashed. */
 const RUNNING_SEARCHED = 2000;
 
@@ -30,11 +34,16 @@ export async function overview(services: Services): Promise<Api.Overview> {
   const isRecent = new Set(recentIds);
   for (const each of executions) if (isRecent.has(each.id)) recent.get(each.job)?.push(runView(each));
   const running = executions.filter((each) => isRunning(each.status) && !hasLostOwner(each));
-  const failures = executions.filter(awaitsRestart);
+  const unfinished = executions.filter(awaitsRestart);
+  const unfinishedIds = unfinished.map(({ id }) => id);
+  const nested = await loadOuters(store, unfinishedIds);
+  const failures = unfinished.filter(({ id }) => !nested.has(id));
+  const { items: owed } = await owedList(services);
   return {
     failures: await summaries(services, oneOfEachJobFirst(failures).slice(0, SHOWN.failures)),
     hasMoreFailures: failures.length > SHOWN.failures,
     stuckSchedules: (await scheduleList(services)).items.filter(({ error }) => error !== null),
+    owed: owed.toSorted((a, b) => Number(b.isOnlyCopy) - Number(a.isOnlyCopy)).slice(0, SHOWN.owed),
     running: await summaries(services, running.slice(0, SHOWN.running)),
     jobs: [...recent].map(([name, runs]) => ({ name, registered: runner.jobs.has(name), recent: runs })),
   };
@@ -47,11 +56,12 @@ function oneOfEachJobFirst(newestFirst: readonly ExecutionState[]): ExecutionSta
   return newestFirst.toSorted((a, b) => rank(a) - rank(b));
 }
 
-export function jobList({ runner }: Services): Api.Items<Api.RegisteredJob> {
-  return { items: [...runner.jobs.values()].map(jobView).sort((a, b) => (a.name < b.name ? -1 : 1)) };
+export async function jobList({ runner }: Services): Promise<Api.Items<Api.RegisteredJob>> {
+  const items = await Promise.all([...runner.jobs.values()].map(jobView));
+  return { items: items.sort((a, b) => (a.name < b.name ? -1 : 1)) };
 }
 
-function jobView(job: Job): Api.RegisteredJob {
+async function jobView(job: Job): Promise<Api.RegisteredJob> {
   const schema = parametersSchema(job);
   const properties = Object.entries(schema?.properties ?? {});
   const hidden = properties
@@ -59,6 +69,8 @@ function jobView(job: Job): Api.RegisteredJob {
       ([name, { type = "string" }]) => isSecretName(name) && job.secrets?.[name] !== false && type.includes("string"),
     )
     .map(([name]) => name);
+  const dates: string[] = [];
+  for (const [name, property] of properties) if (await takesDates(job, name, property)) dates.push(name);
   // A default may have come from the environment, and a form that sent it back with stars in it would be refused.
   const shown = properties.map(([name, { default: value, ...rest }]) => {
     const text = itemToJson(value);
@@ -71,25 +83,36 @@ function jobView(job: Job): Api.RegisteredJob {
     nonIdentifying: job.nonIdentifying ?? [],
     secrets: Object.entries(declaredSecrets(job)).map(([name, variable]) => ({ name, variable })),
     hidden,
+    dates,
     schema: safe as Api.RegisteredJob["schema"],
   };
 }
 
 export async function scheduleList({ store }: Services): Promise<Api.Items<Api.Schedule>> {
-  const items = (await listSchedules(store)).map(({ missed: _missed, overlap: _overlap, next, last, ...rest }) => ({
+  const schedules = await listSchedules(store);
+  const ids = schedules.flatMap(({ last }) => last?.executionId ?? []);
+  const states = new Map((await loadExecutionStates(store, ids)).map(({ id, state }) => [id, state]));
+  const items = schedules.map(({ missed: _missed, overlap: _overlap, next, last, ...rest }) => ({
     ...rest,
     next: next?.toISOString() ?? null,
-    last: last && { ...last, time: last.time.toISOString() },
+    last: last && { ...last, time: last.time.toISOString(), state: states.get(last.executionId) ?? null },
   }));
   return { items };
 }
 
+export async function owedList({ store }: Services, executionId?: number): Promise<Api.Items<Api.Owed>> {
+  const owed = await listOwed(store, { executionId });
+  return { items: owed.map((each) => ({ ...each, since: each.since.toISOString() })) };
+}
+
 export async function workerList({ explorer }: Services): Promise<Api.Items<Api.Worker>> {
-  const items = (await explorer.workers()).map(({ versions: _versions, startTime, lastSeen, ...rest }) => ({
-    ...rest,
-    startTime: startTime.toISOString(),
-    lastSeen: lastSeen.toISOString(),
-  }));
+  const items = (await explorer.workers()).map(
+    ({ versions: _versions, busyWithSteps: _steps, startTime, lastSeen, ...rest }) => ({
+      ...rest,
+      startTime: startTime.toISOString(),
+      lastSeen: lastSeen.toISOString(),
+    }),
+  );
   return { items };
 }
 

@@ -1,21 +1,20 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { RowEncoder } from "../files/csv/row-encoder.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
+import { findRejects, type RejectFilter } from "../repository/history/reject-search.ts";
 import { redact } from "../secrets/redact.ts";
 import { rejectView } from "./execution-summaries.ts";
 import type { Services } from "./routes.ts";
 
 const COLUMNS = ["step", "phase", "source", "line", "error", "raw", "item"] as const;
 
+const PAGE = 1000;
+
 /** Tells Excel that the text is UTF-8. */
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 
 /** An instance's rejects as a download, a page at a time. A cell that a spreadsheet would run is made text. */
-export async function rejectsCsv(
-  { store, explorer }: Services,
-  id: number,
-  step: string | undefined,
-): Promise<Response> {
+export async function rejectsCsv({ store }: Services, id: number, filter: RejectFilter): Promise<Response> {
   const { instanceId } = await loadExecutionState(store, id);
   const encoder = new RowEncoder({ separator: ",", lineEnd: "\r\n", quoteAll: false, verbatim: false });
   const encode = (rows: readonly (readonly unknown[])[]): Buffer => {
@@ -29,10 +28,10 @@ export async function rejectsCsv(
     start: (controller) => controller.enqueue(Buffer.concat([BYTE_ORDER_MARK, encode([COLUMNS])])),
     async pull(controller) {
       await nextTurn();
-      const { items, next } = await explorer.rejects(instanceId, { step, cursor, limit: 1000 });
+      const items = await findRejects(store, instanceId, { ...filter, cursor }, PAGE);
       controller.enqueue(encode(items.map(rejectView).map((reject) => COLUMNS.map((name) => reject[name]))));
-      cursor = next;
-      if (next === undefined) controller.close();
+      cursor = items.at(-1)?.id;
+      if (items.length < PAGE) controller.close();
     },
   });
   return new Response(body, {

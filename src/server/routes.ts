@@ -1,17 +1,27 @@
 import { STATUS_CODES } from "node:http";
+import { readParameters, textsOf } from "../definition/parameter-texts.ts";
+import { resolveParameters } from "../definition/parameters.ts";
 import { BATCH_STATUSES } from "../domain/batch-status.ts";
+import { JobOperationError } from "../domain/launch-errors.ts";
+import type { JobStores } from "../operations/leftovers.ts";
 import type { JobOperator } from "../operations/job-operator.ts";
-import type { JobRunner } from "../operations/job-runner.ts";
+import { registeredJob, type JobRunner } from "../operations/job-runner.ts";
 import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
+import { loadExecutionLog } from "../repository/history/execution-log.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
 import type { JobExplorer } from "../repository/history/job-explorer.ts";
 import type { FindOpenFailures } from "../repository/history/execution-search.ts";
+import { loadOuters } from "../repository/history/nesting.ts";
 import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownPackage } from "../runtime/own-package.ts";
-import { ANSWERS, apiError, launchRequest, PARTITION_STATUSES, type Answers, type Health } from "./api-types.ts";
-import { executionDetail, partitionPage } from "./execution-detail.ts";
-import { executionPage, rejectView, summaryOf } from "./execution-summaries.ts";
+import { ANSWERS, type Answers, type Health } from "./api-types.ts";
+import { apiError } from "./api/common.ts";
+import { launchRequest } from "./api/jobs.ts";
+import { PARTITION_STATES, PARTITION_STATUSES } from "./api/partitions.ts";
+import { arrivalList } from "./arrivals.ts";
+import { executionDetail } from "./execution-detail.ts";
+import { executionPage, goesWith, summaryOf } from "./execution-summaries.ts";
 import {
   choicesField,
   flagField,
@@ -24,7 +34,9 @@ import {
   type QueryFields,
 } from "./http.ts";
 import { COMPONENTS, string, type JsonSchema } from "./json-schema.ts";
-import { jobList, lockList, overview, scheduleList, workerList } from "./overview.ts";
+import { jobList, lockList, overview, owedList, scheduleList, workerList } from "./overview.ts";
+import { reasonList, rejectPage } from "./rejects.ts";
+import { partitionPage } from "./partition-page.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
 
 /** What every route works with. */
@@ -73,6 +85,7 @@ const PAGING = {
   cursor: integerField("The `next` of the page before."),
 };
 const step = textField("Only those of this step.");
+const reason = textField("Only those whose reason has this `key`.");
 
 type Routes = { readonly [Key in keyof Answers]: Route<Answers[Key]> } & {
   readonly [Key in "GET /metrics" | "GET /api/executions/{id}/rejects.csv"]: Route<Response>;
@@ -99,13 +112,13 @@ const ROUTES: Routes = {
   }),
   "GET /api/overview": route({
     name: "getOverview",
-    summary: "What awaits a restart, what is running, and each job's recent runs.",
+    summary: "What awaits a restart, what is owed, what is running, and each job's recent runs.",
     answer: overview,
   }),
   "GET /api/jobs": route({
     name: "listJobs",
     summary: "The registered jobs, with the JSON Schema of their parameters.",
-    answer: async (services) => jobList(services),
+    answer: jobList,
   }),
   "GET /api/executions": route({
     name: "listExecutions",
@@ -134,6 +147,18 @@ const ROUTES: Routes = {
       return { executionId: (await runner.start(job, parameters, { next })).executionId };
     },
   }),
+  "POST /api/parameter-checks": route({
+    name: "checkParameters",
+    summary: "Refuses parameters that the job's schema would refuse at a launch, and starts nothing.",
+    body: launchRequest.json,
+    refuses: [404],
+    async answer({ runner }, { request }) {
+      const { job: name, parameters = {} } = await readLaunch(request);
+      const job = registeredJob(runner.jobs, name);
+      await resolveParameters(job, await readParameters(job, textsOf([], parameters), parameters));
+      return {};
+    },
+  }),
   "GET /api/executions/{id}": route({
     name: "getExecution",
     summary: "One execution, with its flow, steps, attempts, contexts and failures.",
@@ -141,30 +166,59 @@ const ROUTES: Routes = {
   }),
   "GET /api/executions/{id}/partitions": route({
     name: "listPartitions",
-    summary: "The partitions of the execution's instance, by step and number.",
-    query: { step, status: choicesField("Only those in these statuses.", PARTITION_STATUSES), ...PAGING },
+    summary: "The partitions as the execution left them, or has them now, by step and number.",
+    query: {
+      step,
+      state: choicesField("Only those in these states.", PARTITION_STATES),
+      status: choicesField("Only those in these statuses.", PARTITION_STATUSES),
+      ...PAGING,
+    },
     answer: (services, { id, query }) => partitionPage(services, id, { limit: DEFAULT_LIMIT, ...query }),
   }),
   "GET /api/executions/{id}/rejects": route({
     name: "listRejects",
     summary: "The records that the execution's instance has skipped, oldest first.",
-    query: { step, ...PAGING },
-    async answer({ store, explorer }, { id, query }) {
-      const { items, next = null } = await explorer.rejects((await loadExecutionState(store, id)).instanceId, query);
-      return { items: items.map(rejectView), next };
-    },
+    query: { step, reason, ...PAGING },
+    answer: (services, { id, query }) => rejectPage(services, id, query, query.limit ?? DEFAULT_LIMIT),
+  }),
+  "GET /api/executions/{id}/reject-reasons": route({
+    name: "listRejectReasons",
+    summary: "How many of those records were skipped for each reason, the commonest first.",
+    query: { step, limit: PAGING.limit },
+    answer: (services, { id, query }) => reasonList(services, id, query, query.limit ?? DEFAULT_LIMIT),
   }),
   "GET /api/executions/{id}/rejects.csv": route({
     name: "downloadRejects",
     summary: "All those records, as a file for a spreadsheet.",
-    query: { step },
+    query: { step, reason },
     mediaType: "text/csv",
-    answer: (services, { id, query }) => rejectsCsv(services, id, query.step),
+    answer: (services, { id, query }) => rejectsCsv(services, id, query),
+  }),
+  "GET /api/executions/{id}/log": route({
+    name: "getLog",
+    summary: "What the execution has logged, wherever it ran, with its steps' starts and ends and its failures.",
+    async answer({ store }, { id }) {
+      const { lines, parents, isCut } = await loadExecutionLog(store, id);
+      return {
+        items: lines.map(({ key, time, ...rest }) => ({
+          id: key,
+          time: new Date(time).toISOString(),
+          ...rest,
+          partitionOf: parents.get(rest.step) ?? null,
+        })),
+        isCut,
+      };
+    },
+  }),
+  "GET /api/executions/{id}/owed": route({
+    name: "listLosses",
+    summary: "What abandoning the execution would lose.",
+    answer: (services, { id }) => owedList(services, id),
   }),
   "POST /api/executions/{id}/stop": route({
     name: "stop",
-    summary: "Asks an execution to stop after the chunk in hand. One that has ended is left as it is.",
-    answer: (services, { id }) => operate(services, id, "stop"),
+    summary: "Stops the execution's instance after the chunk in hand. No server starts it again by itself.",
+    answer: (services, { id }) => operate(services, id, () => services.operator.stop(id)),
   }),
   "POST /api/executions/{id}/restart": route({
     name: "restart",
@@ -172,18 +226,41 @@ const ROUTES: Routes = {
     query: { acceptLateStatement: flagField("Resumes although a statement came after its commit, and never ran.") },
     status: 202,
     refuses: [409, 429, 504],
-    answer: async ({ runner }, { id, query }) => ({ executionId: (await runner.restart(id, query)).executionId }),
+    async answer({ store, runner }, { id, query }) {
+      await refuseNested(store, id);
+      return { executionId: (await runner.restart(id, query)).executionId };
+    },
   }),
   "POST /api/executions/{id}/abandon": route({
     name: "abandon",
     summary: "Gives the execution's instance up, so that it is never resumed.",
+    query: { discard: flagField("Gives it up although unsent or acknowledged messages are lost with it.") },
     refuses: [409],
-    answer: (services, { id }) => operate(services, id, "abandon"),
+    async answer(services, { id, query }) {
+      await refuseNested(services.store, id);
+      const stores: JobStores = (job) => services.runner.jobs.get(job)?.stores;
+      return operate(services, id, () => services.operator.abandon(id, { ...query, stores }));
+    },
+  }),
+  "GET /api/owed": route({
+    name: "listOwed",
+    summary: "The ticks, files, queued launches, crashed runs, unsent messages and unpublished output that wait.",
+    answer: (services) => owedList(services),
   }),
   "GET /api/schedules": route({
     name: "listSchedules",
     summary: "The schedules, each with its last and next time.",
     answer: scheduleList,
+  }),
+  "GET /api/arrivals": route({
+    name: "listArrivals",
+    summary: "The inboxes, and the files that have come to them, newest first.",
+    query: {
+      job: textField("Only those of this job."),
+      unfinished: flagField("Only those that wait, run or have failed."),
+      ...PAGING,
+    },
+    answer: ({ store }, { query }) => arrivalList(store, query),
   }),
   "GET /api/workers": route({
     name: "listWorkers",
@@ -197,11 +274,24 @@ const ROUTES: Routes = {
   }),
 };
 
-async function operate(services: Services, id: number, action: "stop" | "abandon"): ReturnType<typeof summaryOf> {
+/** To give up a nested job would leave the one around it unable to finish, and to resume it would go round that one's locks. */
+async function refuseNested(store: Store, id: number): Promise<void> {
+  const outer = (await loadOuters(store, [id])).get(id);
+  if (!goesWith(outer)) return;
+  const wayOn = outer.status === "ABANDONED" ? "has been abandoned" : "is the one to restart or abandon";
+  throw new JobOperationError(
+    `Execution ${id} is step "${outer.step}" of job "${outer.job}", whose execution ${outer.latestId} ${wayOn}.`,
+  );
+}
+
+async function operate(
+  services: Services,
+  id: number,
+  act: () => Promise<{ id: number }>,
+): ReturnType<typeof summaryOf> {
   // This gives 404 for an unknown id, where the operator would give the same 409 as for a wrong status.
   await loadExecutionState(services.store, id);
-  await services.operator[action](id);
-  return summaryOf(services, id);
+  return summaryOf(services, (await act()).id);
 }
 
 export const MOUNTED_ROUTES = Object.entries<Route<unknown>>(ROUTES).map(([key, each]) => {

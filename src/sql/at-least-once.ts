@@ -17,6 +17,7 @@ export function atLeastOnce<Item>(
 ): ItemWriter<Item> {
   checkKeys(options, ["database"], "atLeastOnce");
   const inner = toWriter(writer);
+  if (typeof inner?.open !== "function") throw new JobDefinitionError("atLeastOnce() takes a writer or a function.");
   const named = (inner.databases ?? []).map((each) => each ?? options.database);
   const ref = options.database ?? named[0];
   if (named.some((each) => each?.source !== ref?.source)) {
@@ -24,6 +25,7 @@ export function atLeastOnce<Item>(
   }
   return {
     kind: inner.kind,
+    takesNull: async (scope) => inner.takesNull?.({ ...scope, target: await scope.connect(ref) }),
     async open(state, scope) {
       // `connect` shows user code only the reading side of a Database.
       const database = (await scope.connect(ref)) as Database;
@@ -31,6 +33,7 @@ export function atLeastOnce<Item>(
       const view = { database, target: database, connect: async (other = ref) => scope.connect(other) };
       return new SecondTransaction(await inner.open(state, { ...scope, ...view }), view);
     },
+    checkResume: async (state, scope) => inner.checkResume?.(state, { ...scope, target: await scope.connect(ref) }),
     publish: (state, scope) => inner.publish?.(state, scope),
   };
 }
@@ -62,7 +65,7 @@ class SecondTransaction<Item> implements OpenWriter<Item> {
   };
 
   flush(scope: WriteScope): Promise<unknown> {
-    return this.#commit(scope, (own) => this.#writer.flush?.(own));
+    return this.#commit(scope, (own) => (this.#writer.flush ? this.#writer.flush(own) : this.#writer.state?.()));
   }
 
   finish(scope: WriteScope): Promise<unknown> {

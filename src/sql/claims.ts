@@ -10,10 +10,11 @@ import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
 import type { Batch } from "../item/item-reader.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
-import { checkKeys } from "../values/option-checks.ts";
+import { checkKeys, checkText } from "../values/option-checks.ts";
 import { findColumn } from "./columns.ts";
 import { matching } from "./matching.ts";
 import { keyParts, type Key } from "./reading/key-order.ts";
+import type { RowFilter } from "./reading/keyed-reading.ts";
 import { tableSource, type KeyedSource } from "./reading/keyed-source.ts";
 import { keyedBatch, sizeAfter } from "./reading/page-reader.ts";
 import { TABLE_OPTIONS, type TableReaderOptions } from "./table-reader.ts";
@@ -30,6 +31,7 @@ export interface ClaimOptions extends Omit<TableReaderOptions, "pageSize"> {
 /** Checks what can be checked when the job is defined. `more` are the reader's own options. */
 export function checkClaimOptions(reader: string, options: ClaimOptions, more: readonly string[] = []): void {
   checkKeys(options, [...TABLE_OPTIONS, "lockedBy", "lockedAt", "timeout", ...more], reader);
+  for (const name of ["lockedBy", "lockedAt"] as const) checkText(options[name] ?? name, `\`${name}\``);
   timeoutOf(options);
 }
 
@@ -37,6 +39,8 @@ export function checkClaimOptions(reader: string, options: ClaimOptions, more: r
 interface Claim {
   readonly holder: string;
   readonly keys: readonly Key[];
+  /** The key of the last row that was claimed, or passed over as the step's own. */
+  readonly last: Key | undefined;
   /** Whether there was any row to look at, free or not. */
   readonly hasFound: boolean;
 }
@@ -89,13 +93,15 @@ export async function claimable(
 export class Claims {
   readonly #from: Claimable;
   readonly #marks: Marks;
+  readonly #withoutOwn: RowFilter;
   readonly #held = new Set<Claim>();
   readonly #closing = new AbortController();
   #taking: Promise<unknown> | undefined;
   /** How many rows are expected to fit a batch. */
   #fitting = Infinity;
 
-  constructor(from: Claimable, marks: Marks) {
+  constructor(from: Claimable, withoutOwn: RowFilter, marks: Marks) {
+    this.#withoutOwn = withoutOwn;
     this.#from = from;
     this.#marks = marks;
     void settled(this.#keepRenewing());
@@ -127,11 +133,13 @@ export class Claims {
       const found = await tx.run([{ ...query, meter }]);
       this.#fitting = sizeAfter({ rows: found, meter }, size);
       const held = atHeld === "skip" ? -1 : found.findIndex((row) => row.batchwright_free !== 1);
-      const rows = held < 0 ? found : found.slice(0, held);
+      const free = held < 0 ? found : found.slice(0, held);
+      const rows = await this.#withoutOwn(free);
+      const [last] = free.slice(-1).map((row) => source.order.keyOf(row));
       const [holder, keys] = [lock.newHolder(), rows.map((row) => source.order.keyOf(row))];
       const changes = sql.join([lock.heldBy(holder), lock.renew, ...this.#marks.taken]);
       for (const statement of this.#updates(keys, changes)) tx.defer(statement);
-      return [{ holder, keys, hasFound: found.length > 0 }, keyedBatch(source, rows, meter.rowBytes)];
+      return [{ holder, keys, last, hasFound: found.length > 0 }, keyedBatch(source, rows, meter.rowBytes)];
     });
     this.#taking = settled(taking.then(([claim]) => claim.keys.length > 0 && this.#held.add(claim)));
     return taking;

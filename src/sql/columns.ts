@@ -1,17 +1,32 @@
-import { dialectOf } from "../database/dialect.ts";
+import { dialectOf, kindOf } from "../database/dialect.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
-import type { Column, DatabaseReader, Table } from "../domain/transaction.ts";
+import type { Column, DatabaseReader, Table, ValueKind } from "../domain/transaction.ts";
 import { DatabaseError, JobDefinitionError } from "../errors/errors.ts";
+import type { LooseKind } from "../item/item-source.ts";
 
 /** The column of that name or, as in SQL, of that name in another letter case. */
-export function findColumn({ name: table, columns }: Table, name: string): Column {
-  const column =
-    columns.find((each) => each.name === name) ??
-    columns.find((each) => each.name.toLowerCase() === name.toLowerCase());
+export function columnNamed({ columns }: Table, name: string): Column | undefined {
+  return (
+    columns.find((each) => each.name === name) ?? columns.find((each) => each.name.toLowerCase() === name.toLowerCase())
+  );
+}
+
+/** The same, where there must be one. */
+export function findColumn(table: Table, name: string): Column {
+  const column = columnNamed(table, name);
   if (column) return column;
-  const known = columns.map((each) => each.name).join(", ");
-  throw new DatabaseError("fatal", undefined, `Table ${table} has no column "${name}". Its columns are: ${known}.`);
+  const known = table.columns.map((each) => each.name).join(", ");
+  throw new DatabaseError(
+    "fatal",
+    undefined,
+    `Table ${table.name} has no column "${name}". Its columns are: ${known}.`,
+  );
+}
+
+/** The columns with invisible ones too, but for the key that MySQL gives a table without one, which is no part of its data. */
+export function dataColumns({ columns }: Table): Column[] {
+  return columns.filter(({ name, invisible }) => !invisible || name !== "my_row_id");
 }
 
 /** The keys of an item that stand for columns of the same name, or an object from each key to its column. */
@@ -22,6 +37,38 @@ export function chosenColumns(table: Table, choice: ColumnChoice): Map<string, C
   const pairs: [string, string][] = Array.isArray(choice) ? choice.map((key) => [key, key]) : Object.entries(choice);
   if (pairs.length === 0) throw new JobDefinitionError(`\`columns\` names no column of ${table.name}.`);
   return new Map(pairs.map(([key, name]) => [key, findColumn(table, name)]));
+}
+
+/** The kind of each key of the items that are read from a table. */
+export async function kindsOf(
+  database: DatabaseReader,
+  name: string,
+  choice: ColumnChoice | undefined,
+): Promise<Map<string, ValueKind>> {
+  const table = await database.table(name);
+  const columns = chosenColumns(table, choice ?? table.columns.map((column) => column.name));
+  return new Map([...columns].map(([key, { type }]) => [key, kindOf(dialectOf(database), type)]));
+}
+
+/** The same, if the database lets a column hold values of other kinds too. */
+export async function looseKindsOf(
+  database: DatabaseReader,
+  name: string,
+  choice: ColumnChoice | undefined,
+): Promise<Map<string, LooseKind> | undefined> {
+  const dialect = dialectOf(database);
+  if (!dialect.isLooselyTyped) return undefined;
+  const table = await database.table(name);
+  const columns = chosenColumns(table, choice ?? table.columns.map((column) => column.name));
+  // What a view computes has no type either, but nothing is loaded back into it.
+  const definitions = await database.sql`${dialect.definitions(sql`${name.toLowerCase()}`)}`;
+  const isView = definitions.some(({ kind }) => kind === "view");
+  return new Map(
+    [...columns].map(([key, { type }]) => [
+      key,
+      !isView && /^(any)?$/i.test(type) ? "typeless" : kindOf(dialect, type),
+    ]),
+  );
 }
 
 /** Makes the item that holds the chosen columns of a row, or is the row if there is no choice. */

@@ -18,4 +18,5 @@ export { queryReader, type QueryReaderOptions } from "./query-reader.ts";
 export type { KeyColumn } from "./reading/key-order.ts";
 export { bulkSqlWriter, sqlWriter, type Statements } from "./sql-writer.ts";
 export { tableReader, type TableReaderOptions } from "./table-reader.ts";
+export { prismaExtension, transactional } from "./transactional.ts";
 export { OptimisticLockError, RowNotFoundError, tableWriter, type TableWriterOptions } from "./table-writer.ts";

@@ -1,9 +1,12 @@
 import { inspect } from "node:util";
+import type { ItemLayout } from "../database/row-encoder.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { Row } from "../domain/sql.ts";
 import type { Column, Table } from "../domain/transaction.ts";
 import { JobDefinitionError, ValidationError } from "../errors/errors.ts";
 import { refuseMisspeltColumns } from "../item/misspelt-columns.ts";
+import { blankItem } from "../values/value-kinds.ts";
+import { rowConverter, valueConverter, type Mapping } from "./column-values.ts";
 import { findColumn } from "./columns.ts";
 
 /** Consecutive items that have values for the same columns, as rows. */
@@ -37,19 +40,42 @@ export function requireColumns(run: Run, required: readonly Column[], table: Tab
     throw new ValidationError(`The item has no "${absent.name}", by which its row in ${table.name} is found.`);
 }
 
-/** Turns items into rows. A key whose value is undefined is taken to be absent. */
+/** The run with only some of its columns. */
+function narrowed(run: Run, columns: readonly Column[]): Run & { values: unknown[] } {
+  return { columns, values: valuesIn(run, columns).flatMap((row) => row), first: run.first };
+}
+
+/**
+ * Turns items into rows, with each value in the form that its column takes. A key whose value is undefined is taken to be
+ * absent, and so is one for a generated column, unless rows are found by that.
+ */
 export class ItemRows {
   readonly #table: Table;
   readonly #chosen: readonly (readonly [key: string, Column])[] | undefined;
+  readonly #blank: Row;
+  readonly #mapping: Mapping;
+  readonly #finding: readonly Column[];
   /** The keys of the last item, and their columns. Items nearly always have the same ones, in the same order. */
   #keys: readonly string[] = [];
   #columns: readonly Column[] = [];
+  /** Those of them that are written. */
+  #written: readonly Column[] = [];
+  #convert: (values: unknown[]) => void = () => undefined;
+  #layout: ItemLayout | undefined;
   #isChoiceChecked = false;
 
   /** Without `chosen`, every key of an item must name a column. */
-  constructor(table: Table, chosen: ReadonlyMap<string, Column> | undefined) {
+  constructor(
+    table: Table,
+    chosen: ReadonlyMap<string, Column> | undefined,
+    mapping: Mapping,
+    finding: readonly Column[] = [],
+  ) {
     this.#table = table;
+    this.#mapping = mapping;
+    this.#finding = finding;
     this.#chosen = chosen && [...chosen];
+    this.#blank = blankItem(this.#chosen?.map(([, { name }]) => name) ?? []);
     if (chosen) this.#refuseDoubles([...chosen.values()]);
   }
 
@@ -78,9 +104,30 @@ export class ItemRows {
     return runs;
   }
 
+  /**
+   * How to take the items' values without making rows, if they would be one run with the columns of the last. The caller
+   * must see that none of those values is undefined.
+   */
+  layoutOf(items: readonly object[]): ItemLayout | undefined {
+    const [keys, chosen] = [this.#keys, this.#chosen];
+    if (keys.length === 0) return undefined;
+    if (chosen ? chosen.length > keys.length : !items.every((item) => hasJust(item, keys))) return undefined;
+    const keyOf = (column: Column): string | undefined =>
+      chosen ? chosen.find(([, each]) => each === column)?.[0] : keys[this.#columns.indexOf(column)];
+    return (this.#layout ??= {
+      columns: this.#written,
+      keys: this.#written.map((column) => keyOf(column) as string),
+      converters: this.#written.map((column) => valueConverter(column, this.#mapping)),
+    });
+  }
+
   #end(runs: Run[], values: unknown[], length: number, first: number): void {
     values.length = length;
-    if (length > 0) runs.push({ columns: this.#columns, values, first });
+    if (length === 0) return;
+    const all = { columns: this.#columns, values, first };
+    const run = this.#written.length < all.columns.length ? narrowed(all, this.#written) : all;
+    this.#convert(run.values);
+    runs.push(run);
   }
 
   #checkChoice(items: readonly object[]): void {
@@ -92,7 +139,7 @@ export class ItemRows {
 
   #choose(item: Row): Row {
     if (!this.#chosen) return item;
-    const row: Row = {};
+    const row = { ...this.#blank };
     for (const [key, { name }] of this.#chosen) row[name] = item[key];
     return row;
   }
@@ -100,7 +147,10 @@ export class ItemRows {
   #use(keys: readonly string[]): void {
     const columns = keys.map((key) => findColumn(this.#table, key));
     this.#refuseDoubles(columns);
-    [this.#keys, this.#columns] = [keys, columns];
+    const written = columns.filter((column) => !column.generated || this.#finding.includes(column));
+    [this.#keys, this.#columns, this.#written] = [keys, columns, written.length > 0 ? written : columns];
+    this.#convert = rowConverter(this.#written, this.#mapping);
+    this.#layout = undefined;
   }
 
   #refuseDoubles(columns: readonly Column[]): void {
@@ -122,6 +172,12 @@ function noRow(item: unknown): Error {
   return new JobDefinitionError(
     `tableWriter needs objects with a key for each column, and was given ${inspect(item)}.`,
   );
+}
+
+function hasJust(item: object, keys: readonly string[]): boolean {
+  let count = 0;
+  for (const key in item) if (key !== keys[count++]) return false;
+  return count === keys.length;
 }
 
 /** Puts the item's values at `start`, and returns whether it has just these keys in this order. */

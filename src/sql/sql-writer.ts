@@ -1,7 +1,7 @@
 import { Sql } from "../domain/sql.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemWriter } from "../item/item-writer.ts";
-import { checkKeys } from "../values/option-checks.ts";
+import { checkKeys, describeArgument } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 
 /** One statement, or several in order. */
@@ -9,6 +9,7 @@ export type Statements = Sql | readonly Sql[];
 
 /** Runs the statements that `statementsFor` gives for each item. They are queued, and sent with the chunk's commit. */
 export function sqlWriter<Item>(statementsFor: (item: Item) => Statements, options?: DatabaseOption): ItemWriter<Item> {
+  checkStatements(statementsFor);
   return bulkSqlWriter((items) => items.flatMap((item) => statementsFor(item)), options);
 }
 
@@ -17,6 +18,7 @@ export function bulkSqlWriter<Item>(
   statementsFor: (items: readonly Item[]) => Statements,
   options: DatabaseOption = {},
 ): ItemWriter<Item> {
+  checkStatements(statementsFor);
   checkKeys(options, ["database"], "A SQL writer");
   return {
     kind: "sql",
@@ -35,4 +37,11 @@ export function bulkSqlWriter<Item>(
       },
     }),
   };
+}
+
+function checkStatements(statementsFor: unknown): void {
+  if (typeof statementsFor === "function") return;
+  throw new JobDefinitionError(
+    `A SQL writer takes a function that gives sql\`…\`, not ${describeArgument(statementsFor)}.`,
+  );
 }

@@ -2,18 +2,19 @@ import type { Row, Sql } from "../domain/sql.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { ItemReader } from "../item/item-reader.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import type { ColumnChoice } from "./columns.ts";
+import { kindsOf, looseKindsOf, type ColumnChoice } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
 import type { ViewPart } from "./partitions/part.ts";
 import { requirePartitionUse, type PartitionOptions } from "./partitions/restriction.ts";
 import { describeTable, keyParts, type KeyColumn } from "./reading/key-order.ts";
-import { startOf, tableSource, type KeyPosition } from "./reading/keyed-source.ts";
+import { asBegun, keyedReader, startReading, type KeyedRows } from "./reading/keyed-reading.ts";
+import { tableSource, type KeyPosition } from "./reading/keyed-source.ts";
 import { checkPageSize, PageReader } from "./reading/page-reader.ts";
 
 export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   /**
    * The columns to page by. The default is the primary key, which is also added to a key that may repeat. They must
-   * never be null, and be left unchanged while the job runs.
+   * never be null, and nobody but the step may change them while it runs.
    */
   readonly key?: readonly KeyColumn[];
   /** Which rows to read, as in ``sql`status = ${"NEW"}` ``. The writer may change the columns that it tests. */
@@ -32,15 +33,35 @@ export function tableReader<Item = Row>(table: string | ViewPart, options: Table
   if (typeof name !== "string") throw new JobDefinitionError("tableReader takes the name of a table or view.");
   const owner = `tableReader("${name}")`;
   checkKeys(options, [...TABLE_OPTIONS, "pageSize"], owner);
-  const key = options.key && keyParts(options.key, owner);
+  if (options.key) keyParts(options.key, owner);
   checkPageSize(options.pageSize, owner);
+  const rows = rowsOfTable(name, options);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: describeTable(name, options.key),
+    inputs: options.database && [options.database],
+    describe: (scope) => ({
+      store: "table",
+      kinds: async () => kindsOf(await scope.connect(options.database), name, options.columns),
+      looseKinds: async () => looseKindsOf(await scope.connect(options.database), name, options.columns),
+    }),
+    ...keyedReader(rows),
     async open(position, scope) {
       requirePartitionUse(name, options, scope);
-      const source = await tableSource(await scope.connect(options.database), name, key, options);
-      return new PageReader(source, await startOf(source, position), options.pageSize);
+      const begun = asBegun(rows, position, scope);
+      const source = await rows.sourceIn(await scope.connect(options.database), begun.sql);
+      return new PageReader(source, await startReading(begun, source, position, scope), options.pageSize);
     },
   };
   return reader;
+}
+
+export function rowsOfTable(table: string, options: TableReaderOptions): KeyedRows {
+  const key = options.key && keyParts(options.key, table);
+  return {
+    table,
+    sql: options.where,
+    key,
+    options,
+    sourceIn: (database, where) => tableSource(database, table, key, { ...options, where }),
+  };
 }

@@ -1,36 +1,46 @@
 import { dialectOf, type Dialect } from "../database/dialect.ts";
+import { insertItems } from "../database/guarded-transaction.ts";
 import { itemToJson } from "../domain/reject.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, Table, Transaction } from "../domain/transaction.ts";
 import { DataError, JobDefinitionError } from "../errors/errors.ts";
 import { defined } from "../item/item-processor.ts";
-import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
+import { sourceOf } from "../item/item-source.ts";
+import { streamableWrites, type ItemWriter, type OpenWriter } from "../item/item-writer.ts";
+import { forwarding } from "../item/scope-use.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import { checkKeys } from "../values/option-checks.ts";
+import type { KeyedBy, NameIn } from "../values/key-types.ts";
+import { checkChoice, checkKeys, checkText } from "../values/option-checks.ts";
+import { holdsEmptyText, type Mapping } from "./column-values.ts";
 import {
   chosenColumns,
+  columnNamed,
+  dataColumns,
   findColumn,
   isUnique,
   itemMaker,
+  namesOf,
   primaryKey,
   uniqueKeys,
   type ColumnChoice,
 } from "./columns.ts";
 import type { DatabaseOption } from "./database.ts";
+import { fillingTable } from "./filled-table.ts";
 import { ItemRows, requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "./item-rows.ts";
+import { requiringKeys, type AbsentKeys } from "./mapped-keys.ts";
 import { chooser, hasValues, inStatements, matching } from "./matching.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
-const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "database"];
+const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "zeroDates", "database"];
 
-export interface TableWriterOptions<Item = object> extends DatabaseOption {
+export interface TableWriterOptions<Item = object, Choice = ColumnChoice, Key = string> extends DatabaseOption {
   /** What to do with each item. Default `"insert"`. */
   readonly mode?: (typeof MODES)[number];
   /** The columns by which an item's row is found. The default is the primary key. */
-  readonly key?: readonly string[];
+  readonly key?: readonly Key[];
   /** The keys of the item to write, or an object from each of them to its column. The default is all. */
-  readonly columns?: ColumnChoice;
+  readonly columns?: Choice;
   /** Whether an update that finds no row throws a RowNotFoundError, as it does by default. */
   readonly ifMissing?: "fail" | "ignore";
   /**
@@ -40,31 +50,81 @@ export interface TableWriterOptions<Item = object> extends DatabaseOption {
   readonly version?: string;
   /** Retries such an item: it is given the row as it is now, locked, and returns the item to write, or null for none. */
   readonly onConflict?: (current: Item, stale: Item, scope: WriteScope) => Awaitable<Item | null>;
+  /** Writes NULL for MySQL's `0000-00-00`, which PostgreSQL cannot store. */
+  readonly zeroDates?: "null";
 }
+
+/** The `Choice`, which must name keys of the items unless its names are any `string`. */
+type ChoiceFor<Item, Choice> = Choice extends readonly (infer Name)[]
+  ? readonly (string extends Name ? string : NameIn<Item>)[]
+  : KeyedBy<Item, Choice, "The items have no key of this name">;
+
+/** The columns that are written: what the items' keys are mapped to, or those keys. */
+type Written<Item, Choice> = [Choice] extends [Readonly<Record<string, infer Name extends string>>]
+  ? Name
+  : NameIn<Item>;
+
+/** `Name`, if it is any `string` or, as in SQL, one of the columns in some letter case. */
+type ColumnIn<Columns extends string, Name extends string> = string extends Name
+  ? Name
+  : Lowercase<Name> extends Lowercase<Columns>
+    ? Name
+    : never;
 
 /**
  * Writes each item to a row, with a column for each of its keys. A key that an item lacks, or whose value is
  * undefined, leaves its column at the default, or as it is. The result is that of writing the items one by one.
  */
-export function tableWriter<Item extends object = object>(
+export function tableWriter<
+  Item extends object = object,
+  const Choice extends ColumnChoice = ColumnChoice,
+  Key extends string = string,
+>(
+  name: string,
+  options?: TableWriterOptions<
+    Item,
+    Choice & NoInfer<ChoiceFor<Item, Choice>>,
+    NoInfer<Written<Item, Choice>> | ColumnIn<Written<Item, Choice>, Key>
+  >,
+): ItemWriter<Item>;
+export function tableWriter<Item extends object>(
   name: string,
   options: TableWriterOptions<Item> = {},
 ): ItemWriter<Item> {
+  checkText(name, "The table of tableWriter");
   checkKeys(options, OPTIONS, `tableWriter("${name}")`);
+  checkChoice(options.zeroDates, "zeroDates", ["null"]);
   const misuse = misuseOf(options);
   if (misuse) throw new JobDefinitionError(`tableWriter("${name}"): ${misuse}.`);
-  return {
+  const adds = options.mode !== "update" && options.mode !== "delete";
+  return fillingTable(name, adds, {
     kind: `table ${name}`,
     databases: [options.database],
-    async open(_state, { target }) {
+    async takesNull({ target }) {
+      const table = await target.table(name);
+      const chosen = options.columns && chosenColumns(table, options.columns);
+      return (key) => {
+        const column = chosen ? chosen.get(key) : columnNamed(table, key);
+        return column?.nullable === true && (holdsEmptyText(column, dialectOf(target)) || "for empty text");
+      };
+    },
+    async open(state, scope) {
+      const { target } = scope;
       const table = await target.table(name);
       if (!table.durable) throw new JobDefinitionError(dialectOf(target).whyNotDurable?.(table) ?? "");
       const chosen = options.columns && chosenColumns(table, options.columns);
-      const { mode = "insert" } = options;
-      if (mode !== "insert") return openByKey(target, table, chosen, { ...options, mode });
-      return queueing(new ItemRows(table, chosen), (tx, { columns, values }) => tx.insert(table, columns, values));
+      const { mode = "insert", zeroDates } = options;
+      const source = sourceOf(scope);
+      const isVerbatim = source?.store === "csv" && source.isVerbatim;
+      const mapping: Mapping = { dialect: dialectOf(target), from: source?.store, isVerbatim, zeroDates };
+      const writer: OpenWriter<Item> =
+        mode === "insert"
+          ? inserting(table, new ItemRows(table, chosen, mapping))
+          : await openByKey(target, table, chosen, mapping, { ...options, mode });
+      if (!chosen || Array.isArray(options.columns) || mode === "delete") return writer;
+      return requiringKeys(writer, [...chosen.keys()], state as AbsentKeys, `tableWriter for ${table.name}`);
     },
-  };
+  });
 }
 
 function misuseOf<Item>({
@@ -84,14 +144,27 @@ function misuseOf<Item>({
 }
 
 /** A writer whose statements need no answer, and so travel with the commit. */
+function pipelined(write: OpenWriter<object>["write"]): OpenWriter<object> {
+  streamableWrites.add(write);
+  return { pipelined: true, write: forwarding([], write) };
+}
+
 function queueing(rows: ItemRows, queue: (tx: Transaction, run: Run) => void): OpenWriter<object> {
-  return { pipelined: true, write: (items, { tx }) => rows.runsOf(items).forEach((run) => queue(tx, run)) };
+  return pipelined((items, { tx }) => rows.runsOf(items).forEach((run) => queue(tx, run)));
+}
+
+function inserting(table: Table, rows: ItemRows): OpenWriter<object> {
+  return pipelined((items, { tx }) => {
+    if (insertItems(tx, table, items, () => rows.layoutOf(items))) return;
+    for (const { columns, values } of rows.runsOf(items)) tx.insert(table, columns, values);
+  });
 }
 
 async function openByKey<Item extends object>(
   database: DatabaseReader,
   table: Table,
   chosen: ReadonlyMap<string, Column> | undefined,
+  mapping: Mapping,
   options: TableWriterOptions<Item> & { readonly mode: "upsert" | "update" | "delete" },
 ): Promise<OpenWriter<Item>> {
   const dialect = dialectOf(database);
@@ -103,7 +176,8 @@ async function openByKey<Item extends object>(
   const version = options.version === undefined ? undefined : findColumn(table, options.version);
   // A delete has no use for an item's other keys.
   const needed = [...keyNames, ...(options.version === undefined ? [] : [options.version])];
-  const rows = new ItemRows(table, chosen ?? (mode === "delete" ? chosenColumns(table, needed) : undefined));
+  const finding = chosenColumns(table, needed);
+  const rows = new ItemRows(table, chosen ?? (mode === "delete" ? finding : undefined), mapping, [...finding.values()]);
 
   if (mode === "upsert") {
     if (unique.some(({ columns }) => columns.length === key.length && columns.every((each) => key.includes(each)))) {
@@ -125,7 +199,7 @@ async function openByKey<Item extends object>(
   const ignoresMissing = ifMissing === "ignore";
   const change: Change = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing };
   const toItem = itemMaker(chosen);
-  return {
+  const writer: OpenWriter<Item> = {
     async write(items, scope) {
       const redo: Redo | undefined =
         onConflict &&
@@ -137,6 +211,7 @@ async function openByKey<Item extends object>(
       for (const run of rows.runsOf(items)) await changeRows(scope.tx, change, run, redo);
     },
   };
+  return onConflict ? writer : { write: forwarding([], writer.write) };
 }
 
 /** Queues an insert of the rows that, where one's key is taken, sets that row's other columns. */
@@ -211,8 +286,9 @@ async function changeOne(tx: Transaction, change: Change, run: Run, redo: Redo |
   const [values = []] = valuesIn(run, key);
   const which = `${key.map(({ name }, at) => `${name} ${itemToJson(values[at])}`).join(" and ")}`;
   // The lock keeps the row as it is until the commit, so that a second conflict cannot happen.
+  const all = namesOf([...new Set([...dataColumns(table), ...key])]);
   const [current] = version
-    ? await tx.sql`select * from ${sql.raw(table.name)} where ${hasValues(dialect, key, values)} ${dialect.forUpdate}`
+    ? await tx.sql`select ${all} from ${sql.raw(table.name)} where ${hasValues(dialect, key, values)} ${dialect.forUpdate}`
     : [];
   if (!current || !version) {
     if (change.ignoresMissing) return;

@@ -3,6 +3,7 @@ import type { StepScope } from "../domain/scope.ts";
 import { messageOf, type Origin } from "../errors/errors.ts";
 import { Unreadable, type Batch, type ItemReader } from "../item/item-reader.ts";
 import { closeAfter } from "../runtime/awaitable.ts";
+import type { Stores } from "../stores/file-store.ts";
 import { expectSame, scenario, storable, withScratch, type CheckOptions } from "./suite.ts";
 import { testScope, type TestScope } from "./test-scope.ts";
 
@@ -14,6 +15,8 @@ export interface ReaderCheck<Item> extends CheckOptions {
   readonly reader: (options: { readonly bufferSize?: number }) => ItemReader<Item>;
   /** The items that the input holds, without its unreadable records. */
   readonly expected: readonly NoInfer<Item>[];
+  /** The stores of a reader of a URL, as a job gives them. */
+  readonly stores?: Stores;
 }
 
 const BUFFER_SIZES = [1, 2, 3, 4, 5, 6, 7];
@@ -31,7 +34,8 @@ export function checkReader<Item>(check: ReaderCheck<Item>): Promise<void> {
     const instance = (): (() => TestScope) => {
       const [context, jobContext] = [new WorkingContext(), new WorkingContext()];
       let epoch = 0;
-      return () => testScope({ database, params: check.params, epoch: ++epoch, context, jobContext });
+      return () =>
+        testScope({ database, params: check.params, stores: check.stores, epoch: ++epoch, context, jobContext });
     };
     const reader = (): ItemReader<Item> => check.reader({});
 

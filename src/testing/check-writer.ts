@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 import { gunzipSync } from "node:zlib";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
 import { closeAfter, settled, type Awaitable } from "../runtime/awaitable.ts";
+import type { Stores } from "../stores/file-store.ts";
 import { expectSame, scenario, withDirectory, withScratch, type CheckOptions } from "./suite.ts";
 import { WriterVisit } from "./writer-execution.ts";
 
@@ -19,6 +20,8 @@ export interface WriterCheck<Item> extends CheckOptions {
   readonly expected?: unknown;
   /** Empties a target outside `directory`, such as a table. It is called before each scenario. */
   readonly reset?: () => Awaitable<unknown>;
+  /** The stores of a writer to a URL, as a job gives them. Its files are then for `output` to read, and for `reset` to remove. */
+  readonly stores?: Stores;
   /** False leaves out the scenario in which a process that was taken for dead wakes up and goes on writing. */
   readonly wokenOwner?: boolean;
 }
@@ -39,7 +42,7 @@ export function checkWriter<Item>(check: WriterCheck<Item>): Promise<void> {
     const run = async (play: Scenario, before: readonly Item[], after: readonly Item[] = []): Promise<Outcome> => {
       await check.reset?.();
       return withDirectory(join(scratch, "output-"), (directory) => {
-        const visit = new WriterVisit<Item>(() => toWriter(check.writer(directory)), database, check.params);
+        const visit = new WriterVisit<Item>(() => toWriter(check.writer(directory)), database, check);
         return closeAfter(visit, async () => {
           await play(visit, [...before], [...after]);
           return { output: await output(directory), names: await namesIn(directory) };

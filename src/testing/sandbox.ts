@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { openDatabase } from "../database/database.ts";
 import { dialectOf, type Dialect } from "../database/dialect.ts";
 import { guarded } from "../database/guarded-transaction.ts";
-import { isJob, job, type Job } from "../definition/job.ts";
+import { isJob, job, type Job, type LaunchArguments } from "../definition/job.ts";
 import { resolveParameters } from "../definition/parameters.ts";
 import { stepAt } from "../definition/step-address.ts";
 import type { Step } from "../definition/step.ts";
@@ -101,7 +101,8 @@ export class Sandbox implements AsyncDisposable {
     storeOf(this.repository).database.transactionOnce((tx) => tx.query<R>(sql(template, ...values)), {});
 
   /** As `JobLauncher.run`. A second call with the same parameters is a restart. */
-  run<Input>(job: Job<Input>, params?: NoInfer<Input>): Promise<JobExecution> {
+  run<Input>(job: Job<Input>, ...rest: LaunchArguments<Input>): Promise<JobExecution>;
+  run(job: Job, params?: unknown): Promise<JobExecution> {
     return this.#launcher.run(job, params);
   }
 

@@ -7,6 +7,8 @@ import { itemToJson } from "../domain/reject.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import { withPlaces } from "../item/idempotency-key.ts";
+import type { Stores } from "../stores/file-store.ts";
+import { storesScope } from "../stores/store-of.ts";
 
 /** What a context holds at the start. */
 export type ContextValues = Readonly<Record<string, unknown>>;
@@ -18,6 +20,8 @@ export interface ScopeOptions extends Partial<Pick<StepIdentity, "key" | "epoch"
   readonly context?: ContextValues | WorkingContext | undefined;
   readonly jobContext?: ContextValues | WorkingContext | undefined;
   readonly signal?: AbortSignal | undefined;
+  /** As a job's option of this name. */
+  readonly stores?: Stores | undefined;
 }
 
 export interface TestScope extends StepScope {
@@ -45,6 +49,7 @@ export function testScope(options: ScopeOptions = {}): TestScope {
       throw new JobDefinitionError("Give the check its database as an option, and name none in the reader or writer.");
     },
     logged,
+    ...storesScope(options.stores),
   };
   // There is no input, so equal items stand for one place in it.
   return withPlaces(scope, itemToJson);

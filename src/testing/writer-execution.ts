@@ -5,24 +5,34 @@ import { isPromiseLike, settled, type Awaitable } from "../runtime/awaitable.ts"
 import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../domain/execution-context.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { WriteScope } from "../domain/scope.ts";
+import { stagedOutputsScope } from "../domain/staged-outputs.ts";
 import type { ItemWriter, OpenWriter } from "../item/item-writer.ts";
+import type { Stores } from "../stores/file-store.ts";
+import { storesScope } from "../stores/store-of.ts";
 import { Snapshot } from "../values/snapshot.ts";
+import { memoryOutputs } from "./memory-outputs.ts";
 import { storable } from "./suite.ts";
 import { stored, testScope, type TestScope } from "./test-scope.ts";
+
+interface VisitOptions {
+  readonly params?: JobParameters | undefined;
+  readonly stores?: Stores | undefined;
+}
 
 /** One visit to a step, with its checkpoint in memory. Each execution of it stands for a process. */
 export class WriterVisit<Item> {
   readonly database: Database;
   checkpoint = { state: undefined as unknown, context: EMPTY_CONTEXT, jobContext: EMPTY_CONTEXT };
   readonly #writerOf: () => ItemWriter<Item>;
-  readonly #params: JobParameters | undefined;
+  readonly #options: VisitOptions;
+  readonly #outputs = memoryOutputs(() => this.#epoch);
   readonly #executions: WriterExecution<Item>[] = [];
   #epoch = 0;
 
-  constructor(writerOf: () => ItemWriter<Item>, database: Database, params: JobParameters | undefined) {
+  constructor(writerOf: () => ItemWriter<Item>, database: Database, options: VisitOptions) {
     this.#writerOf = writerOf;
     this.database = database;
-    this.#params = params;
+    this.#options = options;
   }
 
   /** Opens a new writer at the checkpoint. The one before is told nothing, as if its process had been killed. */
@@ -46,7 +56,9 @@ export class WriterVisit<Item> {
   #claim(): TestScope {
     const context = new WorkingContext(decodeContext(this.checkpoint.context));
     const jobContext = new WorkingContext(decodeContext(this.checkpoint.jobContext));
-    return testScope({ database: this.database, params: this.#params, epoch: ++this.#epoch, context, jobContext });
+    const { params, stores } = this.#options;
+    const scope = testScope({ database: this.database, params, epoch: ++this.#epoch, context, jobContext });
+    return { ...scope, ...storesScope(stores), ...stagedOutputsScope(this.#outputs) };
   }
 }
 
@@ -172,7 +184,10 @@ export class WriterExecution<Item> {
   }
 
   async #flush(tx: DatabaseTransaction): Promise<unknown> {
-    return storable(await this.#call(tx, (scope) => this.#open.flush?.(scope)), "state");
+    return storable(
+      await this.#call(tx, (scope) => (this.#open.flush ? this.#open.flush(scope) : this.#open.state?.())),
+      "state",
+    );
   }
 
   async #commit(tx: DatabaseTransaction, state: unknown, afterCommit = true): Promise<void> {

@@ -13,6 +13,7 @@ export class BadValue extends ValidationError {
 }
 
 const MAX_SHOWN = 80;
+const QUOTED = /"(?:[^"\\]|\\.)*"/g;
 
 /** A value as a message shows it: quoted, with control characters spelled out, and not too long. */
 export function show(text: string): string {
@@ -31,7 +32,17 @@ export class AmbiguousValue extends BadValue {
   }
 }
 
-/** Adds the column's name to a {@link BadValue}, and leaves any other error as it is. */
+/** Adds the column's name to a ValidationError, and leaves any other error as it is. */
 export function inColumn(column: string, error: unknown): unknown {
-  return error instanceof BadValue ? new BadValue(`Column ${show(column)}: ${error.message}`) : error;
+  const isNameless = error instanceof ValidationError && !error.message.startsWith("Column ");
+  return isNameless ? new BadValue(`Column ${show(column)}: ${error.message}`) : error;
+}
+
+/** The error about a field's value, without that value if the field is sensitive. */
+export function maskedFor(
+  field: { options: { sensitive?: boolean | undefined } } | undefined,
+  error: unknown,
+): unknown {
+  const isMasked = field?.options.sensitive && error instanceof ValidationError;
+  return isMasked ? new BadValue(error.message.replaceAll(QUOTED, '"***"')) : error;
 }

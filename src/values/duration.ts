@@ -26,15 +26,10 @@ export function milliseconds(duration: string, what: string): number {
 export function ageMilliseconds(age: string, what: string): number {
   const length = lengthOf(age);
   if (Number.isFinite(length)) return length;
+  const advice = /^[\d.]+ ?(M|mo|y|w)/.test(age)
+    ? ' Write weeks, months and years in days: six months are "180d", and "6m" is six minutes.'
+    : "";
   throw new JobDefinitionError(
-    `${what} must be an age with its unit, such as "90d" or "12h", not ${JSON.stringify(age)}.`,
+    `${what} must be an age with its unit, such as "90d" or "12h", not ${JSON.stringify(age)}.${advice}`,
   );
-}
-
-/** A day, which is taken in UTC, or a time with its zone: the same text must mean the same instant on any host. */
-export function readDate(text: string): Date | undefined {
-  const day = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d{1,3})?)?(Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
-  // Date takes February 30 for a day in March.
-  const isReal = day !== undefined && !Number.isNaN(Date.parse(text)) && new Date(day).toISOString().startsWith(day);
-  return isReal ? new Date(text) : undefined;
 }

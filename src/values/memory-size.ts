@@ -1,10 +1,14 @@
 import { types } from "node:util";
+import { Decimal } from "./decimal.ts";
 
 /** A reader of ours ends a batch once its records take this many bytes, so a chunk never overshoots by much. */
 export const MAX_BATCH_BYTES = 8 * 1024 * 1024;
 
 /** What a number, a reference or an object's header takes. */
 const WORD = 8;
+
+/** The reference, the header and the fields. */
+const DECIMAL_SIZE = 7 * WORD;
 
 /** Values this deep may be part of a cycle, so from here on each object is counted once. */
 const CYCLE_DEPTH = 3;
@@ -38,6 +42,7 @@ function sizeOfPrimitive(value: unknown): number {
 
 function sizeOfMember(value: unknown, parent: object, depth: number): number {
   if (typeof value !== "object" || value === null) return WORD + sizeOfPrimitive(value);
+  if (!types.isProxy(value) && value instanceof Decimal) return DECIMAL_SIZE;
   const firstParent = firstParents.get(value);
   if (depth > MAX_DEPTH || (firstParent && firstParent !== parent)) return WORD;
   if ((firstParent || depth >= CYCLE_DEPTH) && (seen ??= new Set()).size === seen.add(value).size) return WORD;

@@ -12,7 +12,38 @@ export function checkName(name: unknown, what: string): void {
   );
 }
 
+/** Says what was given in place of a name, without its content, which may be long or secret. */
+export function describeArgument(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value);
+  if (value === null || value === undefined) return String(value);
+  if (typeof value !== "object") return `a ${typeof value}`;
+  if (Array.isArray(value)) return "a list";
+  if (isStream(value)) return "a stream";
+  return value instanceof URL ? "a URL object" : value instanceof Uint8Array ? "a Buffer" : "an object";
+}
+
+function isStream(value: object): boolean {
+  return ["pipe", "getReader", "getWriter"].some((method) => {
+    const member: unknown = Reflect.get(value, method);
+    return typeof member === "function";
+  });
+}
+
+/** Refuses anything but an object whose keys are names. */
+export function checkObject(value: unknown, what: string): void {
+  if (typeof value === "object" && value !== null && !Array.isArray(value) && !isStream(value)) return;
+  throw new JobDefinitionError(`${what} must be an object, as in { name: … }, not ${describeArgument(value)}.`);
+}
+
+/** Refuses anything but a string that is not empty. `what` is the subject of the message, such as "A file's path". */
+export function checkText(value: unknown, what: string): void {
+  if (typeof value === "string" && value !== "") return;
+  throw new JobDefinitionError(`${what} must be a string that is not empty, not ${describeArgument(value)}.`);
+}
+
 export function checkKeys(options: object, known: readonly string[], what: string): void {
+  if (options === null || options === undefined)
+    throw new JobDefinitionError(`${what} needs an object of options. They are: ${known.join(", ")}.`);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
   if (unknown === undefined) return;
   throw new JobDefinitionError(`${what} has no option "${unknown}". Its options are: ${known.join(", ")}.`);
@@ -44,10 +75,10 @@ export function checkExitCode(code: unknown): string {
 
 /** A schema's complaints on one line, each after the path of the value that it is about. */
 export function describeIssues(issues: readonly StandardSchemaV1.Issue[]): string {
-  return issues
-    .map(({ path = [], message }) => {
-      const keys = path.map((segment) => String(typeof segment === "object" ? segment.key : segment));
-      return keys.length > 0 ? `${keys.join(".")}: ${message}` : message;
-    })
-    .join("; ");
+  return issues.map((issue) => (issue.path?.length ? `${pathOf(issue)}: ${issue.message}` : issue.message)).join("; ");
+}
+
+/** For example `ids.2`. */
+export function pathOf({ path = [] }: Pick<StandardSchemaV1.Issue, "path">): string {
+  return path.map((segment) => String(typeof segment === "object" ? segment.key : segment)).join(".");
 }

@@ -1,4 +1,5 @@
 import { BatchError } from "../errors/errors.ts";
+import { Decimal } from "./decimal.ts";
 import { ELEMENTS, ENTRIES, ENUMERABLE, FIELDS, partsOf, type StatePart } from "./object-state.ts";
 
 /** The most keys and values that one snapshot records, and how deep they may be nested. */
@@ -155,6 +156,8 @@ export class Snapshot {
   }
 
   #recordNested(object: object, depth: number): void {
+    // It never changes, so there is nothing to put back, however many items share it.
+    if (object instanceof Decimal) return;
     let use = uses.get(object);
     if (use?.metBy === this.#number) return void (use.isShared ||= use.metIn !== this.#root);
     if (this.#length > MAX_VALUES || depth > MAX_DEPTH) return void (this.obstacle ??= TOO_LARGE);

@@ -1,4 +1,5 @@
 import { ValidationError } from "../errors/errors.ts";
+import { putDigits, putText, stopsAt, type Put } from "./put-bytes.ts";
 
 /** Refuses text that no encoding can hold, which would otherwise be written as U+FFFD. */
 export function wellFormed(text: string): string {
@@ -11,6 +12,9 @@ export function isSmallNatural(value: unknown): value is number {
   return typeof value === "number" && value === (value & 0x7fffffff);
 }
 
+/** Enough for nearly any record, so that a kernel seldom writes past the end. */
+const HEADROOM = 32 * 1024;
+
 /**
  * Builds delimited text as UTF-8. Copying a value and looking for the characters that the format must escape are one
  * pass, and no string is made on the way, which takes half the time of joining strings and encoding them.
@@ -19,37 +23,31 @@ export class Utf8Builder {
   /** How many bytes have been written. Lowering it drops the rest. */
   length = 0;
   #bytes = Buffer.allocUnsafeSlow(64 * 1024);
-  readonly #isSpecial = new Uint8Array(128);
+  readonly #stops: Uint8Array;
 
   /** `special` lists the ASCII characters at which {@link plain} gives up. */
-  constructor(special: string) {
-    for (const code of Buffer.from(special)) this.#isSpecial[code] = 1;
+  constructor(special = "") {
+    this.#stops = stopsAt(special);
+  }
+
+  /** Adds what `put` writes and returns true, or adds nothing and returns false if that gives up. */
+  add<Value>(put: Put<Value>, value: Value): boolean {
+    const end = put(this.#reserve(HEADROOM), this.length, value);
+    if (end < 0) return false;
+    if (end > this.#bytes.length) {
+      this.#grow(2 * (end - this.length));
+      return this.add(put, value);
+    }
+    this.length = end;
+    return true;
   }
 
   /** Adds the text and returns true, or adds nothing and returns false if it holds a special character. */
   plain(text: string): boolean {
-    const end = text.length;
-    const bytes = this.#reserve(3 * end);
-    const isSpecial = this.#isSpecial;
-    let length = this.length;
-    for (let at = 0; at < end; at++) {
-      const code = text.charCodeAt(at);
-      if (code < 0x80) {
-        if (isSpecial[code] === 1) return false;
-        bytes[length++] = code;
-      } else if (code < 0x800) {
-        bytes[length++] = 0xc0 | (code >> 6);
-        bytes[length++] = 0x80 | (code & 0x3f);
-      } else if (code < 0xd800 || code > 0xdfff) {
-        bytes[length++] = 0xe0 | (code >> 12);
-        bytes[length++] = 0x80 | ((code >> 6) & 0x3f);
-        bytes[length++] = 0x80 | (code & 0x3f);
-      } else {
-        length += bytes.write(wellFormed(text.slice(at, ++at + 1)), length);
-      }
-    }
-    this.length = length;
-    return true;
+    const end = putText(this.#reserve(3 * text.length), this.length, text, this.#stops);
+    if (end < 0) wellFormed(text);
+    else this.length = end;
+    return end >= 0;
   }
 
   /** Adds any text as it is. */
@@ -62,12 +60,7 @@ export class Utf8Builder {
   }
 
   digits(value: number): void {
-    const bytes = this.#reserve(10);
-    const start = this.length;
-    let end = start + 1;
-    for (let power = 10; power <= value; power *= 10) end++;
-    for (let at = end, rest = value | 0; at > start; rest = (rest / 10) | 0) bytes[--at] = 48 + (rest % 10);
-    this.length = end;
+    this.length = putDigits(this.#reserve(10), this.length, value);
   }
 
   byteAt(index: number): number {

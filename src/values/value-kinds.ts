@@ -7,13 +7,20 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
   return prototype === Object.prototype || prototype === null;
 }
 
-/** A number of big.js, or of a library like it. `toFixed()` gives all its digits and no exponent. */
-export interface Decimal {
+/** Whether a value can never change: a primitive, or a frozen plain object of primitives with no getter. */
+export function isConstant(value: unknown): boolean {
+  if (!isPlainObject(value)) return Object(value) !== value;
+  const fields = Object.isFrozen(value) && Object.values(Object.getOwnPropertyDescriptors(value));
+  return fields && fields.every((field) => !field.get && Object(field.value) !== field.value);
+}
+
+/** Our Decimal, or a number of big.js or a library like it. `toFixed()` gives all its digits and no exponent. */
+export interface DecimalLike {
   toFixed(): string;
 }
 
-export function isDecimal(value: unknown): value is Decimal {
-  return typeof value === "object" && typeof (value as Partial<Decimal> | null)?.toFixed === "function";
+export function isDecimal(value: unknown): value is DecimalLike {
+  return typeof value === "object" && typeof (value as Partial<DecimalLike> | null)?.toFixed === "function";
 }
 
 /** An item with null under each key. Copies of it share one shape in V8, and in them `__proto__` is a key like any other. */

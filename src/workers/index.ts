@@ -1,3 +1,3 @@
-export { enqueue, type EnqueueOptions } from "./launch-queue.ts";
+export { enqueue, type EnqueueOptions } from "./enqueue.ts";
 export { onWorker, remote, type RemoteOptions } from "./remote.ts";
 export { startWorker, type RunningWorker, type WorkerOptions } from "./worker.ts";

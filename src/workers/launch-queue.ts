@@ -1,114 +1,105 @@
-import { planJob } from "../definition/flow-graph.ts";
-import { storedParameters, type Job } from "../definition/job.ts";
+import type { Job } from "../definition/job.ts";
 import { CRASHED } from "../domain/exit-status.ts";
+import { loggedMessage } from "../domain/failure.ts";
 import type { JobExecutionSummary } from "../domain/job-execution.ts";
-import { fromStoredParameters, instanceKey, type JobParameters } from "../domain/job-parameters.ts";
+import { fromStoredParameters } from "../domain/job-parameters.ts";
 import {
   JobExecutionAlreadyRunningError,
-  JobExecutionError,
   JobInstanceAlreadyCompleteError,
   JobRestartError,
 } from "../domain/launch-errors.ts";
 import { Abort } from "../engine/abort.ts";
-import { launchParameters } from "../engine/launch-parameters.ts";
 import { launch, type RunningJob } from "../engine/launch.ts";
+import { lastExecutionOfWork } from "../engine/work/same-work.ts";
 import { codeOf, messageOf } from "../errors/errors.ts";
-import { checkpointKey } from "../repository/checkpoints/checkpoint.ts";
-import { findExecution, lastExecution, loadExecution } from "../repository/history/executions.ts";
-import { storeOf, type JobRepository } from "../repository/job-repository.ts";
+import { findExecution } from "../repository/history/executions.ts";
 import { SUPERSEDED } from "../repository/launches/launch.ts";
-import { ownerState, readLease } from "../repository/launches/lease.ts";
 import {
   findQueued,
   handBack,
   listQueued,
-  queueLaunch,
+  refuseQueued,
   removeQueued,
   type QueuedLaunch,
 } from "../repository/launches/queued-launches.ts";
-import { closeAfter, settled, untilAborted } from "../runtime/awaitable.ts";
+import { INSTANCE_STOPPED, isStopped } from "../repository/launches/unfinished.ts";
+import { listWorkers } from "../repository/launches/workers.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog, type Log } from "../secrets/log.ts";
-import { versionOf } from "./job-version.ts";
-import { MAX_LOSSES, Queues, type Queue, type QueueOptions } from "./queues.ts";
-import type { WorkerContext } from "./worker.ts";
+import { isLive, isServed } from "./enqueue.ts";
+import { MAX_LOSSES } from "./queues.ts";
+import { eraseTerms, termsFlaw } from "./request-terms.ts";
+import type { WorkerContext } from "./worker-context.ts";
 
-export interface EnqueueOptions extends QueueOptions {
-  /** Runs the next instance, numbered by the parameter `run.id`. One that is unfinished is resumed first. */
-  readonly next?: boolean | undefined;
-}
-
-export interface LaunchMessage {
-  readonly id: string;
-}
-
-/**
- * Asks for a job to be run by a worker, and resolves once the repository holds the request. If that worker dies, another
- * resumes the job. Asking again for the same instance does not run it twice.
- */
-export async function enqueue<Input>(
-  repository: JobRepository,
-  job: Job<Input>,
-  params?: NoInfer<Input>,
-  options: EnqueueOptions = {},
-): Promise<void> {
-  const store = storeOf(repository);
-  // The cast holds because parameters are an object, whatever the schema's input type.
-  const resolved = await launchParameters(store, job, (params ?? {}) as JobParameters, options);
-  const { givenKey } = resolved;
-  const parameters = storedParameters(job, resolved.params);
-  const key = instanceKey(parameters);
-  planJob(job, fromStoredParameters(parameters));
-  const last = await lastExecution(store, job.name, givenKey);
-  if (last?.status === "COMPLETED" && last.instance.key === key) {
-    throw new JobInstanceAlreadyCompleteError(await loadExecution(store, last.id), []);
-  }
-  if (last?.endTime && last.instance.key === key && (last.status === "ABANDONED" || job.restartable === false)) {
-    const reason = last.status === "ABANDONED" ? last.status : "NOT_RESTARTABLE";
-    throw new JobRestartError(await loadExecution(store, last.id), reason);
-  }
-
-  const silent = createLog(() => {}, {});
-  await closeAfter(new Queues(store, options, silent), async (queues) => {
-    const request = { pool: queues.pool, job: job.name, version: versionOf(job), parameters, givenKey };
-    const launch = { id: checkpointKey(job.name, key), ...request };
-    const queue = await queues.queue<LaunchMessage>("launches");
-    await queueLaunch(store, launch);
-    await queues.attempt(notifyOfLaunch(queue, { ...launch, starts: 0 }));
-  });
-}
-
-/** Tells the workers of a queued launch. BullMQ ignores a duplicate id, so any number of callers queue one message. */
-export function notifyOfLaunch(
-  queue: Queue<LaunchMessage>,
-  { id, starts }: Pick<QueuedLaunch, "id" | "starts">,
-): Promise<unknown> {
-  return queue.add("launch", { id }, { jobId: `${id}-${starts}` });
-}
-
-/** The queued launches that this worker could run and that nobody is running. Their messages may have been lost. */
-export async function unownedLaunches(context: WorkerContext): Promise<QueuedLaunch[]> {
-  const found: QueuedLaunch[] = [];
-  for (const each of await listQueued(context.store)) {
-    if (each.pool !== context.queues.pool || !(each.job in context.versions)) continue;
-    if (context.job(each.job, each.version) && !(await hasLiveOwner(context, each))) found.push(each);
+/** The ids of the queued launches of this worker's jobs that nobody is running. */
+export async function unownedLaunches(context: WorkerContext): Promise<string[]> {
+  const { store, queues, versions } = context;
+  const found: string[] = [];
+  for (const each of await listQueued(store, { pool: queues.pool, jobs: Object.keys(versions) })) {
+    if (!(await isLive(store, await executionOf(context, each)))) found.push(each.id);
   }
   return found;
 }
 
-/** Runs the queued launch that a message names, unless it is over or another worker has it. */
-export async function serveLaunch(context: WorkerContext, { id }: LaunchMessage): Promise<void> {
-  const queued = await findQueued(context.store, id);
-  const job = queued?.pool === context.queues.pool && context.job(queued.job, queued.version);
-  if (!queued || !job || (await hasLiveOwner(context, queued))) return;
-  const log = createLog(context.environment.log, { job: job.name });
+/** Runs a queued launch, unless it is over or another worker has it. One that may not start here stays, with the reason. */
+export async function serveLaunch(context: WorkerContext, id: string): Promise<void> {
+  const { store } = context;
+  const queued = await findQueued(store, id);
+  const job = queued?.pool === context.queues.pool && context.job(queued.job);
+  if (!queued || !job) return;
   const last = await executionOf(context, queued);
-  if (!last || !isOver(queued, last)) {
-    if (queued.starts < MAX_LOSSES) return run(context, job, queued, log);
-    log.error(
-      `Job "${job.name}" has lost ${MAX_LOSSES} workers, and is not resumed again. Its last execution is ${last?.id}.`,
-    );
+  if (await isLive(store, last)) return;
+  if (last && (isOver(queued, last) || (await isStopped(store, last.instance.id)))) return remove(context, job, queued);
+  const log = createLog(context.environment.log, { job: job.name });
+  const refuse = (why: string): Promise<void> => refuseQueued(store, queued, context.refuse(job.name, why));
+  try {
+    if (await mustFollow(context, job, queued))
+      return await refuseQueued(store, queued, "The run before it has to end first.");
+    const flaw = lossesFlaw(queued) ?? (await versionFlaw(context, queued)) ?? (await termsFlaw(store, job, queued));
+    await (flaw ? refuse(flaw) : run(context, job, queued, log));
+  } catch (error) {
+    if (codeOf(error) === SUPERSEDED) return;
+    if (error instanceof JobExecutionAlreadyRunningError) return refuseQueued(store, queued, error.message);
+    // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
+    if (!isSettled(error)) return refuse(messageOf(error));
+    log.warn(messageOf(error));
+    await remove(context, job, queued);
   }
-  await removeQueued(context.store, queued);
+}
+
+/** Whether a launch was refused because its work is done, or a person has ended it. */
+function isSettled(error: unknown): boolean {
+  if (error instanceof JobRestartError) return error.execution.status === "ABANDONED";
+  return error instanceof JobInstanceAlreadyCompleteError || codeOf(error) === INSTANCE_STOPPED;
+}
+
+async function mustFollow({ store }: WorkerContext, job: Job, { after, executionId }: QueuedLaunch): Promise<boolean> {
+  if (!after || executionId !== null) return false;
+  return (
+    (await findQueued(store, after.id)) !== undefined ||
+    isLive(store, await lastExecutionOfWork(store, job, after.parameters))
+  );
+}
+
+function lossesFlaw({ id, starts }: QueuedLaunch): string | undefined {
+  if (starts < MAX_LOSSES) return undefined;
+  return `it has lost ${MAX_LOSSES} workers. Enqueue it again, or cancel it with "batchwright dequeue ${id}"`;
+}
+
+/**
+ * A launch goes to a worker that has its version. When a deployment has left none, it goes on under the code that there
+ * is, as a restart by hand would. But workers that have yet to be deployed to must not take the first launch of new code.
+ */
+async function versionFlaw({ id, store, versions }: WorkerContext, queued: QueuedLaunch): Promise<string | undefined> {
+  const { job, version, wasServed, executionId, createTime } = queued;
+  if (versions[job] === version) return undefined;
+  const isNewer = (await listWorkers(store)).some((each) => each.id === id && each.startTime >= createTime);
+  if ((wasServed || executionId !== null || isNewer) && !(await isServed(store, queued))) return undefined;
+  return `it is for version ${version}, and this worker has version ${versions[job]}`;
+}
+
+async function remove({ store }: WorkerContext, job: Job, queued: QueuedLaunch): Promise<void> {
+  if (await removeQueued(store, queued)) await settled(eraseTerms(store, job, queued));
 }
 
 async function executionOf(
@@ -118,40 +109,24 @@ async function executionOf(
   return executionId === null ? undefined : findExecution(store, executionId);
 }
 
-async function hasLiveOwner(context: WorkerContext, queued: QueuedLaunch): Promise<boolean> {
-  const execution = await executionOf(context, queued);
-  const lease = execution && (await readLease(context.store, execution.instance.id));
-  return lease !== undefined && ownerState(lease) === "alive";
-}
-
 async function run(context: WorkerContext, job: Job, queued: QueuedLaunch, log: Log): Promise<void> {
   const { environment, controls: worker } = context;
   if (worker.stop.signal.aborted) return;
   const controls = { stop: new Abort(), abort: new Abort() };
-  try {
-    const params = fromStoredParameters(queued.parameters);
-    const condition = { type: "queued", id: queued.id } as const;
-    const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
-    log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
-    await awaitEnd(context, queued.id, running, log);
-  } catch (error) {
-    if (error instanceof JobExecutionAlreadyRunningError || codeOf(error) === SUPERSEDED) return;
-    // Whatever keeps it from starting here, such as a secret that is not set, may not do so on another worker.
-    if (!(error instanceof JobExecutionError)) {
-      return context.warnOnce(`Job "${job.name}" stays queued: ${messageOf(error)}`);
-    }
-    log.warn(error.message);
-    await removeQueued(context.store, queued);
-  }
+  const params = fromStoredParameters(queued.parameters);
+  const condition = { type: "queued", id: queued.id, executionId: queued.executionId } as const;
+  const running = await launch(environment, job, { params, givenKey: queued.givenKey, condition }, controls);
+  log.info(`Job "${job.name}" started as execution ${running.executionId}.`);
+  await awaitEnd(context, job, queued.id, running, log);
 }
 
 /** Sees a run to its end, and then removes its request unless another worker is to go on with it. */
-async function awaitEnd(context: WorkerContext, id: string, running: RunningJob, log: Log): Promise<void> {
+async function awaitEnd(context: WorkerContext, job: Job, id: string, running: RunningJob, log: Log): Promise<void> {
   const { executionId, completion } = running;
   const { stop, abort } = context.controls;
   const ended = completion.then(
     ({ instance }) => log.info(`Job "${instance.jobName}", execution ${executionId}: COMPLETED.`),
-    (error: unknown) => log.warn(messageOf(error)),
+    (error: unknown) => log.warn(loggedMessage(error)),
   );
   await settled(untilAborted(ended, stop.signal));
   // Handed back first, or the stop would look like an operator's, and the request would be removed.
@@ -163,7 +138,7 @@ async function awaitEnd(context: WorkerContext, id: string, running: RunningJob,
   await ended;
   const queued = await findQueued(context.store, id);
   const last = queued && (await executionOf(context, queued));
-  if (last && isOver(queued, last)) await removeQueued(context.store, queued);
+  if (last && isOver(queued, last)) await remove(context, job, queued);
 }
 
 /** Whether a request needs no further run, given that its execution has no live owner. */

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { Socket } from "node:net";
 import type * as BullMq from "bullmq";
 import { settlesWithin } from "../engine/abort.ts";
 import { codeOf, JobDefinitionError, messageOf } from "../errors/errors.ts";
@@ -8,6 +9,7 @@ import { settled } from "../runtime/awaitable.ts";
 import { withPeers } from "../runtime/own-package.ts";
 import type { Log } from "../secrets/log.ts";
 import { redact } from "../secrets/redact.ts";
+import { INLINE_PARCELS, redisParcels, type Parcels } from "./parcels.ts";
 
 export interface QueueOptions {
   /** `redis://…` or `postgres://…`. The default is `BATCHWRIGHT_QUEUE`, and then the repository's own PostgreSQL. */
@@ -29,6 +31,10 @@ export const MAX_LOSSES = 5;
 
 const POSTGRES_SCHEMA = "batchwright_queue";
 const CONNECT_MS = 15_000;
+/** A connection that owes an answer for so long is ended, and another takes its place. */
+const SILENCE_MS = 10_000;
+/** What pg then says. The error has no code. */
+const PG_SILENCE = "Query read timeout";
 const CLOSE_MS = 2000;
 const WARN_EVERY_MS = 30_000;
 
@@ -87,15 +93,31 @@ export class Queues {
     handle: (message: Message) => Promise<Answer>,
   ): Promise<void> {
     const { bullmq, connection, backend } = await this.#library(false);
+    const sockets = new Set<Socket>();
+    const stream = (): Socket => {
+      const socket: Socket = new Socket().once("close", () => sockets.delete(socket));
+      sockets.add(socket);
+      return socket;
+    };
     const options = {
-      connection,
+      connection: this.#address ? connection : { ...connection, stream },
       concurrency: slots,
       maxStalledCount: MAX_LOSSES - 1,
       drainDelay: 2,
       lockDuration: lease,
       stalledInterval: lease,
     };
-    await this.#ready(new bullmq.Worker(this.#prefix + kind, ({ data }) => handle(data as Message), options, backend));
+    const worker = new bullmq.Worker(this.#prefix + kind, ({ data }) => handle(data as Message), options, backend);
+    // The library keeps a connection whose LISTEN got no answer, and takes no message until it has one.
+    worker.on("error", ({ message }) => {
+      if (message === PG_SILENCE) for (const socket of sockets) socket.destroy();
+    });
+    await this.#ready(worker);
+  }
+
+  /** How the messages of `queue` carry users' data. */
+  parcels<Message, Answer>(queue: Queue<Message, Answer>): Parcels {
+    return this.#address ? redisParcels(queue.getBackend(), queue.toKey("parcel")) : INLINE_PARCELS;
   }
 
   /** Takes no more messages. */
@@ -155,7 +177,9 @@ export class Queues {
     const [bullmq] = await withPeers("Remote workers", this.#address ? "bullmq ioredis" : "bullmq pg", () =>
       Promise.all([import("bullmq"), this.#address && import("ioredis")]),
     );
-    const connection = this.#address ? { url: this.#url } : { ...postgresConnection(this.#url), migrate };
+    const connection = this.#address
+      ? { url: this.#url, socketTimeout: SILENCE_MS }
+      : { ...postgresConnection(this.#url), migrate };
     const backend = this.#address ? bullmq.createRedisBackend : (bullmq.createPostgresBackend as never);
     return { bullmq, connection, backend };
   }
@@ -169,5 +193,12 @@ function postgresConnection(text: string): BullMq.PostgresPoolConfig {
   const options = settings.get("options") ?? undefined;
   settings.delete("options");
   const connectionString = `${base}?${settings.toString()}`;
-  return { connectionString, options, schema: POSTGRES_SCHEMA, max: 1, connectionTimeoutMillis: CONNECT_MS };
+  return {
+    connectionString,
+    options,
+    schema: POSTGRES_SCHEMA,
+    max: 1,
+    connectionTimeoutMillis: CONNECT_MS,
+    query_timeout: SILENCE_MS,
+  };
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ChunkStep } from "../definition/chunk-step.ts";
 import { partitioned, type PartitionedStep } from "../definition/partitioned.ts";
@@ -6,6 +7,7 @@ import type { Tasklet } from "../definition/tasklet.ts";
 import { CRASHED } from "../domain/exit-status.ts";
 import { toFailure } from "../domain/failure.ts";
 import type { Dispatch, PartitionHandler } from "../engine/partitions/partition-handler.ts";
+import { checkedStepOf } from "../engine/partitions/planning.ts";
 import type { RemoteServices } from "../engine/remote-services.ts";
 import { BatchError } from "../errors/errors.ts";
 import { lastCheckpoint } from "../repository/checkpoints/checkpoint.ts";
@@ -14,10 +16,10 @@ import { isHeld, type OpenPartition, type PartitionMessage } from "../repository
 import { closeAfter } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys } from "../values/option-checks.ts";
-import { versionOf } from "./job-version.ts";
+import { Handshake, shareOf } from "./handshake.ts";
 import { MAX_LOSSES, Queues, type Queue, type QueueOptions } from "./queues.ts";
-import { remoteChunking } from "./remote-chunking.ts";
-import { WorkerWatch } from "./worker-watch.ts";
+import { CHUNKS_SHARE, remoteChunking } from "./remote-chunking.ts";
+import { WorkerWatch, type Summons } from "./worker-watch.ts";
 
 export interface RemoteOptions extends QueueOptions {
   /** For how long the step waits while no worker can take its work, before it fails. Default `"10m"`. */
@@ -34,26 +36,32 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
   milliseconds(waitFor, "remote(): waitFor");
   const handler: PartitionHandler = {
     size: PRESUMED_WORKERS,
-    versionOf: ({ job }) => versionOf(job.job),
     async handle(dispatch) {
-      const { run } = dispatch;
-      await closeAfter(new Queues(run.job.ownership.store, options, run.scope.log), async (queues) => {
-        const watch = new WorkerWatch(run, queues, waitFor);
-        const message = { plan: dispatch.offers.plan, executionId: run.job.ownership.executionId };
-        const notifier = partitionNotifier(queues, await queues.queue<PartitionMessage>("partitions"), message);
-        await monitorPartitions(dispatch, notifier, watch);
-      });
+      const { run, step, offers, partitions } = dispatch;
+      const shares = new Map(
+        partitions.map(({ number, partition }) => [number, shareOf(run.job.job, checkedStepOf(step, partition))]),
+      );
+      await closeAfter(new Queues(run.job.ownership.store, options, run.scope.log), (queues) =>
+        closeAfter(new Handshake(run, shares), async (handshake) => {
+          const watch = new WorkerWatch(run, queues, handshake, waitFor);
+          const queue = await queues.queue<PartitionSummons>("partitions");
+          await handshake.open();
+          const notifier = partitionNotifier(queues, queue, () => ({ ...watch.summons, plan: offers.plan }));
+          await monitorPartitions(dispatch, notifier, watch);
+        }),
+      );
     },
   };
   const services: RemoteServices = {
     type: "remote",
     handler,
-    noteVersion(job) {
-      if (job.module?.startsWith("file:")) versionOf(job);
-    },
-    async transport(run) {
+    async transport(run, step) {
       const queues = new Queues(run.job.ownership.store, options, run.scope.log);
-      return remoteChunking(run, queues, new WorkerWatch(run, queues, waitFor));
+      const handshake = new Handshake(run, new Map([[CHUNKS_SHARE, shareOf(run.job.job, step, false)]]));
+      const watch = new WorkerWatch(run, queues, handshake, waitFor);
+      run.closing(() => handshake.close());
+      await handshake.open();
+      return remoteChunking(run, queues, watch);
     },
   };
   return services;
@@ -62,16 +70,20 @@ export function remote(options: RemoteOptions = {}): RemoteWorkers {
 /** Runs a whole step on one remote worker. It is a partitioned step with one partition, named `remote`. */
 export function onWorker(step: ChunkStep | Tasklet, options?: RemoteOptions): PartitionedStep {
   const { on, locks, allowStartIfComplete, ...own } = step.options;
-  return partitioned(step.name, {
+  const only = { ...step, options: own };
+  const whole = partitioned(step.name, {
     on,
     locks,
     allowStartIfComplete,
     by: { plan: () => ({ remote: null }), keepsGroups: true },
-    step: () => ({ ...step, options: own }),
+    step: () => only,
     workers: remote(options),
-    aggregate: ([only], { context }) => only?.context.forEach((value, key) => context.set(key, value)),
+    aggregate: ([result], { context }) => result?.context.forEach((value, key) => context.set(key, value)),
   });
+  return { ...whole, only };
 }
+
+export type PartitionSummons = Summons & PartitionMessage;
 
 const POLL_MS = 100;
 /** How many partitions have a message in the queue at once. */
@@ -152,10 +164,9 @@ async function monitorPartitions(dispatch: Dispatch, notify: Notify, watch: Work
 const CHECK_EVERY_MS = 1000;
 
 /** Keeps one message in the queue for each waiting partition, and replaces those that the queue or a worker has lost. */
-function partitionNotifier(queues: Queues, queue: Queue<PartitionMessage>, data: PartitionMessage): Notify {
+function partitionNotifier(queues: Queues, queue: Queue<PartitionSummons>, message: () => PartitionSummons): Notify {
   /** The ids of the messages that are taken to be in the queue, oldest first. */
   const queued: string[] = [];
-  let count = 0;
   let checkedAt = performance.now();
   let isSending = false;
 
@@ -166,10 +177,9 @@ function partitionNotifier(queues: Queues, queue: Queue<PartitionMessage>, data:
       checkedAt = performance.now();
     }
     // Each message needs a new id: BullMQ ignores one that it still holds, even for a worker that has died.
-    const newId = (): string => `${data.plan}-${data.executionId}-${++count}`;
-    const ids = Array.from({ length: Math.max(wanted - queued.length, 0) }, newId);
+    const ids = Array.from({ length: Math.max(wanted - queued.length, 0) }, () => randomUUID());
     if (ids.length === 0) return;
-    await queue.addBulk(ids.map((jobId) => ({ name: "partition", data, opts: { jobId } })));
+    await queue.addBulk(ids.map((jobId) => ({ name: "partition", data: message(), opts: { jobId } })));
     queued.push(...ids);
   }
 

@@ -1,30 +1,48 @@
 import { milliseconds, type Duration } from "../values/duration.ts";
+import { versionOf } from "../definition/code-version.ts";
 import { BatchError } from "../errors/errors.ts";
 import type { WorkerState } from "../domain/worker.ts";
 import type { StepRun } from "../engine/step-run.ts";
+import type { Mark } from "../repository/handshakes.ts";
+import { describeOwner } from "../repository/launches/lease.ts";
 import { listWorkers, WORKER_HEARTBEAT_MS } from "../repository/launches/workers.ts";
-import { versionOf } from "./job-version.ts";
+import type { Handshake } from "./handshake.ts";
 import type { Queues } from "./queues.ts";
 
 const LOOK_EVERY_MS = 3000;
 
+/** The part of each message by which a worker knows whose work it is, and proves that it may do it. */
+export interface Summons {
+  readonly job: string;
+  readonly version: string;
+  readonly executionId: number;
+  readonly mark: Mark;
+}
+
 /** Keeps a step from waiting for ever for workers that are not there, or that have another definition of its job. */
 export class WorkerWatch {
   /** The version of the job that a worker must have. */
-  readonly version: string;
+  readonly #version: string;
   readonly #run: StepRun;
   readonly #queues: Queues;
+  readonly #handshake: Handshake;
   readonly #waitFor: Duration;
   #servedAt = performance.now();
   #lookedAt = this.#servedAt;
   #told: string | undefined;
   #seen: { readonly at: number; readonly workers: Promise<WorkerState[]> } | undefined;
 
-  constructor(run: StepRun, queues: Queues, waitFor: Duration) {
+  constructor(run: StepRun, queues: Queues, handshake: Handshake, waitFor: Duration) {
     this.#run = run;
     this.#queues = queues;
-    this.version = versionOf(run.job.job);
+    this.#version = versionOf(run.job.job);
+    this.#handshake = handshake;
     this.#waitFor = waitFor;
+  }
+
+  get summons(): Summons {
+    const { job, ownership } = this.#run.job;
+    return { job: job.name, version: this.#version, executionId: ownership.executionId, mark: this.#handshake.mark };
   }
 
   /** Call this while a worker has some of the step's work. */
@@ -34,9 +52,7 @@ export class WorkerWatch {
 
   /** Whether a fitting worker lives. The queue shows a message as active even after its worker has died. */
   async hasLiveWorker(): Promise<boolean> {
-    const isThere = (await this.#workers()).some((each) => this.#fits(each));
-    if (isThere) this.served();
-    return isThere;
+    return (await this.#workers()).some((each) => this.#fits(each));
   }
 
   /** Call this while no worker has any of the step's work. It logs why, and throws once `waitFor` has passed. */
@@ -59,12 +75,16 @@ export class WorkerWatch {
     const { pool, location } = this.#queues;
     const live = (await this.#workers()).filter(({ status }) => status === "working");
     const able = live.filter((each) => this.#fits(each));
-    if (able.some(({ busy, slots }) => busy >= slots)) return undefined;
+    const { refusals } = this.#handshake;
+    // A worker may be busy with nothing but refusing this work.
+    const willing = able.filter((each) => !refusals.some((why) => why.includes(`${describeOwner(each)},`)));
+    if (willing.some(({ busyWithSteps, slots }) => busyWithSteps >= slots)) return undefined;
+    if (refusals[0]) return refusals[0];
     if (able.some(({ queue }) => queue === location))
       return `A worker is free, and gets nothing from the queue at ${location}.`;
     if (able[0]) return `The work is queued at ${location}, and a worker that is free listens at ${able[0].queue}.`;
     if (!live[0]) return `None in pool "${pool}" has job "${job.name}". Start one with: batchwright worker FILE`;
-    return `This is version ${this.version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
+    return `This is version ${this.#version} of job "${job.name}", and the workers have ${live[0].versions[job.name]}.`;
   }
 
   /** The pool's live workers that have the job, in any version. */
@@ -79,6 +99,6 @@ export class WorkerWatch {
   }
 
   #fits({ versions }: WorkerState): boolean {
-    return versions[this.#run.job.job.name] === this.version;
+    return versions[this.#run.job.job.name] === this.#version;
   }
 }

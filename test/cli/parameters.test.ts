@@ -92,6 +92,8 @@ describe("key=value", () => {
     ["z.boolean()", "p=maybe", "expected boolean"],
     ["z.bigint().min(5n)", "p=1", "Too small"],
     ["z.date()", "p=2023-02-30", "takes a day"],
+    ["z.coerce.date()", "p=2023-02-30", "takes a day that exists"],
+    ["z.iso.date()", "p=0026-12-15", "takes a day that exists"],
     ["z.date()", "p=2024-01-01T10:00", "a time with its zone"],
     ["z.any()", "p=1 p=2 q=3", 'no parameter named "q". It takes: p'],
     ["z.string()", "--next", "p:"],

@@ -61,7 +61,7 @@ describe("an export of rejects", () => {
     const amounts = jobFile(`export default job("load", { steps: ({ file }) => [step("load", { skip: { limit: 9 } })
       .read(csvReader(file, { ...${JSON.stringify(options)}, fields: { id: field.integer(), amount: field.decimal() } }))
       .write((items) => console.log(JSON.stringify(items)))] });`);
-    const file = (row) => `${above}1\t12,50\n${row}\n`;
+    const file = (row) => `${above}0\t7,25\n1\t12,50\n${row}\n`;
     const { cli, path, write } = testProject({
       "job.js": amounts,
       "a.tsv": file("x\t1.234"),

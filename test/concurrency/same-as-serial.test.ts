@@ -37,36 +37,40 @@ test.each([
   ["concurrency", 80, fc.record({ concurrency: fc.integer({ min: 2, max: 40 }) })],
   ["threads", 8, fc.record({ threads: fc.integer({ min: 1, max: 2 }) })],
   ["both", 6, fc.constant({ threads: 2, concurrency: 7 })],
-])("%s gives the commits, rejects, counts, context and failure of a serial run", async (_, numRuns, options) => {
-  const { launcher, explorer } = await testBatch("sqlite");
-  let runs = 0;
-  const observe = async (plan, way, ways) => {
-    setEnvironmentData("planned", { plan, ways, attempts: new Int32Array(new SharedArrayBuffer(4 * 40)) });
-    Object.assign(seen, { written: [], hooks: [] });
-    const execution = await launcher.run(planned, { way, run: runs++ }).catch((error) => {
-      if (error instanceof JobExecutionError) return error.execution;
-      throw error;
-    });
-    const [{ read, written, filtered, skipped, commits, rollbacks, context, failures }] = execution.steps;
-    return {
-      status: execution.status,
-      counts: { read, written, filtered, skipped, commits, rollbacks },
-      context,
-      written: seen.written,
-      failures: failures.map(({ name, message, phase, origin, item }) => ({ name, message, phase, origin, item })),
-      rejects: (await explorer.rejects(execution.instance.id)).items.map(({ id: _id, ...reject }) => reject),
-      // A run that fails has called hooks for items beyond the one at fault.
-      hooks: execution.status === "COMPLETED" && seen.hooks.toSorted(),
+])(
+  "%s gives the commits, rejects, counts, context and failure of a serial run",
+  { tags: "slow" },
+  async (_, numRuns, options) => {
+    const { launcher, explorer } = await testBatch("sqlite");
+    let runs = 0;
+    const observe = async (plan, way, ways) => {
+      setEnvironmentData("planned", { plan, ways, attempts: new Int32Array(new SharedArrayBuffer(4 * 40)) });
+      Object.assign(seen, { written: [], hooks: [] });
+      const execution = await launcher.run(planned, { way, run: runs++ }).catch((error) => {
+        if (error instanceof JobExecutionError) return error.execution;
+        throw error;
+      });
+      const [{ read, written, filtered, skipped, commits, rollbacks, context, failures }] = execution.steps;
+      return {
+        status: execution.status,
+        counts: { read, written, filtered, skipped, commits, rollbacks },
+        context,
+        written: seen.written,
+        failures: failures.map(({ name, message, phase, origin, item }) => ({ name, message, phase, origin, item })),
+        rejects: (await explorer.rejects(execution.instance.id)).items.map(({ id: _id, ...reject }) => reject),
+        // A run that fails has called hooks for items beyond the one at fault.
+        hooks: execution.status === "COMPLETED" && seen.hooks.toSorted(),
+      };
     };
-  };
 
-  const statuses = new Set();
-  const property = fc.asyncProperty(plans, options, async (plan, parallel) => {
-    const ways = { serial: {}, parallel };
-    const serial = await observe(plan, "serial", ways);
-    statuses.add(serial.status);
-    expect(await observe(plan, "parallel", ways)).toEqual(serial);
-  });
-  await fc.assert(property, { seed: 6, numRuns, endOnFailure: true });
-  expect(statuses).toEqual(new Set(["COMPLETED", "FAILED"]));
-});
+    const statuses = new Set();
+    const property = fc.asyncProperty(plans, options, async (plan, parallel) => {
+      const ways = { serial: {}, parallel };
+      const serial = await observe(plan, "serial", ways);
+      statuses.add(serial.status);
+      expect(await observe(plan, "parallel", ways)).toEqual(serial);
+    });
+    await fc.assert(property, { seed: 6, numRuns, endOnFailure: true });
+    expect(statuses).toEqual(new Set(["COMPLETED", "FAILED"]));
+  },
+);

@@ -1,6 +1,6 @@
 import { getEnvironmentData, isMainThread, threadId } from "node:worker_threads";
 import { database, sql } from "batchwright/sql";
-import { iterableReader, job, step, tasklet } from "batchwright";
+import { decimal, iterableReader, job, step, tasklet } from "batchwright";
 import Big from "big.js";
 
 export class Declined extends Error {
@@ -19,7 +19,13 @@ Rough.DP = 1;
 
 export const VALUES = [
   { id: 2n ** 70n, at: new Date(5), bytes: Buffer.from("hé"), price: new Big("-0.050"), gone: undefined },
-  { map: new Map([[1, new Set([NaN])]]), floats: new Float32Array([0.5]), zero: -0, text: "\ud800" },
+  {
+    map: new Map([[1, new Set([NaN])]]),
+    floats: new Float32Array([0.5]),
+    zero: -0,
+    fee: decimal("0.50"),
+    text: "\ud800",
+  },
   { third: new Rough(1) },
 ];
 

@@ -75,7 +75,7 @@ describePostgres("a step of tiny chunks whose writer does not use tx", () => {
     const seen: number[] = [];
     async function* source() {
       yield* range(1, 300);
-      await vi.waitFor(() => expect(seen.length).toBeGreaterThanOrEqual(300));
+      await vi.waitUntil(() => seen.length >= 300, 30_000);
       await query("delete from batch_lease; update batch_checkpoint set epoch = epoch + 1");
       yield* range(301, 400);
     }

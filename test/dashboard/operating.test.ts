@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { createAdaptorServer } from "@hono/node-server";
-import { openRepository } from "batchwright";
+import { job, openRepository } from "batchwright";
 import { createHandler } from "batchwright/server";
 import { expect, it, onTestFinished } from "vitest";
+import { draining, toFile } from "../operations/draining.ts";
+import { failureOf, testBatch } from "../support/batch.ts";
 import { testDatabase } from "../support/databases.ts";
 import { inBrowser, open, seriousFindings, serve, shows } from "./browser.ts";
 import { dashboardProject } from "./jobs.ts";
@@ -59,6 +61,18 @@ inBrowser("operating from the dashboard", () => {
     await shows(status, "Abandoned");
     await launch();
     await shows(page.getByRole("alert"), /abandoned[^]*Open execution #1/);
+  });
+
+  it("shows what waits, and what abandoning would lose", async () => {
+    const { launcher, url } = await testBatch("sqlite");
+    await failureOf(launcher.run(job("drain", { steps: [draining(toFile())] })));
+    const { page } = await open((await serve(dashboardProject(), ["--db", url])).url);
+
+    await shows(page.getByRole("main"), /Waiting[^]*6 acknowledged messages/);
+    await page.getByRole("button", { name: "Abandon drain" }).click();
+    await shows(page.getByRole("dialog"), /This is lost:.*6 acknowledged messages/);
+    await page.getByRole("button", { name: "Abandon and lose the messages" }).click();
+    await shows(page.getByRole("main"), "Nothing needs attention");
   });
 
   it("keeps focus, scroll and selection as it updates, and asks for nothing while hidden", async () => {

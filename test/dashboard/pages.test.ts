@@ -74,7 +74,7 @@ inBrowser("the dashboard's pages", () => {
     await page.getByRole("link", { name: "Next page" }).click();
     await shows(page.locator("tbody"), /^part 50\s/);
     await page.getByLabel("Partition status").selectOption("Failed");
-    await shows(page.locator("tbody"), /^part 57\s+Failed(?![^]*part)/);
+    await shows(page.locator("tbody"), /^part 57\s+Failed[^]*Part 57 is broken(?![^]*part)/);
 
     await page.getByRole("link", { name: "Summary" }).click();
     await flow.getByRole("link", { name: "nested" }).click();

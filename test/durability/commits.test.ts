@@ -66,8 +66,10 @@ describeTraced("against a power cut", () => {
       expect([job.path("in.csv"), ...history.find("copy").map(({ path }) => path)]).toContain(link?.from);
       expect(history.syncedUpTo(to, placed)).toBeGreaterThan(link?.returned ?? Infinity);
       expect(history.isNamed(to, placed)).toBe(true);
-      const [removal] = history.find("remove", job.path("in.csv"));
-      expect(removal?.began).toBeGreaterThan(committed);
+      const [aside] = history.find("rename", /-removed$/);
+      const [removal] = history.find("remove", /-removed$/);
+      expect(aside?.from).toBe(job.path("in.csv"));
+      expect(aside?.began).toBeGreaterThan(committed);
       expect(history.syncedUpTo(job.path(""), ending)).toBeGreaterThan(removal?.returned ?? Infinity);
     });
   });

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import { extend, isSame, NO_CONTENT, type Content } from "../../src/files/output/disk.ts";
-import type { Staged, Segmented } from "../../src/files/output/staging-area.ts";
+import type { Staged, Segmented } from "../../src/files/output/staging.ts";
 import type { PointReached, ProtocolPoint } from "../../src/runtime/protocol-points.ts";
 import { decode } from "../../src/values/codec.ts";
 import { textOf } from "../support/faulty-proxy.ts";

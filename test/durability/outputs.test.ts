@@ -16,6 +16,11 @@ const OUTPUTS: [string, string, number][] = [
   ["xlsx", `files.xlsxWriter("out/copy.xlsx")`, 1],
   ["Parquet that rolls over", `files.parquetWriter("out/{n}.parquet", { itemsPerFile: 220 })`, 3],
   ["a split", `files.splitWriter({ by: ({ id }) => id % 3, to: (n) => files.csvWriter("out/" + n + ".csv") })`, 3],
+  [
+    "a split of records, which is pipelined",
+    `files.splitWriter({ by: ({ id }) => id > 400 ? 2 : id % 2, to: (n) => files.verbatim("out/" + n + ".csv") })`,
+    3,
+  ],
 ];
 
 describeTraced("the order of syncs", () => {

@@ -102,8 +102,8 @@ onEachDatabase("a chunk step", (dialect) => {
     expect(execution.steps[0]?.context.get("sum")).toBe(78);
     expect(execution.failures).toMatchObject([{ phase: "write", origin: { line: 13 }, item: '{"n":13}' }]);
 
-    await query("drop table checked");
-    await query("create table checked (n integer)");
+    await query("alter table checked rename to strict_rows");
+    await query("create table checked as select n from strict_rows");
     expect((await launcher.run(summing)).steps[0]?.context.get("sum")).toBe(820);
   });
 

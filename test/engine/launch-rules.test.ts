@@ -77,7 +77,11 @@ onEachDatabase("launching", (dialect) => {
     await failureOf(launcher.run(nightly));
     [today, works] = ["tue", true];
 
-    expect((await launcher.run(nightly)).parameters).toEqual({ day: "mon" });
+    expect(await failureOf(launcher.run(nightly))).toMatchObject({
+      code: "EARLIER_INSTANCE",
+      message: expect.stringContaining("has not run with day=tue"),
+      execution: { status: "COMPLETED", parameters: { day: "mon" } },
+    });
     expect((await launcher.run(nightly)).parameters).toEqual({ day: "tue" });
     expect(await failureOf(launcher.run(nightly))).toBeInstanceOf(JobInstanceAlreadyCompleteError);
   });

@@ -1,4 +1,4 @@
-import { iterableReader, job, step } from "batchwright";
+import { iterableReader, job, step, type ItemWriter } from "batchwright";
 import { database, tableWriter } from "batchwright/sql";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
@@ -39,6 +39,38 @@ describePostgres("chunks that travel to PostgreSQL", () => {
     await launcher.run(job("j", { steps: [load] }));
 
     expect(await target.column("select n from items order by n")).toEqual(range(1, 5));
+  });
+
+  test("are written again behind a failed one if their writer takes its own state back", async () => {
+    const { launcher } = await testBatch("sqlite");
+    const target = await testDatabase("postgres");
+    await target.query("create table items (n integer unique, ordinal integer)");
+    // Each insert takes long enough for the next chunk to be written meanwhile.
+    await target.query("alter table items add waited text default pg_sleep(0.02)::text");
+    const table = tableWriter("items", { database: database(target.url) });
+    const numbering: ItemWriter<number> = {
+      ...table,
+      async open(_state, opening) {
+        const writer = await table.open(undefined, opening);
+        let count = 0;
+        return {
+          pipelined: true,
+          write(items, scope) {
+            const before = count;
+            scope.tx.onRollback(() => (count = before));
+            const rows = items.map((n) => ({ n, ordinal: ++count }));
+            return writer.write(rows, scope);
+          },
+        };
+      },
+    };
+    const load = step("load", { chunkSize: 2, skip: { limit: 1 } })
+      .read(iterableReader(() => [1, 2, 2, 3, 4, 5, 6, 7]))
+      .write(numbering);
+
+    await launcher.run(job("j", { steps: [load] }));
+
+    expect(await target.column("select ordinal from items order by n")).toEqual(range(1, 7));
   });
 
   test("leave no timer behind, and so no rows in memory, in a pool that has a query_timeout", async () => {

@@ -146,3 +146,63 @@ describe("nacha", () => {
     expect(read("batches.csv")).toBe(BATCHES);
   });
 });
+
+test("camt-053 lists nothing while a statement does not balance, and then each entry with its account", async () => {
+  const { run, read, write, has } = await example("camt-053");
+  const sound = read("statement.xml");
+  write("statement.xml", sound.replace("1234.50", "1234.51"));
+  const message = "Statement S-21 closes at -234.40, and its entries lead to -234.41.";
+  expect(await run()).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+  expect(has("entries.csv")).toBe(false);
+  write("statement.xml", sound);
+  expect(await run()).toMatchObject({ code: 0 });
+  expect(read("entries.csv")).toBe(
+    lines(
+      "account,booked,amount,currency,reference",
+      "DE89370400440532013000,2026-01-30,-1234.50,EUR,R-1",
+      "DE89370400440532013000,2026-01-30,0.10,EUR,R-2",
+      "DE02120300000000202051,2026-01-30,0.10,EUR,R-3",
+    ),
+  );
+});
+
+describe("pain-001", () => {
+  const totalsIn = (xml) => [...xml.matchAll(/<(?:NbOfTxs|CtrlSum)>(.*?)</g)].map(([, figure]) => figure);
+
+  test("has its count and control sum in both headers, before the payments", async () => {
+    const { run, read } = await example("pain-001");
+    expect(await run()).toMatchObject({ code: 0 });
+    const [headers, ...payments] = read("pain.xml").split("<CdtTrfTxInf>");
+    expect(totalsIn(headers)).toEqual(["3", "1333.60", "3", "1333.60"]);
+    expect(headers).toMatch(/<\/GrpHdr>\n {4}<PmtInf>\n {6}<PmtInfId>M-1</);
+    expect(payments.map((each) => /<Nm>(.*)</.exec(each)[1])).toEqual([
+      "Bäckerei Nord",
+      "Müller &amp; Söhne",
+      "Werft Süd",
+    ]);
+  });
+
+  test("is the same, byte for byte, after kills among its payments and while its header is made", async () => {
+    const { cli, read, write, has } = await example("pain-001");
+    const rows = range(1, 4500).map((id) => `P-${id},Payee ${id},DE02120300000000202051,${id}.01,Invoice ${id}`);
+    write("payments.csv", lines("id,name,iban,amount,reference", ...rows));
+    const dying = read("job.ts")
+      .replace(".process(transferOf)", ".process((payment) => (dieAt(payment.id), transferOf(payment)))")
+      .replace("MsgId: id", 'MsgId: (dieAt("header"), id)');
+    write(
+      "job.ts",
+      `${dying}\nconst dieAt = (at) => at === process.env.DIE_AT && process.kill(process.pid, "SIGKILL");`,
+    );
+    const run = (to, DIE_AT = "") =>
+      cli(`run job.ts from=payments.csv to=${to} id=M-1 created=2026-01-30T09:00:00 due=2026-02-02`, {
+        env: { DIE_AT },
+      });
+    for (const at of ["P-2500", "P-4200", "header"]) {
+      expect((await run("killed.xml", at)).signal).toBe("SIGKILL");
+      expect(has("killed.xml")).toBe(false);
+    }
+    for (const to of ["killed.xml", "whole.xml"]) expect(await run(to)).toMatchObject({ code: 0 });
+    expect(read("killed.xml") === read("whole.xml")).toBe(true);
+    expect(totalsIn(read("killed.xml"))).toEqual(["4500", "10127295.00", "4500", "10127295.00"]);
+  });
+});

@@ -1,7 +1,9 @@
-import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
+import { describeWithPeers, keyring } from "../files/packaging/peers.ts";
+import { describeMysql, describePostgres, scratchDirectory, testDatabase } from "../support/databases.ts";
+import { describeSftp, testBucket, testSftp } from "../support/file-servers.ts";
 import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
 import { expectSameAfterKills, installExample, runExample, SIZE, SMALL_HEAP, TIMEOUT } from "./real-jobs-rig.ts";
 
@@ -11,13 +13,56 @@ const scaled = (full) => Math.round((full * SIZE) / 100) * 100;
 const rowsOf = (csv) => csv.trimEnd().split("\n").slice(1);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
-async function settle(dialect, killsOver) {
-  const records = scaled(2_000_000);
-  const example = await installExample("settlement", dialect);
-  const { posted, cents, rejectedLines } = await example.generate(`day=2026-01-30 records=${records}`);
-  const input = readFileSync(join(example.cwd, "in/2026-01-30.dat"));
+const DELIVERY = "2026-01-30.dat.pgp";
+const ring = keyring();
 
-  const { commits } = await runExample(example, "run job.ts day=2026-01-30", { killsOver });
+const filesIn = (folder) => new Map(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name))]));
+
+function putFiles(folder, files) {
+  mkdirSync(folder, { recursive: true });
+  for (const [name, content] of files) writeFileSync(join(folder, name), content);
+}
+
+/** Gives gpg the private keys of an example, and returns the fingerprints of ours and the bank's. */
+const importKeys = (example) =>
+  ["ours", "bank"].map(
+    (name) => /IMPORT_OK \d+ (\w+)/.exec(ring.run("--import", example.read(`keys/${name}.private.asc`)).status)[1],
+  );
+
+async function generateDelivery(records) {
+  const example = await installExample("settlement", "sqlite");
+  const expected = await example.generate(`day=2026-01-30 records=${records}`);
+  const [keys, download] = ["keys", "bank/download"].map((folder) => filesIn(join(example.cwd, folder)));
+  return { ...expected, keys, download, ours: importKeys(example)[0] };
+}
+
+/** All runs share it, since it takes as long to make as to post. */
+let delivery;
+
+async function inFolders() {
+  const [bank, archive] = [scratchDirectory(), scratchDirectory()];
+  return { bank, env: { BANK_URL: bank, ARCHIVE_URL: archive }, archived: async () => filesIn(archive) };
+}
+
+async function onServers() {
+  const [server, bucket] = await Promise.all([testSftp(), testBucket()]);
+  const archived = async () => {
+    expect(await bucket.uploads()).toEqual([]);
+    return new Map(await Promise.all((await bucket.keys()).map(async (key) => [key, await bucket.get(key)] as const)));
+  };
+  const env = { ...server.env, ...bucket.env(), BANK_URL: server.url, ARCHIVE_URL: bucket.url };
+  return { bank: server.directory, env, archived };
+}
+
+async function settle(dialect, stores, killsOver) {
+  const records = scaled(2_000_000);
+  const { posted, cents, rejectedLines, keys, download, ours } = (delivery ??= await generateDelivery(records));
+  const { bank, env, archived } = await stores();
+  const example = await installExample("settlement", dialect, env);
+  putFiles(join(example.cwd, "keys"), keys);
+  putFiles(join(bank, "download"), download);
+
+  const { commits } = await runExample(example, "poll job.ts", { killsOver });
 
   expect([posted, rejectedLines.length]).toEqual([records - 37, 37]);
   expect(await example.query("select count(*) as posted, cast(sum(cents) as bigint) as cents from ledger")).toEqual([
@@ -26,14 +71,25 @@ async function settle(dialect, killsOver) {
   expect(await example.column("select distinct payee from ledger")).toEqual(
     expect.arrayContaining(["株式会社ソフト表示", "ｽｽﾞｷ ｲﾁﾛｳ"]),
   );
-  expect(rowsOf(example.read("out/2026-01-30.rejects.csv")).map((row) => parseInt(row))).toEqual(rejectedLines);
-  expect(example.read("out/2026-01-30.ack")).toMatch(new RegExp(`^202601300*${posted}0*${cents}0*37\n$`));
-  expect(readFileSync(join(example.cwd, "archive/2026-01-30.dat")).equals(input)).toBe(true);
-  expect(readdirSync(join(example.cwd, "in"))).toEqual([]);
+
+  const answers = filesIn(join(bank, "upload"));
+  expect([...answers.keys()]).toEqual(["2026-01-30.ack.asc", "2026-01-30.rejects.csv.pgp"]);
+  const [ack, rejects] = [...answers.values()].map((answer) => ring.run("--decrypt", answer));
+  for (const { status } of [ack, rejects]) expect(status).toContain(`VALIDSIG ${ours}`);
+  expect(rejects.status).toContain("DECRYPTION_OKAY");
+  expect(rowsOf(String(rejects.output)).map((row) => parseInt(row))).toEqual(rejectedLines);
+  expect(String(ack.output)).toMatch(new RegExp(`^202601300*${posted}0*${cents}0*37\n$`));
+
+  const archive = await archived();
+  expect([...archive.keys()]).toEqual([DELIVERY, `${DELIVERY}.done`]);
+  expect(archive.get(DELIVERY).equals(download.get(DELIVERY))).toBe(true);
+  expect(readdirSync(join(bank, "download"))).toEqual([]);
 
   const outcome = await example.outcome({ ledger: "reference" });
   expect(new Set(outcome.rejects.map(({ phase }) => phase))).toEqual(new Set(["read", "process", "write"]));
-  return { commits, outcome };
+  // Each run has a bank of its own, whose address is in the rejects.
+  const whole = JSON.stringify({ ...outcome, answers: [String(ack.output), String(rejects.output)] });
+  return { commits, outcome: JSON.parse(whole.replaceAll(env.BANK_URL, "")) };
 }
 
 async function bill(killsOver) {
@@ -115,10 +171,16 @@ async function sync(killsOver) {
 }
 
 describe("after three kills, an example has the result of its clean run and the totals of its generator", () => {
-  test("settlement on SQLite", () => expectSameAfterKills((killsOver) => settle("sqlite", killsOver)));
+  describeWithPeers("with gpg", () => {
+    test("settlement on SQLite and folders", () =>
+      expectSameAfterKills((killsOver) => settle("sqlite", inFolders, killsOver)));
+  });
 
   describePostgres("with PostgreSQL", () => {
-    test("settlement on PostgreSQL", () => expectSameAfterKills((killsOver) => settle("postgres", killsOver)));
+    describeSftp("SFTP and S3", () => {
+      test("settlement on PostgreSQL", () =>
+        expectSameAfterKills((killsOver) => settle("postgres", onServers, killsOver)));
+    });
     test("billing", () => expectSameAfterKills(bill));
     describeMysql("and MariaDB", () => test("warehouse-sync", () => expectSameAfterKills(sync)));
   });
@@ -147,14 +209,22 @@ describePostgres("warehouse-sync", () => {
   });
 });
 
-test("settlement posts nothing from a file that has lost a record", async () => {
-  const example = await installExample("settlement", "sqlite");
-  await example.generate("day=2026-01-30 records=2000");
-  const path = join(example.cwd, "in/2026-01-30.dat");
-  writeFileSync(path, readFileSync(path, "latin1").split("\n").toSpliced(1500, 1).join("\n"), "latin1");
+describeWithPeers("settlement", () => {
+  test("posts nothing from a file that has lost a record", async () => {
+    const example = await installExample("settlement", "sqlite");
+    await example.generate("day=2026-01-30 records=2000");
+    const file = `bank/download/${DELIVERY}`;
+    const [path, [ours, bank]] = [join(example.cwd, file), importKeys(example)];
+    const lines = ring.gpg("--decrypt", readFileSync(path)).toString("latin1").split("\n");
+    const short = Buffer.from(lines.toSpliced(1500, 1).join("\n"), "latin1");
+    writeFileSync(path, ring.gpg(`--trust-model always --sign -u ${bank} --encrypt -r ${ours}`, short));
 
-  const { code, stderr } = await example.start("run job.ts day=2026-01-30").ended;
+    const { code, stderr } = await example.start(`run job.ts file=${file}`).ended;
 
-  expect([code, stderr]).toEqual([1, expect.stringContaining("count is 2000 in the trailer and 1999 in the records")]);
-  expect(await example.column("select count(*) from ledger")).toEqual([0]);
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringContaining("count is 2000 in the trailer and 1999 in the records"),
+    ]);
+    expect(await example.column("select count(*) from ledger")).toEqual([0]);
+  });
 });

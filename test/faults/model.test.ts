@@ -156,7 +156,7 @@ onEachDatabase("whatever the faults and restarts, a step does what taking the re
     { writer, atomic: true, how: "atomically" },
   ]);
 
-  test.for(cases)("writing $how to $writer", { timeout: 300_000 }, async ({ writer, atomic }) => {
+  test.for(cases)("writing $how to $writer", { tags: "slow", timeout: 300_000 }, async ({ writer, atomic }) => {
     const { launcher, explorer, query, items } = await testBatch(dialect);
     await query("create table target (id integer unique, line integer, amount integer check (amount >= 0))");
     const directory = scratchDirectory();

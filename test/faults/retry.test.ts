@@ -178,7 +178,7 @@ describe("a busy SQLite database", () => {
     expect(await items()).toEqual([0]);
   });
 
-  test("fails the step once it has been busy for longer than retryFor", async () => {
+  test("fails the step once it has been busy for longer than retryFor", { tags: "slow" }, async () => {
     const { launcher, query } = await testBatch("sqlite", { retryFor: "200ms" });
     let locked: Promise<unknown> | undefined;
     const load = tasklet("load", (scope) => (locked ??= query("begin immediate")).then(() => insertItems([1], scope)), {

@@ -139,16 +139,20 @@ onEachDatabase("a timeout", (dialect) => {
   });
 });
 
-test.for(["beforeJob", "afterStep", "afterJob"])("a failing job times out in a %s that never settles", async (hook) => {
-  const { launcher } = await testBatch("sqlite");
-  const steps = [tasklet("a", () => Promise.reject(new Error("Down.")))];
+test.for(["beforeJob", "afterStep", "afterJob"])(
+  "a failing job times out in a %s that never settles",
+  { tags: "slow" },
+  async (hook) => {
+    const { launcher } = await testBatch("sqlite");
+    const steps = [tasklet("a", () => Promise.reject(new Error("Down.")))];
 
-  const { execution } = await failureOf(
-    launcher.run(job("j", { timeout: "200ms", listeners: [{ [hook]: never }], steps })),
-  );
+    const { execution } = await failureOf(
+      launcher.run(job("j", { timeout: "200ms", listeners: [{ [hook]: never }], steps })),
+    );
 
-  expect(execution.failures.map(({ code }) => code)).toContain("TIMED_OUT");
-});
+    expect(execution.failures.map(({ code }) => code)).toContain("TIMED_OUT");
+  },
+);
 
 onEachServer("a timeout", (dialect) => {
   test("ends a statement that is still running, and frees its locks", async () => {

@@ -38,3 +38,9 @@ test("a file without titles that commas and semicolons split alike is not guesse
     { name: "Bo", amount: "7.25" },
   ]);
 });
+
+test("the refusal of an ambiguous column shows no sensitive value", async () => {
+  const reader = csvReader(file("3/4/2026;1", "3/5/2026;2"), { fields: { day: field.date().sensitive() } });
+
+  await expect(readAll(reader)).rejects.toThrow('column "day". A value is ambiguous');
+});

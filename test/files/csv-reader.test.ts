@@ -89,18 +89,23 @@ describe("CSV as people save it", () => {
     ["id\tn\n1\t1.234\n2\t5,5\n3\t5.5\n", /ambiguous.*`decimalMark`/],
     ["n\tunread\n12.500\t3,50\n", /ambiguous.*`decimalMark`/],
     ["id,n\n1,1.234\n", /^1.234$/],
-    ["id;n\n1;1.234\n2;5.5\n", /^1.234$/],
+    ["id;n\n1;1.234\n2;5.5\n", /ambiguous.*`decimalMark`/],
+    ["id;n\n1;1.234\n2;5.5\n3;6.5\n", /^1.234$/],
   ])("doubts a point only where the file gives reason: %j", async (text, expected) => {
     const [first] = await read(text, { fields: { n: field.decimal() } });
     expect(first.error ?? first.n).toMatch(expected);
   });
 
   it.each([
-    ["date", ["01/02/2026", "31/01/2026", "03/04/2026"], ["2026-02-01", "2026-01-31", "2026-04-03"]],
-    ["timestamp", ["1/31/2026 8:00", "1/2/2026 9:00"], ["2026-01-31T08:00:00", "2026-01-02T09:00:00"]],
-    ["decimal", ["1.234", "5,5", "1,234"], ["1234", "5.5", "1.234"]],
-    ["decimal", ["1,234.50", "1,234"], ["1234.50", "1234"]],
-    ["integer", ["1,234", "1,234,567", "2,000"], [1234, 1234567, 2000]],
+    ["date", ["01/02/2026", "31/01/2026", "30/04/2026"], ["2026-02-01", "2026-01-31", "2026-04-30"]],
+    [
+      "timestamp",
+      ["1/31/2026 8:00", "1/2/2026 9:00", "1/13/2026"],
+      ["2026-01-31T08:00:00", "2026-01-02T09:00:00", "2026-01-13T00:00:00"],
+    ],
+    ["decimal", ["1.234", "5,5", "1,234", "0,25"], ["1234", "5.5", "1.234", "0.25"]],
+    ["decimal", ["1,234.50", "1,234", "7.5"], ["1234.50", "1234", "7.5"]],
+    ["integer", ["1,234", "1,234,567", "2,000,000"], [1234, 1234567, 2000000]],
   ])("settles an ambiguous %s by the rest of its column, from any restart: %j", async (type, cells, values) => {
     const path = fileWith(`Title\nid;n\n${cells.map((cell) => `1;${cell}\n`).join("")}`);
     const reader = csvReader(path, { fields: { id: field.integer(), n: field[type]() } });
@@ -110,16 +115,21 @@ describe("CSV as people save it", () => {
 
   it("settles a whole number by the file's decimals", async () => {
     const options = { fields: { n: field.integer(), price: field.decimal() } };
-    expect(await read("n;price\n1.000;2,50\n", options)).toEqual([{ n: 1000, price: "2.50" }]);
+    expect(await read("n;price\n1.000;2,50\n7;3,50\n", options)).toEqual([
+      { n: 1000, price: "2.50" },
+      { n: 7, price: "3.50" },
+    ]);
   });
 
   it.each([
     ["date", ["01/02/2026", "31/01/2026", "01/31/2026"]],
     ["date", ["01/02/2026", "41/01/2026"]],
+    ["date", ["01/02/2026", "31/01/2026"]],
+    ["decimal", ["1,234", "12,50"]],
     ["date", ["01/02/26", "31/01/2026"]],
     ["decimal", ["1,234", "1,2,3"]],
     ["integer", ["1,000", "1,23"]],
-  ])("settles no %s by values that disagree or are mistyped: %j", async (type, cells) => {
+  ])("settles no %s by one value, or by values that disagree or are mistyped: %j", async (type, cells) => {
     const [first] = await read(`id;n\n${cells.map((cell) => `1;${cell}\n`).join("")}`, {
       fields: { n: field[type]() },
     });
@@ -162,7 +172,7 @@ describe("a malformed record", () => {
     ["2,Bo,", /^Column "amount": The value is empty.*optional/],
     ["2,Bo,N/A", /`nulls`/],
     ["2,Bo", /has 2 values where the header has 3/],
-    ["2,Bo,7,", /has 4 values where the header has 3/],
+    ["2,Bo,7,8", /has 4 values where the header has 3/],
     ['2,"Bo"b,7', /quote is out of place/],
     ['2,"Bo,7', /quote is out of place/],
     ['2,Bo,"7', /quote is out of place/],
@@ -247,7 +257,7 @@ describe("CSV without fields", () => {
   });
 
   it.each(["Members,North,Draft", "Members,exported,2026-02-02"])("does not take %s for the header", async (title) => {
-    await expect(read(`${title}\n${table}`)).rejects.toThrow(/:1: this line may be a title.*"id", "day".*`skipLines`/);
+    await expect(read(`${title}\n${table}`)).rejects.toThrow(/:1: this line may be a title.*"id".*"day".*`skipLines`/);
     expect(await read(`${title}\n${table}`, { skipLines: 1 })).toEqual(await read(table));
     expect(await read(`${title}\n${table}`, { header: true })).toHaveLength(3);
   });
@@ -309,8 +319,8 @@ describe("the spellings that a column shows", () => {
   const [top, rest] = ["day;sum\n01/02/2026;1.000\n", "03/04/2026;2.000\n"];
   const second = { day: "2026-04-03", sum: "2000" };
 
-  it("hold on a restart, though the row that showed them has been mended away", async () => {
-    const path = fileWith(`${top}${rest}31/01/2026;1,50\n`);
+  it("hold on a restart, though the rows that showed them have been mended away", async () => {
+    const path = fileWith(`${top}${rest}31/01/2026;1,50\n30/01/2026;2,50\n`);
     const { position } = await readSome(csvReader(path, { fields: dated }), undefined, 1);
     writeFileSync(path, top + rest);
     expect(await readAll(csvReader(path, { fields: dated }), position)).toEqual([second]);

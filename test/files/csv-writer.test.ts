@@ -53,7 +53,7 @@ describe("csvWriter", () => {
     );
   });
 
-  it.each([NaN, new Date(NaN), { nested: 1 }, [1], "\ud83d", "\ude00x"])(
+  it.each([NaN, new Date(NaN), { nested: NaN }, new Set([1]), "\ud83d", "\ude00x"])(
     "refuses %j as the item's fault",
     async (value) => {
       await expect(write([{ id: 1, value }])).rejects.toMatchObject({ code: "VALIDATION_FAILED" });

@@ -1,7 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { stagedOutputsScope } from "../../src/domain/staged-outputs.ts";
 import { Unreadable } from "../../src/item/item-reader.ts";
 import * as reading from "../../src/testing/check-reader.ts";
+import { memoryOutputs } from "../../src/testing/memory-outputs.ts";
 import { stored, testScope } from "../../src/testing/test-scope.ts";
 import { scratchDirectory } from "../support/databases.ts";
 
@@ -15,7 +17,10 @@ export function fileWith(content, name = "in.csv") {
   return path;
 }
 
-export const scopeOf = (options = {}) => testScope({ key: "1-load-1", ...options });
+export function scopeOf(options = {}) {
+  const scope = testScope({ key: "1-load-1", ...options });
+  return Object.assign(scope, stagedOutputsScope(memoryOutputs(() => scope.step.epoch)));
+}
 
 /** A scope with a transaction that the test ends by hand. */
 export function transaction(scope) {

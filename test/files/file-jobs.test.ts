@@ -112,11 +112,11 @@ onEachDatabase("a job over files", (dialect) => {
     async (text) => {
       const { launcher, items } = await testBatch(dialect);
       const path = join(directory(), "out.csv");
-      const { writeSync } = fs;
-      const full = vi.spyOn(fs, "writeSync").mockImplementation((fd, bytes, ...rest) => {
-        if (!Buffer.isBuffer(bytes) || !String(bytes).startsWith(text)) return writeSync(fd, bytes, ...rest);
-        writeSync(fd, bytes, 0, 1, rest[2]);
-        throw Object.assign(new Error("ENOSPC: no space left on device, write"), { code: "ENOSPC" });
+      const { write } = fs;
+      const full = vi.spyOn(fs, "write").mockImplementation((fd, bytes, ...rest) => {
+        if (!Buffer.isBuffer(bytes) || !String(bytes).startsWith(text)) return write(fd, bytes, ...rest);
+        const error = Object.assign(new Error("ENOSPC: no space left on device, write"), { code: "ENOSPC" });
+        write(fd, bytes, 0, 1, rest[2], () => rest[3](error));
       });
       const makeRoom = () => {
         full.mockRestore();

@@ -1,6 +1,7 @@
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import { decimal } from "batchwright";
 import { jsonLinesReader, jsonLinesWriter, jsonReader, jsonWriter } from "batchwright/files";
 import { checkReader, checkWriter } from "batchwright/testing";
 import Big from "big.js";
@@ -74,10 +75,10 @@ describe("jsonReader", () => {
 
   it("loses only the record that is bad, and names its line", async () => {
     expect(
-      await read('[\n{"a": 1},\n{"a":\n NaN},\n{"a": "x"},\n{"a": 2},\n]', { schema: z.object({ a: z.number() }) }),
+      await read('[\n{"a": 1},\n{"a":\n None},\n{"a": "x"},\n{"a": 2},\n]', { schema: z.object({ a: z.number() }) }),
     ).toEqual([
       { a: 1 },
-      { error: expect.stringContaining("JSON has no NaN"), line: 3, raw: '{"a":\n NaN}' },
+      { error: expect.stringContaining("not valid JSON"), line: 3, raw: '{"a":\n None}' },
       { error: expect.stringMatching(/^a: /), line: 5, raw: '{"a": "x"}' },
       { a: 2 },
     ]);
@@ -144,15 +145,15 @@ describe("numbers", () => {
   const text =
     '{"__proto__":9007199254740993,"b":[0.10000000000000000001,-1e400,1e-400],"c":[9007199254740991,0.30000000000000004,6.02e23]}';
 
-  it("are numbers where that is exact, and otherwise bigint or big.js", async () => {
+  it("are numbers where that is exact, and otherwise bigint or Decimal", async () => {
     for (const [item] of [await read(`[${text}]`), await readLines(text)]) {
       expect(Object.entries(item)).toEqual([
         ["__proto__", 9007199254740993n],
-        ["b", [Big("0.10000000000000000001"), Big("-1e400"), Big("1e-400")]],
+        ["b", ["0.10000000000000000001", "-1e400", "1e-400"].map(decimal)],
         ["c", [9007199254740991, 0.30000000000000004, 6.02e23]],
       ]);
     }
-    expect(await readLines("1e-400\n1234567.8901234567891")).toEqual([Big("1e-400"), Big("1234567.8901234567891")]);
+    expect(await readLines("1e-400\n1234567.8901234567891")).toEqual(["1e-400", "1234567.8901234567891"].map(decimal));
   });
 
   it("keep their spelling with numbersAsText", async () => {

@@ -3,7 +3,7 @@ import * as files from "batchwright/files";
 import { expect, test } from "vitest";
 
 const formats = Object.entries(files).filter(([name]) =>
-  /^(csv|lines|fixedWidth|regex|json|xml|xlsx|parquet)\w*er$/.test(name),
+  /^(copybook|csv|lines|fixedWidth|regex|json|xml|xlsx|parquet)\w*er$/.test(name),
 );
 
 test.each(formats)("%s refuses an option that it does not have", (_, make) => {

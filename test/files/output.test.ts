@@ -145,7 +145,7 @@ describe("staged output", () => {
       end: () => "",
       async *convert(spool, count) {
         yield Buffer.from(`${count}:`);
-        yield readFileSync(spool);
+        yield* spool;
       },
     }));
     const { open, state } = await interrupted(writer);

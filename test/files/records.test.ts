@@ -181,3 +181,22 @@ describe("regexReader", () => {
     ]);
   });
 });
+
+it("refuses a second header record, and reads an item that only starts like one", async () => {
+  const options = {
+    fields: { name: field.text({ width: 5 }) },
+    headerRecord: { prefix: "H", fields: { day: field.integer({ width: 4 }) } },
+  };
+  const read = (text: string) => readAll(fixedWidthReader(fileWith(text), options));
+  expect(await read("H0131\nHanna\nBoris\n")).toEqual([{ name: "Hanna" }, { name: "Boris" }]);
+  await expect(read("H0131\nHanna\nH0201\nBoris\n")).rejects.toThrow(":3: this is a second header record");
+});
+
+it("does not quote a sensitive value that a writer refuses", async () => {
+  for (const card of [field.text({ width: 4 }).sensitive(), field.date({ width: 10 }).sensitive()]) {
+    const writer = fixedWidthWriter(join(directory(), "out"), { fields: { card } });
+    await expect(writeAll(writer, [[{ card: "4111111111111111" }]])).rejects.toThrow(
+      /^Column "card": "\*{3}" \D.{0,200}$/,
+    );
+  }
+});

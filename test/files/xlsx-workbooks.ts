@@ -24,7 +24,14 @@ export const styled = (format, value) => [`s="${format + 1}"`, `<v>${value}</v>`
 /** The string table is the last part in the zip. A sheet whose name starts with a dot is hidden. */
 export function workbookBytes(
   sheets: Record<string, string>,
-  { strings = "", formats = [] as (string | number)[], is1904 = false, level = 1 } = {},
+  {
+    strings = "",
+    formats = [] as (string | number)[],
+    is1904 = false,
+    level = 1,
+    merges = [] as string[],
+    awaitsCalculation = false,
+  } = {},
 ) {
   const names = Object.keys(sheets);
   const link = (id, type, target) => `<Relationship Id="${id}" Type="${TYPES}/${type}" Target="${target}"/>`;
@@ -35,13 +42,17 @@ export function workbookBytes(
     typeof code === "string" ? `<numFmt numFmtId="${164 + n}" formatCode='${code}'/>` : "",
   );
   const styles = formats.map((code, n) => `<xf numFmtId="${typeof code === "string" ? 164 + n : code}"/>`);
+  const merged = `<mergeCells>${merges.map((ref) => `<mergeCell ref="${ref}"/>`).join("")}</mergeCells>`;
   const parts = {
     "_rels/.rels": `<Relationships>${link("a", "officeDocument", "/xl/workbook.xml")}</Relationships>`,
-    "xl/workbook.xml": `<workbook xmlns:r="${TYPES}"><workbookPr date1904="${is1904}"/><sheets>${tabs.join("")}</sheets></workbook>`,
+    "xl/workbook.xml": `<workbook xmlns:r="${TYPES}"><workbookPr date1904="${is1904}"/><sheets>${tabs.join("")}</sheets><calcPr fullCalcOnLoad="${awaitsCalculation}"/></workbook>`,
     "xl/_rels/workbook.xml.rels": `<Relationships>${names.map((_, n) => link(`s${n}`, "worksheet", `s${n}.xml`)).join("")}
       ${link("t", "sharedStrings", "strings.xml")}${link("u", "styles", "styles.xml")}</Relationships>`,
     ...Object.fromEntries(
-      names.map((name, n) => [`xl/s${n}.xml`, `<worksheet><sheetData>${sheets[name]}</sheetData></worksheet>`]),
+      names.map((name, n) => [
+        `xl/s${n}.xml`,
+        `<worksheet><sheetData>${sheets[name]}</sheetData>${merged}</worksheet>`,
+      ]),
     ),
     "xl/styles.xml": `<styleSheet><numFmts>${custom.join("")}</numFmts><cellXfs><xf/>${styles.join("")}</cellXfs></styleSheet>`,
     "xl/strings.xml": `<sst>${strings}</sst>`,

@@ -29,8 +29,14 @@ describe("xlsxReader", () => {
       reader: (options) => xlsxReader(path, { fields, sheet: "*", ...options }),
       expected: items(1, 2, 3),
     });
-    const open = await xlsxReader(path, { fields }).open(undefined, scopeOf());
-    expect((await open.read(9)).origin(1)).toEqual({ source: `${path}[A]`, line: 3, raw: "x,nx", header: "id,name" });
+    const open = await xlsxReader(path, { fields, sheet: "A" }).open(undefined, scopeOf());
+    expect((await open.read(9)).origin(1)).toEqual({
+      source: `${path}[A]`,
+      line: 3,
+      raw: "x,nx",
+      header: "id,name",
+      spelling: { separator: ",", columns: {} },
+    });
     await open.close();
   });
 
@@ -93,10 +99,14 @@ describe("xlsxReader", () => {
     );
   });
 
-  it("finds the header below a title and behind a cover sheet, and says what it leaves unread", async () => {
+  it("finds the header below a title and behind a cover sheet, and asks for `sheet` where two have records", async () => {
     const rows = row("Report") + row(" ") + row(null, "Name ", "ID") + row(null, "n1", 1) + row() + row(null, "n2", 2);
     const path = await workbook({ Cover: row("Hello"), Data: rows, More: table(3) });
-    expect(await readAll(xlsxReader(path, { fields }))).toEqual(items(1, 2));
+    await expect(readAll(xlsxReader(path, { fields }))).rejects.toThrow(
+      '"Data", "More" have these columns. Set `sheet`',
+    );
+    const one = await workbook({ Cover: row("Hello"), Template: table(), Data: rows, Notes: row("Bye") });
+    expect(await readAll(xlsxReader(one, { fields }))).toEqual(items(1, 2));
     expect(await readAll(xlsxReader(path, { fields, sheet: [3, "data"] }))).toEqual(items(3, 1, 2));
     expect(await readAll(xlsxReader(path, { sheet: "Data", range: "B3:C4" }))).toEqual([{ Name: "n1", ID: "1" }]);
     await expect(readAll(xlsxReader(path, { sheet: "Data" }))).rejects.toThrow(
@@ -104,9 +114,14 @@ describe("xlsxReader", () => {
     );
     await expect(readAll(xlsxReader(path, { sheet: "Nope" }))).rejects.toThrow('It has "Cover", "Data", "More"');
     await expect(readAll(xlsxReader(path, { fields, sheet: "*" }))).rejects.toThrow('has no column "id"');
-    const scope = scopeOf();
-    await (await xlsxReader(path, { fields }).open(undefined, scope)).close();
-    expect(scope.logged).toMatchObject([{ message: expect.stringContaining('"Data", and not "More"') }]);
+  });
+
+  it("asks for `sheet` where several have rows and no titles tell which is meant", async () => {
+    const covered = await workbook({ Cover: row("Report") + row("January"), Empty: "", Data: table(1) });
+    for (const options of [{}, { header: false, fields: { id: field.text() } }])
+      await expect(readAll(xlsxReader(covered, options))).rejects.toThrow(/"Cover", "Data" have rows. Set `sheet`/);
+    const alone = await workbook({ Before: "", Data: table(1), After: "" });
+    expect(await readAll(xlsxReader(alone))).toEqual([{ id: "1", name: "n1" }]);
   });
 
   it("makes a bad record of a formula with no result, and of a value under no title", async () => {
@@ -251,11 +266,13 @@ it("settles numbers and dates that are text by the rest of their column", async 
   const typed = [
     { amount: "1.234", day: "01/02/2026" },
     { amount: "12,5", day: "31/01/2026" },
+    { amount: "0,5", day: "30/01/2026" },
   ];
   await writeAll(xlsxWriter(path), [typed]);
   expect(await readRestarting(xlsxReader(path, { fields: { amount: field.decimal(), day: field.date() } }))).toEqual([
     { amount: "1234", day: "2026-02-01" },
     { amount: "12.5", day: "2026-01-31" },
+    { amount: "0.5", day: "2026-01-30" },
   ]);
 });
 

@@ -79,12 +79,12 @@ describe("xmlReader", () => {
     ]);
   });
 
-  it("expands no entity, and reads no file that one names", async () => {
+  it("expands the entities of its DOCTYPE, and reads no file that one names", async () => {
     const other = pathToFileURL(fileWith("content of the other file", "other.txt")).href;
     const doctype = `<!DOCTYPE r [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;"><!ENTITY c SYSTEM "${other}">]>`;
-    const refused = { error: expect.stringContaining("none is ever expanded") };
+    const refused = { error: expect.stringContaining("Nothing is fetched") };
     const xml = `${doctype}<r><o>&b;</o><o>&c;</o><o>&#233;&amp;</o></r>`;
-    expect(await read(xml)).toMatchObject([refused, refused, { "#text": "é&" }]);
+    expect(await read(xml)).toMatchObject([{ "#text": "aaaaaaaa" }, refused, { "#text": "é&" }]);
   });
 
   it.each([

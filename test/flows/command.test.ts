@@ -76,15 +76,19 @@ const STUBBORN = `
   const script = "process.on('SIGTERM', () => {}); console.log(process.ppid, process.pid); setInterval(() => {}, 1000)";
   require("node:child_process").spawn(process.execPath, ["-e", script], { stdio: "inherit" });`;
 
-test("a command's program and its children have ended by the time that its timeout fails the step", async () => {
-  const { launcher, logged } = await testBatch("sqlite");
-  let alive: boolean[] = [];
-  const check = tasklet("check", () => (alive = (logged[0]?.message ?? "").split(" ").map(Number).map(isAlive)));
-  const run = command("c", node(STUBBORN), { timeout: "2s", on: { FAILED: [check] } });
+test(
+  "a command's program and its children have ended by the time that its timeout fails the step",
+  { tags: "slow" },
+  async () => {
+    const { launcher, logged } = await testBatch("sqlite");
+    let alive: boolean[] = [];
+    const check = tasklet("check", () => (alive = (logged[0]?.message ?? "").split(" ").map(Number).map(isAlive)));
+    const run = command("c", node(STUBBORN), { timeout: "2s", on: { FAILED: [check] } });
 
-  expect((await failureOf(launcher.run(job("j", { steps: [run] })))).cause).toBeInstanceOf(TimeoutError);
-  expect(alive).toEqual([false, false]);
-});
+    expect((await failureOf(launcher.run(job("j", { steps: [run] })))).cause).toBeInstanceOf(TimeoutError);
+    expect(alive).toEqual([false, false]);
+  },
+);
 
 test("a command that a stop has ended is run again, even if it exited with 0", async () => {
   const { launcher, logged } = await testBatch("sqlite");

@@ -99,7 +99,7 @@ const interruptions = fc.array(fc.record({ after: fc.nat(8), how: fc.constantFro
 });
 
 onEachDatabase("any flow", (dialect) => {
-  test("does the same work however often it is stopped or cancelled", { timeout: 300_000 }, async () => {
+  test("does the same work however often it is stopped or cancelled", { tags: "slow", timeout: 300_000 }, async () => {
     const { launcher, query, column } = await testBatch(dialect);
     await query("create table marks (mark text)");
     let instances = 0;

@@ -21,5 +21,7 @@ export async function brokerProxy(url: string) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   const proxied = new URL(url);
   proxied.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { url: proxied.href, cut, down: () => ((isUp = false), cut()), up: () => void (isUp = true) };
+  /** The connections that are open carry nothing any more, not even their end. */
+  const silence = () => sockets.forEach((socket) => socket.unpipe().pause());
+  return { url: proxied.href, cut, silence, down: () => ((isUp = false), cut()), up: () => void (isUp = true) };
 }

@@ -58,13 +58,13 @@ export function testQueue(broker: Broker): Promise<TestQueue> {
   return broker === "rabbitmq" ? rabbitQueue() : redisStream();
 }
 
-export async function rabbitQueue() {
+export async function rabbitQueue(settings: Record<string, unknown> = {}) {
   const name = uniqueName();
   const connection = await connect(AMQP_URL, { noDelay: true });
   const channel = await connection.createConfirmChannel();
-  await channel.assertQueue(name, { durable: true });
+  await channel.assertQueue(name, { durable: true, arguments: settings });
   onTestFinished(async () => {
-    await channel.deleteQueue(name);
+    for (const each of [name, `batchwright-returned-${name}`]) await channel.deleteQueue(each);
     await connection.close();
   });
   const seen: Plain[] = [];

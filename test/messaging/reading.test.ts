@@ -1,10 +1,11 @@
 import { inspect } from "node:util";
-import { idempotencyKey, job, sequenceReader, step, type ChunkStepOptions, type ItemReader } from "batchwright";
+import { idempotencyKey, job, sequenceReader, step, type ItemReader } from "batchwright";
 import { rabbitReader, redisStreamReader } from "batchwright/messaging";
-import { database, tableWriter } from "batchwright/sql";
+import { database } from "batchwright/sql";
 import { describe, expect, it } from "vitest";
 import { failureOf, range, testBatch } from "../support/batch.ts";
 import { onEachDatabase, testDatabase, type Dialect } from "../support/databases.ts";
+import { failingAt, loading, type Item } from "./loading.ts";
 import { brokerProxy } from "./broker-proxy.ts";
 import {
   AMQP_URL,
@@ -18,22 +19,6 @@ import {
   uniqueName,
   type Broker,
 } from "./brokers.ts";
-
-type Item = { n: number };
-
-function loading(reader: ItemReader<Item>, options: ChunkStepOptions = {}, visit = (_n: number): unknown => 0) {
-  const load = step("load", { chunkSize: 10, ...options })
-    .read(reader)
-    .process(async (item) => (await visit(item.n), item))
-    .write(tableWriter("items"));
-  return job("load", { steps: [load] });
-}
-
-function failingAt(at: number) {
-  return (n: number) => {
-    if (n === at) throw new Error("Not now.");
-  };
-}
 
 async function setUp(broker: Broker, dialect: Dialect = "sqlite") {
   return { ...(await testBatch(dialect)), queue: await testQueue(broker) };
@@ -190,14 +175,13 @@ onEachBroker("a step that reads messages", (broker) => {
     expect([...keys.values()]).toEqual([1, 2]);
   });
 
-  it("goes on after a lost connection under the step's retry, and repeats nothing", async () => {
+  it("goes on after a lost connection, and repeats nothing", async () => {
     const { launcher, queue, items } = await setUp(broker);
     const proxy = await brokerProxy(queue.url);
     await queue.send(numbered(range(1, 60)));
     const cuts = new Set([15, 45]);
-    const options = { retry: { attempts: 3, backoff: "1ms" } } as const;
     const reader = queue.reader({ until: "stopped" }, proxy.url);
-    const running = await launcher.start(loading(reader, options, (n) => cuts.delete(n) && proxy.cut()));
+    const running = await launcher.start(loading(reader, {}, (n) => cuts.delete(n) && proxy.cut()));
     await expect.poll(items).toEqual(range(1, 60));
     running.stop();
     expect((await failureOf(running.completion)).execution.status).toBe("STOPPED");
@@ -296,9 +280,10 @@ describeRedis("redisStreamReader", () => {
     const [{ launcher, items, logged }, queue] = [await testBatch("sqlite"), await redisStream()];
     await queue.send(numbered([1, 2, 3]));
     await failureOf(launcher.run(loading(queue.reader(), {}, failingAt(1))));
-    await queue.redis.xtrim(queue.name, "MAXLEN", 1);
+    for (const [id] of (await queue.redis.xrange(queue.name, "-", "+")).slice(1))
+      await queue.redis.xdel(queue.name, id);
     await launcher.run(loading(queue.reader()));
-    expect([await items(), await queue.left()]).toEqual([[3], 0]);
+    expect([await items(), await queue.left()]).toEqual([[1], 0]);
     expect(logged).toContainEqual(
       expect.objectContaining({ level: "warn", message: expect.stringContaining("deleted") }),
     );

@@ -37,6 +37,8 @@ describeMysql("the repository on MySQL", () => {
   test("can be kept in another database than the URL's", async () => {
     const [home, other] = [await testDatabase("mysql"), await testDatabase("mysql")];
     const tablePrefix = `${new URL(other.url).pathname.slice(1)}.BATCH_`;
+    const { username } = new URL(home.url);
+    await other.query(`grant all on * to ${username}@'%', ${username}@localhost`);
     await using repository = await openRepository(home.url, { tablePrefix });
 
     await new JobLauncher(repository).run(simple("j"));
@@ -61,8 +63,8 @@ describeMysql("the repository on MySQL", () => {
     const { url, query } = await testDatabase("mysql");
     const limited = new URL(url);
     const name = limited.pathname.slice(1);
-    [limited.username, limited.password] = [name, "s3cret"];
-    const accounts = `${name}@'%', ${name}@localhost`;
+    [limited.username, limited.password] = [`${name}_dml`, "s3cret"];
+    const accounts = `${name}_dml@'%', ${name}_dml@localhost`;
     await query(`create user ${accounts.replace(",", " identified by 's3cret',")} identified by 's3cret'`);
     onTestFinished(() => query(`drop user ${accounts}`).then(() => undefined));
     await query(`grant select, insert, update, delete on ${name}.* to ${accounts}`);

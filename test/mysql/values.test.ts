@@ -193,7 +193,7 @@ describeMysql("values on MySQL", () => {
     const rejected = async (id: number) => (await explorer.rejects(id)).items.map(({ line }) => line);
     expect(await read`select * from loaded order by id`).toEqual(await read`select * from inserted order by id`);
     expect(await rejected(1)).toEqual(await rejected(2));
-    expect(await rejected(1)).toHaveLength(14);
+    expect(await rejected(1)).toHaveLength(13);
     if ((await column("select @@local_infile"))[0]) expect(await loads()).toBeGreaterThan(before + 20);
   });
 

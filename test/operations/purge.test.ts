@@ -1,4 +1,5 @@
 import {
+  decider,
   iterableReader,
   job,
   jobStep,
@@ -8,6 +9,7 @@ import {
   tasklet,
   ValidationError,
 } from "batchwright";
+import { checkFile, csvReader } from "batchwright/files";
 import { purge, supervise } from "batchwright/operations";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -44,13 +46,24 @@ function archived(directory: string) {
 const TABLES = [...repositorySchema("sqlite").matchAll(/CREATE TABLE BATCH_(\w+)/g)].map(([, name]) => `${name}`);
 
 /** The tables that do not grow with the history, and the two that a purge fills. */
-const STANDING = ["SCHEMA", "FLOW", "PURGED_INSTANCE", "PURGED_JOB"];
+const STANDING = ["SCHEMA", "FLOW", "PURGED_INSTANCE", "PURGED_JOB", "WORK_KEY"];
 /** The tables whose rows end with the work that they describe, or belong to no instance. */
 const PASSING = [
+  "HANDSHAKE_MARK",
+  "HANDSHAKE_TERMS",
   "LEASE",
+  "ISSUED_KEYS",
+  "KEY_SNAPSHOT",
+  "STAGED_OUTPUT",
+  "OUTPUT_SEGMENT",
   "RESOURCE_LOCK",
   "RECOVERY",
+  "ARRIVAL",
+  "FILE_INBOX",
   "SCHEDULE",
+  "SCHEDULE_LEASE",
+  "UNFINISHED_INSTANCE",
+  "MESSAGE_STEP",
   "WORKER",
   "QUEUED_LAUNCH",
   "MESSAGE_INBOX",
@@ -94,9 +107,21 @@ onEachDatabase("a purge", (dialect) => {
   test("archives and then empties every table that grows", async () => {
     const { launcher, repository, column } = await testBatch(dialect);
     const parts = partitioned("parts", { by: () => ({ a: {}, b: {} }), step: () => rejecting("part", 2) });
+    const file = join(scratchDirectory(), "in.csv");
+    writeFileSync(file, "n\n1\n");
+    const check = checkFile("check", csvReader(file));
+    const note = tasklet("note", ({ log }) => log.info("Noted."));
+    const choice = decider("choice", () => "ON", { on: { ON: [] } });
     const everything = job("everything", {
       nonIdentifying: ["fails"],
-      steps: ({ fails }) => [rejecting("many", 2500), parts, jobStep("inner", post, { params: { fails } })],
+      steps: ({ fails }) => [
+        check,
+        note,
+        choice,
+        rejecting("many", 2500),
+        parts,
+        jobStep("inner", post, { params: { fails } }),
+      ],
     });
     await failureOf(launcher.run(everything, { fails: true }));
     await launcher.run(everything, { fails: false });
@@ -106,6 +131,7 @@ onEachDatabase("a purge", (dialect) => {
       for (const name of growing) [found[name]] = await column(`select count(*) from BATCH_${name}`);
       return found;
     };
+    await expect.poll(() => column("select 1 from batch_log_line")).toHaveLength(1);
     const before = await sizes();
     // A new table must be filled by this job, or be listed above with the reason why no purge need clear it.
     expect(

@@ -91,7 +91,7 @@ onEachDatabase("a schedule", (dialect) => {
   });
 });
 
-test("a launch that hangs holds up no other schedule", async () => {
+test("a launch that hangs holds up no other schedule", { tags: "slow" }, async () => {
   const { repository, launcher, explorer } = await testBatch("sqlite");
   const everySecond = (name: string) => ({ cron: "* * * * * *", name, params: { name } });
   const runner = localRunner(
@@ -147,12 +147,14 @@ test.each([
   );
   setClock("2024-01-01T01:00Z");
   await scheduler.startDue();
+  await expect.poll(times).toHaveLength(1);
   setClock("2024-01-01T02:00Z");
   expect(await scheduler.startDue()).toBe(started);
   open();
   await runner.ended();
   await runUntil("2024-01-01T03:00Z");
-  expect(times()).toEqual(expected);
+  // Runs that overlap may reach their step in either order.
+  expect(overlap === "allow" ? times().sort() : times()).toEqual(expected);
 });
 
 describe("a change of the clocks", () => {

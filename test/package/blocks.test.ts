@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Cron } from "croner";
+import { readMessage } from "openpgp";
 import { format } from "prettier";
 import { describe, expect, test } from "vitest";
 import { range } from "../support/batch.ts";
@@ -369,7 +370,8 @@ describe("the examples", () => {
   check("examples/settlement/README.md", "it is killed, and resumes", ["generate.ts"], async (commands) => {
     const { sh, path } = withExamples();
     await sh(`cd examples/settlement\n${adapt(commands, { "generate.ts": "generate.ts records=20000" })}`);
-    expect(readFileSync(path("examples/settlement/out/2026-01-30.ack"), "utf8")).toContain("19963");
+    const armoredMessage = readFileSync(path("examples/settlement/bank/upload/2026-01-30.ack.asc"), "utf8");
+    expect((await readMessage({ armoredMessage })).getText()).toContain("19963");
   });
 
   describePostgres("on PostgreSQL", () => {

@@ -5,6 +5,9 @@ import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts
 test.each([
   ["engine/loop.ts", "../domain/job.ts", 0],
   ["engine/chunk/loop.ts", "../run.ts", 0],
+  ["engine/target.ts", "../repository/claim.ts", 0],
+  ["engine/chunk/loop.ts", "../../repository/claim.ts", 1],
+  ["engine/chunk/loop.ts", "../../database/driver.ts", 1],
   ["domain/job.ts", "../engine/loop.ts", 1],
   ["engine/loop.ts", "../files/csv.ts", 1],
   ["stray/file.ts", "../domain/job.ts", 1],

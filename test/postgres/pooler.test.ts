@@ -16,7 +16,7 @@ const JOB = `
   export default job("pooled", {
     steps: [
       tasklet("create", async ({ tx }) => void (await tx.sql\`create table items (n int, part int check (part > 0))\`)),
-      step("load", { chunkSize: 50, skip: { limit: 1 } }).read(iterableReader(() => rows)).process(mortal).write(tableWriter("items")),
+      step("load", { chunkSize: 250, skip: { limit: 1 } }).read(iterableReader(() => rows)).process(mortal).write(tableWriter("items")),
       step("page", { chunkSize: 4 }).read(tableReader("items", { key: ["n"], columns: ["n"] })).write(csvWriter("paged.csv")),
       step("fetch").read(queryReader(sql\`select n from items order by n\`)).write(csvWriter("fetched.csv")),
     ],

@@ -21,7 +21,7 @@ onEachDatabase("the repository", (dialect) => {
     const repositories = await Promise.all(range(1, 8).map(() => openRepository(url)));
     await Promise.all(repositories.map((repository) => repository.close()));
 
-    expect(await column("select version from batch_schema")).toEqual([2]);
+    expect(await column("select version from batch_schema")).toEqual([3]);
   });
 
   test("answers monitoring SQL written for Spring Batch", async () => {

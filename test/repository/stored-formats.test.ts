@@ -158,6 +158,16 @@ onEachDatabase("a job that was killed under release 0.1.0", (dialect) => {
     expect(await totals("outbox", "announce")).toEqual(allWritten(10));
   });
 
+  test("owes what its outbox holds, and the ticks that it has missed", async () => {
+    const { project } = await restore(dialect);
+
+    const owed = await project.json("status --owed");
+
+    const what = 'Step "announce" has 3 unsent messages in its outbox.';
+    expect(owed).toContainEqual(expect.objectContaining({ job: "outbox", what, isOnlyCopy: true }));
+    expect(owed).toContainEqual(expect.objectContaining({ job: "daily", kind: "ticks" }));
+  });
+
   test("is resumed by its scheduler, which then runs each missed tick once", async () => {
     const { url, project, column, totals } = await restore(dialect);
 

@@ -116,6 +116,22 @@ onEachDatabase("The API", (dialect) => {
     expect(await query("select * from batch_step_sample")).toHaveLength(1);
   });
 
+  test("hides what release 0.1.0 stored under a credential's name", async () => {
+    const { launcher, api, query } = await testHandler(dialect);
+    const keep = tasklet("keep", ({ jobContext }) => {
+      jobContext.set("accessTaken", "MARKER1");
+      jobContext.set("keys", [new Map([["refreshTaken", `${"-".repeat(99)}\nMARKER2`]])]);
+    });
+    await launcher.run(job("kept", { steps: [keep] }));
+    await query(
+      "update batch_job_execution_context set serialized_context = replace(serialized_context, 'Taken', 'Token')",
+    );
+
+    const { text } = await api.call("GET", "/api/executions/1");
+    expect(text).toContain("refreshToken");
+    expect(text).not.toContain("MARKER");
+  });
+
   test("shows every attempt, values of every type, and an error with its record and causes", async () => {
     const { launcher, api } = await testHandler(dialect);
     const path = csvFile("n\n1\n2\n");
@@ -270,7 +286,13 @@ test("rejects come with their line and text, and as a download in which no cell 
     items: [{ step: "load", phase: "read", line: 4, raw: "@SUM(A1)", item: null }],
     next: 2,
   });
-  expect(await api.get("/api/executions/1/rejects?step=other")).toEqual({ items: [], next: null });
+  expect(await api.get("/api/executions/1/rejects?step=other")).toEqual({
+    items: [],
+    next: null,
+    previous: null,
+    offset: 0,
+    total: 0,
+  });
   const rows = parse<{ raw: string }>(await api.get("/api/executions/1/rejects.csv"), { columns: true });
   expect(rows.map(({ raw }) => raw)).toEqual(["'=1+1", "'@SUM(A1)", "ä;-5;'=cmd|x", ...lines.slice(3)]);
 });

@@ -28,7 +28,7 @@ function slowLoad(count: number, write: (items: readonly number[], scope: WriteS
     });
 }
 
-test("a long step keeps a bounded number of samples, which cover all of it", async () => {
+test("a long step keeps a bounded number of samples, which cover all of it", { tags: "slow" }, async () => {
   const { launcher, api } = await testHandler("sqlite");
   await launcher.run(job("long", { steps: [slowLoad(500)] }));
   const reads = (await api.get("/api/executions/1")).steps[0].samples.map(({ read }: Api.Sample) => read);
@@ -112,5 +112,5 @@ test("the samples of a restarted partitioned step leave out the work before, whi
   await failureOf(launcher.run(twice));
   await launcher.run(twice);
   const [{ counts, samples }] = (await api.get("/api/executions/2")).steps;
-  expect([counts.read, samples[0].read, samples.at(-1).read]).toEqual([10, 0, 5]);
+  expect([counts.read, samples[0].read, samples.at(-1).read]).toEqual([5, 0, 5]);
 });

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import type { Api } from "batchwright/server";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { faultyProxy } from "../support/faulty-proxy.ts";
 import { describePostgres, testDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
@@ -70,6 +70,7 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(await post({ job: "mended", parameters })).toMatchObject(refusal(409, "ALREADY_COMPLETE", { executionId: 3 }));
   expect(readdirSync(project.path("batchwright-logs"))).toHaveLength(3);
 
+  expect(await api.post("/api/parameter-checks", { job: "mended", parameters })).toMatchObject({ status: 200 });
   expect(await api.get("/metrics")).toContain('batchwright_job_last_outcome{job_name="mended",outcome="completed"} 1');
   const operations = Object.entries<Record<string, { operationId: string }>>(api.description.paths).flatMap(
     ([path, methods]) => Object.entries(methods).map(([method, { operationId }]) => ({ path, method, operationId })),
@@ -126,7 +127,7 @@ test("never loads the module that an execution has stored", async () => {
 test("runs schedules and a standing purge, and neither when it is read-only", async () => {
   const ticking = `
     import { job, tasklet } from "batchwright";
-    export default job("tick", { schedules: [{ cron: "* * * * * *", missed: "latest" }], steps: [tasklet("tick", () => {})] });`;
+    export default job("tick", { schedules: [{ cron: "* * * * * *", missed: "latest" }], steps: [tasklet("tick", ({ log }) => log.info("Tock."))] });`;
   const project = testProject({ "jobs.js": JOBS, "tick.js": ticking, go: "" });
   await project.cli("run jobs.js --job gated");
   const viewer = await testServer(project, "jobs.js tick.js --read-only");
@@ -135,6 +136,15 @@ test("runs schedules and a standing purge, and neither when it is read-only", as
   const server = await testServer(project, "jobs.js tick.js --purge-older-than 1s --purge-archive old");
   const schedule = { job: "tick", timeZone: "UTC", last: { status: "COMPLETED" } };
   await expect.poll(() => viewer.api.get("/api/schedules")).toMatchObject({ items: [schedule] });
+  // The purge may remove any run, so each try asks for the newest that has completed.
+  await vi.waitFor(
+    async () => {
+      const [id] = await viewer.api.ids("job=tick&status=COMPLETED");
+      const { items } = await viewer.api.get(`/api/executions/${id}/log`);
+      expect(items).toContainEqual(expect.objectContaining({ step: "tick", message: "Tock." }));
+    },
+    { timeout: 30_000 },
+  );
   await server.end("SIGTERM");
   await testServer(project, "--purge-older-than 1s --purge-archive old");
   await expect.poll(() => viewer.api.ids("job=gated")).toEqual([]);
@@ -169,9 +179,9 @@ describePostgres("A server on PostgreSQL", () => {
         tasklet("keep", ({ jobContext, log }) => {
           log.info("Using " + url + " and " + key);
           jobContext.set("settings", { url, "Note: ": 1, password: new URL(url).password });
-          jobContext.set("keys", [new Map([["privateKey", "-".repeat(99) + "\\nthe-kept-key"]])]);
+          jobContext.set("keys", [new Map([["privateKey", process.env.KEPT_KEY]])]);
           jobContext.set("source", new URL(url));
-          jobContext.set("accessToken", "the-kept-token");
+          jobContext.set("accessToken", process.env.KEPT_TOKEN);
         }),
         step("load", { skip: { limit: 1, on: [Error] }, chunkSize: 1 })
           .read(iterableReader(() => [{ url }, { url }]))
@@ -179,7 +189,8 @@ describePostgres("A server on PostgreSQL", () => {
           .write(() => {}),
       ] });`;
     const project = testProject({ "leaky.js": leaky, token: `${TOKEN}\n` });
-    const env = { BATCHWRIGHT_DB: proxy.url, BATCHWRIGHT_TOKEN: TOKEN, PARTNER_KEY: "the-partner-key" };
+    const kept = { KEPT_KEY: `${"-".repeat(99)}\nthe-kept-key`, KEPT_TOKEN: "the-kept-token" };
+    const env = { BATCHWRIGHT_DB: proxy.url, BATCHWRIGHT_TOKEN: TOKEN, PARTNER_KEY: "the-partner-key", ...kept };
     const server = await testServer(project, "leaky.js --retry-for 1s --token-file token", { env });
     const { api } = server;
     await server.launch("leaky", { source: proxy.url });

@@ -1,6 +1,6 @@
 import type { Job } from "batchwright";
 import { createHandler, type HandlerOptions } from "batchwright/server";
-import { expect, onTestFinished, vi } from "vitest";
+import { expect, vi } from "vitest";
 import { z } from "zod";
 import { testBatch } from "../support/batch.ts";
 import type { Dialect } from "../support/databases.ts";
@@ -67,7 +67,7 @@ export async function testHandler(dialect: Dialect, options: Partial<HandlerOpti
   return { ...batch, handler, api };
 }
 
-/** `batchwright serve` on a free port. The jobs that it starts outlive it, so they are ended after the test. */
+/** `batchwright serve` on a free port. */
 export async function testServer(project: ReturnType<typeof testProject>, args: string, options: ProcessOptions = {}) {
   const server = project.start(`serve --port 0 ${args}`.trim(), options);
   const [origin] = await server.printed(/http:\/\/127\.0\.0\.1:\d+/);
@@ -80,16 +80,7 @@ export async function testServer(project: ReturnType<typeof testProject>, args: 
     const { status, body, text } = await api.post("/api/executions", { job, parameters });
     expect(status, text).toBe(202);
     const { id, owner } = await api.get(`/api/executions/${body.executionId}`);
-    if (owner) onTestFinished(() => killIfThere(owner.pid));
     return { id: id as number, pid: owner?.pid as number };
   };
   return { ...server, origin, api, launch };
-}
-
-function killIfThere(pid: number) {
-  try {
-    process.kill(pid, "SIGKILL");
-  } catch {
-    // It has ended by itself.
-  }
 }

@@ -110,29 +110,34 @@ onEachDatabase("indicatorReader", (dialect) => {
     ).rejects.toThrow(/must write to the same database/);
   });
 
-  test("lets four processes handle each of 100,000 rows once, although one is killed", async () => {
-    const { url, query, column } = await withTable(dialect, columnsOn(dialect));
-    await query("create table digits (d integer)");
-    await query(
-      `insert into digits values ${range(0, 9)
-        .map((d) => `(${d})`)
-        .join()}`,
-    );
-    await query(`insert into t (n, status) select a.d + 10 * b.d + 100 * c.d + 1000 * d.d + 10000 * e.d, 'new'
+  test(
+    "lets four processes handle each of 100,000 rows once, although one is killed",
+    { tags: "slow" },
+    async () => {
+      const { url, query, column } = await withTable(dialect, columnsOn(dialect));
+      await query("create table digits (d integer)");
+      await query(
+        `insert into digits values ${range(0, 9)
+          .map((d) => `(${d})`)
+          .join()}`,
+      );
+      await query(`insert into t (n, status) select a.d + 10 * b.d + 100 * c.d + 1000 * d.d + 10000 * e.d, 'new'
       from digits a, digits b, digits c, digits d, digits e`);
-    const { start } = testProject({ "job.js": WORKER }, { BATCHWRIGHT_DB: url });
+      const { start } = testProject({ "job.js": WORKER }, { BATCHWRIGHT_DB: url });
 
-    const victim = start("run job.js worker=victim");
-    await victim.printed(/stuck/);
-    const others = ["a", "b", "c"].map((worker) => start(`run job.js worker=${worker}`));
-    await victim.end("SIGKILL");
+      const victim = start("run job.js worker=victim");
+      await victim.printed(/stuck/);
+      const others = ["a", "b", "c"].map((worker) => start(`run job.js worker=${worker}`));
+      await victim.end("SIGKILL");
 
-    expect((await Promise.all(others.map(({ ended }) => ended))).map(({ code }) => code)).toEqual([0, 0, 0]);
-    expect(await query("select count(*) as n, count(distinct n) as different from items")).toEqual([
-      { n: 100_000, different: 100_000 },
-    ]);
-    expect(await column("select distinct status from t")).toEqual(["done"]);
-  }, 180_000);
+      expect((await Promise.all(others.map(({ ended }) => ended))).map(({ code }) => code)).toEqual([0, 0, 0]);
+      expect(await query("select count(*) as n, count(distinct n) as different from items")).toEqual([
+        { n: 100_000, different: 100_000 },
+      ]);
+      expect(await column("select distinct status from t")).toEqual(["done"]);
+    },
+    180_000,
+  );
 });
 
 const WORKER = `

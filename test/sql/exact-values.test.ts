@@ -72,9 +72,10 @@ describePostgres("a json value with a long number", () => {
     expect(await column("select price from t where doc is null")).toEqual([price]);
   });
 
-  test("is read with the last value of a repeated key", async () => {
+  test("is refused if a key has two values, and can be read as jsonb", async () => {
     const { repository } = await withTable("postgres", "doc json", [`'{"n": 1, "n": 9007199254740993}'`]);
 
-    expect(await repository.database.sql`select doc from t`).toEqual([{ doc: { n: 9007199254740993n } }]);
+    await expect(repository.database.sql`select doc from t`).rejects.toThrow('"n" is a key twice');
+    expect(await repository.database.sql`select doc::jsonb from t`).toEqual([{ doc: { n: 9007199254740993n } }]);
   });
 });

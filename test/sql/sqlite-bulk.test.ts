@@ -1,4 +1,8 @@
+import { Decimal, iterableReader, job, step } from "batchwright";
+import { tableWriter } from "batchwright/sql";
+import fc from "fast-check";
 import { expect, test } from "vitest";
+import { range, testBatch } from "../support/batch.ts";
 import { testDatabase } from "../support/databases.ts";
 import { testProject } from "../support/processes.ts";
 
@@ -8,18 +12,21 @@ const JOB = `
   import { iterableReader, job, step } from "batchwright";
   import { tableWriter } from "batchwright/sql";
 
-  /** Goes on until the thread has written a row, and then gives three chunks more. The middle one repeats a key. */
+  /** Goes on until the thread has written a row, and then gives chunks with a bad row, early or late, among good ones. */
   async function* rows({ database }) {
     let id = 0;
     const chunk = () => Array.from({ length: 1000 }, () => ({ id: ++id, big: 2n ** 60n, amount: "12.50", bytes: Buffer.from("é") }));
     while ((await database.sql\`select count(distinct cache) as n from writers\`)[0].n < 2) yield* chunk();
     yield* chunk();
-    yield* chunk().with(500, { id: 1 });
+    yield* chunk().with(5, { id: 1 });
+    yield* chunk().with(900, { id: 1 });
+    // It cannot be encoded, and the thread has the rows before it by then.
+    yield* chunk().with(900, { id: NaN });
     yield* chunk();
   }
 
   export default job("load", {
-    steps: [step("load", { skip: { limit: 1 } }).read(iterableReader(rows)).write(tableWriter("loaded"))],
+    steps: [step("load", { skip: { limit: 3 } }).read(iterableReader(rows)).write(tableWriter("loaded"))],
   });`;
 
 test("a long load into SQLite moves to a thread, with the same rows, counts and skips", async () => {
@@ -37,6 +44,33 @@ test("a long load into SQLite moves to a thread, with the same rows, counts and 
       min(big || ' ' || amount || ' ' || hex(bytes)) as form
     from loaded`);
   expect(status).toBe("COMPLETED");
-  expect(steps).toMatchObject([{ read: found?.last, written: found?.rows, skipped: { write: 1 } }]);
-  expect(found).toMatchObject({ rows: Number(found?.last) - 1, forms: 1, form: "1152921504606846976 12.5 C3A9" });
+  expect(steps).toMatchObject([{ read: found?.last, written: found?.rows, skipped: { write: 3 } }]);
+  expect(found).toMatchObject({ rows: Number(found?.last) - 3, forms: 1, form: "1152921504606846976 12.5 C3A9" });
+});
+
+test("SQLite keeps a Decimal of up to 15 digits as the nearest double, or as its text", async () => {
+  const { launcher, query } = await testBatch("sqlite");
+  await query("create table amounts (id integer primary key, exact numeric, approximate real, spelt text)");
+  const parts = fc.tuple(fc.bigInt(1n - 10n ** 15n, 10n ** 15n - 1n), fc.nat(14));
+  const amounts = fc.sample(parts, { seed: 1, numRuns: 1000 }).map(([units, scale]) => new Decimal(units, scale));
+  const rows = amounts.map((amount, id) => ({ id, exact: amount, approximate: amount, spelt: amount }));
+  const reader = iterableReader(() => rows);
+
+  await launcher.run(job("load", { steps: [step("load").read(reader).write(tableWriter("amounts"))] }));
+
+  expect(await query("select * from amounts order by id")).toEqual(
+    amounts.map(String).map((spelt, id) => ({ id, exact: Number(spelt), approximate: Number(spelt), spelt })),
+  );
+});
+
+test("a chosen column that only a chunk's last item has is not taken for a misspelling", async () => {
+  const { launcher, query, column } = await testBatch("sqlite");
+  await query("create table people (id integer primary key, email text)");
+  const people = [...range(1, 499).map((id) => ({ id, eMail: "unwritten" })), { id: 500, email: "a@example.com" }];
+  const writer = tableWriter("people", { columns: ["id", "email"] });
+  const reader = iterableReader(() => people);
+
+  await launcher.run(job("load", { steps: [step("load").read(reader).write(writer)] }));
+
+  expect(await column("select id from people where email is not null")).toEqual([500]);
 });

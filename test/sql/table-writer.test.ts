@@ -164,19 +164,17 @@ describePostgres("tableWriter on PostgreSQL", () => {
     expect(copied).toEqual(items.map((item) => ({ ...item, at: expect.stringMatching(/\.000001(Z|[+-]\d\d:\d\d)$/) })));
   });
 
-  test("uses COPY on a plain table, and INSERT where there is a rule or an identity to honour", async () => {
+  test("uses COPY on a plain table, and INSERT where there is a rule to honour", async () => {
     const batch = await testBatch("postgres");
     await batch.query(`
       create table plain (id int, how text default substr(current_query(), 1, 6));
       create table ruled (id int);
-      create rule divert as on insert to ruled do instead insert into plain (id) values (new.id);
-      create table counted (id int generated always as identity)`);
+      create rule divert as on insert to ruled do instead insert into plain (id) values (new.id)`);
 
     await load(batch, "plain", [{ id: 1 }]);
     await load(batch, "ruled", [{ id: 2 }]);
 
     expect(await batch.column("select how from plain order by id")).toEqual([expect.stringMatching(/^copy/), "insert"]);
-    await expect(load(batch, "counted", [{ id: 1 }])).rejects.toThrow(/non-DEFAULT value/);
   });
 
   test("refuses a table that a crash of the server would empty", async () => {

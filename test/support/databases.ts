@@ -48,8 +48,9 @@ export function scratchDirectory() {
 }
 
 export interface TestDatabase {
+  /** On MySQL, its account has the grants of this database alone. On PostgreSQL, all tables there are published. */
   readonly url: string;
-  /** Runs one statement on the test's own connection, straight through the driver. */
+  /** Runs one statement on the test's own connection, which is an administrator's, straight through the driver. */
   readonly query: (text: string) => Promise<Record<string, unknown>[]>;
   /** The first column of each row. */
   readonly column: (text: string) => Promise<unknown[]>;
@@ -92,10 +93,18 @@ async function mysqlDatabase() {
   const connection = await mysql.createConnection({ uri: mysqlUrl ?? "", dateStrings: true, decimalNumbers: true });
   await connection.query(`create database ${name} character set utf8mb4 collate utf8mb4_bin`);
   await connection.query(`use ${name}`);
+  const url = new URL(`/${name}`, mysqlUrl);
+  url.username = name;
+  // A server's anonymous account for localhost would be chosen ahead of one for any host.
+  const accounts = [`${name}@'%'`, `${name}@localhost`];
+  const password = mysql.escape(decodeURIComponent(url.password));
+  await connection.query(`create user ${accounts.map((each) => `${each} identified by ${password}`).join()}`);
+  await connection.query(`grant all on ${name}.* to ${accounts.join()}`);
   await connection.query("set sql_mode = concat(@@sql_mode, ',ANSI_QUOTES,PIPES_AS_CONCAT'), time_zone = '+00:00'");
   onTestFinished(async () => {
     await connection.query("rollback");
     await connection.query(`drop database ${name}`);
+    await connection.query(`drop user ${accounts.join()}`);
     await connection.end();
   });
   const query = async (text: string) => {
@@ -103,5 +112,5 @@ async function mysqlDatabase() {
     const [result] = await connection.query(text.replace(/\bbatch_\w+/g, (table) => table.toUpperCase()));
     return Array.isArray(result) ? (result as Record<string, unknown>[]) : [];
   };
-  return { url: new URL(`/${name}`, mysqlUrl).href, query };
+  return { url: url.href, query };
 }

@@ -1,9 +1,6 @@
 import type { Reporter, TestModule } from "vitest/node";
 
-/**
- * Fails a run in which a test was skipped, or ran twice. Several projects load the same files and each skips the
- * others' tests, so the count of skipped tests does not tell.
- */
+/** Fails a run in which a test was skipped, or ran twice. */
 export default class EachTestOnce implements Reporter {
   onTestRunEnd(modules: readonly TestModule[]) {
     const runs = new Map<string, number>();

@@ -22,7 +22,9 @@ export async function faultyProxy(url: string, judge: (sent: Buffer) => Mishap |
       if (mishap === undefined || mishap === "unanswered") upstream.write(sent);
       // By then a successor may have had the server end the session.
       if (mishap === "late")
-        held.push(async () => !upstream.writable || (upstream.write(sent), once(upstream, "close")));
+        held.push(
+          async () => !upstream.writable || new Promise((closed) => upstream.once("close", closed).write(sent)),
+        );
       if (mishap === "dropped") upstream.end();
       isCut = mishap !== undefined;
       if (isCut) client.destroy();

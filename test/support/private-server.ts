@@ -46,6 +46,11 @@ const SERVERS = {
   },
 } as const;
 
+/** Makes files the property of the account that private servers run under. */
+export function giveToServers(...paths: string[]) {
+  if (ACCOUNT) for (const path of paths) chownSync(path, NOBODY, NOBODY);
+}
+
 function mariadb(data: string) {
   return ["--no-defaults", `--datadir=${data}`, `--tmpdir=${join(data, "..")}`, "--innodb-log-file-size=8M"];
 }
@@ -55,7 +60,7 @@ export async function privateServer(dialect: keyof typeof SERVERS, flags: readon
   const server = SERVERS[dialect];
   const directory = mkdtempSync(join(tmpdir(), "batchwright-"));
   const data = join(directory, "data");
-  if (ACCOUNT) chownSync(directory, NOBODY, NOBODY);
+  giveToServers(directory);
   const options = { ...ACCOUNT, cwd: directory, env: { PATH: searchPath() } };
   let child: ChildProcess | undefined;
   const stop = async (how: "shutdown" | "crash") => {
@@ -94,7 +99,7 @@ export async function privatePooler(url: string, sessions: number) {
     file,
     ["[databases]", `pooled = ${server.join(" ")}`, "[pgbouncer]", ...settings, ...address].join("\n"),
   );
-  if (ACCOUNT) chownSync(directory, NOBODY, NOBODY);
+  giveToServers(directory);
   const child = spawn("pgbouncer", [file], { ...ACCOUNT, env: { PATH: searchPath() }, stdio: "ignore" });
   onTestFinished(() => void child.kill("SIGKILL"));
   await once(child, "spawn");

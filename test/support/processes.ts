@@ -1,8 +1,8 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { scratchDirectory } from "./databases.ts";
 
 export const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -26,7 +26,10 @@ export interface Ended {
 export function startProcess(program: string, args: readonly string[], { cwd, env }: ProcessOptions = {}) {
   const { BATCHWRIGHT_DB: _db, npm_command: _npm, ...inherited } = process.env;
   const child = spawn(program, args, { cwd, env: { ...inherited, ...env } });
-  onTestFinished(() => void child.kill("SIGKILL"));
+  const exited = new Promise((resolve) => child.on("exit", resolve).on("error", resolve));
+  onTestFinished(async () => {
+    if (child.kill("SIGKILL")) await exited;
+  });
 
   const output = { stdout: "", stderr: "" };
   const watchers = new Set<() => void>();
@@ -63,9 +66,34 @@ export function startCli(args: readonly string[], options?: ProcessOptions) {
   return startProcess(process.execPath, [CLI, ...args], options);
 }
 
+/**
+ * Ends the jobs of a project that run in the background. They outlive the server or the command that started them, and
+ * would write into the directory while it is removed. Each has its job file, and so the directory, among its arguments.
+ */
+async function endBackgroundJobs(directory: string) {
+  await vi.waitUntil(
+    () => {
+      const processes = execFileSync("ps", ["-Aww", "-o", "pid=,args="], { encoding: "utf8" }).split("\n");
+      const jobs = processes.filter((line) => line.includes(basename(directory)));
+      for (const line of jobs) killIfThere(Number.parseInt(line));
+      return jobs.length === 0;
+    },
+    { timeout: 30_000, interval: 10 },
+  );
+}
+
+function killIfThere(pid: number) {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // It has ended by itself.
+  }
+}
+
 /** A user's project with the built package installed, and the command as it runs there. */
 export function testProject(files: Readonly<Record<string, string | Uint8Array>> = {}, env?: ProcessOptions["env"]) {
   const directory = scratchDirectory();
+  onTestFinished(() => endBackgroundJobs(directory));
   const path = (name: string) => join(directory, name);
   const write = (name: string, content: string | Uint8Array) => {
     mkdirSync(dirname(path(name)), { recursive: true });
@@ -76,7 +104,18 @@ export function testProject(files: Readonly<Record<string, string | Uint8Array>>
   }
   mkdirSync(path("node_modules"));
   symlinkSync(PACKAGE_ROOT, path("node_modules/batchwright"), "junction");
-  for (const name of ["zod", "big.js", "better-sqlite3", "kysely", "drizzle-orm"]) {
+  for (const name of [
+    "zod",
+    "big.js",
+    "better-sqlite3",
+    "kysely",
+    "drizzle-orm",
+    "knex",
+    "typeorm",
+    "sequelize",
+    "@prisma",
+    "openpgp",
+  ]) {
     symlinkSync(join(PACKAGE_ROOT, "node_modules", name), path(`node_modules/${name}`), "junction");
   }
 

@@ -181,6 +181,14 @@ describe("the readers of other readers and of iterables conform", () => {
     ];
     await conforms({ reader: (fed) => matchReader({ left: left(fed), right: right(fed), by }), expected });
   });
+
+  test("matchReader that appends, with equal keys, nulls and unreadable records", async () => {
+    const [left, right] = [sorted("1,a ?,z 1,b 2,c 4,d 6,e ,i"), sorted("1,p 3,q ?,z 5,r 6,s 6,t")];
+    const append = { name: "other" };
+    const expected = items("1,a 1,b 2,c ,i").map((item) => ({ ...item, other: item.id === 1 ? "p" : null }));
+    const reader = (fed) => matchReader({ left: left(fed), right: right(fed), by, append, unmatched: "keep" });
+    await conforms({ reader, expected });
+  });
 });
 
 onEachDatabase("tableReader", (dialect) => {

@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Fault } from "../support/loopback-stores.ts";
 import type { Disk } from "./disk.ts";
+import type { Remote } from "./folder.ts";
 import type { Random } from "./scenario.ts";
+import type { Sender } from "./sender.ts";
 import type { Stage } from "./stage.ts";
 import type { Wire } from "./wire.ts";
 
@@ -8,9 +11,16 @@ export interface Setting {
   readonly stage: Stage;
   readonly wire: Wire;
   readonly disk: Disk;
+  readonly remote: Remote;
   readonly random: Random;
+  readonly sender: Sender;
   /** Launches the job, and notes how that ends. */
   readonly launch: () => unknown;
+}
+
+function inTransfer(fault: Fault) {
+  return async ({ stage, remote, random }: Setting) =>
+    (await remote?.disturb(fault, 1 + random.below(4), stage.progress(10, 1000))) === true;
 }
 
 /**
@@ -56,6 +66,10 @@ export const FAULTS = {
     return cut > 0 && stage.living().some(({ isAtWork }) => isAtWork);
   },
 
+  "cut transfer": inTransfer("cut"),
+  "stalled transfer": inTransfer("stall"),
+  "lost reply": inTransfer("unanswered"),
+
   async "full disk"({ stage, disk, random }: Setting) {
     const told = stage.story.length;
     disk.fill(random.pick([0, 4096, 32_768]));
@@ -63,15 +77,23 @@ export const FAULTS = {
     disk.free();
     return stage.story.slice(told).some((line) => /ENOSPC|disk is full|disk I\/O error/.test(line));
   },
+
+  /** Half the time it is a restart that meets the delivery. */
+  async sender({ stage, sender, random }: Setting) {
+    const isAtWork = stage.living().some((actor) => actor.isAtWork);
+    if (random.below(2) === 0) for (const actor of stage.living("run")) actor.signal("SIGKILL");
+    return (await sender.deliver(random)) && isAtWork;
+  },
 };
 
 export type FaultName = keyof typeof FAULTS;
 
-export function faultsFor({ wire, disk }: Setting): FaultName[] {
-  const always = ["SIGKILL", "SIGKILL", "SIGKILL", "SIGTERM", "SIGSTOP", "double launch"] as const;
+export function faultsFor({ wire, disk, remote }: Setting): FaultName[] {
+  const always = ["SIGKILL", "SIGKILL", "SIGKILL", "SIGTERM", "SIGSTOP", "double launch", "sender"] as const;
   return [
     ...always,
     ...(wire.isUsed ? (["cut connections", "cut connections"] as const) : []),
+    ...(remote ? (["cut transfer", "stalled transfer", "lost reply"] as const) : []),
     ...(disk.canFill ? (["full disk"] as const) : []),
   ];
 }

@@ -1,5 +1,6 @@
 // The job of one scenario. It loads a file, exports the table, changes other tables from that, and archives the input.
-import { setImmediate as nextTurn } from "node:timers/promises";
+// Some scenarios first load a long ledger.
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import * as batch from "batchwright";
 import * as files from "batchwright/files";
 import * as queues from "batchwright/messaging";
@@ -11,10 +12,12 @@ const { compositeWriter, decider, flow, goTo, job, jobStep, partitioned, proceed
 const { csvReader, csvWriter, field } = files;
 const { sql, tableReader, tableWriter } = tables;
 
-const { SCENARIO, TARGET_URL, BROKER_URL, BROKER_QUEUE: queue } = process.env;
+const { SCENARIO, TARGET_URL, BROKER_URL, BROKER_QUEUE: queue, ROOT = "" } = process.env;
 const scenario = JSON.parse(SCENARIO);
 const { chunkSize, mode } = scenario;
 const database = TARGET_URL ? tables.database(TARGET_URL) : undefined;
+const impatient = { stallTimeout: "500ms" };
+const stores = { "s3://": files.s3Store(impatient), "sftp://": files.sftpStore(impatient) };
 
 const fields = { id: field.integer(), city: field.text(), cents: field.integer(), note: field.text() };
 const orders = (options) => tableReader("orders", { key: ["id"], ...options });
@@ -37,7 +40,7 @@ function judge(order) {
 }
 
 function load() {
-  const input = csvReader("in/orders.csv", { fields });
+  const input = csvReader(`${ROOT}in/orders.csv`, { fields });
   const parts = files.fileParts(input, { parts: 4 });
   const total = (items, { context }) => items.forEach(({ cents }) => add(context, "cents", cents));
   return inMode("load", parts, (options, part) =>
@@ -47,6 +50,24 @@ function load() {
       // A function among the writers keeps chunks from overlapping, so one chunk size does without.
       .write(chunkSize === 20 ? tableWriter("orders") : compositeWriter([tableWriter("orders"), total])),
   );
+}
+
+function loadLedger() {
+  const amount = field.decimal({ as: "Decimal" });
+  const entries = { id: field.integer(), amount, day: field.date(), note: field.text() };
+  const fee = batch.decimal("0.25");
+  const isKeyed = scenario.ledger === "ledger by upsert";
+  // SQLite's writing thread starts after ten large chunks, and the ledger could be over before it is ready.
+  let chunks = 0;
+  const listeners = [{ afterChunk: () => (++chunks === 10 ? sleep(300) : undefined) }];
+  // Serial and with no function among its writers, so that its chunks queue up or are streamed.
+  return step("ledger", { chunkSize: 550, database, listeners, skip: { limit: 100 } })
+    .read(csvReader(`${ROOT}in/ledger.csv`, { fields: entries }))
+    .process((entry, { context }) => {
+      context.set("total", entry.amount.plus(context.get("total") ?? 0));
+      return { ...entry, amount: entry.amount.plus(fee) };
+    })
+    .write(isKeyed ? tableWriter("keyed_ledger", { mode: "upsert" }) : tableWriter("ledger"));
 }
 
 const slots = { id: field.integer({ width: 6 }), cents: field.integer({ width: 8 }) };
@@ -69,7 +90,7 @@ function exportFile() {
   const merged =
     mode in PARTITIONS &&
     ["csv", "jsonl"].includes(scenario.file) &&
-    files.mergedOutput(FILES[scenario.file]("out/all"));
+    files.mergedOutput(FILES[scenario.file](`${ROOT}out/all`));
   const exporting = inMode(
     "export",
     tables.evenSplit("orders", { key: ["id"], partitions: 3, database }),
@@ -77,7 +98,7 @@ function exportFile() {
       step("export", { chunkSize, ...options })
         .read(orders({ partition, database }))
         .process(SHAPED[scenario.file] ?? ((order) => order))
-        .write(merged ? merged.part : FILES[scenario.file](`out/part${number ?? ""}`)),
+        .write(merged ? merged.part : FILES[scenario.file](`${ROOT}out/part${number ?? ""}`)),
   );
   return merged ? [exporting, merged.merge("merge")] : [exporting];
 }
@@ -97,7 +118,7 @@ function changeRows() {
   return step("change", { chunkSize, database, atomic: scenario.rows === "atomic" })
     .read(orders())
     .process(({ id, cents }) => ({ id, cents }))
-    .write(compositeWriter([ROW_WRITERS[scenario.rows], files.jsonLinesWriter("out/changed.jsonl")]));
+    .write(compositeWriter([ROW_WRITERS[scenario.rows], files.jsonLinesWriter(`${ROOT}out/changed.jsonl`)]));
 }
 
 const throughBroker = (writer, reader) => [
@@ -115,7 +136,7 @@ const EXTRAS = {
     files.sortStep("sort", {
       from: orders({ database }),
       by: [{ number: "cents" }, { number: "id" }],
-      to: csvWriter("out/sorted.csv", { fields }),
+      to: csvWriter(`${ROOT}out/sorted.csv`, { fields }),
     }),
   ],
   tasklets: () => [
@@ -150,7 +171,7 @@ const EXTRAS = {
 
 const [first, second, third] = [exportFile(), [changeRows()], EXTRAS[scenario.extra]()];
 
-export const inner = job("inner", { steps: [...first, ...second] });
+export const inner = job("inner", { stores, steps: [...first, ...second] });
 
 const countRound = tasklet("round", ({ jobContext }) => add(jobContext, "rounds", 1));
 const perRound = step("per round", { chunkSize, database })
@@ -190,5 +211,11 @@ const SHAPES = {
 };
 
 export default job("torture", {
-  steps: [load(), ...SHAPES[scenario.shape](), files.moveStep("archive", { from: "in/orders.csv", to: "archive/" })],
+  stores,
+  steps: [
+    ...(scenario.ledger === "no ledger" ? [] : [loadLedger()]),
+    load(),
+    ...SHAPES[scenario.shape](),
+    files.moveStep("archive", { from: `${ROOT}in/orders.csv`, to: `${ROOT}archive/` }),
+  ],
 });

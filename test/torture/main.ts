@@ -60,7 +60,7 @@ for (const [name, choices] of Object.entries(CHOICES)) {
   console.log(
     `  ${name}: ${tally(
       scenarios.map((each) => each[name as keyof typeof CHOICES]),
-      choices,
+      [...new Set<unknown>(choices)],
     )}`,
   );
 }

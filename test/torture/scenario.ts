@@ -14,6 +14,7 @@ export const SERVERS = {
   mysql: process.env.BATCHWRIGHT_TEST_MYSQL,
   redis: process.env.BATCHWRIGHT_TEST_REDIS,
   rabbit: process.env.BATCHWRIGHT_TEST_AMQP,
+  s3: process.env.BATCHWRIGHT_TEST_S3,
 };
 
 const present = (...names: (keyof typeof SERVERS)[]) => names.filter((name) => SERVERS[name]);
@@ -40,6 +41,9 @@ export const CHOICES = {
   rows: ["insert", "upsert", "update", "delete", "sql", "bulk sql", "atomic"],
   extra: ["sort", "tasklets", "indicator", ...present("redis", "rabbit")],
   chunkSize: [7, 20, 45],
+  ledger: ["no ledger", "no ledger", "ledger by insert", "ledger by upsert"],
+  // sshd is installed along with the gateway.
+  store: ["local", "local", ...(SERVERS.s3 ? ["s3", "sftp"] : [])],
 };
 
 export type Scenario = { readonly [Name in keyof typeof CHOICES]: (typeof CHOICES)[Name][number] };
@@ -67,6 +71,29 @@ export function ordersOf(random: Random) {
   return { csv: `id,city,cents,note\n${lines.join("")}`, loaded };
 }
 
+export const hasLedger = ({ ledger }: Scenario) => ledger !== "no ledger";
+
+/**
+ * Enough entries, in chunks large enough, for binary COPY, LOAD DATA and SQLite's writing thread, which the orders never
+ * reach. A few cannot be read, and the table refuses a few. `booked` is what the rest come to, with a fee of 0.25 each.
+ */
+export function ledgerOf(random: Random) {
+  const [unreadable, refused] = [2500 + random.below(2500), 4000 + random.below(4000)];
+  const booked = { entries: 0, ids: 0, cents: 0 };
+  const lines = Array.from({ length: 30_000 }, (_, index) => {
+    const id = index + 1;
+    const cents = id % refused === 0 ? 9_999_900 : ((id * 7919) % 200_000) - 50_000;
+    if (id % unreadable !== 0 && id % refused !== 0) {
+      booked.entries++;
+      booked.ids += id;
+      booked.cents += cents + 25;
+    }
+    const amount = id % unreadable === 0 ? "none" : (cents / 100).toFixed(2);
+    return `${id},${amount},${1990 + (id % 40)}-0${1 + (id % 9)}-1${id % 10},${id % 50 === 0 ? '"é, 𠮷"' : "plain"}\n`;
+  });
+  return { csv: `id,amount,day,note\n${lines.join("")}`, booked };
+}
+
 /** Every chunk of orders meets some of these, so an update or a delete that is lost shows. */
 const ACCOUNTS = [0, ...IDS].filter((id) => id < 10 || id % 2 === 0);
 
@@ -76,6 +103,8 @@ export const SET_UP = [
   "create table copies (id integer, cents integer)",
   "create table accounts (id integer primary key, cents integer not null)",
   "create table inbox (id integer primary key, status varchar(20), locked_by varchar(64), locked_at timestamp(6) null)",
+  "create table ledger (id integer, amount decimal(9, 2) check (amount < 99999), day date, note varchar(20))",
+  "create table keyed_ledger (id integer primary key, amount decimal(9, 2) check (amount < 99999), day date, note varchar(20))",
   "create table events (what varchar(40), n integer)",
   `insert into accounts values ${ACCOUNTS.map((id) => `(${id}, 0)`).join(", ")}`,
 ];

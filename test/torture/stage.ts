@@ -1,5 +1,6 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { EventEmitter, once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { preloading } from "../../src/testing/crash-points.ts";
@@ -29,12 +30,17 @@ interface Actor {
 export class Stage {
   readonly story: string[] = [];
   stepsEnded = 0;
+  /** Whether a process was ended by a signal after it woke. If its step was over, it alone could remove what it then uploaded. */
+  hasKilledWoken = false;
   readonly #cwd: string;
+  readonly #wipes: boolean;
   readonly #env: object;
   readonly #events = new EventEmitter();
   readonly #actors = new Set<Actor>();
 
-  constructor(cwd: string, env: object) {
+  /** With `wipes`, each process has a working and temporary directory of its own, which goes when it does. */
+  constructor(cwd: string, env: object, wipes: boolean) {
+    this.#wipes = wipes;
     this.#cwd = cwd;
     this.#env = env;
   }
@@ -42,9 +48,11 @@ export class Stage {
   /** Every launch is the very same command. */
   start(role: Actor["role"]) {
     const args = [...ANNOUNCE_POINTS, here("../../dist/cli/main.js"), role, here("job.js"), "--lease", LEASE];
+    const own = this.#wipes ? mkdtempSync(`${this.#cwd}-`) : undefined;
+    let hasWoken = false;
     const child = spawn(process.execPath, args, {
-      cwd: this.#cwd,
-      env: { ...process.env, ...this.#env },
+      cwd: own ?? this.#cwd,
+      env: { ...process.env, ...this.#env, ...(own && { TMPDIR: own }) },
       stdio: ["ignore", "ignore", "pipe"],
     });
     const pid = Number(child.pid);
@@ -59,11 +67,17 @@ export class Stage {
     });
     const ended = once(child, "close").then(([code, signal]) => {
       this.tell(`${pid} ends: ${signal ?? code}`);
+      if (own) rmSync(own, { recursive: true, force: true });
       this.#actors.delete(actor);
       this.#events.emit("progress", { code: role === "run" ? code : undefined });
       return (signal ?? code) as Ending;
     });
-    const actor: Actor = { role, ended, isAtWork: false, signal: (name) => child.kill(name) };
+    const send = (name: NodeJS.Signals) => {
+      hasWoken ||= name === "SIGCONT";
+      this.hasKilledWoken ||= hasWoken && (name === "SIGKILL" || name === "SIGTERM");
+      return child.kill(name);
+    };
+    const actor: Actor = { role, ended, isAtWork: false, signal: send };
     this.#actors.add(actor);
     return actor;
   }

@@ -8,7 +8,19 @@ import { sandboxIn } from "../../src/testing/sandbox.ts";
 import { throwawayQueue } from "./brokers.ts";
 import type { Disk } from "./disk.ts";
 import { FAULTS, faultsFor, type FaultName, type Setting } from "./faults.ts";
-import { needsWorkers, ordersOf, randomFrom, scenarioOf, SERVERS, SET_UP, type Scenario } from "./scenario.ts";
+import { openFolder } from "./folder.ts";
+import {
+  hasLedger,
+  ledgerOf,
+  needsWorkers,
+  ordersOf,
+  randomFrom,
+  scenarioOf,
+  SERVERS,
+  SET_UP,
+  type Scenario,
+} from "./scenario.ts";
+import { Sender } from "./sender.ts";
 import { Stage, type Ending } from "./stage.ts";
 import { Wire } from "./wire.ts";
 
@@ -43,8 +55,12 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
   const server = (name: string) => SERVERS[name.replace("its own ", "") as keyof typeof SERVERS];
   const random = randomFrom(seed);
   const { csv, loaded } = ordersOf(random);
-  const files = { "in/orders.csv": csv };
-  await using box = await sandboxIn(join(disk.path, "job"), { server: server(scenario.repository), files });
+  const ledger = hasLedger(scenario) ? ledgerOf(random) : undefined;
+  await using box = await sandboxIn(join(disk.path, "job"), { server: server(scenario.repository) });
+  await using folder = await openFolder(scenario.store, box.directory);
+  const { files, remote } = folder;
+  await files.put("in/orders.csv", csv);
+  if (ledger) await files.put("in/ledger.csv", ledger.csv);
   await using own =
     scenario.target === "the repository"
       ? undefined
@@ -54,22 +70,41 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
   for (const statement of SET_UP) await target.sql`${sql.raw(statement)}`;
 
   const wire = new Wire();
-  const stage = new Stage(box.directory, {
+  const env = {
+    ...remote?.env,
     SCENARIO: JSON.stringify(scenario),
     BATCHWRIGHT_DB: await wire.before(box.url),
     BATCHWRIGHT_QUEUE: needsWorkers(scenario) ? await wire.before(String(server(scenario.queue))) : "",
     TARGET_URL: own ? await wire.before(own.url) : "",
     BROKER_URL: broker ? await wire.before(broker.url) : "",
     BROKER_QUEUE: broker?.name,
-  });
+  };
+  const stage = new Stage(box.directory, env, remote !== undefined);
   try {
-    const ran = await runToTheEnd({ stage, wire, disk, random }, needsWorkers(scenario) ? 2 : 0, maxFaults);
+    const isLoaded = async () => (await box.sql`select place from BATCH_FLOW_TRAIL where place = 'load#1'`).length > 0;
+    const sender = new Sender(files, csv, isLoaded);
+    const ran = await runToTheEnd({ stage, wire, disk, remote, sender, random }, scenario, maxFaults);
     await stage.clear();
+    ran.problems.push(...(await sender.settle()));
+    await remote?.fetch();
     // What goes wrong in both runs alike would pass their comparison.
     if (!isDeepStrictEqual([...(await target.sql`select id, cents from orders order by id`)], loaded))
       ran.problems.push("The table of orders does not hold the input's good records, once each.");
+    const [sums = {}] = await target.sql`
+      select count(*) as entries, sum(id) as ids, sum(round(amount * 100)) as cents
+      from (select * from ledger union all select * from keyed_ledger) as booked`;
+    if (ledger && Object.entries(ledger.booked).some(([name, sum]) => Number(sums[name]) !== sum))
+      ran.problems.push("The ledger does not add up to the input's good entries.");
     const outcomeOf = async (each: typeof box) => [...(await dataOf(each, [])), ...(await recordOf(each, []))];
-    const outcome: Outcome = new Map([...(own ? await outcomeOf(own) : []), ...(await outcomeOf(box))]);
+    let parts = [...(own ? await outcomeOf(own) : []), ...(await outcomeOf(box))];
+    if (remote) {
+      // Rejects name their file, and each run has a server of its own.
+      parts = parts.map(([title, lines]) => [title, lines.map((line) => line.replaceAll(remote.env.ROOT, ""))]);
+      if (stage.hasKilledWoken) parts = parts.filter(([title]) => !title.includes(".batchwright"));
+      if ((await box.sql`select 1 from BATCH_OUTPUT_SEGMENT limit 1`).length > 0)
+        ran.problems.push("The repository still holds segments of an output.");
+    }
+    const outcome: Outcome = new Map(parts);
     return { ...ran, outcome, story: stage.story };
   } finally {
     await stage.clear();
@@ -78,8 +113,9 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
 }
 
 /** Does what a scheduler and a process supervisor would: runs the same commands again, and nothing else. */
-async function runToTheEnd(given: Omit<Setting, "launch">, workers: number, maxFaults: number) {
+async function runToTheEnd(given: Omit<Setting, "launch">, scenario: Scenario, maxFaults: number) {
   const { stage, random } = given;
+  const workers = needsWorkers(scenario) ? 2 : 0;
   const faults: { name: FaultName; stepsEnded: number; landed: boolean }[] = [];
   const problems: string[] = [];
   let [isDone, failuresInPeace] = [false, 0];
@@ -100,8 +136,10 @@ async function runToTheEnd(given: Omit<Setting, "launch">, workers: number, maxF
     while (stage.living("worker").length < workers) stage.start("worker");
     if (stage.living("run").length === 0) void launch();
     if (performance.now() > giveUpAt) problems.push("The job hangs.");
+    // A process moves its writes to SQLite's thread only after many chunks, so it is left for longer with a ledger.
+    const longest = hasLedger(scenario) && stage.stepsEnded === 0 ? 100 : 25;
     // A third of the faults come at once, which for a new launch is in the middle of its recovery.
-    const passed = await stage.progress(random.below(3) === 0 ? 1 : 2 + random.below(25), 2000);
+    const passed = await stage.progress(random.below(3) === 0 ? 1 : 2 + random.below(longest), 2000);
     await sleep(random.below(passed === 1 ? 30 : 4));
     if (isDone || passed === 0 || faults.length >= maxFaults || stage.living("run").length === 0) continue;
     const fault = { name: random.pick(faultsFor(setting)), stepsEnded: stage.stepsEnded, landed: false };

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { JobExplorer, openRepository } from "batchwright";
+import { JobExplorer, openRepository, type Job, type JobRepository } from "batchwright";
+import { startWorker, type WorkerOptions } from "batchwright/workers";
 import { createPostgresBackend, Queue } from "bullmq";
 import { expect, onTestFinished } from "vitest";
 import { describePostgres, SERVER_URLS, testDatabase, type Dialect } from "../support/databases.ts";
@@ -22,6 +23,42 @@ export function onEachBackend(name: string, suite: (backend: Backend) => void) {
   describePostgres(`${name} on PostgreSQL`, () => suite("postgres"));
 }
 
+/** What the names of a repository's queues start with. */
+export function queuePrefix([repositoryId]: readonly unknown[], pool = "default") {
+  return `batchwright-${createHash("sha256")
+    .update(`${String(repositoryId)} ${pool}`)
+    .digest("hex")
+    .slice(0, 16)}`;
+}
+
+/** Deletes all that the queues hold, and resolves to how many messages were waiting or in hand. */
+export async function emptyQueues(backend: Backend | undefined, prefix: string) {
+  let lost = 0;
+  for (const name of ["launches", "partitions", "chunks"].map((kind) => `${prefix}-${kind}`)) {
+    const connection = { connectionString: SERVER_URLS.postgres, schema: "batchwright_queue", migrate: true };
+    const queue =
+      backend === "redis"
+        ? new Queue(name, { connection: { url: redisUrl } })
+        : new Queue(name, { connection }, createPostgresBackend);
+    lost += await queue.getJobCountByTypes("waiting", "active");
+    await queue.obliterate({ force: true });
+    await queue.close();
+  }
+  return lost;
+}
+
+/** A worker in this process, on Redis. */
+export async function localWorker(repository: JobRepository, job: Job, options: WorkerOptions = {}) {
+  const logged: string[] = [];
+  const started = await startWorker(repository, [job], {
+    queue: redisUrl,
+    log: ({ message }) => logged.push(message),
+    ...options,
+  });
+  onTestFinished(() => started.abort());
+  return { ...started, logs: (pattern: RegExp) => expect.poll(() => logged.join("\n")).toMatch(pattern) };
+}
+
 /** A project with `jobs.js`, a repository with a table `items` that has no key, and a queue. */
 export async function testCluster(backend: Backend | undefined, dialect: Dialect = "postgres", env = {}) {
   const database = await testDatabase(dialect);
@@ -34,27 +71,8 @@ export async function testCluster(backend: Backend | undefined, dialect: Dialect
     { "jobs.js": JOBS, "rate.js": "export const RATE = 1;\n" },
     { BATCHWRIGHT_DB: database.url, BATCHWRIGHT_QUEUE, ...env },
   );
-  const [repositoryId] = await database.column("select repository_id from batch_schema");
-
-  /** Deletes all that the queues hold, and resolves to how many messages were waiting or in hand. */
-  async function loseQueues() {
-    const prefix = `batchwright-${createHash("sha256")
-      .update(`${String(repositoryId)} default`)
-      .digest("hex")
-      .slice(0, 16)}`;
-    let lost = 0;
-    for (const name of ["launches", "partitions", "chunks"].map((kind) => `${prefix}-${kind}`)) {
-      const connection = { connectionString: SERVER_URLS.postgres, schema: "batchwright_queue", migrate: true };
-      const queue =
-        backend === "redis"
-          ? new Queue(name, { connection: { url: redisUrl } })
-          : new Queue(name, { connection }, createPostgresBackend);
-      lost += await queue.getJobCountByTypes("waiting", "active");
-      await queue.obliterate({ force: true });
-      await queue.close();
-    }
-    return lost;
-  }
+  const prefix = queuePrefix(await database.column("select repository_id from batch_schema"));
+  const loseQueues = () => emptyQueues(backend, prefix);
   if (backend)
     onTestFinished(async () => {
       await loseQueues();

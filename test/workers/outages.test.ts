@@ -11,13 +11,14 @@ import { describePostgres, testDatabase } from "../support/databases.ts";
 import { onEachBackend, testCluster } from "./cluster.ts";
 
 /** A loopback proxy in front of a server, which can go away and come back. */
-async function switchable(url: string) {
+async function switchable(url: string, silencing?: (sent: string) => boolean) {
   const target = new URL(url);
   const sockets = new Set<Socket>();
   let isAway = false;
   const server = createServer((client) => {
     if (isAway) return void client.destroy();
     const upstream = connect(Number(target.port || (url.startsWith("redis") ? 6379 : 5432)), target.hostname);
+    if (silencing) client.on("data", (sent) => silencing(String(sent)) && upstream.unpipe().pause());
     for (const [from, to] of [
       [client, upstream],
       [upstream, client],
@@ -35,11 +36,13 @@ async function switchable(url: string) {
     isAway = value;
     if (isAway) for (const socket of sockets) socket.destroy();
   };
+  /** The open connections carry nothing more, and are not closed. New ones work. */
+  const silence = () => sockets.forEach((socket) => socket.unpipe().pause());
   onTestFinished(() => (away(true), void server.close()));
   await once(server.listen(0, "127.0.0.1"), "listening");
   const proxied = new URL(url);
   proxied.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { url: proxied.href, away };
+  return { url: proxied.href, away, silence };
 }
 
 onEachBackend("while the queue is away", (backend) => {
@@ -60,6 +63,31 @@ onEachBackend("while the queue is away", (backend) => {
 
     expect(await manager.ended).toMatchObject({ code: 0 });
     expect(await items()).toEqual(range(1, 400));
+  });
+
+  test("or has gone silent, a worker replaces its connections", async () => {
+    const { project, url, worker, items } = await testCluster(backend);
+    const queue = await switchable(backend === "redis" ? String(process.env.BATCHWRIGHT_TEST_REDIS) : url);
+    await worker("", { env: { BATCHWRIGHT_QUEUE: queue.url } });
+
+    queue.silence();
+
+    expect(await project.cli("run jobs.js --job parts count=1")).toMatchObject({ code: 0 });
+    expect(await items()).toEqual(range(1, 100));
+  });
+});
+
+describePostgres("a queue in PostgreSQL", () => {
+  test("that goes silent just as a worker begins to listen is given new connections", async () => {
+    const { project, url, worker, items } = await testCluster("postgres");
+    // One connection listens for each of the three kinds of work.
+    let listens = 0;
+    const queue = await switchable(url, (sent) => sent.includes("LISTEN bullmq_jobs") && ++listens <= 3);
+    await worker("", { env: { BATCHWRIGHT_QUEUE: queue.url } });
+
+    expect(await project.cli("run jobs.js --job parts count=1")).toMatchObject({ code: 0 });
+    expect(await items()).toEqual(range(1, 100));
+    expect(listens).toBeGreaterThan(3);
   });
 });
 

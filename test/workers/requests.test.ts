@@ -111,7 +111,7 @@ describeRedis("with a queue in Redis", () => {
       vi.stubEnv("QUEUED_JOB_KEY", "");
 
       await worker();
-      await expect.poll(() => logged.join()).toMatch(/stays queued: .*QUEUED_JOB_KEY is not set/);
+      await expect.poll(() => logged.join()).toMatch(/Refusing work of job "j": .*QUEUED_JOB_KEY is not set/);
       expect(await requests()).toEqual([0]);
 
       vi.stubEnv("QUEUED_JOB_KEY", "0123456789");

@@ -6,7 +6,12 @@ import { excerpt, formatCount, formatDuration, table } from "./format.ts";
 /** Of more partitions than this, those that complete get no line of their own. */
 export const MAX_PARTITIONS_SHOWN = 20;
 
-type Timed = Pick<JobExecutionSummary, "startTime" | "endTime">;
+/** For an execution that has no end: when it was last known to run. The default is now. */
+export interface Heard {
+  readonly ranUntil?: Date | undefined;
+}
+
+type Timed = Pick<JobExecutionSummary, "startTime" | "endTime"> & Heard;
 
 /** The status, with the exit code where that says more. */
 export function describeStatus({ status, exitStatus }: Pick<JobExecutionSummary, "status" | "exitStatus">): string {
@@ -14,12 +19,12 @@ export function describeStatus({ status, exitStatus }: Pick<JobExecutionSummary,
 }
 
 /** How long an execution took, or has taken so far. */
-export function describeElapsed({ startTime, endTime }: Timed): string {
-  return startTime ? formatDuration((endTime?.getTime() ?? Date.now()) - startTime.getTime()) : "";
+export function describeElapsed({ startTime, endTime, ranUntil = new Date() }: Timed): string {
+  return startTime ? formatDuration(Math.max(0, (endTime ?? ranUntil).getTime() - startTime.getTime())) : "";
 }
 
 /** The table of steps after an empty line, or nothing if none has started. */
-export function stepTable({ steps }: JobExecution): string[] {
+export function stepTable({ steps, ranUntil }: JobExecution & Heard): string[] {
   const isLong = steps.filter(({ partition }) => partition).length > MAX_PARTITIONS_SHOWN;
   const shown = underTheirSteps(steps).filter(
     ({ partition, status }) => !(isLong && partition && status === "COMPLETED"),
@@ -34,7 +39,7 @@ export function stepTable({ steps }: JobExecution): string[] {
     Filtered: { figure: formatCount(step.filtered) },
     Skipped: { figure: formatCount(totalSkips(step)) },
     Commits: { figure: formatCount(step.commits) },
-    Time: { figure: describeElapsed(step) },
+    Time: { figure: describeElapsed({ ...step, ranUntil }) },
   }));
   return steps.length > 0 ? ["", ...table(rows), ...note] : [];
 }
@@ -52,7 +57,7 @@ function underTheirSteps(steps: readonly StepExecution[]): StepExecution[] {
   return groups.flat();
 }
 
-export function headline(execution: JobExecutionSummary): string {
+export function headline(execution: JobExecutionSummary & Heard): string {
   const { id, instance, endTime } = execution;
   const time = `${endTime ? "after" : "for"} ${describeElapsed(execution)}`;
   return `Job "${instance.jobName}", execution ${id}: ${describeStatus(execution)} ${time}.`;

@@ -1,7 +1,7 @@
 import { declaredSecrets, type Job } from "../../definition/job.ts";
+import { itemsOf, typesOf } from "../../definition/parameter-texts.ts";
 import { parametersSchema, type ParameterSchema } from "../../definition/parameters.ts";
 import { itemToJson } from "../../domain/reject.ts";
-import { itemsOf, typesOf } from "../parameter-arguments.ts";
 import { table } from "./format.ts";
 
 /** What `run FILE --help` says of the job's parameters. */

@@ -1,4 +1,5 @@
 import type { JobListener, StepProgress, StepResult } from "../../definition/listeners.ts";
+import { paceOf, recentSamples, type ProgressSample } from "../../domain/pace.ts";
 import type { StepIdentity } from "../../domain/scope.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
 import { itemOutcomes } from "../../operations/telemetry/measures.ts";
@@ -88,23 +89,13 @@ function describeCounts({ counts, totals }: StepResult): string {
   return (parts.length > 0 ? ` ${parts.join(", ")}.` : "") + earlier;
 }
 
-interface Sample {
-  readonly time: number;
-  readonly records: number;
-  readonly fraction: number | undefined;
-}
-
-/** The rate is that of the last commits, over at least this long, so that it follows a step that changes its pace. */
-const WINDOW_MS = 10_000;
-
 /** How far a running step is, and how fast it goes. */
 export class StepMeter {
   readonly step: StepIdentity;
   latest: StepProgress | undefined;
   readonly #startedAt = performance.now();
   #latestAt = 0;
-  /** The samples begin at the first commit, since a resumed step does not start from nothing. */
-  readonly #samples: Sample[] = [];
+  #samples: ProgressSample[] = [];
 
   constructor(step: StepIdentity) {
     this.step = step;
@@ -117,7 +108,7 @@ export class StepMeter {
   /** Called for every commit, so it does next to nothing. */
   record(progress: StepProgress): void {
     this.latest = progress;
-    this.#latestAt = performance.now();
+    this.#latestAt = this.elapsed;
     if (this.#samples.length === 0) this.#sample(progress);
   }
 
@@ -126,26 +117,23 @@ export class StepMeter {
     const { latest } = this;
     if (!latest || latest.totals.read + latest.totals.skipped.read === 0)
       return `${formatDuration(this.elapsed)} so far`;
-    const last = this.#sample(latest);
-    const first = this.#samples[0] ?? last;
-    const span = last.time - first.time;
-    const gain = (last.fraction ?? 0) - (first.fraction ?? 0);
+    this.#sample(latest);
+    const { rate, timeLeft } = paceOf(this.#samples);
     const skips = totalSkips(latest.totals);
     const parts = [
-      last.fraction !== undefined && `${Math.floor(last.fraction * 100)}%`,
+      latest.fraction !== undefined && `${Math.floor(latest.fraction * 100)}%`,
       `${formatCount(latest.totals.read)} read`,
       skips > 0 && `${formatCount(skips)} skipped`,
-      span > 0 && `${formatRate((1000 * (last.records - first.records)) / span)}/s`,
-      gain > 0 && `${formatDuration((span * (1 - (last.fraction ?? 0))) / gain)} left`,
+      rate !== null && `${formatRate(rate)}/s`,
+      timeLeft !== null && `${formatDuration(timeLeft)} left`,
     ];
     return parts.filter(Boolean).join("  ");
   }
 
-  #sample({ counts, fraction }: StepProgress): Sample {
-    const sample = { time: this.#latestAt, records: counts.read + counts.skipped.read, fraction };
-    if (this.#samples.at(-1)?.time !== sample.time) this.#samples.push(sample);
-    while (sample.time - (this.#samples[1]?.time ?? Infinity) > WINDOW_MS) this.#samples.shift();
-    return sample;
+  #sample({ counts, carried, fraction }: StepProgress): void {
+    if (this.#samples.at(-1)?.at === this.#latestAt) return;
+    const sample = { at: this.#latestAt, read: counts.read - carried.read, fraction: fraction ?? null };
+    this.#samples = recentSamples([...this.#samples, sample]);
   }
 }
 

@@ -1,34 +1,68 @@
-import type { JobExecution } from "../../domain/job-execution.ts";
+import type { Owed } from "../../domain/owed.ts";
+import { abandonFiles } from "../../operations/inbox/listing.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
+import { abandonQueued, abandonTicks, listOwed } from "../../operations/owed.ts";
 import { purge as purgeHistory, type PurgeOptions, type PurgeReport } from "../../operations/purge.ts";
+import { loadExecution } from "../../repository/history/executions.ts";
 import { headline, resultJson } from "../display/execution-view.ts";
 import { formatCount, formatTime, table } from "../display/format.ts";
+import { UsageError } from "../exit-codes.ts";
 import { print, printJson } from "../output.ts";
+import { recordedStores } from "../recorded-stores.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 
-export function stop(id: number, options: CommonOptions & { readonly wait?: boolean }): Promise<void> {
-  return operate(options, async (operator) => {
+export async function stop(id: number, options: CommonOptions & { readonly wait?: boolean }): Promise<void> {
+  const execution = await withRepository(options, async (repository) => {
+    const operator = new JobOperator(repository);
     const asked = await operator.stop(id);
-    return options.wait ? operator.waitFor(id) : asked;
+    return options.wait ? operator.waitFor(asked.id) : asked;
+  });
+  await (options.json ? printJson(resultJson(execution)) : print([headline(execution)]));
+}
+
+export interface AbandonOptions extends CommonOptions {
+  readonly discard?: boolean;
+  readonly ticks?: string;
+  readonly queued?: string;
+  readonly files?: string;
+}
+
+export function abandon(id: number | undefined, options: AbandonOptions): Promise<unknown> {
+  const { ticks, queued, files, json } = options;
+  if ([id, ticks, queued, files].filter((each) => each !== undefined).length !== 1) {
+    throw new UsageError("Give one of EXECUTION_ID, --ticks JOB, --queued JOB and --files JOB.");
+  }
+  return withRepository(options, async (repository) => {
+    if (id === undefined) {
+      const giveUp = ticks === undefined ? (queued === undefined ? abandonFiles : abandonQueued) : abandonTicks;
+      const givenUp = await giveUp(repository, `${ticks ?? queued ?? files}`);
+      return json ? printJson({ givenUp }) : print(givenUp.length > 0 ? givenUpLines(givenUp) : ["None waits."]);
+    }
+    // An unknown execution is refused as it is by every verb.
+    await loadExecution(repository, id);
+    const givenUp = await listOwed(repository, { executionId: id });
+    const execution = await new JobOperator(repository).abandon(id, { ...options, stores: recordedStores(repository) });
+    if (json) return printJson({ ...resultJson(execution), givenUp });
+    return print([headline(execution), ...givenUpLines(givenUp)]);
   });
 }
 
-export function abandon(id: number, options: CommonOptions): Promise<void> {
-  return operate(options, (operator) => operator.abandon(id));
-}
-
-async function operate(options: CommonOptions, act: (operator: JobOperator) => Promise<JobExecution>): Promise<void> {
-  const execution = await withRepository(options, (repository) => act(new JobOperator(repository)));
-  await (options.json ? printJson(resultJson(execution)) : print([headline(execution)]));
+function givenUpLines(givenUp: readonly Owed[]): string[] {
+  return givenUp.map(({ what }) => `Given up: ${what}`);
 }
 
 export async function purge(options: CommonOptions & PurgeOptions): Promise<void> {
   const { preview = false } = options;
-  const report = await withRepository(options, (repository) => purgeHistory(repository, options));
+  const report = await withRepository(options, (repository) =>
+    purgeHistory(repository, { ...options, stores: recordedStores(repository) }),
+  );
   await (options.json ? printJson({ ...report, preview }) : print(reportLines(report, preview)));
 }
 
-function reportLines({ before, instances, executions, kept, jobs }: PurgeReport, preview: boolean): string[] {
+function reportLines(
+  { before, instances, executions, kept, jobs, unreached = [] }: PurgeReport,
+  preview: boolean,
+): string[] {
   const rows = jobs.map((each) => ({
     Job: each.job,
     Instances: { figure: formatCount(each.instances) },
@@ -38,7 +72,10 @@ function reportLines({ before, instances, executions, kept, jobs }: PurgeReport,
   return [
     ...(jobs.length > 0 ? [...table(rows), ""] : []),
     `${preview ? "Would purge" : "Purged"} ${what} that ended before ${formatTime(before)}.`,
-    ...(kept > 0 ? [`Kept as unfinished, or as part of an unfinished job: ${counted(kept, "instance")}.`] : []),
+    ...(kept > 0
+      ? [`Kept as unfinished, as part of an unfinished job, or for the messages owed: ${counted(kept, "instance")}.`]
+      : []),
+    ...unreached.map((message) => `${message} Its instance is kept.`),
   ];
 }
 

@@ -5,15 +5,14 @@ import { commandLine } from "../display/command-line.ts";
 import { UsageError } from "../exit-codes.ts";
 import { print } from "../output.ts";
 
-const JOB = `import { job, step, tasklet } from "batchwright";
+const HEAD = `import { decimal, job, step, tasklet } from "batchwright";
 import { csvReader, field } from "batchwright/files";
 import { tableWriter } from "batchwright/sql";
 
 const fields = { id: field.integer(), amount: field.decimal({ scale: 2 }), day: field.date(), note: field.text() };
+`;
 
-// Kill this job at any instant and give the same command again: it resumes from its last commit.
-export default job("import-orders", {
-  steps: ({ file }) => {
+const STEPS = `  steps: ({ file }) => {
     if (typeof file !== "string") throw new Error("Name the file to load, as in file=orders.csv");
     return [
       tasklet("prepare", async ({ tx }) => {
@@ -23,24 +22,41 @@ export default job("import-orders", {
       step("load", { chunkSize: 100, skip: { limit: 10 } })
         .read(csvReader(file, { fields }))
         // Returning null filters an item out.
-        .process((order) => (order.amount === "0.00" ? null : order))
+        .process((order) => (decimal(order.amount).compare(0) === 0 ? null : order))
         .write(tableWriter("sample_orders")),
     ];
   },
 });
 `;
 
-/** Writes a job and its data into `directory`, unless a file of either name is there. */
-export async function init(directory: string): Promise<void> {
+const JOB = `${HEAD}
+// Kill this job at any instant and give the same command again: it resumes from its last commit.
+export default job("import-orders", {
+${STEPS}`;
+
+const INBOX_JOB = `import { fileURLToPath } from "node:url";
+${HEAD}
+// Beside this file, whatever the working directory. It may as well be "s3://bucket/" or "sftp://user@host/".
+const folder = fileURLToPath(new URL(".", import.meta.url));
+
+// Each file is loaded once, whatever its name. Kill a poll at any instant: the next one resumes from the last commit.
+export default job("import-orders", {
+  // The sender writes orders.csv.done when orders.csv is whole. Without \`ready\`, a file has to rest for 30 seconds.
+  inbox: { files: \`\${folder}incoming/*.csv\`, param: "file", ready: { marker: ".done" } },
+${STEPS}`;
+
+/** Writes a job and its data into `directory`, unless a file of such a name is there. */
+export async function init(directory: string, { inbox = false }: { readonly inbox?: boolean } = {}): Promise<void> {
   const jobFile = join(directory, `import-orders.${isEsmProject(directory) ? "ts" : "mts"}`);
-  const dataFile = join(directory, "orders.csv");
-  const files = [
-    [jobFile, JOB],
+  const dataFile = join(directory, inbox ? "incoming" : "", "orders.csv");
+  const files: [path: string, text: string][] = [
+    [jobFile, inbox ? INBOX_JOB : JOB],
     [dataFile, sampleOrders()],
-  ] as const;
+  ];
+  if (inbox) files.push([`${dataFile}.done`, ""]);
   const taken = files.find(([path]) => lstatSync(path, { throwIfNoEntry: false }));
   if (taken) throw new UsageError(`${taken[0]} is there already, so nothing was written. Name another directory.`);
-  mkdirSync(directory, { recursive: true });
+  mkdirSync(dirname(dataFile), { recursive: true });
   for (const [path, text] of files) writeFileSync(path, text, { flag: "wx" });
 
   const installed = nearestHolding(join("node_modules", "batchwright"), dirname(jobFile)) !== undefined;
@@ -48,8 +64,8 @@ export async function init(directory: string): Promise<void> {
     `Wrote ${jobFile} and ${dataFile}.`,
     ...(installed ? [] : ["", "The job imports batchwright. Install that in this project, as its README shows."]),
     "",
-    "Run the job:",
-    `  ${commandLine(["run", jobFile, `file=${dataFile}`])}`,
+    inbox ? "Load what has arrived:" : "Run the job:",
+    `  ${commandLine(inbox ? ["poll", jobFile] : ["run", jobFile, `file=${dataFile}`])}`,
     "",
     "Then look at it in the dashboard:",
     `  ${commandLine(["serve", jobFile])}`,

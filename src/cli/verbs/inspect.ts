@@ -1,10 +1,14 @@
 import { isRunning, RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
+import { withoutSecrets } from "../../domain/masking.ts";
+import type { Owed } from "../../domain/owed.ts";
 import { itemToJson } from "../../domain/reject.ts";
+import { listOwed } from "../../operations/owed.ts";
+import { loadExecutionState } from "../../repository/history/execution-state.ts";
 import { loadExecution, loadLaunch, type LaunchRecord } from "../../repository/history/executions.ts";
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { describeOwner, ownerState, readLease } from "../../repository/launches/lease.ts";
+import { describeOwner } from "../../repository/launches/lease.ts";
 import { hideSecret } from "../display/command-line.ts";
 import {
   describeElapsed,
@@ -14,6 +18,7 @@ import {
   identityJson,
   stepJson,
   stepTable,
+  type Heard,
 } from "../display/execution-view.ts";
 import { excerpt, formatTime, table } from "../display/format.ts";
 import { print, printJson } from "../output.ts";
@@ -27,14 +32,28 @@ export interface ListOptions extends CommonOptions {
   readonly limit: number;
 }
 
-/** One execution's progress or, without an id, what is running and how each job last ended. */
-export function status(id: number | undefined, options: CommonOptions): Promise<unknown> {
+/** One execution's progress or, without an id, what is running, how each job last ended and what waits. */
+export function status(id: number | undefined, options: CommonOptions & { readonly owed?: boolean }): Promise<unknown> {
   return withRepository(options, async (store) => {
-    if (id === undefined) return printExecutions(store, await current(new JobExplorer(store)), options.json);
-    const execution = await observe(store, await loadExecution(store, id));
+    const execution = id === undefined ? undefined : await observe(store, await loadExecution(store, id));
+    const owed = (): Promise<Owed[]> => listOwed(store, { executionId: id });
+    if (options.owed) {
+      const found = await owed();
+      return options.json ? printJson(found) : print(found.length > 0 ? found.map(owedLine) : ["Nothing waits."]);
+    }
+    const waiting = options.json ? [] : await owed();
+    const waitingLines = waiting.length > 0 ? ["", "Waiting:", ...waiting.map((each) => `  ${owedLine(each)}`)] : [];
+    if (!execution) {
+      await printExecutions(store, await current(new JobExplorer(store)), options.json);
+      return waiting.length > 0 && print(waitingLines);
+    }
     if (options.json) return printJson({ ...summaryJson(execution), steps: execution.steps.map(stepJson) });
-    return print([headline(execution), ...ownerLines(execution), ...stepTable(execution)]);
+    return print([headline(execution), ...ownerLines(execution), ...stepTable(execution), ...waitingLines]);
   });
+}
+
+function owedLine({ job, executionId, since, what, reason }: Owed): string {
+  return `${job}${executionId === null ? "" : `, execution ${executionId}`}, since ${formatTime(since)}: ${what} ${reason}`;
 }
 
 export function list(options: ListOptions): Promise<unknown> {
@@ -89,9 +108,10 @@ async function printExecutions(
 
 /** A killed execution stays STARTED until the next launch closes it, so its status alone would mislead. */
 async function observe<E extends JobExecutionSummary>(store: Store, execution: E): Promise<Observed<E>> {
-  const lease = isRunning(execution.status) ? await readLease(store, execution.instance.id) : undefined;
-  if (lease?.executionId !== execution.id) return { ...execution, owner: null };
-  return { ...execution, owner: { host: lease.host, pid: lease.pid, state: ownerState(lease) } };
+  if (!isRunning(execution.status)) return { ...execution, owner: null };
+  const { owner, state: real, ranUntil } = await loadExecutionState(store, execution.id);
+  const state = real === "CRASHED" ? "dead" : real === "SILENT" ? "silent" : "alive";
+  return { ...execution, ranUntil, owner: owner && { host: owner.host, pid: owner.pid, state } };
 }
 
 export function locks(options: CommonOptions): Promise<unknown> {
@@ -119,7 +139,7 @@ export interface OwnerState {
   readonly state: "alive" | "silent" | "dead";
 }
 
-type Observed<E = JobExecutionSummary> = E & { readonly owner: OwnerState | null };
+type Observed<E = JobExecutionSummary> = E & Heard & { readonly owner: OwnerState | null };
 
 const OWNER_STATES: Readonly<Record<OwnerState["state"], string>> = {
   alive: "is running it",
@@ -147,8 +167,8 @@ function detailLines(execution: Observed<JobExecution>, launch: LaunchRecord | u
     ...facts,
     ...section("Parameters", Object.entries(parameters)),
     ...stepTable(execution),
-    ...section("Context of the job", context),
-    ...steps.flatMap((step) => section(`Context of step "${step.name}"`, step.context)),
+    ...section("Context of the job", withoutSecrets(context)),
+    ...steps.flatMap((step) => section(`Context of step "${step.name}"`, withoutSecrets(step.context))),
     ...failures.flatMap((failure) => ["", ...failureLines(failure)]),
   ];
 }
@@ -162,14 +182,14 @@ function detailJson(execution: Observed<JobExecution>, launch: LaunchRecord | un
   const { exitStatus, context, failures } = execution;
   const steps = execution.steps.map((step) => {
     const { startTime, endTime } = step;
-    return { ...stepJson(step), startTime, endTime, context: Object.fromEntries(step.context) };
+    return { ...stepJson(step), startTime, endTime, context: Object.fromEntries(withoutSecrets(step.context)) };
   });
   return {
     ...summaryJson(execution),
     exitDescription: exitStatus.description,
     module: launch?.module ?? null,
     directory: launch?.directory ?? null,
-    context: Object.fromEntries(context),
+    context: Object.fromEntries(withoutSecrets(context)),
     steps,
     failures,
   };

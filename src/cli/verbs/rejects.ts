@@ -1,4 +1,4 @@
-import type { Reject } from "../../domain/reject.ts";
+import { asShown, type Reject } from "../../domain/reject.ts";
 import { describeOrigin } from "../../errors/errors.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
@@ -28,12 +28,19 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
 
     const shared = await stepsOfPartitions(store, instance.id);
     const result = await (await import("../reject-export.ts")).exportRejects(chosen, shared, options.export);
-    const { file, exported, format, encoding, damaged, missing } = result;
+    const { file, exported, format, encoding, damaged, missing, processed } = result;
     if (damaged > 0) report([`Records in which "\uFFFD" or "?" may stand for a NUL: ${formatCount(damaged)}.`]);
     if (missing > 0)
       report([`Records that left neither text nor an item, and are not in it: ${formatCount(missing)}.`]);
+    if (processed > 0) {
+      report([
+        `Items that an earlier release kept as the processors left them: ${formatCount(processed)}. Do not process them twice.`,
+      ]);
+    }
     if (json) return printJson(result);
-    const form = format === "raw" ? `as they were read, in ${encoding}` : "as JSON Lines";
+    const form = { raw: `as they were read, in ${encoding}`, jsonl: "as JSON Lines", messages: "as they arrived" }[
+      format
+    ];
     return print([`Wrote ${formatCount(exported)} of the rejects to ${file}, ${form}.`]);
   });
 }
@@ -41,7 +48,8 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
 async function printAsJson(all: AsyncIterable<Reject>): Promise<void> {
   let separator = "";
   await write("[");
-  for await (const { step, phase, error, source, line, raw, item } of all) {
+  for await (const reject of all) {
+    const { step, phase, error, source, line, raw, item } = asShown(reject);
     if (!(await write(`${separator}\n${toJson({ step, phase, error, source, line, raw, item })}`))) return;
     separator = ",";
   }
@@ -50,7 +58,8 @@ async function printAsJson(all: AsyncIterable<Reject>): Promise<void> {
 
 async function printAsText(all: AsyncIterable<Reject>): Promise<void> {
   let count = 0;
-  for await (const { step, phase, error, source, line, raw, item } of all) {
+  for await (const reject of all) {
+    const { step, phase, error, source, line, raw, item } = asShown(reject);
     const place = source === null ? undefined : describeOrigin({ source, line: line ?? undefined });
     const where = place === undefined || error.includes(place) ? "" : `${place}: `;
     if (!(await print([`${step}, ${phase}: ${where}${error}`, `  ${excerpt(raw ?? toJson(item))}`]))) return;

@@ -21,6 +21,8 @@ export interface ServeOptions extends CommonOptions, Omit<JobRunnerOptions, "log
   readonly allowHost?: readonly string[];
   readonly logDir?: string;
   readonly schedules: boolean;
+  readonly inboxes: boolean;
+  readonly pollEvery?: Duration;
   readonly autoResume: boolean;
   readonly purgeOlderThan?: Duration;
   readonly purgeArchive?: string;
@@ -33,10 +35,10 @@ const WIND_UP_MS = 5000;
 export async function serve(files: readonly string[], options: ServeOptions): Promise<void> {
   const { host, port, allowHost = [], readOnly, maxRunning, logDir, lease, startTimeout } = options;
   const token = takeToken(options);
-  const { schedules, autoResume, purgeOlderThan: olderThan, purgeArchive: archive } = options;
+  const { schedules, inboxes, pollEvery, autoResume, purgeOlderThan: olderThan, purgeArchive: archive } = options;
   const retention = olderThan === undefined ? undefined : { olderThan, archive };
   if (archive !== undefined && !retention) throw new UsageError("--purge-archive needs --purge-older-than.");
-  const superviseOptions = { log: logEntry, schedules, autoResume, retention };
+  const superviseOptions = { log: logEntry, schedules, inboxes, pollEvery, autoResume, retention };
   if (options.json) reserveStandardOutput();
   const paths = [...new Set(files.map(locateJobFile))];
   const jobs = await loadJobs(paths);

@@ -30,14 +30,15 @@ export async function start(file: string, args: readonly string[], options: Star
   const { child, logStart, started, result } = await startInBackground(command, log, { timeout });
 
   if (started && result) {
-    const { executionId, job, repository } = result;
+    const { executionId, job, repository, error } = result;
     report([
       `Job "${job}" runs as execution ${executionId}, in process ${child.pid}.`,
       `Repository: ${repository}`,
       `Log: ${log}`,
+      ...(error ? [error.message] : []),
     ]);
     await (options.json ? printJson({ ...result, pid: child.pid, log }) : print([String(executionId)]));
-    return EXIT.completed;
+    return error ? EXIT.failed : EXIT.completed;
   }
 
   const logged = await text(createReadStream(log, { start: logStart }));

@@ -6,10 +6,11 @@ import { onProcessSignal } from "../../engine/process-signals.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { loadExecutionStates } from "../../repository/history/execution-state.ts";
 import { describeOwner } from "../../repository/launches/lease.ts";
-import { findQueued, listQueued, removeQueued } from "../../repository/launches/queued-launches.ts";
+import { findQueued, listQueued, cancelQueued } from "../../repository/launches/queued-launches.ts";
 import { listWorkers } from "../../repository/launches/workers.ts";
+import { owedLaunches } from "../../repository/owed.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
-import { enqueue, type EnqueueOptions } from "../../workers/launch-queue.ts";
+import { enqueue, type EnqueueOptions } from "../../workers/enqueue.ts";
 import { startWorker, type RunningWorker, type WorkerOptions } from "../../workers/worker.ts";
 import { formatTime, table } from "../display/format.ts";
 import { EXIT } from "../exit-codes.ts";
@@ -18,7 +19,7 @@ import { logEntry, logMessage, print, printJson } from "../output.ts";
 import { parseParameters } from "../parameter-arguments.ts";
 import { openOrCreate, withRepository, type CommonOptions } from "../repository-options.ts";
 import { StrayErrors } from "../stray-errors.ts";
-import { tuneHeapSoon } from "../tune-heap.ts";
+import { tuneV8Soon } from "../tune-v8.ts";
 
 export type WorkerVerbOptions = CommonOptions & Pick<WorkerOptions, "queue" | "pool" | "slots" | "lease">;
 
@@ -29,7 +30,7 @@ export async function worker(files: readonly [string, ...string[]], options: Wor
   return closeAfter(await openOrCreate(options, dirname(locateJobFile(files[0]))), async (repository) => {
     const running = await startWorker(repository, jobs, { ...options, listeners: [strays.listener], log: logEntry });
     const ending = untilEnded(running, strays);
-    tuneHeapSoon();
+    tuneV8Soon();
     const names = jobs.map(({ name }) => name).join(", ");
     logMessage("info", `Serving ${names} from ${running.queue}. Repository: ${repository.location}`);
     return ending;
@@ -75,7 +76,7 @@ export function dequeue(id: string, options: CommonOptions): Promise<unknown> {
         const advice = `To end it: batchwright stop ${last.id}`;
         throw new BatchError("INVALID_OPERATION", `A worker runs job "${job}" as execution ${last.id}. ${advice}`);
       }
-      if (!(await removeQueued(store, queued))) continue;
+      if (!(await cancelQueued(store, queued))) continue;
       return options.json ? printJson({ id, job, status: "CANCELLED" }) : print([`Job "${job}" is no longer queued.`]);
     }
   });
@@ -85,9 +86,10 @@ export function workers(options: CommonOptions): Promise<unknown> {
   return withRepository(options, async (store) => {
     const found = await listWorkers(store);
     const launches = await listQueued(store);
+    const reasons = new Map((await owedLaunches(store)).map(({ launch, owed }) => [launch.id, owed.reason]));
     const queued = launches.map(({ id, job, version, pool, executionId, createTime, parameters }) => {
       const shown = Object.fromEntries(parameters.map((each) => [each.name, shownParameter(each)]));
-      return { id, job, version, pool, executionId, createTime, parameters: shown };
+      return { id, job, version, pool, executionId, createTime, parameters: shown, reason: reasons.get(id) ?? null };
     });
     if (options.json) return printJson({ workers: found, queued });
     const workerRows = found.map((each) => ({
@@ -105,6 +107,7 @@ export function workers(options: CommonOptions): Promise<unknown> {
       Since: formatTime(each.createTime),
       Execution: { figure: String(each.executionId ?? "") },
       Parameters: itemToJson(each.parameters),
+      Waits: each.reason ?? "",
     }));
     return print([
       ...(found.length > 0 ? table(workerRows) : [`No worker serves ${store.location}.`]),

@@ -1,15 +1,22 @@
-import { randomBytes } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
-import type { QueryOptions } from "mysql2";
+import type { ConnectionOptions, QueryOptions } from "mysql2";
 import type { Rows } from "../../domain/sql.ts";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { render } from "./mysql-encoding.ts";
-import { classify, errnoOf, LOCK_WAIT_TIMEOUT, WOULD_COMMIT } from "./mysql-errors.ts";
+import { classify, errnoOf, LOCK_WAIT_TIMEOUT, NO_SAVEPOINTS, WOULD_COMMIT } from "./mysql-errors.ts";
 import { hasChangedSession, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
 import type { Server } from "./sessions.ts";
-import { checkEngines, checkWarnings, SchemaChanges, wouldCommit } from "./transaction-checks.ts";
+import {
+  checkEngines,
+  checkUnlistedWarnings,
+  checkWarnings,
+  SchemaChanges,
+  withoutTransactions,
+  wouldCommit,
+} from "./transaction-checks.ts";
 
 /** The error number of a block whose fence has matched no row. Neither server uses it. */
 const FENCE_MISSED = 31_001;
@@ -45,7 +52,7 @@ interface Verbs {
 function verbsFor(mode: TransactionMode): Verbs {
   const begin = mode === "reading" ? "start transaction read only" : "start transaction";
   if (mode !== "guarded") return { begin, commit: "commit", rollback: "rollback" };
-  const id = `'batchwright ${randomBytes(12).toString("hex")}'`;
+  const id = `'batchwright ${randomUUID()}'`;
   return {
     begin: `xa start ${id}`,
     end: `xa end ${id}`,
@@ -164,9 +171,11 @@ export class MysqlConnection implements Connection {
   }
 
   /** Runs a statement as the library would, with its rows and errors, though these lose their `sql`. */
-  async call(method: "query" | "execute", options: QueryOptions): Promise<Answer> {
+  async call(method: "query" | "execute", options: QueryOptions, config?: ConnectionOptions): Promise<Answer> {
     try {
-      return await this.#execute(options.sql, false, () => this.#session.call(method, options));
+      return await this.#execute(options.sql, false, () =>
+        config ? this.#session.callAs(config, method, options) : this.#session.call(method, options),
+      );
     } catch (error) {
       this.#explain(error);
       throw error;
@@ -264,7 +273,8 @@ export class MysqlConnection implements Connection {
     });
     // The server also flags the sql_mode that our own inserts set for one statement.
     this.#isAltered ||= !isOurs && hasChangedSession(answer) && !text.startsWith(insertVerb);
-    if (summaryOf(answer)?.warningStatus) await checkWarnings(this.#session, isLoad);
+    const summary = summaryOf(answer);
+    if (summary?.warningStatus) checkUnlistedWarnings(text, summary, await checkWarnings(this.#session, isLoad));
     return answer;
   }
 
@@ -283,6 +293,7 @@ export class MysqlConnection implements Connection {
 
   #explain(error: unknown): Error {
     if (error instanceof BatchError && !(error instanceof DatabaseError)) return error;
+    if (errnoOf(error) === NO_SAVEPOINTS) return withoutTransactions();
     const classified = classify(error);
     this.#isLost ||= classified.kind === "connection";
     // A deadlock undoes the whole transaction, savepoints and all.

@@ -14,6 +14,7 @@ const mysqlSchema: SchemaDialect = {
   bigint: "BIGINT",
   time: "DATETIME(6)",
   text: "LONGTEXT",
+  bytes: "LONGBLOB",
   // An InnoDB key holds 3072 bytes.
   keyText: "VARCHAR(760)",
   flag: "CHAR(1)",
@@ -38,7 +39,10 @@ const mysqlSchema: SchemaDialect = {
   madeBefore: (schema) => sql`
     select table_name as name from information_schema.tables
     where table_schema = ${databaseOf(schema)} and table_comment = ${OUR_MARK}
-    union all select index_name from information_schema.statistics where table_schema = ${databaseOf(schema)}`,
+    union all select concat(table_name, '.', column_name) from information_schema.columns
+    where table_schema = ${databaseOf(schema)}
+    union all select concat(table_name, '.', index_name) from information_schema.statistics
+    where table_schema = ${databaseOf(schema)}`,
 };
 
 const CASTS = [
@@ -53,6 +57,16 @@ const UNORDERED = /^(enum|set|float|bit)\b/i;
 
 /** Times, decimals, UUIDs and addresses. They arrive as text, but the server may refuse to add a number to them. */
 const NOT_TEXT = /^[\da-f]*[-:.][\da-fTZ:.-]*$/i;
+
+const MAY_SEE = sql`privilege_type = 'TRIGGER' and grantee = concat('''', replace(current_user(), '@', '''@'''), '''')`;
+
+/** Whether the catalogue is known to show the triggers of table `t`. It hides them from an account without that privilege. */
+const SEES_TRIGGERS = sql`(
+  exists (select 1 from information_schema.user_privileges where ${MAY_SEE})
+  or exists (select 1 from information_schema.schema_privileges p where ${MAY_SEE} and database() like p.table_schema)
+  or exists (
+    select 1 from information_schema.table_privileges p
+    where ${MAY_SEE} and p.table_schema = database() and cast(p.table_name as binary) = cast(t.table_name as binary)))`;
 
 export const mysqlDialect: Dialect = {
   schema: mysqlSchema,
@@ -79,6 +93,22 @@ export const mysqlDialect: Dialect = {
   },
 
   nullSafeEquals: sql`<=>`,
+
+  kinds: [
+    [/char$|text$/, "text"],
+    [/^((tiny|small|medium|big)?int|year)$/, "integer"],
+    [/^decimal$/, "decimal"],
+    [/^(float|double)$/, "float"],
+    [/^date$/, "date"],
+    [/^time$/, "time"],
+    // A TIMESTAMP too is given without a zone, since sessions are in UTC.
+    [/^(datetime|timestamp)$/, "timestamp"],
+    [/^json$/, "json"],
+    [/binary$|blob$|^geom|point$|linestring$|polygon$|^vector$/, "bytes"],
+    [/^bit$/, "bits"],
+  ],
+  hasZeroDates: true,
+  roundsToInteger: true,
 
   // Text and a number are compared as doubles: 1 would match '01', and decimals would lose their last digits.
   operandFor(column) {
@@ -113,6 +143,17 @@ export const mysqlDialect: Dialect = {
     return type && `MySQL does not compare ${type} as it sorts it`;
   },
 
+  definitions: (names) => sql`
+    select lower(table_name) as name, 'view' as kind, nullif(view_definition, '') as text, '' as events
+    from information_schema.views where table_schema = database() and lower(table_name) in (${names})
+    union all select lower(routine_name), 'routine', routine_definition, ''
+    from information_schema.routines where routine_schema = database() and lower(routine_name) in (${names})
+    union all select lower(event_object_table), 'trigger', action_statement, event_manipulation
+    from information_schema.triggers where event_object_schema = database() and lower(event_object_table) in (${names})
+    union all select lower(table_name), 'trigger', null, 'insert update delete'
+    from information_schema.tables t
+    where table_schema = database() and table_type = 'BASE TABLE' and lower(table_name) in (${names}) and not ${SEES_TRIGGERS}`,
+  identity: sql`select @@hostname, @@port, @@datadir, database()`,
   tableNames: sql`
     select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,
 

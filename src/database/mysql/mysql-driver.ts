@@ -14,15 +14,16 @@ import {
   type ResultColumn,
   type Statement,
 } from "../driver.ts";
-import { tabSeparated } from "../tab-separated.ts";
-import { objectToText } from "../values.ts";
+import type { ItemLayout } from "../row-encoder.ts";
+import { highestIds } from "../values.ts";
 import { guardedConnection } from "./guarded-connection.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
-import { adapterFor, JUDGES_TEXT, literal, Literal, render, toUtc } from "./mysql-encoding.ts";
+import { Literal, render } from "./mysql-encoding.ts";
 import { classify } from "./mysql-errors.ts";
+import { insertStatements, itemStatements } from "./mysql-insert.ts";
 import { altersSession, codeOf, parseScript } from "./mysql-script.ts";
 import { MysqlCursor, type Session } from "./session.ts";
-import { createPool, Sessions, type Server } from "./sessions.ts";
+import { Sessions, type Server } from "./sessions.ts";
 
 /** A pool of mysql2, or of mysql2/promise. */
 type MysqlPool = Pool | { readonly pool: Pool };
@@ -67,12 +68,11 @@ function ownPools(text: string): Pools {
   url.searchParams.delete(LAX_OPTION);
   // The options may hold secrets of any name, such as a private key and its passphrase.
   const location = redact(url.href.replace(url.search, ""));
-  const sessions = (size: number): Sessions => new Sessions(createPool(url, size), true);
-  return { location, allowsLax, sessions: sessions(10), urgentSessions: sessions(2) };
+  return { location, allowsLax, sessions: new Sessions(url), urgentSessions: new Sessions(url, 2) };
 }
 
 function borrow(given: MysqlPool): Pools {
-  const sessions = new Sessions("pool" in given ? given.pool : given, false);
+  const sessions = new Sessions("pool" in given ? given.pool : given);
   return { location: "the application's MySQL pool", allowsLax: false, sessions, urgentSessions: sessions };
 }
 
@@ -106,7 +106,12 @@ class MysqlDriver implements Driver {
   }
 
   insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict = ""): Statement[] {
-    return insertStatements(table, columns, values, this.#server, onConflict);
+    const advances = highestIds(columns, values).map(({ sequence, id }) => frequent(`do setval(${sequence}, ${id})`));
+    return [...insertStatements(table, columns, values, this.#server, onConflict), ...advances];
+  }
+
+  insertItems(table: Table, layout: ItemLayout, items: readonly object[]): Statement[] | undefined {
+    return itemStatements(table, layout, items, this.#server);
   }
 
   begin(options: BeginOptions): Promise<Connection> {
@@ -153,7 +158,9 @@ class MysqlDriver implements Driver {
     const isIt = sql`table_schema = ${schema} and table_name = ${table}`;
     const found = await this.read(
       this.compile(sql`
-        select column_name as name, data_type as type, is_nullable as nullable, generation_expression as expression, (
+        select column_name as name, data_type as type, is_nullable as nullable, generation_expression as expression,
+          extra as extra, column_type as declared, column_default as fallback,
+          coalesce(datetime_precision, numeric_scale, numeric_precision) as size, (
           select e.transactions from information_schema.tables t join information_schema.engines e using (engine)
           where ${isIt}) as transactions, (
           select count(*) from information_schema.triggers
@@ -166,7 +173,11 @@ class MysqlDriver implements Driver {
       name: String(column.name),
       type: String(column.type),
       nullable: column.nullable === "YES",
+      invisible: /\bINVISIBLE\b/i.test(String(column.extra)),
       generated: Boolean(column.expression),
+      size: /^(decimal|bit|time|datetime|timestamp)$/.test(String(column.type)) ? Number(column.size) : undefined,
+      refusesEmpty: /^(uuid|inet\d|enum(?!.*[(,]''[,)]))/.test(String(column.declared)),
+      sequence: /^nextval\((`[^`]+`\.`[^`]+`)\)$/.exec(String(column.fallback))?.[1],
     }));
     const quoted = sql.id(...names).backticked.join("");
     // A view has no engine. A trigger would run under the IGNORE that LOAD DATA LOCAL implies.
@@ -188,13 +199,19 @@ class MysqlDriver implements Driver {
     await Promise.all([this.#sessions.close(), this.#urgentSessions.close()]);
   }
 
-  async #begin(mode: TransactionMode, { tag, brief, urgent, schemaFence }: BeginOptions): Promise<MysqlConnection> {
+  async #begin(mode: TransactionMode, options: BeginOptions): Promise<MysqlConnection> {
+    const { tag, brief, urgent, schemaFence, isolation } = options;
+    const stricter = isolation && { [this.#server.isolationVariable]: `'${isolation.replace(" ", "-")}'` };
     const words = tag?.split(" ") ?? [];
     const locks = words.map((_, index) => lockName(words.slice(0, index + 1).join(" "), "connection_id()"));
     const whileFenced = schemaFence && (<T>(work: () => Promise<T>) => this.#whileFenced(tag, schemaFence, work));
     try {
       const sessions = urgent ? this.#urgentSessions : this.#sessions;
-      const { session, opening, leave } = await sessions.enter(this.#server, brief ? BRIEF : {}, locks);
+      const { session, opening, leave } = await sessions.enter(
+        this.#server,
+        { ...(brief && BRIEF), ...stricter },
+        locks,
+      );
       const connection = new MysqlConnection(session, { mode, server: this.#server, leave, whileFenced });
       connection.begin(opening);
       return connection;
@@ -228,65 +245,4 @@ class MysqlDriver implements Driver {
  */
 function lockName(tag: string, sessionId: string): string {
   return `concat('batchwright ${hash("sha256", tag, "hex").slice(0, 24)} ', ${sessionId})`;
-}
-
-/** Fewer rows go by INSERT, so that an item is only ever skipped for the error that INSERT gives. */
-const MIN_LOADED_ROWS = 32;
-/** The types for which a value's text means what its literal does. */
-const LOADABLE = /^(\w*int|decimal|float|double|(var)?char|\w*text|date|time|datetime|timestamp)$/;
-/** In hexadecimal, which no sql_mode reads differently. */
-const LOAD_FORMAT = "character set utf8mb4 fields terminated by x'09' escaped by x'5c' lines terminated by x'0a'";
-/** Longer statements gain nothing more. */
-const STATEMENT_LENGTH = 1 << 20;
-
-/** LOAD DATA where it gives what INSERT would, and elsewhere INSERTs that fit the server's packets. */
-function insertStatements(
-  table: Table,
-  columns: readonly Column[],
-  values: readonly unknown[],
-  server: Server,
-  onConflict: string,
-): Statement[] {
-  const names = `(${columns.map(({ name }) => sql.id(name).backticked[0]).join(", ")})`;
-  const adapters = columns.map(adapterFor);
-  const isLoadable =
-    onConflict === "" &&
-    table.bulkLoadable &&
-    values.length >= MIN_LOADED_ROWS * columns.length &&
-    columns.every(({ type, generated }) => LOADABLE.test(type) && !generated) &&
-    !values.some((value) => typeof value === "object" && ArrayBuffer.isView(value));
-  if (server.loadVerb !== undefined && isLoadable) {
-    const fields = adapters.map((adapt, index) => ({
-      takesText: !JUDGES_TEXT.test(columns[index]?.type ?? ""),
-      toText: (value: unknown) => toText(adapt(value)),
-    }));
-    const text = `${server.loadVerb} local infile 'rows' into table ${table.name} ${LOAD_FORMAT} ${names}`;
-    return [{ ...frequent(text), data: tabSeparated(values, fields) }];
-  }
-
-  const head = `${server.insertVerb} into ${table.name} ${names} values `;
-  // A UTF-16 unit takes up to three bytes.
-  const room = Math.min(STATEMENT_LENGTH, server.maxBytes / 3) - head.length - onConflict.length;
-  // A view or a trigger may lead to a table without transactions, so such an insert is checked as users' SQL is.
-  const toStatement = table.bulkLoadable ? frequent : statement;
-  const statements: Statement[] = [];
-  let rows = "";
-  for (let index = 0; index < values.length;) {
-    let row = "";
-    for (const adapt of adapters) row += (row === "" ? "(" : ",") + literal(adapt(values[index++]));
-    if (rows !== "" && rows.length + row.length + 2 > room) {
-      statements.push(toStatement(head + rows + onConflict));
-      rows = "";
-    }
-    rows += rows === "" ? `${row})` : `,${row})`;
-  }
-  if (rows !== "") statements.push(toStatement(head + rows + onConflict));
-  return statements;
-}
-
-function toText(value: unknown): string | null {
-  if (typeof value === "string" || value === null) return value;
-  if (typeof value === "boolean") return value ? "1" : "0";
-  if (value instanceof Date) return toUtc(objectToText(value));
-  return typeof value === "object" ? objectToText(value) : literal(value);
 }

@@ -3,6 +3,7 @@ import { DatabaseError, ValidationError } from "../../errors/errors.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import { isDecimal } from "../../values/value-kinds.ts";
 import type { Statement } from "../driver.ts";
+import { toUtc } from "../times.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
 import { splitAtPlaceholders } from "./mysql-script.ts";
 
@@ -36,19 +37,6 @@ function quote(text: string): string {
   return text.includes("\\") ? `_utf8mb4 x'${Buffer.from(text).toString("hex")}'` : `'${text.replaceAll("'", "''")}'`;
 }
 
-const ZONED = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
-
-/** A time with a zone as the server takes it: in UTC, without one. Any other text is left for the server to judge. */
-export function toUtc(text: string): string {
-  const [, day, time, fraction = "", zone] = ZONED.exec(text) ?? [];
-  if (zone === undefined) return text;
-  if (zone === "Z") return `${day} ${time}${fraction}`;
-  // A Date would take 30 February for a day in March.
-  if (new Date(`${day}T${time}Z`).toJSON()?.slice(0, 10) !== day) return text;
-  const instant = new Date(`${day}T${time}${zone}`).toJSON() as string | null;
-  return instant === null ? text : instant.slice(0, 19).replace("T", " ") + fraction;
-}
-
 /** A value written as SQL. It is taken as it is now, and a bad one is refused now, although it is sent later. */
 export class Literal {
   readonly text: string;
@@ -78,10 +66,15 @@ export const JUDGES_TEXT = new RegExp(`${INTEGER.source}|${MOMENT.source}`);
 /** Turns a value into one that such a column stores as it was meant, or refuses it. */
 export function adapterFor({ name, type }: Column): (value: unknown) => unknown {
   if (MOMENT.test(type)) return (value) => (typeof value === "string" ? toUtc(value) : value);
+  // As text, that would be the year 2000.
+  if (type === "year") return (value) => (value === "0" ? 0 : value);
+  // The server would store the characters of a bit string.
+  if (type === "bit")
+    return (value) => (typeof value === "string" && /^[01]+$/.test(value) ? BigInt(`0b${value}`) : value);
   // The server would respell a number with an exponent, or take one for the position of a member.
   if (/char|text|^(enum|set|json)$/.test(type)) {
     return (value) => {
-      if (value instanceof Date) return objectToText(value);
+      if (value instanceof Date || isDecimal(value)) return objectToText(value);
       if (typeof value === "boolean") return /char|text/.test(type) ? String(Number(value)) : String(value);
       return typeof value === "number" || typeof value === "bigint" ? literal(value) : value;
     };

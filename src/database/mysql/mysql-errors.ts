@@ -8,7 +8,9 @@ export const NO_SAVEPOINTS = 1178;
 export const NOT_ROLLED_BACK = 1196;
 /** The answer to a statement that would end an XA transaction. */
 export const WOULD_COMMIT = 1399;
-const READ_ONLY_TRANSACTION = 1792;
+/** The answer to a statement that needs a global privilege. */
+export const NEEDS_PRIVILEGE = 1227;
+export const READ_ONLY_TRANSACTION = 1792;
 
 // From 3000 up the two servers number their errors differently, so those are told by SQLSTATE where that is enough.
 const KINDS: readonly (readonly [DatabaseErrorKind, numbers: readonly number[], state?: RegExp])[] = [
@@ -18,7 +20,11 @@ const KINDS: readonly (readonly [DatabaseErrorKind, numbers: readonly number[], 
   // An ambiguous column has the SQLSTATE of a broken constraint.
   ["fatal", [1052]],
   // A warning has no SQLSTATE, so the errors that IGNORE turns into warnings are listed by number.
-  ["data", [1048, DUPLICATE_KEY, 1263, 1264, 1265, 1292, 1366, 1406, 1411, 1452, 1526, 3819, 4025], /^2[23]/],
+  [
+    "data",
+    [1048, DUPLICATE_KEY, 1118, 1263, 1264, 1265, 1292, 1366, 1369, 1406, 1411, 1452, 1526, 3819, 4025],
+    /^2[23]/,
+  ],
 ];
 
 const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOENT|PROTOCOL_\w+|POOL_\w+)$/;
@@ -26,6 +32,8 @@ const SOCKET_CODE = /^(ECONN\w+|EPIPE|ETIMEDOUT|EHOST\w+|ENET\w+|EAI_AGAIN|ENOEN
 /** MariaDB sends nothing before it closes an idle session. */
 const SILENT_ENDINGS =
   " (the server gave no reason, as after a KILL, or past wait_timeout or idle_transaction_timeout)";
+
+const GIVE_AUTHORITY = ". Name the file of the server's certificate authority in the variable NODE_EXTRA_CA_CERTS";
 
 export function kindOf(errno: number, sqlState = ""): DatabaseErrorKind {
   return (
@@ -57,7 +65,9 @@ export function classify(error: unknown, prefix = ""): DatabaseError {
   if (errno === undefined) {
     // The library gives a closed connection no code, and the server's last words on an idle one their number.
     const isLost = typeof code === "string" ? SOCKET_CODE.test(code) : fatal === true;
-    const hint = code === "PROTOCOL_CONNECTION_LOST" || code === "ECONNRESET" ? SILENT_ENDINGS : "";
+    const isUntrusted = code === "HANDSHAKE_SSL_ERROR" && /self.signed|unable to (verify|get)/.test(message);
+    const isSilent = code === "PROTOCOL_CONNECTION_LOST" || code === "ECONNRESET";
+    const hint = isSilent ? SILENT_ENDINGS : isUntrusted ? GIVE_AUTHORITY : "";
     return new DatabaseError(isLost ? "connection" : "fatal", code?.toString(), message + hint, { cause: error });
   }
   const advice = errno === READ_ONLY_TRANSACTION ? " (scope.database is read-only: write through tx)" : "";

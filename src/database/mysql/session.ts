@@ -1,11 +1,21 @@
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import type { FieldPacket, PoolConnection, Query, QueryOptions, QueryResult, ResultSetHeader, TypeCast } from "mysql2";
+import type {
+  ConnectionOptions,
+  FieldPacket,
+  PoolConnection,
+  Query,
+  QueryOptions,
+  QueryResult,
+  ResultSetHeader,
+  TypeCast,
+} from "mysql2";
 import type { Row } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
 import { DatabaseError } from "../../errors/errors.ts";
 import { MAX_BATCH_BYTES, memorySize } from "../../values/memory-size.ts";
-import type { RowMeter } from "../rows.ts";
+import { outside } from "../ambient.ts";
+import { rowMaker, type RowMaker, type RowMeter } from "../rows.ts";
 import { decodeInteger, decodeJson, shortestFloat } from "../values.ts";
 import { classify } from "./mysql-errors.ts";
 
@@ -47,9 +57,11 @@ const DOUBLE = 5;
 const FREE_DECIMALS = 31;
 
 /** Rounds a prepared statement's doubles as their text would be: a sum of DOUBLE(10, 2) is 3.3, not 3.3000000000000003. */
-function withFixedDecimals(fields: readonly FieldPacket[]): (row: Row) => Row {
+function withFixedDecimals(fields: readonly FieldPacket[]): RowMaker {
+  const makeRow = rowMakerOf(fields);
   const fixed = fields.filter(({ columnType, decimals }) => columnType === DOUBLE && decimals < FREE_DECIMALS);
-  return (row) => {
+  return (values) => {
+    const row = makeRow(values);
     for (const { name, decimals } of fixed) {
       if (typeof row[name] === "number") row[name] = Number(row[name].toFixed(decimals));
     }
@@ -85,8 +97,19 @@ const DECODERS = new Map<string, Decoder>([
 /** What the library's `query` and `execute` resolve to. */
 export type Answer = [result: QueryResult, fields: FieldPacket[] | undefined];
 
-/** Overrules whatever the pool's owner has configured. */
-const OUR_FORM = { typeCast, rowsAsArray: false, nestTables: false, namedPlaceholders: false };
+/** Overrules whatever the pool's owner has configured. In the library's objects, two columns of one name would merge. */
+const OUR_FORM = { typeCast, rowsAsArray: true, nestTables: false, namedPlaceholders: false };
+
+/** The options of a pool that decide how values are sent and rows are made. */
+const CONVERSIONS = [
+  ...(["timezone", "stringifyObjects", "queryFormat", "namedPlaceholders", "rowsAsArray", "nestTables"] as const),
+  ...(["typeCast", "supportBigNumbers", "bigNumberStrings", "decimalNumbers", "dateStrings", "jsonStrings"] as const),
+];
+
+function countsFoundRows(config: ConnectionOptions): boolean {
+  const FOUND_ROWS = 2;
+  return ((config as { clientFlags: number }).clientFlags & FOUND_ROWS) !== 0;
+}
 
 /** A bit of the status in the protocol's OK packet. */
 const SESSION_STATE_CHANGED = 0x4000;
@@ -125,14 +148,31 @@ export class Session {
     });
   }
 
+  /** The same, with the conversions of another pool's `config`. Several of them cannot be given with a statement. */
+  async callAs(config: ConnectionOptions, method: "query" | "execute", options: QueryOptions): Promise<Answer> {
+    const own = this.#connection.config;
+    if (countsFoundRows(own) !== countsFoundRows(config)) {
+      const message =
+        "The pool counts updated rows in its own way (FOUND_ROWS). Give the step { database: database(pool) }.";
+      throw new DatabaseError("fatal", undefined, message);
+    }
+    const conversions = Object.fromEntries(CONVERSIONS.map((name) => [name, config[name]]));
+    this.#connection.config = Object.assign(Object.create(own) as ConnectionOptions, conversions);
+    try {
+      return await this.call(method, options);
+    } finally {
+      this.#connection.config = own;
+    }
+  }
+
   /** `file` gives the rows of a LOAD DATA LOCAL. No file on disk is ever sent, whatever the server asks for. */
   send(text: string, file?: () => Readable): Promise<Answer> {
-    return this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) });
+    return this.call("query", { sql: text, ...OUR_FORM, ...(file && { infileStreamFactory: file }) }).then(named);
   }
 
   /** Runs a query, and keeps the rows that `meter` admits. */
   async page(text: string, meter: RowMeter): Promise<Answer> {
-    const answer = await this.call("query", { sql: text, ...OUR_FORM, typeCast: meteredTypeCast(meter) });
+    const answer = named(await this.call("query", { sql: text, ...OUR_FORM, typeCast: meteredTypeCast(meter) }));
     rowsOf(answer).length = meter.count;
     return answer;
   }
@@ -166,7 +206,7 @@ export class Session {
     try {
       if (last !== undefined) await this.send(last);
       if (this.#isOurs) this.#socket.unref();
-      this.#connection.release();
+      outside(() => this.#connection.release());
     } catch {
       this.destroy();
     }
@@ -174,10 +214,24 @@ export class Session {
 
   /** The library would wait for a running statement to end, and then never answer its caller. */
   destroy(): void {
-    this.#connection.destroy();
+    outside(() => this.#connection.destroy());
     this.#socket.destroy();
     this.#interrupt?.(new DatabaseError("connection", undefined, "The connection was closed."));
   }
+}
+
+function rowMakerOf(fields: readonly FieldPacket[]): RowMaker {
+  return rowMaker(fields.map(({ name }) => name));
+}
+
+/** Makes rows of an answer's lists of values. With several results, it has a list of fields for each that has rows. */
+function named(answer: Answer): Answer {
+  const [result, fields] = answer as [unknown[], unknown[] | undefined];
+  if (!fields) return answer;
+  const name = (rows: unknown, columns: unknown): unknown =>
+    Array.isArray(columns) ? (rows as unknown[][]).map(rowMakerOf(columns)) : rows;
+  const isSeveral = fields[0] === undefined || Array.isArray(fields[0]);
+  return [isSeveral ? result.map((rows, at) => name(rows, fields[at])) : name(result, fields), fields] as Answer;
 }
 
 /** The rows of an answer. A procedure gives several results and a summary, of which the last rows count. */
@@ -213,7 +267,7 @@ export class MysqlCursor implements Cursor {
   constructor(session: Session, text: string) {
     this.#session = session;
     let results = 0;
-    let finish: ((row: Row) => Row) | undefined;
+    let finish: RowMaker | undefined;
     const query = session.stream(text, (error) => this.#end(classify(error)));
     // A procedure ends with a summary, which has no fields and comes as if it were a row.
     query.on("fields", (fields: FieldPacket[] | undefined) => {
@@ -224,7 +278,12 @@ export class MysqlCursor implements Cursor {
     query.on("result", (row) => {
       if (!finish || this.#hasEnded) return;
       this.#bytes += memorySize(row);
-      if (this.#rows.push(finish(row as Row)) < this.#wanted && this.#bytes < MAX_BATCH_BYTES) return;
+      try {
+        this.#rows.push(finish(row as unknown[]));
+      } catch (error) {
+        this.#end(classify(error));
+      }
+      if (this.#rows.length < this.#wanted && this.#bytes < MAX_BATCH_BYTES) return;
       session.pause();
       this.#wake?.();
     });

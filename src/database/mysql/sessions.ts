@@ -2,13 +2,15 @@ import type Mysql from "mysql2";
 import type { Pool, PoolConnection } from "mysql2";
 import { DatabaseError } from "../../errors/errors.ts";
 import { requireDriver } from "../../runtime/own-package.ts";
+import { outside } from "../ambient.ts";
+import { errnoOf, NEEDS_PRIVILEGE } from "./mysql-errors.ts";
 import { Session } from "./session.ts";
 
 const ACQUIRE_TIMEOUT_MS = 10_000;
 const GOODBYE_MS = 1000;
 
 /** A pool of our own. Its URL may carry the library's options, but none that could change a value or a count. */
-export function createPool(url: URL, connectionLimit: number): Pool {
+function createPool(url: URL, connectionLimit: number): Pool {
   const options = { charset: "utf8mb4", timezone: "Z", flags: ["FOUND_ROWS", "-MULTI_STATEMENTS", "LOCAL_FILES"] };
   // Sessions keep our settings between transactions, and a reset would drop them.
   url.searchParams.delete("resetOnRelease");
@@ -25,14 +27,20 @@ export function createPool(url: URL, connectionLimit: number): Pool {
 
 /** Hands out a pool's connections with our settings. The application's own pool gets each back as it was. */
 export class Sessions {
-  readonly #pool: Pool;
+  /** Gives out the connections. Those before it were outgrown. */
+  #pool: Pool;
+  readonly #pools: Pool[];
+  readonly #url: URL | undefined;
   readonly #isOurs: boolean;
   readonly #setUp = new WeakSet<PoolConnection>();
   readonly #leaving = new Set<Promise<void>>();
 
-  constructor(pool: Pool, isOurs: boolean) {
-    this.#pool = pool;
-    this.#isOurs = isOurs;
+  /** `source` is the application's pool, or the URL for one of our own with `size` connections. */
+  constructor(source: Pool | URL, size = 10) {
+    this.#url = source instanceof URL ? source : undefined;
+    this.#pool = source instanceof URL ? createPool(source, size) : source;
+    this.#pools = [this.#pool];
+    this.#isOurs = this.#url !== undefined;
   }
 
   async describeServer(): Promise<Server> {
@@ -77,22 +85,25 @@ export class Sessions {
     return { session, opening: opening.length > 0 ? `set ${opening.join(", ")}` : undefined, leave };
   }
 
-  /** Lets a pool of our own grow to `wanted` connections, and says how many it has for work other than heartbeats. */
+  /** Replaces a pool of our own that is smaller than `wanted`, and says how many it has for work other than heartbeats. */
   widen(wanted: number): number {
-    const { config } = this.#pool;
     // The library takes 0 for no limit.
-    if (!this.#isOurs) return (config.connectionLimit || Infinity) - 1;
-    return (config.connectionLimit = Math.max(config.connectionLimit ?? 0, wanted));
+    const size = this.#pool.config.connectionLimit || Infinity;
+    if (!this.#url) return size - 1;
+    if (wanted > size) this.#pools.push((this.#pool = createPool(this.#url, wanted)));
+    return Math.max(size, wanted);
   }
 
   async close(): Promise<void> {
     await Promise.all(this.#leaving);
     if (!this.#isOurs) return;
     // Idle sockets do not keep the process alive for their goodbyes, and a server that is gone never answers.
-    await new Promise((ended) => {
-      const timer = setTimeout(ended, GOODBYE_MS);
-      this.#pool.end(() => ended(clearTimeout(timer)));
-    });
+    const end = (pool: Pool): Promise<void> =>
+      new Promise((ended) => {
+        const timer = setTimeout(ended, GOODBYE_MS);
+        pool.end(() => ended(clearTimeout(timer)));
+      });
+    await Promise.all(this.#pools.map(end));
   }
 
   /** The library would wait for a free connection for ever. */
@@ -103,12 +114,13 @@ export class Sessions {
         isLate = true;
         reject(new DatabaseError("connection", undefined, "No connection of the pool came free within 10 s."));
       }, ACQUIRE_TIMEOUT_MS);
-      this.#pool.getConnection((error, connection) => {
+      const take = (error: Error | null, connection: PoolConnection): void => {
         clearTimeout(timer);
         if (error) return reject(error);
         if (isLate) return void new Session(connection, this.#isOurs).release();
         resolve(connection);
-      });
+      };
+      outside(() => this.#pool.getConnection(take));
     });
   }
 }
@@ -124,6 +136,8 @@ export interface Server {
   readonly laxSetting: string | undefined;
   /** What each of our sessions is given. */
   readonly settings: Settings;
+  /** The one of them that names the isolation level. */
+  readonly isolationVariable: string;
   /** Added for a cursor, whose session waits for as long as the rows before are being processed. */
   readonly cursorSettings: Settings;
   /** INSERT, in a form that keeps a zero in an AUTO_INCREMENT column. Users' own SQL may count on the opposite. */
@@ -141,6 +155,17 @@ const VARIABLES = `show variables where variable_name in ('character_set_client'
 const A_DAY = "86400";
 
 const LOSSY_MODES = /^(EMPTY_STRING_IS_NULL|ALLOW_INVALID_DATES|)$/;
+
+/** MySQL 8 lets only an account with a global privilege set some of a session's variables. */
+async function maySet(session: Session, variable: string): Promise<boolean> {
+  try {
+    await session.send(`set @@session.${variable} = @@session.${variable}`);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === NEEDS_PRIVILEGE) return false;
+    throw error;
+  }
+}
 
 export async function describeServer(session: Session, isOurPool: boolean): Promise<Server> {
   const rows = await session.rows(VARIABLES);
@@ -160,7 +185,9 @@ export async function describeServer(session: Session, isOurPool: boolean): Prom
   const isMariadb = get("version").includes("MariaDB");
   const flushes = ["1", "3"].includes(get("innodb_flush_log_at_trx_commit"));
   const syncsLog = get("log_bin") !== "ON" || get("sync_binlog") === "1";
+  const isolationVariable = variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation";
   return {
+    isolationVariable,
     maxBytes: Number(get("max_allowed_packet")) - 16,
     laxSetting: flushes ? (syncsLog ? undefined : "sync_binlog") : "innodb_flush_log_at_trx_commit",
     settings: {
@@ -169,10 +196,10 @@ export async function describeServer(session: Session, isOurPool: boolean): Prom
       autocommit: "1",
       completion_type: "'NO_CHAIN'",
       // Every warning is read, and one that reports a clipped value may come after many that do not.
-      max_error_count: "65535",
+      ...((await maySet(session, "max_error_count")) && { max_error_count: "65535" }),
       // Each rounded decimal makes a note, and a chunk's notes could fill that list.
       sql_notes: "0",
-      [variables.has("transaction_isolation") ? "transaction_isolation" : "tx_isolation"]: "'READ-COMMITTED'",
+      [isolationVariable]: "'READ-COMMITTED'",
       // The server then flags a statement that sets a variable, even inside a procedure or a trigger.
       ...(variables.has("session_track_state_change") && { session_track_state_change: "1" }),
     },

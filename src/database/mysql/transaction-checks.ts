@@ -1,31 +1,46 @@
+import type { ResultSetHeader } from "mysql2";
 import { DatabaseError, TransactionError } from "../../errors/errors.ts";
-import { DUPLICATE_KEY, errnoOf, kindOf, NO_SAVEPOINTS, NOT_ROLLED_BACK } from "./mysql-errors.ts";
+import { DUPLICATE_KEY, kindOf, NOT_ROLLED_BACK } from "./mysql-errors.ts";
 import { codeOf } from "./mysql-script.ts";
 import { summaryOf, type Session } from "./session.ts";
 
 /**
  * Throws if the last statement's warnings say that it stored other values than it was given, as IGNORE does even in
- * strict mode. IGNORE may pass over duplicates. With `allowsNone`, any warning is an error.
+ * strict mode. IGNORE may pass over duplicates. With `allowsNone`, any warning is an error. Resolves to how many it saw.
  */
-export async function checkWarnings(session: Session, allowsNone = false): Promise<void> {
-  for (const { Level, Code, Message } of await session.rows("show warnings")) {
+export async function checkWarnings(session: Session, allowsNone = false): Promise<number> {
+  const warnings = await session.rows("show warnings");
+  for (const { Level, Code, Message } of warnings) {
     if (Code === NOT_ROLLED_BACK) throw withoutTransactions();
     if (Level !== "Note" && (allowsNone || (Code !== DUPLICATE_KEY && kindOf(Number(Code)) === "data"))) {
       throw new DatabaseError(kindOf(Number(Code)), String(Code), String(Message));
     }
   }
+  return warnings.length;
+}
+
+/**
+ * The server lists only a statement's first warnings. Throws if one past the `listed` ones may be of a clipped value,
+ * which it cannot be without IGNORE, nor if each warning stands for a row that was passed over.
+ */
+export function checkUnlistedWarnings(text: string, { info }: ResultSetHeader, listed: number): void {
+  const count = (name: string): number => Number(new RegExp(`${name}: (\\d+)`).exec(info)?.[1] ?? 0);
+  const warnings = count("Warnings");
+  if (warnings <= listed || warnings === count("Duplicates") || !/\bignore\b/.test(codeOf(text))) return;
+  const message =
+    `A statement with IGNORE gave ${warnings} warnings, and the server lists only ${listed}, so it may have clipped a ` +
+    "value unseen. Leave out IGNORE, give the statement fewer rows, or raise the server's max_error_count.";
+  throw new DatabaseError("fatal", undefined, message);
 }
 
 /** A rollback that undoes nothing still warns if the transaction has changed what it could not undo. */
 export async function checkEngines(session: Session): Promise<void> {
-  await session.send("savepoint batchwright_engines").catch((error: unknown) => {
-    throw errnoOf(error) === NO_SAVEPOINTS ? withoutTransactions() : error;
-  });
+  await session.send("savepoint batchwright_engines");
   const answer = await session.send("rollback to savepoint batchwright_engines");
   if (summaryOf(answer)?.warningStatus) await checkWarnings(session);
 }
 
-function withoutTransactions(): TransactionError {
+export function withoutTransactions(): TransactionError {
   return new TransactionError(
     "A statement used a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. A change to it " +
       "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB. " +

@@ -4,7 +4,8 @@ import type { PoolClient, Submittable } from "pg";
 import type { Row } from "../../domain/sql.ts";
 import type { Statement } from "../driver.ts";
 import { reasonFor } from "./pg.ts";
-import { ResultRows, RowTap } from "./result-rows.ts";
+import { ResultRows, RowTap, type ResultField } from "./result-rows.ts";
+import { elementTypesOf } from "./user-types.ts";
 
 /** The calls of pg's protocol connection that pg-copy-streams and pg-cursor use too, and its types leave out. */
 interface Protocol {
@@ -12,14 +13,14 @@ interface Protocol {
   parse(message: { name: string; text: string }): void;
   close(message: { type: "S"; name: string }): void;
   sync(): void;
-  sendCopyFromChunk(data: Buffer): void;
-  endCopyFrom(): void;
   sendCopyFail(reason: string): void;
 }
 
 /** What a pipeline gave: the rows and the command tag of the statement that was wanted, and the tag of its last. */
 export interface Answer {
   readonly rows: Row[];
+  /** The columns that are left as text, because the client does not know their types yet. */
+  readonly unknown: readonly ResultField[];
   readonly tag: string;
   readonly lastTag: string;
 }
@@ -32,8 +33,8 @@ export type Outcome = Answer | { readonly error: unknown; readonly failed: State
  */
 export class Pipeline implements Submittable {
   readonly outcome: Promise<Outcome>;
-  /** pg puts the function that ends a `query_timeout` here. */
-  callback: (() => void) | undefined;
+  /** pg puts the function that ends a `query_timeout` here. Its earlier releases call the one that they find. */
+  callback = (): void => undefined;
   readonly #client: PoolClient;
   readonly #protocol: Protocol;
   readonly #prepared: PreparedStatements | undefined;
@@ -42,6 +43,8 @@ export class Pipeline implements Submittable {
   /** The index of the statement whose rows are wanted. */
   #wanted = -1;
   #written = 0;
+  /** Under which the statement that was written last is prepared. */
+  #name = "";
   /** What this pipeline prepares, by the index of its statement. */
   readonly #preparing: (Prepared | undefined)[] = [];
   /** Whether this pipeline may write to the socket. */
@@ -98,7 +101,7 @@ export class Pipeline implements Submittable {
     this.#isSent = this.#isComplete;
     // pg calls `handleError` once it notices the closed socket.
     if (!stream.writable) return;
-    if (this.#wanted >= 0) this.#result = new ResultRows(statements[this.#wanted]?.meter);
+    if (this.#wanted >= 0) this.#result = new ResultRows(statements[this.#wanted]?.meter, elementTypesOf(this.#client));
     if (this.#result && this.#written === 0 && statements[this.#wanted]?.long)
       this.#tap = new RowTap(stream, this.#result);
     let isSynced = false;
@@ -106,12 +109,13 @@ export class Pipeline implements Submittable {
     for (; this.#written < statements.length; this.#written++) {
       const statement = statements[this.#written] as Statement;
       isSynced = this.#isComplete && this.#written === statements.length - 1 && !statement.data;
-      // The driver compiles each value to text or null.
-      const values = statement.values as readonly (string | null)[];
-      stream.write(executeMessages(this.#prepare(statement), values, this.#written === this.#wanted, isSynced));
-      if (!statement.data) continue;
-      protocol.sendCopyFromChunk(statement.data);
-      protocol.endCopyFrom();
+      // The driver compiles each value to one of these.
+      const values = statement.values as readonly Value[];
+      // The pieces of a COPY are parsed once, also where no statement can be kept.
+      if (!statement.data || statement.text !== statements[this.#written - 1]?.text)
+        this.#name = this.#prepare(statement);
+      stream.write(executeMessages(this.#name, values, this.#written === this.#wanted, isSynced));
+      if (statement.data) writeCopy(stream, statement.data);
     }
     if (this.#isComplete && !isSynced) protocol.sync();
     stream.uncork();
@@ -128,7 +132,7 @@ export class Pipeline implements Submittable {
     return name;
   }
 
-  handleRowDescription({ fields }: { fields: readonly { name: string; dataTypeID: number }[] }): void {
+  handleRowDescription({ fields }: { fields: readonly ResultField[] }): void {
     this.#result?.describe(fields);
   }
 
@@ -160,15 +164,13 @@ export class Pipeline implements Submittable {
   }
 
   handleReadyForQuery(): void {
-    const error = this.#result?.failure;
-    this.#end(
-      error ? { error, failed: undefined } : { rows: this.#result?.rows ?? [], tag: this.#tag, lastTag: this.#lastTag },
-    );
+    const { failure: error, rows = [], unknown = [] } = this.#result ?? {};
+    this.#end(error ? { error, failed: undefined } : { rows, unknown, tag: this.#tag, lastTag: this.#lastTag });
   }
 
   #end(outcome: Outcome): void {
     this.#tap?.remove();
-    this.callback?.();
+    this.callback();
     this.#settle(outcome);
   }
 }
@@ -177,14 +179,31 @@ export class Pipeline implements Submittable {
 const DESCRIBE = Buffer.from("D\0\0\0\x06P\0", "latin1");
 const EXECUTE = Buffer.from("E\0\0\0\x09\0\0\0\0\0", "latin1");
 const SYNC = Buffer.from("S\0\0\0\x04", "latin1");
+const COPY_DONE = Buffer.from("c\0\0\0\x04", "latin1");
+
+/** pg would copy the data twice to put its length before it. */
+function writeCopy(stream: Duplex, data: Buffer): void {
+  if (data.length > 0) {
+    const header = Buffer.allocUnsafe(5);
+    header[0] = 0x64;
+    header.writeInt32BE(4 + data.length, 1);
+    stream.write(header);
+    stream.write(data);
+  }
+  stream.write(COPY_DONE);
+}
+
+/** A parameter as text, or in its type's binary format. */
+type Value = string | Buffer | null;
 
 /**
  * The messages that run the prepared statement `name`, as one buffer. pg would make and write one for each, which for a
  * short statement takes as long as the rest of its work on the round trip.
  */
-function executeMessages(name: string, values: readonly (string | null)[], describes: boolean, syncs: boolean): Buffer {
-  // Bind: its type and length, two names, and three counts, of which those of formats are zero, for text.
-  let bindSize = 13 + name.length;
+function executeMessages(name: string, values: readonly Value[], describes: boolean, syncs: boolean): Buffer {
+  // Bind: its type and length, two names, and three counts. Where no formats are listed, all is text.
+  const formats = values.some((value) => value instanceof Buffer) ? values.length : 0;
+  let bindSize = 13 + name.length + 2 * formats;
   for (const value of values) bindSize += 4 + (value === null ? 0 : Buffer.byteLength(value));
   const size = bindSize + (describes ? DESCRIBE.length : 0) + EXECUTE.length + (syncs ? SYNC.length : 0);
   const bytes = Buffer.allocUnsafe(size);
@@ -193,9 +212,12 @@ function executeMessages(name: string, values: readonly (string | null)[], descr
   bytes[at++] = 0;
   at += bytes.write(name, at);
   bytes[at++] = 0;
-  at = bytes.writeUInt32BE(values.length, at);
+  at = bytes.writeUInt16BE(formats, at);
+  for (let index = 0; index < formats; index++) at = bytes.writeInt16BE(values[index] instanceof Buffer ? 1 : 0, at);
+  at = bytes.writeUInt16BE(values.length, at);
   for (const value of values) {
-    const length = value === null ? -1 : bytes.write(value, at + 4);
+    const length =
+      value === null ? -1 : typeof value === "string" ? bytes.write(value, at + 4) : value.copy(bytes, at + 4);
     at = bytes.writeInt32BE(length, at) + Math.max(length, 0);
   }
   at = bytes.writeInt16BE(0, at);

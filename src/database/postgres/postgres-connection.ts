@@ -6,12 +6,14 @@ import { frequent, statement, withRowCount, type Connection, type Statement } fr
 import { RowMeter } from "../rows.ts";
 import { classify } from "./pg.ts";
 import { Pipeline, type Answer, type Outcome } from "./pipeline.ts";
+import { decoderOf } from "./result-rows.ts";
 import type { ClientSource, Session } from "./session.ts";
+import { elementTypesOf, lookUpElements } from "./user-types.ts";
 
 const COMMIT = frequent("commit");
 const ROLLBACK = frequent("rollback");
 
-/** How a fence that matches no row fails. */
+/** How a fence that matches no row fails, and an assertion. */
 const DIVISION_BY_ZERO = "22012";
 
 const NO_ROWS = Object.freeze(withRowCount([], 0)) as Rows;
@@ -43,11 +45,9 @@ export class PostgresConnection implements Connection {
 
   async run(statements: readonly Statement[]): Promise<Rows> {
     if (statements.length === 0 && this.#hasBegun) return withRowCount([], 0);
-    return rowsOf(this.#answer(await this.#send(statements)));
-  }
-
-  commit(statements: readonly Statement[]): Promise<Rows> {
-    return this.#opening.length === 0 ? this.#commitImplicitly(statements) : this.#commit(statements);
+    const answer = this.#answer(await this.#send(statements));
+    if (answer.unknown.length > 0) await this.#decodeUnknown(answer);
+    return rowsOf(answer);
   }
 
   /** The statements of a pipeline without BEGIN are one transaction, which the server commits at the pipeline's end. */
@@ -65,7 +65,8 @@ export class PostgresConnection implements Connection {
     return NO_ROWS;
   }
 
-  async #commit(statements: readonly Statement[]): Promise<Rows> {
+  async commit(statements: readonly Statement[]): Promise<Rows> {
+    if (this.#opening.length === 0) return this.#commitImplicitly(statements);
     try {
       const answer = this.#answer(await this.#send(statements, COMMIT));
       // The server answers the COMMIT of an aborted transaction with ROLLBACK, and no error.
@@ -104,6 +105,7 @@ export class PostgresConnection implements Connection {
   /** Runs a query and rolls back, in one round trip. The rollback undoes whatever the query has set in the session. */
   async runAndRollBack(query: Statement): Promise<Rows> {
     const answer = this.#answer(await this.#send([query], ROLLBACK));
+    if (answer.unknown.length > 0) await this.#decodeUnknown(answer);
     this.#release(false);
     return rowsOf(answer);
   }
@@ -114,6 +116,19 @@ export class PostgresConnection implements Connection {
     if (!this.#hasBegun && !this.#started) return this.#release(false);
     await this.#started?.complete();
     this.#release("error" in (await new Pipeline(this.native, undefined).complete([ROLLBACK])));
+  }
+
+  /** Looks up the types that the client has met for the first time, and decodes the arrays among them. */
+  async #decodeUnknown({ rows, unknown }: Answer): Promise<void> {
+    const elements = elementTypesOf(this.native);
+    const lookUp = lookUpElements(unknown.map(({ dataTypeID }) => dataTypeID));
+    for (const { type, element } of this.#answer(await this.#pipeline().complete([lookUp], 0)).rows) {
+      elements.set(type as number, element as number | null);
+    }
+    for (const { name, dataTypeID } of unknown) {
+      const decode = decoderOf(dataTypeID, elements);
+      if (decode) for (const row of rows) if (typeof row[name] === "string") row[name] = decode(row[name]);
+    }
   }
 
   #pipeline(): Pipeline {
@@ -133,10 +148,11 @@ export class PostgresConnection implements Connection {
 
   #answer(outcome: Outcome): Answer {
     if ("rows" in outcome) return outcome;
-    const error = classify(outcome.error);
+    const error = classify(outcome.error, columnAtFault(outcome.error, outcome.failed));
     // After pg's own time-out, the statement is still running.
     if (error.kind === "connection" || error.driverCode === undefined) this.intact = false;
-    throw outcome.failed?.fence && error.driverCode === DIVISION_BY_ZERO ? new OwnershipLostError() : error;
+    if (error.driverCode !== DIVISION_BY_ZERO) throw error;
+    throw outcome.failed?.fence ? new OwnershipLostError() : (outcome.failed?.asserts?.() ?? error);
   }
 
   #release(destroy: boolean): void {
@@ -144,6 +160,13 @@ export class PostgresConnection implements Connection {
     this.#released = true;
     this.intact = false;
   }
+}
+
+/** The start of a message. Of a value that an INSERT cannot read, the server gives only the parameter's number. */
+function columnAtFault(error: unknown, failed: Statement | undefined): string {
+  const number = /^unnamed portal parameter \$(\d+)/m.exec((error as { where?: string }).where ?? "")?.[1];
+  const column = failed?.columns?.[(Number(number) - 1) % failed.columns.length];
+  return column ? `Column "${column.name}": ` : "";
 }
 
 function rowsOf({ rows, tag }: Answer): Rows {
@@ -162,7 +185,10 @@ const SETTINGS = [
 /** Declares a cursor for a query, or calls a procedure that opens one. It takes over `connection`, a new transaction. */
 export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
   try {
-    return cursorOn(connection, sql.id(await declare(connection, query)).render(String));
+    const name = sql.id(await declare(connection, query)).render(String);
+    // This gives the columns and no row. Their types could not be looked up in the middle of a fetch.
+    await connection.run([statement(`fetch 0 from ${name}`)]);
+    return cursorOn(connection, name);
   } catch (error) {
     await connection.rollback(false);
     throw error;

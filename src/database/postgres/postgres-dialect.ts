@@ -7,6 +7,8 @@ const postgresSchema: SchemaDialect = {
   bigint: "BIGINT",
   time: "TIMESTAMP",
   text: "TEXT",
+  bytes: "BYTEA",
+  uncompressed: (table, column) => `ALTER TABLE ${table} ALTER COLUMN ${column} SET STORAGE EXTERNAL`,
   keyText: "TEXT",
   flag: "CHAR(1)",
   varchar: (length) => `VARCHAR(${length})`,
@@ -24,6 +26,10 @@ const postgresSchema: SchemaDialect = {
     left join pg_class c on c.relnamespace = n.oid and c.relname = ${table.toLowerCase()}
     order by found desc, path.rank limit 1`,
   lock: (tx) => tx.query(sql`select pg_advisory_xact_lock(hashtext('batchwright'))`),
+  madeBefore: (schema) => sql`
+    select c.relname || '.primary' as name
+    from pg_index i join pg_class c on c.oid = i.indrelid join pg_namespace n on n.oid = c.relnamespace
+    where i.indisprimary and n.nspname = ${schema ?? null}`,
 };
 
 export const postgresDialect: Dialect = {
@@ -33,10 +39,26 @@ export const postgresDialect: Dialect = {
   prefersPrimaryKeyOrder: true,
   indexesTextByExpression: true,
   isEmbedded: false,
+  takesPipelines: true,
   forUpdate: sql`for update`,
   skipLocked: sql`skip locked`,
   upsertNeedsDistinctKeys: true,
   nullSafeEquals: sql`is not distinct from`,
+  kinds: [
+    [/\[]$/, "array"],
+    [/^(text|character( varying)?)$/, "text"],
+    [/^(smallint|integer|bigint)$/, "integer"],
+    [/^numeric$/, "decimal"],
+    [/^(real|double precision)$/, "float"],
+    [/^boolean$/, "boolean"],
+    [/^date$/, "date"],
+    [/^time without time zone$/, "time"],
+    [/^timestamp without time zone$/, "timestamp"],
+    [/^time(stamp)? with time zone$/, "instant"],
+    [/^jsonb?$/, "json"],
+    [/^bytea$/, "bytes"],
+    [/^bit( varying)?$/, "bits"],
+  ],
   operandFor: () => (value) => value,
   unnest: unnested,
   // Unlike a hash of the columns' text, it does not depend on the session's time zone.
@@ -52,6 +74,21 @@ export const postgresDialect: Dialect = {
   prunesBySingleColumn: true,
   // The server would spend minutes compiling the query to machine code.
   beforeLongQuery: sql`set local jit = off`,
+  // A partition counts as a view of its parent, and a rule as a trigger.
+  definitions: (names) => sql`
+    with named as (select oid, lower(relname) as name, relkind from pg_class where lower(relname) in (${names})),
+      bodies as not materialized (
+        select oid, lower(proname) as name, pronamespace,
+          case when prosrc = '' then pg_get_functiondef(oid) else prosrc end as text from pg_proc)
+    select name, 'view' as kind, pg_get_viewdef(oid) as text, '' as events from named where relkind = 'v'
+    union all select name, 'view', 'from ' || inhparent::regclass::text, '' from named join pg_inherits on inhrelid = named.oid
+    union all select name, 'routine', text, '' from bodies
+      where name in (${names}) and pronamespace <> 'pg_catalog'::regnamespace
+    union all select named.name, 'trigger', bodies.text, pg_get_triggerdef(t.oid)
+      from named join pg_trigger t on t.tgrelid = named.oid and not t.tgisinternal join bodies on bodies.oid = t.tgfoid
+    union all select name, 'trigger', pg_get_ruledef(r.oid), pg_get_ruledef(r.oid)
+      from named join pg_rewrite r on r.ev_class = named.oid and r.rulename <> '_RETURN'`,
+  identity: sql`select extract(epoch from pg_postmaster_start_time())::text as started, current_database(), current_schema()`,
   tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
 
   // An index of a table that others inherit from does not cover their rows, which a query of it returns too.
@@ -63,7 +100,7 @@ export const postgresDialect: Dialect = {
       left join pg_attribute a on a.attrelid = c.oid and a.attnum = k.attnum
       left join pg_collation o on o.oid = a.attcollation
     where c.oid = ${table.name}::regclass and i.indisunique and i.indisvalid and i.indpred is null
-      and k.place <= i.indnkeyatts and not (c.relkind = 'r' and c.relhassubclass)
+      and k.place <= i.indnkeyatts and not (c.relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid))
     order by k.place`,
 
   // Their rows are read through the parent, since an account may have no rights to a partition itself.

@@ -1,23 +1,22 @@
-import type { Pool, PoolClient, QueryConfig, QueryResult } from "pg";
+import type { Pool } from "pg";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Column, Cursor, Table } from "../../domain/transaction.ts";
 import { BatchError, DatabaseError } from "../../errors/errors.ts";
 import { after, closeOnError, settled, type Awaitable } from "../../runtime/awaitable.ts";
 import { redact } from "../../secrets/redact.ts";
-import {
-  frequent,
-  statement,
-  type BeginOptions,
-  type Connection,
-  type Driver,
-  type Guard,
-  type Statement,
-} from "../driver.ts";
-import { tabSeparated } from "../tab-separated.ts";
-import { classify, loadPg, reasonFor } from "./pg.ts";
+import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
+import type { ItemLayout } from "../row-encoder.ts";
+import { definitionCheck, definitionOf, takesPieces } from "./copy-pieces.ts";
+import { guardedClient } from "./guarded-client.ts";
+import { classify, loadPg } from "./pg.ts";
 import { openCursor, PostgresConnection } from "./postgres-connection.ts";
-import { isJson, toPostgres, unnested } from "./postgres-encoding.ts";
-import { altersSession, ClientSource, DURABLE, parseScript } from "./session.ts";
+import { toPostgres } from "./postgres-encoding.ts";
+import { insertStatements, itemStatements, MAX_VALUES, type TableFacts } from "./postgres-insert.ts";
+import { altersSession, parseScript } from "./postgres-script.ts";
+import { advanceSequences, checkSequences } from "./postgres-sequences.ts";
+import { partsOf, partsQuery } from "./type-parts.ts";
+import { baseOf } from "./user-types.ts";
+import { ClientSource, DURABLE } from "./session.ts";
 
 export async function openPostgres(source: string | object): Promise<Driver> {
   // A slash in the password ends the host, and the rest would be shown in messages as the database's name.
@@ -46,11 +45,40 @@ const FREE_CONNECTIONS = statement(`
   select current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int - count(*) as free
   from pg_stat_activity where datid is not null`);
 
+/** The sequence of the column `a`, if it is an identity or defaults to just `nextval`. */
+const SEQUENCE = sql`
+    select coalesce(
+      case when a.attidentity <> '' then pg_get_serial_sequence(a.attrelid::regclass::text, a.attname)::regclass end, (
+      select p.refobjid::regclass from pg_attrdef d
+        join pg_depend p on p.classid = 'pg_attrdef'::regclass and p.objid = d.oid and p.refclassid = 'pg_class'::regclass
+      where d.adrelid = a.attrelid and d.adnum = a.attnum
+        and pg_get_expr(d.adbin, d.adrelid) = format('nextval(%L::regclass)', p.refobjid::regclass) limit 1)) as sequence offset 0`;
+
+/** Of the type `base`: by its category, a composite, enum, geometric, network, numeric, range or interval type. */
+const REFUSES_EMPTY = sql`
+  select (typcategory in ('C', 'E', 'G', 'I', 'N', 'R', 'T') or typname in ('uuid', 'macaddr', 'macaddr8'))
+    and not exists (select from pg_enum where enumtypid = base and enumlabel = '')
+  from pg_type where oid = base`;
+
+/** The last number in a type such as `numeric(12,2)`, `timestamp(3)` or `bit(8)`. A time has six digits by default. */
+function sizeOf(declared: string): number | undefined {
+  const size = /^(?:numeric\(\d+,|(?:bit|time|timestamp)\()(\d+)\)/.exec(declared)?.[1];
+  if (size !== undefined) return Number(size);
+  return /^time(stamp)? with/.test(declared) ? 6 : undefined;
+}
+
+/**
+ * Whether no row of table `c` can have a null in column `a`. NOT NULL does not bind the rows that were there before it was
+ * added as NOT VALID (from version 18), nor those of a foreign table or of a table that inherits from this one.
+ */
+const IS_NEVER_NULL = sql`
+  a.attnotnull and c.relkind <> 'f' and not (c.relkind = 'r' and c.relhassubclass) and not exists (
+    select from pg_constraint where conrelid = c.oid and contype = 'n' and conkey[1] = a.attnum and not convalidated)`;
+
 class PostgresDriver implements Driver {
   readonly dialect = "postgres";
   readonly location: string;
   readonly now = sql`(clock_timestamp() at time zone 'UTC')`;
-  readonly insert = insertStatements;
   readonly classify = classify;
   readonly parse = parseScript;
   readonly guardedConnection = guardedClient;
@@ -64,23 +92,28 @@ class PostgresDriver implements Driver {
   ].map(frequent);
   readonly #clients: ClientSource;
   readonly #urgentClients: ClientSource;
+  readonly #facts = new WeakMap<Table, TableFacts>();
+  /** The definitions that have failed their check. A transaction that alters a table would be given the old one again. */
+  readonly #altered = new Set<string>();
 
   constructor(source: string | Pool) {
     const pg = loadPg();
-    const pool = (url: string, max: number): Pool =>
-      new pg.Pool({
-        connectionString: url,
-        max,
-        connectionTimeoutMillis: 10_000,
-        keepAlive: true,
-        keepAliveInitialDelayMillis: 10_000,
-        allowExitOnIdle: true,
-        fallback_application_name: "batchwright",
-      }).on("error", () => undefined);
+    const pool =
+      (url: string) =>
+      (max: number): Pool =>
+        new pg.Pool({
+          connectionString: url,
+          max,
+          connectionTimeoutMillis: 10_000,
+          keepAlive: true,
+          keepAliveInitialDelayMillis: 10_000,
+          allowExitOnIdle: true,
+          fallback_application_name: "batchwright",
+        }).on("error", () => undefined);
     const isOurs = typeof source === "string";
     this.location = isOurs ? redact(source) : "the application's PostgreSQL pool";
-    this.#clients = new ClientSource(isOurs ? pool(source, 10) : source, this.location, isOurs);
-    this.#urgentClients = isOurs ? new ClientSource(pool(source, 1), this.location, true) : this.#clients;
+    this.#clients = new ClientSource(isOurs ? pool(source) : source, 10, this.location);
+    this.#urgentClients = isOurs ? new ClientSource(pool(source), 1, this.location) : this.#clients;
   }
 
   async connect(): Promise<this> {
@@ -98,10 +131,24 @@ class PostgresDriver implements Driver {
     return { text: query.render((n) => `$${n}`), values: query.values.map((value) => toPostgres(value)) };
   }
 
-  begin({ tag, brief, urgent, bare }: BeginOptions): Awaitable<Connection> {
+  insert(table: Table, columns: readonly Column[], values: readonly unknown[], onConflict = ""): Statement[] {
+    const inserts = insertStatements(table, columns, values, onConflict, this.#facts.get(table));
+    return [
+      ...checkSequences(table, columns, values, onConflict !== ""),
+      ...inserts,
+      ...advanceSequences(columns, values),
+    ];
+  }
+
+  insertItems(table: Table, layout: ItemLayout, items: readonly object[]): Statement[] | undefined {
+    return itemStatements(table, layout, items, this.#facts.get(table));
+  }
+
+  begin({ tag, brief, urgent, bare, isolation }: BeginOptions): Awaitable<Connection> {
     const clients = urgent ? this.#urgentClients : this.#clients;
     return after(clients.take(), (session) => {
-      const opening = bare && session.hasOurDefaults ? [] : [BEGIN];
+      const opening =
+        bare && session.hasOurDefaults ? [] : [isolation ? frequent(`begin isolation level ${isolation}`) : BEGIN];
       if (session.isLax) opening.push(DURABLE);
       // A few short statements arrive whole or not at all, so they cannot stall and need no tag.
       if (brief && !bare) opening.push(BRIEF);
@@ -129,6 +176,7 @@ class PostgresDriver implements Driver {
   async table(name: string): Promise<Table | undefined> {
     const quoted = sql.id(...name.split(".")).render(String);
     const folded = /^[a-z_]\w*(\.[a-z_]\w*)?$/i.test(name) ? name : quoted;
+    const id = sql`coalesce(to_regclass(${quoted}), to_regclass(${folded}))`;
     // With a join to the partition tree, the planner would read all of pg_class.
     const found = await this.read(
       this.compile(sql`
@@ -137,30 +185,62 @@ class PostgresDriver implements Driver {
             select from pg_partition_tree(c.oid) t where (select relpersistence from pg_class where oid = t.relid) = 'u'
           ) as durable,
           c.relkind in ('r', 'p') and not c.relhasrules and not row_security_active(c.oid) as bulk,
-          a.attname, format_type(a.atttypid, null) as type, a.attnotnull,
-          a.attidentity = 'a' or a.attgenerated <> '' as generated
-        from pg_class c join pg_namespace n on n.oid = c.relnamespace join pg_attribute a on a.attrelid = c.oid
-        where c.oid = coalesce(to_regclass(${quoted}), to_regclass(${folded})) and a.attnum > 0 and not a.attisdropped
+          ${takesPieces(id)} as takes_pieces, ${definitionOf(id)} as definition,
+          ${IS_NEVER_NULL} as attnotnull, case when depth = 0 then base end as type_id,
+          a.attname, a.attgenerated <> '' as generated, format_type(base, modifier) as declared,
+          case when depth > 1 then format_type(a.atttypid, null) else format_type(base, null) || repeat('[]', depth) end as type,
+          sequence::text, not has_sequence_privilege(sequence, 'usage, select') as hides_sequence,
+          (${REFUSES_EMPTY}) as refuses_empty,
+          a.atttypid, format_type(a.atttypid, null) as named,
+          depth > 0 or (select typtype in ('c', 'r', 'm') from pg_type where oid = base) as has_parts
+        from pg_class c join pg_namespace n on n.oid = c.relnamespace join pg_attribute a on a.attrelid = c.oid,
+          lateral (${baseOf(sql`a.atttypid`, sql`a.atttypmod`)}) made, lateral (${SEQUENCE}) drawn
+        where c.oid = ${id} and a.attnum > 0 and not a.attisdropped
         order by a.attnum`),
     );
     const [first] = found;
     if (!first) return undefined;
+    const nested = found.filter((column) => column.has_parts).map((column) => Number(column.atttypid));
+    const edges = nested.length > 0 ? await this.read(this.compile(partsQuery(nested))) : [];
     const columns = found.map((column) => ({
       name: String(column.attname),
       type: String(column.type),
       nullable: !column.attnotnull,
       generated: column.generated === true,
+      size: sizeOf(String(column.declared)),
+      refusesEmpty: column.refuses_empty === true,
+      sequence: (column.sequence as string | null) ?? undefined,
+      hidesSequence: column.hides_sequence === true,
+      parts: partsOf(String(column.named), edges),
     }));
-    return { name: String(first.table), columns, bulkLoadable: first.bulk === true, durable: first.durable === true };
+    const table = {
+      name: String(first.table),
+      columns,
+      bulkLoadable: first.bulk === true,
+      durable: first.durable === true,
+    };
+    const types = new Map(columns.map((column, at) => [column, Number(found[at]?.type_id)]));
+    const facts: TableFacts = { types, check: undefined };
+    if (first.takes_pieces) this.#allowPieces(facts, table.name, String(first.definition));
+    this.#facts.set(table, facts);
+    return table;
+  }
+
+  /** A failed check passes as a deadlock does: the transaction is repeated, and its rows then go as text in one COPY. */
+  #allowPieces(facts: TableFacts, name: string, definition: string): void {
+    if (this.#altered.has(name + definition)) return;
+    facts.check = definitionCheck(name, definition, () => {
+      this.#altered.add(name + definition);
+      facts.check = undefined;
+      return new DatabaseError("conflict", undefined, `Table ${name} was altered while it was being loaded.`);
+    });
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {
-    const { isOurs, pool } = this.#clients;
-    const { options, totalCount } = pool;
-    if (isOurs) options.max = Math.max(options.max, wanted);
     const [server] = await this.read(FREE_CONNECTIONS);
+    const { size, open } = this.#clients.widen(wanted);
     // Heartbeats need one of the application's connections.
-    return { pool: options.max - (isOurs ? 0 : 1), server: Number(server?.free) + totalCount };
+    return { pool: size - (this.#clients.isOurs ? 0 : 1), server: Number(server?.free) + open };
   }
 
   /** The tag lasts as long as the transaction, so a session that has gone on to other work is left alone. */
@@ -173,7 +253,7 @@ class PostgresDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    if (this.#clients.isOurs) await Promise.all([this.#clients.pool.end(), this.#urgentClients.pool.end()]);
+    await Promise.all([this.#clients.close(), this.#urgentClients.close()]);
   }
 
   async #beginReading(): Promise<PostgresConnection> {
@@ -183,58 +263,4 @@ class PostgresDriver implements Driver {
 
 function applicationName(tag: string): string {
   return `batchwright ${tag}`;
-}
-
-/** The protocol counts a statement's values in 16 bits, and pg lets the count wrap. */
-const MAX_VALUES = 65_535;
-
-/** COPY where it gives what INSERT would, and INSERT elsewhere. */
-function insertStatements(
-  table: Table,
-  columns: readonly Column[],
-  values: readonly unknown[],
-  onConflict = "",
-): Statement[] {
-  const target = `${table.name} (${columns.map(({ name }) => sql.id(name).render(String)).join(", ")})`;
-  if (onConflict !== "") {
-    const rows = unnested(columns, values);
-    return [{ text: `insert into ${target} ${rows.render((n) => `$${n}`)}${onConflict}`, values: rows.values }];
-  }
-  const json = columns.map(isJson);
-  // COPY writes over an identity column that INSERT protects.
-  if (table.bulkLoadable && !columns.some((column) => column.generated)) {
-    const fields = json.map((isJson) => ({ takesText: true, toText: (value: unknown) => toPostgres(value, isJson) }));
-    return [{ text: `copy ${target} from stdin`, values: [], data: tabSeparated(values, fields) }];
-  }
-  const width = columns.length;
-  const size = Math.floor(MAX_VALUES / width) * width;
-  const statements: Statement[] = [];
-  for (let start = 0; start < values.length; start += size) {
-    const texts = values.slice(start, start + size).map((value, index) => toPostgres(value, json[index % width]));
-    const slots = texts.map((_, index) => `${index % width > 0 ? "," : index > 0 ? "),(" : "("}$${index + 1}`);
-    statements.push({ text: `insert into ${target} values ${slots.join("")})`, values: texts });
-  }
-  return statements;
-}
-
-/** A pg client whose queries run in the chunk's transaction, and cannot end it. Errors and rows are pg's own. */
-function guardedClient(guard: Guard): object {
-  const query = (given: string | QueryConfig, values?: unknown[], callback?: unknown): Promise<QueryResult> => {
-    const config = typeof given === "string" ? { text: given } : given;
-    if ("submit" in config || typeof values === "function" || callback !== undefined) {
-      throw guard.refuse("tx.connection.query takes no callback, cursor or stream. Await its result.");
-    }
-    const statements = guard.vet(config.text);
-    return guard.lend(async (native) => {
-      const client = native as PoolClient;
-      let result: QueryResult | undefined;
-      for (const { text } of statements) {
-        // The extended protocol takes one statement only, so none can hide behind another.
-        const single = { ...config, text, queryMode: "extended" };
-        result = await client.query(single, values).catch((error: unknown) => Promise.reject(reasonFor(client, error)));
-      }
-      return result as QueryResult;
-    }, statements[0]?.recovers ?? false);
-  };
-  return { query, release: () => undefined };
 }

@@ -30,14 +30,22 @@ function arrayLiteral(array: readonly unknown[]): string {
   return `{${elements.join(",")}}`;
 }
 
+/** Whether an array is written to the column as JSON, as it is on the other databases. */
 export function isJson({ type }: Column): boolean {
-  return type === "json" || type === "jsonb";
+  return /^(jsonb?|text|character( varying)?)$/.test(type);
 }
 
-/** A query that gives the rows in `values`. It binds an array for each column, so it takes any number of them. */
-export function unnested(columns: readonly Column[], values: readonly unknown[]): Sql {
+/**
+ * A query that gives the rows in `values`. It binds an array for each column, so it takes any number of them. `encoded`
+ * has the arrays that are there already.
+ */
+export function unnested(
+  columns: readonly Column[],
+  values: readonly unknown[],
+  encoded: readonly unknown[] = [],
+): Sql {
   const lists = columns.map((column, at) => {
-    const list = columnLiteral(values, at, columns.length, isJson(column));
+    const list = encoded[at] ?? columnLiteral(values, at, columns.length, isJson(column));
     // These two names mean a length of one, to which a cast would cut the value.
     const type = column.type.replace(/^character(?=\[|$)/, "bpchar").replace(/^bit(?=\[|$)/, '"bit"');
     // There are no arrays of arrays, and those of boxes have another separator.

@@ -1,10 +1,17 @@
 import type { Readable } from "node:stream";
 import type { Row } from "../../domain/sql.ts";
 import { DatabaseError, messageOf } from "../../errors/errors.ts";
+import { utf8Of } from "../../values/byte-scan.ts";
 import { memorySize } from "../../values/memory-size.ts";
 import { rowMaker, type RowMaker, type RowMeter } from "../rows.ts";
 import { decodeInteger, decodeJson } from "../values.ts";
 import { loadPg } from "./pg.ts";
+import { FIRST_USER_TYPE, type ElementTypes } from "./user-types.ts";
+
+export interface ResultField {
+  readonly name: string;
+  readonly dataTypeID: number;
+}
 
 /** The rows of one result, as they arrive. Nothing here throws, since its caller is the socket's listener. */
 export class ResultRows {
@@ -15,14 +22,19 @@ export class ResultRows {
   makeRow: RowMaker = () => ({});
   /** Why a value could not be decoded, if one could not. */
   failure: DatabaseError | undefined;
+  /** The columns whose types are still to be looked up. Until then their values are text. */
+  unknown: readonly ResultField[] = [];
+  readonly #elements: ElementTypes;
 
-  constructor(meter: RowMeter | undefined) {
+  constructor(meter: RowMeter | undefined, elements: ElementTypes) {
     this.meter = meter;
+    this.#elements = elements;
   }
 
   /** Called before the first row. */
-  describe(columns: readonly { name: string; dataTypeID: number }[]): void {
-    this.decoders = columns.map(({ dataTypeID }) => decoderOf(dataTypeID));
+  describe(columns: readonly ResultField[]): void {
+    this.decoders = columns.map(({ dataTypeID }) => decoderOf(dataTypeID, this.#elements));
+    this.unknown = columns.filter(({ dataTypeID }) => dataTypeID >= FIRST_USER_TYPE && !this.#elements.has(dataTypeID));
     this.makeRow = rowMaker(columns.map(({ name }) => name));
   }
 
@@ -40,6 +52,7 @@ export class ResultRows {
   }
 
   fail(cause: unknown): void {
+    if (cause instanceof DatabaseError) this.failure ??= cause;
     const message = `Row ${this.rows.length + 1} of a result has a value that cannot be read: ${messageOf(cause)}`;
     this.failure ??= new DatabaseError("fatal", undefined, message, { cause });
   }
@@ -53,15 +66,22 @@ let known: ReadonlyMap<number, Decoder> | undefined;
  * How to read a type. Any other type stays the server's text, which is exact for numeric, date and time.
  * pg's own parsers round microseconds and numeric arrays, shift dates by the time zone, and can be replaced globally.
  */
-function decoderOf(oid: number): Decoder | undefined {
-  return (known ??= decoders()).get(oid);
+export function decoderOf(oid: number, elements: ElementTypes): Decoder | undefined {
+  const element = elements.get(oid);
+  return element ? arrayOf(decoderOf(element, elements)) : (known ??= decoders()).get(oid);
 }
 
-function decoders(): ReadonlyMap<number, Decoder> {
+/** What an array of JavaScript would blur stays text: bounds that do not start at 1, and an element that is a JSON array. */
+function arrayOf(decode: Decoder = String): Decoder {
   // The type declarations have `arrayParser` as a function, and pg has it as this object.
   const { create } = loadPg().types.arrayParser as unknown as {
     create: (text: string, each: Decoder) => { parse(): unknown };
   };
+  const each: Decoder = decode === decodeJson ? (text) => (/^\s*\[/.test(text) ? text : decode(text)) : decode;
+  return (text) => (text.startsWith("[") ? text : create(text, each).parse());
+}
+
+function decoders(): ReadonlyMap<number, Decoder> {
   const types: [scalar: number[], array: number[], Decoder | undefined][] = [
     [[16], [1000], (text) => text === "t"],
     [[17], [1001], decodeBytes],
@@ -70,12 +90,13 @@ function decoders(): ReadonlyMap<number, Decoder> {
     [[114, 3802], [199, 3807], decodeJson],
     [[1114], [1115], (text) => text.replace(" ", "T")],
     [[1184], [1185], decodeInstant],
+    [[1186, 1187], [], decodeIntervals],
     [[], [1003, 1009, 1014, 1015, 1182, 1183, 1231, 2951], undefined],
   ];
   const byOid = new Map<number, Decoder>();
   for (const [scalars, arrays, decode = String] of types) {
     for (const oid of scalars) byOid.set(oid, decode);
-    for (const oid of arrays) byOid.set(oid, (text) => create(text, decode).parse());
+    for (const oid of arrays) byOid.set(oid, arrayOf(decode));
   }
   return byOid;
 }
@@ -83,6 +104,11 @@ function decoders(): ReadonlyMap<number, Decoder> {
 function decodeInstant(text: string): string {
   const iso = text.replace(" ", "T");
   return iso.endsWith("+00") ? `${iso.slice(0, -3)}Z` : iso.replace(/[+-]\d\d$/, "$&:00");
+}
+
+/** IntervalStyle `sql_standard` prints one minus for both days and time, where any other style would read it for the days alone. */
+function decodeIntervals(text: string): string {
+  return text.replace(/(?<=^|")-\d+ (?=\d+:)/g, "$&-");
 }
 
 /** In either of the forms that `bytea_output` chooses between. */
@@ -176,7 +202,7 @@ const DATA_ROW = 0x44;
 /** V8 makes a slice of a string without copying, which keeps the whole alive. So no whole is longer than this. */
 const MAX_SHARED = 1 << 17;
 
-/** Reads the DataRow messages among some bytes from the server. */
+/** Reads the DataRow messages among some bytes from the server, which has checked that their fields are valid UTF-8. */
 class DataRows {
   readonly #bytes: Buffer;
   readonly #view: DataView;
@@ -229,8 +255,7 @@ class DataRows {
       if (natural >= 0) {
         fields[index] = natural;
       } else {
-        const field =
-          text !== undefined && isAscii(view, at, end) ? text.slice(at, end) : bytes.toString(undefined, at, end);
+        const field = text !== undefined && isAscii(view, at, end) ? text.slice(at, end) : utf8Of(bytes, at, end);
         fields[index] = decode ? decode(field) : field;
       }
       at = end;

@@ -1,7 +1,8 @@
 import type { Socket } from "node:net";
+import { Duplex } from "node:stream";
 import type { Pool, PoolClient } from "pg";
-import { frequent, statement, type Statement, type UserStatement } from "../driver.ts";
-import { controlOf, leadingWords, splitScript } from "../script.ts";
+import { outside } from "../ambient.ts";
+import { frequent, statement, type Statement } from "../driver.ts";
 import { classify, noteEnding } from "./pg.ts";
 import { Pipeline, PreparedStatements } from "./pipeline.ts";
 
@@ -49,6 +50,8 @@ const RESTORE = frequent("select set_config(key, value, false) from json_each_te
 
 /** Gives a client our settings, and learns its own. `isOurs` is false for a client of the application's pool. */
 async function openSession(client: PoolClient, isOurs: boolean): Promise<Session> {
+  const flaw = flawOf(client);
+  if (flaw) throw new Error(`Batchwright cannot work through ${flaw}. Give it the URL, or a plain pg.Pool.`);
   client.off("error", noteEnding).on("error", noteEnding);
   const outcome = await new Pipeline(client, undefined).complete([SET_UP, DESCRIBE], 1);
   if ("error" in outcome) throw outcome.error;
@@ -71,24 +74,12 @@ async function openSession(client: PoolClient, isOurs: boolean): Promise<Session
   };
 }
 
-export function parseScript(script: string): UserStatement[] {
-  return splitScript(script).map((text) => ({
-    text,
-    control: controlOf(text, true),
-    altersSession: altersSession(text),
-  }));
-}
-
-/** A custom setting that is not local. Once reset it would read as '', where a new session has no such setting. */
-const CUSTOM_SETTING = /\bset\s+(session\s+)?"?\w+"?\.|\bset_config\s*\(([^;]*,\s*false\s*\)|(?![^;]*,\s*true\s*\)))/i;
-
-/** Whether a statement may leave something that a session's `reset` does not remove. A wrong yes costs a reconnect. */
-export function altersSession(text: string): boolean {
-  return (
-    /^(prepare|listen|load)\b/.test(leadingWords(text, true)) ||
-    /\bpg_(try_)?advisory_lock/i.test(text) ||
-    CUSTOM_SETTING.test(text)
-  );
+/** A pipeline writes to the client's socket itself, and must be the only query under way. */
+function flawOf(client: Partial<PoolClient>): string | undefined {
+  if ("native" in client) return "pg-native";
+  if (!(client.connection?.stream instanceof Duplex))
+    return "a client without a socket, as in Neon's serverless driver";
+  return "pipeline" in client && client.pipeline ? "a pool with pipeline: true" : undefined;
 }
 
 /**
@@ -99,23 +90,39 @@ const released = new WeakMap<PoolClient, { readonly session: Session; readonly s
 
 /** Lends the clients of one pool, each with what is known of its session. */
 export class ClientSource {
-  readonly pool: Pool;
+  /** Gives out the clients. Those before it were outgrown, and close theirs as they fall idle. */
+  #pool: Pool;
+  readonly #pools: Pool[];
+  readonly #create: ((size: number) => Pool) | undefined;
   readonly #location: string;
   readonly isOurs: boolean;
   /** The client given back last, kept until the next tick. Not for the application's pool, which may count each use. */
   #spare: Session | undefined;
   #isReleaseDue = false;
 
-  constructor(pool: Pool, location: string, isOurs: boolean) {
-    this.pool = pool;
+  /** `source` is the application's pool, or makes one of our own. */
+  constructor(source: Pool | ((size: number) => Pool), size: number, location: string) {
+    this.#create = typeof source === "function" ? source : undefined;
+    this.#pool = typeof source === "function" ? source(size) : source;
+    this.#pools = [this.#pool];
     this.#location = location;
-    this.isOurs = isOurs;
+    this.isOurs = this.#create !== undefined;
+  }
+
+  /** Replaces a pool of our own that is smaller than `wanted`. Says how many clients it may have, and how many are open. */
+  widen(wanted: number): { size: number; open: number } {
+    if (this.#create && wanted > this.#pool.options.max) this.#pools.push((this.#pool = this.#create(wanted)));
+    return { size: this.#pool.options.max, open: this.#pool.totalCount };
+  }
+
+  async close(): Promise<void> {
+    if (this.isOurs) await Promise.all(this.#pools.map((pool) => pool.end()));
   }
 
   /** A transaction that follows another at once takes over its client, without the pool's timers and its queue. */
   take(): Session | Promise<Session> {
     const spare = this.#spare;
-    if (!spare || this.pool.waitingCount > 0) return this.#checkOut();
+    if (!spare || this.#pool.waitingCount > 0) return this.#checkOut();
     this.#spare = undefined;
     return spare;
   }
@@ -137,7 +144,7 @@ export class ClientSource {
   async #checkOut(): Promise<Session> {
     let client: PoolClient | undefined;
     try {
-      client = await this.pool.connect();
+      client = await outside(() => this.#pool.connect());
       return untouchedSession(client) ?? (await openSession(client, this.isOurs));
     } catch (error) {
       client?.release(true);
@@ -149,7 +156,7 @@ export class ClientSource {
 function release(session: Session, destroy: boolean): void {
   const { client } = session;
   released.set(client, { session, sent: sentBy(client) });
-  client.release(destroy);
+  outside(() => client.release(destroy));
 }
 
 function untouchedSession(client: PoolClient): Session | undefined {
@@ -160,6 +167,6 @@ function untouchedSession(client: PoolClient): Session | undefined {
 }
 
 function sentBy(client: PoolClient): number {
-  // pg's types call its socket a Duplex.
-  return (client.connection.stream as Socket).bytesWritten;
+  // A tunnel may be a Duplex that keeps no count. NaN equals nothing, so its session is then looked at each time.
+  return (client.connection.stream as Partial<Socket>).bytesWritten ?? NaN;
 }

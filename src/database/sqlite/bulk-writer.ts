@@ -7,10 +7,15 @@ import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { classify, Sqlite } from "./sqlite-handle.ts";
 
 /** A part of a transaction, or null to close the thread's connection. */
-export type BulkRequest = { readonly statements: readonly Statement[]; readonly commits: boolean } | null;
+export type BulkRequest = {
+  /** Values alone are for the statement before them, whose long text is then neither copied nor looked up again. */
+  readonly statements: readonly (Statement | Statement["values"])[];
+  /** The thread replies to a part that has this. */
+  readonly last?: "reply" | "commit" | "rollback" | undefined;
+} | null;
 
 export type BulkReply =
-  | { readonly type: "committed"; readonly rows: Row[] }
+  | { readonly type: "done"; readonly rows: Row[]; readonly rowCount: number }
   | { readonly type: "fenced" }
   | { readonly type: "failed"; readonly message: string; readonly code: string };
 
@@ -18,8 +23,8 @@ export type BulkReply =
 const MIN_VALUES = 2000;
 /** How many such transactions show that a load is long enough to repay starting a thread. */
 const START_AFTER = 10;
-/** The thread starts on the first part while the others are still being copied to it. */
-const PARTS = 6;
+/** The thread starts on one part while the next is still being copied to it. */
+const STATEMENTS_PER_PART = 6;
 
 /**
  * Commits large transactions on a thread with a connection of its own, so that the next chunk can be read meanwhile.
@@ -31,10 +36,15 @@ export class BulkWriter {
   #worker: Worker | undefined;
   #exited: Promise<void> | undefined;
   #isReady = false;
-  #onReply: ((reply: BulkReply | undefined) => void) | undefined;
+  /** Those who wait for a reply, oldest first. */
+  readonly #waiting: ((reply: BulkReply | undefined) => void)[] = [];
 
   constructor(path: string) {
     this.#path = path;
+  }
+
+  get isReady(): boolean {
+    return this.#isReady;
   }
 
   takes(statements: readonly Statement[]): boolean {
@@ -43,19 +53,18 @@ export class BulkWriter {
     return this.#isReady;
   }
 
-  /** For one `commit`. `release` is called when the thread has let go of the database. */
+  /** For one transaction, which any error ends. `release` is called when the thread has let go of the database. */
   connection(release: () => void): Connection {
-    let committing: Promise<Rows> | undefined;
+    let ending: Promise<Rows> | undefined;
     return {
       native: undefined,
       intact: false,
-      run() {
-        throw new Error("A whole transaction can only be committed.");
-      },
+      send: (statements) => this.#post(statements),
+      run: (statements) => this.#ask(statements, "reply"),
       // It is never given a transaction that alters the session.
       discard() {},
-      commit: (statements) => (committing = this.#commit(statements).finally(release)),
-      rollback: () => (committing ? undefined : release()),
+      commit: (statements) => (ending = this.#ask(statements, "commit").finally(release)),
+      rollback: () => (ending ? undefined : settled((ending = this.#ask([], "rollback").finally(release)))),
     };
   }
 
@@ -74,29 +83,35 @@ export class BulkWriter {
     });
     worker.on("message", (reply: BulkReply | "ready") => {
       if (reply === "ready") this.#isReady = true;
-      else this.#onReply?.(reply);
+      else this.#waiting.shift()?.(reply);
     });
     this.#exited = settled(once(worker, "exit")).then(() => {
       this.#isReady = false;
-      this.#onReply?.(undefined);
+      for (const resolve of this.#waiting.splice(0)) resolve(undefined);
     });
     worker.unref();
     this.#worker = worker;
   }
 
-  async #commit(statements: readonly Statement[]): Promise<Rows> {
+  #post(all: readonly Statement[], last?: NonNullable<BulkRequest>["last"]): void {
+    let end = 0;
+    do {
+      const statements = all
+        .slice(end, (end += STATEMENTS_PER_PART))
+        .map((each, at, part) => (each.text === part[at - 1]?.text && !each.fence ? each.values : each));
+      this.#worker?.postMessage({ statements, last: end < all.length ? undefined : last } satisfies BulkRequest);
+    } while (end < all.length);
+  }
+
+  async #ask(statements: readonly Statement[], last: NonNullable<BulkRequest>["last"]): Promise<Rows> {
     const reply = await new Promise<BulkReply | undefined>((resolve) => {
-      this.#onReply = resolve;
       if (!this.#isReady) return resolve(undefined);
-      const size = Math.ceil(statements.length / PARTS);
-      for (let end = size; end - size < statements.length; end += size) {
-        const part: BulkRequest = { statements: statements.slice(end - size, end), commits: end >= statements.length };
-        this.#worker?.postMessage(part);
-      }
+      this.#post(statements, last);
+      this.#waiting.push(resolve);
     });
     // As with a lost connection, nobody knows whether it had committed.
     if (!reply) throw new DatabaseError("connection", undefined, "The thread that writes to SQLite has ended.");
-    if (reply.type === "committed") return withRowCount(reply.rows, reply.rows.length);
+    if (reply.type === "done") return withRowCount(reply.rows, reply.rowCount);
     throw reply.type === "fenced"
       ? new OwnershipLostError()
       : classify(new Sqlite.SqliteError(reply.message, reply.code));

@@ -8,11 +8,13 @@ const sqliteSchema: SchemaDialect = {
   bigint: "INTEGER",
   time: "TEXT",
   text: "TEXT",
+  bytes: "BLOB",
   keyText: "TEXT",
   flag: "TEXT",
   varchar: () => "TEXT",
   textPrefix: (column) => column,
   generatedKey: () => "INTEGER PRIMARY KEY AUTOINCREMENT",
+  cannotAddPrimaryKey: true,
   tableOptions: " STRICT",
   randomId: "lower(hex(randomblob(16)))",
   locate: (_schema, table) =>
@@ -30,6 +32,18 @@ export const sqliteDialect: Dialect = {
   forUpdate: sql``,
   skipLocked: sql``,
   nullSafeEquals: sql`is`,
+  kinds: [
+    [/^(unsigned )?((tiny|small|medium|big) ?)?int(eger|\d)?\b/i, "integer"],
+    [/char|clob|text/i, "text"],
+    [/blob|binary|bytea/i, "bytes"],
+    [/real|floa|doub/i, "float"],
+    [/^(numeric|decimal)/i, "decimal"],
+    [/^bool/i, "boolean"],
+    [/^date$/i, "date"],
+    [/^(datetime|timestamp)/i, "timestamp"],
+    [/^(var)?bit\b/i, "bits"],
+  ],
+  isLooselyTyped: true,
   operandFor: (column) => (value) => toSqliteColumn(value, column),
 
   castTo({ type }, operand) {
@@ -43,6 +57,10 @@ export const sqliteDialect: Dialect = {
   clock: (_column, ago) => sql`strftime('%Y-%m-%d %H:%M:%f', 'now', '-${seconds(ago)} seconds')`,
   // The column may hold text in any of several layouts.
   timeIn: ({ name }, later) => sql`strftime('%Y-%m-%d %H:%M:%f', ${sql.id(name)}, '+${seconds(later)} seconds')`,
+  definitions: (names) => sql`
+    select lower(tbl_name) as name, type as kind, sql as text, substr(sql, 1, instr(lower(sql), 'begin')) as events
+    from sqlite_schema where type in ('view', 'trigger') and lower(tbl_name) in (${names})`,
+  identity: sql`select file from pragma_database_list where name = 'main'`,
   tableNames: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
 
   async indexedColumns(database, table) {

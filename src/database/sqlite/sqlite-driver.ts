@@ -18,6 +18,7 @@ import {
 import { controlOf, leadingWords, splitScript } from "../script.ts";
 import { BulkWriter } from "./bulk-writer.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
+import { placeholdersIn } from "./decimal-places.ts";
 import { insertStatements, toSqlite } from "./sqlite-values.ts";
 
 export function openSqlite(url: string, create = true): Driver {
@@ -50,7 +51,7 @@ class SqliteDriver implements Driver {
   readonly checkDeferred = [];
   readonly insert = insertStatements;
   readonly guardedConnection = guardedDatabase;
-  readonly #path: string;
+  readonly file: string;
   /** Closed after a transaction that altered its session, and replaced when the next begins. */
   #writer: Handle;
   #isDiscarded = false;
@@ -60,13 +61,13 @@ class SqliteDriver implements Driver {
 
   constructor(path: string) {
     this.location = `sqlite:${path}`;
-    this.#path = path;
+    this.file = path;
     this.#writer = new Handle(path, 0, DURABLE);
     this.#bulk = new BulkWriter(path);
   }
 
   compile(query: Sql): Statement {
-    return { text: query.texts.join("?"), values: query.values.map(toSqlite) };
+    return { text: placeholdersIn(query), values: query.values.map(toSqlite) };
   }
 
   parse(script: string): UserStatement[] {
@@ -92,6 +93,10 @@ class SqliteDriver implements Driver {
     if (!this.#mutex.tryLock()) throw this.#busy();
     if (!this.#tryToBegin()) this.#giveUp();
     return this.#connection();
+  }
+
+  beginEarly(): Connection | undefined {
+    return this.#bulk.isReady && this.#mutex.tryLock() ? this.#bulk.connection(() => this.#mutex.unlock()) : undefined;
   }
 
   read(query: Statement): Rows {
@@ -124,7 +129,8 @@ class SqliteDriver implements Driver {
       name: String(column.name),
       type: String(column.type),
       nullable: column.notnull === 0,
-      generated: column.hidden !== 0,
+      // 1 is a hidden column of a virtual table, which can be written.
+      generated: Number(column.hidden) > 1,
     }));
     return { name: sql.id(name).render(String), columns, bulkLoadable: true, durable: true };
   }
@@ -151,12 +157,12 @@ class SqliteDriver implements Driver {
   }
 
   #openReader(): Handle {
-    return new Handle(this.#path, 100, ["query_only = on"]);
+    return new Handle(this.file, 100, ["query_only = on"]);
   }
 
   #tryToBegin(): boolean {
     try {
-      if (this.#isDiscarded) this.#writer = new Handle(this.#path, 0, DURABLE);
+      if (this.#isDiscarded) this.#writer = new Handle(this.file, 0, DURABLE);
       this.#isDiscarded = false;
       this.#writer.run(BEGIN);
       return true;
@@ -173,7 +179,7 @@ class SqliteDriver implements Driver {
   }
 
   #busy(): DatabaseError {
-    return new DatabaseError("conflict", "SQLITE_BUSY", `Another transaction holds the write lock on ${this.#path}.`);
+    return new DatabaseError("conflict", "SQLITE_BUSY", `Another transaction holds the write lock on ${this.file}.`);
   }
 
   #connection(): Connection {

@@ -10,16 +10,29 @@ import { HASH_FUNCTION } from "./sqlite-dialect.ts";
 
 export const Sqlite: typeof BetterSqlite = loadLibrary();
 
+/**
+ * Takes the application's own copy of the library if it has one that we can use, since two copies of SQLite in a process
+ * drop each other's locks on a file. Ours is version 12, because 13 crashes a Node that lacks Node-API 10.
+ */
 function loadLibrary(): typeof BetterSqlite {
+  const inApplication = import.meta.url.replace(/\/node_modules\/.*/, "/package.json");
   // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-  const require = createRequire(import.meta.url);
-  const { version } = require("better-sqlite3/package.json") as { version: string };
-  // npm picks a version that suits this Node. Other package managers pick the newest, which then crashes the process.
-  if (parseInt(process.versions.node) >= 22 || parseInt(version) < 13) return require("better-sqlite3");
+  const require = [inApplication, import.meta.url].map((place) => createRequire(place)).find(hasUsableCopy);
+  if (require) return require("better-sqlite3");
   throw new BatchError(
     "MISSING_DEPENDENCY",
-    `better-sqlite3 ${version} needs Node 22. On this Node, have your package manager resolve it to version 12.`,
+    "SQLite needs better-sqlite3 12.8 or, from Node 22.14, version 13. Run: npm install better-sqlite3@12",
   );
+}
+
+function hasUsableCopy(require: NodeJS.Require): boolean {
+  try {
+    const { version } = require("better-sqlite3/package.json") as { version: string };
+    const [major, minor = 0] = version.split(".").map(Number);
+    return major === 12 ? minor >= 8 : major === 13 && Number(process.versions.napi) >= 10;
+  } catch {
+    return false;
+  }
 }
 
 /** How long one attempt waits for the write lock before it reports a busy database. */

@@ -1,6 +1,8 @@
 import { ValidationError } from "../../errors/errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Column, Table } from "../../domain/transaction.ts";
+import { inColumn } from "../../values/bad-value.ts";
+import { Decimal } from "../../values/decimal.ts";
 import { wellFormed } from "../../values/utf8-builder.ts";
 import type { Statement } from "../driver.ts";
 import { objectToText, toBuffer, unbindable } from "../values.ts";
@@ -57,7 +59,11 @@ export function insertStatements(
       for (let index = 0, at = 0; index < size; index++, at = at + 1 === width ? 0 : at + 1) {
         const value = values[next + index];
         const column = numeric[at];
-        bound[index] = column ? toNumeric(value, column) : toSqlite(value);
+        try {
+          bound[index] = column ? toNumeric(value, column) : toSqlite(value);
+        } catch (error) {
+          throw inColumn(columns[at]?.name ?? "", error);
+        }
       }
       statements.push({ text, values: bound });
     }
@@ -76,12 +82,18 @@ function hasNumericAffinity(type: string): boolean {
 }
 
 const MAX_DIGITS = 15;
+const MAX_UNITS = 10 ** MAX_DIGITS;
 const POINT = ".".charCodeAt(0) - 48;
 const POWERS_OF_TEN = Array.from({ length: MAX_DIGITS }, (_, power) => Number(`1e${power}`));
 
 /** A value for a column that keeps numbers. A short decimal is converted here, as SQLite would, which is much faster. */
 function toNumeric(value: unknown, column: Column): unknown {
   if (typeof value === "number" && !Number.isNaN(value)) return value;
+  if (value instanceof Decimal) {
+    const { units, scale } = value;
+    const isShort = typeof units === "number" && Math.abs(units) < MAX_UNITS && scale < MAX_DIGITS;
+    if (isShort) return units / (POWERS_OF_TEN[scale] as number);
+  }
   const bound = typeof value === "string" ? value : toSqlite(value);
   if (typeof bound !== "string") return bound;
   if (bound.length > MAX_DIGITS) return refuseRounding(wellFormed(bound), column);
@@ -98,11 +110,16 @@ function toNumeric(value: unknown, column: Column): unknown {
 }
 
 /** SQLite would keep 15 digits of a longer decimal, and drop the rest without a word. */
-function refuseRounding(text: string, { name, type }: Column): string {
-  const isLongNumber =
-    /^[+-]?\d*\.?\d*$/.test(text) && text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length > MAX_DIGITS;
-  const isMeantToRound = /real|floa|doub/i.test(type);
-  if (!isLongNumber || isMeantToRound) return text;
-  if (!text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return text;
+function refuseRounding(text: string, { name, type }: Column): string | number {
+  if (!/^[+-]?\d*\.?\d*$/.test(text)) return text;
+  // Such a column is meant to round, but SQLite does not always find the nearest double.
+  if (/real|floa|doub/i.test(type)) return Number(text);
+  if (isExactInSqlite(text)) return text;
   throw new ValidationError(`Column "${name}" is ${type}, in which SQLite would round ${text}. Declare it TEXT.`);
+}
+
+/** Whether the digits of a decimal survive as one of SQLite's numbers. */
+export function isExactInSqlite(text: string): boolean {
+  if (text.replace(/\D/g, "").replace(/^0+|0+$/g, "").length <= MAX_DIGITS) return true;
+  return !text.includes(".") && BigInt.asIntN(64, BigInt(text)) === BigInt(text);
 }

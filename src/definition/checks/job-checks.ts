@@ -1,14 +1,17 @@
 import { types } from "node:util";
 import { checkRetryPolicy } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
+import { isRemote as isUrl } from "../../stores/paths.ts";
 import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
+import { checkInbox } from "../inbox.ts";
 import { isJob, MISSED_POLICIES, OVERLAP_POLICIES, type Job, type Schedule } from "../job.ts";
 import { checkListeners } from "../listeners.ts";
 import type { PartitionedStep } from "../partitioned.ts";
 import { checkLocks, databasesOf, isRemote, type Step } from "../step.ts";
+import type { Tasklet } from "../tasklet.ts";
 import { checkChunkStep, CHUNK_OPTIONS } from "./chunk-step-checks.ts";
 
 const JOB_OPTIONS = [
@@ -16,12 +19,14 @@ const JOB_OPTIONS = [
   "nonIdentifying",
   "secrets",
   "schedules",
+  "inbox",
   "steps",
   "restartable",
   "timeout",
   "exitCodes",
   "locks",
   "listeners",
+  "stores",
   "module",
   "version",
 ];
@@ -39,7 +44,9 @@ export function checkJob(job: Job): void {
     );
   }
   checkSecrets(job.secrets ?? {}, what);
+  checkStores(job.stores ?? {}, what);
   checkSchedules(job.schedules ?? [], what);
+  if (job.inbox !== undefined) checkInbox(job.inbox, job.nonIdentifying ?? [], what);
   if (typeof job.locks !== "function") checkLocks(job.locks, what);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
@@ -53,6 +60,14 @@ function checkSecrets(secrets: unknown, what: string): void {
   // The message does not show the wrong value, which may be the secret itself.
   throw new JobDefinitionError(
     `${what}: secrets maps parameters to the names of environment variables, in capitals, as in { apiKey: "API_KEY" }.`,
+  );
+}
+
+function checkStores(stores: unknown, what: string): void {
+  const isStore = (value: unknown): boolean => typeof value === "object" && value !== null && "open" in value;
+  if (isPlainObject(stores) && Object.entries(stores).every(([url, store]) => isUrl(url) && isStore(store))) return;
+  throw new JobDefinitionError(
+    `${what}: stores maps the start of a URL to a store, as in { "s3://archive": s3Store({ client }) }.`,
   );
 }
 
@@ -80,7 +95,7 @@ const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];
 const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
   chunk: [...COMMON_OPTIONS, ...CHUNK_OPTIONS],
-  tasklet: [...COMMON_OPTIONS, "retry", "database"],
+  tasklet: [...COMMON_OPTIONS, "retry", "database", "reads", "makes"],
   flow: COMMON_OPTIONS,
   job: [...COMMON_OPTIONS, "params"],
   partitioned: [...COMMON_OPTIONS, "by", "step", "workers", "onFailure", "aggregate"],
@@ -114,11 +129,17 @@ export function checkStep(step: Step, owner: string): void {
   if (step.type === "partitioned") checkPartitionedStep(step, what);
   databasesOf(step);
   if (step.type === "job") checkJob(step.job);
-  if (step.type === "tasklet" && typeof step.run !== "function") {
-    throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);
-  }
-  if (step.type === "tasklet" && types.isGeneratorFunction(step.run)) {
+  if (step.type === "tasklet") checkTasklet(step, what);
+}
+
+function checkTasklet({ run, options }: Tasklet, what: string): void {
+  if (typeof run !== "function") throw new JobDefinitionError(`${what} needs a function: tasklet(name, run, options).`);
+  if (types.isGeneratorFunction(run)) {
     throw new JobDefinitionError(`${what} must not be a generator. To be called again, a tasklet returns repeat().`);
+  }
+  for (const option of ["reads", "makes"] as const) {
+    if ([options[option] ?? []].flat().every((path) => typeof path === "string" && path !== "")) continue;
+    throw new JobDefinitionError(`${what}: ${option} takes a path or a glob, or a list of them.`);
   }
 }
 

@@ -5,10 +5,13 @@ import { Abort, Cancellation } from "../abort.ts";
 import { unwrap } from "../faults.ts";
 import { COMPLETED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
+import { readingAfter } from "../step-target.ts";
+import { checkWriter } from "../step-writes.ts";
 import { ChunkReader } from "./chunk-reader.ts";
 import { ChunkWindow } from "./chunk-window.ts";
 import { ChunkWriter, SourceConflict } from "./chunk-writer.ts";
 import { CommitQueue } from "./commit-queue.ts";
+import { KeyLedger } from "../keys/key-ledger.ts";
 import { isParallel, overlapOf } from "./overlap.ts";
 
 /** What a checkpoint's position and state belong to. */
@@ -20,6 +23,10 @@ export function kindOf({ reader, writer }: ChunkStep): string {
 export async function runChunks(run: StepRun, step: ChunkStep): Promise<Result> {
   const { target } = run;
   target.isAtomic = step.options.atomic === true;
+  // Partitions are checked together before any of them writes.
+  if (run.claim.checkpoint.phase === "working" && !run.scope.step.partition) {
+    await checkWriter(step, run.claim.checkpoint, run.scope);
+  }
   for (let patience: Retries | undefined; run.claim.checkpoint.phase === "working";) {
     const { seq } = run.claim.checkpoint;
     try {
@@ -47,14 +54,20 @@ async function pipeline(run: StepRun, step: ChunkStep): Promise<void> {
   const threads = isParallel(step)
     ? await (await import("../threads/dispatcher.ts")).openDispatcher(run, step)
     : undefined;
-  const reader = await ChunkReader.open(run, step, halt.signal);
-  const writer = await ChunkWriter.open(run, step);
+  const keys = await KeyLedger.open(run, step);
+  const reader = await ChunkReader.open(run, step, keys, halt.signal);
+  const writer = await ChunkWriter.open(run, step, keys);
   const overlap = overlapOf(run, step, writer, threads?.lanes);
   const commits = new CommitQueue(run, step, writer, overlap, halt);
-  const window = new ChunkWindow({ run, step: threads?.step ?? step, overlap, threads, commits }, reader, halt);
+  const window = new ChunkWindow({ run, step: threads?.step ?? step, overlap, threads, commits, keys }, reader, halt);
 
   try {
-    for await (const chunk of window.processed()) await window.handOver(() => commits.add(chunk));
+    await readingAfter(overlap.commits > 0 ? () => commits.drain() : undefined, async () => {
+      for await (const chunk of window.processed()) {
+        // A commit's own listeners must not wait for it.
+        await window.handOver(() => readingAfter(undefined, () => commits.add(chunk)));
+      }
+    });
   } catch (thrown) {
     await window.cancel();
     // Earlier chunks are not at fault, so they commit first. If one of them fails, its error is the step's.
@@ -71,4 +84,6 @@ async function pipeline(run: StepRun, step: ChunkStep): Promise<void> {
   await commits.drain();
   run.site = () => ({ phase: "write" });
   await commits.seal(await reader.finish());
+  await keys.finish();
+  await run.target.writes.release();
 }

@@ -20,6 +20,7 @@ import type { StepRun } from "../step-run.ts";
 import type { Dispatcher } from "../threads/dispatcher.ts";
 import type { Chunk } from "./chunk.ts";
 import type { CommitQueue } from "./commit-queue.ts";
+import type { KeyLedger } from "../keys/key-ledger.ts";
 import type { Lanes } from "./lanes.ts";
 import type { Overlap } from "./overlap.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
@@ -30,6 +31,7 @@ export interface Pipeline {
   readonly step: ChunkStep;
   readonly overlap: Overlap;
   readonly commits: CommitQueue;
+  readonly keys: KeyLedger;
   /** Set where the processors run in other threads or processes. */
   readonly threads: Dispatcher | undefined;
 }
@@ -95,10 +97,11 @@ export class ChunkProcessing {
     const { beforeChunk, afterRead, onReadError } = this.#pipeline.run.hooks;
     const chunk = this.#chunk;
     if (beforeChunk) await beforeChunk(scope);
-    if (!afterRead && !chunk.values.some(isUnreadable)) return;
+    if (!afterRead && !hasUnreadable(chunk.values)) return;
     for (const value of chunk.values) {
-      await (isUnreadable(value) ? onReadError?.(value.error, scope) : afterRead?.(value, scope));
-      this.#take(isUnreadable(value) ? new Failed(value.error) : value, "read");
+      const isUnreadable = value instanceof Unreadable;
+      await (isUnreadable ? onReadError?.(value.error, scope) : afterRead?.(value, scope));
+      this.#take(isUnreadable ? new Failed(value.error) : value, "read");
     }
     this.#endStage();
   }
@@ -111,7 +114,7 @@ export class ChunkProcessing {
       if (stage.each === "item") await this.#eachItem(number, stage.process);
       else {
         await commits.awaitEach();
-        const calls = [threads?.chunkProcessor(number) ?? stage.process];
+        const calls = [threads?.chunkProcessor(number, this.#chunk) ?? stage.process];
         await lanes.run(rank, () => {
           const process = scope.signal.aborted ? undefined : calls.pop();
           return process && this.#bisect(process, this.#chunk.values.length);
@@ -122,7 +125,7 @@ export class ChunkProcessing {
     }
   }
 
-  /** Gives the lanes the items in slices. A serial step's one slice is the whole chunk, and runs in a bare loop. */
+  /** Gives the lanes the items in slices. A serial step's one slice is the whole chunk. */
   #eachItem(stage: number, local: Processor): Promise<void> {
     const { run, step, overlap, threads, commits } = this.#pipeline;
     const { lanes, rank, scope: shared, onFailure } = this.#setting;
@@ -133,35 +136,34 @@ export class ChunkProcessing {
     let [started, end] = [0, values.length];
 
     const slice = async (from: number, to: number): Promise<void> => {
-      let index = from;
-      const scope = withPlaces(shared, () => chunk.placeAt(index));
+      const cursor = { index: from };
+      const scope = withPlaces(shared, () => chunk.issue(chunk.placeAt(cursor.index)));
       const process = this.#withHooks(
-        threads ? await threads.itemProcessor(stage, { chunk, from, to, at: () => index }, shared) : local,
+        threads ? await threads.itemProcessor(stage, { chunk, from, to, at: () => cursor.index }, shared) : local,
       );
       const undo = this.#undo();
       try {
-        for (; index < to && index < end; index++) {
+        for (; cursor.index < Math.min(to, end); cursor.index++) {
           for (let pause; (pause = lanes.pause()); scope.signal.throwIfAborted()) await pause;
-          const item = values[index];
           let outcome: unknown;
-          if (undo) this.#remember(undo, [item]);
           try {
-            outcome = process(item, scope);
+            outcome = this.#callFrom(cursor, overlap.window === 0 ? to - 1 : from, process, scope, undo);
             if (isPromiseLike(outcome)) {
               outcome = await commits.awaitEach(outcome);
               scope.signal.throwIfAborted();
             }
             defined(outcome);
           } catch (error) {
+            const item = values[cursor.index];
             outcome = await this.#recover(error, item, undo, async () => defined(await process(item, scope)));
             if (outcome instanceof Failed && !isSkippable(step.options.skip, outcome.error)) {
-              end = Math.min(end, index + 1);
+              end = Math.min(end, cursor.index + 1);
               onFailure?.();
             }
           }
           // A result may hold an object that the writer has just now, which it must then not restore.
           if (overlap.window > 0 && !(outcome instanceof Failed)) undo?.items.take([outcome]);
-          if (index > this.#taken) early[index] = outcome;
+          if (cursor.index > this.#taken) early[cursor.index] = outcome;
           else this.#take(outcome, "process");
           while (this.#taken < early.length && this.#taken in early) this.#take(early[this.#taken], "process");
         }
@@ -181,6 +183,23 @@ export class ChunkProcessing {
       if (started >= end || shared.signal.aborted) return undefined;
       return slice(started, (started = Math.min(end, started + sliceSize())));
     });
+  }
+
+  /**
+   * The bare loop. It calls `process` from the cursor on, and takes the results for as long as they need no waiting. It
+   * returns the first that does, or the one for `last`, with the cursor at its item.
+   */
+  #callFrom(cursor: { index: number }, last: number, process: Processor, scope: StepScope, undo?: Undo): unknown {
+    const chunk = this.#chunk;
+    const { values } = chunk;
+    const { lanes } = this.#setting;
+    for (let { index } = cursor; ; this.#taken = cursor.index = ++index) {
+      if (undo) this.#remember(undo, [values[index]]);
+      const result = process(values[index], scope);
+      if (index >= last || result === undefined || isPromiseLike(result) || !lanes.goesOn()) return result;
+      if (result === null) chunk.filtered++;
+      else chunk.keep(index, this.#kept++, result);
+    }
   }
 
   /** Calls `processChunk` with the next `count` values. After a skippable error they are halved until the bad one is alone. */
@@ -309,8 +328,10 @@ export class ChunkProcessing {
   }
 }
 
-function isUnreadable(value: unknown): value is Unreadable {
-  return value instanceof Unreadable;
+/** A loop of its own, which V8 optimises although `admit` runs only once for each chunk. */
+function hasUnreadable(values: readonly unknown[]): boolean {
+  for (let at = 0; at < values.length; at++) if (values[at] instanceof Unreadable) return true;
+  return false;
 }
 
 function release(undo: Undo | undefined): void {

@@ -5,6 +5,7 @@ import type { Retries } from "../../domain/retry.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_CHUNK_BYTES, type Batch, type OpenReader } from "../../item/item-reader.ts";
+import { withTakesNull } from "../../item/item-source.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { decode } from "../../values/codec.ts";
 import { milliseconds } from "../../values/duration.ts";
@@ -15,7 +16,9 @@ import type { StepRun } from "../step-run.ts";
 import { encodePart } from "../step-target.ts";
 import { Chunk } from "./chunk.ts";
 import { ContextOverlay, cut } from "./context-overlay.ts";
+import type { KeyLedger } from "../keys/key-ledger.ts";
 import { isParallel } from "./overlap.ts";
+import { keepAsRead } from "./records-as-read.ts";
 
 /** How long a read that is under way gets to end before its reader is closed. */
 const READ_GRACE_MS = 200;
@@ -34,6 +37,9 @@ export class ChunkReader {
   readonly overlays: Contexts<ContextOverlay>;
   /** Whether the reader has used a context in a read. A serial step then reads each chunk in its turn. */
   usesContexts = false;
+  /** The call of `next` that is under way. */
+  gathering: Promise<Chunk> | undefined;
+  readonly #keys: KeyLedger;
   readonly #run: StepRun;
   readonly #step: ChunkStep;
   readonly #halt: AbortSignal;
@@ -51,24 +57,30 @@ export class ChunkReader {
   /** The records of all chunks so far, those of earlier executions too. */
   #count: number;
 
-  static async open(run: StepRun, step: ChunkStep, halt: AbortSignal): Promise<ChunkReader> {
-    const reader = new ChunkReader(run, step, halt);
+  static async open(run: StepRun, step: ChunkStep, keys: KeyLedger, halt: AbortSignal): Promise<ChunkReader> {
+    const reader = new ChunkReader(run, step, keys, halt);
     await reader.#withRetries(() => reader.#open());
     reader.usesContexts = false;
     cut(reader.overlays)(run.contexts);
     return reader;
   }
 
-  private constructor(run: StepRun, step: ChunkStep, halt: AbortSignal) {
+  private constructor(run: StepRun, step: ChunkStep, keys: KeyLedger, halt: AbortSignal) {
     const { commitAfter, atomic, chunkSize = DEFAULT_CHUNK_SIZE } = step.options;
     const abort = new Abort(run.scope.signal);
+    this.#keys = keys;
     this.#run = run;
     this.#step = step;
     this.#halt = halt;
     // With `commitAfter` any read may outlast its chunk, and so be ahead of its turn.
     this.#isAhead = isParallel(step) || commitAfter !== undefined;
     this.overlays = eachContext((name) => new ContextOverlay(name, () => run.contexts[name]));
-    this.scope = { ...run.scope, ...eachContext((name) => this.#contextOf(name)), signal: abort.signal };
+    this.scope = {
+      ...run.scope,
+      ...run.target.writes.scope,
+      ...eachContext((name) => this.#contextOf(name)),
+      signal: abort.signal,
+    };
     this.#commitAfter = commitAfter === undefined ? undefined : milliseconds(commitAfter, "commitAfter");
     this.#giveWay = !atomic && !run.target.isEmbedded && chunkSize <= TINY_CHUNK ? nextTick : nextTurn;
     const { position, totals } = run.claim.checkpoint;
@@ -82,13 +94,25 @@ export class ChunkReader {
   }
 
   /** The next chunk. At the end of the input it is empty. */
-  async next(isAhead: boolean): Promise<Chunk> {
+  next(isAhead: boolean): Promise<Chunk> {
+    return (this.gathering = this.#gather(isAhead));
+  }
+
+  /** Resolves once the batch after the last chunk has been read, or could not be. The next chunk will begin with it. */
+  readAhead(): Promise<void> {
+    if (this.gathering || this.#hasEnded) return settled(this.gathering);
+    const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
+    this.#isAhead = true;
+    return settled((this.#reading ??= this.#withRetries(() => this.#read(chunkSize))));
+  }
+
+  async #gather(isAhead: boolean): Promise<Chunk> {
     this.#isAhead = isAhead || this.#commitAfter !== undefined;
     const { contexts } = this.#run;
     const { writes } = contexts;
     await this.#giveWay();
     const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
-    const chunk = new Chunk(this.#position, this.#count);
+    const chunk = new Chunk(this.#position, this.#count, this.#keys);
     let due: number | undefined;
     while (chunk.size < chunkSize && chunk.bytes < MAX_CHUNK_BYTES && !this.#hasEnded && !chunk.enlist) {
       const limit = chunkSize - chunk.size;
@@ -97,7 +121,7 @@ export class ChunkReader {
       const batch = await this.#reading;
       this.#reading = undefined;
       this.#hasEnded = batch === null;
-      if (batch) chunk.add(batch);
+      if (batch) chunk.add(batch, keepAsRead(batch, this.#step));
       if (batch?.records.length === 0) await nextTurn();
       chunk.position = this.#position = encodePart(this.#reader?.position(), "The reader's position");
       chunk.fraction = this.#reader?.progress?.();
@@ -107,6 +131,8 @@ export class ChunkReader {
     // It may also have the step's own context, from a listener.
     this.usesContexts ||= !isAhead && contexts.writes > writes;
     this.#count += chunk.size;
+    this.gathering = undefined;
+    this.#run.inputs.watched.chunkRead();
     return chunk;
   }
 
@@ -135,8 +161,11 @@ export class ChunkReader {
     this.scope.signal.throwIfAborted();
     if (beforeRead) await beforeRead(this.scope);
     const batch = await (this.#reader ?? (await this.#open())).read(limit);
-    if (batch === null || Array.isArray(batch?.records)) return batch;
-    throw new JobDefinitionError("A reader's read() must return { records }, or null at the end.");
+    if (batch !== null && !Array.isArray(batch?.records)) {
+      throw new JobDefinitionError("A reader's read() must return { records }, or null at the end.");
+    }
+    this.#keys.noteRead(batch);
+    return batch;
   }
 
   /** A reader that threw may be anywhere, so each new attempt opens it again at the last known position. */
@@ -159,7 +188,10 @@ export class ChunkReader {
   }
 
   async #open(): Promise<OpenReader<unknown>> {
-    this.#reader = await this.#step.reader.open(decode(this.#position), this.scope);
+    const { reader, stages, writer } = this.#step;
+    const isUntyped = stages.length === 0 && (await reader.describe?.(this.scope))?.store === "csv";
+    const takesNull = isUntyped ? await writer.takesNull?.(this.#run.scope) : undefined;
+    this.#reader = await reader.open(decode(this.#position), withTakesNull(this.scope, takesNull));
     if (this.scope.signal.aborted) await this.#closeReader();
     this.scope.signal.throwIfAborted();
     return this.#reader;

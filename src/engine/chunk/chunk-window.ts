@@ -48,6 +48,7 @@ export class ChunkWindow {
   #reading: Promise<void> | undefined;
   #hasEnded = false;
   #count = 0;
+  #keysAdmitted: Promise<void> = Promise.resolve();
   readonly #sharedByRecords = new SharedObjects();
   readonly #sharedByResults = new SharedObjects();
   /** While the writer has items that may share objects with other chunks. */
@@ -110,8 +111,11 @@ export class ChunkWindow {
   async cancel(): Promise<void> {
     const { scope } = this.#pipeline.run;
     this.#cancelAfter(-1);
-    if (scope.signal.aborted || (await settlesWithin(this.#lanes.idle(), CANCEL_GRACE_MS))) return;
-    scope.log.warn("A processor goes on although scope.signal has aborted. The step ends without it.");
+    if (scope.signal.aborted) return;
+    if (!(await settlesWithin(this.#lanes.idle(), CANCEL_GRACE_MS))) {
+      scope.log.warn("A processor goes on although scope.signal has aborted. The step ends without it.");
+    }
+    for (const { chunk } of this.#chunks) await this.#pipeline.keys.noteFailure(chunk, this.#reader);
   }
 
   #cancelAfter(last: number): void {
@@ -153,7 +157,7 @@ export class ChunkWindow {
 
   /** A chunk of a serial step is processed in its turn, with the real contexts. */
   #leaveForTurn(chunk: Chunk, rank: number): void {
-    const { run, step, overlap, commits } = this.#pipeline;
+    const { run, step, overlap, commits, keys } = this.#pipeline;
     const applyReading = cut(this.#reader.overlays);
     const takeTurn = async (): Promise<void> => {
       applyReading(run.contexts);
@@ -163,6 +167,7 @@ export class ChunkWindow {
       if (rank > 0 && !(overlap.restores && this.#sharedByResults.arePossible)) this.#fill();
       const setting = { lanes: this.#lanes, rank, scope: this.#scope, windingDown: run.windingDown };
       const processing = new ChunkProcessing(this.#pipeline, chunk, setting);
+      await keys.admit(chunk, this.#reader);
       await commits.beforeProcessing();
       await processing.admit(run.scope);
       run.site = processing.site;
@@ -174,7 +179,7 @@ export class ChunkWindow {
 
   /** A chunk of a parallel step is processed at once, with an overlay of the contexts as its reading has left them. */
   async #startAhead(chunk: Chunk, rank: number): Promise<void> {
-    const { run, step } = this.#pipeline;
+    const { run, step, keys } = this.#pipeline;
     const reader = this.#reader;
     const abort = new Abort();
     const windDown = new Abort(abort.signal);
@@ -190,7 +195,11 @@ export class ChunkWindow {
     const overlays = eachContext((name) => ContextOverlay.readOnly(name, reader.overlays[name].encode()));
     Object.assign(scope, overlays);
     const applyReading = cut(reader.overlays);
-    const processed = admitted.then(() => processing.process()).then(() => this.#sharedByResults.lookAt(chunk.values));
+    // Chunks are admitted in order, so that each finds the fingerprints of those after it.
+    this.#keysAdmitted = this.#keysAdmitted.then(() => keys.admit(chunk, reader));
+    const processed = Promise.all([this.#keysAdmitted, admitted])
+      .then(() => processing.process())
+      .then(() => this.#sharedByResults.lookAt(chunk.values));
     processed.catch(() => this.#cancelAfter(rank - 1));
 
     const takeTurn = async (): Promise<void> => {

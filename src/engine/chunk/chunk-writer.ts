@@ -6,14 +6,22 @@ import { AsyncCallbacks } from "../../item/async-callbacks.ts";
 import { withPlaces } from "../../item/idempotency-key.ts";
 import { spread } from "../../item/item-processor.ts";
 import { MAX_CHUNK_BYTES } from "../../item/item-reader.ts";
-import { leavesItemsAlone, type OpenWriter } from "../../item/item-writer.ts";
+import { withSource } from "../../item/item-source.ts";
+import { pipelinedUntil, streamableWrites, type OpenWriter } from "../../item/item-writer.ts";
+import { withReader, withRecords, type Origins } from "../../item/raw-records.ts";
+import { keepsScope, passesScopeOn } from "../../item/scope-use.ts";
 import { decode } from "../../values/codec.ts";
 import { cannotRepeat, Snapshot } from "../../values/snapshot.ts";
+import { isConstant } from "../../values/value-kinds.ts";
 import { Fault } from "../faults.ts";
+import type { KeyLedger } from "../keys/key-ledger.ts";
 import type { StepRun } from "../step-run.ts";
 import { encodePart, type StepTransaction } from "../step-target.ts";
 import type { Chunk, ChunkSkip } from "./chunk.ts";
 import { checkSkipLimit, isSkippable } from "./skipping.ts";
+
+/** The items in a streamed chunk's first piece. A piece this many times the last is encoded while that is inserted. */
+const [FIRST_PIECE, PIECE_GROWTH] = [64, 4];
 
 /** A chunk's source has refused to enlist: its records have passed to somebody else, and must not be written. */
 export class SourceConflict extends Fault {}
@@ -22,36 +30,51 @@ export class SourceConflict extends Fault {}
 export class ChunkWriter {
   readonly #run: StepRun;
   readonly #step: ChunkStep;
+  readonly #keys: KeyLedger;
   #writer!: OpenWriter<unknown>;
+  #isPipelined = false;
+  /** Set once a writer of {@link pipelinedUntil} has needed one of the job's. Each later chunk waits for its commit. */
+  #hasStoppedPipelining = false;
+  /** What is being written. */
+  #writing: { readonly tx: StepTransaction; readonly chunk: Chunk } | undefined;
   #close!: () => Promise<void>;
   #epoch = 0;
+  #hasWritten = false;
+  /** The last state that was encoded, if it cannot change. */
+  #constant: { readonly state: unknown; readonly text: string } | undefined;
   /** What user code has been given since the last {@link release}. */
   readonly #snapshots: Snapshot[] = [];
   /** Why a rollback could not put the items back, and the error that it was for. */
   #obstacle: string | undefined;
   #lastError: unknown;
 
-  static async open(run: StepRun, step: ChunkStep): Promise<ChunkWriter> {
-    const writer = new ChunkWriter(run, step);
+  static async open(run: StepRun, step: ChunkStep, keys: KeyLedger): Promise<ChunkWriter> {
+    const writer = new ChunkWriter(run, step, keys);
     run.closing(() => writer.release());
     await writer.#open();
     return writer;
   }
 
-  private constructor(run: StepRun, step: ChunkStep) {
+  private constructor(run: StepRun, step: ChunkStep, keys: KeyLedger) {
     this.#run = run;
     this.#step = step;
+    this.#keys = keys;
   }
 
   /** Whether nothing can tell how often, or how early, the writer is called. */
   get isUnobserved(): boolean {
     const { beforeWrite, afterWrite, onWriteError, onSkip, onChunkError } = this.#run.hooks;
-    return this.#writer.pipelined === true && !(beforeWrite ?? afterWrite ?? onWriteError ?? onSkip ?? onChunkError);
+    return this.#isPipelined && !(beforeWrite ?? afterWrite ?? onWriteError ?? onSkip ?? onChunkError);
   }
 
   /** Whether user code is given the items, which a rollback then restores. */
   get restoresItems(): boolean {
-    return !this.isUnobserved || !leavesItemsAlone(this.#writer);
+    return !this.isUnobserved || this.#writer.callsJobCode === true;
+  }
+
+  /** Whether the job's code may send statements in a chunk, as a `pipelined` writer of its own does too. */
+  get runsJobCode(): boolean {
+    return this.restoresItems || !keepsScope(this.#writer.write);
   }
 
   /** Whether it has output outside the transaction, which a rollback cannot take back once it has been flushed. */
@@ -61,7 +84,7 @@ export class ChunkWriter {
 
   /** Whether user code may have changed the items or the contexts since the last {@link release}. */
   get mayHaveChangedInput(): boolean {
-    return this.#snapshots.some((snapshot) => snapshot.hasChanged() || snapshot.obstacle);
+    return this.#hasStoppedPipelining || this.#snapshots.some((snapshot) => snapshot.hasChanged() || snapshot.obstacle);
   }
 
   /** For when no rollback needs to put back what has been written so far. */
@@ -85,6 +108,7 @@ export class ChunkWriter {
     const skips: ChunkSkip[] = [];
     if (chunk.enlist) await this.#enlist(tx, chunk, chunk.enlist);
     if (chunk.values.length === 0) return skips;
+    this.#writing = { tx, chunk };
     // An atomic step cannot roll its transaction back for one chunk, so only savepoints can retry or skip there.
     if (bisects || (target.isAtomic && (skip ?? retry))) await this.#bisect(tx, chunk, skips, bisects);
     else await this.#writeRange(tx, chunk, 0, chunk.values.length);
@@ -93,21 +117,19 @@ export class ChunkWriter {
 
   /** Stores the chunk's rejects. All earlier chunks must have committed, since their skips count towards the limit. */
   async storeSkips(tx: StepTransaction, chunk: Chunk, inWrite: ChunkSkip[]): Promise<void> {
-    const { target, hooks } = this.#run;
-    const { onSkip } = hooks;
+    const { target } = this.#run;
+    const { onSkip } = this.#run.hooks;
     const skips = chunk.skips.concat(inWrite).sort((a, b) => a.record - b.record);
     checkSkipLimit(this.#step.options.skip, await target.skipsBefore(tx, skips.length), skips);
     if (chunk.reportSkips) await target.call(tx, (scope) => chunk.reportSkips?.(skips, scope));
     if (onSkip) {
       // The hook's first statement would send the queued rows, and their error would pass for the hook's own.
       await tx.settle();
-      this.#protect(
-        tx,
-        skips.map(({ item }) => item),
-      );
+      const items = skips.map(({ item }) => item);
+      this.#protect(tx, items);
     }
-    for (const { record: _record, ...skip } of skips) {
-      target.reject(tx, skip);
+    for (const { record: _record, asRead, ...skip } of skips) {
+      target.reject(tx, { ...skip, asRead });
       if (onSkip) await target.call(tx, (scope) => onSkip(skip, scope));
     }
   }
@@ -119,8 +141,18 @@ export class ChunkWriter {
 
   /** Resolves to the writer's state, encoded, once all that has been written is durable. */
   async flush(tx: StepTransaction): Promise<string> {
-    if (!this.#writer.pipelined) this.#protect(tx, []);
+    if (!this.#isPipelined) this.#protect(tx, []);
     return encodePart(await this.#run.target.call(tx, (scope) => this.#writer.flush?.(scope)), "The writer's state");
+  }
+
+  /** The state of a writer that does not flush, encoded, if it has one. */
+  state(): string | undefined {
+    const state = this.#writer.state?.();
+    if (state === undefined) return undefined;
+    if (state === this.#constant?.state) return this.#constant.text;
+    const text = encodePart(state, "The writer's state");
+    if (isConstant(state)) this.#constant = { state, text };
+    return text;
   }
 
   /** Lets the writer finish and closes it. Resolves to the state to seal, if it gave one. */
@@ -150,10 +182,27 @@ export class ChunkWriter {
 
   async #open(): Promise<void> {
     const { scope, claim } = this.#run;
-    const writer = await this.#step.writer.open(decode(claim.checkpoint.writerState), scope);
+    const { stages, reader } = this.#step;
+    const opening = stages.length > 0 ? scope : withReader(withSource(scope, await reader.describe?.(scope)), reader);
+    const writer = await this.#step.writer.open(decode(claim.checkpoint.writerState), opening);
     this.#close = this.#run.closing(() => writer.close?.());
     this.#writer = writer;
     this.#epoch = scope.step.epoch;
+    this.#hasWritten = false;
+    const pipeline = this.#hasStoppedPipelining ? undefined : pipelinedUntil.get(writer);
+    pipeline?.(() => this.#stopPipelining());
+    this.#isPipelined = writer.pipelined === true || pipeline !== undefined;
+    if (!pipeline && passesScopeOn(writer.write)) this.#keys.expectKeys();
+  }
+
+  /** Called amid a write, before any writer of the job's has run in it. It makes up for what a pipelined one is spared. */
+  async #stopPipelining(): Promise<void> {
+    if (!this.#isPipelined || !this.#writing) return;
+    const { tx, chunk } = this.#writing;
+    await tx.options.after;
+    if (!this.restoresItems) this.#protect(tx, this.#itemsOf(chunk, 0, chunk.values.length));
+    this.#keys.expectKeys();
+    [this.#isPipelined, this.#hasStoppedPipelining] = [false, true];
   }
 
   async #enlist(tx: StepTransaction, chunk: Chunk, enlist: NonNullable<Chunk["enlist"]>): Promise<void> {
@@ -176,14 +225,20 @@ export class ChunkWriter {
     const { beforeWrite, afterWrite } = run.hooks;
     const items = this.#itemsOf(chunk, from, to);
     const places = chunk.placesIn(from, to);
-    const write = (list: unknown[], scope: WriteScope): unknown => this.#writer.write(list, withPlaces(scope, places));
+    const origins = this.#step.stages.length === 0 ? (): Origins => chunk.originsFrom(from) : undefined;
+    const write = (list: unknown[], scope: WriteScope): unknown =>
+      this.#writer.write(list, withPlaces(origins ? withRecords(scope, items, origins) : scope, places));
     // A chunk that has its contexts was left alone by its first attempt, and later chunks may be changing them by now.
     if (chunk.contexts || !this.restoresItems) {
       // A writer may encode all that it is given as one string, and those have a limit.
-      const step = Math.ceil(items.length / Math.max(1, chunk.resultBytes / MAX_CHUNK_BYTES));
-      for (let at = 0; at < items.length; at += step) {
-        await run.target.call(tx, (scope) => write(items.slice(at, at + step), scope));
+      const most = Math.ceil(items.length / Math.max(1, chunk.resultBytes / MAX_CHUNK_BYTES));
+      const streams = items.length > FIRST_PIECE && this.#streams(tx, chunk);
+      for (let at = 0, size = streams ? FIRST_PIECE : most; at < items.length; size *= PIECE_GROWTH) {
+        const piece = items.slice(at, (at += Math.min(size, most)));
+        await run.target.call(tx, (scope) => write(piece, scope));
+        if (streams) tx.sendEarly();
       }
+      this.#hasWritten = true;
       return;
     }
     if (this.#obstacle) {
@@ -196,7 +251,7 @@ export class ChunkWriter {
       const list = callbacks.watch(items.slice());
       return run.target.call(tx, (scope) => work(list, scope), {
         callbacks,
-        watch: work === write && !this.#writer.pipelined,
+        watch: work === write && !this.#isPipelined,
       });
     };
     if (!this.isUnobserved) run.site = () => chunk.site("write", from, to);
@@ -205,6 +260,18 @@ export class ChunkWriter {
     if (!afterWrite) return;
     await tx.settle();
     await call(afterWrite);
+  }
+
+  /**
+   * Whether the database may start on a chunk's first rows while the rest are encoded. That pays where the next chunk
+   * has to wait for this one's commit, and is safe where only our own code runs until then.
+   */
+  #streams(tx: StepTransaction, chunk: Chunk): boolean {
+    const { target } = this.#run;
+    // A writer checks its columns against the items of its first call, so that has a whole chunk.
+    if (!this.#hasWritten) return false;
+    if (!streamableWrites.has(this.#writer.write) || !target.isEmbedded || target.isAtomic) return false;
+    return !this.restoresItems && !chunk.reportSkips && !tx.isUsed;
   }
 
   /**

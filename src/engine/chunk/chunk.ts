@@ -1,21 +1,31 @@
 import { getHeapStatistics } from "node:v8";
 import type { FailureSite } from "../../domain/failure.ts";
-import { itemToJson, type Skip } from "../../domain/reject.ts";
+import { itemToJson, type StoredSkip } from "../../domain/reject.ts";
 import type { WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, type Origin } from "../../errors/errors.ts";
 import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
 import { Several } from "../../item/item-processor.ts";
 import { bytesOf, MAX_CHUNK_BYTES, sizeOf, type Batch } from "../../item/item-reader.ts";
+import { copyRecord, type CopyRecord, type Origins } from "../../item/raw-records.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { Fault } from "../faults.ts";
+import type { KeyLedger } from "../keys/key-ledger.ts";
 import type { ContextTexts } from "../step-contexts.ts";
+import type { RecordsAsRead } from "./records-as-read.ts";
 
 const SAMPLE_EVERY = 64;
 
 /** A skip, and which of its chunk's records it is. */
-export interface ChunkSkip extends Skip {
+export interface ChunkSkip extends StoredSkip {
   readonly record: number;
+}
+
+/** What a chunk keeps of a batch, whose first record is the chunk's at `start`. */
+interface Holder {
+  readonly start: number;
+  readonly origin: Batch<unknown>["origin"];
+  readonly asRead: RecordsAsRead | undefined;
 }
 
 /** The records that commit together, on their way from reader to writer. */
@@ -34,19 +44,21 @@ export class Chunk {
   /** Tells that batch which of its records were skipped. */
   reportSkips: ((skips: readonly ChunkSkip[], scope: WriteScope) => Awaitable<void>) | undefined;
   /** How many records the step has read before these, in all its executions. */
-  readonly #before: number;
+  readonly first: number;
+  readonly #keys: KeyLedger;
   /** About how much memory its records took as they were read. */
   bytes = 0;
   /** The same for what the processors have made of them, going by a sample. */
   resultBytes = 0;
-  readonly #batches: { readonly start: number; readonly origin: Batch<unknown>["origin"] }[] = [];
+  readonly #batches: Holder[] = [];
   #size = 0;
   /** How far each value has moved down from its record's index, once any has. */
   #shifts: Uint32Array | undefined;
 
-  constructor(position: string, before: number) {
+  constructor(position: string, first: number, keys: KeyLedger) {
     this.position = position;
-    this.#before = before;
+    this.first = first;
+    this.#keys = keys;
   }
 
   /** How many records were read, unreadable ones too. */
@@ -54,9 +66,9 @@ export class Chunk {
     return this.#size;
   }
 
-  add(batch: Batch<unknown>): void {
+  add(batch: Batch<unknown>, asRead?: RecordsAsRead): void {
     this.bytes += bytesOf(batch);
-    this.#batches.push({ start: this.#size, origin: batch.origin });
+    this.#batches.push({ start: this.#size, origin: batch.origin, asRead });
     if (batch.records.length > 0) this.enlist = batch.enlist;
     if (batch.skipped) this.#reportSkipsTo(batch.skipped, this.#size);
     if (this.#size === 0) this.values = batch.records.slice();
@@ -74,35 +86,67 @@ export class Chunk {
   skipAt(index: number, phase: Phase, error: unknown): ChunkSkip {
     const record = this.#recordAt(index);
     const item = phase === "read" ? undefined : this.#itemAt(index);
-    return { phase, error, item, record, origin: this.#origin(record) };
+    const holder = this.#holderOf(record);
+    const asRead = phase === "read" ? undefined : holder?.asRead?.(record - holder.start);
+    return { phase, error, item, record, asRead, origin: this.originOf(record) };
   }
 
   /** Where the values from `from` up to `to` came from. */
   site(phase: Phase, from: number, to = from + 1): FailureSite {
     if (from >= Math.min(to, this.values.length)) return { phase };
-    const origin = this.#origin(this.#recordAt(from));
+    const origin = this.originOf(this.#recordAt(from));
     if (to - from === 1) return { phase, origin, item: phase === "read" ? undefined : itemToJson(this.#itemAt(from)) };
-    const last = this.#origin(this.#recordAt(to - 1));
-    if (!origin || last?.source !== origin.source) return { phase };
-    return { phase, origin: { source: origin.source, line: origin.line }, lastLine: last.line };
+    const last = this.originOf(this.#recordAt(to - 1));
+    if (!origin?.sensitive) {
+      if (!origin || last?.source !== origin.source) return { phase };
+      return { phase, origin: { source: origin.source, line: origin.line }, lastLine: last.line };
+    }
+    // The error may quote any of them.
+    const values = this.values
+      .slice(from, to)
+      .flatMap((_, at) => this.originOf(this.#recordAt(from + at))?.sensitive?.values ?? []);
+    const place = { source: origin.source, line: origin.line, sensitive: { ...origin.sensitive, masked: "", values } };
+    return { phase, origin: place, lastLine: last?.source === origin.source ? last.line : undefined };
   }
 
   /** Names the record behind a value, in a way that no chunk size and no restart changes. */
   placeAt(index: number): string {
     const record = this.#recordAt(index);
-    const id = this.#origin(record)?.id;
-    return id === undefined ? String(this.#before + record) : JSON.stringify(id);
+    return this.#keys.nameOf(this.first + record, this.originOf(record));
+  }
+
+  /** Called as an idempotency key is made from one of its places, which it returns. */
+  issue(place: string): string {
+    this.#keys.issue(this, place);
+    return place;
+  }
+
+  get refusesKeys(): boolean {
+    return this.#keys.refuses(this);
   }
 
   /** Finds the place of each item that the values from `from` up to `to` stand for. */
   placesIn(from: number, to: number): PlaceOf {
-    return placesByItem((note) => {
-      for (let index = from; index < to; index++) {
-        const [value, place] = [this.values[index], this.placeAt(index)];
-        if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
-        else note(value, place);
-      }
-    });
+    return placesByItem(
+      (note) => {
+        for (let index = from; index < to; index++) {
+          const [value, place] = [this.values[index], this.placeAt(index)];
+          if (value instanceof Several) value.items.forEach((item, part) => note(item, partOf(place, part)));
+          else note(value, place);
+        }
+      },
+      (place) => this.issue(place),
+    );
+  }
+
+  /** The records behind the values from `from` on. */
+  originsFrom(from: number): Origins {
+    const copy: CopyRecord = (index, form, out) => {
+      const record = this.#recordAt(from + index);
+      const holder = this.#holderOf(record);
+      return holder !== undefined && copyRecord(holder.origin, record - holder.start, form, out);
+    };
+    return Object.assign((index: number) => this.originOf(this.#recordAt(from + index)), { copy });
   }
 
   counts(writeSkips: number): StepCounts {
@@ -133,13 +177,25 @@ export class Chunk {
     return index + (this.#shifts?.[index] ?? 0);
   }
 
+  /** The batch that a record came in. A chunk may have as many batches as records, so this is a binary search. */
+  #holderOf(record: number): Holder | undefined {
+    const batches = this.#batches;
+    let low = 0;
+    for (let high = batches.length - 1; low < high;) {
+      const middle = (low + high + 1) >> 1;
+      if ((batches[middle] as Holder).start <= record) low = middle;
+      else high = middle - 1;
+    }
+    return batches[low];
+  }
+
   #itemAt(index: number): unknown {
     const value = this.values[index];
     return value instanceof Several ? value.items : value;
   }
 
-  #origin(record: number): Origin | undefined {
-    const holder = this.#batches.findLast(({ start }) => start <= record);
+  originOf(record: number): Origin | undefined {
+    const holder = this.#holderOf(record);
     return holder?.origin?.(record - holder.start);
   }
 }

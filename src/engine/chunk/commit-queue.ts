@@ -13,6 +13,11 @@ import type { ChunkWriter } from "./chunk-writer.ts";
 import type { Chunk, ChunkSkip } from "./chunk.ts";
 import type { Overlap } from "./overlap.ts";
 
+/** Chunks whose items take more than this together keep a server busy for long enough with one of them waiting. */
+const MAX_WAITING_BYTES = 4 * 2 ** 20;
+/** Nor do slow ones gain from a longer queue, in which a transaction stands open, with its locks, while the next is processed. */
+const MAX_WAITING_MS = 50;
+
 /** One transaction in which a chunk is written. */
 interface Attempt {
   readonly tx: StepTransaction;
@@ -21,11 +26,14 @@ interface Attempt {
   readonly committed: Promise<void>;
   /** Once the writer has flushed, a rollback no longer takes its output back. */
   isFlushed: boolean;
+  /** Set if it is no more than queued statements, which can wait while an earlier chunk is written again. */
+  readonly canWait: boolean;
 }
 
 /** A chunk whose results are in hand, until it has committed. */
 interface Entry {
   readonly chunk: Chunk;
+  readonly addedAt: number;
   attempt: Attempt | undefined;
   /** The contexts at the chunk's end, to go back to if the source takes a later chunk back. */
   end?: Snapshot;
@@ -37,8 +45,8 @@ interface Entry {
 
 /**
  * Commits chunks in order, each with its checkpoint. A chunk's first attempt may start while earlier ones commit. If one
- * of those fails, all after it are rolled back, and each is written again from the results in hand. No processor is
- * called again for that.
+ * of those fails, it is written again from the results in hand, and so is any after it that cannot just wait. No
+ * processor is called again for that.
  */
 export class CommitQueue {
   readonly #run: StepRun;
@@ -66,10 +74,12 @@ export class CommitQueue {
 
   /** Resolves when the next chunk may be processed: after this one's commit, or sooner where nothing can tell. */
   async add(chunk: Chunk): Promise<void> {
-    if (this.#isRecovering) await this.drain();
+    // An attempt that cannot wait must fail when any earlier one does, so none that waits may stand between them.
+    const isBehindWaiting = this.#entries.length > 1 && this.#entries.at(-1)?.attempt?.canWait;
+    if (this.#isRecovering || (isBehindWaiting && !this.#canWait(chunk))) await this.drain();
     const previous = this.#entries.at(-1);
-    const entry: Entry = { chunk, attempt: undefined };
-    const { tx, written } = (entry.attempt = this.#attempt(entry, previous?.attempt));
+    const entry: Entry = { chunk, addedAt: performance.now(), attempt: undefined };
+    const { tx, written } = (entry.attempt = this.#attempt(entry, previous));
     this.#entries.push(entry);
     entry.done = this.#commit(entry, previous?.done);
     entry.done.catch((error: unknown) => this.#halt.abort(error));
@@ -77,9 +87,36 @@ export class CommitQueue {
 
     await settled(written);
     if (!chunk.contexts || chunk.resultBytes > MAX_CHUNK_BYTES || !this.#run.target.mayOverlap(tx)) return entry.done;
-    if (this.#entries.length <= this.#overlap.commits) return;
+    if (tx.isUsed && this.#entries.length > 1) await this.#takeAnswers();
+    if (!this.#isFull()) return;
+    while (this.#isFull()) await this.#entries[0]?.done;
+    await nextTurn();
+  }
+
+  /**
+   * Lets the event loop poll, so that a server's answer is seen and the next commit sent. A server that has answered is
+   * ahead of us, and is given time for one more, since the queue would otherwise never shrink again.
+   */
+  async #takeAnswers(): Promise<void> {
+    const [oldest] = this.#entries;
+    // Only between two turns is there sure to be a poll.
+    await nextTurn();
+    await nextTurn();
+    if (this.#entries[0] === oldest || this.#entries.length < 2) return;
     await this.#entries[0]?.done;
     await nextTurn();
+  }
+
+  #isFull(): boolean {
+    const waiting = this.#entries.filter(({ output }) => !output);
+    const bytes = waiting.reduce((sum, { chunk }) => sum + (chunk.resultBytes || chunk.bytes), 0);
+    const isOverdue = waiting[0] !== undefined && performance.now() - waiting[0].addedAt > MAX_WAITING_MS;
+    return this.#entries.length > (bytes > MAX_WAITING_BYTES || isOverdue ? 1 : this.#overlap.commits);
+  }
+
+  #canWait({ enlist }: Chunk): boolean {
+    const { flushes, restoresItems } = this.#writer;
+    return !flushes && !restoresItems && !enlist && !this.#entries.some(({ attempt }) => attempt?.tx.hasUndo);
   }
 
   /** Resolves when all chunks so far have committed. */
@@ -158,16 +195,15 @@ export class CommitQueue {
       }
     }
     this.#entries.shift();
-    if (this.#entries.length > 0) return;
-    this.#isRecovering = false;
-    this.#writer.release();
+    this.#isRecovering = this.#entries.some(({ attempt }) => !attempt);
+    if (this.#entries.length === 0) this.#writer.release();
   }
 
   /** Rolls back the attempts behind the oldest, newest first. */
   async #discardLater(): Promise<void> {
     this.#isRecovering = true;
     for (const later of this.#entries.slice(1).reverse()) {
-      if (!later.attempt) continue;
+      if (!later.attempt || later.attempt.canWait) continue;
       await settled(later.attempt.committed);
       await this.#run.target.discard(later.attempt.tx);
       this.#mustReopen ||= later.attempt.isFlushed;
@@ -176,14 +212,17 @@ export class CommitQueue {
   }
 
   /** Writes a chunk in a new transaction, and commits that after the `previous` one. */
-  #attempt(entry: Entry, previous: Attempt | undefined, bisects = false, failure?: unknown): Attempt {
+  #attempt(entry: Entry, previous: Entry | undefined, bisects = false, failure?: unknown): Attempt {
     const { target, contexts } = this.#run;
     const writer = this.#writer;
     const { chunk } = entry;
-    const after = previous?.committed;
+    const canWait = this.#canWait(chunk);
+    const after = canWait ? previous?.done : previous?.attempt?.committed;
     const tx = target.begin({ after });
+    target.writes.note(tx, writer.runsJobCode);
     const overlaps = this.#overlap.commits > 0;
     let flushing = entry.output;
+    let state: string | undefined;
 
     const write = async (): Promise<ChunkSkip[]> => {
       if (entry.output) return [];
@@ -194,7 +233,10 @@ export class CommitQueue {
         await writer.settle(tx);
         attempt.isFlushed = true;
         void settled((flushing = writer.flush(tx)));
-      } else if (previous) tx.sendBehind(previous.tx);
+      } else {
+        state = writer.state();
+        if (previous?.attempt) tx.sendBehind(previous.attempt.tx);
+      }
       // What user code has changed may have to be put back, so later processing must not build on it before the commit.
       if (overlaps && !this.#isRecovering && !writer.mayHaveChangedInput) {
         chunk.contexts = contexts.toStore();
@@ -211,23 +253,20 @@ export class CommitQueue {
     };
 
     const commit = async (skips: ChunkSkip[]): Promise<void> => {
-      const writerState = flushing && (await flushing);
+      const writerState = flushing ? await flushing : state;
       if (after) await after;
       if (overlaps && chunk.skips.length + skips.length > 0) await writer.storeSkips(tx, chunk, skips);
       const { context, jobContextChanges } = chunk.contexts ?? contexts.toStore();
       const counts = chunk.counts(skips.length);
-      await target.commit(
-        tx,
-        { context, jobContextChanges, position: chunk.position, writerState, counts },
-        chunk.fraction,
-      );
+      const advance = { context, jobContextChanges, position: chunk.position, writerState, counts };
+      await target.commit(tx, advance, chunk.fraction);
       this.#lastCommitted = entry.end ?? contexts.remember().release();
     };
 
     const written = write();
     const committed = written.then(commit);
     void settled(committed);
-    const attempt: Attempt = { tx, written, committed, isFlushed: false };
+    const attempt: Attempt = { tx, written, committed, isFlushed: false, canWait };
     return attempt;
   }
 }

@@ -53,9 +53,14 @@ export class Lanes {
     return Promise.all(this.#underWay);
   }
 
+  /** Whether a synchronous loop may make one more call before it asks for a {@link pause}. */
+  goesOn(): boolean {
+    return --this.#countdown > 0;
+  }
+
   /** What a synchronous loop must wait for now, if anything, to let the event loop turn. It seldom reads the clock. */
   pause(): Promise<void> | undefined {
-    if (this.#pause || --this.#countdown > 0) return this.#pause;
+    if (this.#pause || this.goesOn()) return this.#pause;
     const now = performance.now();
     this.#countdown = this.#stride = now - this.#lastRead < 1 ? Math.min(this.#stride * 2, 64) : 1;
     this.#lastRead = now;

@@ -22,8 +22,8 @@ const EARLY_HOOKS = [
   ...(["beforeProcess", "afterProcess", "onProcessError"] as const),
 ];
 
-/** Several syncs of a file under way even out the slow ones. A database takes its commits one at a time anyway. */
-const [COMMITS_WITH_SYNC, COMMITS_WITHOUT] = [4, 1];
+/** Several even out the slow syncs of a file, and our own pauses for a server that takes statements ahead. */
+const [SEVERAL_COMMITS, ONE_COMMIT] = [4, 1];
 
 /** Whether the step has asked for its processors to run side by side, and so ahead of its commits. */
 export function isParallel({ stages, options: { concurrency = 1, threads, workers } }: ChunkStep): boolean {
@@ -33,18 +33,22 @@ export function isParallel({ stages, options: { concurrency = 1, threads, worker
 /** Overlaps whatever the step has asked for, and whatever else nothing can observe. `requests` is how many its threads take. */
 export function overlapOf(run: StepRun, step: ChunkStep, writer: ChunkWriter, requests: number | undefined): Overlap {
   const { hooks, target, scope } = run;
-  const restores = writer.restoresItems;
-  let overlap: Overlap;
+  let overlap: Omit<Overlap, "restores">;
   if (isParallel(step)) {
     const lanes = step.options.concurrency ?? requests ?? 1;
     // A call of processChunk takes a whole chunk into its lane, and so may a request to a thread.
     const window = 2 + (step.stages.some(({ each }) => each === "chunk") ? lanes : (requests ?? 0));
-    overlap = { readsAhead: true, lanes, window, commits: 0, restores };
+    overlap = { readsAhead: true, lanes, window, commits: 0 };
   } else {
     const isUnobserved = writer.isUnobserved && !target.isAtomic && !EARLY_HOOKS.some((name) => hooks[name]);
-    const commits = !isUnobserved ? 0 : writer.flushes ? COMMITS_WITH_SYNC : COMMITS_WITHOUT;
-    overlap = { readsAhead: !hooks.beforeRead && !hooks.onReadError, lanes: 1, window: 0, commits, restores };
+    const commits = !isUnobserved ? 0 : writer.flushes || target.takesPipelines ? SEVERAL_COMMITS : ONE_COMMIT;
+    overlap = { readsAhead: !hooks.beforeRead && !hooks.onReadError, lanes: 1, window: 0, commits };
   }
-  scope.log.debug("The step's stages overlap.", { ...overlap });
-  return overlap;
+  scope.log.debug("The step's stages overlap.", { ...overlap, restores: writer.restoresItems });
+  return {
+    ...overlap,
+    get restores() {
+      return writer.restoresItems;
+    },
+  };
 }

@@ -2,6 +2,7 @@ import { itemToJson, type Skip } from "../../domain/reject.ts";
 import { isDataError, isInfrastructureError, matches, type SkipPolicy } from "../../domain/retry.ts";
 import { describeOrigin, messageOf, SkipLimitExceededError } from "../../errors/errors.ts";
 import { IncompleteGroupError } from "../../item/group-rules.ts";
+import { maskMessage } from "../../secrets/record-content.ts";
 import { Fault } from "../faults.ts";
 
 export function isSkippable(policy: SkipPolicy | undefined, error: unknown): boolean {
@@ -22,7 +23,7 @@ export function checkSkipLimit(policy: SkipPolicy | undefined, committed: number
   const listed = others.slice(-MAX_LISTED).map((skip) => `\n  ${describeSkip(skip)}`);
   const earlier = others.length > 0 ? `\nBad records before it that were rolled back (${others.length}):` : "";
   const error = new SkipLimitExceededError(
-    `The skip limit of ${policy?.limit} is used up: ${messageOf(excess.error)}${earlier}${listed.join("")}`,
+    `The skip limit of ${policy?.limit} is used up: ${maskMessage(messageOf(excess.error), excess.origin)}${earlier}${listed.join("")}`,
     { cause: excess.error, origin: excess.origin },
   );
   const { phase, origin, item } = excess;
@@ -30,5 +31,5 @@ export function checkSkipLimit(policy: SkipPolicy | undefined, committed: number
 }
 
 function describeSkip({ origin, error, phase }: Skip): string {
-  return `${origin ? describeOrigin(origin) : phase}: ${messageOf(error)}`;
+  return `${origin ? describeOrigin(origin) : phase}: ${maskMessage(messageOf(error), origin)}`;
 }

@@ -1,7 +1,8 @@
+import { loadedCodeOf } from "../../definition/code-version.ts";
 import type { PartitionedStep } from "../../definition/partitioned.ts";
-import { modulePath, type StepAddress } from "../../definition/step-address.ts";
+import { isOtherCode, modulePath, type StepAddress } from "../../definition/step-address.ts";
 import { toFailure } from "../../domain/failure.ts";
-import { BatchError } from "../../errors/errors.ts";
+import { BatchError, messageOf } from "../../errors/errors.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import type { Outcome } from "../../repository/launches/trail.ts";
 import { isHeld, type OfferedPartition, type PartitionOffers } from "../../repository/partitions/partition-offers.ts";
@@ -36,8 +37,6 @@ export interface PartitionHandler {
   readonly size: number;
   /** What each running partition is to this process, for which connections must be reserved. Nothing if it is remote. */
   readonly runsAs?: "steps" | "threads";
-  /** The version of the job that its workers must have, if they load the job by themselves. */
-  versionOf?(run: StepRun): string;
   /** Resolves when none of the partitions runs, and none is going to. */
   handle(dispatch: Dispatch): Promise<void>;
 }
@@ -72,21 +71,23 @@ export function localHandler(size: number): PartitionHandler {
   return {
     size,
     runsAs: "steps",
-    handle(dispatch) {
-      const { job } = dispatch.run;
-      const { step, locks, stopping, signal } = dispatch;
-      const host = { ...job, store: job.ownership.store, step, locks, stopping, signal };
-      return runInSlots(dispatch, size, async (partition) => {
-        const result = await runPartition(host, partition);
-        if (result) noteEnd(dispatch, partition.number, result);
-      });
-    },
+    handle: (dispatch) => runInSlots(dispatch, size, (partition) => runHere(dispatch, partition)),
   };
+}
+
+async function runHere(dispatch: Dispatch, partition: OfferedPartition): Promise<void> {
+  const { run, step, locks, stopping, signal } = dispatch;
+  const result = await runPartition(
+    { ...run.job, store: run.job.ownership.store, step, locks, stopping, signal },
+    partition,
+  );
+  if (result) noteEnd(dispatch, partition.number, result);
 }
 
 export interface PartitionRequest {
   readonly repository: ReturnType<Store["source"]>;
   readonly address: StepAddress;
+  readonly code: string | undefined;
   readonly instance: StepHost["instance"];
   readonly offer: OfferedPartition;
 }
@@ -115,11 +116,22 @@ export function threadHandler(size: number): PartitionHandler {
       const stop = (): void => threads.forEach((thread) => void settled(thread.call("stop", undefined)));
       modulePath(run.address);
       stopping.addEventListener("abort", stop);
+      /** Once a thread has refused, this one takes the rest in turn: code that had a thread to itself may rely on that. */
+      let here: Promise<void> | undefined;
+      const leaveHere = (offer: OfferedPartition): Promise<void> =>
+        (here = (here ?? Promise.resolve()).then(() => (stopping.aborted ? undefined : runHere(dispatch, offer))));
       const working = runInSlots(dispatch, size, async (offer, slot) => {
+        if (here) return leaveHere(offer);
         const thread =
           threads.get(slot) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
         threads.set(slot, thread);
-        if (!(await runIn(thread, dispatch, offer))) threads.delete(slot);
+        try {
+          if (!(await runIn(thread, dispatch, offer))) threads.delete(slot);
+        } catch (error) {
+          if (!isOtherCode(error)) throw error;
+          if (!here) run.scope.log.warn(messageOf(error));
+          await leaveHere(offer);
+        }
       });
       try {
         await settled(untilAborted(working, signal));
@@ -137,7 +149,13 @@ async function runIn(thread: Thread<PartitionCalls>, dispatch: Dispatch, offer: 
   const { run, offers, signal } = dispatch;
   const { ownership, instance } = run.job;
   try {
-    const request = { repository: ownership.store.source(), address: run.address, instance, offer };
+    const request = {
+      repository: ownership.store.source(),
+      address: run.address,
+      code: loadedCodeOf(run.job.job),
+      instance,
+      offer,
+    };
     const ended = await thread.call("run", request, signal);
     if (ended) noteEnd(dispatch, offer.number, { status: ended.status, error: unpackError(ended.error) });
     return true;

@@ -1,15 +1,19 @@
+import type { ChunkStep } from "../../definition/chunk-step.ts";
 import type { PartitionedStep, PartitionResult } from "../../definition/partitioned.ts";
+import { databasesOf } from "../../definition/step.ts";
 import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { totalSkips } from "../../domain/step-execution.ts";
 import { BatchError, ExecutionContextError, InputChangedError, SkipLimitExceededError } from "../../errors/errors.ts";
 import { digestsOf } from "../../item/group-rules.ts";
 import { isGrouping, type GroupPosition } from "../../item/group-reader.ts";
-import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
+import { ELSEWHERE, NOTHING, type Checkpoint } from "../../repository/checkpoints/checkpoint.ts";
 import type { StoredPartition } from "../../repository/partitions/partitions.ts";
 import { untilAborted } from "../../runtime/awaitable.ts";
 import { decode } from "../../values/codec.ts";
 import { kindOf } from "../chunk/chunk-loop.ts";
+import { checkWriter } from "../step-writes.ts";
 import { conflictsAmong, WROTE } from "../context-conflicts.ts";
 import type { StepRun } from "../step-run.ts";
 import { checkedStepOf, sameOutput } from "./planning.ts";
@@ -18,6 +22,7 @@ export type Partitions = readonly StoredPartition[];
 
 /** Refuses a restart that would join old input to new. A partition that is unfinished checks its own as it resumes. */
 export async function verifyRestart(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
+  for (const partition of partitions) await untilAborted(checkOutput(run, step, partition), run.scope.signal);
   if (await askStrategy(run, step, partitions)) return;
   for (const partition of partitions) {
     const input = await untilAborted(changedInput(run, step, partition), run.scope.signal);
@@ -66,21 +71,38 @@ async function askStrategy({ scope }: StepRun, step: PartitionedStep, stored: Pa
   return true;
 }
 
-async function changedInput(
+async function changedInput(run: StepRun, step: PartitionedStep, stored: StoredPartition): Promise<string | undefined> {
+  const left = stored.status === "COMPLETED" ? asLeft(run, step, stored) : undefined;
+  return left?.inner.reader.changedInput?.(decode(left.checkpoint.position), left.scope);
+}
+
+async function checkOutput(run: StepRun, step: PartitionedStep, stored: StoredPartition): Promise<void> {
+  const { writerState, filled } = stored.checkpoint ?? {};
+  const left = writerState === NOTHING && !filled ? undefined : asLeft(run, step, stored);
+  if (!left || !(filled ?? left.inner.writer.checkResume)) return;
+  const { inner, checkpoint, scope } = left;
+  const { usual, target } = databasesOf(inner);
+  await checkWriter(inner, checkpoint, {
+    ...scope,
+    database: await scope.connect(usual),
+    target: await scope.connect(target),
+  });
+}
+
+/** A partition's chunk step with its checkpoint and scope, if it has begun and is still of the same kind. */
+function asLeft(
   { scope }: StepRun,
   step: PartitionedStep,
   stored: StoredPartition,
-): Promise<string | undefined> {
-  const { status, checkpoint, stepName: name } = stored;
-  if (status !== "COMPLETED" || !checkpoint) return undefined;
+): { inner: ChunkStep; checkpoint: Checkpoint; scope: StepScope } | undefined {
+  const { checkpoint, stepName: name } = stored;
+  if (!checkpoint) return undefined;
   const partition = asPlanned(stored);
   const inner = checkedStepOf(step, partition);
   if (inner.type !== "chunk" || checkpoint.kind.replace(ELSEWHERE, "") !== kindOf(inner)) return undefined;
-  return inner.reader.changedInput?.(decode(checkpoint.position), {
-    ...scope,
-    context: new WorkingContext(decodeContext(checkpoint.context)),
-    step: { ...scope.step, name, key: checkpoint.key, epoch: checkpoint.epoch, partition },
-  });
+  const context = new WorkingContext(decodeContext(checkpoint.context));
+  const identity = { ...scope.step, name, key: checkpoint.key, epoch: checkpoint.epoch, partition };
+  return { inner, checkpoint, scope: { ...scope, context, step: identity } };
 }
 
 /** Checks the skip limit over all partitions. Skips are counted per target database, so none has seen the total. */

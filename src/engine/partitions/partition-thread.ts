@@ -23,9 +23,14 @@ const parent = serveThread({
   close: () => exitDelays().then(() => host?.store.close()),
 } satisfies PartitionCalls);
 
-async function setUp({ repository, address, instance }: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {
+async function setUp({
+  repository,
+  address,
+  code,
+  instance,
+}: PartitionRequest): Promise<Omit<PartitionHost, "signal">> {
   const { params } = address;
-  const job = await importJob(address);
+  const job = await importJob(address, code);
   // Each thread has its own list of secrets to hide in logs. These two calls fill it.
   readSecrets(job);
   storedParameters(job, params);

@@ -73,7 +73,7 @@ async function dispatchPartitions(
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;
   const offers = new PartitionOffers(ownership, plan);
-  const settings = { token, leaseDuration, onMismatch, version: handler.versionOf?.(run) };
+  const settings = { token, leaseDuration, onMismatch };
   const common = { plan, visit, executionId, instanceId, settings, step: step.name };
   const partitions = unfinished.map((each) => {
     return { ...common, partition: asPlanned(each), number: each.number, stepName: each.stepName };
@@ -126,13 +126,13 @@ async function fenceTargets({ job }: StepRun, step: PartitionedStep, partitions:
   }
 }
 
-/** Makes the step's counts and times those of all its partitions, in all executions. */
+/** Tells the step how far its partitions have come, in all executions. Each has an equal share of the whole. */
 async function report(run: StepRun): Promise<StoredPartition[]> {
   const partitions = await loadPlan(run.job.ownership.store, run.claim.checkpoint.key);
   const totals = partitions.reduce((sum, each) => addCounts(sum, each.totals), NO_COUNTS);
-  const completed = partitions.filter(({ status }) => status === "COMPLETED");
-  run.clock.adopt(partitions.reduce((sum, each) => addTimes(sum, each.time), NO_TIME));
-  await run.report(totals, completed.length / Math.max(partitions.length, 1));
+  const time = partitions.reduce((sum, each) => addTimes(sum, each.time), NO_TIME);
+  const shares = partitions.map(({ status, checkpoint }) => (status === "COMPLETED" ? 1 : (checkpoint?.fraction ?? 0)));
+  await run.report(totals, time, shares.reduce((sum, share) => sum + share, 0) / Math.max(shares.length, 1));
   return partitions;
 }
 

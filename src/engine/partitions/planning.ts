@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { checkStep } from "../../definition/checks/job-checks.ts";
 import { allSteps, planJob } from "../../definition/flow-graph.ts";
 import { stepOf, type PartitionedStep } from "../../definition/partitioned.ts";
@@ -11,6 +10,8 @@ import { MAX_PARTITIONS } from "../../item/partitioner.ts";
 import { encodePart } from "../../repository/checkpoints/checkpoint.ts";
 import { namesOfOtherPartitions, storePlan } from "../../repository/partitions/partitions.ts";
 import { untilAborted } from "../../runtime/awaitable.ts";
+import { hideCredentials } from "../../secrets/credentials.ts";
+import { placeOf } from "../../stores/paths.ts";
 import { checkName, MAX_NAME_LENGTH } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
 import type { StepRun } from "../step-run.ts";
@@ -25,12 +26,18 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
   const planned = entriesOf(plan, step).map(([name, values], index, { length: count }) => {
     const inner = checkedStepOf(step, { name, values, number: index + 1, count });
     if (inner.type === "chunk" && inner.writer.path !== undefined)
-      claimOutput(resolve(inner.writer.path), name, outputs);
+      claimOutput(placeOf(inner.writer.path), name, outputs);
     return { name, values: encodePart(values, `The values of partition "${name}"`), stepName: `${inner.name}:${name}` };
   });
 
   const { key, visit } = run.claim.checkpoint;
-  const identity = { key, visit, instanceId: ownership.instanceId, step: step.name };
+  const identity = {
+    key,
+    visit,
+    instanceId: ownership.instanceId,
+    executionId: ownership.executionId,
+    step: step.name,
+  };
   await run.target.transact(async (tx) => {
     // This locks the lease's row, so parallel steps plan in turn and each sees the names that the others took.
     tx.queue([ownership.renewal]);
@@ -79,7 +86,11 @@ function entriesOf(plan: unknown, { name }: PartitionedStep): [string, unknown][
       `Step "${name}" has ${entries.length} partitions, and the limit is ${MAX_PARTITIONS}.`,
     );
   }
-  for (const [partition] of entries) checkName(partition, `Step "${name}": a partition`);
+  for (const [partition] of entries) {
+    checkName(partition, `Step "${name}": a partition`);
+    if (hideCredentials(partition) === partition) continue;
+    throw new JobDefinitionError(`Step "${name}": a partition's name holds a credential. Put that in its values.`);
+  }
   return entries;
 }
 

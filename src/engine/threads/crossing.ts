@@ -1,5 +1,6 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { decodeItem, encodeItem, isJson } from "../../item/item-codec.ts";
+import { replaceStrings } from "../../secrets/credentials.ts";
 import { redact } from "../../secrets/redact.ts";
 import * as launchErrors from "../../domain/launch-errors.ts";
 import * as errors from "../../errors/errors.ts";
@@ -20,7 +21,7 @@ export function pack(value: unknown, what: string): string {
     const why = describeRefusal(cause).replace("store", "send");
     throw new JobDefinitionError(
       `${what} cannot go to another thread or process: ${why}. ` +
-        "Use plain objects, arrays, strings, numbers, bigint, Date, Map, Set, Buffer or big.js values.",
+        "Use plain objects, arrays, strings, numbers, bigint, Decimal, Date, Map, Set, Buffer or big.js values.",
     );
   }
 }
@@ -70,8 +71,7 @@ export function packError(error: unknown): PackedError {
 /** For an error that leaves this process. The queue must not hold its secrets, and whoever gets it may not know them. */
 export function redactError(packed: PackedError): PackedError {
   // Whatever is packed has its text in JSON's string literals.
-  const hide = (value: string): string =>
-    value.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (literal) => JSON.stringify(redact(JSON.parse(literal) as string)));
+  const hide = (value: string): string => replaceStrings(value, redact);
   return packed.map((link) =>
     typeof link === "string"
       ? hide(link)

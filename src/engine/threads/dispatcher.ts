@@ -36,8 +36,8 @@ const WORK_PER_OVERHEAD = 20;
 export async function openDispatcher(run: StepRun, step: ChunkStep): Promise<Dispatcher | undefined> {
   const { threads, workers } = step.options;
   const transport = threads
-    ? startThreads(run, threads, step.options)
-    : workers && (await remoteServices(workers).transport(run));
+    ? startThreads(run, threads, step)
+    : workers && (await remoteServices(workers).transport(run, step));
   if (!transport) return undefined;
   run.closing(() => transport.close());
   return new Dispatcher(run, step, transport);
@@ -96,7 +96,7 @@ export class Dispatcher {
   ): Promise<ItemProcessor<unknown, unknown>> {
     const send = (first: number, last: number): Promise<Replay[]> => {
       const places = Array.from({ length: last - first }, (_, offset) => chunk.placeAt(first + offset));
-      return this.#each(stage, chunk.values.slice(first, last), places, scope);
+      return this.#each(stage, chunk, chunk.values.slice(first, last), places, scope);
     };
     const made: (Replay | undefined)[] = to - from > 1 ? await send(from, to) : [];
     return () => {
@@ -106,16 +106,16 @@ export class Dispatcher {
     };
   }
 
-  chunkProcessor(stage: number): ChunkProcessor<unknown, unknown> {
+  chunkProcessor(stage: number, chunk: Chunk): ChunkProcessor<unknown, unknown> {
     return async (items, scope) => {
       const packed = Array.from(items, (item) => pack(item, "An item"));
-      const [replay] = await this.#send(stage, packed, placesInOrder(scope), scope);
+      const [replay] = await this.#send(stage, chunk, packed, placesInOrder(scope), scope);
       return replay?.() as unknown[];
     };
   }
 
   /** Makes one attempt at each item. It rejects, with a Fault, only for what is no item's doing. */
-  async #each(stage: number, items: unknown[], places: string[], scope: StepScope): Promise<Replay[]> {
+  async #each(stage: number, chunk: Chunk, items: unknown[], places: string[], scope: StepScope): Promise<Replay[]> {
     const packed: string[] = [];
     const refusals = items.map((item): Replay | undefined => {
       try {
@@ -126,6 +126,7 @@ export class Dispatcher {
     });
     const replays = await this.#send(
       stage,
+      chunk,
       packed,
       places.filter((_, at) => !refusals[at]),
       scope,
@@ -134,16 +135,22 @@ export class Dispatcher {
     return refusals.map((refusal) => refusal ?? (replays[next++] as Replay));
   }
 
-  async #send(stage: number, items: string[], places: string[], scope: StepScope): Promise<Replay[]> {
+  async #send(stage: number, chunk: Chunk, items: string[], places: string[], scope: StepScope): Promise<Replay[]> {
     // The processors of a parallel step are always given overlays.
     const overlays = eachContext((name) => scope[name] as ContextOverlay);
     const contexts = eachContext((name) => overlays[name].encode());
-    const request = { step: this.#identity, outline: this.#outline, stage, items, places, contexts };
-    const { outcomes, reads, ms, overheadMs } = await this.#transport
-      .process(request, scope.signal)
-      .catch((error: unknown) => {
-        throw new Fault(error, { phase: "process" });
-      });
+    const { refusesKeys } = chunk;
+    const request = { step: this.#identity, outline: this.#outline, stage, items, places, refusesKeys, contexts };
+    const {
+      outcomes,
+      reads,
+      issued = [],
+      ms,
+      overheadMs,
+    } = await this.#transport.process(request, scope.signal).catch((error: unknown) => {
+      throw new Fault(error, { phase: "process" });
+    });
+    for (const place of issued) chunk.issue(place);
     eachContext((name) => overlays[name].addReads(reads[name]));
     const wantedMs = Math.max(this.#transport.requestMs, WORK_PER_OVERHEAD * overheadMs);
     this.#sizes[stage] = Math.max(1, Math.floor(items.length * Math.min(wantedMs / ms, GROWTH)) || 1);

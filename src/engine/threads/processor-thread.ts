@@ -1,11 +1,12 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { storedParameters } from "../../definition/job.ts";
 import { importJob, stepAt } from "../../definition/step-address.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { createLog } from "../../secrets/log.ts";
 import { turnScope } from "../../item/rate-limit.ts";
 import { borrowDatabases, type PoolCalls, type ProcessorCalls, type ThreadSetUp } from "./thread-pool.ts";
-import { serveRequest, type ProcessAnswer, type ServingScope } from "./transport.ts";
+import { serveRequest, turns, type ServingScope } from "./transport.ts";
 import { serveThread } from "./thread.ts";
 
 // Where each thread of a step with `threads` starts.
@@ -16,7 +17,7 @@ interface Rebuilt {
 }
 
 let rebuilt: Promise<Rebuilt>;
-let latest: Promise<void> | undefined;
+const inTurn = turns();
 
 const parent = serveThread<PoolCalls>({
   setUp(setUp) {
@@ -25,16 +26,15 @@ const parent = serveThread<PoolCalls>({
   },
   async process(request, signal) {
     const { step, serving } = await rebuilt;
-    const serve = (): Promise<ProcessAnswer> => serveRequest(step, request, { ...serving, signal });
-    if (step.options.concurrency !== undefined) return serve();
-    const answer = latest ? latest.then(serve) : serve();
-    latest = settled(answer);
-    return answer;
+    return inTurn(step, () => serveRequest(step, request, { ...serving, signal }));
   },
 } satisfies ProcessorCalls);
 
-async function rebuild({ address, dialects }: ThreadSetUp): Promise<Rebuilt> {
-  const step = stepAt(await importJob(address), address);
+async function rebuild({ address, code, dialects }: ThreadSetUp): Promise<Rebuilt> {
+  const job = await importJob(address, code);
+  // Each thread has its own list of the credentials in the parameters, which this fills.
+  storedParameters(job, address.params);
+  const step = stepAt(job, address);
   if (step.type !== "chunk") throw new JobDefinitionError(`In a thread, "${step.name}" is no longer a chunk step.`);
   const serving = {
     params: address.params,

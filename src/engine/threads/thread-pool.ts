@@ -1,19 +1,22 @@
 import { openDatabase } from "../../database/database.ts";
 import { withRowCount } from "../../database/driver.ts";
-import type { ChunkStepOptions } from "../../definition/chunk-step.ts";
-import { modulePath, type StepAddress } from "../../definition/step-address.ts";
+import { loadedCodeOf } from "../../definition/code-version.ts";
+import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { isOtherCode, modulePath, type StepAddress } from "../../definition/step-address.ts";
 import { sql, Sql, type Row, type Rows } from "../../domain/sql.ts";
 import type { Cursor, DatabaseReader, DatabaseRef, DialectName, Table } from "../../domain/transaction.ts";
+import { messageOf } from "../../errors/errors.ts";
 import { takeTurn } from "../../item/rate-limit.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import type { Databases } from "../database-scope.ts";
 import type { StepRun } from "../step-run.ts";
 import { pack, unpack } from "./crossing.ts";
 import { Thread, type Channel } from "./thread.ts";
-import type { ProcessAnswer, ProcessRequest, Transport } from "./transport.ts";
+import { serveRequest, turns, type ProcessAnswer, type ProcessRequest, type Transport } from "./transport.ts";
 
 export interface ThreadSetUp {
   readonly address: StepAddress;
+  readonly code: string | undefined;
   readonly dialects: Readonly<Record<"database" | "target", DialectName>>;
 }
 
@@ -29,14 +32,16 @@ export interface PoolCalls extends LookUps {
 }
 
 /** Worker threads that have each built the step again, for as long as it runs. */
-export function startThreads(
-  { address, scope, windingDown }: StepRun,
-  size: number,
-  { rateLimit }: ChunkStepOptions,
-): Transport {
+export function startThreads(run: StepRun, size: number, step: ChunkStep): Transport {
+  const { address, scope, windingDown } = run;
+  const { rateLimit } = step.options;
   // A job that threads could not load is refused before any is started.
   modulePath(address);
-  const setUp: ThreadSetUp = { address, dialects: { database: scope.database.dialect, target: scope.target.dialect } };
+  const setUp: ThreadSetUp = {
+    address,
+    code: loadedCodeOf(run.job.job),
+    dialects: { database: scope.database.dialect, target: scope.target.dialect },
+  };
   const lookUps = offerLookUps(scope);
   const offers: PoolCalls = {
     ...lookUps.calls,
@@ -45,18 +50,29 @@ export function startThreads(
   const threads = Array.from({ length: size }, () => {
     const thread = new Thread<ProcessorCalls>("processor", {
       title: `A thread of step "${scope.step.name}"`,
-      log: ({ level, message, fields }) => scope.log[level](message, fields),
+      log: (entry) => run.job.log({ ...entry, fields: { ...run.logFields, ...entry.fields } }),
       offers,
     });
     thread.call("setUp", setUp).catch((error: Error) => thread.break(error));
     return thread;
   });
   const idlest = (): Thread<ProcessorCalls> => threads.reduce((best, next) => (next.load < best.load ? next : best));
+  const inTurn = turns();
+  let isRefused = false;
   return {
     // Each thread has its next request at hand, so that it works on while this one writes.
     lanes: 2 * size,
     requestMs: 25,
-    process: (request, signal) => idlest().call("process", request, signal),
+    async process(request, signal) {
+      try {
+        if (!isRefused) return await idlest().call("process", request, signal);
+      } catch (error) {
+        if (!isOtherCode(error)) throw error;
+        if (!isRefused) scope.log.warn(messageOf(error));
+        isRefused = true;
+      }
+      return inTurn(step, () => serveRequest(step, request, { ...scope, signal }));
+    },
     async close() {
       await Promise.all(threads.map((thread) => thread.close()));
       await lookUps.close();

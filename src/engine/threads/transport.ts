@@ -1,14 +1,15 @@
+import { callWithin } from "../../database/ambient.ts";
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
 import { hasImported } from "../../definition/job-module.ts";
 import { matches } from "../../domain/retry.ts";
 import type { StepIdentity, StepScope } from "../../domain/scope.ts";
-import { JobDefinitionError } from "../../errors/errors.ts";
+import { InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import { callWithItems, LOOSE_IN_PROCESS_CHUNK } from "../../item/async-callbacks.ts";
 import { placesByItem, withPlaces } from "../../item/idempotency-key.ts";
 import { defined } from "../../item/item-processor.ts";
-import { isPromiseLike } from "../../runtime/awaitable.ts";
+import { isPromiseLike, settled } from "../../runtime/awaitable.ts";
 import { ContextOverlay, cut, type Reads } from "../chunk/context-overlay.ts";
 import { Lanes } from "../chunk/lanes.ts";
 import { isSkippable } from "../chunk/skipping.ts";
@@ -36,6 +37,8 @@ export interface ProcessRequest {
   readonly items: readonly string[];
   /** For idempotency keys. */
   readonly places: readonly string[];
+  /** Set if the records have moved, so that their places must give no keys. */
+  readonly refusesKeys?: boolean;
   readonly contexts: Contexts<string>;
 }
 
@@ -49,6 +52,8 @@ export interface ProcessAnswer {
   /** One for each item, or just one, for all of them, from `processChunk`. */
   readonly outcomes: readonly Outcome[];
   readonly reads: Contexts<Reads>;
+  /** The places for which keys were asked. */
+  readonly issued?: readonly string[];
   /** How long the processing took. */
   readonly ms: number;
   /** How long the check of the contexts took, which costs a request the same however few its items. */
@@ -75,7 +80,7 @@ function checkOutline(step: ChunkStep, { shape, code }: StepOutline): void {
   const refuse = (how: string): Error =>
     new JobDefinitionError(
       `Step "${step.name}" was built again to process its items elsewhere, and ${how}. ` +
-        "A job's steps must depend on its parameters alone, and its files must not change while it runs.",
+        "A job's steps must depend on its parameters alone.",
     );
   if (shape !== shapeOf(step)) throw refuse(`there it is ${shapeOf(step)} and not ${shape}`);
   if (code !== undefined && code !== codeOf(step)) throw refuse("there its processors have other code");
@@ -97,6 +102,17 @@ function codeOf(step: ChunkStep): string {
 /** The part of a processor's scope that the serving side supplies. */
 export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext">;
 
+/** Has one thread's requests served one at a time, unless their step allows its processors `concurrency`. */
+export function turns(): (step: ChunkStep, serve: () => Promise<ProcessAnswer>) => Promise<ProcessAnswer> {
+  let latest: Promise<void> | undefined;
+  return (step, serve) => {
+    if (step.options.concurrency !== undefined) return serve();
+    const answer = latest ? latest.then(serve) : serve();
+    latest = settled(answer);
+    return answer;
+  };
+}
+
 /** Processes a request's items, one after another, with a step that was rebuilt here. */
 export async function serveRequest(
   step: ChunkStep,
@@ -110,18 +126,32 @@ export async function serveRequest(
   const scope = { ...serving, ...contexts, step: request.step };
   const items = request.items.map(unpack);
   const place = (at: number): string => request.places[at] as string;
-  const places = placesByItem((note) => items.forEach((item, at) => note(item, place(at))));
+  const issued: string[] = [];
+  const issue = (asked: string): string => {
+    issued.push(asked);
+    if (request.refusesKeys) throw new InputChangedError("This record has moved, and so has no idempotency key.");
+    return asked;
+  };
+  const places = placesByItem((note) => items.forEach((item, at) => note(item, place(at))), issue);
   const calls =
     stage.each === "item"
-      ? items.map((item, at) => () => stage.process(item, withPlaces(scope, place.bind(null, at))))
+      ? items.map(
+          (item, at) => () =>
+            stage.process(
+              item,
+              withPlaces(scope, () => issue(place(at))),
+            ),
+        )
       : [() => callWithItems(items, (list) => stage.process(list, withPlaces(scope, places)), LOOSE_IN_PROCESS_CHUNK)];
 
   const outcomes: Outcome[] = [];
   const lanes = new Lanes(1);
+  let refusal: Error | undefined;
+  const code = { kind: "step", fail: (error: Error) => (refusal ??= error) } as const;
   for (const call of calls) {
     scope.signal.throwIfAborted();
     try {
-      let result = call();
+      let result = callWithin(code, call);
       if (isPromiseLike(result)) result = await result;
       outcomes.push(pack(stage.each === "item" ? defined(result) : result, "A processor's result"));
     } catch (error) {
@@ -129,6 +159,7 @@ export async function serveRequest(
       const retries = retry?.on !== undefined && matches(retry.on, error);
       outcomes.push({ error: packError(error), skips: isSkippable(skip, error), retries });
     }
+    if (refusal) throw refusal;
     const pause = lanes.pause();
     if (pause) await pause;
   }
@@ -136,5 +167,5 @@ export async function serveRequest(
   const reads = eachContext((name) => contexts[name].reads);
   // This fails if a processor has changed anything.
   cut(contexts);
-  return { outcomes, reads, ms: end - start, overheadMs: performance.now() - end };
+  return { outcomes, reads, issued, ms: end - start, overheadMs: performance.now() - end };
 }

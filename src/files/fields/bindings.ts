@@ -1,8 +1,11 @@
+import { generate, numbered, returningObject } from "../../runtime/generated-code.ts";
 import { AmbiguousValue, inColumn, show } from "../../values/bad-value.ts";
 import { blankItem } from "../../values/value-kinds.ts";
+import type { ByteCells } from "./byte-cells.ts";
 import { dateOrderOf, type DateContext } from "./dates.ts";
 import { explainAbsence, inDeclaredOrder, isNumeric, type Field, type FieldContext, type Fields } from "./field.ts";
 import { decimalMarkIn, type NumberContext } from "./numbers.ts";
+import { usualFormOf } from "./usual-forms.ts";
 
 /** A field of an item, and the cell that it is read from. */
 export interface Binding {
@@ -25,9 +28,39 @@ interface Column extends Binding {
 
 /** A function from a record's cells to its item. It throws a BadValue that names the column, the value and the reason. */
 export function itemBuilder(bindings: readonly Binding[], context: FieldContext): Build {
-  const columns = bindings.map((binding) => ({ ...binding, parse: binding.field.parser(context) }));
+  const columns = withParsers(bindings, context);
   const plain = plainBuilder(columns);
-  return compiledBuilder(columns, plain) ?? plain;
+  return compiledBuilder(columns, ({ cell }, parse) => `${parse}(cells[${cell}])`, plain) ?? plain;
+}
+
+/** As {@link itemBuilder}, for cells that are marked in bytes. Undefined where it cannot be compiled. */
+export function byteItemBuilder(
+  bindings: readonly Binding[],
+  context: FieldContext,
+): ((cells: ByteCells) => Item) | undefined {
+  const columns = withParsers(bindings, context);
+  const plain = plainBuilder(columns);
+  return compiledBuilder(columns, valueInBytes, (cells: ByteCells) => {
+    const texts: string[] = [];
+    for (const { cell } of columns) texts[cell] = cells.text(cell);
+    return plain(texts);
+  });
+}
+
+function valueInBytes({ cell, parse }: Column, parser: string): string {
+  const { type, decimals, isNullIfEmpty } = usualFormOf(parse);
+  const calls = {
+    text: `cells.text(${cell})`,
+    integer: `cells.integer(${cell}, ${parser})`,
+    decimal: `cells.decimal(${cell}, ${parser}, ${decimals})`,
+    date: `cells.date(${cell}, ${parser})`,
+  };
+  const value = type ? calls[type] : `${parser}(${calls.text})`;
+  return isNullIfEmpty ? `cells.isEmpty(${cell}) ? null : ${value}` : value;
+}
+
+function withParsers(bindings: readonly Binding[], context: FieldContext): Column[] {
+  return bindings.map((binding) => ({ ...binding, parse: binding.field.parser(context) }));
 }
 
 function plainBuilder(columns: readonly Column[]): Build {
@@ -46,28 +79,24 @@ function plainBuilder(columns: readonly Column[]): Build {
   };
 }
 
-/** Past this many properties, V8 keeps an object as a dictionary however it is made. */
-const MAX_COMPILED = 127;
+/** Much beyond this many properties, V8 keeps an object as a dictionary however it is made. */
+const MAX_COMPILED = 1000;
 
 /**
- * Compiles the builder to one object literal, which reads a file a seventh faster. A bad record goes to `plain` for its
- * message. The source holds only numbers: names and values are arguments, so no text of a file becomes code.
+ * Compiles the builder, so that each property has a line of its own for V8 to specialise. `valueOf` gives the source of a
+ * column's value, from the name of its parser. A bad record goes to `plain` for its message.
  */
-function compiledBuilder(columns: readonly Column[], plain: Build): Build | undefined {
+function compiledBuilder<Cells>(
+  columns: readonly Column[],
+  valueOf: (column: Column, parser: string) => string,
+  plain: (cells: Cells) => Item,
+): ((cells: Cells) => Item) | undefined {
   if (columns.length > MAX_COMPILED) return undefined;
-  const parameters = columns.flatMap((_, at) => [`name${at}`, `parse${at}`]);
-  const entries = columns.map(({ cell }, at) => `[name${at}]: parse${at}(cells[${cell}])`);
-  const source = `return (cells) => { try { return { ${entries.join(", ")} }; } catch { return plain(cells); } };`;
-  try {
-    // oxlint-disable-next-line typescript/no-implied-eval
-    const make = new Function("plain", ...parameters, source) as (...values: unknown[]) => Build;
-    // Object.keys gives V8's interned copy of a name. A title sliced from a file's text is much slower as a key.
-    return make(plain, ...columns.flatMap(({ name, parse }) => [Object.keys({ [name]: 0 })[0], parse]));
-  } catch (error) {
-    // Node was started with --disallow-code-generation-from-strings.
-    if (error instanceof EvalError) return undefined;
-    throw error;
-  }
+  const values = columns.map((column, at) => valueOf(column, `parse${at}`));
+  const [names, parsers] = [columns.map(({ name }) => name), columns.map(({ parse }) => parse)];
+  const { body, scope } = returningObject(names, values);
+  const source = `return (cells) => { try { ${body} } catch { return plain(cells); } };`;
+  return generate(source, { plain, ...scope, ...numbered("parse", parsers) });
 }
 
 /** How a column is spelled, as far as its own values show. */
@@ -76,21 +105,32 @@ export type ShownSpelling = Pick<NumberContext, "shownMark" | "doubtsPoint"> & P
 /** By the index of their column. */
 export type Spellings = Readonly<Record<number, ShownSpelling>>;
 
-/** What `rows` show of each binding's column. Values that disagree show nothing. */
+/** What `rows` show of each binding's column. It takes several values, and none that disagrees. */
 export function spellingsShown(bindings: readonly Binding[], rows: readonly (readonly string[])[]): ShownSpelling[] {
   const seen = <Sign>(cell: number, signOf: (text: string) => Sign | undefined): Sign[] =>
-    [...new Set(rows.map((cells) => signOf(cells[cell] ?? "")))].filter((sign) => sign !== undefined);
+    rows.map((cells) => signOf(cells[cell] ?? "")).filter((sign) => sign !== undefined);
   const marks = bindings.map(({ field, cell }) =>
     isNumeric(field) ? seen(cell, field.type === "decimal" ? decimalMarkIn : markInWhole) : [],
   );
-  const fileMarks = [...new Set(marks.flat())];
+  const fileMarks = marks.flat();
   return bindings.map(({ field, cell }, at) => {
-    if (field.type === "date" || field.type === "timestamp") return { shownOrder: only(seen(cell, dateOrderOf)) };
+    if (field.type === "date" || field.type === "timestamp") return { shownOrder: agreed(seen(cell, dateOrderOf)) };
     const own = marks[at] ?? [];
     // Whole numbers seldom show a decimal mark, so they go by the other columns.
-    const shownMark = only(own.length > 0 || field.type === "decimal" ? own : fileMarks);
+    const shownMark = agreed(own) ?? (field.type === "decimal" ? undefined : agreed(fileMarks));
     return { shownMark, ...(fileMarks.includes(",") && { doubtsPoint: true }) };
   });
+}
+
+/** As {@link spellingsShown}, in the form that a position keeps. */
+export function spellingsByCell(bindings: readonly Binding[], rows: readonly (readonly string[])[]): Spellings {
+  const shown = spellingsShown(bindings, rows);
+  const spellings: Record<number, ShownSpelling> = {};
+  for (const [at, { cell }] of bindings.entries()) {
+    const signs = Object.entries(shown[at] ?? {}).filter(([, sign]) => sign !== undefined);
+    if (signs.length > 0) spellings[cell] = { ...spellings[cell], ...Object.fromEntries(signs) };
+  }
+  return spellings;
 }
 
 /** The field, reading by what its column shows wherever no option says otherwise. */
@@ -117,7 +157,8 @@ export function describeUnsettled(
     const tried = values.slice(0, FIRST_VALUES);
     const doubts = tried.flatMap((text) => ambiguityOf(() => parse(text)) ?? []);
     if (doubts.length < 2 || 2 * doubts.length <= tried.length) continue;
-    return `nothing settles the values of column ${show(field.options.column ?? name)}. ${doubts[0]}`;
+    const doubt = field.options.sensitive ? doubts[0]?.replace(/^".*?"(?= is ambiguous)/, "A value") : doubts[0];
+    return `nothing settles the values of column ${show(field.options.column ?? name)}. ${doubt}`;
   }
   return undefined;
 }
@@ -136,8 +177,9 @@ function markInWhole(cell: string): "." | "," | undefined {
   return /^[^.,]*[.,]0*[1-9][^.,]*$/.test(cell) ? undefined : decimalMarkIn(cell);
 }
 
-function only<Sign>(signs: readonly Sign[]): Sign | undefined {
-  return signs.length === 1 ? signs[0] : undefined;
+/** One value may be mistyped, so it settles nothing. */
+export function agreed<Sign>(signs: readonly Sign[]): Sign | undefined {
+  return signs.length > 1 && signs.every((sign) => sign === signs[0]) ? signs[0] : undefined;
 }
 
 export interface HeaderMatch {
@@ -152,7 +194,7 @@ export function matchHeader(fields: Fields, header: readonly string[]): HeaderMa
   const wanted = Object.entries(fields).map(([name, field]) => ({ name, field, title: field.options.column ?? name }));
   const titles = new Set(wanted.map(({ title }) => title));
   const exact = cellsBy(header, (title) => title);
-  const loose = cellsBy(header, (title) => (titles.has(title) ? undefined : looseTitle(title)));
+  const loose = cellsBy(header, (title) => (titles.has(title) || title === "" ? undefined : looseTitle(title)));
   const match = { bindings: [] as Binding[], missing: [] as string[], repeated: [] as string[] };
   for (const { name, field, title } of wanted) {
     const [cell, another] = exact.get(title) ?? loose.get(looseTitle(title)) ?? [];
@@ -164,14 +206,20 @@ export function matchHeader(fields: Fields, header: readonly string[]): HeaderMa
 }
 
 /** Why `header` will not do, or undefined if it will. */
-export function describeMismatch({ missing, repeated }: HeaderMatch, header: readonly string[]): string | undefined {
+export function describeMismatch(
+  { missing, repeated }: HeaderMatch,
+  header: readonly string[],
+  forRepeated = "Rename one.",
+): string | undefined {
   if (missing.length > 0) {
     return (
       `the header has no column ${listTitles(missing)}. It has ${listTitles(header)}. ` +
       "Give a field its `column` if the title differs, or set `header: false` if the file has no header."
     );
   }
-  return repeated.length > 0 ? `the header has more than one column ${listTitles(repeated)}. Rename one.` : undefined;
+  return repeated.length > 0
+    ? `the header has more than one column ${listTitles(repeated)}. ${forRepeated}`
+    : undefined;
 }
 
 /** Why `titles` cannot be an item's keys, if one of them stands twice. */

@@ -1,11 +1,15 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { AmbiguousValue, badValue } from "../../values/bad-value.ts";
+import { dayExists } from "../../values/calendar.ts";
+import { withUsualForm } from "./usual-forms.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its dates. */
 export interface DateSpelling {
   /** Settles dates such as `01/02/2026`, and allows years of two digits. */
   readonly dateOrder?: "DMY" | "MDY" | "YMD" | undefined;
+  /** The first of the hundred years that two digits stand for. The default is 1969, as in POSIX. */
+  readonly centuryStart?: number | undefined;
 }
 
 export interface DateOptions extends DateSpelling {
@@ -27,34 +31,53 @@ const MONTHS = "january february march april may june july august september octo
 
 const MAX_LENGTH = 100;
 
+const CENTURY_START = 1969;
+
+export function checkCentury(centuryStart = CENTURY_START): void {
+  if (Number.isInteger(centuryStart) && centuryStart >= 1000 && centuryStart <= 9900) return;
+  throw new JobDefinitionError("`centuryStart` must be a year of four digits, such as 1930.");
+}
+
 /** Gives `YYYY-MM-DD`. A time of midnight is dropped, since spreadsheets add one. Any other is refused. */
 export function dateParser(options: DateContext): (text: string) => string {
   const split = splitter(options);
   const takesIso = options.format === undefined;
-  return (text) => {
+  return withUsualForm(takesIso ? { type: "date" } : {}, (text) => {
     if (takesIso && isIsoDate(text)) return text;
     const parts = split(text);
     if (/[1-9]/.test(timeOf(text, parts))) throw badValue(text, "has a time of day. Use field.timestamp()");
-    return dateOf(text, parts);
-  };
+    return dateOf(text, parts, options.centuryStart);
+  });
 }
 
-const ISO_TIME = /^.{10}T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[-+](?:0[1-9]|1[0-4]):[0-5]\d)?$/;
+/** The time as parsers give it, or as databases export it: after a space, and with an offset that may lack its minutes. */
+const ISO_TIME = /^.{10}[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[-+](?:0\d|1[0-4])(?::[0-5]\d)?)?$/;
 
 /** Gives ISO 8601 with the fraction and the offset that the text has, so the machine's time zone plays no part. */
 export function timestampParser(options: DateContext): (text: string) => string {
   const split = splitter(options);
   const takesIso = options.format === undefined;
   return (text) => {
-    if (takesIso && ISO_TIME.test(text) && isIsoDate(text.slice(0, 10))) return text;
+    if (takesIso && ISO_TIME.test(text) && isIsoDate(text.slice(0, 10))) return isoSpelling(text);
     const parts = split(text);
-    return `${dateOf(text, parts)}T${timeOf(text, parts)}${zoneOf(text, parts)}`;
+    return `${dateOf(text, parts, options.centuryStart)}T${timeOf(text, parts)}${zoneOf(text, parts)}`;
   };
+}
+
+/** A timestamp that {@link ISO_TIME} matches, as parsers give it. */
+function isoSpelling(text: string): string {
+  const isOffsetAt = (at: number): boolean => at >= 19 && (text[at] === "+" || text[at] === "-");
+  const { length } = text;
+  const offset = isOffsetAt(length - 3) ? length - 3 : isOffsetAt(length - 6) ? length - 6 : length;
+  const written = offset === length - 3 ? `${text.slice(offset)}:00` : text.slice(offset);
+  const zone = written.endsWith("00:00") ? "Z" : written;
+  if (text[10] === "T" && zone.length === length - offset) return text;
+  return `${text.slice(0, 10)}T${text.slice(11, offset)}${zone}`;
 }
 
 function isIsoDate(text: string): boolean {
   if (text.length !== 10 || text.charCodeAt(4) !== 45 || text.charCodeAt(7) !== 45) return false;
-  return exists(twoDigits(text, 0) * 100 + twoDigits(text, 2), twoDigits(text, 5), twoDigits(text, 8));
+  return dayExists(twoDigits(text, 0) * 100 + twoDigits(text, 2), twoDigits(text, 5), twoDigits(text, 8));
 }
 
 /** The number of two digits at `at`. For other characters it is so negative that no date made from it exists. */
@@ -62,12 +85,6 @@ function twoDigits(text: string, at: number): number {
   const tens = text.charCodeAt(at) - 48;
   const ones = text.charCodeAt(at + 1) - 48;
   return tens >= 0 && tens <= 9 && ones >= 0 && ones <= 9 ? tens * 10 + ones : -10_000;
-}
-
-function exists(year: number, month: number, day: number): boolean {
-  if (!(year >= 1 && month >= 1 && month <= 12 && day >= 1)) return false;
-  if (month !== 2) return day <= (month === 4 || month === 6 || month === 9 || month === 11 ? 30 : 31);
-  return day <= (year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : 28);
 }
 
 function splitter({ format, dateOrder, shownOrder }: DateContext): (text: string) => Parts {
@@ -126,14 +143,14 @@ function patternOf(format: string): RegExp {
 const ISO_PLACES: Readonly<Record<string, number>> = { YYYY: 0, MM: 5, DD: 8, HH: 11, mm: 14, ss: 17 };
 
 /** A function that writes an ISO date or timestamp in `format`. */
-export function dateFormatter(format: string): (iso: string) => string {
+export function dateFormatter(format: string, centuryStart = CENTURY_START): (iso: string) => string {
   const pieces = format
     .split(new RegExp(`(${TOKEN.source})`))
-    .map((piece, at) => (at % 2 === 0 ? () => piece : tokenWriter(piece)));
+    .map((piece, at) => (at % 2 === 0 ? () => piece : tokenWriter(piece, centuryStart)));
   return (iso) => pieces.reduce((text, piece) => text + piece(iso), "");
 }
 
-function tokenWriter(token: string): (iso: string) => string {
+function tokenWriter(token: string, centuryStart: number): (iso: string) => string {
   const place = ISO_PLACES[token];
   if (place !== undefined) return (iso) => iso.slice(place, place + token.length) || "00";
   if (token === "MMM") {
@@ -143,8 +160,11 @@ function tokenWriter(token: string): (iso: string) => string {
   if (token === "Z") return offsetIn;
   if (token !== "YY") return (iso) => (/\.(\d+)/.exec(iso)?.[1] ?? "").padEnd(token.length, "0").slice(0, token.length);
   return (iso) => {
-    if (fullYear(iso.slice(2, 4)) === Number(iso.slice(0, 4))) return iso.slice(2, 4);
-    throw badValue(iso, "is outside 1969 to 2068, which YY stands for");
+    if (fullYear(iso.slice(2, 4), centuryStart) === Number(iso.slice(0, 4))) return iso.slice(2, 4);
+    throw badValue(
+      iso,
+      `is outside ${centuryStart} to ${centuryStart + 99}, which YY stands for. Set \`centuryStart\``,
+    );
   };
 }
 
@@ -209,22 +229,22 @@ function orderOf(first: number, second: number): DateContext["shownOrder"] {
 export function dateOrderOf(cell: string): DateContext["shownOrder"] {
   const [, first, second, year] = /^\s*(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4})(?!\d)/.exec(cell) ?? [];
   const [a, b] = [Number(first), Number(second)];
-  return exists(Number(year), Math.min(a, b), Math.max(a, b)) ? orderOf(a, b) : undefined;
+  return dayExists(Number(year), Math.min(a, b), Math.max(a, b)) ? orderOf(a, b) : undefined;
 }
 
 function ambiguous(text: string, choices: string): Error {
   return new AmbiguousValue(text, `it does not show which number is which. Set \`dateOrder\` to ${choices}`);
 }
 
-/** Two digits stand for 1969 to 2068, as in POSIX. */
-function fullYear(year: string): number {
-  return Number(year) + (year.length > 2 ? 0 : Number(year) < 69 ? 2000 : 1900);
+function fullYear(year: string, centuryStart: number): number {
+  return year.length > 2 ? Number(year) : centuryStart + ((Number(year) + 100 - (centuryStart % 100)) % 100);
 }
 
-function dateOf(text: string, { year = "", month = "", day = "" }: Parts): string {
+function dateOf(text: string, { year = "", month = "", day = "" }: Parts, centuryStart = CENTURY_START): string {
   const number = Number(month) || MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
-  if (!exists(fullYear(year), number, Number(day))) throw badValue(text, "is not a day of the calendar");
-  return `${String(fullYear(year)).padStart(4, "0")}-${two(number)}-${two(Number(day))}`;
+  const full = fullYear(year, centuryStart);
+  if (!dayExists(full, number, Number(day))) throw badValue(text, "is not a day of the calendar");
+  return `${String(full).padStart(4, "0")}-${two(number)}-${two(Number(day))}`;
 }
 
 function timeOf(text: string, { hour = "0", minute = "00", second = "00", fraction, half }: Parts): string {

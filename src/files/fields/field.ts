@@ -1,7 +1,9 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { badValue, BadValue } from "../../values/bad-value.ts";
+import { badValue, BadValue, maskedFor } from "../../values/bad-value.ts";
+import { decimal, type Decimal } from "../../values/decimal.ts";
 import { checkChoice, checkCount, checkKeys } from "../../values/option-checks.ts";
 import {
+  checkCentury,
   dateFormatter,
   dateParser,
   timestampParser,
@@ -10,6 +12,8 @@ import {
   type DateSpelling,
 } from "./dates.ts";
 import { bigintParser, decimalParser, integerParser, type NumberContext, type NumberSpelling } from "./numbers.ts";
+import { checkSigns, signedParser, signsAdvice, signWriter, type SignOptions } from "./signs.ts";
+import { usualFormOf, withUsualForm } from "./usual-forms.ts";
 import { valueText } from "./value-text.ts";
 
 export type FieldType = "text" | "integer" | "bigint" | "decimal" | "date" | "timestamp" | "boolean";
@@ -32,6 +36,8 @@ export interface Placement {
   readonly align?: "left" | "right" | undefined;
   /** The character that fills the rest of the width. The default is a space. */
   readonly pad?: string | undefined;
+  /** The same as {@link Field.sensitive}. */
+  readonly sensitive?: boolean | undefined;
 }
 
 export interface TextFieldOptions {
@@ -44,6 +50,8 @@ export interface DecimalOptions {
   readonly scale?: number | undefined;
   /** Whether the file leaves the decimal mark out, so that `001250` is 12.50. It needs `scale`. */
   readonly implied?: boolean | undefined;
+  /** What a reader gives: the exact text, which is the default, or a Decimal to compute with. */
+  readonly as?: "string" | "Decimal" | undefined;
 }
 
 export interface BooleanOptions {
@@ -51,7 +59,13 @@ export interface BooleanOptions {
   readonly words?: readonly [yes: string, no: string] | undefined;
 }
 
-export type FieldOptions = Placement & Spelling & TextFieldOptions & DecimalOptions & DateOptions & BooleanOptions;
+export type FieldOptions = Placement &
+  Spelling &
+  TextFieldOptions &
+  DecimalOptions &
+  SignOptions &
+  DateOptions &
+  BooleanOptions;
 
 /** What a field is told about the file that it is in. */
 export type FieldContext = Spelling & NumberContext & Pick<DateContext, "shownOrder"> & TextFieldOptions;
@@ -63,6 +77,8 @@ export interface Field<Value> {
   readonly isOptional: boolean;
   /** The same field, with an empty value read as null. */
   optional(): Field<Value | null>;
+  /** The same field, masked wherever a record or an error is shown. Items, output and exported rejects keep the value. */
+  sensitive(): Field<Value>;
   /** A function from a file's text to the value. It throws a ValidationError that shows the text and the reason. */
   parser(context?: FieldContext): (text: string) => Value;
   /** The reverse: a function from a value to a file's text, or to null for no value. It never rounds a number. */
@@ -82,19 +98,20 @@ type ParserOf<Value> = (options: FieldOptions & FieldContext) => Parse<Value>;
 export const field = {
   /** Text as it stands. An empty value is the empty string. */
   text: (options: Placement & TextFieldOptions = {}): Field<string> =>
-    define("text", options, ({ trim }) => (trim ? (text) => text.trim() : (text) => text)),
+    define("text", options, ({ trim }) =>
+      trim ? (text) => text.trim() : withUsualForm({ type: "text" }, (text) => text),
+    ),
 
   /** A whole number that JavaScript holds exactly. */
-  integer: (options: Placement & NumberSpelling = {}): Field<number> => define("integer", options, integerParser),
+  integer: (options: Placement & NumberSpelling & SignOptions = {}): Field<number> =>
+    define("integer", options, integerParser),
 
   /** A whole number of any size. */
-  bigint: (options: Placement & NumberSpelling = {}): Field<bigint> => define("bigint", options, bigintParser),
+  bigint: (options: Placement & NumberSpelling & SignOptions = {}): Field<bigint> =>
+    define("bigint", options, bigintParser),
 
-  /** An exact number as a string, such as `"-1234.50"`. */
-  decimal: (options: Placement & NumberSpelling & DecimalOptions = {}): Field<string> => {
-    checkCount(options.scale ?? (options.implied ? NaN : undefined), "scale", 0);
-    return define("decimal", options, options.implied ? impliedParser : (all) => decimalParser(all.scale, all));
-  },
+  /** An exact number as a string, such as `"-1234.50"`, or with `as: "Decimal"` as a Decimal. */
+  decimal: decimalField,
 
   /** A day as an ISO string, such as `"2026-01-31"`. */
   date: (options: Placement & DateOptions = {}): Field<string> => define("date", options, dateParser),
@@ -106,15 +123,26 @@ export const field = {
   boolean: (options: Placement & BooleanOptions = {}): Field<boolean> => define("boolean", options, booleanParser),
 };
 
-const PLACEMENT = ["column", "width", "start", "align", "pad"];
+type DecimalFieldOptions = Placement & NumberSpelling & SignOptions & DecimalOptions;
+
+function decimalField(options: DecimalFieldOptions & { readonly as: "Decimal" }): Field<Decimal>;
+function decimalField(options?: DecimalFieldOptions & { readonly as?: "string" | undefined }): Field<string>;
+function decimalField(options: DecimalFieldOptions): Field<string | Decimal>;
+function decimalField(options: DecimalFieldOptions = {}): Field<string | Decimal> {
+  checkCount(options.scale ?? (options.implied ? NaN : undefined), "scale", 0);
+  checkChoice(options.as, "as", ["string", "Decimal"]);
+  return define("decimal", options, options.implied ? impliedParser : (all) => decimalParser(all.scale, all));
+}
+
+const PLACEMENT = ["column", "width", "start", "align", "pad", "sensitive"];
 
 const OWN_OPTIONS: Readonly<Record<FieldType, readonly (keyof FieldOptions)[]>> = {
   text: ["trim"],
-  integer: ["decimalMark", "currency"],
-  bigint: ["decimalMark", "currency"],
-  decimal: ["scale", "implied", "decimalMark", "currency"],
-  date: ["format", "dateOrder"],
-  timestamp: ["format", "dateOrder"],
+  integer: ["decimalMark", "currency", "signs"],
+  bigint: ["decimalMark", "currency", "signs"],
+  decimal: ["scale", "implied", "as", "decimalMark", "currency", "signs"],
+  date: ["format", "dateOrder", "centuryStart"],
+  timestamp: ["format", "dateOrder", "centuryStart"],
   boolean: ["words"],
 };
 
@@ -122,13 +150,17 @@ function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserO
   checkKeys(options, [...OWN_OPTIONS[type], ...PLACEMENT], `field.${type}`);
   checkCount(options.width, "width");
   checkCount(options.start, "start");
+  checkSigns(options.signs);
   checkChoice(options.align, "align", ["left", "right"]);
   const own = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
   const parser = (context: FieldContext = {}): Parse<Value> => {
     const all = { ...context, ...own };
     checkChoice(all.decimalMark, "decimalMark", [".", ","]);
     checkChoice(all.dateOrder, "dateOrder", ["DMY", "MDY", "YMD"]);
-    return parserOf(all);
+    checkCentury(all.centuryStart);
+    const parse = options.signs ? signedParser(options.signs, parserOf(all)) : parserOf(all);
+    // The overloads of `decimalField` tie this option to the type of the value.
+    return options.as === "Decimal" ? (text) => decimal(parse(text) as string) as Value : parse;
   };
   // A wrong option is reported where the field is declared.
   parser();
@@ -137,20 +169,23 @@ function define<Value>(type: FieldType, options: FieldOptions, parserOf: ParserO
     options,
     isOptional: true,
     optional: () => optional,
+    sensitive: () => required.sensitive().optional(),
     printer: (context) => printerOf(optional, { ...context, ...own }, parserOf),
     parser(context = {}) {
       const parse = parser(context);
       const nulls = new Set(context.nulls);
       const trims = type !== "text" || (options.trim ?? context.trim);
-      return (text) => {
+      const mayHideUsual = [...nulls].some((word) => type === "text" || /\d/.test(word));
+      return withUsualForm({ ...(!mayHideUsual && usualFormOf(parse)), isNullIfEmpty: true }, (text) => {
         const word = trims ? text.trim() : text;
         return word === "" || (nulls.size > 0 && nulls.has(word)) ? null : parse(text);
-      };
+      });
     },
   };
   const required: Field<Value> = {
     ...optional,
     isOptional: false,
+    sensitive: () => define(type, { ...options, sensitive: true }, parserOf),
     parser,
     printer: (context) => printerOf(required, { ...context, ...own }, parserOf),
   };
@@ -168,18 +203,30 @@ function printerOf(
       ? decimalParser(options.scale, { decimalMark: "." })
       : parserOf(type === "text" ? {} : { decimalMark: "." });
   const spell = spellerOf(type, options);
-  return (value) => {
+  const sign = options.signs ? signWriter(options.signs) : (text: string) => text;
+  const print = (value: unknown): string | null => {
     const text = valueText(value);
-    if (text !== "" || (type === "text" && value === "")) return spell(String(check(text)));
+    if (text !== "" || (type === "text" && value === "")) return sign(spell(String(check(text))));
     if (isOptional) return null;
     throw new BadValue("The item has no value. If it may have none, make the field `.optional()`.");
   };
+  if (!options.sensitive) return print;
+  return (value) => {
+    try {
+      return print(value);
+    } catch (error) {
+      throw maskedFor({ options }, error);
+    }
+  };
 }
 
-function spellerOf(type: FieldType, { implied, decimalMark, format, words }: FieldOptions): (plain: string) => string {
+function spellerOf(
+  type: FieldType,
+  { implied, decimalMark, format, centuryStart, words }: FieldOptions,
+): (plain: string) => string {
   if (implied) return (plain) => plain.replace(".", "").replace(/^(-?)0+(?=\d)/, "$1");
   if (type === "decimal" && decimalMark === ",") return (plain) => plain.replace(".", ",");
-  if (format !== undefined) return dateFormatter(format);
+  if (format !== undefined) return dateFormatter(format, centuryStart);
   return words ? (plain) => (plain === "true" ? words[0] : words[1]) : (plain) => plain;
 }
 
@@ -191,7 +238,8 @@ function impliedParser({ scale = 0 }: FieldOptions): Parse<string> {
   const parse = decimalParser(scale, { decimalMark: "." });
   return (text) => {
     const [, before = "", digits, after = ""] = /^([-+]?) *(\d+)([-+]?)$/.exec(text.trim()) ?? [];
-    if (!digits || (before && after)) throw badValue(text, "is not digits with an `implied` decimal mark");
+    if (!digits || (before && after))
+      throw badValue(text, `is not digits with an \`implied\` decimal mark${signsAdvice(text)}`);
     const padded = digits.replace(/^0+/, "").padStart(scale + 1, "0");
     const point = padded.length - scale;
     return parse(`${before + after === "-" ? "-" : ""}${padded.slice(0, point)}.${padded.slice(point)}`);
@@ -221,7 +269,8 @@ export function explainAbsence(text: string, error: unknown): unknown {
 
 /** The field without its spelling, for formats that store a number or a date as such. */
 export function plainField({ type, options, isOptional }: Field<unknown>): Field<unknown> {
-  const plain: Field<unknown> = type === "decimal" ? field.decimal({ scale: options.scale }) : field[type]();
+  const plain: Field<unknown> =
+    type === "decimal" ? field.decimal({ scale: options.scale, as: options.as }) : field[type]();
   return isOptional ? plain.optional() : plain;
 }
 

@@ -1,4 +1,6 @@
 import { AmbiguousValue, badValue } from "../../values/bad-value.ts";
+import { signsAdvice } from "./signs.ts";
+import { MOST_DECIMALS, withUsualForm } from "./usual-forms.ts";
 import { halfWidth } from "./value-text.ts";
 
 /** How a file spells its numbers. */
@@ -22,7 +24,7 @@ const MAX_LENGTH = 1000;
 const [MINUS, POINT, ZERO] = [45, 46, 48];
 
 export function integerParser(context: NumberContext): (text: string) => number {
-  return (text) => {
+  return withUsualForm(/[-\d]/.test(context.currency ?? "") ? {} : { type: "integer" }, (text) => {
     let value = 0;
     let at = 0;
     for (; at < text.length; at++) {
@@ -33,7 +35,7 @@ export function integerParser(context: NumberContext): (text: string) => number 
     if (at < text.length || at === 0) value = Number(wholeNumber(text, context));
     if (Number.isSafeInteger(value)) return value;
     throw badValue(text, "is too large to be exact as a number. Use field.bigint()");
-  };
+  });
 }
 
 export function bigintParser(context: NumberContext): (text: string) => bigint {
@@ -44,12 +46,13 @@ export function bigintParser(context: NumberContext): (text: string) => bigint {
 export function decimalParser(scale: number | undefined, context: NumberContext): (text: string) => string {
   const mark = context.decimalMark ?? context.shownMark;
   const trustsPoint = mark === "." || (!mark && !context.doubtsPoint);
-  return (text) => {
-    const decimals = plainDecimals(text);
-    const isFinal = decimals >= 0 && (scale === undefined || decimals === scale);
-    if (isFinal && (trustsPoint || decimals === 0 || (decimals !== 3 && !mark))) return text;
-    return withScale(text, readNumber(text, context, trustsPoint), scale);
-  };
+  const isFinal = (decimals: number): boolean =>
+    decimals >= 0 && decimals === (scale ?? decimals) && (trustsPoint || decimals === 0 || (decimals !== 3 && !mark));
+  let decimals = 0;
+  for (let count = 0; count <= MOST_DECIMALS; count++) if (isFinal(count)) decimals |= 1 << count;
+  return withUsualForm({ type: "decimal", decimals }, (text) =>
+    isFinal(plainDecimals(text)) ? text : withScale(text, readNumber(text, context, trustsPoint), scale),
+  );
 }
 
 /** The number of decimals in text that is already in the form that the parsers give, or -1. */
@@ -108,7 +111,10 @@ function readNumber(text: string, context: NumberContext, trustsPoint: boolean):
   if (!/\d/.test(mantissa) || (before && after)) {
     const sign = /\p{Sc}/u.exec(text)?.[0];
     const isNew = sign !== undefined && !currency?.includes(sign);
-    throw badValue(text, isNew ? `has a currency sign. To allow it, set \`currency: "${sign}"\`` : "is not a number");
+    throw badValue(
+      text,
+      isNew ? `has a currency sign. To allow it, set \`currency: "${sign}"\`` : `is not a number${signsAdvice(text)}`,
+    );
   }
   const mark =
     decimalMark ?? shownMark ?? decimalMarkOf(mantissa) ?? (trustsPoint && mantissa.includes(".") ? "." : undefined);

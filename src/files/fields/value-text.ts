@@ -1,5 +1,6 @@
 import { BadValue } from "../../values/bad-value.ts";
-import { isDecimal } from "../../values/value-kinds.ts";
+import { jsonText, withNamedNumbers } from "../../values/exact-json.ts";
+import { isDecimal, isPlainObject } from "../../values/value-kinds.ts";
 
 /** A value as plain text, with every digit and no exponent. Null and undefined are empty. */
 export function valueText(value: unknown): string {
@@ -16,13 +17,16 @@ export function valueText(value: unknown): string {
   throw new BadValue(`${kind} cannot be written as one value. Turn it into text in a processor.`);
 }
 
-/** A whole number of units as a decimal: -5 with a scale of 2 is `-0.05`. */
-export function scaledText(units: number | bigint, scale: number): string {
-  const text = String(units);
-  if (scale === 0) return text;
-  const sign = text.startsWith("-") ? "-" : "";
-  const digits = text.slice(sign.length).padStart(scale + 1, "0");
-  return `${sign}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+/**
+ * The same for a cell of CSV, which can also hold all else that a table can, in the spelling that PostgreSQL reads: bytes
+ * as `\x` and hexadecimal digits, an object or array as JSON and, if they are the table's own, NaN and the infinities.
+ */
+export function cellText(value: unknown, isStored: boolean): string {
+  if (typeof value === "number") return isStored && !Number.isFinite(value) ? String(value) : numberText(value);
+  if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString("hex")}`;
+  return Array.isArray(value) || isPlainObject(value)
+    ? jsonText(isStored ? withNamedNumbers(value) : value)
+    : valueText(value);
 }
 
 /** The text with the full-width digits and marks that East Asian keyboards type as their ASCII selves. */

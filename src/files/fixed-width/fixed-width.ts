@@ -1,17 +1,19 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { badValue, BadValue, inColumn, show } from "../../values/bad-value.ts";
+import { BadValue, show } from "../../values/bad-value.ts";
 import { checkChoice } from "../../values/option-checks.ts";
-import { bindByPosition, itemBuilder } from "../fields/bindings.ts";
-import { isNumeric, type FieldContext, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
+import { bindByPosition, byteItemBuilder, itemBuilder, type Item } from "../fields/bindings.ts";
+import { type FieldContext, type Fields, type Spelling, type TextFieldOptions } from "../fields/field.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import type { ByteLines } from "../lines/byte-lines.ts";
 import { NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
+import { UNUSUAL, type Scan } from "../lines/scanning.ts";
 import type { TextInput, TextInputOptions } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
 import type { OutputFormat } from "../output/output-format.ts";
+import { numberDoubtOf, type NumberDoubt } from "../records/number-doubt.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import {
   checkControlRecords,
@@ -24,15 +26,22 @@ import {
   type RecordTypes,
   type Shape,
 } from "../records/record-layout.ts";
+import { asRow, byType, withControlRecords, type WrittenItem } from "../records/record-writer.ts";
+import type { Counted } from "../records/totals.ts";
+import { RecordPrinter } from "./record-printer.ts";
+import { SlotScanner } from "./slot-scanner.ts";
 import {
-  asRow,
-  byType,
-  cellPrinter,
-  withControlRecords,
-  type Row,
-  type WrittenItem,
-} from "../records/record-writer.ts";
-import { commonLength, lengthOf, recordEnd, Ruler, slotsOf, type Slot, type WidthOptions } from "./slots.ts";
+  commonLength,
+  cutSlot,
+  lengthOf,
+  padCodeOf,
+  recordEnd,
+  Ruler,
+  sensitiveSlots,
+  slotsOf,
+  type Slot,
+  type WidthOptions,
+} from "./slots.ts";
 
 export interface FixedWidthReaderOptions<Record = never>
   extends FileReaderOptions, RecordOptions<Record>, WidthOptions, Spelling, TextFieldOptions {}
@@ -56,11 +65,41 @@ export function fixedWidthReader(path: InputPath, options: FixedWidthReaderOptio
   const mayBeBlank =
     options.fields && Object.values(fields).every(({ type, isOptional }) => isOptional || type === "text");
   const ends: TextInputOptions = { recordEnd: (encoding) => recordEnd(length, unit, encoding) };
-  const format = recordFormat("fixed width", { ...options, ...ends }, async (input) => {
+  const format = recordFormat<NumberDoubt>("fixed width", { ...options, ...ends }, async (input) => {
     const syntax = await fixedWidthSyntax(input, options, mayBeBlank ? length : undefined);
-    return { syntax, open: () => ({ ...SINGLE_LINES, next: syntax.parser(fields), state: () => undefined }) };
+    return {
+      syntax,
+      async open(stored) {
+        const doubt = stored ?? (await numberDoubtOf(input, fields, options, syntax.cutter(fields)));
+        return {
+          ...SINGLE_LINES,
+          next: syntax.parser(fields, doubt),
+          scanner: (lines) => scanner(lines, fields, { ...options, ...doubt }),
+          state: () => doubt,
+        };
+      },
+    };
   });
-  return fileReader(path, options, format);
+  return fileReader(path, options, { ...format, sensitiveSpans: sensitiveSlots(options) });
+}
+
+function scanner(lines: ByteLines, fields: Fields, options: WidthOptions & FieldContext): Scan<Item> | undefined {
+  const slots = slotsOf(fields);
+  const build = SlotScanner.fits(slots) ? byteItemBuilder(bindByPosition(fields), options) : undefined;
+  if (!build) return undefined;
+  const record = new SlotScanner(lines, slots, options.recordLength ?? lengthOf(slots), options);
+  return () => {
+    if (!record.cut()) return UNUSUAL;
+    lines.at = record.end;
+    lines.line++;
+    return build(record.cells);
+  };
+}
+
+interface FixedWidthSyntax extends RecordSyntax {
+  parser(fields: Fields, doubt?: NumberDoubt): NextRecord;
+  /** A function from a line to its cells, or to undefined if it is blank. It throws a BadValue for the wrong length. */
+  cutter(fields: Fields): (line: string) => string[] | undefined;
 }
 
 /** Cuts lines into fields by their widths. `blankLength` is the length at which a line of spaces is a record. */
@@ -68,7 +107,7 @@ export async function fixedWidthSyntax(
   input: TextInput,
   options: WidthOptions & FieldContext,
   blankLength?: number,
-): Promise<RecordSyntax> {
+): Promise<FixedWidthSyntax> {
   const ruler = await Ruler.load(options.unit ?? "characters", input.encoding);
   const bytes =
     options.unit === undefined && !/^(utf-16|iso-2022)/.test(input.encoding)
@@ -76,10 +115,18 @@ export async function fixedWidthSyntax(
       : undefined;
   const isBlank = (line: string): boolean => line.length !== blankLength && line.trim() === "";
 
-  function parser(fields: Fields): NextRecord {
+  function parser(fields: Fields, doubt?: NumberDoubt): NextRecord {
+    const cut = cutter(fields);
+    const build = itemBuilder(bindByPosition(fields), { ...options, ...doubt });
+    return () => {
+      const cells = cut(input.takeLine());
+      return cells ? build(cells) : NO_RECORD;
+    };
+  }
+
+  function cutter(fields: Fields): (line: string) => string[] | undefined {
     const slots = slotsOf(fields);
     const length = options.recordLength ?? lengthOf(slots);
-    const build = itemBuilder(bindByPosition(fields), options);
     const describeWidth = (width: number): string =>
       `The record is ${width} ${options.unit ?? "characters"} long and should be ${length}`;
     const checkShort = (line: string, width: number): void => {
@@ -87,43 +134,37 @@ export async function fixedWidthSyntax(
       if (bytes?.measure(line) === length) {
         throw new BadValue(`${size}, which is its length in bytes. Set \`unit\` to "bytes" or "characters".`);
       }
-      // Editors strip trailing spaces, but what is left of a number that was cut would pass for a smaller one.
-      const cut = slots.find(
-        ({ start, end, keepsRight, pad }) => width < end && (pad !== " " || (keepsRight && width > start)),
-      );
-      if (cut && (width > cut.start || !cut.field.isOptional))
-        throw new BadValue(`${size}, so it lacks some of ${show(cut.name)}.`);
+      const cut = cutSlot(slots, width);
+      if (cut) throw new BadValue(`${size}, so it lacks some of ${show(cut.name)}.`);
       if (input.isUnbroken) throw new BadValue(`${size}. The file may be cut short.`);
     };
-    return () => {
-      const line = input.takeLine();
-      if (isBlank(line)) return NO_RECORD;
+    return (line) => {
+      if (isBlank(line)) return undefined;
       const indexOf = ruler.indexer(line);
       const width = indexOf ? ruler.measure(line) : line.length;
       if (width < length) checkShort(line, width);
       if (width > length && ruler.measure(line.trimEnd()) > length) {
         throw new BadValue(`${describeWidth(width)}. If the fields leave the rest out, set \`recordLength\`.`);
       }
-      if (!indexOf) return build(slots.map((slot) => unpadded(line, slot.start, slot.end, slot)));
-      return build(slots.map((slot) => unpadded(line, indexOf(slot.start), indexOf(slot.end), slot)));
+      if (!indexOf) return slots.map((slot) => unpadded(line, slot.start, slot.end, slot));
+      return slots.map((slot) => unpadded(line, indexOf(slot.start), indexOf(slot.end), slot));
     };
   }
 
-  return { ...SINGLE_LINES, isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser };
+  return { ...SINGLE_LINES, isBlank, startsWith: (line, prefix) => line.startsWith(prefix), parser, cutter };
 }
 
-function unpadded(line: string, start: number, end: number, { field, keepsRight, pad }: Slot): string {
+function unpadded(line: string, start: number, end: number, slot: Slot): string {
   end = Math.min(end, line.length);
-  // A number's zeros are left for its parser, since they may be all that it has.
-  const code = pad === "0" && field.type !== "text" ? 32 : pad.charCodeAt(0);
-  if (keepsRight) while (start < end && line.charCodeAt(start) === code) start++;
+  const code = padCodeOf(slot);
+  if (slot.keepsRight) while (start < end && line.charCodeAt(start) === code) start++;
   else while (end > start && line.charCodeAt(end - 1) === code) end--;
   const text = line.slice(start, end);
   return code !== 32 && text.trim() === "" ? "" : text;
 }
 
 export interface FixedWidthWriterOptions<Item>
-  extends TextWriterOptions, WidthOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark"> {
+  extends TextWriterOptions, WidthOptions, ControlOptions<Item>, Pick<Spelling, "decimalMark" | "centuryStart"> {
   /** The values of a record, each with its `width`. */
   readonly fields?: Fields | undefined;
   /** In place of `fields`: each item is written in the layout that its `type` names. */
@@ -138,7 +179,10 @@ export function fixedWidthWriter<
   Types extends RecordTypes | undefined = undefined,
 >(
   path: string,
-  options: FixedWidthWriterOptions<NoInfer<WrittenItem<F, Types>>> & { readonly fields?: F; readonly types?: Types },
+  options: FixedWidthWriterOptions<NoInfer<Counted<WrittenItem<F, Types>>>> & {
+    readonly fields?: F;
+    readonly types?: Types;
+  },
 ): ItemWriter<WrittenItem<F, Types>>;
 export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<never> = {}): ItemWriter<never> {
   checkOptionNames("fixed width", options);
@@ -150,62 +194,23 @@ export function fixedWidthWriter(path: string, options: FixedWidthWriterOptions<
   const length = lineEnd === "" ? common : (options.recordLength ?? 0);
   return fileWriter(path, options, "fixed width", async () => {
     const ruler = await Ruler.load(unit, options.encoding);
-    const printerOf = (layout: Fields): ((row: Row) => string) => {
-      const slots = slotsOf(layout);
-      checkOrder(slots);
-      const cellsOf = cellPrinter(layout, options);
-      const gaps = slots.map(({ start }, at) => " ".repeat(start - (slots[at - 1]?.end ?? 0)));
-      const ending = " ".repeat(Math.max(length - (slots.at(-1)?.end ?? 0), 0)) + lineEnd;
-      const padders = slots.map((slot) => padderOf(slot, ruler, unit));
-      return (row) => {
-        const cells = cellsOf(row);
-        let line = "";
-        padders.forEach((pad, at) => (line += gaps[at] + pad(cells[at] ?? null)));
-        return line + ending;
-      };
-    };
-    const print = types ? byType(types, printerOf) : printerOf(fields);
+    const records = new RecordPrinter({ ruler, unit, length, lineEnd, spelling: options });
+    const add = types ? byType(types, (layout) => records.adder(layout)) : records.adder(fields);
     const layouts = [fields, ...Object.values(types ?? {}).map((type) => type.fields)];
     const body: OutputFormat<never, null> = {
       layout: [lineEnd, unit, length, ...layouts.map(placesOf)],
       start: () => null,
-      encode: (items) => ({ output: items.map((item) => print(asRow(item))).join(""), state: null }),
+      encode(items) {
+        records.begin();
+        for (const item of items) add(asRow(item));
+        return { output: options.encoding === undefined ? records.bytes() : records.bytes().toString(), state: null };
+      },
       end: () => "",
     };
-    return withControlRecords(body, options, (layout, row) => printerOf(layout)(row));
+    return withControlRecords(body, options, (layout, row) => records.printer(layout)(row));
   });
 }
 
 function placesOf(fields: Fields): unknown {
   return slotsOf(fields).map(({ name, start, end, field }) => [name, start, end, field.options.scale]);
-}
-
-function checkOrder(slots: readonly Slot[]): void {
-  const misplaced = slots.find(({ start }, at) => start < (slots[at - 1]?.end ?? 0));
-  if (misplaced)
-    throw new JobDefinitionError(
-      `The field "${misplaced.name}" starts before the one above it ends, so it cannot be written.`,
-    );
-}
-
-function padderOf(
-  { name, field, start, end, keepsRight, pad }: Slot,
-  ruler: Ruler,
-  unit: string,
-): (text: string | null) => string {
-  const width = end - start;
-  const blank = " ".repeat(width);
-  const keepsSignFirst = pad === "0" && isNumeric(field);
-  const fillings: string[] = [];
-  return (text) => {
-    if (text === null) return blank;
-    const room = width - ruler.measure(text);
-    if (room < 0)
-      throw inColumn(name, badValue(text, `takes ${width - room} ${unit}, and the field's \`width\` is ${width}`));
-    if (/[\r\n]/.test(text))
-      throw inColumn(name, badValue(text, "holds a line end, which a fixed-width record cannot"));
-    const filling = (fillings[room] ??= pad.repeat(room));
-    if (!keepsRight) return text + filling;
-    return keepsSignFirst && text.startsWith("-") ? `-${filling}${text.slice(1)}` : filling + text;
-  };
 }

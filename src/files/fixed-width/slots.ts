@@ -2,6 +2,7 @@ import { JobDefinitionError } from "../../errors/errors.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import { checkChoice, checkCount } from "../../values/option-checks.ts";
 import { inDeclaredOrder, isNumeric, type Field, type Fields } from "../fields/field.ts";
+import type { SensitiveSpans } from "../fields/sensitive.ts";
 import type { RecordEnd } from "../lines/line-ends.ts";
 import { withPrefix, type ControlOptions, type RecordTypes } from "../records/record-layout.ts";
 import { loadEncoding, UTF_8 } from "../text-encoding.ts";
@@ -41,6 +42,31 @@ export function slotsOf(fields: Fields): Slot[] {
 
 export function lengthOf(slots: readonly Slot[]): number {
   return slots.reduce((length, { end }) => Math.max(length, end), 0);
+}
+
+/** The character that is taken off a value. A number's zeros are left for its parser, since they may be all that it has. */
+export function padCodeOf({ field, pad }: Slot): number {
+  return (pad === "0" && field.type !== "text" ? " " : pad).charCodeAt(0);
+}
+
+/**
+ * The slot that has lost something in a line of only `width`. Editors strip trailing spaces, but what is left of a number
+ * that was cut would pass for a smaller one.
+ */
+export function cutSlot(slots: readonly Slot[], width: number): Slot | undefined {
+  const cut = slots.find(
+    ({ start, end, keepsRight, pad }) => width < end && (pad !== " " || (keepsRight && width > start)),
+  );
+  return cut && (width > cut.start || !cut.field.isOptional) ? cut : undefined;
+}
+
+/** Finds the sensitive values of a record that has its exact length, and one byte for each character. */
+export function sensitiveSlots({ fields, recordLength }: Layouts): SensitiveSpans {
+  return ({ raw = "" }) => {
+    const slots = slotsOf(fields ?? {});
+    if (!fields || raw.length !== (recordLength ?? lengthOf(slots)) || !/^[ -~]*$/.test(raw)) return undefined;
+    return slots.filter(({ field }) => field.options.sensitive).map(({ start, end }) => [start, end]);
+  };
 }
 
 type Layouts = WidthOptions &

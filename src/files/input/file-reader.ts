@@ -2,32 +2,41 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../../domain/scope.ts";
 import { ValidationError } from "../../errors/errors.ts";
 import { decodedSize, Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import { withForm } from "../../item/raw-records.ts";
 import { after, closeAfter, closeOnError, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount, describeIssues } from "../../values/option-checks.ts";
-import { consumedInputChanged, unreadableFile } from "./input-errors.ts";
-import { InputFile, type BytePosition } from "./input-file.ts";
+import { maskingSensitive, type SensitiveSpans } from "../fields/sensitive.ts";
+import { firstForm, LINE_KINDS } from "../lines/record-form.ts";
+import { unpacking, type UnpackingOptions } from "../packaging/input-packaging.ts";
+import { finishBound, openBound } from "./bound-file.ts";
+import type { BytePosition, InputFile } from "./input-file.ts";
+import { checkInputPath, type InputPath } from "./input-list.ts";
 import { manyFilesReader } from "./many-files-reader.ts";
+import { openFormat } from "./open-format.ts";
 
-/** One file, a glob such as `in/*.csv`, or a list of files. */
-export type InputPath = string | readonly string[];
+export type { InputPath };
 
 /** What every file reader takes. */
-export interface FileReaderOptions {
+export interface FileReaderOptions extends UnpackingOptions {
   /** Checks each record, and may transform it. The items are its output. */
   readonly schema?: StandardSchemaV1 | undefined;
-  /** Whether a glob that matches nothing is an empty input. By default it fails the step. */
+  /** Whether a file that is absent, or a glob that matches nothing, is an empty input. By default it fails the step. */
   readonly allowNoFiles?: boolean | undefined;
-  /** How many bytes are read from the disk at a time. */
+  /** How many bytes are read at a time. */
   readonly bufferSize?: number | undefined;
 }
 
 /** Turns the bytes of one file into records. `State` is what it needs, besides the byte position, to go on. */
 export interface InputFormat<Item, State> {
   readonly kind: string;
-  /** For a format that reads `file.handle` at random: the whole file counts as consumed, and cannot be gzip. */
+  /** For a format that reads `file.bytes` at random: the whole file counts as consumed, and cannot be gzip. */
   readonly randomAccess?: boolean;
   /** For a format that verifies the records it has given, so that the bytes of the file may change. */
   readonly verifiesRecords?: boolean;
+  /** For a format that reads the files inside a zip or a PGP message. It is given the stored file from its start, and verifies its own state. */
+  readonly unpacks?: boolean;
+  /** Without this, a record that has a sensitive field is masked whole. */
+  readonly sensitiveSpans?: SensitiveSpans | undefined;
   /** `file` stands, verified, just after the bytes that were consumed when `state` was taken. */
   open(file: InputFile, state: State | undefined, scope: StepScope): Awaitable<OpenFormat<Item, State>>;
 }
@@ -42,6 +51,8 @@ export interface OpenFormat<Item, State> {
   state(): State;
   /** By default, the share of the file that is consumed. */
   progress?(): number | undefined;
+  /** For a format that unpacks: lends the file that its last records came from, opened anew. */
+  withContent?<T>(work: (file: InputFile) => Promise<T>): Promise<T>;
   close?(): Awaitable<void>;
 }
 
@@ -50,7 +61,7 @@ export interface FilePosition<State = unknown> extends BytePosition {
 }
 
 /** What a file reader was made from. */
-interface FileSource {
+export interface FileSource {
   readonly path: InputPath;
   readonly options: FileReaderOptions;
   readonly format: InputFormat<unknown, unknown>;
@@ -63,16 +74,19 @@ export function sourceOf(reader: ItemReader<unknown>): FileSource | undefined {
   return sources.get(reader);
 }
 
-/** A reader of any format, with verified restarts, gzip, globs and `schema`. With a schema, `Item` is its output. */
+/** A reader of any format, with verified restarts, gzip, zip, PGP, globs and `schema`. With a schema, `Item` is its output. */
 export function fileReader<Item, State>(
   path: InputPath,
   options: FileReaderOptions,
-  format: InputFormat<Item, State>,
+  plain: InputFormat<Item, State>,
 ): ItemReader<Item> {
+  checkInputPath(path);
   checkCount(options.bufferSize, "bufferSize");
+  const format = unpacking(maskingSensitive(plain, options), options);
   const reader = manyFilesReader(path, options, format.kind, (one) => oneFileReader(one, options, format));
-  sources.set(reader, { path, options, format });
-  return reader;
+  const source = { path, options, format };
+  sources.set(reader, source);
+  return LINE_KINDS.includes(format.kind) ? withForm(reader, (scope) => firstForm(source, scope)) : reader;
 }
 
 function oneFileReader<Item, State>(
@@ -81,39 +95,36 @@ function oneFileReader<Item, State>(
   format: InputFormat<Item, State>,
 ): ItemReader<Item, FilePosition<State>> {
   return {
-    open: async (position, scope) =>
-      closeOnError(await InputFile.open(path, options.bufferSize), async (file) => {
-        if (format.randomAccess && file.isGzip) throw unreadableFile(path, `inflate it first: it is gzip.`);
-        if (file.size === 0 && !position) scope.log.warn(`${path} is empty: it has no bytes at all.`);
-        await file.consumeTo(format.randomAccess ? Infinity : (position?.offset ?? 0), scope.signal);
-        if (position && !format.verifiesRecords && file.position().hash !== position.hash) {
-          throw consumedInputChanged(`${path} has changed within its first ${position.offset} bytes.`);
-        }
-        return openReader(file, await format.open(file, position?.state, scope), options, async () => {
-          await file.consumeTo(Infinity);
-          await file.checkSize();
-        });
-      }),
+    async open(position, scope) {
+      const opening = { bufferSize: options.bufferSize, resume: format.unpacks ? undefined : position };
+      return closeOnError(await openBound(path, scope, opening), async (file) =>
+        openReader(file, await openFormat(file, format, position, scope), options, (hasRead) =>
+          finishBound(file, scope, hasRead || position !== undefined),
+        ),
+      );
+    },
   };
 }
 
-/** `finish` is called after the last record, and may refuse the file. */
+/** `finish` is called after the last record, with whether there was any, and may refuse the file. */
 export function openReader<Item, State>(
   file: InputFile,
   format: OpenFormat<Item, State>,
   { schema }: FileReaderOptions,
-  finish: () => Awaitable<void>,
+  finish: (hasRead: boolean) => Awaitable<void>,
 ): OpenReader<Item, FilePosition<State>> {
   const here = (): FilePosition<State> => ({ ...file.position(), state: format.state() });
   // Kept from one batch to the next, because a read that is under way or has failed may have consumed more.
   let position = here();
+  let hasRead = false;
   const end = async (): Promise<null> => {
-    await finish();
+    await finish(hasRead);
     position = here();
     return null;
   };
   const handOver = (batch: Batch<Item> | null): Awaitable<Batch<Item> | null> => {
     if (!batch) return end();
+    hasRead = true;
     const { records, origin, bytes = file.offset - position.offset } = batch;
     const sized = { records, origin, bytes: decodedSize(records, bytes) };
     position = here();

@@ -5,6 +5,7 @@ import {
   type BatchErrorOptions,
   type Origin,
 } from "../../errors/errors.ts";
+import { CODE_PAGE_NAMES } from "../ebcdic.ts";
 import { UTF_8, UTF_8_MARK } from "../text-encoding.ts";
 
 /** The most that one record may take, unless a reader is given `maxRecordSize`. */
@@ -17,6 +18,11 @@ export function unreadableFile(path: string, reason: string, options?: BatchErro
 
 export function noFileMatches(pattern: string): BatchError {
   return unreadableFile(pattern, "no file matches. If that is an empty input, set `allowNoFiles: true`.");
+}
+
+export function noSuchFile(path: string): BatchError {
+  const advice = "If it may be absent, and is then an empty input, set `allowNoFiles: true`.";
+  return unreadableFile(path, `it cannot be opened (ENOENT: no such file). ${advice}`);
 }
 
 /** The file cannot be read past `origin`. No step skips this. */
@@ -33,7 +39,7 @@ export function wrongEncoding(origin: Origin, encoding: string): BatchError {
   return new BatchError(
     "WRONG_ENCODING",
     `${describeOrigin(origin)}: this is not ${encoding} text. Set \`encoding\` to the one that the file was saved in, ` +
-      'such as "windows-1252", "utf-16le" or "shift_jis".',
+      `such as "windows-1252", "utf-16le" or "shift_jis". A file from a mainframe is EBCDIC: ${CODE_PAGE_NAMES}.`,
     { origin },
   );
 }

@@ -1,22 +1,33 @@
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
 import { deflateSync, inflateSync } from "node:zlib";
+import { inputsOf, type OpenedInput } from "../../domain/inputs.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Batch, ItemReader, OpenReader } from "../../item/item-reader.ts";
 import { after, closeAfter, type Awaitable } from "../../runtime/awaitable.ts";
-import { consumedInputChanged, noFileMatches } from "./input-errors.ts";
+import { expand, findFile, isMissing, namesMany, withCredentials } from "../../stores/inputs.ts";
+import { nameOf, placeOf, shown } from "../../stores/paths.ts";
+import { finishBound, openBound } from "./bound-file.ts";
+import { consumedInputChanged } from "./input-errors.ts";
 import { InputFile, type BytePosition } from "./input-file.ts";
+import { filesToRead } from "./input-list.ts";
 
-interface ManyFilesPosition {
-  /** The list as it was at the first start. It is stored with every commit, so it is deflated: JSON, then base64. */
-  readonly files: string;
-  /** How many files are read to their end, and one hash of all their hashes. */
+/** The files that are read to their end. */
+interface Finished {
+  /** How many they are, and one hash of all their hashes. */
   readonly done: number;
   readonly hash: string;
+  /** One hash of their versions, if each has one in its position. While that holds, none has to be read again. */
+  readonly versions?: string | undefined;
+}
+
+interface ManyFilesPosition extends Finished {
+  /** The list as it was at the first start. It is stored with every commit, so it is deflated: JSON, then base64. */
+  readonly files: string;
   readonly current: BytePosition | undefined;
 }
+
+const NONE: Finished = { done: 0, hash: "" };
 
 type Position = BytePosition | ManyFilesPosition;
 
@@ -29,37 +40,48 @@ export function manyFilesReader<Item>(
   kind: string,
   readerOf: ReaderOf<Item>,
 ): ItemReader<Item, Position> {
-  const name = [path].flat().join(", ");
+  const paths = [path].flat();
+  const name = paths.join(", ");
+  const filesIn = ({ files }: ManyFilesPosition): string[] => unpack(files).map((file) => withCredentials(file, paths));
+  const open = async (position: Position | undefined, scope: StepScope): Promise<OpenReader<Item, Position>> => {
+    const listed = position ? [] : await filesToRead(path, options, scope);
+    // Once a step has begun, its position says whether the path was a glob, whatever is there by now.
+    if (position ? !("files" in position) : listed.length === 1 && !(await namesMany(path, scope))) {
+      checkOwnShare([name], scope);
+      return readerOf(name).open(position as BytePosition | undefined, scope);
+    }
+    const start = (position as ManyFilesPosition | undefined) ?? firstPosition(listed);
+    const files = filesIn(start);
+    checkOwnShare(files, scope);
+    await inputsOf(scope)?.usesOf(files.map(placeOf));
+    const finished = await verifyFinished(files.slice(0, start.done), start, scope);
+    const first = files[start.done];
+    const current = first === undefined ? undefined : await readerOf(first).open(start.current, scope);
+    return openMany(files, { ...start, ...finished }, current, (next) => readerOf(next).open(undefined, scope));
+  };
   return {
     kind,
+    inputs: paths,
+    // Without directories, since a restart may find the same files somewhere else.
+    source: paths.map(nameOf).join(", "),
 
     async open(position, scope) {
-      // Once a step has begun, its position says whether the path was a glob, whatever is on the disk by now.
-      if (position ? !("files" in position) : !namesMany(path)) {
-        checkOwnShare([name], scope);
-        return readerOf(name).open(position as BytePosition | undefined, scope);
-      }
-      const start = (position as ManyFilesPosition | undefined) ?? (await firstPosition(path));
-      const files = unpack(start.files);
-      if (files.length === 0 && !options.allowNoFiles) throw noFileMatches(name);
-      checkOwnShare(files, scope);
-      if ((await hashOfFiles(files.slice(0, start.done), scope)) !== start.hash) {
-        throw consumedInputChanged(`One of the files from ${files[0]} to ${files[start.done - 1]} has changed.`);
-      }
-      const first = files[start.done];
-      const current = first === undefined ? undefined : await readerOf(first).open(start.current, scope);
-      return openMany(files, start, current, (next) => readerOf(next).open(undefined, scope));
+      const reader = await open(position, scope);
+      // A reader that has been closed may never be opened again, as in a sequence, and so could not record its files then.
+      return { ...reader, close: () => (inputsOf(scope)?.flush(), reader.close?.()) };
     },
 
     async changedInput(position, scope) {
       if (!("files" in position)) {
-        return existsSync(name) && (await hashOfFile(name, scope)) !== position.hash ? name : undefined;
+        return (await hasChanged([name], plus(NONE, position), scope)) ? shown(name) : undefined;
       }
-      const read = unpack(position.files);
-      const known = new Set(read);
-      const added = (await listFiles(path)).find((file) => !known.has(file) && existsSync(file));
-      if (added !== undefined || !position.current || !read.every((file) => existsSync(file))) return added;
-      return (await hashOfFiles(read, scope)) === chain(position.hash, position.current.hash) ? undefined : name;
+      const read = filesIn(position);
+      const known = new Set(read.map(shown));
+      for (const file of typeof path === "string" ? await expand(path, scope) : path) {
+        if (!known.has(shown(file)) && !(await isMissing(file, scope))) return shown(file);
+      }
+      const isChanged = position.current && (await hasChanged(read, plus(position, position.current), scope));
+      return isChanged ? paths.map(shown).join(", ") : undefined;
     },
   };
 }
@@ -70,13 +92,14 @@ function openMany<Item>(
   first: OpenReader<Item, BytePosition> | undefined,
   open: (path: string) => Awaitable<OpenReader<Item, BytePosition>>,
 ): OpenReader<Item, ManyFilesPosition> {
-  let { done, hash } = start;
+  const { files: list, current: _, ...rest } = start;
+  let finished: Finished = rest;
   let current = first;
   const readNextFile = async (limit: number): Promise<Batch<Item> | null> => {
-    for (let next = files[done + 1]; current && next !== undefined; next = files[done + 1]) {
+    for (let next = files[finished.done + 1]; current && next !== undefined; next = files[finished.done + 1]) {
       const ended = current;
       current = await open(next);
-      [done, hash] = [done + 1, chain(hash, ended.position().hash)];
+      finished = plus(finished, ended.position());
       await ended.close?.();
       const batch = await current.read(limit);
       if (batch) return batch;
@@ -85,50 +108,89 @@ function openMany<Item>(
   };
   return {
     read: (limit) => after(current?.read(limit), (batch) => batch ?? readNextFile(limit)),
-    position: () => ({ files: start.files, done, hash, current: current?.position() }),
-    progress: () => (done + (current?.progress?.() ?? 1)) / Math.max(files.length, 1),
+    position: () => ({ files: list, ...finished, current: current?.position() }),
+    progress: () => (finished.done + (current?.progress?.() ?? 1)) / Math.max(files.length, 1),
     close: () => current?.close?.(),
   };
 }
 
-/** A file that exists is never taken for a glob, so that `report [final].csv` needs no escaping. */
-export function namesMany(path: string | readonly string[]): boolean {
-  return typeof path !== "string" || (/[*?[{]/.test(path) && !existsSync(path));
-}
-
-async function firstPosition(path: string | readonly string[]): Promise<ManyFilesPosition> {
-  const files = deflateSync(JSON.stringify(await listFiles(path))).toString("base64");
-  return { files, done: 0, hash: "", current: undefined };
+function firstPosition(listed: readonly string[]): ManyFilesPosition {
+  const files = deflateSync(JSON.stringify(listed.map(shown))).toString("base64");
+  return { files, ...NONE, current: undefined };
 }
 
 function unpack(files: string): string[] {
   return JSON.parse(inflateSync(Buffer.from(files, "base64")).toString()) as string[];
 }
 
-/** A glob's files come in the order of their names, with `part-2` before `part-10`, whatever the locale. */
-export async function listFiles(path: string | readonly string[]): Promise<readonly string[]> {
-  if (typeof path !== "string") return path;
-  const { glob } = await import("tinyglobby");
-  const files = await glob(path, { absolute: isAbsolute(path), expandDirectories: false });
-  const keyed = files.map((file) => ({ file, key: `${file.replace(/\d+/g, (n) => n.padStart(32, "0"))}\0${file}` }));
-  return keyed.sort((a, b) => (a.key < b.key ? -1 : 1)).map(({ file }) => file);
-}
-
 function chain(earlier: string, next: string): string {
   return createHash("sha256").update(earlier).update(next).digest().toString("base64url", 0, 16);
 }
 
-async function hashOfFiles(files: readonly string[], scope: StepScope): Promise<string> {
-  let hash = "";
-  for (const file of files) hash = chain(hash, await hashOfFile(file, scope));
-  return hash;
+function plus({ done, hash, versions }: Finished, end: BytePosition): Finished {
+  const isVersioned = end.version !== undefined && (done === 0 || versions !== undefined);
+  return {
+    done: done + 1,
+    hash: chain(hash, end.hash),
+    ...(isVersioned && { versions: chain(versions ?? "", end.version) }),
+  };
 }
 
-async function hashOfFile(path: string, { signal }: StepScope): Promise<string> {
-  return closeAfter(await InputFile.open(path), async (file) => {
-    await file.consumeTo(Infinity, signal);
-    return file.position().hash;
-  });
+/** Refuses the files that an earlier execution has read, if one has changed. That may have died before it recorded them. */
+async function verifyFinished(files: readonly string[], stored: Finished, scope: StepScope): Promise<Finished> {
+  const found = stored.versions === undefined ? [] : await findAll(files, scope);
+  if (haveVersions(found, stored)) {
+    const inputs = inputsOf(scope);
+    if (!inputs) return stored;
+    const uses = await inputs.usesOf(found.map(({ place }) => place));
+    for (const { place, size, version, digest } of found) {
+      const known = uses.get(place)?.find((use) => use.version === version && use.digest !== undefined);
+      await inputs.finish(place, { size, version, digest: known?.digest ?? (await digest()) }, known?.hasRecords);
+    }
+    return stored;
+  }
+  let finished = NONE;
+  for (const path of files) {
+    await closeAfter(await openBound(path, scope), async (file) => {
+      await finishBound(file, scope);
+      finished = plus(finished, file.position());
+    });
+  }
+  if (finished.hash === stored.hash) return finished;
+  const [first, last] = [files[0], files.at(-1)].map((file) => shown(file ?? ""));
+  throw consumedInputChanged(`One of the files from ${first} to ${last} has changed.`);
+}
+
+/** Whether all the files are still there, and one is not what was read. */
+async function hasChanged(files: readonly string[], stored: Finished, scope: StepScope): Promise<boolean> {
+  const found = await findAll(files, scope);
+  if (found.includes(undefined) || haveVersions(found, stored)) return false;
+  let finished = NONE;
+  for (const path of files) {
+    await closeAfter(await InputFile.open(path, scope), async (file) => {
+      await file.consumeTo(Infinity, scope.signal);
+      finished = plus(finished, file.position());
+    });
+  }
+  return finished.hash !== stored.hash;
+}
+
+function haveVersions(found: readonly (OpenedInput | undefined)[], { versions }: Finished): found is OpenedInput[] {
+  let now = "";
+  for (const file of found) now = chain(now, file && !file.isWeak ? file.version : "");
+  return now === versions;
+}
+
+/** How many files are asked for at once, since each may be a round trip. */
+const AT_ONCE = 16;
+
+async function findAll(files: readonly string[], scope: StepScope): Promise<(OpenedInput | undefined)[]> {
+  const found: (OpenedInput | undefined)[] = [];
+  for (let at = 0; at < files.length; at += AT_ONCE) {
+    scope.signal.throwIfAborted();
+    found.push(...(await Promise.all(files.slice(at, at + AT_ONCE).map((file) => findFile(file, scope)))));
+  }
+  return found;
 }
 
 /** The values of a partition that has one file, or a part of one, as its share of the input. */
@@ -141,10 +203,10 @@ export interface FileShare<Kind extends "file" | "file part" = "file" | "file pa
 function checkOwnShare(files: readonly string[], { step: { partition } }: StepScope): void {
   const { kind, path = "" } = (partition?.values ?? {}) as Partial<FileShare>;
   const isMore = kind === "file part" || (kind === "file" && files.length > 1);
-  if (!isMore || !files.some((file) => resolve(file) === resolve(path))) return;
+  if (!isMore || !files.some((file) => placeOf(file) === placeOf(path))) return;
   throw new JobDefinitionError(
     kind === "file"
       ? `Each partition would read all ${files.length} files. Give its reader the \`path\` of its own values.`
-      : `Each partition would read the whole of ${path}. Read \`parts.reader(part)\`, where \`parts\` is the strategy.`,
+      : `Each partition would read the whole of ${shown(path)}. Read \`parts.reader(part)\`, where \`parts\` is the strategy.`,
   );
 }

@@ -1,6 +1,6 @@
 import type { BatchError } from "../../errors/errors.ts";
 import { BadValue, show } from "../../values/bad-value.ts";
-import { parseJson } from "../../values/exact-json.ts";
+import { parseJsonRecord } from "../../values/exact-json.ts";
 import { listTitles } from "../fields/bindings.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
@@ -18,8 +18,9 @@ export function arrayParser(
   source: string,
   path: readonly string[],
   start: NestedState<ArrayPlace>,
-  { maxRecordSize = MAX_RECORD_SIZE, maxDepth = MAX_DEPTH, numbersAsText = false }: JsonLinesReaderOptions,
+  options: JsonLinesReaderOptions,
 ): NestedParser<unknown, ArrayPlace> {
+  const { maxRecordSize = MAX_RECORD_SIZE, maxDepth = MAX_DEPTH } = options;
   const scanner = new ValueScanner(start.line, maxDepth);
   let due: Due = start.place === "start" ? "container" : start.place === "item" ? "item" : "separator";
   /** How many objects around the array are open. */
@@ -55,7 +56,7 @@ export function arrayParser(
     if (next === "]" && raw === "") return;
     let item;
     try {
-      item = parseJson(raw, numbersAsText);
+      item = parseJsonRecord(raw, options);
     } catch (error) {
       if (!(error instanceof BadValue)) throw error;
       item = error;

@@ -2,8 +2,8 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
-import { jsonTexts, parseJson } from "../../values/exact-json.ts";
-import { checkCount } from "../../values/option-checks.ts";
+import { parseJsonRecord, type JsonRecordOptions } from "../../values/exact-json.ts";
+import { checkChoice, checkCount, checkWhole, describeArgument } from "../../values/option-checks.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, OpenNested, type DepthOptions, type NestedState } from "../input/nested-format.ts";
@@ -11,14 +11,15 @@ import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/l
 import type { TextInput, TextOptions } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fileWriter, type TextWriterOptions } from "../output/file-writer.ts";
+import { documentFormat, MAX_INDENT, type EnvelopeOptions } from "../records/envelope.ts";
 import { loadDecoding } from "../text-encoding.ts";
 import type { ArrayPlace } from "./array-parser.ts";
+import { documentSyntax } from "./document-syntax.ts";
+import { itemsEncoder } from "./items-encoder.ts";
+import { JsonScanner } from "./json-scanner.ts";
 import { ValueScanner } from "./value-scanner.ts";
 
-export interface JsonLinesReaderOptions extends FileReaderOptions, TextOptions, DepthOptions {
-  /** Whether to give every number as the string that it was written as, such as `"12.50"`. */
-  readonly numbersAsText?: boolean | undefined;
-}
+export interface JsonLinesReaderOptions extends FileReaderOptions, TextOptions, DepthOptions, JsonRecordOptions {}
 
 export interface ArrayOptions {
   /** The keys that lead to the array, as in `"data.orders"` or `["data", "orders"]`. By default it is the whole file. */
@@ -27,16 +28,18 @@ export interface ArrayOptions {
 
 export interface JsonReaderOptions extends JsonLinesReaderOptions, ArrayOptions {}
 
-export interface JsonWriterOptions extends TextWriterOptions, ArrayOptions {}
+export interface JsonWriterOptions<Item = never, Name extends string = string>
+  extends TextWriterOptions, ArrayOptions, EnvelopeOptions<Item, Name> {}
 
 function pathOf({ at = [] }: ArrayOptions): readonly string[] {
-  if (typeof at !== "string") return at;
-  const path = at.split(".");
-  if (!path.includes("")) return path;
-  throw new JobDefinitionError(`\`at\` must be keys with a dot between them, or a list of keys, not "${at}".`);
+  if (Array.isArray(at) && at.every((key) => typeof key === "string")) return at;
+  if (typeof at === "string" && !at.split(".").includes("")) return at.split(".");
+  throw new JobDefinitionError(
+    `\`at\` must be keys with a dot between them, or a list of keys, not ${describeArgument(at)}.`,
+  );
 }
 
-/** Reads the items of a JSON array. A number that a double would round becomes a bigint or a big.js number. */
+/** Reads the items of a JSON array. A number that a double would round becomes a bigint or a Decimal. */
 export function jsonReader<Schema extends StandardSchemaV1>(
   path: InputPath,
   options: JsonReaderOptions & { readonly schema: Schema },
@@ -46,8 +49,9 @@ export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): It
   checkOptionNames("json", options);
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxDepth, "maxDepth");
+  checkChoice(options.duplicateKeys, "duplicateKeys", ["first", "last"]);
   const keys = pathOf(options);
-  return fileReader<unknown, NestedState<ArrayPlace>>(path, options, {
+  const reader = fileReader<unknown, NestedState<ArrayPlace>>(path, options, {
     kind: keys.length > 0 ? `json at ${keys.join(".")}` : "json",
     async open(file, start = { line: 1, place: "start" }) {
       const { arrayParser } = await import("./array-parser.ts");
@@ -55,12 +59,15 @@ export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): It
       return new OpenNested(file, await loadDecoding(options.encoding), parser, start);
     },
   });
+  return Object.assign(reader, FROM_JSON);
 }
+
+const FROM_JSON: Pick<ItemReader<unknown>, "describe"> = { describe: () => ({ store: "json" }) };
 
 /** How a file starts that is one JSON document: with a bracket alone on its line, or with an array of objects. */
 const DOCUMENT = /^\s*(?:[[{][ \t]*[\r\n]|\[[ \t]*\{[^\r\n]*(?:,[ \t]*[\r\n]|[\r\n]\s*$))/;
 
-/** Reads one JSON value from each line. A number that a double would round becomes a bigint or a big.js number. */
+/** Reads one JSON value from each line. A number that a double would round becomes a bigint or a Decimal. */
 export function jsonLinesReader<Schema extends StandardSchemaV1>(
   path: InputPath,
   options: JsonLinesReaderOptions & { readonly schema: Schema },
@@ -69,13 +76,19 @@ export function jsonLinesReader<Item = unknown>(path: InputPath, options?: JsonL
 export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions = {}): ItemReader<unknown> {
   checkOptionNames("json lines", options);
   checkCount(options.maxDepth, "maxDepth");
-  const { maxDepth = MAX_DEPTH, numbersAsText } = options;
+  checkChoice(options.duplicateKeys, "duplicateKeys", ["first", "last"]);
+  const { maxDepth = MAX_DEPTH } = options;
   const open = async (input: TextInput): Promise<LineParser<unknown, undefined>> => {
     if (input.line === 1 && (await isDocument(input))) {
       throw malformedFile(input.origin(), "this is one JSON document, not one value on each line. Use jsonReader.");
     }
+    let scanner: JsonScanner | undefined;
     return {
       ...SINGLE_LINES,
+      scanner(lines) {
+        const json = (scanner = new JsonScanner(lines, options, maxDepth));
+        return () => json.next();
+      },
       next() {
         // Files that were joined end to end have a byte order mark in the middle, which this takes off too.
         const text = input.takeLine().trim();
@@ -83,12 +96,14 @@ export function jsonLinesReader(path: InputPath, options: JsonLinesReaderOptions
         if (text.length > maxDepth && isDeeper(text, maxDepth)) {
           throw nestedTooDeep(input.origin(input.line - 1), maxDepth);
         }
-        return parseJson(text, numbersAsText);
+        const record = parseJsonRecord(text, options);
+        scanner?.learn(record);
+        return record;
       },
       state: () => undefined,
     };
   };
-  return fileReader(path, options, lineFormat("json lines", options, open));
+  return Object.assign(fileReader(path, options, lineFormat("json lines", options, open)), FROM_JSON);
 }
 
 async function isDocument(input: TextInput): Promise<boolean> {
@@ -104,29 +119,30 @@ function isDeeper(text: string, maxDepth: number): boolean {
   return scanner.fault === "depth";
 }
 
-/** Writes a JSON array, with one item on each line. A bigint or a big.js number is written with all its digits. */
-export function jsonWriter<Item>(path: string, options: JsonWriterOptions = {}): ItemWriter<Item> {
+/** Writes a JSON array, with one item on each line. A bigint or a Decimal is written with all its digits. */
+export function jsonWriter<Item, Name extends string = string>(
+  path: string,
+  options: JsonWriterOptions<Item, Name> = {},
+): ItemWriter<Item> {
   checkOptionNames("json", options);
+  checkWhole(options.indent ?? 0, 0, MAX_INDENT, "`indent`");
   const keys = pathOf(options);
-  const opening = `${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`;
-  const closing = `]${"}".repeat(keys.length)}\n`;
-  return fileWriter<Item, { readonly begun: boolean }>(path, options, "json", () => ({
-    layout: keys,
-    start: () => ({ begun: false }),
-    encode: (items, { begun }) => ({
-      output: `${begun ? "," : opening}\n${jsonTexts(items, ",\n")}`,
-      state: { begun: true },
-    }),
-    end: ({ begun }) => (begun ? "\n" : opening) + closing,
-  }));
+  if (keys.length === 0 && (options.header ?? options.footer))
+    throw new JobDefinitionError("A `header` or `footer` stands beside the array, so that needs a key. Set `at`.");
+  return fileWriter(path, options, "json", (scope) =>
+    documentFormat<Item>(documentSyntax(keys, options, scope), options),
+  );
 }
 
-/** Writes each item as JSON on a line of its own. A bigint or a big.js number is written with all its digits. */
+/** Writes each item as JSON on a line of its own. A bigint or a Decimal is written with all its digits. */
 export function jsonLinesWriter<Item>(path: string, options: TextWriterOptions = {}): ItemWriter<Item> {
   checkOptionNames("json lines", options);
-  return fileWriter<Item, undefined>(path, options, "json lines", () => ({
-    start: () => undefined,
-    encode: (items) => ({ output: `${jsonTexts(items, "\n")}\n`, state: undefined }),
-    end: () => "",
-  }));
+  return fileWriter<Item, undefined>(path, options, "json lines", (scope) => {
+    const encode = itemsEncoder("\n", options, scope);
+    return {
+      start: () => undefined,
+      encode: (items) => ({ output: encode("", items, "\n"), state: undefined }),
+      end: () => "",
+    };
+  });
 }

@@ -1,3 +1,5 @@
+import { codePageOf, LINE_FEED, NEW_LINE } from "../ebcdic.ts";
+
 export type Newline = "\n" | "\r";
 
 /** The index just after the record at `start`, or -1 if the bytes end before it does. */
@@ -29,6 +31,10 @@ export class RecordEnds {
 /** What may follow the last record: a line end, and the end-of-file mark of DOS. */
 const FINAL_BYTES = [0x0a, 0x0d, 0x1a];
 
+function endsEbcdicLine(byte: number | undefined): boolean {
+  return byte === LINE_FEED || byte === NEW_LINE;
+}
+
 /** Finds line ends in bytes. Apart from UTF-16, no supported encoding uses their bytes inside other characters. */
 export class LineEnds {
   /** The bytes that a carriage return and a line feed take. */
@@ -36,10 +42,13 @@ export class LineEnds {
   readonly #code: number;
   /** Where in a UTF-16 unit the code stands, beside a zero. */
   readonly #side: number | undefined;
+  /** Set if either of EBCDIC's two line ends stands for the code. */
+  readonly #isEbcdic: boolean;
 
   constructor(newline: Newline, encoding: string) {
     this.#code = newline.charCodeAt(0);
     this.#side = { "utf-16le": 0, "utf-16be": 1 }[encoding];
+    this.#isEbcdic = newline === "\n" && codePageOf(encoding) !== undefined;
     this.longest = this.#side === undefined ? 2 : 4;
   }
 
@@ -54,6 +63,10 @@ export class LineEnds {
 
   /** The index just after the first line end from `start`, or -1. `bytes` begins with a whole character. */
   after(bytes: Buffer, start: number): number {
+    if (this.#isEbcdic) {
+      for (let at = start; at < bytes.length; at++) if (endsEbcdicLine(bytes[at])) return at + 1;
+      return -1;
+    }
     for (let at = bytes.indexOf(this.#code, start); at >= 0; at = bytes.indexOf(this.#code, at + 1)) {
       const end = this.#endAt(bytes, at);
       if (end > 0) return end;
@@ -63,6 +76,7 @@ export class LineEnds {
 
   /** The index just after the last line end, or -1. */
   afterLast(bytes: Buffer): number {
+    if (this.#isEbcdic) return bytes.findLastIndex(endsEbcdicLine) + 1 || -1;
     for (let at = bytes.length; at > 0 && (at = bytes.lastIndexOf(this.#code, at - 1)) >= 0;) {
       const end = this.#endAt(bytes, at);
       if (end > 0) return end;

@@ -1,10 +1,13 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { ParseError, type Origin } from "../../errors/errors.ts";
-import { decodedSize, MAX_BATCH_BYTES, Unreadable } from "../../item/item-reader.ts";
+import type { SourceSpelling } from "../../errors/errors.ts";
+import { decodedSize, MAX_BATCH_BYTES } from "../../item/item-reader.ts";
 import { after, type Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import type { InputFormat, OpenFormat } from "../input/file-reader.ts";
 import type { InputFile } from "../input/input-file.ts";
+import type { ByteLines } from "./byte-lines.ts";
+import { LineBatch } from "./line-batch.ts";
+import { Scanning, type Scan } from "./scanning.ts";
 import { TextInput, type TextInputOptions, type TextState } from "./text-input.ts";
 
 /** The parser passed over something that is no record, such as an empty line. */
@@ -20,6 +23,8 @@ export interface LineParser<Item, State> {
    * moves the input and then throws a {@link BadValue}. Any other error fails the step.
    */
   next(): Item | typeof NO_RECORD | typeof NEEDS_MORE;
+  /** Makes the fast path of {@link next}, if any record of this file could take it. */
+  readonly scanner?: ((lines: ByteLines) => Scan<Item> | undefined) | undefined;
   /**
    * The index, at most `stop`, before which every line from `input.at` is sure to be a record by itself, or no record.
    * Without this, the ends of records are found by parsing them.
@@ -29,6 +34,9 @@ export interface LineParser<Item, State> {
   end?(): void;
   /** What must stand above a record for it to be read again. */
   readonly header?: string | undefined;
+  readonly spelling?: SourceSpelling | undefined;
+  /** Whether each row so far has had just as many cells as the header. */
+  isEven?(): boolean;
   state(): State;
 }
 
@@ -46,7 +54,7 @@ export interface LineFormat<Item = unknown, State = unknown> extends InputFormat
   open(file: InputFile, state: LineState<State> | undefined, scope: StepScope): Promise<OpenLines<Item, State>>;
 }
 
-interface OpenLines<Item, State> extends OpenFormat<Item, LineState<State>> {
+export interface OpenLines<Item, State> extends OpenFormat<Item, LineState<State>> {
   /** Consumes records, without making items of them, until `offset` or `line` is reached. False if the file has ended. */
   passOver(until: { readonly offset?: number; readonly line?: number }, signal: AbortSignal): Promise<boolean>;
 }
@@ -72,44 +80,6 @@ export function lineFormat<Item, State>(
   };
 }
 
-/** The text, bounds and line of each record of a batch, from which its origin is made only when it is asked for. */
-class Places {
-  readonly #texts: string[] = [];
-  /** Each record's start, end and line. */
-  readonly #places: number[] = [];
-  readonly #input: TextInput;
-  readonly #header: string | undefined;
-
-  constructor(input: TextInput, header: string | undefined) {
-    this.#input = input;
-    this.#header = header;
-  }
-
-  /** Notes that the next record ran from `start` to where the input now stands. */
-  add(start: number, line: number): void {
-    this.#texts.push(this.#input.text);
-    this.#places.push(start, this.#input.at - 1, line);
-  }
-
-  readonly origin = (index: number): Origin | undefined => {
-    const text = this.#texts[index];
-    if (text === undefined) return undefined;
-    // A sort asks this of every record, and spreading objects would take longer than parsing it did.
-    const start = this.#places[3 * index] ?? 0;
-    const origin: { -readonly [Key in keyof Origin]: Origin[Key] } = this.#input.origin(this.#places[3 * index + 2]);
-    origin.raw = text.slice(start, this.#input.contentEnd(start, this.#places[3 * index + 1] ?? 0, text));
-    if (this.#header !== undefined) origin.header = this.#header;
-    return origin;
-  };
-}
-
-interface LineBatch<Item> {
-  readonly records: (Item | Unreadable)[];
-  readonly places: Places;
-  /** The offset in the file at which it starts. */
-  readonly start: number;
-}
-
 /** The most bytes that a character takes. */
 const LONGEST = 4;
 
@@ -118,36 +88,43 @@ function openLines<Item, State>(
   input: TextInput,
   parser: LineParser<Item, State>,
 ): OpenLines<Item, State> {
-  /** Returns whether the batch is full, or has the last record of a part. */
-  function parse({ records, places }: LineBatch<Item>, limit: number): boolean {
-    while (records.length < limit && input.line < input.endLine) {
-      const { at, line } = input;
-      if (at === input.text.length) return false;
+  const scanning = input.isScannable && parser.scanner ? Scanning.of(input, parser.scanner) : undefined;
+
+  /** Adds records until the batch is full or has the last of a part. Before that, it returns what it lacks. */
+  function parse(batch: LineBatch<Item>): "bytes" | "text" | undefined {
+    while (!batch.isFull && input.line < input.endLine) {
+      const scanned = scanning?.addTo(batch);
+      if (scanned === "lacks bytes") return "bytes";
+      if (scanned === "done") {
+        if (!batch.isFull && isLarge(batch)) break;
+        continue;
+      }
+      const { text, at, line } = input;
+      if (at === text.length) return "text";
       try {
         const record = parser.next();
-        if (record === NEEDS_MORE) return false;
-        if (record === NO_RECORD) continue;
-        places.add(at, line);
-        records.push(record);
+        if (record === NEEDS_MORE) return "text";
+        if (record !== NO_RECORD) batch.add(record, text, at, input.at, line);
       } catch (error) {
-        if (!(error instanceof BadValue)) throw error;
-        places.add(at, line);
-        records.push(new Unreadable(new ParseError(error.message, { origin: places.origin(records.length) })));
+        batch.addUnreadable(error, text, at, input.at, line);
       }
     }
-    return true;
+    return undefined;
+  }
+
+  /** The size is looked at once for each piece, so it costs a record nothing. */
+  function isLarge({ records, start }: LineBatch<Item>): boolean {
+    input.consume();
+    return records.length > 0 && decodedSize(records, file.offset - start) >= MAX_BATCH_BYTES;
   }
 
   /** Fills the batch. It returns a promise only if the bytes in hand are not enough. */
-  function fill(batch: LineBatch<Item>, limit: number): Awaitable<void> {
-    while (!parse(batch, limit)) {
+  function fill(batch: LineBatch<Item>): Awaitable<void> {
+    for (let lack; (lack = parse(batch));) {
       if (input.ended && input.at === input.text.length) return parser.end?.();
-      // The size is looked at once for each piece of text, so it costs a record nothing.
-      input.consume();
-      const { records, start } = batch;
-      if (records.length > 0 && decodedSize(records, file.offset - start) >= MAX_BATCH_BYTES) return;
-      const waiting = input.more();
-      if (waiting) return waiting.then(() => fill(batch, limit));
+      if (isLarge(batch)) return;
+      const waiting = lack === "bytes" ? file.fill() : input.more();
+      if (waiting) return waiting.then(() => fill(batch));
     }
   }
 
@@ -166,10 +143,10 @@ function openLines<Item, State>(
 
   return {
     read(limit) {
-      const batch: LineBatch<Item> = { records: [], places: new Places(input, parser.header), start: file.offset };
-      return after(fill(batch, limit), () => {
+      const batch = new LineBatch<Item>(input, parser, file.offset, limit);
+      return after(fill(batch), () => {
         input.consume();
-        return batch.records.length > 0 ? { records: batch.records, origin: batch.places.origin } : null;
+        return batch.records.length > 0 ? { records: batch.records, origin: batch.places.origins() } : null;
       });
     },
 

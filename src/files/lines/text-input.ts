@@ -1,21 +1,22 @@
 import type { Origin } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
+import { asciiSample } from "../ebcdic.ts";
 import {
   checkMark,
   consumedInputChanged,
   malformedFile,
   MAX_RECORD_SIZE,
   recordTooLarge,
-  unreadableFile,
   wrongEncoding,
 } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { loadDecoding, UTF_8, UTF_8_MARK, type Decoding } from "../text-encoding.ts";
+import { PIECE, type ByteLines } from "./byte-lines.ts";
 import { LineEnds, RecordEnds, type Newline, type RecordEnd } from "./line-ends.ts";
 
 export interface TextOptions {
-  /** A name from the WHATWG Encoding Standard. The default is UTF-8. */
+  /** A name from the WHATWG Encoding Standard, or an EBCDIC code page such as `"ibm037"`. The default is UTF-8. */
   readonly encoding?: string | undefined;
   /** The most bytes that one record may take. The default is 16 MiB. */
   readonly maxRecordSize?: number | undefined;
@@ -41,14 +42,11 @@ export interface TextState {
 /** Each line of a group is an object in memory, so short ones must be limited by their number too. */
 const MAX_RECORD_LINES = 500_000;
 
-const ZIP_MARK = Buffer.from("PK\x03\x04");
-
-/** Decoded at a time, and looked at to make decisions. Strings of this size die young, which costs the least. */
-const PIECE = 64 * 1024;
-
 /**
  * A file as a window of whole, decoded lines. A parser takes records from {@link text} at {@link at}, and moves
  * {@link at} and {@link line} past them. The byte position follows by counting line ends, never by encoding text again.
+ *
+ * Between two records a scanner may take others from the same bytes. What it passes over is never decoded.
  */
 export class TextInput {
   /** Whole lines, each with its {@link newline}, which the file's last line is given if it has none. */
@@ -68,6 +66,9 @@ export class TextInput {
   #decoded = 0;
   #searched = 0;
   #consumedLine: number;
+  /** The line at which a scanner last stopped, and its offset in the file. */
+  #scannedLine = 0;
+  #scannedOffset = 0;
   #unended: boolean;
 
   private constructor(
@@ -92,17 +93,13 @@ export class TextInput {
     const decoding = await loadDecoding(options.encoding);
     await file.fillTo(state ? 8 : PIECE);
     const sample = file.pending.subarray(0, PIECE);
-    if (!state && sample.subarray(0, 4).equals(ZIP_MARK))
-      throw unreadableFile(
-        file.path,
-        "it is a zip archive. If it is a workbook, use xlsxReader. If not, unpack it first.",
-      );
     if (!state) checkMark(sample, { source: file.path, line: 1 }, decoding.name);
     const start = state ?? { line: 1, newline: LineEnds.usedIn(sample, decoding.name) };
     const recordEnd = options.recordEnd?.(decoding.name);
     const byLength = recordEnd && new RecordEnds(recordEnd);
     const mark = !state && sample.subarray(0, 3).equals(UTF_8_MARK) ? 3 : 0;
-    const isUnbroken = byLength && (state ? state.unbroken : byLength.areUsedIn(sample.subarray(mark)));
+    const isUnbroken =
+      byLength && (state ? state.unbroken : byLength.areUsedIn(asciiSample(sample.subarray(mark), decoding.name)));
     if (isUnbroken) file.consume(mark);
     const ends = isUnbroken ? byLength : new LineEnds(start.newline, decoding.name);
     const input = new TextInput(file, decoding, ends, start, options.maxRecordSize);
@@ -126,6 +123,38 @@ export class TextInput {
   /** Drops the text before {@link at} and adds at least one line, unless the file has {@link ended}. */
   more(): Awaitable<void> {
     return this.#decodeMore() ? undefined : this.#fillAndDecode();
+  }
+
+  /** Whether its lines can be scanned as {@link ByteLines}. */
+  get isScannable(): boolean {
+    return this.encoding === UTF_8 && this.newline === "\n" && !this.isUnbroken;
+  }
+
+  /** Puts `lines` at {@link line}. False if the bytes in hand do not have that line whole, or it has to be decoded. */
+  lend(lines: ByteLines): boolean {
+    if (lines.skipTo(this.line)) return true;
+    if (lines.hasInvalid) return false;
+    this.consume();
+    const { pending, offset } = this.#file;
+    // The first line may have a byte order mark. No record within the piece can be too large.
+    return offset > 0 && lines.load(pending.subarray(0, Math.min(PIECE, this.maxRecordSize)), offset, this.line);
+  }
+
+  /** Moves past what has been scanned in `lines`. */
+  follow({ line, offset, at }: ByteLines): void {
+    if (line <= this.line) return;
+    this.skipWithin(this.text.length, line);
+    this.line = this.#scannedLine = line;
+    this.#scannedOffset = offset + at;
+    if (this.at < this.text.length) return;
+    this.#decoded = this.#scannedOffset - this.#file.offset;
+    this.#searched = 0;
+  }
+
+  /** Whether a record that runs on past the bytes in hand may yet be scanned, once the file has been filled. */
+  get isShortOfBytes(): boolean {
+    const { ended, pending } = this.#file;
+    return !ended && this.at === this.text.length && pending.length < Math.min(PIECE, this.maxRecordSize);
   }
 
   /** The lines in the first 64 KiB from {@link at}: the same text, however the file is buffered. */
@@ -192,6 +221,8 @@ export class TextInput {
     let length = 0;
     // With all the text taken there is nothing to count, unless its last line may have no end.
     if (this.at === this.text.length && !this.ended) [length, this.#consumedLine] = [this.#decoded, this.line];
+    if (this.#consumedLine < this.#scannedLine)
+      [length, this.#consumedLine] = [this.#scannedOffset - this.#file.offset, this.#scannedLine];
     for (; this.#consumedLine < this.line; this.#consumedLine++) {
       length = this.#ends.after(bytes, length);
       if (length < 0) [length, this.#unended] = [bytes.length, true];
@@ -234,7 +265,11 @@ export class TextInput {
     let length = this.#searched > 0 ? -1 : this.#ends.afterLast(bytes.subarray(0, piece));
     if (length < 0) length = this.#ends.after(bytes, this.#searched);
     if ((length < 0 ? bytes.length : length) > Math.max(piece, this.maxRecordSize + this.#ends.longest)) {
-      throw recordTooLarge(this.#nextOrigin(), this.maxRecordSize);
+      // EBCDIC has no line end that UTF-8 knows. The last character of the sample may have been cut.
+      const isForeign = this.encoding === UTF_8 && bytes.toString("utf8", 0, 1024).slice(0, -1).includes("\uFFFD");
+      throw isForeign
+        ? wrongEncoding(this.#nextOrigin(), UTF_8)
+        : recordTooLarge(this.#nextOrigin(), this.maxRecordSize);
     }
     if (length < 0 && !this.#file.ended) {
       if (!this.isUnbroken) this.#searched = bytes.length - (bytes.length % 2);

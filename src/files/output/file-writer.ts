@@ -1,10 +1,16 @@
 import { hash } from "node:crypto";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { isRemote, isWebAddress, nameOf, parseRemote, shown } from "../../stores/paths.ts";
+import { checkText } from "../../values/option-checks.ts";
 import { refuseOption } from "../option-names.ts";
+import { isGzipName, packagingOf } from "../packaging/output-packaging.ts";
 import { loadEncoding } from "../text-encoding.ts";
-import { Destination, type DestinationOptions, type SealedOutput } from "./destination.ts";
+import type { Destination, DestinationOptions, SealedOutput } from "./destination.ts";
+import { LocalDestination } from "./local-destination.ts";
+import { refusingOffTypeValues } from "./off-type-values.ts";
 import { titlesOf, withColumnCheck, type Columns, type OpenOutputFormat } from "./output-format.ts";
+import { RemoteDestination } from "./remote-destination.ts";
 import { openStaged, type OutputInProgress } from "./staged-writer.ts";
 
 /** What every file writer takes. */
@@ -21,16 +27,39 @@ export interface TextWriterOptions extends FileWriterOptions {
   readonly bom?: boolean | undefined;
 }
 
+const ownOpens = new WeakSet<object>();
+
+/** Notes that a writer is a file writer of ours, which is `pipelined` and asks for no idempotency key. */
+export function asFileWriter<Writer extends { readonly open: object }>(writer: Writer): Writer {
+  ownOpens.add(writer.open);
+  return writer;
+}
+
+/** False for a job's wrapper around one, if that has an `open` of its own. */
+export function isFileWriter(writer: { readonly open: object }): boolean {
+  return ownOpens.has(writer.open);
+}
+
+export function destinationOf(path: string, options: DestinationOptions): Destination {
+  checkText(path, "The path of an output file");
+  if (isWebAddress(path)) throw new JobDefinitionError(`Cannot write ${shown(path)}: a web address can only be read.`);
+  if (!isRemote(path)) return new LocalDestination(path, options);
+  if (nameOf(path) === "" || parseRemote(path).name === "")
+    throw new JobDefinitionError(`Cannot write ${shown(path)}: it names no file.`);
+  return new RemoteDestination(path, options);
+}
+
 /** A writer of any format, whose file survives a kill at any instant and appears only when it is whole. */
 export function fileWriter<Item, State>(
   path: string,
   options: TextWriterOptions & { readonly columns?: Columns<Item> | undefined },
   kind: string,
   openFormat: OpenOutputFormat<Item, State>,
+  destination = destinationOf(path, options),
 ): ItemWriter<Item> {
   refuseOption(options, "schema", "A writer takes no `schema`. Give it to the reader, or check items in a processor.");
-  const destination = new Destination(path, options);
-  const { gzip = /\.gz$/i.test(path), itemsPerFile = Infinity, encoding, bom } = options;
+  const packaging = packagingOf(path, options, kind);
+  const { gzip = isGzipName(path, options), itemsPerFile = Infinity, writeEmpty = true, encoding, bom } = options;
   if (bom && !/^utf/i.test(encoding ?? "utf"))
     throw new JobDefinitionError(`${encoding} has no byte order mark: drop \`bom\`.`);
   // The engine opens a writer only with what `flush` gave, and publishes only what `finish` gave.
@@ -38,20 +67,21 @@ export function fileWriter<Item, State>(
     kind: gzip ? `${kind} in gzip` : kind,
 
     async open(state, scope) {
-      const mode = await destination.claim(scope);
       const { name, encode } = await loadEncoding(encoding);
       const bomBytes = bom ? encode("\uFEFF") : undefined;
-      const plain = await openFormat(scope);
+      const plain = await refusingOffTypeValues(await openFormat(scope), kind, scope);
       const columns = titlesOf({ columns: options.columns });
       // A restart does not know which keys the committed items had.
-      const format = columns && !state ? withColumnCheck(plain, path, [...columns.keys()]) : plain;
-      const layout = hash("sha256", JSON.stringify([name, format.layout]), "base64url").slice(0, 11);
-      const setup = { destination, format, encode, bomBytes, gzip, itemsPerFile, layout };
-      return openStaged(setup, state as OutputInProgress<State> | undefined, mode, scope);
+      const format = columns && !state ? withColumnCheck(plain, shown(path), [...columns.keys()]) : plain;
+      const transform = await packaging?.load();
+      const settings = [name, format.layout, ...(packaging ? ["packaged"] : [])];
+      const layout = hash("sha256", JSON.stringify(settings), "base64url").slice(0, 11);
+      const setup = { destination, format, transform, encode, bomBytes, gzip, itemsPerFile, writeEmpty, layout };
+      return openStaged(setup, state as OutputInProgress<State> | undefined, scope);
     },
 
     publish: (state, scope) => destination.publish(state as SealedOutput, scope),
   };
   // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.
-  return Object.assign(writer, { path, definition: { options, kind, openFormat } });
+  return Object.assign(asFileWriter(writer), { path, definition: { options, kind, openFormat } });
 }

@@ -3,6 +3,7 @@ import { JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import { absentColumns, refuseMisspeltColumns } from "../../item/misspelt-columns.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { show } from "../../values/bad-value.ts";
+import type { KeyOf } from "../../values/key-types.ts";
 import { inDeclaredOrder, type Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/bindings.ts";
 
@@ -16,6 +17,8 @@ export type Output = string | Uint8Array | readonly (string | Uint8Array)[];
 export interface OutputFormat<Item, State> {
   /** The options that must be the same throughout a file, as JSON keeps them. A restart with others is refused. */
   readonly layout?: unknown;
+  /** Set if the bytes that it gives are not UTF-8. */
+  readonly isBinary?: boolean;
   /** The state of an empty file. When output rolls over, `previous` is the last state of the file before. */
   start(previous: State | undefined): State;
   /** The output for one or more items, after the file's opening if they are its first. */
@@ -24,9 +27,9 @@ export interface OutputFormat<Item, State> {
   end(state: State): Output;
   /**
    * For a format that cannot be cut and resumed. What `encode` and `end` gave is then only a spool, and this makes the
-   * real file from it when the step is sealed. `spool` is that file's path.
+   * real file from it when the step is sealed. `spool` is those bytes, and can be read once.
    */
-  convert?(spool: string, state: State, scope: StepScope): AsyncIterable<Output>;
+  convert?(spool: AsyncIterable<Buffer>, state: State, scope: StepScope): AsyncIterable<Output>;
   /** Called in the commit that seals the step, with the state of the last file. */
   report?(state: State, scope: StepScope): void;
 }
@@ -40,8 +43,6 @@ export function layoutChanged(path: string): JobDefinitionError {
       "changed. Change them back, or run the job anew with a different identifying parameter.",
   );
 }
-
-type KeyOf<Item> = Item extends unknown ? keyof Item & string : never;
 
 /** The keys to write, in order, or an object from each key to its title. */
 export type Columns<Item> = readonly KeyOf<Item>[] | Readonly<Partial<Record<KeyOf<Item>, string>>>;

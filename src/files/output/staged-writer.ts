@@ -1,13 +1,15 @@
-import { rm } from "node:fs/promises";
 import { gzipSync } from "node:zlib";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError } from "../../errors/errors.ts";
 import type { OpenWriter } from "../../item/item-writer.ts";
+import { forwarding } from "../../item/scope-use.ts";
 import { closeOnError } from "../../runtime/awaitable.ts";
+import { nameOf, shown } from "../../stores/paths.ts";
+import type { Transform } from "../packaging/output-packaging.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
-import { extend, makeDirectory, NO_CONTENT, statOf, type Content } from "./disk.ts";
+import { extend, NO_CONTENT, type Content } from "./disk.ts";
 import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
-import { checkedBlocks, segmentsOf, StagingArea, StagingFiles, type Segmented, type Staged } from "./staging-area.ts";
+import { segmentsOf, type FinishedFile, type Piece, type Segmented } from "./staging.ts";
 
 /** One file of an output that is not sealed yet. */
 interface Part<State> extends Segmented {
@@ -33,11 +35,13 @@ export interface OutputInProgress<State> {
 export interface StagedWriterSetup<Item, State> {
   readonly destination: Destination;
   readonly format: OutputFormat<Item, State>;
+  readonly transform: Transform | undefined;
   readonly encode: (text: string) => Uint8Array;
   /** The bytes that each file starts with. */
   readonly bomBytes: Uint8Array | undefined;
   readonly gzip: boolean;
   readonly itemsPerFile: number;
+  readonly writeEmpty: boolean;
   readonly layout: string;
 }
 
@@ -51,58 +55,31 @@ function tooManyFiles(path: string): BatchError {
   );
 }
 
-/** Bytes that wait for the next flush. `ends` is set on the last of a file. */
-interface Piece {
-  readonly index: number;
-  readonly offset: number;
-  readonly bytes: Uint8Array;
-  readonly ends: boolean;
-}
-
 /**
- * Builds an output in staging files of this epoch's own, which no earlier owner has a descriptor for. All that it knows
- * is in one immutable value, so a rollback is an assignment, and touches no file.
+ * Builds an output in its destination's staging. All that it knows is in one immutable value, so a rollback is an
+ * assignment, and touches no file.
  */
 export async function openStaged<Item, State>(
-  { destination, format, encode, bomBytes, gzip, itemsPerFile, layout }: StagedWriterSetup<Item, State>,
+  setup: StagedWriterSetup<Item, State>,
   stored: OutputInProgress<State> | undefined,
-  mode: number | undefined,
   opening: StepScope,
 ): Promise<OpenWriter<Item, OutputInProgress<State> | SealedOutput>> {
-  const { epoch, key } = opening.step;
-  const area = new StagingArea(destination.path, key);
-  const files = new StagingFiles(destination.path, area.directory, mode);
-  const pathOf = (owner: number, index: number): string => area.path(owner, index, format.convert !== undefined);
+  const { destination, format, transform, encode, bomBytes, gzip, itemsPerFile, writeEmpty, layout } = setup;
+  const { epoch } = opening.step;
   let current = stored?.layout === layout ? stored : { full: [], last: emptyPart(undefined), layout };
-  if (stored && stored !== current && stored.last.count > 0) throw layoutChanged(destination.path);
+  if (stored && stored !== current && stored.last.count > 0) throw layoutChanged(shown(destination.path));
   /** The pieces of each write since the last flush. */
   const waiting: Piece[][] = [];
   /** The number of writes that are not rolled back. It lets the rollback callbacks run in any order. */
   let writes = 0;
-  /** A file that was created but is in no flushed state yet, and so is removed on close. */
-  let unreported: string | undefined;
+  const staging = await destination.open(opening, transform !== undefined || format.convert !== undefined);
 
   /** Verifies what is committed, and begins this epoch's segment of the file in progress. */
-  async function takeOver(signal: AbortSignal): Promise<void> {
+  async function takeOver(): Promise<void> {
     const { full, last } = current;
-    const parts = [...full, last];
-    await makeDirectory(area.directory);
-    const needed = parts.flatMap((part, index) =>
-      [part, ...(part.earlier ?? [])].map((segment) => pathOf(segment.epoch, index)),
-    );
-    await area.sweep(epoch, needed);
-    for (const [index, part] of parts.entries()) {
-      for await (const _ of blocksOf(segmentsOf(part), index)) signal.throwIfAborted();
-    }
-    for (const [index, part] of full.entries()) {
-      const path = pathOf(part.epoch, index);
-      if ((await statOf(path))?.size !== part.size) throw area.damaged(path);
-    }
+    await staging.takeOver([...full, last], opening.signal);
     const earlier = segmentsOf(last);
     current = { ...current, last: { ...last, epoch, ...(earlier.length > 0 && { earlier }) } };
-    const path = pathOf(epoch, full.length);
-    files.create(path);
-    unreported = path;
   }
 
   function emptyPart(previous: State | undefined): Part<State> {
@@ -130,49 +107,22 @@ export async function openStaged<Item, State>(
     return isFinal && gzip && (only || offset === 0) ? gzipSync(bytes) : bytes;
   }
 
-  function writeWaiting(closing: readonly Piece[]): void {
-    const pieces = [...waiting.splice(0).flat(), ...closing];
-    unreported = undefined;
-    for (const { index, offset, bytes, ends } of pieces) {
-      const path = pathOf(epoch, index);
-      files.write(path, offset, bytes);
-      if (ends) files.cut(path, offset + bytes.length);
-    }
+  function finished({ state, ...content }: FullPart<State>, index: number, scope: StepScope): FinishedFile {
+    const convert: FinishedFile["convert"] = (spool) => {
+      // A part keeps its state whenever there is a conversion to need it.
+      const bytes = format.convert ? encoded(format.convert(spool, state as State, scope)) : spool;
+      return transform?.(bytes, nameOf(destination.pathOf(index))) ?? bytes;
+    };
+    return { content, convert: format.convert || transform ? convert : undefined };
   }
 
-  /** The part in one staging file: this epoch's, if others hold segments of it. */
-  async function gather(part: Segmented, index: number, signal: AbortSignal): Promise<Staged> {
-    const { size, crc, earlier } = part;
-    if (!earlier) return { epoch: part.epoch, size, crc };
-    const others = part.epoch === epoch ? earlier : segmentsOf(part);
-    const path = pathOf(epoch, index);
+  async function* encoded(converted: AsyncIterable<Output>): AsyncGenerator<Uint8Array> {
     let offset = 0;
-    for await (const block of blocksOf(others, index)) {
-      signal.throwIfAborted();
-      files.write(path, offset, block);
-      offset += block.length;
-    }
-    // Otherwise opening the next file would sync this one synchronously, and block the heartbeat.
-    await files.sync();
-    return { epoch, size, crc };
-  }
-
-  async function stage(converted: AsyncIterable<Output>, index: number, signal: AbortSignal): Promise<Staged> {
-    const path = area.path(epoch, index);
-    let content = NO_CONTENT;
     for await (const block of converted) {
-      signal.throwIfAborted();
-      const bytes = bytesOf(block, content.size, true);
-      files.write(path, content.size, bytes);
-      content = extend(content, bytes);
+      const bytes = bytesOf(block, offset, true);
+      offset += bytes.length;
+      yield bytes;
     }
-    files.cut(path, content.size);
-    await files.sync();
-    return { epoch, ...content };
-  }
-
-  function blocksOf(segments: readonly Staged[], index: number): AsyncIterable<Buffer> {
-    return checkedBlocks(segments, area, (owner) => pathOf(owner, index));
   }
 
   const writer: OpenWriter<Item, OutputInProgress<State> | SealedOutput> = {
@@ -185,7 +135,7 @@ export async function openStaged<Item, State>(
       const index = (): number => current.full.length + filled.length;
       for (let at = 0; at < items.length;) {
         if (last.count >= itemsPerFile) {
-          if (index() + 1 >= MAX_FILES) throw tooManyFiles(destination.path);
+          if (index() + 1 >= MAX_FILES) throw tooManyFiles(shown(destination.path));
           filled.push(ended(last, index(), pieces));
           last = emptyPart(last.state);
         }
@@ -205,35 +155,24 @@ export async function openStaged<Item, State>(
       waiting.push(pieces);
     },
 
-    async flush() {
+    async flush(scope) {
       const flushed = current;
-      writeWaiting([]);
-      await files.sync();
+      await staging.keep(waiting.splice(0).flat(), scope);
       return flushed;
     },
 
     async finish(scope) {
       const { full, last } = current;
-      const closing: Piece[] = [];
-      const parts = [...full, ended(last, full.length, closing)];
-      writeWaiting(closing);
-      const sealed: Staged[] = [];
-      for (const [index, part] of parts.entries()) {
-        const whole = await gather(part, index, scope.signal);
-        // A part keeps its state whenever there is a conversion to need it.
-        const converted = format.convert?.(pathOf(whole.epoch, index), part.state as State, scope);
-        sealed.push(converted ? await stage(converted, index, scope.signal) : whole);
-      }
-      await files.sync();
+      const closing = waiting.splice(0).flat();
+      const parts = last.count === 0 && !writeEmpty ? [] : [...full, ended(last, full.length, closing)];
+      const files = parts.map((part, index) => finished(part, index, scope));
+      const sealed = await staging.seal(files, closing, scope);
       format.report?.(last.state, scope);
-      return destination.seal(sealed, area, scope);
+      return sealed;
     },
 
-    async close() {
-      await files.close();
-      if (unreported) await rm(unreported, { force: true });
-    },
+    close: () => staging.close(),
   };
-  await closeOnError(writer, () => takeOver(opening.signal));
-  return writer;
+  await closeOnError(writer, takeOver);
+  return { ...writer, write: forwarding([], writer.write) };
 }

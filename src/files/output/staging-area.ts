@@ -7,27 +7,28 @@ import {
   fdatasyncSync,
   ftruncateSync,
   openSync,
+  write,
   writeSync,
 } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { BatchError, codeOf, messageOf } from "../../errors/errors.ts";
-import { blocksOf, extend, isSame, NO_CONTENT, syncDirectory, type Content } from "./disk.ts";
+import { ifThere, syncDirectory } from "../../stores/local-disk.ts";
+import { blocksOf } from "./disk.ts";
+import { checkedBlocks, sharedPath, stagingDamaged, type Staged } from "./staging.ts";
 
-/** A staging file: the epoch that wrote it, and what it holds. */
-export interface Staged extends Content {
-  readonly epoch: number;
-}
+/** The permissions of a file of the user's data that nobody else is meant to read, in a directory that may be shared. */
+export const PRIVATE = 0o600;
 
 /** The hidden files in which one visit to a step builds one output, in the directory where that will appear. */
 export class StagingArea {
   readonly directory: string;
-  readonly #output: string;
+  readonly output: string;
   readonly #prefix: string;
 
   constructor(output: string, stepKey: string) {
-    this.#output = output;
+    this.output = output;
     this.directory = dirname(resolve(output));
     // The output's own name is left out, so that no pattern for it can match.
     const id = hash("sha256", `${stepKey}/${basename(output)}`, "hex").slice(0, 24);
@@ -42,54 +43,33 @@ export class StagingArea {
   /** Removes the files of epochs before `epoch`, apart from those to `keep`. */
   async sweep(epoch: number, keep: readonly string[]): Promise<void> {
     const kept = new Set(keep);
-    for (const name of await readdir(this.directory)) {
+    for (const name of (await ifThere(readdir(this.directory))) ?? []) {
       const path = join(this.directory, name);
       const isOlder = name.startsWith(this.#prefix) && parseInt(name.slice(this.#prefix.length)) < epoch;
       if (isOlder && !kept.has(path)) await rm(path, { force: true });
     }
   }
 
-  damaged(path: string): BatchError {
-    return new BatchError(
-      "STAGING_DAMAGED",
-      `The output committed so far for ${this.#output} should be in ${path}, which is missing or has changed. ` +
-        "Run the job where that file is, with the same output path, or anew with a different identifying parameter.",
-    );
+  /** The bytes of the segments, each from its epoch's file. It throws at the end of one that is not as it was committed. */
+  blocksOf(segments: readonly Staged[], pathOf: (epoch: number) => string): AsyncIterable<Buffer> {
+    const read = (epoch: number, start: number, end: number): AsyncIterable<Buffer> =>
+      blocksOf(pathOf(epoch), end, start);
+    return checkedBlocks(segments, read, (epoch) => this.damaged(pathOf(epoch)));
   }
-}
 
-/**
- * A file that several epochs may have written. Each has its segment in a staging file of its own, at the offset that it
- * will have in the whole, so a restart copies nothing before it goes on. Sizes and CRCs count from the start of the whole.
- */
-export interface Segmented extends Staged {
-  /** The segments before the last, in order. */
-  readonly earlier?: readonly Staged[];
-}
-
-/** The segments that hold any bytes. */
-export function segmentsOf({ earlier = [], epoch, size, crc }: Segmented): readonly Staged[] {
-  return size > (earlier.at(-1)?.size ?? 0) ? [...earlier, { epoch, size, crc }] : earlier;
-}
-
-/** The bytes of the segments, in order. It throws at the end of one that is not as it was committed. */
-export async function* checkedBlocks(
-  segments: readonly Staged[],
-  area: StagingArea,
-  pathOf: (epoch: number) => string,
-): AsyncGenerator<Buffer> {
-  let content = NO_CONTENT;
-  for (const segment of segments) {
-    const path = pathOf(segment.epoch);
-    for await (const block of blocksOf(path, segment.size, content.size)) {
-      content = extend(content, block);
-      yield block;
-    }
-    if (!isSame(content, segment)) throw area.damaged(path);
+  damaged(path: string): BatchError {
+    return stagingDamaged(this.output, path, "where that file is");
   }
 }
 
 const syncData = promisify(fdatasync);
+
+/** Resolves to how many of the bytes the system has taken. */
+function writeSome(fd: number, bytes: Uint8Array, offset: number): Promise<number> {
+  return new Promise((taken, failed) =>
+    write(fd, bytes, 0, bytes.length, offset, (error, count) => (error ? failed(error) : taken(count))),
+  );
+}
 
 /**
  * Writes one epoch's staging files, one at a time and at explicit offsets. After a failed write or sync the kernel may
@@ -125,6 +105,18 @@ export class StagingFiles {
       const fd = this.#open(path);
       for (let done = 0; done < bytes.length;) done += writeSync(fd, bytes, done, bytes.length - done, offset + done);
     });
+  }
+
+  /** As {@link write}, on a thread of Node's pool. Until it has settled, only {@link sync} may be called. */
+  async writeInPool(path: string, offset: number, bytes: Uint8Array): Promise<void> {
+    const fd = this.#latching(() => this.#open(path));
+    try {
+      for (let done = 0; done < bytes.length;) done += await writeSome(fd, bytes.subarray(done), offset + done);
+    } catch (error) {
+      throw this.#fail(error);
+    }
+    // A sync that began meanwhile may have missed these bytes.
+    this.#isDirty = true;
   }
 
   /** Drops what a chunk that was rolled back has left beyond `size`. */
@@ -178,20 +170,20 @@ export class StagingFiles {
     this.#synced = Promise.all([this.#synced, latched]).then(() => undefined);
   }
 
-  #latching(work: () => unknown): void {
+  #latching<Result>(work: () => Result): Result {
     if (this.#failure) throw this.#failure;
     try {
-      work();
+      return work();
     } catch (error) {
       throw this.#fail(error);
     }
   }
 
   #fail(cause: unknown): BatchError {
-    const isTaken = codeOf(cause) === "EEXIST";
-    const reason = isTaken
-      ? "another writer of this step has the same path."
-      : `${messageOf(cause)}. Mend that and run the job again.`;
-    return (this.#failure ??= new BatchError("FILE_UNWRITABLE", `Cannot write ${this.#output}: ${reason}`, { cause }));
+    const message = `Cannot write ${this.#output}: ${messageOf(cause)}. Mend that and run the job again.`;
+    return (this.#failure ??=
+      codeOf(cause) === "EEXIST"
+        ? sharedPath(this.#output, cause)
+        : new BatchError("FILE_UNWRITABLE", message, { cause }));
   }
 }

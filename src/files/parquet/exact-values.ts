@@ -1,8 +1,12 @@
 import type { ParquetParsers, SchemaElement, SchemaTree } from "hyparquet";
 import { narrow } from "../../database/driver.ts";
-import { parseJson } from "../../values/exact-json.ts";
-import { isoDate, isoTime } from "../fields/dates.ts";
-import { scaledText } from "../fields/value-text.ts";
+import { BadValue } from "../../values/bad-value.ts";
+import { scaledText } from "../../values/decimal.ts";
+import { jsonText, parseJson } from "../../values/exact-json.ts";
+import { isoDate } from "../fields/dates.ts";
+import { valueText } from "../fields/value-text.ts";
+import { objectOf, timeOfDay, timestamp, utf8 } from "./stored-values.ts";
+import { variantDecoder } from "./variant.ts";
 
 // hyparquet would turn decimals into doubles and timestamps into Dates, and so round both. Their annotations are taken
 // off the schema that it is given, and the stored integers are converted here.
@@ -17,13 +21,11 @@ export const INT96_AS = "FIXED_LEN_BYTE_ARRAY";
 
 const JULIAN_1970 = 2_440_588n;
 
-const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-
 export const PARSERS: Partial<ParquetParsers> = {
   stringFromBytes: (bytes) => bytes && utf8.decode(bytes),
 };
 
-/** How to convert a column's values, or undefined if they are right as they are. It changes the schema's leaves. */
+/** How to convert a column's values, or undefined if they are right as they are. It changes the schema. */
 export function converterOf(node: SchemaTree, binaryAsText: boolean, isWrapper = false): Convert | undefined {
   const each = node.children.length > 0 ? group(node, binaryAsText, isWrapper) : leaf(node.element, binaryAsText);
   if (!each || node.element.repetition_type !== "REPEATED") return each;
@@ -35,8 +37,9 @@ export function converted(value: unknown, convert: Convert | undefined): unknown
 }
 
 /** Follows the shape that hyparquet gives to lists, maps and structs. */
-function group({ element, children }: SchemaTree, binaryAsText: boolean, isWrapper: boolean): Convert | undefined {
-  if (element.logical_type?.type === "VARIANT") return undefined;
+function group(node: SchemaTree, binaryAsText: boolean, isWrapper: boolean): Convert | undefined {
+  const { element, children } = node;
+  if (element.logical_type?.type === "VARIANT") return variant(node);
   const [first] = children;
   if (first && children.length === 1) {
     if (isWrapper) return converterOf(first, binaryAsText);
@@ -44,7 +47,12 @@ function group({ element, children }: SchemaTree, binaryAsText: boolean, isWrapp
     const type = element.converted_type;
     if (repeats && type === "LIST" && first.children.length <= 1) return converterOf(first, binaryAsText, true);
     const [key, value] = first.children;
-    if (repeats && type === "MAP" && key && value) return map(key.element, converterOf(value, binaryAsText));
+    if (repeats && type === "MAP" && key && value) return map(element, first.element.name, key, value, binaryAsText);
+  }
+  if (children.some((child) => child.element.name === "__proto__")) {
+    return () => {
+      throw new BadValue("A struct's field named __proto__ cannot be read. Leave the column out of `columns`.");
+    };
   }
   const members = children.flatMap((child) => {
     const convert = converterOf(child, binaryAsText);
@@ -57,20 +65,68 @@ function group({ element, children }: SchemaTree, binaryAsText: boolean, isWrapp
   };
 }
 
-/** hyparquet has made each key a string by now, from which a stored number or stored bytes can be had again. */
-function map(key: SchemaElement, convertValue: Convert | undefined): Convert | undefined {
-  const convertKey = leaf(key, true);
-  if (!convertKey && !convertValue) return undefined;
-  const stored = (name: string): unknown => {
-    if (key.type === "INT64") return BigInt(name);
-    return key.type === "INT32" ? Number(name) : Uint8Array.from(name.split(","), Number);
+type Struct = Record<string, unknown>;
+
+/** Without its annotation a map comes as a list of pairs. hyparquet's own object would drop some keys and merge others. */
+function map(
+  element: SchemaElement,
+  pairs: string,
+  key: SchemaTree,
+  value: SchemaTree,
+  binaryAsText: boolean,
+): Convert {
+  [element.converted_type, element.logical_type] = [undefined, undefined];
+  const [convertKey, convertValue] = [converterOf(key, true), converterOf(value, binaryAsText)];
+  return (stored: Record<string, Struct[]>) =>
+    objectOf(
+      (stored[pairs] ?? []).map((pair) => {
+        const name = converted(pair[key.element.name], convertKey);
+        return [
+          typeof name === "object" ? jsonText(name) : valueText(name),
+          converted(pair[value.element.name], convertValue),
+        ];
+      }),
+    );
+}
+
+function variant(node: SchemaTree): Convert {
+  node.element.logical_type = undefined;
+  const read = shredded(node);
+  return (stored: Struct) => read(stored, variantDecoder(Buffer.from(stored.metadata as Uint8Array))) ?? null;
+}
+
+/** Gives undefined for a field that an object lacks. */
+type ReadVariant<Stored> = (stored: Stored, decode: (value: Buffer) => unknown) => unknown;
+
+/** A variant, or a part of one. It is encoded in `value`, or has columns of its own in `typed_value`; an object may have both. */
+function shredded({ children }: SchemaTree): ReadVariant<Struct | null> {
+  const node = children.find(({ element }) => element.name === "typed_value");
+  const readTyped = node && typedValue(node);
+  return (stored, decode) => {
+    const encoded = stored?.value instanceof Uint8Array ? decode(Buffer.from(stored.value)) : undefined;
+    if (!readTyped || (stored?.typed_value ?? null) === null) return encoded;
+    const typed = readTyped(stored?.typed_value as never, decode);
+    return encoded ? { ...(encoded as Struct), ...(typed as Struct) } : typed;
   };
-  return (entries: Record<string, unknown>) =>
-    Object.fromEntries(
-      Object.entries(entries).map(([name, value]) => [
-        convertKey ? converted(stored(name), convertKey) : name,
-        converted(value, convertValue),
-      ]),
+}
+
+function typedValue({ element, children }: SchemaTree): ReadVariant<never> {
+  if (children.length === 0) {
+    const isDecimal = (element.logical_type?.type ?? element.converted_type) === "DECIMAL";
+    const convert = leaf(element, false);
+    return (stored) => (isDecimal ? parseJson(converted(stored, convert) as string) : converted(stored, convert));
+  }
+  const member = element.converted_type === "LIST" ? children[0]?.children[0] : undefined;
+  if (member) {
+    const read = shredded(member);
+    return (list: Struct[], decode) => list.map((each) => read(each, decode) ?? null);
+  }
+  const fields = children.map((child) => [child.element.name, shredded(child)] as const);
+  return (struct: Record<string, Struct | null>, decode) =>
+    objectOf(
+      fields
+        .map(([name, read]) => [name, read(struct[name] ?? null, decode)] as const)
+        .filter(([, value]) => value !== undefined),
     );
 }
 
@@ -122,15 +178,6 @@ function twosComplement(bytes: Uint8Array): number | bigint {
   return BigInt.asIntN(8 * bytes.length, BigInt(`0x${Buffer.from(bytes).toString("hex")}`));
 }
 
-function timestamp(digits: number, zone: string): (units: bigint) => string {
-  const day = 86_400n * 10n ** BigInt(digits);
-  return (units) => {
-    const [days, rest] = [Number(units / day), Number(units % day)];
-    const time = timeOfDay(rest < 0 ? rest + Number(day) : rest, digits);
-    return `${isoDate(rest < 0 ? days - 1 : days)}T${time}${zone}`;
-  };
-}
-
 const fromNanoseconds = timestamp(9, "");
 
 /** The older timestamp: nanoseconds and a Julian day. Spark lets its count of microseconds wrap around in far years. */
@@ -139,11 +186,6 @@ function int96(bytes: Uint8Array): string {
   const nanoseconds = view.getBigInt64(0, true);
   const microseconds = (BigInt(view.getInt32(8, true)) - JULIAN_1970) * 86_400_000_000n + nanoseconds / 1000n;
   return fromNanoseconds(BigInt.asIntN(64, microseconds) * 1000n + (nanoseconds % 1000n));
-}
-
-function timeOfDay(units: number, digits: number): string {
-  const second = 10 ** digits;
-  return isoTime(Math.floor(units / second), units % second, digits);
 }
 
 function interval(bytes: Uint8Array): Record<string, number> {

@@ -1,12 +1,13 @@
 import type { AsyncBuffer, ColumnMetaData, DecodedArray } from "hyparquet";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
-import { convert } from "hyparquet/src/convert.js";
-import { decompressPage } from "hyparquet/src/datapage.js";
+import { convert, DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { readRleBitPackedHybrid } from "hyparquet/src/encoding.js";
 import { readPlain } from "hyparquet/src/plain.js";
+import { PARSERS } from "./exact-values.ts";
 
 // hyparquet's own entry points load a row group's column whole and decode its pages whole, and some tools write
-// millions of rows to a page. Its decoders are called here for a few thousand values at a time.
+// millions of rows to a page. Its decoders are called here for a few thousand values at a time. No other module may import
+// them: they are outside its documented interface, which is why package.json admits only one minor version.
 
 /** Some rows of a column. They count from the start of the row group. */
 export interface Slice {
@@ -17,7 +18,7 @@ export interface Slice {
   readonly rowBytes: number;
 }
 
-export type Decoder = Parameters<typeof convert>[1];
+type Decoder = Parameters<typeof convert>[1];
 type PageHeader = ReturnType<typeof parquetHeader>;
 
 const SLICE_ROWS = 4096;
@@ -28,10 +29,11 @@ const HEADER_SIZE = 4096;
 /** The values of a column that is neither a list nor a struct, from the page that has the row `start`. */
 export async function* slicesOf(
   meta: ColumnMetaData,
-  decoder: Decoder,
+  column: Omit<Decoder, "parsers">,
   file: AsyncBuffer,
   start: number,
 ): AsyncGenerator<Slice, void> {
+  const decoder = { ...column, parsers: { ...DEFAULT_PARSERS, ...PARSERS } };
   let offset = Number(meta.dictionary_page_offset || meta.data_page_offset);
   const end = offset + Number(meta.total_compressed_size);
   let dictionary: DecodedArray | undefined;
@@ -80,7 +82,9 @@ async function inflated(
   { codec, compressors }: Decoder,
 ): Promise<DataView> {
   const stored = new Uint8Array(await file.slice(from, from + header.compressed_page_size));
-  const page = decompressPage(stored, header.uncompressed_page_size, codec, compressors);
+  const page = codec === "UNCOMPRESSED" ? stored : compressors?.[codec]?.(stored, header.uncompressed_page_size);
+  if (!page) throw new Error(`its compression, ${codec}, is not supported`);
+  if (page.length !== header.uncompressed_page_size) throw new Error("a page is not of the size that its header gives");
   return new DataView(page.buffer, page.byteOffset, page.byteLength);
 }
 

@@ -11,7 +11,6 @@ import {
   type RowGroup,
   type SchemaTree,
 } from "hyparquet";
-import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { BatchError, messageOf, ParseError, type Origin } from "../../errors/errors.ts";
 import { MAX_BATCH_BYTES, Unreadable } from "../../item/item-reader.ts";
 import { withPeers } from "../../runtime/own-package.ts";
@@ -98,8 +97,7 @@ export async function openRows(
       return undefined;
     const { type, codec } = chunk.meta_data;
     const schemaPath = [schema, node];
-    const settings = { utf8: false, parsers: { ...DEFAULT_PARSERS, ...PARSERS }, compressors };
-    const decoder = { pathInSchema: [name], type, codec, element, schemaPath, ...settings };
+    const decoder = { pathInSchema: [name], type, codec, element, schemaPath, utf8: false, compressors };
     return slicesOf(chunk.meta_data, decoder, source, start);
   }
 
@@ -191,13 +189,14 @@ async function readFooter(source: AsyncBuffer, path: string): Promise<{ metadata
   }
 }
 
-function bytesOf({ handle, size }: InputFile): AsyncBuffer {
+function bytesOf(file: InputFile): AsyncBuffer {
+  const { size } = file.bytes;
   return {
     byteLength: size,
     async slice(start, end = size) {
       if (end > size) throw new Error("it refers to bytes past its end");
       const bytes = new Uint8Array(end - start);
-      const { bytesRead } = await handle.read(bytes, 0, bytes.length, start);
+      const bytesRead = await file.bytes.read(bytes, start);
       if (bytesRead < bytes.length) throw new Error("it has shrunk since it was opened");
       return bytes.buffer;
     },

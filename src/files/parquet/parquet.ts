@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ItemReader } from "../../item/item-reader.ts";
+import { sourceKinds } from "../../item/item-source.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { withPeers } from "../../runtime/own-package.ts";
 import { checkChoice, checkCount } from "../../values/option-checks.ts";
@@ -8,6 +9,7 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { checkOptionNames } from "../option-names.ts";
 import type { DestinationOptions } from "../output/destination.ts";
 import { fileWriter } from "../output/file-writer.ts";
+import type { FieldsFor } from "../records/record-writer.ts";
 
 export interface ParquetReaderOptions extends FileReaderOptions {
   /** The columns to read. The others are not decoded. */
@@ -21,9 +23,11 @@ export interface ParquetReaderOptions extends FileReaderOptions {
 /** A field, or a type that only Parquet has. Those three may always be null. */
 export type ParquetField = Field<unknown> | "double" | "binary" | "json";
 
-export interface ParquetWriterOptions extends DestinationOptions {
-  /** The keys to write, with their types. By default, the keys of the first item, with the types of their values. */
-  readonly fields?: Readonly<Record<string, ParquetField>> | undefined;
+type ParquetFields = Readonly<Record<string, ParquetField>>;
+
+export interface ParquetWriterOptions<F = ParquetFields> extends DestinationOptions {
+  /** The keys to write, with their types. By default, the keys of the first item, with the types of their table's columns or of their values. */
+  readonly fields?: F | undefined;
   /** The default is `"snappy"`. */
   readonly compression?: "snappy" | "gzip" | "none" | undefined;
   /** The most rows in a row group. The default is 50,000. */
@@ -38,11 +42,11 @@ export function parquetReader<Schema extends StandardSchemaV1>(
 export function parquetReader<Item = Record<string, unknown>>(
   path: InputPath,
   options?: ParquetReaderOptions,
-): ItemReader<NoInfer<Item>>;
+): NoInfer<ItemReader<Item>>;
 export function parquetReader(path: InputPath, options: ParquetReaderOptions = {}): ItemReader<unknown> {
   checkOptionNames("parquet", options);
   checkCount(options.maxPageSize, "maxPageSize");
-  return fileReader<unknown, { readonly row: number }>(path, options, {
+  const reader = fileReader<unknown, { readonly row: number }>(path, options, {
     kind: "parquet",
     randomAccess: true,
     async open(file, state, { signal }) {
@@ -50,9 +54,14 @@ export function parquetReader(path: InputPath, options: ParquetReaderOptions = {
       return openRows(file, state?.row ?? 0, options, signal);
     },
   });
+  return options.schema ? reader : Object.assign(reader, { describe: () => ({ store: "parquet" as const }) });
 }
 
 /** Writes items as the rows of a Parquet file. No value is ever rounded. It needs the package hyparquet-writer. */
+export function parquetWriter<Item extends object, F extends ParquetFields = ParquetFields>(
+  path: string,
+  options?: ParquetWriterOptions<FieldsFor<Item, F>>,
+): ItemWriter<Item>;
 export function parquetWriter<Item extends object>(path: string, options: ParquetWriterOptions = {}): ItemWriter<Item> {
   checkOptionNames("parquet", options);
   checkChoice(options.compression, "compression", ["snappy", "gzip", "none"]);
@@ -60,12 +69,12 @@ export function parquetWriter<Item extends object>(path: string, options: Parque
   for (const [key, field] of Object.entries(options.fields ?? {})) {
     if (typeof field === "string") checkChoice(field, `fields.${key}`, ["double", "binary", "json"]);
   }
-  return fileWriter(path, options, "parquet", async () => {
+  return fileWriter(path, options, "parquet", async (scope) => {
     const { parquetFormat } = await withPeers(
       "Writing Parquet",
       "hyparquet-writer",
       () => import("./parquet-format.ts"),
     );
-    return parquetFormat(options);
+    return parquetFormat(options, await sourceKinds(scope));
   });
 }

@@ -1,10 +1,12 @@
-import { realpath } from "node:fs/promises";
-import { basename } from "node:path";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
+import { isMissing } from "../../stores/inputs.ts";
+import { realPlaceOf } from "../../stores/local-files.ts";
+import { isRemote, nameOf, shown } from "../../stores/paths.ts";
 import type { FileReaderOptions, InputPath } from "../input/file-reader.ts";
-import { noFileMatches, unreadableFile } from "../input/input-errors.ts";
-import { listFiles, namesMany, type FileShare } from "../input/many-files-reader.ts";
+import { noSuchFile, unreadableFile } from "../input/input-errors.ts";
+import { checkInputPath, filesToRead } from "../input/input-list.ts";
+import type { FileShare } from "../input/many-files-reader.ts";
 import { checkOptionNames } from "../option-names.ts";
 import { fold, nameFor } from "../steps/output-names.ts";
 
@@ -18,19 +20,23 @@ const NAME_BYTES = 60;
  * A partition is named after its file, without the extension, and no two names are the same on any file system.
  */
 export function eachFile(path: InputPath, options: EachFileOptions = {}): Partitioner<FileShare<"file">> {
+  checkInputPath(path);
   checkOptionNames("eachFile", options);
   return {
     // A group ends with its file.
     keepsGroups: "keys repeat",
-    async plan() {
-      const files = await listFiles(namesMany(path) ? path : [path].flat());
-      if (files.length === 0 && !options.allowNoFiles) throw noFileMatches([path].flat().join(", "));
+    async plan(scope) {
+      const files = await filesToRead(path, options, scope);
       await checkDistinct(files);
+      // A list has not been looked for yet.
+      for (const file of typeof path === "string" ? [] : files.filter(isRemote)) {
+        if (await isMissing(file, scope)) throw noSuchFile(shown(file));
+      }
       const taken = new Set<string>();
       return new Map(
         files.map((file) => {
           const name = nameFor(
-            basename(file).replace(/(?<=.)\.[^.]+(\.gz)?$/i, ""),
+            nameOf(file).replace(/(?<=.)\.[^.]+(\.gz)?$/i, ""),
             (folded) => taken.has(folded),
             NAME_BYTES,
           );
@@ -45,13 +51,13 @@ export function eachFile(path: InputPath, options: EachFileOptions = {}): Partit
 async function checkDistinct(files: readonly string[]): Promise<void> {
   const seen = new Map<string, string>();
   for (const file of files) {
-    const real = await realpath(file).catch((cause: unknown) => {
+    const real = await realPlaceOf(file).catch((cause: unknown) => {
       throw unreadableFile(file, `it cannot be opened (${messageOf(cause)}).`, { cause });
     });
     const earlier = seen.get(real);
     if (earlier !== undefined)
       throw new JobDefinitionError(
-        `${earlier} and ${file} are one file, which two partitions would read. Leave one out.`,
+        `${shown(earlier)} and ${shown(file)} are one file, which two partitions would read. Leave one out.`,
       );
     seen.set(real, file);
   }

@@ -1,4 +1,5 @@
 import { tasklet, type Tasklet, type TaskletOptions } from "../../definition/tasklet.ts";
+import { JobDefinitionError } from "../../errors/errors.ts";
 import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import { checkCount } from "../../values/option-checks.ts";
@@ -10,13 +11,15 @@ export interface CheckFileOptions extends TaskletOptions {
 
 /**
  * A step that reads the whole input and writes nothing, so that a bad record or a wrong control total stops the job
- * before anything is posted. It keeps no position: after a failure, any part of the file may be replaced.
+ * before anything is posted. It keeps no position: after a failure, any part of the file may be replaced. A restart
+ * runs it again if the file has changed, unless a step has completed with the content that it checked.
  */
 export function checkFile(
   name: string,
   reader: ItemReader<unknown>,
   { allowUnreadable = 0, ...options }: CheckFileOptions = {},
 ): Tasklet {
+  if (typeof reader?.open !== "function") throw new JobDefinitionError("checkFile takes a name, and then a reader.");
   checkCount(allowUnreadable, "allowUnreadable", 0);
   const run: Tasklet["run"] = async (scope) =>
     closeAfter(await reader.open(undefined, scope), async (open) => {
@@ -27,5 +30,5 @@ export function checkFile(
           if (record instanceof Unreadable && ++unreadable > allowUnreadable) throw record.error;
       }
     });
-  return tasklet(name, run, options);
+  return { ...tasklet(name, run, options), checks: true, inputs: reader.inputs };
 }

@@ -1,5 +1,4 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
@@ -10,13 +9,16 @@ import {
   checkControlRecords,
   checkTypes,
   typedRecords,
+  whyIndivisible,
+  withPrefix,
   type ControlOptions,
   type ControlRecord,
   type LineClassifier,
+  type NextRecord,
   type RecordSyntax,
   type TypeOptions,
 } from "./record-layout.ts";
-import { ControlCheck, type ControlState } from "./totals.ts";
+import { addToTotals, controlCheck, shareHeader, type ControlCheck, type ControlState } from "./totals.ts";
 
 /** What the readers of CSV, fixed width and regex lines all take. `Record` is what their control totals are given. */
 export interface RecordOptions<Record> extends TextOptions, ControlOptions<Record> {
@@ -53,12 +55,8 @@ export function recordFormat<Layout>(
   const format = lineFormat<unknown, RecordState<Layout>>(kind, options, async (input, stored, scope) =>
     openRecords(input, await dialectOf(input, scope), options, stored, scope),
   );
-  const control = options.trailer ? "`trailer`" : options.headerRecord?.totals && "`headerRecord` with `totals`";
-  if (!control) return format;
-  const indivisible =
-    `its ${control} is checked against the whole file, which no part sees. Check that first with checkFile(), and ` +
-    "split a reader that passes over the record with `ignore`.";
-  return { ...format, indivisible };
+  const advice = "Check that first with checkFile(), and split a reader that passes over the record with `ignore`.";
+  return { ...format, indivisible: whyIndivisible(options, advice) };
 }
 
 /** Reads a file up to its first record, or goes on from `stored`, and gives the parser of the rest. */
@@ -71,14 +69,12 @@ async function openRecords<Layout>(
 ): Promise<LineParser<unknown, RecordState<Layout>>> {
   const { syntax } = dialect;
   const { skipLines = 0, ignore } = options;
-  const checkOf = (name: string, record?: ControlRecord<never>, state?: ControlState): ControlCheck | undefined => {
-    if (record && stored && !state) {
-      throw new JobDefinitionError(
-        `The ${name} was added after this step began. Run the job anew with a different identifying parameter.`,
-      );
-    }
-    // Each reader's signature gives its totals the type of its records.
-    return record && new ControlCheck(name, record as ControlRecord<unknown>, input, syntax, state);
+  const checkOf = (name: string, record?: ControlRecord<never>, state?: ControlState): ControlCheck | undefined =>
+    record && controlCheck(name, record, input, stored && { stored: state });
+  const starts = ({ record }: ControlCheck, line: string): boolean => syntax.startsWith(line, record.prefix);
+  const readControl = (check: ControlCheck): typeof NO_RECORD | typeof NEEDS_MORE => {
+    check.read({ ...input.origin(), raw: input.peekLine() }, syntax.parser(withPrefix(check.record)));
+    return check.found ? NO_RECORD : NEEDS_MORE;
   };
   const header = checkOf("header record", options.headerRecord, stored?.header);
   const trailer = checkOf("trailer", options.trailer, stored?.trailer);
@@ -87,18 +83,19 @@ async function openRecords<Layout>(
   const isIgnored = (line: string): boolean => ignore !== undefined && line.search(ignore) >= 0;
   const classifier: LineClassifier = {
     isFiller: (line) => syntax.isBlank(line) || isIgnored(line),
-    isTrailer: (line) => trailer?.starts(line) ?? false,
+    isTrailer: (line) => trailer !== undefined && starts(trailer, line),
   };
 
   if (!stored) await input.skipTo(skipLines + 1);
   if (header && !header.found) {
-    if (!(await passFiller(input, classifier)) || !header.starts(input.peekLine())) throw header.missing();
-    while (header.read() === NEEDS_MORE) await input.more();
+    if (!(await passFiller(input, classifier)) || !starts(header, input.peekLine())) throw header.missing();
+    while (readControl(header) === NEEDS_MORE) await input.more();
   }
-  if (header?.found) context.set("headerRecord", header.found.values);
+  shareHeader(header, context);
 
   const reachRecords = async (): Promise<boolean> =>
     !trailer?.found && (await passFiller(input, classifier)) && !classifier.isTrailer(input.peekLine());
+  let parseHeader: NextRecord | undefined;
   let body: LineParser<unknown, Layout | undefined> | undefined;
   if (options.types) {
     const next = typedRecords(input, syntax, options, classifier);
@@ -112,6 +109,8 @@ async function openRecords<Layout>(
 
   return {
     header: belowSkipped(skipLines, body?.header),
+    spelling: body?.spelling,
+    isEven: () => body?.isEven?.() ?? false,
     next() {
       if (body && !ignore && checks.length === 0) return body.next();
       const line = input.peekLine();
@@ -121,13 +120,22 @@ async function openRecords<Layout>(
         input.takeLine();
         return NO_RECORD;
       }
-      if (trailer && !trailer.found && trailer.starts(line)) return trailer.read();
+      if (trailer && !trailer.found && starts(trailer, line)) return readControl(trailer);
+      if (header && !options.types && starts(header, line)) {
+        const start = { at: input.at, line: input.line };
+        header.refuseSecond(
+          { ...input.origin(), raw: line },
+          (parseHeader ??= syntax.parser(withPrefix(header.record))),
+        );
+        input.rewind(start.at, start.line);
+      }
       if (records) return counted(input, records, checks);
       throw malformedFile(
         { ...input.origin(), raw: line },
         `a record follows the trailer of line ${trailer?.found?.line}. If it is filler, match it with \`ignore\`.`,
       );
     },
+    scanner: (lines) => (ignore || checks.length > 0 ? undefined : body?.scanner?.(lines)),
     singleLinesEnd: (stop) => body?.singleLinesEnd?.(stop) ?? 0,
     end: () => checks.forEach((check) => check.verify()),
     state: () => ({
@@ -155,11 +163,7 @@ function counted(input: TextInput, body: LineParser<unknown, unknown>, checks: r
     throw error;
   }
   if (item === NO_RECORD || item === NEEDS_MORE) return item;
-  try {
-    for (const record of Array.isArray(item) ? item : [item]) for (const check of checks) check.add(record);
-  } catch (error) {
-    throw malformedFile(input.origin(line), `the record cannot be added to the control totals. ${messageOf(error)}`);
-  }
+  for (const record of Array.isArray(item) ? item : [item]) addToTotals(checks, record, input.origin(line));
   return item;
 }
 

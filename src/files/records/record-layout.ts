@@ -5,7 +5,7 @@ import { field, type Field, type Fields, type ItemOf } from "../fields/field.ts"
 import { listTitles, type Item } from "../fields/bindings.ts";
 import { NEEDS_MORE, NO_RECORD, type LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
-import type { Total } from "./totals.ts";
+import type { Counted, Total } from "./totals.ts";
 
 /** A kind of record that is known by how it starts. */
 export interface RecordLayout {
@@ -62,6 +62,18 @@ export function checkControlRecords({ headerRecord, trailer }: ControlOptions<ne
   }
 }
 
+/** Why a file with these control records cannot be read in parts, followed by `advice`, or false if it can. */
+export function whyIndivisible(
+  {
+    headerRecord,
+    trailer,
+  }: { headerRecord?: { totals?: object | undefined } | undefined; trailer?: object | undefined },
+  advice: string,
+): string | false {
+  const control = trailer ? "`trailer`" : headerRecord?.totals && "`headerRecord` with `totals`";
+  return control ? `its ${control} is checked against the whole file, which no part sees. ${advice}` : false;
+}
+
 /** Refuses options that give both `fields` and `types`, or neither where one is needed. */
 export function checkFieldsOrTypes(
   what: string,
@@ -90,7 +102,9 @@ export interface Shape<
 }
 
 /** One record, as control totals see it. */
-export type ReadRecord<F, Types> = F extends Fields
+export type ReadRecord<F, Types> = Counted<OneRecord<F, Types>>;
+
+type OneRecord<F, Types> = F extends Fields
   ? ItemOf<F>
   : Types extends RecordTypes
     ? RecordOf<Types>
@@ -100,8 +114,13 @@ export type ReadRecord<F, Types> = F extends Fields
 export type ReadItem<F, Types, Group, Schema> = Schema extends StandardSchemaV1
   ? StandardSchemaV1.InferOutput<Schema>
   : Group extends string
-    ? ReadRecord<F, Types>[]
-    : ReadRecord<F, Types>;
+    ? RecordGroup<OneRecord<F, Types>, Group>
+    : OneRecord<F, Types>;
+
+/** A record of the type `Head`, and those of other types that follow it. */
+type RecordGroup<Item, Head> = string extends Head
+  ? [Item, ...Item[]]
+  : [Extract<Item, { type: Head }>, ...Exclude<Item, { type: Head }>[]];
 
 /** Parses the record that the input stands at, as {@link LineParser.next} does. */
 export type NextRecord<Record = Item> = LineParser<Record, unknown>["next"];

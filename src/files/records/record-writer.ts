@@ -1,10 +1,10 @@
 import { JobDefinitionError, messageOf, ValidationError } from "../../errors/errors.ts";
 import { inColumn } from "../../values/bad-value.ts";
-import type { Decimal } from "../../values/value-kinds.ts";
+import type { Hint, IsUntyped } from "../../values/key-types.ts";
+import type { DecimalLike } from "../../values/value-kinds.ts";
 import { inDeclaredOrder, type Field, type FieldContext, type Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/bindings.ts";
-import { blocksOf } from "../output/disk.ts";
-import type { OutputFormat } from "../output/output-format.ts";
+import type { Output, OutputFormat } from "../output/output-format.ts";
 import { withPrefix, type ControlOptions, type ControlRecord, type RecordTypes } from "./record-layout.ts";
 import { Tally, type Sums } from "./totals.ts";
 
@@ -16,7 +16,7 @@ type Writable<F> =
     ? (NonNullable<Value> extends boolean ? boolean : Scalar) | (null extends Value ? null | undefined : never)
     : never;
 
-type Scalar = string | number | bigint | Date | Decimal;
+type Scalar = string | number | bigint | Date | DecimalLike;
 
 type WritableItem<F> = { readonly [Name in keyof F]: Writable<F[Name]> };
 
@@ -24,6 +24,32 @@ type WritableItem<F> = { readonly [Name in keyof F]: Writable<F[Name]> };
 export type WrittenItem<F, Types> = Types extends RecordTypes
   ? { [Name in keyof Types]: { readonly type: Name } & WritableItem<Types[Name]["fields"]> }[keyof Types]
   : WritableItem<F>;
+
+/** The `fields` of a writer, each of which must find a value in the items, unless it is optional. */
+export type FieldsFor<Item, F> = F & NoInfer<{ readonly [Name in keyof F]: FieldFaults<Item, F>[Name] }>;
+
+// As in `KeyedBy`, one member of a union that fits is enough.
+type FieldFaults<Item, F> = Item extends unknown
+  ? {
+      [Name in keyof F]: Name extends keyof Item
+        ? ValueFault<NonNullable<Item[Name]>, F[Name]>
+        : true extends IsUntyped<Item> | IsUntyped<F> | MayBeEmpty<F[Name]>
+          ? unknown
+          : Hint<"The items have no key of this name">;
+    }
+  : never;
+
+type MayBeEmpty<F> = F extends Field<infer Value> ? (null extends Value ? true : false) : true;
+
+/** Any field takes text, which it checks as it writes. */
+type ValueFault<Value, F> =
+  F extends Field<number | bigint | null>
+    ? [Value] extends [never]
+      ? unknown
+      : Value extends boolean | Date
+        ? Hint<"The items hold no number under this key">
+        : unknown
+    : unknown;
 
 export function asRow(item: unknown): Row {
   if (typeof item === "object" && item !== null) return item as Row;
@@ -67,18 +93,25 @@ interface ControlledState<State> {
   readonly trailer?: Sums;
 }
 
-/**
- * Puts a header record and a trailer around each file of `body`. A header that holds totals is known only at the end,
- * so the rest is then spooled. `print` gives a record with its line end.
- */
+/** Puts a header record and a trailer around each file of `body`. `print` gives a record with its line end. */
 export function withControlRecords<Item, State>(
   body: OutputFormat<Item, State>,
   { headerRecord, trailer }: ControlOptions<Item>,
   print: (fields: Fields, row: Row) => string,
 ): OutputFormat<Item, ControlledState<State>> {
-  const text = (record: ControlRecord<Item> | undefined, sums: Sums | undefined): string => {
+  return betweenControlRecords(body, headerRecord, trailer, (record, row) => print(withPrefix(record), row));
+}
+
+/** The same for any kind of record. A header that holds totals is known only at the end, so the rest is then spooled. */
+export function betweenControlRecords<Item, State, Control extends ControlRecord<Item>>(
+  body: OutputFormat<Item, State>,
+  headerRecord: Control | undefined,
+  trailer: Control | undefined,
+  print: (record: Control, row: Row) => Output,
+): OutputFormat<Item, ControlledState<State>> {
+  const text = (record: Control | undefined, sums: Sums | undefined): Output => {
     try {
-      return record ? print(withPrefix(record), { ...record.values, ...new Tally(record.totals, sums).sums() }) : "";
+      return record ? print(record, { ...record.values, ...new Tally(record.totals, sums).sums() }) : "";
     } catch (cause) {
       throw new JobDefinitionError(`The "${record?.prefix}" record cannot be written. ${messageOf(cause)}`, { cause });
     }
@@ -90,7 +123,7 @@ export function withControlRecords<Item, State>(
   };
   // A field that has no value is reported now, and not after the last item.
   const [fixedHeader] = [text(headerRecord, undefined), text(trailer, undefined)];
-  const opening = (state: ControlledState<State>): string => (state.header || headerRecord?.totals ? "" : fixedHeader);
+  const opening = (state: ControlledState<State>): Output => (state.header || headerRecord?.totals ? "" : fixedHeader);
   return {
     layout: body.layout,
     start: (previous) => ({ body: body.start(previous?.body) }),
@@ -110,7 +143,7 @@ export function withControlRecords<Item, State>(
     ...(headerRecord?.totals && {
       async *convert(spool, state) {
         yield text(headerRecord, state.header);
-        yield* blocksOf(spool);
+        yield* spool;
       },
     }),
   };

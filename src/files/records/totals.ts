@@ -1,18 +1,25 @@
-import { BatchError, describeOrigin, JobDefinitionError, type Origin } from "../../errors/errors.ts";
+import { isDeepStrictEqual } from "node:util";
+import { SENSITIVE_FIELDS } from "../../domain/execution-context.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import { BatchError, describeOrigin, JobDefinitionError, messageOf, type Origin } from "../../errors/errors.ts";
+import { tolerateFields } from "../../secrets/references.ts";
 import { BadValue, inColumn, show } from "../../values/bad-value.ts";
+import { decimal, Decimal, scaledText } from "../../values/decimal.ts";
+import type { KeyOf } from "../../values/key-types.ts";
 import { checkCount } from "../../values/option-checks.ts";
 import type { Item } from "../fields/bindings.ts";
 import { decimalParser } from "../fields/numbers.ts";
-import { scaledText, valueText } from "../fields/value-text.ts";
+import { sensitiveNames } from "../fields/sensitive.ts";
+import { valueText } from "../fields/value-text.ts";
 import { malformedFile } from "../input/input-errors.ts";
-import { NEEDS_MORE, NO_RECORD } from "../lines/line-format.ts";
-import type { TextInput } from "../lines/text-input.ts";
-import { PREFIX, withPrefix, type ControlRecord, type RecordSyntax } from "./record-layout.ts";
+import { PREFIX, type ControlRecord } from "./record-layout.ts";
 
 /** A figure that is added up over a file's records. */
 export interface Total<Item> {
   /** What one record adds. Null and undefined add nothing. */
   readonly of: (item: Item) => unknown;
+  /** The key that it adds up, if it was given one and not a function. */
+  readonly key?: string;
   /** Whether a record that cannot be read adds one all the same. */
   readonly countsUnreadable?: boolean;
   /** How many of the sum's last digits are kept. */
@@ -22,10 +29,20 @@ export interface Total<Item> {
 /** What is added up: the value under a key of each record, or what a function makes of the record. */
 type Addend<Item, Key> = Key | ((item: Item) => unknown);
 
-type Holding<Key extends string> = [Key] extends [never] ? unknown : { readonly [K in Key]: unknown };
+declare const someHold: unique symbol;
 
-function pick<Item>(of: Addend<Item, string>): (item: Item) => unknown {
-  return typeof of === "string" ? (item) => Reflect.get(Object(item), of) : of;
+/** A record of a file in which some kind of record has each of these keys. */
+export interface Among<Key> {
+  readonly [someHold]: (key: Key) => void;
+}
+
+/** A record as its file's totals see it: they may name a key of any of the file's `types`, or any key if it is untyped. */
+export type Counted<Item> = Item & Among<KeyOf<Item>>;
+
+type Holding<Key extends string> = [Key] extends [never] ? unknown : { readonly [K in Key]: unknown } | Among<Key>;
+
+function pick<Item>(of: Addend<Item, string>): Total<Item> {
+  return typeof of === "string" ? { of: (item) => Reflect.get(Object(item), of), key: of } : { of };
 }
 
 /** The control totals that a header or trailer record can hold. All are exact. */
@@ -34,38 +51,29 @@ export const total = {
   count: <Item = unknown>(where?: (item: Item) => boolean): Total<Item> =>
     where ? { of: (item) => (where(item) ? 1 : 0) } : { of: () => 1, countsUnreadable: true },
 
-  /** The sum of a number, a bigint, a decimal string or a big.js number. */
-  sum: <Item = unknown, Key extends string = never>(of: Addend<Item, Key>): Total<Item & Holding<Key>> => ({
-    of: pick(of),
-  }),
+  /** The sum of a number, a bigint, a Decimal or its text, or a big.js number. */
+  sum: <Item = unknown, Key extends string = never>(of: Addend<Item, Key>): Total<Item & NoInfer<Holding<Key>>> =>
+    pick(of),
 
   /** A hash total: the last `digits` digits of the sum of a value such as an account number. */
   hash: <Item = unknown, Key extends string = never>(
     of: Addend<Item, Key>,
     { digits }: { readonly digits: number },
-  ): Total<Item & Holding<Key>> => {
+  ): Total<Item & NoInfer<Holding<Key>>> => {
     checkCount(digits, "digits");
-    return { of: pick(of), digits };
+    return { ...pick(of), digits };
   },
 };
 
 /** Each total so far, as a decimal string. */
 export type Sums = Readonly<Record<string, string>>;
 
-/** `units` of ten to the power of minus `scale`. */
-interface Amount {
-  readonly units: bigint;
-  readonly scale: number;
-}
-
-const ONE: Amount = { units: 1n, scale: 0 };
-
 const plainNumber = decimalParser(undefined, {});
 
 /** Totals in the making. */
 export class Tally<Item> {
   readonly #totals: readonly (readonly [string, Total<Item>])[];
-  #sums: readonly Amount[];
+  #sums: readonly Decimal[];
 
   constructor(totals: Readonly<Record<string, Total<Item>>> = {}, sums?: Sums) {
     this.#totals = Object.entries(totals);
@@ -82,7 +90,7 @@ export class Tally<Item> {
   add(item: Item): void {
     this.#sums = this.#totals.map(([name, { of }], at) => {
       try {
-        return plus(this.#sums[at], amountOf(of(item)));
+        return amountOf(of(item)).plus(this.#sums[at] ?? 0);
       } catch (error) {
         throw inColumn(name, error);
       }
@@ -90,7 +98,7 @@ export class Tally<Item> {
   }
 
   addUnreadable(): void {
-    this.#sums = this.#sums.map((sum, at) => (this.#totals[at]?.[1].countsUnreadable ? plus(sum, ONE) : sum));
+    this.#sums = this.#sums.map((sum, at) => (this.#totals[at]?.[1].countsUnreadable ? sum.plus(1) : sum));
   }
 
   sums(): Sums {
@@ -98,30 +106,17 @@ export class Tally<Item> {
   }
 }
 
-/** Whether two numbers are equal, whatever their types and their trailing zeros. */
-function isSameAmount(a: unknown, b: unknown): boolean {
-  const { units, scale } = amountOf(b);
-  return plus(amountOf(a), { units: -units, scale }).units === 0n;
+function amountOf(value: unknown): Decimal {
+  if (value instanceof Decimal) return value;
+  return decimal(
+    typeof value === "number" && Number.isSafeInteger(value) ? value : plainNumber(valueText(value) || "0"),
+  );
 }
 
-function amountOf(value: unknown): Amount {
-  if (typeof value === "number" && Number.isSafeInteger(value)) return { units: BigInt(value), scale: 0 };
-  const text = plainNumber(valueText(value) || "0");
-  const point = text.indexOf(".");
-  if (point < 0) return { units: BigInt(text), scale: 0 };
-  return { units: BigInt(text.slice(0, point) + text.slice(point + 1)), scale: text.length - point - 1 };
-}
-
-function plus(a: Amount | undefined, b: Amount): Amount {
-  if (!a) return b;
-  if (a.scale === b.scale) return { units: a.units + b.units, scale: a.scale };
-  if (a.scale < b.scale) return plus(b, a);
-  return { units: a.units + b.units * 10n ** BigInt(a.scale - b.scale), scale: a.scale };
-}
-
-function textOf({ units, scale }: Amount = amountOf(0), digits: number | undefined): string {
-  const modulus = digits === undefined ? undefined : 10n ** BigInt(digits + scale);
-  return scaledText(modulus === undefined ? units : ((units % modulus) + modulus) % modulus, scale);
+function textOf(sum: Decimal = decimal(0), digits: number | undefined): string {
+  if (digits === undefined) return sum.toString();
+  const modulus = 10n ** BigInt(digits + sum.scale);
+  return scaledText(((BigInt(sum.units) % modulus) + modulus) % modulus, sum.scale);
 }
 
 export interface ControlState {
@@ -131,43 +126,69 @@ export interface ControlState {
   readonly found?: { readonly line: number; readonly values: Item } | undefined;
 }
 
+/** Names a line of a file, by default the next. */
+interface Lines {
+  origin(line?: number): Origin;
+}
+
+/** `resumed` is given on a restart, with the state that was stored, if any was. */
+export function controlCheck(
+  name: string,
+  record: ControlRecord<never>,
+  lines: Lines,
+  resumed: { readonly stored: ControlState | undefined } | undefined,
+): ControlCheck {
+  if (resumed && !resumed.stored) {
+    throw new JobDefinitionError(
+      `The ${name} was added after this step began. Run the job anew with a different identifying parameter.`,
+    );
+  }
+  // Each reader's signature gives its totals the type of its records.
+  return new ControlCheck(name, record as ControlRecord<unknown>, lines, resumed?.stored);
+}
+
+/** Puts the values of a header record that has been read in the step's context. */
+export function shareHeader(header: ControlCheck | undefined, context: StepScope["context"]): void {
+  if (!header?.found) return;
+  tolerateFields(header.found.values);
+  context.set("headerRecord", header.found.values);
+  const sensitive = sensitiveNames(header.record);
+  if (sensitive.length > 0) context.set(SENSITIVE_FIELDS, { headerRecord: sensitive });
+}
+
+/** A record that cannot be added fails the file. */
+export function addToTotals(checks: readonly ControlCheck[], record: unknown, origin: Origin): void {
+  try {
+    for (const check of checks) check.add(record);
+  } catch (error) {
+    throw malformedFile(origin, `the record cannot be added to the control totals. ${messageOf(error)}`);
+  }
+}
+
 /** Reads one header or trailer record, and holds it against the file's other records. */
 export class ControlCheck {
   found: ControlState["found"];
+  readonly record: ControlRecord<unknown>;
   readonly #name: string;
-  readonly #record: ControlRecord<unknown>;
-  readonly #input: TextInput;
-  readonly #syntax: RecordSyntax;
+  readonly #input: Lines;
   readonly #tally: Tally<unknown>;
   #unreadable: number;
 
-  constructor(
-    name: string,
-    record: ControlRecord<unknown>,
-    input: TextInput,
-    syntax: RecordSyntax,
-    state: ControlState | undefined,
-  ) {
+  constructor(name: string, record: ControlRecord<unknown>, input: Lines, state: ControlState | undefined) {
     this.#name = name;
-    this.#record = record;
+    this.record = record;
     this.#input = input;
-    this.#syntax = syntax;
     this.#tally = new Tally(record.totals, state?.sums);
     this.#unreadable = state?.unreadable ?? 0;
     this.found = state?.found;
   }
 
-  starts(line: string): boolean {
-    return this.#syntax.startsWith(line, this.#record.prefix);
-  }
-
-  /** Reads the record that the input stands at. No step can skip it, so a fault in it fails the file. */
-  read(): typeof NO_RECORD | typeof NEEDS_MORE {
-    const origin = { ...this.#input.origin(), raw: this.#input.peekLine() };
-    const { line } = this.#input;
+  /** Reads the record at `origin`, unless `parse` gives a symbol. No step can skip it, so a fault in it fails the file. */
+  read(origin: Origin, parse: () => Item | symbol): void {
+    const { line = 0 } = origin;
     try {
-      const item = this.#syntax.parser(withPrefix(this.#record))();
-      if (item === NEEDS_MORE || item === NO_RECORD) return item;
+      const item = parse();
+      if (typeof item === "symbol") return;
       const { [PREFIX]: _, ...values } = item;
       this.found = { line, values };
     } catch (error) {
@@ -175,13 +196,32 @@ export class ControlCheck {
         ? malformedFile(origin, `the ${this.#name} cannot be read. ${error.message}`)
         : error;
     }
-    const wrong = Object.entries(this.#record.values ?? {}).flatMap(([name, expected]) => {
-      const print = this.#record.fields[name]?.printer({}) ?? valueText;
+    const wrong = Object.entries(this.record.values ?? {}).flatMap(([name, expected]) => {
+      const print = this.record.fields[name]?.printer({}) ?? valueText;
       const [says, should] = [print(this.found?.values[name]) ?? "", print(expected) ?? ""];
-      return says === should ? [] : `${name} is ${show(says)} where ${show(should)} is expected`;
+      if (says === should) return [];
+      return `${name} is ${show(this.#shown(name, says))} where ${show(this.#shown(name, should))} is expected`;
     });
     if (wrong.length > 0) throw mismatch(origin, `in the ${this.#name}, ${wrong.join(", and ")}.`);
-    return NO_RECORD;
+  }
+
+  /**
+   * Fails the file if a later record with the same prefix is another of this kind, as where two files were joined. An
+   * item may have that prefix too, and any text reads as text, so it takes a typed field or the same values to tell.
+   */
+  refuseSecond(origin: Origin, parse: () => Item | symbol): void {
+    let item: Item | symbol;
+    try {
+      item = parse();
+    } catch (error) {
+      if (error instanceof BadValue) return;
+      throw error;
+    }
+    if (typeof item === "symbol") return;
+    const { [PREFIX]: _, ...values } = item;
+    const isTyped = Object.values(this.record.fields).some(({ type }) => type !== "text");
+    if (isTyped || isDeepStrictEqual(values, { ...this.found?.values }))
+      throw malformedFile(origin, `this is a second ${this.#name}. If two files were joined, read them apart.`);
   }
 
   add(record: unknown): void {
@@ -198,8 +238,9 @@ export class ControlCheck {
     if (!this.found) throw this.missing();
     const { line, values } = this.found;
     const wrong = Object.entries(this.#tally.sums()).flatMap(([name, sum]) => {
-      if (isSameAmount(values[name], sum)) return [];
-      return `${name} is ${valueText(values[name]) || "empty"} in the ${this.#name} and ${sum} in the records`;
+      if (amountOf(values[name]).compare(sum) === 0) return [];
+      const says = this.#shown(name, valueText(values[name])) || "empty";
+      return `${name} is ${says} in the ${this.#name} and ${this.#shown(name, sum)} in the records`;
     });
     if (wrong.length === 0) return;
     const note = this.#unreadable > 0 ? ` Unreadable records are in no sum, and there are ${this.#unreadable}.` : "";
@@ -207,14 +248,18 @@ export class ControlCheck {
   }
 
   missing(): BatchError {
-    const sums = Object.entries(this.#tally.sums()).map(([name, sum]) => `${name} ${sum}`);
+    const sums = Object.entries(this.#tally.sums()).map(([name, sum]) => `${name} ${this.#shown(name, sum)}`);
     const soFar = this.#name === "trailer" && sums.length > 0 ? ` The records up to here have ${sums.join(", ")}.` : "";
-    const reason = `the ${this.#name}, which starts with ${show(this.#record.prefix)}, is missing. The file may be incomplete.`;
+    const reason = `the ${this.#name}, which starts with ${show(this.record.prefix)}, is missing. The file may be incomplete.`;
     return mismatch(this.#input.origin(), reason + soFar);
   }
 
   state(): ControlState {
     return { sums: this.#tally.sums(), unreadable: this.#unreadable, found: this.found };
+  }
+
+  #shown<Text>(name: string, text: Text): Text | "***" {
+    return this.record.fields[name]?.options.sensitive ? "***" : text;
   }
 }
 

@@ -10,6 +10,7 @@ import { fileReader, type FileReaderOptions, type InputPath } from "../input/fil
 import { NEEDS_MORE, NO_RECORD, SINGLE_LINES } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames } from "../option-names.ts";
+import { numberDoubtOf, type NumberDoubt } from "../records/number-doubt.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
 import type { LineClassifier, NextRecord, ReadItem, ReadRecord } from "../records/record-layout.ts";
 
@@ -52,24 +53,27 @@ export function regexReader(path: InputPath, options?: RegexReaderOptions): Item
   if (absent !== undefined)
     throw new JobDefinitionError(`regexReader's \`pattern\` needs a named group, as in (?<${absent}>…).`);
 
-  const parser = (input: TextInput, classifier: LineClassifier): NextRecord => {
-    const build = itemBuilder(bindByPosition(fields), options);
+  const cellsOf = (text: string): string[] | undefined => {
+    const found = pattern.exec(text)?.groups;
+    return found && names.map((name) => found[name] ?? "");
+  };
+  const parser = (input: TextInput, classifier: LineClassifier, doubt: NumberDoubt): NextRecord => {
+    const build = itemBuilder(bindByPosition(fields), { ...options, ...doubt });
     return () => {
       const text = takeRecord(input, options, classifier);
       if (typeof text !== "string") return text;
-      const found = pattern.exec(text)?.groups;
-      if (!found) throw badValue(text, `does not match ${pattern}`);
-      return build(names.map((name) => found[name] ?? ""));
+      const cells = cellsOf(text);
+      if (!cells) throw badValue(text, `does not match ${pattern}`);
+      return build(cells);
     };
   };
   const isSingle = !options.recordStart && (options.linesPerRecord ?? 1) === 1;
-  const format = recordFormat("regex", options, async (input) => ({
+  const format = recordFormat<NumberDoubt>("regex", options, async (input) => ({
     syntax: await fixedWidthSyntax(input, { ...options, unit: "characters" }),
-    open: (_, classifier) => ({
-      ...(isSingle && SINGLE_LINES),
-      next: parser(input, classifier),
-      state: () => undefined,
-    }),
+    async open(stored, classifier) {
+      const doubt = stored ?? (await numberDoubtOf(input, fields, options, cellsOf));
+      return { ...(isSingle && SINGLE_LINES), next: parser(input, classifier, doubt), state: () => doubt };
+    },
   }));
   return fileReader(path, options, format);
 }

@@ -1,17 +1,15 @@
+import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
-import { checkGroupSize, describeLost, groupOrigin, rejectGroup } from "../../item/group-rules.ts";
-import { BatchBuilder, sizeOf, Unreadable, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
-import { checkKeys } from "../../values/option-checks.ts";
-import { Order, type SortKey } from "./sort-key.ts";
-import {
-  changedSource,
-  openInputs,
-  type Locate,
-  type SortedInput,
-  type SortedInputs,
-  type SortedPosition,
-  type SortedSource,
-} from "./sorted-input.ts";
+import { groupOrigin, rejectGroup } from "../../item/group-rules.ts";
+import { inSource } from "../../item/idempotency-key.ts";
+import { sizeOf, type ItemReader } from "../../item/item-reader.ts";
+import { formOf, withForm, type Origins } from "../../item/raw-records.ts";
+import { checkChoice, checkKeys } from "../../values/option-checks.ts";
+import { Appending, type Unmatched } from "./appending.ts";
+import { originsIn, type Group } from "./gathered-batch.ts";
+import { openMatches, type MatchPosition, type Pairing } from "./open-matches.ts";
+import { keyText, Order, type Key, type SortKey } from "./sort-key.ts";
+import { changedSource, openInputs, type SortedSource } from "./sorted-input.ts";
 
 type Some<Item> = [Item, ...Item[]];
 
@@ -30,25 +28,54 @@ export interface MatchOptions<Left, Right> {
     | { readonly left: readonly SortKey<NoInfer<Left>>[]; readonly right: readonly SortKey<NoInfer<Right>>[] };
 }
 
-interface MatchPosition {
-  readonly inputs: readonly SortedPosition[];
-  /** How many of the next key's entries are handed over, and how many it had. */
-  readonly handed: number;
-  readonly entries?: number;
-  readonly lost?: Lost;
+/** Keys of the right items, or an object from each key to the name that it is to have. */
+type Appended<Right> = readonly (keyof Right & string)[] | { readonly [Key in keyof Right & string]?: string };
+
+export interface AppendOptions<Left, Right, Keys = Appended<Right>, Choice = Unmatched> extends MatchOptions<
+  Left,
+  Right
+> {
+  /** The keys of the right item to add to each left item, or an object from each key to the name that it is to have. */
+  readonly append: Keys;
+  /** A left item without a match is unreadable by default. `"keep"` appends nulls to it, and `"drop"` leaves it out. */
+  readonly unmatched?: Choice | undefined;
 }
 
-/** For the left and the right input: names its last record, if that was unreadable. */
-type Lost = readonly [left: string | undefined, right: string | undefined];
+/** What is appended, under its names. Each value may also be `Absent`. */
+type Values<Right, Keys, Absent> = Keys extends readonly (infer Key extends keyof Right)[]
+  ? { [Name in Key]: Right[Name] | Absent }
+  : { -readonly [Key in keyof Keys & keyof Right as Keys[Key] & string]: Right[Key] | Absent };
 
+/**
+ * Reads two sorted inputs as the items of the left one, each with some values of the one right item that has its key.
+ * A left item is unreadable if several right items have its key or, unless `unmatched` allows that, none.
+ */
+export function matchReader<
+  Left extends object,
+  Right extends object,
+  const Keys extends Appended<Right>,
+  Choice extends Unmatched = "reject",
+>(
+  options: AppendOptions<Left, Right, Keys, Choice>,
+): ItemReader<Left & Values<Right, Keys, "keep" extends Choice ? null : never>>;
 /**
  * Reads two sorted inputs, such as a master file and its transactions, as one {@link Match} for each key. An item with
  * a null in its key matches nothing, and comes alone. A record that is out of order fails the step. An unreadable
  * record may have any key from the one before it to the one after it, so the matches in that range are rejected with it.
  */
-export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): ItemReader<Match<Left, Right>> {
-  checkKeys(options, ["left", "right", "by"], "matchReader");
-  const { left, right, by } = options;
+export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): ItemReader<Match<Left, Right>>;
+export function matchReader<Left, Right>(
+  options: MatchOptions<Left, Right> & Partial<AppendOptions<Left, Right, unknown>>,
+): ItemReader<unknown> {
+  checkKeys(options, ["left", "right", "by", "append", "unmatched"], "matchReader");
+  const { left, right, by, append, unmatched } = options;
+  checkChoice(unmatched, "unmatched", ["reject", "keep", "drop"]);
+  if (unmatched && append === undefined) {
+    throw new JobDefinitionError(
+      "`unmatched` goes with `append`. Without that, a processor looks at each match's `kind`.",
+    );
+  }
+  const appending = append === undefined ? undefined : new Appending(append, unmatched ?? "reject");
   const keys = by && "left" in by ? by : { left: by, right: by };
   // The cast holds because each order is given only the items of its own reader.
   const sourceOf = (side: "left" | "right", reader: ItemReader<unknown>): SortedSource<unknown> => ({
@@ -61,146 +88,70 @@ export function matchReader<Left, Right>(options: MatchOptions<Left, Right>): It
   if (leftOrder !== rightOrder) {
     throw new JobDefinitionError(`matchReader cannot compare the keys (${leftOrder}) with the keys (${rightOrder}).`);
   }
-  const matched: ItemReader<Match<Left, Right>, MatchPosition> = {
-    kind: `match of ${sources.map(({ reader, order }) => `${reader.kind ?? "custom"} by ${order.describe()}`).join(" and ")}`,
-    open: async (position, scope) => openMatches(await openInputs(sources, position?.inputs, scope), position),
+  const sides = sources.map(({ reader, order }) => `${reader.kind ?? "custom"} by ${order.describe()}`).join(" and ");
+  const matched: ItemReader<unknown, MatchPosition> = {
+    kind: `match of ${sides}${appending ? ` that appends ${appending.describe()}` : ""}`,
+    open: async (position, scope) =>
+      openMatches<unknown>(
+        await openInputs(sources, position?.inputs, scope),
+        position,
+        appending ?? MATCHING,
+        (count) => reportDropped(count, `${appending?.names.join(", ")} for ${left.source ?? "the left input"}`, scope),
+      ),
+    inputs: sources.flatMap(({ reader }) => reader.inputs ?? []),
     changedInput: ({ inputs }, scope) => changedSource(sources, inputs, scope),
   };
-  return matched;
-}
-
-/** What one key gives: the unreadable records among its own, and then its match or the rejects of that. */
-type Entries<Item> = { readonly record: Item | Unreadable; readonly locate: Locate; readonly bytes: number }[];
-
-/** One input's items of a key, and where each came from. */
-interface Side {
-  items: unknown[];
-  places: Locate[];
-}
-
-/** Most keys have one item, and a push onto an empty array makes room for seventeen. */
-function appended<T>(list: T[], value: T): T[] {
-  if (list.length === 0) return [value];
-  list.push(value);
-  return list;
-}
-
-function isUnreadable(input: SortedInput<unknown>): boolean {
-  return input.head instanceof Unreadable;
-}
-
-/** `resumed` is the position that it is opened at, until the first key is gathered. */
-function openMatches<Left, Right>(
-  { all, ...inputs }: SortedInputs<unknown>,
-  resumed: MatchPosition | undefined,
-): OpenReader<Match<Left, Right>, MatchPosition> {
-  const [left, right] = all as [SortedInput<unknown>, SortedInput<unknown>];
-  const mark = (): (() => SortedPosition)[] => [left.mark(), right.mark()];
-  let entries: Entries<Match<Left, Right>> = [];
-  let lostNow: Lost = resumed?.lost ?? [undefined, undefined];
-  /** How many of the entries are handed over, and the state before them. */
-  let [handed, marksBefore, lostBefore] = [0, mark(), lostNow];
-
-  /** Takes the records of the next key from both inputs. */
-  async function gather(): Promise<void> {
-    const unreadable: Entries<Match<Left, Right>> = [];
-    marksBefore = mark();
-    const leads = isUnreadable(left) || (!left.ended && !isUnreadable(right) && (right.ended || left.key <= right.key));
-    const first = leads ? left : right;
-    const { key } = first;
-    const isAlone = isUnreadable(first) || first.keyHasNull;
-    lostBefore = lostNow;
-    let lost = isAlone ? undefined : (lostNow[0] ?? lostNow[1]);
-    let bytes = 0;
-    const lefts: Side = { items: [], places: [] };
-    const rights: Side = { items: [], places: [] };
-    for (const input of isAlone ? [first] : [left, right]) {
-      const side = input === left ? lefts : rights;
-      while (!input.ended && (isUnreadable(input) || input.key === key)) {
-        const { head } = input;
-        const locate = input.locate();
-        if (head instanceof Unreadable) {
-          unreadable.push({ record: head, locate, bytes: sizeOf(head) });
-          setLost(input, (lost = describeLost(head, locate())));
-        } else {
-          side.items = appended(side.items, head);
-          side.places = appended(side.places, locate);
-          setLost(input, undefined);
-        }
-        checkGroupSize(unreadable.length + side.items.length, (bytes += input.recordBytes), locate, 0);
-        const waiting = input.advance();
-        if (waiting) await waiting;
-        if (isAlone) break;
-      }
-      if (!isAlone) input.closeKey(key);
-    }
-    entries =
-      lost === undefined ? [matchOf(lefts, rights, bytes)] : unreadable.concat(rejectsOf([lefts, rights], lost));
-    handed = resumed ? handedOf(resumed, entries.length, unreadable.length) : 0;
-    resumed = undefined;
-  }
-
-  function setLost(input: SortedInput<unknown>, lost: string | undefined): void {
-    const side = input === left ? 0 : 1;
-    if (lostNow[side] !== lost) lostNow = side === 0 ? [lost, lostNow[1]] : [lostNow[0], lost];
-  }
-
-  return {
-    ...inputs,
-
-    async read(limit) {
-      const batch = new BatchBuilder<Match<Left, Right>>(limit);
-      const places: Locate[] = [];
-      while (!batch.isFull) {
-        const entry = entries[handed];
-        if (entry) {
-          batch.add(entry.record, entry.bytes);
-          places.push(entry.locate);
-          handed++;
-        } else if (left.ended && right.ended) break;
-        else await gather();
-      }
-      const { records, bytes } = batch;
-      return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
-    },
-
-    position() {
-      if (resumed?.handed) return resumed;
-      const isAmid = handed < entries.length;
-      const [marks, lost] = isAmid ? [marksBefore, lostBefore] : [mark(), lostNow];
-      return {
-        inputs: marks.map((each) => each()),
-        ...(isAmid ? { handed, entries: entries.length } : { handed: 0 }),
-        ...(lost.some(Boolean) && { lost }),
-      };
-    },
-  };
-}
-
-function matchOf<Left, Right>(lefts: Side, rights: Side, bytes: number): Entries<Match<Left, Right>>[number] {
-  const kind = lefts.items.length === 0 ? "right" : rights.items.length === 0 ? "left" : "both";
-  // A reject holds the transactions, where there are any, since they are what is mended and sent again.
-  const { places } = kind === "left" ? lefts : rights;
-  const record = { kind, left: lefts.items, right: rights.items } as Match<Left, Right>;
-  return { record, bytes, locate: () => groupOrigin(places.map((locate) => locate())) };
-}
-
-/** One for each side, since each has its own source and header. */
-function rejectsOf(sides: readonly Side[], lost: string): Entries<never> {
-  return sides.flatMap(({ items, places }) => {
-    if (items.length === 0) return [];
-    const [record, locate] = rejectGroup(
-      items,
-      places.map((place) => place()),
-      lost,
-    );
-    return { record, locate, bytes: sizeOf(record) };
+  if (!appending) return matched;
+  return withForm(matched, async (scope) => {
+    const form = await formOf(left, scope);
+    return form && appending.rows.formAfter(form);
   });
 }
 
-/** How many entries of the first key to pass over. If mending has changed them, a reject is rather repeated than lost. */
-function handedOf({ handed, entries }: MatchPosition, count: number, unreadable: number): number {
-  // The first release stored no count, and could stop only after an unreadable record.
-  if (entries === undefined) return Math.min(handed, unreadable);
-  return entries === count ? handed : 0;
+/** The step never reads a dropped item, so its counts cannot show them. `name` tells the matches of one step apart. */
+function reportDropped(count: number, name: string, { context, log }: StepScope): void {
+  context.set("droppedUnmatched", { ...context.get<object>("droppedUnmatched"), [name]: count });
+  log.info(`Appending ${name}: dropped ${count} ${count === 1 ? "item" : "items"} without a match.`, {
+    dropped: count,
+  });
+}
+
+/** Gives one {@link Match} for each key. */
+const MATCHING: Pairing<unknown> = {
+  isPerItem: false,
+
+  pair(lefts, rights, key, bytes, out) {
+    const [left, right] = [itemsOf(lefts), itemsOf(rights)];
+    const kind = left.length === 0 ? "right" : right.length === 0 ? "left" : "both";
+    // A reject holds the transactions, where there are any, since they are what is mended and sent again.
+    const { origins, from, to } = kind === "left" ? lefts : rights;
+    const origin = locate(origins, from, to, key, kind === "left" ? 0 : 1);
+    out.add({ kind, left, right }, bytes, origin, 0, kind === "both" ? lefts : undefined);
+    return 0;
+  },
+
+  // One reject for each side, since each has its own source and header.
+  reject(lefts, rights, lost, out) {
+    for (const side of [lefts, rights]) {
+      if (side.from === side.to) continue;
+      const [record, origin] = rejectGroup(itemsOf(side), originsIn(side), lost);
+      out.add(record, sizeOf(record), origin, 0);
+    }
+  },
+
+  originsOf: (batch) => batch.origins(),
+};
+
+function itemsOf({ records, from, to }: Group<unknown>): unknown[] {
+  // Most keys have one item, and a literal is made several times as fast as a slice.
+  return to - from === 1 ? [records[from]] : records.slice(from, to);
+}
+
+/** A match is known by its `key`. An item that comes alone has none, and is known as it is in its own input. */
+function locate(origins: Origins | undefined, from: number, to: number, key: Key | undefined, side: number): Origins {
+  return () => {
+    const origin = groupOrigin(originsIn({ origins, from, to }));
+    if (key === undefined) return inSource(side, origin);
+    return { source: "a match", ...origin, key: `=${keyText(key)}`, shared: false };
+  };
 }

@@ -1,10 +1,13 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { OutOfOrder } from "../../item/group-rules.ts";
-import { BatchBuilder, Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { inSource } from "../../item/idempotency-key.ts";
+import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { commonForm, withForm, type Origins } from "../../item/raw-records.ts";
 import { checkKeys } from "../../values/option-checks.ts";
+import { GatheredBatch } from "./gathered-batch.ts";
 import { Heap } from "./heap.ts";
-import { Order, type SortKey } from "./sort-key.ts";
-import { changedSource, openInputs, type Locate, type SortedPosition } from "./sorted-input.ts";
+import { compareKeys, Order, type SortKey } from "./sort-key.ts";
+import { changedSource, openInputs, type SortedPosition } from "./sorted-input.ts";
 
 export interface MergeOptions<Item> {
   /** The order that each input is in. */
@@ -30,29 +33,42 @@ export function mergeReader<Item>(
       const { all, ...inputs } = await openInputs(sources, positions, scope);
       const heap = new Heap(
         all.map((input, rank) => ({ input, rank })).filter(({ input }) => !input.ended),
-        (a, b) => (a.input.key === b.input.key ? a.rank < b.rank : a.input.key < b.input.key),
+        (a, b) => (compareKeys(a.input.key, b.input.key) || a.rank - b.rank) < 0,
       );
+
+      /** Returns a promise if it has to wait for an input, and is then to be called again. */
+      function fill(batch: GatheredBatch<Item>, ranks: number[], limit: number): Promise<void> | void {
+        for (let first; batch.room(limit) > 0 && (first = heap.first);) {
+          const { input } = first;
+          const { head } = input;
+          const record = head instanceof Unreadable ? new OutOfOrder(head.error) : (head as Item);
+          batch.add(record, input.recordBytes, input.origins, input.at);
+          ranks.push(first.rank);
+          const waiting = input.advance();
+          if (waiting) return waiting.then(() => heap.update(!input.ended));
+          heap.update(true);
+        }
+      }
+
       return {
         ...inputs,
         async read(limit) {
-          const batch = new BatchBuilder<Item>(limit);
-          const places: Locate[] = [];
-          for (let input; !batch.isFull && (input = heap.first?.input);) {
-            const { head, recordBytes } = input;
-            batch.add(head instanceof Unreadable ? new OutOfOrder(head.error) : (head as Item), recordBytes);
-            places.push(input.locate());
-            const waiting = input.advance();
-            if (waiting) await waiting;
-            heap.update(!input.ended);
-          }
+          const batch = new GatheredBatch<Item>();
+          const ranks: number[] = [];
+          for (let waiting; (waiting = fill(batch, ranks, limit));) await waiting;
           const { records, bytes } = batch;
-          return records.length > 0 ? { records, bytes, origin: (index) => places[index]?.() } : null;
+          return records.length > 0 ? { records, bytes, origin: inSources(batch.origins(), ranks) } : null;
         },
         position: () => all.map((input) => input.mark()()),
       };
     },
 
+    inputs: sources.flatMap(({ reader }) => reader.inputs ?? []),
     changedInput: (positions, scope) => changedSource(sources, positions, scope),
   };
-  return merged;
+  return withForm(merged, (scope) => commonForm(readers, scope));
+}
+
+function inSources(origins: Origins, ranks: readonly number[]): Origins {
+  return Object.assign((index: number) => inSource(ranks[index] ?? 0, origins(index)), { copy: origins.copy });
 }

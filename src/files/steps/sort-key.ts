@@ -1,9 +1,10 @@
 import { DataError, JobDefinitionError, ValidationError, type Origin } from "../../errors/errors.ts";
 import { Unreadable } from "../../item/item-reader.ts";
 import { badValue, BadValue, show } from "../../values/bad-value.ts";
+import { Decimal } from "../../values/decimal.ts";
 import { checkChoice } from "../../values/option-checks.ts";
-import { isDecimal, type Decimal } from "../../values/value-kinds.ts";
-import type { ByteList } from "./byte-list.ts";
+import { isDecimal, type DecimalLike } from "../../values/value-kinds.ts";
+import { ByteList } from "../../values/byte-list.ts";
 
 /** The name of an item's field that holds a `Value`, or a function that gives one. */
 export type Selector<Item, Value> = NameOf<Item, Value> | ((item: Item) => Value | null);
@@ -18,13 +19,13 @@ type MayBe<Type, Value> = unknown extends Type ? true : [Extract<Type, Value>] e
  * One key of an order. It says how its values compare, since a decimal and a date are strings too.
  *
  * - `text`: by Unicode code point, whatever the locale.
- * - `number`: exactly. Numbers, bigints, decimal strings and big.js numbers may be mixed, and false is less than true.
+ * - `number`: exactly. Numbers, bigints, Decimals, their texts and big.js numbers may be mixed, and false is less than true.
  * - `time`: as instants. ISO dates and times with any offset, and Dates.
  */
 export type SortKey<Item> = KeyOptions &
   (
     | { readonly text: Selector<Item, string> }
-    | { readonly number: Selector<Item, number | bigint | string | boolean | Decimal> }
+    | { readonly number: Selector<Item, number | bigint | string | boolean | DecimalLike> }
     | { readonly time: Selector<Item, string | Date> }
   );
 
@@ -45,13 +46,41 @@ interface Part<Item> {
   readonly nullByte: number;
 }
 
+/**
+ * An item's place in an order: the key's bytes, one to each character. Where the order is by one ascending number, and
+ * a double holds that exactly, it is that number, which is far cheaper to make and to compare.
+ */
+export type Key = string | number;
+
+export function compareKeys(a: Key, b: Key): number {
+  if (typeof a === "number" && typeof b === "number") return a < b ? -1 : a > b ? 1 : 0;
+  const [first, second] = [keyText(a), keyText(b)];
+  return first === second ? 0 : first < second ? -1 : 1;
+}
+
+/** The key's bytes, one to each character. Positions and idempotency keys hold these. */
+export function keyText(key: Key): string {
+  if (typeof key === "string") return key;
+  numberBytes.length = 0;
+  addNumber(key, numberBytes);
+  return numberBytes.bytes.toString("latin1", 0, numberBytes.length);
+}
+
+const numberBytes = new ByteList(32);
+
 /** An order of items, as bytes that compare as the items do. */
 export class Order<Item> {
+  /** Whether any part of the last key that was made is null. */
+  hasNull = false;
   readonly #parts: readonly Part<Item>[];
+  /** The only part, if that is an ascending number. */
+  readonly #number: Part<Item> | undefined;
+  readonly #bytes = new ByteList(64);
 
   constructor(by: readonly SortKey<Item>[]) {
     if (!Array.isArray(by) || by.length === 0) throw notAKey();
     this.#parts = by.map(partOf<Item>);
+    this.#number = this.#parts.find(({ type, descending }) => by.length === 1 && type === "number" && !descending);
   }
 
   /** For example `text "city", number "amount" descending`. Orders without `names` compare if they read the same. */
@@ -61,26 +90,40 @@ export class Order<Item> {
     return this.#parts.map(describePart).join(", ");
   }
 
-  /** Adds the item's key, and returns whether any part of it is null. Throws a ValidationError for a value unfit. */
-  addKey(item: Item, out: ByteList): boolean {
-    let hasNull = false;
-    for (const { name, type, valueOf, add, descending, nullByte } of this.#parts) {
-      const value = valueOf(item);
-      if (value === null || (value === "" && type !== "text")) {
-        out.push(nullByte);
-        hasNull = true;
-        continue;
-      }
-      const start = out.length;
-      try {
-        if (value === undefined) throw new BadValue("There is no such value. If there need not be, give null for it.");
-        add(value, out);
-      } catch (error) {
-        throw error instanceof BadValue ? new ValidationError(`Key ${name}: ${error.message}`) : error;
-      }
-      if (descending) invert(out, start);
+  /** Adds the item's key. Throws a ValidationError for a value unfit. */
+  addKey(item: Item, out: ByteList): void {
+    this.hasNull = false;
+    for (const part of this.#parts) this.#addPart(part, part.valueOf(item), out);
+  }
+
+  /** As {@link addKey}, for keys that are compared one by one. */
+  keyOf(item: Item): Key {
+    const out = this.#bytes;
+    const part = this.#number;
+    out.length = 0;
+    if (part) {
+      const value = part.valueOf(item);
+      const exact = exactNumber(value);
+      this.hasNull = false;
+      if (exact !== undefined) return exact;
+      this.#addPart(part, value, out);
+    } else this.addKey(item, out);
+    return out.bytes.toString("latin1", 0, out.length);
+  }
+
+  #addPart({ name, type, add, descending, nullByte }: Part<Item>, value: unknown, out: ByteList): void {
+    if (value === null || (value === "" && type !== "text")) {
+      this.hasNull = true;
+      return out.push(nullByte);
     }
-    return hasNull;
+    const start = out.length;
+    try {
+      if (value === undefined) throw new BadValue("There is no such value. If there need not be, give null for it.");
+      add(value, out);
+    } catch (error) {
+      throw error instanceof BadValue ? new ValidationError(`Key ${name}: ${error.message}`) : error;
+    }
+    if (descending) invert(out, start);
   }
 }
 
@@ -143,6 +186,29 @@ const DECIMAL = /^[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,9})?$/i;
 
 const [MINUS, POINT, ZERO, NINE] = [45, 46, 48, 57];
 
+/** Negative numbers begin with a lesser byte, and positive ones with a greater. */
+const ZERO_KEY = 0x80;
+
+/** No two decimals of this many digits have the same nearest double. */
+const EXACT_DIGITS = 15;
+
+/** The double that stands for just this value, if it is a number, or a short decimal with no exponent. */
+function exactNumber(value: unknown): number | undefined {
+  if (typeof value === "number") return Number.isFinite(value) ? value : undefined;
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : undefined;
+  const text = value instanceof Decimal ? value.toFixed() : value;
+  if (typeof text !== "string" || text.length === 0 || text.length > EXACT_DIGITS) return undefined;
+  const first = text.length > 1 && text.charCodeAt(0) === MINUS ? 1 : 0;
+  let [units, point] = [0, 0];
+  for (let at = first; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code >= ZERO && code <= NINE) units = 10 * units + code - ZERO;
+    else if (code === POINT && at > first && point === 0) point = at;
+    else return undefined;
+  }
+  return point === 0 && first === 0 ? units : Number(text);
+}
+
 /** The power of ten, and then the significant digits in pairs. So 5, 5n, "5.00" and Big(5) have the same bytes. */
 function addNumber(value: unknown, out: ByteList): void {
   const text = numberText(value);
@@ -155,7 +221,7 @@ function addNumber(value: unknown, out: ByteList): void {
     if (first < 0) first = end;
     last = end;
   }
-  if (first < 0) return out.push(0x80);
+  if (first < 0) return out.push(ZERO_KEY);
   if (point < 0) point = end;
 
   const start = out.length;
@@ -186,7 +252,7 @@ function addPower(power: number, out: ByteList): void {
   out.length = out.bytes.writeUInt32BE(2 ** 31 + power, out.length);
 }
 
-const TIME = /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(?:Z|([-+])(\d\d)(?::?(\d\d))?)?)?$/;
+const TIME = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$/;
 
 /** Added to the seconds since 1970, so that the five bytes of any year from 0 to 9999 begin with 0x40 to 0xbf. */
 const SECONDS_BIAS = 2 ** 39;
@@ -195,18 +261,34 @@ const SECONDS_BIAS = 2 ** 39;
 function addTime(value: unknown, out: ByteList): void {
   const text = value instanceof Date ? (value.toJSON() ?? String(value)) : value;
   if (typeof text !== "string") throw wrongType(value, "a date or time");
-  const [, year, month, day, hour = 0, minute = 0, second = 0, fraction, sign, hours = 0, minutes = 0] =
-    TIME.exec(text) ?? [];
-  // The calendar repeats every 400 years, and Date.UTC takes the years below 100 for the 1900s.
-  const midnight = Date.UTC(Number(year) + 400, Number(month) - 1, Number(day)) / 1000;
-  if (Number.isNaN(midnight) || Number(month) > 12 || Number(day) > 31) {
+  const [month, day] = [pairAt(text, 5), pairAt(text, 8)];
+  if (!TIME.test(text) || month > 12 || day > 31) {
     throw badValue(text, "is not an ISO date or time. To read other spellings, give the reader `fields`");
   }
-  const offset = (sign === "-" ? -1 : 1) * (60 * Number(hours) + Number(minutes));
-  const seconds = midnight + 60 * (60 * Number(hour) + Number(minute) - offset) + Number(second);
+  // The calendar repeats every 400 years, and Date.UTC takes the years below 100 for the 1900s.
+  let seconds = Date.UTC(100 * pairAt(text, 0) + pairAt(text, 2) + 400, month - 1, day) / 1000;
+  // Where the time of day ends, and an offset may begin.
+  let end = 16;
+  if (text.length > 10) seconds += 3600 * pairAt(text, 11) + 60 * pairAt(text, 14);
+  if (text.length > end && text[end] === ":") {
+    seconds += pairAt(text, 17);
+    for (end = 19; end < text.length && text.charCodeAt(end) >= POINT && text.charCodeAt(end) <= NINE;) end++;
+  }
+  if (text.length > end + 1) {
+    const minutes = 60 * pairAt(text, end + 1) + (text.length > end + 3 ? pairAt(text, text.length - 2) : 0);
+    seconds += text[end] === "-" ? 60 * minutes : -60 * minutes;
+  }
   out.reserve(5);
-  out.length = out.bytes.writeUIntBE(SECONDS_BIAS + seconds, out.length, 5);
-  addNumber(fraction === undefined ? 0 : `.${fraction}`, out);
+  out.view.setUint8(out.length, Math.floor((SECONDS_BIAS + seconds) / 2 ** 32));
+  out.view.setUint32(out.length + 1, seconds);
+  out.length += 5;
+  if (end > 19) addNumber(text.slice(19, end), out);
+  else out.push(ZERO_KEY);
+}
+
+/** The number that the two digits at `at` make. */
+function pairAt(text: string, at: number): number {
+  return 10 * (text.charCodeAt(at) - ZERO) + text.charCodeAt(at + 1) - ZERO;
 }
 
 /** Reverses the order of the value that begins at `start`. */

@@ -1,17 +1,27 @@
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
-import { closeAll, writeShare, type ItemWriter, type OpenWriter } from "../../item/item-writer.ts";
-import { isPromiseLike } from "../../runtime/awaitable.ts";
+import {
+  closeAll,
+  outputsOf,
+  pipelinedUntil,
+  writeShare,
+  type ItemWriter,
+  type OpenWriter,
+} from "../../item/item-writer.ts";
+import { sharing } from "../../item/raw-records.ts";
+import { isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { show } from "../../values/bad-value.ts";
 import { checkCount, checkKeys } from "../../values/option-checks.ts";
-import type { Decimal } from "../../values/value-kinds.ts";
+import { tolerateCredentials } from "../../secrets/references.ts";
+import type { DecimalLike } from "../../values/value-kinds.ts";
 import { valueText } from "../fields/value-text.ts";
+import { isFileWriter } from "../output/file-writer.ts";
 import { select, type Selector } from "./sort-key.ts";
 import { fold, nameFor } from "./output-names.ts";
 
 export interface SplitOptions<Item> {
   /** The field whose value chooses the output, or a function that gives that value. */
-  readonly by: Selector<Item, string | number | bigint | boolean | Date | Decimal>;
+  readonly by: Selector<Item, string | number | bigint | boolean | Date | DecimalLike>;
   /** Makes the writer for one value. `name` stands for it, is safe in a path, and is unlike every other's in any case. */
   readonly to: (name: string) => ItemWriter<Item>;
   /** One more value than this fails the step. The default is 1000, and the most is 10,000. */
@@ -35,11 +45,16 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
   }
   checkCount(maxOutputs, "maxOutputs");
   if (maxOutputs > MOST_OUTPUTS) throw new JobDefinitionError(`\`maxOutputs\` can be at most ${MOST_OUTPUTS}.`);
-  const { kind = "custom", databases } = to("name");
+  const model = to("name");
+  const { kind = "custom", databases } = model;
   const writer: ItemWriter<Item, SplitState> = {
     databases,
+    outputs: outputsOf(model),
     kind: `${kind} split by ${typeof by === "string" ? show(by) : "a function"}`,
-    open: (state = [], scope) => openSplit({ by, to, maxOutputs }, state, scope),
+    open: (state = [], scope) => openSplit({ by, to, maxOutputs, expectsFiles: isFileWriter(model) }, state, scope),
+    async checkResume(state, scope) {
+      for (const [, name, last] of state) if (last !== undefined) await to(name).checkResume?.(last, scope);
+    },
     async publish(state, scope) {
       for (const [, name, sealed] of state) await to(name).publish?.(sealed, scope);
     },
@@ -47,23 +62,34 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
   return writer;
 }
 
+interface SplitSetup<Item> extends SplitOptions<Item> {
+  readonly maxOutputs: number;
+  /** Whether `to` has been seen to give a file writer. It may yet give another kind for some names. */
+  readonly expectsFiles: boolean;
+}
+
 interface Output {
   readonly name: string;
-  state: unknown;
+  /** What its last flush gave, or will give. */
+  state: Awaitable<unknown>;
   isDirty: boolean;
 }
 
 function openSplit<Item>(
-  { by, to, maxOutputs }: SplitOptions<Item> & { readonly maxOutputs: number },
+  { by, to, maxOutputs, expectsFiles }: SplitSetup<Item>,
   stored: SplitState,
   scope: StepScope,
 ): OpenWriter<Item, SplitState> {
   const valueOf = select<Item>(by);
-  const outputs = new Map(stored.map(([value, name, state]) => [value, { name, state, isDirty: false }]));
+  const outputs = new Map<string | null, Output>(
+    stored.map(([value, name, state]) => [value, { name, state, isDirty: false }]),
+  );
   const foldedNames = new Set(stored.map(([, name]) => fold(name)));
   /** The open writers, by name. One whose only items were rolled back stays open, and is not finished. */
   const writers = new Map<string, OpenWriter<Item>>();
-  const states = (): SplitState => [...outputs].map(([value, { name, state }]) => [value, name, state]);
+  let stopPipelining: (() => Promise<void>) | undefined;
+  const states = (): Promise<SplitState> =>
+    Promise.all([...outputs].map(async ([value, { name, state }]) => [value, name, await state] as const));
 
   function textOf(item: Item): string | null {
     const value = valueOf(item);
@@ -79,6 +105,8 @@ function openSplit<Item>(
           "If this is the right field to split by, raise `maxOutputs` and run the job again.",
       );
     }
+    // It is stored with the state, and is a record's data however much it looks like a credential.
+    if (value !== null) tolerateCredentials(value);
     const name = nameFor(value, (folded) => foldedNames.has(folded));
     tx.onRollback(() => {
       outputs.delete(value);
@@ -90,35 +118,51 @@ function openSplit<Item>(
     return output;
   }
 
-  async function open({ name, state }: Output): Promise<OpenWriter<Item>> {
-    const writer = await to(name).open(state, scope);
+  async function open({ name, state }: Output, beforeJobCode?: () => Promise<void>): Promise<OpenWriter<Item>> {
+    const target = to(name);
+    if (!isFileWriter(target)) await beforeJobCode?.();
+    const writer = await target.open(await state, scope);
     writers.set(name, writer);
     return writer;
   }
 
-  return {
-    async write(items, chunk) {
-      const shares = new Map<Output, Item[]>();
-      for (const item of items) {
-        const value = textOf(item);
-        const output = outputs.get(value) ?? begin(value, chunk);
-        const share = shares.get(output);
-        if (share) share.push(item);
-        else shares.set(output, [item]);
-      }
-      for (const [output, share] of shares) {
-        output.isDirty = true;
-        const writing = writeShare(writers.get(output.name) ?? (await open(output)), share, chunk);
-        if (isPromiseLike(writing)) await writing;
-      }
-    },
+  async function write(items: readonly Item[], chunk: WriteScope): Promise<void> {
+    const shares = new Map<
+      string | null,
+      { readonly output: Output; readonly share: Item[]; readonly indexes: number[] }
+    >();
+    items.forEach((item, index) => {
+      const value = textOf(item);
+      let found = shares.get(value);
+      if (!found)
+        shares.set(value, (found = { output: outputs.get(value) ?? begin(value, chunk), share: [], indexes: [] }));
+      found.share.push(item);
+      found.indexes.push(index);
+    });
+    const scopeFor = sharing(items, chunk);
+    for (const { output, share, indexes } of shares.values()) {
+      output.isDirty = true;
+      const writer = writers.get(output.name) ?? (await open(output, stopPipelining));
+      const writing = writeShare(writer, share, scopeFor(share, indexes));
+      if (isPromiseLike(writing)) await writing;
+    }
+  }
 
-    async flush(chunk) {
-      const flushOne = async (output: Output): Promise<void> => {
+  async function flushed({ name, state }: Output, chunk: WriteScope): Promise<unknown> {
+    const writer = writers.get(name);
+    return (await (writer?.flush ? writer.flush(chunk) : writer?.state?.())) ?? state;
+  }
+
+  const split: OpenWriter<Item, SplitState> = {
+    callsJobCode: typeof by === "function",
+    write,
+
+    /** The states are those of this moment, whatever is written before they resolve. */
+    flush(chunk) {
+      for (const output of outputs.values()) {
+        if (output.isDirty) output.state = flushed(output, chunk);
         output.isDirty = false;
-        output.state = (await writers.get(output.name)?.flush?.(chunk)) ?? output.state;
-      };
-      await Promise.all([...outputs.values()].filter(({ isDirty }) => isDirty).map(flushOne));
+      }
       return states();
     },
 
@@ -132,4 +176,6 @@ function openSplit<Item>(
 
     close: () => closeAll([...writers.values()]),
   };
+  if (expectsFiles) pipelinedUntil.set(split, (stop) => (stopPipelining = stop));
+  return split;
 }

@@ -1,11 +1,9 @@
-import { Readable } from "node:stream";
-import yazl from "yazl";
 import { BatchError } from "../../errors/errors.ts";
 import { badValue, inColumn } from "../../values/bad-value.ts";
 import { plainField, type Field, type FieldType } from "../fields/field.ts";
 import { valueText } from "../fields/value-text.ts";
-import { blocksOf } from "../output/disk.ts";
 import { checkItemKeys, keysOf, titlesOf, type OutputFormat } from "../output/output-format.ts";
+import { zipped } from "../packaging/zip-writing.ts";
 import { asRow, type Row } from "../records/record-writer.ts";
 import { escapeAttribute, escapeText } from "../xml/xml-text.ts";
 import { lettersOf, MAX_COLUMNS, MAX_ROWS } from "./cell-address.ts";
@@ -32,29 +30,15 @@ const MAIN = `${SCHEMAS}/spreadsheetml/2006/main`;
 const RELATIONSHIPS = `${SCHEMAS}/officeDocument/2006/relationships`;
 const DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n';
 
-/** No part carries the time of writing, so the same rows always give the same bytes. */
-const ENTRY = { mtime: new Date(2000, 0, 1), forceDosTimestamp: true, compressionLevel: 3 };
-
 /** The bytes of a workbook with one sheet, whose rows are in the file `spool`. */
-async function* workbookAround(spool: string, layout: SheetLayout): AsyncGenerator<Uint8Array> {
-  const zip = new yazl.ZipFile();
-  // It is a PassThrough, which the declarations give a narrower type.
-  const output = zip.outputStream as Readable;
-  const sheet = Readable.from(sheetAround(spool, layout), { objectMode: false });
-  for (const source of [zip, sheet]) source.on("error", (error: Error) => output.destroy(error));
-  for (const [name, xml] of Object.entries(smallParts(layout.name))) {
-    zip.addBuffer(Buffer.from(DECLARATION + xml), name, ENTRY);
-  }
-  zip.addReadStream(sheet, "xl/worksheets/sheet1.xml", ENTRY);
-  zip.end();
-  try {
-    yield* output;
-  } finally {
-    sheet.destroy();
-  }
+function workbookAround(spool: AsyncIterable<Buffer>, layout: SheetLayout): AsyncGenerator<Uint8Array> {
+  const small = Object.entries(smallParts(layout.name)).map(
+    ([name, xml]) => [name, Buffer.from(DECLARATION + xml)] as const,
+  );
+  return zipped(sheetAround(spool, layout), "xl/worksheets/sheet1.xml", small);
 }
 
-async function* sheetAround(spool: string, { hasHeader, widths }: SheetLayout): AsyncGenerator<Buffer> {
+async function* sheetAround(spool: AsyncIterable<Buffer>, { hasHeader, widths }: SheetLayout): AsyncGenerator<Buffer> {
   const frozen = '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>';
   const columns = widths.map(
     (width, index) => `<col min="${index + 1}" max="${index + 1}" width="${Math.min(width, 60) + 3}" customWidth="1"/>`,
@@ -64,7 +48,7 @@ async function* sheetAround(spool: string, { hasHeader, widths }: SheetLayout): 
       (hasHeader ? `<sheetViews><sheetView workbookViewId="0">${frozen}</sheetView></sheetViews>` : "") +
       `${columns.length > 0 ? `<cols>${columns.join("")}</cols>` : ""}<sheetData>`,
   );
-  yield* blocksOf(spool);
+  yield* spool;
   yield Buffer.from("</sheetData></worksheet>");
 }
 

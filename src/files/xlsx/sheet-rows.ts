@@ -1,10 +1,9 @@
 import type { Origin } from "../../errors/errors.ts";
 import { malformedFile, MAX_RECORD_SIZE, recordTooLarge } from "../input/input-errors.ts";
 import type { Attributes } from "../xml/namespace-scope.ts";
-import { columnOf, lettersOf, MAX_COLUMNS } from "./cell-address.ts";
+import { cellsOf, columnOf, lettersOf, MAX_COLUMNS, type Range } from "./cell-address.ts";
 import { decodeText, numberText, serialText, TextRuns, type NumberStyle } from "./cell-values.ts";
 import type { Sheet, Workbook } from "./workbook.ts";
-import type { Range } from "./xlsx.ts";
 import type { PartHandler } from "./zip-parts.ts";
 
 /** What a cell holds. A formula has no value if the program that wrote it did not work it out. */
@@ -46,6 +45,8 @@ export class SheetRows implements PartHandler {
   #cell: Attributes = {};
   #hasFormula = false;
   #hasValue = false;
+  /** The cells of the array formulas that reach this row. Only the first of each has the formula. */
+  #arrays: Range[] = [];
 
   constructor(book: Workbook, sheet: Sheet, range: Range, maxSize = MAX_RECORD_SIZE) {
     this.#maxSize = maxSize;
@@ -82,7 +83,7 @@ export class SheetRows implements PartHandler {
       this.#cell = attributes;
       this.#hasFormula = false;
     } else if (name === "row") this.#startRow(Number(attributes["r"] ?? this.#row.number + 1));
-    else if (name === "f") this.#hasFormula = true;
+    else if (name === "f") this.#startFormula(attributes);
     else this.#runs.open(name);
   }
 
@@ -118,6 +119,22 @@ export class SheetRows implements PartHandler {
     this.#hasValue = this.#hasFormula = false;
   }
 
+  #startFormula({ t: type, ref = "" }: Attributes): void {
+    this.#hasFormula = true;
+    const cells = type === "array" && ref.includes(":") && cellsOf(ref);
+    if (cells) this.#arrays = [...this.#arrays.filter(({ bottom }) => bottom >= this.#row.number), cells];
+  }
+
+  /** A library that cannot calculate stores no result, or stores 0 and asks for a calculation. */
+  #lacksResult(stored: string, type: string): boolean {
+    const isBlank = this.#book.awaitsCalculation
+      ? stored === "" || (stored === "0" && type !== "s")
+      : stored === "" && type !== "str";
+    if (!isBlank || this.#hasFormula) return isBlank;
+    const [row, column] = [this.#row.number, this.#column];
+    return this.#arrays.some(({ left, bottom, right }) => row <= bottom && column >= left && column <= right);
+  }
+
   #endCell(stored: string, type = "n", styleIndex = "0"): void {
     const { top, left, bottom, right } = this.#range;
     const [row, column] = [this.#row.number, this.#column];
@@ -126,9 +143,9 @@ export class SheetRows implements PartHandler {
     if (row < top || row > bottom || column < left || column > right) return;
     // An empty cell with a quote prefix makes a blank row count as a record, as `""` does in CSV.
     this.#hasValue ||= (type === "s" || type === "inlineStr") && this.#book.quotedStyles.has(Number(styleIndex));
-    if (stored === "") {
-      if (this.#hasFormula && type !== "str") this.#put("=", "formula");
-    } else if (type === "s") this.#put(this.#shared(stored), "text");
+    if (this.#lacksResult(stored, type)) this.#put("=", "formula");
+    else if (stored === "") return;
+    else if (type === "s") this.#put(this.#shared(stored), "text");
     else if (type === "b") this.#put(stored === "1" || stored === "true" ? "true" : "false", "boolean");
     else if (type === "d") this.#put(stored, "date");
     else if (type !== "n") this.#put(stored, "text");

@@ -20,6 +20,8 @@ export interface Workbook {
   /** The sheets that have cells, in the order of their tabs. */
   readonly sheets: readonly Sheet[];
   readonly is1904: boolean;
+  /** Whether its writer has left the formulas for a spreadsheet to work out when that opens it. */
+  readonly awaitsCalculation: boolean;
   /** By the index that a cell gives. */
   readonly styles: readonly NumberStyle[];
   /** The styles of text that is typed after an apostrophe. */
@@ -43,9 +45,10 @@ export async function openWorkbook(parts: ZipParts, signal: AbortSignal): Promis
   const links = await relationshipsOf(main, parts, signal);
   const worksheets = new Map(links.filter(({ type }) => type === "worksheet").map(({ id, part }) => [id, part]));
   const sheets: Sheet[] = [];
-  let is1904 = false;
+  let [is1904, awaitsCalculation] = [false, false];
   const open = (name: string, attributes: Attributes): void => {
-    if (name === "workbookPr") is1904 ||= attributes["date1904"] === "1" || attributes["date1904"] === "true";
+    if (name === "workbookPr") is1904 ||= isTrue(attributes["date1904"]);
+    if (name === "calcPr") awaitsCalculation = isTrue(attributes["fullCalcOnLoad"]);
     if (name !== "sheet") return;
     const part = worksheets.get(Object.entries(attributes).find(([key]) => key.endsWith(":id"))?.[1]);
     const isVisible = (attributes["state"] ?? "visible") === "visible";
@@ -55,7 +58,11 @@ export async function openWorkbook(parts: ZipParts, signal: AbortSignal): Promis
   if (sheets.length === 0) throw unreadableFile(parts.path, "it has no sheets. Save it as an xlsx workbook.");
   const styles = await stylesIn(partOf(links, "styles"), parts, signal);
   const strings = await SharedStrings.read(partOf(links, "sharedStrings"), parts, signal);
-  return { parts, sheets, is1904, ...styles, strings };
+  return { parts, sheets, is1904, awaitsCalculation, ...styles, strings };
+}
+
+function isTrue(attribute: string | undefined): boolean {
+  return attribute === "1" || attribute === "true";
 }
 
 async function relationshipsOf(owner: string, parts: ZipParts, signal: AbortSignal): Promise<Relationship[]> {
@@ -84,7 +91,7 @@ async function stylesIn(
     if (name === "numFmts" || name === "cellXfs") list = name;
     else if (list === "numFmts" && name === "numFmt") custom.set(Number(numFmtId), styleOf(formatCode));
     else if (list === "cellXfs" && name === "xf") {
-      if (quotePrefix === "1" || quotePrefix === "true") quotedStyles.add(ids.length);
+      if (isTrue(quotePrefix)) quotedStyles.add(ids.length);
       ids.push(Number(numFmtId));
     }
   };

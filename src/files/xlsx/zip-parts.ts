@@ -1,16 +1,14 @@
-import { crc32 } from "node:zlib";
 import { SaxesParser } from "saxes";
-import yauzl from "yauzl";
+import type yauzl from "yauzl";
 import { BatchError, messageOf, type Origin } from "../../errors/errors.ts";
 import { unreadableFile } from "../input/input-errors.ts";
 import type { InputFile } from "../input/input-file.ts";
+import { openZip } from "../input/open-zip.ts";
+import { checkExpansion } from "../packaging/expansion.ts";
+import { blocksOfEntry } from "../packaging/zip-entries.ts";
 import { localName, type Attributes } from "../xml/namespace-scope.ts";
 import { SizeLimit } from "../xml/size-limit.ts";
 import type { XlsxReaderOptions } from "./xlsx.ts";
-
-/** Real sheets are 5 to 50 times their size in the zip, and deflate reaches about 1,000. */
-const MAX_EXPANSION = 200;
-const ALWAYS_ALLOWED = 16 * 1024 * 1024;
 
 /** No part of a workbook comes near this. */
 const MAX_DEPTH = 100;
@@ -44,15 +42,21 @@ export class ZipParts {
     this.#options = options;
   }
 
-  /** The descriptor stays the file's own, so there is nothing to close. */
+  /** The bytes stay the file's own, so there is nothing to close. */
   static async open(file: InputFile, options: XlsxReaderOptions): Promise<ZipParts> {
     try {
-      const zip = await yauzl.fromFdPromise(file.handle.fd, { autoClose: false });
+      const zip = await openZip(file.bytes);
       const entries = new Map<string, yauzl.Entry>();
-      for await (const entry of zip.eachEntry()) entries.set(entry.fileName.toLowerCase(), entry);
+      for await (const entry of zip.eachEntry()) {
+        const name = entry.fileName.toLowerCase();
+        if ((entries.get(name) ?? entry).crc32 !== entry.crc32)
+          throw new Error(`it has two parts named ${entry.fileName}`);
+        entries.set(name, entry);
+      }
       return new ZipParts(file.path, zip, entries, options);
     } catch (cause) {
-      const { buffer } = await file.handle.read(Buffer.alloc(4), 0, 4, 0);
+      const buffer = Buffer.alloc(4);
+      await file.bytes.read(buffer, 0);
       const reason =
         buffer.readUInt32BE() === COMPOUND_FILE
           ? "it has a password, or is in the older .xls format. Save it as .xlsx with no password."
@@ -73,36 +77,48 @@ export class ZipParts {
 
   /** Parses one block of the part at each step, and yields the share that is done. */
   async *parseInSteps(name: string, handler: PartHandler): AsyncGenerator<number, void> {
-    const entry = this.#entry(name);
+    const { uncompressedSize } = this.#entry(name);
     const write = this.#parser(name, handler);
     const decoder = new TextDecoder("utf-8", { fatal: true });
-    let [size, crc] = [0, 0];
+    let size = 0;
     try {
-      // yauzl fails the stream as soon as it is longer than the directory says.
-      for await (const block of (await this.#zip.openReadStreamPromise(entry)) as AsyncIterable<Buffer>) {
-        [size, crc] = [size + block.length, crc32(block, crc)];
+      for await (const block of this.blocks(name)) {
+        size += block.length;
         write(decoder.decode(block, { stream: true }));
-        yield size / entry.uncompressedSize;
+        yield size / uncompressedSize;
       }
-      if (crc !== entry.crc32) throw new Error("its checksum is wrong");
       write(null);
     } catch (cause) {
-      if (cause instanceof BatchError) throw cause;
-      const reason = `its part ${name} is damaged (${messageOf(cause)}). Fetch or save the workbook again.`;
-      throw unreadableFile(this.path, reason, { cause });
+      throw this.#damaged(name, cause);
     }
+  }
+
+  /** The part's bytes, inflated. Their checksum is checked after the last. */
+  async *blocks(name: string, chunkSize = 64 * 1024): AsyncGenerator<Buffer, void> {
+    const entry = this.#entry(name);
+    try {
+      yield* blocksOfEntry(this.#zip, entry, chunkSize);
+    } catch (cause) {
+      throw this.#damaged(name, cause);
+    }
+  }
+
+  #damaged(name: string, cause: unknown): BatchError {
+    if (cause instanceof BatchError) return cause;
+    const reason = `its part ${name} is damaged (${messageOf(cause)}). Fetch or save the workbook again.`;
+    return unreadableFile(this.path, reason, { cause });
   }
 
   #entry(name: string): yauzl.Entry {
     const entry = this.#entries.get(name.toLowerCase());
-    if (!entry) throw unreadableFile(this.path, `it is a zip file with no ${name}. Save it as an xlsx workbook.`);
-    const { maxExpansion = MAX_EXPANSION } = this.#options;
-    if (entry.uncompressedSize <= Math.max(ALWAYS_ALLOWED, entry.compressedSize * maxExpansion)) return entry;
-    throw new BatchError(
-      "EXPANSION_TOO_LARGE",
-      `${this.path}: its part ${name} would grow from ${entry.compressedSize} to ${entry.uncompressedSize} bytes, ` +
-        `more than the limit of ${maxExpansion} times. If it is meant to, raise \`maxExpansion\`.`,
-    );
+    if (!entry)
+      throw unreadableFile(
+        this.path,
+        `it is a zip file with no ${name}. Save it as an xlsx workbook, or name the workbook in it with \`member\`.`,
+      );
+    const { compressedSize, uncompressedSize } = entry;
+    checkExpansion(`${this.path}: its part ${name}`, compressedSize, uncompressedSize, this.#options.maxExpansion);
+    return entry;
   }
 
   #parser(part: string, handler: PartHandler): (text: string | null) => void {

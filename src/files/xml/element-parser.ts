@@ -1,24 +1,25 @@
 import { SaxesParser } from "saxes";
 import type { Origin } from "../../errors/errors.ts";
-import { show } from "../../values/bad-value.ts";
+import { BadValue } from "../../values/bad-value.ts";
 import { listTitles } from "../fields/bindings.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, type Found, type NestedParser, type NestedState } from "../input/nested-format.ts";
+import { isAt, type Tag } from "./element-path.ts";
+import { declaredIn, Entities, UNKNOWN_ENTITY, type Declared } from "./entities.ts";
+import { InheritedValues } from "./inherited-values.ts";
 import { localName, NamespaceScope, type Attributes } from "./namespace-scope.ts";
 import { RecordBuilder } from "./record-builder.ts";
 import { SizeLimit } from "./size-limit.ts";
 import type { XmlElement, XmlPlace, XmlReaderOptions } from "./xml.ts";
 
 /** An open element that is not inside a record. */
-interface Ancestor {
-  readonly name: string;
-  readonly scope: NamespaceScope;
+interface Ancestor extends Tag {
   readonly place: XmlPlace;
 }
 
 /** The faults after which the parser still knows where the record ends, by saxes's words for them. */
 const LOCAL_FAULTS: readonly (readonly [RegExp, string])[] = [
-  [/^undefined entity/, "It uses an entity other than &amp; &lt; &gt; &quot; and &apos;, and none is ever expanded."],
+  [/^undefined entity/, UNKNOWN_ENTITY],
   [/^disallowed character\.|^malformed character entity/, "It has a character that XML does not allow."],
   [/^duplicate attribute/, "An element has the same attribute twice."],
 ];
@@ -28,17 +29,22 @@ const MAX_FAULTS = 10_000;
 
 const BARE_AMPERSAND = 'An "&" in text must be written "&amp;".';
 
-/** Finds each `element` of a document. saxes reads no DTD, so nothing is expanded and nothing is fetched. */
+/** Finds each `element` of a document. saxes reads no DTD, so nothing is fetched. */
 export function elementParser(
   source: string,
   resumed: NestedState<XmlPlace>,
   options: XmlReaderOptions,
 ): NestedParser<XmlElement, XmlPlace> {
   const { maxDepth = MAX_DEPTH } = options;
-  const path = options.element.split("/");
+  const elements = [options.element].flat();
+  const paths = elements.map((element) => element.split("/"));
   const sax = new SaxesParser();
-  const builder = new RecordBuilder(options);
-  const top: Ancestor = { name: "", scope: new NamespaceScope(), place: { ...resumed.place, inside: "", begun: true } };
+  const isNamed = typeof options.element !== "string" || options.element.endsWith("*");
+  const builder = new RecordBuilder(options, isNamed);
+  const inherited = options.inherit && new InheritedValues(options, resumed.place.inherited);
+  const { encoding, entities: declared } = resumed.place;
+  let top: Ancestor = { name: "", scope: new NamespaceScope(), place: { encoding, inside: "", begun: true } };
+  let entities: Entities | undefined;
   const ancestors: Ancestor[] = [];
   const parent = (): Ancestor => ancestors.at(-1) ?? top;
   const origin = (line: number): Origin => ({ source, line });
@@ -60,6 +66,8 @@ export function elementParser(
   /** Where the start tag of the record in hand ends. */
   let [openEnd, openLine] = [0, 0];
 
+  if (declared) declare(declared);
+  sax.on("doctype", (doctype) => declare(declaredIn(doctype)));
   sax.on("opentag", ({ name, attributes, isSelfClosing }) => isSelfClosing || enter(name, attributes));
   sax.write(lead);
   sax.line = resumed.line;
@@ -71,9 +79,22 @@ export function elementParser(
     hasAttributes = false;
   });
   sax.on("closetag", close);
-  sax.on("text", (text) => builder.text(text));
-  sax.on("cdata", (text) => builder.text(text));
+  sax.on("text", addText);
+  sax.on("cdata", addText);
   sax.on("error", ({ message }) => fault(message.replace(/^\d+:\d+: /, "")));
+
+  function declare(texts: Declared): void {
+    const own = (entities = new Entities(texts));
+    for (const name of Object.keys(texts)) {
+      Object.defineProperty(sax.ENTITIES, name, { get: () => own.expand(name, sax.position - mark()) });
+      top = { ...top, place: { ...top.place, entities: texts } };
+    }
+  }
+
+  function addText(text: string): void {
+    if (builder.scope) builder.text(text);
+    else inherited?.text(text);
+  }
 
   function open(name: string, attributes: Attributes | undefined): void {
     passTag();
@@ -81,13 +102,15 @@ export function elementParser(
     const outer = builder.scope;
     if (outer) return builder.open(name, attributes, outer.inside(attributes));
     const scope = parent().scope.inside(attributes);
-    if (isRecord(name, scope)) {
+    const tag = { name, scope };
+    if (paths.some((path) => isAt(path, tag, ancestors, options.namespaces))) {
       [openEnd, openLine] = [tagEnd, tagLine];
       return builder.open(name, attributes, scope);
     }
     if (!hasRecords && names.size <= 30) names.add(name);
+    inherited?.open(tag, attributes, ancestors);
     enter(name, attributes);
-    moveMark();
+    if (!inherited?.isGathering) moveMark();
   }
 
   function enter(name: string, attributes: Attributes | undefined): void {
@@ -101,8 +124,9 @@ export function elementParser(
     passTag();
     depth--;
     if (!builder.scope) {
+      inherited?.close(ancestors.length);
       ancestors.pop();
-      return moveMark();
+      return inherited?.isGathering ? undefined : moveMark();
     }
     const item = builder.close();
     if (!item) return;
@@ -113,7 +137,8 @@ export function elementParser(
     const start = text.lastIndexOf("<", tagLength - 1);
     const breaks = openLine > markLine ? text.slice(start, tagLength).match(/\r\n?|\n/g) : undefined;
     const line = openLine - (breaks?.length ?? 0);
-    const { place } = parent();
+    inherited?.addTo(item);
+    const place = inherited ? { ...parent().place, inherited: inherited.held } : parent().place;
     moveMark();
     found.push({ item, raw: text.slice(start), line, end: end - lead.length, endLine: sax.line, place });
     hasRecords = true;
@@ -137,18 +162,6 @@ export function elementParser(
     throw malformedFile(origin(isAmpersand ? tagLine : sax.line), message.trimEnd());
   }
 
-  function isRecord(name: string, scope: NamespaceScope): boolean {
-    return path.every((step, index) => {
-      const up = path.length - 1 - index;
-      const element = up === 0 ? { name, scope } : ancestors.at(-up);
-      if (!element || localName(element.name) !== localName(step)) return false;
-      const prefix = step.slice(0, Math.max(step.indexOf(":"), 0));
-      const uri = options.namespaces?.[prefix];
-      if (uri === undefined) return prefix === "" || step === element.name;
-      return element.scope.resolve(element.name, true).uri === uri;
-    });
-  }
-
   function passTag(): void {
     tagEnd = sax.position;
     tagLine = sax.line;
@@ -157,6 +170,7 @@ export function elementParser(
   function moveMark(): void {
     limit.moveTo(tagEnd - lead.length);
     faults = 0;
+    entities?.startRecord();
     markLine = tagLine;
     earlier = "";
   }
@@ -172,7 +186,11 @@ export function elementParser(
 
     push(text, into) {
       [found, piece] = [into, text];
-      sax.write(text);
+      try {
+        sax.write(text);
+      } catch (error) {
+        throw error instanceof BadValue ? malformedFile(origin(sax.line), error.message) : error;
+      }
       const end = pieceStart + text.length;
       limit.afterPiece(text, end - lead.length);
       earlier = sinceMark(end);
@@ -181,13 +199,12 @@ export function elementParser(
 
     end() {
       sax.close();
-      const { element, allowNoRecords } = options;
-      const parents = path.slice(0, -1).map(localName);
+      const parents = paths.flatMap((path) => path.slice(0, -1).map(localName));
       const isBare = [...names].slice(1).every((name) => parents.includes(localName(name)));
-      if (hasRecords || allowNoRecords || isBare) return top.place;
+      if (hasRecords || options.allowNoRecords || isBare) return top.place;
       throw malformedFile(
         { source },
-        `there is no element ${show(element)}. There are ${listTitles([...names])}. ` +
+        `there is no element ${listTitles(elements)}. There are ${listTitles([...names])}. ` +
           "Check `element` and `namespaces` or, if this is an empty input, set `allowNoRecords: true`.",
       );
     },

@@ -10,7 +10,7 @@ import {
   type Tracer,
 } from "@opentelemetry/api";
 import { AROUND_WORK, type StepProgress, type WrappingListener } from "../../definition/listeners.ts";
-import { describeFailure, describeSite, toFailure, type Failure } from "../../domain/failure.ts";
+import { describeFailure, describeSite, toFailure, withoutContent, type Failure } from "../../domain/failure.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { PARENT } from "../../domain/job-parameters.ts";
 import { JobExecutionError } from "../../domain/launch-errors.ts";
@@ -140,7 +140,8 @@ function under(parent: Span | undefined): Context {
   return parent ? trace.setSpan(context.active(), parent) : context.active();
 }
 
-function endSpan(span: Span, { status, exitStatus, failures }: Ending, time: Date): void {
+function endSpan(span: Span, { status, exitStatus, ...ending }: Ending, time: Date): void {
+  const failures = ending.failures.map(withoutContent);
   span.setAttributes({ "batchwright.status": status, "batchwright.exit_code": exitStatus.code });
   for (const failure of failures) span.addEvent("exception", exceptionAttributes(failure), time);
   const last = failures.at(-1);
@@ -150,7 +151,6 @@ function endSpan(span: Span, { status, exitStatus, failures }: Ending, time: Dat
   span.end(time);
 }
 
-/** The record at fault is left out: business data does not belong in a trace. */
 function exceptionAttributes(failure: Failure): Attributes {
   return {
     "exception.type": failure.name,

@@ -4,7 +4,9 @@ import { dialectOf } from "../../database/dialect.ts";
 import type { Statement } from "../../database/driver.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
+import { conceal } from "../../secrets/references.ts";
 import { encodeState, type Checkpoint } from "./checkpoint.ts";
+import { SKIP_COLUMNS } from "../history/reject-rows.ts";
 import type { Store } from "../job-repository.ts";
 import type { MessageStore } from "../messages.ts";
 import type { Ownership } from "../launches/ownership.ts";
@@ -13,7 +15,7 @@ import { setContext } from "../rows.ts";
 export type ContextTexts = Pick<Checkpoint, "context" | "jobContextChanges">;
 
 /** The columns of a reject, in the order of the values that `CheckpointStore.reject` takes. */
-export const REJECT_COLUMNS = "step_execution_id step_name phase error item source line raw header encoding".split(" ");
+export const REJECT_COLUMNS = ["step_execution_id", "step_name", ...SKIP_COLUMNS];
 
 /** Where one claim's checkpoint, counts and rejects are recorded, in the same transaction as its work. */
 export interface CheckpointStore extends MessageStore {
@@ -25,8 +27,8 @@ export interface CheckpointStore extends MessageStore {
   hold(last: Checkpoint): Statement;
   /** Moves from `last` to `next` and commits, or fails if `last` is no longer stored. Resolves to whether to stop. */
   commit(tx: DatabaseTransaction, last: Checkpoint, next: Checkpoint, counts: StepCounts): Promise<boolean>;
-  /** Makes the repository's rows final before the step execution ends. */
-  close?(isCompleted: boolean): Promise<void>;
+  /** Makes the repository's rows final before the step execution ends. Resolves to whether it could. */
+  close?(isCompleted: boolean): Promise<boolean>;
 }
 
 /** Stands for a value in a statement that is compiled once and run with every chunk. */
@@ -71,7 +73,8 @@ export function haveChanged(next: ContextTexts, stored: ContextTexts): boolean {
 
 export function setContexts(table: Sql, key: string, { context, jobContextChanges }: ContextTexts): Sql {
   return sql`
-    update ${table} set step_context = ${context}, job_context_changes = ${jobContextChanges} where checkpoint_key = ${key}`;
+    update ${table} set step_context = ${conceal(context)}, job_context_changes = ${conceal(jobContextChanges)}
+    where checkpoint_key = ${key}`;
 }
 
 /** Stores the contexts with the repository's checkpoint, and with the step execution for people to see. */

@@ -4,7 +4,8 @@ import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_COUNTS, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError } from "../../errors/errors.ts";
-import { describeRefusal, encode } from "../../values/codec.ts";
+import { conceal, reveal, revealAll } from "../../secrets/references.ts";
+import { describeRefusal, encode, encodeToStore } from "../../values/codec.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 
 /** `sealed` means that all of the step's work has committed, and only publishing and the last hooks remain. */
@@ -25,6 +26,10 @@ export interface Checkpoint {
   readonly position: string;
   /** The writer's state, encoded. */
   readonly writerState: string;
+  /** The tables to which the job's own SQL has added rows, as that spells them. */
+  readonly filled?: readonly string[] | undefined;
+  /** For a partition, whose step may run in another process: the share of its input that is done, if that is known. */
+  readonly fraction?: number | undefined;
   /** The exit code that a tasklet asked for. */
   readonly exitCode: string | null;
   /** The work of all executions of this visit. */
@@ -41,14 +46,19 @@ export const NOTHING = encode(undefined);
 
 const STATE_VERSION = 1;
 
-type State = Pick<Checkpoint, "position" | "writerState" | "exitCode" | "totals" | "pendingCounts">;
+type State = Pick<
+  Checkpoint,
+  "position" | "writerState" | "filled" | "fraction" | "exitCode" | "totals" | "pendingCounts"
+>;
 
 /** The STATE column. The position and writer's state are JSON already, and stand in it as they are. */
-export function encodeState({ position, writerState, exitCode, totals }: State): string {
+export function encodeState({ position, writerState, filled, fraction, exitCode, totals }: State): string {
   const { read, written, filtered, skipped, commits, rollbacks } = totals;
   // Spelled out, because this runs for every chunk.
   return (
-    `{"reader":${position},"writer":${writerState},"version":${STATE_VERSION},` +
+    `{"reader":${conceal(position)},"writer":${conceal(writerState)},"version":${STATE_VERSION},` +
+    (filled?.length ? `"filled":${JSON.stringify(filled)},` : "") +
+    (fraction === undefined ? "" : `"fraction":${JSON.stringify(fraction)},`) +
     `"exitCode":${exitCode === null ? null : JSON.stringify(exitCode)},` +
     `"totals":{"read":${read},"written":${written},"filtered":${filtered},` +
     `"skipped":{"read":${skipped.read},"process":${skipped.process},"write":${skipped.write}},` +
@@ -59,18 +69,35 @@ export function encodeState({ position, writerState, exitCode, totals }: State):
 function decodeState(text: string | null): State {
   if (text === null) return { position: NOTHING, writerState: NOTHING, exitCode: null, totals: NO_COUNTS };
   type Stored = State & { version: unknown; reader: unknown; writer: unknown; counts?: number[] };
-  const { version, reader, writer, exitCode, totals, counts: pendingCounts } = JSON.parse(text) as Stored;
+  const {
+    version,
+    reader,
+    writer,
+    filled,
+    fraction,
+    exitCode,
+    totals,
+    counts: pendingCounts,
+  } = JSON.parse(text) as Stored;
   if (version !== STATE_VERSION) {
     throw new BatchError("SCHEMA_TOO_NEW", `This checkpoint has version ${String(version)}. Upgrade Batchwright.`);
   }
-  return { position: JSON.stringify(reader), writerState: JSON.stringify(writer), exitCode, totals, pendingCounts };
+  return {
+    position: JSON.stringify(reader),
+    writerState: JSON.stringify(writer),
+    filled,
+    fraction,
+    exitCode,
+    totals,
+    pendingCounts,
+  };
 }
 
 /** Encodes a reader's position or a writer's state, which `what` names in the error. */
 export function encodePart(value: unknown, what: string): string {
   if (value === undefined) return NOTHING;
   try {
-    return encode(value);
+    return encodeToStore(value);
   } catch (cause) {
     throw new BatchError("INVALID_CHECKPOINT", `${what}: ${describeRefusal(cause)}.`, { cause });
   }
@@ -89,7 +116,18 @@ export const CHECKPOINT_COLUMNS = sql`
 export type CheckpointRow = Omit<Checkpoint, keyof State> & { readonly state: string | null };
 
 export function toCheckpoint(row: CheckpointRow): Checkpoint {
-  return { ...row, ...decodeState(row.state) };
+  const { context, jobContextChanges, state } = row;
+  const contexts = { context: reveal(context), jobContextChanges: reveal(jobContextChanges) };
+  return { ...row, ...contexts, ...decodeState(state && reveal(state)) };
+}
+
+/** Refuses to resume from a checkpoint that needs a credential which this process does not have. */
+export function checkCredentials(
+  { position, writerState, context, jobContextChanges }: Checkpoint,
+  step: string,
+): void {
+  for (const text of [position, writerState, context, jobContextChanges])
+    revealAll(text, `The checkpoint of step "${step}"`);
 }
 
 /** The checkpoint of the last visit to a step. */

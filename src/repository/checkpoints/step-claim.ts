@@ -2,15 +2,15 @@ import type { DatabaseTransaction } from "../../database/database-transaction.ts
 import type { Database } from "../../database/database.ts";
 import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
-import { storable } from "../../domain/failure.ts";
-import { itemToSafeJson, type Skip } from "../../domain/reject.ts";
+import type { StoredSkip } from "../../domain/reject.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
-import { messageOf, StartLimitExceededError } from "../../errors/errors.ts";
-import { hideSecrets } from "../../secrets/redact.ts";
+import { StartLimitExceededError } from "../../errors/errors.ts";
+import { conceal } from "../../secrets/references.ts";
 import type { Target } from "../business-databases.ts";
+import { rejectValues } from "../history/reject-rows.ts";
 import { setEnding, type Ending, type Ownership } from "../launches/ownership.ts";
-import type { MessageStore } from "../messages.ts";
+import { stepMessages, type StepMessages } from "../messages.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
 import {
   addToTally,
@@ -23,6 +23,7 @@ import {
   type ContextTexts,
 } from "./checkpoint-store.ts";
 import {
+  checkCredentials,
   checkKind,
   checkpointKey,
   ELSEWHERE,
@@ -32,6 +33,7 @@ import {
   toCheckpoint,
   type Checkpoint,
 } from "./checkpoint.ts";
+import { setProvisional } from "./provisional-counts.ts";
 import { TargetCheckpoint, type TargetRequest } from "./target-checkpoint.ts";
 
 export interface ClaimRequest extends TargetRequest {
@@ -69,7 +71,9 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
     const mirrored = (await lastCheckpoint(ownership.store, tx, ownership.instanceId, request.name)) as Checkpoint;
     // The step execution began with the context of the repository's copy, which a kill may have left behind.
     tx.queue(storeContexts(ownership.store, mirrored.key, claimed.stepExecutionId, mirrored));
-    return joinExecution(ownership, tx, request, { ...mirrored, epoch });
+    const joined = await joinExecution(ownership, tx, request, { ...mirrored, epoch });
+    tx.defer(setProvisional(ownership.store, mirrored.key, joined.stepExecutionId));
+    return joined;
   });
   return new StepClaim(ownership, given, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
 }
@@ -97,6 +101,7 @@ async function joinExecution(
 ): Promise<Claimed> {
   const { store, instanceId, executionId } = ownership;
   const { tables } = store;
+  checkCredentials(checkpoint, request.name);
   const [running] = isNew
     ? []
     : await tx.query<CountsRow & { id: number }>(sql`
@@ -172,7 +177,7 @@ async function insertStepExecution(
   const id = await insertWithId(tx, insert, sql`step_execution_id`);
   tx.defer(sql`
     insert into ${tables.stepContext} (step_execution_id, short_context, serialized_context)
-    values (${id}, ${shortContext(checkpoint.context)}, ${checkpoint.context})`);
+    values (${id}, ${shortContext(checkpoint.context)}, ${conceal(checkpoint.context)})`);
   return id;
 }
 
@@ -189,7 +194,8 @@ interface Claimed {
 }
 
 /** What one commit adds to the counts, and what it changes in the checkpoint. */
-export interface Advance extends ContextTexts, Partial<Pick<Checkpoint, "position" | "writerState" | "exitCode">> {
+export interface Advance
+  extends ContextTexts, Partial<Pick<Checkpoint, "position" | "writerState" | "filled" | "fraction" | "exitCode">> {
   readonly counts: StepCounts;
   readonly seals?: boolean;
 }
@@ -199,6 +205,10 @@ export class StepClaim {
   readonly name: string;
   readonly stepExecutionId: number;
   readonly jobContext: string;
+  /** Where the step's transactions run. */
+  readonly database: Database;
+  readonly messages: StepMessages;
+  readonly tag: string;
   /** Whether a commit has found that the job is to stop. */
   stopRequested = false;
   /** Claims the same step anew. */
@@ -213,21 +223,15 @@ export class StepClaim {
     this.name = claimed.name;
     this.stepExecutionId = claimed.stepExecutionId;
     this.jobContext = claimed.jobContext;
+    this.database = checkpoints.database;
+    this.messages = stepMessages(checkpoints, ownership, claimed.checkpoint.key);
+    this.tag = checkpoints.tag;
     this.#ownership = ownership;
     this.again = () => claimStep(ownership, request);
     this.#earlierSkips = claimed.earlierSkips;
     this.#checkpoints = checkpoints;
     this.#checkpoint = claimed.checkpoint;
     this.#counts = claimed.counts;
-  }
-
-  get messages(): MessageStore {
-    return { database: this.#checkpoints.database, tables: this.#checkpoints.tables };
-  }
-
-  /** Where the step's transactions run. */
-  get database(): Database {
-    return this.#checkpoints.database;
   }
 
   /** As last committed. */
@@ -261,7 +265,7 @@ export class StepClaim {
 
   begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
     const schemaFence = mayChangeSchema ? this.#checkpoints.hold(this.#checkpoint) : undefined;
-    return this.database.begin({ tag: this.#checkpoints.tag, after, schemaFence });
+    return this.database.begin({ tag: this.tag, after, schemaFence });
   }
 
   /** Counts rollbacks. They are stored with the next commit, or at the step's end. */
@@ -269,12 +273,8 @@ export class StepClaim {
     this.#counts = addCounts(this.#counts, { ...NO_COUNTS, rollbacks });
   }
 
-  storeReject(tx: DatabaseTransaction, { phase, error, origin, item }: Skip): void {
-    const text = (value: string | undefined): string | null =>
-      value === undefined ? null : hideSecrets(value).toWellFormed().replaceAll("\0", "\uFFFD");
-    const what = [phase, storable(messageOf(error)), phase === "read" ? null : itemToSafeJson(item)];
-    const where = [origin ? storable(origin.source) : null, origin?.line ?? null, text(origin?.raw)];
-    const values = [this.stepExecutionId, this.name, ...what, ...where, text(origin?.header), text(origin?.encoding)];
+  storeReject(tx: DatabaseTransaction, skip: StoredSkip): void {
+    const values = [this.stepExecutionId, this.name, ...rejectValues(skip)];
     tx.defer(this.#checkpoints.reject(this.#checkpoint.seq + 1, values));
   }
 
@@ -290,6 +290,8 @@ export class StepClaim {
       phase: advance.seals ? "sealed" : "working",
       position: advance.position ?? last.position,
       writerState: advance.writerState ?? last.writerState,
+      filled: advance.filled ?? last.filled,
+      fraction: advance.fraction ?? last.fraction,
       exitCode: advance.exitCode ?? null,
       totals: addCounts(last.totals, advance.counts),
       context: advance.context,
@@ -303,7 +305,7 @@ export class StepClaim {
 
   /** Ends whatever transactions this claim has left open on the server. */
   async evict(): Promise<void> {
-    await this.database.driver.evict(this.#checkpoints.tag);
+    await this.database.driver.evict(this.tag);
   }
 
   /**
@@ -320,9 +322,10 @@ export class StepClaim {
     const { store, instanceId } = ownership;
     const { tables } = store;
     const { key } = this.#checkpoint;
-    await this.#checkpoints.close?.(ending.status === "COMPLETED");
+    const isCopied = await this.#checkpoints.close?.(ending.status === "COMPLETED");
     await ownership.transaction(async (tx) => {
       raiseEpoch(store, tx, sql`checkpoint_key = ${key}`);
+      if (isCopied) tx.defer(setProvisional(store, key, null));
       const { rowCount } = await tx.query(sql`
         update ${tables.step} set ${setEnding(store, ending)}, rollback_count = ${this.#counts.rollbacks}
         where step_execution_id = ${this.stepExecutionId} and ${IS_RUNNING}`);

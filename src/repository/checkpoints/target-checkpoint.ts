@@ -6,7 +6,7 @@ import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
-import { settled } from "../../runtime/awaitable.ts";
+import { throttled } from "../../runtime/throttled.ts";
 import type { Target } from "../business-databases.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import type { Ownership } from "../launches/ownership.ts";
@@ -148,8 +148,7 @@ export class TargetCheckpoint {
     );
     const tag = `${this.#key} ${epoch}.`;
     let ordinal = 0;
-    let mirroring: Promise<void> | undefined;
-    let mirroredAt = -Infinity;
+    const mirroring = throttled(() => this.mirror(), MIRROR_INTERVAL_MS);
     /** Unknown before the first commit: when a step ends, its changes to the job's context are cleared only in the copy. */
     let stored: Checkpoint | undefined;
     return {
@@ -169,26 +168,32 @@ export class TargetCheckpoint {
         await tx.commit([{ ...move, values }, ...contexts.map((update) => database.driver.compile(update))]);
         stored = next;
         // The chunk has committed whatever becomes of the copy, so the step neither waits for it nor fails with it.
-        if (!mirroring && performance.now() - mirroredAt > MIRROR_INTERVAL_MS) {
-          mirroredAt = performance.now();
-          mirroring = settled(this.mirror()).finally(() => (mirroring = undefined));
-        }
+        mirroring.request();
         return false;
       },
 
       close: async (isCompleted) => {
-        await mirroring;
+        await mirroring.stop();
         const raiseEpoch = (tx: DatabaseTransaction): void =>
           tx.defer(
             sql`update ${tables.targetCheckpoint} set epoch = epoch + 1 where ${this.#isThis} and epoch = ${epoch}`,
           );
-        // A step may be failing because its database is away. Its next claim then does all this.
-        if (!isCompleted) return settled(database.transactionOnce(raiseEpoch, { tag }).then(() => this.mirror()));
+        if (!isCompleted) {
+          try {
+            await database.transactionOnce(raiseEpoch, { tag });
+            await this.mirror();
+            return true;
+          } catch {
+            // A step may be failing because its database is away. Its next claim then does all this.
+            return false;
+          }
+        }
         await this.mirror();
         await database.transaction(
           (tx) => tx.defer(sql`delete from ${tables.targetReject} where ${this.#isThis}`),
           tag,
         );
+        return true;
       },
     };
   }

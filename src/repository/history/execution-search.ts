@@ -1,10 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { dialectOf } from "../../database/dialect.ts";
 import { RUNNING_STATUSES, type BatchStatus } from "../../domain/batch-status.ts";
+import { formsSpeltBy, type ParameterType } from "../../domain/job-parameters.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
 import { INDEXED_LENGTH } from "../schema/tables.ts";
 import { latestOfInstance, loadExecutionStates, type State } from "./execution-state.ts";
+import { isNested } from "./nesting.ts";
 
 export interface ExecutionFilter {
   readonly job?: string | undefined;
@@ -14,7 +16,7 @@ export interface ExecutionFilter {
   readonly from?: Date | undefined;
   /** Only those created before this time. */
   readonly to?: Date | undefined;
-  /** Only those that have each of these parameters, with this text. A date's is its ISO form. */
+  /** Only those that have each of these parameters, spelt as on the command line or as it is shown. */
   readonly parameters?: Readonly<Record<string, string>> | undefined;
 }
 
@@ -114,7 +116,7 @@ function either(conditions: readonly Condition[]): Condition {
   const merge = async (ask: (condition: Condition) => Promise<number[]>): Promise<number[]> =>
     [...new Set((await Promise.all(conditions.map(ask))).flat())].sort((a, b) => b - a);
   return {
-    isExact: true,
+    isExact: conditions.every(({ isExact }) => isExact),
     scan: async (newest, limit) => (await merge((each) => each.scan(newest, limit))).slice(0, limit),
     keep: (ids) => merge((each) => each.keep(ids)),
   };
@@ -135,15 +137,22 @@ function hasState(store: Store, states: readonly State[]): Condition {
 }
 
 function hasParameter(store: Store, name: string, text: string): Condition {
+  const others = formsSpeltBy(name, text).filter((form) => form.text !== text);
+  return either([hasText(store, name, text), ...others.map((form) => hasText(store, name, form.text, form.type))]);
+}
+
+/** With a `type`, so that `007` finds the number 7 and not the text "7". */
+function hasText(store: Store, name: string, text: string, type?: ParameterType): Condition {
   const { params } = store.tables;
   const start = sql.raw(String(INDEXED_LENGTH));
   const indexed = dialectOf(store.database).indexesTextByExpression
     ? ([sql`left(parameter_value, ${start})`, sql`left(${text}, ${start})`] as const)
     : ([sql`parameter_value`, text] as const);
+  const ofType = type === undefined ? sql`` : sql`and parameter_type = ${type}`;
   return {
     ...equal(store, params, [indexed, [sql`parameter_name`, name]]),
-    isExact: text.length < INDEXED_LENGTH,
-    keep: (ids) => keepWhere(store, params, ids, sql`parameter_name = ${name} and parameter_value = ${text}`),
+    isExact: type === undefined && text.length < INDEXED_LENGTH,
+    keep: (ids) => keepWhere(store, params, ids, sql`parameter_name = ${name} and parameter_value = ${text} ${ofType}`),
   };
 }
 
@@ -193,7 +202,7 @@ export type FindOpenFailures = (running: readonly number[]) => Promise<readonly 
 /**
  * Finds the newest executions that failed or stopped, and that nobody has resumed or abandoned. No index tells them from
  * the failures that were resumed, of which a long history has many. So all those are walked through seldom, and between
- * two walks only the recent ones and those that are already known are looked at.
+ * two walks only the recent ones and those that are already known are looked at. The job around a nested one stands for it.
  */
 export function openFailuresFinder(store: Store, limit: number): FindOpenFailures {
   let known: readonly number[] = [];
@@ -227,10 +236,13 @@ export function openFailuresFinder(store: Store, limit: number): FindOpenFailure
   /** The tests are no part of the WHERE clause, so that the rows can only be fetched by their ids. */
   async function openAmong(ids: readonly number[]): Promise<number[]> {
     const { database, tables } = store;
-    const rows = await database.query<{ id: number; status: BatchStatus; latest: number }>(sql`
-      select job_execution_id as id, status as status, ${latestOfInstance(tables)} as latest
+    const rows = await database.query<{ id: number; status: BatchStatus; latest: number; nested: number }>(sql`
+      select job_execution_id as id, status as status, ${latestOfInstance(tables)} as latest,
+        case when ${isNested(tables)} then 1 else 0 end as nested
       from ${tables.execution} e where job_execution_id in (${sql.join([0, ...ids])})`);
-    const open = rows.filter(({ id, status, latest }) => id === latest && UNFINISHED.includes(status));
+    const open = rows.filter(
+      ({ id, status, latest, nested }) => id === latest && !nested && UNFINISHED.includes(status),
+    );
     return open
       .map(({ id }) => id)
       .sort((a, b) => b - a)

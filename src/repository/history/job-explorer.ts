@@ -13,6 +13,7 @@ import { listWorkers } from "../launches/workers.ts";
 import { listPartitions } from "../partitions/partitions.ts";
 import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
 import { findExecution, findExecutions } from "./executions.ts";
+import { findRejects } from "./reject-search.ts";
 
 export interface PageRequest<Cursor = number> {
   /** Default 50, and at most 1000. */
@@ -96,24 +97,16 @@ export class JobExplorer {
     return listLocks(this.#store);
   }
 
-  /** The records that an instance has skipped in all its executions, in the order in which they were committed. */
+  /**
+   * The records that an instance has skipped in all its executions, in the order in which they were committed.
+   * Those of a partitioned `step` are its partitions'.
+   */
   rejects(
     instanceId: number,
     request: { readonly step?: string | undefined } & PageRequest = {},
   ): Promise<Page<Reject>> {
-    const { database, tables } = this.#store;
-    const where = all(
-      given(sql`job_instance_id =`, instanceId),
-      given(sql`step_name =`, request.step),
-      given(sql`reject_id >`, request.cursor),
-    );
-    return page(request, idOf, async (limit) => {
-      const rows = await database.query<Reject & { item: string | null }>(sql`
-        select reject_id as id, step_name as step, phase as phase, error as error, source as source, line as line,
-          raw as raw, item as item, header as header, encoding as encoding
-        from ${tables.reject} where ${where} order by reject_id limit ${limit}`);
-      return rows.map((row): Reject => ({ ...row, item: JSON.parse(row.item ?? "null") }));
-    });
+    const { step, cursor } = request;
+    return page(request, idOf, (limit) => findRejects(this.#store, instanceId, { step, cursor }, limit));
   }
 }
 

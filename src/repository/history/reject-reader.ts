@@ -1,9 +1,11 @@
 import type { Reject } from "../../domain/reject.ts";
 import type { StepScope } from "../../domain/scope.ts";
+import type { DatabaseReader } from "../../domain/transaction.ts";
 import { sql } from "../../domain/sql.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_BATCH_BYTES, type ItemReader } from "../../item/item-reader.ts";
 import { pagedReader, type FetchedPage } from "../../item/paged-reader.ts";
+import { reveal } from "../../secrets/references.ts";
 import { storeOf, type JobRepository } from "../job-repository.ts";
 import { JobExplorer } from "./job-explorer.ts";
 
@@ -14,6 +16,10 @@ const REPOSITORY = Symbol.for("batchwright.repository");
 /** The part of a scope through which {@link rejectReader} reaches the repository. */
 export function repositoryScope(repository: JobRepository): object {
   return { [REPOSITORY]: repository };
+}
+
+export function isRepositoryDatabase(scope: StepScope, database: DatabaseReader): boolean {
+  return REPOSITORY in scope && repositoryOf(scope).database === database;
 }
 
 function repositoryOf(scope: StepScope): JobRepository {
@@ -31,7 +37,7 @@ export function rejectReader(): ItemReader<Reject> {
       const fetchPage = async (cursor: number | undefined, limit: number): Promise<FetchedPage<Reject, number>> => {
         const { items, next } = await new JobExplorer(repositoryOf(scope)).rejects(instanceId, { cursor, limit });
         // The step would otherwise read what it skips itself, and might never end.
-        return { items: items.filter(({ step }) => step !== name), next };
+        return { items: items.filter(({ step }) => step !== name).map(revealed), next };
       };
       const fetch = async (cursor: number | undefined): Promise<FetchedPage<Reject, number>> => {
         const page = await fetchPage(cursor, await countFitting(scope, cursor));
@@ -45,6 +51,10 @@ export function rejectReader(): ItemReader<Reject> {
     },
   };
   return reader;
+}
+
+function revealed(reject: Reject): Reject {
+  return reject.raw && reject.spelling?.json ? { ...reject, raw: reveal(reject.raw) } : reject;
 }
 
 /** How many of the rejects after `cursor` fit a batch. */

@@ -2,20 +2,20 @@ import { dialectOf } from "../../database/dialect.ts";
 import type { BatchStatus } from "../../domain/batch-status.ts";
 import type { ContextEntries } from "../../domain/execution-context.ts";
 import type { Failure } from "../../domain/failure.ts";
-import type { PartitionState } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { PhaseTimes, StepCounts } from "../../domain/step-execution.ts";
-import { untilAborted } from "../../runtime/awaitable.ts";
 import type { Store } from "../job-repository.ts";
 import { COUNT_COLUMNS, toCounts, toDate, toContext, decodeFailure, type CountsRow } from "../rows.ts";
 import type { ExecutionState } from "./execution-state.ts";
+import { writeAside } from "./side-write.ts";
 
 // An execution may have thousands of partitions, visits and failures, and is asked for every second while it is
 // watched. So these queries give it in bounded parts, where `findExecution` gives it whole.
 
 /** One step execution, without its context and failures. */
-export interface StepRecord extends SampledStep {
+export interface StepRun {
   readonly id: number;
+  readonly name: string;
   readonly executionId: number;
   readonly status: BatchStatus;
   readonly exitCode: string;
@@ -24,6 +24,8 @@ export interface StepRecord extends SampledStep {
   readonly endTime: Date | null;
   readonly counts: StepCounts;
 }
+
+export type StepRecord = StepRun & SampledStep;
 
 type Execution = Pick<ExecutionState, "id" | "instanceId">;
 
@@ -41,33 +43,38 @@ export async function loadLastRuns(store: Store, instanceId: number, ids: readon
   return findSteps(store, where, "last");
 }
 
-/** The last run of each of the named steps or partitions in one execution. */
-export async function loadNamedRuns(store: Store, id: number, names: readonly string[]): Promise<StepRecord[]> {
-  if (names.length === 0) return [];
-  return findSteps(store, sql`job_execution_id = ${id} and step_name in (${sql.join(names)})`, "last");
+/** The runs of steps or partitions that meet a condition, oldest first. */
+export async function loadRuns({ database, tables }: Store, where: Sql): Promise<StepRun[]> {
+  const rows = await database.query<StepRow>(sql`select ${STEP_COLUMNS} from ${tables.step} where ${where}`);
+  return rows.map(toStepRun).sort((a, b) => a.id - b.id);
 }
 
 function isNoPartition({ tables }: Store, instanceId: number): Sql {
   return sql`step_name not in (select step_name from ${tables.partition} where job_instance_id = ${instanceId})`;
 }
 
+type StepRow = Omit<StepRun, "startTime" | "endTime" | "counts"> &
+  CountsRow & { started: string; ended: string | null };
+
+const STEP_COLUMNS = sql`
+  step_execution_id as id, job_execution_id as "executionId", step_name as name, status as status,
+  coalesce(exit_code, 'UNKNOWN') as "exitCode", coalesce(exit_message, '') as "exitMessage",
+  coalesce(start_time, create_time) as started, end_time as ended, ${COUNT_COLUMNS}`;
+
+function toStepRun(row: StepRow): StepRun {
+  const { id, executionId, name, status, exitCode, exitMessage, started, ended } = row;
+  const times = { startTime: toDate(started), endTime: ended === null ? null : toDate(ended) };
+  return { id, executionId, name, status, exitCode, exitMessage, ...times, counts: toCounts(row) };
+}
+
 async function findSteps({ database, tables }: Store, where: Sql, which?: "last"): Promise<StepRecord[]> {
-  type Row = Omit<StepRecord, "startTime" | "endTime" | "counts"> &
-    CountsRow & { started: string; ended: string | null };
-  const rows = await database.query<Row>(sql`
+  const rows = await database.query<StepRow & SampledStep>(sql`
     select * from (
-      select step_execution_id as id, job_execution_id as "executionId", step_name as name, status as status,
-        coalesce(exit_code, 'UNKNOWN') as "exitCode", coalesce(exit_message, '') as "exitMessage",
-        coalesce(start_time, create_time) as started, end_time as ended, ${COUNT_COLUMNS},
-        row_number() over (partition by step_name order by step_execution_id) - 1 as ordinal,
+      select ${STEP_COLUMNS}, row_number() over (partition by step_name order by step_execution_id) - 1 as ordinal,
         count(*) over (partition by step_name) as runs
       from ${tables.step} where ${where}) s
     ${which ? sql`where ordinal = runs - 1` : sql``} order by id desc limit ${MAX_STEPS}`);
-  return rows.reverse().map((row) => {
-    const { id, executionId, name, ordinal, status, exitCode, exitMessage, started, ended } = row;
-    const times = { startTime: toDate(started), endTime: ended === null ? null : toDate(ended) };
-    return { id, executionId, name, ordinal, status, exitCode, exitMessage, ...times, counts: toCounts(row) };
-  });
+  return rows.reverse().map((row) => ({ ...toStepRun(row), ordinal: row.ordinal }));
 }
 
 /** The job's context, and each of the given steps' by its id. */
@@ -103,40 +110,6 @@ export async function countRejects({ database, tables }: Store, instanceId: numb
   return row?.count ?? 0;
 }
 
-export type PartitionTally = Partial<Record<PartitionState["status"], number>>;
-
-/** For the last visit to each partitioned step of an instance, how many partitions are in each status. */
-export async function tallyPartitions(
-  { database, tables }: Store,
-  instanceId: number,
-): Promise<Map<string, PartitionTally>> {
-  type Row = { step: string; visit: number; status: PartitionState["status"] | "STOPPING"; count: number };
-  const rows = await database.query<Row>(sql`
-    select parent_name as step, visit as visit, status as status, count(*) as count from ${tables.partition}
-    where job_instance_id = ${instanceId} group by parent_name, visit, status order by visit`);
-  const lastVisits = new Map(rows.map(({ step, visit }) => [step, visit]));
-  const tallies = new Map<string, PartitionTally>();
-  for (const { step, visit, status, count } of rows) {
-    if (visit !== lastVisits.get(step)) continue;
-    const tally = tallies.get(step) ?? {};
-    const shown = status === "STOPPING" ? "STARTED" : status;
-    tallies.set(step, { ...tally, [shown]: (tally[shown] ?? 0) + count });
-  }
-  return tallies;
-}
-
-/** The key of the last visit to a step, which the job that it runs has as a parameter. */
-export async function lastVisitKey(
-  { database, tables }: Store,
-  instanceId: number,
-  step: string,
-): Promise<string | undefined> {
-  const [row] = await database.query<{ key: string }>(sql`
-    select checkpoint_key as "key" from ${tables.checkpoint}
-    where job_instance_id = ${instanceId} and step_name = ${step} order by visit desc limit 1`);
-  return row?.key;
-}
-
 /** A step's committed work, `elapsed` milliseconds after its start. It is a tuple so that the stored row stays small. */
 export type Sample = readonly [
   elapsed: number,
@@ -158,23 +131,20 @@ export interface SampledStep {
   readonly ordinal: number;
 }
 
-const PATIENCE_MS = 2000;
-
 /** Replaces the step's one row. It is tried once: the next call brings all that this one would have stored. */
 export async function storeSamples(
-  { database, tables }: Store,
+  store: Store,
   executionId: number,
   { name, ordinal }: SampledStep,
   samples: StepSamples,
 ): Promise<void> {
+  const { database, tables } = store;
   const text = JSON.stringify(samples);
   const orElse = dialectOf(database).onConflict([sql`job_execution_id`, sql`step_name`, sql`ordinal`], [sql`samples`]);
-  const upsert = database.driver.compile(sql`
+  const upsert = sql`
     insert into ${tables.sample} (job_execution_id, step_name, ordinal, samples)
-    values (${executionId}, ${name}, ${ordinal}, ${text}) ${orElse}`);
-  const tx = database.begin({ brief: true });
-  // Closing the repository waits for this connection, so a locked table must not keep it.
-  await untilAborted(tx.commit([upsert]), AbortSignal.timeout(PATIENCE_MS)).finally(() => tx.abandon());
+    values (${executionId}, ${name}, ${ordinal}, ${text}) ${orElse}`;
+  await writeAside(store, [upsert]);
 }
 
 /** The samples of the last `limit` runs of steps, of those that have any. */

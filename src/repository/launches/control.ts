@@ -7,40 +7,40 @@ import { JobExecutionAlreadyRunningError, JobOperationError } from "../../domain
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
+import { lastSignOfLife } from "../history/execution-state.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { decodeFailure, insertFailure, IS_RUNNING, SHORT_TEXT } from "../rows.ts";
 import { describeOwner, isProvablyDead, readLease, watchLease, type Lease } from "./lease.ts";
 import { closeExecution } from "./ownership.ts";
+import { recordStop } from "./unfinished.ts";
 
 /** Marks a running execution and its steps as STOPPING. The owner sees that at its next commit or heartbeat. */
-export async function requestStop({ database, tables }: Store, executionId: number): Promise<void> {
+async function requestStop({ database, tables }: Store, executionId: number): Promise<void> {
   await database.transaction((tx) => {
     // The owner starts and ends steps while it holds this row, so a stop never falls between a job and its step.
     tx.defer(sql`update ${tables.lease} set beat = beat where job_execution_id = ${executionId}`);
-    for (const table of [tables.execution, tables.step]) {
-      tx.defer(sql`
-        update ${table} set status = 'STOPPING', version = version + 1, last_updated = ${database.driver.now}
-        where job_execution_id = ${executionId} and ${IS_RUNNING}`);
-    }
+    const stop = sql`status = 'STOPPING', version = version + 1 where job_execution_id = ${executionId} and ${IS_RUNNING}`;
+    tx.defer(sql`update ${tables.execution} set last_updated = ${database.driver.now}, ${stop}`);
+    // A step's LAST_UPDATED counts as a sign of life, and its process may have died long ago.
+    tx.defer(sql`update ${tables.step} set ${stop}`);
   });
 }
 
-/** Marks an instance's last execution as ABANDONED, after which the instance is never run again. */
-export async function abandonExecution(store: Store, instanceId: number, executionId: number): Promise<void> {
-  const { database, tables } = store;
-  await database.transaction(async (tx) => {
+/** Stops an instance until a person starts it again. Resolves to its last execution, which may have ended already. */
+export async function stopInstance(store: Store, instanceId: number): Promise<number> {
+  const last = await store.database.transaction(async (tx) => {
     await lockInstance(store, tx, instanceId);
-    const refuse = (why: string): Error =>
-      new JobOperationError(`Execution ${executionId} cannot be abandoned: ${why}.`);
-    if (await readLease(store, instanceId, tx)) throw refuse("its instance is running");
-    const last = await lastExecutionClosed(store, tx, instanceId);
-    if (last?.id !== executionId) throw refuse(`it has been restarted as execution ${last?.id}`);
-    if (last.status === "COMPLETED") throw refuse("it has completed");
-    tx.defer(sql`
-      update ${tables.execution} set status = 'ABANDONED', version = version + 1, last_updated = ${database.driver.now}
-      where job_execution_id = ${executionId}`);
+    const found = await lastExecutionOf(store, tx, instanceId);
+    if (!found) throw new JobOperationError(`Instance ${instanceId} has been purged.`);
+    if (found.status !== "COMPLETED" && found.status !== "ABANDONED") recordStop(store, tx, instanceId, found.id);
+    return found;
   });
+  if (isRunning(last.status)) {
+    await requestStop(store, last.id);
+    await closeIfOrphaned(store, instanceId);
+  }
+  return last.id;
 }
 
 // A late statement is stored as a failure of its instance's last execution, where the launch rules look for it.
@@ -58,12 +58,9 @@ export async function recordLateStatement(
   { instanceId, stepExecutionId }: { readonly instanceId: number; readonly stepExecutionId: number },
   failure: Failure,
 ): Promise<void> {
-  const { database, tables } = store;
-  const executionId = await database.transaction(async (tx) => {
+  const executionId = await store.database.transaction(async (tx) => {
     await lockInstance(store, tx, instanceId);
-    const [last] = await tx.query(sql`
-      select max(job_execution_id) as id from ${tables.execution} where job_instance_id = ${instanceId}`);
-    const id = Number(last?.id);
+    const id = Number((await lastExecutionOf(store, tx, instanceId))?.id);
     if ((await lateStatementsOf(store, tx, id)).some(({ step }) => step === failure.step)) return id;
     tx.defer(insertFailure(store, id, failure, stepExecutionId));
     return id;
@@ -115,12 +112,22 @@ export async function lastExecutionClosed(
   tx: DatabaseTransaction,
   instanceId: number,
 ): Promise<{ id: number; status: BatchStatus } | undefined> {
-  const [last] = await tx.query<{ id: number; status: BatchStatus }>(sql`
-    select job_execution_id as id, status as status from ${store.tables.execution}
-    where job_instance_id = ${instanceId} order by job_execution_id desc limit 1`);
+  const last = await lastExecutionOf(store, tx, instanceId);
   if (!last || !isRunning(last.status)) return last;
-  closeCrashed(store, tx, { instanceId, executionId: last.id }, "It was marked as running, and had no owner.");
+  const at = await lastSignOfLife(store, tx, last.id);
+  closeCrashed(store, tx, { instanceId, executionId: last.id }, "It was marked as running, and had no owner.", at);
   return { id: last.id, status: "FAILED" };
+}
+
+async function lastExecutionOf(
+  { tables }: Store,
+  tx: DatabaseTransaction,
+  instanceId: number,
+): Promise<{ id: number; status: BatchStatus } | undefined> {
+  const [last] = await tx.query<{ id: number; status: BatchStatus }>(sql`
+    select job_execution_id as id, status as status from ${tables.execution}
+    where job_instance_id = ${instanceId} order by job_execution_id desc limit 1`);
+  return last;
 }
 
 async function displace(store: Store, lease: Lease, verdict: "dead" | "lapsed"): Promise<void> {
@@ -128,10 +135,11 @@ async function displace(store: Store, lease: Lease, verdict: "dead" | "lapsed"):
   const fate = verdict === "dead" ? "died" : "stopped renewing its lease";
   const work = async (tx: DatabaseTransaction): Promise<void> => {
     await lockInstance(store, tx, lease.instanceId);
+    const at = await lastSignOfLife(store, tx, lease.executionId);
     const { rowCount } = await tx.query(sql`
       delete from ${tables.lease}
       where job_instance_id = ${lease.instanceId} and token = ${lease.token} and beat = ${lease.beat}`);
-    if (rowCount > 0) closeCrashed(store, tx, lease, `Its owner, ${describeOwner(lease)}, ${fate}.`);
+    if (rowCount > 0) closeCrashed(store, tx, lease, `Its owner, ${describeOwner(lease)}, ${fate}.`, at);
   };
   // The epoch will keep a frozen owner from committing, but not from holding locks that its successor needs.
   await database.driver.evict(lease.token);
@@ -156,14 +164,23 @@ export async function lockInstance({ tables }: Store, tx: DatabaseTransaction, i
   await tx.query(sql`update ${tables.instance} set version = version + 1 where job_instance_id = ${instanceId}`);
 }
 
-/** Fences an execution that has no owner any more, and closes it and its running steps as FAILED. */
+/**
+ * Fences an execution that has no owner any more, and closes it and its running steps as FAILED. Whoever closes it, it
+ * is still to be resumed, unless it had been asked to stop. It ended `at` its last sign of life, however long ago.
+ */
 function closeCrashed(
   store: Store,
   tx: DatabaseTransaction,
   execution: Pick<Lease, "instanceId" | "executionId">,
   reason: string,
+  at: string | undefined,
 ): void {
   const exitStatus = { code: CRASHED, description: reason };
   const failure = { ...toFailure(new BatchError(CRASHED, reason)), stack: undefined };
-  closeExecution(store, tx, execution, { status: "FAILED", exitStatus, failures: [failure] }, IS_RUNNING);
+  tx.defer(sql`
+    insert into ${store.tables.recovery} (job_execution_id, job_instance_id)
+    select job_execution_id, job_instance_id from ${store.tables.execution}
+    where job_execution_id = ${execution.executionId} and status in ('STARTING', 'STARTED')
+      and job_execution_id not in (select job_execution_id from ${store.tables.recovery})`);
+  closeExecution(store, tx, execution, { status: "FAILED", exitStatus, failures: [failure], at }, IS_RUNNING);
 }

@@ -1,11 +1,12 @@
 import { CRASHED } from "../../domain/exit-status.ts";
 import { storable, toFailure } from "../../domain/failure.ts";
-import { instanceKey, PARENT, toStoredParameters } from "../../domain/job-parameters.ts";
-import { sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { lastCheckpoint } from "../checkpoints/checkpoint.ts";
-import type { Store } from "../job-repository.ts";
+import { isNested, nestedLaunchKey } from "../history/nesting.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 import { insertFailure, insertNew, IS_RUNNING, SHORT_TEXT } from "../rows.ts";
+import { isQueued } from "./queued-launches.ts";
 
 /** The crashes with which an instance's history ends. */
 interface CrashStreak {
@@ -68,7 +69,7 @@ async function nestedStreak(store: Store, parent: string): Promise<CrashStreak |
   const [last] = await database.query<{ id: number; instanceId: number }>(sql`
     select e.job_execution_id as id, e.job_instance_id as "instanceId"
     from ${tables.launch} l join ${tables.execution} e on e.job_execution_id = l.job_execution_id
-    where l.given_key = ${instanceKey(toStoredParameters({ [PARENT]: parent }, []))}
+    where l.given_key = ${nestedLaunchKey(parent)}
     order by l.job_execution_id desc limit 1`);
   return last && crashStreak(store, last.instanceId, last.id);
 }
@@ -81,23 +82,33 @@ export interface Candidate {
   readonly lastId: number;
 }
 
-/** Those that have a lease or are marked for recovery. A nested job is left to the job around it. */
+/** Those that have a lease or are marked for recovery. A nested job is left to the job around it, a queued one to workers. */
 export function findCandidates({ database, tables }: Store): Promise<Candidate[]> {
+  // With "+ 0" no planner walks through all executions to get them in order.
   return database.query<Candidate>(sql`
     select e.job_execution_id as "executionId", e.job_instance_id as "instanceId", job_name as job,
       (select max(job_execution_id) from ${tables.execution} x where x.job_instance_id = e.job_instance_id) as "lastId"
     from (select job_execution_id from ${tables.lease} union select job_execution_id from ${tables.recovery}) s
     join ${tables.execution} e on e.job_execution_id = s.job_execution_id
     join ${tables.instance} i on i.job_instance_id = e.job_instance_id
-    where not exists (
-      select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${PARENT})
-    order by e.job_execution_id`);
+    where not ${isQueued(tables)} and not ${isNested(tables)}
+    order by e.job_execution_id + 0`);
 }
 
-/** A launch closes the crashed execution before it starts the next. After a kill in between, this mark says to resume. */
-export async function markForRecovery(store: Store, { executionId, instanceId }: Candidate): Promise<void> {
+/** Has a server resume an execution that stops because its process is told to end, as at a deployment. */
+export function markForRecovery(
+  store: Store,
+  { executionId, instanceId }: Pick<Candidate, "executionId" | "instanceId">,
+): Sql {
   const row = { job_execution_id: executionId, job_instance_id: instanceId };
-  await store.database.execute(insertNew(store, store.tables.recovery, ["job_execution_id"], [row]));
+  return insertNew(store, store.tables.recovery, ["job_execution_id"], [row]);
+}
+
+export async function isMarkedForRecovery({ tables }: Store, source: Queryable, executionId: number): Promise<boolean> {
+  const rows = await source.query(
+    sql`select 1 as marked from ${tables.recovery} where job_execution_id = ${executionId}`,
+  );
+  return rows.length > 0;
 }
 
 export async function clearRecovery({ database, tables }: Store, executionId: number): Promise<void> {
@@ -108,12 +119,13 @@ export async function clearRecovery({ database, tables }: Store, executionId: nu
 export async function stateWithoutOwner(
   { database, tables }: Store,
   executionId: number,
-): Promise<"crashed" | "stopping" | "ended"> {
+): Promise<"crashed" | "terminated" | "stopping" | "ended"> {
   const [now] = await database.query<{ status: string; code: string; intended: number }>(sql`
     select status as status, exit_code as code,
       (select count(*) from ${tables.recovery} where job_execution_id = ${executionId}) as intended
     from ${tables.execution} where job_execution_id = ${executionId}`);
   if (now?.status === "STOPPING") return "stopping";
+  if (now?.status === "STOPPED" && now.intended > 0) return "terminated";
   return now?.status === "STARTED" || (now?.status === "FAILED" && now.code === CRASHED && now.intended > 0)
     ? "crashed"
     : "ended";

@@ -3,7 +3,7 @@ import type { DatabaseTransaction } from "../../database/database-transaction.ts
 import { EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { FlowDrawing } from "../../domain/flow-drawing.ts";
-import { instanceKey, type JobParameter } from "../../domain/job-parameters.ts";
+import type { JobParameter } from "../../domain/job-parameters.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
@@ -11,8 +11,10 @@ import { findPurged, recordFlow } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
 import { insertNew, insertWithId } from "../rows.ts";
 import { lastExecutionClosed, lateStatementsOf, lockInstance, vacate, type TakeoverOptions } from "./control.ts";
+import { isMarkedForRecovery } from "./crashes.ts";
 import { insertLease, readLease, thisProcess } from "./lease.ts";
 import { Ownership } from "./ownership.ts";
+import { INSTANCE_STOPPED, isStopped } from "./unfinished.ts";
 
 /** What the caller of a launch has asked for, beside its parameters. */
 export interface LaunchTerms {
@@ -24,6 +26,8 @@ export interface LaunchTerms {
 
 interface LaunchRequest extends LaunchTerms, TakeoverOptions {
   readonly jobName: string;
+  /** The key of the instance. */
+  readonly key: string;
   readonly parameters: readonly JobParameter[];
   readonly flow: FlowDrawing;
   readonly restartable: boolean;
@@ -32,6 +36,8 @@ interface LaunchRequest extends LaunchTerms, TakeoverOptions {
   readonly leaseDuration: number;
   /** Given the steps that have committed work. It may refuse the launch by throwing, and then nothing is stored. */
   readonly checkSteps: (names: readonly string[]) => void;
+  /** Adds to the transaction that starts the execution. It may refuse the launch by throwing. */
+  readonly onStart?: ((tx: DatabaseTransaction, instanceId: number, key: string) => Promise<void>) | undefined;
   /** Called before an instance whose last execution crashed is resumed. */
   readonly onCrashed: (instanceId: number, lastId: number) => Promise<void>;
 }
@@ -45,9 +51,9 @@ export interface Refusal {
 /** Applies the launch rules: starts an execution and takes the instance's lease, or says why not. */
 export async function startExecution(store: Store, request: LaunchRequest): Promise<Ownership | Refusal> {
   const token = randomBytes(8).toString("hex");
-  const identity = sql`job_name = ${request.jobName} and job_key = ${instanceKey(request.parameters)}`;
+  const identity = sql`job_name = ${request.jobName} and job_key = ${request.key}`;
   const find = sql`select job_instance_id as id from ${store.tables.instance} where ${identity}`;
-  const row = { version: 0, job_name: request.jobName, job_key: instanceKey(request.parameters) };
+  const row = { version: 0, job_name: request.jobName, job_key: request.key };
   for (;;) {
     const [known] = await store.database.query<{ id: number }>(find);
     if (known) {
@@ -82,14 +88,24 @@ async function startIn(
 
   const last = await lastExecutionClosed(store, tx, instanceId);
   const recordLaunch = request.condition && (await meetCondition(store, tx, request.condition, last?.id));
-  const purged = last ? undefined : await findPurged(store, request.jobName, instanceKey(request.parameters), tx);
+  const purged = last ? undefined : await findPurged(store, request.jobName, request.key, tx);
   if (purged) {
     tx.defer(sql`delete from ${tables.instance} where job_instance_id = ${instanceId}`);
     return { reason: purged.status === "COMPLETED" ? "ALREADY_COMPLETE" : "ABANDONED", executionId: purged.id };
   }
   if (last) {
+    // A tick that is refused is settled all the same, and its schedule shows the execution that stood for it.
+    if (recordLaunch && request.condition?.type === "tick") tx.defer(recordLaunch(instanceId, last.id));
     if (last.status === "COMPLETED") return { reason: "ALREADY_COMPLETE", executionId: last.id };
     if (last.status === "ABANDONED") return { reason: "ABANDONED", executionId: last.id };
+    const isHeld = async (): Promise<boolean> =>
+      (last.status === "STOPPED" && !(await isMarkedForRecovery(store, tx, last.id))) ||
+      isStopped(store, instanceId, tx);
+    // A queued launch does go on with a run that its worker stopped in order to drain.
+    const isQueued = request.condition?.type === "queued";
+    if (isQueued ? await isStopped(store, instanceId, tx) : isSupervised(request) && (await isHeld())) {
+      throw new BatchError(INSTANCE_STOPPED, `Execution ${last.id} was stopped, and waits for a restart by hand.`);
+    }
     if (!request.restartable) return { reason: "NOT_RESTARTABLE", executionId: last.id };
     if (!request.acceptLateStatement && (await lateStatementsOf(store, tx, last.id)).length > 0) {
       return { reason: "LATE_STATEMENT", executionId: last.id };
@@ -101,6 +117,7 @@ async function startIn(
     request.checkSteps(steps.map(({ name }) => name));
   }
 
+  await request.onStart?.(tx, instanceId, request.key);
   const executionId = await insertExecution(store, tx, instanceId, last?.id, request);
   recordFlow(store, tx, executionId, request);
   const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
@@ -147,8 +164,22 @@ export type LaunchCondition =
   | { readonly type: "tick"; readonly schedule: string; readonly settled: number; readonly time: number }
   /** This is the instance's last execution. */
   | { readonly type: "last"; readonly executionId: number }
-  /** This launch is still queued. */
-  | { readonly type: "queued"; readonly id: string };
+  /** A poller's: the file is at this `version`, and the instance that it goes to has this last execution, or none. */
+  | { readonly type: "arrival"; readonly version?: string; readonly executionId?: number | undefined }
+  /** This launch is still queued, and this is still the last execution that was started for it. */
+  | { readonly type: "queued"; readonly id: string; readonly executionId: number | null }
+  /** Nothing has to hold: a server was asked for the launch, and looks after the run as after one of its own. */
+  | { readonly type: "requested" };
+
+/** Whether a server or a poller has made the launch by itself. */
+export function isSupervised({ condition }: Pick<LaunchTerms, "condition">): boolean {
+  return condition?.type === "tick" || condition?.type === "last" || condition?.type === "arrival";
+}
+
+/** Whether a server has started the run's process, so that no command is there to be given again after a deployment. */
+export function isUnattended(terms: LaunchTerms): boolean {
+  return isSupervised(terms) || terms.condition?.type === "requested";
+}
 
 export const SUPERSEDED = "SUPERSEDED";
 
@@ -162,17 +193,23 @@ async function meetCondition(
   condition: LaunchCondition,
   lastId: number | undefined,
 ): Promise<((instanceId: number, executionId: number) => Sql) | undefined> {
+  if (condition.type === "requested") return undefined;
   if (condition.type === "last") {
     if (lastId === condition.executionId) return undefined;
     throw new BatchError(SUPERSEDED, `Execution ${condition.executionId} has been resumed by another process.`);
   }
+  if (condition.type === "arrival") {
+    if (lastId === condition.executionId) return undefined;
+    throw new BatchError(SUPERSEDED, "Another launch has just taken this file.");
+  }
   if (condition.type === "queued") {
     // It locks the row, so that the launch is either cancelled or started.
     const { rowCount } = await tx.query(sql`
-      update ${tables.queuedLaunch} set pool = pool where launch_id = ${condition.id}`);
-    if (rowCount === 0) throw new BatchError(SUPERSEDED, "This launch is no longer queued.");
+      update ${tables.queuedLaunch} set pool = pool
+      where launch_id = ${condition.id} and coalesce(job_execution_id, 0) = ${condition.executionId ?? 0}`);
+    if (rowCount === 0) throw new BatchError(SUPERSEDED, "This launch has been started or cancelled.");
     return (_, executionId) => sql`
-      update ${tables.queuedLaunch} set job_execution_id = ${executionId}, start_count = start_count + 1
+      update ${tables.queuedLaunch} set job_execution_id = ${executionId}, start_count = start_count + 1, refusal = null
       where launch_id = ${condition.id}`;
   }
   const { rowCount } = await tx.query(sql`

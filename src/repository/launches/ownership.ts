@@ -7,17 +7,21 @@ import { storable, type Failure } from "../../domain/failure.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { OwnershipLostError } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
+import { revealAll } from "../../secrets/references.ts";
 import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
 import { heartbeatInterval, renewLease, type Lease } from "./lease.ts";
+import { recordEnd } from "./unfinished.ts";
 
 /** How a job or step execution ended. */
 export interface Ending {
   readonly status: EndStatus;
   readonly exitStatus: ExitStatus;
   readonly failures: readonly Failure[];
+  /** When it ended, as the database spells a time, if that is not now. */
+  readonly at?: string | undefined;
 }
 
 /** The right to run one execution. All that is written through it is refused once the lease has passed to another. */
@@ -77,7 +81,7 @@ export class Ownership {
   async jobContext(source: Queryable = this.store.database): Promise<string> {
     const [job] = await source.query(sql`
       select serialized_context as context from ${this.store.tables.jobContext} where job_execution_id = ${this.executionId}`);
-    return String(job?.context);
+    return revealAll(String(job?.context), "The job's context");
   }
 
   /** Makes the changes of a step that ends part of the job's context. Resolves to what is left of them. */
@@ -125,11 +129,11 @@ export class Ownership {
 }
 
 /** The assignments that end a job or step execution. */
-export function setEnding({ database }: Store, { status, exitStatus }: Ending): Sql {
+export function setEnding({ database }: Store, { status, exitStatus, at }: Ending): Sql {
   const { now } = database.driver;
   return sql`
     status = ${status}, exit_code = ${exitStatus.code}, exit_message = ${storable(exitStatus.description, SHORT_TEXT)},
-    end_time = ${now}, last_updated = ${now}, version = version + 1`;
+    end_time = ${at ?? now}, last_updated = ${now}, version = version + 1`;
 }
 
 /** Fences an execution and its partitions, and ends it, if it meets `condition`, with the steps that still run. */
@@ -149,4 +153,5 @@ export function closeExecution(
   tx.defer(sql`update ${store.tables.step} ${end} and ${IS_RUNNING}`);
   tx.defer(sql`update ${store.tables.execution} ${end} and ${condition}`);
   for (const failure of ending.failures) tx.defer(insertFailure(store, executionId, failure));
+  recordEnd(store, tx, instanceId, ending.status);
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { DatabaseTransaction } from "../../database/database-transaction.ts";
+import { dialectOf } from "../../database/dialect.ts";
 import { applyChanges, EMPTY_CONTEXT } from "../../domain/execution-context.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
 import type { Failure } from "../../domain/failure.ts";
@@ -7,6 +8,7 @@ import type { Partition, PlannedPartition } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_TIME, roundTimes } from "../../domain/step-execution.ts";
 import { OwnershipLostError } from "../../errors/errors.ts";
+import { revealAll } from "../../secrets/references.ts";
 import { decode } from "../../values/codec.ts";
 import { checkpointKey, raiseEpoch } from "../checkpoints/checkpoint.ts";
 import type { MismatchRemedy } from "../checkpoints/target-checkpoint.ts";
@@ -21,8 +23,6 @@ interface OfferSettings {
   readonly token: string;
   readonly leaseDuration: number;
   readonly onMismatch: MismatchRemedy | undefined;
-  /** The job's version, which a remote worker's must equal. */
-  readonly version: string | undefined;
 }
 
 /** A partition that has been offered, and has not completed. */
@@ -169,7 +169,7 @@ export async function nextOffer(
     order by partition_number limit 1`);
   if (!row) return undefined;
   const { name, count, encoded, terms, ...offer } = row;
-  const partition = { name, number: offer.number, count, values: decode(encoded) };
+  const partition = { name, number: offer.number, count, values: decode(revealAll(encoded, `Partition "${name}"`)) };
   return { ...offer, plan, executionId, partition, settings: JSON.parse(terms) as OfferSettings };
 }
 
@@ -184,8 +184,17 @@ export async function takePartition(store: Store, offer: OfferedPartition): Prom
     set status = case when status = 'WAITING' then 'STARTED' else status end, token = ${token}, beat = beat + 1,
       host = ${host}, pid = ${pid}, pid_scope = ${scope}, pid_start = ${start}
     where ${isOffer(offer)} and (status = 'WAITING' or token = ${token})`;
+  // The plan's row names only the last owner, so each attempt keeps its own.
+  const key = [sql`job_execution_id`, sql`plan_key`, sql`partition_number`];
+  const remember = sql`
+    insert into ${store.tables.partitionOwner} (${sql.join(key)}, host, pid)
+    values (${sql.join([offer.executionId, offer.plan, offer.number, host, pid])})
+    ${dialectOf(store.database).onConflict(key, [sql`host`, sql`pid`])}`;
   try {
-    await store.database.transaction((tx) => tx.defer(take, { fence: true }), token);
+    await store.database.transaction((tx) => {
+      tx.defer(take, { fence: true });
+      tx.defer(remember);
+    }, token);
     return new PartitionOwnership(store, offer, token);
   } catch (error) {
     if (error instanceof OwnershipLostError) return undefined;
@@ -211,7 +220,7 @@ export class PartitionOwnership extends Ownership {
     const [row] = await source.query<{ context: string; changes: string | null }>(sql`
       select serialized_context as context, job_context_changes as changes from ${tables.jobContext}, ${tables.checkpoint}
       where job_execution_id = ${this.executionId} and checkpoint_key = ${this.offer.plan}`);
-    return applyChanges(String(row?.context), row?.changes ?? EMPTY_CONTEXT);
+    return revealAll(applyChanges(String(row?.context), row?.changes ?? EMPTY_CONTEXT), "The job's context");
   }
 
   /** The changes stay with the partition's checkpoint, until the partitioned step gathers them. */

@@ -2,15 +2,20 @@ import type { DatabaseTransaction } from "../../database/database-transaction.ts
 import type { Partition, PartitionState } from "../../domain/partition.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { NO_COUNTS, type PhaseTimes } from "../../domain/step-execution.ts";
+import { REFERENCE } from "../../secrets/redact.ts";
+import { conceal, revealAll } from "../../secrets/references.ts";
 import { decode } from "../../values/codec.ts";
 import { CHECKPOINT_COLUMNS, toCheckpoint, type Checkpoint, type CheckpointRow } from "../checkpoints/checkpoint.ts";
 import type { Store } from "../job-repository.ts";
+import type { Tables } from "../schema/tables.ts";
 
 /** Which visit to which partitioned step a plan belongs to. */
 export interface PlanIdentity {
   /** The key of the step's checkpoint. */
   readonly key: string;
   readonly instanceId: number;
+  /** The execution that makes the plan. */
+  readonly executionId: number;
   readonly step: string;
   readonly visit: number;
 }
@@ -36,17 +41,17 @@ const ROWS_PER_INSERT = 200;
 export function storePlan(
   { tables }: Store,
   tx: DatabaseTransaction,
-  { key, instanceId, step, visit }: PlanIdentity,
+  { key, instanceId, executionId, step, visit }: PlanIdentity,
   partitions: readonly NewPartition[],
 ): void {
   const rows = partitions.map(({ name, stepName, values }, index) => {
-    const row = [key, index + 1, partitions.length, name, values, instanceId, step, stepName, visit];
-    return sql`(${sql.join(row)}, 'PENDING', 0, 0)`;
+    const row = [key, index + 1, partitions.length, name, conceal(values), instanceId, step, stepName, visit];
+    return sql`(${sql.join(row)}, ${executionId}, 'PENDING', 0, 0)`;
   });
   for (let from = 0; from < rows.length; from += ROWS_PER_INSERT) {
     tx.defer(sql`
       insert into ${tables.partition} (plan_key, partition_number, partition_count, partition_name, partition_values,
-        job_instance_id, parent_name, step_name, visit, status, rollback_count, beat)
+        job_instance_id, parent_name, step_name, visit, plan_execution_id, status, rollback_count, beat)
       values ${sql.join(rows.slice(from, from + ROWS_PER_INSERT))}`);
   }
 }
@@ -70,35 +75,30 @@ export async function stepsOfPartitions({ database, tables }: Store, instanceId:
   return new Map(rows.map(({ own, name, parent }) => [own, JSON.stringify([parent, own.slice(0, -name.length)])]));
 }
 
-/** A plan's partitions, in order, each with its committed work. */
-export function loadPlan(store: Store, key: string): Promise<StoredPartition[]> {
-  return findPartitions(store, sql`plan_key = ${key}`);
+/** Whether a row's STEP_NAME is that of `step`, or of one of its partitions, which store their work under names of their own. */
+export function withinStep({ partition }: Tables, instanceId: number, step: string): Sql {
+  return sql`(step_name = ${step} or step_name in (
+    select p.step_name from ${partition} p where p.job_instance_id = ${instanceId} and p.parent_name = ${step}))`;
 }
 
-export interface PartitionSelection {
-  readonly step?: string | undefined;
-  readonly status?: readonly PartitionState["status"][] | undefined;
-  /** The default is all of them. */
-  readonly page?: { readonly offset: number; readonly limit: number };
+/** A plan's partitions, in order, each with its committed work. */
+export function loadPlan(store: Store, key: string): Promise<StoredPartition[]> {
+  return findPartitions(store, sql`plan_key = ${key}`, (values) => revealAll(values, "The plan of partitions"));
 }
 
 /** The partitions of the last visit to each of an instance's partitioned steps. */
-export async function listPartitions(
-  store: Store,
-  instanceId: number,
-  { step, status, page }: PartitionSelection = {},
-): Promise<PartitionState[]> {
+export async function listPartitions(store: Store, instanceId: number): Promise<PartitionState[]> {
   const lastVisits = sql`
     select parent_name, max(visit) from ${store.tables.partition} where job_instance_id = ${instanceId} group by parent_name`;
-  const stored = status?.flatMap((each) => (each === "STARTED" ? [each, "STOPPING"] : [each]));
-  const found = await findPartitions(
-    store,
-    sql`job_instance_id = ${instanceId} and (parent_name, visit) in (${lastVisits})
-      ${step === undefined ? sql`` : sql`and parent_name = ${step}`}
-      ${stored ? sql`and status in (${sql.join(stored)})` : sql``}
-      ${page ? sql`order by parent_name, partition_number limit ${page.limit} offset ${page.offset}` : sql``}`,
-  );
+  const where = sql`job_instance_id = ${instanceId} and (parent_name, visit) in (${lastVisits})`;
+  const found = await findPartitions(store, where);
   return found.map(({ checkpoint: _checkpoint, exitCode: _exitCode, time: _time, ...state }) => state);
+}
+
+/** The values of some of a plan's partitions, for showing, by number. */
+export async function loadValues(store: Store, key: string, numbers: readonly number[]): Promise<Map<number, unknown>> {
+  const found = await findPartitions(store, sql`plan_key = ${key} and partition_number in (${sql.join(numbers)})`);
+  return new Map(found.map(({ number, values }) => [number, values]));
 }
 
 interface PartitionRow extends Partition, Pick<PartitionState, "step" | "stepName">, Omit<CheckpointRow, "key"> {
@@ -114,7 +114,12 @@ interface PartitionRow extends Partition, Pick<PartitionState, "step" | "stepNam
   readonly pid: number;
 }
 
-async function findPartitions({ database, tables }: Store, where: Sql): Promise<StoredPartition[]> {
+/** By default the values are for showing, and have stars for their credentials. */
+async function findPartitions(
+  { database, tables }: Store,
+  where: Sql,
+  resolve = (values: string): string => values.replace(REFERENCE, "***"),
+): Promise<StoredPartition[]> {
   const rows = await database.query<PartitionRow>(sql`
     select name as name, number as number, count as count, encoded as encoded, step as step, own_name as "stepName",
       status as status, code as code, rollbacks as rollbacks, host as host, pid as pid,
@@ -135,7 +140,7 @@ async function findPartitions({ database, tables }: Store, where: Sql): Promise<
       step,
       stepName,
       checkpoint,
-      values: decode(row.encoded),
+      values: decode(resolve(row.encoded)),
       status: row.status === "STOPPING" ? "STARTED" : row.status,
       exitCode: row.code,
       time: { read: row.readMs, process: row.processMs, write: row.writeMs },

@@ -15,24 +15,40 @@ const NAMES = {
   launch: "JOB_LAUNCH",
   lease: "LEASE",
   checkpoint: "CHECKPOINT",
+  issuedKeys: "ISSUED_KEYS",
   trail: "FLOW_TRAIL",
   failure: "FAILURE",
   reject: "REJECT",
   lock: "RESOURCE_LOCK",
   partition: "STEP_PARTITION",
+  partitionOwner: "PARTITION_OWNER",
   worker: "WORKER",
   queuedLaunch: "QUEUED_LAUNCH",
   flow: "FLOW",
   executionFlow: "EXECUTION_FLOW",
+  flowOutcome: "FLOW_OUTCOME",
   sample: "STEP_SAMPLE",
+  logLine: "LOG_LINE",
   schedule: "SCHEDULE",
+  scheduleLease: "SCHEDULE_LEASE",
   recovery: "RECOVERY",
+  unfinished: "UNFINISHED_INSTANCE",
+  messageStep: "MESSAGE_STEP",
   purgedInstance: "PURGED_INSTANCE",
   purgedJob: "PURGED_JOB",
+  work: "WORK_KEY",
+  input: "INPUT",
+  stagedOutput: "STAGED_OUTPUT",
+  outputSegment: "OUTPUT_SEGMENT",
+  fileInbox: "FILE_INBOX",
+  arrival: "ARRIVAL",
+  terms: "HANDSHAKE_TERMS",
   // These are also in a business database.
+  mark: "HANDSHAKE_MARK",
   inbox: "MESSAGE_INBOX",
   outbox: "MESSAGE_OUTBOX",
   tally: "SKIP_TALLY",
+  keySnapshot: "KEY_SNAPSHOT",
   // These are in a business database.
   targetCheckpoint: "TARGET_CHECKPOINT",
   targetReject: "TARGET_REJECT",
@@ -86,6 +102,8 @@ export interface Ddl extends Columns {
   readonly refers: (table: string, role?: "PRIMARY KEY") => string;
   readonly table: (table: string, ...columns: (string | string[])[]) => string;
   readonly index: (table: string, by: string, columns: string) => string;
+  /** Adds columns to a table, by one statement each. Each is `optional` or has a default, for the rows that are there. */
+  readonly addColumns: (table: string, ...columns: (string | string[])[]) => string[];
 }
 
 /** How many characters of a long text an index holds. */
@@ -124,5 +142,12 @@ export function ddlOf(dialect: Dialect, namespace: Namespace): Ddl {
     table: (table, ...columns) =>
       `CREATE TABLE ${name(table)} (\n  ${columns.flat().join(",\n  ")}\n)${schema.tableOptions}`,
     index: (table, by, columns) => `CREATE INDEX ${namespace.prefix}${table}_BY_${by} ON ${name(table)} (${columns})`,
+    addColumns: (table, ...columns) =>
+      columns.flat().map((column) => `ALTER TABLE ${name(table)} ADD COLUMN ${column}`),
   };
+}
+
+/** Makes the table whose one row holds a schema's version. */
+export function versionTable({ table, number, hex }: Ddl, name: string): string {
+  return table(name, number("VERSION"), hex("REPOSITORY_ID"));
 }

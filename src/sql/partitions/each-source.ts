@@ -3,7 +3,7 @@ import type { DatabaseReader } from "../../domain/transaction.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { Partitioner, PlanScope } from "../../item/partitioner.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
-import { checkKeys } from "../../values/option-checks.ts";
+import { checkKeys, checkObject } from "../../values/option-checks.ts";
 import type { DatabaseOption } from "../database.ts";
 import { describeKey } from "../reading/key-order.ts";
 import { queryRows, tableRows, type RowSource } from "../reading/row-source.ts";
@@ -33,6 +33,7 @@ export function eachView(views: readonly string[], options: EachOptions): Partit
 
 /** One partition for each query, by its name. Its step reads `queryReader(part)`. The queries are stored as the plan. */
 export function eachQuery(queries: Readonly<Record<string, Sql>>, options: EachOptions): Partitioner<QueryPart> {
+  checkObject(queries, "The queries of eachQuery");
   const named = Object.entries(queries);
   if (!named.every(([, query]) => query instanceof Sql)) {
     throw new JobDefinitionError("eachQuery takes each query by its name, as in { north: sql`select …` }.");

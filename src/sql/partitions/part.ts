@@ -4,6 +4,7 @@ import { Sql, sql } from "../../domain/sql.ts";
 import type { DialectName } from "../../domain/transaction.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { describeKey, KeyOrder, nameOf, operandFor, type Key, type KeyPart } from "../reading/key-order.ts";
+import { endOfGroup } from "../../database/sql-text.ts";
 
 // These are stored as the plan, so a later version must be able to read each of them.
 
@@ -107,6 +108,20 @@ export function inPartition(part: KeyedPart, columns?: readonly string[]): Sql {
     return { ...rest, name: names.at(-1) ?? "", qualifiers: names.slice(0, -1) };
   });
   return sql`(${sql.raw(PARTITION_MARK)} ${conditionOf(dialectOf(part), part, key)})`;
+}
+
+/** A query without the condition of its `inPartition`, if it has one. */
+export function withoutPartition({ texts, values, backticked }: Sql): Sql | undefined {
+  const cut = (all: readonly string[]): string[] => {
+    const text = all.join("\0");
+    const start = text.indexOf(`(${PARTITION_MARK}`);
+    return `${text.slice(0, start)}(1 = 1)${text.slice(endOfGroup(text, start))}`.split("\0");
+  };
+  const first = texts.findIndex((text) => text.includes(PARTITION_MARK));
+  if (first < 0) return undefined;
+  const left = cut(texts);
+  const query = new Sql(left, values.toSpliced(first, texts.length - left.length), cut(backticked));
+  return withoutPartition(query) ?? query;
 }
 
 /** A partition's key, with the names that its columns have in another table or query. */

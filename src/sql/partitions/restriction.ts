@@ -137,7 +137,7 @@ export function requirePartitionUse(source: string | Sql, options: ReaderOptions
   );
 }
 
-function remedyFor(part: Part, source: string | Sql, { partition, where }: ReaderOptions): string | undefined {
+function remedyFor(part: Part, source: string | Sql, options: ReaderOptions): string | undefined {
   switch (part.strategy) {
     case "sql shared":
       return "Partitions that share claims need an indicatorReader.";
@@ -149,11 +149,18 @@ function remedyFor(part: Part, source: string | Sql, { partition, where }: Reade
         isDeepStrictEqual([source.texts, source.values], [part.query.texts, part.query.values]);
       return isOwn ? undefined : "Read the partition's own query: queryReader(part).";
     }
-    default: {
-      const isMarked = [source, where].some(
-        (each) => each instanceof Sql && each.texts.some((text) => text.includes(PARTITION_MARK)),
-      );
-      return partition || isMarked ? undefined : "Give it { partition: part }, or put inPartition(part) in its SQL.";
-    }
+    default:
+      return usesPartition(options) || isMarked(source)
+        ? undefined
+        : "Give it { partition: part }, or put inPartition(part) in its SQL.";
   }
+}
+
+/** Whether the options keep a reader to the rows of a partition. */
+export function usesPartition({ partition, where }: ReaderOptions): boolean {
+  return Boolean(partition) || isMarked(where);
+}
+
+function isMarked(text: string | Sql | undefined): boolean {
+  return text instanceof Sql && text.texts.some((each) => each.includes(PARTITION_MARK));
 }

@@ -19,6 +19,15 @@ export interface KeyPart {
 /** A row's values in the key's columns, exactly as the database gave them. */
 export type Key = readonly unknown[];
 
+/** The same for equal keys and for no others, in any process. Idempotency keys depend on it, so it cannot change. */
+export function keyText(key: Key): string {
+  return JSON.stringify(key, function (this: Record<string, unknown>, name, value: unknown) {
+    const given = this[name];
+    if (given instanceof Uint8Array) return [Buffer.from(given).toString("hex")];
+    return typeof value === "bigint" ? [[String(value)]] : value;
+  });
+}
+
 export function keyParts(key: readonly KeyColumn[], reader: string): KeyPart[] {
   const invalid = (): Error =>
     new JobDefinitionError(`${reader}: a key is a list of columns, as in ["id"] or [{ column: "id", order: "desc" }].`);

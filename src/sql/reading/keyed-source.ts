@@ -4,10 +4,12 @@ import type { ResultColumn } from "../../database/driver.ts";
 import { shortestFloat } from "../../database/values.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row, type Sql } from "../../domain/sql.ts";
-import type { Column, DatabaseReader } from "../../domain/transaction.ts";
+import type { Column, DatabaseReader, Table } from "../../domain/transaction.ts";
 import { BatchError, InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
+import { tolerateCredentials } from "../../secrets/references.ts";
 import {
   chosenColumns,
+  dataColumns,
   findColumn,
   isUnique,
   itemMaker,
@@ -15,9 +17,10 @@ import {
   uniqueKeys,
   type ColumnChoice,
 } from "../columns.ts";
-import { restrict, type PartitionOptions } from "../partitions/restriction.ts";
+import { restrict, usesPartition, type PartitionOptions } from "../partitions/restriction.ts";
 import { describeKey, KeyOrder, orderFlaw, type Key, type KeyPart } from "./key-order.ts";
 import { queryRows, tableRows, type RowSource } from "./row-source.ts";
+import type { Binding } from "./source-binding.ts";
 
 interface Selection {
   /** The select list. It includes the key. */
@@ -35,10 +38,16 @@ export interface KeyedSource extends Selection {
   readonly from: Sql;
   /** The same, for the rows between two of its keys. It leaves out what these imply. */
   readonly fromBetween: Sql;
+  /** The same, without the `partition` option. */
+  readonly undivided: Sql;
   /** The columns of the key that the database would allow to be null. */
   readonly nullable: readonly string[];
   /** Whether the database keeps the key unique. */
   readonly isUnique: boolean;
+  /** The columns by which a row is known: its table's primary key, or else the key that it is read by. */
+  readonly identifying: readonly string[];
+  /** Whether other partitions read other rows of the same table, so that a row may pass from one to another. */
+  readonly isShared: boolean;
 }
 
 export interface KeyPosition {
@@ -46,6 +55,7 @@ export interface KeyPosition {
   readonly after: Key | undefined;
   /** The last key at the first start, if there was a row. Rows added beyond it are left for another instance. */
   readonly last: Key | undefined;
+  readonly binding?: Binding | undefined;
 }
 
 interface TableChoice extends PartitionOptions {
@@ -76,20 +86,33 @@ export async function tableSource(
   }));
   await refuseUnordered(rows, parts);
   const dialect = dialectOf(database);
-  const chosen = choice.columns && chosenColumns(table, choice.columns);
-  const fetched = (chosen ? [...new Set([...chosen.values(), ...columns])] : table.columns).map((column) => ({
-    name: column.name,
-    isShortened: column.type === "float" && dialect.shortensFloats === true,
-  }));
+  const named = choice.columns ?? withInvisibleColumns(table);
+  const chosen = named && chosenColumns(table, named);
+  const primary = primaryKey(unique);
+  const identifying = primary?.every((column) => !column.nullable || columns.includes(column)) ? primary : columns;
+  const fetched = (chosen ? [...new Set([...chosen.values(), ...columns, ...identifying])] : table.columns).map(
+    (column) => ({
+      name: column.name,
+      isShortened: column.type === "float" && dialect.shortensFloats === true,
+    }),
+  );
   return {
     database,
     name,
     order: new KeyOrder(dialect, parts),
     ...selection(fetched, chosen),
     ...(await restrict(rows, parts, choice)),
+    undivided: rows.from,
     nullable: columns.filter((column) => column.nullable).map((column) => column.name),
     isUnique: isUnique(columns, unique),
+    identifying: identifying.map((column) => column.name),
+    isShared: isUnique(identifying, unique) && usesPartition(choice),
   };
+}
+
+/** All the columns, if `select *` would leave some out. */
+function withInvisibleColumns(table: Table): ColumnChoice | undefined {
+  return table.columns.some(({ invisible }) => invisible) ? dataColumns(table).map(({ name }) => name) : undefined;
 }
 
 /** A query by `key`. No catalogue describes it, so its key counts as nullable and not unique, and is checked. */
@@ -108,8 +131,11 @@ export async function querySource(
     order: new KeyOrder(dialectOf(database), key),
     ...selection(database instanceof Database ? await database.describe(sql`select * from ${rows.from} limit 0`) : []),
     ...restricted,
+    undivided: rows.from,
     nullable: key.map(({ name }) => name),
     isUnique: false,
+    identifying: key.map(({ name }) => name),
+    isShared: false,
   };
 }
 
@@ -153,8 +179,12 @@ async function lastKey(source: KeyedSource): Promise<Key | undefined> {
   return row && storable(order.keyOf(row));
 }
 
-/** Copies binary values, each of which may be a view that would bring its whole buffer into the stored position. */
+/**
+ * Copies binary values, each of which may be a view that would bring its whole buffer into the stored position. A text
+ * is a record's data, however much it looks like a credential.
+ */
 export function storable(key: Key): Key {
+  for (const value of key) if (typeof value === "string") tolerateCredentials(value);
   return key.map((value) => (value instanceof Uint8Array ? Uint8Array.from(value) : value));
 }
 

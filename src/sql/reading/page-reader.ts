@@ -3,11 +3,13 @@ import { Database } from "../../database/database.ts";
 import { RowMeter } from "../../database/rows.ts";
 import { itemToJson } from "../../domain/reject.ts";
 import { sql, type Row } from "../../domain/sql.ts";
+import type { Origin } from "../../errors/errors.ts";
 import { decodedSize, nextCount, sizeOf, type Batch, type OpenReader } from "../../item/item-reader.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { checkWhole } from "../../values/option-checks.ts";
 import { lengthOf } from "../columns.ts";
-import type { Key } from "./key-order.ts";
+import { keyText, type Key } from "./key-order.ts";
+import type { RowFilter } from "./keyed-reading.ts";
 import { repeatedKey, storable, type KeyedSource, type KeyPosition } from "./keyed-source.ts";
 
 export const PAGE_SIZE = 1000;
@@ -29,6 +31,9 @@ export function sizeAfter({ rows, meter }: Page, size: number): number {
   return meter.isCut ? nextCount(rows.length, sizeOf(rows.at(-1))) : nextCount(size, meter.rowBytes);
 }
 
+/** The values of some rows, column by column. */
+type Columns = readonly (readonly unknown[])[];
+
 interface Keys {
   readonly keyAt: (at: number) => Key;
   readonly origin: Batch<unknown>["origin"];
@@ -37,19 +42,28 @@ interface Keys {
 /** Rows as a batch, and their keys, which are taken before anything can change the rows. */
 export function keyedBatch<Item>(source: KeyedSource, rows: readonly Row[], rowBytes: number): Batch<Item> & Keys {
   const columns = source.order.parts.map(({ name }) => rows.map((row) => row[name]));
+  const identifying = source.identifying.map(
+    (name) => columns[source.order.parts.findIndex((part) => part.name === name)] ?? rows.map((row) => row[name]),
+  );
   const bytes = decodedSize(rows, rows.length * rowBytes);
-  return { records: rows.map(source.toItem) as Item[], bytes, ...keysIn(source.name, columns) };
+  return { records: rows.map(source.toItem) as Item[], bytes, ...keysIn(source, columns, identifying) };
 }
 
 /** A function of its own, so that what it returns does not keep the rows alive. */
-function keysIn(name: string, columns: readonly (readonly unknown[])[]): Keys {
+function keysIn({ name, isShared }: KeyedSource, columns: Columns, identifying: Columns): Keys {
   const keyAt = (at: number): Key => storable(columns.map((values) => values[at]));
-  return { keyAt, origin: (at: number) => ({ source: `${name} ${itemToJson(keyAt(at))}` }) };
+  const origin = (at: number): Origin => ({
+    source: `${name} ${itemToJson(keyAt(at))}`,
+    key: keyText(identifying.map((values) => values[at])),
+    shared: isShared,
+  });
+  return { keyAt, origin };
 }
 
 /** Reads a page at a time, each with a query of its own, so that no transaction or connection is held between them. */
 export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   readonly #source: KeyedSource;
+  readonly #withoutOwn: RowFilter;
   readonly #pageSize: number | undefined;
   #size: number;
   #position: KeyPosition;
@@ -61,7 +75,12 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   /** The keys of the last batch. */
   #keyAt: Keys["keyAt"] | undefined;
 
-  constructor(source: KeyedSource, position: KeyPosition, size: number | undefined) {
+  constructor(
+    source: KeyedSource,
+    { position, withoutOwn }: { position: KeyPosition; withoutOwn: RowFilter },
+    size: number | undefined,
+  ) {
+    this.#withoutOwn = withoutOwn;
     this.#source = source;
     this.#position = position;
     this.#pageSize = size;
@@ -70,14 +89,16 @@ export class PageReader<Item> implements OpenReader<Item, KeyPosition> {
   }
 
   async read(limit: number): Promise<Batch<Item> | null> {
-    if (this.#rows.length === 0 && this.#ahead) {
+    while (this.#rows.length === 0 && this.#ahead) {
       const page = await this.#ahead;
-      [this.#rows, this.#rowBytes, this.#ahead] = [page.rows, page.meter.rowBytes, undefined];
-      if (page.meter.isCut || this.#rows.length > this.#size) {
-        this.#size = Math.min(sizeAfter(page, this.#size), this.#pageSize ?? sizeFor(this.#rows));
-        this.#rows.pop();
-        this.#fetchAfter(this.#source.order.keyOf(this.#rows.at(-1) as Row));
+      const { rows, meter } = page;
+      [this.#rowBytes, this.#ahead] = [meter.rowBytes, undefined];
+      if (meter.isCut || rows.length > this.#size) {
+        this.#size = Math.min(sizeAfter(page, this.#size), this.#pageSize ?? sizeFor(rows));
+        rows.pop();
+        this.#fetchAfter(this.#source.order.keyOf(rows.at(-1) as Row));
       }
+      this.#rows = await this.#withoutOwn(rows);
     }
     if (this.#rows.length === 0) return null;
     const batch = keyedBatch<Item>(this.#source, this.#rows.splice(0, limit), this.#rowBytes);

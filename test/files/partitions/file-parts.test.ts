@@ -111,7 +111,7 @@ describe("the parts of a file give the items, rejects and line numbers of a whol
   });
 
   test("dates and amounts that only the first rows settle", async () => {
-    const path = fileWith(`day;sum\n31/01/2026;12,50\n${"01/02/2026;1.234\n".repeat(30)}`);
+    const path = fileWith(`day;sum\n31/01/2026;12,50\n30/01/2026;7,25\n${"01/02/2026;1.234\n".repeat(30)}`);
     const reader = csvReader(path, { fields: { day: field.date(), sum: field.decimal() } });
     expect(await readAll((await readersOf(reader, 4))[3])).toContainEqual({ day: "2026-02-01", sum: "1234" });
   });

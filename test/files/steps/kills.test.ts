@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { range } from "../../support/batch.ts";
@@ -15,7 +15,7 @@ function projectOf(step, files) {
       export default job("job", { steps: (params) => [${step}].flat() });`,
     ...files,
   });
-  const start = (args, call = 0, signal = "SIGKILL") =>
+  const start = (args, call: number | string = 0, signal = "SIGKILL") =>
     project.start(["run", "job.js", "--ok-if-complete", ...args], {
       env: { NODE_OPTIONS: PRELOAD, AT_CALL: String(call), SIGNAL: signal },
     });
@@ -91,10 +91,22 @@ onEachFileSystem("a move", (makeDirectory) => {
       write("in/a.csv", expected["a.csv"]);
       if ((await start([`to=${archive}`], call).ended).signal !== "SIGKILL") break;
       expect(expected).toMatchObject(filesIn(archive, VISIBLE));
-      expect({ ...filesIn(path("in")), ...filesIn(archive, VISIBLE) }).toEqual(expected);
+      expect({ ...filesIn(path("in"), VISIBLE), ...filesIn(archive, VISIBLE) }).toEqual(expected);
       expect(await start([`to=${archive}`]).ended).toMatchObject({ code: 0 });
       expect([filesIn(path("in")), filesIn(archive)]).toEqual([{}, expected]);
     }
     expect(call).toBeGreaterThan(6);
   });
+});
+
+test("a move that is frozen just before it takes the original leaves the next delivery", { tags: "slow" }, async () => {
+  const { start, filesIn, path, write } = projectOf(`moveStep("move", { from: "in/a.csv", to: "out/" })`);
+  write("in/a.csv", "first");
+  const frozen = start([], "rename", "SIGSTOP");
+  await frozen.printed(/Sending SIGSTOP/);
+  write("in/next", "the next");
+  renameSync(path("in/next"), path("in/a.csv"));
+  // It may not have stopped itself yet.
+  await expect.poll(() => (frozen.child.kill("SIGCONT"), frozen.child.exitCode)).toBe(0);
+  expect([filesIn(path("in")), filesIn(path("out"))]).toEqual([{ "a.csv": "the next" }, { "a.csv": "first" }]);
 });

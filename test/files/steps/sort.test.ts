@@ -147,14 +147,38 @@ describe.each([
     ["sort.read", ".staged"],
     ["sort.read", ".spool"],
     ["sort.write", ".2.staged"],
-  ])("refuses to resume %s from a %s file that is damaged", async (half, end) => {
-    const { failure, sort, scratch, path } = await setUp();
+  ])("makes the runs again to resume %s from a %s file that is damaged", async (half, end) => {
+    const { failure, run, sort, scratch, path, read, names } = await setUp();
     await failure(sort({ listeners: [failAfter(half, 7)] }));
     for (const name of scratch(end)) {
       if (end === ".spool") truncateSync(path(`out/${name}`), 10);
       else writeFileSync(path(`out/${name}`), "!", { flag: "r+" });
     }
-    expect(await failure(sort())).toContain("is missing or has changed");
+    await run(sort());
+    expect(read("out/sorted.csv")).toBe(csv(SORTED));
+    expect(names("out")).toEqual(["sorted.csv"]);
+  });
+
+  test.each(["sort.read", "sort.write"])("resumes %s on an empty disk, twice and with other memory", async (half) => {
+    const { failure, run, sort, path, read, names } = await setUp();
+    for (const chunks of [7, 1]) {
+      await failure(sort({ listeners: [failAfter(half, chunks)], directory: path(`host-${chunks}`) }));
+      rmSync(path(`host-${chunks}`), { recursive: true });
+    }
+    await run(sort({ memory: "1MiB", directory: path("out") }));
+    expect(read("out/sorted.csv")).toBe(csv(SORTED));
+    expect(names("out")).toEqual(["sorted.csv"]);
+  });
+
+  test("refuses to make lost runs again from other records", async () => {
+    const { failure, path } = await setUp();
+    const sort = (rows, listeners = []) => {
+      const options = { by: BY, memory: "64KiB", chunkSize: 500, directory: path("runs"), listeners };
+      return sortStep("sort", { ...options, from: iterableReader(() => rows), to: csvWriter(path("sorted.csv")) });
+    };
+    await failure(sort(ROWS, [failAfter("sort.write", 1)]));
+    rmSync(path("runs"), { recursive: true });
+    expect(await failure(sort(ROWS.with(5000, { ...ROWS[5000], id: 9999 })))).toContain("is missing or has changed");
   });
 
   test("refuses to resume with other keys", async () => {

@@ -63,9 +63,49 @@ test("one value too many fails the step, shows no file, and goes on when the lim
 });
 
 test("a value whose only item is skipped gets no file, and takes no name", async () => {
-  const items = [{ value: "a", note: {} }, { value: "A", note: "x" }, undefined, { value: "b", note: [] }];
+  const items = [{ value: "a", note: NaN }, { value: "A", note: "x" }, undefined, { value: "b", note: () => 1 }];
   const { run, splitting, names, read } = await setUp(items, csvWriter);
   const { steps } = await run(splitting({ skip: { limit: 3 } }));
   expect(steps[0]).toMatchObject({ written: 1, skipped: { write: 3 } });
   expect([names("out"), read("out/A")]).toEqual([["A"], "value,note\nA,x\n"]);
+});
+
+test("a writer of the job's for one name among files ends the overlap, and is repeated with its items as they were", async () => {
+  const { run, path, read } = await testSteps();
+  const events = [];
+  let commits = 0;
+  function afterChunk() {
+    commits++;
+  }
+  const own = {
+    open: () => ({
+      async write(items, { tx }) {
+        events.push(`write ${items[0].id}, tried ${items[0].tries++}, after ${commits}`);
+        tx.onCommit(() => void events.push(`commit ${items[0].id}`));
+        if (events.filter((event) => event.startsWith("write")).length === 1) throw new RangeError("Once.");
+      },
+    }),
+  };
+  const files = splitWriter({ by: "kind", to: (name) => (name === "own" ? own : csvWriter(path(name))) });
+  const items = [0, 1, 2, 3, 4, 5].map((id) => ({ id, kind: id === 3 || id === 5 ? "own" : "file", tries: 0 }));
+  await run(
+    step("split", {
+      chunkSize: 1,
+      listeners: [{ afterChunk }],
+      retry: { attempts: 2, backoff: "1ms", on: [RangeError] },
+    })
+      .read(iterableReader(() => items))
+      .process((item) => (item.id > 3 && events.push(`process ${item.id}`), item))
+      .write(files),
+  );
+  expect(events).toEqual([
+    "write 3, tried 0, after 3",
+    "write 3, tried 0, after 3",
+    "commit 3",
+    "process 4",
+    "process 5",
+    "write 5, tried 0, after 5",
+    "commit 5",
+  ]);
+  expect(read("file")).toBe("id,kind,tries\n0,file,0\n1,file,0\n2,file,0\n4,file,0\n");
 });

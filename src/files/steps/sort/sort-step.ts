@@ -1,6 +1,8 @@
 import { dirname, resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { step, type ChunkStepOptions } from "../../../definition/chunk-step.ts";
 import { flow, type FlowStep } from "../../../definition/flow.ts";
+import { WorkingContext } from "../../../domain/execution-context.ts";
 import type { StepScope } from "../../../domain/scope.ts";
 import { JobDefinitionError, type Origin } from "../../../errors/errors.ts";
 import { compositeWriter } from "../../../item/composite-writer.ts";
@@ -8,11 +10,22 @@ import { nextCount, Unreadable, type Batch, type ItemReader } from "../../../ite
 import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
 import { lateBound } from "../../../item/late-bound.ts";
 import type { Awaitable } from "../../../runtime/awaitable.ts";
-import { ByteList } from "../byte-list.ts";
+import { isRemote } from "../../../stores/paths.ts";
+import type { PackagingOptions } from "../../packaging/output-packaging.ts";
+import { checkText } from "../../../values/option-checks.ts";
+import { ByteList } from "../../../values/byte-list.ts";
 import { Order, unfit, type SortKey } from "../sort-key.ts";
 import { BATCH_BYTES, beginRecord, endKey, endRecord, type Span } from "./packed-record.ts";
-import { areaOf, openRunMerger, openRunWriter, verify, type Runs, type RunsInProgress } from "./sorted-runs.ts";
-import { verbatimCodec, type Verbatim } from "./verbatim.ts";
+import {
+  areaOf,
+  openRunMerger,
+  openRunWriter,
+  restored,
+  type Runs,
+  type RunsInProgress,
+  type RunSource,
+} from "./sorted-runs.ts";
+import { verbatimCodec, type Verbatim } from "../verbatim.ts";
 
 export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {
   readonly from: ItemReader<Item>;
@@ -22,7 +35,7 @@ export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "co
   readonly to: ItemWriter<NoInfer<Item>> | WriteFunction<NoInfer<Item>> | Verbatim;
   /** How much is sorted at a time, from `"64KiB"` to `"1GiB"`. The default is `"64MiB"`. */
   readonly memory?: `${number}${"KiB" | "MiB" | "GiB"}`;
-  /** Where the sorted runs wait. The default is the output file's directory, or else the working directory. */
+  /** Where the sorted runs wait. The default is the directory of a local output that is not encrypted, or else the working directory. */
   readonly directory?: string;
 }
 
@@ -40,20 +53,39 @@ const [PACKED_CHUNK_SIZE, ITEM_CHUNK_SIZE] = [10_000, 2000];
  * last commit: `NAME.read` makes sorted runs on disk, and `NAME.write` merges and then removes them.
  */
 export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowStep {
-  const { from, by, to, memory = "64MiB", directory, chunkSize, skip, retry, listeners, database, ...whole } = options;
+  const {
+    from,
+    by,
+    to,
+    memory = "64MiB",
+    directory,
+    chunkSize,
+    skip,
+    retry,
+    listeners,
+    database,
+    ...whole
+  } = { ...options };
+  checkText(directory ?? ".", "`directory`");
   if (typeof from?.open !== "function" || !(isVerbatim(to) || typeof toWriter(to)?.open === "function")) {
     throw new JobDefinitionError(`sortStep("${name}") needs a reader \`from\`, and a writer or verbatim(path) \`to\`.`);
   }
   const codec: SortCodec = isVerbatim(to) ? verbatimCodec(from, to) : itemCodec(toWriter(to));
   const keys = { form: `batchwright.sort-form:${name}`, runs: `batchwright.sort-runs:${name}` };
   const bytes = bytesIn(memory);
-  const place = resolve(directory ?? ("path" in to && typeof to.path === "string" ? dirname(to.path) : "."));
+  if (isRemote(directory ?? ".")) throw new JobDefinitionError("A sort's `directory` must be on a local disk.");
+  const path = "path" in to && typeof to.path === "string" ? to.path : undefined;
+  // Runs are plaintext, and a partner may collect from the directory of an encrypted output.
+  const isBeside = path !== undefined && !isRemote(path) && !encrypts(to);
+  const place = resolve(directory ?? (isBeside ? dirname(path) : "."));
+  const reader = packingReader(from, new Order(by), codec, keys.form);
+  const source: RunSource = { directory: place, records: (scope) => recordsOf(reader, scope) };
 
   const runWriter: ItemWriter<Span, RunsInProgress> = {
     kind: "sorted runs",
-    open: (state, scope) =>
+    open: async (state, scope) =>
       openRunWriter(
-        state ?? { directory: place, key: scope.step.key, files: [] },
+        state ? await restored(state, source, scope) : { directory: place, key: scope.step.key, files: [] },
         bytes,
         scope,
         (runs, { jobContext }) => jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted),
@@ -72,8 +104,9 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
   const runReader: ItemReader<never, readonly number[]> = {
     kind: "sorted runs",
     async open(offsets = [], scope) {
-      const [runs, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
-      await verify(runs, scope.signal);
+      const [stored, form] = [runsIn(scope), scope.jobContext.get(keys.form)];
+      const runs = await restored(stored, source, scope);
+      if (runs !== stored) scope.jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted);
       const packing = await codec.load();
       // The cast holds because these records go only to the codec's own writer.
       return openRunMerger(runs, offsets, bytes, (bodies) => packing.unpack(bodies, form) as never[]);
@@ -87,10 +120,9 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     publish: (_state, scope) => areaOf(runsIn(scope)).sweep(Infinity, []),
   };
   const output = isVerbatim(to)
-    ? lateBound(({ jobContext }) => codec.writer(jobContext.get(keys.form)))
+    ? { ...lateBound(({ jobContext }) => codec.writer(jobContext.get(keys.form))), outputs: [to.path] }
     : codec.writer(undefined);
 
-  const reader = packingReader(from, new Order(by), codec, keys.form);
   // `commitAfter` keeps a chunk of large records from growing to the full count.
   const optionsFor = (usual: number): ChunkStepOptions => ({
     ...(chunkSize === undefined ? { chunkSize: usual, commitAfter: "40ms" } : { chunkSize }),
@@ -107,6 +139,24 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
       .write(compositeWriter([output, remover])),
   ];
   return flow(name, halves, whole);
+}
+
+/** Reads the records once more, for a step that has lost its runs. Their rejects and what they leave in the contexts are stored. */
+async function* recordsOf(reader: ItemReader<Span>, scope: StepScope): AsyncGenerator<Span[]> {
+  const { jobContext } = scope;
+  const copy = new WorkingContext([...jobContext.keys()].map((key) => [key, jobContext.get(key)]));
+  const open = await reader.open(undefined, { ...scope, context: new WorkingContext(), jobContext: copy });
+  try {
+    // A source that enlists in its commits, such as a queue, gives each record only once.
+    for (let batch; (batch = await open.read(PACKED_CHUNK_SIZE)) && !batch.enlist;) {
+      scope.signal.throwIfAborted();
+      yield batch.records.filter((record): record is Span => !(record instanceof Unreadable));
+      // A reader that never waits would keep the heartbeat from running.
+      await setImmediate();
+    }
+  } finally {
+    await open.close?.();
+  }
 }
 
 function isVerbatim(to: unknown): to is Verbatim {
@@ -133,7 +183,7 @@ export interface SortCodec<Form = unknown> {
 }
 
 export interface Packing<Form = unknown> {
-  formOf(batch: Batch<unknown>, index: number): Awaitable<Form>;
+  formOf(batch: Batch<unknown>, index: number, scope: StepScope): Awaitable<Form>;
   /** Adds a record's body to `out`. Throws a DataError for one that cannot be encoded. */
   pack(batch: Batch<unknown>, index: number, form: Form, out: ByteList): void;
   /** `bodies` follow each other from the start of one list. */
@@ -145,8 +195,11 @@ function itemCodec(writer: ItemWriter<never>): SortCodec {
   return { kind: "items", load: async () => (await import("./item-packing.ts")).itemPacking, writer: () => writer };
 }
 
-/** Few enough that the items are gone before the garbage collector has to move them. */
-const BATCH_SIZE = 500;
+/**
+ * Each batch costs a position. Whole items are read few enough at a time to be gone before the garbage collector has to
+ * move them. For verbatim() they are usually no more than their keys.
+ */
+const [ITEM_BATCH_SIZE, KEY_BATCH_SIZE] = [500, 2500];
 
 /** Reads each item as a record of its key and body. The form of the bodies is left in the job's context at `formKey`. */
 function packingReader<Item>(
@@ -163,17 +216,18 @@ function packingReader<Item>(
       if (position === undefined) jobContext.delete(formKey);
       const packing = await codec.load();
       const source = await from.open(position, scope);
+      const most = codec.kind === "items" ? ITEM_BATCH_SIZE : KEY_BATCH_SIZE;
       let [size, count] = [0, 1];
       return {
         async read(limit) {
           const batch = await source.read(Math.min(limit, count));
           if (!batch) return null;
           const first = jobContext.has(formKey) ? -1 : batch.records.findIndex((each) => !(each instanceof Unreadable));
-          if (first >= 0) jobContext.set(formKey, await packing.formOf(batch, first));
+          if (first >= 0) jobContext.set(formKey, await packing.formOf(batch, first, scope));
           const list = new ByteList(Math.ceil(size * 1.1));
           const packed = pack(batch, list, order, packing, jobContext.get(formKey));
           size = list.length;
-          count = Math.min(nextCount(count, size / (batch.records.length || 1), BATCH_BYTES), BATCH_SIZE);
+          count = Math.min(nextCount(count, size / (batch.records.length || 1), BATCH_BYTES), most);
           return packed;
         },
         position: () => source.position(),
@@ -215,4 +269,12 @@ function pack<Item>(
   });
   // A closure here would keep the items alive.
   return { records, bytes: list.length, origin: origins.get.bind(origins), enlist: batch.enlist };
+}
+
+function encrypts(writer: object): boolean {
+  const { verbatim, definition } = writer as {
+    verbatim?: PackagingOptions;
+    definition?: { options: PackagingOptions };
+  };
+  return (verbatim ?? definition?.options)?.encrypt !== undefined;
 }

@@ -5,23 +5,24 @@ import type { StepScope, WriteScope } from "../../../domain/scope.ts";
 import { BatchError } from "../../../errors/errors.ts";
 import type { OpenReader } from "../../../item/item-reader.ts";
 import type { OpenWriter } from "../../../item/item-writer.ts";
-import { settled } from "../../../runtime/awaitable.ts";
-import { contentOf, extend, isSame, makeDirectory, NO_CONTENT } from "../../output/disk.ts";
-import { checkedBlocks, StagingArea, StagingFiles, type Staged } from "../../output/staging-area.ts";
-import { ByteList } from "../byte-list.ts";
+import { closeAfter, settled } from "../../../runtime/awaitable.ts";
+import { makeDirectory } from "../../../stores/local-disk.ts";
+import { contentOf, extend, isSame, NO_CONTENT, type Content } from "../../output/disk.ts";
+import { PRIVATE, StagingArea, StagingFiles } from "../../output/staging-area.ts";
+import type { Staged } from "../../output/staging.ts";
+import { ByteList } from "../../../values/byte-list.ts";
 import { Heap } from "../heap.ts";
 import {
   BATCH_BYTES,
   bodyLength,
-  compareKeys,
+  compareRecords,
   HEAD_SIZE,
-  INDEX_SIZE,
   keyLength,
   piecesOf,
   recordSize,
-  sortRecords,
   type Span,
 } from "./packed-record.ts";
+import { INDEX_SIZE, RecordSorter } from "./record-sorter.ts";
 
 /** The sorted runs of one visit to a step. Nobody writes to a run once it is committed, so any owner may read it. */
 export interface Runs {
@@ -40,14 +41,6 @@ export function pathsOf(runs: Runs): string[] {
   return runs.files.map(({ epoch }, index) => area.path(epoch, index));
 }
 
-/** Fails unless each run holds what was committed. */
-export async function verify(runs: Runs, signal: AbortSignal): Promise<void> {
-  for (const [index, path] of pathsOf(runs).entries()) {
-    signal.throwIfAborted();
-    if (!isSame(await contentOf(path), runs.files[index])) throw areaOf(runs).damaged(path);
-  }
-}
-
 /** What is committed with each chunk. */
 export interface RunsInProgress extends Runs {
   /** The records that are in no run yet, as they came. */
@@ -62,8 +55,87 @@ const MAX_RUNS = 10_000;
 
 const BLOCK_SIZE = 256 * 1024;
 
-/** The records are the user's data, in a directory that may be shared. */
-const PRIVATE = 0o600;
+/** Where runs that are lost come from again. */
+export interface RunSource {
+  /** The directory for the new runs. */
+  readonly directory: string;
+  /** The input's records from its start, in batches. */
+  records(scope: StepScope): AsyncIterable<readonly Span[]>;
+}
+
+/**
+ * The runs and the spool as they were committed. If a file is missing or has changed, as on another host, all are made
+ * again from the input. Their sizes say where each ends, and their CRCs prove that the input is the same.
+ */
+export async function restored(stored: RunsInProgress, source: RunSource, scope: StepScope): Promise<RunsInProgress> {
+  const lost = await firstDamaged(stored, scope.signal);
+  if (lost === undefined) return stored;
+  scope.log.warn(`${lost} is missing or has changed, so the sorted runs are made again from the input.`);
+  const { key, epoch } = scope.step;
+  const runs: Runs = { directory: source.directory, key, files: stored.files.map((file) => ({ ...file, epoch })) };
+  const spool = stored.spool && { ...stored.spool, epoch };
+  const area = areaOf(runs);
+  const wanted = spool && spool.size > 0 ? [...runs.files, spool] : runs.files;
+  const files = new StagingFiles(`sorted runs to ${runs.directory}`, runs.directory, PRIVATE);
+  const records = new ByteList(Math.max(...wanted.map(({ size }) => size)));
+  const writeRun = runWriter(files);
+  let [index, count] = [0, 0];
+
+  await makeDirectory(runs.directory);
+  await closeAfter(files, async () => {
+    for await (const spans of source.records(scope)) {
+      for (const { list, start, end } of spans) {
+        records.pushFrom(list.view, start, end - start);
+        count++;
+        const target = wanted[index] as Staged;
+        if (records.length < target.size) continue;
+        const path = area.path(epoch, index, target === spool);
+        if (target === spool) files.write(path, 0, records.content());
+        const made = target === spool ? extend(NO_CONTENT, records.content()) : writeRun(path, records, count);
+        if (!isSame(made, target)) return;
+        await files.sync();
+        records.length = count = 0;
+        if (++index === wanted.length) return;
+      }
+    }
+  });
+  if (index < wanted.length) throw areaOf(stored).damaged(lost);
+  if (stored.key !== key) await areaOf(stored).sweep(Infinity, []);
+  await area.sweep(epoch, []);
+  return { ...runs, ...(spool && { spool }) };
+}
+
+async function firstDamaged(runs: RunsInProgress, signal: AbortSignal): Promise<string | undefined> {
+  for (const [index, path] of pathsOf(runs).entries()) {
+    signal.throwIfAborted();
+    if (!isSame(await contentOf(path), runs.files[index])) return path;
+  }
+  const { spool, files } = runs;
+  const path = spool && areaOf(runs).path(spool.epoch, files.length, true);
+  return path === undefined || isSame(await contentOf(path, spool?.size), spool) ? undefined : path;
+}
+
+/** Gives a function that sorts `count` records, and writes them as a run. */
+function runWriter(files: StagingFiles): (path: string, records: ByteList, count: number) => Content {
+  let sorter = new RecordSorter(0);
+  return (path, { view }, count) => {
+    const block = new ByteList(2 * BLOCK_SIZE);
+    let content = NO_CONTENT;
+    const writeBlock = (): void => {
+      files.write(path, content.size, block.content());
+      content = extend(content, block.content());
+      block.length = 0;
+    };
+    // It has a tenth more room than needed, so that the next run, of about the same size, can use it again.
+    if (sorter.capacity < count) sorter = new RecordSorter(Math.ceil(count * 1.1));
+    sorter.sort(view, count, (record) => {
+      block.pushFrom(view, record, recordSize(view, record));
+      if (block.length >= BLOCK_SIZE) writeBlock();
+    });
+    writeBlock();
+    return content;
+  };
+}
 
 /**
  * Gathers records in memory, and writes them as a sorted run whenever that is full. Until then they are in a spool too,
@@ -72,7 +144,7 @@ const PRIVATE = 0o600;
 export async function openRunWriter(
   { spool, ...stored }: RunsInProgress,
   memory: number,
-  { step: { epoch }, signal }: StepScope,
+  { step: { epoch } }: StepScope,
   onFinish: (runs: Runs, last: WriteScope) => void,
 ): Promise<OpenWriter<Span, RunsInProgress>> {
   let runs: Runs = stored;
@@ -86,17 +158,16 @@ export async function openRunWriter(
   // Pages that are never written take no memory.
   let records = new ByteList(memory);
   let count = spool?.count ?? 0;
-  let index = new BigUint64Array(0);
+  let writeSorted = runWriter(runFiles);
   /** How much of the records is in this epoch's spool. */
   let spooled = NO_CONTENT;
   /** The spool that the last state named. */
   let lastSpool: string | undefined;
 
   await makeDirectory(directory);
-  await verify(runs, signal);
   if (spool) {
     lastSpool = spoolPath(spool.epoch);
-    for await (const block of checkedBlocks([spool], area, spoolPath)) records.pushBytes(block);
+    for await (const block of area.blocksOf([spool], spoolPath)) records.pushBytes(block);
   }
   await area.sweep(epoch, [...pathsOf(runs), lastSpool ?? ""]);
 
@@ -122,22 +193,7 @@ export async function openRunWriter(
       const message = `The input fills more than the limit of ${limit} sorted runs. Raise \`memory\` and run the job again.`;
       throw new BatchError("SORT_TOO_LARGE", message);
     }
-    const path = area.path(epoch, files.length);
-    const { view } = records;
-    const block = new ByteList(2 * BLOCK_SIZE);
-    let content = NO_CONTENT;
-    const writeBlock = (): void => {
-      runFiles.write(path, content.size, block.content());
-      content = extend(content, block.content());
-      block.length = 0;
-    };
-    // The index is a tenth larger than needed, so that the next run, of about the same size, can use it again.
-    if (index.length < count) index = new BigUint64Array(Math.ceil(count * 1.1));
-    sortRecords(view, count, index, (record) => {
-      block.pushFrom(view, record, recordSize(view, record));
-      if (block.length >= BLOCK_SIZE) writeBlock();
-    });
-    writeBlock();
+    const content = writeSorted(area.path(epoch, files.length), records, count);
     runs = { ...runs, files: [...files, { epoch, ...content }] };
     records.length = count = 0;
     spooled = NO_CONTENT;
@@ -172,7 +228,8 @@ export async function openRunWriter(
     },
 
     async close() {
-      [records, index] = [new ByteList(0), new BigUint64Array(0)];
+      // This frees the memory of both.
+      [records, writeSorted] = [new ByteList(0), runWriter(runFiles)];
       await Promise.all([runFiles.close(), settled(spoolFiles.close())]);
     },
   };
@@ -196,7 +253,7 @@ export function openRunMerger<Item>(
   const cursors = pathsOf(runs).map((path, rank) => new RunCursor(runs, rank, path, offsets[rank] ?? 0, blockSize));
   const heap = new Heap(
     cursors.filter((cursor) => cursor.load()),
-    (a, b) => (compareKeys(a.block.view, a.at, b.block.view, b.at, 0) || a.rank - b.rank) < 0,
+    (a, b) => (compareRecords(a.block.view, a.at, b.block.view, b.at, 0) || a.rank - b.rank) < 0,
   );
   /** What the last batch took, as a guess at the next. */
   let bytes = 0;

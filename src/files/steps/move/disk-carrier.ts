@@ -1,0 +1,36 @@
+import type { StepScope } from "../../../domain/scope.ts";
+import { findFile } from "../../../stores/inputs.ts";
+import { makeDirectory, statOf, syncDirectory } from "../../../stores/local-disk.ts";
+import { findOriginal, linkOrCopy, removeOriginals, unlinkerOf } from "../../../stores/local-move.ts";
+import { StagingArea } from "../../output/staging-area.ts";
+import type { Carrier } from "./carrier.ts";
+
+/** Moves between local paths, by a link where it can. A receipt is the original's identity, once it has its new name too. */
+export function diskCarrier(scope: StepScope): Carrier<string> {
+  const { step, signal } = scope;
+  let area: StagingArea;
+  return {
+    filesPerCommit: 2000,
+    isDirectory: async (path) => (await statOf(path))?.isDirectory() ?? false,
+
+    async find(from, to) {
+      const original = await findOriginal(from);
+      if (!original) return undefined;
+      const [file, unlink] = [await findFile(from, scope), await unlinkerOf(original, to)];
+      const place = (): Promise<string> => linkOrCopy(original, to, area.path(step.epoch, 0), signal);
+      return { from, to, file, changedAt: Number(original.stats.ctimeMs), unlink, place };
+    },
+
+    async place(moves, output) {
+      area = new StagingArea(output, step.key);
+      await makeDirectory(area.directory);
+      await area.sweep(step.epoch + 1, []);
+      const identities: string[] = [];
+      for (const move of moves) identities.push(await move.place());
+      await syncDirectory(area.directory);
+      return identities;
+    },
+
+    finish: async (placed) => new Map((await removeOriginals(placed)).map((from) => [from, "changed"])),
+  };
+}

@@ -1,0 +1,60 @@
+import { hash } from "node:crypto";
+import { storable } from "../../domain/failure.ts";
+import { commaColumns, itemToJson, reasonOf, type Reject, type StoredSkip } from "../../domain/reject.ts";
+import { messageOf, type Origin, type SourceSpelling } from "../../errors/errors.ts";
+import { replaceStrings } from "../../secrets/credentials.ts";
+import { maskJson, maskMessage } from "../../secrets/record-content.ts";
+import { hideSecrets, redact } from "../../secrets/redact.ts";
+import { conceal } from "../../secrets/references.ts";
+
+/** The columns that {@link rejectValues} fills, in its order. */
+export const SKIP_COLUMNS = "phase error reason_key item source line raw header encoding spelling masked".split(" ");
+
+/** RAW is what can be loaded again, so nothing in it is lost to masking. ERROR, ITEM and MASKED are for showing. */
+export function rejectValues(skip: StoredSkip): unknown[] {
+  const { phase, error, origin } = skip;
+  const item = phase === "read" ? null : replaceStrings(maskJson(itemToJson(skip.item), origin), redact);
+  const { raw, header, encoding, spelling } = recordOf(skip, item);
+  // The job's own code may have put a credential into an item. A source's text is data, whatever it looks like.
+  const stored = raw && spelling?.json ? conceal(raw) : raw;
+  const shown = raw && (spelling?.json ? replaceStrings(raw, redact) : hideSecrets(origin?.sensitive?.masked ?? raw));
+  const record = [stored, header, encoding, spelling && itemToJson(spelling), shown === stored ? undefined : shown];
+  const message = storable(maskMessage(messageOf(error), origin));
+  const what = [phase, message, reasonKey(message), item];
+  const where = [origin ? storable(origin.source) : null, origin?.line ?? null];
+  return [...what, ...where, ...record.map((text) => text?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null)];
+}
+
+let last = { message: "", reason: "", key: keyOf("") };
+
+/** A reject mostly has the reason of the one before it, and often its very message. */
+function reasonKey(message: string): string {
+  if (message === last.message) return last.key;
+  const reason = reasonOf(message);
+  last = { message, reason, key: reason === last.reason ? last.key : keyOf(reason) };
+  return last.key;
+}
+
+function keyOf(reason: string): string {
+  return hash("sha256", reason).slice(0, 16);
+}
+
+/** A source without text has its records as JSON. One that is the same as the stored `item` is not stored twice. */
+function recordOf({ origin, asRead }: StoredSkip, item: string | null): Partial<Origin> {
+  if (!asRead) return origin ?? {};
+  const records: unknown[] = asRead.isGroup && Array.isArray(asRead.item) ? asRead.item : [asRead.item];
+  const raw = records.map(itemToJson).join("\n");
+  return { ...(raw !== item && { raw }), spelling: { json: true } };
+}
+
+export type RejectRow = Omit<Reject, "item" | "spelling"> & Readonly<Record<"item" | "spelling", string | null>>;
+
+export function toReject(row: RejectRow): Reject {
+  const item: unknown = JSON.parse(row.item ?? "null");
+  if (row.spelling !== null) return { ...row, item, spelling: JSON.parse(row.spelling) as SourceSpelling };
+  // Release 0.1.0 kept the columns that have a decimal comma as a line of the header.
+  const lines = row.header?.split("\n") ?? [];
+  const rest = lines.filter((line) => !commaColumns(line));
+  const spelling = lines.map(commaColumns).find(Boolean) ?? null;
+  return { ...row, item, spelling, header: rest.length > 0 ? rest.join("\n") : null };
+}

@@ -1,0 +1,46 @@
+import type { Migration } from "../changes.ts";
+import { attemptHistory } from "./attempts.ts";
+import { workerLaunches } from "./workers.ts";
+import { arrivals } from "./arrivals.ts";
+import { owedWork } from "./owed.ts";
+import { issuedKeys } from "./issued-keys.ts";
+import { handshakeMarks, handshakeTerms } from "./handshakes.ts";
+import { inputs } from "./inputs.ts";
+import { keySnapshots } from "./key-snapshots.ts";
+import { logLines } from "./log.ts";
+import { repositoryKeys, targetKeys } from "./primary-keys.ts";
+import { stagedOutputs } from "./staged-outputs.ts";
+import { workKeys } from "./work-keys.ts";
+import { rejectColumns, rejectReasons } from "./rejects.ts";
+
+// One function for each subject, in the order in which they run. A change to a table that both kinds of database have
+// stands in both lists.
+
+/** What version 3 changes in the repository. */
+export const REPOSITORY_SUBJECTS: readonly Migration[] = [
+  // First, since a server may refuse to change a table that has no primary key.
+  repositoryKeys,
+  owedWork,
+  issuedKeys,
+  keySnapshots,
+  workKeys,
+  inputs,
+  stagedOutputs,
+  logLines,
+  attemptHistory,
+  workerLaunches,
+  arrivals,
+  rejectColumns("REJECT"),
+  rejectReasons,
+  handshakeMarks,
+  handshakeTerms,
+];
+
+/** What version 3 changes in a business database. */
+export const TARGET_SUBJECTS: readonly Migration[] = [
+  // First, as above.
+  targetKeys,
+  keySnapshots,
+  rejectColumns("TARGET_REJECT"),
+  handshakeMarks,
+];

@@ -1,0 +1,13 @@
+import type { Migration } from "../changes.ts";
+import type { Ddl } from "../tables.ts";
+
+/** Gives rejects the spelling that they were read under, the form in which they may be shown, and their reason. */
+export function rejectColumns(table: "REJECT" | "TARGET_REJECT"): Migration {
+  return ({ addColumns, optional }) =>
+    addColumns(table, optional.text("SPELLING", "MASKED"), optional.hex("REASON_KEY"));
+}
+
+/** Rejects are counted by reason and by step from this alone, without reading their records. */
+export function rejectReasons({ index }: Ddl): string[] {
+  return [index("REJECT", "REASON", "JOB_INSTANCE_ID, REASON_KEY, REJECT_ID, STEP_NAME")];
+}

@@ -1,0 +1,183 @@
+import { readdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { job, step } from "batchwright";
+import { csvReader, moveStep, sftpStore } from "batchwright/files";
+import { describe, expect, test } from "vitest";
+import { failureOf, insertItems, testBatch } from "../../support/batch.ts";
+import { describeS3, testSftp } from "../../support/file-servers.ts";
+import { csv, fields, remoteSteps, testPlace, type Kind } from "../inputs/remote.ts";
+
+const ROUTES: [Kind, Kind][] = [
+  ["sftp", "s3"],
+  ["s3", "s3"],
+  ["sftp", "sftp"],
+  ["disk", "sftp"],
+  ["s3", "disk"],
+];
+const CHANGES = ["stage", "stageCopy", "publish", "discard", "move", "remove", "removeVersion"];
+
+async function placesOn(from: Kind, to: Kind) {
+  const source = await testPlace(from);
+  return [source, to === from ? source : await testPlace(to)] as const;
+}
+
+/** The stores, with some methods replaced. */
+const changed = (stores, changesFor) =>
+  Object.fromEntries(
+    Object.entries<object>(stores).map(([prefix, store]) => [prefix, { ...store, ...changesFor(store) }]),
+  );
+
+const down = () => Promise.reject(new Error("The store is down."));
+
+describeS3("a move", () => {
+  describe.each(ROUTES)("from %s to %s", (from, to) => {
+    test("delivers once wherever it is interrupted, though each delivery is collected at once", async () => {
+      const [[source, target], { launcher }] = await Promise.all([placesOn(from, to), testBatch("sqlite")]);
+      let left = 0;
+      const interrupt = () => {
+        if (left-- === 0) throw new Error("Interrupted.");
+      };
+      const interrupting = (store) => {
+        const calls = CHANGES.filter((name) => store[name]).map((name) => [
+          name,
+          async (...args) => (interrupt(), store[name](...args).finally(interrupt)),
+        ]);
+        return { ...store, ...Object.fromEntries(calls) };
+      };
+      const stores = Object.fromEntries(
+        Object.entries({ ...source.stores, ...target.stores }).map(([prefix, store]) => [prefix, interrupting(store)]),
+      );
+      for (let at = 0, wasInterrupted = true; wasInterrupted; at++) {
+        await source.put("in.csv", csv(at));
+        const moving = job(`move-${at}`, {
+          stores,
+          steps: [moveStep("move", { from: `${source.url}/in.csv`, to: `${target.url}/out/` })],
+        });
+        const collected: string[] = [];
+        const collect = async () => {
+          if (!(await target.names()).includes("out/in.csv")) return;
+          collected.push(String(await target.get("out/in.csv")));
+          await target.remove("out/in.csv");
+        };
+        left = at;
+        await launcher.run(moving, {}).catch(async (error) => {
+          expect(error.message).toContain("Interrupted.");
+          await collect();
+          await launcher.run(moving, {});
+        });
+        wasInterrupted = left < 0;
+        await collect();
+        expect([collected, await source.names(), await target.names()]).toEqual([[csv(at)], [], []]);
+      }
+    });
+
+    test("takes the files of a glob that were read, and replaces none", async () => {
+      const [[source, target], { launcher }] = await Promise.all([placesOn(from, to), testBatch("sqlite")]);
+      for (const name of ["a", "b"]) await source.put(`${name}.csv`, csv(1));
+      await target.put("out/b.csv", csv(2));
+      const moving = job("move", {
+        stores: { ...source.stores, ...target.stores },
+        steps: [
+          step("load")
+            .read(csvReader(`${source.url}/*.csv`, { fields }))
+            .process(({ n }) => n)
+            .write(insertItems),
+          moveStep("move", { from: `${source.url}/*.csv`, to: `${target.url}/out` }),
+        ],
+      });
+      expect((await failureOf(launcher.run(moving, {}))).message).toContain("out/b.csv exists and is a different file");
+      await target.remove("out/b.csv");
+      await source.put("a.csv", csv(3));
+      await source.put("late.csv", csv(4));
+      await launcher.run(moving, {});
+      const names = new Set([...(await source.names()), ...(await target.names())]);
+      expect([...names].sort()).toEqual(["a.csv", "late.csv", "out/b.csv"]);
+      expect(String(await target.get("out/b.csv"))).toBe(csv(1));
+    });
+  });
+
+  test.each(["s3", "sftp"] as const)(
+    "keeps the original if its copy in %s is swept away before a restart",
+    async (to) => {
+      const [[source, target], { launcher }] = await Promise.all([placesOn("disk", to), testBatch("sqlite")]);
+      await source.put("in.csv", "only");
+      const steps = [moveStep("move", { from: `${source.url}/in.csv`, to: `${target.url}/` })];
+      const launch = (stores) => launcher.run(job("move", { stores, steps }), {});
+      await failureOf(launch(changed(target.stores, () => ({ publish: down }))));
+      await target.sweep();
+      expect((await failureOf(launch(target.stores))).message).toContain("a staged copy vanished");
+      await launch(target.stores);
+      expect([await source.names(), await target.names()]).toEqual([[], ["in.csv"]]);
+      expect(String(await target.get("in.csv"))).toBe("only");
+    },
+  );
+
+  test.each([
+    ["s3", "removeVersion"],
+    ["sftp", "move"],
+  ] as const)("leaves a delivery that comes to %s after its last look", async (from, method) => {
+    const [[source, target], { launcher }] = await Promise.all([placesOn(from, "disk"), testBatch("sqlite")]);
+    await source.put("in.csv", "first");
+    let isDue = true;
+    const stores = changed(source.stores, (store) => ({
+      async [method](file, to) {
+        if (!isDue) return store[method](file, to);
+        isDue = false;
+        await source.put("in.csv", "the next");
+        // A rename has no condition, so it takes whatever has the name by then.
+        return store[method](to ? await store.stat(file.path) : file, to);
+      },
+    }));
+    const steps = [moveStep("move", { from: `${source.url}/in.csv`, to: `${target.url}/` })];
+    await launcher.run(job("move", { stores, steps }), {});
+    expect(await source.names()).toEqual(["in.csv"]);
+    expect([await source.get("in.csv"), await target.get("in.csv")].map(String)).toEqual(["the next", "first"]);
+  });
+
+  test("leaves the next delivery, though SFTP gives it the size and time of the one that was moved", async () => {
+    const [[source, target], { launcher }] = await Promise.all([placesOn("sftp", "disk"), testBatch("sqlite")]);
+    const from = `${source.url}/in.csv`;
+    const deliver = (content) => source.put("in.csv", content).then(() => utimesSync(new URL(from).pathname, 9, 9));
+    const launch = (stores) =>
+      launcher.run(job("move", { stores, steps: [moveStep("move", { from, to: `${target.url}/` })] }), {});
+    await deliver("first");
+    await failureOf(launch(changed(source.stores, (store) => ({ remove: (paths) => store.remove(paths).then(down) }))));
+    await deliver("other");
+    await launch(source.stores);
+    expect([await source.get("in.csv"), await target.get("in.csv")].map(String)).toEqual(["other", "first"]);
+  });
+
+  test("removes an original from a server that allows no rename", async () => {
+    const [{ url, directory, options }, target] = [
+      await testSftp([], "-P rename,posix-rename"),
+      await testPlace("disk"),
+    ];
+    writeFileSync(join(directory, "in.csv"), "only");
+    const steps = [moveStep("move", { from: `${url}/in.csv`, to: `${target.url}/` })];
+    await (
+      await testBatch("sqlite")
+    ).launcher.run(job("move", { stores: { "sftp://": sftpStore(options) }, steps }), {});
+    expect([readdirSync(directory), await target.names()]).toEqual([[], ["in.csv"]]);
+  });
+
+  test("copies within S3 the object that has the key, and not one whose key that would decode to", async () => {
+    const { run, at, names, get } = await remoteSteps("s3", { "%41?+.csv": "this", A: "other" });
+    await run(moveStep("move", { from: at("%41?+.csv"), to: at("done/") }));
+    expect([await names(), String(await get("done/%41?+.csv"))]).toEqual([["A", "done/%41?+.csv"], "this"]);
+  });
+
+  test("removes an original whose content is at the target already", async () => {
+    const { run, at, names } = await remoteSteps("s3", { "in.csv": "same", "out.csv": "same" });
+    await run(moveStep("move", { from: at("in.csv"), to: at("out.csv") }));
+    expect(await names()).toEqual(["out.csv"]);
+  });
+
+  test("does not take another name of the original for a copy of it", async () => {
+    const { failure, at, get } = await remoteSteps("sftp", { "in/a.csv": "only" });
+    const onDisk = (name) => new URL(at(name)).pathname;
+    symlinkSync(onDisk("in"), onDisk("link"));
+    for (const to of [at("link/"), onDisk("in/")])
+      expect(await failure(moveStep("move", { from: at("in/a.csv"), to }))).toContain("may be the same file");
+    expect(String(await get("in/a.csv"))).toBe("only");
+  });
+});
