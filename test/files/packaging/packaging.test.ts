@@ -92,7 +92,8 @@ describeWithPeers("a zip", () => {
     ]) {
       await expect(readAll(reader(changed), position)).rejects.toThrow("has changed");
     }
-    await expect(readAll(csvReader(zipOf({ "a.csv": a, "c.csv": c })), position)).rejects.toThrow("as in `member: ");
+    const withoutMember = csvReader(zipOf({ "a.csv": a, "c.csv": c }));
+    await expect(readAll(withoutMember, position)).rejects.toThrow("part of it was read with `member`");
   });
 
   it("names the member in a reject", async () => {
