@@ -12,9 +12,11 @@ import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository
 import { isUnattended, startExecution } from "../repository/launches/launch.ts";
 import { describeOwner } from "../repository/launches/lease.ts";
 import { Ownership } from "../repository/launches/ownership.ts";
+import { settled } from "../runtime/awaitable.ts";
 import { createLog, redactEntry, type Log, type LogEntry } from "../secrets/log.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { Abort, Cancellation } from "./abort.ts";
+import { finalizeCounts } from "./final-counts.ts";
 import { PendingChanges } from "./flow-trail.ts";
 import { recordHistory } from "./history-recorder.ts";
 import { TaskletTimes } from "./inputs/tasklet-times.ts";
@@ -164,6 +166,8 @@ export async function launch(
     signal: controls.stop.signal,
     checkSteps: (names) => checkStoredSteps(job, graph, names),
     onCrashed: (instanceId, lastId) => warnOfCrashes(store, instanceId, lastId, log),
+    // A business database that is away keeps no launch from starting. The step's own claim then says so, or counts.
+    onLost: (lease) => settled(finalizeCounts(store, graph, { jobName: job.name, key }, lease)),
     onWait: (lease) =>
       log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
   });

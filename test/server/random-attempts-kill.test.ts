@@ -66,15 +66,16 @@ onEachDatabase("The attempts at a random flow", (dialect) => {
           const { items: partitions } = await api.get(`/api/executions/${id}/partitions`);
           const shown: Shown = { ...(await api.get(`/api/executions/${id}`)), partitions };
           all.push(shown);
-          // Counts that only the business database can confirm are marked, and are never too high.
+          // Until its end is stored, a killed attempt's counts from a business database are marked, and never too high.
           const written = sum(shown.steps.map(({ counts }) => counts.written));
           expect(written).toBeLessThanOrEqual((await writers()).filter((each) => Number(each) === id).length);
-          if (shown.provisional.length > 0) continue;
+          if (shown.endTime === null && shown.provisional.length > 0) continue;
           // A server may still be at the last commit of a killed process. The launch that stores the crash waits for that.
           if (shown.endTime === null && dialect !== "sqlite") continue;
           expect(figuresOf(shown), `execution ${id}`).toEqual(figures.get(id) ?? figuresOf(shown));
           figures.set(id, figuresOf(shown));
           if (shown.endTime === null) continue;
+          expect(shown.provisional, `execution ${id}`).toEqual([]);
           expect(withoutInstance(shown), `execution ${id}`).toEqual(ended.get(id) ?? withoutInstance(shown));
           ended.set(id, withoutInstance(shown));
         }

@@ -50,11 +50,15 @@ export function fenceValues(key: string, last: Checkpoint, next: Checkpoint): st
 }
 
 /** Updates a step execution's counts to the `values` of {@link countValues}, or has placeholders for them. */
-export function setCounts({ tables, database }: Store, values: readonly unknown[] = Array(9).fill(PLACEHOLDER)): Sql {
+export function setCounts(
+  { tables, database }: Store,
+  values: readonly unknown[] = Array(9).fill(PLACEHOLDER),
+  at: Sql = database.driver.now,
+): Sql {
   const [read, write, filter, readSkip, processSkip, writeSkip, commit, rollback, id] = values;
   return sql`
     update ${tables.step}
-    set version = version + 1, last_updated = ${database.driver.now}, read_count = ${read}, write_count = ${write},
+    set version = version + 1, last_updated = ${at}, read_count = ${read}, write_count = ${write},
       filter_count = ${filter}, read_skip_count = ${readSkip}, process_skip_count = ${processSkip},
       write_skip_count = ${writeSkip}, commit_count = ${commit}, rollback_count = ${rollback}
     where step_execution_id = ${id}`;
@@ -87,7 +91,10 @@ export function storeContexts(store: Store, key: string, stepExecutionId: number
   return updates.map((update) => ({ ...database.driver.compile(update), frequent: true }));
 }
 
-export function insertReject({ store, instanceId }: Ownership, values: readonly unknown[]): Sql {
+export function insertReject(
+  { store, instanceId }: Pick<Ownership, "store" | "instanceId">,
+  values: readonly unknown[],
+): Sql {
   return sql`
     insert into ${store.tables.reject} (job_instance_id, ${sql.raw(REJECT_COLUMNS.join(", "))})
     values (${instanceId}, ${sql.join(values)})`;

@@ -4,34 +4,23 @@ import { CRASHED } from "../../domain/exit-status.ts";
 import type { JobInstance } from "../../domain/job-instance.ts";
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
 import { throttled } from "../../runtime/throttled.ts";
 import type { Target } from "../business-databases.ts";
-import type { Queryable, Store } from "../job-repository.ts";
+import type { Store } from "../job-repository.ts";
 import type { Ownership } from "../launches/ownership.ts";
 import {
-  countValues,
   fence,
   fenceValues,
   haveChanged,
-  insertReject,
   PLACEHOLDER,
   REJECT_COLUMNS,
   setContexts,
-  setCounts,
-  storeContexts,
   type CheckpointStore,
 } from "./checkpoint-store.ts";
-import {
-  checkKind,
-  CHECKPOINT_COLUMNS,
-  checkpointKey,
-  ELSEWHERE,
-  toCheckpoint,
-  type Checkpoint,
-  type CheckpointRow,
-} from "./checkpoint.ts";
+import { checkKind, checkpointKey, ELSEWHERE, toCheckpoint, type Checkpoint } from "./checkpoint.ts";
+import { copyRow, readRow, type TargetRow } from "./target-copy.ts";
+import type { CheckpointCopy } from "./provisional-counts.ts";
 
 /**
  * What to do when a business database and the repository disagree about a step: `adopt` goes on from what the business
@@ -44,13 +33,6 @@ export interface TargetRequest {
   readonly name: string;
   readonly kind: string;
   readonly onMismatch: MismatchRemedy | undefined;
-}
-
-interface TargetRow extends CheckpointRow {
-  readonly repository: string;
-  /** The step execution that committed last, and its counts as JSON. */
-  readonly stepExecutionId: number | null;
-  readonly counts: string | null;
 }
 
 /** How far the repository's copy may fall behind while the step runs. */
@@ -88,7 +70,7 @@ export class TargetCheckpoint {
       // This waits for a commit that is under way, and keeps any other from coming between the reading and the claim.
       tx.defer(sql`
         update ${tables.targetCheckpoint} set kind = case when seq = 0 then ${kind} else kind end where ${this.#isThis}`);
-      const row = await this.#read(tx);
+      const row = await readRow(this.#target, this.#key, tx);
       const mismatch = this.#mismatch(row, mirror);
       if (mismatch && !onMismatch) throw mismatch;
       if (row && row.epoch >= mirror.epoch) return row.epoch;
@@ -112,31 +94,10 @@ export class TargetCheckpoint {
     }, this.#key);
   }
 
-  /** Brings the repository's copy up to date. It never moves backwards. */
+  /** Brings the repository's copy up to date. */
   async mirror(): Promise<void> {
-    const { store } = this.#ownership;
-    const { database, tables } = this.#target;
-    const row = await this.#read(database);
-    if (!row) return;
-    const isMirror = sql`checkpoint_key = ${this.#mirrorKey}`;
-    const [copy] = await store.database.query(sql`select seq as seq from ${store.tables.checkpoint} where ${isMirror}`);
-    if (Number(copy?.seq) >= row.seq) return;
-    const rejects = await database.query(sql`
-      select ${sql.raw(REJECT_COLUMNS.map((column) => `${column} as ${column}`).join(", "))} from ${tables.targetReject}
-      where ${this.#isThis} and seq > ${copy?.seq} and seq <= ${row.seq} order by seq, ordinal`);
-    await this.#ownership.transaction(async (tx) => {
-      const { rowCount } = await tx.query(sql`
-        update ${store.tables.checkpoint}
-        set seq = ${row.seq}, phase = ${row.phase}, skip_count = ${totalSkips(toCheckpoint(row).totals)}, state = ${row.state}
-        where ${isMirror} and seq = ${copy?.seq}`);
-      if (rowCount === 0) return;
-      for (const values of rejects.map((reject) => REJECT_COLUMNS.map((name) => reject[name]))) {
-        tx.defer(insertReject(this.#ownership, values));
-      }
-      tx.queue(storeContexts(store, this.#mirrorKey, row.stepExecutionId ?? 0, row));
-      if (row.stepExecutionId === null || row.counts === null) return;
-      tx.defer(setCounts(store, countValues(row.stepExecutionId, JSON.parse(row.counts) as StepCounts)));
-    });
+    const row = await readRow(this.#target, this.#key);
+    if (row) await copyRow(this.#ownership, this.#target, row, this.#mirrorKey);
   }
 
   store(stepExecutionId: number, epoch: number): CheckpointStore {
@@ -196,14 +157,6 @@ export class TargetCheckpoint {
         return true;
       },
     };
-  }
-
-  async #read(source: Queryable): Promise<TargetRow | undefined> {
-    const [row] = await source.query<TargetRow>(sql`
-      select ${CHECKPOINT_COLUMNS}, repository_id as repository, step_execution_id as "stepExecutionId",
-        execution_counts as counts
-      from ${this.#target.tables.targetCheckpoint} where ${this.#isThis}`);
-    return row;
   }
 
   #mismatch(row: TargetRow | undefined, mirror: Checkpoint): BatchError | undefined {
@@ -282,4 +235,35 @@ export async function shutOutOf(store: Store, database: Database, unfinished: Un
   if (!behind) return;
   await database.driver.evict(`${key} ${Number(behind.epoch)}.`);
   await database.execute(sql`update ${table} set epoch = ${epoch} where ${isBehind}`);
+}
+
+/** Shuts a step's lost owner out of its business database, and copies what it committed there. */
+export async function confirmCounts(
+  store: Store,
+  instanceId: number,
+  target: Target,
+  { instance, name }: Pick<TargetRequest, "instance" | "name">,
+  { key, visit, epoch }: CheckpointCopy,
+): Promise<void> {
+  const { database, tables } = store;
+  await shutOutOf(store, target.database, {
+    job: instance.jobName,
+    instance: instance.key,
+    step: name,
+    visit,
+    epoch: epoch + 1,
+  });
+  const row = await readRow(target, checkpointKey(instance.jobName, instance.key, name, visit));
+  if (row?.repository !== store.id) return;
+  // The time of the step's last update stays, since it says when the owner was last alive.
+  await copyRow(
+    { store, instanceId, transaction: (work) => database.transaction(work) },
+    target,
+    row,
+    key,
+    sql`last_updated`,
+  );
+  await database.execute(sql`
+    update ${tables.checkpoint} set provisional_step_id = null
+    where checkpoint_key = ${key} and epoch = ${epoch} and seq = ${row.seq}`);
 }

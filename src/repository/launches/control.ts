@@ -83,6 +83,8 @@ export interface TakeoverOptions {
   readonly signal?: AbortSignal | undefined;
   /** Told when the owner's death cannot be proven, and its lease has to be watched. */
   readonly onWait?: ((lease: Lease) => void) | undefined;
+  /** Awaited when the owner is lost, before its execution is closed. */
+  readonly onLost?: ((lease: Lease) => Promise<void>) | undefined;
 }
 
 /** Returns once nobody holds the instance's lease, having closed a dead owner's execution. Throws if the owner lives. */
@@ -92,7 +94,7 @@ export async function vacate(store: Store, instanceId: number, options: Takeover
     const notice = setTimeout(() => options.onWait?.(watched), 50);
     const verdict = await watchLease(store, lease, options.signal).finally(() => clearTimeout(notice));
     if (verdict === "alive") throw await alreadyRunning(store, lease);
-    if (verdict !== "gone") await displace(store, lease, verdict);
+    if (verdict !== "gone") await displace(store, lease, verdict, options.onLost);
   }
 }
 
@@ -130,7 +132,12 @@ async function lastExecutionOf(
   return last;
 }
 
-async function displace(store: Store, lease: Lease, verdict: "dead" | "lapsed"): Promise<void> {
+async function displace(
+  store: Store,
+  lease: Lease,
+  verdict: "dead" | "lapsed",
+  onLost?: TakeoverOptions["onLost"],
+): Promise<void> {
   const { database, tables } = store;
   const fate = verdict === "dead" ? "died" : "stopped renewing its lease";
   const work = async (tx: DatabaseTransaction): Promise<void> => {
@@ -143,6 +150,7 @@ async function displace(store: Store, lease: Lease, verdict: "dead" | "lapsed"):
   };
   // The epoch will keep a frozen owner from committing, but not from holding locks that its successor needs.
   await database.driver.evict(lease.token);
+  await onLost?.(lease);
   if (verdict === "dead" || !dialectOf(database).isEmbedded) return database.transaction(work);
   try {
     await database.transactionOnce(work, {});
