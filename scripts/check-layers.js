@@ -14,7 +14,7 @@ const ROWS = [
   ["operations", "workers"],
   ["index.ts"],
   ["server", "testing"],
-  ["cli"],
+  ["cli", "nest"],
 ];
 
 const root = process.argv[2] ?? "src";

@@ -76,6 +76,7 @@ export { JobLauncher, type LauncherOptions, type LaunchOptions } from "./engine/
 export type { RunningJob } from "./engine/launch.ts";
 export { JobOperator } from "./operations/job-operator.ts";
 export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/history/job-explorer.ts";
+export type { JobProgress } from "./repository/history/job-progress.ts";
 export { openRepository, type JobRepository, type RepositoryOptions } from "./repository/job-repository.ts";
 export { repositorySchema } from "./repository/schema/schema.ts";
 

@@ -1,7 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
+import { isSecretName, SCHEDULED_TIME, type JobParameters } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { JobParametersError } from "../errors/errors.ts";
+import { redact } from "../secrets/redact.ts";
 import { show } from "../values/bad-value.ts";
 import { pathOf } from "../values/option-checks.ts";
 import {
@@ -33,6 +34,17 @@ export function textsOf(
   return texts;
 }
 
+/** `argument` without the password of a URL, or the value of a `key=value` whose key names a secret, unless that is a `$VARIABLE`. */
+export function hideSecret(argument: string): string {
+  const name = /^([\w.-]+)=(?!\$[A-Z_][A-Z\d_]*$)./s.exec(argument)?.[1];
+  return name !== undefined && isSecretName(name) ? `${name}=***` : redact(argument);
+}
+
+/** Whether `argument` was copied from where it was shown, with the stars still in the place of its secret. */
+function lacksSecret(argument: string): boolean {
+  return argument.includes("***") && hideSecret(argument.replaceAll("***", "x")) === argument;
+}
+
 function toText(value: unknown): string {
   if (typeof value === "string" || typeof value === "bigint") return String(value);
   return value instanceof Date ? value.toISOString() : itemToJson(value);
@@ -47,6 +59,9 @@ export async function readParameters(job: Job, all: ParameterTexts, given: JobPa
   const properties = (all.size > 0 && parametersSchema(job)?.properties) || {};
   const readings = new Map<string, unknown[]>();
   for (const [name, texts] of all) {
+    // With stars for its secret, the parameter would name a new instance, which would repeat the committed work.
+    if (texts.some((text) => lacksSecret(`${name}=${text}`)))
+      throw new JobParametersError(`Put the secret in parameter "${name}" back in the place of ***.`);
     if (name === SCHEDULED_TIME) continue;
     const schema = job.params ? properties[name] : { type: "string" };
     const types = typesOf(schema);

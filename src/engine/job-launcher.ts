@@ -17,13 +17,28 @@ import type { LaunchCondition } from "../repository/launches/launch.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
-import { environmentOf, launch, type Environment, type EnvironmentOptions, type RunningJob } from "./launch.ts";
+import {
+  environmentOf,
+  launch,
+  type Controls,
+  type Environment,
+  type EnvironmentOptions,
+  type RunningJob,
+} from "./launch.ts";
 import { launchParameters, type LaunchParameters } from "./launch-parameters.ts";
 import { onProcessSignal } from "./process-signals.ts";
 
 export interface LauncherOptions extends EnvironmentOptions {
   /** Whether SIGINT and SIGTERM stop running jobs after the chunk in hand, and a second signal at once. Default true. */
   readonly handleSignals?: boolean | undefined;
+  /** For a JobHost. */
+  readonly keeper?: Keeper | undefined;
+}
+
+/** Looks after a launcher's runs. One that it stops at a shutdown is marked to be resumed. */
+export interface Keeper {
+  /** Throws to refuse the launch. */
+  admit(job: Job, controls: Controls): { isShutDown(): boolean; release(): void };
 }
 
 export interface LaunchOptions {
@@ -44,10 +59,12 @@ export const LAUNCH_FAILED = "launch.failed";
 export class JobLauncher {
   readonly #environment: Environment;
   readonly #handlesSignals: boolean;
+  readonly #keeper: Keeper | undefined;
 
   constructor(repository: JobRepository, options: LauncherOptions = {}) {
     this.#environment = environmentOf(repository, options);
     this.#handlesSignals = options.handleSignals ?? true;
+    this.#keeper = options.keeper;
   }
 
   /**
@@ -111,14 +128,19 @@ export class JobLauncher {
       (signals.push(name) === 1 ? stop : abort).abort(new Cancellation(`Got ${name}.`));
     // However a poll is ended, the next one goes on with its file.
     const isPollEnded = (): boolean => condition?.type === "arrival" && (signals.length > 0 || !!signal?.aborted);
-    const controls = { stop, abort, isTerminated: () => signals[0] === "SIGTERM" || isPollEnded() };
+    let kept: ReturnType<Keeper["admit"]> | undefined;
+    const isTerminated = (): boolean => signals[0] === "SIGTERM" || isPollEnded() || !!kept?.isShutDown();
+    const controls = { stop, abort, isTerminated };
     const stopListening = this.#handlesSignals ? onProcessSignal(onSignal) : undefined;
     const release = (): void => {
+      kept?.release();
       stopListening?.();
       stop.release();
       abort.release();
     };
     try {
+      kept = this.#keeper?.admit(job, controls);
+      if (kept) condition ??= { type: "requested" };
       const { deferred, ...terms } = await parameters();
       const request = { ...terms, condition, acceptLateStatement };
       const running = await launch(this.#environment, job, request, controls).catch((error: unknown) => {

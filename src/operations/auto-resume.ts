@@ -16,7 +16,7 @@ import { isProvablyDead, ownerState, readLease, thisProcess } from "../repositor
 import { vacate } from "../repository/launches/control.ts";
 import { INSTANCE_STOPPED } from "../repository/launches/unfinished.ts";
 import { Backoff } from "./backoff.ts";
-import type { JobRunner } from "./job-runner.ts";
+import { NO_PLACE, type JobRunner } from "./job-runner.ts";
 
 /** How often in a row an instance is resumed, however much it commits each time. */
 const MOST_RESUMES = 10;
@@ -61,7 +61,7 @@ export class AutoResume {
     if (state === "ended") return this.#forget(candidate);
     const objection = state === "stopping" ? "It had been asked to stop." : await this.#objectionTo(candidate);
     if (objection) return this.#giveUp(candidate, objection, log);
-    return this.#resume(candidate, state === "terminated" ? "was ended by SIGTERM" : "crashed", log);
+    return this.#resume(candidate, state === "terminated" ? "was stopped by a shutdown" : "crashed", log);
   }
 
   /** Why a crashed execution is not to be resumed, if there is a reason. */
@@ -97,7 +97,7 @@ export class AutoResume {
       return true;
     } catch (error) {
       const code = codeOf(error);
-      if (code === SUPERSEDED || code === "TOO_MANY_RUNNING") return false;
+      if (code === SUPERSEDED || NO_PLACE.includes(code ?? "")) return false;
       if (code === INSTANCE_STOPPED) return this.#forget(candidate);
       const backoff = this.#backoffs.get(executionId) ?? new Backoff();
       this.#backoffs.set(executionId, backoff);

@@ -20,10 +20,10 @@ import {
 } from "./background.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 
-/** An execution that has started in a process of its own. */
+/** An execution that a runner has started. */
 export interface StartedJob {
   readonly executionId: number;
-  /** Resolves when that process has ended, however it ended. It does not keep this process alive. */
+  /** Resolves when its run has ended, however it ended. It does not keep this process alive. */
   readonly exited: Promise<void>;
 }
 
@@ -37,7 +37,7 @@ export interface StartOptions {
 }
 
 /**
- * Starts and resumes registered jobs, each in a process of its own, which cannot stall this one and outlives it.
+ * Starts and resumes registered jobs.
  *
  * A refusal is a BatchError with the launch's own code, such as ALREADY_COMPLETE, ALREADY_RUNNING or
  * INVALID_JOB_PARAMETERS, or else UNKNOWN_JOB, START_TIMEOUT, or TOO_MANY_RUNNING while as many run as are allowed at once.
@@ -77,11 +77,20 @@ export class LaunchRefusedError extends BatchError {
   }
 }
 
-/** Each job needs its `module`, from which its process loads it. */
+export const DEFAULT_MAX_RUNNING = 8;
+
+/** The codes with which a runner refuses a launch that it, or the next one, will take later. */
+export const NO_PLACE: readonly string[] = ["TOO_MANY_RUNNING", "SHUTTING_DOWN"];
+
+export function tooManyRunning(limit: number): BatchError {
+  return new BatchError("TOO_MANY_RUNNING", `The limit of ${limit} jobs at once is reached. Try again later.`);
+}
+
+/** Runs each job in a process of its own, which cannot stall this one and outlives it. That loads the job from its `module`. */
 export function createJobRunner(
   repository: JobRepository,
   registered: readonly Job[],
-  { maxRunning = 8, logDirectory, lease, startTimeout }: JobRunnerOptions = {},
+  { maxRunning = DEFAULT_MAX_RUNNING, logDirectory, lease, startTimeout }: JobRunnerOptions = {},
 ): JobRunner {
   const store = storeOf(repository);
   const jobs = byName(registered);
@@ -93,9 +102,7 @@ export function createJobRunner(
   const directoryOf = (file: string): string => logDirectory ?? defaultLogDirectory(file);
 
   const run = async (verb: string, file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
-    if (running >= maxRunning) {
-      throw new BatchError("TOO_MANY_RUNNING", `The limit of ${maxRunning} jobs at once is reached. Try again later.`);
-    }
+    if (running >= maxRunning) throw tooManyRunning(maxRunning);
     const [url, { tablePrefix = DEFAULT_TABLE_PREFIX }] = store.source();
     const settings = [`--table-prefix=${tablePrefix}`, ...(lease === undefined ? [] : [`--lease=${lease}`])];
     const command = [ownPackage().command, verb, ...settings, ...args];
@@ -147,17 +154,21 @@ export function registeredJob(jobs: JobRunner["jobs"], name: string): Job {
   throw new BatchError("UNKNOWN_JOB", `Job "${name}" is not registered here. ${known}`);
 }
 
+export function addJob(jobs: Map<string, Job>, job: Job): void {
+  checkJob(job);
+  if (jobs.has(job.name)) throw new JobDefinitionError(`Two jobs are named "${job.name}".`);
+  jobs.set(job.name, job);
+}
+
 function byName(jobs: readonly Job[]): Map<string, Job> {
   const found = new Map<string, Job>();
   for (const job of jobs) {
-    checkJob(job);
+    addJob(found, job);
     if (!job.module?.startsWith("file:")) {
       throw new JobDefinitionError(
         `Job "${job.name}" runs in a process of its own, so give it module: import.meta.url`,
       );
     }
-    if (found.has(job.name)) throw new JobDefinitionError(`Two jobs are named "${job.name}".`);
-    found.set(job.name, job);
   }
   return found;
 }

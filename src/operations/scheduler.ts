@@ -222,7 +222,7 @@ export class Scheduler {
 
   async #onRefusal({ entry, row, time }: Due, error: unknown, now: number): Promise<void> {
     const code = codeOf(error) ?? "";
-    if (code === SUPERSEDED) return;
+    if (code === SUPERSEDED || code === "SHUTTING_DOWN") return;
     if (DEALT_WITH.includes(code)) return entry.log.warn(`Passed over the tick of ${iso(time)}. ${messageOf(error)}`);
     if (code === INSTANCE_STOPPED) {
       await this.#passOver(entry, row, time, "a person has run that work and stopped it, and it waits for a restart");

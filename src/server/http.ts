@@ -164,6 +164,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   TOO_MANY_RUNNING: 429,
   DATABASE_FAILED: 503,
   DATABASE_AWAY: 503,
+  SHUTTING_DOWN: 503,
   START_TIMEOUT: 504,
 };
 

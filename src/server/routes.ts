@@ -138,7 +138,7 @@ const ROUTES: Routes = {
   }),
   "POST /api/executions": route({
     name: "launch",
-    summary: "Starts a registered job in a process of its own, or resumes the instance that the parameters identify.",
+    summary: "Starts a registered job, or resumes the instance that the parameters identify.",
     body: launchRequest.json,
     status: 202,
     refuses: [404, 409, 429, 504],
@@ -192,7 +192,7 @@ const ROUTES: Routes = {
     summary: "All those records, as a file for a spreadsheet.",
     query: { step, reason },
     mediaType: "text/csv",
-    answer: (services, { id, query }) => rejectsCsv(services, id, query),
+    answer: ({ store }, { id, query }) => rejectsCsv(store, id, query),
   }),
   "GET /api/executions/{id}/log": route({
     name: "getLog",

@@ -1,6 +1,6 @@
 import { isRunning } from "../domain/batch-status.ts";
-import { PACE_WINDOW_MS, paceOf } from "../domain/pace.ts";
 import { hasLostOwner, type ExecutionState } from "../repository/history/execution-state.ts";
+import { currentPace } from "../repository/history/job-progress.ts";
 import type { Sample, StepRun } from "../repository/history/step-history.ts";
 import type * as Api from "./api-types.ts";
 
@@ -31,12 +31,7 @@ export function progressView(
   stored: readonly Sample[] = [],
 ): Api.Progress | null {
   if (!isRunning(status)) return null;
-  const samples = stored.map(([at, read, , , fraction]) => ({ at, read, fraction }));
-  const last = samples.at(-1);
-  const read = Math.max(counts.read, last?.read ?? 0);
-  const still = { step, read, fraction: last?.fraction ?? null, rate: null, timeLeft: null };
-  if (!last || hasLostOwner({ state })) return still;
-  const meanCommit = last.at / Math.max(1, counts.commits);
-  const hasStalled = duration - last.at > PACE_WINDOW_MS + 3 * meanCommit;
-  return { ...still, ...(hasStalled ? { rate: 0 } : paceOf(samples)) };
+  const [, sampled = 0, , , fraction = null] = stored.at(-1) ?? [];
+  const pace = currentPace(hasLostOwner({ state }) ? [] : stored, duration, counts.commits);
+  return { step, read: Math.max(counts.read, sampled), fraction, ...pace };
 }

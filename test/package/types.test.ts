@@ -9,6 +9,7 @@ async function compile(files: Record<string, string>) {
     strict: true,
     noEmit: true,
     skipLibCheck: true,
+    experimentalDecorators: true,
     module: "nodenext",
     types: ["node"],
     // The repository's development dependencies stand in for the user's own.

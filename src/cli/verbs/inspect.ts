@@ -9,7 +9,7 @@ import { loadExecution, loadLaunch, type LaunchRecord } from "../../repository/h
 import { everyItem, JobExplorer } from "../../repository/history/job-explorer.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { describeOwner } from "../../repository/launches/lease.ts";
-import { hideSecret } from "../display/command-line.ts";
+import { hideSecret } from "../../definition/parameter-texts.ts";
 import {
   describeElapsed,
   describeStatus,

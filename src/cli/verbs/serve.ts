@@ -4,9 +4,9 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../errors/errors.ts";
 import { createJobRunner, type JobRunnerOptions } from "../../operations/job-runner.ts";
-import { supervise } from "../../operations/supervise.ts";
 import { keepHidden } from "../../secrets/redact.ts";
-import { createHandler, isLoopback } from "../../server/handler.ts";
+import { isLoopback } from "../../server/handler.ts";
+import { JobHost } from "../../server/job-host.ts";
 import { listen } from "../../server/listen.ts";
 import type { Duration } from "../../values/duration.ts";
 import { UsageError } from "../exit-codes.ts";
@@ -47,10 +47,10 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
   try {
     const runner = createJobRunner(repository, jobs, { maxRunning, logDirectory: logDir, lease, startTimeout });
     const allowedHosts = isIP(host) ? allowHost : [host, ...allowHost];
-    const handler = createHandler({ repository, jobs: runner, token, allowedHosts, readOnly, log: logEntry });
-    const listener = await listen(handler, host, port);
+    const jobHost = new JobHost(repository, { ...superviseOptions, jobs: runner });
+    const listener = await listen(jobHost.dashboard({ token, allowedHosts, readOnly }), host, port);
     const signalled = nextSignal();
-    const supervisor = readOnly ? undefined : await supervise(repository, runner, superviseOptions);
+    if (!readOnly) await jobHost.start();
 
     const { url } = listener;
     logMessage("info", `Repository: ${repository.location}${readOnly ? " (read-only)" : ""}`);
@@ -59,14 +59,10 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
     await (options.json ? printJson({ url, repository: repository.location }) : print([url]));
 
     logMessage("info", `Got ${await signalled}. The server stops, and the jobs that run go on.`);
-    await Promise.all([listener.close(), briefly(supervisor?.stop())]);
+    await Promise.all([listener.close(), jobHost.stop()]);
   } finally {
-    await briefly(repository.close());
+    await Promise.race([repository.close(), sleep(WIND_UP_MS)]);
   }
-}
-
-function briefly(work: Promise<void> | undefined): Promise<void> {
-  return Promise.race([work, sleep(WIND_UP_MS)]);
 }
 
 /** The token is never an argument, which any user of the host could read, and no job inherits it. */

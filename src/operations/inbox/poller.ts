@@ -19,7 +19,7 @@ import { untilAborted } from "../../runtime/awaitable.ts";
 import { createLog, type Log, type LogEntry } from "../../secrets/log.ts";
 import { digestOfFile, findFile } from "../../stores/inputs.ts";
 import { Backoff } from "../backoff.ts";
-import type { JobRunner, StartedJob } from "../job-runner.ts";
+import { NO_PLACE, type JobRunner, type StartedJob } from "../job-runner.ts";
 import { look, restOf, type InboxJob, type View } from "./look.ts";
 
 export interface PollerOptions {
@@ -33,7 +33,7 @@ export interface PollerOptions {
 }
 
 /** Refusals which say only that the file's turn has not come. */
-const NOT_NOW = ["ALREADY_RUNNING", "TOO_MANY_RUNNING"];
+const NOT_NOW = ["ALREADY_RUNNING", ...NO_PLACE];
 
 /**
  * Starts the files of one job's inbox, one at a time and in order. It keeps nothing that matters in memory: a file is

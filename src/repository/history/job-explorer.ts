@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { dialectOf } from "../../database/dialect.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import type { JobInstance } from "../../domain/job-instance.ts";
@@ -7,12 +8,14 @@ import type { PartitionState } from "../../domain/partition.ts";
 import type { Reject } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { WorkerState } from "../../domain/worker.ts";
+import { milliseconds, type Duration } from "../../values/duration.ts";
 import { storeOf, type JobRepository, type Store } from "../job-repository.ts";
 import { listLocks } from "../launches/locks.ts";
 import { listWorkers } from "../launches/workers.ts";
 import { listPartitions } from "../partitions/partitions.ts";
 import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
 import { findExecution, findExecutions } from "./executions.ts";
+import type { JobProgress } from "./job-progress.ts";
 import { findRejects } from "./reject-search.ts";
 
 export interface PageRequest<Cursor = number> {
@@ -26,6 +29,12 @@ export interface Page<Item, Cursor = number> {
   readonly items: readonly Item[];
   /** The cursor of the next page, if there is one. */
   readonly next: Cursor | undefined;
+}
+
+export interface FollowOptions {
+  readonly every?: Duration | undefined;
+  /** Ends the following, with an AbortError. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 export type { ExecutionFilter };
@@ -80,6 +89,22 @@ export class JobExplorer {
   /** One execution with its steps, contexts and failures. */
   execution(id: number): Promise<JobExecution | undefined> {
     return findExecution(this.#store, id);
+  }
+
+  /** How far the execution's instance has come, in that execution or in those that have resumed it. */
+  async progress(executionId: number): Promise<JobProgress> {
+    return (await import("./job-progress.ts")).loadJobProgress(this.#store, executionId);
+  }
+
+  /** Gives the {@link progress} now and then `every` so often, by default each second, up to the first that `isOver`. */
+  async *follow(executionId: number, { every = "1s", signal }: FollowOptions = {}): AsyncGenerator<JobProgress> {
+    const interval = milliseconds(every, "every");
+    for (;;) {
+      const progress = await this.progress(executionId);
+      yield progress;
+      if (progress.isOver) return;
+      await sleep(interval, undefined, { signal });
+    }
   }
 
   /** The partitions of the last visit to each of an instance's partitioned steps, with the work of all its executions. */

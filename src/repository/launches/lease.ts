@@ -23,8 +23,17 @@ export function describeOwner({ pid, host }: Pick<Owner, "pid" | "host">): strin
   return `process ${pid} on ${host}`;
 }
 
+/** The tokens of the runs in this process that have ended and could not give their leases up, as in an outage. */
+const forsaken = new Set<string | null | undefined>();
+
+/** An application outlives such a run, which would otherwise pass for a busy one and never be resumed. */
+export function forsake(token: string): void {
+  forsaken.add(token);
+}
+
 /** False means only that there is no proof. */
-export function isProvablyDead(owner: Owner): boolean {
+export function isProvablyDead(owner: Owner & { readonly token?: string | null }): boolean {
+  if (forsaken.has(owner.token)) return true;
   if (owner.scope === "" || owner.scope !== pidScope() || owner.host !== hostname()) return false;
   try {
     process.kill(owner.pid, 0);

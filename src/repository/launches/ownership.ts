@@ -12,7 +12,7 @@ import { raiseEpoch } from "../checkpoints/checkpoint.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { insertFailure, IS_RUNNING, setContext, SHORT_TEXT } from "../rows.ts";
-import { heartbeatInterval, renewLease, type Lease } from "./lease.ts";
+import { forsake, heartbeatInterval, renewLease, type Lease } from "./lease.ts";
 import { recordEnd } from "./unfinished.ts";
 
 /** How a job or step execution ended. */
@@ -107,6 +107,7 @@ export class Ownership {
         tx.defer(sql`delete from ${store.tables.lease} where job_instance_id = ${this.instanceId}`);
       });
     } catch (error) {
+      forsake(this.token);
       // If the reply to this very commit was lost, its repetition finds the lease gone.
       const stored = error instanceof OwnershipLostError ? await loadExecution(store, executionId) : undefined;
       if (!stored || isRunning(stored.status) || stored.exitStatus.code === CRASHED) throw error;

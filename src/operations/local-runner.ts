@@ -1,0 +1,112 @@
+import type { Job } from "../definition/job.ts";
+import { readParameters, textsOf } from "../definition/parameter-texts.ts";
+import type { JobParameters } from "../domain/job-parameters.ts";
+import { EarlierInstanceError } from "../domain/launch-errors.ts";
+import { Cancellation, settlesWithin } from "../engine/abort.ts";
+import { JobLauncher, type Keeper, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
+import type { Controls, RunningJob } from "../engine/launch.ts";
+import { BatchError, JobDefinitionError } from "../errors/errors.ts";
+import { loadExecutionState } from "../repository/history/execution-state.ts";
+import { loadExecution } from "../repository/history/executions.ts";
+import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import { settled } from "../runtime/awaitable.ts";
+import {
+  addJob,
+  DEFAULT_MAX_RUNNING,
+  registeredJob,
+  tooManyRunning,
+  type JobRunner,
+  type JobRunnerOptions,
+  type StartedJob,
+  type StartOptions,
+} from "./job-runner.ts";
+
+export interface LocalRunnerOptions
+  extends Omit<LauncherOptions, "handleSignals" | "keeper">, Pick<JobRunnerOptions, "maxRunning"> {}
+
+/** How long a cancelled job gets to store its end. If the database is away, it is left to be resumed as a crash. */
+const WIND_UP_MS = 10_000;
+
+/** Runs registered jobs in this process, and stops them at its shutdown in such a way that they are resumed. */
+export class LocalRunner implements JobRunner, Keeper {
+  readonly jobs = new Map<string, Job>();
+  /** For a launcher or an operator whose runs are this runner's too. */
+  readonly launcherOptions: LauncherOptions;
+  readonly launcher: JobLauncher;
+  readonly #store: Store;
+  readonly #maxRunning: number;
+  /** The launches that are starting or running, each with its end. */
+  readonly #runs = new Map<Controls, Promise<void>>();
+  #shutdown: Cancellation | undefined;
+
+  constructor(repository: JobRepository, { maxRunning = DEFAULT_MAX_RUNNING, ...options }: LocalRunnerOptions) {
+    this.#store = storeOf(repository);
+    this.#maxRunning = maxRunning;
+    this.launcherOptions = { ...options, handleSignals: false, keeper: this };
+    this.launcher = new JobLauncher(repository, this.launcherOptions);
+  }
+
+  register(job: Job): void {
+    if (this.jobs.get(job.name) !== job) addJob(this.jobs, job);
+  }
+
+  freePlaces(): number {
+    return this.#maxRunning - this.#runs.size;
+  }
+
+  async start(name: string, given: JobParameters, options?: StartOptions): Promise<StartedJob> {
+    const job = registeredJob(this.jobs, name);
+    const params = await readParameters(job, textsOf([], given), given);
+    return this.#started(this.launcher.start(job, params, options as LaunchOptions));
+  }
+
+  async restart(executionId: number, options?: StartOptions): Promise<StartedJob> {
+    const job = registeredJob(this.jobs, (await loadExecutionState(this.#store, executionId)).job);
+    return this.#started(this.launcher.restart(job, executionId, options as LaunchOptions));
+  }
+
+  /** Its jobs have no log files. */
+  async clearLogs(): Promise<void> {}
+
+  admit(job: Job, controls: Controls): ReturnType<Keeper["admit"]> {
+    if (registeredJob(this.jobs, job.name) !== job) {
+      throw new JobDefinitionError(
+        `Another definition of job "${job.name}" is registered, and would resume this run. Launch the registered one.`,
+      );
+    }
+    if (this.#shutdown) throw shuttingDown();
+    if (this.freePlaces() <= 0) throw tooManyRunning(this.#maxRunning);
+    let end: () => void;
+    this.#runs.set(controls, new Promise((resolve) => (end = resolve)));
+    return {
+      // A run that somebody had stopped before keeps that reason.
+      isShutDown: () => this.#shutdown !== undefined && controls.stop.signal.reason === this.#shutdown,
+      release: () => {
+        this.#runs.delete(controls);
+        end();
+      },
+    };
+  }
+
+  /** Lets each chunk in hand commit, for `patience` milliseconds, and then rolls back those that have not. */
+  async shutDown(patience: number): Promise<void> {
+    const reason = (this.#shutdown ??= new Cancellation("The application is shutting down."));
+    const ended = Promise.all(this.#runs.values());
+    for (const { stop } of this.#runs.keys()) stop.abort(reason);
+    if (await settlesWithin(ended, patience)) return;
+    for (const { abort } of this.#runs.keys()) abort.abort(reason);
+    await settlesWithin(ended, WIND_UP_MS);
+  }
+
+  async #started(launch: Promise<RunningJob>): Promise<StartedJob> {
+    const { executionId, completion, deferred } = await launch.catch((error: unknown) => {
+      throw error === this.#shutdown ? shuttingDown() : error;
+    });
+    if (deferred) throw new EarlierInstanceError(await loadExecution(this.#store, executionId), deferred);
+    return { executionId, exited: settled(completion) };
+  }
+}
+
+function shuttingDown(): BatchError {
+  return new BatchError("SHUTTING_DOWN", "The application is shutting down. Launch the job again when it is back.");
+}
