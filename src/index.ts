@@ -32,6 +32,10 @@ export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
 export { rejectReader } from "./repository/history/reject-reader.ts";
 
+// Undo
+export { UndoConflictError, type UndoConflict, type UndoPreview } from "./domain/undo.ts";
+export type { UndoOptions } from "./operations/undo/undo.ts";
+
 // Exact arithmetic
 export { decimal, Decimal, type DecimalValue } from "./values/decimal.ts";
 export type { RoundingMode } from "./values/rounding.ts";

@@ -74,6 +74,20 @@ export interface Dialect {
   /** The time in `column`, `later` milliseconds on, in a form that can be compared with `clock`. */
   timeIn(column: Column, later: number): Sql;
 
+  /** The value of `column`, which `name` refers to, as text that loses nothing. Undo records hold it, so it cannot change. */
+  exactText(column: Column, name: Sql): Sql;
+  /** What to give `operandFor`, or `unnest`, for that value again. */
+  fromExactText(column: Column, text: string): unknown;
+  /** A number below 2^32 for the transaction that last wrote a row, which any later write changes. */
+  readonly rowStamp?: Sql;
+  /**
+   * A query of the foreign keys that refer to a table, which the user calls `name`. For each column it gives the key's
+   * `name`, the `child` table, its `own` column, the one `referred` to, and whether a delete `cascades` or sets values.
+   */
+  foreignKeysTo(table: Table, name: string): Sql;
+  /** Says how a plain write to a table may replace or drop rows without a word, if it may. */
+  replacesRows?(database: DatabaseReader, name: string): Promise<string | undefined>;
+
   /** Whether a comparison of rows, as in `(a, b) > (1, 2)`, can use a range of an index. */
   readonly indexesRowComparison: boolean;
   /** Whether only a test of a single column lets the planner leave out a table's partitions. */

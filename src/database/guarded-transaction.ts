@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { standsFor } from "../domain/retry.ts";
-import { sql, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
+import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import { DatabaseError, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
@@ -73,10 +73,30 @@ export function insertItems(
   return tx instanceof GuardedTransaction && tx.insertItems(table, items, layoutOf);
 }
 
+/** Does what `tx.insert` would at once, and resolves to what RETURNING gives for `list`. */
+export async function insertReturning(
+  tx: Transaction,
+  table: Table,
+  columns: readonly Column[],
+  values: readonly unknown[],
+  list: Sql,
+): Promise<Row[]> {
+  const transaction = unguarded(tx);
+  const { driver } = transaction;
+  const clause = driver.compile(sql` returning ${list}`).text;
+  transaction.onUserSql?.(`insert into ${table.name} (${columns.map(({ name }) => name).join()})`, { columns, values });
+  const returned: Row[][] = [];
+  for (const each of driver.insert(table, columns, values, clause)) {
+    if (each.text.endsWith(clause)) returned.push(await transaction.run([each]));
+    else transaction.queue([each]);
+  }
+  return returned.flat();
+}
+
 /** The transaction behind a step's handle, for the repository's own statements, which are not watched as a job's are. */
 export function unguarded(tx: Transaction): DatabaseTransaction {
   if (tx instanceof GuardedTransaction) return tx.unguarded();
-  throw new TransactionError("A writer of remote files needs the `tx` that its step gave, and not a copy.");
+  throw new TransactionError("A writer of remote files, or of an undoable job, needs the `tx` that its step gave, and not a copy.");
 }
 
 const FORGOTTEN_AWAIT =

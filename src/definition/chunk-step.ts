@@ -20,11 +20,11 @@ import { passesScopeOn } from "../item/scope-use.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
 import type { Hint, IsUntyped, OtherKeys } from "../values/key-types.ts";
-import type { RemoteWorkers, StepOptions } from "./step.ts";
+import type { RemoteWorkers, StepOptions, UndoOption } from "./step.ts";
 
 export const DEFAULT_CHUNK_SIZE = 1000;
 
-export interface ChunkStepOptions extends StepOptions {
+export interface ChunkStepOptions extends StepOptions, UndoOption {
   /** How many records commit together. Default 1000. */
   readonly chunkSize?: number;
   /** Commits a chunk that is not yet full once its first record has waited this long. For slow sources. */

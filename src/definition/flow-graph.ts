@@ -5,6 +5,7 @@ import { outputsOf } from "../item/item-writer.ts";
 import { checkWritable } from "../stores/store-of.ts";
 import { checkExitCode } from "../values/option-checks.ts";
 import { checkJob, checkStep } from "./checks/job-checks.ts";
+import { checkUndoable } from "./checks/undo-checks.ts";
 import { namesFailed } from "./exit-patterns.ts";
 import type { Transition } from "./flow.ts";
 import type { Job } from "./job.ts";
@@ -43,6 +44,7 @@ export function planJob(job: Job, params: JobParameters): FlowGraph {
   const steps = typeof job.steps === "function" ? buildSteps(job, job.steps, params) : job.steps;
   const graph = compileFlow(steps, `Job "${job.name}"`, new Set());
   for (const step of allSteps(graph)) {
+    checkUndoable(job, step);
     for (const path of step.type === "chunk" ? outputsOf(step.writer) : []) checkOutput(path, job);
   }
   return graph;

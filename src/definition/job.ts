@@ -42,6 +42,8 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   readonly steps: Steps | ((params: Params) => Steps);
   /** False refuses a second execution of an instance, however the first one ended. */
   readonly restartable?: boolean;
+  /** For how long after its last execution an instance can be undone, as in `"7d"`. The job then records what it writes. */
+  readonly undoable?: Duration;
   /** Fails the job if one execution of it takes longer. */
   readonly timeout?: Duration;
   /** The process exit code for each exit status of your own, such as `{ "COMPLETED WITH SKIPS": 10 }`. */

@@ -1,5 +1,7 @@
+import type { WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
+import type { Awaitable } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { checkKeys, checkName } from "../values/option-checks.ts";
 import type { ChunkStep } from "./chunk-step.ts";
@@ -29,6 +31,14 @@ export interface StepOptions extends BranchOptions {
   /** The resources that the step holds while it runs. */
   readonly locks?: Locks;
   readonly listeners?: readonly StepListener[];
+}
+
+export interface UndoOption {
+  /**
+   * In an undoable job, what takes back the step's work that is not recorded. It is called once, in a transaction, with
+   * the contexts as the step last committed them. `"none"` says that there is no such work, or that it has to stay.
+   */
+  readonly undo?: ((scope: WriteScope) => Awaitable<unknown>) | "none" | undefined;
 }
 
 /** The processes that run `batchwright worker`, as `remote()` of `batchwright/workers` names them. */

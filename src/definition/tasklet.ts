@@ -3,12 +3,12 @@ import type { StepScope, WithTransaction, WriteScope } from "../domain/scope.ts"
 import type { DatabaseRef } from "../domain/transaction.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { checkExitCode } from "../values/option-checks.ts";
-import type { StepOptions } from "./step.ts";
+import type { StepOptions, UndoOption } from "./step.ts";
 
 /** A path or a glob, or a list of them. */
 export type DeclaredFiles = string | readonly string[];
 
-export interface TaskletOptions extends StepOptions {
+export interface TaskletOptions extends StepOptions, UndoOption {
   /** The files that it reads by its own means. They are bound to the instance, as a reader's are. */
   readonly reads?: DeclaredFiles;
   /** The files that it makes. A restart runs it again if one is gone, or if what it `reads` has changed. */
@@ -28,6 +28,10 @@ export interface Tasklet {
   readonly endsOnAbort?: boolean;
   /** Whether it posts nothing from the files that it reads, and so can run again when they have changed. */
   readonly checks?: boolean;
+  /** Whether it records for an undo whatever it changes. */
+  readonly isRecorded?: boolean;
+  /** The paths at which it changes files. An undo takes their credentials from here. */
+  readonly paths?: readonly string[];
   /** Those of a reader that it runs. */
   readonly inputs?: readonly (string | DatabaseRef)[] | undefined;
 }

@@ -1,6 +1,7 @@
 import { BatchError, type BatchErrorOptions } from "../errors/errors.ts";
 import { describeFailure, isLateStatement } from "./failure.ts";
 import type { JobExecution } from "./job-execution.ts";
+import { UNDOING, UNDONE } from "./undo.ts";
 
 /** A launch that did not complete, or was refused. `execution` is its own, or the one that stands in its way. */
 export class JobExecutionError extends BatchError {
@@ -74,8 +75,12 @@ export class JobExecutionAlreadyRunningError extends JobExecutionError {
 export class JobRestartError extends JobExecutionError {
   constructor(execution: JobExecution, reason: "ABANDONED" | "NOT_RESTARTABLE" | "LATE_STATEMENT") {
     const anew = "To run it anew, give it a different identifying parameter, or --next.";
+    const undone: Record<string, string> = {
+      [UNDOING]: `is being undone. If that has been interrupted, finish it with: batchwright undo ${execution.id}`,
+      [UNDONE]: `has been undone. To run its work again: batchwright redo ${execution.id}`,
+    };
     const why = {
-      ABANDONED: `was abandoned. ${anew}`,
+      ABANDONED: undone[execution.exitStatus.code] ?? `was abandoned. ${anew}`,
       NOT_RESTARTABLE: `ended ${execution.status} and the job is not restartable. ${anew}`,
       LATE_STATEMENT: `has lost a statement. ${execution.failures.filter(isLateStatement).map(describeFailure).join(" ")}`,
     };

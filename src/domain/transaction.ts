@@ -14,6 +14,8 @@ export interface Column {
   readonly invisible?: boolean | undefined;
   /** Whether the database always computes the value itself. */
   readonly generated: boolean;
+  /** Set if it takes a value in an insert, but never in an update. */
+  readonly isAlwaysIdentity?: boolean;
   /** How many digits after the point a decimal or a time keeps, or how many bits a bit string has, where that is fixed. */
   readonly size?: number | undefined;
   /** Set if the catalogue shows that empty text is no value of the type, as for a UUID or most enums. */

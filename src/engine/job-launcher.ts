@@ -3,13 +3,14 @@ import { heldLaunch } from "../definition/job-module.ts";
 import { declaredSecrets, type Job, type LaunchArguments } from "../definition/job.ts";
 import { loggedMessage } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
-import { fromStoredParameters, type JobParameters } from "../domain/job-parameters.ts";
+import { fromStoredParameters, PARENT, type JobParameters } from "../domain/job-parameters.ts";
 import {
   EarlierInstanceError,
   JobInstanceAlreadyCompleteError,
   JobOperationError,
   JobStoppedError,
 } from "../domain/launch-errors.ts";
+import { UNDONE } from "../domain/undo.ts";
 import { loadExecution, loadLaunch, loadParameters } from "../repository/history/executions.ts";
 import { loadOuters } from "../repository/history/nesting.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
@@ -52,6 +53,11 @@ export interface LaunchOptions {
   readonly condition?: LaunchCondition | undefined;
 }
 
+interface RestartOptions extends Omit<LaunchOptions, "next"> {
+  /** For `redo`: if the execution has been undone, its parameters start a new instance, or resume that. */
+  readonly afterUndo?: boolean | undefined;
+}
+
 /** The `event` of the log entry which says that a job that was started has not done its work. */
 export const LAUNCH_FAILED = "launch.failed";
 
@@ -85,13 +91,14 @@ export class JobLauncher {
   }
 
   /** Starts a new execution of the instance that an earlier one belongs to, with that one's parameters. */
-  restart(job: Job, executionId: number, options: Omit<LaunchOptions, "next"> = {}): Promise<RunningJob> {
+  restart(job: Job, executionId: number, options: RestartOptions = {}): Promise<RunningJob> {
     const { store } = this.#environment;
     return this.#launch(job, options, async () => {
-      const { instance } = await loadExecution(store, executionId);
+      const { instance, exitStatus } = await loadExecution(store, executionId);
       const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
       if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
       const outer = (await loadOuters(store, [executionId])).get(executionId);
+      const isAnew = options.afterUndo === true && exitStatus.code === UNDONE;
       if (outer?.status === "ABANDONED") {
         throw refuse(`is part of job "${outer.job}", whose execution ${outer.latestId} has been abandoned.`);
       }
@@ -110,6 +117,7 @@ export class JobLauncher {
       const current = stored.map((each) =>
         each.type === "secret" ? { ...each, text: variables[each.name] ?? each.text } : each,
       );
+      if (isAnew) return { params: fromStoredParameters(current.filter(({ name }) => name !== PARENT)), givenKey };
       return { params: fromStoredParameters(current), givenKey, resumes: instance.key };
     });
   }

@@ -1,7 +1,7 @@
 import { within } from "../database/ambient.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
-import type { StepDatabases, StepOptions } from "../definition/step.ts";
+import type { StepDatabases, StepOptions, UndoOption } from "../definition/step.ts";
 import { verdictOf } from "../definition/tasklet.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
 import { totalSkips } from "../domain/step-execution.ts";
@@ -10,6 +10,7 @@ import { claimStep, type ClaimRequest } from "../repository/checkpoints/step-cla
 import { fenceDisplaced } from "../repository/checkpoints/target-checkpoint.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { reach } from "../runtime/protocol-points.ts";
+import { ageMilliseconds } from "../values/duration.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
 import { Fault } from "./faults.ts";
 import { combineListeners, wrapped } from "./hooks.ts";
@@ -20,7 +21,7 @@ import { StepRun } from "./step-run.ts";
 
 export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen" | "visit"> {
   readonly databases: StepDatabases;
-  readonly options: StepOptions;
+  readonly options: StepOptions & UndoOption;
   readonly locks: LockScope;
   readonly signal: AbortSignal;
   /** Whether anything tells a completion with skips from one without. */
@@ -41,7 +42,9 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const { business } = ownership.store;
   const usual = await business.open(plan.databases.usual);
   const target = await business.target(plan.databases.target);
-  const request = { ...plan, instance, target, onMismatch, startLimit: options.startLimit };
+  const { undoable } = job.job;
+  const undo = undoable && { keep: Math.ceil(ageMilliseconds(undoable, "undoable")), step: job.part?.step ?? name, hasOwnUndo: options.undo !== undefined };
+  const request = { ...plan, instance, target, onMismatch, undo, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);
   const ended = new AbortController();
   let run: StepRun | undefined;

@@ -7,6 +7,7 @@ import { Retries, type RetryPolicy } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { stagedOutputsScope } from "../domain/staged-outputs.ts";
 import { NO_COUNTS, type Phase, type PhaseTimes, type StepCounts } from "../domain/step-execution.ts";
+import { undoScope } from "../domain/undo.ts";
 import { messageOf } from "../errors/errors.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
 import { stoppingScope } from "../item/rate-limit.ts";
@@ -94,6 +95,7 @@ export class StepRun {
       ...messageScope(claim.messages),
       ...inputsScope(this.inputs),
       ...stagedOutputsScope(new RepositoryOutputs(job.ownership, key)),
+      ...undoScope(claim.undoRecord),
       ...storesScope(job.job.stores),
       ...stoppingScope(this.windingDown),
     };

@@ -12,6 +12,7 @@ import {
   type OpenWriter,
   type WriteFunction,
 } from "./item-writer.ts";
+import { recorded } from "./recorded-writers.ts";
 import { forwarding } from "./scope-use.ts";
 
 type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
@@ -53,7 +54,7 @@ function fanOut<Item>(
   divide: Divide<Item> | undefined,
 ): ItemWriter<Item, States> {
   const writers = [...named].map(([name, writer]) => ({ name, writer: toWriter(writer) }));
-  return {
+  const several: ItemWriter<Item, States> = {
     kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
     databases: writers.flatMap(({ writer }) => writer.databases ?? []),
     outputs: writers.flatMap(({ writer }) => outputsOf(writer)),
@@ -92,6 +93,7 @@ function fanOut<Item>(
       for (const { name, writer } of writers) await writer.publish?.(states.get(name), scope);
     },
   };
+  return recorded(several, writers.map(({ writer }) => writer));
 }
 
 interface Part<Item> {

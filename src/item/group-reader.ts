@@ -57,6 +57,7 @@ export function groupReader<Item>(
   const grouped: ItemReader<Run<Item>, GroupPosition> = {
     kind: `groups of ${reader.kind ?? "items"}`,
     inputs: reader.inputs,
+    changesSource: reader.changesSource,
     async open(position, scope) {
       return closeOnError(await reader.open(position && decode(position.source), scope), async (source) => {
         if (position) await passOver(source, position);

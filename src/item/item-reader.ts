@@ -17,6 +17,8 @@ export interface ItemReader<Item, Position = unknown> {
   readonly source?: string;
   /** The paths, globs and named databases that it reads. A remote worker must have the same as the manager. */
   readonly inputs?: readonly (string | DatabaseRef)[] | undefined;
+  /** Set if reading changes or consumes the source, as with a queue. In an undoable job, its step then needs an `undo`. */
+  readonly changesSource?: boolean | undefined;
   /** Called as the step starts, by a sequence that may open it only after the step has written something. */
   prepare?(scope: StepScope): Awaitable<void>;
   /** Opens the source just after `position`, or at its start if there is none. */

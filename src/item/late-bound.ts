@@ -1,12 +1,13 @@
-import type { Awaitable } from "../runtime/awaitable.ts";
+import { closeOnError, type Awaitable } from "../runtime/awaitable.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
 import type { ItemReader } from "./item-reader.ts";
-import { toWriter, type ItemWriter, type WriteFunction } from "./item-writer.ts";
+import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
 import { formOf, withForm } from "./raw-records.ts";
+import { CHANGING_READER, isRecorded, recorded, requireOwnUndo, UNRECORDED_WRITER } from "./recorded-writers.ts";
 
 /** What readers and writers have in common, and the one call that each has of its own. */
-interface Delegate extends Pick<ItemWriter<unknown>, "databases" | "takesNull">, Pick<ItemReader<unknown>, "describe"> {
+interface Delegate extends Pick<ItemWriter<unknown>, "databases" | "takesNull">, Pick<ItemReader<unknown>, "describe" | "changesSource"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
   checkResume?(state: unknown, scope: StepScope): Awaitable<void>;
@@ -43,7 +44,13 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
             "Name that database in the step's options too: step(name, { database }).",
         );
       }
-      return bound.open(state, scope);
+      if (bound.changesSource) requireOwnUndo(scope, CHANGING_READER);
+      const open = await bound.open(state, scope);
+      return closeOnError(open as Pick<OpenWriter<never>, "close">, async () => {
+        // Only once it is open can a writer be told from a reader.
+        if (!isRecorded(bound) && "write" in (open as object)) requireOwnUndo(scope, UNRECORDED_WRITER);
+        return open;
+      });
     },
     describe: async (scope) => (await delegate(scope)).describe?.(scope),
     takesNull: async (scope) => (await delegate(scope)).takesNull?.(scope),
@@ -51,5 +58,5 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
     checkResume: async (state, scope) => (await delegate(scope)).checkResume?.(state, scope),
     publish: async (state, scope) => (await delegate(scope)).publish?.(state, scope),
   };
-  return withForm(late, async (scope) => formOf(await delegate(scope), scope));
+  return withForm(recorded(late), async (scope) => formOf(await delegate(scope), scope));
 }

@@ -27,6 +27,7 @@ export function sequenceReader(readers: readonly ItemReader<unknown>[]): ItemRea
   const sequence: ItemReader<unknown, SequencePosition> = {
     kind: "sequence",
     inputs: readers.flatMap(({ inputs = [] }) => inputs),
+    changesSource: readers.some(({ changesSource }) => changesSource),
     source: digests.at(-1) ?? "",
     prepare: (scope) => prepareFrom(0, scope),
 

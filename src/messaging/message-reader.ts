@@ -86,6 +86,7 @@ export function messageReader<Item, Delivery extends Message>(
   const keepFor = milliseconds(keepIdsFor, "keepIdsFor");
   const reader: ItemReader<Item, MessagePosition> = {
     kind: source.kind,
+    changesSource: true,
     async open(position = { source: options.source ?? source.location }, scope) {
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
       return openMessages({ source, inbox, decode: decoderOf(options), position, idleTimeout, scope });

@@ -2,12 +2,15 @@ import type { Job, LaunchArguments } from "../definition/job.ts";
 import { isRunning } from "../domain/batch-status.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { JobExecutionAlreadyRunningError, JobOperationError } from "../domain/launch-errors.ts";
+import type { UndoPreview } from "../domain/undo.ts";
 import { JobLauncher, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { RunningJob } from "../engine/launch.ts";
 import { closeIfOrphaned, stopInstance, vacate } from "../repository/launches/control.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import type { JobStores } from "./leftovers.ts";
+import { restartAny } from "./undo/restart.ts";
+import type { UndoOptions } from "./undo/undo.ts";
 
 /** Starts, stops, restarts and abandons executions, whichever process or host runs them. */
 export class JobOperator {
@@ -31,13 +34,31 @@ export class JobOperator {
     return this.#launcher.start(job, params, { ...options, next: true });
   }
 
-  /** Resumes the instance of an execution in this process, with that execution's parameters. */
+  /** Resumes the instance of an execution in this process, with that execution's parameters. It may be an undo of `job`. */
   restart(
     job: Job,
     executionId: number,
     options?: Pick<LaunchOptions, "signal" | "acceptLateStatement">,
   ): Promise<RunningJob> {
-    return this.#launcher.restart(job, executionId, options);
+    return restartAny(this.#store, this.#launcher, job, executionId, options);
+  }
+
+  /** What {@link undo} would do now, and its conflicts. It changes nothing, and locks nothing. */
+  async previewUndo(job: Job, executionId: number): Promise<UndoPreview> {
+    return (await import("./undo/undo.ts")).previewUndo(this.#store, job, executionId);
+  }
+
+  /**
+   * Starts or resumes the undo of an execution's instance in this process, as an execution of its own. If there are
+   * conflicts, it throws and touches nothing, unless told to skip them. Once it has completed, the instance may run again.
+   */
+  async undo(job: Job, executionId: number, options: UndoOptions = {}): Promise<RunningJob> {
+    return (await import("./undo/undo.ts")).startUndo(this.#store, this.#launcher, job, executionId, options);
+  }
+
+  /** Undoes an execution's instance, unless that has been done, and then starts a new one with the same parameters. */
+  async redo(job: Job, executionId: number, options: UndoOptions = {}): Promise<RunningJob> {
+    return (await import("./undo/undo.ts")).startRedo(this.#store, this.#launcher, job, executionId, options);
   }
 
   /**

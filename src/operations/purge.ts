@@ -10,6 +10,7 @@ import { closeAfter, settled } from "../runtime/awaitable.ts";
 import { makeDirectory, syncDirectory } from "../stores/local-disk.ts";
 import { ageMilliseconds, type Duration } from "../values/duration.ts";
 import { removeLeftovers, type JobStores } from "./leftovers.ts";
+import { expireUndoRecords, type FindJob } from "./undo/expiry.ts";
 
 export interface RetentionPolicy {
   /** How long after it has completed or been abandoned an instance is purged, as in `"90d"`. */
@@ -20,6 +21,8 @@ export interface RetentionPolicy {
   readonly job?: string | undefined;
   /** The jobs' own stores, from which the uploads that their instances have left are removed. */
   readonly stores?: JobStores | undefined;
+  /** Finds an undoable job that writes to a business database. Only its definition says where its expired record is. */
+  readonly jobs?: FindJob | undefined;
 }
 
 export interface PurgeOptions extends RetentionPolicy {
@@ -38,9 +41,9 @@ export interface PurgeCounts {
 export interface PurgeReport extends PurgeCounts {
   readonly before: Date;
   readonly jobs: readonly (PurgeCounts & { readonly job: string })[];
-  /** How many instances are as old, but are running, can be restarted, owe messages, or ran inside an unfinished job. */
+  /** How many instances are as old, but are running, can be restarted or undone, owe messages, or ran inside an unfinished job. */
   readonly kept: number;
-  /** The uploads that could not be removed, if there are any. Their instances stay, for the next purge. */
+  /** The uploads and undo records that could not be removed, if there are any. Their instances stay, for the next purge. */
   readonly unreached?: readonly string[];
 }
 
@@ -61,8 +64,8 @@ export async function purge(repository: JobRepository, options: PurgeOptions): P
   };
 
   let kept = 0;
-  const unreached: string[] = [];
-  for await (const page of findExpired(store, before, options.job)) {
+  const { undoable, unreached } = await expireUndoRecords(store, options);
+  for await (const page of findExpired(store, before, options.job, undoable)) {
     options.signal?.throwIfAborted();
     kept += page.kept;
     if (options.preview) count(page.expired);

@@ -11,7 +11,7 @@ export interface Target {
   readonly database: Database;
   readonly tables: Pick<
     Tables,
-    "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally" | "mark" | "keySnapshot"
+    "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally" | "mark" | "keySnapshot" | "undoEntry" | "undoBlock" | "undoAlias"
   >;
 }
 

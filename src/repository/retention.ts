@@ -31,11 +31,12 @@ interface ExpiredPage {
 
 const PAGE = 1000;
 
-/** Walks through all instances, or one job's, a page at a time. */
-export async function* findExpired(store: Store, before: number, job: string | undefined): AsyncGenerator<ExpiredPage> {
+/** Walks through all instances, or one job's, a page at a time. Those that are still `undoable` are kept. */
+export async function* findExpired(store: Store, before: number, job: string | undefined, undoable: readonly number[] = []): AsyncGenerator<ExpiredPage> {
   const { database, tables } = store;
   // An instance that comes to owe something after this has ended too late to be found.
   const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));
+  for (const id of undoable) owing.add(id);
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`
       select job_instance_id as id, job_name as job, job_key as "key" from ${tables.instance}
@@ -178,6 +179,10 @@ export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY 
   arrival: "A row spares the reading of a file that is still there. `purgeArrivals` deletes the others.",
   inbox: "Its readers clear it.",
   outbox: "A row ends when it has been published.",
+  undoStep: "Its rows go when they expire, and their instance is kept until then.",
+  undoEntry: "Its rows go with those of `undoStep`.",
+  undoBlock: "Its rows go with those of `undoStep`.",
+  undoAlias: "Its rows go with those of `undoStep`.",
   targetCheckpoint: "It is in a business database.",
   targetReject: "It is in a business database.",
 };

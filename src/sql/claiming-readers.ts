@@ -25,6 +25,7 @@ export function claimingReader<Item = Row>(name: string, options: ClaimOptions =
   const rows = rowsOfTable(name, options);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `claims on ${describeTable(name, options.key)}`,
+    changesSource: true,
     ...keyedReader(rows),
     async open(stored, scope) {
       requirePartitionUse(name, options, scope);
@@ -89,6 +90,7 @@ export function indicatorReader<Item = Row>(name: string, options: IndicatorOpti
   const rows = rowsOfTable(name, options);
   const reader: ItemReader<Item, KeyPosition> = {
     kind: `indicator of ${describeTable(name, options.key)}`,
+    changesSource: true,
     ...keyedReader(rows),
     async open(stored, scope) {
       const begun = asBegun(rows, stored, scope);

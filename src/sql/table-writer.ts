@@ -4,10 +4,12 @@ import { itemToJson } from "../domain/reject.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, Table, Transaction } from "../domain/transaction.ts";
+import { undoRecordOf } from "../domain/undo.ts";
 import { DataError, JobDefinitionError } from "../errors/errors.ts";
 import { defined } from "../item/item-processor.ts";
 import { sourceOf } from "../item/item-source.ts";
 import { streamableWrites, type ItemWriter, type OpenWriter } from "../item/item-writer.ts";
+import { recorded } from "../item/recorded-writers.ts";
 import { forwarding } from "../item/scope-use.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { KeyedBy, NameIn } from "../values/key-types.ts";
@@ -30,6 +32,7 @@ import { fillingTable } from "./filled-table.ts";
 import { ItemRows, requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "./item-rows.ts";
 import { requiringKeys, type AbsentKeys } from "./mapped-keys.ts";
 import { chooser, hasValues, inStatements, matching } from "./matching.ts";
+import type { RowRecorder } from "./undo/row-recorder.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
 const OPTIONS = ["mode", "key", "columns", "ifMissing", "version", "onConflict", "zeroDates", "database"];
@@ -97,7 +100,7 @@ export function tableWriter<Item extends object>(
   const misuse = misuseOf(options);
   if (misuse) throw new JobDefinitionError(`tableWriter("${name}"): ${misuse}.`);
   const adds = options.mode !== "update" && options.mode !== "delete";
-  return fillingTable(name, adds, {
+  const writer: ItemWriter<Item> = fillingTable(name, adds, {
     kind: `table ${name}`,
     databases: [options.database],
     async takesNull({ target }) {
@@ -117,14 +120,20 @@ export function tableWriter<Item extends object>(
       const source = sourceOf(scope);
       const isVerbatim = source?.store === "csv" && source.isVerbatim;
       const mapping: Mapping = { dialect: dialectOf(target), from: source?.store, isVerbatim, zeroDates };
-      const writer: OpenWriter<Item> =
+      const record = undoRecordOf(scope);
+      const recorder = record?.covers(scope)
+        ? await (await import("./undo/row-recorder.ts")).RowRecorder.open(record, target, name)
+        : undefined;
+      const open: OpenWriter<Item> =
         mode === "insert"
-          ? inserting(table, new ItemRows(table, chosen, mapping))
-          : await openByKey(target, table, chosen, mapping, { ...options, mode });
-      if (!chosen || Array.isArray(options.columns) || mode === "delete") return writer;
-      return requiringKeys(writer, [...chosen.keys()], state as AbsentKeys, `tableWriter for ${table.name}`);
+          ? inserting(table, new ItemRows(table, chosen, mapping), recorder, chosen)
+          : await openByKey(target, table, chosen, mapping, { ...options, mode }, recorder);
+      if (!chosen || Array.isArray(options.columns) || mode === "delete") return open;
+      return requiringKeys(open, [...chosen.keys()], state as AbsentKeys, `tableWriter for ${table.name}`);
     },
   });
+  // An `onConflict` that takes the scope may write through it.
+  return (options.onConflict?.length ?? 0) < 3 ? recorded(writer) : writer;
 }
 
 function misuseOf<Item>({
@@ -153,10 +162,28 @@ function queueing(rows: ItemRows, queue: (tx: Transaction, run: Run) => void): O
   return pipelined((items, { tx }) => rows.runsOf(items).forEach((run) => queue(tx, run)));
 }
 
-function inserting(table: Table, rows: ItemRows): OpenWriter<object> {
+/** A writer that waits for each run. */
+function awaiting(rows: ItemRows, write: (tx: Transaction, run: Run) => Promise<unknown>): OpenWriter<object> {
+  return {
+    write: forwarding([], async (items: readonly object[], { tx }: WriteScope) => {
+      for (const run of rows.runsOf(items)) await write(tx, run);
+    }),
+  };
+}
+
+function inserting(
+  table: Table,
+  rows: ItemRows,
+  recorder: RowRecorder | undefined,
+  chosen: ReadonlyMap<string, Column> | undefined,
+): OpenWriter<object> {
+  const stamp = recorder?.stamping(chosen);
+  if (recorder && !stamp) return awaiting(rows, (tx, run) => recorder.insert(tx, run));
   return pipelined((items, { tx }) => {
-    if (insertItems(tx, table, items, () => rows.layoutOf(items))) return;
-    for (const { columns, values } of rows.runsOf(items)) tx.insert(table, columns, values);
+    if (!insertItems(tx, table, items, () => rows.layoutOf(items))) {
+      for (const { columns, values } of rows.runsOf(items)) tx.insert(table, columns, values);
+    }
+    stamp?.(tx, items);
   });
 }
 
@@ -166,6 +193,7 @@ async function openByKey<Item extends object>(
   chosen: ReadonlyMap<string, Column> | undefined,
   mapping: Mapping,
   options: TableWriterOptions<Item> & { readonly mode: "upsert" | "update" | "delete" },
+  recorder: RowRecorder | undefined,
 ): Promise<OpenWriter<Item>> {
   const dialect = dialectOf(database);
   const { mode, onConflict, ifMissing = mode === "delete" ? "ignore" : "fail" } = options;
@@ -181,13 +209,17 @@ async function openByKey<Item extends object>(
 
   if (mode === "upsert") {
     if (unique.some(({ columns }) => columns.length === key.length && columns.every((each) => key.includes(each)))) {
-      return queueing(rows, (tx, run) => upsert(tx, table, key, run));
+      if (!recorder) return queueing(rows, (tx, run) => upsert(tx, table, key, run));
+      return awaiting(rows, (tx, run) => recorder.upsert(tx, key, run, (found) => upsert(tx, table, key, found)));
     }
     throw new JobDefinitionError(
       `An upsert needs a primary key or unique index on just (${keyNames.join(", ")}), and ${table.name} has none.`,
     );
   }
-  if (mode === "delete" && !version && ifMissing === "ignore") {
+  const ignoresMissing = ifMissing === "ignore";
+  const change: Change = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing, recorder };
+  if (mode === "delete" && !version && ignoresMissing) {
+    if (recorder) return awaiting(rows, (tx, run) => (requireColumns(run, key, table), countChanged(tx, change, run)));
     return queueing(rows, (tx, run) => {
       requireColumns(run, key, table);
       for (const isOne of matching(dialect, key, valuesIn(run, key))) {
@@ -196,8 +228,6 @@ async function openByKey<Item extends object>(
     });
   }
 
-  const ignoresMissing = ifMissing === "ignore";
-  const change: Change = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing };
   const toItem = itemMaker(chosen);
   const writer: OpenWriter<Item> = {
     async write(items, scope) {
@@ -251,7 +281,11 @@ interface Change {
   /** Whether the database keeps the key unique. Otherwise a count of rows says nothing about several items. */
   readonly isUnique: boolean;
   readonly ignoresMissing: boolean;
+  readonly recorder: RowRecorder | undefined;
 }
+
+/** All that its statements depend on. */
+type ChangeForm = Pick<Change, "dialect" | "table" | "mode" | "key" | "version">;
 
 /** Makes an item anew from its row as it is now. It gives no run if the row is to be left alone. */
 type Redo = (current: Row, index: number) => Awaitable<Run | undefined>;
@@ -311,14 +345,17 @@ async function changeOne(tx: Transaction, change: Change, run: Run, redo: Redo |
   );
 }
 
-async function countChanged(tx: Transaction, change: Change, run: Run): Promise<number> {
-  let count = 0;
-  for (const statement of changeStatements(change, run)) count += (await tx.sql`${statement}`).rowCount;
-  return count;
+function countChanged(tx: Transaction, change: Change, run: Run): Promise<number> {
+  const write = async (): Promise<number> => {
+    let count = 0;
+    for (const statement of changeStatements(change, run)) count += (await tx.sql`${statement}`).rowCount;
+    return count;
+  };
+  return change.recorder?.change(tx, change.mode, change.key, run, write) ?? write();
 }
 
 /** The statements that update or delete the rows of a run, whose keys must all differ. */
-function changeStatements(change: Change, run: Run): Sql[] {
+export function changeStatements(change: ChangeForm, run: Run): Sql[] {
   const { table, key, version, mode } = change;
   const changed = mode === "delete" ? [] : run.columns.filter((column) => !key.includes(column) && column !== version);
   if (mode === "update" && changed.length === 0 && !version) {
@@ -329,7 +366,7 @@ function changeStatements(change: Change, run: Run): Sql[] {
 }
 
 /** One statement, which joins the table to the rows. */
-function joining(change: Change, run: Run, changed: readonly Column[], query: Sql): Sql {
+function joining(change: ChangeForm, run: Run, changed: readonly Column[], query: Sql): Sql {
   const { dialect, table, key, version } = change;
   // Names of our own, so that the table's need no prefix.
   const given = (column: Column): Sql => sql.raw(`batchwright_${run.columns.indexOf(column)}`);
@@ -342,7 +379,7 @@ function joining(change: Change, run: Run, changed: readonly Column[], query: Sq
 }
 
 /** Statements that choose each new value by the key. A joined list of values would lose the columns' collations. */
-function choosing(change: Change, run: Run, changed: readonly Column[]): Sql[] {
+function choosing(change: ChangeForm, run: Run, changed: readonly Column[]): Sql[] {
   const { dialect, table, key, version } = change;
   const columns = [...key, ...changed, ...(version ? [version] : [])];
   return inStatements(valuesIn(run, columns)).map((rows) => {
@@ -364,7 +401,7 @@ function versionTest(dialect: Dialect, version: Column): (value: unknown) => Sql
   return (value) => sql`${isSameAs} ${operand(value)}`;
 }
 
-function assignments({ dialect, version }: Change, changed: readonly Column[], valueOf: (column: Column) => Sql): Sql {
+function assignments({ dialect, version }: ChangeForm, changed: readonly Column[], valueOf: (column: Column) => Sql): Sql {
   const all = changed.map((column) => sql`${sql.id(column.name)} = ${valueOf(column)}`);
   if (version) all.push(sql`${sql.id(version.name)} = ${nextVersion(dialect, version)}`);
   return sql.join(all);

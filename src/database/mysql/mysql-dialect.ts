@@ -52,6 +52,8 @@ const CASTS = [
   [/^double$/, "double"],
 ] as const;
 
+const BYTES = /binary$|blob$|^geom|point$|linestring$|polygon$|^vector$/;
+
 /** The server sorts these in one order and compares them in another, or gives back less than it stores. */
 const UNORDERED = /^(enum|set|float|bit)\b/i;
 
@@ -104,7 +106,7 @@ export const mysqlDialect: Dialect = {
     // A TIMESTAMP too is given without a zone, since sessions are in UTC.
     [/^(datetime|timestamp)$/, "timestamp"],
     [/^json$/, "json"],
-    [/binary$|blob$|^geom|point$|linestring$|polygon$|^vector$/, "bytes"],
+    [BYTES, "bytes"],
     [/^bit$/, "bits"],
   ],
   hasZeroDates: true,
@@ -135,6 +137,25 @@ export const mysqlDialect: Dialect = {
   clock: (_column, ago) => sql`(utc_timestamp(6) - interval ${seconds(ago)} second)`,
   timeIn: ({ name }, later) =>
     later === 0 ? sql.id(name) : sql`(${sql.id(name)} + interval ${seconds(later)} second)`,
+
+  exactText({ type }, name) {
+    if (type === "bit" || BYTES.test(type)) return sql`hex(${name})`;
+    return type === "float" ? sql`cast(cast(${name} as double) as char)` : sql`cast(${name} as char)`;
+  },
+  fromExactText: ({ type }, text) =>
+    type === "bit" ? BigInt(`0x${text}`) : BYTES.test(type) ? Buffer.from(text, "hex") : text,
+
+  foreignKeysTo(_table, name) {
+    const [table, schema = sql`database()`] = name.split(".").toReversed();
+    return sql`
+      select k.constraint_name as name, k.column_name as own, k.referenced_column_name as referred,
+        if(k.table_schema = database(), k.table_name, concat(k.table_schema, '.', k.table_name)) as child,
+        r.delete_rule not in ('RESTRICT', 'NO ACTION') as cascades
+      from information_schema.key_column_usage k join information_schema.referential_constraints r
+        on r.constraint_schema = k.constraint_schema and r.table_name = k.table_name and r.constraint_name = k.constraint_name
+      where k.referenced_table_schema = ${schema} and k.referenced_table_name = ${table}`;
+  },
+
   indexesRowComparison: false,
   shortensFloats: true,
 

@@ -71,6 +71,21 @@ export const postgresDialect: Dialect = {
   timeIn: ({ name }, later) =>
     later === 0 ? sql.id(name) : sql`(${sql.id(name)} + interval '${seconds(later)} seconds')`,
 
+  exactText: ({ type }, name) =>
+    type === "timestamp with time zone"
+      ? sql`case when isfinite(${name}) then (${name} at time zone 'UTC')::text || ' UTC' else ${name}::text end`
+      : sql`${name}::text`,
+  fromExactText: (_column, text) => text,
+  rowStamp: sql`xmin::text::bigint`,
+  foreignKeysTo: (table) => sql`
+    select f.conname::text as name, n.nspname || '.' || c.relname as child, own.attname::text as own,
+      referred.attname::text as referred, f.confdeltype not in ('a', 'r') as cascades
+    from pg_constraint f join pg_class c on c.oid = f.conrelid join pg_namespace n on n.oid = c.relnamespace
+      cross join unnest(f.conkey, f.confkey) k(own, referred)
+      join pg_attribute own on own.attrelid = f.conrelid and own.attnum = k.own
+      join pg_attribute referred on referred.attrelid = f.confrelid and referred.attnum = k.referred
+    where f.contype = 'f' and f.confrelid = ${table.name}::regclass and not (c.relispartition and f.conparentid <> 0)`,
+
   prunesBySingleColumn: true,
   // The server would spend minutes compiling the query to machine code.
   beforeLongQuery: sql`set local jit = off`,

@@ -1,4 +1,4 @@
-import { sql } from "../../domain/sql.ts";
+import { sql, Sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Table } from "../../domain/transaction.ts";
 import type { Dialect, SchemaDialect } from "../dialect.ts";
 import { seconds, standardSql } from "../standard-sql.ts";
@@ -44,7 +44,28 @@ export const sqliteDialect: Dialect = {
     [/^(var)?bit\b/i, "bits"],
   ],
   isLooselyTyped: true,
-  operandFor: (column) => (value) => toSqliteColumn(value, column),
+  operandFor: (column) => (value) => (value instanceof Sql ? value : toSqliteColumn(value, column)),
+
+  // Any column may hold any type, so the text begins with that.
+  exactText: (_column, name) => sql`case typeof(${name}) when 'integer' then 'i' || ${name} when 'text' then 't' || ${name}
+    when 'real' then 'r' || quote(${name}) when 'blob' then 'b' || hex(${name}) end`,
+  fromExactText(_column, typed) {
+    const [type, text] = [typed[0], typed.slice(1)];
+    // A whole number would otherwise be bound as an integer.
+    if (type === "r") return Number.isSafeInteger(Number(text)) ? sql`cast(${Number(text)} as real)` : Number(text);
+    return type === "i" ? BigInt(text) : type === "b" ? Buffer.from(text, "hex") : text;
+  },
+
+  foreignKeysTo: (_table, name) => sql`
+    select f.id as name, t.name as child, f."from" as own, f.on_delete not in ('RESTRICT', 'NO ACTION') as cascades,
+      coalesce(f."to", (select name from pragma_table_info(${name}) where pk = f.seq + 1)) as referred
+    from sqlite_schema t, pragma_foreign_key_list(t.name) f where t.type = 'table' and f."table" = ${name} collate nocase`,
+
+  async replacesRows(database, name) {
+    const [table] = await database.sql`select sql as text from sqlite_schema where name = ${name} collate nocase`;
+    const clause = /\bon\s+conflict\s+(replace|ignore)\b/i.exec(String(table?.text))?.[0];
+    return clause && `its "${clause}" would replace or drop rows unseen. Remove that, and use mode: "upsert"`;
+  },
 
   castTo({ type }, operand) {
     if (/char|clob|text/i.test(type)) return sql`cast(${operand} as text)`;

@@ -2,7 +2,7 @@ import { types } from "node:util";
 import { checkRetryPolicy } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { isRemote as isUrl } from "../../stores/paths.ts";
-import { milliseconds } from "../../values/duration.ts";
+import { ageMilliseconds, milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
@@ -22,6 +22,7 @@ const JOB_OPTIONS = [
   "inbox",
   "steps",
   "restartable",
+  "undoable",
   "timeout",
   "exitCodes",
   "locks",
@@ -48,6 +49,7 @@ export function checkJob(job: Job): void {
   checkSchedules(job.schedules ?? [], what);
   if (job.inbox !== undefined) checkInbox(job.inbox, job.nonIdentifying ?? [], what);
   if (typeof job.locks !== "function") checkLocks(job.locks, what);
+  if (job.undoable !== undefined) ageMilliseconds(job.undoable, `${what}: undoable`);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
   for (const [status, code] of Object.entries(job.exitCodes ?? {})) {
     checkWhole(code, 0, 255, `${what}: the exit code for "${status}"`);
@@ -94,8 +96,8 @@ function checkSchedules(schedules: readonly Schedule<unknown>[], what: string): 
 const BACKOFF_OPTIONS = ["initial", "multiplier", "max", "jitter"];
 const COMMON_OPTIONS = ["on", "startLimit", "allowStartIfComplete", "timeout", "locks", "listeners"];
 const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
-  chunk: [...COMMON_OPTIONS, ...CHUNK_OPTIONS],
-  tasklet: [...COMMON_OPTIONS, "retry", "database", "reads", "makes"],
+  chunk: [...COMMON_OPTIONS, ...CHUNK_OPTIONS, "undo"],
+  tasklet: [...COMMON_OPTIONS, "retry", "database", "reads", "makes", "undo"],
   flow: COMMON_OPTIONS,
   job: [...COMMON_OPTIONS, "params"],
   partitioned: [...COMMON_OPTIONS, "by", "step", "workers", "onFailure", "aggregate"],
@@ -115,9 +117,12 @@ export function checkStep(step: Step, owner: string): void {
   }
   checkKeys(step.options, known, what);
 
-  const { startLimit, timeout, retry, locks, listeners = [] }: Omit<ChunkStepOptions, "workers"> = step.options;
+  const { startLimit, timeout, retry, locks, undo, listeners = [] }: Omit<ChunkStepOptions, "workers"> = step.options;
   checkListeners(listeners, what);
   checkLocks(locks, what);
+  if (undo !== undefined && undo !== "none" && typeof undo !== "function") {
+    throw new JobDefinitionError(`${what}: undo takes a function, or "none".`);
+  }
   if (startLimit !== undefined) checkWhole(startLimit, 1, Number.MAX_SAFE_INTEGER, `${what}: startLimit`);
   if (timeout !== undefined) milliseconds(timeout, `${what}: timeout`);
   if (retry !== undefined) {

@@ -1,3 +1,4 @@
+import { checkUndoable } from "../../definition/checks/undo-checks.ts";
 import type { Job } from "../../definition/job.ts";
 import type { PartitionedStep } from "../../definition/partitioned.ts";
 import { stepAt } from "../../definition/step-address.ts";
@@ -54,6 +55,7 @@ export async function runPartition(host: PartitionHost, offer: OfferedPartition)
     };
     const { partition, stepName: name, visit } = ownership.offer;
     const step = checkedStepOf(host.step, partition);
+    checkUndoable(host.job, step);
     return await runStep(job, {
       name,
       visit,

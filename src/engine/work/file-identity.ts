@@ -14,7 +14,9 @@ import {
   lastTakenAt,
   take,
   takenBy,
+  UNDONE_FILE,
   updateReady,
+  wasUndone,
   type ArrivalRow,
   type Sighting,
 } from "../../repository/inbox/arrivals.ts";
@@ -81,6 +83,10 @@ export async function identifyByFile(store: Store, inbox: Inbox, launch: FileLau
 
   const [ownerKey] = await instancesOf(store, workOf(file));
   const owner = ownerKey === undefined ? undefined : await lastExecutionUnder(store, job.name, ownerKey);
+  if (isPolled && !owner && file.row && job.undoable && (await wasUndone(store, file))) {
+    const isOurs = await updateReady(store, file.row, { state: "held", note: UNDONE_FILE });
+    throw isOurs ? new BatchError(OLD_CONTENT, `${place}: ${UNDONE_FILE}`) : superseded(place);
+  }
   const relation = owner ? "same" : earlier ? await relationTo(store, earlier, file, launch) : "new";
   const last = owner ?? (relation === "new" ? undefined : earlier);
   if (resumes !== undefined) {

@@ -8,6 +8,7 @@ import {
   type JobParameter,
   type JobParameters,
 } from "../../domain/job-parameters.ts";
+import { UNDONE } from "../../domain/undo.ts";
 import { searchExecutions } from "../../repository/history/execution-search.ts";
 import {
   findExecution,
@@ -86,7 +87,7 @@ async function unclaimedInstance(store: Store, { job, parameters }: Launch): Pro
   const texts = Object.fromEntries(work.map(({ name, text }) => [name, text]));
   const [last] = await findExecutions(store, await searchExecutions(store, { job: job.name, parameters: texts }, 1));
   const stored = (last && (await loadParameters(store, [last.id])).get(last.id)) ?? [];
-  if (!last || instanceKey(workParameters(stored)) !== instanceKey(work)) return [];
+  if (!last || last.exitStatus.code === UNDONE || instanceKey(workParameters(stored)) !== instanceKey(work)) return [];
   return (await recurrenceOf(job, stored, undefined)) === "each time" ? [] : [last.instance.key];
 }
 

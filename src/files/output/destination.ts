@@ -1,5 +1,6 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
+import { undoRecordOf } from "../../domain/undo.ts";
+import { BatchError, codeOf, JobDefinitionError } from "../../errors/errors.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import type { FileEntry } from "../../stores/file-store.ts";
 import { nameOf, shown } from "../../stores/paths.ts";
@@ -55,6 +56,20 @@ export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
 
   /** Makes the files visible. It can be repeated, and never makes a file a second time. */
   abstract publish(sealed: Sealed, scope: StepScope): Promise<void>;
+
+  /** In an undoable job, records what `publish` is about to do. */
+  async recordForUndo({ files, replaces }: SealedOutput, scope: StepScope): Promise<void> {
+    const record = undoRecordOf(scope);
+    if (!record) return;
+    const { recordOutput } = await import("../undo/file-records.ts");
+    for (const [index, file] of files.entries()) await recordOutput(record, this.pathOf(index), file, scope);
+    const surplus = await this.replaceable(scope, files.length, replaces).catch((error: unknown) => {
+      // Publishing removes nothing then.
+      if (codeOf(error) === "OUTPUT_EXISTS") return [];
+      throw error;
+    });
+    for (const { path } of surplus) await recordOutput(record, path, undefined, scope);
+  }
 
   /** The spelling of the path under which the job's context lists what the instance has written there. */
   protected abstract get place(): string;

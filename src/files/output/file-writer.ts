@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
+import { recorded } from "../../item/recorded-writers.ts";
 import { isRemote, isWebAddress, nameOf, parseRemote, shown } from "../../stores/paths.ts";
 import { checkText } from "../../values/option-checks.ts";
 import { refuseOption } from "../option-names.ts";
@@ -32,7 +33,7 @@ const ownOpens = new WeakSet<object>();
 /** Notes that a writer is a file writer of ours, which is `pipelined` and asks for no idempotency key. */
 export function asFileWriter<Writer extends { readonly open: object }>(writer: Writer): Writer {
   ownOpens.add(writer.open);
-  return writer;
+  return recorded(writer);
 }
 
 /** False for a job's wrapper around one, if that has an `open` of its own. */
@@ -55,8 +56,9 @@ export function fileWriter<Item, State>(
   options: TextWriterOptions & { readonly columns?: Columns<Item> | undefined },
   kind: string,
   openFormat: OpenOutputFormat<Item, State>,
-  destination = destinationOf(path, options),
+  ofPart?: Destination,
 ): ItemWriter<Item> {
+  const destination = ofPart ?? destinationOf(path, options);
   refuseOption(options, "schema", "A writer takes no `schema`. Give it to the reader, or check items in a processor.");
   const packaging = packagingOf(path, options, kind);
   const { gzip = isGzipName(path, options), itemsPerFile = Infinity, writeEmpty = true, encoding, bom } = options;
@@ -80,7 +82,11 @@ export function fileWriter<Item, State>(
       return openStaged(setup, state as OutputInProgress<State> | undefined, scope);
     },
 
-    publish: (state, scope) => destination.publish(state as SealedOutput, scope),
+    async publish(state, scope) {
+      // A partition's part is no output yet.
+      if (!ofPart) await destination.recordForUndo(state as SealedOutput, scope);
+      await destination.publish(state as SealedOutput, scope);
+    },
   };
   // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.
   return Object.assign(asFileWriter(writer), { path, definition: { options, kind, openFormat } });

@@ -7,6 +7,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { iterableReader } from "../../item/iterable-reader.ts";
+import { recorded } from "../../item/recorded-writers.ts";
 import { shown } from "../../stores/paths.ts";
 import type { CopybookOptions } from "../copybook/options.ts";
 import type { CsvWriterOptions } from "../csv/csv-writer.ts";
@@ -42,7 +43,7 @@ export function mergedOutput<Item>(writer: ItemWriter<Item>): MergedOutput<Item>
   const store = partStoreOf(path, definition.options);
   const isKept = ({ seams }: WrittenPart): boolean => seams !== undefined || writeEmpty;
   return {
-    part: partWriter(store, definition),
+    part: recorded(partWriter(store, definition)),
     merge: (name, options) =>
       step(name, { ...options, allowStartIfComplete: false })
         .read(iterableReader(async (scope) => (await partsOf(store, scope)).filter(isKept)))

@@ -30,5 +30,5 @@ export function checkFile(
           if (record instanceof Unreadable && ++unreadable > allowUnreadable) throw record.error;
       }
     });
-  return { ...tasklet(name, run, options), checks: true, inputs: reader.inputs };
+  return { ...tasklet(name, run, options), checks: true, isRecorded: !reader.changesSource, inputs: reader.inputs };
 }

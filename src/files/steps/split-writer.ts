@@ -9,6 +9,7 @@ import {
   type OpenWriter,
 } from "../../item/item-writer.ts";
 import { sharing } from "../../item/raw-records.ts";
+import { isRecorded, recorded, requireOwnUndo, UNRECORDED_WRITER } from "../../item/recorded-writers.ts";
 import { isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { show } from "../../values/bad-value.ts";
 import { checkCount, checkKeys } from "../../values/option-checks.ts";
@@ -59,7 +60,7 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
       for (const [, name, sealed] of state) await to(name).publish?.(sealed, scope);
     },
   };
-  return writer;
+  return recorded(writer, [model]);
 }
 
 interface SplitSetup<Item> extends SplitOptions<Item> {
@@ -120,6 +121,7 @@ function openSplit<Item>(
 
   async function open({ name, state }: Output, beforeJobCode?: () => Promise<void>): Promise<OpenWriter<Item>> {
     const target = to(name);
+    if (!isRecorded(target)) requireOwnUndo(scope, UNRECORDED_WRITER);
     if (!isFileWriter(target)) await beforeJobCode?.();
     const writer = await target.open(await state, scope);
     writers.set(name, writer);

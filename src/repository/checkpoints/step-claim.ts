@@ -5,6 +5,7 @@ import { CRASHED } from "../../domain/exit-status.ts";
 import type { StoredSkip } from "../../domain/reject.ts";
 import { sql } from "../../domain/sql.ts";
 import { addCounts, NO_COUNTS, totalSkips, type StepCounts } from "../../domain/step-execution.ts";
+import type { UndoRecord } from "../../domain/undo.ts";
 import { StartLimitExceededError } from "../../errors/errors.ts";
 import { conceal } from "../../secrets/references.ts";
 import type { Target } from "../business-databases.ts";
@@ -12,6 +13,7 @@ import { rejectValues } from "../history/reject-rows.ts";
 import { setEnding, type Ending, type Ownership } from "../launches/ownership.ts";
 import { stepMessages, type StepMessages } from "../messages.ts";
 import { COUNT_COLUMNS, insertWithId, IS_RUNNING, shortContext, toCounts, type CountsRow } from "../rows.ts";
+import { StepRecord, type UndoTerms } from "../undo/step-record.ts";
 import {
   addToTally,
   countValues,
@@ -44,6 +46,8 @@ export interface ClaimRequest extends TargetRequest {
   readonly reopen: boolean;
   /** The number of a new visit, where that is not the next one. A partition has that of its plan. */
   readonly visit?: number | undefined;
+  /** Set if the job is undoable. */
+  readonly undo?: UndoTerms | undefined;
 }
 
 /**
@@ -153,7 +157,7 @@ async function claimCheckpoint(
 async function insertStepExecution(
   ownership: Ownership,
   tx: DatabaseTransaction,
-  { name, startLimit }: ClaimRequest,
+  { name, startLimit, undo }: ClaimRequest,
   checkpoint: Checkpoint,
 ): Promise<number> {
   const { tables, database } = ownership.store;
@@ -178,6 +182,11 @@ async function insertStepExecution(
   tx.defer(sql`
     insert into ${tables.stepContext} (step_execution_id, short_context, serialized_context)
     values (${id}, ${shortContext(checkpoint.context)}, ${conceal(checkpoint.context)})`);
+  if (undo) {
+    tx.defer(sql`
+      insert into ${tables.undoStep} (step_execution_id, job_instance_id, keep_ms, checkpoint_key)
+      values (${id}, ${ownership.instanceId}, ${undo.keep}, ${checkpoint.key})`);
+  }
   return id;
 }
 
@@ -208,6 +217,7 @@ export class StepClaim {
   /** Where the step's transactions run. */
   readonly database: Database;
   readonly messages: StepMessages;
+  readonly undoRecord: UndoRecord | undefined;
   readonly tag: string;
   /** Whether a commit has found that the job is to stop. */
   stopRequested = false;
@@ -225,6 +235,8 @@ export class StepClaim {
     this.jobContext = claimed.jobContext;
     this.database = checkpoints.database;
     this.messages = stepMessages(checkpoints, ownership, claimed.checkpoint.key);
+    const { undo, target = ownership.store } = request;
+    this.undoRecord = undo && new StepRecord(target, ownership, claimed.checkpoint.visit, undo);
     this.tag = checkpoints.tag;
     this.#ownership = ownership;
     this.again = () => claimStep(ownership, request);

@@ -207,6 +207,21 @@ export function take(
     where file_key = ${key}`);
 }
 
+export const UNDONE_FILE = "Its run has been undone, so only a person starts it again. Run it, replace it, or give it up.";
+
+/** Takes an undone instance's files from it. A poller must not load again what a person has just taken back. */
+export function releaseUndone({ tables }: Store, tx: DatabaseTransaction, job: string, owner: string): void {
+  tx.defer(sql`
+    update ${tables.arrival} set arrival_state = case when file_key is null then 'dropped' else 'held' end,
+      owner_key = null, note = ${UNDONE_FILE} where owner_key = ${owner} and job_name = ${job}`);
+}
+
+/** Whether an undone instance had this content under this name. Its file has a new version once it has been moved back. */
+export async function wasUndone(store: Store, { job, place, digest }: Sighting & { digest: string }): Promise<boolean> {
+  const isIt = sql`place_key = ${checkpointKey(job, place)} and content_digest = ${digest} and note = ${UNDONE_FILE}`;
+  return (await findOne(store, isIt)) !== undefined;
+}
+
 export function recordPoll(store: Store, job: string, files: string, now: number, error: string | null): Promise<void> {
   const orElse = dialectOf(store.database).onConflict([sql`job_name`], [sql`files`, sql`polled_ms`, sql`error`]);
   return store.database.execute(sql`

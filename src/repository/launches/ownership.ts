@@ -78,10 +78,8 @@ export class Ownership {
   }
 
   /** The job's context as committed, encoded. */
-  async jobContext(source: Queryable = this.store.database): Promise<string> {
-    const [job] = await source.query(sql`
-      select serialized_context as context from ${this.store.tables.jobContext} where job_execution_id = ${this.executionId}`);
-    return revealAll(String(job?.context), "The job's context");
+  jobContext(source: Queryable = this.store.database): Promise<string> {
+    return loadJobContext(this.store, this.executionId, source);
   }
 
   /** Makes the changes of a step that ends part of the job's context. Resolves to what is left of them. */
@@ -127,6 +125,12 @@ export class Ownership {
   protected status(): Sql {
     return sql`select status as status from ${this.store.tables.execution} where job_execution_id = ${this.executionId}`;
   }
+}
+
+export async function loadJobContext({ database, tables }: Store, executionId: number, source: Queryable = database): Promise<string> {
+  const [job] = await source.query(sql`
+    select serialized_context as context from ${tables.jobContext} where job_execution_id = ${executionId}`);
+  return revealAll(String(job?.context), "The job's context");
 }
 
 /** The assignments that end a job or step execution. */

@@ -43,7 +43,11 @@ const NAMES = {
   fileInbox: "FILE_INBOX",
   arrival: "ARRIVAL",
   terms: "HANDSHAKE_TERMS",
+  undoStep: "UNDO_STEP",
   // These are also in a business database.
+  undoEntry: "UNDO_ENTRY",
+  undoBlock: "UNDO_BLOCK",
+  undoAlias: "UNDO_ALIAS",
   mark: "HANDSHAKE_MARK",
   inbox: "MESSAGE_INBOX",
   outbox: "MESSAGE_OUTBOX",

@@ -2,6 +2,7 @@ import { sep } from "node:path";
 import { repeat, tasklet, type Tasklet, type TaskletOptions } from "../../../definition/tasklet.ts";
 import { inputsOf, isConsumed, isProduct, isReading, type InputUse } from "../../../domain/inputs.ts";
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
+import { undoRecordOf } from "../../../domain/undo.ts";
 import { InputChangedError, JobDefinitionError } from "../../../errors/errors.ts";
 import { settled } from "../../../runtime/awaitable.ts";
 import { digestOfFile, isAsUsed, isMissing, listFiles, namesMany, withCredentials } from "../../../stores/inputs.ts";
@@ -44,7 +45,7 @@ export function moveStep(name: string, move: MoveOptions): Tasklet {
     isRemote(from) || isRemote(to)
       ? moveNext(route, storeCarrier(route, scope), scope)
       : moveNext(route, diskCarrier(scope), scope);
-  return tasklet(name, run, options);
+  return { ...tasklet(name, run, options), isRecorded: true, paths: [from, to] };
 }
 
 type Route = Pick<MoveOptions, "from" | "to" | "allowNoFiles">;
@@ -218,6 +219,11 @@ async function placeAll<Receipt>(
   carrier: Carrier<Receipt>,
   scope: StepScope,
 ): Promise<Receipt[]> {
+  const record = undoRecordOf(scope);
+  if (record) {
+    const { recordMove } = await import("../../undo/file-records.ts");
+    for (const { from, to } of moves) await recordMove(record, from, to, scope);
+  }
   const receipts = await carrier.place(moves, output);
   const inputs = inputsOf(scope);
   for (const { from, to } of moves) {

@@ -9,6 +9,7 @@ import { compositeWriter } from "../../../item/composite-writer.ts";
 import { nextCount, Unreadable, type Batch, type ItemReader } from "../../../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../../../item/item-writer.ts";
 import { lateBound } from "../../../item/late-bound.ts";
+import { recorded } from "../../../item/recorded-writers.ts";
 import type { Awaitable } from "../../../runtime/awaitable.ts";
 import { isRemote } from "../../../stores/paths.ts";
 import type { PackagingOptions } from "../../packaging/output-packaging.ts";
@@ -64,6 +65,7 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     retry,
     listeners,
     database,
+    undo,
     ...whole
   } = { ...options };
   checkText(directory ?? ".", "`directory`");
@@ -131,12 +133,12 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
     database,
   });
   const halves = [
-    step(`${name}.read`, { ...optionsFor(PACKED_CHUNK_SIZE), skip })
+    step(`${name}.read`, { ...optionsFor(PACKED_CHUNK_SIZE), skip, undo: undo && "none" })
       .read(reader)
-      .write(runWriter),
-    step(`${name}.write`, optionsFor(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE))
+      .write(recorded(runWriter)),
+    step(`${name}.write`, { ...optionsFor(isVerbatim(to) ? PACKED_CHUNK_SIZE : ITEM_CHUNK_SIZE), undo })
       .read(runReader)
-      .write(compositeWriter([output, remover])),
+      .write(compositeWriter([output, recorded(remover)])),
   ];
   return flow(name, halves, whole);
 }
@@ -210,6 +212,7 @@ function packingReader<Item>(
 ): ItemReader<Span> {
   return {
     kind: `${from.kind ?? "custom"} as ${codec.kind} by ${order.describe()}`,
+    changesSource: from.changesSource,
 
     async open(position, scope) {
       const { jobContext } = scope;

@@ -10,6 +10,7 @@ import { keySnapshots } from "./key-snapshots.ts";
 import { logLines } from "./log.ts";
 import { repositoryKeys, targetKeys } from "./primary-keys.ts";
 import { stagedOutputs } from "./staged-outputs.ts";
+import { undoEntries, undoSteps } from "./undo.ts";
 import { workKeys } from "./work-keys.ts";
 import { rejectColumns, rejectReasons } from "./rejects.ts";
 
@@ -34,6 +35,8 @@ export const REPOSITORY_SUBJECTS: readonly Migration[] = [
   rejectReasons,
   handshakeMarks,
   handshakeTerms,
+  undoSteps,
+  undoEntries,
 ];
 
 /** What version 3 changes in a business database. */
@@ -43,4 +46,5 @@ export const TARGET_SUBJECTS: readonly Migration[] = [
   keySnapshots,
   rejectColumns("TARGET_REJECT"),
   handshakeMarks,
+  undoEntries,
 ];

@@ -1,0 +1,216 @@
+import { kindOf } from "../../database/dialect.ts";
+import { insertReturning } from "../../database/guarded-transaction.ts";
+import { databaseErrorKind } from "../../domain/retry.ts";
+import { sql, type Row } from "../../domain/sql.ts";
+import type { Column, DatabaseReader, Transaction } from "../../domain/transaction.ts";
+import { ABSENT, type RowImage, type RowsEntry, type UndoRecord } from "../../domain/undo.ts";
+import { BatchError, DatabaseError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
+import { columnNamed } from "../columns.ts";
+import { requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "../item-rows.ts";
+import { firstChild, referrersOf, type Referrer } from "./referrers.ts";
+import { hasTriggers, RowImages, stateOf, type FoundRow } from "./row-images.ts";
+
+/** An entry is undone in one transaction, and must fit a server's packet. */
+export const ROWS_PER_ENTRY = 1000;
+const CHARACTERS_PER_ENTRY = 1_000_000;
+
+interface Change {
+  readonly key: string;
+  readonly before: RowImage | null;
+  readonly after: number;
+}
+
+/** Writes to a table, and records in the same transaction what each row was before and what it has become. */
+export class RowRecorder {
+  readonly #record: UndoRecord;
+  readonly #images: RowImages;
+  readonly #cascading: readonly Referrer[];
+  readonly #hasTriggers: boolean;
+
+  static async open(record: UndoRecord, database: DatabaseReader, name: string): Promise<RowRecorder> {
+    const images = await RowImages.open(database, name);
+    const flaw = await images.dialect.replacesRows?.(database, name);
+    if (flaw) throw new JobDefinitionError(`An undoable job cannot write to ${images.table.name}: ${flaw}.`);
+    const cascading = (await referrersOf(database, images)).filter(({ cascades }) => cascades);
+    return new RowRecorder(record, images, cascading, await hasTriggers(database, name));
+  }
+
+  private constructor(record: UndoRecord, images: RowImages, cascading: readonly Referrer[], triggers: boolean) {
+    this.#record = record;
+    this.#images = images;
+    this.#cascading = cascading;
+    this.#hasTriggers = triggers;
+  }
+
+  /**
+   * The key's one column, if inserts can be recorded without reading them back: their keys are known, and the stamp of
+   * their transaction will tell whether anybody has written to them since.
+   */
+  get #stampedKey(): Column | undefined {
+    const { dialect, key, table } = this.#images;
+    const [only] = key;
+    const isPlain = dialect.rowStamp && table.bulkLoadable && !this.#hasTriggers && key.length === 1;
+    return isPlain && only && !only.generated && kindOf(dialect, only.type) === "integer" ? only : undefined;
+  }
+
+  /** What records items that have just been queued for insertion, if that needs no answer from the database. */
+  stamping(chosen: ReadonlyMap<string, Column> | undefined): ((tx: Transaction, items: readonly object[]) => void) | undefined {
+    const column = this.#stampedKey;
+    if (!column || column.sequence !== undefined) return undefined;
+    const isKey = (name: string): boolean => (chosen ? chosen.get(name) : columnNamed(this.#images.table, name)) === column;
+    let name = "";
+    const keyOf = (item: Row): unknown =>
+      item[name] ?? item[(name = [...(chosen?.keys() ?? Object.keys(item))].find(isKey) ?? "")];
+    return (tx, items) => this.#addStamped(tx, column, (items as readonly Row[]).map(keyOf));
+  }
+
+  async insert(tx: Transaction, run: Run): Promise<void> {
+    const images = this.#images;
+    const { table, key } = images;
+    const given = key.every((column) => run.columns.includes(column)) ? valuesIn(run, key) : undefined;
+    // A null, or on MySQL a zero, asks the database for a key.
+    const isKnown = given?.every((values) => values.every((value) => value !== null && value !== 0 && value !== "0"));
+    let keys = given ?? [];
+    if (isKnown && table.bulkLoadable && !this.#hasTriggers) {
+      tx.insert(table, run.columns, run.values);
+      const stamped = this.#stampedKey;
+      if (stamped) return this.#addStamped(tx, stamped, keys.flat());
+    } else {
+      const returned = await insertReturning(tx, table, run.columns, run.values, images.textsOf(key));
+      keys = returned.map((row) => images.keyValues(images.keyIn(row)));
+    }
+    const rows = await images.find(tx, key, keys);
+    if (rows.length !== keys.length) {
+      throw new BatchError(
+        "UNDO_NOT_RECORDED",
+        `A row that was inserted into ${table.name} is not found under its key, so no undo could take it back. ` +
+          "See that the key is never null, and is stored as it is given.",
+      );
+    }
+    this.#add(tx, rows.map((row) => ({ key: row.key, before: null, after: stateOf(row.image) })));
+  }
+
+  /**
+   * Has `update` write the rows that are there, which are locked first, and inserts the others. An upsert of those
+   * could hit a row that somebody has just added, and an undo would then delete it.
+   */
+  async upsert(tx: Transaction, by: readonly Column[], run: Run, update: (run: Run) => void): Promise<void> {
+    requireColumns(run, by, this.#images.table);
+    for (const part of withDistinctKeys(run, by)) await this.#upsertDistinct(tx, by, part, update);
+  }
+
+  async #upsertDistinct(tx: Transaction, by: readonly Column[], run: Run, update: (run: Run) => void): Promise<void> {
+    const [values, size] = [valuesIn(run, by), sizeOf(run)];
+    const before = await this.#lock(tx, by, values);
+    const found = new Set(before.map(({ index }) => index));
+    try {
+      await tx.savepoint(async () => {
+        if (found.size > 0) {
+          update(rowsWhere(run, (index) => found.has(index)));
+          this.#addChanges(tx, before, await this.#images.find(tx, by, values.filter((_, index) => found.has(index))));
+        }
+        if (found.size < size) await this.insert(tx, rowsWhere(run, (index) => !found.has(index)));
+      });
+    } catch (error) {
+      // A row has just been added, or the items depend on their order. One by one, neither matters.
+      if (databaseErrorKind(error) !== "data") throw error;
+      if (size === 1 && (found.size > 0 || (await this.#lock(tx, by, values)).length === 0)) throw error;
+      for (const part of [rowsBetween(run, 0, size >>> 1), rowsBetween(run, size >>> 1, size)]) {
+        if (sizeOf(part) > 0) await this.#upsertDistinct(tx, by, part, update);
+      }
+    }
+  }
+
+  /** Records what `write` does to the rows that the run's values in `by` stand for. It resolves to how many it has hit. */
+  async change(tx: Transaction, mode: "update" | "delete", by: readonly Column[], run: Run, write: () => Promise<number>): Promise<number> {
+    const images = this.#images;
+    const values = valuesIn(run, by);
+    const before = await this.#lock(tx, by, values);
+    if (mode === "delete") await this.#refuseCascade(tx, before);
+    const count = await write();
+    const after = distinct(await images.find(tx, by, values));
+    // A row that somebody has added since the lock was taken may have been hit too. The chunk is then written again.
+    if (after.length > before.length - (mode === "delete" ? count : 0) || count > before.length) {
+      throw new DatabaseError("conflict", undefined, `A row was added to ${images.table.name} while it was being written.`);
+    }
+    this.#addChanges(tx, before, after);
+    return count;
+  }
+
+  async #lock(tx: Transaction, by: readonly Column[], values: readonly (readonly unknown[])[]): Promise<FoundRow[]> {
+    const { table, dialect } = this.#images;
+    const rows = distinct(await this.#images.find(tx, by, values, { locks: true }));
+    if (!dialect.rowStamp || !this.#stampedKey) return rows;
+    const aliases = rows.map(({ key, image, stamp = 0 }) => ({ table: table.name, key, state: stateOf(image), standsFor: stamp }));
+    await this.#record.keepStamps(tx, aliases);
+    return rows;
+  }
+
+  async #refuseCascade(tx: Transaction, rows: readonly FoundRow[]): Promise<void> {
+    const images = this.#images;
+    const child = await firstChild(tx, images, this.#cascading, rows.map(({ key }) => key));
+    if (!child) return;
+    throw new BatchError(
+      "UNDO_NOT_RECORDED",
+      `Deleting the row of ${images.name} with ${images.describe(child.parentKey)} would cascade to ${child.table}, ` +
+        "and no undo could take that back. Delete or change those rows first, with a tableWriter of their own.",
+    );
+  }
+
+  /** A row whose key has changed counts as deleted, and as inserted under the new one. */
+  #addChanges(tx: Transaction, before: readonly FoundRow[], after: readonly FoundRow[]): void {
+    const now = new Map(after.map(({ key, image }) => [key, stateOf(image)]));
+    const changes: Change[] = [];
+    for (const { key, image } of before) {
+      const state = now.get(key) ?? ABSENT;
+      if (state !== stateOf(image)) changes.push({ key, before: image, after: state });
+      now.delete(key);
+    }
+    for (const [key, state] of now) changes.push({ key, before: null, after: state });
+    this.#add(tx, changes);
+  }
+
+  #add(tx: Transaction, changes: readonly Change[]): void {
+    let [start, length] = [0, 0];
+    for (const [at, { key, before }] of changes.entries()) {
+      length += before ? before.reduce((sum, text) => sum + (text?.length ?? 0), 0) : key.length;
+      if (at + 1 < changes.length && at + 1 - start < ROWS_PER_ENTRY && length < CHARACTERS_PER_ENTRY) continue;
+      const some = changes.slice(start, at + 1);
+      const images = some.map((each) => each.before);
+      const entry = { ...this.#entryOf(some.map((each) => each.key)), after: some.map(({ after }) => after) };
+      this.#record.addRows(tx, images.some(Boolean) ? { ...entry, before: images } : entry);
+      [start, length] = [at + 1, 0];
+    }
+  }
+
+  #addStamped(tx: Transaction, column: Column, values: readonly unknown[]): void {
+    const { table, dialect } = this.#images;
+    const keys = values.map((value) => (Number.isSafeInteger(value) ? (value as number) : integerText(value, column)));
+    const stamp = sql`(select ${dialect.rowStamp} from ${sql.raw(table.name)} where ${sql.id(column.name)} = ${keys[0]})`;
+    for (let at = 0; at < keys.length; at += ROWS_PER_ENTRY) {
+      this.#record.addRows(tx, this.#entryOf(keys.slice(at, at + ROWS_PER_ENTRY)), stamp);
+    }
+  }
+
+  #entryOf(keys: RowsEntry["keys"]): RowsEntry {
+    const { name, key, columns } = this.#images;
+    return { kind: "rows", table: name, key: key.map((each) => each.name), columns: columns.map((each) => each.name), keys };
+  }
+}
+
+/** An integer as the database spells it. */
+function integerText(value: unknown, { name }: Column): string {
+  const [, digits] = /^\s*\+?(-?\d+)(?:\.0*)?\s*$/.exec(String(value)) ?? [];
+  if (digits === undefined) throw new ValidationError(`The item has no integer "${name}", by which an undo would find its row.`);
+  return String(BigInt(digits));
+}
+
+/** Two items may stand for one row, if only the database knows that their keys are equal. */
+function distinct(rows: readonly FoundRow[]): FoundRow[] {
+  const seen = new Set<string>();
+  return rows.filter(({ key }) => seen.size < seen.add(key).size);
+}
+
+function rowsWhere({ columns, values, first }: Run, isWanted: (index: number) => boolean): Run {
+  return { columns, first, values: values.filter((_, at) => isWanted(Math.floor(at / columns.length))) };
+}
