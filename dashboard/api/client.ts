@@ -52,6 +52,11 @@ export async function readText(path: string, signal: AbortSignal): Promise<strin
   return response.text();
 }
 
+/** Reads once, for however long the answer takes. */
+export async function readSlowly<Answer>(path: string, signal: AbortSignal): Promise<Answer> {
+  return (await request(path, { signal })).json();
+}
+
 export async function post<Answer>(path: string, body: object = {}): Promise<Answer> {
   const headers = { "content-type": "application/json" };
   try {

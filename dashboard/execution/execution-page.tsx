@@ -11,6 +11,7 @@ import { Page } from "../ui/page.tsx";
 import { isActive } from "../ui/status.tsx";
 import { Moment } from "../ui/time.tsx";
 import { ExecutionTabs } from "./execution-tabs.tsx";
+import { UndoActions } from "./undo.tsx";
 import "./execution.css";
 
 const EXECUTIONS = { label: "Executions", href: href(["executions"]) };
@@ -56,7 +57,12 @@ export function ExecutionPage({ id }: { readonly id: string }): VNode {
           <ParameterChips parameters={parameters} />
         </div>
       }
-      actions={<Actions execution={execution} />}
+      actions={
+        <>
+          <UndoActions execution={execution} />
+          <Actions execution={execution} />
+        </>
+      }
     >
       <ExecutionTabs execution={execution} />
     </Page>

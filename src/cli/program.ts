@@ -13,6 +13,7 @@ import type { CommonOptions } from "./repository-options.ts";
 import type { PollVerbOptions } from "./verbs/poll.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
+import type { UndoVerbOptions } from "./verbs/undo.ts";
 import type { EnqueueVerbOptions, WorkerVerbOptions } from "./verbs/workers.ts";
 
 // `require` spares Node the scan of a CommonJS module's source that `import` needs.
@@ -135,6 +136,22 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
     .action(async (id: number, file: string | undefined, options: ForegroundOptions) => {
       exitWith(await (await import("./verbs/run.ts")).restart(id, file, options));
     });
+
+  for (const [name, description] of [
+    ["undo", "show what an instance has written, and take it back"],
+    ["redo", "undo an instance, and run it again with the same parameters"],
+  ] as const) {
+    withLogOptions(verb(program, name, description))
+      .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
+      .argument("[FILE]", "the job's module, if it is not where it was")
+      .option("--yes", "go ahead without asking")
+      .option("--skip-conflicts", "leave the rows and files that have been changed since as they are")
+      .option("--lease <duration>", "how long this process may be silent and keep the job (default: 30s)")
+      .addOption(new Option("--condition <json>").argParser((json): unknown => JSON.parse(json)).hideHelp())
+      .action(async (id: number, file: string | undefined, options: UndoVerbOptions) => {
+        exitWith(await (await import("./verbs/undo.ts"))[name](id, file, options));
+      });
+  }
 
   withLogOptions(verb(program, "poll", "run the files that wait in the jobs' inboxes, and exit"))
     .argument("<FILE>", "a .ts or .js module that exports jobs with an inbox")

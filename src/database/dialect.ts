@@ -78,6 +78,8 @@ export interface Dialect {
   exactText(column: Column, name: Sql): Sql;
   /** What to give `operandFor`, or `unnest`, for that value again. */
   fromExactText(column: Column, text: string): unknown;
+  /** Such a text as a person would write the value, where the two differ. */
+  shownText?(text: string): string;
   /** A number below 2^32 for the transaction that last wrote a row, which any later write changes. */
   readonly rowStamp?: Sql;
   /**

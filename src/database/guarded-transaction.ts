@@ -96,7 +96,9 @@ export async function insertReturning(
 /** The transaction behind a step's handle, for the repository's own statements, which are not watched as a job's are. */
 export function unguarded(tx: Transaction): DatabaseTransaction {
   if (tx instanceof GuardedTransaction) return tx.unguarded();
-  throw new TransactionError("A writer of remote files, or of an undoable job, needs the `tx` that its step gave, and not a copy.");
+  throw new TransactionError(
+    "A writer of remote files, or of an undoable job, needs the `tx` that its step gave, and not a copy.",
+  );
 }
 
 const FORGOTTEN_AWAIT =

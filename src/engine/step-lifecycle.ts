@@ -43,7 +43,11 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const usual = await business.open(plan.databases.usual);
   const target = await business.target(plan.databases.target);
   const { undoable } = job.job;
-  const undo = undoable && { keep: Math.ceil(ageMilliseconds(undoable, "undoable")), step: job.part?.step ?? name, hasOwnUndo: options.undo !== undefined };
+  const undo = undoable && {
+    keep: Math.ceil(ageMilliseconds(undoable, "undoable")),
+    step: job.part?.step ?? name,
+    hasOwnUndo: options.undo !== undefined,
+  };
   const request = { ...plan, instance, target, onMismatch, undo, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);
   const ended = new AbortController();

@@ -93,7 +93,10 @@ function fanOut<Item>(
       for (const { name, writer } of writers) await writer.publish?.(states.get(name), scope);
     },
   };
-  return recorded(several, writers.map(({ writer }) => writer));
+  return recorded(
+    several,
+    writers.map(({ writer }) => writer),
+  );
 }
 
 interface Part<Item> {

@@ -7,7 +7,10 @@ import { formOf, withForm } from "./raw-records.ts";
 import { CHANGING_READER, isRecorded, recorded, requireOwnUndo, UNRECORDED_WRITER } from "./recorded-writers.ts";
 
 /** What readers and writers have in common, and the one call that each has of its own. */
-interface Delegate extends Pick<ItemWriter<unknown>, "databases" | "takesNull">, Pick<ItemReader<unknown>, "describe" | "changesSource"> {
+interface Delegate
+  extends
+    Pick<ItemWriter<unknown>, "databases" | "takesNull">,
+    Pick<ItemReader<unknown>, "describe" | "changesSource"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
   checkResume?(state: unknown, scope: StepScope): Awaitable<void>;

@@ -17,6 +17,7 @@ import { vacate } from "../repository/launches/control.ts";
 import { INSTANCE_STOPPED } from "../repository/launches/unfinished.ts";
 import { Backoff } from "./backoff.ts";
 import { NO_PLACE, type JobRunner } from "./job-runner.ts";
+import { isOfAny } from "./undo/restart.ts";
 
 /** How often in a row an instance is resumed, however much it commits each time. */
 const MOST_RESUMES = 10;
@@ -41,7 +42,7 @@ export class AutoResume {
   /** Looks once, and resolves to how many executions it has resumed. */
   async resumeCrashed(): Promise<number> {
     const ours = (await findCandidates(this.#store)).filter(
-      ({ job, executionId }) => this.#runner.jobs.has(job) && !this.#inFlight.has(executionId),
+      ({ job, executionId }) => isOfAny(this.#runner.jobs, job) && !this.#inFlight.has(executionId),
     );
     const outcomes = await Promise.all(
       ours.map((candidate) => {

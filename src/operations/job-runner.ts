@@ -4,7 +4,6 @@ import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
-import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/schema/tables.ts";
 import { ownPackage } from "../runtime/own-package.ts";
@@ -19,6 +18,7 @@ import {
   startTimeoutOf,
 } from "./background.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
+import { subjectOf } from "./undo/restart.ts";
 
 /** An execution that a runner has started. */
 export interface StartedJob {
@@ -49,6 +49,10 @@ export interface JobRunner {
   start(job: string, parameters: JobParameters, options?: StartOptions): Promise<StartedJob>;
   /** As `batchwright restart`, with the registered job of that name and never the module that is stored. */
   restart(executionId: number, options?: Omit<StartOptions, "next">): Promise<StartedJob>;
+  /** As `batchwright undo --yes`, with the registered job. */
+  undo?(executionId: number, options?: { readonly skipConflicts?: boolean | undefined }): Promise<StartedJob>;
+  /** As `batchwright redo`, for an instance that has been undone. */
+  redo?(executionId: number): Promise<StartedJob>;
   /** How many more jobs it may start now, if it has a limit. */
   freePlaces?(): number;
   /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
@@ -128,6 +132,11 @@ export function createJobRunner(
     }
   };
 
+  const runOn = async (verb: string, executionId: number, flags: readonly string[]): Promise<StartedJob> => {
+    const file = fileOf((await subjectOf(store, executionId)).job);
+    return run(verb, file, [...flags, "--", String(executionId), file]);
+  };
+
   return {
     jobs,
     freePlaces: () => maxRunning - running,
@@ -137,9 +146,11 @@ export function createJobRunner(
       return run("run", file, args, packParameters(parameters));
     },
     async restart(executionId, options = {}) {
-      const file = fileOf((await loadExecutionState(store, executionId)).job);
-      return run("restart", file, [...toFlags(options), "--", String(executionId), file]);
+      return runOn("restart", executionId, toFlags(options));
     },
+    undo: (executionId, { skipConflicts } = {}) =>
+      runOn("undo", executionId, ["--yes", ...(skipConflicts ? ["--skip-conflicts"] : []), ...toFlags({})]),
+    redo: (executionId) => runOn("redo", executionId, ["--yes", ...toFlags({})]),
     async clearLogs(before) {
       const directories = logDirectory === undefined ? [...jobs.keys()].map(fileOf).map(directoryOf) : [logDirectory];
       for (const directory of new Set(directories)) await clearLogs(store, directory, before);

@@ -6,7 +6,6 @@ import { Cancellation, settlesWithin } from "../engine/abort.ts";
 import { JobLauncher, type Keeper, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { Controls, RunningJob } from "../engine/launch.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
-import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { settled } from "../runtime/awaitable.ts";
@@ -20,6 +19,8 @@ import {
   type StartedJob,
   type StartOptions,
 } from "./job-runner.ts";
+import { restartAny, subjectOf, undoneJobs } from "./undo/restart.ts";
+import type { UndoOptions } from "./undo/undo.ts";
 
 export interface LocalRunnerOptions
   extends Omit<LauncherOptions, "handleSignals" | "keeper">, Pick<JobRunnerOptions, "maxRunning"> {}
@@ -61,14 +62,25 @@ export class LocalRunner implements JobRunner, Keeper {
   }
 
   async restart(executionId: number, options?: StartOptions): Promise<StartedJob> {
-    const job = registeredJob(this.jobs, (await loadExecutionState(this.#store, executionId)).job);
-    return this.#started(this.launcher.restart(job, executionId, options as LaunchOptions));
+    const job = await this.#jobOf(executionId);
+    return this.#started(restartAny(this.#store, this.launcher, job, executionId, options as LaunchOptions));
+  }
+
+  async undo(executionId: number, options: UndoOptions = {}): Promise<StartedJob> {
+    const { startUndo } = await import("./undo/undo.ts");
+    return this.#started(startUndo(this.#store, this.launcher, await this.#jobOf(executionId), executionId, options));
+  }
+
+  async redo(executionId: number): Promise<StartedJob> {
+    const { startRedo } = await import("./undo/undo.ts");
+    return this.#started(startRedo(this.#store, this.launcher, await this.#jobOf(executionId), executionId, {}));
   }
 
   /** Its jobs have no log files. */
   async clearLogs(): Promise<void> {}
 
-  admit(job: Job, controls: Controls): ReturnType<Keeper["admit"]> {
+  admit(launched: Job, controls: Controls): ReturnType<Keeper["admit"]> {
+    const job = undoneJobs.get(launched) ?? launched;
     if (registeredJob(this.jobs, job.name) !== job) {
       throw new JobDefinitionError(
         `Another definition of job "${job.name}" is registered, and would resume this run. Launch the registered one.`,
@@ -96,6 +108,10 @@ export class LocalRunner implements JobRunner, Keeper {
     if (await settlesWithin(ended, patience)) return;
     for (const { abort } of this.#runs.keys()) abort.abort(reason);
     await settlesWithin(ended, WIND_UP_MS);
+  }
+
+  async #jobOf(executionId: number): Promise<Job> {
+    return registeredJob(this.jobs, (await subjectOf(this.#store, executionId)).job);
   }
 
   async #started(launch: Promise<RunningJob>): Promise<StartedJob> {

@@ -90,7 +90,7 @@ export async function supervise(
         executions,
         before,
         unreached = [],
-      } = await purge(repository, { ...retention, stores, signal });
+      } = await purge(repository, { jobs: (job) => runner.jobs.get(job), ...retention, stores, signal });
       for (const message of unreached) log.warn(message);
       if (instances > 0) log.info(`Purged the history older than ${retention.olderThan}.`, { instances, executions });
       await runner.clearLogs(before);

@@ -11,7 +11,16 @@ export interface Target {
   readonly database: Database;
   readonly tables: Pick<
     Tables,
-    "targetCheckpoint" | "targetReject" | "inbox" | "outbox" | "tally" | "mark" | "keySnapshot" | "undoEntry" | "undoBlock" | "undoAlias"
+    | "targetCheckpoint"
+    | "targetReject"
+    | "inbox"
+    | "outbox"
+    | "tally"
+    | "mark"
+    | "keySnapshot"
+    | "undoEntry"
+    | "undoBlock"
+    | "undoAlias"
   >;
 }
 

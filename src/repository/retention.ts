@@ -32,7 +32,12 @@ interface ExpiredPage {
 const PAGE = 1000;
 
 /** Walks through all instances, or one job's, a page at a time. Those that are still `undoable` are kept. */
-export async function* findExpired(store: Store, before: number, job: string | undefined, undoable: readonly number[] = []): AsyncGenerator<ExpiredPage> {
+export async function* findExpired(
+  store: Store,
+  before: number,
+  job: string | undefined,
+  undoable: readonly number[] = [],
+): AsyncGenerator<ExpiredPage> {
   const { database, tables } = store;
   // An instance that comes to owe something after this has ended too late to be found.
   const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));

@@ -12,6 +12,7 @@ import { partition } from "./api/partitions.ts";
 import { rejectPage, rejectReasons } from "./api/rejects.ts";
 import { lock, worker } from "./api/resources.ts";
 import { health, info } from "./api/server.ts";
+import { undoPreview } from "./api/undo.ts";
 import { object, type TypeOf } from "./json-schema.ts";
 
 export type { Arrival, Arrivals, Inbox } from "./api/arrivals.ts";
@@ -50,6 +51,7 @@ export type { Partition, PartitionState, PartitionStatus } from "./api/partition
 export type { Reject, RejectPage, RejectReason, RejectReasons } from "./api/rejects.ts";
 export type { Lock, Worker } from "./api/resources.ts";
 export type { Health, Info } from "./api/server.ts";
+export type { UndoPreview } from "./api/undo.ts";
 
 /** The JSON that each route answers with. Paths are relative to where the handler is mounted. */
 export type Answers = { [Route in keyof typeof ANSWERS]: TypeOf<(typeof ANSWERS)[Route]> };
@@ -73,6 +75,9 @@ export const ANSWERS = {
   "POST /api/executions/{id}/stop": summary,
   "POST /api/executions/{id}/restart": launched,
   "POST /api/executions/{id}/abandon": summary,
+  "GET /api/executions/{id}/undo": undoPreview,
+  "POST /api/executions/{id}/undo": launched,
+  "POST /api/executions/{id}/redo": launched,
   "GET /api/owed": items(owed),
   "GET /api/schedules": items(schedule),
   "GET /api/arrivals": arrivals,

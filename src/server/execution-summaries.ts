@@ -6,6 +6,8 @@ import { isSecretName, shownParameter, type JobParameter } from "../domain/job-p
 import type { ResourceLock } from "../domain/lock.ts";
 import { withoutSecrets } from "../domain/masking.ts";
 import { asShown, type Reject } from "../domain/reject.ts";
+import { UNDONE } from "../domain/undo.ts";
+import { isOfAny } from "../operations/undo/restart.ts";
 import { searchExecutions, UNFINISHED, type Search } from "../repository/history/execution-search.ts";
 import {
   hasLostOwner,
@@ -65,7 +67,12 @@ export async function summaries(
       owner: owner && { ...owner, lastSeen: owner.lastSeen.toISOString() },
       waitsFor: hasLostOwner(execution) ? [] : awaitedLocks(id, locks),
       outer: outer ? { job: outer.job, step: outer.step, executionId: outer.executionId } : null,
-      actions: services.readOnly ? [] : actionsOn(services, execution, parameters, outer),
+      actions: services.readOnly
+        ? []
+        : [
+            ...actionsOn(services, execution, parameters, outer),
+            ...undoActionsOn(services, execution, parameters, outer),
+          ],
     });
   }
   return views;
@@ -107,8 +114,25 @@ function actionsOn(
   if (!awaitsRestart(execution)) return execution.state === "STARTED" || execution.state === "STARTING" ? ["stop"] : [];
   if (goesWith(outer)) return [];
   const job = runner.jobs.get(execution.job);
-  const mayRestart = job && job.restartable !== false && !parameters.some(({ type }) => type === "redacted");
+  const mayRestart =
+    isOfAny(runner.jobs, execution.job) &&
+    job?.restartable !== false &&
+    !parameters.some(({ type }) => type === "redacted");
   return mayRestart ? ["restart", "abandon"] : ["abandon"];
+}
+
+/** Whether the record is whole and has not expired, only a preview tells. */
+function undoActionsOn(
+  { runner }: Services,
+  execution: ExecutionState,
+  parameters: readonly JobParameter[],
+  outer: Outer | undefined,
+): Api.Action[] {
+  const isAtRest = execution.isLatest && (!isRunning(execution.status) || hasLostOwner(execution));
+  const isPart = outer !== undefined && (runner.jobs.get(outer.job)?.undoable !== undefined || goesWith(outer));
+  if (!isAtRest || isPart || runner.jobs.get(execution.job)?.undoable === undefined) return [];
+  if (execution.exitCode !== UNDONE) return runner.undo ? ["undo"] : [];
+  return runner.redo && !parameters.some(({ type }) => type === "redacted") ? ["redo"] : [];
 }
 
 /** Whether a nested job is resumed and given up only with the job around it. That ends if a branch has taken its failure. */

@@ -7,6 +7,8 @@ import type { JobStores } from "../operations/leftovers.ts";
 import type { JobOperator } from "../operations/job-operator.ts";
 import { registeredJob, type JobRunner } from "../operations/job-runner.ts";
 import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
+import { subjectOf } from "../operations/undo/restart.ts";
+import { isUndone } from "../operations/undo/undo.ts";
 import { loadExecutionLog } from "../repository/history/execution-log.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
 import type { JobExplorer } from "../repository/history/job-explorer.ts";
@@ -227,6 +229,7 @@ const ROUTES: Routes = {
     status: 202,
     refuses: [409, 429, 504],
     async answer({ store, runner }, { id, query }) {
+      await loadExecutionState(store, id);
       await refuseNested(store, id);
       return { executionId: (await runner.restart(id, query)).executionId };
     },
@@ -240,6 +243,45 @@ const ROUTES: Routes = {
       await refuseNested(services.store, id);
       const stores: JobStores = (job) => services.runner.jobs.get(job)?.stores;
       return operate(services, id, () => services.operator.abandon(id, { ...query, stores }));
+    },
+  }),
+  "GET /api/executions/{id}/undo": route({
+    name: "previewUndo",
+    summary:
+      "What an undo of the execution's instance would do, and its conflicts. It reads each row that was written.",
+    refuses: [409],
+    async answer({ store, runner, operator }, { id }) {
+      await loadExecutionState(store, id);
+      const preview = await operator.previewUndo(registeredJob(runner.jobs, (await subjectOf(store, id)).job), id);
+      return { ...preview, expires: preview.expires?.toISOString() ?? null };
+    },
+  }),
+  "POST /api/executions/{id}/undo": route({
+    name: "undo",
+    summary: "Starts or resumes the undo of the execution's instance, as an execution of its own.",
+    query: {
+      skipConflicts: flagField("Leaves what has been changed since as it is, where it would otherwise refuse."),
+    },
+    status: 202,
+    refuses: [409, 429, 504],
+    async answer({ store, runner }, { id, query }) {
+      await loadExecutionState(store, id);
+      if (!runner.undo) throw new JobOperationError("This server's runner cannot undo.");
+      return { executionId: (await runner.undo(id, query)).executionId };
+    },
+  }),
+  "POST /api/executions/{id}/redo": route({
+    name: "redo",
+    summary: "Starts a new instance with the parameters of one that has been undone.",
+    status: 202,
+    refuses: [409, 429, 504],
+    async answer({ store, runner }, { id }) {
+      await loadExecutionState(store, id);
+      if (!runner.redo) throw new JobOperationError("This server's runner cannot redo.");
+      // Nothing would start the run if the server went away during an undo that came with it.
+      if (!(await isUndone(store, id)))
+        throw new JobOperationError(`Execution ${id} has not been undone. Undo it first.`);
+      return { executionId: (await runner.redo(id)).executionId };
     },
   }),
   "GET /api/owed": route({

@@ -217,7 +217,16 @@ async function openByKey<Item extends object>(
     );
   }
   const ignoresMissing = ifMissing === "ignore";
-  const change: Change = { dialect, table, mode, key, version, isUnique: isUnique(key, unique), ignoresMissing, recorder };
+  const change: Change = {
+    dialect,
+    table,
+    mode,
+    key,
+    version,
+    isUnique: isUnique(key, unique),
+    ignoresMissing,
+    recorder,
+  };
   if (mode === "delete" && !version && ignoresMissing) {
     if (recorder) return awaiting(rows, (tx, run) => (requireColumns(run, key, table), countChanged(tx, change, run)));
     return queueing(rows, (tx, run) => {
@@ -401,7 +410,11 @@ function versionTest(dialect: Dialect, version: Column): (value: unknown) => Sql
   return (value) => sql`${isSameAs} ${operand(value)}`;
 }
 
-function assignments({ dialect, version }: ChangeForm, changed: readonly Column[], valueOf: (column: Column) => Sql): Sql {
+function assignments(
+  { dialect, version }: ChangeForm,
+  changed: readonly Column[],
+  valueOf: (column: Column) => Sql,
+): Sql {
   const all = changed.map((column) => sql`${sql.id(column.name)} = ${valueOf(column)}`);
   if (version) all.push(sql`${sql.id(version.name)} = ${nextVersion(dialect, version)}`);
   return sql.join(all);

@@ -8,7 +8,7 @@ import { headline, resultJson } from "../display/execution-view.ts";
 import { formatCount, formatTime, table } from "../display/format.ts";
 import { UsageError } from "../exit-codes.ts";
 import { print, printJson } from "../output.ts";
-import { recordedStores } from "../recorded-stores.ts";
+import { recordedJobs, recordedStores } from "../recorded-stores.ts";
 import { withRepository, type CommonOptions } from "../repository-options.ts";
 
 export async function stop(id: number, options: CommonOptions & { readonly wait?: boolean }): Promise<void> {
@@ -54,7 +54,7 @@ function givenUpLines(givenUp: readonly Owed[]): string[] {
 export async function purge(options: CommonOptions & PurgeOptions): Promise<void> {
   const { preview = false } = options;
   const report = await withRepository(options, (repository) =>
-    purgeHistory(repository, { ...options, stores: recordedStores(repository) }),
+    purgeHistory(repository, { ...options, stores: recordedStores(repository), jobs: recordedJobs(repository) }),
   );
   await (options.json ? printJson({ ...report, preview }) : print(reportLines(report, preview)));
 }
@@ -73,7 +73,9 @@ function reportLines(
     ...(jobs.length > 0 ? [...table(rows), ""] : []),
     `${preview ? "Would purge" : "Purged"} ${what} that ended before ${formatTime(before)}.`,
     ...(kept > 0
-      ? [`Kept as unfinished, as part of an unfinished job, or for the messages owed: ${counted(kept, "instance")}.`]
+      ? [
+          `Kept as unfinished or undoable, as part of an unfinished job, or for the messages owed: ${counted(kept, "instance")}.`,
+        ]
       : []),
     ...unreached.map((message) => `${message} Its instance is kept.`),
   ];

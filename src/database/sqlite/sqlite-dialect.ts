@@ -47,7 +47,10 @@ export const sqliteDialect: Dialect = {
   operandFor: (column) => (value) => (value instanceof Sql ? value : toSqliteColumn(value, column)),
 
   // Any column may hold any type, so the text begins with that.
-  exactText: (_column, name) => sql`case typeof(${name}) when 'integer' then 'i' || ${name} when 'text' then 't' || ${name}
+  exactText: (
+    _column,
+    name,
+  ) => sql`case typeof(${name}) when 'integer' then 'i' || ${name} when 'text' then 't' || ${name}
     when 'real' then 'r' || quote(${name}) when 'blob' then 'b' || hex(${name}) end`,
   fromExactText(_column, typed) {
     const [type, text] = [typed[0], typed.slice(1)];
@@ -55,6 +58,8 @@ export const sqliteDialect: Dialect = {
     if (type === "r") return Number.isSafeInteger(Number(text)) ? sql`cast(${Number(text)} as real)` : Number(text);
     return type === "i" ? BigInt(text) : type === "b" ? Buffer.from(text, "hex") : text;
   },
+
+  shownText: (typed) => typed.slice(1),
 
   foreignKeysTo: (_table, name) => sql`
     select f.id as name, t.name as child, f."from" as own, f.on_delete not in ('RESTRICT', 'NO ACTION') as cascades,

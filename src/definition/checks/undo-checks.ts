@@ -16,7 +16,8 @@ export function checkUndoable(job: Job, step: Step): void {
     );
   }
   if ((step.type !== "chunk" && step.type !== "tasklet") || step.options.undo !== undefined) return;
-  const why = step.type === "chunk" ? unrecordedIn(job, step) : !step.isRecorded && "what a tasklet does is not recorded";
+  const why =
+    step.type === "chunk" ? unrecordedIn(job, step) : !step.isRecorded && "what a tasklet does is not recorded";
   if (why) throw needsOwnUndo(step.name, why);
 }
 

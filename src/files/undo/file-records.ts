@@ -8,7 +8,12 @@ import { extend, NO_CONTENT } from "../output/disk.ts";
 // A file cannot change in a transaction, so it is recorded first. An undo then goes by what it finds.
 
 /** Records that the file at `path` is about to get other content, or none. A copy is kept of the one that is there. */
-export function recordOutput(record: UndoRecord, path: string, after: FileContent | undefined, scope: StepScope): Promise<void> {
+export function recordOutput(
+  record: UndoRecord,
+  path: string,
+  after: FileContent | undefined,
+  scope: StepScope,
+): Promise<void> {
   const place = placeOf(path);
   return record.addFile(place, async (keep) => {
     let before: FileContent | undefined;

@@ -1,5 +1,11 @@
 import type { StepScope } from "../../domain/scope.ts";
-import { UndoConflictError, type FileContent, type FileEntry, type MoveEntry, type UndoConflict } from "../../domain/undo.ts";
+import {
+  UndoConflictError,
+  type FileContent,
+  type FileEntry,
+  type MoveEntry,
+  type UndoConflict,
+} from "../../domain/undo.ts";
 import { BatchError, codeOf } from "../../errors/errors.ts";
 import { checkpointKey } from "../../repository/checkpoints/checkpoint.ts";
 import type { Stores } from "../../stores/file-store.ts";
@@ -32,10 +38,18 @@ export async function fileAt(place: string, access: FileAccess): Promise<FoundFi
 }
 
 /** `at` says what is at a place. The verdict is right whether the change was made, half made, or never made. */
-export async function judge(entry: FileEntry, at: (place: string) => Promise<FileContent | undefined>): Promise<FileVerdict> {
+export async function judge(
+  entry: FileEntry,
+  at: (place: string) => Promise<FileContent | undefined>,
+): Promise<FileVerdict> {
   const { place } = entry;
   const now = await at(place);
-  const conflict = (where: string, reason: string): FileVerdict => ({ action: "conflict", place: where, key: null, reason });
+  const conflict = (where: string, reason: string): FileVerdict => ({
+    action: "conflict",
+    place: where,
+    key: null,
+    reason,
+  });
   if (entry.kind === "output") {
     const { before, after } = entry;
     if (isSame(now, before)) return { action: "none", place };
@@ -65,7 +79,8 @@ export async function revertFile(
   const verdict = await judge(entry, async (place) => found.set(place, await fileAt(place, access)).get(place));
   const pathOf = (place: string): string => withCredentials(place, access.paths);
   const stager = { owner: checkpointKey(step.key, entry.place), epoch: step.epoch };
-  const changed = (place: string): Error => new UndoConflictError({ place, key: null, reason: "has just been changed" });
+  const changed = (place: string): Error =>
+    new UndoConflictError({ place, key: null, reason: "has just been changed" });
 
   /** Reading a file, or staging another, takes long enough for somebody to replace it. */
   async function requireUnchanged(place: string): Promise<void> {
@@ -92,7 +107,8 @@ export async function revertFile(
       if (seal.size !== size) throw new BatchError("UNDO_REFUSED", `The copy of ${place} is not whole.`);
       await requireUnchanged(place);
       const outcome = await store.publish(path, seal, { overwrite: found.get(place) !== undefined });
-      if (outcome === "lost") throw new BatchError("UNDO_REFUSED", `The staged copy of ${place} has vanished. Undo again.`);
+      if (outcome === "lost")
+        throw new BatchError("UNDO_REFUSED", `The staged copy of ${place} has vanished. Undo again.`);
     } finally {
       await store.discard(path, { ...stager, epoch: step.epoch + 1 });
     }
@@ -115,8 +131,10 @@ export async function revertFile(
   if (verdict.action === "conflict") throw new UndoConflictError(verdict);
   if (verdict.action === "gone") log.warn(describeGone(verdict.place));
   if (verdict.action === "withdraw") await remove(verdict.place);
-  if (verdict.action === "restore" && entry.kind === "output" && entry.before) await put(entry.place, copy(), entry.before);
+  if (verdict.action === "restore" && entry.kind === "output" && entry.before)
+    await put(entry.place, copy(), entry.before);
   if (verdict.action === "return" && entry.kind === "move") await moveBack(entry);
   // A kill may have come between publishing a copy and tidying up after it.
-  if (verdict.action !== "gone" && step.epoch > 1) await storeOf(pathOf(entry.place), access).discard(pathOf(entry.place), stager);
+  if (verdict.action !== "gone" && step.epoch > 1)
+    await storeOf(pathOf(entry.place), access).discard(pathOf(entry.place), stager);
 }

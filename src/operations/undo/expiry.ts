@@ -51,7 +51,10 @@ interface ExpiryOptions {
 }
 
 /** Removes the records that have expired. Resolves to the instances that still have one, and to why any could not be removed. */
-export async function expireUndoRecords(store: Store, options: ExpiryOptions): Promise<{ undoable: number[]; unreached: string[] }> {
+export async function expireUndoRecords(
+  store: Store,
+  options: ExpiryOptions,
+): Promise<{ undoable: number[]; unreached: string[] }> {
   const undoable = new Set(await recordedInstances(store));
   const unreached: string[] = [];
   const now = await repositoryTime(store);
@@ -87,7 +90,13 @@ async function isBeingUndone(store: Store, root: Member): Promise<boolean> {
 async function logsOf(store: Store, family: Family, find: FindJob | undefined): Promise<readonly UndoLog[]> {
   const ids = family.map(({ id }) => id);
   const visits = await loadVisits(store, ids);
-  if (!visits.some(({ kind }) => kind.endsWith(ELSEWHERE))) return [new UndoLog(store, ids.map((id) => ownerKey(store.id, id)))];
+  if (!visits.some(({ kind }) => kind.endsWith(ELSEWHERE)))
+    return [
+      new UndoLog(
+        store,
+        ids.map((id) => ownerKey(store.id, id)),
+      ),
+    ];
   const [{ job: name, id }] = family;
   const job = await find?.(name, id);
   if (!job) throw new Error(`it is in a business database, and job "${name}", which says where, cannot be found.`);

@@ -3,7 +3,13 @@ import { describeGone, fileAt, judge, type FileAccess } from "../../files/undo/f
 import type { Store } from "../../repository/job-repository.ts";
 import type { UndoLog } from "../../repository/undo/undo-log.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
-import { changesIn, referredToBy, tablesOf, type RecordedTable, type RowChange } from "../../sql/undo/recorded-table.ts";
+import {
+  changesIn,
+  referredToBy,
+  tablesOf,
+  type RecordedTable,
+  type RowChange,
+} from "../../sql/undo/recorded-table.ts";
 import { hasTriggers, stateOf } from "../../sql/undo/row-images.ts";
 import { AssumedStates } from "./assumed-states.ts";
 import { accessOf } from "./undo-job.ts";
@@ -25,7 +31,10 @@ export async function preview(store: Store, plan: UndoPlan, expires: Date | null
       files.push({ order: plan.units.findIndex((unit) => unit.visit.key === visit), entry, access: access(visit) });
     }
   }
-  await previewFiles(files.sort((a, b) => a.order - b.order), findings);
+  await previewFiles(
+    files.sort((a, b) => a.order - b.order),
+    findings,
+  );
 
   for (const { visit, works } of plan.units) {
     for (const work of works) {
@@ -35,10 +44,16 @@ export async function preview(store: Store, plan: UndoPlan, expires: Date | null
       else functions.add(visit.step);
     }
   }
-  for (const { step } of plan.borrowed) stays.add(`Step "${step}" found its job's work done by another launch, which stays.`);
+  for (const { step } of plan.borrowed)
+    stays.add(`Step "${step}" found its job's work done by another launch, which stays.`);
   const [{ job, lastId }] = plan.family;
   const { conflicts, conflictCount } = findings;
-  const lists = { tables: [...findings.tables.values()], files: findings.files, functions: [...functions], stays: [...stays] };
+  const lists = {
+    tables: [...findings.tables.values()],
+    files: findings.files,
+    functions: [...functions],
+    stays: [...stays],
+  };
   return { job, executionId: lastId, expires, ...lists, conflictCount, conflicts };
 }
 
@@ -84,7 +99,13 @@ async function previewRows(log: UndoLog, findings: Findings): Promise<{ visit: s
   return files;
 }
 
-async function previewEntry(log: UndoLog, table: RecordedTable, all: readonly RowChange[], states: AssumedStates, findings: Findings): Promise<void> {
+async function previewEntry(
+  log: UndoLog,
+  table: RecordedTable,
+  all: readonly RowChange[],
+  states: AssumedStates,
+  findings: Findings,
+): Promise<void> {
   const { name } = table.images.table;
   const changes = all.filter(({ key }) => states.covers(name, key) && states.get(name, key) !== SKIPPED);
   const conflicts = await table.conflicts(changes, undefined, (key) => states.get(name, key));
@@ -97,10 +118,11 @@ async function previewEntry(log: UndoLog, table: RecordedTable, all: readonly Ro
     const { child } = referrer;
     for (const query of referrer.childrenOf(inserted)) {
       await closeAfter(await log.target.database.cursor(query), async (cursor) => {
-        for (let rows; (rows = await cursor.fetch(1000)).length > 0; ) {
+        for (let rows; (rows = await cursor.fetch(1000)).length > 0;) {
           for (const row of rows) {
             const [key, parent] = [child.keyIn(row), inserted[Number(row.ordinal)] as string];
-            const isStaying = states.covers(child.table.name, key) && (states.get(child.table.name, key) ?? SKIPPED) === SKIPPED;
+            const isStaying =
+              states.covers(child.table.name, key) && (states.get(child.table.name, key) ?? SKIPPED) === SKIPPED;
             if (!isStaying || conflicts.has(parent) || states.get(name, parent) === SKIPPED) continue;
             conflicts.set(parent, table.conflict(parent, referredToBy(child.name, child.describe(key))));
             if (states.covers(name, parent)) states.set(name, parent, SKIPPED);
@@ -113,10 +135,15 @@ async function previewEntry(log: UndoLog, table: RecordedTable, all: readonly Ro
   for (const change of changes) if (!conflicts.has(change.key)) findings.count(table.images.name, change);
 }
 
-async function previewFiles(entries: readonly { entry: FileEntry; access: FileAccess }[], findings: Findings): Promise<void> {
+async function previewFiles(
+  entries: readonly { entry: FileEntry; access: FileAccess }[],
+  findings: Findings,
+): Promise<void> {
   const assumed = new Map<string, FileContent | undefined>();
   for (const { entry, access } of entries) {
-    const verdict = await judge(entry, async (place) => (assumed.has(place) ? assumed.get(place) : fileAt(place, access)));
+    const verdict = await judge(entry, async (place) =>
+      assumed.has(place) ? assumed.get(place) : fileAt(place, access),
+    );
     const { action, place } = verdict;
     if (verdict.action === "conflict") findings.addConflict({ place, key: null, reason: verdict.reason });
     else if (action === "gone") findings.stays.add(describeGone(place));

@@ -34,7 +34,15 @@ export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): 
   const nameFor = uniqueNames();
 
   const close = tasklet(nameFor("close the instance"), async ({ tx }) => {
-    await beginUndo(store, unguarded(tx), family, await owedOutput(store, family.map(({ id }) => id)));
+    await beginUndo(
+      store,
+      unguarded(tx),
+      family,
+      await owedOutput(
+        store,
+        family.map(({ id }) => id),
+      ),
+    );
   });
   const fence = tasklet(nameFor("drop unfinished work"), async () => {
     for (const work of works) await dropUnfinished(store, work);
@@ -47,7 +55,10 @@ export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): 
   const reversals = units.flatMap((unit) =>
     [...groupBy(unit.works, ({ log }) => log)].flatMap(([log, own]): Step[] => {
       const calls = own.filter((work) => typeof work.step.options.undo === "function");
-      const options = { ...(own[0]?.database && { database: own[0].database }), ...(unit.locks && { locks: unit.locks }) };
+      const options = {
+        ...(own[0]?.database && { database: own[0].database }),
+        ...(unit.locks && { locks: unit.locks }),
+      };
       const name = unit.member === family[0] ? unit.visit.step : `${unit.member.job}: ${unit.visit.step}`;
       const reverting = { ...options, skipsConflicts, access: accessOf(plan) };
       return [
@@ -88,14 +99,17 @@ function uniqueNames(): (wanted: string) => string {
 async function dropUnfinished(store: Store, { log, member, visit, step }: Work): Promise<void> {
   if (log.target !== store) await retireCheckpoint(store, log.target, member, visit);
   if (visit.phase === "completed" || step.type !== "chunk") return;
-  for (const path of outputsOf(step.writer)) if (!isRemote(path)) await new StagingArea(path, visit.key).sweep(Infinity, []);
+  for (const path of outputsOf(step.writer))
+    if (!isRemote(path)) await new StagingArea(path, visit.key).sweep(Infinity, []);
 }
 
 /** How the files of each instance are reached, by the key of a visit. */
 export function accessOf({ units }: UndoPlan): (visit: string) => FileAccess {
   return (key) => {
     const unit = units.find(({ visit }) => visit.key === key);
-    const paths = unit?.works.flatMap(({ step }) => (step.type === "chunk" ? outputsOf(step.writer) : (step.paths ?? [])));
+    const paths = unit?.works.flatMap(({ step }) =>
+      step.type === "chunk" ? outputsOf(step.writer) : (step.paths ?? []),
+    );
     return { stores: unit?.member.definition.stores, paths: paths ?? [] };
   };
 }
@@ -133,7 +147,12 @@ interface Reverting extends Pick<ChunkStep["options"], "database" | "locks"> {
  * Reverts a log's entries back to the first of a unit, with those of any step that ran beside it. An entry is a chunk,
  * and is deleted with that. The items are the keys of its rows, or the place of its file.
  */
-function revertingStep(name: string, unit: Unit, log: UndoLog, { skipsConflicts, access, ...options }: Reverting): ChunkStep {
+function revertingStep(
+  name: string,
+  unit: Unit,
+  log: UndoLog,
+  { skipsConflicts, access, ...options }: Reverting,
+): ChunkStep {
   const tableOf = tablesOf(log);
   /** The entry of the chunk that is being written. */
   let current!: { readonly stored: StoredEntry; readonly changes: ReadonlyMap<string, RowChange> };
@@ -160,7 +179,11 @@ function revertingStep(name: string, unit: Unit, log: UndoLog, { skipsConflicts,
             async skipped(indexes, { tx }) {
               if (entry.kind !== "rows") return;
               const { table } = (await tableOf(entry)).images;
-              log.markSkipped(tx, table.name, indexes.map((at) => changes[at]?.key ?? ""));
+              log.markSkipped(
+                tx,
+                table.name,
+                indexes.map((at) => changes[at]?.key ?? ""),
+              );
             },
           };
         },
@@ -171,8 +194,14 @@ function revertingStep(name: string, unit: Unit, log: UndoLog, { skipsConflicts,
   async function write(keys: readonly string[], scope: WriteScope): Promise<void> {
     const { stored, changes } = current;
     const { entry } = stored;
-    if (entry.kind !== "rows") return revertFile(entry, access(stored.visit), () => log.copyOf(stored, entry.place), scope);
-    await (await tableOf(entry)).revert(scope.tx, keys.map((key) => changes.get(key) as RowChange));
+    if (entry.kind !== "rows")
+      return revertFile(entry, access(stored.visit), () => log.copyOf(stored, entry.place), scope);
+    await (
+      await tableOf(entry)
+    ).revert(
+      scope.tx,
+      keys.map((key) => changes.get(key) as RowChange),
+    );
   }
 
   const skip = { limit: Infinity, on: (error: unknown) => error instanceof UndoConflictError };

@@ -54,8 +54,12 @@ export interface UndoPlan {
 
 /** Matches what is stored with the job as it is defined now. It refuses if any of the work could not be found. */
 export async function planUndo(store: Store, job: Job, members: readonly [Member, ...Member[]]): Promise<UndoPlan> {
-  const visits = await loadVisits(store, members.map(({ id }) => id));
-  const refuse = (why: string): Error => new JobOperationError(`Execution ${members[0].lastId} cannot be undone: ${why}`);
+  const visits = await loadVisits(
+    store,
+    members.map(({ id }) => id),
+  );
+  const refuse = (why: string): Error =>
+    new JobOperationError(`Execution ${members[0].lastId} cannot be undone: ${why}`);
   const family = new Map<number, Defined>();
   const stepAt = ({ instanceId, step: name }: Visit): Step => {
     const member = family.get(instanceId);
@@ -69,7 +73,8 @@ export async function planUndo(store: Store, job: Job, members: readonly [Member
     const step = around && stepAt(around);
     const sibling = [...family.values()].find((each) => each.job === member.job);
     const definition = step?.type === "job" ? step.job : (sibling?.definition ?? job);
-    if (definition.name !== member.job) throw refuse(`it ran job "${member.job}", and "${definition.name}" is there now.`);
+    if (definition.name !== member.job)
+      throw refuse(`it ran job "${member.job}", and "${definition.name}" is there now.`);
     const params = await parametersOf(store, member.lastId);
     // The record holds whether or not the job is still undoable.
     const { undoable: _undoable, ...plain } = definition;
@@ -90,7 +95,8 @@ export async function planUndo(store: Store, job: Job, members: readonly [Member
     const log = await logAt(database);
     const isElsewhere = log.target !== store;
     const isFound = !isElsewhere || visit.seq === 0 || (await checkpointIn(store, log.target, member, visit));
-    if (isFound && isElsewhere === visit.kind.endsWith(ELSEWHERE)) return { member, visit, step, partition, database, log };
+    if (isFound && isElsewhere === visit.kind.endsWith(ELSEWHERE))
+      return { member, visit, step, partition, database, log };
     throw refuse(
       `step "${visit.step}" now writes to ${log.target.database.driver.location}, and its work is in another database. ` +
         "Use the databases that it ran with.",

@@ -2,7 +2,15 @@ import type { Job } from "../../definition/job.ts";
 import { isRunning } from "../../domain/batch-status.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
 import { JobInstanceAlreadyCompleteError, JobOperationError } from "../../domain/launch-errors.ts";
-import { describeConflict, UNDO_EXECUTION, UNDO_OF, UNDO_SKIPS, UNDOING, UNDONE, type UndoPreview } from "../../domain/undo.ts";
+import {
+  describeConflict,
+  UNDO_EXECUTION,
+  UNDO_OF,
+  UNDO_SKIPS,
+  UNDOING,
+  UNDONE,
+  type UndoPreview,
+} from "../../domain/undo.ts";
 import type { JobLauncher, LaunchOptions } from "../../engine/job-launcher.ts";
 import type { RunningJob } from "../../engine/launch.ts";
 import { BatchError } from "../../errors/errors.ts";
@@ -11,10 +19,16 @@ import type { Store } from "../../repository/job-repository.ts";
 import { vacate } from "../../repository/launches/control.ts";
 import { owedOutput } from "../../repository/owed.ts";
 import { repositoryTime } from "../../repository/rows.ts";
-import { loadFamily, loadMember, outerOf, unrecordedStep, type Member } from "../../repository/undo/undone-instances.ts";
+import {
+  loadFamily,
+  loadMember,
+  outerOf,
+  unrecordedStep,
+  type Member,
+} from "../../repository/undo/undone-instances.ts";
 import { expiryOf, lastUndoOf, ownerOf } from "./expiry.ts";
 import { preview } from "./preview.ts";
-import { subjectOf } from "./restart.ts";
+import { subjectOf, undoneJobs } from "./restart.ts";
 import { undoJob } from "./undo-job.ts";
 import { planUndo, type UndoPlan } from "./undo-plan.ts";
 
@@ -33,23 +47,35 @@ export async function previewUndo(store: Store, job: Job, executionId: number): 
   return preview(store, plan, expires);
 }
 
-export async function startUndo(store: Store, launcher: JobLauncher, job: Job, executionId: number, options: StartOptions): Promise<RunningJob> {
+export async function startUndo(
+  store: Store,
+  launcher: JobLauncher,
+  job: Job,
+  executionId: number,
+  options: StartOptions,
+): Promise<RunningJob> {
   const { skipConflicts = false, isPreviewed, ...launch } = options;
   const { instanceId } = await subjectOf(store, executionId);
   for (const { id } of await loadFamily(store, instanceId)) await vacate(store, id, launch);
   const { plan, expires } = await checkedPlan(store, job, instanceId);
   if (!skipConflicts && !isPreviewed) refuseConflicts(await preview(store, plan, expires));
   const params = { [UNDO_OF]: instanceId, [UNDO_EXECUTION]: plan.family[0].lastId, [UNDO_SKIPS]: skipConflicts };
-  return launcher.start(undoJob(store, plan, skipConflicts), params, launch);
+  const undo = undoJob(store, plan, skipConflicts);
+  undoneJobs.set(undo, job);
+  return launcher.start(undo, params, launch);
 }
 
-export async function startRedo(store: Store, launcher: JobLauncher, job: Job, executionId: number, options: StartOptions): Promise<RunningJob> {
-  if (!(await isUndone(store, executionId))) await (await startUndo(store, launcher, job, executionId, options)).completion;
-  return startAfterUndo(store, launcher, job, executionId, options);
-}
-
-/** Starts the new instance of an undone one's parameters, or resumes it. */
-export async function startAfterUndo(store: Store, launcher: JobLauncher, job: Job, executionId: number, options: StartOptions): Promise<RunningJob> {
+export async function startRedo(
+  store: Store,
+  launcher: JobLauncher,
+  job: Job,
+  executionId: number,
+  options: StartOptions,
+): Promise<RunningJob> {
+  if (!(await isUndone(store, executionId)))
+    await (
+      await startUndo(store, launcher, job, executionId, options)
+    ).completion;
   const { lastId } = await loadMember(store, (await subjectOf(store, executionId)).instanceId);
   return launcher.restart(job, lastId, { ...options, afterUndo: true });
 }
@@ -74,7 +100,11 @@ export function refuseConflicts({ executionId, conflicts, conflictCount, expires
 }
 
 /** Refuses unless all of an instance's work is on record. `expires` is null once its undo has begun. */
-async function checkedPlan(store: Store, job: Job, instanceId: number): Promise<{ plan: UndoPlan; expires: Date | null }> {
+async function checkedPlan(
+  store: Store,
+  job: Job,
+  instanceId: number,
+): Promise<{ plan: UndoPlan; expires: Date | null }> {
   const family = await loadFamily(store, instanceId);
   const [root] = family;
   const refuse = (why: string): Error => new JobOperationError(`Execution ${root.lastId} cannot be undone: ${why}`);
@@ -98,7 +128,12 @@ async function checkedPlan(store: Store, job: Job, instanceId: number): Promise<
         "Its job was not `undoable` then, or the record has expired.",
     );
   }
-  const losses = (await owedOutput(store, family.map(({ id }) => id))).filter(({ isOnlyCopy }) => isOnlyCopy);
+  const losses = (
+    await owedOutput(
+      store,
+      family.map(({ id }) => id),
+    )
+  ).filter(({ isOnlyCopy }) => isOnlyCopy);
   if (losses.length > 0) {
     const reasons = losses.map(({ what, reason }) => `${what} ${reason}`).join(" ");
     throw refuse(`messages would be lost. ${reasons} To give them up for good, first abandon it with --discard.`);

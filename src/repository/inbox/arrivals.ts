@@ -207,7 +207,8 @@ export function take(
     where file_key = ${key}`);
 }
 
-export const UNDONE_FILE = "Its run has been undone, so only a person starts it again. Run it, replace it, or give it up.";
+export const UNDONE_FILE =
+  "Its run has been undone, so only a person starts it again. Run it, replace it, or give it up.";
 
 /** Takes an undone instance's files from it. A poller must not load again what a person has just taken back. */
 export function releaseUndone({ tables }: Store, tx: DatabaseTransaction, job: string, owner: string): void {

@@ -127,7 +127,11 @@ export class Ownership {
   }
 }
 
-export async function loadJobContext({ database, tables }: Store, executionId: number, source: Queryable = database): Promise<string> {
+export async function loadJobContext(
+  { database, tables }: Store,
+  executionId: number,
+  source: Queryable = database,
+): Promise<string> {
   const [job] = await source.query(sql`
     select serialized_context as context from ${tables.jobContext} where job_execution_id = ${executionId}`);
   return revealAll(String(job?.context), "The job's context");

@@ -31,7 +31,11 @@ export function rowKey(table: string, key: string): string {
   return checkpointKey(table, key);
 }
 
-export function addAliases(target: Target, tx: DatabaseTransaction, aliases: readonly (RowAlias & { owner: string })[]): void {
+export function addAliases(
+  target: Target,
+  tx: DatabaseTransaction,
+  aliases: readonly (RowAlias & { owner: string })[],
+): void {
   for (const some of batchesOf(aliases)) {
     const rows = some.map(({ table, key, state, standsFor, owner }) => ({
       row_key: rowKey(table, key),
@@ -75,7 +79,11 @@ export class StepRecord implements UndoRecord {
     }
     // They belong to the instance that relies on them, and expire with it.
     const needed = aliases.filter(({ standsFor }) => owners.has(standsFor));
-    addAliases(this.#target, unguarded(tx), needed.map((each) => ({ ...each, owner: owners.get(each.standsFor) ?? "" })));
+    addAliases(
+      this.#target,
+      unguarded(tx),
+      needed.map((each) => ({ ...each, owner: owners.get(each.standsFor) ?? "" })),
+    );
   }
 
   async addFile(...[place, describe]: Parameters<UndoRecord["addFile"]>): Promise<void> {
@@ -84,11 +92,15 @@ export class StepRecord implements UndoRecord {
     const find = sql`select 1 as found from ${tables.undoEntry} where visit_key = ${this.#visit} and file_key = ${key}`;
     if ((await database.query(find)).length > 0) return;
     const entry = await describe(async (blocks) => {
-      await database.execute(sql`delete from ${tables.undoBlock} where owner_key = ${this.#owner} and file_key = ${key}`);
+      await database.execute(
+        sql`delete from ${tables.undoBlock} where owner_key = ${this.#owner} and file_key = ${key}`,
+      );
       let offset = 0;
       for await (const content of blocks) {
         const row = { owner_key: this.#owner, file_key: key, first_byte: offset, content };
-        await database.execute(insertNew(this.#target, tables.undoBlock, ["owner_key", "file_key", "first_byte"], [row]));
+        await database.execute(
+          insertNew(this.#target, tables.undoBlock, ["owner_key", "file_key", "first_byte"], [row]),
+        );
         offset += content.length;
       }
     });

@@ -49,7 +49,7 @@ export class UndoLog {
   /** The entries from the id `start` up to but not including `end`, newest first. One is in memory at a time. */
   async *newestFirst(start = 0, end = END): AsyncGenerator<StoredEntry, void> {
     const { database, tables } = this.target;
-    for (let below = end; ; ) {
+    for (let below = end; ;) {
       const ids = await database.query<{ id: number }>(sql`
         select undo_entry_id as id from ${tables.undoEntry}
         where ${this.#isOwn} and undo_entry_id >= ${start} and undo_entry_id < ${below}
@@ -60,19 +60,28 @@ export class UndoLog {
           select undo_entry_id as id, owner_key as owner, visit_key as visit, stamp as stamp, content as content
           from ${tables.undoEntry} where undo_entry_id = ${id}`);
         below = id;
-        if (row) yield { id, owner: row.owner, visit: row.visit, stamp: row.stamp, entry: JSON.parse(row.content) as UndoEntry };
+        if (row)
+          yield {
+            id,
+            owner: row.owner,
+            visit: row.visit,
+            stamp: row.stamp,
+            entry: JSON.parse(row.content) as UndoEntry,
+          };
       }
     }
   }
 
   remove(tx: Transaction, { id }: StoredEntry): void {
-    unguarded(tx).defer(sql`delete from ${this.target.tables.undoEntry} where undo_entry_id = ${id}`, { frequent: true });
+    unguarded(tx).defer(sql`delete from ${this.target.tables.undoEntry} where undo_entry_id = ${id}`, {
+      frequent: true,
+    });
   }
 
   /** The copy that was kept of the file which an output replaced. */
   async *copyOf({ owner, visit }: StoredEntry, place: string): AsyncGenerator<Uint8Array> {
     const { database, tables } = this.target;
-    for (let offset = 0; ; ) {
+    for (let offset = 0; ;) {
       const [block] = await database.query<{ content: Uint8Array }>(sql`
         select content as content from ${tables.undoBlock}
         where owner_key = ${owner} and file_key = ${fileKey(visit, place)} and first_byte = ${offset}`);
@@ -84,7 +93,11 @@ export class UndoLog {
 
   addAliases(tx: Transaction, aliases: readonly RowAlias[]): void {
     const [owner = ""] = this.#owners;
-    addAliases(this.target, unguarded(tx), aliases.map((each) => ({ ...each, owner })));
+    addAliases(
+      this.target,
+      unguarded(tx),
+      aliases.map((each) => ({ ...each, owner })),
+    );
   }
 
   /** The aliases of some rows, by their keys, whichever instance has stored them. */
@@ -96,7 +109,8 @@ export class UndoLog {
       const rows = await source.query<{ hash: string; state: number; other: number }>(sql`
         select row_key as hash, row_state as state, stands_for as other from ${this.target.tables.undoAlias}
         where row_key in (${sql.join([...byHash.keys()])})`);
-      for (const { hash, state, other } of rows) found.push({ table, key: byHash.get(hash) ?? "", state, standsFor: other });
+      for (const { hash, state, other } of rows)
+        found.push({ table, key: byHash.get(hash) ?? "", state, standsFor: other });
     }
     return groupBy(found, ({ key }) => key);
   }
@@ -105,7 +119,10 @@ export class UndoLog {
 
   /** Notes that rows are left as they are, so that no earlier entry changes them either. */
   markSkipped(tx: Transaction, table: string, keys: readonly string[]): void {
-    this.addAliases(tx, keys.map((key) => ({ table: this.#skippedIn(table), key, state: ABSENT, standsFor: ABSENT })));
+    this.addAliases(
+      tx,
+      keys.map((key) => ({ table: this.#skippedIn(table), key, state: ABSENT, standsFor: ABSENT })),
+    );
   }
 
   async skippedAmong(table: string, keys: readonly string[], tx?: Transaction): Promise<Set<string>> {
@@ -123,9 +140,16 @@ export class UndoLog {
   /** Deletes all of it, in short transactions. */
   async clear(signal: AbortSignal | undefined): Promise<void> {
     const { database, tables } = this.target;
-    const limits = new Map([[tables.undoEntry, 100], [tables.undoBlock, 100], [tables.undoAlias, 2000]]);
+    const limits = new Map([
+      [tables.undoEntry, 100],
+      [tables.undoBlock, 100],
+      [tables.undoAlias, 2000],
+    ]);
     for (const [table, limit] of limits) {
-      const some = dialectOf(database).deleteLimited(table, sql`from ${table} where ${this.#isOwn} limit ${sql.raw(String(limit))}`);
+      const some = dialectOf(database).deleteLimited(
+        table,
+        sql`from ${table} where ${this.#isOwn} limit ${sql.raw(String(limit))}`,
+      );
       do signal?.throwIfAborted();
       while ((await database.transaction((tx) => tx.query(some))).rowCount > 0);
     }

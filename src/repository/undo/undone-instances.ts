@@ -5,7 +5,13 @@ import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql } from "../../domain/sql.ts";
 import { UNDOING, UNDONE } from "../../domain/undo.ts";
 import type { Target } from "../business-databases.ts";
-import { CHECKPOINT_COLUMNS, checkpointKey, toCheckpoint, type Checkpoint, type CheckpointRow } from "../checkpoints/checkpoint.ts";
+import {
+  CHECKPOINT_COLUMNS,
+  checkpointKey,
+  toCheckpoint,
+  type Checkpoint,
+  type CheckpointRow,
+} from "../checkpoints/checkpoint.ts";
 import { latestOfInstance } from "../history/execution-state.ts";
 import { nestedLaunchKey } from "../history/nesting.ts";
 import { releaseUndone } from "../inbox/arrivals.ts";
@@ -29,7 +35,11 @@ export interface Member {
   readonly parent?: string;
 }
 
-export async function loadMember({ database, tables }: Store, id: number, source: Queryable = database): Promise<Member> {
+export async function loadMember(
+  { database, tables }: Store,
+  id: number,
+  source: Queryable = database,
+): Promise<Member> {
   const [row] = await source.query<Omit<Member, "ended"> & { ended: string }>(sql`
     select e.job_instance_id as id, job_name as job, job_key as "key", l.job_execution_id as "lastId", status as status,
       exit_code as code, coalesce(end_time, last_updated, create_time) as ended
@@ -44,7 +54,8 @@ export async function loadFamily(store: Store, instanceId: number): Promise<[Mem
   const { database, tables } = store;
   const family: [Member, ...Member[]] = [await loadMember(store, instanceId)];
   const add = async (id: number, parent?: string): Promise<unknown> =>
-    family.some((each) => each.id === id) || family.push({ ...(await loadMember(store, id)), ...(parent && { parent }) });
+    family.some((each) => each.id === id) ||
+    family.push({ ...(await loadMember(store, id)), ...(parent && { parent }) });
   for (const { id } of family) {
     const visits = await database.query<{ key: string }>(sql`
       select checkpoint_key as "key" from ${tables.checkpoint} where job_instance_id = ${id} and kind = 'job'`);
@@ -93,13 +104,16 @@ export async function loadVisits({ database, tables }: Store, instanceIds: reado
 }
 
 /** A step execution of the instance that recorded nothing, or whose record has been purged. */
-export async function unrecordedStep({ database, tables }: Store, instanceId: number): Promise<{ step: string; executionId: number } | undefined> {
+export async function unrecordedStep(
+  { database, tables }: Store,
+  instanceId: number,
+): Promise<{ step: string; executionId: number } | undefined> {
   const [found] = await database.query<{ step: string; executionId: number }>(sql`
     select step_name as step, e.job_execution_id as "executionId"
     from ${tables.execution} e join ${tables.step} s on s.job_execution_id = e.job_execution_id
     where e.job_instance_id = ${instanceId}
       and not exists (select 1 from ${tables.undoStep} u where u.step_execution_id = s.step_execution_id and keep_ms > 0)
-    limit 1`);
+    order by s.step_execution_id + 0 limit 1`);
   return found;
 }
 
@@ -120,17 +134,27 @@ async function lockUnchanged(store: Store, tx: DatabaseTransaction, family: read
 }
 
 /** Abandons the instances, so that nothing resumes them, or counts their work as done, while it is taken back. */
-export async function beginUndo(store: Store, tx: DatabaseTransaction, family: readonly [Member, ...Member[]], withheld: readonly Withheld[]): Promise<void> {
+export async function beginUndo(
+  store: Store,
+  tx: DatabaseTransaction,
+  family: readonly [Member, ...Member[]],
+  withheld: readonly Withheld[],
+): Promise<void> {
   const { database, tables } = store;
   const [{ id: rootId, lastId: rootLastId }] = family;
   const isUnchanged = await lockUnchanged(store, tx, family);
   // A replay starts under the lock of its instance, so none can begin after this.
   if (!isUnchanged || (await loadFamily(store, rootId)).length !== family.length) {
-    throw new JobOperationError(`The instance of execution ${rootLastId} has just been run again. Nothing has been undone.`);
+    throw new JobOperationError(
+      `The instance of execution ${rootLastId} has just been run again. Nothing has been undone.`,
+    );
   }
   for (const { id, lastId, status, code } of family) {
-    const [expired] = await tx.query(sql`select 1 as found from ${tables.undoStep} where job_instance_id = ${id} and keep_ms = 0`);
-    if (expired) throw new JobOperationError(`The record of execution ${lastId} has just been purged. Nothing has been undone.`);
+    const [expired] = await tx.query(
+      sql`select 1 as found from ${tables.undoStep} where job_instance_id = ${id} and keep_ms = 0`,
+    );
+    if (expired)
+      throw new JobOperationError(`The record of execution ${lastId} has just been purged. Nothing has been undone.`);
     if (code === UNDONE) continue;
     // WATERMARKS
     const ending = code === status ? status : `${status} with exit code ${code}`;
@@ -139,7 +163,12 @@ export async function beginUndo(store: Store, tx: DatabaseTransaction, family: r
         version = version + 1, last_updated = ${database.driver.now}
       where job_execution_id = ${lastId}`);
   }
-  writeOff(store, tx, family.map(({ id }) => id), withheld);
+  writeOff(
+    store,
+    tx,
+    family.map(({ id }) => id),
+    withheld,
+  );
 }
 
 /** The key that an undone instance has in place of that of its parameters. */
@@ -152,7 +181,9 @@ export function finishUndo(store: Store, tx: DatabaseTransaction, family: readon
   const { database, tables } = store;
   for (const member of family) {
     const { id, job, key, lastId } = member;
-    tx.defer(sql`update ${tables.instance} set job_key = ${retiredKey(store, member)}, version = version + 1 where job_instance_id = ${id}`);
+    tx.defer(
+      sql`update ${tables.instance} set job_key = ${retiredKey(store, member)}, version = version + 1 where job_instance_id = ${id}`,
+    );
     tx.defer(sql`delete from ${tables.work} where job_name = ${job} and owner_key = ${key}`);
     releaseUndone(store, tx, job, key);
     tx.defer(sql`
@@ -163,11 +194,19 @@ export function finishUndo(store: Store, tx: DatabaseTransaction, family: readon
 
 /** A business database files checkpoints under the instance's key, so they too move out of a new instance's way. */
 function targetKeys(store: Store, member: Member, { step, visit }: Visit): [own: string, retired: string] {
-  return [checkpointKey(member.job, member.key, step, visit), checkpointKey(member.job, retiredKey(store, member), step, visit)];
+  return [
+    checkpointKey(member.job, member.key, step, visit),
+    checkpointKey(member.job, retiredKey(store, member), step, visit),
+  ];
 }
 
 /** What a visit has committed in a business database. The repository's copy may be behind. */
-export async function checkpointIn(store: Store, { database, tables }: Target, member: Member, visit: Visit): Promise<Checkpoint | undefined> {
+export async function checkpointIn(
+  store: Store,
+  { database, tables }: Target,
+  member: Member,
+  visit: Visit,
+): Promise<Checkpoint | undefined> {
   const [row] = await database.query<CheckpointRow>(sql`
     select ${CHECKPOINT_COLUMNS} from ${tables.targetCheckpoint}
     where checkpoint_key in (${sql.join(targetKeys(store, member, visit))}) and repository_id = ${store.id}`);
@@ -175,7 +214,12 @@ export async function checkpointIn(store: Store, { database, tables }: Target, m
 }
 
 /** Moves a visit's checkpoint in a business database. A process that was taken for dead can then commit there no more. */
-export async function retireCheckpoint(store: Store, { database, tables }: Target, member: Member, visit: Visit): Promise<void> {
+export async function retireCheckpoint(
+  store: Store,
+  { database, tables }: Target,
+  member: Member,
+  visit: Visit,
+): Promise<void> {
   const [own, retired] = targetKeys(store, member, visit);
   if (own === retired) return;
   await database.driver.evict(own);
@@ -190,14 +234,17 @@ export async function retireCheckpoint(store: Store, { database, tables }: Targe
 export function markExpired(store: Store, family: readonly Member[]): Promise<boolean> {
   return store.database.transaction(async (tx) => {
     if (!(await lockUnchanged(store, tx, family))) return false;
-    for (const { id } of family) tx.defer(sql`update ${store.tables.undoStep} set keep_ms = 0 where job_instance_id = ${id}`);
+    for (const { id } of family)
+      tx.defer(sql`update ${store.tables.undoStep} set keep_ms = 0 where job_instance_id = ${id}`);
     return true;
   });
 }
 
 /** For when nothing else is left of their records. */
 export function forgetExpired({ database, tables }: Store, family: readonly Member[]): Promise<void> {
-  return database.execute(...family.map(({ id }) => sql`delete from ${tables.undoStep} where job_instance_id = ${id} and keep_ms = 0`));
+  return database.execute(
+    ...family.map(({ id }) => sql`delete from ${tables.undoStep} where job_instance_id = ${id} and keep_ms = 0`),
+  );
 }
 
 /** For how many milliseconds an instance can be undone, if it has a record. Zero once a purge has begun to remove that. */

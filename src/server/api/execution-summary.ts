@@ -52,5 +52,5 @@ export const summary = named("ExecutionSummary", {
   /** Whether no later execution has resumed its instance. */
   isLatest: boolean,
   /** What this server would do with it now. */
-  actions: list(oneOf(["stop", "restart", "abandon"])),
+  actions: list(oneOf(["stop", "restart", "abandon", "undo", "redo"])),
 });

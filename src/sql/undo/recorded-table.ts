@@ -1,7 +1,14 @@
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Transaction } from "../../domain/transaction.ts";
-import { ABSENT, UndoConflictError, type RowAlias, type RowImage, type RowsEntry, type UndoConflict } from "../../domain/undo.ts";
+import {
+  ABSENT,
+  UndoConflictError,
+  type RowAlias,
+  type RowImage,
+  type RowsEntry,
+  type UndoConflict,
+} from "../../domain/undo.ts";
 import { messageOf } from "../../errors/errors.ts";
 import type { UndoLog } from "../../repository/undo/undo-log.ts";
 import { namesOf } from "../columns.ts";
@@ -20,7 +27,9 @@ export interface RowChange {
 /** The changes of an entry, in the order in which they are undone. */
 export function changesIn({ keys, before, after }: RowsEntry, stamp: number | null): RowChange[] {
   // No row has the stamp 1, which stands in for one that could not be read.
-  return keys.map((key, at) => ({ key: String(key), before: before?.[at] ?? null, after: after?.[at] ?? stamp ?? 1 })).reverse();
+  return keys
+    .map((key, at) => ({ key: String(key), before: before?.[at] ?? null, after: after?.[at] ?? stamp ?? 1 }))
+    .reverse();
 }
 
 const isStamp = (state: number): boolean => state !== ABSENT && state < 2 ** 32;
@@ -69,9 +78,16 @@ export class RecordedTable {
     const { name } = this.images.table;
     const source: Pick<DatabaseReader, "sql"> = tx ?? this.#log.target.database;
     const find = (some: readonly RowChange[], isBare: boolean): Promise<Map<string, FoundRow>> =>
-      this.images.withKeys(source, some.map(({ key }) => key).filter((key) => assumed?.(key) === undefined), { locks: !!tx, isBare });
+      this.images.withKeys(
+        source,
+        some.map(({ key }) => key).filter((key) => assumed?.(key) === undefined),
+        { locks: !!tx, isBare },
+      );
 
-    const stamped = await find(changes.filter(({ after }) => isStamp(after)), true);
+    const stamped = await find(
+      changes.filter(({ after }) => isStamp(after)),
+      true,
+    );
     const unsure = changes.filter(({ key, after }) => stamped.get(key)?.stamp !== after);
     const rows = await find(unsure, false);
     const differing = unsure.flatMap((change) => {
@@ -79,8 +95,16 @@ export class RecordedTable {
       const state = assumed?.(change.key) ?? (row ? stateOf(row.image) : ABSENT);
       return state === change.after ? [] : [{ ...change, state }];
     });
-    const aliases = await this.#log.aliasesOf(name, differing.map(({ key }) => key), tx);
-    const skipped = await this.#log.skippedAmong(name, changes.map(({ key }) => key), tx);
+    const aliases = await this.#log.aliasesOf(
+      name,
+      differing.map(({ key }) => key),
+      tx,
+    );
+    const skipped = await this.#log.skippedAmong(
+      name,
+      changes.map(({ key }) => key),
+      tx,
+    );
 
     const conflicts = new Map([...skipped].map((key) => [key, this.conflict(key, "has been changed since")]));
     for (const { key, state, after } of differing) {
@@ -123,7 +147,9 @@ export class RecordedTable {
     const inserted = changes.filter(({ before }) => !before).map((change) => change.key);
     const restored = changes.filter((change): change is RowChange & { before: RowImage } => change.before !== null);
     const valuesOf = (wasDeleted: boolean): unknown[][] =>
-      restored.filter(({ after }) => (after === ABSENT) === wasDeleted).map(({ before }) => this.images.valuesOf(before));
+      restored
+        .filter(({ after }) => (after === ABSENT) === wasDeleted)
+        .map(({ before }) => this.images.valuesOf(before));
     const columns = this.images.columns.slice(0, this.#width);
 
     if (inserted.length > 0) {
@@ -131,7 +157,11 @@ export class RecordedTable {
       const child = await firstChild(tx, this.images, this.referrers, inserted);
       if (child) throw new UndoConflictError(this.conflict(child.parentKey, referredToBy(child.table, child.key)));
       let count = 0;
-      for (const isOne of matching(dialect, key, inserted.map((each) => this.images.keyValues(each)))) {
+      for (const isOne of matching(
+        dialect,
+        key,
+        inserted.map((each) => this.images.keyValues(each)),
+      )) {
         count += (await tx.sql`delete from ${sql.raw(table.name)} where ${isOne}`).rowCount;
       }
       // A trigger may have turned the delete into something else. A cascade among these rows lowers the count too.
@@ -177,13 +207,19 @@ export class RecordedTable {
 
   /** A trigger may have changed what was put back, as by setting a time. An earlier entry must not take that for a conflict. */
   async #checkRestored(tx: Transaction, restored: readonly { key: string; before: RowImage }[]): Promise<void> {
-    const rows = await this.images.withKeys(tx, restored.map(({ key }) => key));
+    const rows = await this.images.withKeys(
+      tx,
+      restored.map(({ key }) => key),
+    );
     const aliases = restored.map(({ key, before }): RowAlias => {
       const row = rows.get(key);
       if (!row) throw new UndoConflictError(this.conflict(key, "is not there after it was put back"));
       return { table: this.images.table.name, key, state: stateOf(row.image), standsFor: stateOf(before) };
     });
-    this.#log.addAliases(tx, aliases.filter((alias) => alias.state !== alias.standsFor));
+    this.#log.addAliases(
+      tx,
+      aliases.filter((alias) => alias.state !== alias.standsFor),
+    );
   }
 }
 

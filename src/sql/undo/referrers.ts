@@ -27,17 +27,26 @@ export async function referrersOf(database: DatabaseReader, parent: RowImages): 
     const key = (await identifyingKey(database, table)) ?? pairs.map(({ own }) => findColumn(table, own));
     const child = new RowImages(first.child, table, dialect, key);
     const referred = sql.join(pairs.map((pair, at) => sql`${sql.id(pair.referred)} as ${sql.raw(`r${at}`)}`));
-    const tests = sql.join(pairs.map(({ own }, at) => sql`${sql.id("c", own)} = ${sql.raw(`p.r${at}`)}`), " and ");
+    const tests = sql.join(
+      pairs.map(({ own }, at) => sql`${sql.id("c", own)} = ${sql.raw(`p.r${at}`)}`),
+      " and ",
+    );
     referrers.push({
       child,
       cascades: Boolean(first.cascades),
       childrenOf: (keys) =>
         keys.length === 0
           ? []
-          : parent.selecting(referred, parent.key, keys.map((each) => parent.keyValues(each))).map(
-              (parents) => sql`select ${child.textsOf(key, "c")}, p.ordinal as ordinal
+          : parent
+              .selecting(
+                referred,
+                parent.key,
+                keys.map((each) => parent.keyValues(each)),
+              )
+              .map(
+                (parents) => sql`select ${child.textsOf(key, "c")}, p.ordinal as ordinal
                 from (${parents}) p join ${sql.raw(table.name)} c on ${tests}`,
-            ),
+              ),
     });
   }
   return referrers;
@@ -56,7 +65,12 @@ export async function firstChild(
     for (const query of referrer.childrenOf(keys)) {
       const rows = await source.sql`${query} limit ${sql.raw(String(among.size + 1))}`;
       const row = rows.find((each) => !among.has(child.keyIn(each)));
-      if (row) return { table: child.name, key: child.describe(child.keyIn(row)), parentKey: keys[Number(row.ordinal)] as string };
+      if (row)
+        return {
+          table: child.name,
+          key: child.describe(child.keyIn(row)),
+          parentKey: keys[Number(row.ordinal)] as string,
+        };
     }
   }
   return undefined;

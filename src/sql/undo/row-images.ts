@@ -44,7 +44,10 @@ export class RowImages {
       names.map((each) => {
         const column = table.columns.find((candidate) => candidate.name === each);
         if (column) return column;
-        throw new BatchError("UNDO_REFUSED", `${table.name} no longer has the column "${each}". Put it back, and undo again.`);
+        throw new BatchError(
+          "UNDO_REFUSED",
+          `${table.name} no longer has the column "${each}". Put it back, and undo again.`,
+        );
       });
     const key = entry ? recorded(entry.key) : await identifyingKey(database, table);
     if (key) return new RowImages(name, table, dialectOf(database), key, recorded(entry?.columns ?? []));
@@ -63,7 +66,12 @@ export class RowImages {
   }
 
   /** The rows that have any of the `values` in the columns `by`, in the order of those. */
-  async find(source: { sql: SqlTag }, by: readonly Column[], values: readonly Values[], options: FindOptions = {}): Promise<FoundRow[]> {
+  async find(
+    source: { sql: SqlTag },
+    by: readonly Column[],
+    values: readonly Values[],
+    options: FindOptions = {},
+  ): Promise<FoundRow[]> {
     if (values.length === 0) return [];
     const { dialect } = this;
     const columns = options.isBare ? this.key : this.columns;
@@ -82,8 +90,17 @@ export class RowImages {
   }
 
   /** The same, by the texts of their keys. */
-  async withKeys(source: { sql: SqlTag }, keys: readonly string[], options?: FindOptions): Promise<Map<string, FoundRow>> {
-    const found = await this.find(source, this.key, keys.map((key) => this.keyValues(key)), options);
+  async withKeys(
+    source: { sql: SqlTag },
+    keys: readonly string[],
+    options?: FindOptions,
+  ): Promise<Map<string, FoundRow>> {
+    const found = await this.find(
+      source,
+      this.key,
+      keys.map((key) => this.keyValues(key)),
+      options,
+    );
     return new Map(found.map((row) => [keys[row.index] as string, row]));
   }
 
@@ -111,7 +128,8 @@ export class RowImages {
 
   /** A list for SELECT or RETURNING, whose names are `t0`, `t1` and so on. */
   textsOf(columns: readonly Column[], alias?: string): Sql {
-    const textOf = (column: Column): Sql => this.dialect.exactText(column, alias ? sql.id(alias, column.name) : sql.id(column.name));
+    const textOf = (column: Column): Sql =>
+      this.dialect.exactText(column, alias ? sql.id(alias, column.name) : sql.id(column.name));
     return sql.join(columns.map((column, at) => sql`${textOf(column)} as ${sql.raw(`t${at}`)}`));
   }
 
@@ -125,12 +143,16 @@ export class RowImages {
   }
 
   valuesOf(image: RowImage): unknown[] {
-    return image.map((text, at) => (text === null ? null : this.dialect.fromExactText(this.columns[at] as Column, text)));
+    return image.map((text, at) =>
+      text === null ? null : this.dialect.fromExactText(this.columns[at] as Column, text),
+    );
   }
 
   /** As in `id = 7`. */
   describe(key: string): string {
-    return this.#keyTexts(key).map((text, at) => `${this.key[at]?.name} = ${text}`).join(" and ");
+    return this.#keyTexts(key)
+      .map((text, at) => `${this.key[at]?.name} = ${this.dialect.shownText?.(text) ?? text}`)
+      .join(" and ");
   }
 
   #keyTexts(key: string): string[] {
@@ -141,7 +163,9 @@ export class RowImages {
 /** The primary key, or else a unique index without nulls. */
 export async function identifyingKey(database: DatabaseReader, table: Table): Promise<readonly Column[] | undefined> {
   const keys = (await uniqueKeys(database, table)).filter(({ admitsTies }) => !admitsTies);
-  return (keys.find(({ isPrimary }) => isPrimary) ?? keys.find(({ columns }) => columns.every(({ nullable }) => !nullable)))?.columns;
+  return (
+    keys.find(({ isPrimary }) => isPrimary) ?? keys.find(({ columns }) => columns.every(({ nullable }) => !nullable))
+  )?.columns;
 }
 
 /** Nulls at the end do not count, so a column that has been added changes a row only once it has a value. */

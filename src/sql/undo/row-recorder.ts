@@ -54,10 +54,13 @@ export class RowRecorder {
   }
 
   /** What records items that have just been queued for insertion, if that needs no answer from the database. */
-  stamping(chosen: ReadonlyMap<string, Column> | undefined): ((tx: Transaction, items: readonly object[]) => void) | undefined {
+  stamping(
+    chosen: ReadonlyMap<string, Column> | undefined,
+  ): ((tx: Transaction, items: readonly object[]) => void) | undefined {
     const column = this.#stampedKey;
     if (!column || column.sequence !== undefined) return undefined;
-    const isKey = (name: string): boolean => (chosen ? chosen.get(name) : columnNamed(this.#images.table, name)) === column;
+    const isKey = (name: string): boolean =>
+      (chosen ? chosen.get(name) : columnNamed(this.#images.table, name)) === column;
     let name = "";
     const keyOf = (item: Row): unknown =>
       item[name] ?? item[(name = [...(chosen?.keys() ?? Object.keys(item))].find(isKey) ?? "")];
@@ -87,7 +90,10 @@ export class RowRecorder {
           "See that the key is never null, and is stored as it is given.",
       );
     }
-    this.#add(tx, rows.map((row) => ({ key: row.key, before: null, after: stateOf(row.image) })));
+    this.#add(
+      tx,
+      rows.map((row) => ({ key: row.key, before: null, after: stateOf(row.image) })),
+    );
   }
 
   /**
@@ -107,9 +113,21 @@ export class RowRecorder {
       await tx.savepoint(async () => {
         if (found.size > 0) {
           update(rowsWhere(run, (index) => found.has(index)));
-          this.#addChanges(tx, before, await this.#images.find(tx, by, values.filter((_, index) => found.has(index))));
+          this.#addChanges(
+            tx,
+            before,
+            await this.#images.find(
+              tx,
+              by,
+              values.filter((_, index) => found.has(index)),
+            ),
+          );
         }
-        if (found.size < size) await this.insert(tx, rowsWhere(run, (index) => !found.has(index)));
+        if (found.size < size)
+          await this.insert(
+            tx,
+            rowsWhere(run, (index) => !found.has(index)),
+          );
       });
     } catch (error) {
       // A row has just been added, or the items depend on their order. One by one, neither matters.
@@ -122,7 +140,13 @@ export class RowRecorder {
   }
 
   /** Records what `write` does to the rows that the run's values in `by` stand for. It resolves to how many it has hit. */
-  async change(tx: Transaction, mode: "update" | "delete", by: readonly Column[], run: Run, write: () => Promise<number>): Promise<number> {
+  async change(
+    tx: Transaction,
+    mode: "update" | "delete",
+    by: readonly Column[],
+    run: Run,
+    write: () => Promise<number>,
+  ): Promise<number> {
     const images = this.#images;
     const values = valuesIn(run, by);
     const before = await this.#lock(tx, by, values);
@@ -131,7 +155,11 @@ export class RowRecorder {
     const after = distinct(await images.find(tx, by, values));
     // A row that somebody has added since the lock was taken may have been hit too. The chunk is then written again.
     if (after.length > before.length - (mode === "delete" ? count : 0) || count > before.length) {
-      throw new DatabaseError("conflict", undefined, `A row was added to ${images.table.name} while it was being written.`);
+      throw new DatabaseError(
+        "conflict",
+        undefined,
+        `A row was added to ${images.table.name} while it was being written.`,
+      );
     }
     this.#addChanges(tx, before, after);
     return count;
@@ -141,14 +169,24 @@ export class RowRecorder {
     const { table, dialect } = this.#images;
     const rows = distinct(await this.#images.find(tx, by, values, { locks: true }));
     if (!dialect.rowStamp || !this.#stampedKey) return rows;
-    const aliases = rows.map(({ key, image, stamp = 0 }) => ({ table: table.name, key, state: stateOf(image), standsFor: stamp }));
+    const aliases = rows.map(({ key, image, stamp = 0 }) => ({
+      table: table.name,
+      key,
+      state: stateOf(image),
+      standsFor: stamp,
+    }));
     await this.#record.keepStamps(tx, aliases);
     return rows;
   }
 
   async #refuseCascade(tx: Transaction, rows: readonly FoundRow[]): Promise<void> {
     const images = this.#images;
-    const child = await firstChild(tx, images, this.#cascading, rows.map(({ key }) => key));
+    const child = await firstChild(
+      tx,
+      images,
+      this.#cascading,
+      rows.map(({ key }) => key),
+    );
     if (!child) return;
     throw new BatchError(
       "UNDO_NOT_RECORDED",
@@ -194,14 +232,21 @@ export class RowRecorder {
 
   #entryOf(keys: RowsEntry["keys"]): RowsEntry {
     const { name, key, columns } = this.#images;
-    return { kind: "rows", table: name, key: key.map((each) => each.name), columns: columns.map((each) => each.name), keys };
+    return {
+      kind: "rows",
+      table: name,
+      key: key.map((each) => each.name),
+      columns: columns.map((each) => each.name),
+      keys,
+    };
   }
 }
 
 /** An integer as the database spells it. */
 function integerText(value: unknown, { name }: Column): string {
   const [, digits] = /^\s*\+?(-?\d+)(?:\.0*)?\s*$/.exec(String(value)) ?? [];
-  if (digits === undefined) throw new ValidationError(`The item has no integer "${name}", by which an undo would find its row.`);
+  if (digits === undefined)
+    throw new ValidationError(`The item has no integer "${name}", by which an undo would find its row.`);
   return String(BigInt(digits));
 }
 
