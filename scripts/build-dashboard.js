@@ -1,16 +1,19 @@
 // Bundles the dashboard with its libraries, so that the page loads nothing from outside.
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { build } from "esbuild";
+import { licences } from "./licences.js";
 
-const OUT = "dist/dashboard";
 // Dagre's bundle has graphlib inside it, where esbuild does not see it as an input.
-const PREBUNDLED = ["@dagrejs/graphlib"];
+const PREBUNDLED = ["node_modules/@dagrejs/graphlib/"];
 
+/** Writes the module that src/ imports as #dashboard. */
 export async function buildDashboard() {
-  const { metafile } = await build({
+  const { metafile, outputFiles } = await build({
     entryPoints: [{ in: "dashboard/main.tsx", out: "app" }, "dashboard/index.html", "dashboard/icon.svg"],
     loader: { ".html": "copy", ".svg": "copy" },
-    outdir: OUT,
+    outdir: "dist",
+    write: false,
     bundle: true,
     minify: true,
     format: "iife",
@@ -20,13 +23,9 @@ export async function buildDashboard() {
     metafile: true,
     logLevel: "warning",
   });
-  const bundled = Object.keys(metafile.inputs).flatMap(
-    (path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? [],
-  );
-  writeFileSync(`${OUT}/LICENSES.txt`, [...new Set([...bundled, ...PREBUNDLED])].sort().map(notice).join("\n\n"));
-}
-
-function notice(name) {
-  const read = (file) => readFileSync(`node_modules/${name}/${file}`, "utf8");
-  return `${name} ${JSON.parse(read("package.json")).version}\n\n${read("LICENSE").trim()}\n`;
+  const files = [
+    ...outputFiles.map(({ path, text }) => [`/${basename(path)}`, text]),
+    ["/LICENSES.txt", licences([...Object.keys(metafile.inputs), ...PREBUNDLED])],
+  ];
+  writeFileSync("dist/dashboard.js", `export const files = new Map(${JSON.stringify(files)});\n`);
 }

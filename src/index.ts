@@ -12,7 +12,7 @@ export type { Inbox } from "./definition/inbox.ts";
 export { job, type Job, type JobOptions, type Schedule, type Tick } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
 export type { RemoteWorkers, Locks, Step, StepOptions, Steps } from "./definition/step.ts";
-export { partitioned, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
+export { partitioned, type PartitionedStep, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
 export { end, fail, goTo, proceed, stop, type Transition } from "./definition/flow.ts";
 export { command, type CommandLine, type CommandOptions } from "./operations/command-tasklet.ts";
@@ -38,12 +38,14 @@ export type { UndoOptions } from "./operations/undo/undo.ts";
 
 // Exact arithmetic
 export { decimal, Decimal, type DecimalValue } from "./values/decimal.ts";
+export type { DecimalLike } from "./values/value-kinds.ts";
 export type { RoundingMode } from "./values/rounding.ts";
 
 // What user code is given
+export type { Awaitable } from "./runtime/awaitable.ts";
 export type { Duration } from "./values/duration.ts";
 export type { OtherKeys } from "./values/key-types.ts";
-export type { ExecutionContext, TypedContext } from "./domain/execution-context.ts";
+export type { ContextEntries, ExecutionContext, TypedContext } from "./domain/execution-context.ts";
 export type { Log, LogEntry } from "./secrets/log.ts";
 export {
   type Origin,

@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { type Exports, importJobModule, jobsAmong, moduleFile } from "../definition/job-module.ts";
-import { isJob, type Job } from "../definition/job.ts";
+import { isJob, loadTimeOf, type Job } from "../definition/job.ts";
+import { UNBUNDLE } from "../runtime/own-package.ts";
 import { UsageError } from "./exit-codes.ts";
 import { otherInstallation } from "./installation.ts";
 
@@ -37,6 +38,10 @@ async function importJobs(path: string): Promise<{ exports: Exports; jobs: Job[]
   const exports = await importJobModule(path);
   const jobs = jobsAmong(exports);
   if (jobs.length === 0) throw new UsageError(`${path} exports no job. Write: export default job("name", { steps })`);
+  // The engine tells errors apart by their classes, so it would not skip those of another copy's readers.
+  if (jobs.some((job) => loadTimeOf(job) === Infinity)) {
+    throw new UsageError(`${path} holds or imports a second copy of Batchwright, as a bundle does. ${UNBUNDLE}`);
+  }
   return { exports, jobs };
 }
 

@@ -1,9 +1,9 @@
-import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import type * as Commander from "commander";
+import { Argument, Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { BATCH_STATUSES, type BatchStatus } from "../domain/batch-status.ts";
 import { DIALECT_NAMES, type DialectName } from "../domain/transaction.ts";
-import { ownPackage } from "../runtime/own-package.ts";
+import { ownVersion } from "../runtime/own-package.ts";
+import { envFileLoader } from "./env-files.ts";
 import { EXIT, refuse, UsageError } from "./exit-codes.ts";
 import type { ForegroundOptions } from "./foreground.ts";
 import { handOverIfNeeded } from "./installation.ts";
@@ -15,12 +15,6 @@ import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import type { UndoVerbOptions } from "./verbs/undo.ts";
 import type { EnqueueVerbOptions, WorkerVerbOptions } from "./verbs/workers.ts";
-
-// `require` spares Node the scan of a CommonJS module's source that `import` needs.
-const commander = createRequire(import.meta.url)("commander") as typeof Commander;
-const { Argument, Command, Option, CommanderError, InvalidArgumentError } = commander;
-
-type Command = Commander.Command;
 
 /** Adds a verb that uses the repository. */
 function verb(program: Command, name: string, description: string): Command {
@@ -73,7 +67,9 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   let code: number = EXIT.completed;
   const program = new Command("batchwright")
     .description("Runs batch jobs that resume from their last commit.")
-    .version(ownPackage().version)
+    .version(ownVersion())
+    .option("--env-file <file>", "set environment variables from a file; may be repeated")
+    .on("option:env-file", envFileLoader())
     .exitOverride()
     .configureOutput({ writeOut: (text) => void write(text), outputError: () => {} });
   program

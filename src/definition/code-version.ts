@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import { JobDefinitionError } from "../errors/errors.ts";
+import { resolveFrom } from "../runtime/installed.ts";
 import { moduleFile } from "./job-module.ts";
 import { loadTimeOf, type Job } from "./job.ts";
+import { tsconfigOf, type Tsconfig } from "./tsconfig.ts";
 
-const OWN_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?|(?:\.\.?\/|#)[^"'\n]*)["']/g;
+const IMPORT = /\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']/g;
 
 /** In the order in which the loader tries them. */
 const EXTENSIONS = [".js", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".json"];
@@ -25,7 +26,7 @@ const known = new Map<string, Code>();
 
 /**
  * What tells one definition of a job from another: its `version`, or else a hash of its module and of all that this
- * imports by relative path or `#alias`. Where the files are, and their line ends, make no difference.
+ * imports by relative path, `#alias` or tsconfig's `paths`. Where the files are, and their line ends, make no difference.
  */
 export function versionOf({ name, version, module }: Job): string {
   if (version !== undefined) return String(version);
@@ -67,14 +68,13 @@ function readCode(path: string): Code {
   const hash = createHash("sha256");
   const files = new Set([path]);
   const capitalized = new Set<string>();
+  const { mapped } = /\.[cm]?ts$/.test(path) ? tsconfigOf(path) : {};
   for (const file of files) {
     const source = readFileSync(file, "utf8").replaceAll("\r\n", "\n");
     hash.update(`${source}\0`);
     for (const [word] of source.matchAll(/\b[A-Z][A-Z\d_]+\b/g)) capitalized.add(word);
-    for (const [, specifier = ""] of source.matchAll(OWN_IMPORT)) {
-      const imported = specifier.startsWith("#")
-        ? aliased(specifier, file)
-        : sourceOf(resolve(dirname(file), specifier));
+    for (const [, specifier = ""] of source.matchAll(IMPORT)) {
+      const imported = ownFile(specifier, file, mapped);
       if (imported) files.add(imported);
     }
   }
@@ -82,13 +82,12 @@ function readCode(path: string): Code {
   return { hash: hash.digest("hex").slice(0, 12), changedAt, capitalized };
 }
 
-function aliased(specifier: string, file: string): string | undefined {
-  try {
-    return sourceOf(createRequire(file).resolve(specifier));
-  } catch {
-    // What looks like an import may stand in a comment or a string.
-    return undefined;
-  }
+/** The file of the project that an import means. What looks like an import may also stand in a comment or a string. */
+function ownFile(specifier: string, importer: string, mapped: Tsconfig["mapped"]): string | undefined {
+  if (/^\.\.?(\/|$)/.test(specifier)) return sourceOf(resolve(dirname(importer), specifier));
+  const aliased = specifier.startsWith("#") && resolveFrom(importer, specifier);
+  const paths = (mapped?.(specifier) ?? []).filter((path) => !path.includes("/node_modules/"));
+  return [...paths, ...(aliased ? [aliased] : [])].map(sourceOf).find(Boolean);
 }
 
 /** TypeScript lets an import leave its extension out, or say .js for .ts. */

@@ -1,7 +1,9 @@
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { JobDefinitionError, messageOf } from "../errors/errors.ts";
+import { isPlainObject } from "../values/value-kinds.ts";
 import { isJob, type Job } from "./job.ts";
 
 export type Exports = Readonly<Record<string, unknown>>;
@@ -23,7 +25,11 @@ export async function importJobModule(path: string): Promise<Exports> {
   imported.add(path);
   try {
     if (/\.[cm]?ts$/.test(path)) return await (await import("./typescript-loader.ts")).importTypeScript<Exports>(path);
-    return (await import(pathToFileURL(path).href)) as Exports;
+    const url = pathToFileURL(path).href;
+    const exports = (await import(/* webpackIgnore: true */ /* @vite-ignore */ url)) as Exports;
+    // Node gives all that a CommonJS module exports as its default export.
+    const isCommonJs = isPlainObject(exports.default) && !isJob(exports.default);
+    return isCommonJs && realpathSync(path) in createRequire(path).cache ? (exports.default as Exports) : exports;
   } catch (cause) {
     throw new JobDefinitionError(`Cannot load ${path}: ${messageOf(cause)}`, { cause });
   }

@@ -1,3 +1,5 @@
+import { isAbsolute } from "node:path";
+import { pathToFileURL } from "node:url";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { toStoredParameters, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobParametersError } from "../errors/errors.ts";
@@ -53,7 +55,7 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   readonly listeners?: readonly JobListener[];
   /** Stores of the job's own, each under the start of the URLs that it serves: `{ "s3://archive": s3Store({ client }) }`. */
   readonly stores?: Stores;
-  /** The URL of the module that exports the job, `import.meta.url`, so that other threads and processes can load it. */
+  /** The module that exports the job, `import.meta.url` or `__filename`, so that other threads and processes can load it. */
   readonly module?: string;
   /** Remote workers must have the same version. The default is a hash of the job's module and the files that it imports. */
   readonly version?: string;
@@ -77,7 +79,9 @@ export function job<Input = JobParameters, Params = JobParameters, Declared exte
 ): Job<Given<Input, Declared>, Declared> {
   if (!definedAt.has(name)) definedAt.set(name, Date.now());
   // The cast forgets the schema's output type, which only `steps` and `locks` receive.
-  return { ...(options as Job<Given<Input, Declared>, Declared>), type: "batchwright.job", name };
+  const given = options as Job<Given<Input, Declared>, Declared>;
+  const isPath = typeof given?.module === "string" && isAbsolute(given.module);
+  return { ...given, ...(isPath && { module: pathToFileURL(given.module).href }), type: "batchwright.job", name };
 }
 
 /** When each job was first defined in this thread, by its name. */

@@ -1,6 +1,7 @@
 import type { JobParameters } from "../domain/job-parameters.ts";
 import type { PlannedPartition } from "../domain/partition.ts";
 import { BatchError, codeOf, JobDefinitionError } from "../errors/errors.ts";
+import { isBundled, UNBUNDLE } from "../runtime/own-package.ts";
 import { currentCodeAt } from "./code-version.ts";
 import { allSteps, planJob } from "./flow-graph.ts";
 import { firstHeldJob, importJobModule, jobsAmong, moduleFile } from "./job-module.ts";
@@ -20,12 +21,19 @@ export interface StepAddress {
 }
 
 /** The path of the job's module. Refuses a job that does not say where it is. */
-export function modulePath({ module, job, step }: StepAddress): string {
+function modulePath({ module, job, step }: StepAddress): string {
   const path = moduleFile(module);
   if (path) return path;
   throw new JobDefinitionError(
     `Step "${step}" runs in other threads, which must load job "${job}". Export it, and give it module: import.meta.url.`,
   );
+}
+
+/** Why a step must do without the threads that it asks for, if it must. Refuses a job that threads could not load. */
+export function threadsRefusal(address: StepAddress): string | undefined {
+  if (isBundled()) return `Batchwright is inside a bundle, so step "${address.step}" runs without threads. ${UNBUNDLE}`;
+  modulePath(address);
+  return undefined;
 }
 
 const OTHER_CODE = "OTHER_CODE";

@@ -1,23 +1,33 @@
-import { createRequire } from "node:module";
+import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { types } from "node:util";
 import { MessageChannel, receiveMessageOnPort, Worker, type MessagePort } from "node:worker_threads";
 import type * as Jiti from "jiti";
+import { requireInstalled } from "../runtime/installed.ts";
+import { threadModule } from "../runtime/own-package.ts";
+import type { CompilerData } from "./compiler-thread.ts";
 import { nearestHolding } from "./job-module.ts";
-
-const require = createRequire(import.meta.url);
+import { tsconfigOf, type ClassOptions } from "./tsconfig.ts";
 
 /** Imports a TypeScript module. The packages that it imports are loaded by Node, so each exists only once. */
 export async function importTypeScript<Exports>(path: string): Promise<Exports> {
-  // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-  const { createJiti } = require("jiti") as typeof Jiti;
+  const { createJiti } = requireInstalled("jiti") as typeof Jiti;
+  const tsconfig = tsconfigOf(path);
+  const prelude = tsconfig.path !== undefined && isCommonJs(path) ? IMPORT_AS_REQUIRED : "";
   const project = nearestHolding("node_modules", dirname(path));
+  // jiti looks a file up by its source alone, so each combination of settings has a cache of its own.
+  const settings = [...Object.values(tsconfig.classes), prelude].map((each) => (each ? 1 : 0)).join("");
   let compiler: Compiler | undefined;
   const jiti = createJiti(path, {
+    tsconfigPaths: (tsconfig.mapped && tsconfig.path) ?? false,
     // The default wraps each module in a Proxy, which every use of an import then pays for.
     interopDefault: false,
+    virtualModules: { "batchwright:as-required": asRequired },
     // The default may be the system's temporary directory, where another account could plant code.
-    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright"),
-    transform: (options) => ({ code: (compiler ??= new Compiler()).compile(options) }),
+    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright", settings),
+    transform: (options) => ({
+      code: (compiler ??= new Compiler(tsconfig.classes)).compile(options).replace('"use strict";', `$&${prelude}`),
+    }),
   });
   try {
     return await jiti.import<Exports>(path);
@@ -27,17 +37,20 @@ export async function importTypeScript<Exports>(path: string): Promise<Exports> 
   }
 }
 
-const COMPILER_THREAD = `
-  const { jitiPath, port, done } = require("node:worker_threads").workerData;
-  port.on("message", (options) => {
-    try {
-      port.postMessage(require(jitiPath).createJiti(options.filename, { fsCache: false }).transform(options));
-    } catch (error) {
-      port.postMessage(new Error(String(error)));
-    }
-    Atomics.store(done, 0, 1);
-    Atomics.notify(done, 0);
-  });`;
+function isCommonJs(module: string): boolean {
+  const folder = nearestHolding("package.json", dirname(module));
+  return !folder || !/"type"\s*:\s*"module"/.test(readFileSync(join(folder, "package.json"), "utf8"));
+}
+
+/** jiti compiles each import to a call of `jitiImport`. */
+const IMPORT_AS_REQUIRED = `jitiImport = ((load, adapt) => (...args) => load(...args).then(adapt))(jitiImport, require("batchwright:as-required"));`;
+
+/** A package as a CommonJS project knows it. Node's `import` shows only the names that it can tell from the source. */
+function asRequired(exports: { readonly default?: unknown }): unknown {
+  if (!types.isModuleNamespaceObject(exports) || Object(exports.default) !== exports.default) return exports;
+  const whole = exports.default as { readonly __esModule?: boolean };
+  return whole.__esModule ? whole : { __proto__: whole, ...exports };
+}
 
 /** The main thread blocks while it waits, and so would never see the compiler's thread die. */
 const COMPILE_TIMEOUT_MS = 120_000;
@@ -51,11 +64,11 @@ class Compiler {
   readonly #port: MessagePort;
   readonly #worker: Worker;
 
-  constructor() {
+  constructor(classes: ClassOptions) {
     const { port1, port2: port } = new MessageChannel();
-    const workerData = { jitiPath: require.resolve("jiti"), port, done: this.#done };
+    const workerData: CompilerData = { classes, port, done: this.#done };
     this.#port = port1;
-    this.#worker = new Worker(COMPILER_THREAD, { eval: true, execArgv: [], workerData, transferList: [port] });
+    this.#worker = new Worker(threadModule("compiler"), { execArgv: [], workerData, transferList: [port] });
     this.#worker.unref();
   }
 

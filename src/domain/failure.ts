@@ -1,4 +1,4 @@
-import { BatchError, causeChain, codeOf, describeOrigin, messageOf, type Origin } from "../errors/errors.ts";
+import { BatchError, causeChain, codeOf, describeOrigin, messageOf, type Origin, isError } from "../errors/errors.ts";
 import {
   hideQuoted,
   hideValues,
@@ -53,7 +53,7 @@ export function toFailure(error: unknown, site: FailureSite = {}): Failure {
 
 function toErrorRecord(error: unknown, origin: Origin | undefined): ErrorRecord {
   const message = storable(maskMessage(messageOf(error), origin));
-  if (!(error instanceof Error)) return { name: "Error", message };
+  if (!isError(error)) return { name: "Error", message };
   const stack = error.stack && origin?.sensitive ? stackWith(error, message) : error.stack;
   return { name: error.name, message, code: codeOf(error), stack: stack && storable(stack) };
 }

@@ -1,4 +1,4 @@
-import { inspect } from "node:util";
+import { inspect, types } from "node:util";
 
 export interface BatchErrorOptions {
   readonly cause?: unknown;
@@ -145,7 +145,7 @@ export class OwnershipLostError extends BatchError {
 /** The error and its causes, outermost first. */
 export function causeChain(error: unknown): unknown[] {
   const chain = [error];
-  for (let link = error; link instanceof Error && link.cause !== undefined; link = link.cause) {
+  for (let link = error; isError(link) && link.cause !== undefined; link = link.cause) {
     if (chain.includes(link.cause)) break;
     chain.push(link.cause);
   }
@@ -159,9 +159,14 @@ export function messageOf(error: unknown): string {
   return "message" in error && typeof error.message === "string" ? error.message : inspect(error, { depth: 0 });
 }
 
+/** Under Jest, Node's own errors come from another realm, and so are no instances of `Error`. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
+}
+
 /** The `code` of an error that has one, as those of Node and of most libraries do. */
 export function codeOf(error: unknown): string | undefined {
-  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+  return isError(error) && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
 /** Where a record came from. It is shown in errors, and stored with the record if that is skipped. */

@@ -1,27 +1,32 @@
-import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { BatchError, codeOf } from "../errors/errors.ts";
+import { OWN_FILE, requireInstalled, resolveFrom } from "./installed.ts";
 
-/** The copy of Batchwright that is running, and where the build has put its parts. */
-export interface OwnPackage {
-  readonly version: string;
-  readonly command: string;
-  readonly dashboard: string;
-  /** The bundled modules, among them those at which worker threads start. */
-  readonly chunks: string;
+/** Built in, as is all that `require` names here, because an application's bundle has no files beside it. */
+export function ownVersion(): string {
+  return (require("../../package.json") as { version: string }).version;
 }
 
-export function ownPackage(): OwnPackage {
-  const require = createRequire(import.meta.url);
-  const manifest = require.resolve("batchwright/package.json");
-  const { version, bin } = require(manifest) as { version: string; bin: { batchwright: string } };
-  const root = dirname(manifest);
-  return {
-    version,
-    command: join(root, bin.batchwright),
-    dashboard: join(root, "dist/dashboard"),
-    chunks: join(root, "dist/chunks"),
-  };
+/** The folder of the package that is running. Undefined if its code has been copied into an application's bundle. */
+function ownFolder(): string | undefined {
+  const manifest = resolveFrom(OWN_FILE, "batchwright/package.json");
+  const folder = manifest && dirname(manifest);
+  return folder && ["dist", "src"].some((part) => OWN_FILE.startsWith(join(folder, part))) ? folder : undefined;
+}
+
+export function isBundled(): boolean {
+  return ownFolder() === undefined;
+}
+
+/** What to do about {@link isBundled}. */
+export const UNBUNDLE = "Leave it out of the bundle, as with esbuild's --external:batchwright.";
+
+/** Where the build has put the parts at which other processes and threads start. */
+export function ownPackage(): { readonly command: string; readonly chunks: string } {
+  const folder = ownFolder();
+  if (folder) return { command: join(folder, "dist/cli/main.js"), chunks: join(folder, "dist/chunks") };
+  const message = `Batchwright cannot start a process or a thread from inside a bundle. ${UNBUNDLE}`;
+  throw new BatchError("INVALID_USAGE", message);
 }
 
 /** Where the build has put `NAME-thread.ts`, the module at which a worker thread starts. */
@@ -46,11 +51,6 @@ export async function withPeers<Module>(
 
 /** Loads an optional peer synchronously, such as a database's driver. `needs` is, for example, "PostgreSQL needs its driver". */
 export function requireDriver(name: string, needs: string, entry = name): unknown {
-  const require = createRequire(import.meta.url);
-  try {
-    require.resolve(name);
-  } catch (cause) {
-    throw new BatchError("MISSING_DEPENDENCY", `${needs}. Run: npm install ${name}`, { cause });
-  }
-  return require(entry);
+  if (!resolveFrom(OWN_FILE, name)) throw new BatchError("MISSING_DEPENDENCY", `${needs}. Run: npm install ${name}`);
+  return requireInstalled(entry);
 }

@@ -1,7 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { readdir, readFile } from "node:fs/promises";
 import { isIP } from "node:net";
-import { join } from "node:path";
 import { Hono, type MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { etag } from "hono/etag";
@@ -15,7 +13,6 @@ import { JobExplorer } from "../repository/history/job-explorer.ts";
 import { openFailuresFinder } from "../repository/history/execution-search.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
-import { ownPackage } from "../runtime/own-package.ts";
 import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
 import { errorResponse, json, readId, readQuery } from "./http.ts";
 import { SHOWN } from "./overview.ts";
@@ -173,13 +170,11 @@ function inTime<T>(answering: Promise<T>): Promise<T> {
   return untilAborted(answering, late.signal).finally(() => clearTimeout(timer));
 }
 
-/** A file of the built dashboard. The path is only compared with the folder's listing, so it cannot lead outside. */
 async function dashboardFile(path: string): Promise<Response | undefined> {
-  const { dashboard } = ownPackage();
-  const name = (await readdir(dashboard)).find((each) => `/${each}` === (path === "/" ? "/index.html" : path));
-  if (name === undefined) return undefined;
-  const type = getMimeType(name) ?? "application/octet-stream";
-  return new Response(await readFile(join(dashboard, name)), { headers: { "content-type": type } });
+  const name = path === "/" ? "/index.html" : path;
+  const text = (await import("#dashboard")).files.get(name);
+  if (text === undefined) return undefined;
+  return new Response(text, { headers: { "content-type": getMimeType(name) ?? "application/octet-stream" } });
 }
 
 const SHORTEST_TOKEN = 16;

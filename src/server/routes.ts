@@ -16,7 +16,7 @@ import type { FindOpenFailures } from "../repository/history/execution-search.ts
 import { loadOuters } from "../repository/history/nesting.ts";
 import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
-import { ownPackage } from "../runtime/own-package.ts";
+import { ownVersion } from "../runtime/own-package.ts";
 import { ANSWERS, type Answers, type Health } from "./api-types.ts";
 import { apiError } from "./api/common.ts";
 import { launchRequest } from "./api/jobs.ts";
@@ -110,7 +110,7 @@ const ROUTES: Routes = {
   "GET /api/info": route({
     name: "getInfo",
     summary: "The server's version, repository and mode.",
-    answer: async ({ store, readOnly }) => ({ version: ownPackage().version, repository: store.location, readOnly }),
+    answer: async ({ store, readOnly }) => ({ version: ownVersion(), repository: store.location, readOnly }),
   }),
   "GET /api/overview": route({
     name: "getOverview",
@@ -365,7 +365,7 @@ export function describeApi(basePath: string): object {
     openapi: "3.1.0",
     info: {
       title: "Batchwright",
-      version: ownPackage().version,
+      version: ownVersion(),
       description:
         "Times are in UTC, and durations in milliseconds. Every POST has the content type application/json. " +
         "An execution's `state` is its `status`, unless that says running and its process is dead or silent.",

@@ -1,4 +1,3 @@
-import { requireDriver } from "../runtime/own-package.ts";
 import { parseRemote } from "./paths.ts";
 
 /** A URL with a glob, taken apart for a store that must find its files. Names are counted from `root`. */
@@ -26,7 +25,7 @@ type Picomatch = (pattern: string, options: { posix: true }) => (name: string) =
 
 /** Globs mean everywhere what they mean on the local disk, where picomatch matches them too. */
 export function matcherOf(glob: string): (name: string) => boolean {
-  const picomatch = requireDriver("picomatch", "A glob needs its matcher") as Picomatch;
+  const picomatch = require("picomatch") as Picomatch;
   return picomatch(escapePlain(glob), { posix: true });
 }
 

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import type * as Lossless from "lossless-json";
 import { messageOf, ValidationError } from "../errors/errors.ts";
 import { badValue, BadValue } from "./bad-value.ts";
@@ -9,7 +8,7 @@ let library: typeof Lossless | undefined;
 
 /** Loaded on use, since few jobs meet a number that JSON's own functions would round. */
 function lossless(): typeof Lossless {
-  return (library ??= createRequire(import.meta.url)("lossless-json") as typeof Lossless);
+  return (library ??= require("lossless-json") as typeof Lossless);
 }
 
 /**

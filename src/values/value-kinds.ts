@@ -4,7 +4,12 @@ export const MAX_DEPTH = 500;
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);
-  return prototype === Object.prototype || prototype === null;
+  return prototype === Object.prototype || prototype === null || isObjectPrototype(prototype as object);
+}
+
+/** That of another realm. Under Jest, it is what Node's own functions and other threads make objects from. */
+function isObjectPrototype(prototype: object): boolean {
+  return Object.getPrototypeOf(prototype) === null && Object.hasOwn(prototype, "isPrototypeOf");
 }
 
 /** Whether a value can never change: a primitive, or a frozen plain object of primitives with no getter. */

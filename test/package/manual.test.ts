@@ -9,9 +9,7 @@ const proseOf = (page: string) => read(page).replace(FENCED, "");
 const reference = read("docs/reference.md");
 const sectionOf = (title: string) => reference.split(/^## /m).find((section) => section.startsWith(`${title}\n`)) ?? "";
 
-const entryPoints = Object.keys(JSON.parse(read("package.json")).exports)
-  .filter((path) => path !== "./package.json")
-  .map((path) => `batchwright${path.slice(1)}`);
+const entryPoints = find("src/index.ts", "src/*/index.ts").map((path) => dirname(path).replace("src", "batchwright"));
 
 test.each(entryPoints)("the reference lists what %s exports, and nothing else", async (entryPoint) => {
   const exported = Object.entries<{ prototype?: unknown }>(await import(entryPoint));

@@ -1,6 +1,9 @@
 import { once } from "node:events";
+import { dirname, join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { settled } from "../../runtime/awaitable.ts";
+import { OWN_FILE } from "../../runtime/installed.ts";
+import { isBundled } from "../../runtime/own-package.ts";
 import { DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
@@ -49,7 +52,7 @@ export class BulkWriter {
 
   takes(statements: readonly Statement[]): boolean {
     if (statements.reduce((count, { values }) => count + values.length, 0) < MIN_VALUES) return false;
-    if (++this.#seen === START_AFTER) this.#start();
+    if (++this.#seen === START_AFTER && !isBundled()) this.#start();
     return this.#isReady;
   }
 
@@ -77,7 +80,7 @@ export class BulkWriter {
 
   #start(): void {
     // The build puts the thread's module beside this one. A small heap will do, since nothing outlives a message.
-    const worker = new Worker(new URL("bulk-thread.js", import.meta.url), {
+    const worker = new Worker(join(dirname(OWN_FILE), "bulk-thread.js"), {
       workerData: this.#path,
       resourceLimits: { maxYoungGenerationSizeMb: 4 },
     });

@@ -3,6 +3,7 @@ import type BetterSqlite from "better-sqlite3";
 import { BatchError, DatabaseError, messageOf, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
 import type { Cursor } from "../../domain/transaction.ts";
+import { OWN_FILE, searchPlaces } from "../../runtime/installed.ts";
 import { MAX_BATCH_BYTES } from "../../values/memory-size.ts";
 import { narrow, statement, withRowCount, type Statement } from "../driver.ts";
 import { rowMaker, type RowMeter } from "../rows.ts";
@@ -15,9 +16,8 @@ export const Sqlite: typeof BetterSqlite = loadLibrary();
  * drop each other's locks on a file. Ours is version 12, because 13 crashes a Node that lacks Node-API 10.
  */
 function loadLibrary(): typeof BetterSqlite {
-  const inApplication = import.meta.url.replace(/\/node_modules\/.*/, "/package.json");
-  // `require` spares Node the scan of a CommonJS module's source that `import` needs.
-  const require = [inApplication, import.meta.url].map((place) => createRequire(place)).find(hasUsableCopy);
+  const inApplication = OWN_FILE.replace(/([\\/])node_modules[\\/].*/, "$1package.json");
+  const require = [inApplication, ...searchPlaces()].map((place) => createRequire(place)).find(hasUsableCopy);
   if (require) return require("better-sqlite3");
   throw new BatchError(
     "MISSING_DEPENDENCY",
@@ -168,8 +168,13 @@ export const COMMIT = statement("commit");
 
 export function classify(error: unknown, prefix = ""): DatabaseError {
   if (error instanceof DatabaseError) return error;
-  const code = error instanceof Sqlite.SqliteError ? error.code : undefined;
+  const code = isSqliteError(error) ? error.code : undefined;
   return new DatabaseError(kindOf(code ?? ""), code, prefix + messageOf(error), { cause: error });
+}
+
+/** By its name, because under Jest the binding keeps the class of the first test file that loaded it. */
+function isSqliteError(error: unknown): error is InstanceType<typeof Sqlite.SqliteError> {
+  return (error as Error | undefined)?.name === "SqliteError";
 }
 
 function kindOf(code: string): DatabaseError["kind"] {

@@ -1,6 +1,6 @@
 import { loadedCodeOf } from "../../definition/code-version.ts";
 import type { PartitionedStep } from "../../definition/partitioned.ts";
-import { isOtherCode, modulePath, type StepAddress } from "../../definition/step-address.ts";
+import { isOtherCode, threadsRefusal, type StepAddress } from "../../definition/step-address.ts";
 import { toFailure } from "../../domain/failure.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
 import type { Store } from "../../repository/job-repository.ts";
@@ -114,14 +114,15 @@ export function threadHandler(size: number): PartitionHandler {
       const { run, stopping, signal } = dispatch;
       const threads = new Map<number, Thread<PartitionCalls>>();
       const stop = (): void => threads.forEach((thread) => void settled(thread.call("stop", undefined)));
-      modulePath(run.address);
+      const refusal = threadsRefusal(run.address);
+      if (refusal) run.scope.log.warn(refusal);
       stopping.addEventListener("abort", stop);
       /** Once a thread has refused, this one takes the rest in turn: code that had a thread to itself may rely on that. */
       let here: Promise<void> | undefined;
       const leaveHere = (offer: OfferedPartition): Promise<void> =>
         (here = (here ?? Promise.resolve()).then(() => (stopping.aborted ? undefined : runHere(dispatch, offer))));
       const working = runInSlots(dispatch, size, async (offer, slot) => {
-        if (here) return leaveHere(offer);
+        if (here || refusal) return leaveHere(offer);
         const thread =
           threads.get(slot) ?? new Thread<PartitionCalls>("partition", { title: "Its thread", log: run.job.log });
         threads.set(slot, thread);

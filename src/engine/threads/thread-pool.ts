@@ -2,7 +2,7 @@ import { openDatabase } from "../../database/database.ts";
 import { withRowCount } from "../../database/driver.ts";
 import { loadedCodeOf } from "../../definition/code-version.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
-import { isOtherCode, modulePath, type StepAddress } from "../../definition/step-address.ts";
+import { isOtherCode, threadsRefusal, type StepAddress } from "../../definition/step-address.ts";
 import { sql, Sql, type Row, type Rows } from "../../domain/sql.ts";
 import type { Cursor, DatabaseReader, DatabaseRef, DialectName, Table } from "../../domain/transaction.ts";
 import { messageOf } from "../../errors/errors.ts";
@@ -35,8 +35,8 @@ export interface PoolCalls extends LookUps {
 export function startThreads(run: StepRun, size: number, step: ChunkStep): Transport {
   const { address, scope, windingDown } = run;
   const { rateLimit } = step.options;
-  // A job that threads could not load is refused before any is started.
-  modulePath(address);
+  const refusal = threadsRefusal(address);
+  if (refusal) scope.log.warn(refusal);
   const setUp: ThreadSetUp = {
     address,
     code: loadedCodeOf(run.job.job),
@@ -47,7 +47,7 @@ export function startThreads(run: StepRun, size: number, step: ChunkStep): Trans
     ...lookUps.calls,
     takeTurn: (_, signal) => rateLimit && takeTurn(rateLimit, signal, windingDown),
   };
-  const threads = Array.from({ length: size }, () => {
+  const threads = Array.from({ length: refusal ? 0 : size }, () => {
     const thread = new Thread<ProcessorCalls>("processor", {
       title: `A thread of step "${scope.step.name}"`,
       log: (entry) => run.job.log({ ...entry, fields: { ...run.logFields, ...entry.fields } }),
@@ -58,7 +58,7 @@ export function startThreads(run: StepRun, size: number, step: ChunkStep): Trans
   });
   const idlest = (): Thread<ProcessorCalls> => threads.reduce((best, next) => (next.load < best.load ? next : best));
   const inTurn = turns();
-  let isRefused = false;
+  let isRefused = refusal !== undefined;
   return {
     // Each thread has its next request at hand, so that it works on while this one writes.
     lanes: 2 * size,
