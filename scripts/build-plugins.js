@@ -50,13 +50,18 @@ export const plainBuiltins = {
   name: "plain-builtins",
   renderChunk: (code) => ({
     code: code
-      .replaceAll(/^import (.*) from "(.*)";$/gm, (line, bindings, id) => (isBuiltin(id) ? declared(bindings, id) : line))
+      .replaceAll(/^import (.*) from "(.*)";$/gm, (line, bindings, id) =>
+        isBuiltin(id) ? declared(bindings, id) : line,
+      )
       .replaceAll(/(createRequire[$\d]*\(import\.meta\.url)\)/g, "$1 ?? __filename)"),
     map: null,
   }),
 };
 
 function declared(bindings, id) {
-  const patterns = bindings.replace("* as ", "").replaceAll(" as ", ": ").match(/\{.*\}|[\w$]+/g);
+  const patterns = bindings
+    .replace("* as ", "")
+    .replaceAll(" as ", ": ")
+    .match(/\{.*\}|[\w$]+/g);
   return `const ${patterns.map((pattern) => `${pattern} = globalThis.process.getBuiltinModule("${id}")`).join(", ")};`;
 }

@@ -60,12 +60,17 @@ function bundle(input, plugins, output) {
 function writeRequireEntry(name) {
   const forJest = posix.relative(dirname(name), `commonjs/${name}.cjs`).replace(/^(?!\.)/, "./");
   const canRequireEsm = 'process.features.require_module && ".js" in require.extensions';
-  writeFileSync(`dist/${name}.cjs`, `module.exports = ${canRequireEsm} ? require("./index.js") : require("${forJest}");\n`);
+  writeFileSync(
+    `dist/${name}.cjs`,
+    `module.exports = ${canRequireEsm} ? require("./index.js") : require("${forJest}");\n`,
+  );
 }
 
 /** One set of declarations, marked as CommonJS so that both kinds of module may import it. */
 function writeDeclarations() {
-  execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist/types", { stdio: "inherit" });
+  execSync("tsc --noEmit false --noCheck --emitDeclarationOnly --rootDir src --outDir dist/types", {
+    stdio: "inherit",
+  });
   writeFileSync("dist/types/package.json", '{ "type": "commonjs" }\n');
   // Without this line a file exports all that it declares, so a user's own declarations can name whatever they infer.
   for (const path of globSync("dist/types/**/*.d.ts")) {
@@ -87,7 +92,11 @@ const { output } = await bundle(
   [plainBuiltins],
   { chunkFileNames: "chunks/[name]-[hash].js", sourcemap: true },
 );
-await bundle(named, [], { format: "cjs", entryFileNames: "commonjs/[name].cjs", chunkFileNames: "chunks/[name]-[hash].cjs" });
+await bundle(named, [], {
+  format: "cjs",
+  entryFileNames: "commonjs/[name].cjs",
+  chunkFileNames: "chunks/[name]-[hash].cjs",
+});
 entries.map(nameOf).forEach(writeRequireEntry);
 chmodSync("dist/cli/main.js", 0o755);
 writeFileSync("dist/LICENSES.txt", licences(output.flatMap((chunk) => chunk.moduleIds ?? [])));

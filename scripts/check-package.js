@@ -1,4 +1,5 @@
 // Installs the package as a user would, from a tarball and from a git URL, and runs the README's job, a threaded step and the dashboard.
+// Then it checks the projects of check-projects.js.
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
@@ -8,6 +9,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { globSync } from "tinyglobby";
+import { checkProjects, pack } from "./check-projects.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "batchwright-package-"));
 const { devDependencies, peerDependencies, allowScripts } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -56,8 +58,7 @@ async function check(name, source) {
   const loaded = run(project, "sqlite3", "batchwright.db", "select count(*), count(distinct id) from orders");
   assert.equal(loaded, "2000000|2000000\n");
   const peers = Object.keys(peerDependencies).filter((peer) => existsSync(join(project, "node_modules", peer)));
-  // prom-client depends on that one.
-  assert.deepEqual(peers, ["@opentelemetry/api"], "An optional peer was installed.");
+  assert.deepEqual(peers, [], "An optional peer was installed.");
 
   const attempt = (...args) => spawnSync("npm", ["exec", "--no", "--", ...args], { cwd: project, encoding: "utf8" });
   const command = ["batchwright", "run", "job.ts", "file=orders.csv"];
@@ -91,9 +92,10 @@ function checkOtherInstalls(project) {
 
 try {
   console.log(run(".", "npm", "exec", "--no", "--", "publint", "--strict"));
-  const tarball = run(".", "npm", "pack", "--silent", "--pack-destination", scratch).trim().split("\n").at(-1);
-  checkOtherInstalls(await check("tarball", join(scratch, tarball)));
+  const tarball = pack(scratch);
+  checkOtherInstalls(await check("tarball", tarball));
   await check("repository", `git+${pathToFileURL(resolve(".")).href}`);
+  await checkProjects(join(scratch, "projects"), tarball);
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

@@ -2,8 +2,10 @@ import { readdirSync, readFileSync } from "node:fs";
 
 /** The name, version and licence of each package to which one of these files belongs. */
 export function licences(files) {
-  const folders = files.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll("\\", "/"))?.[0] ?? []);
-  return [...new Set(folders)].sort().map(notice).join("\n\n");
+  const folders = files.flatMap(
+    (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll("\\", "/"))?.[0] ?? [],
+  );
+  return [...new Set(folders)].map(notice).sort().join("\n\n");
 }
 
 function notice(folder) {

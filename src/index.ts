@@ -12,7 +12,13 @@ export type { Inbox } from "./definition/inbox.ts";
 export { job, type Job, type JobOptions, type Schedule, type Tick } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";
 export type { RemoteWorkers, Locks, Step, StepOptions, Steps } from "./definition/step.ts";
-export { partitioned, type PartitionedStep, type PartitionedOptions, type PartitionResult, type Workers } from "./definition/partitioned.ts";
+export {
+  partitioned,
+  type PartitionedStep,
+  type PartitionedOptions,
+  type PartitionResult,
+  type Workers,
+} from "./definition/partitioned.ts";
 export { exitCode, repeat, tasklet, type Tasklet, type TaskletOptions } from "./definition/tasklet.ts";
 export { end, fail, goTo, proceed, stop, type Transition } from "./definition/flow.ts";
 export { command, type CommandLine, type CommandOptions } from "./operations/command-tasklet.ts";

@@ -44,6 +44,8 @@ function withClassesLowered(options: Jiti.TransformOptions): Jiti.TransformOptio
     swcrc: false,
     sourceMaps: true,
     isModule: "unknown",
+    // This kind leaves imports as they are, and also takes `import x = require("x")`.
+    module: { type: "nodenext" },
     jsc: {
       // The library's declarations end at ES2020, which would compile private fields away.
       target: "es2023" as Swc.JscTarget,

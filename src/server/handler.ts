@@ -126,8 +126,8 @@ function createApp(services: Services, guard: Guard, basePath: string, log: Log)
   app.get(OPENAPI_PATH, needsToken, () => json(describeApi(basePath)));
 
   app.get("/:file?", etag(), async (c) => {
-    // The page's links are relative, so its address must end in a slash.
-    if (new URL(c.req.url).pathname === basePath) return c.redirect(`./${basePath.split("/").at(-1)}/`);
+    // The page's links are relative, so it must be in the folder. A bare slash would not do: Next.js takes that off again.
+    if (new URL(c.req.url).pathname === basePath) return c.redirect(`./${basePath.split("/").at(-1)}/index.html`);
     const file = await dashboardFile(c.req.path);
     file?.headers.set("cache-control", "no-cache");
     return file ?? c.notFound();

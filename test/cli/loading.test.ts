@@ -12,7 +12,8 @@ describe("a job's tsconfig.json", () => {
     const { cli, path } = testProject({
       "package.json": "{}",
       "base.json": tsconfig({ experimentalDecorators: true, emitDecoratorMetadata: true, target: "es2021" }),
-      "tsconfig.json": '{ "extends": "./base.json", /* A comment. */ "compilerOptions": { "paths": { "@app/*": ["./src/*"] } } }',
+      "tsconfig.json":
+        '{ "extends": "./base.json", /* A comment. */ "compilerOptions": { "paths": { "@app/*": ["./src/*"] } } }',
       "src/user.ts": `import { Column, Entity, OneToMany, PrimaryColumn } from "typeorm";
         import { Order } from "@app/order";
         @Entity() export class User {
@@ -62,10 +63,10 @@ describe("a job's tsconfig.json", () => {
 
   it("lets a CommonJS project import as it does after tsc", async () => {
     const head = `import { computed } from "./hidden.cjs"; import compiled from "./compiled.cjs"; import { BatchError } from "batchwright";
-      import required = require("batchwright");`;
+      import required = require("batchwright"); class Compiled {}`;
     const { cli } = testProject({
       "package.json": "{}",
-      "tsconfig.json": tsconfig({ module: "commonjs" }),
+      "tsconfig.json": tsconfig({ module: "commonjs", target: "es2021" }),
       "hidden.cjs": 'module.exports = Object.fromEntries([["computed", 1]]);',
       "compiled.cjs": 'Object.defineProperty(exports, "__esModule", { value: true }); exports.default = 2;',
       "job.ts": printing(head, "[computed, compiled, required.BatchError === BatchError]"),
@@ -106,6 +107,9 @@ it("the command refuses a bundle that holds a second Batchwright, and runs one t
   await build({ ...options, outfile: path("whole.cjs"), logLevel: "silent" });
   await build({ ...options, outfile: path("apart.cjs"), external: ["batchwright"] });
 
-  expect(await cli("run whole.cjs")).toMatchObject({ code: 2, stderr: expect.stringContaining("--external:batchwright") });
+  expect(await cli("run whole.cjs")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--external:batchwright"),
+  });
   expect((await cli("run apart.cjs")).stdout).toContain("is 1");
 });

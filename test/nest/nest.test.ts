@@ -108,7 +108,10 @@ test("the dashboard is behind the global guards and its own, under the applicati
   expect(await (await launch(admin)).json()).toEqual({ executionId: 1 });
   await expect.poll(() => ran).toEqual([{ name: "é" }]);
   const page = await fetch(base, { headers: admin });
-  expect([page.url, page.headers.get("content-type")]).toEqual([`${base}/`, expect.stringContaining("text/html")]);
+  expect([page.url, page.headers.get("content-type")]).toEqual([
+    `${base}/index.html`,
+    expect.stringContaining("text/html"),
+  ]);
   expect(await (await fetch(`${base}/api/executions/1/rejects.csv`, { headers: admin })).text()).toMatch(/^step,/);
   expect((await fetch(`${base}/api/overview`, { headers: { ...admin, origin: "https://other.test" } })).status).toBe(
     403,

@@ -360,6 +360,20 @@ describe("jobs", () => {
   );
 });
 
+describe("packaging", () => {
+  check("docs/packaging.md", "a job gets the variables of a file", ["--env-file"], async (command) => {
+    const job = jobOf("billing", 'tasklet("t", () => console.log("rate", process.env.RATE))');
+    expect(await shellProject({ "src/jobs/billing.ts": job, ".env": "RATE=19" }).sh(command)).toContain("rate 19");
+  });
+
+  check("docs/packaging.md", "a bundle runs", ["npx esbuild"], async (commands) => {
+    const main = `${blockWith("docs/packaging.md", "POST").code}\nconsole.log(await (await POST()).text());`;
+    const { sh } = shellProject({ "main.ts": main.replace('tableWriter("orders")', "() => {}"), "orders.csv": ORDERS });
+    const esbuild = `${join(PACKAGE_ROOT, "node_modules/.bin/esbuild")} --target=node20`;
+    expect(await sh(adapt(commands, { esbuild }))).toContain('{"id":1,"status":"COMPLETED"}');
+  });
+});
+
 describe("the examples", () => {
   check("examples/README.md", "one runs from its folder", ["cd examples/"], async (commands) => {
     const { sh, path } = withExamples();

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { globSync } from "tinyglobby";
 import { PACKAGE_ROOT } from "../support/processes.ts";
 
@@ -7,6 +7,10 @@ export const read = (path: string) => readFileSync(join(PACKAGE_ROOT, path), "ut
 export const find = (...patterns: string[]) => globSync(patterns, { cwd: PACKAGE_ROOT, ignore: "**/node_modules/**" });
 export const captures = (text: string, pattern: RegExp) =>
   [...text.matchAll(pattern)].map(([, capture = ""]) => capture);
+
+export const ENTRY_POINTS = find("src/index.ts", "src/*/index.ts").map((path) =>
+  dirname(path).replace("src", "batchwright"),
+);
 
 export const PAGES = find("*.md", "docs/**/*.md", "examples/**/*.md");
 

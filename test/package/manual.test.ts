@@ -2,16 +2,14 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { PACKAGE_ROOT } from "../support/processes.ts";
-import { captures, FENCED, find, PAGES, read } from "./blocks.ts";
+import { captures, ENTRY_POINTS, FENCED, find, PAGES, read } from "./blocks.ts";
 
 const proseOf = (page: string) => read(page).replace(FENCED, "");
 
 const reference = read("docs/reference.md");
 const sectionOf = (title: string) => reference.split(/^## /m).find((section) => section.startsWith(`${title}\n`)) ?? "";
 
-const entryPoints = find("src/index.ts", "src/*/index.ts").map((path) => dirname(path).replace("src", "batchwright"));
-
-test.each(entryPoints)("the reference lists what %s exports, and nothing else", async (entryPoint) => {
+test.each(ENTRY_POINTS)("the reference lists what %s exports, and nothing else", async (entryPoint) => {
   const exported = Object.entries<{ prototype?: unknown }>(await import(entryPoint));
   const errors = exported.filter(([, value]) => value.prototype instanceof Error).map(([name]) => name);
   const others = exported.map(([name]) => name).filter((name) => !errors.includes(name));

@@ -1,13 +1,14 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { PACKAGE_ROOT, startProcess, testProject } from "../support/processes.ts";
-import { BLOCKS } from "./blocks.ts";
+import { BLOCKS, ENTRY_POINTS } from "./blocks.ts";
 
 /** Type-checks files as a user's project would, against the built declarations, and returns the errors. */
 async function compile(files: Record<string, string>) {
   const compilerOptions = {
     strict: true,
     noEmit: true,
+    declaration: true,
     skipLibCheck: true,
     experimentalDecorators: true,
     module: "nodenext",
@@ -47,6 +48,12 @@ const PRELUDE = `
 
 /** Programs that are right, by what they show. */
 const RIGHT = {
+  "whatever is inferred can be named in a project's own declarations": `
+    ${ENTRY_POINTS.map((name, at) => `import * as entry${at} from "${name}"; export const all${at} = { ...entry${at} };`).join("")}
+    export const parts = partitioned("p", { by: () => ({}), step: () => orders.write(() => {}) });
+    export const inferred = { orders, untyped, dated, keyed, sides, types, tally: total.sum("id"), scope: box.scope() };
+    export const entries = (scope: StepScope) => ({ ...scope, ...scope.context });
+    export const calls = [launcher.start(keyed), box.runStep(parts), tasklet("t", () => {}), tableWriter("t"), csvWriter("o")] as const;`,
   "types flow from reader to processor to writer with no annotation": `
     orders.process((order) => (order.note === null ? null : { name: order.note.trim() })).write(names);
     orders.process(async (order) => order.id * 2).process((n) => ({ n: n.toFixed() })).write(tableWriter("t"));

@@ -111,7 +111,7 @@ test("mounted in another server, it serves the page and the API under its base p
   const api = await client((path, init) => fetch(base + path, init));
 
   const page = await fetch(base);
-  expect(page.url).toBe(`${base}/`);
+  expect(page.url).toBe(`${base}/index.html`);
   expect(page.headers.get("content-security-policy")).toMatch(
     /default-src 'none'; script-src 'self';.*frame-ancestors 'none'/,
   );

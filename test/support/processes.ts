@@ -115,6 +115,8 @@ export function testProject(files: Readonly<Record<string, string | Uint8Array>>
     "sequelize",
     "@prisma",
     "openpgp",
+    "hono",
+    "@nestjs",
   ]) {
     symlinkSync(join(PACKAGE_ROOT, "node_modules", name), path(`node_modules/${name}`), "junction");
   }

@@ -41,7 +41,8 @@ async function typeScriptCluster() {
     "index.ts": OUTER,
     "inner.ts": INNER,
     "fee.ts": "export const FEE: number = 1;",
-    "rates/index.ts": 'export * from "./rate";',
+    "tsconfig.json": JSON.stringify({ compilerOptions: { paths: { "@rates/*": ["./rates/*"] } } }),
+    "rates/index.ts": 'export * from "@rates/rate";',
     "rates/rate.mts": "export const RATE: number = 10;",
   };
   for (const [name, text] of Object.entries(files)) cluster.project.write(name, text);

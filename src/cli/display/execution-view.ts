@@ -1,6 +1,8 @@
+import { pathToFileURL } from "node:url";
 import { describeSite, type ErrorRecord, type Failure } from "../../domain/failure.ts";
 import type { JobExecution, JobExecutionSummary } from "../../domain/job-execution.ts";
 import { totalSkips, type StepExecution } from "../../domain/step-execution.ts";
+import { OWN_FILE } from "../../runtime/installed.ts";
 import { excerpt, formatCount, formatDuration, table } from "./format.ts";
 
 /** Of more partitions than this, those that complete get no line of their own. */
@@ -89,7 +91,7 @@ export function resultJson(execution: JobExecution): object {
 const MAX_FRAMES = 3;
 
 /** The directory of the built package, whose frames tell a job's author nothing. */
-const OWN_CODE = new URL("..", import.meta.url).pathname;
+const OWN_CODE = new URL("..", pathToFileURL(OWN_FILE)).pathname;
 
 /** A failure in full: where it arose, the record at fault, and each cause with its place in the job's own code. */
 export function failureLines(failure: Failure): string[] {

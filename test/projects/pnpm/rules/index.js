@@ -1,0 +1,5 @@
+import { ValidationError } from "batchwright";
+
+export function refuse() {
+  throw new ValidationError("The amount is negative.");
+}
