@@ -7,7 +7,10 @@ import { isPlainObject } from "../values/value-kinds.ts";
 
 const NEEDS_HELP = Number.parseInt(process.versions.v8) < 12;
 
-/** Often enough to reach a spread in a branch that few items take. */
+/**
+ * Often enough to reach a spread in a branch that few items take. Until the first interval ends all items are marked,
+ * since code that has met five classes never again specialises on one.
+ */
 const INTERVAL = 251;
 
 /** Deep enough for the records in a group or a match, as in `{ ...left[0], more }`. */
@@ -31,7 +34,7 @@ export function withFastSpread<Scope, Out>(
   let calls = 0;
   if (!NEEDS_HELP) return process;
   return (item, scope) => {
-    if (++calls % INTERVAL === 0) markWithin(item, DEPTH);
+    if (++calls < INTERVAL || calls % INTERVAL === 0) markWithin(item, DEPTH);
     return process(item, scope);
   };
 }

@@ -107,7 +107,7 @@ function unstorable(where: string, ifHarmless: string): UnstorableCredential {
  * only from an equals sign, which is several times as fast as trying the names at each letter.
  */
 const MAY_HOLD_CREDENTIAL =
-  /:\/\/|@|=(?<=(?:key|token|secret|pwd|pass\w*|sig\w*|credentials?|auth\w*|jwt|hmac|code) ?=)|\\":|bearer |authorization:/i;
+  /:\/\/|@|=(?<=(?:key|token|secret|pwd|pass\w*|sig\w*|credentials?|auth\w*|jwt|hmac|code) ?=)|\\": ?\\"|bearer |authorization:/i;
 
 /** A JSON text with a reference in the place of each credential that this process knows. */
 export function conceal(json: string): string {

@@ -3,6 +3,7 @@ import { messageOf } from "../errors/errors.ts";
 import { variableWithin } from "../secrets/redact.ts";
 import { refuseUnknownCredentials } from "../secrets/references.ts";
 import { decimal, Decimal } from "./decimal.ts";
+import { stringifyPlain } from "./stringify-plain.ts";
 
 /** The classes of ours that are stored beside those that devalue knows. */
 export const STORED_REDUCERS = { Decimal: (value: unknown) => value instanceof Decimal && value.toString() };
@@ -13,7 +14,7 @@ export const STORED_REVIVERS = { Decimal: (text: string) => decimal(text) };
  * Decimal, Date, Map, Set, undefined, NaN and typed arrays. It refuses functions, instances of other classes, and secrets.
  */
 export function encode(value: unknown): string {
-  const text = stringify(value, STORED_REDUCERS);
+  const text = stringifyPlain(value) ?? stringify(value, STORED_REDUCERS);
   const variable = variableWithin(text);
   if (variable === undefined) return text;
   throw new TypeError(`Cannot store the secret in ${variable}. Leave it out, and take it from the parameters again`);
