@@ -219,9 +219,9 @@ export class DatabaseTransaction {
   async commit(last: readonly Statement[] = []): Promise<Rows> {
     this.#isBare = !this.isUsed;
     const batch = this.#takeQueue(last);
-    const { tag, brief, urgent, schemaFence } = this.options;
+    const { tag, brief, urgent, background, schemaFence } = this.options;
     const whole = this.#isBare || this.#altersSession ? undefined : batch;
-    const options = { tag, brief, urgent, schemaFence, bare: this.#isBare, whole };
+    const options = { tag, brief, urgent, background, schemaFence, bare: this.#isBare, whole };
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = this.#isCommitSent = true;

@@ -41,6 +41,8 @@ export interface BeginOptions {
   readonly whole?: readonly Statement[] | undefined;
   /** The transaction is no more than the few statements of ours that come with its commit. */
   readonly bare?: boolean;
+  /** Its owner has other work to do while it commits, none of which writes to the database. */
+  readonly background?: boolean | undefined;
   /**
    * Given for a tasklet, which may change the schema. Where that commits by itself, it is done only while this fence
    * holds in another transaction.

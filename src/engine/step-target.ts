@@ -30,6 +30,8 @@ export interface BeginOptions {
   readonly after?: Promise<void> | undefined;
   /** For a tasklet. On MySQL, where such a change commits by itself, no other transaction may make one. */
   readonly mayChangeSchema?: boolean;
+  /** Set if the step goes on while it commits, and runs no code meanwhile that could write to the database. */
+  readonly background?: boolean;
 }
 
 export interface TransactOptions extends BeginOptions {
@@ -110,10 +112,10 @@ export class StepTarget {
     return tx.isUsed || tx.afterCommit.length > 0;
   }
 
-  begin({ after, mayChangeSchema }: BeginOptions = {}): StepTransaction {
+  begin({ after, mayChangeSchema, background }: BeginOptions = {}): StepTransaction {
     this.#run.scope.signal.throwIfAborted();
     const held = this.#held?.tx;
-    const tx = held && this.#open.has(held) ? held : this.claim.begin(after, mayChangeSchema);
+    const tx = held && this.#open.has(held) ? held : this.claim.begin(after, mayChangeSchema, background);
     if (this.#isolation && !this.#open.has(tx)) tx.options = { ...tx.options, isolation: this.#isolation };
     this.#open.add(tx);
     return tx;

@@ -6,7 +6,7 @@ import { OWN_FILE } from "../../runtime/installed.ts";
 import { isBundled } from "../../runtime/own-package.ts";
 import { DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import type { Row, Rows } from "../../domain/sql.ts";
-import { withRowCount, type Connection, type Statement } from "../driver.ts";
+import { withRowCount, type BeginOptions, type Connection, type Statement } from "../driver.ts";
 import { classify, Sqlite } from "./sqlite-handle.ts";
 
 /** A part of a transaction, or null to close the thread's connection. */
@@ -24,14 +24,15 @@ export type BulkReply =
 
 /** A transaction with fewer values gains less than the trip to another thread costs. */
 const MIN_VALUES = 2000;
-/** How many such transactions show that a load is long enough to repay starting a thread. */
-const START_AFTER = 10;
+/** Starting a thread takes about as long as this many checkpoints, of which a large transaction counts as several. */
+const [START_AFTER, LARGE] = [130, 13];
 /** The thread starts on one part while the next is still being copied to it. */
 const STATEMENTS_PER_PART = 6;
 
 /**
- * Commits large transactions on a thread with a connection of its own, so that the next chunk can be read meanwhile.
- * Until that thread is ready, or if it cannot start, they run on the driver's connection with the same result.
+ * Commits large transactions, and the checkpoints of a step that need not wait for them, on a thread with a connection
+ * of its own, so that the next chunk can be read meanwhile. Until that thread is ready, or if it cannot start, they run on
+ * the driver's connection with the same result.
  */
 export class BulkWriter {
   readonly #path: string;
@@ -50,9 +51,11 @@ export class BulkWriter {
     return this.#isReady;
   }
 
-  takes(statements: readonly Statement[]): boolean {
-    if (statements.reduce((count, { values }) => count + values.length, 0) < MIN_VALUES) return false;
-    if (++this.#seen === START_AFTER && !isBundled()) this.#start();
+  takes({ whole = [], bare, background }: BeginOptions): boolean {
+    const isLarge = whole.reduce((count, { values }) => count + values.length, 0) >= MIN_VALUES;
+    if (!isLarge && !(bare && background)) return false;
+    this.#seen += isLarge ? LARGE : 1;
+    if (this.#seen >= START_AFTER && !this.#worker && !isBundled()) this.#start();
     return this.#isReady;
   }
 

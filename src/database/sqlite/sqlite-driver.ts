@@ -78,10 +78,10 @@ class SqliteDriver implements Driver {
     }));
   }
 
-  async begin({ whole }: BeginOptions): Promise<Connection> {
+  async begin(options: BeginOptions): Promise<Connection> {
     const giveUpAt = performance.now() + LOCK_WAIT_MS;
     if (!this.#mutex.tryLock() && !(await this.#mutex.lock(LOCK_WAIT_MS))) throw this.#busy();
-    if (whole && this.#bulk.takes(whole)) return this.#bulk.connection(() => this.#mutex.unlock());
+    if (this.#bulk.takes(options)) return this.#bulk.connection(() => this.#mutex.unlock());
     while (!this.#tryToBegin()) {
       if (performance.now() > giveUpAt) this.#giveUp();
       await sleep(1 + Math.random() * 4);

@@ -218,9 +218,11 @@ export class CommitQueue {
     const { chunk } = entry;
     const canWait = this.#canWait(chunk);
     const after = canWait ? previous?.done : previous?.attempt?.committed;
-    const tx = target.begin({ after });
-    target.writes.note(tx, writer.runsJobCode);
     const overlaps = this.#overlap.commits > 0;
+    // A processor may write to SQLite with a handle of its own, and must then not find it locked.
+    const background = overlaps && this.#step.stages.length === 0 && !writer.runsJobCode;
+    const tx = target.begin({ after, background });
+    target.writes.note(tx, writer.runsJobCode);
     let flushing = entry.output;
     let state: string | undefined;
 

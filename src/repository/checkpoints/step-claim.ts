@@ -275,9 +275,9 @@ export class StepClaim {
     await this.#ownership.transaction((tx) => tx.defer(update));
   }
 
-  begin(after?: Promise<unknown>, mayChangeSchema = false): DatabaseTransaction {
+  begin(after?: Promise<unknown>, mayChangeSchema = false, background = false): DatabaseTransaction {
     const schemaFence = mayChangeSchema ? this.#checkpoints.hold(this.#checkpoint) : undefined;
-    return this.database.begin({ tag: this.tag, after, schemaFence });
+    return this.database.begin({ tag: this.tag, after, schemaFence, background });
   }
 
   /** Counts rollbacks. They are stored with the next commit, or at the step's end. */
