@@ -38,7 +38,8 @@ function addPart(value: unknown, parts: unknown[], indexes: Map<unknown, number>
     }
     return index;
   }
-  if (Object.getPrototypeOf(value) !== Object.prototype || Object.getOwnPropertySymbols(value).length > 0) return undefined;
+  if (Object.getPrototypeOf(value) !== Object.prototype || Object.getOwnPropertySymbols(value).length > 0)
+    return undefined;
   const members: Record<string, number> = (parts[index] = {});
   for (const key of Object.keys(value)) {
     const member = key === "__proto__" ? undefined : addPart((value as Record<string, unknown>)[key], parts, indexes);

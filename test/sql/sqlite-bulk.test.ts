@@ -1,4 +1,5 @@
-import { Decimal, iterableReader, job, step } from "batchwright";
+import { readFileSync } from "node:fs";
+import { Decimal, iterableReader, job, openRepository, step } from "batchwright";
 import { tableWriter } from "batchwright/sql";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -46,6 +47,50 @@ test("a long load into SQLite moves to a thread, with the same rows, counts and 
   expect(status).toBe("COMPLETED");
   expect(steps).toMatchObject([{ read: found?.last, written: found?.rows, skipped: { write: 3 } }]);
   expect(found).toMatchObject({ rows: Number(found?.last) - 3, forms: 1, form: "1152921504606846976 12.5 C3A9" });
+});
+
+// This source goes on until the thread has stored 20 checkpoints, or else for `rows` items.
+const COPY = `
+  import { job, step } from "batchwright";
+  import { csvWriter } from "batchwright/files";
+
+  const numbers = (rows) => ({
+    open: (id = 0, { database }) => ({
+      async read() {
+        const [{ n }] = await database.sql\`select count(*) as n from writers where cache = -8000\`;
+        return n >= 20 || id === rows ? null : { records: [{ id: ++id }] };
+      },
+      position: () => id,
+    }),
+  });
+
+  export default job("copy", {
+    steps({ rows }) {
+      const read = step("copy", { chunkSize: 1 }).read(numbers(Number(rows)));
+      return [(rows ? read.process((row) => row) : read).write(csvWriter(rows ? "processed.csv" : "out.csv"))];
+    },
+  });`;
+
+test("the checkpoints of a file step move to that thread unless it has a processor, and one that fails there is resumed", async () => {
+  const { url, query } = await testDatabase("sqlite");
+  await (await openRepository(url)).close();
+  await query("create table writers (cache integer)");
+  await query(`create trigger note after update of commit_count on batch_step_execution
+    begin insert into writers select cache_size from pragma_cache_size; end`);
+  await query(`create trigger refuse after insert on writers
+    when (select count(*) from writers where cache = -8000) = 10 begin select raise(abort, 'No room.'); end`);
+  const { json, path } = testProject({ "job.js": COPY }, { BATCHWRIGHT_DB: url });
+
+  expect(await json("run job.js rows=600")).toMatchObject({ status: "COMPLETED" });
+  expect(await query("select * from writers where cache = -8000")).toEqual([]);
+
+  const failed = await json("run job.js");
+  await query("drop trigger refuse");
+  const resumed = await json("run job.js");
+
+  expect([failed.status, resumed.status]).toEqual(["FAILED", "COMPLETED"]);
+  const ids = range(1, failed.steps[0].written + resumed.steps[0].written);
+  expect(readFileSync(path("out.csv"), "utf8")).toBe(`id\n${ids.join("\n")}\n`);
 });
 
 test("SQLite keeps a Decimal of up to 15 digits as the nearest double, or as its text", async () => {

@@ -150,7 +150,7 @@ function openLines<Item, State>(
       });
     },
 
-    state: () => ({ ...input.state(), parser: parser.state() }),
+    state: () => Object.assign(input.state(), { parser: parser.state() }),
 
     async passOver({ offset = Infinity, line = Infinity }, signal) {
       for (;;) {

@@ -10,6 +10,10 @@ import { listTitles } from "../fields/bindings.ts";
 /** Text, which is written in the writer's `encoding`, or bytes, which are written as they are, or several of these. */
 export type Output = string | Uint8Array | readonly (string | Uint8Array)[];
 
+export function partsOf(output: Output): readonly (string | Uint8Array)[] {
+  return typeof output === "string" || ArrayBuffer.isView(output) ? [output] : output;
+}
+
 /**
  * Turns items into the bytes of a file. `State` is whatever it must remember, such as whether a comma is due. It is
  * stored with each commit and taken back on a rollback, so it is plain data, and is replaced, never changed.

@@ -8,7 +8,7 @@ import { nameOf, shown } from "../../stores/paths.ts";
 import type { Transform } from "../packaging/output-packaging.ts";
 import type { Destination, SealedOutput } from "./destination.ts";
 import { extend, NO_CONTENT, type Content } from "./disk.ts";
-import { layoutChanged, type Output, type OutputFormat } from "./output-format.ts";
+import { layoutChanged, partsOf, type Output, type OutputFormat } from "./output-format.ts";
 import { segmentsOf, type FinishedFile, type Piece, type Segmented } from "./staging.ts";
 
 /** One file of an output that is not sealed yet. */
@@ -100,7 +100,7 @@ export async function openStaged<Item, State>(
 
   /** The bytes to write at `offset`. A finished gzip member for each write lets the file be cut after any of them. */
   function bytesOf(output: Output, offset: number, isFinal: boolean): Uint8Array {
-    const parts = [output].flat().map((part) => (typeof part === "string" ? encode(part) : part));
+    const parts = partsOf(output).map((part) => (typeof part === "string" ? encode(part) : part));
     if (isFinal && bomBytes && offset === 0) parts.unshift(bomBytes);
     const [only, ...others] = parts.filter(({ length }) => length > 0);
     const bytes = only && others.length === 0 ? only : Buffer.concat(parts);
@@ -141,8 +141,8 @@ export async function openStaged<Item, State>(
         }
         const share = items.slice(at, (at += Math.min(itemsPerFile - last.count, items.length)));
         const { output, state } = format.encode(share, last.state);
-        const content = append(last, index(), output, pieces, false);
-        last = { ...last, ...content, count: last.count + share.length, state };
+        const { size, crc } = append(last, index(), output, pieces, false);
+        last = { ...last, size, crc, count: last.count + share.length, state };
       }
       const [before, earlierWrites] = [current, writes++];
       tx.onRollback(() => {

@@ -4,7 +4,7 @@ import type { Hint, IsUntyped } from "../../values/key-types.ts";
 import type { DecimalLike } from "../../values/value-kinds.ts";
 import { inDeclaredOrder, type Field, type FieldContext, type Fields } from "../fields/field.ts";
 import { listTitles } from "../fields/bindings.ts";
-import type { Output, OutputFormat } from "../output/output-format.ts";
+import { partsOf, type Output, type OutputFormat } from "../output/output-format.ts";
 import { withPrefix, type ControlOptions, type ControlRecord, type RecordTypes } from "./record-layout.ts";
 import { Tally, type Sums } from "./totals.ts";
 
@@ -130,7 +130,7 @@ export function betweenControlRecords<Item, State, Control extends ControlRecord
     encode(items, state) {
       const encoded = body.encode(items, state.body);
       return {
-        output: [opening(state), encoded.output].flat(),
+        output: [...partsOf(opening(state)), ...partsOf(encoded.output)],
         state: {
           body: encoded.state,
           header: added(headerRecord, state.header, items),
@@ -138,7 +138,7 @@ export function betweenControlRecords<Item, State, Control extends ControlRecord
         },
       };
     },
-    end: (state) => [opening(state), body.end(state.body), text(trailer, state.trailer)].flat(),
+    end: (state) => [opening(state), body.end(state.body), text(trailer, state.trailer)].flatMap(partsOf),
     report: (state, scope) => body.report?.(state.body, scope),
     ...(headerRecord?.totals && {
       async *convert(spool, state) {
