@@ -19,7 +19,11 @@ test("the fast path gives devalue's text or none", () => {
     key: fc.oneof(text, fc.nat(9).map(String)),
     values: [text, fc.double(), fc.nat(3), fc.boolean(), fc.constantFrom(null, undefined, -0, Infinity, NaN)],
     maxKeys: 3,
-    ...{ withBigInt: true, withDate: true, withMap: true, withNullPrototype: true, withSparseArray: true },
+    withBigInt: true,
+    withDate: true,
+    withMap: true,
+    withNullPrototype: true,
+    withSparseArray: true,
   });
   let taken = 0;
   const agrees = (value: unknown): void => {

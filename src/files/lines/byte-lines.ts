@@ -11,16 +11,31 @@ const MARGIN = 4;
 /** Bytes of UTF-8, each as one character. Where they are ASCII, a slice of this is their text. */
 export interface Latin1 {
   readonly latin1: string;
-  /** Set by {@link viewOf}. */
-  view?: DataView;
+  /** Set by {@link viewOf}, with the count of loans at which another piece gets that buffer. */
+  view: DataView | undefined;
+  dueAt: number;
 }
 
-/** The piece's bytes and a margin, made once for a step that copies records. */
+/** Pieces borrow these in turn. Buffers of their own would live as long as their chunks, and wait for a full collection. */
+const shared: DataView[] = [];
+const SHARED_BUFFERS = 16;
+let loans = 0;
+
+/**
+ * The piece's bytes and a margin, for a step that copies records. They are good until the next call. A piece that is
+ * needed again after its loan has ended gets a buffer of its own, so none is copied more than twice.
+ */
 export function viewOf(piece: Latin1): DataView {
-  if (piece.view) return piece.view;
-  const bytes = Buffer.allocUnsafeSlow(piece.latin1.length + MARGIN);
-  bytes.write(piece.latin1, "latin1");
-  return (piece.view = new DataView(bytes.buffer));
+  if (piece.view && loans < piece.dueAt) return piece.view;
+  const borrows = !piece.view;
+  const view = borrows ? (shared[++loans % SHARED_BUFFERS] ??= newView(PIECE)) : newView(piece.latin1.length);
+  Buffer.from(view.buffer).write(piece.latin1, "latin1");
+  piece.dueAt = borrows ? loans + SHARED_BUFFERS : Infinity;
+  return (piece.view = view);
+}
+
+function newView(size: number): DataView {
+  return new DataView(Buffer.allocUnsafeSlow(size + MARGIN).buffer);
 }
 
 /**
@@ -32,7 +47,7 @@ export class ByteLines {
   readonly bytes = Buffer.allocUnsafeSlow(PIECE + MARGIN);
   readonly view = new DataView(this.bytes.buffer);
   /** The bytes before {@link end}. A value that is sliced from it may keep all of it in memory, as with decoded text. */
-  piece: Latin1 = { latin1: "" };
+  piece: Latin1 = { latin1: "", view: undefined, dueAt: 0 };
   at = 0;
   end = 0;
   /** The number of the line that starts at {@link at}. */
@@ -48,7 +63,7 @@ export class ByteLines {
     this.hasInvalid ||= !isUtf8(whole);
     this.at = 0;
     this.end = this.hasInvalid ? 0 : whole.copy(this.bytes);
-    this.piece = { latin1: this.bytes.toString("latin1", 0, this.end) };
+    this.piece = { latin1: this.bytes.toString("latin1", 0, this.end), view: undefined, dueAt: 0 };
     this.line = line;
     this.offset = offset;
     return this.end > 0;
