@@ -58,6 +58,7 @@ export {
   BatchError,
   DatabaseError,
   DataError,
+  DryRunRefusedError,
   ExecutionContextError,
   InputChangedError,
   JobDefinitionError,
@@ -85,6 +86,8 @@ export type { Column, Cursor, DatabaseReader, DatabaseRef, Table, Transaction } 
 
 // Running and inspecting jobs
 export { JobLauncher, type LauncherOptions, type LaunchOptions } from "./engine/job-launcher.ts";
+export type { DryRunOptions } from "./engine/dry-run/dry-run-options.ts";
+export { DryRunFailedError, type DryRunReport, type DryRunStep } from "./domain/dry-run.ts";
 export type { RunningJob } from "./engine/launch.ts";
 export { JobOperator } from "./operations/job-operator.ts";
 export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/history/job-explorer.ts";

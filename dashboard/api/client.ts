@@ -57,10 +57,12 @@ export async function readSlowly<Answer>(path: string, signal: AbortSignal): Pro
   return (await request(path, { signal })).json();
 }
 
-export async function post<Answer>(path: string, body: object = {}): Promise<Answer> {
+export async function post<Answer>(path: string, body: object = {}, signal?: AbortSignal): Promise<Answer> {
   const headers = { "content-type": "application/json" };
   try {
-    return await (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+    return await (
+      await request(path, { method: "POST", headers, body: JSON.stringify(body), signal: signal ?? null })
+    ).json();
   } finally {
     refresh();
   }

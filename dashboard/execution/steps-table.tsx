@@ -4,7 +4,7 @@ import { DURATION, OUTCOME } from "../executions/run-columns.tsx";
 import { count } from "../format/numbers.ts";
 import { Table, type Column } from "../ui/table.tsx";
 
-export function skipsOf({ skipped }: Counts): number {
+export function skipsOf({ skipped }: Pick<Counts, "skipped">): number {
   return skipped.read + skipped.process + skipped.write;
 }
 

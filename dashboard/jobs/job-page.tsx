@@ -1,10 +1,12 @@
 import type { VNode } from "preact";
-import type { ExecutionSummary, Items, RegisteredJob } from "../api/types.ts";
+import { useState } from "preact/hooks";
+import type { DryRun, ExecutionSummary, Items, RegisteredJob } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { address, href } from "../browser/route.ts";
 import { RunBars } from "../charts/run-bars.tsx";
 import { ExecutionsTable, paceOfList } from "../executions/executions-table.tsx";
 import { duration } from "../format/times.ts";
+import { DryRunReport } from "../launch/dry-run-report.tsx";
 import { LaunchForm } from "../launch/launch-form.tsx";
 import { LinkButton } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
@@ -19,6 +21,7 @@ import "./job-page.css";
 export function JobPage({ name }: { readonly name: string }): VNode {
   const jobs = useLive<Items<RegisteredJob>>("jobs", PACE.slow);
   const recent = useLive(address(["executions"], { job: name, limit: 20 }), paceOfList);
+  const [dryRun, setDryRun] = useState<DryRun>();
   return (
     <Page title={name} trail={[{ label: "Jobs", href: href(["jobs"]) }]}>
       <div class="job-columns">
@@ -27,12 +30,20 @@ export function JobPage({ name }: { readonly name: string }): VNode {
             const job = items.find((each) => each.name === name);
             return (
               <Card title="Launch">
-                {job ? <LaunchForm job={job} /> : <NotRegistered title="This job is not registered" />}
+                {job ? (
+                  <LaunchForm job={job} onDryRun={setDryRun} />
+                ) : (
+                  <NotRegistered title="This job is not registered" />
+                )}
               </Card>
             );
           }}
         </Loaded>
-        <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
+        {dryRun?.job === name ? (
+          <DryRunReport report={dryRun} onClose={() => setDryRun(undefined)} />
+        ) : (
+          <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
+        )}
       </div>
     </Page>
   );

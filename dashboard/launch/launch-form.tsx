@@ -1,8 +1,10 @@
 import type { VNode } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { post } from "../api/client.ts";
 import { useIsReadOnly } from "../api/info.ts";
-import type { RegisteredJob } from "../api/types.ts";
+import type { DryRun, LaunchRequest, RegisteredJob } from "../api/types.ts";
 import { useTask } from "../api/use-task.ts";
+import { address } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
 import { Button } from "../ui/button.tsx";
 import { Field } from "../ui/field.tsx";
@@ -16,8 +18,14 @@ import { launch, OTHERS } from "./launch.ts";
 import { ParameterField } from "./parameter-field.tsx";
 import "./launch-form.css";
 
+interface LaunchFormProps {
+  readonly job: RegisteredJob;
+  /** Told of a dry run's report, and of none when the next begins. */
+  readonly onDryRun: (report: DryRun | undefined) => void;
+}
+
 /** A form made from the job's JSON Schema. */
-export function LaunchForm({ job }: { readonly job: RegisteredJob }): VNode {
+export function LaunchForm({ job, onDryRun }: LaunchFormProps): VNode {
   const fields = fieldsOf(job);
   const draft = draftOf(job.name, job.hidden);
   const { entered, next, errors, refusal } = useStore(draft);
@@ -26,17 +34,36 @@ export function LaunchForm({ job }: { readonly job: RegisteredJob }): VNode {
 
   const [refusals, setRefusals] = useState(0);
   useLayoutEffect(() => showFirstProblem(form.current), [refusals]);
-  const [isBusy, start] = useTask(async () => {
+  const send = async (request?: (request: LaunchRequest) => Promise<unknown>): Promise<boolean> => {
     const unreadable = [...(form.current?.querySelectorAll("input") ?? [])].filter(({ validity }) => validity.badInput);
-    const isLaunched = await launch(
+    const isSent = await launch(
       job.name,
       fields,
       draft,
       unreadable.map(({ name }) => name),
+      request,
     );
-    if (isLaunched)
+    if (!isSent) setRefusals((count) => count + 1);
+    return isSent;
+  };
+  const [isBusy, start] = useTask(async () => {
+    // A dry run holds locks that the real one would wait for.
+    trial.current?.abort();
+    if (await send())
       change({ entered: new Map([...draft.get().entered].filter(([name]) => !job.hidden.includes(name))) });
-    else setRefusals((count) => count + 1);
+  }, showError);
+
+  const [limit, setLimit] = useState("");
+  const trial = useRef<AbortController>(null);
+  useEffect(() => () => trial.current?.abort(), []);
+  const [isTrying, tryOut] = useTask(async () => {
+    const { signal } = (trial.current = new AbortController());
+    onDryRun(undefined);
+    await send((request) =>
+      post<DryRun>(address(["dry-runs"], { limit: limit.trim() }), request, signal).then(onDryRun, (error: unknown) => {
+        if (!signal.aborted) throw error;
+      }),
+    );
   }, showError);
 
   // A refusal was of other values, so it goes with any change. An error goes with a change to its own field.
@@ -106,6 +133,29 @@ export function LaunchForm({ job }: { readonly job: RegisteredJob }): VNode {
             <span class="faint">Numbers the run, so that the same parameters can run again.</span>
           </span>
         </label>
+        {job.dryRun && (
+          <Field
+            label="Limit of a dry run"
+            remark="optional"
+            help="Each step reads only so many records. A launch reads all."
+          >
+            {(attributes) => (
+              <input
+                class="input"
+                inputMode="numeric"
+                value={limit}
+                onInput={(event) => setLimit(event.currentTarget.value)}
+                onKeyDown={(event) => {
+                  // The key would otherwise submit the form, and so start a real run.
+                  if (event.key !== "Enter") return;
+                  event.preventDefault();
+                  tryOut();
+                }}
+                {...attributes}
+              />
+            )}
+          </Field>
+        )}
         {(refusal ?? isReadOnly) && (
           <div class="form-refusal" tabIndex={-1}>
             {refusal ? <Refusal error={refusal} /> : <Notice tone="warn">This server is read-only.</Notice>}
@@ -116,6 +166,12 @@ export function LaunchForm({ job }: { readonly job: RegisteredJob }): VNode {
         {!isEmpty && (
           <Button kind="quiet" onClick={() => draft.set(BLANK)}>
             Clear
+          </Button>
+        )}
+        {isTrying && <Button onClick={() => trial.current?.abort()}>Cancel</Button>}
+        {job.dryRun && (
+          <Button icon="eye" busy={isTrying} onClick={tryOut}>
+            Dry run
           </Button>
         )}
         <Button kind="primary" icon="play" busy={isBusy} submits>

@@ -13,14 +13,15 @@ import { readPairs } from "./pairs.ts";
 export const OTHERS = "";
 
 /**
- * Launches a draft, or else notes in it all that is wrong, and resolves to false.
- * `unreadable` names the fields in which the browser has found no day.
+ * Launches a draft, or has `send` do something else with it. Or it notes in it all that is wrong, and resolves to
+ * false. `unreadable` names the fields in which the browser has found no day.
  */
 export async function launch(
   job: string,
   fields: readonly FormField[],
   draft: Store<Draft>,
   unreadable: readonly string[],
+  send = (request: LaunchRequest): Promise<unknown> => openStarted(job, () => post<Launched>("executions", request)),
 ): Promise<boolean> {
   const { entered, next } = draft.get();
   const { pairs, problem } = readPairs(entered.get(OTHERS)?.[0] ?? "");
@@ -38,7 +39,7 @@ export async function launch(
   try {
     // A form that is known to be wrong is still checked by the server, so that all its errors show at once.
     if (own.size > 0) await post("parameter-checks", request);
-    else await openStarted(job, () => post<Launched>("executions", request));
+    else await send(request);
     return own.size === 0;
   } catch (thrown) {
     const error = asRequestError(thrown);

@@ -38,7 +38,8 @@ async function invoice(month: string, taxService: string, accounts: readonly [Us
     region: usage[0].region,
     net: usage.reduce((sum, { cents }) => sum + cents, 0),
   }));
-  const response = await fetch(taxService, {
+  // The service files each sale for good, unless it is asked only for a quote.
+  const response = await fetch(scope.dryRun ? new URL("quotes", taxService) : taxService, {
     method: "POST",
     body: JSON.stringify(sales),
     signal: AbortSignal.any([scope.signal, AbortSignal.timeout(30_000)]),
@@ -60,6 +61,7 @@ export default job("billing", {
   module: import.meta.url,
   params: z.object({ month: z.string().regex(/^\d{4}-\d\d$/), taxService: z.url().default("http://127.0.0.1:8787") }),
   nonIdentifying: ["taxService"],
+  dryRun: true,
   steps: ({ month, taxService }) => [
     partitioned("bill", {
       by: { ...evenSplit("accounts", { partitions: 16 }), keepsGroups: true },

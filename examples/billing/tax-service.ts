@@ -1,4 +1,5 @@
-// A tax service that fails one request in five. POST files sales, once for each key. GET tells what has been filed.
+// A tax service that fails one request in five. POST files sales, once for each key, and POST /quotes only taxes them.
+// GET tells what has been filed.
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
@@ -13,8 +14,12 @@ const Sale = z.object({ key: z.string(), region: z.enum(REGIONS), net: z.int() }
 const filed = new Map<string, number>();
 const books = { sales: 0, tax: 0, repeats: 0, faults: 0 };
 
-function file({ key, region, net }: z.infer<typeof Sale>) {
-  const tax = Math.round((net * PERCENT[region]) / 100);
+function quote({ region, net }: z.infer<typeof Sale>) {
+  return { net, tax: Math.round((net * PERCENT[region]) / 100) };
+}
+
+function file(sale: z.infer<typeof Sale>) {
+  const [{ key }, { net, tax }] = [sale, quote(sale)];
   if (filed.has(key)) {
     if (filed.get(key) !== net) throw new Error(`${key} was filed with another amount.`);
     books.repeats++;
@@ -33,7 +38,10 @@ const server = createServer((request, response) => {
       const fault = ["busy", "answer lost"][roll(10)];
       if (fault) books.faults++;
       if (fault === "busy") return response.writeHead(503).end();
-      const answer = z.array(Sale).parse(body).map(file);
+      const answer = z
+        .array(Sale)
+        .parse(body)
+        .map(request.url === "/quotes" ? quote : file);
       return fault === "answer lost" ? response.destroy() : response.end(JSON.stringify(answer));
     })
     .catch((error) => response.writeHead(400).end(String(error)));

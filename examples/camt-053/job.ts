@@ -52,6 +52,7 @@ function checkBalances(lines: readonly Line[]): null {
 
 export default job("camt-053", {
   params: z.object({ from: z.string(), to: z.string() }),
+  dryRun: true,
   steps: ({ from, to }) => {
     const reader = xmlReader(from, {
       element: ["Stmt/Bal", "Stmt/Ntry"],

@@ -12,6 +12,7 @@ const fields = {
 
 export default job("convert", {
   params: z.object({ from: z.string(), to: z.string() }),
+  dryRun: true,
   steps: ({ from, to }) => [
     step("convert")
       .read(csvReader(from, { fields, decimalMark: ",", dateOrder: "DMY" }))

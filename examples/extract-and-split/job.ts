@@ -18,6 +18,7 @@ const sampleData = tasklet("sample-data", async ({ tx }) => {
 
 export default job("extract-and-split", {
   params: z.object({ to: z.string() }),
+  dryRun: true,
   steps: ({ to }) => {
     const extract = `${to}.extract`;
     const accounts = fileParts(csvReader(extract, { fields }), { parts: 4 });
@@ -41,7 +42,7 @@ export default job("extract-and-split", {
             .write(statements.part),
       }),
       statements.merge("merge"),
-      tasklet("clean-up", () => rm(extract, { force: true })),
+      tasklet("clean-up", ({ dryRun }) => dryRun || rm(extract, { force: true })),
     ];
   },
 });

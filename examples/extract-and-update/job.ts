@@ -20,6 +20,7 @@ const sampleData = tasklet("sample-data", async ({ tx }) => {
 
 export default job("extract-and-update", {
   params: z.object({ to: z.string() }),
+  dryRun: true,
   steps: ({ to }) => [
     sampleData,
     step("send")

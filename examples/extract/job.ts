@@ -22,6 +22,7 @@ const sampleData = tasklet("sample-data", async ({ tx }) => {
 
 export default job("extract", {
   params: z.object({ day: z.iso.date(), to: z.string() }),
+  dryRun: true,
   steps: ({ day, to }) => [
     sampleData,
     step("extract")

@@ -7,6 +7,7 @@ const fields = { id: field.integer(), amount: field.decimal({ scale: 2 }), day: 
 
 export default job("import-orders", {
   params: z.object({ file: z.string() }),
+  dryRun: true,
   steps: ({ file }) => [
     tasklet("prepare", async ({ tx }) => {
       await tx.sql`create table if not exists orders (id bigint, amount text, day text, note text)`;

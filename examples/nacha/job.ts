@@ -63,6 +63,7 @@ const batch = z.custom<Line[]>().transform((lines, context) => {
 
 export default job("nacha", {
   params: z.object({ from: z.string(), to: z.string(), encoding: z.string().default("utf-8") }),
+  dryRun: true,
   steps: ({ from, to, encoding }) => {
     const reader = fixedWidthReader(from, {
       encoding,

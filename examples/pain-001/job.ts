@@ -35,6 +35,7 @@ function transferOf({ id, name, iban, amount, reference }: z.infer<typeof schema
 export default job("pain-001", {
   // The message's id and time are parameters, and not the clock's, so that a resumed run writes the same file.
   params: z.object({ from: z.string(), to: z.string(), id: z.string().max(35), created: z.string(), due: z.string() }),
+  dryRun: true,
   steps: ({ from, to, id, created, due }) => [
     step("write")
       .read(csvReader(from, { fields, schema }))

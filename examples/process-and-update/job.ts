@@ -16,6 +16,7 @@ const sampleData = tasklet("sample-data", async ({ tx }) => {
 
 export default job("process-and-update", {
   params: z.object({ from: z.string(), archive: z.string() }),
+  dryRun: true,
   steps: ({ from, archive }) => {
     const by = [{ number: "account" }] as const;
     const sorted = `${from}.sorted`;
@@ -37,7 +38,7 @@ export default job("process-and-update", {
           }
         }),
       moveStep("archive", { from, to: `${archive}/` }),
-      tasklet("clean-up", () => rm(sorted, { force: true })),
+      tasklet("clean-up", ({ dryRun }) => dryRun || rm(sorted, { force: true })),
     ];
   },
 });

@@ -16,6 +16,7 @@ const layout = {
 
 export default job("report", {
   params: z.object({ from: z.string(), to: z.string() }),
+  dryRun: true,
   steps: ({ from, to }) => {
     const sorted = `${to}.sorted`;
     return [
@@ -35,7 +36,7 @@ export default job("report", {
           ];
         })
         .write(fixedWidthWriter(to, layout)),
-      tasklet("clean-up", () => rm(sorted, { force: true })),
+      tasklet("clean-up", ({ dryRun }) => dryRun || rm(sorted, { force: true })),
     ];
   },
 });

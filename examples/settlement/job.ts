@@ -61,6 +61,7 @@ export default job("settlement", {
   params: z.object({ file: z.string() }),
   // The bank uploads 2026-01-30.dat.pgp, and then an empty 2026-01-30.dat.pgp.done.
   inbox: { files: `${FROM_BANK}/*.dat.pgp`, param: "file", ready: { marker: ".done" } },
+  dryRun: true,
   steps: ({ file }) => {
     // A name is not signed, so the reader holds this day to the one in the header record.
     const day = basename(file, ".dat.pgp");

@@ -8,6 +8,7 @@ const fields = { email: field.text(), name: field.text(), joined: field.date() }
 
 export const importContacts = job("import-contacts", {
   params: z.object({ owner: z.string(), file: z.string() }),
+  dryRun: true,
   steps: ({ owner, file }) => [
     tasklet("prepare", async ({ tx }) => {
       await tx.sql`create table if not exists contacts (

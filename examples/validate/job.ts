@@ -13,6 +13,7 @@ export default job("validate", {
   params: z.object({ from: z.string(), to: z.string() }),
   // A scheduler can tell a file with rejects from a clean one.
   exitCodes: { "COMPLETED WITH SKIPS": 10 },
+  dryRun: true,
   steps: ({ from, to }) => [
     step("validate", { skip: { limit: 100 } })
       .read(csvReader(from, { fields }))

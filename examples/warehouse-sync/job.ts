@@ -76,6 +76,7 @@ export default job("warehouse-sync", {
   params: z.object({ day: z.iso.date(), shop: z.string(), rowsPerFile: z.int().default(100_000) }),
   nonIdentifying: ["rowsPerFile"],
   secrets: { shop: "SHOP_DB" },
+  dryRun: true,
   steps: ({ day, shop, rowsPerFile }) => {
     const upsert = <Row extends object>(table: string, rows: Items<Row>) =>
       rows.process((row) => ({ ...row, day })).write(tableWriter(table, { mode: "upsert" }));

@@ -1,9 +1,8 @@
 import type { Job } from "../definition/job.ts";
 import { toFailure } from "../domain/failure.ts";
-import type { JobExecutionSummary } from "../domain/job-execution.ts";
 import { JobExecutionError } from "../domain/launch-errors.ts";
 import { BatchError } from "../errors/errors.ts";
-import { identityJson, refusalLines, type IdentityJson } from "./display/execution-view.ts";
+import { identityJson, refusalLines, type IdentityJson, type Outcome } from "./display/execution-view.ts";
 import { printJson, report } from "./output.ts";
 import { tellStarter } from "./starter.ts";
 
@@ -31,6 +30,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   INVALID_DATABASE_URL: EXIT.usage,
   INVALID_TABLE_PREFIX: EXIT.usage,
   INVALID_OPERATION: EXIT.usage,
+  DRY_RUN_REFUSED: EXIT.usage,
   NO_REPOSITORY: EXIT.usage,
   ALREADY_COMPLETE: EXIT.alreadyComplete,
   ALREADY_RUNNING: EXIT.runningElsewhere,
@@ -43,7 +43,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
 };
 
 /** For an execution that has ended. Whatever the job maps, only one that completed exits 0. */
-export function exitCodeOfExecution({ status, exitStatus }: JobExecutionSummary, { exitCodes = {} }: Job): number {
+export function exitCodeOfExecution({ status, exitStatus }: Outcome, { exitCodes = {} }: Job): number {
   const own = Object.hasOwn(exitCodes, exitStatus.code) ? exitCodes[exitStatus.code] : undefined;
   if (status === "COMPLETED") return own ?? EXIT.completed;
   return own || (status === "STOPPED" ? EXIT.stopped : EXIT.failed);

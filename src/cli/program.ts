@@ -119,7 +119,16 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
         exitWith(await (await load())(file, args, options));
       });
 
-  fromFile(verb(program, "run", "run a job, or resume it"), async () => (await import("./verbs/run.ts")).run);
+  const run = verb(program, "run", "run a job, or resume it")
+    .option("--dry-run", "show what the job would do, and change nothing")
+    .option("--limit <count>", "in a dry run, read only so many records in each step", positiveInteger)
+    .option("--samples <count>", "in a dry run, show so many records of each step (default: 3)", positiveInteger);
+  fromFile(run, async () => {
+    const { dryRun, limit, samples } = run.opts<StartOptions>();
+    if (dryRun) return (await import("./verbs/dry-run.ts")).dryRun;
+    if (limit ?? samples) throw new UsageError("--limit and --samples need --dry-run. A real run reads all its input.");
+    return (await import("./verbs/run.ts")).run;
+  });
 
   const start = verb(program, "start", "run a job in the background, and print its execution id");
   start.option("--log <file>", "the file to add the job's output to");

@@ -1,7 +1,13 @@
 import { join } from "node:path";
 import { projectDirectory } from "../definition/job-module.ts";
 import { BatchError, messageOf } from "../errors/errors.ts";
-import { openRepository, storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import {
+  openRepository,
+  storeOf,
+  type JobRepository,
+  type RepositoryOptions,
+  type Store,
+} from "../repository/job-repository.ts";
 import { closeAfter } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
 import { logMessage } from "./output.ts";
@@ -33,20 +39,26 @@ export async function withRepository<T>(options: CommonOptions, work: (store: St
   return closeAfter(storeOf(await openExisting(options)), work);
 }
 
-async function open(
-  { db, tablePrefix, retryFor, readOnly }: CommonOptions,
+/** The URL and the options of the repository that a command means. */
+export function repositoryNamed(
+  { db, tablePrefix, retryFor }: CommonOptions,
   near: string,
-  create: boolean,
-): Promise<JobRepository> {
+): [string, RepositoryOptions] {
   // The default does not depend on the working directory, so that cron and a shell agree.
   const url = db ?? (process.env.BATCHWRIGHT_DB || `sqlite:${join(projectDirectory(near), "batchwright.db")}`);
-  const repository = await openRepository(url, {
-    tablePrefix,
-    retryFor,
-    create,
-    upgrade: !readOnly,
-    onRetry: ({ error }) => logMessage("warn", `Waiting for the database: ${messageOf(error)}`),
-  });
+  return [
+    url,
+    {
+      tablePrefix,
+      retryFor,
+      onRetry: ({ error }) => logMessage("warn", `Waiting for the database: ${messageOf(error)}`),
+    },
+  ];
+}
+
+async function open(options: CommonOptions, near: string, create: boolean): Promise<JobRepository> {
+  const [url, named] = repositoryNamed(options, near);
+  const repository = await openRepository(url, { ...named, create, upgrade: !options.readOnly });
   const { location, upgradedFrom } = storeOf(repository);
   if (upgradedFrom !== undefined) {
     logMessage(

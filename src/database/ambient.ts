@@ -39,6 +39,16 @@ export interface StepCode {
   readonly fail?: (error: Error) => void;
   /** Resolves when earlier chunks have committed. */
   readonly commits?: (() => Promise<void>) | undefined;
+  /** In a dry run, the databases that it has open. What it has written can be read only through those. */
+  readonly sandboxes?: readonly Sandboxed[] | undefined;
+}
+
+export interface Sandboxed {
+  readonly driver: Driver;
+  /** Whether anything may have been written. */
+  readonly hasBegun: boolean;
+  /** Runs one query of that text. */
+  readerFor(text: string): Guard;
 }
 
 export type Ambient = Call | StepCode;

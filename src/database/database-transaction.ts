@@ -147,7 +147,7 @@ export class DatabaseTransaction {
     const batch = this.#takeQueue([]);
     return this.#inTurn(async (connection) => {
       await connection.run(batch);
-      return use(connection.native).catch((error: unknown) => this.#failNatively(error));
+      return (connection.lend?.(use) ?? use(connection.native)).catch((error: unknown) => this.#failNatively(error));
     }, recovers);
   }
 
@@ -221,7 +221,16 @@ export class DatabaseTransaction {
     const batch = this.#takeQueue(last);
     const { tag, brief, urgent, background, schemaFence } = this.options;
     const whole = this.#isBare || this.#altersSession ? undefined : batch;
-    const options = { tag, brief, urgent, background, schemaFence, bare: this.#isBare, whole };
+    const options = {
+      tag,
+      brief,
+      urgent,
+      background,
+      schemaFence,
+      bare: this.#isBare,
+      isEmpty: batch.length === 0,
+      whole,
+    };
     const rows = await this.#inTurn(
       (connection) => {
         this.#ended = this.#isCommitSent = true;

@@ -14,6 +14,8 @@ export interface DatabaseOptions {
   readonly onRetry?: RetryOptions["onRetry"];
   /** False refuses a SQLite file that is not there. */
   readonly create?: boolean | undefined;
+  /** True neither makes a SQLite file nor changes its settings, for one in which nothing will be committed. */
+  readonly leavesNoTrace?: boolean | undefined;
 }
 
 const DEFAULT_PATIENCE = 60_000;
@@ -22,14 +24,14 @@ const FIRST_CONNECTION_PATIENCE = 15_000;
 
 /** Opens `sqlite:PATH`, `postgres://…` or `mysql://…`, or works through the application's own pool, which it leaves open. */
 export async function openDatabase(source: string | object, options: DatabaseOptions = {}): Promise<Database> {
-  const connect = await connector(typeof source === "string" ? source : unwrapped(source), options.create);
+  const connect = await connector(typeof source === "string" ? source : unwrapped(source), options);
   return new Database(await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options), options);
 }
 
-async function connector(source: string | object, create: boolean | undefined): Promise<() => Awaitable<Driver>> {
+async function connector(source: string | object, options: DatabaseOptions): Promise<() => Awaitable<Driver>> {
   if (typeof source === "string" && source.startsWith("sqlite:")) {
     const { openSqlite } = await import("./sqlite/sqlite-driver.ts");
-    return () => openSqlite(source, create);
+    return () => openSqlite(source, options);
   }
   if (typeof source === "string" ? /^postgres(ql)?:\/\//.test(source) : "idleCount" in source) {
     const { openPostgres } = await import("./postgres/postgres-driver.ts");

@@ -5,6 +5,7 @@ import type { Column, Cursor, DialectName, Table } from "../domain/transaction.t
 import type { Control } from "./script.ts";
 import type { ItemLayout } from "./row-encoder.ts";
 import type { RowMeter } from "./rows.ts";
+import type { SandboxRules } from "./sandbox/sandbox-rules.ts";
 
 /** One statement, with its values in the form that the driver sends. */
 export interface Statement {
@@ -43,6 +44,8 @@ export interface BeginOptions {
   readonly bare?: boolean;
   /** Its owner has other work to do while it commits, none of which writes to the database. */
   readonly background?: boolean | undefined;
+  /** It has no statement at all, and will do nothing but commit. */
+  readonly isEmpty?: boolean;
   /**
    * Given for a tasklet, which may change the schema. Where that commits by itself, it is done only while this fence
    * holds in another transaction.
@@ -58,7 +61,9 @@ export interface Connection {
   readonly intact: boolean;
   /** Runs statements in order, in one round trip, until one fails. Returns the rows of the last. */
   run(statements: readonly Statement[]): Awaitable<Rows>;
-  /** The same, with COMMIT after them in that round trip. On success the connection is given back. */
+  /** Lends `native` to `work`, on a connection that others use too and that must keep them out meanwhile. */
+  lend?<T>(work: (native: unknown) => Promise<T>): Promise<T>;
+  /** As `run`, with COMMIT after them in that round trip. On success the connection is given back. */
   commit(statements: readonly Statement[]): Awaitable<Rows>;
   /**
    * While this transaction's commit is on its way, begins the next one behind it, with the same options and with
@@ -138,7 +143,10 @@ export interface Driver {
   cursor(statement: Statement): Awaitable<Cursor>;
   /** The columns of a query's result. Only where `read` can give less of a value than is stored. */
   describe?(statement: Statement): Promise<ResultColumn[]>;
-  table(name: string): Awaitable<Table | undefined>;
+  /** `read` runs the queries of the catalogue, where a table may have been made in a transaction that is still open. */
+  table(name: string, read?: Driver["read"]): Awaitable<Table | undefined>;
+  /** For a dry run. */
+  sandboxRules(): Promise<SandboxRules>;
   /**
    * Lets a pool of our own grow to `wanted` connections. The application's pool is left as it is. Says how many can be
    * open at once in this pool, and how many the server would still admit from all of this process's pools.

@@ -5,14 +5,16 @@ const TOKEN =
 /** A trigger or function whose body is statements between BEGIN and END. */
 const OPEN_BODY = /^create\s+((temp|temporary)\s+)?trigger\b[^]*\bbegin\b|^create\b[^]*\bbegin\s+atomic\b/i;
 
-const blankOut = (text: string): string => text.replace(TOKEN, (all) => (all === ";" ? all : " ".repeat(all.length)));
+/** The text at its own length, with blanks for its comments, strings and quoted names. */
+export const codeIn = (text: string): string =>
+  text.replace(TOKEN, (all) => (all === ";" ? all : " ".repeat(all.length)));
 const endsInBody = (code: string): boolean => OPEN_BODY.test(code) && !/;\s*end$/i.test(code);
 
 /**
  * The statements of a script. Each is then sent by a means that takes only one, so a wrong split is a syntax error
  * and never lets a statement past the guard. `mask` hides comments and quotes, and keeps the length of the text.
  */
-export function splitScript(script: string, mask = blankOut, isInBody = endsInBody): string[] {
+export function splitScript(script: string, mask = codeIn, isInBody = endsInBody): string[] {
   if (!script.includes(";")) return [script];
   const masked = mask(script);
   const statements: string[] = [];

@@ -8,7 +8,7 @@ import type { BranchOptions, StepOptions, Steps } from "./step.ts";
 /** What a decider, or a nested job's parameters, can go by. Changes to `jobContext` made here are not kept. */
 export type FlowScope<Scope extends StepScope = StepScope> = Pick<
   Scope,
-  "params" | "jobContext" | "signal" | "log" | "database" | "connect"
+  "params" | "jobContext" | "signal" | "log" | "database" | "connect" | "dryRun"
 >;
 
 export interface Decider {

@@ -46,6 +46,8 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   readonly restartable?: boolean;
   /** For how long after its last execution an instance can be undone, as in `"7d"`. The job then records what it writes. */
   readonly undoable?: Duration;
+  /** Says that the job's own code heeds `scope.dryRun`, and so allows a dry run. */
+  readonly dryRun?: boolean;
   /** Fails the job if one execution of it takes longer. */
   readonly timeout?: Duration;
   /** The process exit code for each exit status of your own, such as `{ "COMPLETED WITH SKIPS": 10 }`. */

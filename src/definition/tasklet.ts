@@ -32,6 +32,8 @@ export interface Tasklet {
   readonly isRecorded?: boolean;
   /** The paths at which it changes files. An undo takes their credentials from here. */
   readonly paths?: readonly string[];
+  /** Set if all that it does is to run a program, which a dry run leaves out. */
+  readonly program?: { readonly choosesExitCode: boolean };
   /** Those of a reader that it runs. */
   readonly inputs?: readonly (string | DatabaseRef)[] | undefined;
 }

@@ -22,6 +22,8 @@ export interface JobExecutionSummary {
 /** One attempt at a JobInstance, as it was stored when it was read. */
 export interface JobExecution extends JobExecutionSummary {
   readonly context: ContextEntries;
+  /** Set for a job's listeners in a dry run, whose execution is not stored. */
+  readonly dryRun?: true;
   /** Every failure, the steps' too, in the order in which they happened. */
   readonly failures: readonly Failure[];
   /** The steps that this execution ran, in the order in which they started. */

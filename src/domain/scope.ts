@@ -33,6 +33,8 @@ export interface StepScope {
   readonly signal: AbortSignal;
   readonly log: Log;
   readonly step: StepIdentity;
+  /** True in a dry run. The job's code must then leave out whatever would last, apart from what it does through `tx`. */
+  readonly dryRun: boolean;
   /** For look-ups: the database that the step's `database` option names, or else the repository's. */
   readonly database: DatabaseReader;
   /** The database on which `tx` runs. It is `database`, unless the step's writer names another. */

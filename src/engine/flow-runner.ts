@@ -15,7 +15,7 @@ import { BatchError } from "../errors/errors.ts";
 import { recordOutcome, type FlowOutcome } from "../repository/history/flow-outcomes.ts";
 import { loadTrail, type Outcome } from "../repository/launches/trail.ts";
 import { loadPlan } from "../repository/partitions/partitions.ts";
-import { untilAborted } from "../runtime/awaitable.ts";
+import { settled, untilAborted } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { checkExitCode } from "../values/option-checks.ts";
 import { kindOf, runChunks } from "./chunk/chunk-loop.ts";
@@ -274,7 +274,8 @@ async function runDecider({ name, decide }: Decider, { job: run, signal }: FlowS
     jobContext: new WorkingContext(decodeContext(await ownership.jobContext())),
     signal,
     log: createLog(log, { job: job.name, executionId: ownership.executionId, step: name }),
-    ...databaseScope(ownership, ownership.store.database),
+    dryRun: run.rehearsal !== undefined,
+    ...databaseScope(ownership, await ownership.store.business.open(undefined)),
   };
   try {
     return { ...COMPLETED, code: checkExitCode(await untilAborted(decide(scope), signal)) };
@@ -284,12 +285,13 @@ async function runDecider({ name, decide }: Decider, { job: run, signal }: FlowS
 }
 
 async function runSplit(node: StepNode, settings: FlowSettings): Promise<Result> {
-  const branches = await Promise.allSettled(
-    node.inner.map((graph, index) =>
-      walk(graph, { ...settings, branches: [...settings.branches, branchPlace(settings.prefix, index)] }),
-    ),
-  );
-  const results = branches.map((branch) => {
+  const walks: Promise<Result>[] = [];
+  for (const [index, graph] of node.inner.entries()) {
+    walks.push(walk(graph, { ...settings, branches: [...settings.branches, branchPlace(settings.prefix, index)] }));
+    // In a sandbox, one branch would see what another has not committed.
+    if (settings.job.rehearsal) await settled(walks.at(-1));
+  }
+  const results = (await Promise.allSettled(walks)).map((branch) => {
     if (branch.status === "rejected") throw branch.reason;
     return branch.value;
   });

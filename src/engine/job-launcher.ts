@@ -1,6 +1,7 @@
 import { checkJob } from "../definition/checks/job-checks.ts";
 import { heldLaunch } from "../definition/job-module.ts";
 import { declaredSecrets, type Job, type LaunchArguments } from "../definition/job.ts";
+import type { DryRunReport } from "../domain/dry-run.ts";
 import { loggedMessage } from "../domain/failure.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
 import { fromStoredParameters, PARENT, type JobParameters } from "../domain/job-parameters.ts";
@@ -18,6 +19,7 @@ import type { LaunchCondition } from "../repository/launches/launch.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
+import type { DryRunOptions } from "./dry-run/dry-run-options.ts";
 import {
   environmentOf,
   launch,
@@ -88,6 +90,19 @@ export class JobLauncher {
     // Whatever its schema takes, parameters are given by name.
     const given = (params ?? {}) as JobParameters;
     return this.#launch(job, options, () => launchParameters(this.#environment.store, job, given, options));
+  }
+
+  /**
+   * Runs a job that has `dryRun: true` so that nothing lasts, and resolves to what it would do. If it fails or stops,
+   * this throws a DryRunFailedError, which carries the `report`. The launcher's own listeners are not told.
+   */
+  dryRun<Input>(job: Job<Input>, ...rest: LaunchArguments<Input, DryRunOptions>): Promise<DryRunReport>;
+  async dryRun(job: Job, params?: unknown, options: DryRunOptions = {}): Promise<DryRunReport> {
+    await heldLaunch(job);
+    const { store, log } = this.#environment;
+    const { dryRun } = await import("./dry-run/dry-run.ts");
+    const setting = { source: store.business.source, repository: store.options, log };
+    return dryRun(setting, job, (params ?? {}) as JobParameters, options);
   }
 
   /** Starts a new execution of the instance that an earlier one belongs to, with that one's parameters. */

@@ -18,6 +18,7 @@ import { exitDelays } from "../runtime/exit-delay.ts";
 import { reach } from "../runtime/protocol-points.ts";
 import { createLog, type LogEntry } from "../secrets/log.ts";
 import { Abort, untilWellAfterAbort } from "./abort.ts";
+import type { Rehearsal } from "./dry-run/rehearsal.ts";
 import { runFlow } from "./flow-runner.ts";
 import type { PendingChange, PendingChanges } from "./flow-trail.ts";
 import { combineListeners } from "./hooks.ts";
@@ -32,6 +33,8 @@ export interface StepHost {
   readonly instance: TargetRequest["instance"];
   readonly onMismatch: TargetRequest["onMismatch"];
   readonly ownership: Ownership;
+  /** Set in a dry run. */
+  readonly rehearsal?: Rehearsal | undefined;
   /** Set where this is the run of one partition, which has an ownership of its own. */
   readonly part?: { readonly step: string; readonly partition: PlannedPartition };
   /** The job that was launched, which this one may be nested in. Unknown in a partition's own thread or process. */
@@ -74,7 +77,10 @@ export interface JobRun extends StepHost {
 export async function runJob(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
   const { job, ownership } = run;
   const hooks = combineListeners(run.listeners);
-  const load = (): Promise<JobExecution> => loadExecution(ownership.store, ownership.executionId);
+  const load = async (): Promise<JobExecution> => ({
+    ...(await loadExecution(ownership.store, ownership.executionId)),
+    ...(run.rehearsal && { dryRun: true }),
+  });
   const windDown = new Abort(abort.signal, run.stopping);
   let result: Result;
   reach("job started");

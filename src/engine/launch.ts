@@ -1,4 +1,4 @@
-import { outside } from "../database/ambient.ts";
+import { within } from "../database/ambient.ts";
 import { allSteps, drawFlow, planJob, type FlowGraph } from "../definition/flow-graph.ts";
 import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts";
 import type { JobListener } from "../definition/listeners.ts";
@@ -16,6 +16,7 @@ import { settled } from "../runtime/awaitable.ts";
 import { createLog, redactEntry, type Log, type LogEntry } from "../secrets/log.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import { Abort, Cancellation } from "./abort.ts";
+import type { Rehearsal } from "./dry-run/rehearsal.ts";
 import { finalizeCounts } from "./final-counts.ts";
 import { PendingChanges } from "./flow-trail.ts";
 import { recordHistory } from "./history-recorder.ts";
@@ -78,6 +79,8 @@ export interface Environment {
   readonly log: (entry: LogEntry) => void;
   /** Leads to `log` too, and keeps an execution's entries in the repository. */
   readonly executionLogs: LogRecorder;
+  /** Set in a dry run. */
+  readonly rehearsal?: Rehearsal;
 }
 
 /** The two ways of ending a job from outside. */
@@ -121,12 +124,13 @@ export function planLaunch(job: Job, params: JobParameters): LaunchPlan {
 /** Checks the definition, applies the launch rules, and starts the job. A refusal is thrown. */
 export async function launch(
   environment: Environment,
-  job: Job,
+  defined: Job,
   { params: asked, resumes, defaults, ...request }: LaunchParameters,
   controls: Controls,
   outer?: OuterStep & { readonly launch: OuterLaunch },
 ): Promise<RunningJob> {
-  const { store } = environment;
+  const { store, rehearsal } = environment;
+  const job = rehearsal?.job(defined) ?? defined;
   const log = createLog(environment.log, { job: job.name });
   const plan = planLaunch(job, asked);
   if (!resumes && !outer) await checkTick(job, plan.parameters);
@@ -134,6 +138,7 @@ export async function launch(
   if (recurrence === "once" && !outer) await followRenewal(store, job, plan.parameters, environment.onMismatch);
   const work = { job, parameters: plan.parameters, givenKey: request.givenKey, recurrence };
   const file = { job, params: asked, graph: plan.graph, log, resumes, defaults, condition: request.condition };
+  await rehearsal?.admit({ ...file, outermostId: outer?.outermost?.instanceId }, plan.parameters, recurrence);
   const { identity, ...fileTerms } = job.inbox
     ? await (
         await import("./work/file-identity.ts")
@@ -182,6 +187,7 @@ export async function launch(
     instance: { jobName: job.name, key },
     onMismatch: environment.onMismatch,
     ownership: started,
+    rehearsal,
     locks: new LockScope(started, { step: null, locks, steps: () => allSteps(graph) }, outer?.locks),
     pending: new PendingChanges(),
     outer,
@@ -218,7 +224,7 @@ export async function launch(
 async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Promise<JobExecution> {
   const { executionId } = run.ownership;
   // A job that a tasklet launches is no part of that tasklet's transaction.
-  const running = outside(() => runJob(run, graph, abort));
+  const running = within(run.rehearsal?.code, () => runJob(run, graph, abort));
   let error: unknown;
   await running.catch((thrown: unknown) => (error = thrown));
   await Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));

@@ -41,8 +41,9 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const { ownership, instance, onMismatch } = job;
   const { business } = ownership.store;
   const usual = await business.open(plan.databases.usual);
-  const target = await business.target(plan.databases.target);
-  const { undoable } = job.job;
+  // What a step that holds others commits is the repository's alone.
+  const target = plan.isContainer ? undefined : await business.target(plan.databases.target);
+  const undoable = job.rehearsal ? undefined : job.job.undoable;
   const undo = undoable && {
     keep: Math.ceil(ageMilliseconds(undoable, "undoable")),
     step: job.part?.step ?? name,
@@ -57,7 +58,7 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
     reach("step claimed", name);
     abort.after(options.timeout, `Step "${name}"`);
     const claimed = run;
-    const code = { kind: "step", ended: ended.signal, fail: run.fail } as const;
+    const code = { ...job.rehearsal?.code, kind: "step", ended: ended.signal, fail: run.fail } as const;
     const worked = await within(code, () => work(claimed, plan, target?.database));
     if (worked.status !== "COMPLETED") await run.dispose();
     const { result, contexts } = await within(code, () => conclude(claimed, plan, worked, abort.signal));

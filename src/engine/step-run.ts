@@ -1,6 +1,7 @@
 import type { Database } from "../database/database.ts";
 import type { StepProgress } from "../definition/listeners.ts";
 import type { StepAddress } from "../definition/step-address.ts";
+import { rowSamplerScope } from "../domain/dry-run.ts";
 import { loggedMessage, type FailureSite } from "../domain/failure.ts";
 import { inputsScope } from "../domain/inputs.ts";
 import { Retries, type RetryPolicy } from "../domain/retry.ts";
@@ -20,6 +21,7 @@ import { createLog, type LogFields } from "../secrets/log.ts";
 import { storesScope } from "../stores/store-of.ts";
 import { Abort, Cancellation, settlesWithin } from "./abort.ts";
 import { databaseScope } from "./database-scope.ts";
+import type { StepSamples } from "./dry-run/samples.ts";
 import type { Hooks } from "./hooks.ts";
 import { StepInputs } from "./inputs/step-inputs.ts";
 import type { StepHost } from "./job-run.ts";
@@ -38,6 +40,8 @@ export class StepRun {
   readonly inputs: StepInputs;
   /** What each entry of its log carries. */
   readonly logFields: LogFields;
+  /** Set in a dry run. */
+  readonly samples: StepSamples | undefined;
   scope: StepScope;
   /** It has every key that a call in a transaction adds, because V8 copies an object quickly only if it gains none. */
   callScope: StepScope & { readonly tx: undefined };
@@ -71,8 +75,11 @@ export class StepRun {
       step: claim.name,
       ...(partition && { partition: partition.name }),
     };
+    this.samples = job.rehearsal?.samples.of({ instanceId, name: claim.name, parent: job.part?.step });
+    const { store } = job.ownership;
     this.scope = {
       params: job.params,
+      dryRun: job.rehearsal !== undefined,
       context: this.contexts.context,
       jobContext: this.contexts.jobContext,
       signal: this.#abort.signal,
@@ -87,10 +94,11 @@ export class StepRun {
         ...(partition && {
           partition,
           parent: job.part?.step,
-          parentKey: `${job.ownership.store.id} ${instanceId} ${job.part?.step}`,
+          parentKey: `${store.id} ${instanceId} ${job.part?.step}`,
         }),
       },
-      ...databaseScope(job.ownership, usual, claim.database),
+      ...databaseScope(job.ownership, usual, claim.database === store.database ? usual : claim.database),
+      ...(this.samples && rowSamplerScope(this.samples)),
       ...adoptionScope(job.onMismatch === "adopt"),
       ...messageScope(claim.messages),
       ...inputsScope(this.inputs),

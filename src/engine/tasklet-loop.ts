@@ -16,9 +16,10 @@ const ONE_COMMIT = { ...NO_COUNTS, commits: 1 };
  */
 export async function runTasklet(
   run: StepRun,
-  tasklet: Tasklet,
+  defined: Tasklet,
   makers?: ReadonlyMap<string, Tasklet>,
 ): Promise<Result> {
+  const tasklet = run.job.rehearsal?.tasklet(defined) ?? defined;
   const { target, contexts } = run;
   const { reads, makes } = tasklet.options;
   const call = heedingSignal(tasklet, run.windingDown);

@@ -169,6 +169,13 @@ export function codeOf(error: unknown): string | undefined {
   return isError(error) && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
+/** A dry run has met something that it could not take back, or whose result it could not show truly. That has not run. */
+export class DryRunRefusedError extends BatchError {
+  constructor(message: string) {
+    super("DRY_RUN_REFUSED", message);
+  }
+}
+
 /** Where a record came from. It is shown in errors, and stored with the record if that is skipped. */
 export interface Origin {
   /** The file, table or service. */

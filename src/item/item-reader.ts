@@ -84,6 +84,9 @@ export class Unreadable {
   }
 }
 
+/** The readers that change their source merely by reading it, and so cannot be part of a dry run, each with the reason. */
+export const takesMessages = new WeakMap<object, string>();
+
 export { MAX_BATCH_BYTES };
 
 /** A chunk ends once its records take this many bytes, even if it has fewer than `chunkSize`. */

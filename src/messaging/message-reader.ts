@@ -4,8 +4,8 @@ import type { Message } from "../domain/message.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
-import { JobDefinitionError, messageOf, ParseError, type Origin } from "../errors/errors.ts";
-import { Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
+import { DryRunRefusedError, JobDefinitionError, messageOf, ParseError, type Origin } from "../errors/errors.ts";
+import { takesMessages, Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
 import { Inbox, messageStoreOf } from "../repository/messages.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
@@ -88,12 +88,18 @@ export function messageReader<Item, Delivery extends Message>(
     kind: source.kind,
     changesSource: true,
     async open(position = { source: options.source ?? source.location }, scope) {
+      // A reader around this one hides it from the check before the launch.
+      if (scope.dryRun)
+        throw new DryRunRefusedError(`Step "${scope.step.name}" cannot be part of a dry run: ${TAKES}.`);
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
       return openMessages({ source, inbox, decode: decoderOf(options), position, idleTimeout, scope });
     },
   };
+  takesMessages.set(reader, TAKES);
   return reader;
 }
+
+const TAKES = "it reads a queue, and a broker counts even a delivery that is never acknowledged";
 
 interface Decoded<Item> {
   readonly id: string | undefined;

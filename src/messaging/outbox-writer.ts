@@ -57,13 +57,7 @@ export function outboxWriter<Item>(
     kind: destination.kind,
 
     async open(state = { outbox: randomBytes(16).toString("hex"), posted: 0 }, scope) {
-      if (messageStoreOf(scope).database !== scope.target) {
-        throw new JobDefinitionError(
-          "A writer of messages has its outbox in the step's own transaction, so it cannot be inside atLeastOnce().",
-        );
-      }
       const { format = (item) => ({ body: jsonText(item), contentType: "application/json" }), id } = options;
-      const relay = new Relay(destination, state.outbox, scope);
       let { posted } = state;
       const toMessage = (item: Item, ordinal: number): PostedMessage => {
         const { body, headers, contentType }: Partial<OutgoingMessage> = format(item) ?? {};
@@ -77,6 +71,14 @@ export function outboxWriter<Item>(
         destination.check?.(message);
         return message;
       };
+      // A dry run makes and checks the messages, and neither keeps nor sends them.
+      if (scope.dryRun) return { write: (items) => items.forEach((item) => toMessage(item, ++posted)) };
+      if (messageStoreOf(scope).database !== scope.target) {
+        throw new JobDefinitionError(
+          "A writer of messages has its outbox in the step's own transaction, so it cannot be inside atLeastOnce().",
+        );
+      }
+      const relay = new Relay(destination, state.outbox, scope);
       await relay.open();
       return {
         write(items, { tx }) {

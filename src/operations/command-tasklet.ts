@@ -42,7 +42,11 @@ export function command(
     const how = code === null ? `was ended by ${signal}` : `exited with code ${code}`;
     throw new BatchError("COMMAND_FAILED", [`${given[0]} ${how}.`, ...errors].join("\n"));
   };
-  return { ...tasklet(name, run, stepOptions), endsOnAbort: true };
+  return {
+    ...tasklet(name, run, stepOptions),
+    endsOnAbort: true,
+    program: { choosesExitCode: exitCodes !== undefined },
+  };
 }
 
 interface Exit {

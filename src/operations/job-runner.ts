@@ -2,7 +2,9 @@ import { rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { checkJob } from "../definition/checks/job-checks.ts";
 import type { Job } from "../definition/job.ts";
+import type { DryRunReport } from "../domain/dry-run.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
+import type { DryRunOptions } from "../engine/dry-run/dry-run-options.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { DEFAULT_TABLE_PREFIX } from "../repository/schema/tables.ts";
@@ -17,6 +19,7 @@ import {
   startInBackground,
   startTimeoutOf,
 } from "./background.ts";
+import { dryRunProcess } from "./dry-run-process.ts";
 import { packParameters, PIPED_FLAG } from "./piped-parameters.ts";
 import { subjectOf } from "./undo/restart.ts";
 
@@ -53,6 +56,8 @@ export interface JobRunner {
   undo?(executionId: number, options?: { readonly skipConflicts?: boolean | undefined }): Promise<StartedJob>;
   /** As `batchwright redo`, for an instance that has been undone. */
   redo?(executionId: number): Promise<StartedJob>;
+  /** As `batchwright run --dry-run`. It resolves to the report, also if the job has failed. */
+  dryRun?(job: string, parameters: JobParameters, options?: DryRunOptions): Promise<DryRunReport>;
   /** How many more jobs it may start now, if it has a limit. */
   freePlaces?(): number;
   /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
@@ -105,13 +110,17 @@ export function createJobRunner(
 
   const directoryOf = (file: string): string => logDirectory ?? defaultLogDirectory(file);
 
-  const run = async (verb: string, file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
+  const commandFor = (verb: string, args: readonly string[]): { command: string[]; env: NodeJS.ProcessEnv } => {
     if (running >= maxRunning) throw tooManyRunning(maxRunning);
     const [url, { tablePrefix = DEFAULT_TABLE_PREFIX }] = store.source();
     const settings = [`--table-prefix=${tablePrefix}`, ...(lease === undefined ? [] : [`--lease=${lease}`])];
     const command = [ownPackage().command, verb, ...settings, ...args];
     // Any user of the host can read a command line, so the URL goes by the environment.
-    const env = { BATCHWRIGHT_DB: url, BATCHWRIGHT_TOKEN: undefined };
+    return { command, env: { BATCHWRIGHT_DB: url, BATCHWRIGHT_TOKEN: undefined } };
+  };
+
+  const run = async (verb: string, file: string, args: readonly string[], input?: string): Promise<StartedJob> => {
+    const { command, env } = commandFor(verb, args);
     const log = newLog(directoryOf(file), store);
     let ending = Promise.resolve();
     running++;
@@ -151,6 +160,26 @@ export function createJobRunner(
     undo: (executionId, { skipConflicts } = {}) =>
       runOn("undo", executionId, ["--yes", ...(skipConflicts ? ["--skip-conflicts"] : []), ...toFlags({})]),
     redo: (executionId) => runOn("redo", executionId, ["--yes", ...toFlags({})]),
+    async dryRun(job, parameters, { limit, samples, next, signal } = {}) {
+      const counts = Object.entries({ limit, samples }).flatMap(([name, n]) =>
+        n === undefined ? [] : `--${name}=${n}`,
+      );
+      const args = [
+        `--job=${job}`,
+        PIPED_FLAG,
+        "--dry-run",
+        "--json",
+        ...counts,
+        ...toFlags({ next }),
+        "--",
+        fileOf(job),
+      ];
+      const [{ command, env }, input] = [commandFor("run", args), packParameters(parameters)];
+      running++;
+      const result = await dryRunProcess(command, { env, input, signal }).finally(() => running--);
+      if (result.dryRun) return result;
+      throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
+    },
     async clearLogs(before) {
       const directories = logDirectory === undefined ? [...jobs.keys()].map(fileOf).map(directoryOf) : [logDirectory];
       for (const directory of new Set(directories)) await clearLogs(store, directory, before);

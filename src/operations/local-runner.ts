@@ -1,8 +1,10 @@
 import type { Job } from "../definition/job.ts";
 import { readParameters, textsOf } from "../definition/parameter-texts.ts";
+import { reportAnyway, type DryRunReport } from "../domain/dry-run.ts";
 import type { JobParameters } from "../domain/job-parameters.ts";
 import { EarlierInstanceError } from "../domain/launch-errors.ts";
-import { Cancellation, settlesWithin } from "../engine/abort.ts";
+import { Abort, Cancellation, settlesWithin } from "../engine/abort.ts";
+import type { DryRunOptions } from "../engine/dry-run/dry-run-options.ts";
 import { JobLauncher, type Keeper, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { Controls, RunningJob } from "../engine/launch.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
@@ -74,6 +76,20 @@ export class LocalRunner implements JobRunner, Keeper {
   async redo(executionId: number): Promise<StartedJob> {
     const { startRedo } = await import("./undo/undo.ts");
     return this.#started(startRedo(this.#store, this.launcher, await this.#jobOf(executionId), executionId, {}));
+  }
+
+  async dryRun(name: string, given: JobParameters, options: DryRunOptions = {}): Promise<DryRunReport> {
+    const job = registeredJob(this.jobs, name);
+    const params = await readParameters(job, textsOf([], given), given);
+    // It has nothing to commit, so a shutdown ends it at once.
+    const abort = new Abort().follow(options.signal, () => new Cancellation("The dry run was cancelled."));
+    const place = this.admit(job, { stop: abort, abort });
+    try {
+      return await reportAnyway(this.launcher.dryRun(job, params, { ...options, signal: abort.signal }));
+    } finally {
+      abort.release();
+      place.release();
+    }
   }
 
   /** Its jobs have no log files. */

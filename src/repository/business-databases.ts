@@ -22,6 +22,8 @@ export interface Target {
     | "undoBlock"
     | "undoAlias"
   >;
+  /** Set in a dry run, where those tables are the repository's. */
+  readonly isSandbox?: true;
 }
 
 /**
@@ -30,14 +32,15 @@ export interface Target {
  */
 export class BusinessDatabases {
   readonly budget = new ConnectionBudget();
-  readonly #source: DatabaseRef["source"];
+  /** The repository's URL or pool. */
+  readonly source: DatabaseRef["source"];
   readonly #repository: Database;
   readonly #namespace: Namespace;
   readonly #options: DatabaseOptions;
   readonly #opened = new Map<DatabaseRef["source"], Promise<Database>>();
 
   constructor(source: DatabaseRef["source"], repository: Database, prefix: string, options: DatabaseOptions) {
-    this.#source = source;
+    this.source = source;
     this.#repository = repository;
     this.#namespace = { schema: undefined, prefix };
     this.#options = options;
@@ -45,7 +48,7 @@ export class BusinessDatabases {
 
   /** Undefined stands for the repository's own database. */
   async open(ref: DatabaseRef | undefined): Promise<Database> {
-    const database = ref === undefined || ref.source === this.#source ? this.#repository : await this.#open(ref);
+    const database = ref === undefined || ref.source === this.source ? this.#repository : await this.#open(ref);
     await this.budget.check(database);
     return database;
   }

@@ -6,7 +6,7 @@ import { sql } from "../domain/sql.ts";
 import type { DatabaseReader } from "../domain/transaction.ts";
 import { BatchError } from "../errors/errors.ts";
 import { BusinessDatabases, requireRoom } from "./business-databases.ts";
-import { installSchema, REPOSITORY_SCHEMA } from "./schema/schema.ts";
+import { installSchema, REPOSITORY_SCHEMA, type Installation } from "./schema/schema.ts";
 import { DEFAULT_TABLE_PREFIX, parsePrefix, tablesIn, type Tables } from "./schema/tables.ts";
 
 export interface RepositoryOptions {
@@ -39,8 +39,10 @@ export interface Store extends JobRepository {
   readonly business: BusinessDatabases;
   /** The schema version that its tables had, if opening it has upgraded them. */
   readonly upgradedFrom: number | undefined;
+  /** Those with which it is opened again. */
+  readonly options: Omit<RepositoryOptions, "onRetry">;
   /** The arguments with which another thread opens the same repository. The URL may hold a password. A pool has none. */
-  source(): [url: string, options: Omit<RepositoryOptions, "onRetry">];
+  source(): [url: string, options: Store["options"]];
   /** Keeps the repository open until `work` has settled. */
   closeAfter(work: Promise<void>): void;
 }
@@ -58,27 +60,36 @@ export async function openRepository(source: string | object, options: Repositor
   const patience = retryFor === undefined ? undefined : milliseconds(retryFor, "retryFor");
   return closeOnError(await openDatabase(source, { patience, onRetry, create }), async (database) => {
     if (typeof source !== "string") await requireRoom(database);
-    const { id, namespace, upgradedFrom } = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
+    const installation = await installSchema(database, REPOSITORY_SCHEMA, wanted, options);
     const business = new BusinessDatabases(source, database, wanted.prefix, { patience, onRetry });
-    let closing: Promise<void> | undefined;
-    let lastWork: Promise<unknown> = Promise.resolve();
-    const close = (): Promise<void> =>
-      (closing ??= lastWork.then(() => business.close()).finally(() => database.close()));
-    const { location } = database.driver;
-    const store: Store = {
-      id,
-      location,
-      database,
-      business,
-      tables: tablesIn(namespace),
-      upgradedFrom,
-      source: () => [urlOf(source), { tablePrefix, retryFor, create: false }],
-      closeAfter: (work) => void (lastWork = lastWork.then(() => settled(work))),
-      close,
-      [Symbol.asyncDispose]: close,
-    };
-    return store;
+    return storeIn(database, installation, business, { tablePrefix, retryFor, create: false });
   });
+}
+
+/** The repository whose tables have been found in `database`. Closing it closes that and the business databases. */
+export function storeIn(
+  database: Database,
+  { id, namespace, upgradedFrom }: Installation,
+  business: BusinessDatabases,
+  options: Store["options"],
+): Store {
+  let closing: Promise<void> | undefined;
+  let lastWork: Promise<unknown> = Promise.resolve();
+  const close = (): Promise<void> =>
+    (closing ??= lastWork.then(() => business.close()).finally(() => database.close()));
+  return {
+    id,
+    location: database.driver.location,
+    database,
+    business,
+    tables: tablesIn(namespace),
+    upgradedFrom,
+    options,
+    source: () => [urlOf(business.source), options],
+    closeAfter: (work) => void (lastWork = lastWork.then(() => settled(work))),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
 }
 
 function urlOf(source: string | object): string {

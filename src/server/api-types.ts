@@ -3,6 +3,7 @@
 // A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
 import { arrivals } from "./api/arrivals.ts";
 import { items, page } from "./api/common.ts";
+import { dryRun } from "./api/dry-run.ts";
 import { detail } from "./api/execution-detail.ts";
 import { summary } from "./api/execution-summary.ts";
 import { job, launched } from "./api/jobs.ts";
@@ -30,6 +31,7 @@ export type {
   Status,
   Time,
 } from "./api/common.ts";
+export type { DryRun, DryRunStep } from "./api/dry-run.ts";
 export type {
   ErrorRecord,
   ExecutionDetail,
@@ -63,6 +65,8 @@ export const ANSWERS = {
   /** Takes `job`, `status` (a list with commas), `from`, `to`, `parameter` (`name=value`, repeatable), `instance`. */
   "GET /api/executions": page(summary),
   "POST /api/executions": launched,
+  /** Takes `limit` and `samples`. */
+  "POST /api/dry-runs": dryRun,
   "POST /api/parameter-checks": object({}),
   "GET /api/executions/{id}": detail,
   /** Takes `step`, `state` and `status`. */

@@ -80,6 +80,7 @@ async function jobView(job: Job): Promise<Api.RegisteredJob> {
   return {
     name: job.name,
     restartable: job.restartable !== false,
+    dryRun: job.dryRun === true,
     nonIdentifying: job.nonIdentifying ?? [],
     secrets: Object.entries(declaredSecrets(job)).map(([name, variable]) => ({ name, variable })),
     hidden,

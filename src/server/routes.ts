@@ -22,6 +22,7 @@ import { apiError } from "./api/common.ts";
 import { launchRequest } from "./api/jobs.ts";
 import { PARTITION_STATES, PARTITION_STATUSES } from "./api/partitions.ts";
 import { arrivalList } from "./arrivals.ts";
+import { dryRunAnswer } from "./dry-runs.ts";
 import { executionDetail } from "./execution-detail.ts";
 import { executionPage, goesWith, summaryOf } from "./execution-summaries.ts";
 import {
@@ -148,6 +149,17 @@ const ROUTES: Routes = {
       const { job, parameters = {}, next } = await readLaunch(request);
       return { executionId: (await runner.start(job, parameters, { next })).executionId };
     },
+  }),
+  "POST /api/dry-runs": route({
+    name: "dryRun",
+    summary: "Runs a registered job so that nothing lasts, and answers with what it would do once it has ended.",
+    query: {
+      limit: integerField("Each step reads only so many records."),
+      samples: integerField("How many records of each step to show. Default 3.", 100),
+    },
+    body: launchRequest.json,
+    refuses: [404, 409, 429],
+    answer: (services, { request, query }) => dryRunAnswer(services, request, query),
   }),
   "POST /api/parameter-checks": route({
     name: "checkParameters",

@@ -32,6 +32,7 @@ import { fillingTable } from "./filled-table.ts";
 import { ItemRows, requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "./item-rows.ts";
 import { requiringKeys, type AbsentKeys } from "./mapped-keys.ts";
 import { chooser, hasValues, inStatements, matching } from "./matching.ts";
+import { sampling } from "./sampled-rows.ts";
 import type { RowRecorder } from "./undo/row-recorder.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
@@ -124,10 +125,11 @@ export function tableWriter<Item extends object>(
       const recorder = record?.covers(scope)
         ? await (await import("./undo/row-recorder.ts")).RowRecorder.open(record, target, name)
         : undefined;
-      const open: OpenWriter<Item> =
+      const plain: OpenWriter<Item> =
         mode === "insert"
           ? inserting(table, new ItemRows(table, chosen, mapping), recorder, chosen)
           : await openByKey(target, table, chosen, mapping, { ...options, mode }, recorder);
+      const open = await sampling(plain, { table, chosen, mapping, mode, key: options.key }, scope);
       if (!chosen || Array.isArray(options.columns) || mode === "delete") return open;
       return requiringKeys(open, [...chosen.keys()], state as AbsentKeys, `tableWriter for ${table.name}`);
     },

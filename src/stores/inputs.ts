@@ -6,7 +6,7 @@ import { blocksIn, digestFor, digestOf } from "./digest.ts";
 import type { FileEntry } from "./file-store.ts";
 import { isOnDisk, isMissingFromDisk } from "./local-files.ts";
 import { isRemote, isWebAddress, parseRemote, placeOf, shown } from "./paths.ts";
-import { inNameOrder, listEntries, storeOf, type StoreHolder } from "./store-of.ts";
+import { inNameOrder, listEntries, storeOf, usesDisk, type StoreHolder } from "./store-of.ts";
 
 // All that the record of an instance's inputs needs to know of the stores.
 
@@ -65,20 +65,20 @@ function serverOf(url: string): string {
 /** A file that exists is never taken for a glob, so that `report [final].csv` needs no escaping. */
 export async function namesMany(path: string | readonly string[], holder: StoreHolder): Promise<boolean> {
   if (typeof path !== "string") return true;
-  if (!isRemote(path)) return GLOB.test(path) && !isOnDisk(path);
-  return !isWebAddress(path) && GLOB.test(parseRemote(path).name) && isMissing(path, holder);
+  if (usesDisk(path, holder)) return GLOB.test(path) && !isOnDisk(path);
+  return !isWebAddress(path) && GLOB.test(isRemote(path) ? parseRemote(path).name : path) && isMissing(path, holder);
 }
 
 const GLOB = /[*?[{]/;
 
 /** Whether nothing has the name. A place that cannot be looked at is a fault instead. */
 export async function isMissing(path: string, holder: StoreHolder): Promise<boolean> {
-  return isRemote(path) ? !(await storeOf(path, holder).stat(path)) : isMissingFromDisk(path);
+  return usesDisk(path, holder) ? isMissingFromDisk(path) : !(await storeOf(path, holder).stat(path));
 }
 
 /** A glob's files in the order of their names. */
 export async function listFiles(glob: string, holder: StoreHolder): Promise<string[]> {
-  if (isRemote(glob)) return (await listEntries(glob, holder)).map(({ path }) => path);
+  if (!usesDisk(glob, holder)) return (await listEntries(glob, holder)).map(({ path }) => path);
   // The disk gives names without a call for each file.
   const { matchFiles } = await import("./local-globs.ts");
   return inNameOrder(await matchFiles(glob), (file) => file);

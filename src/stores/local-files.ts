@@ -49,9 +49,9 @@ export async function isMissingFromDisk(path: string): Promise<boolean> {
   return existsSync(dirname(path)) || isMissingFromDisk(dirname(path));
 }
 
-/** As {@link placeOf}, but a link at the name is followed too. It rejects if a local file is not there. */
-export async function realPlaceOf(path: string): Promise<string> {
-  return isRemote(path) ? placeOf(path) : realpath(path);
+/** As {@link placeOf}, but a link at the name is followed too. It rejects if the file is not there. */
+export function realPlaceOf(path: string): Promise<string> {
+  return realpath(path);
 }
 
 export interface FileState {

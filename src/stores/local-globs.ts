@@ -24,7 +24,7 @@ export async function matchFiles(pattern: string): Promise<string[]> {
 }
 
 /** A folder that exists is never taken for a pattern, so that `Exports [2026]` needs no escaping. */
-function splitAtFolder(pattern: string): { folder: string; rest: string } {
+export function splitAtFolder(pattern: string): { folder: string; rest: string } {
   let end = 0;
   for (let slash; (slash = pattern.indexOf("/", end)) >= 0 && slash < pattern.length - 1; end = slash + 1) {
     const folder = pattern.slice(0, slash) || "/";

@@ -1,5 +1,6 @@
 import type { StepScope } from "../domain/scope.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
+import type { ScratchSpace } from "../runtime/scratch-space.ts";
 import { httpsStore, s3Store, sftpStore } from "./built-in.ts";
 import type { FileEntry, FileSource, FileStore, Stores } from "./file-store.ts";
 import { localStore } from "./local-store.ts";
@@ -14,6 +15,32 @@ export type StoreHolder = StepScope | { readonly stores?: Stores | undefined };
 /** The part of a scope in which {@link storeOf} finds the job's own stores. */
 export function storesScope(stores: Stores | undefined): object {
   return { [STORES]: stores };
+}
+
+/** Stands between a dry run and every store, the local disk too. */
+export interface Overlay {
+  /** For what a step would otherwise keep on the disk while it works. */
+  readonly scratch: ScratchSpace;
+  over(store: FileSource): FileSource;
+}
+
+const OVERLAY = Symbol.for("batchwright.overlay");
+
+export function withOverlay(stores: Stores | undefined, overlay: Overlay): Stores {
+  return { ...stores, [OVERLAY]: overlay };
+}
+
+export function overlayOf(holder: StoreHolder): Overlay | undefined {
+  return (ownStoresOf(holder) as { [OVERLAY]?: Overlay } | undefined)?.[OVERLAY];
+}
+
+/** Whether the path may be worked on with the disk's own calls, and not only through its store. */
+export function usesDisk(path: string, holder: StoreHolder): boolean {
+  return !isRemote(path) && !overlayOf(holder);
+}
+
+function ownStoresOf(holder: StoreHolder): Stores | undefined {
+  return STORES in holder ? (holder[STORES] as Stores | undefined) : "stores" in holder ? holder.stores : undefined;
 }
 
 let usual: { readonly settings: string; readonly stores: Stores } | undefined;
@@ -64,8 +91,12 @@ export function inNameOrder<File>(files: readonly File[], pathOf: (file: File) =
 }
 
 function sourceOf(path: string, holder: StoreHolder): FileSource {
+  const source = realSourceOf(path, ownStoresOf(holder));
+  return overlayOf(holder)?.over(source) ?? source;
+}
+
+function realSourceOf(path: string, own: Stores | undefined): FileSource {
   if (!isRemote(path)) return localStore;
-  const own = STORES in holder ? (holder[STORES] as Stores | undefined) : "stores" in holder ? holder.stores : {};
   const source = closest(path, own ?? {}) ?? closest(path, usualStores());
   if (source) return source;
   throw new JobDefinitionError(

@@ -19,6 +19,7 @@ export interface ScopeOptions extends Partial<Pick<StepIdentity, "key" | "epoch"
   readonly params?: JobParameters | undefined;
   readonly context?: ContextValues | WorkingContext | undefined;
   readonly jobContext?: ContextValues | WorkingContext | undefined;
+  readonly dryRun?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
   /** As a job's option of this name. */
   readonly stores?: Stores | undefined;
@@ -37,6 +38,7 @@ export function testScope(options: ScopeOptions = {}): TestScope {
   const logged: LogEntry[] = [];
   const scope: TestScope = {
     params,
+    dryRun: options.dryRun ?? false,
     context: toContext(options.context),
     jobContext: toContext(options.jobContext),
     signal: options.signal ?? new AbortController().signal,

@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync }
 import { join } from "node:path";
 import { JobExplorer, openRepository } from "batchwright";
 import { expect, vi } from "vitest";
+import { countsOf, dump, listing } from "../dry-run/support.ts";
 import { scratchDirectory, testDatabase, type Dialect } from "../support/databases.ts";
 import { PACKAGE_ROOT, testProject } from "../support/processes.ts";
 
@@ -63,6 +64,25 @@ export async function installExample(name: string, dialect: Dialect, env = {}) {
 }
 
 type Example = Awaited<ReturnType<typeof installExample>>;
+
+/**
+ * Makes a dry run, which must leave the example's database and folder as they were, and whatever `elsewhere` looks at.
+ * Resolves to the check that the real run, once it has been made, has had the same counts.
+ */
+export async function dryRunExample(example: Example, command: string, elsewhere: () => Promise<unknown>) {
+  const state = async () => [await dump(example), listing(example.cwd), await elsewhere()];
+  const before = await state();
+  const { code, stdout, stderr } = await example.start(`${command} --dry-run --json`).ended;
+  expect(code, stderr).toBe(0);
+  expect(await state()).toEqual(before);
+  const { job, steps } = JSON.parse(stdout);
+  return async () => {
+    await using repository = await openRepository(example.url);
+    const explorer = new JobExplorer(repository);
+    const [{ id }] = (await explorer.executions({ job })).items;
+    expect(countsOf(steps)).toEqual(countsOf((await explorer.execution(id)).steps));
+  };
+}
 
 export interface RunOptions {
   readonly workers?: number;

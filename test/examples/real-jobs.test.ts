@@ -1,11 +1,20 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
+import { dump, listing } from "../dry-run/support.ts";
 import { describeWithPeers, keyring } from "../files/packaging/peers.ts";
 import { describeMysql, describePostgres, scratchDirectory, testDatabase } from "../support/databases.ts";
 import { describeSftp, testBucket, testSftp } from "../support/file-servers.ts";
 import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
-import { expectSameAfterKills, installExample, runExample, SIZE, SMALL_HEAP, TIMEOUT } from "./real-jobs-rig.ts";
+import {
+  dryRunExample,
+  expectSameAfterKills,
+  installExample,
+  runExample,
+  SIZE,
+  SMALL_HEAP,
+  TIMEOUT,
+} from "./real-jobs-rig.ts";
 
 vi.setConfig({ testTimeout: TIMEOUT });
 
@@ -62,8 +71,13 @@ async function settle(dialect, stores, killsOver) {
   putFiles(join(example.cwd, "keys"), keys);
   putFiles(join(bank, "download"), download);
 
+  const elsewhere = async () => [listing(bank), await archived()];
+  const compare =
+    !killsOver && (await dryRunExample(example, `run job.ts file=${env.BANK_URL}/download/${DELIVERY}`, elsewhere));
+
   const { commits } = await runExample(example, "poll job.ts", { killsOver });
 
+  if (compare) await compare();
   expect([posted, rejectedLines.length]).toEqual([records - 37, 37]);
   expect(await example.query("select count(*) as posted, cast(sum(cents) as bigint) as cents from ledger")).toEqual([
     { posted, cents },
@@ -98,12 +112,13 @@ async function bill(killsOver) {
   const jiti = join(PACKAGE_ROOT, "node_modules/jiti/lib/jiti-cli.mjs");
   const service = startProcess(process.execPath, [SMALL_HEAP, jiti, "tax-service.ts", "0"], example);
   const [url] = await service.printed(/http:\S+(?=\n)/);
+  const command = `run job.ts month=2026-01 taxService=${url}`;
+  const compare =
+    !killsOver && (await dryRunExample(example, command, async () => (await (await fetch(url)).json()).sales));
 
-  const { commits, killed, steps } = await runExample(example, `run job.ts month=2026-01 taxService=${url}`, {
-    workers: 2,
-    killsOver,
-  });
+  const { commits, killed, steps } = await runExample(example, command, { workers: 2, killsOver });
 
+  if (compare) await compare();
   if (killsOver) expect(killed).toEqual(["worker", "manager", "worker"]);
   else expect(steps.filter(({ name }) => name.startsWith("invoice:"))).toHaveLength(16);
   expect(
@@ -126,7 +141,8 @@ async function bill(killsOver) {
 async function sync(killsOver) {
   const orders = scaled(500_000);
   const rowsPerFile = scaled(150_000);
-  const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: (await testDatabase("mysql")).url });
+  const shop = await testDatabase("mysql");
+  const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
   const command = (day) => `run job.ts day=${day} rowsPerFile=${rowsPerFile}`;
   const watermark = () => example.column(`select to_char(updated_at, 'YYYY-MM-DD"T"HH24:MI:SS.US') from watermark`);
   const expectSynced = async (day, expected) => {
@@ -143,10 +159,12 @@ async function sync(killsOver) {
   };
 
   const first = await example.generate(`day=2026-01-30 orders=${orders}`);
+  const compare = !killsOver && (await dryRunExample(example, command("2026-01-30"), () => dump(shop)));
   const { commits } = await runExample(example, command("2026-01-30"), {
     killsOver,
     afterKill: async () => expect(await watermark()).toEqual(["1970-01-01T00:00:00.000000"]),
   });
+  if (compare) await compare();
   await expectSynced("2026-01-30", first);
 
   // The next day has new and changed orders in the watermark's own microsecond, and its workbook comes late.

@@ -87,6 +87,22 @@ describe("a first job", () => {
 });
 
 describe("the command line", () => {
+  check(
+    "docs/dry-run.md",
+    "a dry run shows old and new values",
+    ["--dry-run", "Nothing was"],
+    async (command, shown) => {
+      const { url, query, column } = await testDatabase("sqlite");
+      await query("create table prices (id integer primary key, cents integer)");
+      await query("insert into prices values (1, 200)");
+      // The address is left out, so that a fault here could not reach it.
+      const job = adapt(blockWith("docs/dry-run.md", 'job("prices"').code, { "https://shop.example.com/refresh": "" });
+      const { sh } = shellProject({ "prices.ts": job, "prices.csv": "id,cents\n1,250\n2,990\n3,free\n" });
+      expect(await sh(`export BATCHWRIGHT_DB=${url}\n${command}`)).toMatch(like(shown));
+      expect(await column("select cents from prices")).toEqual([200]);
+    },
+  );
+
   check("docs/cli.md", "a step has a bar", ["█"], async (bar) => {
     const stall = "async ([{ id }]) => { if (id > 84_000) await new Promise(() => setInterval(() => {}, 1000)); }";
     const { start } = shellProject({

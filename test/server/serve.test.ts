@@ -24,6 +24,7 @@ export const endless = job("endless", { steps: [
 ] });
 
 export const mended = job("mended", {
+  dryRun: true,
   params: z.object({ day: z.date(), count: z.number().int().default(1), tags: z.array(z.string()).optional(), note: z.string().optional() }),
   steps: [tasklet("check", ({ params }) => {
     writeFileSync("seen.json", JSON.stringify({ ...params, token: process.env.BATCHWRIGHT_TOKEN }));
@@ -71,6 +72,10 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(readdirSync(project.path("batchwright-logs"))).toHaveLength(3);
 
   expect(await api.post("/api/parameter-checks", { job: "mended", parameters })).toMatchObject({ status: 200 });
+  expect(await api.post("/api/dry-runs", { job: "gated" })).toMatchObject(refusal(409, "DRY_RUN_REFUSED"));
+  expect(await api.post("/api/dry-runs", { job: "mended", parameters, next: true })).toMatchObject({
+    body: { status: "COMPLETED" },
+  });
   expect(await api.get("/metrics")).toContain('batchwright_job_last_outcome{job_name="mended",outcome="completed"} 1');
   const operations = Object.entries<Record<string, { operationId: string }>>(api.description.paths).flatMap(
     ([path, methods]) => Object.entries(methods).map(([method, { operationId }]) => ({ path, method, operationId })),

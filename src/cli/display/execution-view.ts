@@ -15,8 +15,10 @@ export interface Heard {
 
 type Timed = Pick<JobExecutionSummary, "startTime" | "endTime"> & Heard;
 
+export type Outcome = Pick<JobExecutionSummary, "status"> & { readonly exitStatus: { readonly code: string } };
+
 /** The status, with the exit code where that says more. */
-export function describeStatus({ status, exitStatus }: Pick<JobExecutionSummary, "status" | "exitStatus">): string {
+export function describeStatus({ status, exitStatus }: Outcome): string {
   return [status, "UNKNOWN", "EXECUTING"].includes(exitStatus.code) ? status : `${status} (${exitStatus.code})`;
 }
 

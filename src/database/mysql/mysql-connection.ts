@@ -2,12 +2,13 @@ import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import type { ConnectionOptions, QueryOptions } from "mysql2";
 import type { Rows } from "../../domain/sql.ts";
+import type { Cursor } from "../../domain/transaction.ts";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { withRowCount, type Connection, type Statement } from "../driver.ts";
 import { render } from "./mysql-encoding.ts";
 import { classify, errnoOf, LOCK_WAIT_TIMEOUT, NO_SAVEPOINTS, WOULD_COMMIT } from "./mysql-errors.ts";
-import { hasChangedSession, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
+import { hasChangedSession, MysqlCursor, rowsOf, summaryOf, type Answer, type Session } from "./session.ts";
 import type { Server } from "./sessions.ts";
 import {
   checkEngines,
@@ -180,6 +181,11 @@ export class MysqlConnection implements Connection {
       this.#explain(error);
       throw error;
     }
+  }
+
+  /** The rows of a query inside this transaction. All must be taken before the next statement. */
+  cursor(query: Statement): Pick<Cursor, "fetch"> {
+    return new MysqlCursor(this.#session, render(query));
   }
 
   async commit(statements: readonly Statement[]): Promise<Rows> {

@@ -15,6 +15,7 @@ import {
   type Statement,
 } from "../driver.ts";
 import type { ItemLayout } from "../row-encoder.ts";
+import type { SandboxRules } from "../sandbox/sandbox-rules.ts";
 import { highestIds } from "../values.ts";
 import { guardedConnection } from "./guarded-connection.ts";
 import { MysqlConnection, type TransactionMode } from "./mysql-connection.ts";
@@ -131,6 +132,10 @@ class MysqlDriver implements Driver {
       const [, fields = []] = await connection.call("query", { sql: render(query), namedPlaceholders: false });
       return fields.map(({ name, columnType }) => ({ name, isShortened: columnType === FLOAT }));
     }).catch((error: unknown) => Promise.reject(classify(error)));
+  }
+
+  async sandboxRules(): Promise<SandboxRules> {
+    return (await import("./mysql-sandbox.ts")).mysqlSandbox(this);
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {

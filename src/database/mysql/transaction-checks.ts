@@ -48,7 +48,7 @@ export function withoutTransactions(): TransactionError {
   );
 }
 
-const SCHEMA_CHANGE = /^(create|alter|drop|truncate|rename|analyze|optimize|grant|revoke)\b/;
+export const SCHEMA_CHANGE = /^(create|alter|drop|truncate|rename|analyze|optimize|grant|revoke)\b/;
 const LOCKING_READ = /\bfor (update|share)\b|\block in share mode\b/;
 
 /** The server counts these wherever they run, so also inside a function that a query calls. */

@@ -182,8 +182,10 @@ const SETTINGS = [
   "set local idle_in_transaction_session_timeout = 0",
 ].map(statement);
 
+type CursorConnection = Pick<Connection, "run" | "rollback">;
+
 /** Declares a cursor for a query, or calls a procedure that opens one. It takes over `connection`, a new transaction. */
-export async function openCursor(connection: Connection, query: Statement): Promise<Cursor> {
+export async function openCursor(connection: CursorConnection, query: Statement): Promise<Cursor> {
   try {
     const name = sql.id(await declare(connection, query)).render(String);
     // This gives the columns and no row. Their types could not be looked up in the middle of a fetch.
@@ -198,7 +200,7 @@ export async function openCursor(connection: Connection, query: Statement): Prom
 type Part = { readonly rows: Row[]; readonly isLast: boolean };
 
 /** A FETCH is limited only in rows. If they turn out large, its answer is taken in parts, with the socket paused between. */
-function cursorOn(connection: Connection, name: string): Cursor {
+function cursorOn(connection: CursorConnection, name: string): Cursor {
   let rows: Row[] = [];
   /** The FETCH whose last part has not been taken. */
   let fetching: Promise<Part> | undefined;
@@ -229,7 +231,7 @@ function cursorOn(connection: Connection, name: string): Cursor {
   };
 }
 
-async function declare(connection: Connection, query: Statement): Promise<string> {
+async function declare(connection: CursorConnection, query: Statement): Promise<string> {
   if (!/^\s*call\b/i.test(query.text)) {
     await connection.run([...SETTINGS, { ...query, text: `declare ${NAME} no scroll cursor for ${query.text}` }]);
     return NAME;

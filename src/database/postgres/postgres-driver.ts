@@ -6,6 +6,7 @@ import { after, closeOnError, settled, type Awaitable } from "../../runtime/awai
 import { redact } from "../../secrets/redact.ts";
 import { frequent, statement, type BeginOptions, type Connection, type Driver, type Statement } from "../driver.ts";
 import type { ItemLayout } from "../row-encoder.ts";
+import type { SandboxRules } from "../sandbox/sandbox-rules.ts";
 import { definitionCheck, definitionOf, takesPieces } from "./copy-pieces.ts";
 import { guardedClient } from "./guarded-client.ts";
 import { classify, loadPg } from "./pg.ts";
@@ -173,12 +174,12 @@ class PostgresDriver implements Driver {
     return openCursor(await this.#beginReading(), query);
   }
 
-  async table(name: string): Promise<Table | undefined> {
+  async table(name: string, read: Driver["read"] = (query) => this.read(query)): Promise<Table | undefined> {
     const quoted = sql.id(...name.split(".")).render(String);
     const folded = /^[a-z_]\w*(\.[a-z_]\w*)?$/i.test(name) ? name : quoted;
     const id = sql`coalesce(to_regclass(${quoted}), to_regclass(${folded}))`;
     // With a join to the partition tree, the planner would read all of pg_class.
-    const found = await this.read(
+    const found = await read(
       this.compile(sql`
         select format('%I.%I', n.nspname, c.relname) as "table",
           c.relpersistence <> 'u' and not exists (
@@ -201,7 +202,7 @@ class PostgresDriver implements Driver {
     const [first] = found;
     if (!first) return undefined;
     const nested = found.filter((column) => column.has_parts).map((column) => Number(column.atttypid));
-    const edges = nested.length > 0 ? await this.read(this.compile(partsQuery(nested))) : [];
+    const edges = nested.length > 0 ? await read(this.compile(partsQuery(nested))) : [];
     const columns = found.map((column) => ({
       name: String(column.attname),
       type: String(column.type),
@@ -235,6 +236,10 @@ class PostgresDriver implements Driver {
       facts.check = undefined;
       return new DatabaseError("conflict", undefined, `Table ${name} was altered while it was being loaded.`);
     });
+  }
+
+  async sandboxRules(): Promise<SandboxRules> {
+    return (await import("./postgres-sandbox.ts")).postgresSandbox;
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {

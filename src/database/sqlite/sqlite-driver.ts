@@ -5,6 +5,8 @@ import type BetterSqlite from "better-sqlite3";
 import { sql, type Rows, type Sql } from "../../domain/sql.ts";
 import type { Cursor, Table } from "../../domain/transaction.ts";
 import { BatchError, DatabaseError, OwnershipLostError } from "../../errors/errors.ts";
+import { after, type Awaitable } from "../../runtime/awaitable.ts";
+import { Mutex } from "../../runtime/mutex.ts";
 import {
   statement,
   withRowCount,
@@ -15,19 +17,29 @@ import {
   type Statement,
   type UserStatement,
 } from "../driver.ts";
+import type { SandboxRules } from "../sandbox/sandbox-rules.ts";
 import { controlOf, leadingWords, splitScript } from "../script.ts";
 import { BulkWriter } from "./bulk-writer.ts";
 import { BEGIN, classify, COMMIT, DURABLE, Handle, LOCK_WAIT_MS } from "./sqlite-handle.ts";
 import { placeholdersIn } from "./decimal-places.ts";
 import { insertStatements, toSqlite } from "./sqlite-values.ts";
 
-export function openSqlite(url: string, create = true): Driver {
+/** The path of a database that has no name. SQLite keeps it in a temporary file, which no other connection can open. */
+const NAMELESS = "";
+
+export function openScratchSqlite(): Driver {
+  return new SqliteDriver(NAMELESS, []);
+}
+
+export function openSqlite(url: string, { create = true, leavesNoTrace = false } = {}): Driver {
   const path = url.replace(/^sqlite:(\/\/)?/, "");
   if (path === "" || path === ":memory:") {
     throw new BatchError("INVALID_DATABASE_URL", "A restart needs a SQLite file, as in sqlite:jobs.db, not memory.");
   }
   if (!create && !existsSync(path)) throw new BatchError("NO_REPOSITORY", `There is no file ${resolve(path)}.`);
-  return new SqliteDriver(resolve(path));
+  if (!leavesNoTrace) return new SqliteDriver(resolve(path), DURABLE);
+  // The journal mode is stored in the file, and a file that is missing would be an empty one.
+  return new SqliteDriver(existsSync(path) ? resolve(path) : NAMELESS, [], resolve(path));
 }
 
 /** The pragmas that would stop the checkpoint's statements, or change what they return. */
@@ -58,11 +70,13 @@ class SqliteDriver implements Driver {
   readonly #bulk: BulkWriter;
   #reader: Handle | undefined;
   readonly #mutex = new Mutex();
+  readonly #pragmas: readonly string[];
 
-  constructor(path: string) {
-    this.location = `sqlite:${path}`;
+  constructor(path: string, pragmas: readonly string[], shownAs = path) {
+    this.location = `sqlite:${shownAs}`;
+    this.#pragmas = pragmas;
     this.file = path;
-    this.#writer = new Handle(path, 0, DURABLE);
+    this.#writer = new Handle(path, 0, pragmas);
     this.#bulk = new BulkWriter(path);
   }
 
@@ -121,18 +135,23 @@ class SqliteDriver implements Driver {
     }
   }
 
-  table(name: string): Table | undefined {
+  table(name: string, read: Driver["read"] = (query) => this.read(query)): Awaitable<Table | undefined> {
     const query = sql`select name, type, "notnull", pk, hidden from pragma_table_xinfo(${name})`;
-    const found = this.read(this.compile(query));
-    if (found.length === 0) return undefined;
-    const columns = found.map((column) => ({
-      name: String(column.name),
-      type: String(column.type),
-      nullable: column.notnull === 0,
-      // 1 is a hidden column of a virtual table, which can be written.
-      generated: Number(column.hidden) > 1,
-    }));
-    return { name: sql.id(name).render(String), columns, bulkLoadable: true, durable: true };
+    return after(read(this.compile(query)), (found) => {
+      if (found.length === 0) return undefined;
+      const columns = found.map((column) => ({
+        name: String(column.name),
+        type: String(column.type),
+        nullable: column.notnull === 0,
+        // 1 is a hidden column of a virtual table, which can be written.
+        generated: Number(column.hidden) > 1,
+      }));
+      return { name: sql.id(name).render(String), columns, bulkLoadable: true, durable: true };
+    });
+  }
+
+  async sandboxRules(): Promise<SandboxRules> {
+    return (await import("./sqlite-sandbox.ts")).sqliteSandbox((_connection, query) => this.#writer.cursor(query));
   }
 
   /** A process that holds SQLite's lock cannot be made to let go. */
@@ -162,7 +181,7 @@ class SqliteDriver implements Driver {
 
   #tryToBegin(): boolean {
     try {
-      if (this.#isDiscarded) this.#writer = new Handle(this.file, 0, DURABLE);
+      if (this.#isDiscarded) this.#writer = new Handle(this.file, 0, this.#pragmas);
       this.#isDiscarded = false;
       this.#writer.run(BEGIN);
       return true;
@@ -226,36 +245,6 @@ class SqliteDriver implements Driver {
         release();
       },
     };
-  }
-}
-
-/** A lock for async code, which waiters get in the order of their arrival. */
-class Mutex {
-  #isLocked = false;
-  readonly #waiting = new Set<() => void>();
-
-  tryLock(): boolean {
-    if (this.#isLocked) return false;
-    return (this.#isLocked = true);
-  }
-
-  /** Resolves to false if the lock has not come free within `timeout` milliseconds. */
-  lock(timeout: number): Promise<boolean> {
-    return new Promise((resolve) => {
-      if (this.tryLock()) return resolve(true);
-      const admit = (): void => {
-        clearTimeout(timer);
-        resolve(true);
-      };
-      const timer = setTimeout(() => resolve(!this.#waiting.delete(admit)), timeout);
-      this.#waiting.add(admit);
-    });
-  }
-
-  unlock(): void {
-    const [next] = this.#waiting;
-    this.#isLocked = next !== undefined && this.#waiting.delete(next);
-    next?.();
   }
 }
 

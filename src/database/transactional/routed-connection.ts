@@ -126,9 +126,18 @@ export class RoutedConnection<Native> {
       if (!sender && hasUnmarkedCalls()) throw new TransactionError(UNMARKED);
       const wasOpen = this.#open !== undefined;
       this.#note(part.control, owner);
-      return this.#onNative(owner?.commits, (native) =>
-        owner ? this.#read(owner, native, wasOpen, request, part) : request.on(native, part.text),
-      );
+      const onPool = (): Promise<unknown> =>
+        this.#onNative(owner?.commits, (native) =>
+          owner ? this.#read(owner, native, wasOpen, request, part) : request.on(native, part.text),
+        );
+      // BEGIN and COMMIT go to the pool in a dry run too, so that its connection is in the state that `#open` says.
+      if (!owner?.sandboxes || part.control) return onPool();
+      return this.#check.sandboxAmong(owner.sandboxes).then((sandbox) => {
+        if (!sandbox) return onPool();
+        return request.under(sandbox.readerFor(part.text), part.text).catch((error: unknown) => {
+          throw this.#library.isRefusedWrite(error) ? refusal(owner, WRITE_IN_STEP) : error;
+        });
+      });
     } catch (error) {
       return Promise.reject(error as Error);
     }

@@ -1,5 +1,5 @@
-import { DatabaseError } from "../../errors/errors.ts";
-import { outside, type Call } from "../ambient.ts";
+import { DatabaseError, DryRunRefusedError } from "../../errors/errors.ts";
+import { outside, type Call, type Sandboxed } from "../ambient.ts";
 import { statement, type Driver } from "../driver.ts";
 import type { Library } from "./library.ts";
 
@@ -23,6 +23,19 @@ export class SessionCheck {
     const verdict = this.#verdicts.get(call.driver) ?? this.#find(call.driver);
     if (verdict instanceof Promise) return call.track(() => patiently(verdict)).then((found) => refuseAny(call, found));
     refuseAny(call, verdict);
+    return undefined;
+  }
+
+  /** The one of a dry run's databases that the pool leads to, if the dry run has written there. */
+  async sandboxAmong(sandboxes: readonly Sandboxed[]): Promise<Sandboxed | undefined> {
+    for (const each of sandboxes.filter(({ hasBegun }) => hasBegun)) {
+      const differences = await (this.#verdicts.get(each.driver) ?? this.#find(each.driver));
+      if (differences.length === 0) return each;
+      if (differences.some((name) => ["server", "database", "search path"].includes(name))) continue;
+      throw new DryRunRefusedError(
+        `A transactional pool cannot see what the dry run has written in ${each.driver.location}, because it has another ${differences[0]}.`,
+      );
+    }
     return undefined;
   }
 

@@ -23,6 +23,7 @@ const JOB_OPTIONS = [
   "steps",
   "restartable",
   "undoable",
+  "dryRun",
   "timeout",
   "exitCodes",
   "locks",

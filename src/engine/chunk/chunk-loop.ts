@@ -20,7 +20,8 @@ export function kindOf({ reader, writer }: ChunkStep): string {
 }
 
 /** Runs a chunk step from its checkpoint to its seal, and then has the writer publish. */
-export async function runChunks(run: StepRun, step: ChunkStep): Promise<Result> {
+export async function runChunks(run: StepRun, defined: ChunkStep): Promise<Result> {
+  const step = run.job.rehearsal?.chunkStep(defined) ?? defined;
   const { target } = run;
   target.isAtomic = step.options.atomic === true;
   // Partitions are checked together before any of them writes.

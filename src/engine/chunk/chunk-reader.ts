@@ -111,7 +111,8 @@ export class ChunkReader {
     const { contexts } = this.#run;
     const { writes } = contexts;
     await this.#giveWay();
-    const { chunkSize = DEFAULT_CHUNK_SIZE } = this.#step.options;
+    const unread = (this.#run.job.rehearsal?.limit ?? Infinity) - this.#count;
+    const chunkSize = Math.min(this.#step.options.chunkSize ?? DEFAULT_CHUNK_SIZE, unread);
     const chunk = new Chunk(this.#position, this.#count, this.#keys);
     let due: number | undefined;
     while (chunk.size < chunkSize && chunk.bytes < MAX_CHUNK_BYTES && !this.#hasEnded && !chunk.enlist) {
@@ -121,6 +122,7 @@ export class ChunkReader {
       const batch = await this.#reading;
       this.#reading = undefined;
       this.#hasEnded = batch === null;
+      if (batch) this.#run.samples?.read(this.#step, chunk, batch);
       if (batch) chunk.add(batch, keepAsRead(batch, this.#step));
       if (batch?.records.length === 0) await nextTurn();
       chunk.position = this.#position = encodePart(this.#reader?.position(), "The reader's position");

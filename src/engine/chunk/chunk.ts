@@ -91,6 +91,11 @@ export class Chunk {
     return { phase, error, item, record, asRead, origin: this.originOf(record) };
   }
 
+  /** What the value at `index` stands for, and which of the records it was made from. */
+  entryAt(index: number): { item: unknown; record: number } {
+    return { item: this.#itemAt(index), record: this.#recordAt(index) };
+  }
+
   /** Where the values from `from` up to `to` came from. */
   site(phase: Phase, from: number, to = from + 1): FailureSite {
     if (from >= Math.min(to, this.values.length)) return { phase };

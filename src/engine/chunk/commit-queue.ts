@@ -262,6 +262,7 @@ export class CommitQueue {
       const counts = chunk.counts(skips.length);
       const advance = { context, jobContextChanges, position: chunk.position, writerState, counts };
       await target.commit(tx, advance, chunk.fraction);
+      this.#run.samples?.committed(chunk, skips);
       this.#lastCommitted = entry.end ?? contexts.remember().release();
     };
 

@@ -24,7 +24,7 @@ import { checkedStepOf } from "./planning.ts";
 /** What a thread or process needs in order to run the partitions of a step. */
 export interface PartitionHost extends Pick<
   StepHost,
-  "job" | "params" | "instance" | "listeners" | "log" | "stopping" | "outermost"
+  "job" | "params" | "instance" | "listeners" | "log" | "stopping" | "outermost" | "rehearsal"
 > {
   readonly store: Store;
   readonly step: PartitionedStep;

@@ -68,7 +68,8 @@ async function dispatchPartitions(
 ): Promise<Map<number, unknown>> {
   const errors = new Map<number, unknown>();
   if (!unfinished[0]) return errors;
-  const handler = handlerOf(step.options.workers);
+  // No other thread or process could see what a dry run has written.
+  const handler = handlerOf(run.job.rehearsal ? 1 : step.options.workers);
   const { ownership, onMismatch } = run.job;
   const { token, leaseDuration, executionId, instanceId, store } = ownership;
   const { key: plan, visit } = run.claim.checkpoint;

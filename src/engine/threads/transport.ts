@@ -100,7 +100,7 @@ function codeOf(step: ChunkStep): string {
 }
 
 /** The part of a processor's scope that the serving side supplies. */
-export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext">;
+export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext" | "dryRun">;
 
 /** Has one thread's requests served one at a time, unless their step allows its processors `concurrency`. */
 export function turns(): (step: ChunkStep, serve: () => Promise<ProcessAnswer>) => Promise<ProcessAnswer> {
@@ -123,7 +123,8 @@ export async function serveRequest(
   const start = performance.now();
   const stage = step.stages[request.stage] as Stage;
   const contexts = eachContext((name) => ContextOverlay.readOnly(name, request.contexts[name]));
-  const scope = { ...serving, ...contexts, step: request.step };
+  // A dry run calls its processors itself.
+  const scope = { ...serving, ...contexts, step: request.step, dryRun: false };
   const items = request.items.map(unpack);
   const place = (at: number): string => request.places[at] as string;
   const issued: string[] = [];

@@ -134,6 +134,7 @@ export async function readerScope(
   const { key, epoch } = checkpoint;
   return {
     params,
+    dryRun: false,
     context: new WorkingContext(decodeContext(checkpoint.context)),
     jobContext: new WorkingContext(execution.context),
     signal: new AbortController().signal,

@@ -35,7 +35,7 @@ const BLOCK_SIZE = 256 * 1024;
 /** The final name of an output, or the names if it rolls over, and the rules for putting files there in any store. */
 export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
   readonly path: string;
-  readonly #options: DestinationOptions;
+  protected readonly options: DestinationOptions;
 
   constructor(path: string, options: DestinationOptions) {
     checkCount(options.itemsPerFile, "itemsPerFile");
@@ -45,7 +45,12 @@ export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
       );
     }
     this.path = path;
-    this.#options = options;
+    this.options = options;
+  }
+
+  /** The destination that does this one's work in a step. */
+  in(_scope: StepScope): Destination {
+    return this;
   }
 
   /**
@@ -75,17 +80,17 @@ export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
   protected abstract get place(): string;
 
   protected get isEncrypted(): boolean {
-    return this.#options.encrypt !== undefined;
+    return this.options.encrypt !== undefined;
   }
 
   pathOf(index: number): string {
-    if (this.#options.itemsPerFile === undefined) return this.path;
+    if (this.options.itemsPerFile === undefined) return this.path;
     return this.path.replace(NUMBER, (_, digits: string) => String(index + 1).padStart(digits.length, "0"));
   }
 
   /** The files that are there, in an unbroken run from the index `first`. It throws if one may not be replaced. */
   async replaceable(scope: StepScope, first = 0, own = this.#written(scope)): Promise<FileEntry[]> {
-    const end = this.#options.itemsPerFile === undefined ? 1 : Infinity;
+    const end = this.options.itemsPerFile === undefined ? 1 : Infinity;
     const found: FileEntry[] = [];
     for (let index = first, file; index < end && (file = await this.find(index, scope)); index++) {
       if (!(await this.mayReplace(index, own, scope))) throw taken(file.path);
@@ -99,7 +104,7 @@ export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
   }
 
   protected async mayReplace(index: number, own: readonly Content[], scope: StepScope): Promise<boolean> {
-    return this.#options.overwrite === true || this.holds(index, own[index], scope);
+    return this.options.overwrite === true || this.holds(index, own[index], scope);
   }
 
   protected async holds(index: number, content: Content | undefined, scope: StepScope): Promise<boolean> {

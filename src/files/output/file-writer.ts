@@ -78,14 +78,18 @@ export function fileWriter<Item, State>(
       const transform = await packaging?.load();
       const settings = [name, format.layout, ...(packaging ? ["packaged"] : [])];
       const layout = hash("sha256", JSON.stringify(settings), "base64url").slice(0, 11);
-      const setup = { destination, format, transform, encode, bomBytes, gzip, itemsPerFile, writeEmpty, layout };
-      return openStaged(setup, state as OutputInProgress<State> | undefined, scope);
+      const setup = { format, transform, encode, bomBytes, gzip, itemsPerFile, writeEmpty, layout };
+      return openStaged(
+        { ...setup, destination: destination.in(scope) },
+        state as OutputInProgress<State> | undefined,
+        scope,
+      );
     },
 
     async publish(state, scope) {
       // A partition's part is no output yet.
       if (!ofPart) await destination.recordForUndo(state as SealedOutput, scope);
-      await destination.publish(state as SealedOutput, scope);
+      await destination.in(scope).publish(state as SealedOutput, scope);
     },
   };
   // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.

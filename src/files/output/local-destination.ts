@@ -9,8 +9,10 @@ import type { FileEntry } from "../../stores/file-store.ts";
 import { makeDirectory, statOf, syncDirectory } from "../../stores/local-disk.ts";
 import { placeOf } from "../../stores/paths.ts";
 import { taken } from "../../stores/store-errors.ts";
+import { usesDisk } from "../../stores/store-of.ts";
 import { Destination, type SealedOutput } from "./destination.ts";
 import { contentOf, extend, isSame, NO_CONTENT } from "./disk.ts";
+import { RemoteDestination } from "./remote-destination.ts";
 import { keptBlocks, repositoryStaging } from "./repository-staging.ts";
 import { StagingArea, StagingFiles } from "./staging-area.ts";
 import { bytesFor, segmentsOf, type Piece, type Segmented, type Staged, type Staging } from "./staging.ts";
@@ -24,6 +26,10 @@ interface SealedOnDisk extends SealedOutput<Staged> {
 export class LocalDestination extends Destination<SealedOnDisk> {
   protected get place(): string {
     return resolve(this.path);
+  }
+
+  override in(scope: StepScope): Destination {
+    return usesDisk(this.path, scope) ? this : new RemoteDestination(this.path, this.options);
   }
 
   /** Refuses to go on if a file is in the way. Returns the permissions of the one that will be replaced, if any. */

@@ -1,8 +1,10 @@
+import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import type { Partitioner } from "../../item/partitioner.ts";
 import { isMissing } from "../../stores/inputs.ts";
 import { realPlaceOf } from "../../stores/local-files.ts";
-import { isRemote, nameOf, shown } from "../../stores/paths.ts";
+import { nameOf, placeOf, shown } from "../../stores/paths.ts";
+import { usesDisk } from "../../stores/store-of.ts";
 import type { FileReaderOptions, InputPath } from "../input/file-reader.ts";
 import { noSuchFile, unreadableFile } from "../input/input-errors.ts";
 import { checkInputPath, filesToRead } from "../input/input-list.ts";
@@ -27,9 +29,9 @@ export function eachFile(path: InputPath, options: EachFileOptions = {}): Partit
     keepsGroups: "keys repeat",
     async plan(scope) {
       const files = await filesToRead(path, options, scope);
-      await checkDistinct(files);
+      await checkDistinct(files, scope);
       // A list has not been looked for yet.
-      for (const file of typeof path === "string" ? [] : files.filter(isRemote)) {
+      for (const file of typeof path === "string" ? [] : files.filter((each) => !usesDisk(each, scope))) {
         if (await isMissing(file, scope)) throw noSuchFile(shown(file));
       }
       const taken = new Set<string>();
@@ -48,12 +50,14 @@ export function eachFile(path: InputPath, options: EachFileOptions = {}): Partit
   };
 }
 
-async function checkDistinct(files: readonly string[]): Promise<void> {
+async function checkDistinct(files: readonly string[], scope: StepScope): Promise<void> {
   const seen = new Map<string, string>();
   for (const file of files) {
-    const real = await realPlaceOf(file).catch((cause: unknown) => {
-      throw unreadableFile(file, `it cannot be opened (${messageOf(cause)}).`, { cause });
-    });
+    const real = !usesDisk(file, scope)
+      ? placeOf(file)
+      : await realPlaceOf(file).catch((cause: unknown) => {
+          throw unreadableFile(file, `it cannot be opened (${messageOf(cause)}).`, { cause });
+        });
     const earlier = seen.get(real);
     if (earlier !== undefined)
       throw new JobDefinitionError(

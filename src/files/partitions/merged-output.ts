@@ -93,7 +93,7 @@ function partWriter<Item>(store: PartStore, definition: WriterDefinition<Item>):
         async finish(last) {
           // With the real job context, the inner writer would store a second record for each of thousands of parts.
           const sealed = (await open.finish?.({ ...last, jobContext: new WorkingContext() })) as SealedOutput;
-          const part: WrittenPart = { ...store.partIn(sealed), step: scope.step.name, count, seams };
+          const part: WrittenPart = { ...store.partIn(sealed, last), step: scope.step.name, count, seams };
           last.jobContext.set(keyOf(path, number), part);
           return sealed;
         },

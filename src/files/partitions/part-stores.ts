@@ -6,6 +6,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { stagedOutputsOf } from "../../domain/staged-outputs.ts";
 import { makeDirectory } from "../../stores/local-disk.ts";
 import { isRemote, placeOf } from "../../stores/paths.ts";
+import { usesDisk } from "../../stores/store-of.ts";
 import { Destination, type DestinationOptions, type SealedOutput } from "../output/destination.ts";
 import { NO_CONTENT, type Content } from "../output/disk.ts";
 import { destinationOf } from "../output/file-writer.ts";
@@ -25,7 +26,7 @@ export interface PartStore {
   /** Called as a partition starts. A file in the way of the output is refused before the work. */
   prepare(scope: StepScope): Promise<void>;
   destinationOf(number: number, scope: StepScope): Destination;
-  partIn(sealed: SealedOutput): StoredPart;
+  partIn(sealed: SealedOutput, scope: StepScope): StoredPart;
   /** Whether any partition has started. */
   isBegun(scope: StepScope): Promise<boolean>;
   /** It throws at the end if the part is not as it was sealed. */
@@ -34,7 +35,19 @@ export interface PartStore {
 }
 
 export function partStoreOf(path: string, options: DestinationOptions): PartStore {
-  return isRemote(path) || options.encrypt ? partsInRepository(path, options) : partsOnDisk(path, options);
+  if (isRemote(path) || options.encrypt) return partsInRepository(path, options);
+  const onDisk = partsOnDisk(path, options);
+  const storeIn = (scope: StepScope): PartStore => (usesDisk(path, scope) ? onDisk : partsInRepository(path, options));
+  return {
+    output: path,
+    where: (scope) => storeIn(scope).where(scope),
+    prepare: (scope) => storeIn(scope).prepare(scope),
+    destinationOf: (number, scope) => storeIn(scope).destinationOf(number, scope),
+    partIn: (sealed, scope) => storeIn(scope).partIn(sealed, scope),
+    isBegun: (scope) => storeIn(scope).isBegun(scope),
+    blocksOf: (part, number, scope) => storeIn(scope).blocksOf(part, number, scope),
+    remove: (scope) => storeIn(scope).remove(scope),
+  };
 }
 
 /** Files in a hidden directory beside the output. */

@@ -21,8 +21,12 @@ export const REJECT_COLUMNS = ["step_execution_id", "step_name", ...SKIP_COLUMNS
 export interface CheckpointStore extends MessageStore {
   /** Marks the claim's transactions, so that they can be ended if it stalls. */
   readonly tag: string;
-  /** The INSERT of one reject. `seq` is that of the commit which it will be part of. */
-  reject(seq: number, values: readonly unknown[]): Sql;
+  /** Where `tables` are, if that is not the database on which the step's transactions run. */
+  readonly ownTables?: MessageStore;
+  /** Stores one reject with `tx`. `seq` is that of the commit which it will be part of. */
+  reject(tx: DatabaseTransaction, seq: number, values: readonly unknown[]): void;
+  /** Takes the place of {@link addToTally}, where `tx` cannot reach that table. */
+  tally?(tx: DatabaseTransaction, key: string, count: number): Promise<number>;
   /** Locks the checkpoint's row in a transaction that is then rolled back, or fails if `last` is no longer stored. */
   hold(last: Checkpoint): Statement;
   /** Moves from `last` to `next` and commits, or fails if `last` is no longer stored. Resolves to whether to stop. */
@@ -116,7 +120,7 @@ export function repositoryCheckpointStore(ownership: Ownership, stepExecutionId:
     database,
     tables,
     tag: `${ownership.token} ${stepExecutionId}.`,
-    reject: (_seq, values) => insertReject(ownership, values),
+    reject: (tx, _seq, values) => tx.defer(insertReject(ownership, values)),
     hold: (last) => move(fenceValues(last.key, last, last)),
     async commit(tx, last, next, counts) {
       // This transaction holds the one write lock and keeps the heartbeat waiting, so it renews the lease itself.

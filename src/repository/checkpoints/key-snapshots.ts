@@ -3,6 +3,7 @@ import { dialectOf } from "../../database/dialect.ts";
 import type { SentStatements } from "../../database/sent-statements.ts";
 import type { StepIdentity, StepScope } from "../../domain/scope.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
+import { DatabaseError } from "../../errors/errors.ts";
 import type { MessageStore } from "../messages.ts";
 import { checkpointKey } from "./checkpoint.ts";
 
@@ -114,8 +115,25 @@ export class KeySnapshot {
 
   async takeIfDue(tx: DatabaseTransaction, sent: SentStatements): Promise<void> {
     if (this.#isTaken || !(await this.rows.mayBeChangedBy(sent, tx))) return;
+    if (tx.driver !== this.#store.database.driver) return this.#takeBefore(tx);
     this.#isDue = true;
     tx.onCommit(() => void (this.#isTaken = true));
+    await this.#take(tx);
+  }
+
+  /** In a sandbox the keys cannot be read past an open transaction. So that is rolled back, and repeated afterwards. */
+  async #takeBefore(tx: DatabaseTransaction): Promise<never> {
+    await tx.rollback();
+    await this.#store.database.transaction((own) => this.#take(own));
+    this.#isTaken = true;
+    throw new DatabaseError(
+      "conflict",
+      undefined,
+      "The step writes to what it reads, so the dry run has first noted which rows were there.",
+    );
+  }
+
+  async #take(tx: DatabaseTransaction): Promise<void> {
     // A partition that comes second waits here, so none of its rows can commit while the first reads the keys.
     if ((await tx.query(this.#insert([TAKEN]))).rowCount === 0) return;
     for await (const keys of this.rows.keys()) {

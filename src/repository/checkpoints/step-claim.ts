@@ -58,6 +58,7 @@ export interface ClaimRequest extends TargetRequest {
  */
 export async function claimStep(ownership: Ownership, given: ClaimRequest): Promise<StepClaim> {
   const { target } = given;
+  if (target?.isSandbox) return claimInSandbox(ownership, given, target.database);
   const request = target ? { ...given, kind: given.kind + ELSEWHERE } : given;
   let claimed = await claimInRepository(ownership, request);
   if (!target || claimed.checkpoint.phase === "completed") {
@@ -80,6 +81,17 @@ export async function claimStep(ownership: Ownership, given: ClaimRequest): Prom
     return joined;
   });
   return new StepClaim(ownership, given, claimed, checkpoint.store(claimed.stepExecutionId, epoch));
+}
+
+async function claimInSandbox(ownership: Ownership, request: ClaimRequest, sandbox: Database): Promise<StepClaim> {
+  const { sandboxCheckpointStore } = await import("./sandbox-checkpoint.ts");
+  const claimed = await claimInRepository(ownership, request);
+  return new StepClaim(
+    ownership,
+    request,
+    claimed,
+    sandboxCheckpointStore(ownership, claimed.stepExecutionId, sandbox),
+  );
 }
 
 /** The claim's epoch is higher than `above`, if that is given. */
@@ -234,7 +246,7 @@ export class StepClaim {
     this.stepExecutionId = claimed.stepExecutionId;
     this.jobContext = claimed.jobContext;
     this.database = checkpoints.database;
-    this.messages = stepMessages(checkpoints, ownership, claimed.checkpoint.key);
+    this.messages = stepMessages(checkpoints.ownTables ?? checkpoints, ownership, claimed.checkpoint.key);
     const { undo, target = ownership.store } = request;
     this.undoRecord = undo && new StepRecord(target, ownership, claimed.checkpoint.visit, undo);
     this.tag = checkpoints.tag;
@@ -264,7 +276,10 @@ export class StepClaim {
   async skipsBefore(tx: DatabaseTransaction, count: number, own: number): Promise<number> {
     const { tallyKey: key, instanceId } = this.#ownership;
     if (key === undefined || count === 0) return own;
-    return (await addToTally(tx, this.#checkpoints.tables.tally, { key, instanceId }, count)) - count;
+    const checkpoints = this.#checkpoints;
+    const adding =
+      checkpoints.tally?.(tx, key, count) ?? addToTally(tx, checkpoints.tables.tally, { key, instanceId }, count);
+    return (await adding) - count;
   }
 
   /** For a step whose work others commit: takes `totals` as its counts. */
@@ -287,7 +302,7 @@ export class StepClaim {
 
   storeReject(tx: DatabaseTransaction, skip: StoredSkip): void {
     const values = [this.stepExecutionId, this.name, ...rejectValues(skip)];
-    tx.defer(this.#checkpoints.reject(this.#checkpoint.seq + 1, values));
+    this.#checkpoints.reject(tx, this.#checkpoint.seq + 1, values);
   }
 
   /** Moves the checkpoint and the counts, and commits them with all else in `tx`, unless this claim has been overtaken. */

@@ -116,9 +116,10 @@ export class TargetCheckpoint {
       database,
       tables,
       tag,
-      reject: (seq, values) => sql`
+      reject: (tx, seq, values) =>
+        tx.defer(sql`
         insert into ${tables.targetReject} (checkpoint_key, seq, ordinal, ${sql.raw(REJECT_COLUMNS.join(", "))})
-        values (${this.#key}, ${seq}, ${ordinal++}, ${sql.join(values)})`,
+        values (${this.#key}, ${seq}, ${ordinal++}, ${sql.join(values)})`),
 
       hold: (last) => ({ ...move, values: [null, null, ...fenceValues(this.#key, last, last)] }),
 

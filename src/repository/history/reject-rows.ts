@@ -47,6 +47,12 @@ function recordOf({ origin, asRead }: StoredSkip, item: string | null): Partial<
   return { ...(raw !== item && { raw }), spelling: { json: true } };
 }
 
+/** A skip as it would be read back, but for what only storing it gives. */
+export function asReject(skip: StoredSkip): Reject {
+  const values = rejectValues(skip);
+  return toReject(Object.fromEntries(SKIP_COLUMNS.map((name, at) => [name, values[at]])) as RejectRow);
+}
+
 export type RejectRow = Omit<Reject, "item" | "spelling"> & Readonly<Record<"item" | "spelling", string | null>>;
 
 export function toReject(row: RejectRow): Reject {

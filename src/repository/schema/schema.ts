@@ -79,7 +79,7 @@ export function repositorySchema(dialect: DialectName, options: SchemaOptions = 
   return script.map((statement) => `${statement};\n`).join("\n");
 }
 
-interface Installation {
+export interface Installation {
   readonly namespace: Namespace;
   readonly version: number;
   /** Tells this repository from any other, even one with the same ids in it. */

@@ -21,7 +21,7 @@ export type ErrorRecord = TypeOf<typeof cause>;
 const cause = named("Cause", { name: string, message: string, code: text, stack: text });
 
 export type Failure = TypeOf<typeof failure>;
-const failure = named("Failure", {
+export const failure = named("Failure", {
   ...cause.properties,
   step: text,
   phase: nullable(phase),

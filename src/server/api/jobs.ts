@@ -5,6 +5,8 @@ export type RegisteredJob = TypeOf<typeof job>;
 export const job = named("Job", {
   name: string,
   restartable: boolean,
+  /** Whether it allows a dry run. */
+  dryRun: boolean,
   nonIdentifying: list(string),
   /** The parameters that are read from the server's environment. A launch does not give them, and `schema` lacks them. */
   secrets: list(object({ name: string, variable: string })),

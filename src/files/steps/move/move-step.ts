@@ -7,7 +7,8 @@ import { InputChangedError, JobDefinitionError } from "../../../errors/errors.ts
 import { settled } from "../../../runtime/awaitable.ts";
 import { digestOfFile, isAsUsed, isMissing, listFiles, namesMany, withCredentials } from "../../../stores/inputs.ts";
 import { cannotMove } from "../../../stores/move-errors.ts";
-import { beside, isRemote, nameOf, placeOf, shown } from "../../../stores/paths.ts";
+import { beside, nameOf, placeOf, shown } from "../../../stores/paths.ts";
+import { usesDisk } from "../../../stores/store-of.ts";
 import type { Carrier, Move } from "./carrier.ts";
 import { diskCarrier } from "./disk-carrier.ts";
 import { storeCarrier } from "./store-carrier.ts";
@@ -42,9 +43,9 @@ export function moveStep(name: string, move: MoveOptions): Tasklet {
   }
   const route = { from, to, allowNoFiles };
   const run = (scope: WriteScope): Promise<unknown> =>
-    isRemote(from) || isRemote(to)
-      ? moveNext(route, storeCarrier(route, scope), scope)
-      : moveNext(route, diskCarrier(scope), scope);
+    usesDisk(from, scope) && usesDisk(to, scope)
+      ? moveNext(route, diskCarrier(scope), scope)
+      : moveNext(route, storeCarrier(route, scope), scope);
   return { ...tasklet(name, run, options), isRecorded: true, paths: [from, to] };
 }
 

@@ -27,6 +27,7 @@ import {
   type RunSource,
 } from "./sorted-runs.ts";
 import { verbatimCodec, type Verbatim } from "../verbatim.ts";
+import { runFilesOf } from "./run-files.ts";
 
 export interface SortOptions<Item> extends Omit<ChunkStepOptions, "atomic" | "commitAfter"> {
   readonly from: ItemReader<Item>;
@@ -111,7 +112,13 @@ export function sortStep<Item>(name: string, options: SortOptions<Item>): FlowSt
       if (runs !== stored) scope.jobContext.set(keys.runs, { ...runs, carrier: codec.kind } satisfies Sorted);
       const packing = await codec.load();
       // The cast holds because these records go only to the codec's own writer.
-      return openRunMerger(runs, offsets, bytes, (bodies) => packing.unpack(bodies, form) as never[]);
+      return openRunMerger(
+        runFilesOf(scope),
+        runs,
+        offsets,
+        bytes,
+        (bodies) => packing.unpack(bodies, form) as never[],
+      );
     },
   };
 

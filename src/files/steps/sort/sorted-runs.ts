@@ -1,14 +1,11 @@
-import { closeSync, openSync, readSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
 import { BatchError } from "../../../errors/errors.ts";
 import type { OpenReader } from "../../../item/item-reader.ts";
 import type { OpenWriter } from "../../../item/item-writer.ts";
 import { closeAfter, settled } from "../../../runtime/awaitable.ts";
-import { makeDirectory } from "../../../stores/local-disk.ts";
 import { contentOf, extend, isSame, NO_CONTENT, type Content } from "../../output/disk.ts";
-import { PRIVATE, StagingArea, StagingFiles } from "../../output/staging-area.ts";
+import { StagingArea } from "../../output/staging-area.ts";
 import type { Staged } from "../../output/staging.ts";
 import { ByteList } from "../../../values/byte-list.ts";
 import { Heap } from "../heap.ts";
@@ -23,6 +20,7 @@ import {
   type Span,
 } from "./packed-record.ts";
 import { INDEX_SIZE, RecordSorter } from "./record-sorter.ts";
+import { runFilesOf, type RunFiles } from "./run-files.ts";
 
 /** The sorted runs of one visit to a step. Nobody writes to a run once it is committed, so any owner may read it. */
 export interface Runs {
@@ -68,7 +66,8 @@ export interface RunSource {
  * again from the input. Their sizes say where each ends, and their CRCs prove that the input is the same.
  */
 export async function restored(stored: RunsInProgress, source: RunSource, scope: StepScope): Promise<RunsInProgress> {
-  const lost = await firstDamaged(stored, scope.signal);
+  const disk = runFilesOf(scope);
+  const lost = disk.areDurable ? await firstDamaged(stored, scope.signal) : undefined;
   if (lost === undefined) return stored;
   scope.log.warn(`${lost} is missing or has changed, so the sorted runs are made again from the input.`);
   const { key, epoch } = scope.step;
@@ -76,12 +75,12 @@ export async function restored(stored: RunsInProgress, source: RunSource, scope:
   const spool = stored.spool && { ...stored.spool, epoch };
   const area = areaOf(runs);
   const wanted = spool && spool.size > 0 ? [...runs.files, spool] : runs.files;
-  const files = new StagingFiles(`sorted runs to ${runs.directory}`, runs.directory, PRIVATE);
+  const files = disk.writer(runs.directory);
   const records = new ByteList(Math.max(...wanted.map(({ size }) => size)));
   const writeRun = runWriter(files);
   let [index, count] = [0, 0];
 
-  await makeDirectory(runs.directory);
+  await disk.prepare(runs.directory);
   await closeAfter(files, async () => {
     for await (const spans of source.records(scope)) {
       for (const { list, start, end } of spans) {
@@ -116,7 +115,7 @@ async function firstDamaged(runs: RunsInProgress, signal: AbortSignal): Promise<
 }
 
 /** Gives a function that sorts `count` records, and writes them as a run. */
-function runWriter(files: StagingFiles): (path: string, records: ByteList, count: number) => Content {
+function runWriter(files: ReturnType<RunFiles["writer"]>): (path: string, records: ByteList, count: number) => Content {
   let sorter = new RecordSorter(0);
   return (path, { view }, count) => {
     const block = new ByteList(2 * BLOCK_SIZE);
@@ -144,16 +143,18 @@ function runWriter(files: StagingFiles): (path: string, records: ByteList, count
 export async function openRunWriter(
   { spool, ...stored }: RunsInProgress,
   memory: number,
-  { step: { epoch } }: StepScope,
+  scope: StepScope,
   onFinish: (runs: Runs, last: WriteScope) => void,
 ): Promise<OpenWriter<Span, RunsInProgress>> {
   let runs: Runs = stored;
   const { directory } = runs;
+  const { epoch } = scope.step;
+  const disk = runFilesOf(scope);
   const area = areaOf(runs);
   const spoolPath = (owner: number): string => area.path(owner, runs.files.length, true);
   /** Two sets, so that a run is synced in the background while the next spool fills. */
-  const runFiles = new StagingFiles(`sorted runs to ${directory}`, directory, PRIVATE);
-  const spoolFiles = new StagingFiles(`sorted runs to ${directory}`, directory, PRIVATE);
+  const runFiles = disk.writer(directory);
+  const spoolFiles = disk.writer(directory);
   const waiting: (readonly Span[])[] = [];
   // Pages that are never written take no memory.
   let records = new ByteList(memory);
@@ -164,10 +165,10 @@ export async function openRunWriter(
   /** The spool that the last state named. */
   let lastSpool: string | undefined;
 
-  await makeDirectory(directory);
+  await disk.prepare(directory);
   if (spool) {
     lastSpool = spoolPath(spool.epoch);
-    for await (const block of area.blocksOf([spool], spoolPath)) records.pushBytes(block);
+    for await (const block of disk.spool(area, spool, lastSpool)) records.pushBytes(block);
   }
   await area.sweep(epoch, [...pathsOf(runs), lastSpool ?? ""]);
 
@@ -214,7 +215,7 @@ export async function openRunWriter(
       spoolFiles.write(path, spooled.size, added);
       spooled = extend(spooled, added);
       lastSpool = path;
-      if (earlier !== undefined && earlier !== path) tx.onCommit(() => rm(earlier, { force: true }));
+      if (earlier !== undefined && earlier !== path) tx.onCommit(() => disk.remove(earlier));
       const state = { ...runs, spool: { epoch, ...spooled, count } };
       await Promise.all([runFiles.sync(), spoolFiles.sync()]);
       return state;
@@ -243,6 +244,7 @@ const LARGEST_BLOCK = 512 * 1024;
  * earlier run's comes first. The position is how far each run has been taken.
  */
 export function openRunMerger<Item>(
+  disk: RunFiles,
   runs: Runs,
   offsets: readonly number[],
   memory: number,
@@ -250,7 +252,9 @@ export function openRunMerger<Item>(
 ): OpenReader<Item, readonly number[]> {
   const blockSize = Math.min(Math.floor(memory / runs.files.length), LARGEST_BLOCK);
   const total = runs.files.reduce((sum, { size }) => sum + size, 0);
-  const cursors = pathsOf(runs).map((path, rank) => new RunCursor(runs, rank, path, offsets[rank] ?? 0, blockSize));
+  const cursors = pathsOf(runs).map(
+    (path, rank) => new RunCursor(disk, runs, rank, path, offsets[rank] ?? 0, blockSize),
+  );
   const heap = new Heap(
     cursors.filter((cursor) => cursor.load()),
     (a, b) => (compareRecords(a.block.view, a.at, b.block.view, b.at, 0) || a.rank - b.rank) < 0,
@@ -278,20 +282,22 @@ export function openRunMerger<Item>(
   };
 }
 
-/** A place in one run. It opens the file for each block, so that thousands of runs need no more than one descriptor. */
+/** A place in one run. */
 class RunCursor {
   readonly rank: number;
   readonly block: ByteList;
   /** Where in the block the next record is. */
   at = 0;
+  readonly #disk: RunFiles;
   readonly #runs: Runs;
   readonly #path: string;
   readonly #size: number;
   /** Where in the file the block starts. */
   #start: number;
 
-  constructor(runs: Runs, rank: number, path: string, offset: number, blockSize: number) {
+  constructor(disk: RunFiles, runs: Runs, rank: number, path: string, offset: number, blockSize: number) {
     this.rank = rank;
+    this.#disk = disk;
     this.#runs = runs;
     this.#path = path;
     this.#size = runs.files[rank]?.size ?? 0;
@@ -320,12 +326,7 @@ class RunCursor {
     this.#start += this.at;
     this.at = block.length = 0;
     block.reserve(least);
-    const fd = openSync(this.#path, "r");
-    try {
-      block.length = readSync(fd, block.bytes, 0, block.bytes.length, this.#start);
-    } finally {
-      closeSync(fd);
-    }
+    block.length = this.#disk.read(this.#path, block.bytes, this.#start);
     if (block.length < least) throw areaOf(this.#runs).damaged(this.#path);
   }
 }

@@ -1,0 +1,124 @@
+import type { Table } from "../../domain/transaction.ts";
+import { DryRunRefusedError } from "../../errors/errors.ts";
+import type { Awaitable } from "../../runtime/awaitable.ts";
+import type { Sandboxed } from "../ambient.ts";
+import { dialectOf } from "../dialect.ts";
+import type { Connection, Driver, Guard, UserStatement } from "../driver.ts";
+import { namesIn, tablesIn, writesIn } from "../sql-text.ts";
+import { facade } from "../transactional/facade.ts";
+import type { SandboxRules } from "./sandbox-rules.ts";
+import { EMPTY_TRANSACTION, SharedTransaction } from "./shared-transaction.ts";
+import { spooled } from "./spooled-cursor.ts";
+
+const ALTERS_SESSION =
+  "It leaves a variable, a temporary object or a setting in the session, and a dry run has one session for all its steps";
+
+/** What may stand between a verb and its table. */
+const BEFORE_TABLE = new Set(
+  "into from table only ignore or replace rollback abort fail low_priority quick".split(" "),
+);
+
+/**
+ * A database in which nothing lasts. All its transactions run in one that is never committed, and its queries see
+ * what they have written. If the process dies, the database rolls that back by itself.
+ */
+export class Sandbox implements Sandboxed {
+  /** Stands in for the real one. */
+  readonly driver: Driver;
+  readonly #real: Driver;
+  readonly #rules: SandboxRules;
+  readonly #shared: SharedTransaction;
+  /** The tables that the transaction in hand writes to, whose rows a query outside it must not see. */
+  readonly #written = new Set<string>();
+
+  static async around(real: Driver): Promise<Sandbox> {
+    return new Sandbox(real, await real.sandboxRules());
+  }
+
+  private constructor(real: Driver, rules: SandboxRules) {
+    const shared = new SharedTransaction(real, rules, () => this.#written.clear());
+    const beginNow = real.beginNow?.bind(real);
+    const overrides: Partial<Driver> = {
+      file: undefined,
+      parse: (script) => real.parse(script).map((each) => this.#vet(each)),
+      insert: (table, ...rest) => real.insert(this.#admit(table), ...rest),
+      insertItems: (table, ...rest) => real.insertItems?.(this.#admit(table), ...rest),
+      begin: ({ isEmpty }) => (isEmpty ? EMPTY_TRANSACTION : shared.begin()),
+      beginNow: beginNow && (() => shared.beginNow(beginNow)),
+      beginEarly: undefined,
+      read: (query) => (shared.hasBegun ? this.#query(query.text, (each) => each.run([query])) : real.read(query)),
+      cursor: (query) =>
+        shared.hasBegun
+          ? this.#query(query.text, async (each) => spooled(await rules.cursor(each, query)))
+          : real.cursor(query),
+      // Where a change of the schema is refused, the catalogue is the same for all.
+      table: (name) =>
+        shared.hasBegun && dialectOf(real).hasTransactionalDdl
+          ? real.table(name, (query) => shared.query((each) => each.run([query])))
+          : real.table(name),
+      // It has no rival to end, and must end no real run's transaction.
+      evict() {},
+      close: () => shared.close().finally(() => real.close()),
+    };
+    this.driver = facade(real, overrides) as Driver;
+    this.#real = real;
+    this.#rules = rules;
+    this.#shared = shared;
+  }
+
+  get hasBegun(): boolean {
+    return this.#shared.hasBegun;
+  }
+
+  readerFor(text: string): Guard {
+    const refuse = (message: string): Error => new DryRunRefusedError(message);
+    return {
+      vet: (script) => this.#real.parse(script).map((each) => ({ text: each.text, recovers: false })),
+      refuse,
+      lend: async (use) => this.#query(text, ({ native }) => use(native)),
+      lendNow() {
+        throw refuse("A pool cannot be used synchronously.");
+      },
+    };
+  }
+
+  #query<T>(text: string, work: (connection: Connection) => Awaitable<T>): Awaitable<T> {
+    return this.#shared.query((connection) => {
+      const controls = this.#real.parse(text).some(({ control }) => control !== undefined);
+      const refusal = controls ? "It would end the dry run's transaction" : this.#rules.refusalOf(text);
+      if (refusal !== undefined) throw new DryRunRefusedError(cannotRun(refusal));
+      if (this.#shared.isInTransaction) this.#refuseDirtyRead(text);
+      return work(connection);
+    });
+  }
+
+  #refuseDirtyRead(text: string): void {
+    const table = tablesIn(text.replaceAll(/\b(not|left)\s/gi, "")).find((name) => this.#written.has(name));
+    if (table === undefined) return;
+    throw new DryRunRefusedError(
+      `Table ${table} is read outside a transaction that has written to it and is still open. A real run would not see ` +
+        "those rows yet, and a dry run cannot hide them. Read it before the write, or through tx. An atomic step has one transaction for all its chunks.",
+    );
+  }
+
+  #vet(statement: UserStatement): UserStatement {
+    const standIn = this.#rules.standIn?.(statement.text);
+    if (standIn !== undefined) return { ...statement, text: standIn };
+    const why = statement.altersSession ? ALTERS_SESSION : this.#rules.refusalOf(statement.text);
+    for (const { names } of writesIn(statement.text.replaceAll(/[\w$]+["`]?\.(?=["`\w])|["`]/g, ""))) {
+      this.#written.add(names.find((name) => !BEFORE_TABLE.has(name)) ?? "");
+    }
+    return { ...statement, refusal: statement.refusal ?? (why && cannotRun(why)) };
+  }
+
+  #admit(table: Table): Table {
+    const why = this.#rules.refusalOf(`insert into ${table.name}`);
+    if (why !== undefined) throw new DryRunRefusedError(cannotRun(why));
+    this.#written.add(namesIn(table.name).at(-1) ?? "");
+    return table;
+  }
+}
+
+function cannotRun(why: string): string {
+  return `A dry run has refused a statement, which has not run. ${why}. Leave it out when scope.dryRun is true.`;
+}
