@@ -27,7 +27,7 @@ export { command, type CommandLine, type CommandOptions } from "./operations/com
 export { compositeWriter, routingWriter } from "./item/composite-writer.ts";
 export { idempotencyKey } from "./item/idempotency-key.ts";
 export type { ChunkProcessor, ItemProcessor } from "./item/item-processor.ts";
-export { Unreadable, type Batch, type ItemReader, type OpenReader } from "./item/item-reader.ts";
+export { Unreadable, type Batch, type ItemReader, type OpenReader, type RejectedRecord } from "./item/item-reader.ts";
 export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.ts";
 export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
@@ -81,7 +81,7 @@ export {
   type RetryEvent,
   type RetryOptions,
 } from "./domain/retry.ts";
-export type { StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
+export type { RecordPlace, StepIdentity, StepScope, WriteScope } from "./domain/scope.ts";
 export type { Column, Cursor, DatabaseReader, DatabaseRef, Table, Transaction } from "./domain/transaction.ts";
 
 // Running and inspecting jobs
@@ -90,6 +90,8 @@ export type { DryRunOptions } from "./engine/dry-run/dry-run-options.ts";
 export { DryRunFailedError, type DryRunReport, type DryRunStep } from "./domain/dry-run.ts";
 export type { RunningJob } from "./engine/launch.ts";
 export { JobOperator } from "./operations/job-operator.ts";
+export type { BackfillOptions, BackfillReport, BackfillRun } from "./operations/backfill/backfill.ts";
+export type { ReplayRequest } from "./operations/replay/choice.ts";
 export { JobExplorer, type ExecutionFilter, type Page, type PageRequest } from "./repository/history/job-explorer.ts";
 export type { JobProgress } from "./repository/history/job-progress.ts";
 export { openRepository, type JobRepository, type RepositoryOptions } from "./repository/job-repository.ts";
@@ -105,7 +107,7 @@ export type { JobParameters } from "./domain/job-parameters.ts";
 export type { LockMode, ResourceLock } from "./domain/lock.ts";
 export type { Partition, PartitionState, PlannedPartition } from "./domain/partition.ts";
 export type { WorkerState } from "./domain/worker.ts";
-export type { Reject, Skip } from "./domain/reject.ts";
+export type { Reject, RejectReplay, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";
 
 // Errors

@@ -3,20 +3,21 @@ import { download } from "../api/client.ts";
 import type { Reject, RejectPage, RejectReasons } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { useTask } from "../api/use-task.ts";
-import { address, filterBy, route } from "../browser/route.ts";
+import { address, filterBy, href, route } from "../browser/route.ts";
 import { useStore } from "../browser/store.ts";
 import { count, counted } from "../format/numbers.ts";
 import { Button } from "../ui/button.tsx";
 import { Card } from "../ui/card.tsx";
 import { Select } from "../ui/controls.tsx";
 import { Loaded } from "../ui/loaded.tsx";
-import { Empty } from "../ui/notice.tsx";
+import { Empty, Notice } from "../ui/notice.tsx";
 import { Pager } from "../ui/pager.tsx";
 import { isActive } from "../ui/status.tsx";
 import { Table, type Column } from "../ui/table.tsx";
 import { showError } from "../ui/toast.tsx";
 import { PHASE_WORDS } from "./failure.tsx";
 import { Reasons } from "./reject-reasons.tsx";
+import { ReplayButton, ReplayOutcome } from "./replay.tsx";
 import { stepChoices, type TabProps } from "./tab.ts";
 
 const COLUMNS: readonly Column<Reject>[] = [
@@ -38,16 +39,26 @@ const COLUMNS: readonly Column<Reject>[] = [
     title: "Why, and the record",
     kind: "fill",
     phone: "line",
-    cell: ({ error, raw, item }) => (
+    cell: ({ error, raw, item, replay }) => (
       <div class="reject">
-        <p class="toned" data-tone="bad">
+        <p class="toned" data-tone={replay?.state === "resolved" ? "neutral" : "bad"}>
           {error}
         </p>
         {(raw ?? item) !== null && <pre>{raw ?? item}</pre>}
+        {replay && <ReplayOutcome replay={replay} />}
       </div>
     ),
   },
 ];
+
+function replayColumn(executionId: number): Column<Reject> {
+  const isOpen = ({ replay }: Reject): boolean => replay?.state !== "resolved";
+  return {
+    title: "Replay",
+    kind: "tools",
+    cell: (reject) => isOpen(reject) && <ReplayButton {...{ executionId, reject }} />,
+  };
+}
 
 const SHOWN_REASONS = 10;
 
@@ -57,7 +68,9 @@ export function RejectsTab({ execution: { id, state, rejects, steps, earlierStep
   // Each answer counts all the rejects, of which there may be millions.
   const pace = isActive(state) ? PACE.steady : 4 * PACE.slow;
   const page = address(["executions", id, "rejects"], { step, reason, cursor: query.get("cursor") });
-  const live = useLive<RejectPage>(page, pace);
+  const live = useLive<RejectPage>(page, ({ items }) =>
+    items.some(({ replay }) => replay?.state === "waiting") ? PACE.quick : pace,
+  );
   const reasons = useLive<RejectReasons>(
     address(["executions", id, "reject-reasons"], { step, limit: SHOWN_REASONS }),
     pace,
@@ -77,6 +90,7 @@ export function RejectsTab({ execution: { id, state, rejects, steps, earlierStep
           onChange={(value) => filterBy({ step: value, reason: null })}
         />
       )}
+      {live.data?.mayReplay && <ReplayButton executionId={id} step={step} />}
       <Button icon="download" busy={isSaving} onClick={save}>
         Download CSV
       </Button>
@@ -84,13 +98,26 @@ export function RejectsTab({ execution: { id, state, rejects, steps, earlierStep
   );
   return (
     <>
+      {live.data?.originalId && (
+        <Notice tone="neutral">
+          This is a replay.{" "}
+          <a href={href(["executions", live.data.originalId], { tab: "rejects" })}>
+            Correct these records where they were first rejected
+          </a>
+        </Notice>
+      )}
       {reasons && reasons.items.length > 0 && <Reasons of={reasons} chosen={reason} />}
       <Loaded live={live}>
-        {({ items, next, previous, offset, total }) => (
+        {({ items, next, previous, offset, total, mayReplay }) => (
           <Card title="Rejects" note="Records skipped in any attempt" tools={tools}>
             {items.length > 0 ? (
               <div class="rejects">
-                <Table label="Rejected records" columns={COLUMNS} rows={items} keyOf={(reject) => reject.id} />
+                <Table
+                  label="Rejected records"
+                  columns={mayReplay ? [...COLUMNS, replayColumn(id)] : COLUMNS}
+                  rows={items}
+                  keyOf={(reject) => reject.id}
+                />
                 <Pager
                   shown={
                     items.length < total

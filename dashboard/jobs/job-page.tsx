@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { useIsReadOnly } from "../api/info.ts";
 import type { DryRun, ExecutionSummary, Items, RegisteredJob } from "../api/types.ts";
 import { PACE, useLive } from "../api/use-live.ts";
 import { address, href } from "../browser/route.ts";
@@ -14,6 +15,7 @@ import { Stats } from "../ui/stats.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Empty } from "../ui/notice.tsx";
 import { Page } from "../ui/page.tsx";
+import { DaysCalendar } from "./calendar.tsx";
 import { NotRegistered } from "./jobs-page.tsx";
 import { Trend, Typical } from "./jobs-table.tsx";
 import "./job-page.css";
@@ -22,6 +24,8 @@ export function JobPage({ name }: { readonly name: string }): VNode {
   const jobs = useLive<Items<RegisteredJob>>("jobs", PACE.slow);
   const recent = useLive(address(["executions"], { job: name, limit: 20 }), paceOfList);
   const [dryRun, setDryRun] = useState<DryRun>();
+  const isRegistered = jobs.data?.items.some((each) => each.name === name) ?? false;
+  const isReadOnly = useIsReadOnly();
   return (
     <Page title={name} trail={[{ label: "Jobs", href: href(["jobs"]) }]}>
       <div class="job-columns">
@@ -42,7 +46,10 @@ export function JobPage({ name }: { readonly name: string }): VNode {
         {dryRun?.job === name ? (
           <DryRunReport report={dryRun} onClose={() => setDryRun(undefined)} />
         ) : (
-          <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
+          <div class="stack">
+            <DaysCalendar job={name} mayBackfill={isRegistered && isReadOnly === false} />
+            <Loaded live={recent}>{({ items }) => <History name={name} executions={items} />}</Loaded>
+          </div>
         )}
       </div>
     </Page>

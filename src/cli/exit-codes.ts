@@ -31,6 +31,7 @@ const BY_ERROR_CODE: Readonly<Record<string, number>> = {
   INVALID_TABLE_PREFIX: EXIT.usage,
   INVALID_OPERATION: EXIT.usage,
   DRY_RUN_REFUSED: EXIT.usage,
+  LATER_STEPS: EXIT.usage,
   NO_REPOSITORY: EXIT.usage,
   ALREADY_COMPLETE: EXIT.alreadyComplete,
   ALREADY_RUNNING: EXIT.runningElsewhere,

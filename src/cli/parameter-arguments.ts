@@ -12,7 +12,7 @@ export async function parseParameters(
   return readParameters(job, textsOf(args.map(splitArgument), piped), piped);
 }
 
-function splitArgument(argument: string): [name: string, text: string] {
+export function splitArgument(argument: string): [name: string, text: string] {
   const at = argument.indexOf("=");
   if (at < 1) throw new UsageError(`A parameter is given as key=value, and "${argument}" is not.`);
   return [argument.slice(0, at), argument.slice(at + 1)];

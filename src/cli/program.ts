@@ -10,7 +10,9 @@ import { handOverIfNeeded } from "./installation.ts";
 import { loadJob, locateJobFile } from "./job-file.ts";
 import { hideSecretsInOutput, print, startJsonLog, write } from "./output.ts";
 import type { CommonOptions } from "./repository-options.ts";
+import type { BackfillVerbOptions } from "./verbs/backfill.ts";
 import type { PollVerbOptions } from "./verbs/poll.ts";
+import type { ReplayOptions } from "./verbs/replay.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
 import type { StartOptions } from "./verbs/start.ts";
 import type { UndoVerbOptions } from "./verbs/undo.ts";
@@ -157,6 +159,28 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
         exitWith(await (await import("./verbs/undo.ts"))[name](id, file, options));
       });
   }
+  withLaunchOptions(verb(program, "replay", "send an instance's open rejects through their steps again"))
+    .argument("<EXECUTION_ID>", "any execution of the instance", positiveInteger)
+    .argument("[FILE]", "the job's module, if it is not where it was")
+    .option("--from <file>", "an export of the rejects that you have corrected")
+    .option("--step <name>", "only those of this step")
+    .option("--source <path>", "only those from this source")
+    .option("--alone", "replay although later steps ran without these records")
+    .addOption(new Option("--planned <number>").argParser(positiveInteger).hideHelp())
+    .action(async (id: number, file: string | undefined, options: ReplayOptions) => {
+      exitWith(await (await import("./verbs/replay.ts")).replay(id, file, options));
+    });
+
+  withLogOptions(verb(program, "backfill", "run a job for a range of days or a list of values"))
+    .argument("<FILE>", "a .ts or .js module that exports the job")
+    .argument("<key=value...>", "the parameters, with day=FIRST..LAST or, first, region=north,south")
+    .option("--job <name>", "the job to run, if the file exports several")
+    .option("--parallel <count>", "how many to run at once", positiveInteger, 1)
+    .option("--lease <duration>", "how long this process may be silent and keep a job (default: 30s)")
+    .action(async (file: string, args: string[], options: BackfillVerbOptions) => {
+      await handOverIfNeeded(file);
+      exitWith(await (await import("./verbs/backfill.ts")).backfill(file, args, options));
+    });
 
   withLogOptions(verb(program, "poll", "run the files that wait in the jobs' inboxes, and exit"))
     .argument("<FILE>", "a .ts or .js module that exports jobs with an inbox")

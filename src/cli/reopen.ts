@@ -12,17 +12,26 @@ import type { ForegroundOptions, Prepared } from "./foreground.ts";
 import { loadJob, locateJobFile } from "./job-file.ts";
 import { openExisting } from "./repository-options.ts";
 
-/** Opens the repository and loads the job of an execution, for a `verb` that goes on from that. */
+/** An execution, and the name of its job. */
+interface Subject {
+  readonly id: number;
+  readonly job: string;
+}
+
+/** Opens the repository and loads the job of an execution, for a `verb` that goes on from that. `find` says which that is. */
 export async function reopen(
   verb: string,
   id: number,
   file: string | undefined,
   options: ForegroundOptions,
+  find: (store: Store, id: number) => Promise<Subject> = subjectOf,
 ): Promise<Pick<Prepared, "job" | "repository">> {
   const path = file === undefined ? undefined : locateJobFile(file);
   const startedIn = process.cwd();
   let repository = await openExisting(options, path && dirname(path));
-  const job = await closeOnError(storeOf(repository), (store) => reload(store, verb, id, path));
+  const job = await closeOnError(storeOf(repository), async (store) =>
+    reload(store, await find(store, id), `${verb} ${id}`, path),
+  );
   // Threads open the repository by its URL, and a relative path would now lead elsewhere.
   if (process.cwd() !== startedIn && dialectOf(storeOf(repository).database).isEmbedded) {
     await repository.close();
@@ -32,11 +41,10 @@ export async function reopen(
 }
 
 /** Loads an execution's job in the directory where it ran, on which the relative paths among its parameters depend. */
-async function reload(store: Store, verb: string, id: number, given: string | undefined): Promise<Job> {
-  const subject = await subjectOf(store, id);
+async function reload(store: Store, subject: Subject, command: string, given: string | undefined): Promise<Job> {
   const { module, directory = "" } = (await loadLaunch(store, subject.id)) ?? {};
   const refuse = (why: string): Error =>
-    new UsageError(`Execution ${id} ${why}. Name the job's file: batchwright ${verb} ${id} FILE`);
+    new UsageError(`Execution ${subject.id} ${why}. Name the job's file: batchwright ${command} FILE`);
 
   const path = given ?? moduleFile(module);
   if (path === undefined) throw refuse("was launched from code that gave no `module`");

@@ -20,6 +20,15 @@ export const PARENT = "parent.step";
 /** The identifying parameter that holds the time for which a run was scheduled. */
 export const SCHEDULED_TIME = "schedule.time";
 
+/** The parameters of a replay: the id of the instance whose rejects it has, and its number among that one's replays. */
+export const [REPLAY_OF, REPLAY_NUMBER] = ["replay.of", "replay.number"];
+
+/** Undefined unless these are the parameters of a replay. */
+export function replayNumberOf(params: JobParameters): number | undefined {
+  const number = params[REPLAY_NUMBER];
+  return typeof number === "number" ? number : undefined;
+}
+
 /**
  * The text of a `secret` is the name of its environment variable. That of a `redacted` parameter has stars for what
  * looked like a password or a token.

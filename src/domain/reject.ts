@@ -1,6 +1,7 @@
 import type { Origin, SourceSpelling } from "../errors/errors.ts";
 import { hideQuoted } from "../secrets/record-content.ts";
 import { redact } from "../secrets/redact.ts";
+import type { LostTypes } from "../values/lost-types.ts";
 import type { Phase } from "./step-execution.ts";
 
 /** A record that a step passes over. */
@@ -22,6 +23,40 @@ export interface AsRead {
 /** What a reject is made of. */
 export interface StoredSkip extends Skip {
   readonly asRead?: AsRead | undefined;
+  readonly provenance?: Provenance;
+}
+
+/** What a replay needs of a reject beside its text. */
+export interface Provenance extends Pick<Origin, "state" | "inputs"> {
+  /** How many records the step had read before it. */
+  readonly place: number;
+  /** What its idempotency keys are made from. */
+  readonly name: string;
+  /** Set if the step makes groups of its records. */
+  readonly grouped?: true;
+  /** Set if the source has marked the record as failed, and so has a way of its own to give it again. */
+  readonly marked?: true;
+  /** Set if its reader has a sensitive field. */
+  readonly sensitive?: true;
+  /** For each line of JSON, the values that JSON has no type for. */
+  readonly types?: readonly LostTypes[] | undefined;
+  /** In a replay: the number of the unit that has failed again. */
+  readonly unit?: number;
+}
+
+/** What has become of a reject in the last replay that had it. */
+export interface RejectReplay {
+  /** One that is `waiting` is in a replay that has not come to it yet. One that has `failed` is open again. */
+  readonly state: "waiting" | "resolved" | "failed";
+  readonly number: number;
+  /** The replay's last execution, once it has one. */
+  readonly executionId: number | null;
+  /** Why it has failed again. */
+  readonly error: string | null;
+  /** Its text as corrected, unmasked, or null if it went as it was. */
+  readonly corrected: string | null;
+  /** That text as it may be shown, where it holds something that may not. */
+  readonly masked: string | null;
 }
 
 /** A skipped record, as it was stored with its chunk. */
@@ -45,12 +80,25 @@ export interface Reject {
   readonly spelling: SourceSpelling | null;
   /** The record as it may be shown, where it holds something that may not. */
   readonly masked: string | null;
+  /** Set once a replay has had it. The rest stays as it was. */
+  readonly replay?: RejectReplay | undefined;
 }
 
 /** A reject for people to see. */
 export function asShown(reject: Reject): Reject {
+  const { replay } = reject;
   const raw = reject.masked ?? reject.raw;
-  return { ...reject, raw: raw && redact(raw) };
+  const corrected = replay && (replay.masked ?? replay.corrected);
+  return {
+    ...reject,
+    raw: raw && redact(raw),
+    ...(replay && { replay: { ...replay, corrected: corrected ? redact(corrected) : (corrected ?? null) } }),
+  };
+}
+
+/** The text with which a reject would be replayed: its last correction, or else the record. Null if nothing was kept. */
+export function textOf({ replay, raw, item }: Reject): string | null {
+  return replay?.corrected ?? raw ?? (item === null ? null : JSON.stringify(item));
 }
 
 /** A name in quotes, or else a word with a digit in it: a number, a day or an id. */

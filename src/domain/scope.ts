@@ -22,6 +22,14 @@ export interface StepIdentity {
   readonly partition?: PlannedPartition | undefined;
 }
 
+/** Where a record stood. */
+export interface RecordPlace {
+  /** The file, table or service. */
+  readonly source: string;
+  /** The line, or row, on which the record starts, counted from 1, if the source has such. */
+  readonly line: number | undefined;
+}
+
 /** What readers, processors and listeners are given. Extend it to declare a job's `params` and contexts. */
 export interface StepScope {
   readonly params: JobParameters;
@@ -35,6 +43,8 @@ export interface StepScope {
   readonly step: StepIdentity;
   /** True in a dry run. The job's code must then leave out whatever would last, apart from what it does through `tx`. */
   readonly dryRun: boolean;
+  /** In a processor or a writer: where the record behind one of its items stood, if the reader tells that. */
+  readonly originOf: (item: unknown) => RecordPlace | undefined;
   /** For look-ups: the database that the step's `database` option names, or else the repository's. */
   readonly database: DatabaseReader;
   /** The database on which `tx` runs. It is `database`, unless the step's writer names another. */

@@ -16,6 +16,7 @@ import { loadExecution, loadLaunch, loadParameters } from "../repository/history
 import { loadOuters } from "../repository/history/nesting.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch.ts";
+import { replayIn, type ReplayKey } from "../repository/replays.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
@@ -110,6 +111,8 @@ export class JobLauncher {
     const { store } = this.#environment;
     return this.#launch(job, options, async () => {
       const { instance, exitStatus } = await loadExecution(store, executionId);
+      const replay = await replayIn(store, store.database, instance.id);
+      if (replay) return this.#replayLaunch(job, replay);
       const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
       if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
       const outer = (await loadOuters(store, [executionId])).get(executionId);
@@ -137,10 +140,19 @@ export class JobLauncher {
     });
   }
 
+  /** For `JobOperator.replay` and a server: starts or resumes a replay that has been planned. */
+  runReplay(job: Job, replay: ReplayKey, options: Omit<LaunchOptions, "next"> = {}): Promise<RunningJob> {
+    return this.#launch(job, options, () => this.#replayLaunch(job, replay));
+  }
+
+  async #replayLaunch(job: Job, replay: ReplayKey): Promise<LaunchParameters & { job: Job }> {
+    return (await import("./replay/replay-launch.ts")).replayLaunch(this.#environment.store, job, replay);
+  }
+
   async #launch(
     job: Job,
     { signal, condition, acceptLateStatement }: LaunchOptions,
-    parameters: () => Promise<LaunchParameters>,
+    parameters: () => Promise<LaunchParameters & { job?: Job }>,
   ): Promise<RunningJob> {
     await heldLaunch(job);
     checkJob(job);
@@ -164,9 +176,9 @@ export class JobLauncher {
     try {
       kept = this.#keeper?.admit(job, controls);
       if (kept) condition ??= { type: "requested" };
-      const { deferred, ...terms } = await parameters();
+      const { deferred, job: launched = job, ...terms } = await parameters();
       const request = { ...terms, condition, acceptLateStatement };
-      const running = await launch(this.#environment, job, request, controls).catch((error: unknown) => {
+      const running = await launch(this.#environment, launched, request, controls).catch((error: unknown) => {
         // Another process has just finished the earlier instance.
         const isLate = deferred && error instanceof JobInstanceAlreadyCompleteError;
         throw isLate ? new EarlierInstanceError(error.execution, deferred) : error;

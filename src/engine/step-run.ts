@@ -11,6 +11,7 @@ import { NO_COUNTS, type Phase, type PhaseTimes, type StepCounts } from "../doma
 import { undoScope } from "../domain/undo.ts";
 import { messageOf } from "../errors/errors.ts";
 import { placeOf, withPlaces } from "../item/idempotency-key.ts";
+import { noOrigins } from "../item/origin-of.ts";
 import { stoppingScope } from "../item/rate-limit.ts";
 import { adoptionScope } from "../item/resume-checks.ts";
 import type { StepClaim } from "../repository/checkpoints/step-claim.ts";
@@ -97,6 +98,7 @@ export class StepRun {
           parentKey: `${store.id} ${instanceId} ${job.part?.step}`,
         }),
       },
+      originOf: noOrigins,
       ...databaseScope(job.ownership, usual, claim.database === store.database ? usual : claim.database),
       ...(this.samples && rowSamplerScope(this.samples)),
       ...adoptionScope(job.onMismatch === "adopt"),

@@ -201,6 +201,12 @@ export interface Origin {
   readonly spelling?: SourceSpelling;
   /** Set if the reader has a sensitive field. */
   readonly sensitive?: SensitiveParts;
+  /** What else the reader's `reread` needs, such as the elements around a record. It is stored as JSON. */
+  readonly state?: unknown;
+  /** In a reader of several sources: the index of the record's, and then its index in any such reader within that. */
+  readonly inputs?: readonly number[];
+  /** Set in a replay: the name that the record had for its idempotency keys. */
+  readonly earlierName?: string | undefined;
 }
 
 /** What it takes to show a record without its sensitive values. */

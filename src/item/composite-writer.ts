@@ -13,6 +13,7 @@ import {
   type WriteFunction,
 } from "./item-writer.ts";
 import { recorded } from "./recorded-writers.ts";
+import { isReplayable } from "./replayable.ts";
 import { forwarding } from "./scope-use.ts";
 
 type Writer<Item> = ItemWriter<Item> | WriteFunction<Item>;
@@ -57,6 +58,7 @@ function fanOut<Item>(
   const several: ItemWriter<Item, States> = {
     kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
     databases: writers.flatMap(({ writer }) => writer.databases ?? []),
+    replayable: writers.every(({ writer }) => isReplayable(writer)),
     outputs: writers.flatMap(({ writer }) => outputsOf(writer)),
 
     async open(states, scope) {

@@ -8,7 +8,15 @@ import { isPlainObject } from "../values/value-kinds.ts";
 import { canonicalKey, followTrend, keyInTrend, type KeyTrend } from "./group-keys.ts";
 import { checkGroupSize, describeLost, groupOrigin, rejectGroup, withKeys, type GroupKeys } from "./group-rules.ts";
 import { identityOf } from "./idempotency-key.ts";
-import { BatchBuilder, bytesOf, Unreadable, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
+import {
+  BatchBuilder,
+  bytesOf,
+  reread,
+  Unreadable,
+  type Batch,
+  type ItemReader,
+  type OpenReader,
+} from "./item-reader.ts";
 
 const SOURCE_BATCH_SIZE = 256;
 
@@ -65,8 +73,24 @@ export function groupReader<Item>(
       });
     },
     changedInput: (position, scope) => reader.changedInput?.(decode(position.source), scope),
+    reread: (record, scope) => reread(reader as ItemReader<never>, record, scope),
   };
-  return grouped;
+  return Object.assign(grouped, { [KEY_OF]: keyOf });
+}
+
+const KEY_OF = Symbol("key of a group");
+
+/** The groups that the reader of a step with `groupBy` would make of `records`. Its own `reread` gives them ungrouped. */
+export function groupsOf(reader: ItemReader<unknown>, records: readonly unknown[]): unknown[][] {
+  const keyOf = Reflect.get(reader, KEY_OF) as (item: unknown) => unknown;
+  const groups: { readonly key: unknown; readonly items: unknown[] }[] = [];
+  for (const record of records) {
+    const [key, last] = [canonicalKey(keyOf(record)), groups.at(-1)];
+    if (!isKey(key)) throw badKey(key, undefined);
+    if (last && isDeepStrictEqual(key, last.key)) last.items.push(record);
+    else groups.push({ key, items: [record] });
+  }
+  return groups.map(({ items }) => items);
 }
 
 export function isGrouping({ kind }: { readonly kind?: string }): boolean {

@@ -4,6 +4,7 @@ import { crc32 } from "node:zlib";
 import { itemToJson, jsonOf } from "../domain/reject.ts";
 import { BatchError, DataError, describeOrigin, messageOf, type Origin } from "../errors/errors.ts";
 import { joinSensitive } from "../secrets/record-content.ts";
+import { lostTypesOf } from "../values/lost-types.ts";
 import { MAX_BATCH_BYTES, Unreadable, type Batch } from "./item-reader.ts";
 
 // What groupBy and matchReader have in common: a group is held in memory whole, and is handed over whole or not at all.
@@ -70,7 +71,10 @@ export function rejectGroup(
   lost: string,
 ): [Unreadable, () => Origin] {
   const raw = items.map((item, at) => origins[at]?.raw ?? itemToJson(item)).join("\n");
-  const spelling = origins[0]?.raw === undefined && { spelling: { json: true as const } };
+  const spelling = origins[0]?.raw === undefined && {
+    spelling: { json: true as const },
+    state: items.map(lostTypesOf),
+  };
   const origin = { source: "a group", ...origins[0], raw, ...spelling, ...joinSensitive(origins) };
   return [new Unreadable(new IncompleteGroupError(lost, origin)), () => origin];
 }

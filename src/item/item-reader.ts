@@ -1,6 +1,6 @@
 import type { StepScope, WriteScope } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
-import type { Origin } from "../errors/errors.ts";
+import { ParseError, type Origin } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import { MAX_BATCH_BYTES, memorySize } from "../values/memory-size.ts";
 import type { ItemSource } from "./item-source.ts";
@@ -30,6 +30,36 @@ export interface ItemReader<Item, Position = unknown> {
    * Returns the name of the input if it is there and differs from what was read.
    */
   changedInput?(position: Position, scope: StepScope): Awaitable<string | undefined>;
+  /**
+   * For a replay: parses the text of a rejected record, as its origin had it or as it has been corrected, without opening
+   * the source. A reader whose origins have no `raw` needs none, since its rejects are kept as items.
+   */
+  reread?(record: RejectedRecord, scope: StepScope): Awaitable<Batch<Item>>;
+}
+
+/** The origin of a record that is to be read again. */
+export interface RejectedRecord extends Origin {
+  readonly raw: string;
+}
+
+/** Has `reader` parse a rejected record, or says why it cannot. */
+export async function reread<Item>(
+  reader: Pick<ItemReader<Item>, "reread"> | undefined,
+  record: RejectedRecord,
+  scope: StepScope,
+): Promise<Batch<Item>> {
+  if (reader?.reread) return reader.reread(record, scope);
+  throw new ParseError("The step's reader cannot parse a record apart from its source. Give it a reread() method.");
+}
+
+/** {@link reread} for a reader of several sources. */
+export function rereadAmong<Item>(
+  readers: readonly ItemReader<Item>[],
+  record: RejectedRecord,
+  scope: StepScope,
+): Promise<Batch<Item>> {
+  const [index = -1, ...inputs] = record.inputs ?? [];
+  return reread(readers[index], { ...record, inputs }, scope);
 }
 
 export interface OpenReader<Item, Position = unknown> {

@@ -27,6 +27,11 @@ export interface ItemWriter<Item, State = unknown> {
    * that database, so a step whose writers need two is refused.
    */
   readonly databases?: readonly (DatabaseRef | undefined)[];
+  /**
+   * True if a replay may open it with no state, since it then adds to what the step has written and replaces none of that.
+   * The default is true only for a writer that names its `databases`.
+   */
+  readonly replayable?: boolean;
   /** Opens the target as it was at `state`, dropping whatever was written after it, or empty if there is none. */
   open(state: State | undefined, scope: StepScope): Awaitable<OpenWriter<Item, State>>;
   /** Asked before a step resumes, with the state of its last commit or of each partition's. Throws if that work is gone. */
@@ -101,7 +106,7 @@ export type WriteFunction<Item, Scope = WriteScope> = (items: readonly Item[], s
 export function toWriter<Item>(writer: ItemWriter<Item> | WriteFunction<Item>): ItemWriter<Item> {
   if (typeof writer !== "function") return writer;
   const write: WriteFunction<Item> = (items, scope) => after(writer(items, scope), checkWritten);
-  return { open: () => ({ write: forwarding([writer], write) }) };
+  return { replayable: true, open: () => ({ write: forwarding([writer], write) }) };
 }
 
 /** Refuses the results which show that a function has written nothing, though its items would count as written. */

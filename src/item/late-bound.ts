@@ -1,16 +1,18 @@
 import { closeOnError, type Awaitable } from "../runtime/awaitable.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { StepIdentity, StepScope } from "../domain/scope.ts";
-import type { ItemReader } from "./item-reader.ts";
+import { replayNumberOf } from "../domain/job-parameters.ts";
+import { reread, type ItemReader } from "./item-reader.ts";
 import { toWriter, type ItemWriter, type OpenWriter, type WriteFunction } from "./item-writer.ts";
 import { formOf, withForm } from "./raw-records.ts";
 import { CHANGING_READER, isRecorded, recorded, requireOwnUndo, UNRECORDED_WRITER } from "./recorded-writers.ts";
+import { checkReplayable } from "./replayable.ts";
 
 /** What readers and writers have in common, and the one call that each has of its own. */
 interface Delegate
   extends
-    Pick<ItemWriter<unknown>, "databases" | "takesNull">,
-    Pick<ItemReader<unknown>, "describe" | "changesSource"> {
+    Pick<ItemWriter<unknown>, "databases" | "takesNull" | "replayable">,
+    Pick<ItemReader<unknown>, "describe" | "changesSource" | "reread"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
   checkResume?(state: unknown, scope: StepScope): Awaitable<void>;
@@ -38,8 +40,12 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
     return normal;
   };
   const late: Delegate = {
+    replayable: true,
+    reread: async (record, scope) => reread(await delegate(scope), record, scope),
     async open(state, scope) {
       const bound = await delegate(scope);
+      // A replay opens no reader, so this is a writer.
+      if (replayNumberOf(scope.params) !== undefined) checkReplayable(bound, scope.step.name);
       for (const database of bound.databases ?? []) {
         if ((await scope.connect(database)) === scope.target) continue;
         throw new JobDefinitionError(

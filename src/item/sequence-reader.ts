@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import type { StepScope } from "../domain/scope.ts";
 import { inSource } from "./idempotency-key.ts";
-import type { Batch, ItemReader, OpenReader } from "./item-reader.ts";
+import { rereadAmong, type Batch, type ItemReader, type OpenReader } from "./item-reader.ts";
 import { commonForm, withForm, type Origins } from "./raw-records.ts";
 import { notesOf, withNotes, type ReaderNotes } from "./reader-notes.ts";
 import { refuseResume } from "./resume-checks.ts";
@@ -30,6 +30,7 @@ export function sequenceReader(readers: readonly ItemReader<unknown>[]): ItemRea
     changesSource: readers.some(({ changesSource }) => changesSource),
     source: digests.at(-1) ?? "",
     prepare: (scope) => prepareFrom(0, scope),
+    reread: (record, scope) => rereadAmong(readers, record, scope),
 
     async open(stored = [], given) {
       const notes = ("notes" in stored && stored.notes) || new Map<string, unknown>();

@@ -5,7 +5,14 @@ import { itemToJson } from "../domain/reject.ts";
 import { retry } from "../domain/retry.ts";
 import type { StepScope } from "../domain/scope.ts";
 import { DryRunRefusedError, JobDefinitionError, messageOf, ParseError, type Origin } from "../errors/errors.ts";
-import { takesMessages, Unreadable, type Batch, type ItemReader, type OpenReader } from "../item/item-reader.ts";
+import {
+  takesMessages,
+  Unreadable,
+  type Batch,
+  type ItemReader,
+  type OpenReader,
+  type RejectedRecord,
+} from "../item/item-reader.ts";
 import { Inbox, messageStoreOf } from "../repository/messages.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
@@ -94,6 +101,7 @@ export function messageReader<Item, Delivery extends Message>(
       const inbox = new Inbox(messageStoreOf(scope), position.source, keepFor);
       return openMessages({ source, inbox, decode: decoderOf(options), position, idleTimeout, scope });
     },
+    reread: (record) => ({ records: [decoderOf(options)(messageFrom(record)).record] }),
   };
   takesMessages.set(reader, TAKES);
   return reader;
@@ -287,6 +295,13 @@ function asKept({ id, body, headers, routingKey }: Message): Pick<Origin, "raw" 
   const isBare = body.length === 0 && Object.keys(headers).length > 0;
   const base64 = isText && !isBare ? undefined : body.toString("base64");
   return { raw: isBare ? itemToJson(headers) : text, spelling: { message: { id, headers, routingKey, base64 } } };
+}
+
+/** The reverse of {@link asKept}. */
+function messageFrom({ raw, spelling }: RejectedRecord): Message {
+  const { base64, headers = {}, ...rest } = spelling?.message ?? {};
+  const body = base64 === undefined ? Buffer.from(raw) : Buffer.from(base64, "base64");
+  return { ...rest, body, headers: base64 === "" ? (JSON.parse(raw) as Message["headers"]) : headers } as Message;
 }
 
 function bodyBytes(messages: readonly { readonly body: Buffer }[]): number {

@@ -55,6 +55,7 @@ export function outboxWriter<Item>(
 ): ItemWriter<Item> {
   const writer: ItemWriter<Item, OutboxState | undefined> = {
     kind: destination.kind,
+    replayable: true,
 
     async open(state = { outbox: randomBytes(16).toString("hex"), posted: 0 }, scope) {
       const { format = (item) => ({ body: jsonText(item), contentType: "application/json" }), id } = options;

@@ -8,18 +8,22 @@ import type { RunningJob } from "../engine/launch.ts";
 import { closeIfOrphaned, stopInstance, vacate } from "../repository/launches/control.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
+import type { BackfillOptions, BackfillReport } from "./backfill/backfill.ts";
 import type { JobStores } from "./leftovers.ts";
 import { restartAny } from "./undo/restart.ts";
 import type { UndoOptions } from "./undo/undo.ts";
+import type { ReplayRequest } from "./replay/choice.ts";
 
 /** Starts, stops, restarts and abandons executions, whichever process or host runs them. */
 export class JobOperator {
   readonly #store: Store;
   readonly #launcher: JobLauncher;
+  readonly #handlesSignals: boolean | undefined;
 
   constructor(repository: JobRepository, options: LauncherOptions = {}) {
     this.#store = storeOf(repository);
     this.#launcher = new JobLauncher(repository, options);
+    this.#handlesSignals = options.handleSignals;
   }
 
   /** Starts or resumes a job in this process, and resolves without waiting for it to end. */
@@ -59,6 +63,29 @@ export class JobOperator {
   /** Undoes an execution's instance, unless that has been done, and then starts a new one with the same parameters. */
   async redo(job: Job, executionId: number, options: UndoOptions = {}): Promise<RunningJob> {
     return (await import("./undo/undo.ts")).startRedo(this.#store, this.#launcher, job, executionId, options);
+  }
+
+  /**
+   * Sends the open rejects of an execution's instance through their own steps again, as they are or corrected, and
+   * resolves once that has started. Each is posted once. While a replay of them is unfinished, this resumes that one.
+   */
+  async replay(
+    job: Job,
+    executionId: number,
+    options: ReplayRequest & Pick<LaunchOptions, "signal"> = {},
+  ): Promise<RunningJob> {
+    const { planReplay } = await import("./replay/plan.ts");
+    return this.#launcher.runReplay(job, await planReplay(this.#store, job, executionId, options), {
+      signal: options.signal,
+    });
+  }
+
+  /** Runs the job in this process for each value of a parameter, except where that is complete, and goes on after a failure. */
+  async backfill(job: Job, options: BackfillOptions): Promise<BackfillReport> {
+    return (await import("./backfill/backfill.ts")).backfill(this.#store, this.#launcher, job, {
+      ...options,
+      handleSignals: this.#handlesSignals,
+    });
   }
 
   /**

@@ -58,6 +58,8 @@ export interface JobRunner {
   redo?(executionId: number): Promise<StartedJob>;
   /** As `batchwright run --dry-run`. It resolves to the report, also if the job has failed. */
   dryRun?(job: string, parameters: JobParameters, options?: DryRunOptions): Promise<DryRunReport>;
+  /** Runs the replay with this number, which has been planned for the rejects of the execution. */
+  replay(job: string, executionId: number, number: number): Promise<StartedJob>;
   /** How many more jobs it may start now, if it has a limit. */
   freePlaces?(): number;
   /** Deletes the logs of executions that have been purged, and of launches that failed, if they are older than `before`. */
@@ -179,6 +181,10 @@ export function createJobRunner(
       const result = await dryRunProcess(command, { env, input, signal }).finally(() => running--);
       if (result.dryRun) return result;
       throw new LaunchRefusedError(result.error.code, result.error.message, result.executionId);
+    },
+    async replay(job, executionId, number) {
+      const file = fileOf(job);
+      return run("replay", file, [`--planned=${number}`, ...toFlags({}), "--", String(executionId), file]);
     },
     async clearLogs(before) {
       const directories = logDirectory === undefined ? [...jobs.keys()].map(fileOf).map(directoryOf) : [logDirectory];

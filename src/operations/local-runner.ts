@@ -7,6 +7,7 @@ import { Abort, Cancellation, settlesWithin } from "../engine/abort.ts";
 import type { DryRunOptions } from "../engine/dry-run/dry-run-options.ts";
 import { JobLauncher, type Keeper, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
 import type { Controls, RunningJob } from "../engine/launch.ts";
+import { originalIdOf } from "../engine/replay/original.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
@@ -90,6 +91,11 @@ export class LocalRunner implements JobRunner, Keeper {
       abort.release();
       place.release();
     }
+  }
+
+  async replay(name: string, executionId: number, number: number): Promise<StartedJob> {
+    const replay = { originalId: await originalIdOf(this.#store, executionId), number };
+    return this.#started(this.launcher.runReplay(registeredJob(this.jobs, name), replay));
   }
 
   /** Its jobs have no log files. */

@@ -8,6 +8,7 @@ import { storeOf, type JobRepository, type Store } from "../repository/job-repos
 import { findCandidates } from "../repository/launches/crashes.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
 import { AutoResume } from "./auto-resume.ts";
+import { advanceBackfills } from "./backfill/accepted.ts";
 import { hasInbox } from "./inbox/look.ts";
 import { Poller } from "./inbox/poller.ts";
 import type { JobRunner } from "./job-runner.ts";
@@ -81,6 +82,11 @@ export async function supervise(
   if (autoResume && runner.jobs.size > 0) {
     const resumer = new AutoResume(repository, runner, { log: sink });
     loops.push(repeat("Auto-resume", RESUME_EVERY_MS, () => resumer.resumeCrashed(), ROUND_MS));
+  }
+  if (autoResume && runner.jobs.size > 0) {
+    loops.push(
+      repeat("Backfilling", RESUME_EVERY_MS, () => advanceBackfills(storeOf(repository), runner, log), ROUND_MS),
+    );
   }
   if (retention) {
     const purgeOnce = async (): Promise<void> => {

@@ -6,6 +6,7 @@ import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
 import type { Store } from "./job-repository.ts";
 import { owedOutput } from "./owed.ts";
+import { withoutOpenReplays } from "./replays.ts";
 import { insertNew, toDate } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
 
@@ -42,6 +43,7 @@ export async function* findExpired(
   // An instance that comes to owe something after this has ended too late to be found.
   const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));
   for (const id of undoable) owing.add(id);
+  const found = new Set<number>();
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`
       select job_instance_id as id, job_name as job, job_key as "key" from ${tables.instance}
@@ -61,11 +63,12 @@ export async function* findExpired(
       ];
     });
     const { runIds, needed } = await runIdsAndParents(store, old);
-    const expired = old.flatMap(({ status, ...instance }) =>
+    const free = old.flatMap(({ status, ...instance }) =>
       isFinal(status) && !needed.has(instance.lastId) && !owing.has(instance.id)
         ? [{ ...instance, status, runId: runIds.get(instance.lastId) ?? 0 }]
         : [],
     );
+    const expired = await withoutOpenReplays(store, free, found);
     yield { expired, kept: old.length - expired.length };
     // Ids rise with time, so after a whole page that began too late there is nothing more to find.
     if ([...byInstance.values()].every(([first]) => first && toDate(first.created).getTime() > before)) return;
@@ -134,6 +137,8 @@ type Owner = "instance" | "execution" | "step";
  */
 const BULKY = {
   reject: "instance",
+  replayRecord: "instance",
+  replay: "instance",
   partition: "instance",
   tally: "instance",
   keySnapshot: "instance",
@@ -180,6 +185,7 @@ export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY 
   purgedInstance: "It is what refuses a purged instance.",
   purgedJob: "It has one row for each job.",
   work: "It leads other launches of the same work to a purged instance.",
+  backfill: "A row ends with its backfill.",
   fileInbox: "It has one row for each job.",
   arrival: "A row spares the reading of a file that is still there. `purgeArrivals` deletes the others.",
   inbox: "Its readers clear it.",

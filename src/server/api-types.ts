@@ -2,6 +2,7 @@
 // OpenAPI description follow. Nothing there needs Node, so that a browser's program can use the types.
 // A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
 import { arrivals } from "./api/arrivals.ts";
+import { calendar } from "./api/backfills.ts";
 import { items, page } from "./api/common.ts";
 import { dryRun } from "./api/dry-run.ts";
 import { detail } from "./api/execution-detail.ts";
@@ -14,7 +15,7 @@ import { rejectPage, rejectReasons } from "./api/rejects.ts";
 import { lock, worker } from "./api/resources.ts";
 import { health, info } from "./api/server.ts";
 import { undoPreview } from "./api/undo.ts";
-import { object, type TypeOf } from "./json-schema.ts";
+import { integer, object, type TypeOf } from "./json-schema.ts";
 
 export type { Arrival, Arrivals, Inbox } from "./api/arrivals.ts";
 export type {
@@ -50,8 +51,9 @@ export type { LaunchRequest, Launched, RegisteredJob } from "./api/jobs.ts";
 export type { ExecutionLog, LogLine } from "./api/log.ts";
 export type { JobOverview, Overview, Owed, Schedule } from "./api/overview.ts";
 export type { Partition, PartitionState, PartitionStatus } from "./api/partitions.ts";
-export type { Reject, RejectPage, RejectReason, RejectReasons } from "./api/rejects.ts";
+export type { Reject, RejectPage, RejectReason, RejectReasons, ReplayRequest } from "./api/rejects.ts";
 export type { Lock, Worker } from "./api/resources.ts";
+export type { BackfillRequest, Calendar, Day } from "./api/backfills.ts";
 export type { Health, Info } from "./api/server.ts";
 export type { UndoPreview } from "./api/undo.ts";
 
@@ -74,6 +76,7 @@ export const ANSWERS = {
   /** Takes `step` and `reason`. */
   "GET /api/executions/{id}/rejects": rejectPage,
   "GET /api/executions/{id}/reject-reasons": rejectReasons,
+  "POST /api/executions/{id}/replay": launched,
   "GET /api/executions/{id}/log": executionLog,
   "GET /api/executions/{id}/owed": items(owed),
   "POST /api/executions/{id}/stop": summary,
@@ -82,6 +85,10 @@ export const ANSWERS = {
   "GET /api/executions/{id}/undo": undoPreview,
   "POST /api/executions/{id}/undo": launched,
   "POST /api/executions/{id}/redo": launched,
+  /** Takes `job`, `parameter`, `from` and `to`. */
+  "GET /api/days": calendar,
+  "POST /api/backfills": object({ values: integer }),
+  "POST /api/backfills/cancel": object({ cancelled: integer }),
   "GET /api/owed": items(owed),
   "GET /api/schedules": items(schedule),
   "GET /api/arrivals": arrivals,

@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import { isRunning } from "../domain/batch-status.ts";
 import type { ContextEntries } from "../domain/execution-context.ts";
 import type { ErrorRecord, Failure } from "../domain/failure.ts";
-import { isSecretName, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
+import { isSecretName, REPLAY_OF, shownParameter, type JobParameter } from "../domain/job-parameters.ts";
 import type { ResourceLock } from "../domain/lock.ts";
 import { withoutSecrets } from "../domain/masking.ts";
 import { asShown, type Reject } from "../domain/reject.ts";
@@ -130,7 +130,8 @@ function undoActionsOn(
 ): Api.Action[] {
   const isAtRest = execution.isLatest && (!isRunning(execution.status) || hasLostOwner(execution));
   const isPart = outer !== undefined && (runner.jobs.get(outer.job)?.undoable !== undefined || goesWith(outer));
-  if (!isAtRest || isPart || runner.jobs.get(execution.job)?.undoable === undefined) return [];
+  const isReplay = parameters.some(({ name }) => name === REPLAY_OF);
+  if (!isAtRest || isPart || isReplay || runner.jobs.get(execution.job)?.undoable === undefined) return [];
   if (execution.exitCode !== UNDONE) return runner.undo ? ["undo"] : [];
   return runner.redo && !parameters.some(({ type }) => type === "redacted") ? ["redo"] : [];
 }
@@ -178,6 +179,9 @@ function errorView({ name, message, code, stack }: ErrorRecord): Api.ErrorRecord
 }
 
 export function rejectView(reject: Reject): Api.Reject {
-  const { id, step, phase, error, source, line, raw, item } = asShown(reject);
-  return { id, step, phase, error, source, line, raw, item: item === null ? null : JSON.stringify(item) };
+  const { id, step, phase, error, source, line, raw, item, replay: last } = asShown(reject);
+  const replay = last
+    ? { state: last.state, executionId: last.executionId, error: last.error, corrected: last.corrected }
+    : null;
+  return { id, step, phase, error, source, line, raw, item: item === null ? null : JSON.stringify(item), replay };
 }

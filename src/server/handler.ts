@@ -13,7 +13,7 @@ import { JobExplorer } from "../repository/history/job-explorer.ts";
 import { openFailuresFinder } from "../repository/history/execution-search.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
-import { createLog, type Log, type LogEntry } from "../secrets/log.ts";
+import { createLog, type LogEntry } from "../secrets/log.ts";
 import { errorResponse, json, readId, readQuery } from "./http.ts";
 import { SHOWN } from "./overview.ts";
 import { describeApi, MOUNTED_ROUTES, OPENAPI_PATH, type Services } from "./routes.ts";
@@ -52,10 +52,11 @@ export function createHandler(options: HandlerOptions): Handler {
     // One more than are shown tells whether there are more.
     openFailures: openFailuresFinder(storeOf(repository), SHOWN.failures + 1),
     readOnly,
+    log: createLog(log, {}),
   };
   // Once they have been read, secrets are hidden wherever they turn up.
   for (const job of services.runner.jobs.values()) readSecrets(job);
-  const app = createApp(services, new Guard(token, allowedHosts), normalPath(basePath), createLog(log, {}));
+  const app = createApp(services, new Guard(token, allowedHosts), normalPath(basePath));
   return async (request) => app.fetch(request);
 }
 
@@ -83,7 +84,7 @@ const HEADERS = {
 /** Stands for every path that is not under the base. */
 const OUTSIDE = "/outside/the/base";
 
-function createApp(services: Services, guard: Guard, basePath: string, log: Log): Hono {
+function createApp(services: Services, guard: Guard, basePath: string): Hono {
   const app = new Hono({
     getPath(request) {
       const { pathname } = new URL(request.url);
@@ -138,7 +139,8 @@ function createApp(services: Services, guard: Guard, basePath: string, log: Log)
   );
   app.onError((error, c) => {
     const response = errorResponse(error);
-    if (response.status === 500) log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
+    if (response.status === 500)
+      services.log.error(`${c.req.method} ${c.req.path} failed: ${error.stack ?? error.message}`);
     if (response.status === 401) response.headers.set("www-authenticate", "Bearer");
     return response;
   });

@@ -105,12 +105,17 @@ export function readId(text: string | undefined): number {
 
 const MAX_DEPTH = 32;
 
-export async function readLaunch(request: Request): Promise<LaunchRequest> {
+/** A body that is no object counts as an empty one. */
+export async function readBody(request: Request): Promise<Record<string, unknown>> {
   const body: unknown = await request.json().catch((error: unknown) => {
     // The parser's own message quotes the text, which may hold a password.
     throw invalidRequest(error instanceof SyntaxError ? "The body is not valid JSON." : messageOf(error));
   });
-  const { job, parameters = {}, next = false, ...others } = isPlainObject(body) ? body : {};
+  return isPlainObject(body) ? body : {};
+}
+
+export async function readLaunch(request: Request): Promise<LaunchRequest> {
+  const { job, parameters = {}, next = false, ...others } = await readBody(request);
   const hasOthers = Object.keys(others).length > 0;
   if (typeof job !== "string" || !isPlainObject(parameters) || typeof next !== "boolean" || hasOthers) {
     throw invalidRequest(
@@ -122,7 +127,7 @@ export async function readLaunch(request: Request): Promise<LaunchRequest> {
   return { job, parameters: parameters as NonNullable<LaunchRequest["parameters"]>, next };
 }
 
-function checkValue(value: unknown, path: string, depth: number): void {
+export function checkValue(value: unknown, path: string, depth: number): void {
   if (depth > MAX_DEPTH) throw invalidRequest(`The parameters are nested more than ${MAX_DEPTH} deep.`);
   // Parsing has rounded it, and a rounded id would name another instance and another record.
   if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
@@ -162,6 +167,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   UNDO_CONFLICT: 409,
   UNDO_REFUSED: 409,
   LATE_STATEMENT: 409,
+  LATER_STEPS: 409,
   NOT_RESTARTABLE: 409,
   BODY_TOO_LARGE: 413,
   NOT_JSON: 415,
@@ -172,7 +178,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   START_TIMEOUT: 504,
 };
 
-function invalidRequest(message: string): BatchError {
+export function invalidRequest(message: string): BatchError {
   return new BatchError("INVALID_REQUEST", message);
 }
 

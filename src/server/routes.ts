@@ -9,6 +9,7 @@ import { registeredJob, type JobRunner } from "../operations/job-runner.ts";
 import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { subjectOf } from "../operations/undo/restart.ts";
 import { isUndone } from "../operations/undo/undo.ts";
+import { deleteBackfillsOf } from "../repository/backfills.ts";
 import { loadExecutionLog } from "../repository/history/execution-log.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
 import type { JobExplorer } from "../repository/history/job-explorer.ts";
@@ -17,12 +18,16 @@ import { loadOuters } from "../repository/history/nesting.ts";
 import { ping, type Store } from "../repository/job-repository.ts";
 import { untilAborted } from "../runtime/awaitable.ts";
 import { ownVersion } from "../runtime/own-package.ts";
+import type { Log } from "../secrets/log.ts";
 import { ANSWERS, type Answers, type Health } from "./api-types.ts";
+import { backfillRequest } from "./api/backfills.ts";
 import { apiError } from "./api/common.ts";
 import { launchRequest } from "./api/jobs.ts";
 import { PARTITION_STATES, PARTITION_STATUSES } from "./api/partitions.ts";
+import { replayRequest } from "./api/rejects.ts";
 import { arrivalList } from "./arrivals.ts";
 import { dryRunAnswer } from "./dry-runs.ts";
+import { acceptBackfill, calendarOf, requiredJob } from "./backfills.ts";
 import { executionDetail } from "./execution-detail.ts";
 import { executionPage, goesWith, summaryOf } from "./execution-summaries.ts";
 import {
@@ -41,6 +46,7 @@ import { jobList, lockList, overview, owedList, scheduleList, workerList } from 
 import { reasonList, rejectPage } from "./rejects.ts";
 import { partitionPage } from "./partition-page.ts";
 import { rejectsCsv } from "./rejects-csv.ts";
+import { startReplay } from "./replays.ts";
 
 /** What every route works with. */
 export interface Services {
@@ -51,6 +57,7 @@ export interface Services {
   readonly metrics: PrometheusMetrics;
   readonly openFailures: FindOpenFailures;
   readonly readOnly: boolean;
+  readonly log: Log;
 }
 
 export interface Call<Query> {
@@ -208,6 +215,14 @@ const ROUTES: Routes = {
     mediaType: "text/csv",
     answer: ({ store }, { id, query }) => rejectsCsv(store, id, query),
   }),
+  "POST /api/executions/{id}/replay": route({
+    name: "replay",
+    summary: "Sends the open rejects, or those that are named, through their steps again, as they are or corrected.",
+    body: replayRequest.json,
+    status: 202,
+    refuses: [409, 429, 504],
+    answer: (services, { id, request }) => startReplay(services, id, request),
+  }),
   "GET /api/executions/{id}/log": route({
     name: "getLog",
     summary: "What the execution has logged, wherever it ran, with its steps' starts and ends and its failures.",
@@ -295,6 +310,31 @@ const ROUTES: Routes = {
         throw new JobOperationError(`Execution ${id} has not been undone. Undo it first.`);
       return { executionId: (await runner.redo(id)).executionId };
     },
+  }),
+  "GET /api/days": route({
+    name: "listDays",
+    summary: "How each day of a job stands, by the parameter that names it, with the days that are missing.",
+    query: {
+      job: textField("The job. It is required."),
+      parameter: textField("The parameter that holds the day. By default, the first that does."),
+      from: timeField("The first day. By default, the start of the second month before `to`."),
+      to: timeField("The last day. By default, the end of this month."),
+    },
+    answer: (services, { query }) => calendarOf(services, query),
+  }),
+  "POST /api/backfills": route({
+    name: "backfill",
+    summary: "Has a registered job run for a range of days or a list of values, except where that is complete.",
+    body: backfillRequest.json,
+    status: 202,
+    refuses: [404],
+    answer: (services, { request }) => acceptBackfill(services, request),
+  }),
+  "POST /api/backfills/cancel": route({
+    name: "cancelBackfills",
+    summary: "Gives up the values that a job's backfills have not started.",
+    query: { job: textField("The job. It is required.") },
+    answer: async ({ store }, { query }) => ({ cancelled: await deleteBackfillsOf(store, requiredJob(query.job)) }),
   }),
   "GET /api/owed": route({
     name: "listOwed",

@@ -4,6 +4,7 @@ import { guarded, missStatement } from "../database/guarded-transaction.ts";
 import type { WriteScope } from "../domain/scope.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import { toWriter, writeShare, type ItemWriter, type OpenWriter, type WriteFunction } from "../item/item-writer.ts";
+import { isReplayable } from "../item/replayable.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 
@@ -25,6 +26,7 @@ export function atLeastOnce<Item>(
   }
   return {
     kind: inner.kind,
+    replayable: isReplayable(inner),
     takesNull: async (scope) => inner.takesNull?.({ ...scope, target: await scope.connect(ref) }),
     async open(state, scope) {
       // `connect` shows user code only the reading side of a Database.

@@ -44,6 +44,7 @@ export function testScope(options: ScopeOptions = {}): TestScope {
     signal: options.signal ?? new AbortController().signal,
     log: createLog((entry) => void logged.push(entry), {}),
     step: { job: "check", name: "check", instanceId: 1, executionId: epoch, key, epoch, partition },
+    originOf: () => undefined,
     database,
     target: database,
     async connect(named) {

@@ -1,21 +1,17 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Arrival } from "../../domain/arrival.ts";
-import { leaseMilliseconds } from "../../engine/launch.ts";
 import { hasInbox } from "../../operations/inbox/look.ts";
 import { noInbox, poll as pollInboxes } from "../../operations/inbox/poll.ts";
 import { arrivalPage } from "../../repository/inbox/arrival-list.ts";
 import { storeOf } from "../../repository/job-repository.ts";
-import { closeAfter } from "../../runtime/awaitable.ts";
 import { isRemote, placeOf } from "../../stores/paths.ts";
 import { table } from "../display/format.ts";
 import { EXIT } from "../exit-codes.ts";
-import { loadTelemetry, type ForegroundOptions } from "../foreground.ts";
+import type { ForegroundOptions } from "../foreground.ts";
 import { loadJob, loadJobs, locateJobFile } from "../job-file.ts";
-import { logEntry, logMessage, print, printJson, reserveStandardOutput } from "../output.ts";
-import { openOrCreate } from "../repository-options.ts";
-import { StrayErrors } from "../stray-errors.ts";
-import { tuneV8Soon } from "../tune-v8.ts";
+import { logMessage, print, printJson } from "../output.ts";
+import { runSeveral } from "../several-runs.ts";
 
 export interface PollVerbOptions extends ForegroundOptions {
   readonly job?: string;
@@ -24,32 +20,16 @@ export interface PollVerbOptions extends ForegroundOptions {
 const EXIT_CODES = { COMPLETED: EXIT.completed, FAILED: EXIT.failed, STOPPED: EXIT.stopped };
 
 /** Runs what waits in the inboxes of a module's jobs, and shows what became of each file and what is left. */
-export async function poll(file: string, options: PollVerbOptions): Promise<number> {
-  const strays = new StrayErrors();
-  if (options.json) reserveStandardOutput();
-  // Until the poll has ended, an exit is one that a job's code has caused.
-  const onEarlyExit = (): void => void (process.exitCode ||= EXIT.failed);
-  process.on("exit", onEarlyExit);
-  const telemetry = options.telemetry ? await loadTelemetry(options.telemetry) : undefined;
-  try {
+export function poll(file: string, options: PollVerbOptions): Promise<number> {
+  return runSeveral(options, async (open) => {
     const path = locateJobFile(file);
     const jobs = (options.job === undefined ? await loadJobs([path]) : [await loadJob(path, options.job)]).filter(
       hasInbox,
     );
     if (jobs.length === 0) throw noInbox();
-    const { lease } = options;
-    if (lease !== undefined) leaseMilliseconds(lease);
-    await strays.check();
-    return await closeAfter(await openOrCreate(options, dirname(path)), async (repository) => {
-      logMessage("info", `Repository: ${repository.location}`);
+    return open(dirname(path), async (repository, launching) => {
       for (const { name, inbox } of jobs) announce(name, inbox.files);
-      tuneV8Soon();
-      const { status, files } = await pollInboxes(repository, jobs, {
-        lease,
-        log: logEntry,
-        listeners: [...(telemetry ? [telemetry.listener] : []), strays.listener, { onSettled: () => strays.reset() }],
-        onStart: (running) => strays.guard(running),
-      });
+      const { status, files } = await pollInboxes(repository, jobs, launching);
       const waiting: Arrival[] = [];
       for (const { name } of jobs) {
         const { items } = await arrivalPage(storeOf(repository), { job: name, unfinished: true, limit: 1000 });
@@ -58,10 +38,7 @@ export async function poll(file: string, options: PollVerbOptions): Promise<numb
       await (options.json ? printJson({ status, files, waiting }) : print(reportLines([...files, ...waiting])));
       return EXIT_CODES[status];
     });
-  } finally {
-    process.off("exit", onEarlyExit);
-    await telemetry?.shutdown();
-  }
+  });
 }
 
 /** Cron's working directory is seldom the shell's, and a folder that is not there looks like an empty one. */

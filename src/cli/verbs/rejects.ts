@@ -26,8 +26,13 @@ export function rejects(id: number, options: RejectsOptions): Promise<unknown> {
     }
     if (options.export === undefined) return json ? printAsJson(chosen()) : printAsText(chosen());
 
+    async function* open(): AsyncGenerator<Reject> {
+      for await (const reject of chosen()) if (reject.replay?.state !== "resolved") yield reject;
+    }
     const shared = await stepsOfPartitions(store, instance.id);
-    const result = await (await import("../reject-export.ts")).exportRejects(chosen, shared, options.export);
+    const result = await (
+      await import("../../operations/replay/reject-export.ts")
+    ).exportRejects(open, shared, options.export);
     const { file, exported, format, encoding, damaged, missing, processed } = result;
     if (damaged > 0) report([`Records in which "\uFFFD" or "?" may stand for a NUL: ${formatCount(damaged)}.`]);
     if (missing > 0)
@@ -49,20 +54,39 @@ async function printAsJson(all: AsyncIterable<Reject>): Promise<void> {
   let separator = "";
   await write("[");
   for await (const reject of all) {
-    const { step, phase, error, source, line, raw, item } = asShown(reject);
-    if (!(await write(`${separator}\n${toJson({ step, phase, error, source, line, raw, item })}`))) return;
+    const { step, phase, error, source, line, raw, item, replay: state } = asShown(reject);
+    const replay = state && { ...state, masked: undefined };
+    if (!(await write(`${separator}\n${toJson({ step, phase, error, source, line, raw, item, replay })}`))) return;
     separator = ",";
   }
   await write(separator === "" ? "]\n" : "\n]\n");
 }
 
+function replayLines(replay: Reject["replay"]): string[] {
+  if (!replay) return [];
+  const { state, executionId, error, corrected } = replay;
+  const outcome = {
+    waiting: "Waits in an unfinished replay.",
+    resolved: `Resolved by execution ${executionId}.`,
+    failed: `Failed again in execution ${executionId}: ${error}`,
+  }[state];
+  return [`  ${outcome}`, ...(corrected === null ? [] : [`  Corrected: ${excerpt(corrected)}`])];
+}
+
 async function printAsText(all: AsyncIterable<Reject>): Promise<void> {
   let count = 0;
   for await (const reject of all) {
-    const { step, phase, error, source, line, raw, item } = asShown(reject);
+    const { step, phase, error, source, line, raw, item, replay } = asShown(reject);
     const place = source === null ? undefined : describeOrigin({ source, line: line ?? undefined });
     const where = place === undefined || error.includes(place) ? "" : `${place}: `;
-    if (!(await print([`${step}, ${phase}: ${where}${error}`, `  ${excerpt(raw ?? toJson(item))}`]))) return;
+    if (
+      !(await print([
+        `${step}, ${phase}: ${where}${error}`,
+        `  ${excerpt(raw ?? toJson(item))}`,
+        ...replayLines(replay),
+      ]))
+    )
+      return;
     count++;
   }
   report([`Rejects: ${formatCount(count)}.`]);

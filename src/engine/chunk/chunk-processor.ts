@@ -137,7 +137,11 @@ export class ChunkProcessing {
 
     const slice = async (from: number, to: number): Promise<void> => {
       const cursor = { index: from };
-      const scope = withPlaces(shared, () => chunk.issue(chunk.placeAt(cursor.index)));
+      const scope = withPlaces(
+        shared,
+        () => chunk.issue(chunk.placeAt(cursor.index)),
+        () => chunk.recordPlaceAt(cursor.index),
+      );
       const process = this.#withHooks(
         threads ? await threads.itemProcessor(stage, { chunk, from, to, at: () => cursor.index }, shared) : local,
       );
@@ -207,7 +211,7 @@ export class ChunkProcessing {
     const chunk = this.#chunk;
     const [from, to] = [this.#taken, this.#taken + count];
     const values = chunk.values.slice(from, to);
-    const scope = withPlaces(this.#setting.scope, chunk.placesIn(from, to));
+    const scope = withPlaces(this.#setting.scope, chunk.placesIn(from, to), chunk.recordPlacesIn(from, to));
     const call = (): Promise<unknown[]> => this.#callWhole(process, values, scope);
     const undo = this.#undo();
     this.#span = count;

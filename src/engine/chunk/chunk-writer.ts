@@ -1,9 +1,12 @@
 import type { ChunkStep } from "../../definition/chunk-step.ts";
+import { replayNumberOf } from "../../domain/job-parameters.ts";
+import type { Provenance } from "../../domain/reject.ts";
 import { databaseErrorKind, isDataError, isInfrastructureError, isTransient } from "../../domain/retry.ts";
 import type { WriteScope } from "../../domain/scope.ts";
-import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import { JobDefinitionError, messageOf, type Origin } from "../../errors/errors.ts";
 import { AsyncCallbacks } from "../../item/async-callbacks.ts";
-import { withPlaces } from "../../item/idempotency-key.ts";
+import { isGrouping } from "../../item/group-reader.ts";
+import { lastingName, withPlaces } from "../../item/idempotency-key.ts";
 import { spread } from "../../item/item-processor.ts";
 import { MAX_CHUNK_BYTES } from "../../item/item-reader.ts";
 import { withSource } from "../../item/item-source.ts";
@@ -128,8 +131,8 @@ export class ChunkWriter {
       const items = skips.map(({ item }) => item);
       this.#protect(tx, items);
     }
-    for (const { record: _record, asRead, ...skip } of skips) {
-      target.reject(tx, { ...skip, asRead });
+    for (const { record, asRead, ...skip } of skips) {
+      target.reject(tx, { ...skip, asRead, provenance: this.#provenanceOf(chunk, record, skip.origin) });
       if (onSkip) await target.call(tx, (scope) => onSkip(skip, scope));
     }
   }
@@ -225,9 +228,10 @@ export class ChunkWriter {
     const { beforeWrite, afterWrite } = run.hooks;
     const items = this.#itemsOf(chunk, from, to);
     const places = chunk.placesIn(from, to);
+    const originOf = chunk.recordPlacesIn(from, to);
     const origins = this.#step.stages.length === 0 ? (): Origins => chunk.originsFrom(from) : undefined;
     const write = (list: unknown[], scope: WriteScope): unknown =>
-      this.#writer.write(list, withPlaces(origins ? withRecords(scope, items, origins) : scope, places));
+      this.#writer.write(list, withPlaces(origins ? withRecords(scope, items, origins) : scope, places, originOf));
     // A chunk that has its contexts was left alone by its first attempt, and later chunks may be changing them by now.
     if (chunk.contexts || !this.restoresItems) {
       // A writer may encode all that it is given as one string, and those have a limit.
@@ -339,6 +343,17 @@ export class ChunkWriter {
     snapshot.restore();
     snapshot.release();
     this.#obstacle ??= snapshot.obstacle;
+  }
+
+  #provenanceOf(chunk: Chunk, record: number, origin: Origin | undefined): Provenance {
+    const place = chunk.first + record;
+    return {
+      place,
+      name: lastingName(this.#run.scope, this.#keys.nameOf(place, origin)),
+      ...(isGrouping(this.#step.reader) && { grouped: true }),
+      ...(chunk.reportSkips && { marked: true }),
+      ...(replayNumberOf(this.#run.scope.params) !== undefined && { unit: place + 1 }),
+    };
   }
 
   #itemsOf(chunk: Chunk, from: number, to: number): unknown[] {

@@ -1,12 +1,13 @@
 import { getHeapStatistics } from "node:v8";
 import type { FailureSite } from "../../domain/failure.ts";
 import { itemToJson, type StoredSkip } from "../../domain/reject.ts";
-import type { WriteScope } from "../../domain/scope.ts";
+import type { RecordPlace, StepScope, WriteScope } from "../../domain/scope.ts";
 import type { Phase, StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, type Origin } from "../../errors/errors.ts";
 import { partOf, placesByItem, type PlaceOf } from "../../item/idempotency-key.ts";
-import { Several } from "../../item/item-processor.ts";
+import { Several, spread } from "../../item/item-processor.ts";
 import { bytesOf, MAX_CHUNK_BYTES, sizeOf, type Batch } from "../../item/item-reader.ts";
+import { originsByItem, recordPlaceOf } from "../../item/origin-of.ts";
 import { copyRecord, type CopyRecord, type Origins } from "../../item/raw-records.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { Fault } from "../faults.ts";
@@ -141,6 +142,21 @@ export class Chunk {
         }
       },
       (place) => this.issue(place),
+    );
+  }
+
+  /** Where the record behind a value stood. */
+  recordPlaceAt(index: number): RecordPlace | undefined {
+    return recordPlaceOf(this.originOf(this.#recordAt(index)));
+  }
+
+  /** The `originOf` of a call that is given the items which the values from `from` up to `to` stand for. */
+  recordPlacesIn(from: number, to: number): StepScope["originOf"] {
+    return originsByItem(
+      (note) => {
+        for (let index = from; index < to; index++) for (const item of spread([this.values[index]])) note(item, index);
+      },
+      (index) => this.recordPlaceAt(index),
     );
   }
 

@@ -26,6 +26,14 @@ const lookUps = new WeakSet<object>();
 /** Deeper than JSON is ever nested, and far from the end of the stack. */
 const MOST_LEVELS = 200;
 
+/** The copy of `value`'s members as a value of its type, which a replay gives back. */
+function ofSameType(value: object, members: object): object {
+  if (value instanceof Map) return new Map(members as [unknown, unknown][]);
+  if (value instanceof Set) return new Set(members as unknown[]);
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  return prototype === Object.getPrototypeOf(members) ? members : (Object.setPrototypeOf(members, prototype) as object);
+}
+
 /** A copy with the same JSON form. A flat record costs one spread, and what records share is copied once. */
 function copyOf(records: readonly unknown[]): unknown[] {
   const copies = new Map<object, unknown>();
@@ -45,7 +53,7 @@ function copyOf(records: readonly unknown[]): unknown[] {
       if (typeof result[key] === "object") result[key] = copy(result[key], level + 1);
     }
     if (count - before > MOST_VALUES) lookUps.add(value);
-    return result;
+    return ofSameType(value, result);
   };
   return records.map((record) => copy(record, 0));
 }

@@ -74,6 +74,7 @@ export class KeyLedger {
 
   /** The name of the record at `place`. A number is a place, and anything else is the record's own. */
   nameOf(place: number, origin: Origin | undefined): string {
+    if (origin?.earlierName !== undefined) return origin.earlierName;
     const identity = this.#identityOf(origin);
     if (identity === undefined) return String(place);
     const { scope, claim } = this.#run;

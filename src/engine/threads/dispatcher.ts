@@ -1,9 +1,10 @@
 import { fileURLToPath } from "node:url";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import { matches, type ErrorMatcher } from "../../domain/retry.ts";
-import type { StepIdentity, StepScope } from "../../domain/scope.ts";
+import type { RecordPlace, StepIdentity, StepScope } from "../../domain/scope.ts";
 import { placesInOrder } from "../../item/idempotency-key.ts";
 import type { ChunkProcessor, ItemProcessor } from "../../item/item-processor.ts";
+import { originsInOrder } from "../../item/origin-of.ts";
 import type { Chunk } from "../chunk/chunk.ts";
 import type { ContextOverlay } from "../chunk/context-overlay.ts";
 import { isSkippable } from "../chunk/skipping.ts";
@@ -23,6 +24,12 @@ interface Slice {
   readonly from: number;
   readonly to: number;
   readonly at: () => number;
+}
+
+/** What travels with an item. */
+interface Place {
+  readonly name: string;
+  readonly origin: RecordPlace | null;
 }
 
 type Verdict = Exclude<Outcome, string>;
@@ -54,6 +61,8 @@ export class Dispatcher {
   readonly #classes: readonly { readonly name: string; readonly prototype: object }[];
   readonly #verdicts = new WeakMap<object, Verdict>();
   readonly #sizes: number[] = [];
+  /** Whether the processors may call `scope.originOf`. Otherwise no origin is made or sent. */
+  readonly #sendsOrigins: boolean;
 
   constructor({ address: { module }, scope }: StepRun, step: ChunkStep, transport: Transport) {
     const { skip, retry } = step.options;
@@ -69,6 +78,7 @@ export class Dispatcher {
     };
     this.step = { ...step, options };
     this.#transport = transport;
+    this.#sendsOrigins = step.processors.some((each) => each.mayAskForKeys || each.source?.includes("originOf"));
     this.#identity = scope.step;
     this.#outline = outlineOf(step, module?.startsWith("file:") ? fileURLToPath(module) : undefined);
     this.#classes = [skip?.on ?? [], retry?.on ?? []].flat().filter((each) => each.prototype instanceof Error);
@@ -95,7 +105,10 @@ export class Dispatcher {
     scope: StepScope,
   ): Promise<ItemProcessor<unknown, unknown>> {
     const send = (first: number, last: number): Promise<Replay[]> => {
-      const places = Array.from({ length: last - first }, (_, offset) => chunk.placeAt(first + offset));
+      const places = Array.from({ length: last - first }, (_, offset) => ({
+        name: chunk.placeAt(first + offset),
+        origin: (this.#sendsOrigins && chunk.recordPlaceAt(first + offset)) || null,
+      }));
       return this.#each(stage, chunk, chunk.values.slice(first, last), places, scope);
     };
     const made: (Replay | undefined)[] = to - from > 1 ? await send(from, to) : [];
@@ -109,13 +122,15 @@ export class Dispatcher {
   chunkProcessor(stage: number, chunk: Chunk): ChunkProcessor<unknown, unknown> {
     return async (items, scope) => {
       const packed = Array.from(items, (item) => pack(item, "An item"));
-      const [replay] = await this.#send(stage, chunk, packed, placesInOrder(scope), scope);
+      const origins = this.#sendsOrigins ? originsInOrder(scope) : [];
+      const places = placesInOrder(scope).map((name, at) => ({ name, origin: origins[at] ?? null }));
+      const [replay] = await this.#send(stage, chunk, packed, places, scope);
       return replay?.() as unknown[];
     };
   }
 
   /** Makes one attempt at each item. It rejects, with a Fault, only for what is no item's doing. */
-  async #each(stage: number, chunk: Chunk, items: unknown[], places: string[], scope: StepScope): Promise<Replay[]> {
+  async #each(stage: number, chunk: Chunk, items: unknown[], places: Place[], scope: StepScope): Promise<Replay[]> {
     const packed: string[] = [];
     const refusals = items.map((item): Replay | undefined => {
       try {
@@ -135,12 +150,23 @@ export class Dispatcher {
     return refusals.map((refusal) => refusal ?? (replays[next++] as Replay));
   }
 
-  async #send(stage: number, chunk: Chunk, items: string[], places: string[], scope: StepScope): Promise<Replay[]> {
+  async #send(stage: number, chunk: Chunk, items: string[], all: Place[], scope: StepScope): Promise<Replay[]> {
     // The processors of a parallel step are always given overlays.
     const overlays = eachContext((name) => scope[name] as ContextOverlay);
     const contexts = eachContext((name) => overlays[name].encode());
     const { refusesKeys } = chunk;
-    const request = { step: this.#identity, outline: this.#outline, stage, items, places, refusesKeys, contexts };
+    const places = all.map(({ name }) => name);
+    const origins = this.#sendsOrigins ? all.map(({ origin }) => origin) : undefined;
+    const request = {
+      step: this.#identity,
+      outline: this.#outline,
+      stage,
+      items,
+      places,
+      origins,
+      refusesKeys,
+      contexts,
+    };
     const {
       outcomes,
       reads,

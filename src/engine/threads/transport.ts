@@ -4,10 +4,11 @@ import { readFileSync } from "node:fs";
 import type { ChunkStep, Stage } from "../../definition/chunk-step.ts";
 import { hasImported } from "../../definition/job-module.ts";
 import { matches } from "../../domain/retry.ts";
-import type { StepIdentity, StepScope } from "../../domain/scope.ts";
+import type { RecordPlace, StepIdentity, StepScope } from "../../domain/scope.ts";
 import { InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
 import { callWithItems, LOOSE_IN_PROCESS_CHUNK } from "../../item/async-callbacks.ts";
 import { placesByItem, withPlaces } from "../../item/idempotency-key.ts";
+import { noOrigins, originsByItem } from "../../item/origin-of.ts";
 import { defined } from "../../item/item-processor.ts";
 import { isPromiseLike, settled } from "../../runtime/awaitable.ts";
 import { ContextOverlay, cut, type Reads } from "../chunk/context-overlay.ts";
@@ -37,6 +38,8 @@ export interface ProcessRequest {
   readonly items: readonly string[];
   /** For idempotency keys. */
   readonly places: readonly string[];
+  /** For `scope.originOf`, if the step's code may ask. */
+  readonly origins?: readonly (RecordPlace | null)[] | undefined;
   /** Set if the records have moved, so that their places must give no keys. */
   readonly refusesKeys?: boolean;
   readonly contexts: Contexts<string>;
@@ -100,7 +103,7 @@ function codeOf(step: ChunkStep): string {
 }
 
 /** The part of a processor's scope that the serving side supplies. */
-export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext" | "dryRun">;
+export type ServingScope = Omit<StepScope, "step" | "context" | "jobContext" | "dryRun" | "originOf">;
 
 /** Has one thread's requests served one at a time, unless their step allows its processors `concurrency`. */
 export function turns(): (step: ChunkStep, serve: () => Promise<ProcessAnswer>) => Promise<ProcessAnswer> {
@@ -123,9 +126,11 @@ export async function serveRequest(
   const start = performance.now();
   const stage = step.stages[request.stage] as Stage;
   const contexts = eachContext((name) => ContextOverlay.readOnly(name, request.contexts[name]));
-  // A dry run calls its processors itself.
-  const scope = { ...serving, ...contexts, step: request.step, dryRun: false };
   const items = request.items.map(unpack);
+  const originAt = (at: number): RecordPlace | undefined => (request.origins ?? noOrigins())[at] ?? undefined;
+  const originOf = originsByItem((note) => items.forEach((item, at) => note(item, at)), originAt);
+  // A dry run calls its processors itself.
+  const scope = { ...serving, ...contexts, step: request.step, dryRun: false, originOf };
   const place = (at: number): string => request.places[at] as string;
   const issued: string[] = [];
   const issue = (asked: string): string => {
@@ -140,7 +145,11 @@ export async function serveRequest(
           (item, at) => () =>
             stage.process(
               item,
-              withPlaces(scope, () => issue(place(at))),
+              withPlaces(
+                scope,
+                () => issue(place(at)),
+                () => originAt(at),
+              ),
             ),
         )
       : [() => callWithItems(items, (list) => stage.process(list, withPlaces(scope, places)), LOOSE_IN_PROCESS_CHUNK)];

@@ -9,6 +9,7 @@ import { JobInstanceAlreadyCompleteError, JobRestartError } from "../../domain/l
 import { asPlanned, type PlannedPartition } from "../../domain/partition.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, messageOf } from "../../errors/errors.ts";
+import { noOrigins } from "../../item/origin-of.ts";
 import { ELSEWHERE, lastCheckpoint, type Checkpoint } from "../../repository/checkpoints/checkpoint.ts";
 import { findExecution, findPurged, loadExecution, loadLaunch } from "../../repository/history/executions.ts";
 import type { Store } from "../../repository/job-repository.ts";
@@ -140,6 +141,7 @@ export async function readerScope(
     signal: new AbortController().signal,
     log,
     step: { job: instance.jobName, name, instanceId: instance.id, executionId, key, epoch, partition },
+    originOf: noOrigins,
     ...storesScope(job.stores),
     ...databaseScope({ store, executionId }, await store.business.open(databasesOf(step).usual)),
   };

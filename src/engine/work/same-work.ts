@@ -3,6 +3,7 @@ import type { JobExecution } from "../../domain/job-execution.ts";
 import {
   fromStoredParameters,
   instanceKey,
+  replayNumberOf,
   RUN_ID,
   SCHEDULED_TIME,
   type JobParameter,
@@ -85,7 +86,8 @@ async function unclaimedInstance(store: Store, { job, parameters }: Launch): Pro
   const work = workParameters(parameters);
   if (daysIn(work).length === 0) return [];
   const texts = Object.fromEntries(work.map(({ name, text }) => [name, text]));
-  const [last] = await findExecutions(store, await searchExecutions(store, { job: job.name, parameters: texts }, 1));
+  const found = await findExecutions(store, await searchExecutions(store, { job: job.name, parameters: texts }, 100));
+  const last = found.find((each) => replayNumberOf(each.parameters) === undefined);
   const stored = (last && (await loadParameters(store, [last.id])).get(last.id)) ?? [];
   if (!last || last.exitStatus.code === UNDONE || instanceKey(workParameters(stored)) !== instanceKey(work)) return [];
   return (await recurrenceOf(job, stored, undefined)) === "each time" ? [] : [last.instance.key];

@@ -8,7 +8,7 @@ import { checkOptionNames } from "../option-names.ts";
 import { fileWriter } from "../output/file-writer.ts";
 import { whyIndivisible } from "../records/record-layout.ts";
 import type { CopybookItem, CopybookReaderOptions, CopybookWriterOptions } from "./options.ts";
-import { planOf, withSensitiveViews } from "./plan.ts";
+import { planOf, withSensitiveViews, type Plan } from "./plan.ts";
 import type { RecordsState } from "./reading.ts";
 
 /** What control totals are given. Unless the items' type is stated, the compiler cannot know which keys they have. */
@@ -30,10 +30,15 @@ export function copybookReader(path: InputPath, options: CopybookReaderOptions):
   const format: LineFormat<unknown, RecordsState> = {
     kind: `copybook, ${options.recordFormat ?? "fixed"} of ${plan.length} bytes`,
     indivisible: whyIndivisible(options, "Copy its items to another file in an earlier step, and split that."),
-    open: async (file, state, scope) => (await import("./reading.ts")).openRecords(plan, file, state, scope),
+    open: openWith(plan),
+    alone: () => ({ format: { open: openWith({ ...plan, header: undefined, trailer: undefined }) } }),
   };
   const masking = { ...options, fields: withSensitiveViews(plan) };
   return fileReader(path, masking, format);
+}
+
+function openWith(plan: Plan): LineFormat<unknown, RecordsState>["open"] {
+  return async (file, state, scope) => (await import("./reading.ts")).openRecords(plan, file, state, scope);
 }
 
 /** Writes the records that a COBOL copybook describes. A value that does not fit is an error, and is never cut. */

@@ -6,7 +6,7 @@ import type { Item } from "../fields/bindings.ts";
 import type { FieldContext, Fields, Spelling, TextFieldOptions } from "../fields/field.ts";
 import { checkTitleOptions } from "../fields/titles.ts";
 import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
-import type { LineParser } from "../lines/line-format.ts";
+import type { LineFormat, LineParser } from "../lines/line-format.ts";
 import type { TextInput } from "../lines/text-input.ts";
 import { checkOptionNames, refuseColumns } from "../option-names.ts";
 import { recordFormat, type RecordOptions } from "../records/record-format.ts";
@@ -61,7 +61,14 @@ export function csvReader(path: InputPath, given: CsvReaderOptions & Shape = {})
   checkNullAs(options, options.separator);
   const isBare = options.header === false;
   checkFieldsOrTypes(isBare ? "csvReader with `header: false`" : "csvReader", options, isBare);
-  const format = recordFormat<CsvLayout>("csv", options, (input, scope) => ({
+  const reader = fileReader(path, options, { ...csvFormat(options), sensitiveSpans: sensitiveCells(options) });
+  const isUntyped = [options.fields, options.types, options.schema].every((each) => each === undefined);
+  const source = { store: "csv", isVerbatim: options.verbatim } as const;
+  return isUntyped ? Object.assign(reader, { describe: () => source }) : reader;
+}
+
+export function csvFormat(options: CsvReaderOptions & Shape): LineFormat {
+  return recordFormat<CsvLayout>("csv", options, (input, scope) => ({
     syntax: csvSyntax(input, options),
     async open(stored, classifier) {
       // Only a reader with fields notes how the first rows spell dates and numbers, and later rows cannot settle that.
@@ -75,10 +82,6 @@ export function csvReader(path: InputPath, given: CsvReaderOptions & Shape = {})
       return csvParser(input, stored ?? (await findLayout(input, options, classifier)), options, takesNullOf(scope));
     },
   }));
-  const reader = fileReader(path, options, { ...format, sensitiveSpans: sensitiveCells(options) });
-  const isUntyped = [options.fields, options.types, options.schema].every((each) => each === undefined);
-  const source = { store: "csv", isVerbatim: options.verbatim } as const;
-  return isUntyped ? Object.assign(reader, { describe: () => source }) : reader;
 }
 
 /** Rows that are known by their first value. Each shows its own separator, as the first one in its line. */

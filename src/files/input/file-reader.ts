@@ -1,7 +1,14 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { StepScope } from "../../domain/scope.ts";
 import { ValidationError } from "../../errors/errors.ts";
-import { decodedSize, Unreadable, type Batch, type ItemReader, type OpenReader } from "../../item/item-reader.ts";
+import {
+  decodedSize,
+  Unreadable,
+  type Batch,
+  type ItemReader,
+  type OpenReader,
+  type RejectedRecord,
+} from "../../item/item-reader.ts";
 import { withForm } from "../../item/raw-records.ts";
 import { after, closeAfter, closeOnError, isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { checkCount, describeIssues } from "../../values/option-checks.ts";
@@ -37,8 +44,17 @@ export interface InputFormat<Item, State> {
   readonly unpacks?: boolean;
   /** Without this, a record that has a sensitive field is masked whole. */
   readonly sensitiveSpans?: SensitiveSpans | undefined;
+  /** How a rejected record is read by itself, if not by this format from its text below its header. */
+  readonly alone?: (record: RejectedRecord) => Awaitable<RecordAlone<Item>>;
   /** `file` stands, verified, just after the bytes that were consumed when `state` was taken. */
   open(file: InputFile, state: State | undefined, scope: StepScope): Awaitable<OpenFormat<Item, State>>;
+}
+
+/** A file that holds just one rejected record. By default it has the record's header and text, and is read from its start. */
+export interface RecordAlone<Item> {
+  readonly format: Pick<InputFormat<Item, unknown>, "open">;
+  readonly content?: string | Buffer;
+  readonly state?: unknown;
 }
 
 export interface OpenFormat<Item, State> {
@@ -84,6 +100,8 @@ export function fileReader<Item, State>(
   checkCount(options.bufferSize, "bufferSize");
   const format = unpacking(maskingSensitive(plain, options), options);
   const reader = manyFilesReader(path, options, format.kind, (one) => oneFileReader(one, options, format));
+  reader.reread = async (record, scope) =>
+    (await import("./reread.ts")).rereadRecord({ path, options, format: plain }, record, scope) as Promise<Batch<Item>>;
   const source = { path, options, format };
   sources.set(reader, source);
   return LINE_KINDS.includes(format.kind) ? withForm(reader, (scope) => firstForm(source, scope)) : reader;
@@ -139,7 +157,7 @@ export function openReader<Item, State>(
 }
 
 /** The batch with each item replaced by the schema's output, or by an {@link Unreadable} if the schema refuses it. */
-function validateBatch<Item>(batch: Batch<Item>, schema: StandardSchemaV1): Awaitable<Batch<Item>> {
+export function validateBatch<Item>(batch: Batch<Item>, schema: StandardSchemaV1): Awaitable<Batch<Item>> {
   const { origin, bytes } = batch;
   const results = batch.records.map((record, index) => {
     if (record instanceof Unreadable) return record;

@@ -50,12 +50,21 @@ export class OpenNested<Item, Place> implements OpenFormat<Item, NestedState<Pla
   readonly #pieces: TextPieces;
   readonly #parser: NestedParser<Item, Place>;
   readonly #source: Origin;
+  readonly #keepsPlaces: boolean;
   readonly #found: Found<Item, Place>[] = [];
   #state: NestedState<Place>;
   #failure: { readonly error: unknown } | undefined;
   #ended = false;
 
-  constructor(file: InputFile, decoding: Decoding, parser: NestedParser<Item, Place>, start: NestedState<Place>) {
+  /** With `keepsPlaces`, an origin has its record's place, without which the record cannot be read again. */
+  constructor(
+    file: InputFile,
+    decoding: Decoding,
+    parser: NestedParser<Item, Place>,
+    start: NestedState<Place>,
+    keepsPlaces = false,
+  ) {
+    this.#keepsPlaces = keepsPlaces;
     this.#pieces = new TextPieces(file, decoding);
     this.#parser = parser;
     this.#source = { source: file.path, ...(decoding.name !== UTF_8 && { encoding: decoding.name }) };
@@ -71,7 +80,14 @@ export class OpenNested<Item, Place> implements OpenFormat<Item, NestedState<Pla
     this.#state = { line: last.endLine, place: last.place };
     const origin = (index: number): Origin | undefined => {
       const record = found[index];
-      return record && { ...this.#source, line: record.line, raw: record.raw };
+      return (
+        record && {
+          ...this.#source,
+          line: record.line,
+          raw: record.raw,
+          ...(this.#keepsPlaces && { state: record.place }),
+        }
+      );
     };
     const records = found.map(({ item }, index) =>
       item instanceof BadValue ? new Unreadable(new ParseError(item.message, { origin: origin(index) })) : item,

@@ -4,7 +4,7 @@ import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { parseJsonRecord, type JsonRecordOptions } from "../../values/exact-json.ts";
 import { checkChoice, checkCount, checkWhole, describeArgument } from "../../values/option-checks.ts";
-import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { fileReader, type FileReaderOptions, type InputFormat, type InputPath } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { MAX_DEPTH, nestedTooDeep, OpenNested, type DepthOptions, type NestedState } from "../input/nested-format.ts";
 import { lineFormat, NO_RECORD, SINGLE_LINES, type LineParser } from "../lines/line-format.ts";
@@ -50,16 +50,16 @@ export function jsonReader(path: InputPath, options: JsonReaderOptions = {}): It
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxDepth, "maxDepth");
   checkChoice(options.duplicateKeys, "duplicateKeys", ["first", "last"]);
-  const keys = pathOf(options);
-  const reader = fileReader<unknown, NestedState<ArrayPlace>>(path, options, {
+  const formatAt = (keys: readonly string[]): InputFormat<unknown, NestedState<ArrayPlace>> => ({
     kind: keys.length > 0 ? `json at ${keys.join(".")}` : "json",
+    alone: ({ raw }) => ({ format: formatAt([]), content: `[${raw}]` }),
     async open(file, start = { line: 1, place: "start" }) {
       const { arrayParser } = await import("./array-parser.ts");
       const parser = arrayParser(file.path, keys, start, options);
       return new OpenNested(file, await loadDecoding(options.encoding), parser, start);
     },
   });
-  return Object.assign(reader, FROM_JSON);
+  return Object.assign(fileReader(path, options, formatAt(pathOf(options))), FROM_JSON);
 }
 
 const FROM_JSON: Pick<ItemReader<unknown>, "describe"> = { describe: () => ({ store: "json" }) };

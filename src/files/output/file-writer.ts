@@ -1,4 +1,6 @@
 import { hash } from "node:crypto";
+import { replayNumberOf } from "../../domain/job-parameters.ts";
+import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { recorded } from "../../item/recorded-writers.ts";
@@ -50,6 +52,11 @@ export function destinationOf(path: string, options: DestinationOptions): Destin
   return new RemoteDestination(path, options);
 }
 
+/** For example `out.replay-12.csv.gz`. */
+function replayPath(path: string, instanceId: number): string {
+  return path.replace(/(\.[a-z]\w*)*$/i, (endings) => `.replay-${instanceId}${endings}`);
+}
+
 /** A writer of any format, whose file survives a kill at any instant and appears only when it is whole. */
 export function fileWriter<Item, State>(
   path: string,
@@ -64,9 +71,18 @@ export function fileWriter<Item, State>(
   const { gzip = isGzipName(path, options), itemsPerFile = Infinity, writeEmpty = true, encoding, bom } = options;
   if (bom && !/^utf/i.test(encoding ?? "utf"))
     throw new JobDefinitionError(`${encoding} has no byte order mark: drop \`bom\`.`);
+  // A replay leaves the step's file as it was published, and writes one of its own if it has any item.
+  const placeFor = (scope: StepScope): { destination: Destination; writeEmpty: boolean } =>
+    replayNumberOf(scope.params) === undefined
+      ? { destination: destination.in(scope), writeEmpty }
+      : {
+          destination: destinationOf(replayPath(path, scope.step.instanceId), { ...options, overwrite: false }),
+          writeEmpty: false,
+        };
   // The engine opens a writer only with what `flush` gave, and publishes only what `finish` gave.
   const writer: ItemWriter<Item, OutputInProgress<State> | SealedOutput> = {
     kind: gzip ? `${kind} in gzip` : kind,
+    replayable: true,
 
     async open(state, scope) {
       const { name, encode } = await loadEncoding(encoding);
@@ -78,18 +94,15 @@ export function fileWriter<Item, State>(
       const transform = await packaging?.load();
       const settings = [name, format.layout, ...(packaging ? ["packaged"] : [])];
       const layout = hash("sha256", JSON.stringify(settings), "base64url").slice(0, 11);
-      const setup = { format, transform, encode, bomBytes, gzip, itemsPerFile, writeEmpty, layout };
-      return openStaged(
-        { ...setup, destination: destination.in(scope) },
-        state as OutputInProgress<State> | undefined,
-        scope,
-      );
+      const setup = { ...placeFor(scope), format, transform, encode, bomBytes, gzip, itemsPerFile, layout };
+      return openStaged(setup, state as OutputInProgress<State> | undefined, scope);
     },
 
     async publish(state, scope) {
+      const { destination: own } = placeFor(scope);
       // A partition's part is no output yet.
-      if (!ofPart) await destination.recordForUndo(state as SealedOutput, scope);
-      await destination.in(scope).publish(state as SealedOutput, scope);
+      if (!ofPart) await own.recordForUndo(state as SealedOutput, scope);
+      await own.publish(state as SealedOutput, scope);
     },
   };
   // A sort keeps its runs beside the output, and a merge makes writers of the same format for its parts.

@@ -2,7 +2,7 @@ import type { ContextEntries } from "../../domain/execution-context.ts";
 import { inputsOf, isAtVersion } from "../../domain/inputs.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { InputChangedError, JobDefinitionError } from "../../errors/errors.ts";
-import type { ItemReader } from "../../item/item-reader.ts";
+import { reread, type ItemReader } from "../../item/item-reader.ts";
 import { MAX_PARTITIONS, numbered, partitionCount, type Partitioner, type PlanScope } from "../../item/partitioner.ts";
 import { formOf, withForm } from "../../item/raw-records.ts";
 import { closeAfter, closeOnError } from "../../runtime/awaitable.ts";
@@ -56,7 +56,11 @@ export function fileParts<Item>(reader: ItemReader<Item>, options: FilePartsOpti
         );
       }
       // The cast holds because the part's reader has the format and the schema of `reader`.
-      const ofPart = { ...partReader(source, part), describe: (scope) => reader.describe?.(scope) } as ItemReader<Item>;
+      const ofPart = {
+        ...partReader(source, part),
+        describe: (scope) => reader.describe?.(scope),
+        reread: (record, scope) => reread(reader, record, scope),
+      } as ItemReader<Item>;
       return withForm(ofPart, (scope) => formOf(reader, scope));
     },
   };

@@ -2,6 +2,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import { BadValue } from "../../values/bad-value.ts";
 import { checkCount } from "../../values/option-checks.ts";
+import type { RecordAlone } from "../input/file-reader.ts";
 import { malformedFile } from "../input/input-errors.ts";
 import { lineFormat, NEEDS_MORE, NO_RECORD, type LineFormat, type LineParser } from "../lines/line-format.ts";
 import type { TextInput, TextInputOptions, TextOptions } from "../lines/text-input.ts";
@@ -56,7 +57,9 @@ export function recordFormat<Layout>(
     openRecords(input, await dialectOf(input, scope), options, stored, scope),
   );
   const advice = "Check that first with checkFile(), and split a reader that passes over the record with `ignore`.";
-  return { ...format, indivisible: whyIndivisible(options, advice) };
+  const bare = { ...options, headerRecord: undefined, trailer: undefined };
+  const alone = (): RecordAlone<unknown> => ({ format: recordFormat(kind, bare, dialectOf) });
+  return { ...format, alone, indivisible: whyIndivisible(options, advice) };
 }
 
 /** Reads a file up to its first record, or goes on from `stored`, and gives the parser of the rest. */

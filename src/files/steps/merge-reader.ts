@@ -1,7 +1,7 @@
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { OutOfOrder } from "../../item/group-rules.ts";
 import { inSource } from "../../item/idempotency-key.ts";
-import { Unreadable, type ItemReader } from "../../item/item-reader.ts";
+import { rereadAmong, Unreadable, type ItemReader } from "../../item/item-reader.ts";
 import { commonForm, withForm, type Origins } from "../../item/raw-records.ts";
 import { checkKeys } from "../../values/option-checks.ts";
 import { GatheredBatch } from "./gathered-batch.ts";
@@ -64,6 +64,7 @@ export function mergeReader<Item>(
     },
 
     inputs: sources.flatMap(({ reader }) => reader.inputs ?? []),
+    reread: (record, scope) => rereadAmong(readers, record, scope),
     changedInput: (positions, scope) => changedSource(sources, positions, scope),
   };
   return withForm(merged, (scope) => commonForm(readers, scope));

@@ -10,6 +10,7 @@ import {
 } from "../../item/item-writer.ts";
 import { sharing } from "../../item/raw-records.ts";
 import { isRecorded, recorded, requireOwnUndo, UNRECORDED_WRITER } from "../../item/recorded-writers.ts";
+import { isReplayable } from "../../item/replayable.ts";
 import { isPromiseLike, type Awaitable } from "../../runtime/awaitable.ts";
 import { show } from "../../values/bad-value.ts";
 import { checkCount, checkKeys } from "../../values/option-checks.ts";
@@ -51,6 +52,7 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
   const writer: ItemWriter<Item, SplitState> = {
     databases,
     outputs: outputsOf(model),
+    replayable: isReplayable(model),
     kind: `${kind} split by ${typeof by === "string" ? show(by) : "a function"}`,
     open: (state = [], scope) => openSplit({ by, to, maxOutputs, expectsFiles: isFileWriter(model) }, state, scope),
     async checkResume(state, scope) {

@@ -75,6 +75,11 @@ export function xlsxReader(path: InputPath, options: XlsxReaderOptions = {}): It
     kind: "xlsx",
     randomAccess: true,
     verifiesRecords: true,
+    async alone() {
+      // A row is kept as CSV. Its empty cells at the end are not.
+      const { csvFormat } = await import("../csv/csv-reader.ts");
+      return { format: csvFormat({ ...options, separator: ",", ragged: true }) };
+    },
     sensitiveSpans: options.range === undefined ? sensitiveCells(options) : undefined,
     async open(file, state, scope) {
       const { openSheets } = await withPeers("Reading xlsx", "yauzl saxes", () => import("./open-sheets.ts"));

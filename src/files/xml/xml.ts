@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import { JobDefinitionError, messageOf, ParseError } from "../../errors/errors.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import type { ItemWriter } from "../../item/item-writer.ts";
 import { withPeers } from "../../runtime/own-package.ts";
@@ -8,7 +8,7 @@ import { checkCount, checkText, checkWhole } from "../../values/option-checks.ts
 import { isDecimal } from "../../values/value-kinds.ts";
 import { asciiSample } from "../ebcdic.ts";
 import { valueText } from "../fields/value-text.ts";
-import { fileReader, type FileReaderOptions, type InputPath } from "../input/file-reader.ts";
+import { fileReader, type FileReaderOptions, type InputFormat, type InputPath } from "../input/file-reader.ts";
 import type { InputFile } from "../input/input-file.ts";
 import { MAX_DEPTH, OpenNested, type DepthOptions, type NestedState } from "../input/nested-format.ts";
 import type { TextOptions } from "../lines/text-input.ts";
@@ -89,15 +89,25 @@ export function xmlReader(path: InputPath, options: XmlReaderOptions): ItemReade
   }
   checkCount(options.maxRecordSize, "maxRecordSize");
   checkCount(options.maxDepth, "maxDepth");
-  return fileReader<XmlElement, NestedState<XmlPlace>>(path, options, {
+  const format: InputFormat<XmlElement, NestedState<XmlPlace>> = {
     kind: `xml element ${elements.join(", ")}`,
+    alone({ raw, state }) {
+      const place = state as XmlPlace | undefined;
+      if (!place)
+        throw new ParseError(
+          "An earlier release kept this record without the elements around it. Load it from a file.",
+        );
+      const ends = [...place.inside.matchAll(/<([^\s>]+)/g)].map(([, name]) => `</${name}>`).reverse();
+      return { format, content: raw + ends.join(""), state: { line: 1, place: { ...place, begun: ends.length > 0 } } };
+    },
     async open(file, stored) {
       const { elementParser } = await withPeers("Reading XML", "saxes", () => import("./element-parser.ts"));
       const decoding = await loadDecoding(options.encoding ?? stored?.place.encoding ?? (await statedEncoding(file)));
       const start = stored ?? { line: 1, place: { inside: "", begun: false, encoding: decoding.name } };
-      return new OpenNested(file, decoding, elementParser(file.path, start, options), start);
+      return new OpenNested(file, decoding, elementParser(file.path, start, options), start, true);
     },
-  });
+  };
+  return fileReader(path, options, format);
 }
 
 /** An XML document states its own encoding: UTF-16 by a byte order mark, and any other in its declaration. */

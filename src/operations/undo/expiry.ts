@@ -6,6 +6,7 @@ import { lastExecutionUnder } from "../../engine/work/same-work.ts";
 import { messageOf } from "../../errors/errors.ts";
 import { ELSEWHERE } from "../../repository/checkpoints/checkpoint.ts";
 import type { Store } from "../../repository/job-repository.ts";
+import { replayIn } from "../../repository/replays.ts";
 import { repositoryTime } from "../../repository/rows.ts";
 import { ownerKey } from "../../repository/undo/step-record.ts";
 import { UndoLog } from "../../repository/undo/undo-log.ts";
@@ -35,7 +36,7 @@ export async function expiryOf(store: Store, family: Family): Promise<number | u
 
 /** The undoable instance that this one is a part of, and with which alone it is undone and expires. */
 export async function ownerOf(store: Store, member: Member): Promise<Member | undefined> {
-  const id = await outerOf(store, member.id);
+  const id = (await replayIn(store, store.database, member.id))?.originalId ?? (await outerOf(store, member.id));
   return id === undefined || (await keepOf(store, id)) === undefined ? undefined : loadMember(store, id);
 }
 

@@ -71,7 +71,7 @@ export async function planUndo(store: Store, job: Job, members: readonly [Member
   for (const member of members) {
     const around = visits.find(({ key }) => key === member.parent);
     const step = around && stepAt(around);
-    const sibling = [...family.values()].find((each) => each.job === member.job);
+    const sibling = family.get(member.originalId ?? 0) ?? [...family.values()].find((each) => each.job === member.job);
     const definition = step?.type === "job" ? step.job : (sibling?.definition ?? job);
     if (definition.name !== member.job)
       throw refuse(`it ran job "${member.job}", and "${definition.name}" is there now.`);
@@ -110,9 +110,15 @@ export async function planUndo(store: Store, job: Job, members: readonly [Member
   const units: Unit[] = [];
   for (const visit of visits) {
     if (inPlans.has(visit.key) || visit.kind === "flow" || visit.kind === "job") continue;
-    const step = stepAt(visit);
+    // A replay has run each partition as a step of its own.
+    const { originalId } = family.get(visit.instanceId) as Defined;
+    const ofOriginal = [...partitions].flatMap(([plan, all]) => (plan.instanceId === originalId ? all : []));
+    const replayed = ofOriginal.find(({ stepName }) => stepName === visit.step);
+    const step = stepAt(replayed ? { ...visit, step: replayed.step } : visit);
     const works: Work[] = [];
-    if (step.type === "partitioned" && partitions.has(visit)) {
+    if (step.type === "partitioned" && replayed) {
+      works.push(await workOf(visit, stepOf(step, replayed), asPlanned(replayed)));
+    } else if (step.type === "partitioned" && partitions.has(visit)) {
       for (const each of partitions.get(visit)?.toReversed() ?? []) {
         const own = each.checkpoint && byKey.get(each.checkpoint.key);
         if (own) works.push(await workOf(own, stepOf(step, each), asPlanned(each)));

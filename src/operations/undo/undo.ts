@@ -18,6 +18,7 @@ import { hasLostOwner, loadExecutionState } from "../../repository/history/execu
 import type { Store } from "../../repository/job-repository.ts";
 import { vacate } from "../../repository/launches/control.ts";
 import { owedOutput } from "../../repository/owed.ts";
+import { replayIn } from "../../repository/replays.ts";
 import { repositoryTime } from "../../repository/rows.ts";
 import {
   loadFamily,
@@ -113,6 +114,11 @@ async function checkedPlan(
     const undo = await lastUndoOf(store, root);
     throw undo ? new AlreadyUndoneError(undo, root) : refuse("it has been undone already.");
   }
+  const replay = await replayIn(store, store.database, root.id);
+  if (replay)
+    throw refuse(
+      `it is a replay, and is undone with execution ${(await loadMember(store, replay.originalId)).lastId}.`,
+    );
   const owner = await ownerOf(store, root);
   if (owner) throw refuse(`it is part of job "${owner.job}", whose execution ${owner.lastId} is the one to undo.`);
   const outer = await unfinishedOuter(store, root);

@@ -5,6 +5,7 @@ import { sql } from "../../domain/sql.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_BATCH_BYTES, type ItemReader } from "../../item/item-reader.ts";
 import { pagedReader, type FetchedPage } from "../../item/paged-reader.ts";
+import { independent } from "../../item/replayable.ts";
 import { reveal } from "../../secrets/references.ts";
 import { storeOf, type JobRepository } from "../job-repository.ts";
 import { JobExplorer } from "./job-explorer.ts";
@@ -50,7 +51,7 @@ export function rejectReader(): ItemReader<Reject> {
       return (pages as typeof reader).open(position, scope);
     },
   };
-  return reader;
+  return independent(reader);
 }
 
 function revealed(reject: Reject): Reject {

@@ -1,14 +1,17 @@
 import { hash } from "node:crypto";
 import { storable } from "../../domain/failure.ts";
-import { commaColumns, itemToJson, reasonOf, type Reject, type StoredSkip } from "../../domain/reject.ts";
+import { commaColumns, itemToJson, reasonOf, type AsRead, type Reject, type StoredSkip } from "../../domain/reject.ts";
 import { messageOf, type Origin, type SourceSpelling } from "../../errors/errors.ts";
 import { replaceStrings } from "../../secrets/credentials.ts";
 import { maskJson, maskMessage } from "../../secrets/record-content.ts";
 import { hideSecrets, redact } from "../../secrets/redact.ts";
 import { conceal } from "../../secrets/references.ts";
+import { lostTypesOf } from "../../values/lost-types.ts";
+
+const RECORD_COLUMNS = "phase error reason_key item source line raw header encoding spelling masked".split(" ");
 
 /** The columns that {@link rejectValues} fills, in its order. */
-export const SKIP_COLUMNS = "phase error reason_key item source line raw header encoding spelling masked".split(" ");
+export const SKIP_COLUMNS = [...RECORD_COLUMNS, "provenance", "replay_unit"];
 
 /** RAW is what can be loaded again, so nothing in it is lost to masking. ERROR, ITEM and MASKED are for showing. */
 export function rejectValues(skip: StoredSkip): unknown[] {
@@ -22,7 +25,20 @@ export function rejectValues(skip: StoredSkip): unknown[] {
   const message = storable(maskMessage(messageOf(error), origin));
   const what = [phase, message, reasonKey(message), item];
   const where = [origin ? storable(origin.source) : null, origin?.line ?? null];
-  return [...what, ...where, ...record.map((text) => text?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null)];
+  const texts = record.map((text) => text?.toWellFormed().replaceAll("\0", "\uFFFD") ?? null);
+  return [...what, ...where, ...texts, provenanceOf(skip), skip.provenance?.unit ?? null];
+}
+
+function provenanceOf({ provenance, origin, asRead }: StoredSkip): string {
+  const types = asRead ? recordsOf(asRead).map(lostTypesOf) : origin?.spelling?.json ? origin.state : undefined;
+  const ofText = { state: types ? undefined : origin?.state, inputs: origin?.inputs };
+  return conceal(
+    itemToJson({ ...provenance, unit: undefined, ...ofText, types, sensitive: origin?.sensitive && true }),
+  );
+}
+
+function recordsOf({ item, isGroup }: AsRead): unknown[] {
+  return isGroup && Array.isArray(item) ? item : [item];
 }
 
 let last = { message: "", reason: "", key: keyOf("") };
@@ -42,18 +58,18 @@ function keyOf(reason: string): string {
 /** A source without text has its records as JSON. One that is the same as the stored `item` is not stored twice. */
 function recordOf({ origin, asRead }: StoredSkip, item: string | null): Partial<Origin> {
   if (!asRead) return origin ?? {};
-  const records: unknown[] = asRead.isGroup && Array.isArray(asRead.item) ? asRead.item : [asRead.item];
-  const raw = records.map(itemToJson).join("\n");
+  const raw = recordsOf(asRead).map(itemToJson).join("\n");
   return { ...(raw !== item && { raw }), spelling: { json: true } };
 }
 
 /** A skip as it would be read back, but for what only storing it gives. */
 export function asReject(skip: StoredSkip): Reject {
   const values = rejectValues(skip);
-  return toReject(Object.fromEntries(SKIP_COLUMNS.map((name, at) => [name, values[at]])) as RejectRow);
+  return toReject(Object.fromEntries(RECORD_COLUMNS.map((name, at) => [name, values[at]])) as RejectRow);
 }
 
-export type RejectRow = Omit<Reject, "item" | "spelling"> & Readonly<Record<"item" | "spelling", string | null>>;
+export type RejectRow = Omit<Reject, "item" | "spelling" | "replay"> &
+  Readonly<Record<"item" | "spelling", string | null>>;
 
 export function toReject(row: RejectRow): Reject {
   const item: unknown = JSON.parse(row.item ?? "null");

@@ -1,7 +1,9 @@
-import { reasonOf, type Reject } from "../../domain/reject.ts";
+import { reasonOf, type Provenance, type Reject } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { Store } from "../job-repository.ts";
+import { reveal } from "../../secrets/references.ts";
+import type { Queryable, Store } from "../job-repository.ts";
 import { withinStep } from "../partitions/partitions.ts";
+import { replayStates } from "../replays.ts";
 import { toReject, type RejectRow } from "./reject-rows.ts";
 
 /** Some of an instance's rejects. */
@@ -31,11 +33,65 @@ export async function findRejects(
   { cursor = 0, ...filter }: RejectFilter & { readonly cursor?: number | undefined },
   limit: number,
 ): Promise<Reject[]> {
-  const rows = await store.database.query<RejectRow>(sql`
+  const from = sql`${matching(store, instanceId, filter)} and reject_id > ${cursor}`;
+  const found = await loadRejects(store, store.database, instanceId, sql`${from} order by reject_id limit ${limit}`);
+  return found.map(({ provenance: _provenance, ...reject }) => reject);
+}
+
+/** A reject with all that is stored of it. Release 0.1.0 stored no provenance. */
+export interface StoredReject extends Reject {
+  readonly provenance: Provenance | undefined;
+}
+
+const PAGE = 200;
+
+/** All that match, or those with `ids` and any unreadable records of groups, a page at a time. */
+export async function* eachReject(
+  store: Store,
+  source: Queryable,
+  instanceId: number,
+  { ids, ...filter }: RejectFilter & { readonly ids?: readonly number[] | undefined },
+): AsyncGenerator<StoredReject> {
+  const isGrouped = sql`phase = 'read' and provenance like ${'%"grouped":true%'}`;
+  const among = ids ? sql`and (reject_id in (${sql.join([0, ...ids])}) or ${isGrouped})` : sql``;
+  for (let cursor: number | undefined = 0; cursor !== undefined;) {
+    const from: Sql = sql`${matching(store, instanceId, filter)} ${among} and reject_id > ${cursor}`;
+    const page = await loadRejects(store, source, instanceId, sql`${from} order by reject_id limit ${PAGE}`);
+    yield* page;
+    cursor = page[PAGE - 1]?.id;
+  }
+}
+
+/** `from` is the query from that word on, and picks rejects of the instance. */
+export async function loadRejects(
+  store: Store,
+  source: Queryable,
+  instanceId: number,
+  from: Sql,
+): Promise<StoredReject[]> {
+  const rows = await source.query<RejectRow & { provenance: string | null }>(sql`
     select reject_id as id, step_name as step, phase as phase, error as error, source as source, line as line,
-      raw as raw, item as item, header as header, encoding as encoding, spelling as spelling, masked as masked
-    ${matching(store, instanceId, filter)} and reject_id > ${cursor} order by reject_id limit ${limit}`);
-  return rows.map(toReject);
+      raw as raw, item as item, header as header, encoding as encoding, spelling as spelling, masked as masked,
+      provenance as provenance ${from}`);
+  const replays = await replayStates(
+    store,
+    source,
+    instanceId,
+    rows.map(({ id }) => id),
+  );
+  return rows.map(({ provenance, ...row }) => ({
+    ...toReject(row),
+    ...(replays.has(row.id) && { replay: replays.get(row.id) }),
+    provenance: provenance === null ? undefined : (JSON.parse(reveal(provenance)) as Provenance),
+  }));
+}
+
+/** The names of the steps and partitions that have rejects. */
+export async function stepsWithRejects(store: Store, instanceId: number, filter: RejectFilter = {}): Promise<string[]> {
+  const rows = await store.database.query<{ name: string }>(
+    sql`select distinct step_name as name ${matching(store, instanceId, filter)}`,
+  );
+  return rows.map(({ name }) => name);
 }
 
 export interface RejectPosition {

@@ -2,6 +2,7 @@ import { JobOperationError } from "../../domain/launch-errors.ts";
 import { sql } from "../../domain/sql.ts";
 import type { Store } from "../job-repository.ts";
 import { owedOutput, withNested, writeOff } from "../owed.ts";
+import { isPartlyReplayed } from "../replays.ts";
 import { lastExecutionClosed, lockInstance, vacate } from "./control.ts";
 import { readLease, type Lease } from "./lease.ts";
 
@@ -29,6 +30,9 @@ export async function abandonExecution(
     const last = await lastExecutionClosed(store, tx, instanceId);
     if (last?.id !== executionId) throw refuse(`it has been restarted as execution ${last?.id}`);
     if (last.status === "COMPLETED" && losses.length === 0) throw refuse("it has completed");
+    if (await isPartlyReplayed(store, tx, instanceId)) {
+      throw refuse("it is a replay that may have posted some of its records. Fix the cause, and restart it");
+    }
     if (losses.length > 0 && !discard) {
       const reasons = losses.map(({ what, reason }) => `${what} ${reason}`).join(" ");
       throw refuse(`messages would be lost. ${reasons} To give them up for good, abandon it with --discard`);

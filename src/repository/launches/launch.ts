@@ -22,6 +22,8 @@ export interface LaunchTerms {
   readonly givenKey: string;
   readonly condition?: LaunchCondition | undefined;
   readonly acceptLateStatement?: boolean | undefined;
+  /** Adds to the transaction that starts the execution. It may refuse the launch by throwing. */
+  readonly onStart?: ((tx: DatabaseTransaction, instanceId: number, key: string) => Promise<void>) | undefined;
 }
 
 interface LaunchRequest extends LaunchTerms, TakeoverOptions {
@@ -36,8 +38,6 @@ interface LaunchRequest extends LaunchTerms, TakeoverOptions {
   readonly leaseDuration: number;
   /** Given the steps that have committed work. It may refuse the launch by throwing, and then nothing is stored. */
   readonly checkSteps: (names: readonly string[]) => void;
-  /** Adds to the transaction that starts the execution. It may refuse the launch by throwing. */
-  readonly onStart?: ((tx: DatabaseTransaction, instanceId: number, key: string) => Promise<void>) | undefined;
   /** Called before an instance whose last execution crashed is resumed. */
   readonly onCrashed: (instanceId: number, lastId: number) => Promise<void>;
 }

@@ -19,6 +19,7 @@ import type { Queryable, Store } from "../job-repository.ts";
 import { lockInstance } from "../launches/control.ts";
 import { readLease } from "../launches/lease.ts";
 import { writeOff, type Withheld } from "../owed.ts";
+import { replaysOf } from "../replays.ts";
 import { batchesOf, toDate } from "../rows.ts";
 
 /** An instance that an undo takes back, with its last execution. */
@@ -33,6 +34,8 @@ export interface Member {
   readonly ended: number;
   /** For a nested job, the key of the visit to its job step. */
   readonly parent?: string;
+  /** For a replay, the instance whose rejects it had. */
+  readonly originalId?: number;
 }
 
 export async function loadMember(
@@ -65,7 +68,9 @@ export async function loadFamily(store: Store, instanceId: number): Promise<[Mem
         join ${tables.execution} e on e.job_execution_id = l.job_execution_id where given_key = ${nestedLaunchKey(key)}`);
       for (const each of nested) await add(each.id, key);
     }
-    // REPLAYS
+    for (const { instanceId: own } of await replaysOf(store, database, id)) {
+      if (own !== null) family.push({ ...(await loadMember(store, own)), originalId: id });
+    }
   }
   return family;
 }

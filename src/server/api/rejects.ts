@@ -1,4 +1,4 @@
-import { boolean, integer, list, named, nullable, object, string, type TypeOf } from "../json-schema.ts";
+import { boolean, integer, list, named, nullable, object, oneOf, string, type TypeOf } from "../json-schema.ts";
 import { phase, text } from "./common.ts";
 
 export type Reject = TypeOf<typeof reject>;
@@ -12,7 +12,27 @@ const reject = named("Reject", {
   raw: text,
   /** As JSON. Null for a record that could not be read. */
   item: text,
+  /** What the last replay made of it. One that has `failed` is open again, and `corrected` is null if it went as it was. */
+  replay: nullable(
+    object({
+      state: oneOf(["waiting", "resolved", "failed"]),
+      executionId: nullable(integer),
+      error: text,
+      corrected: text,
+    }),
+  ),
 });
+
+export type ReplayRequest = Partial<{
+  readonly step: string;
+  readonly rejects: readonly { readonly id: number; readonly text?: string }[];
+  readonly alone: boolean;
+}>;
+export const replayRequest = named(
+  "ReplayRequest",
+  { step: string, rejects: list(object({ id: integer, text: string }, ["id"])), alone: boolean },
+  [],
+);
 
 export type RejectPage = TypeOf<typeof rejectPage>;
 export const rejectPage = object({
@@ -23,6 +43,10 @@ export const rejectPage = object({
   /** How many of the `total` that match come before this page. */
   offset: integer,
   total: integer,
+  /** Whether this server would take a replay of them. */
+  mayReplay: boolean,
+  /** If these are what a replay has rejected again: the execution that has the rejects to correct. */
+  originalId: nullable(integer),
 });
 
 export type RejectReason = TypeOf<typeof rejectReason>;

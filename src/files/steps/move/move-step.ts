@@ -4,6 +4,7 @@ import { inputsOf, isConsumed, isProduct, isReading, type InputUse } from "../..
 import type { StepScope, WriteScope } from "../../../domain/scope.ts";
 import { undoRecordOf } from "../../../domain/undo.ts";
 import { InputChangedError, JobDefinitionError } from "../../../errors/errors.ts";
+import { independent } from "../../../item/replayable.ts";
 import { settled } from "../../../runtime/awaitable.ts";
 import { digestOfFile, isAsUsed, isMissing, listFiles, namesMany, withCredentials } from "../../../stores/inputs.ts";
 import { cannotMove } from "../../../stores/move-errors.ts";
@@ -46,7 +47,7 @@ export function moveStep(name: string, move: MoveOptions): Tasklet {
     usesDisk(from, scope) && usesDisk(to, scope)
       ? moveNext(route, diskCarrier(scope), scope)
       : moveNext(route, storeCarrier(route, scope), scope);
-  return { ...tasklet(name, run, options), isRecorded: true, paths: [from, to] };
+  return { ...tasklet(name, independent(run), options), isRecorded: true, paths: [from, to] };
 }
 
 type Route = Pick<MoveOptions, "from" | "to" | "allowNoFiles">;

@@ -12,6 +12,8 @@ import { repositoryKeys, targetKeys } from "./primary-keys.ts";
 import { stagedOutputs } from "./staged-outputs.ts";
 import { undoEntries, undoSteps } from "./undo.ts";
 import { workKeys } from "./work-keys.ts";
+import { replays } from "./replays.ts";
+import { backfills } from "./backfills.ts";
 import { rejectColumns, rejectReasons } from "./rejects.ts";
 
 // One function for each subject, in the order in which they run. A change to a table that both kinds of database have
@@ -33,6 +35,8 @@ export const REPOSITORY_SUBJECTS: readonly Migration[] = [
   arrivals,
   rejectColumns("REJECT"),
   rejectReasons,
+  replays,
+  backfills,
   handshakeMarks,
   handshakeTerms,
   undoSteps,

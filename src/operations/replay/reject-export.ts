@@ -1,14 +1,14 @@
 import { mkdir, open, rm, writeFile } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../errors/errors.ts";
-import type { Reject } from "../domain/reject.ts";
-import { needsSpellingLine, spellingLine } from "../files/csv/spelling-line.ts";
-import { loadEncoding, UTF_8 } from "../files/text-encoding.ts";
-import { readable } from "../repository/rows.ts";
-import { closeAfter } from "../runtime/awaitable.ts";
-import { revealAll } from "../secrets/references.ts";
-import { UsageError } from "./exit-codes.ts";
+import { BatchError, messageOf } from "../../errors/errors.ts";
+import { textOf, type Reject } from "../../domain/reject.ts";
+import { needsSpellingLine, spellingLine } from "../../files/csv/spelling-line.ts";
+import { linesAbove } from "../../files/input/reread.ts";
+import { loadEncoding, UTF_8 } from "../../files/text-encoding.ts";
+import { readable } from "../../repository/rows.ts";
+import { closeAfter } from "../../runtime/awaitable.ts";
+import { revealAll } from "../../secrets/references.ts";
 
 export interface RejectExport {
   readonly file: string;
@@ -54,11 +54,11 @@ export async function exportRejects(
       counts.exported++;
       if (reject.spelling?.hex) {
         // The records of a group have a line each.
-        yield Buffer.from(reject.raw?.replaceAll("\n", "") ?? "", "hex");
+        yield Buffer.from(recordOf(reject).replace(/\s/g, ""), "hex");
         continue;
       }
       const base64 = reject.spelling?.message?.base64;
-      if (base64) {
+      if (base64 && typeof reject.replay?.corrected !== "string") {
         yield Buffer.concat([encode(block), Buffer.from(base64, "base64")]);
         block = "\n";
         continue;
@@ -85,7 +85,8 @@ async function exportMessages(rejects: AsyncIterable<Reject>, directory: string)
   try {
     for await (const { id, step, raw, spelling } of rejects) {
       if (!spelling?.message) {
-        throw new UsageError(
+        throw new BatchError(
+          "INVALID_USAGE",
           `Only messages can be exported to a directory, and "${step}" has other rejects. Name a file.`,
         );
       }
@@ -97,7 +98,7 @@ async function exportMessages(rejects: AsyncIterable<Reject>, directory: string)
       await writeFile(join(directory, `${id}.json`), `${JSON.stringify(rest)}\n`);
       exported++;
     }
-    if (exported === 0) throw new UsageError(NO_REJECTS);
+    if (exported === 0) throw new BatchError("INVALID_USAGE", NO_REJECTS);
   } catch (error) {
     await rm(directory, { recursive: true });
     throw error;
@@ -111,8 +112,9 @@ function isJson({ raw, spelling }: Reject): boolean {
 }
 
 /** A message or an element of an array may be JSON of several lines, and JSON Lines has one for each. */
-function recordOf({ id, raw, item, header, spelling }: Reject): string {
-  if (raw === null) return JSON.stringify(item);
+export function recordOf(reject: Reject): string {
+  const { id, header, spelling } = reject;
+  const raw = textOf(reject) ?? "";
   if (spelling?.json) return revealAll(raw, `Reject ${id}`);
   return header === null && (spelling === null || spelling.message) && raw.includes("\n") && isOneValue(raw)
     ? raw.replace(/\s*\n\s*/g, " ")
@@ -136,7 +138,7 @@ interface Survey {
 }
 
 /** Refuses rejects that cannot share a file. */
-async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<Survey> {
+export async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Promise<Survey> {
   let first: Reject | undefined;
   let lastId = 0;
   /** The first reject that cannot do without its spelling. */
@@ -151,15 +153,12 @@ async function survey(rejects: AsyncIterable<Reject>, shared: SharedSteps): Prom
     if (spelling && needsSpellingLine(spelling, header ?? "", raw ?? "")) spelled ??= reject;
     bySpelling.set(JSON.stringify(columnsOf(reject)), reject);
   }
-  if (!first) throw new UsageError(NO_REJECTS);
-  const above = first.header?.split("\n") ?? [];
-  if (!spelled?.spelling) return { first, lastId, above };
+  if (!first) throw new BatchError("INVALID_USAGE", NO_REJECTS);
+  if (!spelled?.spelling) return { first, lastId, above: linesAbove(first.header, undefined) };
   const { spelling } = spelled;
   const other = [...bySpelling.values()].find((each) => !isDeepStrictEqual(columnsOf(each), columnsOf(spelled)));
   if (other) throw mixedLayouts(spelled, other);
-  // The empty lines at the top stand for those that the reader skips.
-  const skipped = above.findIndex((line) => line !== "");
-  return { first, lastId, above: above.toSpliced(skipped < 0 ? above.length : skipped, 0, spellingLine(spelling)) };
+  return { first, lastId, above: linesAbove(first.header, spellingLine(spelling)) };
 }
 
 function columnsOf({ spelling }: Reject): unknown {
@@ -176,8 +175,12 @@ function haveOneLayout(a: Reject, b: Reject, shared: SharedSteps): boolean {
 
 function mixedLayouts(a: Reject, b: Reject): Error {
   const by = a.step !== b.step ? "step" : a.source !== b.source ? "source" : undefined;
-  if (by === undefined) return new UsageError("These rejects differ in layout and fit no one file. Use --json.");
-  return new UsageError(`The rejects of "${a[by]}" and "${b[by]}" differ in layout. Choose one ${by} with --${by}.`);
+  if (by === undefined)
+    return new BatchError("INVALID_USAGE", "These rejects differ in layout and fit no one file. Use --json.");
+  return new BatchError(
+    "INVALID_USAGE",
+    `The rejects of "${a[by]}" and "${b[by]}" differ in layout. Choose one ${by} with --${by}.`,
+  );
 }
 
 async function writeNewFile(path: string, blocks: AsyncIterable<Buffer>): Promise<void> {
@@ -190,5 +193,5 @@ async function writeNewFile(path: string, blocks: AsyncIterable<Buffer>): Promis
 
 function refuse(path: string, error: NodeJS.ErrnoException): never {
   const why = error.code === "EEXIST" ? "it is already there, and may hold your corrections" : messageOf(error);
-  throw new UsageError(`Cannot export to ${path}: ${why}.`);
+  throw new BatchError("INVALID_USAGE", `Cannot export to ${path}: ${why}.`);
 }

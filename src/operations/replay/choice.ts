@@ -1,0 +1,144 @@
+import { hash } from "node:crypto";
+import { JobOperationError } from "../../domain/launch-errors.ts";
+import { textOf, type Reject } from "../../domain/reject.ts";
+import type { StepScope } from "../../domain/scope.ts";
+import { eachReject, type StoredReject } from "../../repository/history/reject-search.ts";
+import type { Queryable, Store } from "../../repository/job-repository.ts";
+import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
+import { replaysOf } from "../../repository/replays.ts";
+import { closeAfter } from "../../runtime/awaitable.ts";
+import { CorrectedFile, misfit, sizeOf } from "./corrected-file.ts";
+import { survey } from "./reject-export.ts";
+
+/** Which of an instance's rejects to replay. By default, all that are open, as they are. */
+export interface ReplayRequest {
+  /** Only those of this step. */
+  readonly step?: string | undefined;
+  /** Only those from this source. */
+  readonly source?: string | undefined;
+  /** Only these, each as it is or with its corrected `text`. A `***` that is left in that keeps the value which it masks. */
+  readonly rejects?: readonly { readonly id: number; readonly text?: string | undefined }[] | undefined;
+  /** A corrected export of the rejects. */
+  readonly from?: string | undefined;
+  /** Replays although later steps ran without these records. They do not run again. */
+  readonly alone?: boolean | undefined;
+}
+
+export interface Candidate {
+  readonly reject: StoredReject;
+  /** One that is not chosen may still belong to a group that is. */
+  readonly isChosen: boolean;
+  /** What a person has given as its text. */
+  readonly text?: string | undefined;
+}
+
+/** Goes through the rejects that a request concerns, in their order. It can be called again, as a transaction may be. */
+export type Choice = (source: Queryable) => AsyncGenerator<Candidate>;
+
+export async function choose(
+  store: Store,
+  instanceId: number,
+  request: ReplayRequest,
+  scope: StepScope,
+): Promise<Choice> {
+  const { step, from, rejects } = request;
+  const texts = rejects && new Map(rejects.map(({ id, text }) => [id, text]));
+  const isChosen = ({ id, source }: Reject): boolean =>
+    (texts?.has(id) ?? true) && (request.source ?? source) === source;
+  const all = (source: Queryable): AsyncGenerator<StoredReject> =>
+    eachReject(store, source, instanceId, { step, ids: texts && [...texts.keys()] });
+  if (from !== undefined && rejects)
+    throw new JobOperationError("A replay takes its corrections from a file or from a list, not both.");
+  if (from !== undefined) return fromFile(store, instanceId, { path: from, all, isChosen }, scope);
+
+  return async function* (source) {
+    const unseen = new Set(texts?.keys());
+    for await (const reject of all(source)) {
+      unseen.delete(reject.id);
+      yield { reject, isChosen: isChosen(reject), text: texts?.get(reject.id) };
+    }
+    if (unseen.size > 0) throw new JobOperationError(`Instance ${instanceId} has no reject ${[...unseen].join(", ")}.`);
+  };
+}
+
+interface FileRequest {
+  readonly path: string;
+  readonly all: (source: Queryable) => AsyncGenerator<StoredReject>;
+  readonly isChosen: (reject: Reject) => boolean;
+}
+
+/**
+ * An export has the rejects that were not resolved when it was made. Each replay leaves fewer, so its size tells which
+ * those were, and the same file can be corrected further and given again.
+ */
+async function fromFile(
+  store: Store,
+  instanceId: number,
+  { path, all, isChosen }: FileRequest,
+  scope: StepScope,
+): Promise<Choice> {
+  const shared = await stepsOfPartitions(store, instanceId);
+  const sizes: string[] = [];
+  for (let next = (await replaysOf(store, store.database, instanceId)).length + 1; next > 0; next--) {
+    const isInFile = (reject: Reject): boolean =>
+      isChosen(reject) &&
+      textOf(reject) !== null &&
+      !(reject.replay?.state === "resolved" && reject.replay.number < next);
+    let size = 0;
+    async function* exported(): AsyncGenerator<Reject> {
+      for await (const reject of all(store.database)) if (isInFile(reject)) yield reject;
+    }
+    for await (const reject of exported()) size += sizeOf(reject);
+    if (size === 0) continue;
+    const { first } = await survey(exported(), shared);
+    const open = (): Promise<CorrectedFile> => CorrectedFile.open(path, first, scope);
+    const { least, most } = await closeAfter(await open(), (file) => file.measure());
+    sizes.push(`it has ${least} ${first.spelling?.hex ? "bytes" : "lines"} of records, and they have ${size}`);
+    if (least <= size && size <= most) return paired(path, open, all, isInFile);
+  }
+  throw misfit(path, sizes[0] ?? "there are none");
+}
+
+function paired(
+  path: string,
+  open: () => Promise<CorrectedFile>,
+  all: FileRequest["all"],
+  isInFile: (reject: Reject) => boolean,
+): Choice {
+  return async function* (source) {
+    const moves = new MovedRecords();
+    const file = await open();
+    try {
+      for await (const reject of all(source)) {
+        const text = isInFile(reject) ? await file.take(reject) : undefined;
+        if (text !== undefined && text !== textOf(reject)) {
+          const where = `the record in the place of reject ${reject.id}`;
+          if (reject.replay?.state === "resolved")
+            throw misfit(path, `${where} is not the one with which that was resolved`);
+          if (moves.note(textOf(reject) ?? "", text)) throw misfit(path, `${where} has been moved`);
+        }
+        yield { reject, isChosen: text !== undefined, text };
+      }
+      if ((await file.measure()).least > 0) throw misfit(path, "they have changed meanwhile");
+    } finally {
+      await file.close();
+    }
+  };
+}
+
+/** How many changed records are looked at. A file that has been sorted shows that in the first few. */
+const MOST_COMPARED = 100_000;
+
+/** Finds a record that has left its own place and stands, unchanged, in that of another. */
+class MovedRecords {
+  readonly #left = new Set<string>();
+  readonly #arrived = new Set<string>();
+
+  note(before: string, now: string): boolean {
+    if (this.#left.size >= MOST_COMPARED) return false;
+    const [left, arrived] = [hash("sha256", before, "base64"), hash("sha256", now, "base64")];
+    this.#left.add(left);
+    this.#arrived.add(arrived);
+    return this.#left.has(arrived) || this.#arrived.has(left);
+  }
+}

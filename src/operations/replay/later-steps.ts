@@ -1,0 +1,44 @@
+import { allSteps } from "../../definition/flow-graph.ts";
+import type { Step } from "../../definition/step.ts";
+import { BatchError } from "../../errors/errors.ts";
+import type { Original, RejectingStep } from "../../engine/replay/original.ts";
+import { outputsOf } from "../../item/item-writer.ts";
+import { isIndependent } from "../../item/replayable.ts";
+import type { Store } from "../../repository/job-repository.ts";
+import { stepsInOrder } from "../../repository/replays.ts";
+
+/**
+ * Gives what refuses a step whose results others may have built on: a replay would leave a total, a report or a copy
+ * without its records. Nothing tells what a step has looked at, so any that started after it counts.
+ */
+export async function laterStepsCheck(store: Store, original: Original): Promise<(rejecting: RejectingStep) => void> {
+  const orders = new Map<Original, string[]>();
+  for (let each: Original | undefined = original; each; each = each.outer?.original) {
+    orders.set(each, await stepsInOrder(store, each.instanceId));
+  }
+  const after = (instance: Original, name: string): Step[] => {
+    const order = orders.get(instance) ?? [];
+    const steps = new Map(allSteps(instance.graph).map((step) => [step.name, step]));
+    const own = order.slice(order.indexOf(name) + 1).flatMap((each) => steps.get(each) ?? []);
+    return instance.outer ? [...own, ...after(instance.outer.original, instance.outer.step)] : own;
+  };
+  return ({ step, inFlow }) => {
+    const writesFiles = outputsOf(step.writer).length > 0;
+    const later = after(original, inFlow.name)
+      .filter((each) => mayDepend(each, writesFiles))
+      .map(({ name }) => `step "${name}"`);
+    if (inFlow.type === "partitioned" && inFlow.options.aggregate) later.unshift("its aggregate");
+    if (later.length === 0) return;
+    throw new BatchError(
+      "LATER_STEPS",
+      `Step "${inFlow.name}" was followed by ${later.join(", ")}, which a replay does not run again. If that work does not ` +
+        "depend on these records, or you will make up for it, replay with --alone. Otherwise correct the input, and redo the job.",
+    );
+  };
+}
+
+/** A report of rejects depends on no row, and nor does a move, unless it may have delivered the step's file. */
+function mayDepend(step: Step, writesFiles: boolean): boolean {
+  if (step.type === "chunk") return !isIndependent(step.reader);
+  return step.type === "tasklet" ? writesFiles || !isIndependent(step.run) : step.type !== "flow";
+}

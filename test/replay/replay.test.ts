@@ -1,0 +1,303 @@
+import { readdirSync, readFileSync } from "node:fs";
+import {
+  compositeWriter,
+  idempotencyKey,
+  iterableReader,
+  job,
+  jobStep,
+  partitioned,
+  rejectReader,
+  step,
+  tasklet,
+  ValidationError,
+} from "batchwright";
+import { csvReader, csvWriter, field, fileParts, moveStep } from "batchwright/files";
+import { purge } from "batchwright/operations";
+import { database, tableWriter } from "batchwright/sql";
+import { describe, expect, it } from "vitest";
+import { onEachDatabase, testDatabase } from "../support/databases.ts";
+import { replayBatch } from "./support.ts";
+
+const skip = { limit: 9 };
+const fields = { n: field.integer() };
+const named = { n: field.integer(), name: field.text() };
+
+onEachDatabase("a replay", (dialect) => {
+  it("is undone with its instance: its partitions' rows in a business database, and its file", async () => {
+    const { launcher, operator, file, path, replay, corrected } = await replayBatch(dialect);
+    const business = await testDatabase(dialect);
+    await business.query("create table posted (n integer primary key)");
+    const reader = csvReader(file("in.csv", "n\n1\nx\n3\nxx\n"), { fields });
+    const parts = fileParts(reader, { parts: 2 });
+    const options = { skip, database: database(business.url) };
+    const load = job("load", {
+      undoable: "1d",
+      steps: [
+        partitioned("all", {
+          by: parts,
+          step: (part) => step("load", options).read(parts.reader(part)).write(tableWriter("posted")),
+        }),
+        step("copy", { skip })
+          .read(reader)
+          .write(csvWriter(path("out.csv"))),
+      ],
+    });
+    const state = async () => [await business.column("select n from posted order by n"), readdirSync(path(""))];
+    await launcher.run(load);
+    await replay(load, { alone: true, ...(await corrected((text) => String(2 * text.length))) });
+    expect(await state()).toEqual([
+      [1, 2, 3, 4],
+      ["in.csv", "out.csv", "out.replay-2.csv"],
+    ]);
+
+    await expect(operator.undo(load, 2)).rejects.toThrow("it is a replay, and is undone with execution 1");
+    await (
+      await operator.undo(load, 1)
+    ).completion;
+    expect(await state()).toEqual([[], ["in.csv"]]);
+    await expect(replay(load)).rejects.toThrow("execution 1 is ABANDONED");
+  });
+
+  it.each(["the repository's", "a business"])(
+    "posts each reject once in %s database, however many ask at once",
+    async (where) => {
+      const batch = await replayBatch(dialect);
+      const { launcher, file, replay, rejects, states, repository, explorer } = batch;
+      const target = where === "a business" ? await testDatabase(dialect) : batch;
+      await target.query("create table posted (n integer check (n < 100))");
+      let isFixed = false;
+      const load = job("load", {
+        steps: [
+          step("load", {
+            skip: { limit: 4 },
+            chunkSize: 2,
+            ...(target !== batch && { database: database(target.url) }),
+          })
+            .read(csvReader(file("in.csv", "n\n1\nx\n3\n400\ny\n"), { fields }))
+            .process((item) => {
+              if (item.n === 3 && !isFixed) throw new ValidationError("No such account.");
+              return item;
+            })
+            .write(tableWriter("posted")),
+        ],
+      });
+      const posted = () => target.column("select n from posted order by n");
+      await launcher.run(load);
+      const before = await rejects();
+      const [x = 0, , large = 0, y = 0] = before.map(({ id }) => id);
+
+      isFixed = true;
+      const request = { rejects: before.map(({ id }) => ({ id, text: { [x]: "2", [y]: "500" }[id] })) };
+      const outcomes = await Promise.allSettled([1, 2, 3].map(() => replay(load, request)));
+      expect(outcomes.map(({ status }) => status)).toContain("fulfilled");
+      expect([await posted(), await states()]).toEqual([
+        [1, 2, 3],
+        ["resolved", "resolved", "failed", "failed"],
+      ]);
+      expect(await rejects()).toMatchObject(before);
+      expect((await rejects())[3]?.replay).toMatchObject({
+        corrected: "500",
+        error: expect.stringMatching(/check|constraint/i),
+      });
+
+      await replay(load, {
+        rejects: [
+          { id: x, text: "9" },
+          { id: large, text: "4" },
+          { id: y, text: "5\n6" },
+        ],
+      });
+      await expect(replay(load)).rejects.toMatchObject({ code: "ALREADY_COMPLETE" });
+      await expect(launcher.run(load)).rejects.toMatchObject({ code: "ALREADY_COMPLETE", execution: { id: 1 } });
+      expect(await posted()).toEqual([1, 2, 3, 4, 5, 6]);
+
+      await purge(repository, { olderThan: "0s" });
+      expect((await explorer.instances()).items).toEqual([]);
+      expect(
+        await batch.column("select replay_number from BATCH_REPLAY union all select 0 from BATCH_REPLAY_RECORD"),
+      ).toEqual([]);
+    },
+  );
+});
+
+describe("a replay", () => {
+  it("gives a partition's record its values, contexts, origin and idempotency key again", async () => {
+    const { launcher, file, post, replay, corrected, states } = await replayBatch();
+    const path = file("in.csv", "n,name\n1,aaaaaa\n2,bbbbbb\n3,c\n4,bad\n");
+    const parts = fileParts(csvReader(path, { fields: named }), { parts: 2 });
+    const calls: unknown[] = [];
+    const load = job("load", {
+      steps: [
+        tasklet("rate", ({ jobContext }) => jobContext.set("rate", 5)),
+        partitioned("all", {
+          by: parts,
+          step: (part) =>
+            step("load", { skip })
+              .read(parts.reader(part))
+              .process((item, scope) => {
+                const { context, jobContext, originOf, step: own } = scope;
+                const seen = [
+                  idempotencyKey(scope, item),
+                  originOf(item),
+                  own.partition?.number,
+                  jobContext.get("rate"),
+                  context.get("first"),
+                ];
+                if (item.n === 4) calls.push(seen);
+                if (!context.has("first")) context.set("first", item.n);
+                return item;
+              })
+              .write(post),
+        }),
+      ],
+    });
+    await launcher.run(load);
+    await replay(load, { step: "all", ...(await corrected((text) => text.replace("bad", "d"))) });
+    expect(await states()).toEqual(["resolved"]);
+    expect(calls).toEqual([[expect.any(String), { source: path, line: 5 }, 2, 5, 3], calls[0]]);
+  });
+
+  it("posts the groups around an unreadable record only together with it", async () => {
+    const { launcher, file, post, posted, replay, rejects, states } = await replayBatch();
+    const load = job("load", {
+      steps: [
+        step("load", { skip })
+          .read(csvReader(file("in.csv", "n,name\n1,a\n2,b\n2,c\nx,d\n3,e\n4,bad\n4,g\n"), { fields: named }))
+          .groupBy(({ n }) => n)
+          .process((group) => group.map(({ name }) => name).join())
+          .write(post),
+      ],
+    });
+    await launcher.run(load);
+    const [before = 0, unreadable = 0, , whole = 0] = (await rejects()).map(({ id }) => id);
+    await replay(load, { rejects: [{ id: before }] });
+    expect([posted, await states()]).toEqual([["a"], ["failed", "failed", "failed", "open"]]);
+    await replay(load, {
+      rejects: [
+        { id: unreadable, text: "2,d" },
+        { id: whole, text: "4,f\n4,g" },
+      ],
+    });
+    expect([posted, await states()]).toEqual([["a", "b,c,d", "e", "f,g"], Array(4).fill("resolved")]);
+  });
+
+  it("posts the value behind a mask, and shows neither that nor a new one", async () => {
+    const { launcher, file, post, posted, replay, corrected, rejects } = await replayBatch();
+    const cards = { n: field.integer(), card: field.text().sensitive(), pin: field.text().sensitive() };
+    const load = job("load", {
+      steps: [
+        step("load", { skip })
+          .read(csvReader(file("in.csv", "n,card,pin\n1,4000,1\nx,4111-1111,9876\ny,4222,1,2\n"), { fields: cards }))
+          .write(post),
+      ],
+    });
+    await launcher.run(load);
+    const [first = 0, malformed = 0] = (await rejects()).map(({ id }) => id);
+    await expect(replay(load, { rejects: [{ id: first, text: "2,***,1234" }] })).rejects.toThrow("what each ***");
+    await expect(replay(load, { rejects: [{ id: malformed, text: "3,***,***" }] })).rejects.toThrow("what each ***");
+    await replay(load, await corrected((text) => text.replace("x", "z")));
+    await replay(load, {
+      rejects: [
+        { id: first, text: "2,***,***" },
+        { id: malformed, text: "3,4333-3333,5555" },
+      ],
+    });
+
+    expect(posted.slice(1)).toEqual([
+      { n: 2, card: "4111-1111", pin: "9876" },
+      { n: 3, card: "4333-3333", pin: "5555" },
+    ]);
+    expect((await rejects()).map((each) => each.replay?.masked)).toEqual(["2,***,***", "3,***,***"]);
+  });
+
+  it("writes a file beside the published one, and refuses a writer that might replace its output", async () => {
+    const { launcher, file, path, replay, corrected } = await replayBatch();
+    const reading = step("load", { skip }).read(csvReader(file("in.csv", "n\n1\nx\n"), { fields }));
+    const load = job("load", {
+      steps: [reading.write(compositeWriter([csvWriter(path("out.csv"), { overwrite: true }), tableWriter("items")]))],
+    });
+    await launcher.run(load);
+    const own = job("load", { steps: [reading.write(compositeWriter([{ open: () => ({ write() {} }) }]))] });
+    await expect(replay(own)).rejects.toThrow("replayable: true");
+
+    await replay(load);
+    const { instance } = await replay(load, await corrected(() => "2"));
+    const files = readdirSync(path("")).map((name) => [name, readFileSync(path(name), "utf8").split(/\s+/).join(" ")]);
+    expect(files.slice(1)).toEqual([
+      ["out.csv", "n 1 "],
+      [`out.replay-${instance.id}.csv`, "n 2 "],
+    ]);
+  });
+
+  it("refuses to leave later steps behind unless told to, also those of the job around a nested one", async () => {
+    const { launcher, file, path, replay, corrected, items } = await replayBatch();
+    const inner = job("inner", {
+      steps: [
+        step("load", { skip })
+          .read(csvReader(file("in.csv", "n\n1\nx\n"), { fields }))
+          .write(tableWriter("items")),
+        step("report")
+          .read(rejectReader())
+          .write(() => {}),
+        moveStep("archive", { from: path("in.csv"), to: path("done/") }),
+      ],
+    });
+    const outer = job("outer", { steps: [jobStep("nested", inner), tasklet("total", () => {})] });
+    await launcher.run(outer);
+    await expect(replay(outer)).rejects.toThrow("replay their executions: 2.");
+    await expect(replay(outer, {}, 2)).rejects.toThrow('Step "load" was followed by step "total", which');
+    await replay(outer, { alone: true, rejects: [{ id: 1, text: "2" }] }, 2);
+    expect([await items(), await corrected(String)]).toEqual([[1, 2], { rejects: [] }]);
+  });
+
+  it("is finished and not given up once it has posted, and takes a new correction for what has failed it", async () => {
+    const { launcher, operator, repository, explorer, replay, states, items } = await replayBatch();
+    const load = job("load", {
+      steps: [
+        step("load", { skip, chunkSize: 1 })
+          .read(
+            iterableReader(() => [
+              { n: -1, table: "" },
+              { n: -2, table: "" },
+            ]),
+          )
+          .write(async ([item], { tx }) => {
+            if (!item || item.n < 0) throw new ValidationError("Negative.");
+            await (item.table ? tx.sql`select * from missing` : tx.sql`insert into items values (${item.n})`);
+          }),
+      ],
+    });
+    await launcher.run(load);
+    const correction = (table: string) => ({
+      rejects: [
+        { id: 1, text: '{"n":1}' },
+        { id: 2, text: JSON.stringify({ n: 2, table }) },
+      ],
+    });
+    await expect(replay(load, correction("missing"))).rejects.toMatchObject({ code: "JOB_FAILED" });
+    expect(await states()).toEqual(["resolved", "waiting"]);
+    await expect(operator.abandon(2)).rejects.toThrow("may have posted");
+    await expect((await operator.restart(load, 2)).completion).rejects.toMatchObject({ code: "JOB_FAILED" });
+    await purge(repository, { olderThan: "0s" });
+    expect((await explorer.instances()).items).toHaveLength(2);
+
+    await replay(load, correction(""));
+    expect([await items(), await states()]).toEqual([
+      [1, 2],
+      ["resolved", "resolved"],
+    ]);
+  });
+
+  it("waits for its instance to complete", async () => {
+    const { launcher, file, replay } = await replayBatch();
+    const load = job("load", {
+      steps: [
+        step("load", { skip: { limit: 1 }, chunkSize: 1 })
+          .read(csvReader(file("in.csv", "n\nx\ny\n"), { fields }))
+          .write(() => {}),
+      ],
+    });
+    await expect(launcher.run(load)).rejects.toThrow("skip limit");
+    await expect(replay(load)).rejects.toThrow("execution 1 is FAILED. Let it complete first.");
+  });
+});
