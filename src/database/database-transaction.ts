@@ -26,6 +26,8 @@ export class DatabaseTransaction {
   /** Told of the text of what readers, writers and hooks send. */
   onUserSql: ((text: string, rows?: InsertedRows) => void) | undefined;
   #connection: Connection | undefined;
+  /** The connection that {@link lend} has last lent. */
+  #lender: Connection | undefined;
   #queue: Statement[] = [];
   /** Settles when everything sent so far has been answered. */
   #turn: Promise<unknown> | undefined;
@@ -145,9 +147,15 @@ export class DatabaseTransaction {
   /** Lends the library's own connection to `use`, in turn with our statements. Its errors are thrown as they are. */
   lend<T>(use: (native: unknown) => Promise<T>, recovers: boolean): Promise<T> {
     const batch = this.#takeQueue([]);
-    return this.#inTurn(async (connection) => {
-      await connection.run(batch);
-      return (connection.lend?.(use) ?? use(connection.native)).catch((error: unknown) => this.#failNatively(error));
+    const fail = (error: unknown): never => this.#failNatively(error);
+    const hand = (connection: Connection): Promise<T> => {
+      this.#lender = connection;
+      return (connection.lend?.(use) ?? use(connection.native)).catch(fail);
+    };
+    return this.#inTurn((connection) => {
+      // Even an empty batch has a connection begin. Later it would only cost promises, which an ORM pays for on each row.
+      if (batch.length === 0 && connection === this.#lender) return hand(connection);
+      return Promise.resolve(connection.run(batch)).then(() => hand(connection));
     }, recovers);
   }
 

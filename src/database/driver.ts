@@ -121,7 +121,7 @@ export interface Driver {
   readonly now: Sql;
   compile(sql: Sql): Statement;
   /** Splits a script that user code has given. */
-  parse(script: string): UserStatement[];
+  parse(script: string): readonly UserStatement[];
   /** Makes `tx.connection`: an object like the library's connection, whose statements go through `guard`. */
   guardedConnection(guard: Guard): object;
   /** Where user SQL can take on a role with fewer rights: what goes around a statement of ours in mid-transaction. */

@@ -55,3 +55,19 @@ export function leadingWords(text: string, nestedComments: boolean): string {
   }
   return words.join(" ");
 }
+
+/** How many scripts {@link remembering} keeps, and the longest that it does. */
+const [KEPT_SCRIPTS, KEPT_LENGTH] = [200, 2000];
+
+/** An ORM sends the same few texts for each item, so they are taken apart once. */
+export function remembering<Part>(parse: (script: string) => readonly Part[]): (script: string) => readonly Part[] {
+  const known = new Map<string, readonly Part[]>();
+  return (script) => {
+    if (script.length > KEPT_LENGTH) return parse(script);
+    let parts = known.get(script);
+    if (parts) return parts;
+    if (known.size >= KEPT_SCRIPTS) known.clear();
+    known.set(script, (parts = parse(script)));
+    return parts;
+  };
+}

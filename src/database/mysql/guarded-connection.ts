@@ -69,7 +69,11 @@ export function callUnder(
   return guard.lend(async (native) => {
     let answer: Answer | undefined;
     for (const { text } of statements) {
-      answer = await (native as MysqlConnection).call(method, { ...options, sql: text }, config);
+      answer = await (native as MysqlConnection).call(
+        method,
+        text === options.sql ? options : { ...options, sql: text },
+        config,
+      );
     }
     return answer as Answer;
   }, statements[0]?.recovers ?? false);

@@ -271,12 +271,15 @@ export class MysqlConnection implements Connection {
     }
     if (this.#options.mode === "guarded") {
       this.#needsEngineCheck ||= !isOurs;
-      await this.#schemaChanges?.note(text);
+      if (this.#schemaChanges) await this.#schemaChanges.note(text);
     }
-    const answer = await send().catch((error: unknown) => {
+    let answer: Answer;
+    try {
+      answer = await send();
+    } catch (error) {
       if (errnoOf(error) !== WOULD_COMMIT) throw error;
-      return this.#changeSchema(text, send);
-    });
+      answer = await this.#changeSchema(text, send);
+    }
     // The server also flags the sql_mode that our own inserts set for one statement.
     this.#isAltered ||= !isOurs && hasChangedSession(answer) && !text.startsWith(insertVerb);
     const summary = summaryOf(answer);

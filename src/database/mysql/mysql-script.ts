@@ -1,5 +1,5 @@
 import type { UserStatement } from "../driver.ts";
-import { controlOf, splitScript } from "../script.ts";
+import { controlOf, remembering, splitScript } from "../script.ts";
 
 /** Comments, strings and quoted names. A comment that starts with `!` or `M!` is code to the server, and is not one. */
 const QUOTED =
@@ -37,12 +37,12 @@ function isInsideBlock(code: string): boolean {
   return count(/^(begin|case)$/i) > count(/^end(\s+case)?$/i);
 }
 
-export function parseScript(script: string): UserStatement[] {
+export const parseScript = remembering((script): UserStatement[] => {
   return splitScript(script, mask, isInsideBlock).map((text) => {
     const code = codeOf(text);
     return { text, control: controlOf(code, false), altersSession: altersSession(code), refusal: refusalOf(code) };
   });
-}
+});
 
 /** A variable, a temporary table, a prepared statement and a named lock each outlast a commit and a rollback. */
 export function altersSession(code: string): boolean {

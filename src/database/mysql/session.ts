@@ -106,6 +106,26 @@ const CONVERSIONS = [
   ...(["typeCast", "supportBigNumbers", "bigNumberStrings", "decimalNumbers", "dateStrings", "jsonStrings"] as const),
 ];
 
+/** A connection's config with the conversions of another. It is `own` itself if they agree, as within one pool. */
+function convertingAs(config: ConnectionOptions, own: ConnectionOptions): ConnectionOptions {
+  if (countsFoundRows(own) !== countsFoundRows(config)) {
+    const message =
+      "The pool counts updated rows in its own way (FOUND_ROWS). Give the step { database: database(pool) }.";
+    throw new DatabaseError("fatal", undefined, message);
+  }
+  const agrees = (other: ConnectionOptions): boolean => CONVERSIONS.every((name) => other[name] === config[name]);
+  if (agrees(own)) return own;
+  const last = lastConverting.get(own);
+  if (last && agrees(last)) return last;
+  const conversions = Object.fromEntries(CONVERSIONS.map((name) => [name, config[name]]));
+  const made = Object.assign(Object.create(own) as ConnectionOptions, conversions);
+  lastConverting.set(own, made);
+  return made;
+}
+
+/** A new object for each statement would keep V8 from optimising the library's code. */
+const lastConverting = new WeakMap<ConnectionOptions, ConnectionOptions>();
+
 function countsFoundRows(config: ConnectionOptions): boolean {
   const FOUND_ROWS = 2;
   return ((config as { clientFlags: number }).clientFlags & FOUND_ROWS) !== 0;
@@ -149,20 +169,12 @@ export class Session {
   }
 
   /** The same, with the conversions of another pool's `config`. Several of them cannot be given with a statement. */
-  async callAs(config: ConnectionOptions, method: "query" | "execute", options: QueryOptions): Promise<Answer> {
+  callAs(config: ConnectionOptions, method: "query" | "execute", options: QueryOptions): Promise<Answer> {
     const own = this.#connection.config;
-    if (countsFoundRows(own) !== countsFoundRows(config)) {
-      const message =
-        "The pool counts updated rows in its own way (FOUND_ROWS). Give the step { database: database(pool) }.";
-      throw new DatabaseError("fatal", undefined, message);
-    }
-    const conversions = Object.fromEntries(CONVERSIONS.map((name) => [name, config[name]]));
-    this.#connection.config = Object.assign(Object.create(own) as ConnectionOptions, conversions);
-    try {
-      return await this.call(method, options);
-    } finally {
-      this.#connection.config = own;
-    }
+    const converting = convertingAs(config, own);
+    if (converting === own) return this.call(method, options);
+    this.#connection.config = converting;
+    return this.call(method, options).finally(() => (this.#connection.config = own));
   }
 
   /** `file` gives the rows of a LOAD DATA LOCAL. No file on disk is ever sent, whatever the server asks for. */

@@ -1,13 +1,13 @@
 import type { UserStatement } from "../driver.ts";
-import { controlOf, leadingWords, splitScript } from "../script.ts";
+import { controlOf, leadingWords, remembering, splitScript } from "../script.ts";
 
-export function parseScript(script: string): UserStatement[] {
+export const parseScript = remembering((script): UserStatement[] => {
   return splitScript(script).map((text) => ({
     text,
     control: controlOf(text, true),
     altersSession: altersSession(text),
   }));
-}
+});
 
 /** A custom setting that is not local. Once reset it would read as '', where a new session has no such setting. */
 const CUSTOM_SETTING = /\bset\s+(session\s+)?"?\w+"?\.|\bset_config\s*\(([^;]*,\s*false\s*\)|(?![^;]*,\s*true\s*\)))/i;

@@ -18,7 +18,7 @@ export interface Library<Native> {
   readonly sessionQuery: string;
   /** The pool's answer to that. */
   describeSession(): Promise<Row | undefined>;
-  parse(script: string): UserStatement[];
+  parse(script: string): readonly UserStatement[];
   take(): Promise<Native>;
   giveBack(native: Native, destroy: boolean): void;
   /** A request without values. */
