@@ -36,6 +36,7 @@ export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions 
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export type { RateLimit } from "./item/rate-limit.ts";
 export { sequenceReader } from "./item/sequence-reader.ts";
+export type { Throttle } from "./item/throttle.ts";
 export { rejectReader } from "./repository/history/reject-reader.ts";
 
 // Undo

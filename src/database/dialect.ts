@@ -104,6 +104,11 @@ export interface Dialect {
    */
   orderFlaw?(database: DatabaseReader, from: Sql, name: Sql, column: Column | undefined): Promise<string | undefined>;
 
+  /**
+   * A query of how far the log is `written`, with the `name` of each standby and how far it has `replayed`, the slowest
+   * first. It gives a row even without a standby. One that the account may not see `isHidden`.
+   */
+  readonly replication?: Sql;
   /** A query of one row that is equal for two connections only if they reach one database. A restart may change it. */
   readonly identity: Sql;
   /** A query of the `name` of each table in the current schema. */

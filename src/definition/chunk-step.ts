@@ -17,6 +17,7 @@ import type { ItemReader } from "../item/item-reader.ts";
 import { toWriter, type ItemWriter, type WriteFunction } from "../item/item-writer.ts";
 import { limited, type RateLimit } from "../item/rate-limit.ts";
 import { passesScopeOn } from "../item/scope-use.ts";
+import type { Throttle } from "../item/throttle.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
 import type { Duration } from "../values/duration.ts";
 import type { Hint, IsUntyped, OtherKeys } from "../values/key-types.ts";
@@ -33,6 +34,10 @@ export interface ChunkStepOptions extends StepOptions, UndoOption {
   readonly atomic?: boolean;
   readonly skip?: SkipPolicy;
   readonly retry?: RetryPolicy;
+  /** Fails the step if its input has no record. */
+  readonly failIfEmpty?: boolean | undefined;
+  /** Asked between chunks for how long to wait. */
+  readonly throttle?: Throttle | undefined;
   /** How many items are processed at once, for processors that wait. Output and commits keep their order. */
   readonly concurrency?: number | undefined;
   /** How many worker threads run the processors, for those that compute. They share the step's `concurrency`. */

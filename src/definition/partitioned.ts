@@ -34,6 +34,8 @@ export interface PartitionedOptions<Values = unknown> extends StepOptions {
   readonly workers?: Workers | undefined;
   /** Whether the other partitions go on when one fails, or stop after the chunk in hand. Default `"continue"`. */
   readonly onFailure?: "continue" | "stop";
+  /** Fails the step if no partition has read a record. */
+  readonly failIfEmpty?: boolean | undefined;
   /** Called once all have completed, in whichever executions. What it sets in the contexts is kept. */
   readonly aggregate?: (partitions: readonly PartitionResult<Values>[], scope: StepScope) => Awaitable<unknown>;
 }

@@ -19,8 +19,8 @@ export type ErrorMatcher = ErrorClass | readonly ErrorClass[] | ((error: unknown
 
 /** Which bad records a step may pass over. */
 export interface SkipPolicy {
-  /** How many, in all phases and over all executions of the instance. */
-  readonly limit: number;
+  /** How many, in all phases and over all executions of the instance. A share, such as `"0.5%"`, is of all that is read. */
+  readonly limit: number | `${number}%`;
   /** The default is data errors: parse, validation and constraint. A fault of the machine is never skipped. */
   readonly on?: ErrorMatcher;
 }

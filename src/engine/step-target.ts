@@ -97,6 +97,11 @@ export class StepTarget {
     return this.claim.skips + totalSkips(this.#held?.counts ?? NO_COUNTS);
   }
 
+  /** The counts of this visit to the step, with those of the chunks that an atomic step holds. */
+  get totals(): StepCounts {
+    return addCounts(this.claim.checkpoint.totals, this.#held?.counts ?? NO_COUNTS);
+  }
+
   /** False where a rollback takes earlier chunks with it, which are no longer in memory. */
   get canRepeat(): boolean {
     return !this.#held?.isInTransaction;

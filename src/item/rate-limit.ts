@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { settled, untilAborted, type Awaitable } from "../runtime/awaitable.ts";
+import { pause, settled, untilAborted, type Awaitable } from "../runtime/awaitable.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
 import type { StepScope } from "../domain/scope.ts";
 
@@ -69,12 +68,7 @@ class SlidingWindow {
     signal.throwIfAborted();
     const due = (this.#starts[this.#oldest] ?? -Infinity) + this.#length;
     // A timer may fire a little early.
-    while (performance.now() < due) {
-      const either = AbortSignal.any([signal, stopping]);
-      await sleep(Math.ceil(due - performance.now()), undefined, { signal: either }).catch(() =>
-        either.throwIfAborted(),
-      );
-    }
+    while (performance.now() < due) await pause(Math.ceil(due - performance.now()), AbortSignal.any([signal, stopping]));
     this.#starts[this.#oldest] = performance.now();
     this.#oldest = (this.#oldest + 1) % this.#calls;
   }

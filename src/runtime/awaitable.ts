@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 /** A value, or a promise of it. Returning the plain value costs no promise. */
 export type Awaitable<T> = T | PromiseLike<T>;
 
@@ -54,4 +56,9 @@ export async function closeOnError<R extends Closable, T>(
     await settled(closeAfter(resource, () => undefined));
     throw error;
   }
+}
+
+/** Waits for some milliseconds, or throws the signal's own reason as soon as that aborts. */
+export function pause(length: number, signal: AbortSignal): Promise<void> {
+  return sleep(length, undefined, { signal }).catch(() => signal.throwIfAborted());
 }

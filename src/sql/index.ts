@@ -16,6 +16,7 @@ export type { KeyRange, KeyRangesOptions, PartitionTableOptions } from "./partit
 export type { HashPart, KeyedPart, ListPart, QueryPart, RangePart, SharedPart, ViewPart } from "./partitions/part.ts";
 export { queryReader, type QueryReaderOptions } from "./query-reader.ts";
 export type { KeyColumn } from "./reading/key-order.ts";
+export { replicationLag, type ReplicationLagOptions } from "./replication-lag.ts";
 export { bulkSqlWriter, sqlWriter, type Statements } from "./sql-writer.ts";
 export { tableReader, type TableReaderOptions } from "./table-reader.ts";
 export { prismaExtension, transactional } from "./transactional.ts";

@@ -9,6 +9,7 @@ import type { ItemSource } from "../item/item-source.ts";
 import { refuseResume } from "../item/resume-checks.ts";
 import { keySnapshotsOf } from "../repository/checkpoints/key-snapshots.ts";
 import { closeAfter, closeOnError } from "../runtime/awaitable.ts";
+import { refuseThrottle } from "../item/throttle.ts";
 import { checkKeys } from "../values/option-checks.ts";
 import type { DatabaseOption } from "./database.ts";
 import { queryOf, type QueryPart } from "./partitions/part.ts";
@@ -62,6 +63,7 @@ export function queryReader<Item = Row>(source: Sql | QueryPart, options: QueryR
       },
       async open(position, scope) {
         requirePartitionUse(query, options, scope);
+        refuseThrottle(scope, "a queryReader without a key", "Give the reader a key.");
         const { run, check } = await start(position?.binding, scope);
         await check?.();
         const reader = await run();

@@ -55,8 +55,18 @@ function mariadb(data: string) {
   return ["--no-defaults", `--datadir=${data}`, `--tmpdir=${join(data, "..")}`, "--innodb-log-file-size=8M"];
 }
 
+/** A streaming standby of a private PostgreSQL server. */
+export function privateStandby(primary: string, name: string) {
+  const source = `${primary}?application_name=${name}`;
+  return privateServer("postgres", [], (data) => ["pg_basebackup", "-RN", "-cfast", `-d${source}`, `-D${data}`]);
+}
+
 /** A server that the test may stop, restart and configure, on a port of its own. It is removed after the test. */
-export async function privateServer(dialect: keyof typeof SERVERS, flags: readonly string[] = []) {
+export async function privateServer(
+  dialect: keyof typeof SERVERS,
+  flags: readonly string[] = [],
+  install: (data: string) => string[] = SERVERS[dialect].install,
+) {
   const server = SERVERS[dialect];
   const directory = mkdtempSync(join(tmpdir(), "batchwright-"));
   const data = join(directory, "data");
@@ -68,7 +78,7 @@ export async function privateServer(dialect: keyof typeof SERVERS, flags: readon
   };
   onTestFinished(() => stop("crash").then(() => rmSync(directory, { recursive: true, force: true })));
 
-  const [installer = "", ...installArgs] = server.install(data);
+  const [installer = "", ...installArgs] = install(data);
   await promisify(execFile)(installer, installArgs, options);
   const port = await freePort();
   const url = server.url(port);

@@ -103,6 +103,10 @@ export const postgresDialect: Dialect = {
       from named join pg_trigger t on t.tgrelid = named.oid and not t.tgisinternal join bodies on bodies.oid = t.tgfoid
     union all select name, 'trigger', pg_get_ruledef(r.oid), pg_get_ruledef(r.oid)
       from named join pg_rewrite r on r.ev_class = named.oid and r.rulename <> '_RETURN'`,
+  replication: sql`
+    select (pg_current_wal_flush_lsn() - '0/0')::text as written, application_name as name,
+      (replay_lsn - '0/0')::text as replayed, pid is not null and state is null as "isHidden"
+    from (select) as one left join pg_stat_replication on true order by replay_lsn`,
   identity: sql`select extract(epoch from pg_postmaster_start_time())::text as started, current_database(), current_schema()`,
   tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
 

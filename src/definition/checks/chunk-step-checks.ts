@@ -1,4 +1,4 @@
-import { checkMatcher } from "../../domain/retry.ts";
+import { checkMatcher, type SkipPolicy } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { milliseconds } from "../../values/duration.ts";
 import { checkKeys, checkWhole } from "../../values/option-checks.ts";
@@ -8,12 +8,12 @@ const MAX_CHUNK_SIZE = 1_000_000;
 const MAX_CONCURRENCY = 100_000;
 const MAX_THREADS = 1024;
 
-const SCALING_OPTIONS = ["concurrency", "threads", "workers", "rateLimit"];
+const SCALING_OPTIONS = ["concurrency", "threads", "workers", "rateLimit", "throttle"];
 
-export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "database", ...SCALING_OPTIONS];
+export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "failIfEmpty", "database", ...SCALING_OPTIONS];
 
 export function checkChunkStep({ options, reader, writer, processors }: ChunkStep, what: string): void {
-  const { chunkSize, commitAfter, atomic, skip } = options;
+  const { chunkSize, commitAfter, atomic, skip, throttle } = options;
   if (typeof reader?.open !== "function") {
     throw new JobDefinitionError(`${what}: .read() takes a reader. Wrap an iterable in iterableReader(() => items).`);
   }
@@ -27,7 +27,13 @@ export function checkChunkStep({ options, reader, writer, processors }: ChunkSte
   if (skip !== undefined) {
     checkKeys(skip, ["limit", "on"], `${what}: skip`);
     checkMatcher(skip.on, `${what}: skip`);
-    if (skip.limit !== Infinity) checkWhole(skip.limit, 0, Number.MAX_SAFE_INTEGER, `${what}: skip.limit`);
+    checkSkipLimit(skip.limit, `${what}: skip.limit`);
+  }
+  if (throttle !== undefined && typeof throttle !== "function") {
+    throw new JobDefinitionError(`${what}: throttle takes a function, as in () => "100ms".`);
+  }
+  if (throttle && atomic) {
+    throw new JobDefinitionError(`${what} is atomic, so a throttle would wait with its transaction open.`);
   }
   checkScaling(options, what);
   if (options.rateLimit && processors.every(({ method }) => method === "validate")) {
@@ -36,6 +42,13 @@ export function checkChunkStep({ options, reader, writer, processors }: ChunkSte
         "Make the limited call in one of those, or drop the option.",
     );
   }
+}
+
+function checkSkipLimit(limit: SkipPolicy["limit"], what: string): void {
+  if (limit === Infinity) return;
+  if (typeof limit !== "string") return checkWhole(limit, 0, Number.MAX_SAFE_INTEGER, what);
+  if (/^(100|\d\d?(\.\d+)?)%$/.test(limit)) return;
+  throw new JobDefinitionError(`${what} must be a whole number, or a share such as "0.5%", not "${limit}".`);
 }
 
 function checkScaling({ concurrency, threads, workers, rateLimit }: ChunkStep["options"], what: string): void {

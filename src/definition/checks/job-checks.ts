@@ -101,7 +101,7 @@ const STEP_OPTIONS: Readonly<Record<Step["type"], readonly string[]>> = {
   tasklet: [...COMMON_OPTIONS, "retry", "database", "reads", "makes", "undo"],
   flow: COMMON_OPTIONS,
   job: [...COMMON_OPTIONS, "params"],
-  partitioned: [...COMMON_OPTIONS, "by", "step", "workers", "onFailure", "aggregate"],
+  partitioned: [...COMMON_OPTIONS, "by", "step", "workers", "onFailure", "aggregate", "failIfEmpty"],
   decider: ["on"],
   split: ["on"],
 };

@@ -6,6 +6,7 @@ import { unwrap } from "../faults.ts";
 import { COMPLETED, type Result } from "../result.ts";
 import type { StepRun } from "../step-run.ts";
 import { readingAfter } from "../step-target.ts";
+import { checkNotEmpty, checkSkipShare } from "../step-totals.ts";
 import { checkWriter } from "../step-writes.ts";
 import { ChunkReader } from "./chunk-reader.ts";
 import { ChunkWindow } from "./chunk-window.ts";
@@ -83,6 +84,10 @@ async function pipeline(run: StepRun, step: ChunkStep): Promise<void> {
 
   clock.enter("write");
   await commits.drain();
+  run.site = () => ({});
+  if (step.options.failIfEmpty) checkNotEmpty(step.name, run.target.totals);
+  // A share is of all partitions together.
+  if (!run.scope.step.partition) checkSkipShare(step.options.skip, run.target.totals);
   run.site = () => ({ phase: "write" });
   await commits.seal(await reader.finish());
   await keys.finish();

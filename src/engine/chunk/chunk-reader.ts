@@ -6,6 +6,7 @@ import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { MAX_CHUNK_BYTES, type Batch, type OpenReader } from "../../item/item-reader.ts";
 import { withTakesNull } from "../../item/item-source.ts";
+import { throttledScope } from "../../item/throttle.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { decode } from "../../values/codec.ts";
 import { milliseconds } from "../../values/duration.ts";
@@ -78,6 +79,7 @@ export class ChunkReader {
     this.scope = {
       ...run.scope,
       ...run.target.writes.scope,
+      ...throttledScope(step.options.throttle !== undefined),
       ...eachContext((name) => this.#contextOf(name)),
       signal: abort.signal,
     };

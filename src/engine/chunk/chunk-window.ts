@@ -11,6 +11,7 @@ import { checkUnchanged, ContextOverlay, cut } from "./context-overlay.ts";
 import { Lanes } from "./lanes.ts";
 import { SharedObjects } from "./shared-objects.ts";
 import { checkSkipLimit } from "./skipping.ts";
+import { waitForThrottle } from "./throttling.ts";
 
 /** How many records for each lane may wait behind the chunk in hand, so that one slow item does not idle the rest. */
 const RECORDS_PER_LANE = 8;
@@ -72,7 +73,8 @@ export class ChunkWindow {
 
   /** Gives each chunk when it has been processed, and goes on once the writer has had it. */
   async *processed(): AsyncGenerator<Chunk> {
-    const { run, overlap } = this.#pipeline;
+    const { run, step, overlap, commits } = this.#pipeline;
+    const { throttle } = step.options;
     for (;;) {
       run.site = () => ({ phase: "read" });
       run.clock.enter("read");
@@ -83,6 +85,7 @@ export class ChunkWindow {
       // Without a chunk, the read has failed or the waiting was halted, and this throws the reason.
       if (!head) return await untilAborted(this.#reading, this.#halt.signal);
       if (head.chunk.size === 0) return await head.takeTurn();
+      if (throttle && head.rank > 0) await waitForThrottle(run, throttle, commits);
       run.windingDown.throwIfAborted();
       run.clock.enter("process");
       await head.takeTurn();

@@ -11,11 +11,16 @@ export function isSkippable(policy: SkipPolicy | undefined, error: unknown): boo
   return policy.on ? matches(policy.on, error) : isDataError(error);
 }
 
+/** A share sets no number, since it is judged only at the end of the input. */
+export function mostSkips(policy: SkipPolicy | undefined): number {
+  return typeof policy?.limit === "string" ? Infinity : (policy?.limit ?? 0);
+}
+
 const MAX_LISTED = 5;
 
 /** Fails the step if the skips that are not yet committed take it past its limit. */
 export function checkSkipLimit(policy: SkipPolicy | undefined, committed: number, pending: readonly Skip[]): void {
-  const allowed = Math.max((policy?.limit ?? 0) - committed, 0);
+  const allowed = Math.max(mostSkips(policy) - committed, 0);
   const excess = pending[allowed];
   if (!excess) return;
   // The others are rolled back with their chunk and never become rejects, so this is the one place that shows them.

@@ -4,7 +4,7 @@ import { databasesOf } from "../../definition/step.ts";
 import { decodeContext, EMPTY_CONTEXT, WorkingContext } from "../../domain/execution-context.ts";
 import { asPlanned } from "../../domain/partition.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import { totalSkips } from "../../domain/step-execution.ts";
+import { totalSkips, type StepCounts } from "../../domain/step-execution.ts";
 import { BatchError, ExecutionContextError, InputChangedError, SkipLimitExceededError } from "../../errors/errors.ts";
 import { digestsOf } from "../../item/group-rules.ts";
 import { isGrouping, type GroupPosition } from "../../item/group-reader.ts";
@@ -13,6 +13,8 @@ import type { StoredPartition } from "../../repository/partitions/partitions.ts"
 import { untilAborted } from "../../runtime/awaitable.ts";
 import { decode } from "../../values/codec.ts";
 import { kindOf } from "../chunk/chunk-loop.ts";
+import { mostSkips } from "../chunk/skipping.ts";
+import { checkNotEmpty, checkSkipShare } from "../step-totals.ts";
 import { checkWriter } from "../step-writes.ts";
 import { conflictsAmong, WROTE } from "../context-conflicts.ts";
 import type { StepRun } from "../step-run.ts";
@@ -37,7 +39,9 @@ export async function verifyRestart(run: StepRun, step: PartitionedStep, partiti
 /** The checks across partitions, which can be made only once all have completed. */
 export async function verifyEnd(run: StepRun, step: PartitionedStep, partitions: Partitions): Promise<void> {
   await askStrategy(run, step, partitions);
-  checkSkips(step, partitions);
+  const { totals } = run.claim.checkpoint;
+  if (step.options.failIfEmpty) checkNotEmpty(step.name, totals);
+  checkSkips(step, partitions, totals);
   checkGroups(step, partitions);
 }
 
@@ -106,12 +110,13 @@ function asLeft(
 }
 
 /** Checks the skip limit over all partitions. Skips are counted per target database, so none has seen the total. */
-function checkSkips(step: PartitionedStep, partitions: Partitions): void {
-  const skipping = partitions.filter(({ totals }) => totalSkips(totals) > 0);
+function checkSkips(step: PartitionedStep, partitions: Partitions, totals: StepCounts): void {
+  const skipping = partitions.filter((each) => totalSkips(each.totals) > 0);
+  const policies = skipping.map((each) => checkedStepOf(step, each)).map((each) => (each.type === "chunk" ? each.options.skip : undefined));
+  for (const policy of policies) checkSkipShare(policy, totals);
   if (!skipping.some(({ checkpoint }) => checkpoint?.kind.endsWith(ELSEWHERE))) return;
-  const skips = skipping.reduce((sum, { totals }) => sum + totalSkips(totals), 0);
-  const steps = skipping.map((each) => checkedStepOf(step, each));
-  const limit = Math.max(...steps.map((each) => (each.type === "chunk" && each.options.skip?.limit) || 0));
+  const skips = totalSkips(totals);
+  const limit = Math.max(...policies.map(mostSkips));
   if (skips <= limit) return;
   throw new SkipLimitExceededError(
     `The partitions have skipped ${skips} records in all their databases, and the skip limit is ${limit}. ` +

@@ -15,6 +15,7 @@ import { placeOf } from "../../stores/paths.ts";
 import { checkName, MAX_NAME_LENGTH } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
 import type { StepRun } from "../step-run.ts";
+import { checkNotEmpty } from "../step-totals.ts";
 
 /** Asks the step's strategy for its plan, checks each partition's step, and commits the plan as the step's first work. */
 export async function planPartitions(run: StepRun, step: PartitionedStep, workers: number): Promise<void> {
@@ -29,6 +30,8 @@ export async function planPartitions(run: StepRun, step: PartitionedStep, worker
       claimOutput(placeOf(inner.writer.path), name, outputs);
     return { name, values: encodePart(values, `The values of partition "${name}"`), stepName: `${inner.name}:${name}` };
   });
+  // An empty plan is not stored, so that a restart plans again.
+  if (step.options.failIfEmpty && planned.length === 0) checkNotEmpty(step.name, NO_COUNTS);
 
   const { key, visit } = run.claim.checkpoint;
   const identity = {
@@ -67,8 +70,8 @@ export function checkedStepOf(step: PartitionedStep, partition: PlannedPartition
         "or group it in a step that is not partitioned.",
     );
   }
-  const misplaced = (["on", "locks", "allowStartIfComplete"] as const).find(
-    (option) => inner.options[option] !== undefined,
+  const misplaced = (["on", "locks", "allowStartIfComplete", "failIfEmpty"] as const).find(
+    (option) => Reflect.get(inner.options, option) !== undefined,
   );
   if (misplaced === undefined) return inner;
   throw new JobDefinitionError(`${what} cannot have "${misplaced}". Give that to the partitioned step.`);
