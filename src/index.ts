@@ -107,6 +107,7 @@ export type { JobInstance } from "./domain/job-instance.ts";
 export type { JobParameters } from "./domain/job-parameters.ts";
 export type { LockMode, ResourceLock } from "./domain/lock.ts";
 export type { Partition, PartitionState, PlannedPartition } from "./domain/partition.ts";
+export type { WatermarkState } from "./domain/watermark.ts";
 export type { WorkerState } from "./domain/worker.ts";
 export type { Reject, RejectReplay, Skip } from "./domain/reject.ts";
 export type { StepCounts, StepExecution } from "./domain/step-execution.ts";

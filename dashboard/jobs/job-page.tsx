@@ -18,6 +18,7 @@ import { Page } from "../ui/page.tsx";
 import { DaysCalendar } from "./calendar.tsx";
 import { NotRegistered } from "./jobs-page.tsx";
 import { Trend, Typical } from "./jobs-table.tsx";
+import { Watermarks } from "./watermarks.tsx";
 import "./job-page.css";
 
 export function JobPage({ name }: { readonly name: string }): VNode {
@@ -52,6 +53,7 @@ export function JobPage({ name }: { readonly name: string }): VNode {
           </div>
         )}
       </div>
+      <Watermarks job={name} />
     </Page>
   );
 }

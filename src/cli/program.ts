@@ -243,6 +243,10 @@ function addReadingVerbs(program: Command): void {
     lazily(() => import("./verbs/inspect.ts"), "locks"),
   );
 
+  verb(program, "watermarks", "list how far the jobs have read their tables")
+    .option("--job <name>", "only those of this job")
+    .action(lazily(() => import("./verbs/watermarks.ts"), "watermarks"));
+
   withPlace(program.command("schema").description("print the SQL that creates the repository's tables"))
     .option("--target", "print the tables of a business database instead")
     .option("--from <version>", "print the upgrade from this schema version instead", Number)

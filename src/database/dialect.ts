@@ -1,7 +1,9 @@
 import type { Sql } from "../domain/sql.ts";
 import type { Column, DatabaseReader, DialectName, Table, ValueKind } from "../domain/transaction.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
+import type { Database } from "./database.ts";
 import { mysqlDialect } from "./mysql/mysql-dialect.ts";
+import type { OpenTransaction, WatchedColumn } from "./open-transactions.ts";
 import { postgresDialect } from "./postgres/postgres-dialect.ts";
 import { sqliteDialect } from "./sqlite/sqlite-dialect.ts";
 
@@ -104,6 +106,8 @@ export interface Dialect {
    */
   orderFlaw?(database: DatabaseReader, from: Sql, name: Sql, column: Column | undefined): Promise<string | undefined>;
 
+  /** The work of other sessions that may yet commit a value which it has already drawn. It throws if that cannot be known. */
+  openTransactions(database: Database, watched: WatchedColumn): Promise<OpenTransaction[]>;
   /**
    * A query of how far the log is `written`, with the `name` of each standby and how far it has `replayed`, the slowest
    * first. It gives a row even without a standby. One that the account may not see `isHidden`.

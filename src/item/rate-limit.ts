@@ -24,6 +24,11 @@ export function stoppingScope(signal: AbortSignal): object {
   return { [STOPPING]: signal };
 }
 
+/** Aborts when `scope.signal` does, and also when the job is to stop. */
+export function stoppingOf(scope: StepScope): AbortSignal {
+  return STOPPING in scope ? AbortSignal.any([scope.signal, scope[STOPPING] as AbortSignal]) : scope.signal;
+}
+
 /** The same processor, which waits for its turn before each call. */
 export function limited<In, Out>(
   limit: RateLimit,
@@ -68,7 +73,8 @@ class SlidingWindow {
     signal.throwIfAborted();
     const due = (this.#starts[this.#oldest] ?? -Infinity) + this.#length;
     // A timer may fire a little early.
-    while (performance.now() < due) await pause(Math.ceil(due - performance.now()), AbortSignal.any([signal, stopping]));
+    while (performance.now() < due)
+      await pause(Math.ceil(due - performance.now()), AbortSignal.any([signal, stopping]));
     this.#starts[this.#oldest] = performance.now();
     this.#oldest = (this.#oldest + 1) % this.#calls;
   }

@@ -6,14 +6,17 @@ import { BatchError } from "../errors/errors.ts";
 const ADOPTS = Symbol.for("batchwright.adopts");
 
 /** The part of a scope that says whether the launch has `onMismatch: "adopt"`. */
-export function adoptionScope(adopts: boolean): object {
-  return { [ADOPTS]: adopts };
+export function adoptionScope(isAdopting: boolean): object {
+  return { [ADOPTS]: isAdopting };
+}
+
+export function adopts(scope: StepScope): boolean {
+  return ADOPTS in scope && scope[ADOPTS] === true;
 }
 
 /** Refuses to resume a step whose source or target is not what it was, unless the launch says to go on regardless. */
 export function refuseResume(scope: StepScope, code: string, problem: string, remedy: string): void {
-  if (ADOPTS in scope && scope[ADOPTS] === true)
-    return scope.log.warn(`${problem} The step goes on, as it was told to.`);
+  if (adopts(scope)) return scope.log.warn(`${problem} The step goes on, as it was told to.`);
   throw new BatchError(
     code,
     `${problem} ${remedy}, or run the job anew with a different identifying parameter. ` +

@@ -9,6 +9,7 @@ import { owedOutput } from "./owed.ts";
 import { withoutOpenReplays } from "./replays.ts";
 import { insertNew, toDate } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
+import { purgeWindows } from "./watermarks.ts";
 
 /** An instance that has completed or been abandoned, and so never changes again. */
 export interface Expired {
@@ -188,6 +189,7 @@ export const UNPURGED: Readonly<Record<Exclude<keyof Tables, keyof typeof BULKY 
   backfill: "A row ends with its backfill.",
   fileInbox: "It has one row for each job.",
   arrival: "A row spares the reading of a file that is still there. `purgeArrivals` deletes the others.",
+  watermark: "The newest row that was read is the mark. `purgeWindows` deletes the others.",
   inbox: "Its readers clear it.",
   outbox: "A row ends when it has been published.",
   undoStep: "Its rows go when they expire, and their instance is kept until then.",
@@ -274,6 +276,7 @@ export async function remove(
         where job_instance_id in (${sql.join(instances.map(({ id }) => id))}) order by job_instance_id ${forUpdate}`);
       const ids = new Set(rows.map(({ id }) => id));
       if (ids.size === 0) return [];
+      await purgeWindows(store, tx, [...ids]);
       let allowed = ROWS_PER_DELETE;
       for (const history of bulky) {
         allowed -= await deleteSome(tx, history, allowed);

@@ -12,7 +12,7 @@ import { executionLog } from "./api/log.ts";
 import { overview, owed, schedule } from "./api/overview.ts";
 import { partition } from "./api/partitions.ts";
 import { rejectPage, rejectReasons } from "./api/rejects.ts";
-import { lock, worker } from "./api/resources.ts";
+import { lock, watermark, worker } from "./api/resources.ts";
 import { health, info } from "./api/server.ts";
 import { undoPreview } from "./api/undo.ts";
 import { integer, object, type TypeOf } from "./json-schema.ts";
@@ -54,6 +54,8 @@ export type { Partition, PartitionState, PartitionStatus } from "./api/partition
 export type { Reject, RejectPage, RejectReason, RejectReasons, ReplayRequest } from "./api/rejects.ts";
 export type { Lock, Worker } from "./api/resources.ts";
 export type { BackfillRequest, Calendar, Day } from "./api/backfills.ts";
+export type { Reject, RejectPage, RejectReason, RejectReasons } from "./api/rejects.ts";
+export type { Lock, Watermark, Worker } from "./api/resources.ts";
 export type { Health, Info } from "./api/server.ts";
 export type { UndoPreview } from "./api/undo.ts";
 
@@ -94,4 +96,5 @@ export const ANSWERS = {
   "GET /api/arrivals": arrivals,
   "GET /api/workers": items(worker),
   "GET /api/locks": items(lock),
+  "GET /api/watermarks": items(watermark),
 };

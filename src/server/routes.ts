@@ -356,6 +356,14 @@ const ROUTES: Routes = {
     },
     answer: ({ store }, { query }) => arrivalList(store, query),
   }),
+  "GET /api/watermarks": route({
+    name: "listWatermarks",
+    summary: "How far the jobs have read their tables.",
+    query: { job: textField("Only those of this job.") },
+    answer: async ({ explorer }, { query }) => ({
+      items: (await explorer.watermarks(query)).map((mark) => ({ ...mark, time: mark.time.toISOString() })),
+    }),
+  }),
   "GET /api/workers": route({
     name: "listWorkers",
     summary: "The workers that run, and those that have lately fallen silent.",

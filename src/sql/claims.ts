@@ -19,7 +19,7 @@ import { tableSource, type KeyedSource } from "./reading/keyed-source.ts";
 import { keyedBatch, sizeAfter } from "./reading/page-reader.ts";
 import { TABLE_OPTIONS, type TableReaderOptions } from "./table-reader.ts";
 
-export interface ClaimOptions extends Omit<TableReaderOptions, "pageSize"> {
+export interface ClaimOptions extends Omit<TableReaderOptions, "pageSize" | "since"> {
   /** The text column that names a row's holder, in up to 36 characters. Default `"locked_by"`. */
   readonly lockedBy?: string;
   /** The time column that says when the holder was last seen. Default `"locked_at"`. */

@@ -21,3 +21,4 @@ export { bulkSqlWriter, sqlWriter, type Statements } from "./sql-writer.ts";
 export { tableReader, type TableReaderOptions } from "./table-reader.ts";
 export { prismaExtension, transactional } from "./transactional.ts";
 export { OptimisticLockError, RowNotFoundError, tableWriter, type TableWriterOptions } from "./table-writer.ts";
+export { watermark, type Watermark, type WatermarkOptions } from "./watermarks/watermark.ts";

@@ -34,10 +34,11 @@ export function replicationLag(max: Duration, options: ReplicationLagOptions = {
   }
   const unreplayed = new WeakMap<StepIdentity, readonly Sample[]>();
   return async (scope) => {
-    let { written, replayed, slowest } = await look(options, scope);
-    let samples = [...(unreplayed.get(scope.step) ?? []), { time: performance.now(), written }];
-    for (let logged = -Infinity; ; { replayed, slowest } = await look(options, scope)) {
-      samples = samples.filter((sample) => sample.written > replayed);
+    const first = await look(options, scope);
+    let samples = [...(unreplayed.get(scope.step) ?? []), { time: performance.now(), written: first.written }];
+    for (let seen = first, logged = -Infinity; ; seen = await look(options, scope)) {
+      const { replayed, slowest } = seen;
+      samples = samples.filter(({ written }) => written > replayed);
       unreplayed.set(scope.step, samples);
       const now = performance.now();
       if (!samples[0] || now - samples[0].time < allowed) return;
@@ -57,10 +58,18 @@ async function look(
 ): Promise<{ written: bigint; replayed: bigint; slowest: string | undefined }> {
   const database = named ? await scope.connect(named) : scope.target;
   const query = dialectOf(database).replication;
-  if (!query) throw new JobDefinitionError(`replicationLag is for PostgreSQL, and this database is ${database.dialect}.`);
-  const rows = await database.sql<{ written: string; name: string; replayed: string | null; isHidden: boolean }>`${query}`;
+  if (!query)
+    throw new JobDefinitionError(`replicationLag is for PostgreSQL, and this database is ${database.dialect}.`);
+  const rows = await database.sql<{
+    written: string;
+    name: string;
+    replayed: string | null;
+    isHidden: boolean;
+  }>`${query}`;
   if (rows.some(({ isHidden }) => isHidden)) {
-    throw new JobDefinitionError("replicationLag may not see the standbys. Run: GRANT pg_read_all_stats TO the job's role");
+    throw new JobDefinitionError(
+      "replicationLag may not see the standbys. Run: GRANT pg_read_all_stats TO the job's role",
+    );
   }
   const written = BigInt(rows[0]?.written ?? 0);
   const watched = rows.filter(({ name, replayed }) => replayed !== null && (standbys?.includes(name) ?? true));

@@ -10,6 +10,7 @@ import { describeTable, keyParts, type KeyColumn } from "./reading/key-order.ts"
 import { asBegun, keyedReader, startReading, type KeyedRows } from "./reading/keyed-reading.ts";
 import { tableSource, type KeyPosition } from "./reading/keyed-source.ts";
 import { checkPageSize, PageReader } from "./reading/page-reader.ts";
+import type { Watermark } from "./watermarks/watermark.ts";
 
 export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   /**
@@ -19,6 +20,8 @@ export interface TableReaderOptions extends DatabaseOption, PartitionOptions {
   readonly key?: readonly KeyColumn[];
   /** Which rows to read, as in ``sql`status = ${"NEW"}` ``. The writer may change the columns that it tests. */
   readonly where?: Sql;
+  /** Reads only what is new since the job's last completed instance, as in `watermark("updated_at")`. */
+  readonly since?: Watermark | undefined;
   /** The columns to read, or an object from each key of the item to its column. The default is all. */
   readonly columns?: ColumnChoice;
   /** How many rows to fetch at a time. Default 1000, and more of short rows. Large ones come in shorter pages. */
@@ -32,12 +35,16 @@ export function tableReader<Item = Row>(table: string | ViewPart, options: Table
   const name = typeof table === "string" ? table : table?.view;
   if (typeof name !== "string") throw new JobDefinitionError("tableReader takes the name of a table or view.");
   const owner = `tableReader("${name}")`;
-  checkKeys(options, [...TABLE_OPTIONS, "pageSize"], owner);
+  checkKeys(options, [...TABLE_OPTIONS, "since", "pageSize"], owner);
+  const { since } = options;
+  if (since !== undefined && since?.type !== "watermark") {
+    throw new JobDefinitionError(`${owner}: since takes a watermark, as in watermark("updated_at").`);
+  }
   if (options.key) keyParts(options.key, owner);
   checkPageSize(options.pageSize, owner);
   const rows = rowsOfTable(name, options);
   const reader: ItemReader<Item, KeyPosition> = {
-    kind: describeTable(name, options.key),
+    kind: describeTable(name, options.key) + (since ? ` since ${since.column}` : ""),
     inputs: options.database && [options.database],
     describe: (scope) => ({
       store: "table",
@@ -48,7 +55,11 @@ export function tableReader<Item = Row>(table: string | ViewPart, options: Table
     async open(position, scope) {
       requirePartitionUse(name, options, scope);
       const begun = asBegun(rows, position, scope);
-      const source = await rows.sourceIn(await scope.connect(options.database), begun.sql);
+      let source = await rows.sourceIn(await scope.connect(options.database), begun.sql);
+      if (since) {
+        const { newRows } = await import("./watermarks/new-rows.ts");
+        source = await newRows(source, begun, { ...options, table: name, since }, scope, position !== undefined);
+      }
       return new PageReader(source, await startReading(begun, source, position, scope), options.pageSize);
     },
   };

@@ -74,12 +74,16 @@ describe("failIfEmpty", () => {
     const { launcher } = await testBatch("sqlite");
     const run = (name: string, plan: Record<string, number>, inner: ChunkStepOptions = {}) => {
       const each = (count: number) => step("load", inner).read(numbers(count)).write(insertItems);
-      return launcher.run(job(name, { steps: [partitioned("all", { by: () => plan, step: each, failIfEmpty: true })] }));
+      return launcher.run(
+        job(name, { steps: [partitioned("all", { by: () => plan, step: each, failIfEmpty: true })] }),
+      );
     };
 
     expect((await failureOf(run("empty", { a: 0, b: 0 }))).message).toContain('"all" has read no record');
     expect((await failureOf(run("late", {}))).message).toContain('"all" has read no record');
     expect((await run("late", { a: 0, b: 1 })).status).toBe("COMPLETED");
-    expect((await failureOf(run("inner", { a: 1 }, { failIfEmpty: true }))).message).toContain("to the partitioned step");
+    expect((await failureOf(run("inner", { a: 1 }, { failIfEmpty: true }))).message).toContain(
+      "to the partitioned step",
+    );
   });
 });

@@ -24,7 +24,7 @@ onEachDatabase("a throttle", (dialect) => {
     const throttle: Throttle = async () => (seen.push((await items()).length) === 2 ? "1h" : "1ms");
 
     const running = await launcher.start(loading({ throttle }));
-    const ended = failureOf(running.result);
+    const ended = failureOf(running.completion);
     await vi.waitUntil(() => seen.length === 2, PATIENCE);
     await operator.stop(running.executionId);
 
@@ -56,7 +56,10 @@ describePostgres("replicationLag", () => {
     const count = async (server: typeof primary) => (await server.query("select count(*)::int from items"))[0]?.count;
     const waits = (why: string) => vi.waitUntil(() => logged.some(({ message }) => message.includes(why)), PATIENCE);
     const options = { database: database(primary.url), throttle: replicationLag("0s", { standbys: ["reporting"] }) };
-    await vi.waitUntil(async () => (await primary.query("select from pg_stat_replication where replay_lsn is not null")).length, PATIENCE);
+    await vi.waitUntil(
+      async () => (await primary.query("select from pg_stat_replication where replay_lsn is not null")).length,
+      PATIENCE,
+    );
     await standby.query("select pg_wal_replay_pause()");
 
     const running = await launcher.start(loading(options));
@@ -64,7 +67,7 @@ describePostgres("replicationLag", () => {
     expect([await count(primary), await count(standby)]).toEqual([10, 0]);
     expect(await primary.query("select from pg_stat_activity where backend_xid is not null")).toEqual([]);
     await standby.query("select pg_wal_replay_resume()");
-    await running.result;
+    await running.completion;
     expect(await count(standby)).toBeGreaterThanOrEqual(30);
 
     const blind = replicationLag("0s", { database: database(primary.url.replace("batch@", "plain@")) });
@@ -76,6 +79,6 @@ describePostgres("replicationLag", () => {
     const second = await launcher.start(loading(options, "again"));
     await waits('standby "reporting" is not connected');
     await standby.start();
-    expect((await second.result).status).toBe("COMPLETED");
+    expect((await second.completion).status).toBe("COMPLETED");
   });
 });

@@ -62,6 +62,13 @@ export async function testDatabase(dialect: Dialect): Promise<TestDatabase> {
   return { url, query, column: async (text) => (await query(text)).map((row) => Object.values(row)[0]) };
 }
 
+/** Gives a MySQL test's account the right that a watermark needs. */
+export async function letSeeTransactions(database: TestDatabase) {
+  const { protocol, username } = new URL(database.url);
+  if (protocol === "mysql:") await database.query(`grant process on *.* to ${username}@'%', ${username}@localhost`);
+  return database;
+}
+
 function sqliteFile() {
   const path = join(scratchDirectory(), "test.db");
   const db = new Sqlite(path);

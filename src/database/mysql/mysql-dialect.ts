@@ -174,6 +174,8 @@ export const mysqlDialect: Dialect = {
     union all select lower(table_name), 'trigger', null, 'insert update delete'
     from information_schema.tables t
     where table_schema = database() and table_type = 'BASE TABLE' and lower(table_name) in (${names}) and not ${SEES_TRIGGERS}`,
+  openTransactions: async (database, watched) =>
+    (await import("./mysql-open-transactions.ts")).openTransactions(database, watched),
   identity: sql`select @@hostname, @@port, @@datadir, database()`,
   tableNames: sql`
     select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,

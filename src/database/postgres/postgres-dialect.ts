@@ -107,6 +107,8 @@ export const postgresDialect: Dialect = {
     select (pg_current_wal_flush_lsn() - '0/0')::text as written, application_name as name,
       (replay_lsn - '0/0')::text as replayed, pid is not null and state is null as "isHidden"
     from (select) as one left join pg_stat_replication on true order by replay_lsn`,
+  openTransactions: async (database, watched) =>
+    (await import("./postgres-open-transactions.ts")).openTransactions(database, watched),
   identity: sql`select extract(epoch from pg_postmaster_start_time())::text as started, current_database(), current_schema()`,
   tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
 

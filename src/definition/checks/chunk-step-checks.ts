@@ -10,7 +10,16 @@ const MAX_THREADS = 1024;
 
 const SCALING_OPTIONS = ["concurrency", "threads", "workers", "rateLimit", "throttle"];
 
-export const CHUNK_OPTIONS = ["chunkSize", "commitAfter", "atomic", "skip", "retry", "failIfEmpty", "database", ...SCALING_OPTIONS];
+export const CHUNK_OPTIONS = [
+  "chunkSize",
+  "commitAfter",
+  "atomic",
+  "skip",
+  "retry",
+  "failIfEmpty",
+  "database",
+  ...SCALING_OPTIONS,
+];
 
 export function checkChunkStep({ options, reader, writer, processors }: ChunkStep, what: string): void {
   const { chunkSize, commitAfter, atomic, skip, throttle } = options;

@@ -112,7 +112,9 @@ function asLeft(
 /** Checks the skip limit over all partitions. Skips are counted per target database, so none has seen the total. */
 function checkSkips(step: PartitionedStep, partitions: Partitions, totals: StepCounts): void {
   const skipping = partitions.filter((each) => totalSkips(each.totals) > 0);
-  const policies = skipping.map((each) => checkedStepOf(step, each)).map((each) => (each.type === "chunk" ? each.options.skip : undefined));
+  const policies = skipping
+    .map((each) => checkedStepOf(step, each))
+    .map((each) => (each.type === "chunk" ? each.options.skip : undefined));
   for (const policy of policies) checkSkipShare(policy, totals);
   if (!skipping.some(({ checkpoint }) => checkpoint?.kind.endsWith(ELSEWHERE))) return;
   const skips = totalSkips(totals);

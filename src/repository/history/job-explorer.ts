@@ -7,12 +7,14 @@ import type { ResourceLock } from "../../domain/lock.ts";
 import type { PartitionState } from "../../domain/partition.ts";
 import type { Reject } from "../../domain/reject.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
+import type { WatermarkState } from "../../domain/watermark.ts";
 import type { WorkerState } from "../../domain/worker.ts";
 import { milliseconds, type Duration } from "../../values/duration.ts";
 import { storeOf, type JobRepository, type Store } from "../job-repository.ts";
 import { listLocks } from "../launches/locks.ts";
 import { listWorkers } from "../launches/workers.ts";
 import { listPartitions } from "../partitions/partitions.ts";
+import { listWatermarks } from "../watermarks.ts";
 import { searchExecutions, type ExecutionFilter } from "./execution-search.ts";
 import { findExecution, findExecutions } from "./executions.ts";
 import type { JobProgress } from "./job-progress.ts";
@@ -120,6 +122,11 @@ export class JobExplorer {
   /** The resources that are held or waited for now, each with its holder. */
   locks(): Promise<readonly ResourceLock[]> {
     return listLocks(this.#store);
+  }
+
+  /** How far jobs have read their tables. */
+  watermarks({ job }: { readonly job?: string | undefined } = {}): Promise<readonly WatermarkState[]> {
+    return listWatermarks(this.#store, job);
   }
 
   /**

@@ -23,9 +23,9 @@ export function isRepositoryDatabase(scope: StepScope, database: DatabaseReader)
   return REPOSITORY in scope && repositoryOf(scope).database === database;
 }
 
-function repositoryOf(scope: StepScope): JobRepository {
+export function repositoryOf(scope: StepScope): JobRepository {
   if (REPOSITORY in scope) return scope[REPOSITORY] as JobRepository;
-  throw new JobDefinitionError("rejectReader works only inside a step, with the step's own scope.");
+  throw new JobDefinitionError("This reader works only inside a step, with the step's own scope.");
 }
 
 /** Reads what the job's earlier steps have skipped, in all executions of the instance, in the order of their commits. */

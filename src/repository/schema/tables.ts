@@ -45,6 +45,7 @@ const NAMES = {
   outputSegment: "OUTPUT_SEGMENT",
   fileInbox: "FILE_INBOX",
   arrival: "ARRIVAL",
+  watermark: "WATERMARK",
   terms: "HANDSHAKE_TERMS",
   undoStep: "UNDO_STEP",
   // These are also in a business database.

@@ -1,4 +1,4 @@
-import { integer, list, named, object, oneOf, string, time, type TypeOf } from "../json-schema.ts";
+import { integer, list, named, nullable, object, oneOf, string, time, type TypeOf } from "../json-schema.ts";
 import { process, text } from "./common.ts";
 
 export type Worker = TypeOf<typeof worker>;
@@ -26,4 +26,19 @@ export const lock = named("Lock", {
   executionId: integer,
   step: text,
   owner: object({ ...process.properties, state: oneOf(["alive", "silent", "dead"]) }),
+});
+
+export type Watermark = TypeOf<typeof watermark>;
+export const watermark = named("Watermark", {
+  job: string,
+  name: string,
+  table: string,
+  column: string,
+  /** The highest value that has been read. */
+  value: text,
+  /** The execution that moved it there, unless that has been purged. */
+  executionId: nullable(integer),
+  time,
+  /** The open transactions for whose sake newer rows were left to the next instance. */
+  heldBy: text,
 });

@@ -72,7 +72,7 @@ export function isPart(values: unknown): values is Part {
   return /^sql (range|list|hash|view|query|shared)$/.test(String((values as Partial<Part> | undefined)?.strategy));
 }
 
-function isKeyedPart(values: unknown): values is KeyedPart {
+export function isKeyedPart(values: unknown): values is KeyedPart {
   return isPart(values) && "key" in values;
 }
 

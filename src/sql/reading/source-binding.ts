@@ -85,12 +85,10 @@ export function bind(
   database: DatabaseReader,
   scope: StepScope,
 ): Binding {
-  // The repository's database holds the position itself, wherever it has moved to.
-  const place = isRepositoryDatabase(scope, database) ? "" : locationOf(database);
   const times = timesOf(choice.sql);
   const now = {
     rows: sourceName(choice),
-    database: digest(place.replace(/\/\/[^/]*@/, "//").replace(/\?.*/, "")),
+    database: databaseName(database, scope),
     ...(times && { times }),
   };
   if (!stored) return now;
@@ -105,6 +103,13 @@ export function bind(
     refuseResume(scope, "INPUT_CHANGED", problem, "Read from that one");
   }
   return { ...stored, database: now.database };
+}
+
+/** The same for one database, under any account and options. */
+export function databaseName(database: DatabaseReader, scope: StepScope): string {
+  // The repository's database holds the position itself, wherever it has moved to.
+  const place = isRepositoryDatabase(scope, database) ? "" : locationOf(database);
+  return digest(place.replace(/\/\/[^/]*@/, "//").replace(/\?.*/, ""));
 }
 
 function textOf(sql: Sql | undefined): string | undefined {

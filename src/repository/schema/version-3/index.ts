@@ -14,6 +14,7 @@ import { undoEntries, undoSteps } from "./undo.ts";
 import { workKeys } from "./work-keys.ts";
 import { replays } from "./replays.ts";
 import { backfills } from "./backfills.ts";
+import { watermarks } from "./watermarks.ts";
 import { rejectColumns, rejectReasons } from "./rejects.ts";
 
 // One function for each subject, in the order in which they run. A change to a table that both kinds of database have
@@ -33,6 +34,7 @@ export const REPOSITORY_SUBJECTS: readonly Migration[] = [
   attemptHistory,
   workerLaunches,
   arrivals,
+  watermarks,
   rejectColumns("REJECT"),
   rejectReasons,
   replays,
