@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { job, JobExplorer, JobLauncher, openRepository, partitioned, proceed, step, tasklet } from "batchwright";
 import type { ChunkStepOptions, Step } from "batchwright";
 import { purge } from "batchwright/operations";
-import { database, evenSplit, keyLists, sql, tableReader, watermark } from "batchwright/sql";
+import { database, evenSplit, keyLists, sql, tableReader, tableWriter, watermark } from "batchwright/sql";
 import type { KeyedPart, TableReaderOptions } from "batchwright/sql";
 import Sqlite from "better-sqlite3";
 import mysql from "mysql2/promise";
@@ -188,6 +188,22 @@ describe("the mark", () => {
 
     await run([copy, tasklet("fail", () => {})], 101);
     expect(await next(copy)).toEqual([]);
+  });
+
+  test("goes back with an undo, also past a later instance", async () => {
+    const { source, launcher, operator, add, explorer } = await shop("sqlite");
+    const copy = step("copy")
+      .read(tableReader("orders", { ...patient("id"), database: database(source), columns: ["n"] }))
+      .write(tableWriter("copies", { mode: "upsert" }));
+    const create = tasklet("create", ({ tx }) => tx.sql`create table if not exists copies (n integer primary key)`, { undo: "none" });
+    const sync = job("sync", { undoable: "1d", steps: [create, copy] });
+    const run = (n: number) => add(n).then(() => launcher.run(sync, { n }));
+    const [, second] = [await run(1), await run(2), await run(3)];
+
+    await (await operator.undo(sync, second.id)).completion;
+
+    expect(await explorer.watermarks()).toMatchObject([{ value: "1" }]);
+    expect((await run(4)).steps.at(-1)?.read).toBe(3);
   });
 
   test("is chosen again after failIfEmpty, and is kept apart by name", async () => {

@@ -18,6 +18,7 @@ import { releaseUndone } from "../inbox/arrivals.ts";
 import type { Queryable, Store } from "../job-repository.ts";
 import { lockInstance } from "../launches/control.ts";
 import { readLease } from "../launches/lease.ts";
+import { takeBackWatermarks } from "../watermarks.ts";
 import { writeOff, type Withheld } from "../owed.ts";
 import { replaysOf } from "../replays.ts";
 import { batchesOf, toDate } from "../rows.ts";
@@ -161,7 +162,7 @@ export async function beginUndo(
     if (expired)
       throw new JobOperationError(`The record of execution ${lastId} has just been purged. Nothing has been undone.`);
     if (code === UNDONE) continue;
-    // WATERMARKS
+    await takeBackWatermarks(store, tx, id);
     const ending = code === status ? status : `${status} with exit code ${code}`;
     tx.defer(sql`
       update ${tables.execution} set status = 'ABANDONED', exit_code = ${UNDOING}, exit_message = ${`It was ${ending} before its undo.`},
