@@ -109,9 +109,9 @@ export async function listWatermarks(store: Store, of?: string): Promise<Waterma
   return states;
 }
 
-/** Gives a scratch repository a job's marks as they stand. */
-export async function copyWatermarks(from: Store, to: Store, job: string): Promise<void> {
-  for (const mark of await marksOf(from, job)) await offerWindow(to, { ...mark, instanceId: 0 }, "kept");
+/** Gives a scratch repository the marks as they stand. Those of all jobs, since any may be nested in the one that runs. */
+export async function copyWatermarks(from: Store, to: Store): Promise<void> {
+  for (const mark of await marksOf(from, undefined)) await offerWindow(to, { ...mark, instanceId: 0 }, "kept");
 }
 
 function readWindowsOf({ tables }: Store, source: Queryable, instanceIds: readonly number[]): Promise<StoredWindow[]> {

@@ -195,12 +195,16 @@ describe("the mark", () => {
     const copy = step("copy")
       .read(tableReader("orders", { ...patient("id"), database: database(source), columns: ["n"] }))
       .write(tableWriter("copies", { mode: "upsert" }));
-    const create = tasklet("create", ({ tx }) => tx.sql`create table if not exists copies (n integer primary key)`, { undo: "none" });
+    const create = tasklet("create", ({ tx }) => tx.sql`create table if not exists copies (n integer primary key)`, {
+      undo: "none",
+    });
     const sync = job("sync", { undoable: "1d", steps: [create, copy] });
     const run = (n: number) => add(n).then(() => launcher.run(sync, { n }));
     const [, second] = [await run(1), await run(2), await run(3)];
 
-    await (await operator.undo(sync, second.id)).completion;
+    await (
+      await operator.undo(sync, second.id)
+    ).completion;
 
     expect(await explorer.watermarks()).toMatchObject([{ value: "1" }]);
     expect((await run(4)).steps.at(-1)?.read).toBe(3);
@@ -222,10 +226,7 @@ describe("the mark", () => {
     const { reading, run, add, items, logged } = await shop("sqlite");
     const hasWaited = () => logged.some(({ message }) => message.includes("waits for execution 1"));
     await add(1, 2);
-    const first = run([
-      reading(patient("id")),
-      tasklet("linger", () => vi.waitUntil(hasWaited, PATIENCE)),
-    ]);
+    const first = run([reading(patient("id")), tasklet("linger", () => vi.waitUntil(hasWaited, PATIENCE))]);
     await vi.waitUntil(async () => (await items()).length === 2, PATIENCE);
     await add(3);
 

@@ -6,6 +6,7 @@ import { JobFailedError, JobStoppedError } from "../../domain/launch-errors.ts";
 import type { DatabaseRef } from "../../domain/transaction.ts";
 import type { RepositoryOptions } from "../../repository/job-repository.ts";
 import { openScratchRepository } from "../../repository/scratch-repository.ts";
+import { copyWatermarks } from "../../repository/watermarks.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import { FileOverlay } from "../../stores/file-overlay.ts";
 import { checkWhole } from "../../values/option-checks.ts";
@@ -45,6 +46,7 @@ export async function dryRun(
   return closeAfter(scratch.store, async (store) => {
     const listeners = [...(setting.listeners ?? []), rehearsal.listener];
     const environment = { ...environmentOf(store, { log: setting.log, listeners }), rehearsal };
+    if (scratch.history) await copyWatermarks(scratch.history, store);
     const parameters = await launchParameters(scratch.history ?? store, job, given, { next });
     const running = await launch(environment, job, parameters, { stop, abort });
     setting.onStart?.(running);

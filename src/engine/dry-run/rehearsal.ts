@@ -62,7 +62,8 @@ export class Rehearsal {
   chunkStep(step: ChunkStep): ChunkStep {
     checkStep(step);
     const { threads: _threads, workers: _workers, concurrency: _lanes, commitAfter: _time, ...options } = step.options;
-    return { ...step, options };
+    // A wait would only prolong the dry run's one transaction.
+    return { ...step, options: { ...options, throttle: undefined } };
   }
 
   tasklet(tasklet: Tasklet): Tasklet {

@@ -17,7 +17,7 @@ import {
 } from "../../repository/watermarks.ts";
 import { pause } from "../../runtime/awaitable.ts";
 import { decode, encode } from "../../values/codec.ts";
-import { describeOpen, findHorizon, type Sighting } from "./horizon.ts";
+import { describeOpen, findHorizon, type Horizon, type Sighting } from "./horizon.ts";
 import type { Bound, MarkedColumn, Window } from "./marked-column.ts";
 import type { Watermark } from "./watermark.ts";
 
@@ -104,11 +104,14 @@ async function boundsAfter(last: Bounds | undefined, request: WindowRequest): Pr
   });
   const behind = await countUpTo(last?.behind.above, from);
   if (last && behind.count > last.behind.count) refuseRowsBehind(behind.count - last.behind.count, request);
-  const { value, pending } = await findHorizon(marked, from, {
-    earlier: last?.pending,
-    wait: since.wait,
-    signal: stoppingOf(scope),
-  });
+  // A dry run moves no mark, so it need not wait for anybody.
+  const { value, pending }: Horizon = scope.dryRun
+    ? { value: await marked.highest(marked.after(from)) }
+    : await findHorizon(marked, from, {
+        earlier: last?.pending,
+        wait: since.wait,
+        signal: stoppingOf(scope),
+      });
   if (value === undefined) return { from, to: from, rows, behind, pending };
   const to = await marked.boundAt(value);
   return { from, to, rows, behind: await countUpTo(from, to), pending };
