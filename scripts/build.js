@@ -90,7 +90,7 @@ const named = entries.map((path) => [nameOf(path), path]);
 const { output } = await bundle(
   [...named, ["cli/main", "src/cli/main.ts"], ...threads.map((path) => [`chunks/${basename(path, ".ts")}`, path])],
   [plainBuiltins],
-  { chunkFileNames: "chunks/[name]-[hash].js", sourcemap: true },
+  { chunkFileNames: "chunks/[name]-[hash].js", sourcemap: true, sourcemapExcludeSources: true },
 );
 await bundle(named, [], {
   format: "cjs",

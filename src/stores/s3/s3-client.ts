@@ -1,5 +1,5 @@
 import type * as Sdk from "@aws-sdk/client-s3";
-import { JobDefinitionError, messageOf } from "../../errors/errors.ts";
+import { isError, JobDefinitionError, messageOf } from "../../errors/errors.ts";
 import { requireDriver } from "../../runtime/own-package.ts";
 import { parseRemote, shown } from "../paths.ts";
 import { Interruption, isBusy, type Attempt } from "../remote/transfers.ts";
@@ -68,7 +68,7 @@ export function senderOf(client: Sdk.S3Client, attempt: Attempt): Send {
 const TRANSIENT = ["TimeoutError", "RequestTimeout", "InternalError", "SlowDown", "OperationAborted"];
 
 function translate(error: unknown): unknown {
-  if (!(error instanceof Error)) return error;
+  if (!isError(error)) return error;
   const status = (error as Partial<Sdk.S3ServiceException>).$metadata?.httpStatusCode;
   // The reply to a HEAD has no body, and so no reason.
   const said = error.message.startsWith("Unknown") ? error.name : `${error.name}: ${messageOf(error)}`;
