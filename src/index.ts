@@ -31,7 +31,7 @@ export { Unreadable, type Batch, type ItemReader, type OpenReader, type Rejected
 export type { ItemWriter, OpenWriter, WriteFunction } from "./item/item-writer.ts";
 export { iterableReader } from "./item/iterable-reader.ts";
 export { lateBound } from "./item/late-bound.ts";
-export { keysetReader, type FetchAfter, type KeysetReaderOptions } from "./item/keyset-reader.ts";
+export { keysetReader, type FetchAfter, type KeysetReaderOptions } from "./sql/keyset-reader.ts";
 export { pagedReader, type FetchedPage, type FetchPage, type PagedReaderOptions } from "./item/paged-reader.ts";
 export type { Partitioner, Plan, PlanScope } from "./item/partitioner.ts";
 export type { RateLimit } from "./item/rate-limit.ts";

@@ -5,8 +5,13 @@ import type { Driver, Guard, Isolation } from "./driver.ts";
 // Tells a `transactional` pool on whose behalf the running code works. An AsyncLocalStorage in use slows every promise of
 // the process down, so there is none until the first pool is wrapped.
 
+interface JobCode {
+  /** Set once its queries are known to come through `prismaExtension`, or not from Prisma. */
+  isPrismaChecked?: boolean;
+}
+
 /** One call of a writer or tasklet, whose transaction the pool joins. */
-export interface Call extends Guard {
+export interface Call extends Guard, JobCode {
   readonly kind: "call";
   readonly driver: Driver;
   /** False once it has returned or thrown. */
@@ -31,7 +36,7 @@ export interface Nesting {
 }
 
 /** The rest of a step: its reader, processors and listeners, which may only read. */
-export interface StepCode {
+export interface StepCode extends JobCode {
   readonly kind: "step";
   /** Aborts when the step has ended. What it has left running is the application's from then on. */
   readonly ended?: AbortSignal;
@@ -39,6 +44,8 @@ export interface StepCode {
   readonly fail?: (error: Error) => void;
   /** Resolves when earlier chunks have committed. */
   readonly commits?: (() => Promise<void>) | undefined;
+  /** Told of each statement that it sends. */
+  readonly onRead?: (text: string) => void;
   /** In a dry run, the databases that it has open. What it has written can be read only through those. */
   readonly sandboxes?: readonly Sandboxed[] | undefined;
 }
@@ -57,12 +64,18 @@ interface State {
   storage: AsyncLocalStorage<Ambient | undefined> | undefined;
   /** The calls under way that began before there was a storage. Their code cannot be told from any other. */
   unmarkedCalls: number;
+  /** How many writes the application has sent. */
+  writes: number;
+  /** The number of the one from whose answer the running code follows, or else zero. */
+  answered: number;
 }
 
 /** A bundler may give the launcher another copy of this module than the pool, whose writes would then join nothing. */
 const state = ((globalThis as Record<symbol, State | undefined>)[Symbol.for("batchwright.ambient")] ??= {
   storage: undefined,
   unmarkedCalls: 0,
+  writes: 0,
+  answered: 0,
 });
 
 export function enableAmbient(): void {
@@ -97,6 +110,30 @@ export function outside<T>(work: () => T): T {
 export function readingAfter<T>(commits: StepCode["commits"], work: () => T): T {
   const found = state.storage?.getStore();
   return found?.kind === "step" ? within({ ...found, commits }, work) : work();
+}
+
+/** Tells `onRead` of the statements that a step's `work` sends through a transactional pool. */
+export function notingReads<T>(onRead: (text: string) => void, work: () => T): T {
+  const found = ambient();
+  return found?.kind === "step" ? within({ ...found, onRead }, work) : work();
+}
+
+/**
+ * Notes a write of the application's. The result must be called with its answer. Each answer arrives in an event of its
+ * own, so all that runs until the microtasks are used up has waited for it.
+ */
+export function noteOutsideWrite(): () => void {
+  const number = ++state.writes;
+  return () => {
+    state.answered = number;
+    queueMicrotask(() => process.nextTick(() => (state.answered = 0)));
+  };
+}
+
+/** Gives a test of whether the running code has waited for a write that the application has sent since now. */
+export function watchOutsideWrites(): () => boolean {
+  const { writes } = state;
+  return () => state.answered > writes;
 }
 
 /** Notes that a call begins. If it cannot be marked, the result must be called at its end. */

@@ -5,7 +5,7 @@ import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.t
 import type { Column, DialectName, Table, Transaction } from "../domain/transaction.ts";
 import { DatabaseError, LateStatementError, messageOf, TransactionError } from "../errors/errors.ts";
 import type { Awaitable } from "../runtime/awaitable.ts";
-import { callWithin, countIfUnmarked, type Call, type Nesting } from "./ambient.ts";
+import { callWithin, countIfUnmarked, watchOutsideWrites, type Call, type Nesting } from "./ambient.ts";
 import type { DatabaseTransaction } from "./database-transaction.ts";
 import { frequent, statement, type Driver, type Guard, type Isolation, type Statement } from "./driver.ts";
 import { LooseEnds } from "./loose-ends.ts";
@@ -35,8 +35,10 @@ export async function guarded<T>(
   const handle = new GuardedTransaction(transaction, options);
   const looseEnds = options.watch ? new LooseEnds() : undefined;
   const countOff = countIfUnmarked();
+  const hasWaitedForOutsideWrite = watchOutsideWrites();
   try {
     const result = await callWithin(handle, () => (looseEnds ? looseEnds.watch(() => work(handle)) : work(handle)));
+    if (hasWaitedForOutsideWrite()) handle.refuse(LOST_CONTEXT);
     const isInUse = handle.revoke("returned");
     // One turn of the event loop lets the statements of a forgotten chain of promises show up.
     if (isInUse) await nextTurn();
@@ -110,6 +112,11 @@ const AFTER_COMMIT =
   "it used a tx, statement or query builder that was kept from an earlier call. A restart will not run it either. " +
   "Mend the code and make up for what is missing, and then launch with --accept-late-statement " +
   "(acceptLateStatement from code or over HTTP).";
+
+const LOST_CONTEXT =
+  "A writer or tasklet waited for a write that went through a transactional pool outside its async context. That write has " +
+  "committed by itself, and a restart would repeat it. Have the queue or batch that sent it keep each task's context, as " +
+  "AsyncResource.bind(task) does. Send a write that is meant to commit by itself through the pool that is not wrapped.";
 
 const BESIDE_SAVEPOINT =
   "tx was used beside a tx.savepoint() that was still open, whose rollback would undo that work too. " +

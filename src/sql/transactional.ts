@@ -47,7 +47,11 @@ export const prismaExtension = {
   name: "batchwright",
   query: {
     async $allOperations({ args, query }: Operation): Promise<unknown> {
-      if (ambient()) await nextTurn();
+      const sender = ambient();
+      if (sender) {
+        sender.isPrismaChecked = true;
+        await nextTurn();
+      }
       return query(args);
     },
   },

@@ -134,12 +134,13 @@ async function prismaAdapter(url) {
   const { PrismaPg } = await import("@prisma/adapter-pg");
   const pool = poolOf(url);
   const adapter = await new PrismaPg(pool).connect();
+  const extended = (query) => prismaExtension.query.$allOperations({ query });
   const plain = (sql) => ({ sql, args: [], argTypes: [] });
   const on = (handle) => ({
     add: (n) =>
-      handle.executeRaw({ sql: "insert into entries (n) values ($1)", args: [n], argTypes: [{ scalarType: "int" }] }),
+      extended(() => handle.executeRaw({ sql: "insert into entries (n) values ($1)", args: [n], argTypes: [{ scalarType: "int" }] })),
     async query(text) {
-      const { columnNames, rows } = await handle.queryRaw(plain(text));
+      const { columnNames, rows } = await extended(() => handle.queryRaw(plain(text)));
       return rows.map((row) => Object.fromEntries(columnNames.map((name, at) => [name, row[at]])));
     },
   });

@@ -1,6 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { step } from "batchwright";
+import { promisify } from "node:util";
+import { keysetReader, step } from "batchwright";
 import { expect, test } from "vitest";
 import { numbers, range } from "../support/batch.ts";
 import { describePostgres, onEachServer } from "../support/databases.ts";
@@ -84,6 +85,27 @@ onEachServer("an ORM on a transactional pool", (dialect) => {
       });
     });
     expect([calls, await entries()]).toEqual([2, [1]]);
+  });
+
+  each("%s: a keyset is scanned only for a step that adds to its table, or moves a key", async (orm) => {
+    const { app, run, query, column } = await setUp(orm);
+    await query("insert into sources values (1), (2), (3), (4)");
+    const fetchesWith = async (statement: (id: number) => string) => {
+      let scans = 0;
+      const fetch = (after = 0, limit: number) => ((scans += Number(limit > 10)), app.page(after, limit));
+      const reader = keysetReader<{ id: number }>(fetch, { key: ({ id }) => id });
+      const { steps } = await run(
+        step("s", { chunkSize: 1 })
+          .read(reader)
+          .write(([{ id }]) => promisify((done) => app.pool.query(statement(id), done))()),
+      );
+      return { read: steps[0].read, isScanned: scans > 0 };
+    };
+
+    expect(await fetchesWith((id) => `insert into entries (n) values (${id})`)).toEqual({ read: 4, isScanned: false });
+    expect(await fetchesWith((id) => `insert into sources values (${id + 10})`)).toEqual({ read: 4, isScanned: true });
+    expect(await fetchesWith((id) => `update sources set id = id + 20 where id = ${id}`)).toMatchObject({ read: 8 });
+    expect(await column("select id from sources order by id")).toEqual([...range(21, 24), ...range(31, 34)]);
   });
 
   each("%s: a stricter isolation level is given, and a processor reads but cannot write", async (orm) => {

@@ -1,5 +1,6 @@
 import { AsyncResource } from "node:async_hooks";
 import { promisify } from "node:util";
+import { PrismaPg } from "@prisma/adapter-pg";
 import { keysetReader, step, tasklet } from "batchwright";
 import { atLeastOnce, database, tableWriter, transactional } from "batchwright/sql";
 import knex from "knex";
@@ -144,6 +145,19 @@ onEachServer("a transactional pool", (dialect) => {
     expect(await entries()).toEqual([]);
   });
 
+  test("refuses a writer whose write a queue has sent in another context, and not one that only waits for its turn", async () => {
+    const { pool, write, entries } = await setUp();
+    /** A queue whose one consumer was started with the application. */
+    let turn: Promise<unknown> = Promise.resolve();
+    const enqueue = AsyncResource.bind((task: () => unknown) => (turn = turn.then(task)));
+    const add = (n: number) => () => send(pool, insert(n));
+
+    await expect(write(1, {}, () => enqueue(add(-1)))).rejects.toThrow(/outside its async context/);
+    await write(1, {}, () => Promise.all([enqueue(add(-2)), enqueue(AsyncResource.bind(add(1)))]));
+
+    expect(await entries()).toEqual([-2, -1, 1]);
+  });
+
   test("records a statement that comes after the commit, and does not run it", async () => {
     const { pool, run, entries } = await setUp();
     let kept: (() => Promise<unknown>) | undefined;
@@ -252,6 +266,41 @@ describePostgres("a transactional pool of pg", () => {
 
     expect(pool).toBeInstanceOf(pg.Pool);
     await expect(inTasklet(() => pool.query("select 1"))).rejects.toThrow(/has another search path/);
+  });
+});
+
+describePostgres("PostgreSQL's own", () => {
+  test("a local setting ends with the application's transaction, and not with the chunk", async () => {
+    const { app, inTasklet } = await testApplication("postgres", (url) => ({ pool: poolOf(url) }));
+    const db = knex({ client: "pg", connectionPool: app.pool });
+    const seen: string[] = [];
+    const look = async (handle) => {
+      const { rows } = await handle.raw("select current_setting('app.tenant', true) as tenant, current_setting('timezone') as zone");
+      seen.push(`${rows[0].tenant ?? ""} ${rows[0].zone === "Asia/Tokyo"}`);
+    };
+
+    await inTasklet(async () => {
+      await db.transaction(async (outer) => {
+        await outer.raw("set local app.tenant = 'a'; set local time zone 'Asia/Tokyo'");
+        await outer.raw("select set_config('app.tenant', ?, true)", ["b"]);
+        await db.transaction((inner) => inner.raw("select set_config(?, 'c', true)", ["app.tenant"]).then(() => look(inner)));
+        await look(outer);
+      });
+      await look(db);
+    });
+
+    expect(seen).toEqual(["c true", "b true", " false"]);
+  });
+
+  test("Prisma is refused without its extension, in a step only", async () => {
+    const { app, inTasklet, entries } = await testApplication("postgres", (url) => ({ pool: poolOf(url) }));
+    const adapter = await new PrismaPg(app.pool).connect();
+    const add = (n: number) => adapter.executeRaw({ sql: insert(n), args: [], argTypes: [] });
+
+    await add(-1);
+    await expect(inTasklet(() => add(1).catch(nothing))).rejects.toThrow(/lacks prismaExtension/);
+
+    expect(await entries()).toEqual([-1]);
   });
 });
 

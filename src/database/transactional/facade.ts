@@ -1,5 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
-import { outside } from "../ambient.ts";
+import { types } from "node:util";
+import { noteOutsideWrite, outside } from "../ambient.ts";
+import type { Callback } from "../callbacks.ts";
 
 /** An object that is `target` in all but the `overrides`, and that never hands `target` out. */
 export function facade<Target extends object>(target: Target, overrides: object): Target {
@@ -18,11 +20,25 @@ export function facade<Target extends object>(target: Target, overrides: object)
   return proxy;
 }
 
+const WRITE = /^\s*(?:insert|update|delete|replace|merge|call|commit)\b/i;
+
 /**
- * Calls a driver's own method. The driver calls back in the async context of a socket, or of whoever has released a
- * connection, so a callback is bound to its caller's.
+ * Calls a driver's own method for the application. The driver calls back in the async context of a socket, or of whoever
+ * has released a connection, so a callback is bound to its caller's.
  */
 export function passOn(target: object, method: string, args: readonly unknown[]): unknown {
-  const bound = args.map((each) => (typeof each === "function" ? AsyncResource.bind(each as () => void) : each));
-  return outside(() => Reflect.apply(Reflect.get(target, method) as () => unknown, target, bound) as unknown);
+  const onAnswer = WRITE.test(textOf(args)) ? noteOutsideWrite() : undefined;
+  const bind = (callback: Callback): Callback =>
+    AsyncResource.bind(onAnswer ? (...answer) => (onAnswer(), callback(...answer)) : callback);
+  const bound = args.map((each) => (typeof each === "function" ? bind(each as Callback) : each));
+  const result = outside(() => Reflect.apply(Reflect.get(target, method) as () => unknown, target, bound) as unknown);
+  // A query of mysql2 has a `then` that only throws.
+  const isPromise = onAnswer && types.isPromise(result);
+  return isPromise ? result.then((answer) => (onAnswer(), answer)) : result;
+}
+
+/** The statement among the arguments of a query, for pg and for mysql2. */
+export function textOf([given]: readonly unknown[]): string {
+  const { text, sql } = (given ?? {}) as { text?: string; sql?: string };
+  return typeof given === "string" ? given : (text ?? sql ?? "");
 }

@@ -9,6 +9,8 @@ export interface Request<Native> {
   on(native: Native, text: string): Promise<unknown>;
   /** Runs it in a chunk's transaction. */
   under(guard: Guard, text: string): Promise<unknown>;
+  /** Called before `under`. Gives what puts back the settings that it makes for the length of its transaction. */
+  saveSettings?(guard: Guard, text: string): (() => void)[];
 }
 
 /** The application's pool, in terms that are the same for pg and mysql2. */

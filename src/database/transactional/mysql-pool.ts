@@ -10,7 +10,7 @@ import { errnoOf, READ_ONLY_TRANSACTION } from "../mysql/mysql-errors.ts";
 import { parseScript } from "../mysql/mysql-script.ts";
 import type { Answer } from "../mysql/session.ts";
 import { UNWRAPPED } from "../wrapped-pools.ts";
-import { facade, passOn } from "./facade.ts";
+import { facade, passOn, textOf } from "./facade.ts";
 import type { Library, Request } from "./library.ts";
 import { connector, isApplication, refusal, RoutedConnection } from "./routed-connection.ts";
 import { SessionCheck } from "./same-session.ts";
@@ -74,8 +74,7 @@ export function mysqlPool(pool: Pool): Pool {
     const method =
       (name: Method | "prepare") =>
       (...args: unknown[]): unknown => {
-        const given = args[0] as string | QueryOptions;
-        const native = route.direct(name === "prepare" ? "" : typeof given === "string" ? given : given.sql);
+        const native = route.direct(name === "prepare" ? "" : textOf(args));
         if (native) return passOn(native, name, args);
         if (name === "prepare") throw unsupported();
         return send(name, args, (request) => route.run(request));

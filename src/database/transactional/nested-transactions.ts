@@ -12,6 +12,9 @@ export class Level {
   /** What is to run in it once it is open and has no child, oldest first. */
   readonly queue: ((level: Level) => void)[] = [];
 
+  /** What puts back the settings that are to end with it, newest first. A rollback does that by itself. */
+  readonly restores: (() => void)[] = [];
+
   get savepoint(): string {
     return this.parent ? `${this.parent.savepoint}_1` : "batchwright_app";
   }
@@ -56,8 +59,8 @@ export class NestedTransactions implements Nesting {
   }
 
   /** Runs a statement in its turn. `own` is the transaction of its connection. */
-  run(own: Level | undefined, send: () => Promise<unknown>): Promise<unknown> {
-    return this.#inTurn(this.#levelFor(own), (level) => this.#send(level, send));
+  run(own: Level | undefined, send: (level: Level) => Promise<unknown>): Promise<unknown> {
+    return this.#inTurn(this.#levelFor(own), (level) => this.#send(level, () => send(level)));
   }
 
   begin(own: Level): Promise<unknown> {
@@ -84,7 +87,10 @@ export class NestedTransactions implements Nesting {
   finish(own: Level, how: "commit" | "rollback"): Promise<unknown> {
     return this.#inTurn(own, (level) => {
       if (level !== own) return Promise.reject(new TransactionError("The transaction has failed or ended."));
-      const finished = this.#send(this.#root, () => this.#call.nest(how, own.savepoint));
+      const finished = this.#send(this.#root, () => {
+if (how === "commit") for (const restore of own.restores) restore();
+return this.#call.nest(how, own.savepoint);
+});
       this.#close(own);
       return finished;
     });

@@ -3,12 +3,15 @@ import type { Pool, PoolClient, QueryConfig, QueryResult } from "pg";
 import type { Row } from "../../domain/sql.ts";
 import { codeOf } from "../../errors/errors.ts";
 import { callBack, splitCallback } from "../callbacks.ts";
+import type { Guard } from "../driver.ts";
 import { queryOf, queryUnder } from "../postgres/guarded-client.ts";
 import { noteEnding } from "../postgres/pg.ts";
 import { parseScript } from "../postgres/postgres-script.ts";
 import { UNWRAPPED } from "../wrapped-pools.ts";
-import { facade, passOn } from "./facade.ts";
+import { facade, passOn, textOf } from "./facade.ts";
 import type { Library, Request } from "./library.ts";
+import { localSettingsIn } from "./local-settings.ts";
+import { checkPrisma } from "./prisma-check.ts";
 import { connector, isApplication, RoutedConnection } from "./routed-connection.ts";
 import { SessionCheck } from "./same-session.ts";
 
@@ -26,6 +29,15 @@ interface Submittable {
   handleError(error: unknown): void;
 }
 
+/** Reads a setting in the guard's transaction, and gives what puts it back. A failure of either fails that transaction. */
+function saveSetting(guard: Guard, name: string): () => void {
+  let value: unknown;
+  const send = (text: string, ...values: unknown[]): void =>
+    void queryUnder(guard, { text, values, types: AS_TEXT }, ([result]) => (value = result?.rows[0].value));
+  send("select current_setting($1, true) as value", name);
+  return () => send("select set_config($1, $2, true) as value", name, value);
+}
+
 export function postgresPool(pool: Pool): Pool {
   const requestOf = (config: QueryConfig): Request<PoolClient> => ({
     text: config.text ?? "",
@@ -35,6 +47,7 @@ export function postgresPool(pool: Pool): Pool {
       if (!("submit" in config)) Object.assign(config, { text, types: config.types ?? pool.options.types });
       return queryUnder(guard, config, (results) => (results.length > 1 ? results : results[0]));
     },
+    saveSettings: (guard, text) => localSettingsIn(text, config.values).map((name) => saveSetting(guard, name)),
   });
   const library: Library<PoolClient> = {
     dialect: "postgres",
@@ -52,6 +65,7 @@ export function postgresPool(pool: Pool): Pool {
 
   function query(args: readonly unknown[], run: (request: Request<PoolClient>) => Promise<unknown>): unknown {
     const { config, callback } = queryOf(args);
+    checkPrisma(config);
     const answer = run(requestOf(config));
     if (!("submit" in config)) return callback ? callBack(async () => [await answer], callback) : answer;
     if (callback) Object.assign(config, { callback });
@@ -61,8 +75,8 @@ export function postgresPool(pool: Pool): Pool {
 
   function clientOf(route: RoutedConnection<PoolClient>, target: object = new EventEmitter()): PoolClient {
     return facade(target, {
-      query(...args: [string | QueryConfig, ...unknown[]]) {
-        const native = route.direct(typeof args[0] === "string" ? args[0] : (args[0].text ?? ""));
+      query(...args: unknown[]) {
+        const native = route.direct(textOf(args));
         return native ? passOn(native, "query", args) : query(args, (request) => route.run(request));
       },
       release: (error?: unknown) => route.release(Boolean(error)),

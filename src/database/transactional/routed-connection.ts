@@ -124,6 +124,7 @@ export class RoutedConnection<Native> {
       }
       if (owner?.kind === "call") return this.#join(owner, request, part);
       if (!sender && hasUnmarkedCalls()) throw new TransactionError(UNMARKED);
+      if (sender?.kind === "step") sender.onRead?.(part.text);
       const wasOpen = this.#open !== undefined;
       this.#note(part.control, owner);
       const onPool = (): Promise<unknown> =>
@@ -170,7 +171,11 @@ export class RoutedConnection<Native> {
       return begun.then(this.#library.emptyAnswer);
     }
     if (control !== "commit" && control !== "rollback") {
-      return admitted(() => nesting.run(own, () => request.under(call, text)));
+      const send = (level: Level): Promise<unknown> => {
+        if (level.parent) level.restores.unshift(...(request.saveSettings?.(call, text) ?? []));
+        return request.under(call, text);
+      };
+      return admitted(() => nesting.run(own, send));
     }
     this.#open = undefined;
     if (!own && !(control === "rollback" && this.#expectsRollback)) throw refusal(call, STRAY_END);
