@@ -8,6 +8,7 @@ const fields = { email: field.text(), name: field.text(), joined: field.date() }
 
 export const importContacts = job("import-contacts", {
   params: z.object({ owner: z.string(), file: z.string() }),
+  // Its own code changes nothing outside the transaction, so `batchwright run --dry-run` can try a file out.
   dryRun: true,
   steps: ({ owner, file }) => [
     tasklet("prepare", async ({ tx }) => {

@@ -42,7 +42,12 @@ export interface LauncherOptions extends EnvironmentOptions {
 /** Looks after a launcher's runs. One that it stops at a shutdown is marked to be resumed. */
 export interface Keeper {
   /** Throws to refuse the launch. */
-  admit(job: Job, controls: Controls): { isShutDown(): boolean; release(): void };
+  admit(job: Job, controls: Controls): Promise<Admission>;
+}
+
+export interface Admission {
+  isShutDown(): boolean;
+  release(): void;
 }
 
 export interface LaunchOptions {
@@ -163,7 +168,7 @@ export class JobLauncher {
       (signals.push(name) === 1 ? stop : abort).abort(new Cancellation(`Got ${name}.`));
     // However a poll is ended, the next one goes on with its file.
     const isPollEnded = (): boolean => condition?.type === "arrival" && (signals.length > 0 || !!signal?.aborted);
-    let kept: ReturnType<Keeper["admit"]> | undefined;
+    let kept: Admission | undefined;
     const isTerminated = (): boolean => signals[0] === "SIGTERM" || isPollEnded() || !!kept?.isShutDown();
     const controls = { stop, abort, isTerminated };
     const stopListening = this.#handlesSignals ? onProcessSignal(onSignal) : undefined;
@@ -174,7 +179,7 @@ export class JobLauncher {
       abort.release();
     };
     try {
-      kept = this.#keeper?.admit(job, controls);
+      kept = await this.#keeper?.admit(job, controls);
       if (kept) condition ??= { type: "requested" };
       const { deferred, job: launched = job, ...terms } = await parameters();
       const request = { ...terms, condition, acceptLateStatement };

@@ -93,8 +93,8 @@ export const DEFAULT_MAX_RUNNING = 8;
 /** The codes with which a runner refuses a launch that it, or the next one, will take later. */
 export const NO_PLACE: readonly string[] = ["TOO_MANY_RUNNING", "SHUTTING_DOWN"];
 
-export function tooManyRunning(limit: number): BatchError {
-  return new BatchError("TOO_MANY_RUNNING", `The limit of ${limit} jobs at once is reached. Try again later.`);
+export function tooManyRunning(limit: number, advice = ""): BatchError {
+  return new BatchError("TOO_MANY_RUNNING", `The limit of ${limit} jobs at once is reached. Try again later${advice}.`);
 }
 
 /** Runs each job in a process of its own, which cannot stall this one and outlives it. That loads the job from its `module`. */

@@ -5,10 +5,17 @@ import type { JobParameters } from "../domain/job-parameters.ts";
 import { EarlierInstanceError } from "../domain/launch-errors.ts";
 import { Abort, Cancellation, settlesWithin } from "../engine/abort.ts";
 import type { DryRunOptions } from "../engine/dry-run/dry-run-options.ts";
-import { JobLauncher, type Keeper, type LauncherOptions, type LaunchOptions } from "../engine/job-launcher.ts";
+import {
+  JobLauncher,
+  type Admission,
+  type Keeper,
+  type LauncherOptions,
+  type LaunchOptions,
+} from "../engine/job-launcher.ts";
 import type { Controls, RunningJob } from "../engine/launch.ts";
 import { originalIdOf } from "../engine/replay/original.ts";
 import { BatchError, JobDefinitionError } from "../errors/errors.ts";
+import { roomForSteps } from "../repository/business-databases.ts";
 import { loadExecution } from "../repository/history/executions.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { settled } from "../runtime/awaitable.ts";
@@ -39,6 +46,8 @@ export class LocalRunner implements JobRunner, Keeper {
   readonly launcher: JobLauncher;
   readonly #store: Store;
   readonly #maxRunning: number;
+  /** How many steps the repository's pool has room for, up to `maxRunning`. It is found out at the first launch. */
+  #room: number | undefined;
   /** The launches that are starting or running, each with its end. */
   readonly #runs = new Map<Controls, Promise<void>>();
   #shutdown: Cancellation | undefined;
@@ -55,7 +64,7 @@ export class LocalRunner implements JobRunner, Keeper {
   }
 
   freePlaces(): number {
-    return this.#maxRunning - this.#runs.size;
+    return (this.#room ?? this.#maxRunning) - this.#runs.size;
   }
 
   async start(name: string, given: JobParameters, options?: StartOptions): Promise<StartedJob> {
@@ -84,7 +93,7 @@ export class LocalRunner implements JobRunner, Keeper {
     const params = await readParameters(job, textsOf([], given), given);
     // It has nothing to commit, so a shutdown ends it at once.
     const abort = new Abort().follow(options.signal, () => new Cancellation("The dry run was cancelled."));
-    const place = this.admit(job, { stop: abort, abort });
+    const place = await this.admit(job, { stop: abort, abort });
     try {
       return await reportAnyway(this.launcher.dryRun(job, params, { ...options, signal: abort.signal }));
     } finally {
@@ -101,7 +110,7 @@ export class LocalRunner implements JobRunner, Keeper {
   /** Its jobs have no log files. */
   async clearLogs(): Promise<void> {}
 
-  admit(launched: Job, controls: Controls): ReturnType<Keeper["admit"]> {
+  async admit(launched: Job, controls: Controls): Promise<Admission> {
     const job = undoneJobs.get(launched) ?? launched;
     if (registeredJob(this.jobs, job.name) !== job) {
       throw new JobDefinitionError(
@@ -109,7 +118,14 @@ export class LocalRunner implements JobRunner, Keeper {
       );
     }
     if (this.#shutdown) throw shuttingDown();
-    if (this.freePlaces() <= 0) throw tooManyRunning(this.#maxRunning);
+    const room = (this.#room ??= await roomForSteps(this.#store.database, this.#maxRunning));
+    if (this.#shutdown) throw shuttingDown();
+    if (this.freePlaces() <= 0) {
+      throw tooManyRunning(
+        room,
+        room < this.#maxRunning ? ", or make the pool larger: each job needs two connections" : "",
+      );
+    }
     let end: () => void;
     this.#runs.set(controls, new Promise((resolve) => (end = resolve)));
     return {

@@ -101,6 +101,12 @@ export async function requireRoom({ driver }: Database): Promise<void> {
   );
 }
 
+/** How many of `wanted` steps can run at once without waiting for each other's connections for ever. Our own pools grow. */
+export async function roomForSteps({ driver }: Database, wanted: number): Promise<number> {
+  const { pool } = await driver.widen(HELD_BY_A_STEP * wanted + 1);
+  return Math.min(wanted, Math.floor((pool - 1) / HELD_BY_A_STEP));
+}
+
 /**
  * Works out what the steps that run at once need of each database. Steps that hold a whole pool and each want one more
  * connection would wait for ever, so our own pools grow, and another that is too small is refused.

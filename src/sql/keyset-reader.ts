@@ -59,7 +59,9 @@ export function keysetReader<Item, K extends Key = number>(
 
   const reader: ItemReader<Item, { readonly after?: K }> = {
     kind: "keyset",
-    prepare: async (scope) => void (await watch(scope)),
+    async prepare(scope) {
+      await watch(scope);
+    },
     async open({ after } = {}, scope) {
       const watched = await watch(scope);
       /** The keys that the last fetch has moved past, and those of them that were given out. */

@@ -138,7 +138,9 @@ async function prismaAdapter(url) {
   const plain = (sql) => ({ sql, args: [], argTypes: [] });
   const on = (handle) => ({
     add: (n) =>
-      extended(() => handle.executeRaw({ sql: "insert into entries (n) values ($1)", args: [n], argTypes: [{ scalarType: "int" }] })),
+      extended(() =>
+        handle.executeRaw({ sql: "insert into entries (n) values ($1)", args: [n], argTypes: [{ scalarType: "int" }] }),
+      ),
     async query(text) {
       const { columnNames, rows } = await extended(() => handle.queryRaw(plain(text)));
       return rows.map((row) => Object.fromEntries(columnNames.map((name, at) => [name, row[at]])));

@@ -53,10 +53,13 @@ test.each([
 });
 
 /** Reads the table `items` in a way that the step cannot see. */
-function itemsReader(where = (_: number) => true, options = {}) {
+function itemsReader(where: (n: number) => boolean, options = {}) {
   const fetch = async (after = 0, limit: number, { database }) => {
     const rows = await database.sql`select n from items where n > ${after} order by n`;
-    return rows.map(({ n }) => n).filter(where).slice(0, limit);
+    return rows
+      .map(({ n }) => n)
+      .filter(where)
+      .slice(0, limit);
   };
   return keysetReader<number>(fetch, { key, ...options });
 }
@@ -70,7 +73,10 @@ onEachDatabase("a step that adds rows to its keyset", (dialect) => {
       .read(sequenceReader([itemsReader((n) => n < 45), itemsReader((n) => n >= 45, { tables: ["items"] })]))
       .write(async (numbers, scope) => {
         if (numbers.includes(failsAt)) throw new Error("down");
-        await insertItems(numbers.flatMap((n) => [n + 21, n + 22, n + 23]), scope);
+        await insertItems(
+          numbers.flatMap((n) => [n + 21, n + 22, n + 23]),
+          scope,
+        );
       });
     await expect(launcher.run(job("j", { steps: [copy] }))).rejects.toThrow(/down/);
 

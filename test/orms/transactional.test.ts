@@ -275,7 +275,9 @@ describePostgres("PostgreSQL's own", () => {
     const db = knex({ client: "pg", connectionPool: app.pool });
     const seen: string[] = [];
     const look = async (handle) => {
-      const { rows } = await handle.raw("select current_setting('app.tenant', true) as tenant, current_setting('timezone') as zone");
+      const { rows } = await handle.raw(
+        "select current_setting('app.tenant', true) as tenant, current_setting('timezone') as zone",
+      );
       seen.push(`${rows[0].tenant ?? ""} ${rows[0].zone === "Asia/Tokyo"}`);
     };
 
@@ -283,7 +285,9 @@ describePostgres("PostgreSQL's own", () => {
       await db.transaction(async (outer) => {
         await outer.raw("set local app.tenant = 'a'; set local time zone 'Asia/Tokyo'");
         await outer.raw("select set_config('app.tenant', ?, true)", ["b"]);
-        await db.transaction((inner) => inner.raw("select set_config(?, 'c', true)", ["app.tenant"]).then(() => look(inner)));
+        await db.transaction((inner) =>
+          inner.raw("select set_config(?, 'c', true)", ["app.tenant"]).then(() => look(inner)),
+        );
         await look(outer);
       });
       await look(db);

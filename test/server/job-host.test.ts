@@ -1,13 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { job, step, tasklet, ValidationError, type Job, type JobProgress } from "batchwright";
+import { job, openRepository, step, tasklet, ValidationError, type Job, type JobProgress } from "batchwright";
 import { csvReader, field } from "batchwright/files";
 import { JobHost, type JobHostOptions } from "batchwright/server";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { gate } from "../operations/local-runner.ts";
+import { endPool, poolOf } from "../orms/applications.js";
 import { insertItems, numbers, range, testBatch } from "../support/batch.ts";
-import { onEachDatabase, scratchDirectory, type Dialect } from "../support/databases.ts";
+import { onEachDatabase, onEachServer, scratchDirectory, testDatabase, type Dialect } from "../support/databases.ts";
 
 async function setUp(dialect: Dialect = "sqlite", options = {}) {
   const batch = await testBatch(dialect, options);
@@ -60,6 +61,25 @@ onEachDatabase("a host", (dialect) => {
     await second.stop();
     expect(await items()).toEqual(range(1, 10));
     for (const name of ["operator", "handle", "during"]) expect(await statuses(name)).toEqual(["STOPPED"]);
+  });
+});
+
+onEachServer("a host on the application's pool", (dialect) => {
+  test("runs no more jobs than that has connections for", async () => {
+    const pool = poolOf(
+      (await testDatabase(dialect)).url,
+      dialect === "postgres" ? { max: 6 } : { connectionLimit: 6 },
+    );
+    onTestFinished(() => endPool(pool));
+    const held = heldJob("held");
+    await using repository = await openRepository(pool);
+    await using host = new JobHost(repository, { jobs: [held.job] });
+
+    const launches = await Promise.allSettled([1, 2, 3].map((n) => host.launcher.start(held.job, { n })));
+    held.release();
+
+    const refusals = launches.flatMap((each) => (each.status === "rejected" ? [each.reason.message] : []));
+    expect(refusals).toEqual([expect.stringMatching(/limit of 2 jobs .* make the pool larger/)]);
   });
 });
 

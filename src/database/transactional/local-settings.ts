@@ -1,7 +1,8 @@
 // In PostgreSQL a local setting, such as the tenant or the role for row-level security, ends with its transaction. It
 // outlasts the release of a savepoint, and so would hold for all that the chunk sends afterwards.
 
-const LOCAL = /^\s*set\s+local\s+(time\s+zone|session\s+authorization|[\w."]+)|\bset_config\s*\(\s*(?:'([^']+)'|\$(\d+))/gim;
+const LOCAL =
+  /^\s*set\s+local\s+(time\s+zone|session\s+authorization|[\w."]+)|\bset_config\s*\(\s*(?:'([^']+)'|\$(\d+))/gim;
 
 const SPELT_OTHERWISE: Readonly<Record<string, string>> = {
   "time zone": "timezone",

@@ -88,9 +88,9 @@ export class NestedTransactions implements Nesting {
     return this.#inTurn(own, (level) => {
       if (level !== own) return Promise.reject(new TransactionError("The transaction has failed or ended."));
       const finished = this.#send(this.#root, () => {
-if (how === "commit") for (const restore of own.restores) restore();
-return this.#call.nest(how, own.savepoint);
-});
+        if (how === "commit") for (const restore of own.restores) restore();
+        return this.#call.nest(how, own.savepoint);
+      });
       this.#close(own);
       return finished;
     });

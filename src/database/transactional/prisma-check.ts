@@ -16,4 +16,3 @@ export function checkPrisma(config: QueryConfig): void {
   if (/\.performIO\b/.test(new Error().stack ?? "")) throw refusal(sender, UNEXTENDED);
   sender.isPrismaChecked = true;
 }
-

@@ -28,7 +28,8 @@ const named = new WeakMap<StepIdentity, Map<string, Map<WatchedKeyset, Reads>>>(
 /** Keeps a keyset from giving the rows that its step has added, as a `tableReader` is kept. */
 export function watchKeyset(keyset: WatchedKeyset, scope: StepScope): KeysetWatch {
   const snapshots = keySnapshotsOf(scope);
-  if (!snapshots || keyset.tables?.length === 0) return { observe: (fetch) => fetch(), wereThere: async () => undefined };
+  if (!snapshots || keyset.tables?.length === 0)
+    return { observe: (fetch) => fetch(), wereThere: async () => undefined };
   const name = JSON.stringify(["keyset", notesOf(scope)?.prefix ?? "", keyset.source]);
   const hasSiblings = (scope.step.partition?.count ?? 1) > 1;
   const ofStep = named.get(scope.step) ?? new Map<string, Map<WatchedKeyset, Reads>>();
