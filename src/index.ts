@@ -8,6 +8,8 @@ export {
   type StepBuilder,
 } from "./definition/chunk-step.ts";
 export { decider, flow, jobStep, split, type FlowScope, type JobStepOptions } from "./definition/flow.ts";
+export type { Alerts, Deadline } from "./definition/alerts.ts";
+export type { AlertReceiver } from "./domain/alert.ts";
 export type { Inbox } from "./definition/inbox.ts";
 export { job, type Job, type JobOptions, type Schedule, type Tick } from "./definition/job.ts";
 export type { JobListener, StepListener, StepProgress, StepResult } from "./definition/listeners.ts";

@@ -5,6 +5,7 @@ import { ExecutionsPage } from "../executions/executions-page.tsx";
 import { JobPage } from "../jobs/job-page.tsx";
 import { JobsPage } from "../jobs/jobs-page.tsx";
 import { OverviewPage } from "../overview/overview-page.tsx";
+import { AlertsPage } from "../resources/alerts-page.tsx";
 import { InboxesPage } from "../resources/inboxes-page.tsx";
 import { LocksPage } from "../resources/locks-page.tsx";
 import { SchedulesPage } from "../resources/schedules-page.tsx";
@@ -31,6 +32,8 @@ export function CurrentPage({ path: [section, name] }: { readonly path: readonly
       return <WorkersPage />;
     case "locks":
       return <LocksPage />;
+    case "alerts":
+      return <AlertsPage />;
     default:
       return <NoSuchPage />;
   }

@@ -17,4 +17,5 @@ export const SECTIONS: readonly Section[] = [
   { path: "inboxes", label: "Inboxes", icon: "download", key: "i" },
   { path: "workers", label: "Workers", icon: "server", key: "w" },
   { path: "locks", label: "Locks", icon: "lock", key: "l" },
+  { path: "alerts", label: "Alerts", icon: "alert", key: "a" },
 ];

@@ -11,6 +11,7 @@ import { loadJob, locateJobFile } from "./job-file.ts";
 import { hideSecretsInOutput, print, startJsonLog, write } from "./output.ts";
 import type { CommonOptions } from "./repository-options.ts";
 import type { BackfillVerbOptions } from "./verbs/backfill.ts";
+import type { AlertsOptions } from "./verbs/alerts.ts";
 import type { PollVerbOptions } from "./verbs/poll.ts";
 import type { ReplayOptions } from "./verbs/replay.ts";
 import type { ServeOptions } from "./verbs/serve.ts";
@@ -182,6 +183,17 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
       exitWith(await (await import("./verbs/backfill.ts")).backfill(file, args, options));
     });
 
+  withLogOptions(verb(program, "alerts", "send the jobs' alerts and exit, or without a file list the latest"), {
+    telemetry: false,
+  })
+    .argument("[FILE...]", "the modules that export jobs with alerts")
+    .option("--job <name>", "only those of this job")
+    .option("--limit <count>", "how many to list", positiveInteger, 50)
+    .action(async (files: string[], options: AlertsOptions) => {
+      if (files[0] !== undefined) await handOverIfNeeded(files[0]);
+      exitWith(await (await import("./verbs/alerts.ts")).alerts(files, options));
+    });
+
   withLogOptions(verb(program, "poll", "run the files that wait in the jobs' inboxes, and exit"))
     .argument("<FILE>", "a .ts or .js module that exports jobs with an inbox")
     .option("--job <name>", "only this job's inbox")
@@ -204,6 +216,7 @@ function addControlVerbs(program: Command): void {
     .option("--ticks <job>", "give up the overdue ticks of this job's schedules instead")
     .option("--queued <job>", "give up this job's queued launches instead")
     .option("--files <job>", "give up the files that wait in this job's inbox instead")
+    .option("--alerts <job>", "give up this job's unsent alerts instead")
     .action(lazily(() => import("./verbs/control.ts"), "abandon"));
 
   verb(program, "purge", "delete the history of old instances that have completed or been abandoned")

@@ -7,6 +7,7 @@ import { readSecret, variableOf } from "../secrets/redact.ts";
 import type { Stores } from "../stores/file-store.ts";
 import type { Duration } from "../values/duration.ts";
 import type { KeyedBy } from "../values/key-types.ts";
+import type { Alerts } from "./alerts.ts";
 import type { Inbox } from "./inbox.ts";
 import type { JobListener } from "./listeners.ts";
 import type { Locks, Steps } from "./step.ts";
@@ -40,6 +41,8 @@ export interface JobOptions<Input = JobParameters, Params = JobParameters, Decla
   readonly schedules?: readonly Schedule<NoInfer<Given<Input, Declared>>>[];
   /** Where the job's files arrive. Each is loaded once, in an instance of its own. */
   readonly inbox?: Inbox<NoInfer<Params>>;
+  /** Whom to tell of a failure, a crash, too many rejects or a missed deadline. */
+  readonly alerts?: Alerts | undefined;
   /** The steps, or a pure function from the parameters to them. */
   readonly steps: Steps | ((params: Params) => Steps);
   /** False refuses a second execution of an instance, however the first one ended. */

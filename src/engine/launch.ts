@@ -166,6 +166,7 @@ export async function launch(
     parameters,
     flow: drawFlow(graph),
     restartable: job.restartable !== false,
+    hasAlerts: job.alerts !== undefined,
     module: job.module,
     leaseDuration: environment.leaseDuration,
     signal: controls.stop.signal,

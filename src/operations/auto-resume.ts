@@ -12,7 +12,7 @@ import {
 } from "../repository/launches/crashes.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { SUPERSEDED } from "../repository/launches/launch.ts";
-import { isProvablyDead, ownerState, readLease, thisProcess } from "../repository/launches/lease.ts";
+import { isProvablyDead, isVisibleFromHere, ownerState, readLease } from "../repository/launches/lease.ts";
 import { vacate } from "../repository/launches/control.ts";
 import { INSTANCE_STOPPED } from "../repository/launches/unfinished.ts";
 import { Backoff } from "./backoff.ts";
@@ -82,9 +82,7 @@ export class AutoResume {
     const lease = await readLease(this.#store, instanceId);
     if (lease && !isProvablyDead(lease)) {
       // A process that this host can see is alive however long it is silent: it is busy, or has been suspended.
-      const { host, scope } = thisProcess();
-      if (ownerState(lease) === "alive" || (scope !== "" && lease.scope === scope && lease.host === host))
-        return "alive";
+      if (ownerState(lease) === "alive" || isVisibleFromHere(lease)) return "alive";
     }
     return stateWithoutOwner(this.#store, executionId);
   }

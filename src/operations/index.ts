@@ -3,6 +3,8 @@ export type { Owed } from "../domain/owed.ts";
 export type { Arrival, InboxState } from "../domain/arrival.ts";
 export { abandonFiles, listArrivals, listInboxes } from "./inbox/listing.ts";
 export { poll, type PollOptions, type PollReport } from "./inbox/poll.ts";
+export type { Alert, AlertDelivery } from "../domain/alert.ts";
+export { abandonAlerts, listAlerts, sendAlerts, type AlertOptions, type AlertReport } from "./alerts/alerter.ts";
 export { AutoResume } from "./auto-resume.ts";
 export { createJobRunner, type JobRunner, type JobRunnerOptions, type StartedJob } from "./job-runner.ts";
 export { abandonQueued, abandonTicks, listOwed } from "./owed.ts";

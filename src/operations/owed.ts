@@ -1,5 +1,6 @@
 import { JobOperationError } from "../domain/launch-errors.ts";
 import type { Owed } from "../domain/owed.ts";
+import { owedAlerts } from "../repository/alerts/deliveries.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { owedFiles } from "../repository/inbox/arrival-list.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
@@ -28,6 +29,7 @@ export async function listOwed(
     ...(await owedFiles(store, now - GRACE_MS)),
     ...(await owedLaunches(store)).map(({ owed }) => owed),
     ...(await owedCrashes(store)),
+    ...(await owedAlerts(store, now - GRACE_MS)),
     ...(await owedOutput(store)).map(publicPart),
   ].sort((a, b) => a.since.getTime() - b.since.getTime());
 }

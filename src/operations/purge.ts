@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { open, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { BatchError, messageOf } from "../errors/errors.ts";
+import { purgeAlerts } from "../repository/alerts/deliveries.ts";
 import { purgeArrivals } from "../repository/inbox/arrivals.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { exportHistory, findExpired, remove, type Expired } from "../repository/retention.ts";
@@ -80,6 +81,7 @@ export async function purge(repository: JobRepository, options: PurgeOptions): P
   }
 
   if (!options.preview) await purgeArrivals(store, before, options.job);
+  if (!options.preview) await purgeAlerts(store, before, options.job);
 
   const jobs = [...byJob].map(([job, counts]) => ({ job, ...counts })).sort((a, b) => (a.job < b.job ? -1 : 1));
   const total = (what: keyof PurgeCounts): number => jobs.reduce((sum, job) => sum + job[what], 0);

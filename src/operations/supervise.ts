@@ -7,6 +7,7 @@ import { settlesWithin } from "../engine/abort.ts";
 import { storeOf, type JobRepository, type Store } from "../repository/job-repository.ts";
 import { findCandidates } from "../repository/launches/crashes.ts";
 import { ownerState, readLease } from "../repository/launches/lease.ts";
+import { Alerter, type AlertOptions } from "./alerts/alerter.ts";
 import { AutoResume } from "./auto-resume.ts";
 import { advanceBackfills } from "./backfill/accepted.ts";
 import { hasInbox } from "./inbox/look.ts";
@@ -16,7 +17,7 @@ import type { JobStores } from "./leftovers.ts";
 import { purge, type RetentionPolicy } from "./purge.ts";
 import { Scheduler } from "./scheduler.ts";
 
-export interface SuperviseOptions {
+export interface SuperviseOptions extends Pick<AlertOptions, "dashboardUrl"> {
   readonly log: (entry: LogEntry) => void;
   /** Whether to start the runs of the jobs' schedules. Default true. */
   readonly schedules?: boolean | undefined;
@@ -37,12 +38,13 @@ export interface Supervisor {
 
 const SCHEDULE_EVERY_MS = 250;
 const RESUME_EVERY_MS = 1000;
+const ALERT_EVERY_MS = 1000;
 const PURGE_EVERY_MS = 3_600_000;
 const RETRY_AFTER_MS = 5000;
 /** One job whose launch is slow, or hangs, must not hold up the others for longer. */
 const ROUND_MS = 2000;
 
-/** Runs the scheduler, the inboxes, auto-resume and the standing purge until it is stopped. Each outlasts a database outage. */
+/** Runs the scheduler, the inboxes, auto-resume, the alerts and the standing purge until it is stopped. Each outlasts a database outage. */
 export async function supervise(
   repository: JobRepository,
   runner: JobRunner,
@@ -51,12 +53,14 @@ export async function supervise(
   const { log: sink, schedules = true, inboxes = true, autoResume = true, retention } = options;
   const pollEvery = milliseconds(options.pollEvery ?? "5s", "The time between polls");
   if (retention) ageMilliseconds(retention.olderThan, "The age at which to purge");
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const alerting = [...runner.jobs.values()].filter(({ alerts }) => alerts);
+  const alerter = alerting.length > 0 ? new Alerter(repository, alerting, { ...options, signal }) : undefined;
   const scheduler = schedules ? new Scheduler(repository, runner, { log: sink, autoResume }) : undefined;
   await scheduler?.register();
 
   const log = createLog(sink, {});
-  const stopping = new AbortController();
-  const { signal } = stopping;
   async function repeat(what: string, interval: number, work: () => Promise<unknown>, limit?: number): Promise<void> {
     while (!signal.aborted) {
       let wait = interval;
@@ -87,6 +91,10 @@ export async function supervise(
     loops.push(
       repeat("Backfilling", RESUME_EVERY_MS, () => advanceBackfills(storeOf(repository), runner, log), ROUND_MS),
     );
+  }
+  if (alerter) {
+    loops.push(repeat("Looking for alerts", ALERT_EVERY_MS, () => alerter.raise()));
+    loops.push(repeat("Sending alerts", ALERT_EVERY_MS, () => alerter.deliver()));
   }
   if (retention) {
     const purgeOnce = async (): Promise<void> => {

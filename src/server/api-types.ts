@@ -1,6 +1,7 @@
 // What the HTTP API sends and takes. Each shape is written once, in `api/`, as the schema from which both its type and its
 // OpenAPI description follow. Nothing there needs Node, so that a browser's program can use the types.
 // A time is an ISO 8601 string in UTC, a duration is in milliseconds, and what is not known is null.
+import { alertDelivery } from "./api/alerts.ts";
 import { arrivals } from "./api/arrivals.ts";
 import { calendar } from "./api/backfills.ts";
 import { items, page } from "./api/common.ts";
@@ -17,6 +18,7 @@ import { health, info } from "./api/server.ts";
 import { undoPreview } from "./api/undo.ts";
 import { integer, object, type TypeOf } from "./json-schema.ts";
 
+export type { AlertDelivery } from "./api/alerts.ts";
 export type { Arrival, Arrivals, Inbox } from "./api/arrivals.ts";
 export type {
   ApiError,
@@ -95,4 +97,5 @@ export const ANSWERS = {
   "GET /api/workers": items(worker),
   "GET /api/locks": items(lock),
   "GET /api/watermarks": items(watermark),
+  "GET /api/alerts": items(alertDelivery),
 };

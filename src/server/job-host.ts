@@ -61,10 +61,10 @@ export class JobHost implements AsyncDisposable {
     for (const job of jobs) this.#local.register(job);
   }
 
-  /** From now on it resumes what a shutdown or a crash has cut short, and runs the schedules and the inboxes. */
-  async start(): Promise<void> {
+  /** From now on it resumes what a shutdown or a crash has cut short, and runs the schedules, the inboxes and the alerts. */
+  async start(late: Pick<SuperviseOptions, "dashboardUrl"> = {}): Promise<void> {
     if (this.#stopped) throw new BatchError("INVALID_USAGE", "This host has been stopped. Make a new one.");
-    await (this.#supervisor ??= supervise(this.#repository, this.#runner, this.#options));
+    await (this.#supervisor ??= supervise(this.#repository, this.#runner, { ...this.#options, ...late }));
   }
 
   /** Refuses further launches, and resolves when the jobs in this process have stopped. It leaves the repository open. */

@@ -10,6 +10,7 @@ import type { PrometheusMetrics } from "../operations/telemetry/prometheus.ts";
 import { subjectOf } from "../operations/undo/restart.ts";
 import { isUndone } from "../operations/undo/undo.ts";
 import { deleteBackfillsOf } from "../repository/backfills.ts";
+import { listDeliveries } from "../repository/alerts/deliveries.ts";
 import { loadExecutionLog } from "../repository/history/execution-log.ts";
 import { loadExecutionState, STATES } from "../repository/history/execution-state.ts";
 import type { JobExplorer } from "../repository/history/job-explorer.ts";
@@ -355,6 +356,14 @@ const ROUTES: Routes = {
       ...PAGING,
     },
     answer: ({ store }, { query }) => arrivalList(store, query),
+  }),
+  "GET /api/alerts": route({
+    name: "listAlerts",
+    summary: "The latest alerts, newest first, with an entry for each receiver.",
+    query: { job: textField("Only those of this job."), limit: PAGING.limit },
+    answer: async ({ store }, { query }) => ({
+      items: (await listDeliveries(store, query)).map((each) => ({ ...each, time: each.time.toISOString() })),
+    }),
   }),
   "GET /api/watermarks": route({
     name: "listWatermarks",

@@ -41,6 +41,11 @@ export function checkText(value: unknown, what: string): void {
   throw new JobDefinitionError(`${what} must be a string that is not empty, not ${describeArgument(value)}.`);
 }
 
+/** Whether it is the name of an environment variable, in capitals, and so not a secret that was given by mistake. */
+export function isVariable(value: unknown): boolean {
+  return typeof value === "string" && /^[A-Z_][A-Z\d_]*$/.test(value);
+}
+
 export function checkKeys(options: object, known: readonly string[], what: string): void {
   if (options === null || options === undefined)
     throw new JobDefinitionError(`${what} needs an object of options. They are: ${known.join(", ")}.`);

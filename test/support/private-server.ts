@@ -125,7 +125,7 @@ function searchPath() {
 }
 
 /** From below the range that the system hands out, so that nobody is given it while the server is down. */
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   const port = randomInt(20_000, 30_000);
   const probe = createServer().listen(port, "127.0.0.1");
   try {

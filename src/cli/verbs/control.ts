@@ -1,4 +1,5 @@
 import type { Owed } from "../../domain/owed.ts";
+import { abandonAlerts } from "../../operations/alerts/alerter.ts";
 import { abandonFiles } from "../../operations/inbox/listing.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
 import { abandonQueued, abandonTicks, listOwed } from "../../operations/owed.ts";
@@ -25,17 +26,21 @@ export interface AbandonOptions extends CommonOptions {
   readonly ticks?: string;
   readonly queued?: string;
   readonly files?: string;
+  readonly alerts?: string;
 }
 
+const GIVING_UP = { ticks: abandonTicks, queued: abandonQueued, files: abandonFiles, alerts: abandonAlerts };
+
 export function abandon(id: number | undefined, options: AbandonOptions): Promise<unknown> {
-  const { ticks, queued, files, json } = options;
-  if ([id, ticks, queued, files].filter((each) => each !== undefined).length !== 1) {
-    throw new UsageError("Give one of EXECUTION_ID, --ticks JOB, --queued JOB and --files JOB.");
+  const { json } = options;
+  const given = (Object.keys(GIVING_UP) as (keyof typeof GIVING_UP)[]).filter((name) => options[name] !== undefined);
+  if (given.length !== (id === undefined ? 1 : 0)) {
+    throw new UsageError("Give one of EXECUTION_ID, --ticks JOB, --queued JOB, --files JOB and --alerts JOB.");
   }
   return withRepository(options, async (repository) => {
     if (id === undefined) {
-      const giveUp = ticks === undefined ? (queued === undefined ? abandonFiles : abandonQueued) : abandonTicks;
-      const givenUp = await giveUp(repository, `${ticks ?? queued ?? files}`);
+      const [kind = "ticks"] = given;
+      const givenUp = await GIVING_UP[kind](repository, `${options[kind]}`);
       return json ? printJson({ givenUp }) : print(givenUp.length > 0 ? givenUpLines(givenUp) : ["None waits."]);
     }
     // An unknown execution is refused as it is by every verb.

@@ -50,7 +50,7 @@ export async function serve(files: readonly string[], options: ServeOptions): Pr
     const jobHost = new JobHost(repository, { ...superviseOptions, jobs: runner });
     const listener = await listen(jobHost.dashboard({ token, allowedHosts, readOnly }), host, port);
     const signalled = nextSignal();
-    if (!readOnly) await jobHost.start();
+    if (!readOnly) await jobHost.start({ dashboardUrl: listener.url });
 
     const { url } = listener;
     logMessage("info", `Repository: ${repository.location}${readOnly ? " (read-only)" : ""}`);

@@ -3,8 +3,9 @@ import { checkRetryPolicy } from "../../domain/retry.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
 import { isRemote as isUrl } from "../../stores/paths.ts";
 import { ageMilliseconds, milliseconds } from "../../values/duration.ts";
-import { checkKeys, checkName, checkWhole } from "../../values/option-checks.ts";
+import { checkKeys, checkName, checkWhole, isVariable } from "../../values/option-checks.ts";
 import { isPlainObject } from "../../values/value-kinds.ts";
+import { checkAlerts } from "../alerts.ts";
 import type { ChunkStepOptions } from "../chunk-step.ts";
 import { checkInbox } from "../inbox.ts";
 import { isJob, MISSED_POLICIES, OVERLAP_POLICIES, type Job, type Schedule } from "../job.ts";
@@ -20,6 +21,7 @@ const JOB_OPTIONS = [
   "secrets",
   "schedules",
   "inbox",
+  "alerts",
   "steps",
   "restartable",
   "undoable",
@@ -49,6 +51,7 @@ export function checkJob(job: Job): void {
   checkStores(job.stores ?? {}, what);
   checkSchedules(job.schedules ?? [], what);
   if (job.inbox !== undefined) checkInbox(job.inbox, job.nonIdentifying ?? [], what);
+  if (job.alerts !== undefined) checkAlerts(job.alerts, job.inbox !== undefined, what);
   if (typeof job.locks !== "function") checkLocks(job.locks, what);
   if (job.undoable !== undefined) ageMilliseconds(job.undoable, `${what}: undoable`);
   if (job.timeout !== undefined) milliseconds(job.timeout, `${what}: timeout`);
@@ -58,7 +61,6 @@ export function checkJob(job: Job): void {
 }
 
 function checkSecrets(secrets: unknown, what: string): void {
-  const isVariable = (value: unknown): boolean => typeof value === "string" && /^[A-Z_][A-Z\d_]*$/.test(value);
   if (isPlainObject(secrets) && Object.values(secrets).every((value) => value === false || isVariable(value))) return;
   // The message does not show the wrong value, which may be the secret itself.
   throw new JobDefinitionError(

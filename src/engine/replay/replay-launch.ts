@@ -74,6 +74,7 @@ function forReplay({ name, step }: RejectingStep): ChunkStep {
     threads: _threads,
     workers: _workers,
     locks: _locks,
+    failIfEmpty: _failIfEmpty,
     ...options
   } = step.options;
   return {

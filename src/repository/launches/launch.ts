@@ -6,6 +6,7 @@ import type { FlowDrawing } from "../../domain/flow-drawing.ts";
 import type { JobParameter } from "../../domain/job-parameters.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
+import { markUnread } from "../alerts/alert-cursor.ts";
 import { ELSEWHERE } from "../checkpoints/checkpoint.ts";
 import { findPurged, recordFlow } from "../history/executions.ts";
 import type { Store } from "../job-repository.ts";
@@ -33,6 +34,7 @@ interface LaunchRequest extends LaunchTerms, TakeoverOptions {
   readonly parameters: readonly JobParameter[];
   readonly flow: FlowDrawing;
   readonly restartable: boolean;
+  readonly hasAlerts: boolean;
   /** The URL of the job's module, if it is known. */
   readonly module: string | undefined;
   readonly leaseDuration: number;
@@ -120,6 +122,7 @@ async function startIn(
   await request.onStart?.(tx, instanceId, request.key);
   const executionId = await insertExecution(store, tx, instanceId, last?.id, request);
   recordFlow(store, tx, executionId, request);
+  if (request.hasAlerts) tx.defer(markUnread(store, executionId, request.jobName));
   const held = { ...thisProcess(), instanceId, executionId, token, duration: request.leaseDuration };
   tx.defer(insertLease(store, held));
   if (recordLaunch) tx.defer(recordLaunch(instanceId, executionId));

@@ -31,10 +31,15 @@ export function forsake(token: string): void {
   forsaken.add(token);
 }
 
+/** Whether this process can tell if that one lives, however long it is silent. */
+export function isVisibleFromHere({ scope, host }: Owner): boolean {
+  return scope !== "" && scope === pidScope() && host === hostname();
+}
+
 /** False means only that there is no proof. */
 export function isProvablyDead(owner: Owner & { readonly token?: string | null }): boolean {
   if (forsaken.has(owner.token)) return true;
-  if (owner.scope === "" || owner.scope !== pidScope() || owner.host !== hostname()) return false;
+  if (!isVisibleFromHere(owner)) return false;
   try {
     process.kill(owner.pid, 0);
   } catch (error) {

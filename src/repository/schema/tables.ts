@@ -46,6 +46,9 @@ const NAMES = {
   fileInbox: "FILE_INBOX",
   arrival: "ARRIVAL",
   watermark: "WATERMARK",
+  alert: "ALERT",
+  alertUnread: "ALERT_UNREAD",
+  alertCursor: "ALERT_CURSOR",
   terms: "HANDSHAKE_TERMS",
   undoStep: "UNDO_STEP",
   // These are also in a business database.

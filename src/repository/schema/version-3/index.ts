@@ -1,6 +1,7 @@
 import type { Migration } from "../changes.ts";
 import { attemptHistory } from "./attempts.ts";
 import { workerLaunches } from "./workers.ts";
+import { alerts } from "./alerts.ts";
 import { arrivals } from "./arrivals.ts";
 import { owedWork } from "./owed.ts";
 import { issuedKeys } from "./issued-keys.ts";
@@ -35,6 +36,7 @@ export const REPOSITORY_SUBJECTS: readonly Migration[] = [
   workerLaunches,
   arrivals,
   watermarks,
+  alerts,
   rejectColumns("REJECT"),
   rejectReasons,
   replays,

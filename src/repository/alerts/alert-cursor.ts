@@ -1,0 +1,81 @@
+import { REPLAY_OF } from "../../domain/job-parameters.ts";
+import type { Failure } from "../../domain/failure.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
+import type { Store } from "../job-repository.ts";
+import { decodeFailure, insertNew } from "../rows.ts";
+
+// Executions commit their ids, and end, in any order, so a highest id would not do as a cursor. It is the set of those
+// that have not been read to their end, which each joins in the transaction that starts it. A deadline's cursor is a time.
+
+export function markUnread({ tables }: Store, executionId: number, job: string): Sql {
+  return sql`insert into ${tables.alertUnread} (job_execution_id, job_name) values (${executionId}, ${job})`;
+}
+
+export function markRead({ tables }: Store, executionIds: readonly number[]): Sql {
+  return sql`delete from ${tables.alertUnread} where job_execution_id in (${sql.join(executionIds)})`;
+}
+
+const PAGE = 200;
+
+/** The next few of a job's unread executions. */
+export async function unreadAfter({ database, tables }: Store, job: string, after: number): Promise<number[]> {
+  const rows = await database.query<{ id: number }>(sql`
+    select job_execution_id as id from ${tables.alertUnread} where job_name = ${job} and job_execution_id > ${after}
+    order by job_execution_id limit ${PAGE}`);
+  return rows.map(({ id }) => id);
+}
+
+/** The time up to which a deadline has been checked. One that is new starts `now`. */
+export async function checkedUpTo(store: Store, key: string, now: number): Promise<number> {
+  const { database, tables } = store;
+  const [row] = await database.query<{ time: number }>(
+    sql`select checked_ms as time from ${tables.alertCursor} where deadline_key = ${key}`,
+  );
+  if (row) return row.time;
+  await database.execute(
+    insertNew(store, tables.alertCursor, ["deadline_key"], [{ deadline_key: key, checked_ms: now }]),
+  );
+  return now;
+}
+
+export function markChecked({ tables }: Store, key: string, time: number): Sql {
+  return sql`update ${tables.alertCursor} set checked_ms = ${time} where deadline_key = ${key} and checked_ms < ${time}`;
+}
+
+export async function lastFailure({ database, tables }: Store, executionId: number): Promise<Failure | undefined> {
+  const [row] = await database.query<{ detail: string }>(sql`
+    select detail as detail from ${tables.failure} where job_execution_id = ${executionId} order by failure_id desc limit 1`);
+  return row && decodeFailure(row);
+}
+
+export async function hasMoreRejects({ database, tables }: Store, instanceId: number, most: number): Promise<boolean> {
+  const rows = await database.query(sql`
+    select 1 from ${tables.reject} where job_instance_id = ${instanceId} limit 1 offset ${sql.raw(String(most))}`);
+  return rows.length > 0;
+}
+
+/** After `from`, and up to `to`, in milliseconds. */
+export type Period = Readonly<Record<"from" | "to", number>>;
+
+/** A replay of rejects is no run of the job. */
+export async function hasCompleted({ database, tables }: Store, job: string, { from, to }: Period): Promise<boolean> {
+  const [after, upTo] = [from, to].map((time) => new Date(time).toISOString().replace("T", " ").replace("Z", ""));
+  const runs = await database.query(sql`
+    select 1 from ${tables.instance} i join ${tables.execution} e on e.job_instance_id = i.job_instance_id
+    where i.job_name = ${job} and e.status = 'COMPLETED' and e.end_time > ${after} and e.end_time <= ${upTo}
+      and not exists (select 1 from ${tables.params} p where p.job_execution_id = e.job_execution_id and parameter_name = ${REPLAY_OF})
+    order by i.job_instance_id desc limit 1`);
+  if (runs.length > 0) return true;
+  const purged = await database.query(sql`
+    select 1 from ${tables.purgedInstance}
+    where job_name = ${job} and status = 'COMPLETED' and end_ms > ${from} and end_ms <= ${to} limit 1`);
+  return purged.length > 0;
+}
+
+/** An old file that is sent again is not the one that is expected. */
+export async function hasArrived({ database, tables }: Store, job: string, { from, to }: Period): Promise<boolean> {
+  const rows = await database.query(sql`
+    select 1 from ${tables.arrival}
+    where job_name = ${job} and seen_ms > ${from} and seen_ms <= ${to} and arrival_state in ('ready', 'held', 'taken') limit 1`);
+  return rows.length > 0;
+}
