@@ -78,7 +78,11 @@ export class SharedTransaction {
 
   #beginWith(begin: () => Awaitable<Connection>): Awaitable<Connection> {
     const open = (): Awaitable<unknown> =>
-      this.#connection ?? after(begin(), (connection) => this.#rules.begin?.((this.#connection = connection)));
+      this.#connection ??
+      after(begin(), (connection) => {
+        this.#connection = connection;
+        return this.#rules.begin?.(connection);
+      });
     const enter = (connection: Connection): Awaitable<Connection> =>
       after(connection.run(TRANSACTION.begin), () => this.#transactionOn(connection));
     return failing(
