@@ -50,6 +50,8 @@ export interface OutputEntry {
   readonly place: string;
   readonly before: FileContent | undefined;
   readonly after: FileContent | undefined;
+  /** The permissions of the one before, if that was on the local disk. */
+  readonly mode: number | undefined;
 }
 
 /** A file that is about to be moved from `place`. */
@@ -60,6 +62,7 @@ export interface MoveEntry {
   readonly content: FileContent;
   /** Whether a file was at `to` before, which an undo must leave there. */
   readonly wasThere: boolean;
+  readonly mode: number | undefined;
 }
 
 export type FileEntry = OutputEntry | MoveEntry;

@@ -43,6 +43,8 @@ export interface Stager {
 export interface StageOptions extends Stager {
   /** About how many bytes will come, so that S3 can choose the size of its parts. */
   readonly size?: number | undefined;
+  /** The permissions of a file on the local disk. */
+  readonly mode?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 

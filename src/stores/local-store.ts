@@ -1,5 +1,5 @@
 import { fstatSync, type BigIntStats } from "node:fs";
-import { constants, open, readdir, rename, rm, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { chmod, constants, open, readdir, rename, rm, stat, writeFile, type FileHandle } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { BatchError, codeOf, messageOf } from "../errors/errors.ts";
 import { closeOnError } from "../runtime/awaitable.ts";
@@ -87,7 +87,8 @@ export const localStore: FileStore = {
     await makeDirectory(folderOf(path));
     try {
       await writeFile(witnessOf(staged), WITNESS_TEXT);
-      await writeFile(staged, blocks, { signal: options.signal });
+      await writeFile(staged, blocks, { signal: options.signal, mode: options.mode ?? 0o666 });
+      if (options.mode !== undefined) await chmod(staged, options.mode);
       await syncFile(staged);
     } catch (error) {
       for (const each of [witnessOf(staged), staged]) await rm(each, { force: true });

@@ -54,6 +54,11 @@ const PASSING = [
   "LEASE",
   "ISSUED_KEYS",
   "KEY_SNAPSHOT",
+  // These expire by a time of their own, and test/undo holds the purge to that.
+  "UNDO_STEP",
+  "UNDO_ENTRY",
+  "UNDO_BLOCK",
+  "UNDO_ALIAS",
   "STAGED_OUTPUT",
   "OUTPUT_SEGMENT",
   "RESOURCE_LOCK",

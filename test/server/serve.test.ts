@@ -25,11 +25,12 @@ export const endless = job("endless", { steps: [
 
 export const mended = job("mended", {
   dryRun: true,
+  undoable: "1d",
   params: z.object({ day: z.date(), count: z.number().int().default(1), tags: z.array(z.string()).optional(), note: z.string().optional() }),
   steps: [tasklet("check", ({ params }) => {
     writeFileSync("seen.json", JSON.stringify({ ...params, token: process.env.BATCHWRIGHT_TOKEN }));
     if (!existsSync("go")) throw new Error("Not yet.");
-  })],
+  }, { undo: "none" })],
 });
 `;
 
@@ -45,7 +46,7 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(items[2].schema).toMatchObject({ required: ["day"], properties: { count: { type: "integer", default: 1 } } });
 
   const parameters = { day: "2024-02-29", count: "7", tags: ["a,b", "--db"], note: "--db=sqlite:other.db $(x)" };
-  await api.until((await launch("mended", parameters)).id, { state: "FAILED", actions: ["restart", "abandon"] });
+  await api.until((await launch("mended", parameters)).id, { state: "FAILED", actions: ["restart", "abandon", "undo"] });
   const seen = JSON.parse(readFileSync(project.path("seen.json"), "utf8"));
   expect(seen).toEqual({ ...parameters, day: "2024-02-29T00:00:00.000Z", count: 7 });
   expect(await post({ job: "mended", parameters: { day: "2024-02-29", count: 1.5 } })).toMatchObject(
@@ -81,6 +82,8 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
     ([path, methods]) => Object.entries(methods).map(([method, { operationId }]) => ({ path, method, operationId })),
   );
   for (const { path, method } of operations) if (method === "get") await api.get(path.replace("{id}", "1"));
+  await api.until((await api.post("/api/executions/1/undo")).body.executionId, { state: "COMPLETED" });
+  await api.until((await api.post("/api/executions/1/redo")).body.executionId, { state: "COMPLETED" });
   expect([...api.answered].sort()).toEqual(operations.map(({ operationId }) => operationId).sort());
 });
 

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { iterableReader, step, tasklet } from "batchwright";
 import { csvReader, linesWriter, moveStep } from "batchwright/files";
@@ -36,6 +36,7 @@ onEachDatabase("an undo of files", (dialect) => {
     const { launcher, operator, undo } = await testUndo(dialect);
     const files = { "in/a.csv": ORDERS, "report.txt": "old\n".repeat(200_000), "part-1.txt": "1", "part-2.txt": "2" };
     const { path, listing } = folder(files);
+    chmodSync(path("report.txt"), 0o640);
     const posting = undoable([
       loading(path("in/*.csv")),
       lines("report", ["new"], path("report.txt"), { overwrite: true }),
@@ -63,6 +64,7 @@ onEachDatabase("an undo of files", (dialect) => {
     ]);
     await undo(posting, id);
     expect(listing()).toEqual(files);
+    expect(statSync(path("report.txt")).mode & 0o777).toBe(0o640);
   });
 });
 

@@ -67,7 +67,10 @@ export abstract class Destination<Sealed extends SealedOutput = SealedOutput> {
     const record = undoRecordOf(scope);
     if (!record) return;
     const { recordOutput } = await import("../undo/file-records.ts");
-    for (const [index, file] of files.entries()) await recordOutput(record, this.pathOf(index), file, scope);
+    for (const [index, file] of files.entries()) {
+      const isInTheWay = (await this.find(index, scope)) && !(await this.mayReplace(index, replaces, scope));
+      if (!isInTheWay) await recordOutput(record, this.pathOf(index), file, scope);
+    }
     const surplus = await this.replaceable(scope, files.length, replaces).catch((error: unknown) => {
       // Publishing removes nothing then.
       if (codeOf(error) === "OUTPUT_EXISTS") return [];

@@ -1,7 +1,8 @@
 import type { StepScope } from "../../domain/scope.ts";
 import type { FileContent, UndoRecord } from "../../domain/undo.ts";
 import { blocksIn } from "../../stores/digest.ts";
-import { placeOf } from "../../stores/paths.ts";
+import { statOf } from "../../stores/local-disk.ts";
+import { isRemote, placeOf } from "../../stores/paths.ts";
 import { storeOf, type StoreHolder } from "../../stores/store-of.ts";
 import { extend, NO_CONTENT } from "../output/disk.ts";
 
@@ -25,7 +26,7 @@ export function recordOutput(
       }
     }
     if (await storeOf(path, scope).stat(path)) await keep(measured());
-    return { kind: "output", place, before, after: after && { size: after.size, crc: after.crc } };
+    return { kind: "output", place, before, after: after && { size: after.size, crc: after.crc }, mode: await modeOf(path) };
   });
 }
 
@@ -37,7 +38,13 @@ export function recordMove(record: UndoRecord, from: string, to: string, scope: 
     to: placeOf(to),
     content: await contentOf(from, scope),
     wasThere: (await storeOf(to, scope).stat(to)) !== undefined,
+    mode: await modeOf(from),
   }));
+}
+
+async function modeOf(path: string): Promise<number | undefined> {
+  const stats = isRemote(path) ? undefined : await statOf(path);
+  return stats && stats.mode & 0o777;
 }
 
 export async function* blocksAt(path: string, holder: StoreHolder): AsyncGenerator<Uint8Array> {

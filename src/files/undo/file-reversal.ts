@@ -103,7 +103,7 @@ export async function revertFile(
     const path = pathOf(place);
     const store = storeOf(path, access);
     try {
-      const seal = await store.stage(path, blocks, { ...stager, size, signal });
+      const seal = await store.stage(path, blocks, { ...stager, size, mode: entry.mode, signal });
       if (seal.size !== size) throw new BatchError("UNDO_REFUSED", `The copy of ${place} is not whole.`);
       await requireUnchanged(place);
       const outcome = await store.publish(path, seal, { overwrite: found.get(place) !== undefined });

@@ -1,3 +1,4 @@
+import { JobOperationError } from "../../domain/launch-errors.ts";
 import { digestOfTexts } from "../../values/text-digest.ts";
 
 const MOST_SLOTS = 2 ** 21;
@@ -10,6 +11,7 @@ const LOAD = 0.6;
 export class AssumedStates {
   readonly passes: number;
   #pass = 0;
+  #size = 0;
   /** A row's digest, and then its state. */
   readonly #slots: Float64Array;
 
@@ -19,7 +21,7 @@ export class AssumedStates {
   }
 
   begin(pass: number): void {
-    this.#pass = pass;
+    [this.#pass, this.#size] = [pass, 0];
     if (pass > 0) this.#slots.fill(0);
   }
 
@@ -36,6 +38,9 @@ export class AssumedStates {
   set(table: string, key: string, state: number): void {
     const digest = digestOfTexts([table, key]);
     const at = this.#slotOf(digest);
+    if (this.#slots[at] === 0 && 2 * ++this.#size >= this.#slots.length) {
+      throw new JobOperationError("The instance has been run again while its undo was being previewed.");
+    }
     this.#slots[at] = digest;
     this.#slots[at + 1] = state;
   }

@@ -4,7 +4,6 @@ import type { JobLauncher, LaunchOptions } from "../../engine/job-launcher.ts";
 import type { RunningJob } from "../../engine/launch.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import type { Store } from "../../repository/job-repository.ts";
-import { loadMember } from "../../repository/undo/undone-instances.ts";
 
 /** For the job of an undo, the job whose work it takes back. */
 export const undoneJobs = new WeakMap<Job, Job>();
@@ -21,6 +20,7 @@ export async function subjectOf(
 ): Promise<{ id: number; instanceId: number; job: string }> {
   const { parameters, instance } = await loadExecution(store, executionId);
   if (!(UNDO_OF in parameters)) return { id: executionId, instanceId: instance.id, job: instance.jobName };
+  const { loadMember } = await import("../../repository/undo/undone-instances.ts");
   const { id, lastId, job } = await loadMember(store, Number(parameters[UNDO_OF]));
   return { id: lastId, instanceId: id, job };
 }

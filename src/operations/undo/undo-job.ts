@@ -29,7 +29,7 @@ import { committedBy, type UndoPlan, type Unit, type Work } from "./undo-plan.ts
  */
 export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): Job {
   const { family, units } = plan;
-  const [{ definition, params }] = family;
+  const [{ definition }] = family;
   const works = units.flatMap((unit) => unit.works);
   const nameFor = uniqueNames();
 
@@ -55,10 +55,7 @@ export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): 
   const reversals = units.flatMap((unit) =>
     [...groupBy(unit.works, ({ log }) => log)].flatMap(([log, own]): Step[] => {
       const calls = own.filter((work) => typeof work.step.options.undo === "function");
-      const options = {
-        ...(own[0]?.database && { database: own[0].database }),
-        ...(unit.locks && { locks: unit.locks }),
-      };
+      const options = own[0]?.database && { database: own[0].database };
       const name = unit.member === family[0] ? unit.visit.step : `${unit.member.job}: ${unit.visit.step}`;
       const reverting = { ...options, skipsConflicts, access: accessOf(plan) };
       return [
@@ -68,17 +65,28 @@ export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): 
     }),
   );
 
-  const locks: Locks | undefined = typeof definition.locks === "function" ? definition.locks(params) : definition.locks;
   const { module, stores } = definition;
   return {
     type: "batchwright.job",
     name: undoJobName(definition.name),
     nonIdentifying: [UNDO_EXECUTION, UNDO_SKIPS],
     steps: [close, fence, ...reversals, free],
-    ...(locks && { locks }),
+    locks: locksOf(family),
     ...(module && { module }),
     ...(stores && { stores }),
   };
+}
+
+/** All that the jobs and their steps have asked for, each in the strictest mode. */
+function locksOf(family: UndoPlan["family"]): Locks {
+  const all = family.flatMap(({ definition: { locks }, params, steps }) => [
+    typeof locks === "function" ? locks(params) : locks,
+    ...[...steps.values()].map(({ options }) => ("locks" in options ? options.locks : undefined)),
+  ]);
+  const exclusive = new Set(all.flatMap((each) => each?.exclusive ?? []));
+  const shared = new Set(all.flatMap((each) => each?.shared ?? []).filter((name) => !exclusive.has(name)));
+  const timeout = all.find((each) => each?.timeout)?.timeout;
+  return { exclusive: [...exclusive], shared: [...shared], ...(timeout && { timeout }) };
 }
 
 /** Numbers the names that come again, as those of a loop's steps do. */
@@ -138,7 +146,7 @@ function calling(store: Store, works: readonly Work[]): Tasklet["run"] {
   };
 }
 
-interface Reverting extends Pick<ChunkStep["options"], "database" | "locks"> {
+interface Reverting extends Pick<ChunkStep["options"], "database"> {
   readonly skipsConflicts: boolean;
   readonly access: (visit: string) => FileAccess;
 }

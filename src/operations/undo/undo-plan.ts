@@ -2,7 +2,7 @@ import { allSteps, planJob } from "../../definition/flow-graph.ts";
 import type { ChunkStep } from "../../definition/chunk-step.ts";
 import type { Job } from "../../definition/job.ts";
 import { stepOf } from "../../definition/partitioned.ts";
-import { databasesOf, type Locks, type Step } from "../../definition/step.ts";
+import { databasesOf, type Step } from "../../definition/step.ts";
 import type { Tasklet } from "../../definition/tasklet.ts";
 import { fromStoredParameters, shownParameter, type JobParameters } from "../../domain/job-parameters.ts";
 import { JobOperationError } from "../../domain/launch-errors.ts";
@@ -38,7 +38,6 @@ export interface Work {
 export interface Unit {
   readonly member: Defined;
   readonly visit: Visit;
-  readonly locks: Locks | undefined;
   readonly works: readonly Work[];
 }
 
@@ -128,7 +127,7 @@ export async function planUndo(store: Store, job: Job, members: readonly [Member
     } else {
       throw refuse(`step "${visit.step}" is now of another kind. Put it back as it was.`);
     }
-    units.push({ member: family.get(visit.instanceId) as Defined, visit, locks: step.options.locks, works });
+    units.push({ member: family.get(visit.instanceId) as Defined, visit, works });
   }
   const isBorrowed = ({ kind, phase, key }: Visit): boolean =>
     kind === "job" && phase === "completed" && !members.some(({ parent }) => parent === key);

@@ -1,7 +1,7 @@
 import type { Job } from "../../definition/job.ts";
 import { isRunning } from "../../domain/batch-status.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
-import { JobInstanceAlreadyCompleteError, JobOperationError } from "../../domain/launch-errors.ts";
+import { JobExecutionAlreadyRunningError, JobInstanceAlreadyCompleteError, JobOperationError } from "../../domain/launch-errors.ts";
 import {
   describeConflict,
   UNDO_EXECUTION,
@@ -110,9 +110,14 @@ async function checkedPlan(
   const [root] = family;
   const refuse = (why: string): Error => new JobOperationError(`Execution ${root.lastId} cannot be undone: ${why}`);
   if (root.job !== job.name) throw refuse(`it is of job "${root.job}", not of "${job.name}".`);
+  const undo = await lastUndoOf(store, root);
   if (await isUndone(store, root.lastId)) {
-    const undo = await lastUndoOf(store, root);
     throw undo ? new AlreadyUndoneError(undo, root) : refuse("it has been undone already.");
+  }
+  // Its work would pass for conflicts.
+  const undoing = undo && isRunning(undo.status) ? await loadExecutionState(store, undo.id) : undefined;
+  if (undo && undoing?.owner && !hasLostOwner(undoing)) {
+    throw new JobExecutionAlreadyRunningError(undo, `process ${undoing.owner.pid} on ${undoing.owner.host}`);
   }
   const replay = await replayIn(store, store.database, root.id);
   if (replay)

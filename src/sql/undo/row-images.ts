@@ -78,8 +78,8 @@ export class RowImages {
     const list = sql`${this.textsOf(columns)}${dialect.rowStamp ? sql`, ${dialect.rowStamp} as stamp` : sql``}`;
     const names = columns.map((_, at) => `t${at}`);
     const found: FoundRow[] = [];
-    for (const query of this.selecting(list, by, values)) {
-      const rows = await source.sql`${query} ${options.locks ? dialect.forUpdate : sql``}`;
+    for (const query of this.selecting(list, by, values, options.locks)) {
+      const rows = await source.sql`${query}`;
       for (const row of rows) {
         const image = names.map((each) => row[each] as string | null);
         const key = this.key.length === 1 ? (image[0] as string) : JSON.stringify(image.slice(0, this.key.length));
@@ -105,7 +105,7 @@ export class RowImages {
   }
 
   /** Queries that between them give `list` for those rows, with each one's `ordinal`. */
-  selecting(list: Sql, by: readonly Column[], values: readonly Values[]): Sql[] {
+  selecting(list: Sql, by: readonly Column[], values: readonly Values[], locks = false): Sql[] {
     const { dialect } = this;
     const table = sql.raw(this.table.name);
     if (dialect.unnest) {
@@ -114,15 +114,16 @@ export class RowImages {
       for (const [index, row] of values.entries()) flat.push(...row, index);
       const tests = by.map(({ name }, at) => sql`${sql.id(name)} = ${given[at]}`);
       return [
-        sql`select ${list}, batchwright_ordinal as ordinal from ${table}
+        sql`select ${list}, batchwright_ordinal as ordinal from ${table} as batchwright_row
           join (${dialect.unnest([...by, ORDINAL], flat)}) as batchwright_given (${sql.join(given)}, batchwright_ordinal)
-          on ${sql.join(tests, " and ")}`,
+          on ${sql.join(tests, " and ")} ${locks ? sql`${dialect.forUpdate} of batchwright_row` : sql``}`,
       ];
     }
+    const locking = locks ? dialect.forUpdate : sql``;
     let index = 0;
     return inStatements(values).map((some) => {
       const { isOne, choose } = chooser(dialect, by, some);
-      return sql`select ${list}, ${choose(some.map(() => index++))} as ordinal from ${table} where ${isOne}`;
+      return sql`select ${list}, ${choose(some.map(() => index++))} as ordinal from ${table} where ${isOne} ${locking}`;
     });
   }
 
