@@ -117,6 +117,7 @@ export class Sandbox implements AsyncDisposable {
     const step = stepAt(whole, { params, step: name });
     const seed = tasklet("(given)", (scope) =>
       Object.entries(jobContext).forEach(([key, value]) => scope.jobContext.set(key, value)),
+      { undo: "none" },
     );
     // Whatever kind of step it is, its branches are optional.
     const alone = { ...step, options: { ...step.options, on: undefined } } as Step;
