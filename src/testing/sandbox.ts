@@ -115,8 +115,9 @@ export class Sandbox implements AsyncDisposable {
     const { params: given = {}, jobContext = {} } = (typeof second === "string" ? third : second) ?? {};
     const params = await resolveParameters(whole, given);
     const step = stepAt(whole, { params, step: name });
-    const seed = tasklet("(given)", (scope) =>
-      Object.entries(jobContext).forEach(([key, value]) => scope.jobContext.set(key, value)),
+    const seed = tasklet(
+      "(given)",
+      (scope) => Object.entries(jobContext).forEach(([key, value]) => scope.jobContext.set(key, value)),
       { undo: "none" },
     );
     // Whatever kind of step it is, its branches are optional.

@@ -174,18 +174,29 @@ describe("the command line", () => {
     ),
   );
 
-  check("docs/undo.md", "a run is undone and done again", ["undo 1 --yes", "Restore  Insert"], async (commands, preview) => {
-    const { url, query, column } = await testDatabase("sqlite");
-    await query("create table fees (id integer primary key, cents integer)");
-    await query("create table loads (file text)");
-    await query("insert into fees values (1, 5)");
-    const { sh, write } = shellProject({ "job.ts": blockWith("docs/undo.md", 'job("post-fees"').code, "fees.csv": "id,cents\n1,1\n2,2\n3,3\n" });
-    await sh(`batchwright run job.ts file=fees.csv --db ${url}`);
-    write("fees.csv", "id,cents\n4,4\n");
+  check(
+    "docs/undo.md",
+    "a run is undone and done again",
+    ["undo 1 --yes", "Restore  Insert"],
+    async (commands, preview) => {
+      const { url, query, column } = await testDatabase("sqlite");
+      await query("create table fees (id integer primary key, cents integer)");
+      await query("create table loads (file text)");
+      await query("insert into fees values (1, 5)");
+      const { sh, write } = shellProject({
+        "job.ts": blockWith("docs/undo.md", 'job("post-fees"').code,
+        "fees.csv": "id,cents\n1,1\n2,2\n3,3\n",
+      });
+      await sh(`batchwright run job.ts file=fees.csv --db ${url}`);
+      write("fees.csv", "id,cents\n4,4\n");
 
-    expect(await sh(`export BATCHWRIGHT_DB=${url}\n${commands}`)).toMatch(like(preview));
-    expect([await column("select cents from fees order by id"), await column("select file from loads")]).toEqual([[5, 4], ["fees.csv"]]);
-  });
+      expect(await sh(`export BATCHWRIGHT_DB=${url}\n${commands}`)).toMatch(like(preview));
+      expect([await column("select cents from fees order by id"), await column("select file from loads")]).toEqual([
+        [5, 4],
+        ["fees.csv"],
+      ]);
+    },
+  );
 
   check("docs/retention.md", "purge archives an old instance", ["--preview", '"table"'], async (commands, row) => {
     const { url, query } = await testDatabase("sqlite");

@@ -46,7 +46,10 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   expect(items[2].schema).toMatchObject({ required: ["day"], properties: { count: { type: "integer", default: 1 } } });
 
   const parameters = { day: "2024-02-29", count: "7", tags: ["a,b", "--db"], note: "--db=sqlite:other.db $(x)" };
-  await api.until((await launch("mended", parameters)).id, { state: "FAILED", actions: ["restart", "abandon", "undo"] });
+  await api.until((await launch("mended", parameters)).id, {
+    state: "FAILED",
+    actions: ["restart", "abandon", "undo"],
+  });
   const seen = JSON.parse(readFileSync(project.path("seen.json"), "utf8"));
   expect(seen).toEqual({ ...parameters, day: "2024-02-29T00:00:00.000Z", count: 7 });
   expect(await post({ job: "mended", parameters: { day: "2024-02-29", count: 1.5 } })).toMatchObject(

@@ -26,7 +26,13 @@ export function recordOutput(
       }
     }
     if (await storeOf(path, scope).stat(path)) await keep(measured());
-    return { kind: "output", place, before, after: after && { size: after.size, crc: after.crc }, mode: await modeOf(path) };
+    return {
+      kind: "output",
+      place,
+      before,
+      after: after && { size: after.size, crc: after.crc },
+      mode: await modeOf(path),
+    };
   });
 }
 

@@ -1,7 +1,11 @@
 import type { Job } from "../../definition/job.ts";
 import { isRunning } from "../../domain/batch-status.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
-import { JobExecutionAlreadyRunningError, JobInstanceAlreadyCompleteError, JobOperationError } from "../../domain/launch-errors.ts";
+import {
+  JobExecutionAlreadyRunningError,
+  JobInstanceAlreadyCompleteError,
+  JobOperationError,
+} from "../../domain/launch-errors.ts";
 import {
   describeConflict,
   UNDO_EXECUTION,

@@ -113,10 +113,11 @@ export class RowImages {
       const flat: unknown[] = [];
       for (const [index, row] of values.entries()) flat.push(...row, index);
       const tests = by.map(({ name }, at) => sql`${sql.id(name)} = ${given[at]}`);
+      // A JOIN would hide the system column that the stamp is.
       return [
-        sql`select ${list}, batchwright_ordinal as ordinal from ${table} as batchwright_row
-          join (${dialect.unnest([...by, ORDINAL], flat)}) as batchwright_given (${sql.join(given)}, batchwright_ordinal)
-          on ${sql.join(tests, " and ")} ${locks ? sql`${dialect.forUpdate} of batchwright_row` : sql``}`,
+        sql`select ${list}, batchwright_ordinal as ordinal from ${table} as batchwright_row,
+          (${dialect.unnest([...by, ORDINAL], flat)}) as batchwright_given (${sql.join(given)}, batchwright_ordinal)
+          where ${sql.join(tests, " and ")} ${locks ? sql`${dialect.forUpdate} of batchwright_row` : sql``}`,
       ];
     }
     const locking = locks ? dialect.forUpdate : sql``;
