@@ -20,13 +20,14 @@ describeS3("an undo of remote files", () => {
       await source.put("a.csv", "delivered");
       await target.put("report.txt", "yesterday's");
       // Each kind of call on each path fails once after it has had its effect.
-      let interrupted: Set<string> | undefined;
+      const interrupted = new Set<string>();
+      let isUndoing = false;
       const interrupting = (store) => {
         const calls = CHANGES.filter((name) => store[name]).map((name) => [
           name,
           async (...args) => {
             const [result, call] = [await store[name](...args), `${name} ${args[0].path ?? args[0]}`];
-            if (!interrupted || interrupted.has(call)) return result;
+            if (!isUndoing || interrupted.has(call)) return result;
             interrupted.add(call);
             throw new Error("Interrupted.");
           },
@@ -56,13 +57,11 @@ describeS3("an undo of remote files", () => {
       const { id } = await launcher.run(posting);
       expect((await contents()).size).toBe(3);
 
-      interrupted = new Set();
-      const attempt = () =>
-        undo(posting, id).then(
-          () => true,
-          (error: unknown) => void expect(String(error)).toMatch(/Interrupted/),
-        );
-      while (!(await attempt()));
+      isUndoing = true;
+      let outcome: unknown;
+      do outcome = await undo(posting, id).then(({ status }) => status, String);
+      while (String(outcome).includes("Interrupted"));
+      expect(outcome).toBe("COMPLETED");
       expect(interrupted.size).toBeGreaterThan(3);
       expect(await contents()).toEqual(before);
     },
