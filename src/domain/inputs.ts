@@ -55,6 +55,8 @@ export interface Inputs {
   usesOf(places: readonly string[]): Promise<ReadonlyMap<string, readonly InputUse[]>>;
   /** Of the places that a glob matches now, those that are this instance's. The first step to list it decides, until its files are moved. */
   list(glob: string, found: readonly string[]): Promise<ReadonlySet<string>>;
+  /** Whether another step has had all of the file at `place`, so that {@link verify} has something to compare. */
+  isBound(place: string): Promise<boolean>;
   /** Refuses a file that another step had with other content. */
   verify(file: OpenedInput): Promise<void>;
   /** Verifies a file, and records that the step begins to read it. */

@@ -17,7 +17,7 @@ export interface OutputSegment extends SegmentSource {
   readonly bytes: Uint8Array;
 }
 
-/** One step's access to the repository's copy of the remote and encrypted outputs that its instance has not published yet. */
+/** One step's access to the repository's record of unpublished outputs, and to its copy of the remote and encrypted ones. */
 export interface StagedOutputs {
   /** Has the segments durable by the time that `tx` commits. A process that has lost the job stores none. */
   add(segments: readonly OutputSegment[], tx: Transaction): Promise<void>;
@@ -31,7 +31,7 @@ export interface StagedOutputs {
   markPublished(place: string): Promise<void>;
   /** Whether the step has begun the output, and has neither marked it as published nor removed it. */
   isUnpublished(place: string): Promise<boolean>;
-  /** Removes what the step of that key has recorded of the output, or what all steps have. */
+  /** Removes what the step of that key has recorded of the output, or what all steps have. A stray upload stays on record. */
   remove(place: string, stepKey?: string): Promise<void>;
   /** Whether the step has been claimed again since `epoch`. */
   isSuperseded(epoch: number): Promise<boolean>;
@@ -44,8 +44,14 @@ export function stagedOutputsScope(outputs: StagedOutputs): object {
   return { [STAGED_OUTPUTS]: outputs };
 }
 
+/** Undefined where there is no instance, as in a test of a writer. */
+export function findStagedOutputs(scope: StepScope): StagedOutputs | undefined {
+  return STAGED_OUTPUTS in scope ? (scope[STAGED_OUTPUTS] as StagedOutputs) : undefined;
+}
+
 export function stagedOutputsOf(scope: StepScope): StagedOutputs {
-  if (STAGED_OUTPUTS in scope) return scope[STAGED_OUTPUTS] as StagedOutputs;
+  const outputs = findStagedOutputs(scope);
+  if (outputs) return outputs;
   throw new JobDefinitionError(
     "A writer of remote or encrypted files works only with a step's own scope, or in checkWriter.",
   );

@@ -4,6 +4,7 @@ import { inheritSecrets, storedParameters, type Job } from "../definition/job.ts
 import type { JobListener } from "../definition/listeners.ts";
 import { checkLocks, type Locks } from "../definition/step.ts";
 import type { JobExecution } from "../domain/job-execution.ts";
+import { JobInstanceAlreadyCompleteError } from "../domain/launch-errors.ts";
 import { instanceKey, type JobParameter, type JobParameters } from "../domain/job-parameters.ts";
 import { JobDefinitionError } from "../errors/errors.ts";
 import type { MismatchRemedy } from "../repository/checkpoints/target-checkpoint.ts";
@@ -12,6 +13,7 @@ import { crashStreak, describeFruitless, FRUITLESS_CRASHES } from "../repository
 import { isUnattended, startExecution } from "../repository/launches/launch.ts";
 import { describeOwner } from "../repository/launches/lease.ts";
 import { Ownership } from "../repository/launches/ownership.ts";
+import { sweepStrays } from "../repository/stray-uploads.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { createLog, redactEntry, type Log, type LogEntry } from "../secrets/log.ts";
 import { milliseconds, type Duration } from "../values/duration.ts";
@@ -177,7 +179,11 @@ export async function launch(
     onWait: (lease) =>
       log.info(`Execution ${lease.executionId} is held by ${describeOwner(lease)}. Watching its lease.`),
   });
-  if (!(started instanceof Ownership)) throw await errorFor(store, started, refused, outer?.launch);
+  if (!(started instanceof Ownership)) {
+    const refusal = await errorFor(store, started, refused, outer?.launch);
+    if (refusal instanceof JobInstanceAlreadyCompleteError) await sweep(store, job, graph, log);
+    throw refusal;
+  }
 
   const { executionId, instanceId } = started;
   const fail = (error: unknown): void => controls.abort.abort(error);
@@ -216,9 +222,9 @@ export async function launch(
       }
     },
   };
-  const completion = runToSettlement(run, graph, controls.abort).finally(() =>
-    environment.executionLogs.finish(executionId),
-  );
+  const completion = runToSettlement(run, graph, controls.abort)
+    .then((execution) => sweep(store, job, graph, log).then(() => execution))
+    .finally(() => environment.executionLogs.finish(executionId));
   return { executionId, instanceId, completion, stop, fail };
 }
 
@@ -230,6 +236,12 @@ async function runToSettlement(run: JobRun, graph: FlowGraph, abort: Abort): Pro
   await running.catch((thrown: unknown) => (error = thrown));
   await Promise.allSettled(run.listeners.map(async (listener) => listener.onSettled?.({ executionId, error })));
   return running;
+}
+
+/** Removes the stray uploads of a job and of those nested in it. The launch has its outcome by now, and keeps it. */
+async function sweep(store: Store, job: Job, graph: FlowGraph, log: Log): Promise<void> {
+  const nested = allSteps(graph).flatMap((step) => (step.type === "job" ? [step.job] : []));
+  for (const each of new Set([job, ...nested])) await settled(sweepStrays(store, each, log));
 }
 
 /** It only warns, since repeated crashes may as well be kills from outside as a record that brings the process down. */

@@ -104,7 +104,7 @@ export class StepRun {
       ...adoptionScope(job.onMismatch === "adopt"),
       ...messageScope(claim.messages),
       ...inputsScope(this.inputs),
-      ...stagedOutputsScope(new RepositoryOutputs(job.ownership, key)),
+      ...stagedOutputsScope(new RepositoryOutputs(job.ownership, key, () => this.scope.step.epoch)),
       ...undoScope(claim.undoRecord),
       ...storesScope(job.job.stores),
       ...stoppingScope(this.windingDown),

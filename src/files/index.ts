@@ -69,5 +69,14 @@ export {
   type S3Options,
   type SftpOptions,
 } from "../stores/built-in.ts";
-export type { FileEntry, FileSource, FileStore, OpenFile, Seal, StageOptions, Stager } from "../stores/file-store.ts";
+export type {
+  FileEntry,
+  FileSource,
+  FileStore,
+  HoldingFolder,
+  OpenFile,
+  Seal,
+  StageOptions,
+  Stager,
+} from "../stores/file-store.ts";
 export { globOf, type Glob } from "../stores/globs.ts";

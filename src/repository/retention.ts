@@ -149,6 +149,7 @@ const BULKY = {
   input: "instance",
   outputSegment: "instance",
   stagedOutput: "instance",
+  strayUpload: "instance",
   terms: "instance",
   mark: "instance",
   checkpoint: "instance",

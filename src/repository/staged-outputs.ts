@@ -7,11 +7,13 @@ import { sql, type Sql } from "../domain/sql.ts";
 import type { OutputSegment, SegmentSource, StagedOutputs } from "../domain/staged-outputs.ts";
 import type { Transaction } from "../domain/transaction.ts";
 import { settled } from "../runtime/awaitable.ts";
+import { isRemote } from "../stores/paths.ts";
 import { PLACEHOLDER } from "./checkpoints/checkpoint-store.ts";
 import { checkpointKey } from "./checkpoints/checkpoint.ts";
 import type { Store } from "./job-repository.ts";
 import type { Ownership } from "./launches/ownership.ts";
 import { insertNew } from "./rows.ts";
+import { recordStray, type Leftover } from "./stray-uploads.ts";
 
 /** A row of this size fits any server's packets, and a query for this many bytes leaves little for the garbage collector. */
 const [ROW_BYTES, PAGE_BYTES] = [2 ** 19, 2 ** 17];
@@ -27,14 +29,16 @@ const SEGMENT_KEY = [...OUTPUT_KEY, "file_index", "epoch", "first_byte"];
 export class RepositoryOutputs implements StagedOutputs {
   readonly #ownership: Ownership;
   readonly #stepKey: string;
+  readonly #epoch: () => number;
   /** The segments that wait for a transaction of their own, which all that come meanwhile share. */
   #batch: { readonly segments: OutputSegment[]; readonly stored: Promise<void> } | undefined;
   /** Resolves when the last such transaction has ended. */
   #idle: Promise<unknown> = Promise.resolve();
 
-  constructor(ownership: Ownership, stepKey: string) {
+  constructor(ownership: Ownership, stepKey: string, epoch: () => number) {
     this.#ownership = ownership;
     this.#stepKey = stepKey;
+    this.#epoch = epoch;
   }
 
   async add(segments: readonly OutputSegment[], tx: Transaction): Promise<void> {
@@ -66,7 +70,8 @@ export class RepositoryOutputs implements StagedOutputs {
   async begin(place: string, tx?: Transaction): Promise<void> {
     const { store, instanceId } = this.#ownership;
     const key = { job_instance_id: instanceId, place_key: checkpointKey(place), checkpoint_key: this.#stepKey };
-    const insert = insertNew(store, store.tables.stagedOutput, OUTPUT_KEY, [{ ...key, place, published: 0 }]);
+    const row = { ...key, place, epoch: this.#epoch(), published: 0 };
+    const insert = insertNew(store, store.tables.stagedOutput, OUTPUT_KEY, [row]);
     const holder = this.#inUse(tx);
     if (holder) holder.defer(insert);
     else await this.#ownership.transaction((own) => own.defer(insert));
@@ -88,9 +93,11 @@ export class RepositoryOutputs implements StagedOutputs {
   }
 
   async remove(place: string, stepKey?: string): Promise<void> {
-    const { store } = this.#ownership;
-    const where = this.#isOutput(place, stepKey);
+    const { store, instanceId } = this.#ownership;
+    const [where, epoch] = [this.#isOutput(place, stepKey), this.#epoch()];
     await removeSegments(store, where);
+    if (stepKey === this.#stepKey && isRemote(place) && (await this.#has(sql`${where} and epoch < ${epoch}`)))
+      await recordStray(store, { instanceId, place, stepKey }, epoch);
     await store.database.execute(sql`delete from ${store.tables.stagedOutput} where ${where}`);
   }
 
@@ -159,13 +166,6 @@ async function removeSegments({ database, tables: { outputSegment } }: Store, wh
   const some = sql`from ${outputSegment} where ${where} limit ${sql.raw(String(ROWS_PER_DELETE))}`;
   const remove = dialectOf(database).deleteLimited(outputSegment, some);
   while ((await database.transaction((tx) => tx.query(remove))).rowCount === ROWS_PER_DELETE) await setImmediate();
-}
-
-/** An output for which a step may have left something in a store. */
-export interface Leftover {
-  readonly instanceId: number;
-  readonly place: string;
-  readonly stepKey: string;
 }
 
 /** Deletes the segments of instances that will never run again, and resolves to the outputs that they had begun. */

@@ -63,7 +63,11 @@ export function sftpStore(options: SftpOptions = {}): FileStore {
   }
   for (const secret of [options.password, options.passphrase]) if (secret) keepHidden(secret);
   const loaded = once(async () => new (await import("./sftp/sftp-store.ts")).SftpStore(options, transfers));
-  return { ...lazyStore(loaded), move: async (from, to) => (await loaded()).move(from, to) };
+  return {
+    ...lazyStore(loaded),
+    move: async (from, to) => (await loaded()).move(from, to),
+    holdingFolder: async (path, stager) => (await loaded()).holdingFolder(path, stager),
+  };
 }
 
 /** Web addresses, which can only be read, for a job's `stores`. */

@@ -13,6 +13,8 @@ export interface FileEntry {
   readonly modified: number;
   /** When it came to be as it is, if the store knows that apart from `modified`, which a sender may have set back. */
   readonly changed?: number | undefined;
+  /** When it was last read, if the version is weak. An inbox reads a file again once this has changed. */
+  readonly accessed?: number | undefined;
 }
 
 /** A file that is open for reading, at the version that it had then. */
@@ -79,7 +81,10 @@ export interface FileStore extends FileSource {
   remove(paths: readonly string[]): Promise<void>;
   /** Removes a file if it is at that version, and resolves to false if another is there. A store that has no rename offers this. */
   removeVersion?(file: Pick<FileEntry, "path" | "version">): Promise<boolean>;
-  /** Uploads a file for `path` without showing it. A block may be overwritten once the next is asked for. */
+  /**
+   * Uploads a file for `path` without showing it. It asks for the first block only once `discard` would find the upload.
+   * A block may be overwritten once the next is asked for.
+   */
   stage(path: string, blocks: AsyncIterable<Uint8Array>, options: StageOptions): Promise<Seal>;
   /** Stages a copy of a file on the same server, without a download. A store that has no rename offers this, for moves. */
   stageCopy?(from: Pick<FileEntry, "path" | "version">, to: string, options: StageOptions): Promise<Seal>;
@@ -98,6 +103,23 @@ export interface FileStore extends FileSource {
    * an InputChangedError if the file is at another version, and with the code OUTPUT_EXISTS if another file is at `to`.
    */
   move?(from: Pick<FileEntry, "path" | "version">, to: string): Promise<void>;
+  /** The holding folder of one owner and epoch for the file at `path`. A store that has `move` and real folders offers this. */
+  holdingFolder?(path: string, stager: Stager): Promise<HoldingFolder>;
+}
+
+/**
+ * A hidden folder through which a file leaves its name. A rename has no condition, but one into a folder that is gone fails.
+ * So a process that has removed its predecessor's holding folder knows that the predecessor can take no file.
+ */
+export interface HoldingFolder {
+  /** Where the file is while it is held. */
+  readonly path: string;
+  /** Resolves to false if the server refuses. */
+  make(): Promise<boolean>;
+  /** Renames whatever has the file's name to `path`, if anything has. Resolves to false if the server refuses. */
+  take(): Promise<boolean>;
+  /** Resolves to false if the folder holds a file, and so stays. `discard` removes an empty one too. */
+  remove(): Promise<boolean>;
 }
 
 /** A job's own stores, each under the start of the URLs that it serves, such as `"s3://archive"` or `"gs://"`. */

@@ -19,6 +19,15 @@ export function stagedName({ owner, epoch }: Stager): string {
   return `${stagedPrefix(owner)}${epoch}.${randomUUID()}`;
 }
 
+/** The name of a holding folder. It is the same on every repeat in an epoch, so a successor finds it without a listing. */
+export function holdingName(path: string, { owner, epoch }: Stager): string {
+  return `${stagedPrefix(owner)}${epoch}.${hash("sha256", nameOf(path), "hex").slice(0, 24)}.holding`;
+}
+
+export function isHoldingName(name: string): boolean {
+  return name.endsWith(".holding");
+}
+
 /** Whether the owner made this name in an earlier epoch. */
 export function isStagedBefore(name: string, { owner, epoch }: Stager): boolean {
   const prefix = stagedPrefix(owner);

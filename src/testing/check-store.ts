@@ -177,6 +177,24 @@ async function checkMoving(store: FileStore, restarted: FileStore, folder: strin
       await expectContent(store, to, content);
     });
   }
+  if (store.holdingFolder) {
+    await scenario("A file leaves through a holding folder", async () => {
+      await write(store, from, content);
+      const stager = { owner: randomUUID(), epoch: 1 };
+      const [own, successors] = [
+        await store.holdingFolder?.(from, stager),
+        await restarted.holdingFolder?.(from, stager),
+      ];
+      if (!own || !successors || !(await own.make())) return;
+      await successors.remove();
+      await own.take();
+      expectSame((await store.stat(from))?.size, content.length, "it was taken though the folder had been removed.");
+      expectSame([await own.make(), await own.take(), await own.remove()], [true, true, false], "it is not held.");
+      await expectContent(restarted, successors.path, content);
+      await restarted.remove([successors.path]);
+      expectSame(await successors.remove(), true, "the empty folder must go.");
+    });
+  }
   for (const copied of store.stageCopy ? [content, Buffer.alloc(0)] : []) {
     await scenario(`A copy of ${copied.length} bytes is staged`, async () => {
       const [copy, owner] = [`${folder}/copy ${copied.length}`, randomUUID()];

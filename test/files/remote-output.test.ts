@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
 import { gunzipSync } from "node:zlib";
 import { compositeWriter, iterableReader, job, partitioned, step } from "batchwright";
@@ -25,9 +26,10 @@ import { database, tableWriter } from "batchwright/sql";
 import { checkWriter } from "batchwright/testing";
 import { describe, expect, test } from "vitest";
 import { failureOf, range, testBatch } from "../support/batch.ts";
-import { onEachDatabase, scratchDirectory, testDatabase } from "../support/databases.ts";
+import { onEachDatabase, scratchDirectory, SERVER_URLS, testDatabase } from "../support/databases.ts";
 import { describeS3, describeSftp, testBucket, transferProxy } from "../support/file-servers.ts";
 import { contentsOf, ownFolder, s3Folder, sftpFolder } from "../support/output-stores.ts";
+import { describeWith } from "../support/servers.ts";
 import { gate } from "../operations/local-runner.ts";
 import { failAfter } from "./steps/run-steps.ts";
 
@@ -129,6 +131,30 @@ function onEachStore(folderOf) {
     await folder.remove("out.csv");
     await run(write);
     expect(await contentsOf(folder)).toEqual({ "out.csv": csv(1, 10) });
+  });
+
+  test("what a replaced owner begins after the clean-up is removed by any later launch, and by a purge", async () => {
+    const { run, fail, at, folder, repository, stores } = await setUp(folderOf);
+    const write = exporting(csvWriter(at("out.csv"), { overwrite: true }));
+    let wake: () => unknown = down;
+    await fail(write, {
+      stage(path, _blocks, { owner, epoch }) {
+        wake = () => folder.store.stage(path, Readable.from([]), { owner, epoch });
+        return down();
+      },
+    });
+    await run(write);
+    const chances = [
+      () => expect(run(write)).rejects.toThrow("already complete"),
+      () => run(write, {}, { day: 2 }),
+      () => purge(repository, { olderThan: "0s", stores }),
+    ];
+    for (const chance of chances) {
+      await wake();
+      expect(await folder.names()).not.toEqual(["out.csv"]);
+      await chance();
+      expect(await folder.names()).toEqual(["out.csv"]);
+    }
   });
 
   test("abandoning removes what was staged, and a purge what that could not reach", async () => {
@@ -344,6 +370,27 @@ onEachDatabase("a remote output's segments", (dialect) => {
     expect(String(await batch.folder.get("out.txt")) === `${range(1, 10).map(long).join("\n")}\n`).toBe(true);
     expect(await target.column("select n from items order by n")).toEqual(range(1, 10));
     expect(await batch.kept()).toBe(0);
+  });
+});
+
+// In SQLite nobody can take over during a seal, which holds the write lock.
+describeWith(SERVER_URLS.postgres)("a remote writer that has been replaced", () => {
+  test("sends no byte to the upload that it has begun", async () => {
+    const { fail, at, folder, query } = await setUp(ownFolder, "postgres");
+    let received = 0;
+    async function* counted(blocks) {
+      await query("update batch_checkpoint set epoch = epoch + 1");
+      for await (const block of blocks) yield ((received += block.length), block);
+    }
+    let refusal: unknown;
+    async function stage(path, blocks, options) {
+      refusal = await folder.store.stage(path, counted(blocks), options).catch(({ code }) => code);
+      // With no real successor, the step needs its claim back in order to end.
+      await query("update batch_checkpoint set epoch = epoch - 1");
+      return down();
+    }
+    await fail(exporting(csvWriter(at("out.csv"))), { stage });
+    expect([refusal, received]).toEqual(["OWNERSHIP_LOST", 0]);
   });
 });
 

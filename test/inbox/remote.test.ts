@@ -127,6 +127,32 @@ describeSftp("an inbox on an SFTP server", () => {
     expect(await inbox.states()).toEqual(["a.csv LOADED", "a.csv LOADED"]);
   });
 
+  test("learns from the time of access of a delivery with the same name, size and time, and warns without one", async () => {
+    const { url, directory, options } = await testSftp();
+    const store = sftpStore(options);
+    const open = vi.spyOn(store, "open");
+    const inbox = await testInbox("sqlite", { files: `${url}/*.csv`, options: { stores: { [url]: store } } });
+    const deliver = async (n: number, accessed: number) => {
+      writeFileSync(join(directory, "a.csv"), csv(n));
+      utimesSync(join(directory, "a.csv"), accessed, 2000);
+      return (await inbox.poll()).files.map(({ state }) => state);
+    };
+    expect([await deliver(1, 2001), await deliver(2, 2002), await deliver(2, 2003)]).toEqual([
+      ["LOADED"],
+      ["LOADED"],
+      [],
+    ]);
+    open.mockClear();
+    await inbox.poll();
+    expect([await inbox.items(), open.mock.calls]).toEqual([[1, 2], []]);
+
+    const stat = store.stat.bind(store);
+    store.stat = (path) => stat(path).then((entry) => entry && { ...entry, accessed: entry.modified });
+    inbox.logged.length = 0;
+    await deliver(3, 2004);
+    expect(inbox.logged.map(({ message }) => message).join()).toContain("does not record reads");
+  });
+
   test("sees a file that is overwritten at once with one of the same size, and knows a local copy of it", async () => {
     const { url, directory, options } = await testSftp();
     const inbox = await testInbox("sqlite", {

@@ -30,8 +30,6 @@ interface Actor {
 export class Stage {
   readonly story: string[] = [];
   stepsEnded = 0;
-  /** Whether a process was ended by a signal after it woke. If its step was over, it alone could remove what it then uploaded. */
-  hasKilledWoken = false;
   readonly #cwd: string;
   readonly #wipes: boolean;
   readonly #env: object;
@@ -49,7 +47,6 @@ export class Stage {
   start(role: Actor["role"]) {
     const args = [...ANNOUNCE_POINTS, here("../../dist/cli/main.js"), role, here("job.js"), "--lease", LEASE];
     const own = this.#wipes ? mkdtempSync(`${this.#cwd}-`) : undefined;
-    let hasWoken = false;
     const child = spawn(process.execPath, args, {
       cwd: own ?? this.#cwd,
       env: { ...process.env, ...this.#env, ...(own && { TMPDIR: own }) },
@@ -72,12 +69,7 @@ export class Stage {
       this.#events.emit("progress", { code: role === "run" ? code : undefined });
       return (signal ?? code) as Ending;
     });
-    const send = (name: NodeJS.Signals) => {
-      hasWoken ||= name === "SIGCONT";
-      this.hasKilledWoken ||= hasWoken && (name === "SIGKILL" || name === "SIGTERM");
-      return child.kill(name);
-    };
-    const actor: Actor = { role, ended, isAtWork: false, signal: send };
+    const actor: Actor = { role, ended, isAtWork: false, signal: (name) => child.kill(name) };
     this.#actors.add(actor);
     return actor;
   }

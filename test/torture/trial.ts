@@ -85,6 +85,8 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
     const sender = new Sender(files, csv, isLoaded);
     const ran = await runToTheEnd({ stage, wire, disk, remote, sender, random }, scenario, maxFaults);
     await stage.clear();
+    // The remedy for the last kill, too, is the same command. Its victim may have woken after the job was complete.
+    if (remote && maxFaults > 0 && ran.problems.length === 0) await stage.start("run").ended;
     ran.problems.push(...(await sender.settle()));
     await remote?.fetch();
     // What goes wrong in both runs alike would pass their comparison.
@@ -100,7 +102,6 @@ async function play(seed: number, scenario: Scenario, disk: Disk, maxFaults: num
     if (remote) {
       // Rejects name their file, and each run has a server of its own.
       parts = parts.map(([title, lines]) => [title, lines.map((line) => line.replaceAll(remote.env.ROOT, ""))]);
-      if (stage.hasKilledWoken) parts = parts.filter(([title]) => !title.includes(".batchwright"));
       if ((await box.sql`select 1 from BATCH_OUTPUT_SEGMENT limit 1`).length > 0)
         ran.problems.push("The repository still holds segments of an output.");
     }

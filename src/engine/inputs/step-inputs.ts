@@ -98,9 +98,12 @@ export class StepInputs implements Inputs {
     return own;
   }
 
+  async isBound(place: string): Promise<boolean> {
+    return (await this.#bindingAt(place)).length > 0;
+  }
+
   async verify(file: OpenedInput): Promise<void> {
-    const { others } = await this.#othersAt(file.place);
-    const binding = others.filter(({ state, digest }) => state !== "open" && digest !== undefined);
+    const binding = await this.#bindingAt(file.place);
     if (binding.length === 0) return;
     const digest = binding.find(({ version }) => isAtVersion(file, version))?.digest ?? (await file.digest());
     const differing = binding.filter((other) => other.digest !== digest);
@@ -212,6 +215,10 @@ export class StepInputs implements Inputs {
     );
     const isOther = (use: StoredUse): boolean => use.user !== user || use.state === "kept";
     return { others: supersedes ? [] : readings.filter(isOther), supersedes };
+  }
+
+  async #bindingAt(place: string): Promise<StoredUse[]> {
+    return (await this.#othersAt(place)).others.filter(({ state, digest }) => state !== "open" && digest !== undefined);
   }
 
   #isKept({ state, job, step }: StoredUse): boolean {

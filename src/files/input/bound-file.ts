@@ -2,6 +2,7 @@ import { inputsOf } from "../../domain/inputs.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { closeAfter, closeOnError } from "../../runtime/awaitable.ts";
 import { Digest, digestOf } from "../../stores/digest.ts";
+import { isRemote, placeOf } from "../../stores/paths.ts";
 import { InputFile, type OpenOptions } from "./input-file.ts";
 
 /** For each step, the URLs that it has opened, by their spelling without credentials. */
@@ -17,7 +18,8 @@ export function pathOfSource(source: string, { step }: StepScope): string {
  * Nothing from it commits once it has changed.
  */
 export async function openBound(path: string, scope: StepScope, options: OpenOptions = {}): Promise<InputFile> {
-  return closeOnError(await InputFile.open(path, scope, options), async (file) => {
+  const isVerified = isRemote(path) && (await inputsOf(scope)?.isBound(placeOf(path)));
+  return closeOnError(await InputFile.open(path, scope, { ...options, isVerified }), async (file) => {
     if (file.path !== path) urls.set(scope.step, (urls.get(scope.step) ?? new Map()).set(file.path, path));
     await inputsOf(scope)?.open(file);
     // Its header holds a name and a time, so the same content seldom gives the same bytes.

@@ -114,7 +114,8 @@ function oneFileReader<Item, State>(
 ): ItemReader<Item, FilePosition<State>> {
   return {
     async open(position, scope) {
-      const opening = { bufferSize: options.bufferSize, resume: format.unpacks ? undefined : position };
+      const stored = format.unpacks ? {} : { resume: position, atRandom: format.randomAccess };
+      const opening = { bufferSize: options.bufferSize, ...stored };
       return closeOnError(await openBound(path, scope, opening), async (file) =>
         openReader(file, await openFormat(file, format, position, scope), options, (hasRead) =>
           finishBound(file, scope, hasRead || position !== undefined),

@@ -11,6 +11,7 @@ import { isRemote, nameOf, placeOf, shown } from "../../stores/paths.ts";
 import { storeOf } from "../../stores/store-of.ts";
 import type { Bytes } from "./bytes.ts";
 import { ChangeWatch, type Extent, type Watch } from "./change-watch.ts";
+import { downloaded } from "./downloaded-file.ts";
 import { inflateMembers } from "./gzip-members.ts";
 import { unreadableFile } from "./input-errors.ts";
 import { RemoteWatch } from "./remote-watch.ts";
@@ -33,6 +34,10 @@ export interface OpenOptions {
   readonly cuts?: boolean;
   /** The position, counted from `start`, that the caller will consume up to. The file may open anywhere before that. */
   readonly resume?: BytePosition | undefined;
+  /** For a caller that reads {@link InputFile.bytes} once it has consumed the whole. */
+  readonly atRandom?: boolean | undefined;
+  /** Whether {@link InputFile.digest} will be asked for, unless the version proves the content. */
+  readonly isVerified?: boolean | undefined;
 }
 
 const BUFFER_SIZE = 512 * 1024;
@@ -45,6 +50,11 @@ interface Start {
   readonly chain?: string | undefined;
   /** The first bytes, if they have been read to see whether it is gzip. */
   readonly head?: Buffer;
+}
+
+/** Whether the file's version proves that the consumed bytes are as they were, so that they need not be read again. */
+function isAsResumed(file: OpenFile, { resume }: OpenOptions): boolean {
+  return resume?.chain !== undefined && resume.version === versionAt(file) && !file.isWeak;
 }
 
 /**
@@ -102,7 +112,11 @@ export class InputFile implements OpenedInput {
   }
 
   static async open(path: string, scope: StepScope, options: OpenOptions = {}): Promise<InputFile> {
-    return closeOnError(await storeOf(path, scope).open(path), (file) => InputFile.#of(file, options));
+    return closeOnError(await storeOf(path, scope).open(path), async (file) => {
+      const isReadTwice = (options.atRandom && !isAsResumed(file, options)) || (options.isVerified && file.isWeak);
+      if (!isRemote(path) || !isReadTwice) return InputFile.#of(file, options);
+      return closeOnError(await downloaded(file, scope.signal), (copy) => InputFile.#of(copy, options));
+    });
   }
 
   /** Bytes that are not stored as they are, such as a member of a zip. Whatever holds them is bound and watched instead. */
@@ -121,7 +135,7 @@ export class InputFile implements OpenedInput {
 
   static async #of(file: OpenFile, options: OpenOptions): Promise<InputFile> {
     const { start = 0, resume } = options;
-    if (resume?.chain !== undefined && resume.version === versionAt(file) && !file.isWeak) {
+    if (resume && isAsResumed(file, options)) {
       return new InputFile(file, { offset: start + lastSegmentOf(resume.offset), chain: resume.chain }, options);
     }
     if (start > 0) return new InputFile(file, { offset: start }, options);

@@ -1,8 +1,8 @@
-import { rename, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { inputsOf } from "../../domain/inputs.ts";
 import type { StepScope } from "../../domain/scope.ts";
-import { stagedOutputsOf } from "../../domain/staged-outputs.ts";
+import { findStagedOutputs } from "../../domain/staged-outputs.ts";
 import { BatchError } from "../../errors/errors.ts";
 import { closeAfter, settled } from "../../runtime/awaitable.ts";
 import type { FileEntry } from "../../stores/file-store.ts";
@@ -45,10 +45,11 @@ export class LocalDestination extends Destination<SealedOnDisk> {
     const staging = this.isEncrypted ? withSpoolInRepository(disk, area, this.place, scope) : disk;
     return {
       ...staging,
-      seal: async (files, closing, last) => ({
-        ...this.sealed(await staging.seal(files, closing, last), last),
-        directory: await inodeOf(area.directory),
-      }),
+      seal: async (files, closing, last) => {
+        const sealed = this.sealed(await staging.seal(files, closing, last), last);
+        await findStagedOutputs(last)?.begin(this.place, last.tx);
+        return { ...sealed, directory: await inodeOf(area.directory) };
+      },
     };
   }
 
@@ -58,6 +59,7 @@ export class LocalDestination extends Destination<SealedOnDisk> {
   ): Promise<void> {
     this.checkName(name, basename(this.path));
     const area = new StagingArea(this.path, scope.step.key);
+    const outputs = findStagedOutputs(scope);
     const moves: [string, string][] = [];
     for (const [index, file] of files.entries()) {
       const [staged, final] = [area.path(file.epoch, index), this.pathOf(index)];
@@ -69,7 +71,8 @@ export class LocalDestination extends Destination<SealedOnDisk> {
         if ((await this.find(index, scope)) && !(await this.mayReplace(index, replaces, scope))) throw taken(final);
         moves.push([staged, final]);
       } else if (!(await this.holds(index, file, scope))) {
-        if (file.epoch === scope.step.epoch || (await inodeOf(area.directory)) !== directory)
+        const wasPublished = (await area.hasWitness(staged)) || !(await outputs?.isUnpublished(this.place));
+        if (!wasPublished || file.epoch === scope.step.epoch || (await inodeOf(area.directory)) !== directory)
           throw area.damaged(staged);
         this.warnOfCollection(index, scope);
       }
@@ -80,10 +83,12 @@ export class LocalDestination extends Destination<SealedOnDisk> {
       inputsOf(scope)?.replace(placeOf(path), "moved");
       await rm(path, { force: true });
     }
-    for (const [staged, final] of moves) await rename(staged, final);
+    for (const [staged, final] of moves) await area.publish(staged, final);
+    await syncDirectory(area.directory);
+    // Once the witnesses are swept, only the repository can show that the files were published.
+    await outputs?.remove(this.place, scope.step.key);
     await area.sweep(Infinity, []);
     await syncDirectory(area.directory);
-    if (this.isEncrypted) await stagedOutputsOf(scope).remove(this.place, scope.step.key);
   }
 
   protected override async find(index: number, scope: StepScope): Promise<FileEntry | undefined> {

@@ -1,7 +1,7 @@
 import { inputsOf } from "../../domain/inputs.ts";
 import type { StepScope, WriteScope } from "../../domain/scope.ts";
 import { ownerOf, stagedOutputsOf, type StagedOutputs } from "../../domain/staged-outputs.ts";
-import { messageOf, OwnershipLostError } from "../../errors/errors.ts";
+import { messageOf } from "../../errors/errors.ts";
 import { settled } from "../../runtime/awaitable.ts";
 import { finishBeforeExit } from "../../runtime/clean-ups.ts";
 import type { Seal, StageOptions } from "../../stores/file-store.ts";
@@ -11,6 +11,7 @@ import { checkWritable, storeOf } from "../../stores/store-of.ts";
 import { Destination, type SealedOutput } from "./destination.ts";
 import { extend, isSame, NO_CONTENT, type Content } from "./disk.ts";
 import { EarlyUpload } from "./early-upload.ts";
+import { checkOwnership, fenced } from "./fence.ts";
 import { keptBlocks, repositoryStaging } from "./repository-staging.ts";
 import { bytesFor, type FinishedFile, type Piece, type Segmented, type Staging } from "./staging.ts";
 
@@ -144,7 +145,7 @@ export class RemoteDestination extends Destination<SealedInStore> {
       await this.replaceable(scope);
       const surplus = (await this.replaceable(scope, files.length)).map(({ version }) => version);
       // A successor that has already cleaned up will not come back for these. A later one will find them.
-      if (await outputs.isSuperseded(epoch)) throw new OwnershipLostError();
+      await checkOwnership(scope);
       return { ...this.sealed(uploaded, scope), place, epoch, surplus };
     } catch (error) {
       await settled(this.#discardBefore(epoch + 1, scope));
@@ -172,7 +173,7 @@ export class RemoteDestination extends Destination<SealedInStore> {
   ): Promise<Uploaded> {
     let sent = NO_CONTENT;
     async function* counted(): AsyncGenerator<Uint8Array> {
-      for await (const block of blocks) {
+      for await (const block of fenced(blocks, scope)) {
         sent = extend(sent, block);
         yield block;
       }

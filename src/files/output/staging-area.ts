@@ -10,11 +10,12 @@ import {
   write,
   writeSync,
 } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
+import { readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { BatchError, codeOf, messageOf } from "../../errors/errors.ts";
-import { ifThere, syncDirectory } from "../../stores/local-disk.ts";
+import { settled } from "../../runtime/awaitable.ts";
+import { ifThere, statOf, syncDirectory } from "../../stores/local-disk.ts";
 import { blocksOf } from "./disk.ts";
 import { checkedBlocks, sharedPath, stagingDamaged, type Staged } from "./staging.ts";
 
@@ -50,6 +51,28 @@ export class StagingArea {
     }
   }
 
+  /**
+   * Renames a staging file into place, and leaves a witness of that until the next {@link sweep}. The witness has the
+   * file's time and ending, so a clean-up that takes the file just before the rename takes the witness too.
+   */
+  async publish(staged: string, final: string): Promise<void> {
+    const [witness, { atime, mtime }] = [witnessOf(staged), await stat(staged)];
+    try {
+      await writeFile(witness, "");
+      // Some network shares refuse to set a time.
+      await settled(utimes(witness, atime, mtime));
+      await rename(staged, final);
+    } catch (error) {
+      await rm(witness, { force: true });
+      throw error;
+    }
+  }
+
+  /** Whether a staging file that is gone is known to have been renamed into place. */
+  async hasWitness(staged: string): Promise<boolean> {
+    return (await statOf(witnessOf(staged))) !== undefined;
+  }
+
   /** The bytes of the segments, each from its epoch's file. It throws at the end of one that is not as it was committed. */
   blocksOf(segments: readonly Staged[], pathOf: (epoch: number) => string): AsyncIterable<Buffer> {
     const read = (epoch: number, start: number, end: number): AsyncIterable<Buffer> =>
@@ -60,6 +83,10 @@ export class StagingArea {
   damaged(path: string): BatchError {
     return stagingDamaged(this.output, path, "where that file is");
   }
+}
+
+function witnessOf(staged: string): string {
+  return staged.replace(/\.staged$/, ".witness.staged");
 }
 
 const syncData = promisify(fdatasync);

@@ -24,6 +24,7 @@ import { versionAt } from "../../stores/inputs.ts";
 import { parseRemote, placeOf } from "../../stores/paths.ts";
 import { listEntries } from "../../stores/store-of.ts";
 import { milliseconds } from "../../values/duration.ts";
+import { isDeliveredAnew } from "./hidden-deliveries.ts";
 
 export type InboxJob = Job & { readonly inbox: Inbox };
 
@@ -59,8 +60,8 @@ export interface View {
 }
 
 /**
- * Lists a job's inbox, and stores what has arrived, become whole or gone. It reads no file, and asks the store and the
- * repository nothing about any single one.
+ * Lists a job's inbox, and stores what has arrived, become whole or gone. It asks the store and the repository nothing
+ * about any single file, unless the listing leaves that one in doubt.
  *
  * A file has rested if two listings, far enough apart by the repository's clock, show the same version. So rest is
  * counted from the end of the first listing to the start of the second, and neither the file's time nor a host's counts.
@@ -89,9 +90,14 @@ export async function look(store: Store, job: InboxJob, log: Log): Promise<View>
     if (!entry.isWeak || !marker || !row?.markerKey || WAITING_STATES.includes(row.state)) return false;
     return row.markerKey !== keyOfMarker(place, marker);
   });
+  const hidden: Listed[] = [];
+  for (const file of rest === undefined ? [] : listed) {
+    const row = rows.get(file.key);
+    if (row && (await isDeliveredAnew(store, row, file.entry, job, log))) hidden.push(file);
+  }
   const markers = await validMarkers(store, job.name, [...open, ...markedAnew]);
   // A file that has got its marker arrives only now, so it gets a new row. So does one that waits under another rule.
-  const added = [...open, ...markedAnew.filter(({ key }) => markers.has(key))]
+  const added = [...open, ...hidden, ...markedAnew.filter(({ key }) => markers.has(key))]
     .filter((file) => stateOf(file) !== notWhole || markers.has(file.key))
     .sort((a, b) => timeOf(a) - timeOf(b))
     .map((file): NewArrival & Listed => ({ ...file, state: rest === 0 || markers.has(file.key) ? "ready" : notWhole }));

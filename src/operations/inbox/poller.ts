@@ -20,6 +20,7 @@ import { createLog, type Log, type LogEntry } from "../../secrets/log.ts";
 import { digestOfFile, findFile } from "../../stores/inputs.ts";
 import { Backoff } from "../backoff.ts";
 import { NO_PLACE, type JobRunner, type StartedJob } from "../job-runner.ts";
+import { afterReading } from "./hidden-deliveries.ts";
 import { look, restOf, type InboxJob, type View } from "./look.ts";
 
 export interface PollerOptions {
@@ -123,6 +124,8 @@ export class Poller {
     if (file?.version !== row.version) return false;
     const digest = await file.digest();
     const earlier = await this.#grownFrom(row, path);
+    if (file.isWeak && restOf(this.#job.inbox) !== undefined)
+      await afterReading(this.#store, row, path, this.#job, this.#log);
     if (!earlier) return updateReady(this.#store, row, { digest });
     const note =
       `It begins with all ${earlier.size} bytes of the last file of its name, which may have been taken before it was whole. ` +

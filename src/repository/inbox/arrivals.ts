@@ -77,17 +77,23 @@ export function takenBy(store: Store, job: string, owner: string): Promise<Arriv
   return findOne(store, sql`owner_key = ${owner} and job_name = ${job} and ${IS_TAKEN}`);
 }
 
-export interface PresentRow extends Pick<ArrivalRow, "id" | "place" | "size" | "state" | "seen"> {
+export interface PresentRow extends Pick<ArrivalRow, "id" | "place" | "size" | "state" | "seen" | "digest"> {
   readonly key: string;
   readonly markerKey: string | null;
+  /** The file's time of access just after a poller last read it, if its version is weak. */
+  readonly accessed: number | null;
 }
 
 /** The files that were there at the last look. */
 export function presentArrivals({ database, tables }: Store, job: string): Promise<PresentRow[]> {
   return database.query<PresentRow>(sql`
     select arrival_id as id, file_key as "key", place as place, content_size as size, arrival_state as state,
-      seen_ms as seen, marker_key as "markerKey"
+      seen_ms as seen, marker_key as "markerKey", content_digest as digest, accessed_ms as accessed
     from ${tables.arrival} where job_name = ${job} and file_key is not null`);
+}
+
+export function noteAccess({ database, tables }: Store, id: number, accessed: number): Promise<void> {
+  return database.execute(sql`update ${tables.arrival} set accessed_ms = ${accessed} where arrival_id = ${id}`);
 }
 
 /** The keys of the markers that have vouched for a file at any of these places. */

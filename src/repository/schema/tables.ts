@@ -42,6 +42,7 @@ const NAMES = {
   work: "WORK_KEY",
   input: "INPUT",
   stagedOutput: "STAGED_OUTPUT",
+  strayUpload: "STRAY_UPLOAD",
   outputSegment: "OUTPUT_SEGMENT",
   fileInbox: "FILE_INBOX",
   arrival: "ARRIVAL",

@@ -11,7 +11,18 @@ import { RemoteFile } from "../remote/remote-file.ts";
 import { Interruption, type Attempt, type Transfers } from "../remote/transfers.ts";
 import { inFolder, isStagedBefore, stagedName, stagedPrefix } from "../staged-names.ts";
 import { notFound, replaced, stagedFileLost, taken } from "../store-errors.ts";
-import { clientOf, ifFound, isRefusal, objectAt, sdk, senderOf, type S3Object, type Send } from "./s3-client.ts";
+import { DEADLINE_SECONDS, serverTimeOf, withDeadline } from "./deadline.ts";
+import {
+  clientOf,
+  ifFound,
+  isRefusal,
+  objectAt,
+  Refusal,
+  sdk,
+  senderOf,
+  type S3Object,
+  type Send,
+} from "./s3-client.ts";
 
 const MIB = 1024 * 1024;
 const [SMALLEST_PART, USUAL_PART, COPIED_PART, MOST_PARTS] = [5 * MIB, 8 * MIB, 128 * MIB, 10_000];
@@ -98,19 +109,33 @@ export class S3Store implements FileStore {
 
   removeVersion({ path, version }: Pick<FileEntry, "path" | "version">): Promise<boolean> {
     const object = objectAt(path);
-    return this.#run("remove", path, async (send) => {
-      // Not every service heeds the condition, and some refuse it.
-      const IfMatch = (await head(send, object))?.ETag;
-      if (unquoted(IfMatch) !== version) return IfMatch === undefined;
+    // Some services refuse the condition, and a bucket's policy may refuse the deadline.
+    let [hasCondition, hasDeadline] = [true, true];
+    /** The deadline of the last try, if that was refused. */
+    let refusedUntil = NaN;
+    const remove = async (send: Send): Promise<boolean> => {
+      const look = new sdk.HeadObjectCommand(object);
+      const now = serverTimeOf(look);
+      const ETag = (await ifFound(send(look)))?.ETag;
+      if (unquoted(ETag) !== version) return ETag === undefined;
+      const until = refusedUntil;
+      refusedUntil = NaN;
+      if (now() >= until) throw new Interruption(`the request to delete it took over ${DEADLINE_SECONDS} seconds`);
+      if (now() < until || Number.isNaN(now())) hasDeadline = false;
+      const command = new sdk.DeleteObjectCommand({ ...object, IfMatch: hasCondition ? ETag : undefined });
       try {
-        await ifFound(send(new sdk.DeleteObjectCommand({ ...object, IfMatch })));
+        await ifFound(send(hasDeadline ? withDeadline(command, this.#client, now()) : command));
+        return true;
       } catch (error) {
-        if (isRefusal(error, 412)) return false;
-        if (!isRefusal(error, 501)) throw error;
-        await send(new sdk.DeleteObjectCommand(object));
+        if (!(error instanceof Refusal)) throw error;
+        if (error.status === 412) return false;
+        if (hasCondition && error.status === 501) hasCondition = false;
+        else if (hasDeadline) refusedUntil = now() + DEADLINE_SECONDS * 1000;
+        else throw error;
+        return remove(send);
       }
-      return true;
-    });
+    };
+    return this.#run("remove", path, remove);
   }
 
   stage(path: string, blocks: AsyncIterable<Uint8Array>, options: StageOptions): Promise<Seal> {

@@ -2,13 +2,30 @@ import { posix } from "node:path";
 import type { FileEntryWithStats, Stats } from "ssh2";
 import { settled } from "../../runtime/awaitable.ts";
 import type { SftpOptions } from "../built-in.ts";
-import type { FileEntry, FileStore, OpenFile, Publication, Seal, StageOptions, Stager } from "../file-store.ts";
+import type {
+  FileEntry,
+  FileStore,
+  HoldingFolder,
+  OpenFile,
+  Publication,
+  Seal,
+  StageOptions,
+  Stager,
+} from "../file-store.ts";
 import { globOf } from "../globs.ts";
-import { parseRemote } from "../paths.ts";
+import { nameOf, parseRemote } from "../paths.ts";
 import { sendInParts } from "../remote/parts.ts";
 import { RemoteFile } from "../remote/remote-file.ts";
 import type { Attempt, Transfers } from "../remote/transfers.ts";
-import { inFolder, stagedBefore, stagedName, WITNESS_TEXT, witnessOf } from "../staged-names.ts";
+import {
+  holdingName,
+  inFolder,
+  isHoldingName,
+  stagedBefore,
+  stagedName,
+  WITNESS_TEXT,
+  witnessOf,
+} from "../staged-names.ts";
 import { notFound, replaced, stagedFileLost, taken } from "../store-errors.ts";
 import { hasStatus, OPEN_MODE, Session, STATUS_CODE } from "./session.ts";
 
@@ -110,7 +127,7 @@ export class SftpStore implements FileStore {
         for (const each of new Set([folder, posix.dirname(nameAt(path))])) await makeFolder(session, each);
         const witness = new Handle(witnessOf(staged), OPEN_MODE.WRITE | OPEN_MODE.CREAT);
         await witness.write(session, Buffer.from(WITNESS_TEXT), 0);
-        await witness.close();
+        await Promise.all([witness.close(), handle.open(session)]);
       });
       const sending = new Set<Attempt>();
       const size = await sendInParts(blocks, { size: PIECE_SIZE, buffers: PIECES_IN_FLIGHT }, (part, index) =>
@@ -160,8 +177,30 @@ export class SftpStore implements FileStore {
     const [folder, own] = [this.#stagingFolder(path), inFolder(path, stager)];
     return this.#run("clean up after", path, async (session) => {
       const names = (await readFolder(session, folder)).map(({ filename }) => filename);
-      for (const name of stagedBefore(names, own)) await unlink(session, posix.join(folder, name));
+      for (const name of stagedBefore(names, own).map((each) => posix.join(folder, each))) {
+        if (!isHoldingName(name)) await unlink(session, name);
+        else if (!(await removeFolder(session, name)))
+          throw new Error(`a file that was being moved is in ${name}, and must be taken out`);
+      }
     });
+  }
+
+  async holdingFolder(path: string, stager: Stager): Promise<HoldingFolder> {
+    const folder = posix.join(this.#stagingFolder(path), holdingName(path, inFolder(path, stager)));
+    const held = posix.join(folder, nameOf(path));
+    const root = path.slice(0, path.length - parseRemote(path).name.length);
+    const run = <T>(work: Work<T>): Promise<T> => this.#run("move", path, work);
+    return {
+      path: root + (posix.isAbsolute(held) ? held : `/~/${held}`),
+      make: () => run((session) => isAllowed(makeFolder(session, folder))),
+      take: () =>
+        run(async (session) => {
+          // A try whose reply was lost may have taken one file already.
+          if (await statOf(session, held)) return true;
+          return isAllowed(ifFound(session.call((sftp, done) => sftp.rename(nameAt(path), held, done))));
+        }),
+      remove: () => run((session) => removeFolder(session, folder)),
+    };
   }
 
   move({ path, version }: Pick<FileEntry, "path" | "version">, to: string): Promise<void> {
@@ -215,7 +254,7 @@ export class SftpStore implements FileStore {
 /** An open file, which is opened again on each new connection. */
 class Handle {
   readonly #name: string;
-  readonly #flags: number;
+  #flags: number;
   #open: { readonly session: Session; readonly id: Promise<Buffer> } | undefined;
   /** Where the furthest write that the server has confirmed ends. */
   #written = 0;
@@ -223,6 +262,10 @@ class Handle {
   constructor(name: string, flags: number) {
     this.#name = name;
     this.#flags = flags;
+  }
+
+  async open(session: Session): Promise<void> {
+    await this.#idIn(session);
   }
 
   async stat(session: Session): Promise<Stats> {
@@ -267,6 +310,8 @@ class Handle {
 
   async #reopen(session: Session): Promise<Buffer> {
     const id = await session.call<Buffer>((sftp, done) => sftp.open(this.#name, this.#flags, done));
+    // A file that a successor has removed is not made again.
+    this.#flags &= ~OPEN_MODE.CREAT;
     const written = this.#written;
     // A write past the end would leave a hole, and the size would then prove nothing.
     if (written > 0 && (await session.call<Stats>((sftp, done) => sftp.fstat(id, done))).size < written)
@@ -295,8 +340,8 @@ function isFile(stats: Stats): boolean {
   return stats.isFile() || (stats.mode & 0o170000) === 0;
 }
 
-function entryOf(path: string, { size, mtime }: Stats): FileEntry {
-  return { path, size, version: `${size}/${mtime}`, isWeak: true, modified: mtime * 1000 };
+function entryOf(path: string, { size, mtime, atime }: Stats): FileEntry {
+  return { path, size, version: `${size}/${mtime}`, isWeak: true, modified: mtime * 1000, accessed: atime * 1000 || 0 };
 }
 
 function ifFound<T>(request: Promise<T>): Promise<T | undefined> {
@@ -327,6 +372,28 @@ async function makeFolder(session: Session, name: string): Promise<void> {
     .call((sftp, done) => sftp.mkdir(name, done))
     .catch(async (error: unknown) => (await statOf(session, name)) ?? Promise.reject(error));
   await syncFolder(session, posix.dirname(name));
+}
+
+/** Resolves to false if it is not empty. */
+async function removeFolder(session: Session, name: string): Promise<boolean> {
+  try {
+    await ifFound(session.call((sftp, done) => sftp.rmdir(name, done)));
+    return true;
+  } catch (error) {
+    if ((await readFolder(session, name)).length > 0) return false;
+    // Another process may have emptied it since.
+    await ifFound(session.call((sftp, done) => sftp.rmdir(name, done))).catch(() => Promise.reject(error));
+    return true;
+  }
+}
+
+/** Resolves to false if the server answers with a refusal. */
+function isAllowed(request: Promise<unknown>): Promise<boolean> {
+  const refusals = [STATUS_CODE.PERMISSION_DENIED, STATUS_CODE.FAILURE, STATUS_CODE.OP_UNSUPPORTED];
+  return request.then(
+    () => true,
+    (error: unknown) => (refusals.some((status) => hasStatus(error, status)) ? false : Promise.reject(error)),
+  );
 }
 
 /** Only OpenSSH can, so a refusal is no fault. */

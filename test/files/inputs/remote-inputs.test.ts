@@ -1,11 +1,11 @@
 import { appendFileSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync, inflateSync } from "node:zlib";
-import { iterableReader, job, partitioned, step, tasklet } from "batchwright";
+import { compositeWriter, iterableReader, job, partitioned, step, tasklet } from "batchwright";
 import * as files from "batchwright/files";
 import { checkFile, csvReader, eachFile, fileParts, httpsStore, moveStep } from "batchwright/files";
 import { checkReader } from "batchwright/testing";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { failureOf, insertItems, range, testBatch } from "../../support/batch.ts";
 import { scratchDirectory } from "../../support/databases.ts";
@@ -77,6 +77,32 @@ onEachServer("a remote input", (kind) => {
     );
     expect((await items()).map(Number)).toEqual(range(1, 3).flatMap((n) => Array(6).fill(n)));
     expect(readFileSync(join(directory, "sorted"), "utf8")).toBe(csv(3, 2, 1));
+  });
+
+  test("is downloaded once by each step, in a format that reads at random and after another step", async () => {
+    const { at, put, run, load, downloaded, items } = await remoteSteps(kind, { "in.csv": csv(1, 2) });
+    const local = join(scratchDirectory(), "in");
+    const writers = [files.xlsxWriter(`${local}.xlsx`), files.parquetWriter(`${local}.parquet`)];
+    const making = step("make").read(iterableReader(() => [{ n: 3 }]));
+    await (await testBatch("sqlite")).launcher.run(job("make", { steps: [making.write(compositeWriter(writers))] }));
+    const contents = ["xlsx", "parquet"].map((ending) => [`in.${ending}`, readFileSync(`${local}.${ending}`)] as const);
+    for (const [name, content] of contents) await put(name, content);
+    await run(
+      load("xlsx", files.xlsxReader(at("in.xlsx"), { fields })),
+      load("parquet", files.parquetReader(at("in.parquet"))),
+      load("first", "in.csv"),
+      load("second", "in.csv"),
+    );
+    expect((await items()).map(Number)).toEqual([1, 1, 2, 2, 3, 3]);
+    expect(downloaded()).toBe(contents.reduce((sum, [, { length }]) => sum + length, 2 * csv(1, 2).length));
+  });
+
+  test("is read from its server where there is no room for a copy", async () => {
+    const { run, load, items } = await remoteSteps(kind, { "in.csv": csv(1) });
+    vi.stubEnv("TMPDIR", join(scratchDirectory(), "missing"));
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await run(load("first", "in.csv"), load("second", "in.csv"));
+    expect(await items()).toEqual([1, 1]);
   });
 
   test("goes on when it has been mended, and is refused when its committed part has changed", async () => {

@@ -50,6 +50,49 @@ describeS3("a move from SFTP to S3", () => {
   });
 });
 
+/** It freezes just before its holding folder's method AT, and is killed just after that. */
+const HOLDING_JOB = `
+import { writeSync } from "node:fs";
+import { job } from "batchwright";
+import { moveStep, sftpStore } from "batchwright/files";
+
+const { AT, ROOT } = process.env;
+const store = sftpStore();
+async function holdingFolder(...args) {
+  const folder = await store.holdingFolder(...args);
+  async function halting() {
+    writeSync(2, "halted");
+    process.kill(process.pid, "SIGSTOP");
+    await folder[AT]();
+    process.kill(process.pid, "SIGKILL");
+  }
+  return { ...folder, [AT]: halting };
+}
+
+export default job("archive", {
+  stores: { "sftp://": { ...store, holdingFolder } },
+  steps: [moveStep("archive", { from: ROOT + "/in.csv", to: ROOT + "/out.csv" })],
+});
+`;
+
+describeS3("a move within an SFTP server", () => {
+  test.each(["make", "take"])("takes no new delivery when its owner wakes before %s, and is killed", async (AT) => {
+    const { url, env, put, get, remove } = await testPlace("sftp");
+    await put("in.csv", "first");
+    const project = testProject({ "job.js": HOLDING_JOB }, { ...env, ROOT: url });
+    const owner = project.start("run job.js --lease 1s", { env: { AT } });
+    await owner.printed(/halted/);
+    expect(await project.cli("run job.js")).toMatchObject({ code: 0 });
+    expect(String(await get("out.csv"))).toBe("first");
+
+    await remove("out.csv");
+    await put("in.csv", "the next");
+    await owner.end("SIGCONT");
+    expect(await project.cli("run job.js")).toMatchObject({ code: 3 });
+    expect([readdirSync(new URL(url).pathname), String(await get("in.csv"))]).toEqual([["in.csv"], "the next"]);
+  });
+});
+
 describeS3("abandon", () => {
   test("removes a staged copy through the store that the job's module configures", async () => {
     const { url, directory, options } = await testSftp();

@@ -1,10 +1,11 @@
 import { readdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { S3Client } from "@aws-sdk/client-s3";
 import { job, step } from "batchwright";
-import { csvReader, moveStep, sftpStore } from "batchwright/files";
-import { describe, expect, test } from "vitest";
+import { csvReader, moveStep, s3Store, sftpStore, type FileEntry } from "batchwright/files";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { failureOf, insertItems, testBatch } from "../../support/batch.ts";
-import { describeS3, testSftp } from "../../support/file-servers.ts";
+import { describeS3, testBucket, testSftp } from "../../support/file-servers.ts";
 import { csv, fields, remoteSteps, testPlace, type Kind } from "../inputs/remote.ts";
 
 const ROUTES: [Kind, Kind][] = [
@@ -115,23 +116,42 @@ describeS3("a move", () => {
   test.each([
     ["s3", "removeVersion"],
     ["sftp", "move"],
-  ] as const)("leaves a delivery that comes to %s after its last look", async (from, method) => {
-    const [[source, target], { launcher }] = await Promise.all([placesOn(from, "disk"), testBatch("sqlite")]);
-    await source.put("in.csv", "first");
-    let isDue = true;
-    const stores = changed(source.stores, (store) => ({
-      async [method](file, to) {
-        if (!isDue) return store[method](file, to);
-        isDue = false;
-        await source.put("in.csv", "the next");
-        // A rename has no condition, so it takes whatever has the name by then.
-        return store[method](to ? await store.stat(file.path) : file, to);
+  ] as const)(
+    "leaves a delivery that comes to %s after its last look, with no holding folder",
+    async (from, method) => {
+      const [[source, target], { launcher }] = await Promise.all([placesOn(from, "disk"), testBatch("sqlite")]);
+      await source.put("in.csv", "first");
+      let isDue = true;
+      const stores = changed(source.stores, (store) => ({
+        holdingFolder: undefined,
+        async [method](file, to) {
+          if (!isDue) return store[method](file, to);
+          isDue = false;
+          await source.put("in.csv", "the next");
+          // A rename has no condition, so it takes whatever has the name by then.
+          return store[method](to ? await store.stat(file.path) : file, to);
+        },
+      }));
+      const steps = [moveStep("move", { from: `${source.url}/in.csv`, to: `${target.url}/` })];
+      await launcher.run(job("move", { stores, steps }), {});
+      expect(await source.names()).toEqual(["in.csv"]);
+      expect([await source.get("in.csv"), await target.get("in.csv")].map(String)).toEqual(["the next", "first"]);
+    },
+  );
+
+  test("puts back a delivery that it has taken for the original, also after an interruption", async () => {
+    const { url, put, get, names, stores: own, launcher } = await remoteSteps("sftp", { "in.csv": "first" });
+    const steps = [moveStep("move", { from: `${url}/in.csv`, to: `${url}/done/` })];
+    const stores = changed(own, (store) => ({
+      async holdingFolder(...args) {
+        const folder = await store.holdingFolder(...args);
+        return { ...folder, take: () => put("in.csv", "the next").then(folder.take).then(down) };
       },
     }));
-    const steps = [moveStep("move", { from: `${source.url}/in.csv`, to: `${target.url}/` })];
-    await launcher.run(job("move", { stores, steps }), {});
-    expect(await source.names()).toEqual(["in.csv"]);
-    expect([await source.get("in.csv"), await target.get("in.csv")].map(String)).toEqual(["the next", "first"]);
+    await failureOf(launcher.run(job("move", { stores, steps }), {}));
+    expect(await names()).toEqual([expect.stringMatching(/\.holding\/in\.csv$/)]);
+    await launcher.run(job("move", { stores: own, steps }), {});
+    expect([readdirSync(new URL(url).pathname), String(await get("in.csv"))]).toEqual([["in.csv"], "the next"]);
   });
 
   test("leaves the next delivery, though SFTP gives it the size and time of the one that was moved", async () => {
@@ -145,6 +165,46 @@ describeS3("a move", () => {
     await deliver("other");
     await launch(source.stores);
     expect([await source.get("in.csv"), await target.get("in.csv")].map(String)).toEqual(["other", "first"]);
+  });
+
+  test("renames a file on a server that allows no new folder", async () => {
+    const [{ url, directory, options }, { launcher }] = await Promise.all([
+      testSftp([], "-P mkdir"),
+      testBatch("sqlite"),
+    ]);
+    writeFileSync(join(directory, "in.csv"), "only");
+    const steps = [moveStep("move", { from: `${url}/in.csv`, to: `${url}/out.csv` })];
+    await launcher.run(job("move", { stores: { "sftp://": sftpStore(options) }, steps }), {});
+    expect(readdirSync(directory)).toEqual(["out.csv"]);
+  });
+
+  test("cannot delete the next delivery with a request that was held up, on a server that ignores If-Match", async () => {
+    const bucket = await testBucket();
+    await bucket.put("in.csv", "first");
+    const client = new S3Client(bucket.config());
+    onTestFinished(() => client.destroy());
+    // Between the client and the server, the first look is made a minute old, and the sender delivers behind it.
+    const { requestHandler } = client.config;
+    const handle = requestHandler.handle.bind(requestHandler);
+    let isDue = false;
+    const deletes: number[] = [];
+    requestHandler.handle = async (request, options) => {
+      const reply = await handle(request, options);
+      if (request.method === "DELETE") deletes.push(reply.response.statusCode);
+      if (!isDue) return reply;
+      isDue = false;
+      reply.response.headers.date = new Date(Date.parse(reply.response.headers.date) - 60_000).toUTCString();
+      await bucket.put("in.csv", "the next");
+      return reply;
+    };
+    const store = s3Store({ client });
+    const remove = async (isHeldUp: boolean) => {
+      const entry = (await store.stat(`${bucket.url}/in.csv`)) as FileEntry;
+      isDue = isHeldUp;
+      return [await store.removeVersion?.(entry), await bucket.keys(), deletes.splice(0)];
+    };
+    expect(await remove(true)).toEqual([false, ["in.csv"], [403]]);
+    expect(await remove(false)).toEqual([true, [], [204]]);
   });
 
   test("removes an original from a server that allows no rename", async () => {

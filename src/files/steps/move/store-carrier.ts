@@ -1,16 +1,16 @@
 import type { WriteScope } from "../../../domain/scope.ts";
 import { ownerOf, stagedOutputsOf } from "../../../domain/staged-outputs.ts";
-import { OwnershipLostError } from "../../../errors/errors.ts";
 import { closeAfter } from "../../../runtime/awaitable.ts";
 import { blocksIn, digestFor } from "../../../stores/digest.ts";
-import type { FileEntry, Seal, StageOptions, Stager } from "../../../stores/file-store.ts";
+import type { FileEntry, HoldingFolder, Seal, StageOptions, Stager } from "../../../stores/file-store.ts";
 import { digestOfFile, inputAt, isSameServer, withCredentials } from "../../../stores/inputs.ts";
 import { statOf } from "../../../stores/local-disk.ts";
 import { cannotMove, stillWritten, targetDiffers } from "../../../stores/move-errors.ts";
 import { beside, isRemote, placeOf, shown } from "../../../stores/paths.ts";
 import { checkWritable, storeOf } from "../../../stores/store-of.ts";
+import { checkOwnership, fenced } from "../../output/fence.ts";
 import type { Carrier, Left, Move } from "./carrier.ts";
-import { finishRemoval, removeOriginal, type Original } from "./remove-original.ts";
+import { finishTaking, takeOriginal, type Original } from "./take-original.ts";
 
 /** What is left to do for one file once that is committed. */
 export interface Handover extends Omit<Original, "path"> {
@@ -40,6 +40,8 @@ export function storeCarrier(
   const outputs = stagedOutputsOf(scope);
   /** For each folder in which this step may have staged something, a path that stands for all its files. */
   const folders = new Set<string>();
+  /** The places of the folders in which this call may have made a holding folder. */
+  const holding = new Set<string>();
   let hasStaged = false;
 
   function stagerFor(to: string): Stager {
@@ -64,7 +66,7 @@ export function storeCarrier(
     return closeAfter(await source.open(original.path), async (file) => {
       const digest = digestFor(original.path);
       async function* blocks(): AsyncGenerator<Buffer> {
-        for await (const block of blocksIn(file)) {
+        for await (const block of fenced(blocksIn(file), scope)) {
           digest.update(block);
           yield block;
         }
@@ -96,11 +98,24 @@ export function storeCarrier(
     return !digest || epoch === step.epoch || digest === (await digestOfFile(found.path, scope, size));
   }
 
+  /** The holding folders of `from` in each epoch from `first` on. This epoch's is the last. */
+  async function holdingFolders(from: string, first: number): Promise<HoldingFolder[]> {
+    const found: HoldingFolder[] = [];
+    for (let epoch = first; source.holdingFolder && epoch <= step.epoch; epoch++)
+      found.push(await source.holdingFolder(from, { ...stagerFor(from), epoch }));
+    const place = placeOf(beside(from, "*"));
+    if (found.length > 0 && !holding.has(place)) await outputs.begin(place, scope.tx);
+    if (found.length > 0) holding.add(place);
+    return found;
+  }
+
   async function handOver(from: string, handover: Handover): Promise<Left | undefined> {
     const { to: place, epoch, by } = handover;
     const [to, original] = [withCredentials(place, [paths.to]), { ...handover, path: from }];
     const outcome = typeof by === "object" ? await storeOf(to, scope).publish(to, by) : "published";
-    await finishRemoval(source, original);
+    const taking = { store: source, original, to: by === "rename" ? to : undefined };
+    const held = await holdingFolders(from, epoch);
+    await finishTaking(taking, held);
     const found = await source.stat(from);
     if (!found) return undefined;
     if (!(await isAsJudged(found, handover))) return "changed";
@@ -108,10 +123,7 @@ export function storeCarrier(
     if (outcome === "lost" || (outcome === "collected" && epoch === step.epoch)) return "not delivered";
     if (outcome === "collected") scope.log.warn(`${place} was delivered by an earlier run, and has been collected.`);
     signal.throwIfAborted();
-    if (by !== "rename") return (await removeOriginal(source, found)) ? undefined : "changed";
-    if (!source.move) throw cannotMove(from, "its store can no longer rename a file.");
-    await source.move(found, to);
-    return undefined;
+    return (await takeOriginal(taking, held.at(-1), () => checkOwnership(scope))) ? undefined : "changed";
   }
 
   return {
@@ -156,7 +168,7 @@ export function storeCarrier(
         handovers.push(await move.place());
       }
       // A successor that has already cleaned up will not come back for these. A later one will find them.
-      if (hasStaged && (await outputs.isSuperseded(step.epoch))) throw new OwnershipLostError();
+      if (hasStaged) await checkOwnership(scope);
       return handovers;
     },
 
@@ -170,6 +182,7 @@ export function storeCarrier(
       }
       for (const [, { to }] of placed) folders.add(beside(withCredentials(to, [paths.to]), "*"));
       await discard();
+      for (const place of holding) await outputs.remove(place, step.key);
       return left;
     },
 

@@ -18,6 +18,7 @@ export function arrivals({ table, index, sequence, id, name, hex, word, text, nu
       hex("PLACE_KEY"),
       text("PLACE", "CONTENT_VERSION"),
       number("CONTENT_SIZE", "SEEN_MS"),
+      optional.number("ACCESSED_MS"),
       word("ARRIVAL_STATE"),
       optional.hex("FILE_KEY", "MARKER_KEY", "OWNER_KEY"),
       optional.text("CONTENT_DIGEST", "NOTE"),

@@ -7,7 +7,15 @@ export function stagedOutputs({ table, qualified, hex, number, text, types }: Dd
       number("JOB_INSTANCE_ID"),
       hex("PLACE_KEY", "CHECKPOINT_KEY"),
       text("PLACE"),
-      number("PUBLISHED"),
+      number("EPOCH", "PUBLISHED"),
+      "PRIMARY KEY (JOB_INSTANCE_ID, PLACE_KEY, CHECKPOINT_KEY)",
+    ),
+    table(
+      "STRAY_UPLOAD",
+      number("JOB_INSTANCE_ID"),
+      hex("PLACE_KEY", "CHECKPOINT_KEY"),
+      text("PLACE"),
+      number("BEFORE_EPOCH", "UNTIL_MS"),
       "PRIMARY KEY (JOB_INSTANCE_ID, PLACE_KEY, CHECKPOINT_KEY)",
     ),
     table(
