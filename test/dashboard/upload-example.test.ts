@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, symlinkSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "playwright-core";
 import { expect, test } from "vitest";
@@ -38,9 +38,6 @@ inBrowser("the upload example", () => {
     const project = testProject();
     cpSync(join(PACKAGE_ROOT, "examples/upload"), project.directory, { recursive: true });
     project.write("mail-service.ts", HELD_SERVICE);
-    for (const name of ["hono", "@hono"]) {
-      symlinkSync(join(PACKAGE_ROOT, "node_modules", name), project.path(`node_modules/${name}`));
-    }
     const jiti = (args: string[], PORT = "0") =>
       startProcess(join(PACKAGE_ROOT, "node_modules/.bin/jiti"), args, {
         cwd: project.directory,
