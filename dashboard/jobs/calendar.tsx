@@ -130,7 +130,7 @@ function DayCell({
   readonly onPick: (() => void) | undefined;
 }): VNode {
   const { tone, icon } = LOOKS[state];
-  const label = `${day}: ${state === "none" ? "not due" : state}`;
+  const label = `${Number(day.slice(8))} ${MONTH.format(new Date(day))}: ${state === "none" ? "not due" : state}`;
   const look = { class: "day", "data-tone": tone, "data-state": state, "aria-label": label, title: label };
   const content = (
     <>

@@ -55,6 +55,14 @@ export async function nextOrdinal(store: Store, key: string): Promise<number> {
   return ((await newest(store, key, sql`1 = 1`))?.ordinal ?? 0) + 1;
 }
 
+/** The steps of an instance whose marks a later instance has read on from. */
+export async function overtakenSteps({ database, tables }: Store, instanceId: number): Promise<string[]> {
+  const rows = await database.query<{ step: string }>(sql`
+    select step_name as step from ${tables.watermark} w where job_instance_id = ${instanceId} and exists (
+      select 1 from ${tables.watermark} n where n.mark_key = w.mark_key and n.ordinal > w.ordinal and n.mark_state <> 'void')`);
+  return rows.map(({ step }) => step);
+}
+
 /** An execution of another instance that runs now, and has a window of this mark. */
 export async function otherReader(store: Store, key: string, instanceId: number): Promise<number | undefined> {
   const { lease, watermark } = store.tables;

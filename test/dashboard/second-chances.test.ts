@@ -46,25 +46,22 @@ inBrowser("second chances in the dashboard", () => {
     expect(await page.content()).not.toContain("4111-1111");
     expect(await row.getByRole("button").count()).toBe(0);
     expect(await seriousFindings(page)).toEqual([]);
-    await page.screenshot({ path: "/tmp/rp/r.png" });
   });
 
   it("shows a job's days with the gaps, and backfills them from the calendar", async () => {
     const { page, visit, column, troubles } = await served("amount,card\n1,4000\n");
     await visit("jobs/payments?until=2024-03");
-    await page.getByRole("link", { name: "2024-03-01: complete" }).waitFor();
-    await page.getByRole("button", { name: "2024-02-29: not due" }).waitFor();
-    await page.getByRole("button", { name: "2024-03-02: missing" }).click();
+    await page.getByRole("link", { name: "1 March 2024: complete", exact: true }).waitFor();
+    await page.getByRole("button", { name: "29 February 2024: not due", exact: true }).waitFor();
+    await page.getByRole("button", { name: "2 March 2024: missing", exact: true }).click();
     await page.getByLabel("Last day").fill("2024-03-04");
     expect(await page.getByLabel("Other parameters").inputValue()).toBe("file={day}.csv");
-    await page.screenshot({ path: "/tmp/rp/d.png" });
     await page.getByRole("button", { name: "Start the backfill" }).click();
 
-    await page.getByRole("link", { name: "2024-03-04: complete" }).waitFor({ timeout: 120_000 });
-    await page.getByRole("link", { name: "2024-03-03: failed" }).waitFor();
+    await page.getByRole("link", { name: "4 March 2024: complete", exact: true }).waitFor({ timeout: 120_000 });
+    await page.getByRole("link", { name: "3 March 2024: failed", exact: true }).waitFor();
     expect(await column("select day from payments")).toEqual(["2024-03-01", "2024-03-02", "2024-03-04"]);
     expect(await seriousFindings(page)).toEqual([]);
     expect(troubles).toEqual([]);
-    await page.screenshot({ path: "/tmp/rp/c.png" });
   });
 });

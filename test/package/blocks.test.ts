@@ -134,6 +134,23 @@ describe("the command line", () => {
     },
   );
 
+  check("docs/replay.md", "a corrected reject is posted once", ["--from"], async (commands) => {
+    const { sh } = shellProject({
+      "job.ts": loading("{ skip: { limit: 1 } }"),
+      "orders.csv": ordersWith(2, { 2: "seven" }),
+    });
+    await sh("batchwright run job.ts file=orders.csv");
+    const corrected = adapt(commands, { "# Correct rejects.csv": "sed -i.bak s,seven,7.00, rejects.csv #" });
+    expect(await sh(corrected)).toMatch(/^load +COMPLETED +1 +1 /m);
+    await sh("batchwright replay 1", 3);
+  });
+
+  check("docs/backfill.md", "a day that has run is skipped", ["backfill close", "Backfill:"], async (command, shown) => {
+    const { sh, url } = await closing("docs/schedules.md", "close-day.ts");
+    const earlier = `export BATCHWRIGHT_DB=${url}\nbatchwright run close-day.ts day=2025-03-02`;
+    expect(await sh(`${earlier}\n${command}`)).toMatch(like(shown));
+  });
+
   check("docs/cli.md", "start gives the id that status takes", ["id=$("], async (commands) => {
     const { sh } = importing("import-orders.ts");
     expect(await sh(commands)).toContain("import-orders");

@@ -13,7 +13,7 @@ import {
 } from "batchwright";
 import { csvReader, csvWriter, field, fileParts, moveStep } from "batchwright/files";
 import { purge } from "batchwright/operations";
-import { database, tableWriter } from "batchwright/sql";
+import { database, tableReader, tableWriter, watermark } from "batchwright/sql";
 import { describe, expect, it } from "vitest";
 import { onEachDatabase, testDatabase } from "../support/databases.ts";
 import { replayBatch } from "./support.ts";
@@ -248,6 +248,21 @@ describe("a replay", () => {
     await expect(replay(outer, {}, 2)).rejects.toThrow('Step "load" was followed by step "total", which');
     await replay(outer, { alone: true, rejects: [{ id: 1, text: "2" }] }, 2);
     expect([await items(), await corrected(String)]).toEqual([[1, 2], { rejects: [] }]);
+  });
+
+  it("refuses a row that a later run may have read anew from its watermark", async () => {
+    const { launcher, query, replay, post, states } = await replayBatch();
+    await query("create table changes (id integer primary key autoincrement, note text)");
+    await query("insert into changes (note) values ('bad')");
+    const reader = tableReader("changes", { since: watermark("id") });
+    const sync = job("sync", { steps: [step("copy", { skip }).read(reader).write(post)] });
+    await launcher.run(sync, { night: 1 });
+    await replay(sync);
+    expect(await states()).toEqual(["failed"]);
+
+    await query("insert into changes (note) values ('good')");
+    await launcher.run(sync, { night: 2 });
+    await expect(replay(sync)).rejects.toThrow("A later run has read on from the watermark");
   });
 
   it("is finished and not given up once it has posted, and takes a new correction for what has failed it", async () => {

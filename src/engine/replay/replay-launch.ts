@@ -71,6 +71,7 @@ function forReplay({ name, step }: RejectingStep): ChunkStep {
     on: _on,
     startLimit: _limit,
     allowStartIfComplete: _again,
+    failIfEmpty: _notEmpty,
     threads: _threads,
     workers: _workers,
     locks: _locks,

@@ -6,6 +6,7 @@ import { outputsOf } from "../../item/item-writer.ts";
 import { isIndependent } from "../../item/replayable.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { stepsInOrder } from "../../repository/replays.ts";
+import { overtakenSteps } from "../../repository/watermarks.ts";
 
 /**
  * Gives what refuses a step whose results others may have built on: a replay would leave a total, a report or a copy
@@ -22,7 +23,15 @@ export async function laterStepsCheck(store: Store, original: Original): Promise
     const own = order.slice(order.indexOf(name) + 1).flatMap((each) => steps.get(each) ?? []);
     return instance.outer ? [...own, ...after(instance.outer.original, instance.outer.step)] : own;
   };
-  return ({ step, inFlow }) => {
+  const overtaken = await overtakenSteps(store, original.instanceId);
+  return ({ name: rejecting, step, inFlow }) => {
+    if (overtaken.includes(rejecting) || overtaken.includes(inFlow.name)) {
+      throw new BatchError(
+        "LATER_STEPS",
+        `A later run has read on from the watermark of step "${inFlow.name}", so a replay might replace a row with an older ` +
+          "version of it. Change the rows at their source, so that the next run reads them, or replay with --alone.",
+      );
+    }
     const writesFiles = outputsOf(step.writer).length > 0;
     const later = after(original, inFlow.name)
       .filter((each) => mayDepend(each, writesFiles))
