@@ -72,6 +72,7 @@ const PASSING = [
   "MESSAGE_STEP",
   "WORKER",
   "QUEUED_LAUNCH",
+  "BACKFILL",
   "MESSAGE_INBOX",
   "MESSAGE_OUTBOX",
 ];
@@ -111,7 +112,7 @@ onEachDatabase("a purge", (dialect) => {
   });
 
   test("archives and then empties every table that grows", async () => {
-    const { launcher, repository, column } = await testBatch(dialect);
+    const { launcher, operator, repository, column } = await testBatch(dialect);
     const parts = partitioned("parts", { by: () => ({ a: {}, b: {} }), step: () => rejecting("part", 2) });
     const file = join(scratchDirectory(), "in.csv");
     writeFileSync(file, "n\n1\n");
@@ -131,6 +132,9 @@ onEachDatabase("a purge", (dialect) => {
     });
     await failureOf(launcher.run(everything, { fails: true }));
     await launcher.run(everything, { fails: false });
+    await (
+      await operator.replay(everything, 1, { rejects: [{ id: 1 }], alone: true })
+    ).completion;
     const sizes = async () => {
       const growing = TABLES.filter((name) => !STANDING.includes(name));
       const found: Record<string, unknown> = {};

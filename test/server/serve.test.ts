@@ -23,6 +23,10 @@ export const endless = job("endless", { steps: [
     .write(() => existsSync("go") || sleep(20)),
 ] });
 
+export const picky = job("picky", { steps: [
+  step("even", { skip: { limit: 1, on: Error } }).read(iterableReader(() => [1])).write(([n]) => { if (n % 2) throw new Error("Odd."); }),
+] });
+
 export const mended = job("mended", {
   dryRun: true,
   undoable: "1d",
@@ -42,7 +46,7 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   const post = (body: unknown) => api.post("/api/executions", body);
 
   const { items } = await api.get("/api/jobs");
-  expect(items.map(({ name }: Api.RegisteredJob) => name)).toEqual(["endless", "gated", "mended"]);
+  expect(items.map(({ name }: Api.RegisteredJob) => name)).toEqual(["endless", "gated", "mended", "picky"]);
   expect(items[2].schema).toMatchObject({ required: ["day"], properties: { count: { type: "integer", default: 1 } } });
 
   const parameters = { day: "2024-02-29", count: "7", tags: ["a,b", "--db"], note: "--db=sqlite:other.db $(x)" };
@@ -84,9 +88,17 @@ test("launches, restarts, stops and abandons, says why when it will not, and ans
   const operations = Object.entries<Record<string, { operationId: string }>>(api.description.paths).flatMap(
     ([path, methods]) => Object.entries(methods).map(([method, { operationId }]) => ({ path, method, operationId })),
   );
-  for (const { path, method } of operations) if (method === "get") await api.get(path.replace("{id}", "1"));
+  for (const { path, method } of operations)
+    if (method === "get") await api.get(path.replace("{id}", "1").replace("/days", "/days?job=gated"));
   await api.until((await api.post("/api/executions/1/undo")).body.executionId, { state: "COMPLETED" });
   await api.until((await api.post("/api/executions/1/redo")).body.executionId, { state: "COMPLETED" });
+  const backfill = { job: "picky", parameter: "day", values: ["2024-03-01"] };
+  expect(await api.post("/api/backfills", backfill)).toMatchObject({ body: { values: 1 } });
+  await expect.poll(() => api.ids("job=picky&status=COMPLETED")).toHaveLength(1);
+  expect(await api.post("/api/backfills/cancel?job=gated")).toMatchObject({ body: { cancelled: 0 } });
+  const [rejecting] = await api.ids("job=picky");
+  const replay = await api.post(`/api/executions/${rejecting}/replay`, { rejects: [{ id: 1, text: "2" }] });
+  await api.until(replay.body.executionId, { state: "COMPLETED", exitCode: "COMPLETED" });
   expect([...api.answered].sort()).toEqual(operations.map(({ operationId }) => operationId).sort());
 });
 
