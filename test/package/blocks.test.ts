@@ -145,11 +145,16 @@ describe("the command line", () => {
     await sh("batchwright replay 1", 3);
   });
 
-  check("docs/backfill.md", "a day that has run is skipped", ["backfill close", "Backfill:"], async (command, shown) => {
-    const { sh, url } = await closing("docs/schedules.md", "close-day.ts");
-    const earlier = `export BATCHWRIGHT_DB=${url}\nbatchwright run close-day.ts day=2025-03-02`;
-    expect(await sh(`${earlier}\n${command}`)).toMatch(like(shown));
-  });
+  check(
+    "docs/backfill.md",
+    "a day that has run is skipped",
+    ["backfill close", "Backfill:"],
+    async (command, shown) => {
+      const { sh, url } = await closing("docs/schedules.md", "close-day.ts");
+      const earlier = `export BATCHWRIGHT_DB=${url}\nbatchwright run close-day.ts day=2025-03-02`;
+      expect(await sh(`${earlier}\n${command}`)).toMatch(like(shown));
+    },
+  );
 
   check("docs/cli.md", "start gives the id that status takes", ["id=$("], async (commands) => {
     const { sh } = importing("import-orders.ts");

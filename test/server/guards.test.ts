@@ -17,7 +17,12 @@ function operations({ description, send }: Awaited<ReturnType<typeof client>>) {
     Object.keys(methods).map((method) => ({
       name: `${method} ${path}`,
       ask: async (headers: object) =>
-        (await send(path.replace("{id}", "1"), { method, headers: { ...JSON_TYPE, ...headers } })).status,
+        (
+          await send(path.replace("{id}", "1").replace("/days", "/days?job=failing"), {
+            method,
+            headers: { ...JSON_TYPE, ...headers },
+          })
+        ).status,
     })),
   );
 }
