@@ -64,7 +64,13 @@ export class JobHost implements AsyncDisposable {
   /** From now on it resumes what a shutdown or a crash has cut short, and runs the schedules, the inboxes and the alerts. */
   async start(late: Pick<SuperviseOptions, "dashboardUrl"> = {}): Promise<void> {
     if (this.#stopped) throw new BatchError("INVALID_USAGE", "This host has been stopped. Make a new one.");
-    await (this.#supervisor ??= supervise(this.#repository, this.#runner, { ...this.#options, ...late }));
+    try {
+      await (this.#supervisor ??= supervise(this.#repository, this.#runner, { ...this.#options, ...late }));
+    } catch (error) {
+      // The database may be there at the next try.
+      this.#supervisor = undefined;
+      throw error;
+    }
   }
 
   /** Refuses further launches, and resolves when the jobs in this process have stopped. It leaves the repository open. */

@@ -116,6 +116,7 @@ export function testProject(files: Readonly<Record<string, string | Uint8Array>>
     "@prisma",
     "openpgp",
     "hono",
+    "@hono",
     "@nestjs",
   ]) {
     symlinkSync(join(PACKAGE_ROOT, "node_modules", name), path(`node_modules/${name}`), "junction");
