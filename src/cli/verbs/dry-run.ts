@@ -8,10 +8,11 @@ import { dryRunLines } from "../display/dry-run-view.ts";
 import { failureLines } from "../display/execution-view.ts";
 import { Progress } from "../display/progress.ts";
 import { exitCodeOfExecution, refuse } from "../exit-codes.ts";
+import { loadLaunchFrom } from "../named-launch.ts";
 import { logEntry, logMessage, print, printJson, report, reserveStandardOutput } from "../output.ts";
 import { repositoryNamed } from "../repository-options.ts";
 import { StrayErrors } from "../stray-errors.ts";
-import { loadLaunchFrom, type RunOptions } from "./run.ts";
+import type { RunOptions } from "./run.ts";
 
 /** `run --dry-run`. It exits as the real run would. */
 export async function dryRun(file: string, args: readonly string[], options: RunOptions): Promise<number> {
