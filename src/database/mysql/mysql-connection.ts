@@ -165,7 +165,14 @@ export class MysqlConnection implements Connection {
     const size = Math.min(this.#options.server.maxBytes, 1 << 20);
     const packets: Buffer[] = [];
     for (let at = 0; at < data.length; at += size) packets.push(data.subarray(at, at + size));
-    const file = (): Readable => Readable.from(packets).on("end", () => onSent?.());
+    // The library keeps the stream in memory until a full collection, so that lets go of each packet as it is sent.
+    const file = (): Readable =>
+      new Readable({
+        objectMode: true,
+        read() {
+          this.push(packets.shift() ?? null);
+        },
+      }).on("end", () => onSent?.());
     const answer = await this.#execute(text, true, () => this.#session.send(text, file), true);
     if (!/Skipped: [1-9]/.test(summaryOf(answer)?.info ?? "")) return answer;
     throw new DatabaseError("data", undefined, "The server passed over some rows.");

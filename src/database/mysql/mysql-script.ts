@@ -20,12 +20,12 @@ export function codeOf(text: string): string {
 }
 
 /** The text around each `?` that stands outside strings and comments. */
-export function splitAtPlaceholders(text: string): string[] {
+export const splitAtPlaceholders = remembering((text): string[] => {
   let start = 0;
   return mask(text)
     .split("?")
     .map(({ length }) => text.slice(start, (start += length + 1) - 1));
-}
+});
 
 const COMPOUND = /^\s*(begin\s+not\s+atomic|(create|alter)\b[^(]*\b(trigger|procedure|function|event))\b/i;
 const BLOCK_WORD = /(?<![.@])\b(?:end(?:\s+(?:if|loop|while|repeat|for|case))?|begin|case)\b/gi;
