@@ -139,6 +139,8 @@ export class Snapshot {
     const at = this.#length;
     log[at] = object;
     log[at + 1] = part;
+    // The end is not known yet, but an array that grows past a gap grows several times as slowly.
+    log[at + 2] = at;
     let end: number;
     try {
       end = part.read(object, log, at + HEADER);

@@ -258,7 +258,8 @@ export class ChunkWriter {
         watch: work === write && !this.#isPipelined,
       });
     };
-    if (!this.isUnobserved) run.site = () => chunk.site("write", from, to);
+    // V8 makes a function old from birth if it is assigned to a property as written, and it would keep the items alive.
+    if (!this.isUnobserved) run.site = chunk.site.bind(chunk, "write", from, to);
     if (beforeWrite) await call(beforeWrite);
     await call(write);
     if (!afterWrite) return;
