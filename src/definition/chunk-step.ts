@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { RetryPolicy, SkipPolicy } from "../domain/retry.ts";
 import type { StepScope, WithTransaction } from "../domain/scope.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
-import { withFastSpread } from "../item/fast-spread.ts";
+import { withFastSpread, withFastSpreadOfEach } from "../item/fast-spread.ts";
 import { groupReader } from "../item/group-reader.ts";
 import {
   chain,
@@ -141,7 +141,8 @@ function items<Item>(draft: Draft): Items<Item> {
     process: (processor) =>
       items(withProcessor(noting("process", processor), paced(withFastSpread(processor as Call<unknown, unknown>)))),
     processChunk: (processor) => {
-      const stage: Stage = { each: "chunk", process: paced(processor as ChunkProcessor<unknown, unknown>) };
+      const process = paced(withFastSpreadOfEach(processor as ChunkProcessor<unknown, unknown>));
+      const stage: Stage = { each: "chunk", process };
       return items({ ...noting("processChunk", processor), stages: [...draft.stages, stage] });
     },
     flatMap: (expand) => {

@@ -31,12 +31,28 @@ class Marked extends (function (target: object) {
 export function withFastSpread<Scope, Out>(
   process: (item: unknown, scope: Scope) => Out,
 ): (item: unknown, scope: Scope) => Out {
-  let calls = 0;
+  let count = 0;
   if (!NEEDS_HELP) return process;
   return (item, scope) => {
-    if (++calls < INTERVAL || calls % INTERVAL === 0) markWithin(item, DEPTH);
+    markIfDue(item, ++count);
     return process(item, scope);
   };
+}
+
+/** The same for a function that is given a list of items. */
+export function withFastSpreadOfEach<Scope, Out>(
+  process: (items: unknown[], scope: Scope) => Out,
+): (items: unknown[], scope: Scope) => Out {
+  let count = 0;
+  if (!NEEDS_HELP) return process;
+  return (items, scope) => {
+    for (const item of items) markIfDue(item, ++count);
+    return process(items, scope);
+  };
+}
+
+function markIfDue(item: unknown, count: number): void {
+  if (count < INTERVAL || count % INTERVAL === 0) markWithin(item, DEPTH);
 }
 
 /** An array's first element stands for the rest. No getter is called. */

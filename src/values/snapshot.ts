@@ -22,6 +22,10 @@ const uses = new Map<object, Use>();
 
 let snapshotsTaken = 0;
 
+/** The longest log that has been discarded, up to a limit. Growing one for each chunk takes longer than filling it. */
+let spareLog: unknown[] = [];
+const [MANY_VALUES, MAX_SPARE_LOG] = [100, 100_000];
+
 /** A change that has been undone. */
 export interface Change {
   readonly object: object;
@@ -42,7 +46,7 @@ export class Snapshot {
   obstacle: string | undefined;
   readonly #owner: unknown;
   readonly #usesTables: boolean;
-  readonly #log: unknown[] = [];
+  #log: unknown[] = [];
   #length = 0;
   /** How many objects with state out of reach have been met. */
   #hidden = 0;
@@ -61,6 +65,7 @@ export class Snapshot {
   /** Forgets what was recorded before. */
   take(values: readonly unknown[]): this {
     this.release();
+    if (values.length > MANY_VALUES && this.#log.length === 0) [this.#log, spareLog] = [spareLog, this.#log];
     this.#length = 0;
     this.#number = ++snapshotsTaken;
     this.obstacle = this.#tables = undefined;
@@ -69,6 +74,13 @@ export class Snapshot {
       if (typeof value === "object" && value !== null) this.#record(value, 0);
     }
     return this;
+  }
+
+  /** Forgets what was recorded, and holds no memory from then on. */
+  discard(): void {
+    const log = this.take([]).#log;
+    this.#log = [];
+    if (log.length > spareLog.length && log.length <= MAX_SPARE_LOG) spareLog = log.fill(undefined);
   }
 
   /** Says that the call's work is over, so that others may have the same objects. */

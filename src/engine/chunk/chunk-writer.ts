@@ -92,7 +92,7 @@ export class ChunkWriter {
 
   /** For when no rollback needs to put back what has been written so far. */
   release(): void {
-    for (const snapshot of this.#snapshots.splice(0)) snapshot.take([]);
+    for (const snapshot of this.#snapshots.splice(0)) snapshot.discard();
     this.#obstacle = undefined;
   }
 
@@ -336,7 +336,7 @@ export class ChunkWriter {
       this.#restore(ofItems);
       contexts.restore(ofContexts);
       // They have done their work. Emptied, they hold no memory while a search goes on.
-      for (const snapshot of [ofItems, ofContexts]) snapshot.take([]);
+      for (const snapshot of [ofItems, ofContexts]) snapshot.discard();
     });
   }
 
