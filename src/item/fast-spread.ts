@@ -41,8 +41,8 @@ export function withFastSpread<Scope, Out>(
 
 /** The same for a function that is given a list of items. */
 export function withFastSpreadOfEach<Scope, Out>(
-  process: (items: unknown[], scope: Scope) => Out,
-): (items: unknown[], scope: Scope) => Out {
+  process: (items: readonly unknown[], scope: Scope) => Out,
+): (items: readonly unknown[], scope: Scope) => Out {
   let count = 0;
   if (!NEEDS_HELP) return process;
   return (items, scope) => {
