@@ -49,6 +49,8 @@ function bundle(input, plugins, output) {
   return build({
     input: Object.fromEntries(input),
     platform: "node",
+    // The groups put some modules that are imported on use into a chunk that is loaded anyway.
+    checks: { ineffectiveDynamicImport: false },
     plugins: [installedPackages(Object.keys({ ...dependencies, ...peerDependencies }), entries), ...plugins],
     transform: { target: "node20.19" },
     // Errors are named after their classes, hence `keepNames`.
