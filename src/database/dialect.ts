@@ -86,7 +86,8 @@ export interface Dialect {
   readonly rowStamp?: Sql;
   /**
    * A query of the foreign keys that refer to a table, which the user calls `name`. For each column it gives the key's
-   * `name`, the `child` table, its `own` column, the one `referred` to, and whether a delete `cascades` or sets values.
+   * `name`, the `child` table, its `own` column, the one `referred` to, whether a delete `cascades` or sets values,
+   * and whether an update `clears` them, by SET NULL or SET DEFAULT.
    */
   foreignKeysTo(table: Table, name: string): Sql;
   /** Says how a plain write to a table may replace or drop rows without a word, if it may. */

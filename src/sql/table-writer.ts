@@ -123,7 +123,7 @@ export function tableWriter<Item extends object>(
       const mapping: Mapping = { dialect: dialectOf(target), from: source?.store, isVerbatim, zeroDates };
       const record = undoRecordOf(scope);
       const recorder = record?.covers(scope)
-        ? await (await import("./undo/row-recorder.ts")).RowRecorder.open(record, target, name)
+        ? await (await import("./undo/row-recorder.ts")).RowRecorder.open(record, target, name, table)
         : undefined;
       const plain: OpenWriter<Item> =
         mode === "insert"

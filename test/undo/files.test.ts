@@ -1,7 +1,17 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { iterableReader, step, tasklet } from "batchwright";
-import { csvReader, linesWriter, moveStep } from "batchwright/files";
+import { iterableReader, partitioned, step, tasklet } from "batchwright";
+import {
+  checkFile,
+  csvReader,
+  csvWriter,
+  linesWriter,
+  mergedOutput,
+  moveStep,
+  sortStep,
+  splitWriter,
+  verbatim,
+} from "batchwright/files";
 import { listArrivals, poll } from "batchwright/operations";
 import { tableWriter } from "batchwright/sql";
 import { expect, it } from "vitest";
@@ -66,6 +76,31 @@ onEachDatabase("an undo of files", (dialect) => {
     expect(listing()).toEqual(files);
     expect(statSync(path("report.txt")).mode & 0o777).toBe(0o640);
   });
+});
+
+it("withdraws what a sort, a split and a merge of partitions have written", async () => {
+  const { launcher, operator, undo } = await testUndo("sqlite");
+  const { path, listing } = folder({ "in/a.csv": "id,city\n2,Oslo\n1,Rome\n" });
+  const [before, merged] = [listing(), mergedOutput(linesWriter(path("merged.txt")))];
+  const posting = undoable([
+    checkFile("check", csvReader(path("in/a.csv"))),
+    sortStep("sort", { from: csvReader(path("in/a.csv")), by: [{ text: "id" }], to: verbatim(path("sorted.csv")) }),
+    step("split")
+      .read(csvReader(path("sorted.csv")))
+      .write(splitWriter({ by: "city", to: (city) => csvWriter(path(`${city}.csv`)) })),
+    partitioned("parts", {
+      by: () => ({ a: "a", b: "b" }),
+      step: (line) =>
+        step("part")
+          .read(iterableReader(() => [line]))
+          .write(merged.part),
+    }),
+    merged.merge("merge"),
+  ]);
+  const { id } = await launcher.run(posting);
+  expect(await operator.previewUndo(posting, id)).toMatchObject({ files: { length: 4 }, stays: [] });
+  await undo(posting, id);
+  expect(listing()).toEqual(before);
 });
 
 it("overwrites no file that has changed, says which were collected, and leaves nothing of an unfinished output", async () => {

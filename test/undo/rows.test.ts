@@ -1,8 +1,9 @@
 import { iterableReader, step } from "batchwright";
+import { tableWriter } from "batchwright/sql";
 import fc from "fast-check";
 import { expect, it, vi } from "vitest";
 import { COLUMN_TYPES, on, POSTGRES_TYPES } from "../sql/column-types.ts";
-import { failureOf } from "../support/batch.ts";
+import { failureOf, range } from "../support/batch.ts";
 import { describePostgres, onEachDatabase } from "../support/databases.ts";
 import { testUndo, undoable, writing } from "./support.ts";
 
@@ -75,6 +76,27 @@ onEachDatabase("an undo of rows", (dialect) => {
     expect([await accounts(), meddle.mock.calls.length]).toEqual(["1:10 2:20", 1]);
   });
 
+  it("takes back chunks that are larger than an entry, whose rows a later run has written and given back", async () => {
+    const { launcher, operator, query, accounts, undo } = await testUndo(dialect);
+    const rows = (cents: number) => range(3, 2502).map((id) => ({ id, cents }));
+    const load = step("load", { chunkSize: 1500 })
+      .read(iterableReader(() => rows(1)))
+      .write(tableWriter("accounts"));
+    const [loading, touching] = [
+      undoable([load]),
+      undoable([writing("upsert", "accounts", [rows(1)[0]!, rows(2)[1]!])]),
+    ];
+    const [loaded, touched] = [await launcher.run(loading, { n: 1 }), await launcher.run(touching, { n: 2 })];
+    await query("update accounts set cents = 3 where id = 2000");
+    await undo(touching, touched.id);
+    expect(await operator.previewUndo(loading, loaded.id)).toMatchObject({
+      tables: [{ deletes: 2499 }],
+      conflicts: [{ key: "id = 2000" }],
+    });
+    await undo(loading, loaded.id, { skipConflicts: true });
+    expect(await accounts()).toBe("1:10 2:20 2000:3");
+  });
+
   it("restores every kind of value exactly", async () => {
     const { launcher, query, undo } = await testUndo(dialect);
     if (dialect === "postgres") await query(POSTGRES_TYPES);
@@ -136,7 +158,14 @@ onEachDatabase("an undo of rows", (dialect) => {
     expect([await accounts(), await column("select id from cards")]).toEqual(["1:10 2:20 4:", [7]]);
 
     const closing = undoable([writing("delete", "accounts", [{ id: 4 }])]);
-    expect((await failureOf(launcher.run(closing))).message).toMatch(/with id = 4 would cascade to \S*cards/);
+    expect((await failureOf(launcher.run(closing, { n: 1 }))).message).toMatch(/with id = 4 would cascade to \S*cards/);
+
+    await query("create table tags (id integer primary key, code integer unique)");
+    await query("create table uses (code integer, foreign key (code) references tags (code) on update set null)");
+    const renaming = undoable([writing("upsert", "tags", [{ id: 1, code: 2 }])]);
+    expect((await failureOf(launcher.run(renaming, { n: 2 }))).message).toMatch(
+      /"code" in tags would clear the rows of \S*uses/,
+    );
   });
 
   it("takes later runs back first, past a trigger that marks every update, and in the order that a unique index needs", async () => {
@@ -188,7 +217,7 @@ onEachDatabase("an undo of rows", (dialect) => {
     expect(await accounts()).toBe("1:10 2:20");
 
     const keyless = undoable([writing("insert", "items", [{ n: 1 }])]);
-    expect((await failureOf(launcher.run(keyless))).message).toMatch(/items"?`? has no primary key/);
+    expect((await failureOf(launcher.run(keyless, { n: 1 }))).message).toMatch(/items"?`? has no primary key/);
   });
 });
 

@@ -150,7 +150,7 @@ export const mysqlDialect: Dialect = {
     return sql`
       select k.constraint_name as name, k.column_name as own, k.referenced_column_name as referred,
         if(k.table_schema = database(), k.table_name, concat(k.table_schema, '.', k.table_name)) as child,
-        r.delete_rule not in ('RESTRICT', 'NO ACTION') as cascades
+        r.delete_rule not in ('RESTRICT', 'NO ACTION') as cascades, r.update_rule like 'SET%' as clears
       from information_schema.key_column_usage k join information_schema.referential_constraints r
         on r.constraint_schema = k.constraint_schema and r.table_name = k.table_name and r.constraint_name = k.constraint_name
       where k.referenced_table_schema = ${schema} and k.referenced_table_name = ${table}`;

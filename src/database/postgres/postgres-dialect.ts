@@ -79,7 +79,8 @@ export const postgresDialect: Dialect = {
   rowStamp: sql`xmin::text::bigint`,
   foreignKeysTo: (table) => sql`
     select f.conname::text as name, n.nspname || '.' || c.relname as child, own.attname::text as own,
-      referred.attname::text as referred, f.confdeltype not in ('a', 'r') as cascades
+      referred.attname::text as referred, f.confdeltype not in ('a', 'r') as cascades,
+      f.confupdtype in ('n', 'd') as clears
     from pg_constraint f join pg_class c on c.oid = f.conrelid join pg_namespace n on n.oid = c.relnamespace
       cross join unnest(f.conkey, f.confkey) k(own, referred)
       join pg_attribute own on own.attrelid = f.conrelid and own.attnum = k.own

@@ -63,7 +63,7 @@ export const sqliteDialect: Dialect = {
 
   foreignKeysTo: (_table, name) => sql`
     select f.id as name, t.name as child, f."from" as own, f.on_delete not in ('RESTRICT', 'NO ACTION') as cascades,
-      coalesce(f."to", (select name from pragma_table_info(${name}) where pk = f.seq + 1)) as referred
+      f.on_update like 'SET%' as clears, coalesce(f."to", (select name from pragma_table_info(${name}) where pk = f.seq + 1)) as referred
     from sqlite_schema t, pragma_foreign_key_list(t.name) f where t.type = 'table' and f."table" = ${name} collate nocase`,
 
   async replacesRows(database, name) {

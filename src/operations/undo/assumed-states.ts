@@ -12,6 +12,8 @@ export class AssumedStates {
   readonly passes: number;
   #pass = 0;
   #size = 0;
+  /** A short name for each table, which is quicker to digest. */
+  readonly #tables = new Map<string, string>();
   /** A row's digest, and then its state. */
   readonly #slots: Float64Array;
 
@@ -27,22 +29,28 @@ export class AssumedStates {
 
   /** Whether a row is one of this pass. */
   covers(table: string, key: string): boolean {
-    return this.passes === 1 || Math.floor(digestOfTexts([table, key]) / 2 ** 32) % this.passes === this.#pass;
+    return this.passes === 1 || Math.floor(this.#digestOf(table, key) / 2 ** 32) % this.passes === this.#pass;
   }
 
   get(table: string, key: string): number | undefined {
-    const at = this.#slotOf(digestOfTexts([table, key]));
+    const at = this.#slotOf(this.#digestOf(table, key));
     return this.#slots[at] === 0 ? undefined : this.#slots[at + 1];
   }
 
   set(table: string, key: string, state: number): void {
-    const digest = digestOfTexts([table, key]);
+    const digest = this.#digestOf(table, key);
     const at = this.#slotOf(digest);
     if (this.#slots[at] === 0 && 2 * ++this.#size >= this.#slots.length) {
       throw new JobOperationError("The instance has been run again while its undo was being previewed.");
     }
     this.#slots[at] = digest;
     this.#slots[at + 1] = state;
+  }
+
+  #digestOf(table: string, key: string): number {
+    let short = this.#tables.get(table);
+    if (short === undefined) this.#tables.set(table, (short = String(this.#tables.size)));
+    return digestOfTexts([short, key]);
   }
 
   #slotOf(digest: number): number {

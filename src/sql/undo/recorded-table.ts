@@ -1,5 +1,5 @@
 import { databaseErrorKind } from "../../domain/retry.ts";
-import { sql } from "../../domain/sql.ts";
+import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Transaction } from "../../domain/transaction.ts";
 import {
   ABSENT,
@@ -15,7 +15,7 @@ import { namesOf } from "../columns.ts";
 import { inStatements, matching } from "../matching.ts";
 import { changeStatements } from "../table-writer.ts";
 import { firstChild, referrersOf, type Referrer } from "./referrers.ts";
-import { RowImages, stateOf, type FoundRow } from "./row-images.ts";
+import { RowImages, stateOf } from "./row-images.ts";
 
 /** What a write did to one row. */
 export interface RowChange {
@@ -32,7 +32,7 @@ export function changesIn({ keys, before, after }: RowsEntry, stamp: number | nu
     .reverse();
 }
 
-const isStamp = (state: number): boolean => state !== ABSENT && state < 2 ** 32;
+const MISCOUNT = new Error("Not every row still has its stamp.");
 
 /** Opens each table of a log once for every list of columns that it has been recorded with. */
 export function tablesOf(log: UndoLog): (entry: RowsEntry) => Promise<RecordedTable> {
@@ -55,7 +55,7 @@ export class RecordedTable {
 
   static async open(log: UndoLog, entry: RowsEntry): Promise<RecordedTable> {
     const { database } = log.target;
-    const images = await RowImages.open(database, entry.table, entry);
+    const images = await RowImages.open(database, entry.table, await database.table(entry.table), entry);
     return new RecordedTable(log, images, await referrersOf(database, images), entry.columns.length);
   }
 
@@ -77,34 +77,21 @@ export class RecordedTable {
   ): Promise<Map<string, UndoConflict>> {
     const { name } = this.images.table;
     const source: Pick<DatabaseReader, "sql"> = tx ?? this.#log.target.database;
-    const find = (some: readonly RowChange[], isBare: boolean): Promise<Map<string, FoundRow>> =>
-      this.images.withKeys(
-        source,
-        some.map(({ key }) => key).filter((key) => assumed?.(key) === undefined),
-        { locks: !!tx, isBare },
-      );
-
-    const stamped = await find(
-      changes.filter(({ after }) => isStamp(after)),
-      true,
-    );
-    const unsure = changes.filter(({ key, after }) => stamped.get(key)?.stamp !== after);
-    const rows = await find(unsure, false);
-    const differing = unsure.flatMap((change) => {
+    const keys = changes.map(({ key }) => key);
+    const unread = assumed ? keys.filter((key) => assumed(key) === undefined) : keys;
+    const isUntouched = !tx && unread.length === keys.length && (await this.#areAllStamped(changes));
+    const rows = await this.images.withKeys(source, isUntouched ? [] : unread, { locks: !!tx });
+    const differing = (isUntouched ? [] : changes).flatMap((change) => {
       const row = rows.get(change.key);
-      const state = assumed?.(change.key) ?? (row ? stateOf(row.image) : ABSENT);
-      return state === change.after ? [] : [{ ...change, state }];
+      const state = row?.state ?? assumed?.(change.key) ?? ABSENT;
+      return state === change.after || row?.stamp === change.after ? [] : [{ ...change, state }];
     });
     const aliases = await this.#log.aliasesOf(
       name,
       differing.map(({ key }) => key),
       tx,
     );
-    const skipped = await this.#log.skippedAmong(
-      name,
-      changes.map(({ key }) => key),
-      tx,
-    );
+    const skipped = await this.#log.skippedAmong(name, keys, tx);
 
     const conflicts = new Map([...skipped].map((key) => [key, this.conflict(key, "has been changed since")]));
     for (const { key, state, after } of differing) {
@@ -115,12 +102,56 @@ export class RecordedTable {
     return conflicts;
   }
 
+  /** True of those rows that are still as one transaction has inserted them, if the changes go by its stamp. */
+  #stampedAmong(changes: readonly RowChange[]): Sql | undefined {
+    const { dialect, key } = this.images;
+    const stamp = changes[0]?.after ?? ABSENT;
+    if (stamp === ABSENT || stamp >= 2 ** 32) return undefined;
+    // Only a table with a key of one integer column has such entries.
+    const keys = `{${changes.map((change) => change.key).join()}}`;
+    return sql`${namesOf(key)} = any(${keys}) and ${dialect.rowStamp} = ${stamp}`;
+  }
+
+  async #areAllStamped(changes: readonly RowChange[]): Promise<boolean> {
+    const isStamped = this.#stampedAmong(changes);
+    if (!isStamped) return false;
+    const [rows] = await this.#log.target.database.sql`
+      select count(*) as count from ${sql.raw(this.images.table.name)} where ${isStamped}`;
+    return rows?.count === changes.length;
+  }
+
+  /** Checks and deletes inserted rows in one statement. Unless that hits them all, it changes nothing and resolves to false. */
+  async #deleteAllStamped(tx: Transaction, changes: readonly RowChange[]): Promise<boolean> {
+    const { name } = this.images.table;
+    const isStamped = this.referrers.length === 0 && this.#stampedAmong(changes);
+    if (
+      !isStamped ||
+      (
+        await this.#log.skippedAmong(
+          name,
+          changes.map(({ key }) => key),
+          tx,
+        )
+      ).size > 0
+    )
+      return false;
+    const deleteAll = async (): Promise<true> => {
+      if ((await tx.sql`delete from ${sql.raw(name)} where ${isStamped}`).rowCount === changes.length) return true;
+      throw MISCOUNT;
+    };
+    return tx.savepoint(deleteAll).catch((error: unknown) => {
+      if (error === MISCOUNT) return false;
+      throw error;
+    });
+  }
+
   conflict(key: string, reason: string): UndoConflict {
     return { place: this.images.name, key: this.images.describe(key), reason };
   }
 
   /** Puts the rows back, with the result of doing so one by one. It throws at the first conflict. */
   async revert(tx: Transaction, changes: readonly RowChange[]): Promise<void> {
+    if (await this.#deleteAllStamped(tx, changes)) return;
     const [conflict] = (await this.conflicts(changes, tx)).values();
     if (conflict) throw new UndoConflictError(conflict);
     await this.#revertOrHalve(tx, changes);
@@ -165,7 +196,7 @@ export class RecordedTable {
         count += (await tx.sql`delete from ${sql.raw(table.name)} where ${isOne}`).rowCount;
       }
       // A trigger may have turned the delete into something else. A cascade among these rows lowers the count too.
-      const [left] = count < inserted.length ? (await this.images.withKeys(tx, inserted, { isBare: true })).keys() : [];
+      const [left] = count < inserted.length ? (await this.images.withKeys(tx, inserted)).keys() : [];
       if (left !== undefined) throw new UndoConflictError(this.conflict(left, "is still there after it was deleted"));
     }
     await this.#update(tx, valuesOf(false));
@@ -214,7 +245,7 @@ export class RecordedTable {
     const aliases = restored.map(({ key, before }): RowAlias => {
       const row = rows.get(key);
       if (!row) throw new UndoConflictError(this.conflict(key, "is not there after it was put back"));
-      return { table: this.images.table.name, key, state: stateOf(row.image), standsFor: stateOf(before) };
+      return { table: this.images.table.name, key, state: row.state, standsFor: stateOf(before) };
     });
     this.#log.addAliases(
       tx,

@@ -1,6 +1,6 @@
 import { dialectOf } from "../../database/dialect.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { DatabaseReader } from "../../domain/transaction.ts";
+import type { Column, DatabaseReader } from "../../domain/transaction.ts";
 import { groupBy } from "../../values/group-by.ts";
 import { findColumn } from "../columns.ts";
 import { identifyingKey, RowImages } from "./row-images.ts";
@@ -11,13 +11,22 @@ export interface Referrer {
   readonly child: RowImages;
   /** Whether the database deletes or changes its rows with their parent, where it would otherwise refuse. */
   readonly cascades: boolean;
+  /** The columns of the parent at whose change the database would clear those of the children. */
+  readonly clearedBy: readonly Column[];
   /** Queries for the rows that refer to the parents with these keys: the texts of their keys, and their parents' `ordinal`. */
   childrenOf(keys: readonly string[]): Sql[];
 }
 
 export async function referrersOf(database: DatabaseReader, parent: RowImages): Promise<Referrer[]> {
   const dialect = dialectOf(database);
-  const parts = await database.sql<{ name: string; child: string; own: string; referred: string; cascades: unknown }>`
+  const parts = await database.sql<{
+    name: string;
+    child: string;
+    own: string;
+    referred: string;
+    cascades: unknown;
+    clears: unknown;
+  }>`
     ${dialect.foreignKeysTo(parent.table, parent.name)}`;
   const referrers: Referrer[] = [];
   for (const [first, ...rest] of groupBy(parts, ({ name, child }) => `${child} ${name}`).values()) {
@@ -34,6 +43,7 @@ export async function referrersOf(database: DatabaseReader, parent: RowImages): 
     referrers.push({
       child,
       cascades: Boolean(first.cascades),
+      clearedBy: first.clears ? pairs.map((pair) => findColumn(parent.table, pair.referred)) : [],
       childrenOf: (keys) =>
         keys.length === 0
           ? []

@@ -15,6 +15,7 @@ export interface FoundRow {
   /** The index of the values that it was found by. */
   readonly index: number;
   readonly image: RowImage;
+  readonly state: number;
   /** Which transaction last wrote it, where the database tells. */
   readonly stamp: number | undefined;
 }
@@ -22,8 +23,6 @@ export interface FoundRow {
 export interface FindOptions {
   /** Keeps the rows as they are until the transaction ends. */
   readonly locks?: boolean;
-  /** Leaves the images empty. */
-  readonly isBare?: boolean;
 }
 
 const ORDINAL: Column = { name: "ordinal", type: "integer", nullable: false, generated: false };
@@ -38,8 +37,7 @@ export class RowImages {
   readonly columns: readonly Column[];
 
   /** With an `entry`, the images begin with its columns. Those that the table has gained since come last. */
-  static async open(database: DatabaseReader, name: string, entry?: RowsEntry): Promise<RowImages> {
-    const table = await database.table(name);
+  static async open(database: DatabaseReader, name: string, table: Table, entry?: RowsEntry): Promise<RowImages> {
     const recorded = (names: readonly string[]): Column[] =>
       names.map((each) => {
         const column = table.columns.find((candidate) => candidate.name === each);
@@ -73,8 +71,7 @@ export class RowImages {
     options: FindOptions = {},
   ): Promise<FoundRow[]> {
     if (values.length === 0) return [];
-    const { dialect } = this;
-    const columns = options.isBare ? this.key : this.columns;
+    const { dialect, columns } = this;
     const list = sql`${this.textsOf(columns)}${dialect.rowStamp ? sql`, ${dialect.rowStamp} as stamp` : sql``}`;
     const names = columns.map((_, at) => `t${at}`);
     const found: FoundRow[] = [];
@@ -83,7 +80,13 @@ export class RowImages {
       for (const row of rows) {
         const image = names.map((each) => row[each] as string | null);
         const key = this.key.length === 1 ? (image[0] as string) : JSON.stringify(image.slice(0, this.key.length));
-        found.push({ key, index: Number(row.ordinal), image, stamp: row.stamp as number | undefined });
+        found.push({
+          key,
+          index: Number(row.ordinal),
+          image,
+          state: stateOf(image),
+          stamp: row.stamp as number | undefined,
+        });
       }
     }
     return found.sort((a, b) => a.index - b.index);

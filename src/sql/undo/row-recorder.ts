@@ -2,13 +2,13 @@ import { kindOf } from "../../database/dialect.ts";
 import { insertReturning } from "../../database/guarded-transaction.ts";
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql, type Row } from "../../domain/sql.ts";
-import type { Column, DatabaseReader, Transaction } from "../../domain/transaction.ts";
+import type { Column, DatabaseReader, Table, Transaction } from "../../domain/transaction.ts";
 import { ABSENT, type RowImage, type RowsEntry, type UndoRecord } from "../../domain/undo.ts";
 import { BatchError, DatabaseError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
 import { columnNamed } from "../columns.ts";
 import { requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "../item-rows.ts";
 import { firstChild, referrersOf, type Referrer } from "./referrers.ts";
-import { hasTriggers, RowImages, stateOf, type FoundRow } from "./row-images.ts";
+import { hasTriggers, RowImages, type FoundRow } from "./row-images.ts";
 
 /** An entry is undone in one transaction, and must fit a server's packet. */
 export const ROWS_PER_ENTRY = 1000;
@@ -24,21 +24,20 @@ interface Change {
 export class RowRecorder {
   readonly #record: UndoRecord;
   readonly #images: RowImages;
-  readonly #cascading: readonly Referrer[];
+  readonly #referrers: readonly Referrer[];
   readonly #hasTriggers: boolean;
 
-  static async open(record: UndoRecord, database: DatabaseReader, name: string): Promise<RowRecorder> {
-    const images = await RowImages.open(database, name);
+  static async open(record: UndoRecord, database: DatabaseReader, name: string, table: Table): Promise<RowRecorder> {
+    const images = await RowImages.open(database, name, table);
     const flaw = await images.dialect.replacesRows?.(database, name);
     if (flaw) throw new JobDefinitionError(`An undoable job cannot write to ${images.table.name}: ${flaw}.`);
-    const cascading = (await referrersOf(database, images)).filter(({ cascades }) => cascades);
-    return new RowRecorder(record, images, cascading, await hasTriggers(database, name));
+    return new RowRecorder(record, images, await referrersOf(database, images), await hasTriggers(database, name));
   }
 
-  private constructor(record: UndoRecord, images: RowImages, cascading: readonly Referrer[], triggers: boolean) {
+  private constructor(record: UndoRecord, images: RowImages, referrers: readonly Referrer[], triggers: boolean) {
     this.#record = record;
     this.#images = images;
-    this.#cascading = cascading;
+    this.#referrers = referrers;
     this.#hasTriggers = triggers;
   }
 
@@ -92,7 +91,7 @@ export class RowRecorder {
     }
     this.#add(
       tx,
-      rows.map((row) => ({ key: row.key, before: null, after: stateOf(row.image) })),
+      rows.map((row) => ({ key: row.key, before: null, after: row.state })),
     );
   }
 
@@ -102,6 +101,7 @@ export class RowRecorder {
    */
   async upsert(tx: Transaction, by: readonly Column[], run: Run, update: (run: Run) => void): Promise<void> {
     requireColumns(run, by, this.#images.table);
+    this.#refuseClearing(by, run);
     for (const part of withDistinctKeys(run, by)) await this.#upsertDistinct(tx, by, part, update);
   }
 
@@ -151,6 +151,7 @@ export class RowRecorder {
     const values = valuesIn(run, by);
     const before = await this.#lock(tx, by, values);
     if (mode === "delete") await this.#refuseCascade(tx, before);
+    else this.#refuseClearing(by, run);
     const count = await write();
     const after = distinct(await images.find(tx, by, values));
     // A row that somebody has added since the lock was taken may have been hit too. The chunk is then written again.
@@ -169,10 +170,10 @@ export class RowRecorder {
     const { table, dialect } = this.#images;
     const rows = distinct(await this.#images.find(tx, by, values, { locks: true }));
     if (!dialect.rowStamp || !this.#stampedKey) return rows;
-    const aliases = rows.map(({ key, image, stamp = 0 }) => ({
+    const aliases = rows.map(({ key, state, stamp = 0 }) => ({
       table: table.name,
       key,
-      state: stateOf(image),
+      state,
       standsFor: stamp,
     }));
     await this.#record.keepStamps(tx, aliases);
@@ -184,7 +185,7 @@ export class RowRecorder {
     const child = await firstChild(
       tx,
       images,
-      this.#cascading,
+      this.#referrers.filter(({ cascades }) => cascades),
       rows.map(({ key }) => key),
     );
     if (!child) return;
@@ -195,13 +196,25 @@ export class RowRecorder {
     );
   }
 
+  #refuseClearing(by: readonly Column[], run: Run): void {
+    for (const { child, clearedBy } of this.#referrers) {
+      const column = clearedBy.find((each) => run.columns.includes(each) && !by.includes(each));
+      if (!column) continue;
+      throw new BatchError(
+        "UNDO_NOT_RECORDED",
+        `A change of "${column.name}" in ${this.#images.name} would clear the rows of ${child.name} that refer to it, ` +
+          "and no undo could take that back. Leave that column out of the items.",
+      );
+    }
+  }
+
   /** A row whose key has changed counts as deleted, and as inserted under the new one. */
   #addChanges(tx: Transaction, before: readonly FoundRow[], after: readonly FoundRow[]): void {
-    const now = new Map(after.map(({ key, image }) => [key, stateOf(image)]));
+    const now = new Map(after.map(({ key, state }) => [key, state]));
     const changes: Change[] = [];
-    for (const { key, image } of before) {
+    for (const { key, image, state: earlier } of before) {
       const state = now.get(key) ?? ABSENT;
-      if (state !== stateOf(image)) changes.push({ key, before: image, after: state });
+      if (state !== earlier) changes.push({ key, before: image, after: state });
       now.delete(key);
     }
     for (const [key, state] of now) changes.push({ key, before: null, after: state });
