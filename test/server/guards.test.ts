@@ -9,7 +9,10 @@ import { failureOf, testBatch } from "../support/batch.ts";
 import { client, testHandler, TOKEN } from "./support.ts";
 
 const JSON_TYPE = { "content-type": "application/json" };
-const failing = job("failing", { steps: [tasklet("fail", () => Promise.reject(new Error("No.")))] });
+const failing = job("failing", {
+  undoable: "1d",
+  steps: [tasklet("fail", () => Promise.reject(new Error("No.")), { undo: "none" })],
+});
 
 /** Each operation of the description, as a request without credentials. */
 function operations({ description, send }: Awaited<ReturnType<typeof client>>) {
