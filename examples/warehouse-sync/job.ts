@@ -1,12 +1,11 @@
 // Brings a shop's new orders and a partner's payments and refunds into the warehouse, and exports what is owing.
-import { job, lateBound, split, step, tasklet, type Items, type StepScope } from "batchwright";
+import { job, split, step, tasklet, type Items } from "batchwright";
 import { csvReader, csvWriter, field, xlsxReader } from "batchwright/files";
-import { database, sql, tableReader, tableWriter } from "batchwright/sql";
+import { database, sql, tableReader, tableWriter, watermark } from "batchwright/sql";
 import { z } from "zod";
 
 interface Order {
   id: bigint;
-  updated_at: string;
   customer: string;
   amount: string;
 }
@@ -19,40 +18,27 @@ const fields = {
 
 /** Each row notes the day that loaded it, so what a failed day has left behind is exported by the next. */
 const prepare = (day: string) =>
-  tasklet("prepare", async ({ tx, jobContext }) => {
+  tasklet("prepare", async ({ tx }) => {
     await tx.sql`
-      create table if not exists watermark as select timestamp '1970-01-01' as updated_at, date '1970-01-01' as day;
-      create table if not exists orders (
-        id bigint primary key, updated_at timestamp, customer text, amount numeric, day date);
+      create table if not exists synced as select date '1970-01-01' as day;
+      create table if not exists orders (id bigint primary key, customer text, amount numeric, day date);
       create table if not exists payments (id bigint primary key, order_id bigint, amount numeric, day date);
       create table if not exists refunds (like payments including all);
       create table if not exists balances (order_id bigint primary key, owing numeric, status text, day date)`;
-    const [watermark] = await tx.sql<{ updated_at: string }>`select updated_at from watermark where day < ${day}`;
-    if (!watermark) throw new Error(`The warehouse has been synced for ${day} or a later day.`);
-    jobContext.set("since", watermark.updated_at);
+    const earlier = await tx.sql`select day from synced where day < ${day}`;
+    if (earlier.length === 0) throw new Error(`The warehouse has been synced for ${day} or a later day.`);
   });
 
-/**
- * The watermark's own microsecond is read again, since more rows may have come in it, with any id. The last minute is
- * left for the next run, since a transaction that is still open may yet commit rows there.
- */
+/** A nightly job can afford to wait for the shop's slow transactions, so that no order is a day late. */
 const changedOrders = (shop: string) =>
-  lateBound(({ jobContext }) =>
-    tableReader<Order>("orders", {
-      database: database(shop),
-      key: ["updated_at", "id"],
-      where: sql`updated_at >= ${jobContext.get("since")} and updated_at < now() - interval 1 minute`,
-    }),
-  );
+  tableReader<Order>("orders", {
+    database: database(shop),
+    since: watermark("updated_at", { wait: "5m" }),
+    key: ["updated_at", "id"],
+    columns: ["id", "customer", "amount"],
+  });
 
-async function dropUnchanged(orders: readonly Order[], { database }: StepScope) {
-  const ids = orders.map(({ id }) => id);
-  const known = await database.sql<Order>`select id, updated_at from orders where id = any(${ids})`;
-  const versions = new Map(known.map(({ id, updated_at }) => [id, updated_at]));
-  return orders.map((order) => (versions.get(order.id) === order.updated_at ? null : order));
-}
-
-/** A failed day may be resumed after later ones have moved the watermark past it, so its own rows always count. */
+/** A failed day may be resumed after later ones have been synced, so its own rows always count. */
 const reconcile = (day: string) =>
   tasklet(
     "reconcile",
@@ -68,7 +54,7 @@ const reconcile = (day: string) =>
           when sum(amount) > 0 then 'OPEN'
           else 'OVERPAID'
         end, ${day}
-      from entries group by order_id having bool_or(day = ${day} or day > (select day from watermark))
+      from entries group by order_id having bool_or(day = ${day} or day > (select day from synced))
       on conflict (order_id) do update set owing = excluded.owing, status = excluded.status, day = excluded.day`,
   );
 
@@ -83,7 +69,7 @@ export default job("warehouse-sync", {
     return [
       prepare(day),
       split("load", [
-        [upsert("orders", step("orders").read(changedOrders(shop)).processChunk(dropUnchanged))],
+        [upsert("orders", step("orders").read(changedOrders(shop)))],
         [upsert("payments", step("payments").read(csvReader(`in/${day}/payments.csv`, { fields })))],
         [upsert("refunds", step("refunds").read(xlsxReader(`in/${day}/refunds.xlsx`, { fields })))],
       ]),
@@ -93,13 +79,7 @@ export default job("warehouse-sync", {
         .read(tableReader("balances", { columns: ["order_id", "owing", "status"], where: sql`day = ${day}` }))
         .write(csvWriter(`out/${day}/balances-{nnn}.csv`, { itemsPerFile: rowsPerFile })),
 
-      tasklet(
-        "move-watermark",
-        ({ tx }) =>
-          tx.sql`
-          update watermark
-          set day = greatest(day, ${day}), updated_at = greatest(updated_at, (select max(updated_at) from orders))`,
-      ),
+      tasklet("note-day", ({ tx }) => tx.sql`update synced set day = greatest(day, ${day})`),
     ];
   },
 });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { dump, listing } from "../dry-run/support.ts";
 import { describeWithPeers, keyring } from "../files/packaging/peers.ts";
-import { describeMysql, describePostgres, scratchDirectory, testDatabase } from "../support/databases.ts";
+import { describeMysql, describePostgres, letSeeTransactions, scratchDirectory, testDatabase } from "../support/databases.ts";
 import { describeSftp, testBucket, testSftp } from "../support/file-servers.ts";
 import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
 import {
@@ -141,12 +141,13 @@ async function bill(killsOver) {
 async function sync(killsOver) {
   const orders = scaled(500_000);
   const rowsPerFile = scaled(150_000);
-  const shop = await testDatabase("mysql");
+  const shop = await letSeeTransactions(await testDatabase("mysql"));
   const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
   const command = (day) => `run job.ts day=${day} rowsPerFile=${rowsPerFile}`;
-  const watermark = () => example.column(`select to_char(updated_at, 'YYYY-MM-DD"T"HH24:MI:SS.US') from watermark`);
+  const watermark = async () => JSON.parse((await example.start("watermarks --json").ended).stdout).map(({ value }) => value);
+  const lastChange = () => shop.column("select max(updated_at) from orders");
   const expectSynced = async (day, expected) => {
-    expect(await watermark()).toEqual([expected.watermark]);
+    expect(await watermark()).toEqual(await lastChange());
     expect(await example.column("select count(*) from orders")).toEqual([expected.orders]);
     expect(
       await example.query(
@@ -162,22 +163,22 @@ async function sync(killsOver) {
   const compare = !killsOver && (await dryRunExample(example, command("2026-01-30"), () => dump(shop)));
   const { commits } = await runExample(example, command("2026-01-30"), {
     killsOver,
-    afterKill: async () => expect(await watermark()).toEqual(["1970-01-01T00:00:00.000000"]),
+    afterKill: async () => expect(await watermark()).toEqual([]),
   });
   if (compare) await compare();
   await expectSynced("2026-01-30", first);
 
-  // The next day has new and changed orders in the watermark's own microsecond, and its workbook comes late.
+  // The next day has new and changed orders, and its workbook comes late.
+  const mark = await lastChange();
   const second = await example.generate(`day=2026-01-31 orders=${orders}`);
   const workbook = join(example.cwd, "in/2026-01-31/refunds.xlsx");
   renameSync(workbook, `${workbook}.late`);
   const failed = await example.start(`${command("2026-01-31")} --json`).ended;
   expect(JSON.parse(failed.stdout)).toMatchObject({
     status: "FAILED",
-    steps: expect.arrayContaining([expect.objectContaining({ name: "orders", written: second.changed })]),
+    steps: expect.arrayContaining([expect.objectContaining({ name: "orders", read: second.changed, written: second.changed })]),
   });
-  expect(JSON.parse(failed.stdout).steps.find(({ name }) => name === "orders").filtered).toBeLessThanOrEqual(7);
-  expect(await watermark()).toEqual([first.watermark]);
+  expect(await watermark()).toEqual(mark);
   renameSync(`${workbook}.late`, workbook);
   expect(await example.start(command("2026-01-31")).ended).toMatchObject({ code: 0 });
   await expectSynced("2026-01-31", second);
@@ -207,7 +208,7 @@ describe("after three kills, an example has the result of its clean run and the 
 describePostgres("warehouse-sync", () => {
   describeMysql("with its shop", () => {
     test("reconciles a day that is resumed after the next has completed, and keeps the watermark", async () => {
-      const shop = await testDatabase("mysql");
+      const shop = await letSeeTransactions(await testDatabase("mysql"));
       const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
       const run = async (day) => (await example.start(`run job.ts day=${day}`).ended).code;
       const workbook = join(example.cwd, "in/2026-01-30/refunds.xlsx");
@@ -221,7 +222,10 @@ describePostgres("warehouse-sync", () => {
       expect(await run("2026-01-30")).toBe(0);
 
       expect(await example.column("select (sum(owing) * 100)::bigint from balances")).toEqual([owingCents]);
-      expect(await example.column("select day::text from watermark")).toEqual(["2026-01-31"]);
+      expect(await example.column("select day::text from synced")).toEqual(["2026-01-31"]);
+      expect(JSON.parse((await example.start("watermarks --json").ended).stdout)).toMatchObject([
+        { value: (await shop.column("select max(updated_at) from orders"))[0] },
+      ]);
       expect(rowsOf(example.read("out/2026-01-30/balances-001.csv")).length).toBeGreaterThan(0);
     });
   });

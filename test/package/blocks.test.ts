@@ -7,7 +7,7 @@ import { readMessage } from "openpgp";
 import { format } from "prettier";
 import { describe, expect, test } from "vitest";
 import { range } from "../support/batch.ts";
-import { describeMysql, describePostgres, testDatabase } from "../support/databases.ts";
+import { describeMysql, describePostgres, letSeeTransactions, testDatabase } from "../support/databases.ts";
 import { PACKAGE_ROOT } from "../support/processes.ts";
 import { BLOCKS, blockWith, captures, like, read } from "./blocks.ts";
 import { adapt, HELD, shellProject } from "./shell.ts";
@@ -469,7 +469,7 @@ describe("the examples", () => {
 
     describeMysql("and MariaDB", () =>
       check("examples/warehouse-sync/README.md", "it syncs two days", ["generate.ts"], async (commands) => {
-        const [warehouse, shop] = [await testDatabase("postgres"), await testDatabase("mysql")];
+        const [warehouse, shop] = [await testDatabase("postgres"), await letSeeTransactions(await testDatabase("mysql"))];
         const { sh, path } = withExamples();
 
         const adapted = adapt(commands, {
