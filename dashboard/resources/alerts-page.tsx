@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { AlertDelivery } from "../api/types.ts";
 import { JobLink, RunLink } from "../executions/links.tsx";
 import { Empty } from "../ui/notice.tsx";
-import { Badge, STATUS_LOOKS, type StatusLook } from "../ui/status.tsx";
+import { LookBadge, STATUS_LOOKS, type StatusLook } from "../ui/status.tsx";
 import type { Column } from "../ui/table.tsx";
 import { Ago } from "../ui/time.tsx";
 import { ListPage } from "./list-page.tsx";
@@ -20,15 +20,7 @@ const COLUMNS: readonly Column<AlertDelivery>[] = [
     cell: ({ job, executionId }) =>
       executionId === null ? <JobLink name={job} leadsRow /> : <RunLink job={job} id={executionId} />,
   },
-  {
-    title: "State",
-    phone: "heading",
-    cell: ({ state }) => (
-      <Badge tone={LOOKS[state].tone} icon={LOOKS[state].icon}>
-        {LOOKS[state].label}
-      </Badge>
-    ),
-  },
+  { title: "State", phone: "heading", cell: ({ state }) => <LookBadge look={LOOKS[state]} /> },
   { title: "Happened", cell: ({ time }) => <Ago time={time} /> },
   { title: "Alert", kind: "prose", phone: "line", cell: ({ message }) => message },
   {

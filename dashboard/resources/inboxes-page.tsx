@@ -11,7 +11,7 @@ import { Loaded } from "../ui/loaded.tsx";
 import { Empty } from "../ui/notice.tsx";
 import { Page } from "../ui/page.tsx";
 import { Pager } from "../ui/pager.tsx";
-import { Badge, STATUS_LOOKS, type StatusLook } from "../ui/status.tsx";
+import { LookBadge, STATUS_LOOKS, type StatusLook } from "../ui/status.tsx";
 import { Nothing, Table, type Column } from "../ui/table.tsx";
 import { Ago } from "../ui/time.tsx";
 
@@ -51,15 +51,7 @@ const FILE_COLUMNS: readonly Column<Arrival>[] = [
       </span>
     ),
   },
-  {
-    title: "State",
-    phone: "heading",
-    cell: ({ state }) => (
-      <Badge tone={LOOKS[state].tone} icon={LOOKS[state].icon}>
-        {LOOKS[state].label}
-      </Badge>
-    ),
-  },
+  { title: "State", phone: "heading", cell: ({ state }) => <LookBadge look={LOOKS[state]} /> },
   { title: "Job", cell: ({ job }) => <JobLink name={job} /> },
   { title: "Arrived", cell: ({ seen }) => <Ago time={seen} /> },
   { title: "Bytes", kind: "number", cell: ({ size }) => count(size) },

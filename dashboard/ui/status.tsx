@@ -49,7 +49,10 @@ export function Badge({ tone = "neutral", icon, children }: BadgeProps): VNode {
 }
 
 export function StatusBadge({ status }: { readonly status: Status }): VNode {
-  const { label, tone, icon } = STATUS_LOOKS[status];
+  return <LookBadge look={STATUS_LOOKS[status]} />;
+}
+
+export function LookBadge({ look: { label, tone, icon } }: { readonly look: StatusLook }): VNode {
   return (
     <Badge tone={tone} icon={icon}>
       {label}

@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { job, step, tasklet, ValidationError, type Alerts, type LogEntry } from "batchwright";
+import { job, step, tasklet, ValidationError, type Alerts, type LogEntry, type Transaction } from "batchwright";
 import { abandonAlerts, listAlerts, listOwed, poll, purge, sendAlerts } from "batchwright/operations";
 import { afterEach, expect, test, vi } from "vitest";
 import { failureOf, numbers, testBatch } from "../support/batch.ts";
 import { onEachDatabase, scratchDirectory } from "../support/databases.ts";
 import { describeWith } from "../support/servers.ts";
-import { mailServer, SMTP_SERVER, webhookReceiver } from "./receivers.ts";
+import { mailServer, PATIENCE, SMTP_SERVER, webhookReceiver } from "./receivers.ts";
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -75,9 +75,24 @@ onEachDatabase("alerts", (dialect) => {
 
     await launcher.run(load, { fails: false });
     await send();
-    await vi.waitUntil(async () => (await purge(repository, { olderThan: "0s" })).instances === 1);
+    await vi.waitUntil(async () => (await purge(repository, { olderThan: "0s" })).instances === 1, PATIENCE);
     expect(await listAlerts(repository)).toMatchObject(Array(3).fill({ state: "SENT", error: null }));
     expect(await query("select * from batch_alert_unread")).toEqual([]);
+  });
+
+  test("report a run that a late statement fails after it has been read as completed", async () => {
+    const { launcher, repository } = await testBatch(dialect);
+    const receiver = await webhookReceiver();
+    vi.stubEnv("TEST_HOOK", receiver.url);
+    let kept: Transaction | undefined;
+    const late = job("late", { alerts: { to: [HOOK] }, steps: [tasklet("keep", ({ tx }) => void (kept = tx))] });
+    await launcher.run(late);
+    expect((await sendAlerts(repository, [late])).sent).toBe(0);
+
+    await expect(async () => kept!.sql`insert into items values (1)`).rejects.toThrow();
+
+    await vi.waitUntil(async () => (await sendAlerts(repository, [late])).sent > 0, PATIENCE);
+    expect(receiver.taken()).toMatchObject([{ kind: "failure", executionId: 1 }]);
   });
 
   test("judge each deadline that has passed by what had come before it", async () => {
@@ -119,6 +134,19 @@ onEachDatabase("alerts", (dialect) => {
     ).toEqual(["missed-file,0", "missed-run,0", "missed-run,1", "missed-run,1"]);
     expect(receiver.taken()[0]?.link).toBe("http://127.0.0.1:4680/#/jobs/nightly");
   });
+});
+
+test("an undo that fails is reported to the receivers of its job", async () => {
+  const { launcher, operator, repository } = await testBatch("sqlite");
+  const receiver = await webhookReceiver();
+  vi.stubEnv("TEST_HOOK", receiver.url);
+  const steps = [tasklet("post", () => {}, { undo: () => Promise.reject(new Error("It fails.")) })];
+  const posting = job("posting", { alerts: { to: [HOOK] }, undoable: "1d", steps });
+  await failureOf((await operator.undo(posting, (await launcher.run(posting)).id)).completion);
+
+  await sendAlerts(repository, [posting]);
+
+  expect(receiver.taken()).toMatchObject([{ job: "posting", message: expect.stringContaining('"posting (undo)" has failed') }]);
 });
 
 test("an alert that one receiver refuses holds up no other, and a person can give it up", async () => {

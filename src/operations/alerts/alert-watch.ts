@@ -56,20 +56,20 @@ export class AlertWatch {
   }
 
   async #ending(execution: ExecutionState, signal: AbortSignal | undefined): Promise<Finding | undefined> {
-    const { id, state, exitCode, ranUntil: time } = execution;
+    const { id, job, state, exitCode, ranUntil: time } = execution;
     const { on = ["failure", "crash"] } = this.#alerts;
     const about = { subject: id, executionId: id, time };
     if (exitCode === CRASHED || state === "CRASHED" || state === "SILENT") {
       if (!on.includes("crash") || (await isRaised(this.#store, this.#idOf("crash", id)))) return undefined;
       if (state === "SILENT" && !(await this.#staysSilent(execution, signal))) return undefined;
-      return { ...about, kind: "crash", message: `Execution ${id} of job "${this.#job}" has lost its process.` };
+      return { ...about, kind: "crash", message: `Execution ${id} of job "${job}" has lost its process.` };
     }
     if ((state !== "FAILED" && state !== "UNKNOWN") || !on.includes("failure")) return undefined;
     const { step, name, code = name } = (await cursor.lastFailure(this.#store, id)) ?? {};
     const where = step === undefined ? "" : ` in step "${step}"`;
     // The job's own errors may have anything for a code.
     const why = /^[A-Za-z_]{1,60}$/.test(code ?? "") ? ` (${code})` : "";
-    return { ...about, kind: "failure", message: `Execution ${id} of job "${this.#job}" has failed${where}${why}.` };
+    return { ...about, kind: "failure", message: `Execution ${id} of job "${job}" has failed${where}${why}.` };
   }
 
   /** After an outage of the database every lease looks lapsed. And a process that this host can see is only busy. */

@@ -74,6 +74,7 @@ export function undoJob(store: Store, plan: UndoPlan, skipsConflicts: boolean): 
     locks: locksOf(family),
     ...(module && { module }),
     ...(stores && { stores }),
+    ...(definition.alerts && { alerts: { to: definition.alerts.to } }),
   };
 }
 

@@ -1,6 +1,8 @@
+import { dialectOf } from "../../database/dialect.ts";
 import { REPLAY_OF } from "../../domain/job-parameters.ts";
 import type { Failure } from "../../domain/failure.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
+import { undoJobName } from "../../domain/undo.ts";
 import type { Store } from "../job-repository.ts";
 import { decodeFailure, insertNew } from "../rows.ts";
 
@@ -11,16 +13,23 @@ export function markUnread({ tables }: Store, executionId: number, job: string):
   return sql`insert into ${tables.alertUnread} (job_execution_id, job_name) values (${executionId}, ${job})`;
 }
 
+/** For an execution whose ending is changed after it may have been read. */
+export function markUnreadAgain({ database, tables }: Store, executionId: number): Sql {
+  return dialectOf(database).insertIgnore(sql`into ${tables.alertUnread} (job_execution_id, job_name)
+    select job_execution_id, job_name from ${tables.executionFlow} where job_execution_id = ${executionId}`);
+}
+
 export function markRead({ tables }: Store, executionIds: readonly number[]): Sql {
   return sql`delete from ${tables.alertUnread} where job_execution_id in (${sql.join(executionIds)})`;
 }
 
 const PAGE = 200;
 
-/** The next few of a job's unread executions. */
+/** The next few of a job's unread executions, with those of its undos. */
 export async function unreadAfter({ database, tables }: Store, job: string, after: number): Promise<number[]> {
   const rows = await database.query<{ id: number }>(sql`
-    select job_execution_id as id from ${tables.alertUnread} where job_name = ${job} and job_execution_id > ${after}
+    select job_execution_id as id from ${tables.alertUnread}
+    where job_name in (${job}, ${undoJobName(job)}) and job_execution_id > ${after}
     order by job_execution_id limit ${PAGE}`);
   return rows.map(({ id }) => id);
 }

@@ -7,6 +7,7 @@ import { JobExecutionAlreadyRunningError, JobOperationError } from "../../domain
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql } from "../../domain/sql.ts";
 import { BatchError } from "../../errors/errors.ts";
+import { markUnreadAgain } from "../alerts/alert-cursor.ts";
 import { lastSignOfLife } from "../history/execution-state.ts";
 import { loadExecution } from "../history/executions.ts";
 import type { Queryable, Store } from "../job-repository.ts";
@@ -71,12 +72,13 @@ export async function recordLateStatement(
 }
 
 /** Turns an execution that has completed or stopped into one that has failed. */
-export function failEnded({ database, tables }: Store, executionId: number, why: string): Promise<void> {
+export function failEnded(store: Store, executionId: number, why: string): Promise<void> {
+  const { database, tables } = store;
   return database.execute(sql`
     update ${tables.execution}
     set status = 'FAILED', exit_code = 'FAILED', exit_message = ${storable(why, SHORT_TEXT)},
       version = version + 1, last_updated = ${database.driver.now}
-    where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`);
+    where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`, markUnreadAgain(store, executionId));
 }
 
 export interface TakeoverOptions {
