@@ -65,9 +65,7 @@ export default job("generate-warehouse", {
 
       step("orders", { chunkSize: 10_000 })
         .read(all())
-        .process(({ id, customer, cents, changed }) =>
-          changed ? { id, customer, amount: money(cents) } : null,
-        )
+        .process(({ id, customer, cents, changed }) => (changed ? { id, customer, amount: money(cents) } : null))
         .write(tableWriter("orders", { database: shop, mode: "upsert" })),
 
       partnerRows("paid").write(csvWriter(`in/${given.day}/payments.csv`, { separator: ";", bom: true })),

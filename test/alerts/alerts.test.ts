@@ -146,7 +146,9 @@ test("an undo that fails is reported to the receivers of its job", async () => {
 
   await sendAlerts(repository, [posting]);
 
-  expect(receiver.taken()).toMatchObject([{ job: "posting", message: expect.stringContaining('"posting (undo)" has failed') }]);
+  expect(receiver.taken()).toMatchObject([
+    { job: "posting", message: expect.stringContaining('"posting (undo)" has failed') },
+  ]);
 });
 
 test("an alert that one receiver refuses holds up no other, and a person can give it up", async () => {

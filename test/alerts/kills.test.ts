@@ -35,7 +35,7 @@ describePostgres("with two servers", () => {
     await doomed.end("SIGKILL");
     await survivor.launch("risky", { ends: "failed again" });
     await vi.waitUntil(
-      async () => (await waiting()) === 3 && receiver.posted.some(({ status }) => status === 503),
+      async () => Number(await waiting()) >= 3 && receiver.posted.some(({ status }) => status === 503),
       PATIENCE,
     );
     answer = 200;

@@ -3,7 +3,13 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { dump, listing } from "../dry-run/support.ts";
 import { describeWithPeers, keyring } from "../files/packaging/peers.ts";
-import { describeMysql, describePostgres, letSeeTransactions, scratchDirectory, testDatabase } from "../support/databases.ts";
+import {
+  describeMysql,
+  describePostgres,
+  letSeeTransactions,
+  scratchDirectory,
+  testDatabase,
+} from "../support/databases.ts";
 import { describeSftp, testBucket, testSftp } from "../support/file-servers.ts";
 import { PACKAGE_ROOT, startProcess } from "../support/processes.ts";
 import {
@@ -144,7 +150,8 @@ async function sync(killsOver) {
   const shop = await letSeeTransactions(await testDatabase("mysql"));
   const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
   const command = (day) => `run job.ts day=${day} rowsPerFile=${rowsPerFile}`;
-  const watermark = async () => JSON.parse((await example.start("watermarks --json").ended).stdout).map(({ value }) => value);
+  const watermark = async () =>
+    JSON.parse((await example.start("watermarks --json").ended).stdout).map(({ value }) => value);
   const lastChange = () => shop.column("select max(updated_at) from orders");
   const expectSynced = async (day, expected) => {
     expect(await watermark()).toEqual(await lastChange());
@@ -176,7 +183,9 @@ async function sync(killsOver) {
   const failed = await example.start(`${command("2026-01-31")} --json`).ended;
   expect(JSON.parse(failed.stdout)).toMatchObject({
     status: "FAILED",
-    steps: expect.arrayContaining([expect.objectContaining({ name: "orders", read: second.changed, written: second.changed })]),
+    steps: expect.arrayContaining([
+      expect.objectContaining({ name: "orders", read: second.changed, written: second.changed }),
+    ]),
   });
   expect(await watermark()).toEqual(mark);
   renameSync(`${workbook}.late`, workbook);

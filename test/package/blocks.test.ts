@@ -469,7 +469,10 @@ describe("the examples", () => {
 
     describeMysql("and MariaDB", () =>
       check("examples/warehouse-sync/README.md", "it syncs two days", ["generate.ts"], async (commands) => {
-        const [warehouse, shop] = [await testDatabase("postgres"), await letSeeTransactions(await testDatabase("mysql"))];
+        const [warehouse, shop] = [
+          await testDatabase("postgres"),
+          await letSeeTransactions(await testDatabase("mysql")),
+        ];
         const { sh, path } = withExamples();
 
         const adapted = adapt(commands, {

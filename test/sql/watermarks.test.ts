@@ -260,7 +260,8 @@ describe("the mark", () => {
 
 describePostgres("a watermark on PostgreSQL", () => {
   test("reads up to an idle transaction, waits for a prepared one, and refuses what it cannot know", async () => {
-    const primary = await privateServer("postgres", ["-cmax_prepared_transactions=1"]);
+    const flags = ["-cmax_prepared_transactions=1"];
+    const primary = await privateServer("postgres", flags);
     const { source, query, reading, next, add } = await shop("postgres", primary.url);
     const [other, copy] = [await connect("postgres", source), reading({ since: watermark("at", { wait: "0s" }) })];
     await query("insert into orders (n, at) values (1, now() - interval '1 minute')");
@@ -277,7 +278,7 @@ describePostgres("a watermark on PostgreSQL", () => {
     await query("create role plain login; grant select on orders to plain; alter sequence orders_id_seq cache 20");
     await expect(from(source.replace("batch@", "plain@"), "at")).rejects.toThrow("pg_read_all_stats");
     await expect(from(source, "id")).rejects.toThrow("CACHE 1");
-    await expect(from((await privateStandby(source, "standby")).url, "at")).rejects.toThrow("from the primary");
+    await expect(from((await privateStandby(source, "standby", flags)).url, "at")).rejects.toThrow("from the primary");
   });
 });
 

@@ -56,9 +56,9 @@ function mariadb(data: string) {
 }
 
 /** A streaming standby of a private PostgreSQL server. */
-export function privateStandby(primary: string, name: string) {
+export function privateStandby(primary: string, name: string, flags: readonly string[] = []) {
   const source = `${primary}?application_name=${name}`;
-  return privateServer("postgres", [], (data) => ["pg_basebackup", "-RN", "-cfast", `-d${source}`, `-D${data}`]);
+  return privateServer("postgres", flags, (data) => ["pg_basebackup", "-RN", "-cfast", `-d${source}`, `-D${data}`]);
 }
 
 /** A server that the test may stop, restart and configure, on a port of its own. It is removed after the test. */

@@ -7,7 +7,12 @@ import { CRASHED } from "../../domain/exit-status.ts";
 import type { Sql } from "../../domain/sql.ts";
 import * as cursor from "../../repository/alerts/alert-cursor.ts";
 import { isRaised, raise } from "../../repository/alerts/deliveries.ts";
-import { loadExecutionStates, type ExecutionState } from "../../repository/history/execution-state.ts";
+import {
+  hasLostOwner,
+  loadExecutionState,
+  loadExecutionStates,
+  type ExecutionState,
+} from "../../repository/history/execution-state.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { isVisibleFromHere, readLease, watchLease } from "../../repository/launches/lease.ts";
 import { repositoryTime } from "../../repository/rows.ts";
@@ -59,9 +64,9 @@ export class AlertWatch {
     const { id, job, state, exitCode, ranUntil: time } = execution;
     const { on = ["failure", "crash"] } = this.#alerts;
     const about = { subject: id, executionId: id, time };
-    if (exitCode === CRASHED || state === "CRASHED" || state === "SILENT") {
+    if (exitCode === CRASHED || hasLostOwner(execution)) {
       if (!on.includes("crash") || (await isRaised(this.#store, this.#idOf("crash", id)))) return undefined;
-      if (state === "SILENT" && !(await this.#staysSilent(execution, signal))) return undefined;
+      if (hasLostOwner(execution) && !(await this.#staysLost(execution, signal))) return undefined;
       return { ...about, kind: "crash", message: `Execution ${id} of job "${job}" has lost its process.` };
     }
     if ((state !== "FAILED" && state !== "UNKNOWN") || !on.includes("failure")) return undefined;
@@ -72,8 +77,10 @@ export class AlertWatch {
     return { ...about, kind: "failure", message: `Execution ${id} of job "${job}" has failed${where}${why}.` };
   }
 
-  /** After an outage of the database every lease looks lapsed. And a process that this host can see is only busy. */
-  async #staysSilent({ id, instanceId }: ExecutionState, signal: AbortSignal | undefined): Promise<boolean> {
+  async #staysLost({ id, instanceId, state }: ExecutionState, signal: AbortSignal | undefined): Promise<boolean> {
+    // Its process may have ended it and exited since its row was read.
+    if (state === "CRASHED") return (await loadExecutionState(this.#store, id)).state === "CRASHED";
+    // After an outage of the database every lease looks lapsed. And a process that this host can see is only busy.
     const lease = await readLease(this.#store, instanceId);
     if (lease?.executionId !== id || isVisibleFromHere(lease)) return false;
     return (await watchLease(this.#store, lease, signal)) === "lapsed";

@@ -74,11 +74,14 @@ export async function recordLateStatement(
 /** Turns an execution that has completed or stopped into one that has failed. */
 export function failEnded(store: Store, executionId: number, why: string): Promise<void> {
   const { database, tables } = store;
-  return database.execute(sql`
+  return database.execute(
+    sql`
     update ${tables.execution}
     set status = 'FAILED', exit_code = 'FAILED', exit_message = ${storable(why, SHORT_TEXT)},
       version = version + 1, last_updated = ${database.driver.now}
-    where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`, markUnreadAgain(store, executionId));
+    where job_execution_id = ${executionId} and status in ('COMPLETED', 'STOPPED')`,
+    markUnreadAgain(store, executionId),
+  );
 }
 
 export interface TakeoverOptions {
