@@ -1,7 +1,7 @@
-import type { Job } from "batchwright";
+import { job } from "batchwright";
 import { load } from "./orders.ts";
 import upsert from "./upsert.ts";
 
-export const undoableLoad: Job = { ...load, name: "undoable-load", undoable: "1d" };
+export const undoableLoad = job("undoable-load", { undoable: "1d", steps: load.steps });
 
-export const undoableUpsert: Job = { ...upsert, name: "undoable-upsert", undoable: "1d" };
+export const undoableUpsert = job("undoable-upsert", { undoable: "1d", steps: upsert.steps });

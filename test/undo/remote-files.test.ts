@@ -38,19 +38,19 @@ describeS3("an undo of remote files", () => {
       const writing = (name: string) =>
         step(name)
           .read(iterableReader(() => ["new"]))
-          .write(linesWriter(target.url(name), { overwrite: true }));
+          .write(linesWriter(`${target.url}/${name}`, { overwrite: true }));
       const posting = undoable(
         [
           writing("report.txt"),
           writing("payments.txt"),
-          moveStep("archive", { from: source.url("a.csv"), to: target.url("b.csv") }),
+          moveStep("archive", { from: `${source.url}/a.csv`, to: `${target.url}/b.csv` }),
         ],
         { stores: Object.fromEntries(all.map(([prefix, store]) => [prefix, interrupting(store)])) },
       );
       const contents = async () => {
         const found = new Map<string, string>();
         for (const place of [source, target])
-          for (const name of await place.names()) found.set(place.url(name), String(await place.get(name)));
+          for (const name of await place.names()) found.set(`${place.url}/${name}`, String(await place.get(name)));
         return found;
       };
       const before = await contents();
