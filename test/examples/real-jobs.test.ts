@@ -144,15 +144,23 @@ async function bill(killsOver) {
   return { commits, outcome: await example.outcome({ invoices: "account", usage: "id" }) };
 }
 
+async function marksOf(example) {
+  return JSON.parse((await example.start("watermarks --json").ended).stdout).map(({ value }) => value);
+}
+
+/** As a reader spells a time, without zeros at the end. */
+async function lastChangeIn(shop) {
+  const times = await shop.column("select date_format(max(updated_at), '%Y-%m-%dT%H:%i:%s.%f') from orders");
+  return times.map((time) => time.replace(/\.?0*$/, "Z"));
+}
+
 async function sync(killsOver) {
   const orders = scaled(500_000);
   const rowsPerFile = scaled(150_000);
   const shop = await letSeeTransactions(await testDatabase("mysql"));
   const example = await installExample("warehouse-sync", "postgres", { SHOP_DB: shop.url });
   const command = (day) => `run job.ts day=${day} rowsPerFile=${rowsPerFile}`;
-  const watermark = async () =>
-    JSON.parse((await example.start("watermarks --json").ended).stdout).map(({ value }) => value);
-  const lastChange = () => shop.column("select max(updated_at) from orders");
+  const [watermark, lastChange] = [() => marksOf(example), () => lastChangeIn(shop)];
   const expectSynced = async (day, expected) => {
     expect(await watermark()).toEqual(await lastChange());
     expect(await example.column("select count(*) from orders")).toEqual([expected.orders]);
@@ -232,9 +240,7 @@ describePostgres("warehouse-sync", () => {
 
       expect(await example.column("select (sum(owing) * 100)::bigint from balances")).toEqual([owingCents]);
       expect(await example.column("select day::text from synced")).toEqual(["2026-01-31"]);
-      expect(JSON.parse((await example.start("watermarks --json").ended).stdout)).toMatchObject([
-        { value: (await shop.column("select max(updated_at) from orders"))[0] },
-      ]);
+      expect(await marksOf(example)).toEqual(await lastChangeIn(shop));
       expect(rowsOf(example.read("out/2026-01-30/balances-001.csv")).length).toBeGreaterThan(0);
     });
   });
