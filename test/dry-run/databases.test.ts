@@ -243,7 +243,7 @@ onEachServer("a dry run with the application's pool", (dialect) => {
       steps: [load],
       listeners: [{ afterJob: () => pool.query("insert into items values (9)") }],
     });
-    await batch.launcher.dryRun(writing).catch(() => {});
+    expect((await failedDryRun(batch.launcher.dryRun(writing))).message).toContain("It writes outside");
     expect(await count()).toBe(0);
   });
 });

@@ -216,3 +216,22 @@ test("progress follows an instance through a shutdown to its end, and its reject
   const download = await second.rejectsCsv(executionId, { columns: ["line", "raw"] });
   expect(await download.text()).toBe("line,raw\r\n201,1200\r\n601,1600\r\n1001,2000\r\n");
 });
+
+test("a host makes a dry run in its own process, and its shutdown ends one at once", async () => {
+  const { hostOf, statuses, items } = await setUp();
+  const held = heldJob("held", insertItems);
+  const host = hostOf([{ ...held.job, dryRun: true }]);
+  await host.start();
+  const handler = host.dashboard({ token: false });
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{ "job": "held" }' };
+  const dryRun = async (query: string) =>
+    (await handler(new Request(`http://localhost/api/dry-runs${query}`, init))).json();
+  expect(await dryRun("?limit=2")).toMatchObject({ status: "COMPLETED", steps: [{ written: 2 }] });
+
+  const whole = dryRun("");
+  await held.reached;
+  await host.stop();
+
+  expect(await whole).toMatchObject({ status: "STOPPED", steps: [{ written: 2 }] });
+  expect([await statuses("held"), await items()]).toEqual([[], []]);
+});

@@ -4,6 +4,7 @@ import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { Sandboxed } from "../ambient.ts";
 import { dialectOf } from "../dialect.ts";
 import type { Connection, Driver, Guard, UserStatement } from "../driver.ts";
+import { leadingWords } from "../script.ts";
 import { namesIn, tablesIn, writesIn } from "../sql-text.ts";
 import { facade } from "../transactional/facade.ts";
 import type { SandboxRules } from "./sandbox-rules.ts";
@@ -84,12 +85,18 @@ export class Sandbox implements Sandboxed {
 
   #query<T>(text: string, work: (connection: Connection) => Awaitable<T>): Awaitable<T> {
     return this.#shared.query((connection) => {
-      const controls = this.#real.parse(text).some(({ control }) => control !== undefined);
-      const refusal = controls ? "It would end the dry run's transaction" : this.#rules.refusalOf(text);
+      const refusal = this.#whyNoQuery(text) ?? this.#rules.refusalOf(text);
       if (refusal !== undefined) throw new DryRunRefusedError(cannotRun(refusal));
       if (this.#shared.isInTransaction) this.#refuseDirtyRead(text);
       return work(connection);
     });
+  }
+
+  /** Not every database can make a part of a transaction read-only. */
+  #whyNoQuery(text: string): string | undefined {
+    if (this.#real.parse(text).some(({ control }) => control)) return "It would end the dry run's transaction";
+    const writes = /^(insert|update|delete|replace|merge|create|alter|drop)\b/.test(leadingWords(text, false));
+    return writes ? "It writes outside the transaction of a writer or tasklet" : undefined;
   }
 
   #refuseDirtyRead(text: string): void {
