@@ -101,7 +101,7 @@ const WRITERS = {
       writer,
       schema: [{ name: "root", num_children: columns.length }, ...elements],
     });
-    for (const group of chunks(50_000)) {
+    for (const group of chunks(10_000)) {
       const columnData = columns.map(([name, [, encode]]) => ({
         name,
         data: group.map((order) => encode(order[name])),

@@ -45,6 +45,7 @@ const againstBareLoops = Object.entries(SHARES).flatMap(([format, share]) => [
   {
     name: `format-${format}-write`,
     target: targetOf(format),
+    memory: format === "parquet" ? 224 : undefined,
     async setUp(bench) {
       const [file, rows] = [bench.path(`out.${format}`), Math.ceil(bench.rows * share)];
       const before = () => bench.remove(`out.${format}`);

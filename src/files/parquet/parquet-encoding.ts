@@ -4,7 +4,8 @@ import { epochDays } from "../fields/dates.ts";
 import type { ParquetWriterOptions } from "./parquet.ts";
 import { PRECISION, type Column, type ColumnType, type Spooled } from "./spooled-values.ts";
 
-const ROW_GROUP_ROWS = 50_000;
+/** The library makes several objects for each value of a group, and they live long enough to fill the old heap. */
+const ROW_GROUP_ROWS = 10_000;
 
 /** A row group also ends at this many characters of text, so that wide rows take no more memory than narrow ones. */
 const ROW_GROUP_SIZE = 16 * 1024 * 1024;

@@ -30,7 +30,7 @@ export interface ParquetWriterOptions<F = ParquetFields> extends DestinationOpti
   readonly fields?: F | undefined;
   /** The default is `"snappy"`. */
   readonly compression?: "snappy" | "gzip" | "none" | undefined;
-  /** The most rows in a row group. The default is 50,000. */
+  /** The most rows in a row group. The default is 10,000, and a larger group takes more memory. */
   readonly rowGroupSize?: number | undefined;
 }
 

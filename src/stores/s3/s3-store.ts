@@ -25,7 +25,7 @@ import {
 } from "./s3-client.ts";
 
 const MIB = 1024 * 1024;
-const [SMALLEST_PART, USUAL_PART, COPIED_PART, MOST_PARTS] = [5 * MIB, 8 * MIB, 128 * MIB, 10_000];
+const [SMALLEST_PART, COPIED_PART, MOST_PARTS] = [5 * MIB, 128 * MIB, 10_000];
 
 /** The metadata by which an object is known to be that of one upload. */
 const TOKEN = "batchwright-id";
@@ -244,7 +244,7 @@ export class S3Store implements FileStore {
 
   #send(path: string, blocks: AsyncIterable<Uint8Array>, options: StageOptions, headers: Headers): Promise<Seal> {
     // Twice the room that the estimate needs.
-    const size = options.size ? Math.max(SMALLEST_PART, Math.ceil((2 * options.size) / MOST_PARTS)) : USUAL_PART;
+    const size = Math.max(SMALLEST_PART, Math.ceil((2 * (options.size ?? 0)) / MOST_PARTS));
     // A file of no given size is only now being written, and a second part under way keeps its upload from falling behind.
     const buffers = options.size === undefined ? 3 : 2;
     return this.#upload(path, options, headers, (upload, parts) =>
