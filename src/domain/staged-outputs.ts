@@ -31,6 +31,8 @@ export interface StagedOutputs {
   markPublished(place: string): Promise<void>;
   /** Whether the step has begun the output, and has neither marked it as published nor removed it. */
   isUnpublished(place: string): Promise<boolean>;
+  /** Removes the step's segments of an output, which nothing reads once its seal has committed. */
+  removeSegments(place: string): Promise<void>;
   /** Removes what the step of that key has recorded of the output, or what all steps have. A stray upload stays on record. */
   remove(place: string, stepKey?: string): Promise<void>;
   /** Whether the step has been claimed again since `epoch`. */

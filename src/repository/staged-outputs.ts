@@ -92,6 +92,10 @@ export class RepositoryOutputs implements StagedOutputs {
     return this.#has(sql`${this.#isOutput(place, this.#stepKey)} and published = 0`);
   }
 
+  removeSegments(place: string): Promise<void> {
+    return removeSegments(this.#ownership.store, this.#isOutput(place, this.#stepKey));
+  }
+
   async remove(place: string, stepKey?: string): Promise<void> {
     const { store, instanceId } = this.#ownership;
     const [where, epoch] = [this.#isOutput(place, stepKey), this.#epoch()];

@@ -4,6 +4,9 @@ import type { OutputSegment, StagedOutputs } from "../domain/staged-outputs.ts";
 export function memoryOutputs(epochNow: () => number): StagedOutputs {
   let kept: OutputSegment[] = [];
   const [begun, published] = [new Set<string>(), new Set<string>()];
+  async function removeSegments(place: string): Promise<void> {
+    kept = kept.filter((each) => each.place !== place);
+  }
   return {
     add: async (segments) => void kept.push(...segments),
     async *read({ place, index, epoch }, start, end) {
@@ -16,8 +19,9 @@ export function memoryOutputs(epochNow: () => number): StagedOutputs {
     isBegun: async (place) => begun.has(place),
     markPublished: async (place) => void published.add(place),
     isUnpublished: async (place) => begun.has(place) && !published.has(place),
+    removeSegments,
     async remove(place) {
-      kept = kept.filter((each) => each.place !== place);
+      await removeSegments(place);
       begun.delete(place);
       published.delete(place);
     },

@@ -92,8 +92,16 @@ export class RemoteDestination extends Destination<SealedInStore> {
     };
   }
 
-  async publish({ files, replaces, place, epoch, surplus }: SealedInStore, scope: StepScope): Promise<void> {
-    this.checkName(place, this.place);
+  async publish(sealed: SealedInStore, scope: StepScope): Promise<void> {
+    this.checkName(sealed.place, this.place);
+    const outputs = stagedOutputsOf(scope);
+    // The repository works while the store does. What it fails to remove here goes with the record below.
+    const removed = settled(outputs.removeSegments(this.place));
+    await this.#publishFiles(sealed, scope).finally(() => removed);
+    await outputs.remove(this.place, scope.step.key);
+  }
+
+  async #publishFiles({ files, replaces, place, epoch, surplus }: SealedInStore, scope: StepScope): Promise<void> {
     const store = storeOf(this.path, scope);
     // They would pass for a part of this output. One at another version has been written since, and stays.
     for (const [at, version] of [...surplus.entries()].reverse()) {
@@ -115,7 +123,6 @@ export class RemoteDestination extends Destination<SealedInStore> {
     // After the discard, the store can no longer show that they were published.
     await outputs.markPublished(place);
     await this.#discardBefore(Infinity, scope);
-    await outputs.remove(place, scope.step.key);
   }
 
   async #seal(
