@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ABSENT, type FileContent, type FileEntry, type UndoConflict, type UndoPreview } from "../../domain/undo.ts";
 import { describeGone, fileAt, judge, type FileAccess } from "../../files/undo/file-reversal.ts";
 import type { Store } from "../../repository/job-repository.ts";
@@ -83,14 +84,19 @@ async function previewRows(log: UndoLog, findings: Findings): Promise<{ visit: s
   const names = new Set<string>();
   for (let pass = 0; pass < states.passes; pass++) {
     states.begin(pass);
+    // Each entry is judged while the database counts the rows of the next.
+    let judgePrevious: (() => Promise<void>) | undefined;
     for await (const { visit, entry, stamp } of log.newestFirst()) {
-      if (entry.kind === "rows") {
-        names.add(entry.table);
-        await previewEntry(log, await tableOf(entry), changesIn(entry, stamp), states, findings);
-      } else if (pass === 0) {
-        files.push({ visit, entry });
+      if (entry.kind !== "rows") {
+        if (pass === 0) files.push({ visit, entry });
+        continue;
       }
+      names.add(entry.table);
+      const [table, all] = [await tableOf(entry), changesIn(entry, stamp)];
+      const [isUntouched] = await Promise.all([table.areUntouched(all), nextTurn().then(judgePrevious)]);
+      judgePrevious = () => previewEntry(log, table, all, isUntouched, states, findings);
     }
+    await judgePrevious?.();
   }
   for (const name of names) {
     if (!(await hasTriggers(log.target.database, name))) continue;
@@ -103,12 +109,14 @@ async function previewEntry(
   log: UndoLog,
   table: RecordedTable,
   all: readonly RowChange[],
+  isUntouched: boolean,
   states: AssumedStates,
   findings: Findings,
 ): Promise<void> {
   const { name } = table.images.table;
-  const changes = all.filter(({ key }) => states.covers(name, key) && states.get(name, key) !== SKIPPED);
-  const conflicts = await table.conflicts(changes, undefined, (key) => states.get(name, key));
+  const own = all.filter(({ key }) => states.covers(name, key));
+  const changes = isUntouched ? own : own.filter(({ key }) => states.get(name, key) !== SKIPPED);
+  const conflicts = await table.conflicts(isUntouched ? [] : changes, undefined, (key) => states.get(name, key));
   for (const { key, before } of changes) states.set(name, key, before ? stateOf(before) : ABSENT);
 
   // A row that would stay, and refers to one that would go, is judged in its own pass.

@@ -11,6 +11,7 @@ import { StagingArea } from "../../files/output/staging-area.ts";
 import { revertFile, type FileAccess } from "../../files/undo/file-reversal.ts";
 import type { ItemReader } from "../../item/item-reader.ts";
 import { outputsOf } from "../../item/item-writer.ts";
+import { forwarding } from "../../item/scope-use.ts";
 import type { Store } from "../../repository/job-repository.ts";
 import { loadJobContext } from "../../repository/launches/ownership.ts";
 import { owedOutput } from "../../repository/owed.ts";
@@ -164,7 +165,7 @@ function revertingStep(
 ): ChunkStep {
   const tableOf = tablesOf(log);
   /** The entry of the chunk that is being written. */
-  let current!: { readonly stored: StoredEntry; readonly changes: ReadonlyMap<string, RowChange> };
+  let current!: { readonly stored: StoredEntry; readonly changes: readonly RowChange[] };
 
   const reader: ItemReader<string, number> = {
     kind: "undo entries",
@@ -182,7 +183,7 @@ function revertingStep(
             records: entry.kind === "rows" ? changes.map(({ key }) => key) : [entry.place],
             origin: () => ({ source: entry.kind === "rows" ? entry.table : entry.place }),
             enlist({ tx }) {
-              current = { stored, changes: new Map(changes.map((change) => [change.key, change])) };
+              current = { stored, changes };
               log.remove(tx, stored);
             },
             async skipped(indexes, { tx }) {
@@ -205,16 +206,13 @@ function revertingStep(
     const { entry } = stored;
     if (entry.kind !== "rows")
       return revertFile(entry, access(stored.visit), () => log.copyOf(stored, entry.place), scope);
-    await (
-      await tableOf(entry)
-    ).revert(
-      scope.tx,
-      keys.map((key) => changes.get(key) as RowChange),
-    );
+    // A search for conflicts gives a part of the chunk, whose keys all differ.
+    const first = changes.findIndex(({ key }) => key === keys[0]);
+    await (await tableOf(entry)).revert(scope.tx, changes.slice(first, first + keys.length));
   }
 
   const skip = { limit: Infinity, on: (error: unknown) => error instanceof UndoConflictError };
   return step(name, { ...options, chunkSize: ROWS_PER_ENTRY, ...(skipsConflicts && { skip }) })
     .read(reader)
-    .write(write);
+    .write({ open: () => ({ write: forwarding([], write) }) });
 }

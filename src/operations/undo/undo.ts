@@ -62,8 +62,9 @@ export async function startUndo(
   const { skipConflicts = false, isPreviewed, ...launch } = options;
   const { instanceId } = await subjectOf(store, executionId);
   for (const { id } of await loadFamily(store, instanceId)) await vacate(store, id, launch);
-  const { plan, expires } = await checkedPlan(store, job, instanceId);
-  if (!skipConflicts && !isPreviewed) refuseConflicts(await preview(store, plan, expires));
+  if (!skipConflicts && !isPreviewed) refuseConflicts(await previewUndo(store, job, executionId));
+  // A plan of its own, whose logs remember nothing from before the undo had its lease.
+  const { plan } = await checkedPlan(store, job, instanceId);
   const params = { [UNDO_OF]: instanceId, [UNDO_EXECUTION]: plan.family[0].lastId, [UNDO_SKIPS]: skipConflicts };
   const undo = undoJob(store, plan, skipConflicts);
   undoneJobs.set(undo, job);

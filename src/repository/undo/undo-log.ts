@@ -26,6 +26,8 @@ export class UndoLog {
   /** The first is that of the instance itself. */
   readonly #owners: readonly string[];
   readonly #isOwn: Sql;
+  /** Whether any row has been skipped, once that has been asked. */
+  #hasSkipped: boolean | undefined;
 
   constructor(target: Target, owners: readonly string[]) {
     this.target = target;
@@ -119,6 +121,7 @@ export class UndoLog {
 
   /** Notes that rows are left as they are, so that no earlier entry changes them either. */
   markSkipped(tx: Transaction, table: string, keys: readonly string[]): void {
+    this.#hasSkipped = true;
     this.addAliases(
       tx,
       keys.map((key) => ({ table: this.#skippedIn(table), key, state: ABSENT, standsFor: ABSENT })),
@@ -126,11 +129,13 @@ export class UndoLog {
   }
 
   async skippedAmong(table: string, keys: readonly string[], tx?: Transaction): Promise<Set<string>> {
-    const source: Queryable = tx ? unguarded(tx) : this.target.database;
-    const any = await source.query(sql`
-      select 1 as found from ${this.target.tables.undoAlias}
-      where owner_key = ${this.#owners[0]} and row_state = ${ABSENT} limit 1`);
-    return new Set(any.length > 0 ? (await this.aliasesOf(this.#skippedIn(table), keys, tx)).keys() : []);
+    if (this.#hasSkipped === undefined) {
+      const found = await this.target.database.query(sql`
+        select 1 as found from ${this.target.tables.undoAlias}
+        where owner_key = ${this.#owners[0]} and row_state = ${ABSENT} limit 1`);
+      this.#hasSkipped ??= found.length > 0;
+    }
+    return new Set(this.#hasSkipped ? (await this.aliasesOf(this.#skippedIn(table), keys, tx)).keys() : []);
   }
 
   #skippedIn(table: string): string {

@@ -75,13 +75,13 @@ export class RecordedTable {
     tx?: Transaction,
     assumed?: (key: string) => number | undefined,
   ): Promise<Map<string, UndoConflict>> {
+    if (changes.length === 0) return new Map();
     const { name } = this.images.table;
     const source: Pick<DatabaseReader, "sql"> = tx ?? this.#log.target.database;
     const keys = changes.map(({ key }) => key);
     const unread = assumed ? keys.filter((key) => assumed(key) === undefined) : keys;
-    const isUntouched = !tx && unread.length === keys.length && (await this.#areAllStamped(changes));
-    const rows = await this.images.withKeys(source, isUntouched ? [] : unread, { locks: !!tx });
-    const differing = (isUntouched ? [] : changes).flatMap((change) => {
+    const rows = await this.images.withKeys(source, unread, { locks: !!tx });
+    const differing = changes.flatMap((change) => {
       const row = rows.get(change.key);
       const state = row?.state ?? assumed?.(change.key) ?? ABSENT;
       return state === change.after || row?.stamp === change.after ? [] : [{ ...change, state }];
@@ -103,17 +103,19 @@ export class RecordedTable {
   }
 
   /** True of those rows that are still as one transaction has inserted them, if the changes go by its stamp. */
-  #stampedAmong(changes: readonly RowChange[]): Sql | undefined {
-    const { dialect, key } = this.images;
+  async #stampedAmong(changes: readonly RowChange[], tx?: Transaction): Promise<Sql | undefined> {
+    const { dialect, table, key } = this.images;
     const stamp = changes[0]?.after ?? ABSENT;
     if (stamp === ABSENT || stamp >= 2 ** 32) return undefined;
-    // Only a table with a key of one integer column has such entries.
-    const keys = `{${changes.map((change) => change.key).join()}}`;
-    return sql`${namesOf(key)} = any(${keys}) and ${dialect.rowStamp} = ${stamp}`;
+    const keys = changes.map((change) => change.key);
+    if ((await this.#log.skippedAmong(table.name, keys, tx)).size > 0) return undefined;
+    // Such a table has a key of one integer column. In a subquery, the planner does not estimate each of the keys.
+    return sql`${namesOf(key)} = any((select ${`{${keys.join()}}`}::bigint[])::bigint[]) and ${dialect.rowStamp} = ${stamp}`;
   }
 
-  async #areAllStamped(changes: readonly RowChange[]): Promise<boolean> {
-    const isStamped = this.#stampedAmong(changes);
+  /** Whether one count shows that nothing has written to any of the rows since they were inserted. */
+  async areUntouched(changes: readonly RowChange[]): Promise<boolean> {
+    const isStamped = await this.#stampedAmong(changes);
     if (!isStamped) return false;
     const [rows] = await this.#log.target.database.sql`
       select count(*) as count from ${sql.raw(this.images.table.name)} where ${isStamped}`;
@@ -123,18 +125,8 @@ export class RecordedTable {
   /** Checks and deletes inserted rows in one statement. Unless that hits them all, it changes nothing and resolves to false. */
   async #deleteAllStamped(tx: Transaction, changes: readonly RowChange[]): Promise<boolean> {
     const { name } = this.images.table;
-    const isStamped = this.referrers.length === 0 && this.#stampedAmong(changes);
-    if (
-      !isStamped ||
-      (
-        await this.#log.skippedAmong(
-          name,
-          changes.map(({ key }) => key),
-          tx,
-        )
-      ).size > 0
-    )
-      return false;
+    const isStamped = this.referrers.length === 0 && (await this.#stampedAmong(changes, tx));
+    if (!isStamped) return false;
     const deleteAll = async (): Promise<true> => {
       if ((await tx.sql`delete from ${sql.raw(name)} where ${isStamped}`).rowCount === changes.length) return true;
       throw MISCOUNT;

@@ -269,6 +269,10 @@ function distinct(rows: readonly FoundRow[]): FoundRow[] {
   return rows.filter(({ key }) => seen.size < seen.add(key).size);
 }
 
-function rowsWhere({ columns, values, first }: Run, isWanted: (index: number) => boolean): Run {
-  return { columns, first, values: values.filter((_, at) => isWanted(Math.floor(at / columns.length))) };
+function rowsWhere(run: Run, isWanted: (index: number) => boolean): Run {
+  const [width, values] = [run.columns.length, [] as unknown[]];
+  for (let index = 0; index < sizeOf(run); index++) {
+    if (isWanted(index)) for (let at = 0; at < width; at++) values.push(run.values[index * width + at]);
+  }
+  return { ...run, values };
 }
