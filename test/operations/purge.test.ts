@@ -59,6 +59,11 @@ const PASSING = [
   "UNDO_ENTRY",
   "UNDO_BLOCK",
   "UNDO_ALIAS",
+  // A purge keeps an alert that waits and the newest mark. test/alerts and test/sql/watermarks.test.ts hold it to that.
+  "ALERT",
+  "ALERT_CURSOR",
+  "ALERT_UNREAD",
+  "WATERMARK",
   "STAGED_OUTPUT",
   "STRAY_UPLOAD",
   "OUTPUT_SEGMENT",

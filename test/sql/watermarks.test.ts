@@ -105,7 +105,7 @@ onEachDatabase("a watermark", (dialect) => {
   );
 
   test("gives a tie that comes late, keeps its place through a purge, and refuses what it would lose", async () => {
-    const { url } = await letSeeTransactions(await testDatabase(dialect));
+    const { url, column } = await letSeeTransactions(await testDatabase(dialect));
     const { query, reading } = await shop(dialect, url);
     await using repository = await openRepository(url);
     await query("create table items (n integer)");
@@ -121,7 +121,10 @@ onEachDatabase("a watermark", (dialect) => {
     await add(3, "10:00:00.002");
     expect([await run(), await run()]).toEqual([1, 0]);
 
-    await vi.waitUntil(async () => (await purge(repository, { olderThan: "0s" })).instances > 0, PATIENCE);
+    await vi.waitFor(async () => {
+      await purge(repository, { olderThan: "0s" });
+      expect(await column("select mark_state from batch_watermark")).toEqual(["kept"]);
+    }, PATIENCE);
     await add(4, "10:00:00.009");
     expect(await run()).toBe(1);
     expect(await new JobExplorer(repository).watermarks()).toMatchObject([
