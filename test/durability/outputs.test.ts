@@ -46,7 +46,8 @@ describeTraced("the order of syncs", () => {
       const history = await job.trace();
 
       expectSafeOrder(history);
-      expect(history.find("remove", /staged$/).map(({ path }) => path)).toEqual(old);
+      const witness = expect.stringMatching(/\.witness\.staged$/);
+      expect(history.find("remove", /staged$/).map(({ path }) => path)).toEqual([...old, witness]);
     });
   });
 
