@@ -235,7 +235,9 @@ export async function* exportHistory(store: Store, instances: readonly Expired[]
   // What a row refers to comes before it.
   for (const { table, where } of [...bulky, ...last].reverse()) {
     const name = table.texts.join("").split(".").at(-1);
-    const cursor = await store.database.cursor(sql`select * from ${table} where ${where}`);
+    // An original comes before its replays.
+    const order = table === store.tables.instance ? sql`order by job_instance_id` : sql``;
+    const cursor = await store.database.cursor(sql`select * from ${table} where ${where} ${order}`);
     try {
       for (let rows; (rows = await cursor.fetch(ROWS_PER_FETCH)).length > 0;) {
         yield rows.map((row) => `${itemToJson({ table: name, row: inLowerCase(row) })}\n`).join("");
