@@ -132,7 +132,7 @@ export function openReader<Item, State>(
   { schema }: FileReaderOptions,
   finish: (hasRead: boolean) => Awaitable<void>,
 ): OpenReader<Item, FilePosition<State>> {
-  const here = (): FilePosition<State> => ({ ...file.position(), state: format.state() });
+  const here = (): FilePosition<State> => Object.assign(file.position(), { state: format.state() });
   // Kept from one batch to the next, because a read that is under way or has failed may have consumed more.
   let position = here();
   let hasRead = false;

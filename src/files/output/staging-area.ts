@@ -27,6 +27,8 @@ export class StagingArea {
   readonly directory: string;
   readonly output: string;
   readonly #prefix: string;
+  /** The same behind the directory, since each chunk asks for a path. */
+  readonly #stem: string;
 
   constructor(output: string, stepKey: string) {
     this.output = output;
@@ -34,11 +36,12 @@ export class StagingArea {
     // The output's own name is left out, so that no pattern for it can match.
     const id = hash("sha256", `${stepKey}/${basename(output)}`, "hex").slice(0, 24);
     this.#prefix = `.batchwright-${id}.`;
+    this.#stem = join(this.directory, this.#prefix);
   }
 
   /** Where `epoch` writes the output's file of that index, or the spool for it. */
   path(epoch: number, index: number, isSpool = false): string {
-    return join(this.directory, `${this.#prefix}${epoch}.${index + 1}.${isSpool ? "spool" : "staged"}`);
+    return `${this.#stem}${epoch}.${index + 1}.${isSpool ? "spool" : "staged"}`;
   }
 
   /** Removes the files of epochs before `epoch`, apart from those to `keep`. */
