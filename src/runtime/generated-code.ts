@@ -36,20 +36,31 @@ export function numberedKeys(names: readonly string[]): Record<string, unknown> 
   return { ...numbered("key", interned), [`keysHashingTo${hash}`]: undefined };
 }
 
-/** V8 makes a literal of more properties a dictionary. A copy of a blank object stays a fast one. */
-const MAX_LITERAL = 127;
+/** V8 makes an object that is given more properties a dictionary. A copy of a blank object stays a fast one. */
+const MAX_PROPERTIES = 127;
 
 /**
- * Statements that return an object, and the scope that they need. `values` holds the source of each property's value. The
- * keys are computed, so `__proto__` is a property like any other.
+ * Statements that return a plain object, and the scope that they need. `values` holds the source of each property's value.
+ * A name that objects inherit, such as `__proto__`, becomes a property like any other.
+ *
+ * A literal with computed keys would be simpler. But once V8 has replaced its hidden class, as a full collection may, each
+ * of its keys costs a call into the runtime for good.
  */
 export function returningObject(
   names: readonly string[],
   values: readonly string[],
 ): { body: string; scope: Record<string, unknown> } {
-  const body =
-    names.length > MAX_LITERAL
-      ? `const made = { ...blank }; ${values.map((value, at) => `made[key${at}] = ${value};`).join(" ")} return made;`
-      : `return { ${values.map((value, at) => `[key${at}]: ${value}`).join(", ")} };`;
-  return { body, scope: { blank: Object.fromEntries(names.map((name) => [name, null])), ...numberedKeys(names) } };
+  const keys = numberedKeys(names);
+  if (names.length <= MAX_PROPERTIES && !names.some((name) => name in Object.prototype))
+    return { body: `return new Made(${values.join(", ")});`, scope: { Made: plainConstructor(names, keys), ...keys } };
+  const body = `const made = { ...blank }; ${values.map((value, at) => `made[key${at}] = ${value};`).join(" ")} return made;`;
+  return { body, scope: { blank: Object.fromEntries(names.map((name) => [name, null])), ...keys } };
+}
+
+/** A constructor whose objects cannot be told from literals, not even by the name that V8 gives them in messages. */
+function plainConstructor(names: readonly string[], keys: Record<string, unknown>): unknown {
+  const parameters = names.map((_, at) => `value${at}`).join(", ");
+  const stores = names.map((_, at) => `this[key${at}] = value${at};`).join(" ");
+  const source = `function Object(${parameters}) { ${stores} } Object.prototype = prototype; return Object;`;
+  return generate(source, { prototype: Object.prototype, ...keys });
 }
