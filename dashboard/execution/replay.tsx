@@ -77,7 +77,7 @@ function ReplayDialog({ executionId, reject, step, close }: ReplayProps & { read
     <>
       <Button onClick={close}>Cancel</Button>
       <Button kind="primary" busy={isBusy} onClick={replay}>
-        {alone ? "Replay without the later steps" : "Replay"}
+        {alone ? "Replay anyway" : "Replay"}
       </Button>
     </>
   );
@@ -108,7 +108,7 @@ function ReplayDialog({ executionId, reject, step, close }: ReplayProps & { read
       {refusal &&
         (alone ? (
           <Notice tone="warn" urgent>
-            {refusal.message}
+            {refusal.message.replace(" To replay anyway, use --alone.", "")}
           </Notice>
         ) : (
           <Refusal error={refusal} />

@@ -166,7 +166,7 @@ function addLaunchVerbs(program: Command, exitWith: (code: number) => void): voi
     .option("--from <file>", "an export of the rejects that you have corrected")
     .option("--step <name>", "only those of this step")
     .option("--source <path>", "only those from this source")
-    .option("--alone", "replay although later steps ran without these records")
+    .option("--alone", "replay although later steps or runs have gone on without these records")
     .addOption(new Option("--planned <number>").argParser(positiveInteger).hideHelp())
     .action(async (id: number, file: string | undefined, options: ReplayOptions) => {
       exitWith(await (await import("./verbs/replay.ts")).replay(id, file, options));
@@ -217,6 +217,7 @@ function addControlVerbs(program: Command): void {
     .option("--queued <job>", "give up this job's queued launches instead")
     .option("--files <job>", "give up the files that wait in this job's inbox instead")
     .option("--alerts <job>", "give up this job's unsent alerts instead")
+    .option("--backfills <job>", "give up the backfills that a server has accepted for this job instead")
     .action(lazily(() => import("./verbs/control.ts"), "abandon"));
 
   verb(program, "purge", "delete the history of old instances that have completed or been abandoned")

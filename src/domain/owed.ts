@@ -14,4 +14,4 @@ export interface Owed {
   readonly isOnlyCopy: boolean;
 }
 
-export const OWED_KINDS = ["ticks", "files", "launch", "crash", "messages", "output", "alerts"] as const;
+export const OWED_KINDS = ["ticks", "files", "launch", "crash", "messages", "output", "alerts", "backfill"] as const;

@@ -59,6 +59,8 @@ function fanOut<Item>(
     kind: `several (${writers.map(({ name, writer }) => `${name}: ${writer.kind ?? "custom"}`).join(", ")})`,
     databases: writers.flatMap(({ writer }) => writer.databases ?? []),
     replayable: writers.every(({ writer }) => isReplayable(writer)),
+    overwrites: async (scope) =>
+      (await Promise.all(writers.map(async ({ writer }) => writer.overwrites?.(scope)))).includes(true),
     outputs: writers.flatMap(({ writer }) => outputsOf(writer)),
 
     async open(states, scope) {

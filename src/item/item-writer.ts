@@ -32,6 +32,8 @@ export interface ItemWriter<Item, State = unknown> {
    * The default is true only for a writer that names its `databases`.
    */
   readonly replayable?: boolean;
+  /** Whether an old item could replace newer data, as in an update. A replay is then refused once the job has run again. */
+  overwrites?(scope: StepScope): Awaitable<boolean | undefined>;
   /** Opens the target as it was at `state`, dropping whatever was written after it, or empty if there is none. */
   open(state: State | undefined, scope: StepScope): Awaitable<OpenWriter<Item, State>>;
   /** Asked before a step resumes, with the state of its last commit or of each partition's. Throws if that work is gone. */
@@ -106,7 +108,7 @@ export type WriteFunction<Item, Scope = WriteScope> = (items: readonly Item[], s
 export function toWriter<Item>(writer: ItemWriter<Item> | WriteFunction<Item>): ItemWriter<Item> {
   if (typeof writer !== "function") return writer;
   const write: WriteFunction<Item> = (items, scope) => after(writer(items, scope), checkWritten);
-  return { replayable: true, open: () => ({ write: forwarding([writer], write) }) };
+  return { replayable: true, overwrites: () => true, open: () => ({ write: forwarding([writer], write) }) };
 }
 
 /** Refuses the results which show that a function has written nothing, though its items would count as written. */

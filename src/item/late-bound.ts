@@ -11,7 +11,7 @@ import { checkReplayable } from "./replayable.ts";
 /** What readers and writers have in common, and the one call that each has of its own. */
 interface Delegate
   extends
-    Pick<ItemWriter<unknown>, "databases" | "takesNull" | "replayable">,
+    Pick<ItemWriter<unknown>, "databases" | "takesNull" | "replayable" | "overwrites">,
     Pick<ItemReader<unknown>, "describe" | "changesSource" | "reread"> {
   open(state: unknown, scope: StepScope): Awaitable<unknown>;
   changedInput?(position: unknown, scope: StepScope): Awaitable<string | undefined>;
@@ -62,6 +62,7 @@ export function lateBound(make: (scope: StepScope) => Awaitable<Delegate | Write
       });
     },
     describe: async (scope) => (await delegate(scope)).describe?.(scope),
+    overwrites: async (scope) => (await delegate(scope)).overwrites?.(scope),
     takesNull: async (scope) => (await delegate(scope)).takesNull?.(scope),
     changedInput: async (position, scope) => (await delegate(scope)).changedInput?.(position, scope),
     checkResume: async (state, scope) => (await delegate(scope)).checkResume?.(state, scope),

@@ -7,7 +7,7 @@ export type { Alert, AlertDelivery } from "../domain/alert.ts";
 export { abandonAlerts, listAlerts, sendAlerts, type AlertOptions, type AlertReport } from "./alerts/alerter.ts";
 export { AutoResume } from "./auto-resume.ts";
 export { createJobRunner, type JobRunner, type JobRunnerOptions, type StartedJob } from "./job-runner.ts";
-export { abandonQueued, abandonTicks, listOwed } from "./owed.ts";
+export { abandonBackfills, abandonQueued, abandonTicks, listOwed } from "./owed.ts";
 export { purge, type PurgeOptions, type PurgeReport, type RetentionPolicy } from "./purge.ts";
 export { listSchedules, type ScheduleState, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 export { supervise, type SuperviseOptions, type Supervisor } from "./supervise.ts";

@@ -1,6 +1,7 @@
 import { JobOperationError } from "../domain/launch-errors.ts";
 import type { Owed } from "../domain/owed.ts";
 import { owedAlerts } from "../repository/alerts/deliveries.ts";
+import { deleteBackfillsOf, owedBackfills } from "../repository/backfills.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
 import { owedFiles } from "../repository/inbox/arrival-list.ts";
 import { storeOf, type JobRepository } from "../repository/job-repository.ts";
@@ -28,6 +29,7 @@ export async function listOwed(
     ...(await owedRuns(store)),
     ...(await owedFiles(store, now - GRACE_MS)),
     ...(await owedLaunches(store)).map(({ owed }) => owed),
+    ...(await owedBackfills(store)),
     ...(await owedCrashes(store)),
     ...(await owedAlerts(store, now - GRACE_MS)),
     ...(await owedOutput(store)).map(publicPart),
@@ -54,6 +56,14 @@ export async function abandonQueued(repository: JobRepository, job: string): Pro
   for (const { launch, owed } of await owedLaunches(store)) {
     if (launch.job === job && (await cancelQueued(store, launch))) givenUp.push(owed);
   }
+  return givenUp;
+}
+
+/** Gives up the values that a job's stored backfills have not started, and resolves to those backfills. */
+export async function abandonBackfills(repository: JobRepository, job: string): Promise<Owed[]> {
+  const store = storeOf(repository);
+  const givenUp = (await owedBackfills(store)).filter((each) => each.job === job);
+  await deleteBackfillsOf(store, job);
   return givenUp;
 }
 

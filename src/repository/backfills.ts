@@ -1,3 +1,4 @@
+import type { Owed } from "../domain/owed.ts";
 import { sql } from "../domain/sql.ts";
 import { checkpointKey } from "./checkpoints/checkpoint.ts";
 import type { Store } from "./job-repository.ts";
@@ -31,6 +32,22 @@ export function listBackfills({ database, tables }: Store): Promise<StoredBackfi
   return database.query(sql`
     select backfill_key as "key", job_name as job, request as request, accepted_ms as accepted, done_count as done
     from ${tables.backfill} order by accepted_ms`);
+}
+
+/** The values of stored backfills that have not had their turn. */
+export async function owedBackfills(store: Store): Promise<Owed[]> {
+  return (await listBackfills(store)).map(({ job, request, accepted, done }) => {
+    const { parameter, values } = JSON.parse(request) as { parameter: string; values: unknown[] };
+    return {
+      kind: "backfill",
+      job,
+      executionId: null,
+      since: new Date(accepted),
+      what: `A backfill has ${values.length - done} of its ${values.length} values left, from ${parameter} ${JSON.stringify(values[done])} on.`,
+      reason: `A server that has the job runs them in turn. Start one if there is none, or give them up with: batchwright abandon --backfills ${job}`,
+      isOnlyCopy: false,
+    };
+  });
 }
 
 /** Moves a backfill on to `done` of its `total` values, and ends it at the last. */

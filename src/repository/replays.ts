@@ -3,6 +3,7 @@ import type { BatchStatus } from "../domain/batch-status.ts";
 import { JobOperationError } from "../domain/launch-errors.ts";
 import type { RejectReplay } from "../domain/reject.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import { UNDONE } from "../domain/undo.ts";
 import { CHECKPOINT_COLUMNS, ELSEWHERE, toCheckpoint, type CheckpointRow } from "./checkpoints/checkpoint.ts";
 import type { Queryable, Store } from "./job-repository.ts";
 
@@ -194,6 +195,23 @@ export async function isPartlyReplayed({ tables }: Store, source: Queryable, ins
     select 1 as found from ${tables.replay} r join ${tables.checkpoint} c on c.job_instance_id = r.replay_instance_id
     where r.replay_instance_id = ${instanceId} and phase <> 'completed' and (seq > 0 or kind like ${`%${ELSEWHERE}`})`);
   return found.length > 0;
+}
+
+/** The job's newest execution since this one that belongs to other work, and has not been undone. */
+export async function laterRun(
+  { database, tables }: Store,
+  job: string,
+  instanceId: number,
+  executionId: number,
+): Promise<number | undefined> {
+  const [later] = await database.query<{ id: number }>(sql`
+    select e.job_execution_id as id from ${tables.execution} e join ${tables.instance} i on i.job_instance_id = e.job_instance_id
+    where i.job_name = ${job} and i.job_instance_id <> ${instanceId}
+      and (e.job_execution_id > ${executionId} or i.job_instance_id > ${instanceId})
+      and not exists (select 1 from ${tables.replay} r where r.replay_instance_id = i.job_instance_id)
+      and not exists (select 1 from ${tables.execution} u where u.job_instance_id = i.job_instance_id and u.exit_code = ${UNDONE})
+    order by e.job_execution_id desc limit 1`);
+  return later?.id;
 }
 
 /** The names of an instance's steps and partitions, in the order of their first starts. */

@@ -23,6 +23,7 @@ export function bulkSqlWriter<Item>(
   return {
     kind: "sql",
     databases: [options.database],
+    overwrites: () => true,
     open: () => ({
       pipelined: true,
       callsJobCode: true,

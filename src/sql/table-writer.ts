@@ -104,6 +104,7 @@ export function tableWriter<Item extends object>(
   const writer: ItemWriter<Item> = fillingTable(name, adds, {
     kind: `table ${name}`,
     databases: [options.database],
+    overwrites: () => (options.mode ?? "insert") !== "insert" && (!options.version || options.onConflict !== undefined),
     async takesNull({ target }) {
       const table = await target.table(name);
       const chosen = options.columns && chosenColumns(table, options.columns);

@@ -1,6 +1,6 @@
 import { job, tasklet, type Job } from "batchwright";
 import { JobHost } from "batchwright/server";
-import { purge } from "batchwright/operations";
+import { abandonBackfills, listOwed, purge } from "batchwright/operations";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { testBatch } from "../support/batch.ts";
@@ -87,6 +87,14 @@ onEachDatabase("a backfill", (dialect) => {
     const closing = first.started.stop();
     release();
     await closing;
+    expect(await abandonBackfills(repository, "other")).toEqual([]);
+    expect(await listOwed(repository)).toContainEqual(
+      expect.objectContaining({
+        kind: "backfill",
+        job: "daily",
+        what: expect.stringContaining("of its 4 values left"),
+      }),
+    );
 
     const second = await host(daily(failOn("2024-03-05")));
     await expect.poll(() => column("select job_name from BATCH_BACKFILL")).toEqual([]);

@@ -34,11 +34,13 @@ inBrowser("second chances in the dashboard", () => {
       await dialog.getByRole("textbox", { name: "Record" }).fill(text);
       await dialog.getByRole("button", { name: "Replay", exact: true }).click();
       await shows(dialog, 'followed by step "total"');
-      await dialog.getByRole("button", { name: "Replay without the later steps" }).click();
+      await dialog.getByRole("button", { name: "Replay anyway" }).click();
     };
     await visit("executions/1?tab=rejects");
     await replay("2x,***");
     await shows(row, /Rejected again #2 as corrected:\s+2x,\*\*\*/);
+    // A reject shows its outcome from its chunk's commit on, and the next replay must wait for the end of this one.
+    await expect.poll(() => column("select status from batch_job_execution")).toEqual(["COMPLETED", "COMPLETED"]);
     await replay("2,***");
     await shows(row, /<b>two<\/b>,\*\*\*\s+Resolved #3 as corrected:\s+2,\*\*\*/);
 

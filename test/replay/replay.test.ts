@@ -5,6 +5,7 @@ import {
   iterableReader,
   job,
   jobStep,
+  lateBound,
   partitioned,
   rejectReader,
   step,
@@ -56,6 +57,51 @@ onEachDatabase("a replay", (dialect) => {
     ).completion;
     expect(await state()).toEqual([[], ["in.csv"]]);
     await expect(replay(load)).rejects.toThrow("execution 1 is ABANDONED");
+  });
+
+  it("does not put an old record in the place of a later run's, unless told to or that run is undone", async () => {
+    const { launcher, operator, query, column, file, replay } = await replayBatch(dialect);
+    await query("create table prices (n integer primary key, price integer)");
+    const load = job("load", {
+      undoable: "1d",
+      steps: ({ file: path }) => [
+        step("load", { skip })
+          .read(csvReader(String(path), { fields: { n: field.integer(), price: field.integer() } }))
+          .write(compositeWriter([lateBound(() => tableWriter("prices", { mode: "upsert" }))])),
+      ],
+    });
+    const correct = (id: number, alone = false) => replay(load, { alone, rejects: [{ id, text: `${id},10` }] });
+    await launcher.run(load, { file: file("monday.csv", "n,price\n1,x\n2,x\n3,x\n4,x\n") });
+    await correct(1);
+    await correct(2);
+    const { id } = await launcher.run(load, { file: file("tuesday.csv", "n,price\n3,20\n") });
+    await expect(correct(3)).rejects.toThrow(`has run again since, last as execution ${id}`);
+    await correct(4, true);
+    expect(await column("select price from prices order by n")).toEqual([10, 10, 20, 10]);
+
+    await (
+      await operator.undo(load, id)
+    ).completion;
+    await correct(3);
+    expect(await column("select price from prices order by n")).toEqual([10, 10, 10, 10]);
+  });
+
+  it("refuses a corrected file whose lines have been sorted, copied or deleted", async () => {
+    const { launcher, file, post, posted, replay, states } = await replayBatch(dialect);
+    const text = (lines: string) => `n,name\n${lines.replaceAll(" ", "\n")}\n`;
+    const reader = csvReader(file("in.csv", text("x,cy y,bo z,al")), { fields: named });
+    const load = job("load", { steps: [step("load", { skip }).read(reader).write(post)] });
+    const from = (lines: string) => replay(load, { from: file("fixed.csv", text(lines)) });
+    await launcher.run(load);
+
+    await expect(from("3,al 2,bo 1,cy")).rejects.toThrow("reject 1 (line 2 of its source) is more like reject 3");
+    await expect(from("1,cy 1,cy 3,al")).rejects.toThrow("is more like reject 1");
+    await expect(from("2,bo 3,al ")).rejects.toThrow("is more like reject 2");
+    await from("1,cy y,bo z,al");
+    // With a line less, the first export has the size of a second one.
+    await expect(from("1,cy 3,al")).rejects.toThrow("is more like reject 1");
+    await from("2,bo 3,al");
+    expect([posted.length, await states()]).toEqual([3, Array(3).fill("resolved")]);
   });
 
   it.each(["the repository's", "a business"])(

@@ -2,7 +2,7 @@ import type { Owed } from "../../domain/owed.ts";
 import { abandonAlerts } from "../../operations/alerts/alerter.ts";
 import { abandonFiles } from "../../operations/inbox/listing.ts";
 import { JobOperator } from "../../operations/job-operator.ts";
-import { abandonQueued, abandonTicks, listOwed } from "../../operations/owed.ts";
+import { abandonBackfills, abandonQueued, abandonTicks, listOwed } from "../../operations/owed.ts";
 import { purge as purgeHistory, type PurgeOptions, type PurgeReport } from "../../operations/purge.ts";
 import { loadExecution } from "../../repository/history/executions.ts";
 import { headline, resultJson } from "../display/execution-view.ts";
@@ -27,15 +27,24 @@ export interface AbandonOptions extends CommonOptions {
   readonly queued?: string;
   readonly files?: string;
   readonly alerts?: string;
+  readonly backfills?: string;
 }
 
-const GIVING_UP = { ticks: abandonTicks, queued: abandonQueued, files: abandonFiles, alerts: abandonAlerts };
+const GIVING_UP = {
+  ticks: abandonTicks,
+  queued: abandonQueued,
+  files: abandonFiles,
+  alerts: abandonAlerts,
+  backfills: abandonBackfills,
+};
 
 export function abandon(id: number | undefined, options: AbandonOptions): Promise<unknown> {
   const { json } = options;
   const given = (Object.keys(GIVING_UP) as (keyof typeof GIVING_UP)[]).filter((name) => options[name] !== undefined);
   if (given.length !== (id === undefined ? 1 : 0)) {
-    throw new UsageError("Give one of EXECUTION_ID, --ticks JOB, --queued JOB, --files JOB and --alerts JOB.");
+    throw new UsageError(
+      "Give one of EXECUTION_ID, --ticks JOB, --queued JOB, --files JOB, --alerts JOB and --backfills JOB.",
+    );
   }
   return withRepository(options, async (repository) => {
     if (id === undefined) {

@@ -71,11 +71,10 @@ function forReplay({ name, step }: RejectingStep): ChunkStep {
     on: _on,
     startLimit: _limit,
     allowStartIfComplete: _again,
-    failIfEmpty: _notEmpty,
+    failIfEmpty: _failIfEmpty,
     threads: _threads,
     workers: _workers,
     locks: _locks,
-    failIfEmpty: _failIfEmpty,
     ...options
   } = step.options;
   return {

@@ -53,6 +53,7 @@ export function splitWriter<Item>(options: SplitOptions<NoInfer<Item>>): ItemWri
     databases,
     outputs: outputsOf(model),
     replayable: isReplayable(model),
+    overwrites: (scope) => model.overwrites?.(scope),
     kind: `${kind} split by ${typeof by === "string" ? show(by) : "a function"}`,
     open: (state = [], scope) => openSplit({ by, to, maxOutputs, expectsFiles: isFileWriter(model) }, state, scope),
     async checkResume(state, scope) {

@@ -1,6 +1,7 @@
 import type { Job } from "../../definition/job.ts";
 import { isRunning } from "../../domain/batch-status.ts";
 import { CRASHED } from "../../domain/exit-status.ts";
+import { isTransient } from "../../domain/retry.ts";
 import { lastExecutionOfWork } from "../../engine/work/same-work.ts";
 import { codeOf, JobParametersError, messageOf } from "../../errors/errors.ts";
 import { advanceBackfill, insertBackfill, listBackfills, type StoredBackfill } from "../../repository/backfills.ts";
@@ -45,7 +46,11 @@ export function advanceBackfills(store: Store, runner: JobRunner, log: Log): Pro
     state.next = undefined;
     for (const backfill of await listBackfills(store)) {
       const job = runner.jobs.get(backfill.job);
-      if (job) await advance({ store, runner, log, job }, backfill);
+      if (!job) continue;
+      // One whose values no longer fit its job must not hold up the others.
+      await advance({ store, runner, log, job }, backfill).catch((error: unknown) =>
+        log.error(`A backfill of job "${job.name}" cannot go on: ${messageOf(error)}`),
+      );
     }
   };
   return (state.next ??= state.latest = settled(state.latest).then(round));
@@ -100,6 +105,7 @@ async function start({ store, runner, log, job }: Setting, { given }: ValueLaunc
   } catch (error) {
     const code = codeOf(error) ?? "";
     if ([...NO_PLACE, "ALREADY_RUNNING", "EARLIER_INSTANCE"].includes(code)) return true;
+    if (isTransient(error)) throw error;
     if (code !== "ALREADY_COMPLETE")
       log.error(`A backfill of job "${job.name}" goes on without a value: ${messageOf(error)}`);
     return false;

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import { JobOperationError } from "../../domain/launch-errors.ts";
 import { textOf, type Reject } from "../../domain/reject.ts";
 import type { StepScope } from "../../domain/scope.ts";
@@ -8,6 +7,7 @@ import { stepsOfPartitions } from "../../repository/partitions/partitions.ts";
 import { replaysOf } from "../../repository/replays.ts";
 import { closeAfter } from "../../runtime/awaitable.ts";
 import { CorrectedFile, misfit, sizeOf } from "./corrected-file.ts";
+import { Lookalikes } from "./lookalikes.ts";
 import { survey } from "./reject-export.ts";
 
 /** Which of an instance's rejects to replay. By default, all that are open, as they are. */
@@ -20,7 +20,7 @@ export interface ReplayRequest {
   readonly rejects?: readonly { readonly id: number; readonly text?: string | undefined }[] | undefined;
   /** A corrected export of the rejects. */
   readonly from?: string | undefined;
-  /** Replays although later steps ran without these records. They do not run again. */
+  /** Replays although later steps or runs have gone on without these records. They do not run again. */
   readonly alone?: boolean | undefined;
 }
 
@@ -45,8 +45,8 @@ export async function choose(
   const texts = rejects && new Map(rejects.map(({ id, text }) => [id, text]));
   const isChosen = ({ id, source }: Reject): boolean =>
     (texts?.has(id) ?? true) && (request.source ?? source) === source;
-  const all = (source: Queryable): AsyncGenerator<StoredReject> =>
-    eachReject(store, source, instanceId, { step, ids: texts && [...texts.keys()] });
+  const all: FileRequest["all"] = (source, ids = texts && [...texts.keys()]) =>
+    eachReject(store, source, instanceId, { step, ids });
   if (from !== undefined && rejects)
     throw new JobOperationError("A replay takes its corrections from a file or from a list, not both.");
   if (from !== undefined) return fromFile(store, instanceId, { path: from, all, isChosen }, scope);
@@ -63,7 +63,7 @@ export async function choose(
 
 interface FileRequest {
   readonly path: string;
-  readonly all: (source: Queryable) => AsyncGenerator<StoredReject>;
+  readonly all: (source: Queryable, ids?: readonly number[]) => AsyncGenerator<StoredReject>;
   readonly isChosen: (reject: Reject) => boolean;
 }
 
@@ -94,28 +94,41 @@ async function fromFile(
     const open = (): Promise<CorrectedFile> => CorrectedFile.open(path, first, scope);
     const { least, most } = await closeAfter(await open(), (file) => file.measure());
     sizes.push(`it has ${least} ${first.spelling?.hex ? "bytes" : "lines"} of records, and they have ${size}`);
-    if (least <= size && size <= most) return paired(path, open, all, isInFile);
+    if (size < least || size > most) continue;
+    const lookalikes = new Lookalikes();
+    for await (const reject of all(store.database)) lookalikes.add(reject);
+    return paired({ path, all, isChosen: isInFile }, open, lookalikes);
   }
   throw misfit(path, sizes[0] ?? "there are none");
 }
 
+/** Gives each reject the record in its place. One that came from elsewhere would be posted twice, or in another's name. */
 function paired(
-  path: string,
+  { path, all, isChosen }: FileRequest,
   open: () => Promise<CorrectedFile>,
-  all: FileRequest["all"],
-  isInFile: (reject: Reject) => boolean,
+  lookalikes: Lookalikes,
 ): Choice {
   return async function* (source) {
-    const moves = new MovedRecords();
+    const load = async (id: number): Promise<Reject | undefined> => {
+      for await (const reject of all(source, [id])) if (reject.id === id) return reject;
+      return undefined;
+    };
     const file = await open();
     try {
       for await (const reject of all(source)) {
-        const text = isInFile(reject) ? await file.take(reject) : undefined;
+        const text = isChosen(reject) ? await file.take(reject) : undefined;
         if (text !== undefined && text !== textOf(reject)) {
-          const where = `the record in the place of reject ${reject.id}`;
+          const where = `the record in the place of ${nameOf(reject)}`;
           if (reject.replay?.state === "resolved")
             throw misfit(path, `${where} is not the one with which that was resolved`);
-          if (moves.note(textOf(reject) ?? "", text)) throw misfit(path, `${where} has been moved`);
+          const other = await lookalikes.nearerTo(text, reject, load);
+          if (other) {
+            throw misfit(
+              path,
+              `${where} is more like ${nameOf(other)}, so lines seem to have been moved, copied or deleted. ` +
+                "If it is right, correct that one reject in the dashboard, or by its id",
+            );
+          }
         }
         yield { reject, isChosen: text !== undefined, text };
       }
@@ -126,19 +139,6 @@ function paired(
   };
 }
 
-/** How many changed records are looked at. A file that has been sorted shows that in the first few. */
-const MOST_COMPARED = 100_000;
-
-/** Finds a record that has left its own place and stands, unchanged, in that of another. */
-class MovedRecords {
-  readonly #left = new Set<string>();
-  readonly #arrived = new Set<string>();
-
-  note(before: string, now: string): boolean {
-    if (this.#left.size >= MOST_COMPARED) return false;
-    const [left, arrived] = [hash("sha256", before, "base64"), hash("sha256", now, "base64")];
-    this.#left.add(left);
-    this.#arrived.add(arrived);
-    return this.#left.has(arrived) || this.#arrived.has(left);
-  }
+function nameOf({ id, line }: Reject): string {
+  return `reject ${id}${line === null ? "" : ` (line ${line} of its source)`}`;
 }

@@ -39,7 +39,7 @@ import { hideValues } from "../../secrets/record-content.ts";
 import { hideSecrets } from "../../secrets/redact.ts";
 import { conceal } from "../../secrets/references.ts";
 import { choose, type Candidate, type ReplayRequest } from "./choice.ts";
-import { laterStepsCheck } from "./later-steps.ts";
+import { laterStepsCheck, type LaterStepsCheck } from "./later-steps.ts";
 import { unmask } from "./masks.ts";
 
 /** The job that a replay of an execution's rejects needs, which is the one that was launched, and its last execution. */
@@ -69,7 +69,7 @@ export async function planReplay(
     store,
     original,
     await stepFinder(store, original),
-    request.alone ? () => {} : await laterStepsCheck(store, original),
+    request.alone ? async () => {} : await laterStepsCheck(store, original),
   );
   const candidates = await choose(store, originalId, request, await planner.scopeOf(some));
 
@@ -103,14 +103,14 @@ class Planner {
   readonly #store: Store;
   readonly #original: Original;
   readonly #find: (name: string) => RejectingStep;
-  readonly #checkLaterSteps: (step: RejectingStep) => void;
+  readonly #checkLaterSteps: LaterStepsCheck;
   readonly #readers = new Map<string, { readonly rejecting: RejectingStep; readonly scope: StepScope }>();
 
   constructor(
     store: Store,
     original: Original,
     find: (name: string) => RejectingStep,
-    checkLaterSteps: (step: RejectingStep) => void,
+    checkLaterSteps: LaterStepsCheck,
   ) {
     this.#store = store;
     this.#original = original;
@@ -175,7 +175,7 @@ class Planner {
           "which is called for both, might take back twice what those hold. Correct the input, and redo the job.",
       );
     }
-    this.#checkLaterSteps(rejecting);
+    await this.#checkLaterSteps(rejecting, scope);
   }
 
   /** A reject that is given no new text keeps its last correction. */
