@@ -8,6 +8,11 @@ export function namesIn(text: string): string[] {
   return (text.toLowerCase().match(NAME) ?? []).map(unquoted);
 }
 
+/** The same, with the parts of a qualified name kept together. */
+export function pathsIn(text: string): string[][] {
+  return (text.match(new RegExp(QUALIFIED, "gu")) ?? []).map(namesIn);
+}
+
 function unquoted(name: string): string {
   return name.replaceAll(/["`]/g, "");
 }

@@ -140,7 +140,11 @@ export async function launch(
   if (recurrence === "once" && !outer) await followRenewal(store, job, plan.parameters, environment.onMismatch);
   const work = { job, parameters: plan.parameters, givenKey: request.givenKey, recurrence };
   const file = { job, params: asked, graph: plan.graph, log, resumes, defaults, condition: request.condition };
-  await rehearsal?.admit({ ...file, outermostId: outer?.outermost?.instanceId }, plan.parameters, recurrence);
+  const copied = await rehearsal?.admit(
+    { ...file, outermostId: outer?.outermost?.instanceId },
+    plan.parameters,
+    recurrence,
+  );
   const { identity, ...fileTerms } = job.inbox
     ? await (
         await import("./work/file-identity.ts")
@@ -148,7 +152,7 @@ export async function launch(
     : {};
   const { key, adopted }: Identity = resumes
     ? { key: resumes }
-    : (identity ?? (await identify(store, { ...work, outer: outer?.launch })));
+    : (copied ?? identity ?? (await identify(store, { ...work, outer: outer?.launch })));
   const params = { ...asked, ...adopted };
   const { graph, locks, parameters } = adopted ? planLaunch(job, params) : plan;
   const refused = { job, key, graph, params, log };

@@ -1,5 +1,6 @@
 import { Database, openDatabase, type DatabaseOptions } from "../database/database.ts";
 import { dialectOf } from "../database/dialect.ts";
+import type { Footprint } from "../database/sandbox/footprint.ts";
 import { Sandbox } from "../database/sandbox/sandbox.ts";
 import { openScratchSqlite } from "../database/sqlite/sqlite-driver.ts";
 import type { DatabaseRef } from "../domain/transaction.ts";
@@ -53,6 +54,7 @@ class SandboxedDatabases extends BusinessDatabases {
   readonly sandboxes: Sandbox[] = [];
   readonly #tables: Target["tables"];
   readonly #options: DatabaseOptions;
+  readonly #footprints = new Set<Footprint>();
   readonly #bySource = new Map<DatabaseRef["source"], Promise<Database>>();
   readonly #byIdentity = new Map<string, Promise<Database>>();
 
@@ -84,7 +86,7 @@ class SandboxedDatabases extends BusinessDatabases {
       const identity = file === "" ? location : JSON.stringify(await real.query(dialectOf(real).identity));
       const known = this.#byIdentity.get(identity);
       if (known) return real.close().then(() => known);
-      const opening = Sandbox.around(real.driver).then((sandbox) => {
+      const opening = Sandbox.around(real.driver, this.#footprints).then((sandbox) => {
         this.sandboxes.push(sandbox);
         return new Database(sandbox.driver, this.#options);
       });

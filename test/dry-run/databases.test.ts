@@ -24,6 +24,7 @@ import {
   onEachServer,
   scratchDirectory,
   testDatabase,
+  type TestDatabase,
 } from "../support/databases.ts";
 import { countsOf, dump, failedDryRun } from "./support.ts";
 
@@ -166,7 +167,6 @@ onEachDatabase("a dry run", (dialect) => {
       const real = await batch.launcher.run(definition).catch(({ execution }) => execution);
       expect(countsOf(report.steps)).toEqual(countsOf(real.steps));
       expect(report.steps[1].written).toBe(4);
-      await expect(batch.launcher.dryRun(definition)).rejects.toThrow("always starts from the beginning");
     });
   }
 });
@@ -194,6 +194,31 @@ describe("a dry run", () => {
         samples: [{ line: 3, read: { iban: "***", name: "Anne" }, written: { iban: "***", name: "ANNE" } }],
         rows: [{ before: { account: "***", name: "Ann" }, after: { account: "***", name: "ANNE" } }],
       },
+    ]);
+  });
+
+  test("masks what a processor may have made from a sensitive field, in later steps too", async () => {
+    const batch = await testBatch("sqlite");
+    await batch.query("create table payees (id integer primary key check (id < 9), code text, name text)");
+    await batch.query("insert into payees values (1, 'old secret', 'Ann')");
+    const file = join(scratchDirectory(), "payees.csv");
+    writeFileSync(file, "id,iban,name\n1,NEW-SECRET,Anne\n9,BAD-SECRET,Bo\n");
+    const fields = { id: field.integer(), iban: field.text({ sensitive: true }), name: field.text() };
+    const load = step("load", { skip: { limit: 1 } })
+      .read(csvReader(file, { fields }))
+      .process(({ id, iban, name }) => ({ id, account: iban.toLowerCase().replace("-", " "), name }))
+      .write(tableWriter("payees", { mode: "upsert", columns: { id: "id", account: "code", name: "name" } }));
+    const again = step("again")
+      .read(tableReader<{ code: string }>("payees"))
+      .process(({ code }) => ({ end: code.slice(4) }))
+      .write(() => {});
+
+    const { steps } = await batch.launcher.dryRun(tried([load, again]));
+
+    expect(JSON.stringify(steps)).not.toMatch(/secret/i);
+    expect(steps).toMatchObject([
+      { rejects: [{ item: { id: 9, account: "***" } }], samples: [{ written: { account: "***", name: "Anne" } }] },
+      { samples: [{ read: { id: 1, code: "***", name: "Anne" }, written: { end: "***" } }] },
     ]);
   });
 
@@ -248,6 +273,37 @@ onEachServer("a dry run with the application's pool", (dialect) => {
   });
 });
 
+onEachServer("a dry run with two default schemas on one server", (dialect) => {
+  test("refuses to reach through one a table that it has written to through the other", async () => {
+    const [batch, other] = [await testBatch(dialect), await testDatabase(dialect)];
+    const [own, theirs] = [await schemaOf(batch), await schemaOf(other)];
+    await other.query("create table copies (n integer primary key)");
+    if (dialect === "mysql") await batch.query(`grant all on ${theirs}.* to ${own}@'%', ${own}@localhost`);
+    await batch.query(`create view seen as select n from ${theirs}.copies`);
+    const business = database(other.url);
+    const write = (table: string, options = {}) => step("write").read(rowsOf(2)).write(tableWriter(table, options));
+    const read = (table: string, options = {}) =>
+      step("read")
+        .read(queryReader(sql`select n from ${sql.raw(table)} order by n`, options))
+        .write(() => {});
+    const direct = write("copies", { database: business });
+    for (const steps of [
+      [write(`${theirs}.copies`), read("copies", { database: business })],
+      [direct, read("seen")],
+      [direct, tasklet("insert", ({ tx }) => tx.sql`insert into seen values (1)`)],
+    ]) {
+      expect((await failedDryRun(batch.launcher.dryRun(tried(steps)))).message).toContain(
+        `written to ${theirs}.copies`,
+      );
+    }
+    expect((await batch.launcher.dryRun(tried([write(`${theirs}.copies`), read("seen")]))).steps[1].read).toBe(2);
+  });
+
+  async function schemaOf({ column }: TestDatabase) {
+    return String((await column(`select ${dialect === "mysql" ? "database()" : "current_schema()"}`))[0]);
+  }
+});
+
 describePostgres("a dry run on PostgreSQL", () => {
   test("ends a setting with its step, refuses SETVAL, and fails for good when its connection is lost", async () => {
     const { launcher, query, column } = await testBatch("postgres");
@@ -268,6 +324,29 @@ describePostgres("a dry run on PostgreSQL", () => {
 });
 
 describeMysql("a dry run on MySQL", () => {
+  test("refuses a trigger whose text or table the account cannot see, and reads a MyISAM table", async () => {
+    const [batch, hidden] = [await testBatch("mysql"), await testDatabase("mysql")];
+    const [[own], [theirs]] = [await batch.column("select database()"), await hidden.column("select database()")];
+    const accounts = `${String(own)}@'%', ${String(own)}@localhost`;
+    await hidden.query("create table audit (n integer) engine = MyISAM");
+    await batch.query("create table rates (n integer) engine = MyISAM");
+    await batch.query("create table sums (n integer primary key, total integer)");
+    await batch.query("create table plain (n integer)");
+    await batch.query(`
+      create trigger summed after insert on plain for each row
+      insert into sums values (new.n, 1) on duplicate key update total = total + 1`);
+    await batch.query(
+      `create trigger audited after insert on items for each row insert into ${String(theirs)}.audit values (new.n)`,
+    );
+    await batch.launcher.dryRun(tried([tasklet("copy", ({ tx }) => tx.sql`insert into plain select n from rates`)]));
+    const load = tried([step("load").read(rowsOf(2)).write(tableWriter("items"))]);
+    expect((await failedDryRun(batch.launcher.dryRun(load))).message).toContain("A trigger of items may write");
+    await batch.query("drop table rates");
+    await batch.query(`revoke trigger on ${String(own)}.* from ${accounts}`);
+    expect((await failedDryRun(batch.launcher.dryRun(load))).message).toContain("A trigger of items may write");
+    expect(await hidden.column("select n from audit")).toEqual([]);
+  });
+
   test("refuses what cannot be rolled back before it runs", async () => {
     const batch = await testBatch("mysql");
     await batch.query("create table audit (n integer) engine = MyISAM");
@@ -279,7 +358,7 @@ describeMysql("a dry run on MySQL", () => {
       [running("create table if not exists fresh (n integer)"), "a change of the schema commits"],
       [running("truncate items"), "a change of the schema commits"],
       [running("insert into `audit` values (1)"), "Table audit has the engine MyISAM"],
-      [running("call note()"), "may lead from note to audit"],
+      [running("call note()"), "The routine note may write"],
       [step("load").read(rowsOf(2)).write(tableWriter("items")), "may lead from items to audit"],
     ] as const;
     for (const [each, reason] of cases) {

@@ -239,7 +239,7 @@ class PostgresDriver implements Driver {
   }
 
   async sandboxRules(): Promise<SandboxRules> {
-    return (await import("./postgres-sandbox.ts")).postgresSandbox;
+    return (await import("./postgres-sandbox.ts")).postgresSandbox(this);
   }
 
   async widen(wanted: number): Promise<{ pool: number; server: number }> {

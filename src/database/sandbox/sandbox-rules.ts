@@ -1,9 +1,12 @@
 import type { Cursor } from "../../domain/transaction.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { Connection, Statement } from "../driver.ts";
+import type { Namespaces } from "./footprint.ts";
 
 /** What it takes, on one kind of database, for a savepoint to act as a transaction and for a rollback to undo all. */
 export interface SandboxRules {
+  /** Set where one connection can reach the tables of another that has a different default schema. */
+  readonly namespaces?: Namespaces;
   /** Called as the one real transaction begins. It is synchronous where the library is. */
   begin?(connection: Connection): Awaitable<unknown>;
   /** Does what only a COMMIT would, such as checking deferred constraints, and throws what that would. */

@@ -3,10 +3,11 @@ import { DryRunRefusedError } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { Sandboxed } from "../ambient.ts";
 import { dialectOf } from "../dialect.ts";
-import type { Connection, Driver, Guard, UserStatement } from "../driver.ts";
+import type { Connection, Driver, Guard, Statement, UserStatement } from "../driver.ts";
 import { leadingWords } from "../script.ts";
 import { namesIn, tablesIn, writesIn } from "../sql-text.ts";
 import { facade } from "../transactional/facade.ts";
+import { Footprint } from "./footprint.ts";
 import type { SandboxRules } from "./sandbox-rules.ts";
 import { EMPTY_TRANSACTION, SharedTransaction } from "./shared-transaction.ts";
 import { spooled } from "./spooled-cursor.ts";
@@ -29,14 +30,17 @@ export class Sandbox implements Sandboxed {
   readonly #real: Driver;
   readonly #rules: SandboxRules;
   readonly #shared: SharedTransaction;
+  readonly #footprint: Footprint | undefined;
   /** The tables that the transaction in hand writes to, whose rows a query outside it must not see. */
   readonly #written = new Set<string>();
 
-  static async around(real: Driver): Promise<Sandbox> {
-    return new Sandbox(real, await real.sandboxRules());
+  /** `footprints` is shared by the sandboxes of one dry run. */
+  static async around(real: Driver, footprints = new Set<Footprint>()): Promise<Sandbox> {
+    const rules = await real.sandboxRules();
+    return new Sandbox(real, rules, rules.namespaces && new Footprint(rules.namespaces, footprints));
   }
 
-  private constructor(real: Driver, rules: SandboxRules) {
+  private constructor(real: Driver, rules: SandboxRules, footprint: Footprint | undefined) {
     const shared = new SharedTransaction(real, rules, () => this.#written.clear());
     const beginNow = real.beginNow?.bind(real);
     const overrides: Partial<Driver> = {
@@ -47,11 +51,12 @@ export class Sandbox implements Sandboxed {
       begin: ({ isEmpty }) => (isEmpty ? EMPTY_TRANSACTION : shared.begin()),
       beginNow: beginNow && (() => shared.beginNow(beginNow)),
       beginEarly: undefined,
-      read: (query) => (shared.hasBegun ? this.#query(query.text, (each) => each.run([query])) : real.read(query)),
+      read: (query) =>
+        shared.hasBegun ? this.#query(query.text, (each) => each.run([query])) : real.read(this.#admitQuery(query)),
       cursor: (query) =>
         shared.hasBegun
           ? this.#query(query.text, async (each) => spooled(await rules.cursor(each, query)))
-          : real.cursor(query),
+          : real.cursor(this.#admitQuery(query)),
       // Where a change of the schema is refused, the catalogue is the same for all.
       table: (name) =>
         shared.hasBegun && dialectOf(real).hasTransactionalDdl
@@ -65,6 +70,7 @@ export class Sandbox implements Sandboxed {
     this.#real = real;
     this.#rules = rules;
     this.#shared = shared;
+    this.#footprint = footprint;
   }
 
   get hasBegun(): boolean {
@@ -83,10 +89,17 @@ export class Sandbox implements Sandboxed {
     };
   }
 
+  /** For a query that comes before the transaction, and so runs on a connection of the pool. */
+  #admitQuery(query: Statement): Statement {
+    this.#footprint?.note(query.text, { mayWrite: false });
+    return query;
+  }
+
   #query<T>(text: string, work: (connection: Connection) => Awaitable<T>): Awaitable<T> {
     return this.#shared.query((connection) => {
       const refusal = this.#whyNoQuery(text) ?? this.#rules.refusalOf(text);
       if (refusal !== undefined) throw new DryRunRefusedError(cannotRun(refusal));
+      this.#footprint?.note(text, { mayWrite: false });
       if (this.#shared.isInTransaction) this.#refuseDirtyRead(text);
       return work(connection);
     });
@@ -111,6 +124,7 @@ export class Sandbox implements Sandboxed {
   #vet(statement: UserStatement): UserStatement {
     const standIn = this.#rules.standIn?.(statement.text);
     if (standIn !== undefined) return { ...statement, text: standIn };
+    this.#footprint?.note(statement.text, { mayWrite: true });
     const why = statement.altersSession ? ALTERS_SESSION : this.#rules.refusalOf(statement.text);
     for (const { names } of writesIn(statement.text.replaceAll(/[\w$]+["`]?\.(?=["`\w])|["`]/g, ""))) {
       this.#written.add(names.find((name) => !BEFORE_TABLE.has(name)) ?? "");
@@ -119,7 +133,9 @@ export class Sandbox implements Sandboxed {
   }
 
   #admit(table: Table): Table {
-    const why = this.#rules.refusalOf(`insert into ${table.name}`);
+    const text = `insert into ${table.name}`;
+    this.#footprint?.note(text, { mayWrite: true });
+    const why = this.#rules.refusalOf(text);
     if (why !== undefined) throw new DryRunRefusedError(cannotRun(why));
     this.#written.add(namesIn(table.name).at(-1) ?? "");
     return table;

@@ -7,9 +7,12 @@ import type { Step } from "../../definition/step.ts";
 import type { Tasklet } from "../../definition/tasklet.ts";
 import type { JobExecution } from "../../domain/job-execution.ts";
 import type { JobParameter } from "../../domain/job-parameters.ts";
-import { JobInstanceAlreadyCompleteError } from "../../domain/launch-errors.ts";
+import { JobInstanceAlreadyCompleteError, JobRestartError } from "../../domain/launch-errors.ts";
 import { DryRunRefusedError } from "../../errors/errors.ts";
 import { takesMessages } from "../../item/item-reader.ts";
+import { hasLostOwner, loadExecutionStates } from "../../repository/history/execution-state.ts";
+import { copyInstance, whyNotCopied } from "../../repository/instance-copy.ts";
+import type { Store } from "../../repository/job-repository.ts";
 import type { ScratchRepository } from "../../repository/scratch-repository.ts";
 import type { FileOverlay } from "../../stores/file-overlay.ts";
 import { expand } from "../../stores/inputs.ts";
@@ -17,7 +20,7 @@ import { shown } from "../../stores/paths.ts";
 import { withOverlay } from "../../stores/store-of.ts";
 import type { Recurrence } from "../work/recurrence.ts";
 import type { FileLaunch } from "../work/replaced-files.ts";
-import { lastExecutionOfWork, lastExecutionUnder } from "../work/same-work.ts";
+import { adoptedFrom, lastExecutionOfWork, lastExecutionUnder, type Identity } from "../work/same-work.ts";
 import type { Samples } from "./samples.ts";
 
 /** What the engine asks of a dry run: the forms in which a job and its steps take part, and whether they may. */
@@ -29,7 +32,7 @@ export class Rehearsal {
   readonly code: StepCode;
   /** A hook before each read keeps a step from reading ahead, which in a sandbox would show it rows that have not committed. */
   readonly listener: JobListener = { beforeRead() {} };
-  readonly #history: ScratchRepository["history"];
+  readonly #scratch: ScratchRepository;
   readonly #overlay: FileOverlay;
   readonly #ended = new AbortController();
 
@@ -37,7 +40,7 @@ export class Rehearsal {
     this.samples = samples;
     this.limit = limit;
     this.code = { kind: "step", sandboxes: scratch.sandboxes, ended: this.#ended.signal };
-    this.#history = scratch.history;
+    this.#scratch = scratch;
     this.#overlay = overlay;
   }
 
@@ -45,17 +48,38 @@ export class Rehearsal {
     return { ...job, stores: withOverlay(job.stores, this.#overlay) };
   }
 
-  /** Refuses a launch, that of a nested job too, whose dry run would leave something behind or show a wrong result. */
-  async admit(launch: FileLaunch, parameters: readonly JobParameter[], recurrence: Recurrence): Promise<void> {
+  /**
+   * Refuses a launch, that of a nested job too, whose dry run would leave something behind or show a wrong result.
+   * If a real run would resume an instance, it copies that, and resolves to it.
+   */
+  async admit(
+    launch: FileLaunch,
+    parameters: readonly JobParameter[],
+    recurrence: Recurrence,
+  ): Promise<Identity | undefined> {
     checkJobAndSteps(launch.job, launch.graph);
-    const last = recurrence === "each time" ? undefined : await this.#lastExecution(launch, parameters);
-    if (!last) return;
-    if (last.status === "COMPLETED" && launch.outermostId === undefined)
-      throw new JobInstanceAlreadyCompleteError(last, []);
-    throw new DryRunRefusedError(
-      `Job "${launch.job.name}" has been launched with these parameters before (execution ${last.id}, ${last.status}). ` +
-        "A real run would not do that work again, and a dry run always starts from the beginning.",
-    );
+    const { history, store } = this.#scratch;
+    const isNested = launch.outermostId !== undefined;
+    if (!history || (isNested && recurrence === "each time")) return undefined;
+    const { job } = launch;
+    const { identity } = job.inbox
+      ? await (await import("../work/file-identity.ts")).identifyByFile(history, job.inbox, launch)
+      : {};
+    const last = await (identity
+      ? lastExecutionUnder(history, job.name, identity.key)
+      : lastExecutionOfWork(history, job, parameters));
+    if (!last) return undefined;
+    if (!isNested && last.status === "COMPLETED") throw new JobInstanceAlreadyCompleteError(last, []);
+    if (!isNested && last.status === "ABANDONED") throw new JobRestartError(last, "ABANDONED");
+    const why = isNested ? "it is nested in this one" : await whyNotResumed(history, last);
+    if (why !== undefined) {
+      throw new DryRunRefusedError(
+        `Job "${job.name}" has been launched with these parameters before (execution ${last.id}, ${last.status}), ` +
+          `and a dry run cannot go on from there: ${why}. Undo that execution first, or try the job with other parameters.`,
+      );
+    }
+    await copyInstance(history, store, last.instance.id);
+    return identity ?? { key: last.instance.key, adopted: await adoptedFrom(history, last.id, parameters) };
   }
 
   /** Its processors run here, one call at a time, since no other thread or process could see what has been written. */
@@ -84,16 +108,11 @@ export class Rehearsal {
     this.#ended.abort();
     this.#overlay.close();
   }
+}
 
-  async #lastExecution(launch: FileLaunch, parameters: readonly JobParameter[]): Promise<JobExecution | undefined> {
-    const { job } = launch;
-    if (!this.#history) return undefined;
-    const { identity } = job.inbox
-      ? await (await import("../work/file-identity.ts")).identifyByFile(this.#history, job.inbox, launch)
-      : {};
-    if (identity) return lastExecutionUnder(this.#history, job.name, identity.key);
-    return lastExecutionOfWork(this.#history, job, parameters);
-  }
+async function whyNotResumed(history: Store, { id, instance }: JobExecution): Promise<string | undefined> {
+  const [state] = await loadExecutionStates(history, [id]);
+  return state?.owner && !hasLostOwner(state) ? "it is still running" : whyNotCopied(history, instance.id);
 }
 
 export function checkDeclared({ name, dryRun }: Job): void {

@@ -32,7 +32,10 @@ export class Samples {
   /** Partitions share those of their step. */
   of({ instanceId, name, parent = name }: Pick<StepIdentity, "instanceId" | "name" | "parent">): StepSamples {
     const key = `${instanceId} ${parent}`;
-    const samples = this.#steps.get(key) ?? new StepSamples(this.#count, this.#sensitiveFields);
+    const known = this.#steps.get(key);
+    if (known) return known;
+    for (const { derived } of this.#steps.values()) for (const name of derived) this.#sensitiveFields.add(name);
+    const samples = new StepSamples(this.#count, this.#sensitiveFields);
     this.#steps.set(key, samples);
     return samples;
   }
@@ -40,6 +43,8 @@ export class Samples {
 
 /** Is shown one chunk at a time: its batches, the rows that it writes, and then its commit. */
 export class StepSamples implements RowSampler {
+  /** The keys and columns whose values may have been made from a sensitive field, which later steps must mask too. */
+  readonly derived = new Set<string>();
   readonly #count: number;
   readonly #sensitiveFields: Set<string>;
   readonly #found = {
@@ -83,7 +88,7 @@ export class StepSamples implements RowSampler {
     const first = records.findIndex((record) => !(record instanceof Unreadable));
     for (const field of (first < 0 ? undefined : origin?.(first))?.sensitive?.fields ?? [])
       this.#sensitiveFields.add(field);
-    if (!this.#showsRecords || this.#found.samples.length >= this.#count) return;
+    if (!this.#showsRecords || (this.#found.samples.length >= this.#count && this.#sensitiveFields.size === 0)) return;
     for (const record of records) this.#asRead.push(itemToJson(record));
   }
 
@@ -92,32 +97,64 @@ export class StepSamples implements RowSampler {
     const skips = [...chunk.skips, ...inWrite].sort((a, b) => a.record - b.record);
     for (const skip of skips.slice(0, MOST_REJECTS - rejects.length)) {
       const { phase, error, source, line, raw, item } = asShown(asReject(skip));
-      rejects.push({ phase, error, source, line, raw, item });
+      rejects.push({
+        phase,
+        error,
+        source,
+        line,
+        raw,
+        item: this.#madeFrom(this.#shownAsRead(chunk, skip.record), item),
+      });
     }
     const skipped = new Set(inWrite.map(({ record }) => record));
     for (let at = 0; at < chunk.values.length && samples.length < this.#count; at++) {
       const { record, item } = chunk.entryAt(at);
-      const [read, origin] = [this.#asRead[record], chunk.originOf(record)];
+      const [read, origin] = [this.#shownAsRead(chunk, record), chunk.originOf(record)];
       if (read === undefined || skipped.has(record)) continue;
       const place = { source: origin ? redact(origin.source) : null, line: origin?.line ?? null };
-      samples.push({ ...place, read: this.#masked(read, origin), written: this.#masked(itemToJson(item), origin) });
+      samples.push({ ...place, read, written: this.#madeFrom(read, this.#masked(itemToJson(item), origin)) });
     }
     if (this.#rows.length === 0) return;
     // A writer may be given other objects than were read, so a row may hold the values of any of the chunk's records.
     const all = joinSensitive(Array.from({ length: chunk.size }, (_, record) => chunk.originOf(record)));
-    for (const { change, keyOf } of this.#rows.splice(0)) rows.push(this.#maskedChange(change, keyOf, all));
+    const read = this.#asRead.map((_, record) => this.#shownAsRead(chunk, record));
+    for (const { change, keyOf } of this.#rows.splice(0)) rows.push(this.#maskedChange(change, keyOf, all, read));
+  }
+
+  #shownAsRead(chunk: Chunk, record: number): unknown {
+    const json = this.#asRead[record];
+    return json === undefined ? undefined : this.#masked(json, chunk.originOf(record));
+  }
+
+  /** A processor may have made any value from a masked one, so beside one, only those that `read` shows too are shown. */
+  #madeFrom(read: unknown, item: unknown): unknown {
+    const shown = new Set<string>();
+    mapValues(read, (value) => shown.add(comparable(value)));
+    if (![...shown].some((text) => text.includes(MASK))) return item;
+    return mapValues(item, (value, key) => {
+      if (value !== MASK && shown.has(comparable(value))) return value;
+      this.derived.add(key);
+      return MASK;
+    });
   }
 
   /** A column's old value is in no record, so it is masked wherever its new one is. */
-  #maskedChange(change: RowChange, keyOf: (column: string) => string, origin: Partial<Origin>): RowChange {
+  #maskedChange(
+    change: RowChange,
+    keyOf: (column: string) => string,
+    origin: Partial<Origin>,
+    read: unknown,
+  ): RowChange {
     const [before, after] = [change.before, change.after].map(
       (row) => this.#masked(itemToJson(row), origin) as Row | null,
     );
-    for (const column of Object.keys(after ?? before ?? {})) {
-      const isMasked = [before, after].some((row) => itemToJson(row?.[column]).includes(MASK));
+    const made = this.#madeFrom(read, after ?? before) as Row;
+    for (const column of Object.keys(made)) {
+      const isMasked = [before, made].some((row) => itemToJson(row?.[column]).includes(MASK));
       // A null does not show which field it has come from.
-      const mayBeSensitive = origin.sensitive !== undefined && after?.[column] === null;
+      const mayBeSensitive = origin.sensitive !== undefined && made[column] === null;
       if (!isMasked && !mayBeSensitive && !this.#sensitiveFields.has(keyOf(column))) continue;
+      this.derived.add(column);
       for (const row of [before, after]) if (row && row[column] !== null) row[column] = MASK;
     }
     return { table: change.table, before: before ?? null, after: after ?? null };
@@ -128,4 +165,19 @@ export class StepSamples implements RowSampler {
     const sensitive: SensitiveParts = { masked: "", fields: [...this.#sensitiveFields, ...fields], values };
     return JSON.parse(replaceStrings(maskJson(json, { sensitive }), redact));
   }
+}
+
+/** A copy of some JSON data with each string and number replaced. */
+function mapValues(data: unknown, replace: (value: string | number, key: string) => unknown): unknown {
+  return JSON.parse(itemToJson(data), (key, value: unknown) =>
+    typeof value === "string" || typeof value === "number" ? replace(value, key) : value,
+  );
+}
+
+/** The same for a value whose letter case, padding or decimal places a processor or a column has changed. */
+function comparable(value: string | number): string {
+  return String(value)
+    .trim()
+    .toLowerCase()
+    .replace(/^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$/, "$1$2");
 }
