@@ -57,6 +57,8 @@ export class ChunkReader {
   #hasEnded = false;
   /** The records of all chunks so far, those of earlier executions too. */
   #count: number;
+  /** The count at which a dry run with a limit stops reading. */
+  readonly #end: number;
 
   static async open(run: StepRun, step: ChunkStep, keys: KeyLedger, halt: AbortSignal): Promise<ChunkReader> {
     const reader = new ChunkReader(run, step, keys, halt);
@@ -88,6 +90,8 @@ export class ChunkReader {
     const { position, totals } = run.claim.checkpoint;
     this.#position = position;
     this.#count = totals.read + totals.skipped.read;
+    const { counts } = run.claim;
+    this.#end = this.#count - counts.read - counts.skipped.read + (run.job.rehearsal?.limit ?? Infinity);
     this.#close = run.closing(async () => {
       if (!this.#hasEnded) abort.abort(new Cancellation("The step reads no further."));
       if (this.#reading) await settlesWithin(this.#reading, READ_GRACE_MS);
@@ -113,7 +117,7 @@ export class ChunkReader {
     const { contexts } = this.#run;
     const { writes } = contexts;
     await this.#giveWay();
-    const unread = (this.#run.job.rehearsal?.limit ?? Infinity) - this.#count;
+    const unread = this.#end - this.#count;
     const chunkSize = Math.min(this.#step.options.chunkSize ?? DEFAULT_CHUNK_SIZE, unread);
     const chunk = new Chunk(this.#position, this.#count, this.#keys);
     let due: number | undefined;
