@@ -41,7 +41,7 @@ onEachDatabase("a dry run after a failure", (dialect) => {
     const { steps } = await batch.launcher.dryRun(definition());
     const limited = await batch.launcher.dryRun(definition(), {}, { limit: 3 });
 
-    expect(limited.steps.find(({ name }) => name === "parts").read).toBe(6);
+    expect(limited.steps.filter(({ partition }) => partition)).toMatchObject([{ read: 3 }]);
     expect(await dump(batch)).toEqual(before);
     expect(countsOf(steps)).toEqual(countsOf((await batch.launcher.run(definition())).steps));
     expect(steps.find(({ name }) => name === "parts").samples[0]).toMatchObject({ read: 15 });
