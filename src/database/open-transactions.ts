@@ -32,6 +32,6 @@ export function stillOpen(earlier: readonly OpenTransaction[], now: readonly Ope
 export function cannotTell({ table, column }: WatchedColumn, why: string): BatchError {
   return new BatchError(
     "WATERMARK_UNSAFE",
-    `A watermark on "${column.name}" of ${table.name} could lose rows that commit late: ${why}.`,
+    `A watermark on "${column.name}" of ${table.name} could lose rows: ${why}.`,
   );
 }

@@ -61,6 +61,7 @@ function fanOut<Item>(
     replayable: writers.every(({ writer }) => isReplayable(writer)),
     overwrites: async (scope) =>
       (await Promise.all(writers.map(async ({ writer }) => writer.overwrites?.(scope)))).includes(true),
+    idempotent: writers.every(({ writer }) => writer.idempotent),
     outputs: writers.flatMap(({ writer }) => outputsOf(writer)),
 
     async open(states, scope) {

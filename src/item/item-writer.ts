@@ -34,6 +34,8 @@ export interface ItemWriter<Item, State = unknown> {
   readonly replayable?: boolean;
   /** Whether an old item could replace newer data, as in an update. A replay is then refused once the job has run again. */
   overwrites?(scope: StepScope): Awaitable<boolean | undefined>;
+  /** True if writing an item again changes nothing. A watermark may then give it rows that another instance has written. */
+  readonly idempotent?: boolean;
   /** Opens the target as it was at `state`, dropping whatever was written after it, or empty if there is none. */
   open(state: State | undefined, scope: StepScope): Awaitable<OpenWriter<Item, State>>;
   /** Asked before a step resumes, with the state of its last commit or of each partition's. Throws if that work is gone. */

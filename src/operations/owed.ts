@@ -1,5 +1,6 @@
 import { JobOperationError } from "../domain/launch-errors.ts";
 import type { Owed } from "../domain/owed.ts";
+import { owedReadings } from "../repository/alerts/alert-cursor.ts";
 import { owedAlerts } from "../repository/alerts/deliveries.ts";
 import { deleteBackfillsOf, owedBackfills } from "../repository/backfills.ts";
 import { loadExecutionState } from "../repository/history/execution-state.ts";
@@ -31,6 +32,7 @@ export async function listOwed(
     ...(await owedLaunches(store)).map(({ owed }) => owed),
     ...(await owedBackfills(store)),
     ...(await owedCrashes(store)),
+    ...(await owedReadings(store, now - GRACE_MS)),
     ...(await owedAlerts(store, now - GRACE_MS)),
     ...(await owedOutput(store)).map(publicPart),
   ].sort((a, b) => a.since.getTime() - b.since.getTime());

@@ -4,6 +4,7 @@ import { dialectOf } from "../database/dialect.ts";
 import { PARENT, RUN_ID } from "../domain/job-parameters.ts";
 import { itemToJson } from "../domain/reject.ts";
 import { sql, type Row, type Sql } from "../domain/sql.ts";
+import { unreadInstances } from "./alerts/alert-cursor.ts";
 import type { Store } from "./job-repository.ts";
 import { owedOutput } from "./owed.ts";
 import { withoutOpenReplays } from "./replays.ts";
@@ -43,7 +44,7 @@ export async function* findExpired(
   const { database, tables } = store;
   // An instance that comes to owe something after this has ended too late to be found.
   const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));
-  for (const id of undoable) owing.add(id);
+  for (const id of [...undoable, ...(await unreadInstances(store))]) owing.add(id);
   const found = new Set<number>();
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`

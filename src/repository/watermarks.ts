@@ -1,8 +1,11 @@
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import { sql, type Sql } from "../domain/sql.ts";
+import { UNDONE } from "../domain/undo.ts";
 import type { WatermarkState } from "../domain/watermark.ts";
+import { ELSEWHERE } from "./checkpoints/checkpoint.ts";
 import { hasLostOwner, loadExecutionStates } from "./history/execution-state.ts";
 import type { Queryable, Store } from "./job-repository.ts";
+import { withinStep } from "./partitions/partitions.ts";
 import { insertNew } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
 
@@ -53,6 +56,32 @@ export function windowOf(store: Store, key: string, instanceId: number): Promise
 
 export async function nextOrdinal(store: Store, key: string): Promise<number> {
   return ((await newest(store, key, sql`1 = 1`))?.ordinal ?? 0) + 1;
+}
+
+/** The windows that instances other than `instanceId` have chosen after `ordinal`, but for those of undone ones. */
+export function windowsAfter(
+  { database, tables }: Store,
+  key: string,
+  ordinal: number,
+  instanceId: number,
+): Promise<StoredWindow[]> {
+  return database.query<StoredWindow>(sql`
+    select ${COLUMNS} from ${tables.watermark} w
+    where mark_key = ${key} and ordinal > ${ordinal} and job_instance_id <> ${instanceId} and not exists (
+      select 1 from ${tables.execution} e where e.job_instance_id = w.job_instance_id and e.exit_code = ${UNDONE})
+    order by ordinal`);
+}
+
+/** Whether a window's step has committed, or has begun in a business database, where the repository cannot tell. */
+export async function mayHaveCommitted(
+  { database, tables }: Store,
+  { instanceId, step }: StoredWindow,
+): Promise<boolean> {
+  const found = await database.query(sql`
+    select 1 from ${tables.checkpoint}
+    where job_instance_id = ${instanceId} and ${withinStep(tables, instanceId, step)}
+      and (seq > 0 or kind like ${`%${ELSEWHERE}`}) limit 1`);
+  return found.length > 0;
 }
 
 /** The steps of an instance whose marks a later instance has read on from. */

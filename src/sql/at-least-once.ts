@@ -27,6 +27,7 @@ export function atLeastOnce<Item>(
   return {
     kind: inner.kind,
     replayable: isReplayable(inner),
+    idempotent: inner.idempotent === true,
     takesNull: async (scope) => inner.takesNull?.({ ...scope, target: await scope.connect(ref) }),
     async open(state, scope) {
       // `connect` shows user code only the reading side of a Database.

@@ -105,6 +105,8 @@ export function tableWriter<Item extends object>(
     kind: `table ${name}`,
     databases: [options.database],
     overwrites: () => (options.mode ?? "insert") !== "insert" && (!options.version || options.onConflict !== undefined),
+    // An `onConflict` may add the item to the row once more.
+    idempotent: (options.mode ?? "insert") !== "insert" && !options.onConflict,
     async takesNull({ target }) {
       const table = await target.table(name);
       const chosen = options.columns && chosenColumns(table, options.columns);

@@ -1,8 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { job, step, tasklet, ValidationError, type Alerts, type LogEntry, type Transaction } from "batchwright";
+import type { JobRepository } from "batchwright";
 import { abandonAlerts, listAlerts, listOwed, poll, purge, sendAlerts } from "batchwright/operations";
-import { afterEach, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { storeOf } from "../../src/repository/job-repository.ts";
+import { failEnded } from "../../src/repository/launches/control.ts";
 import { failureOf, numbers, testBatch } from "../support/batch.ts";
 import { onEachDatabase, scratchDirectory } from "../support/databases.ts";
 import { describeWith } from "../support/servers.ts";
@@ -77,7 +80,27 @@ onEachDatabase("alerts", (dialect) => {
     await send();
     await vi.waitUntil(async () => (await purge(repository, { olderThan: "0s" })).instances === 1, PATIENCE);
     expect(await listAlerts(repository)).toMatchObject(Array(3).fill({ state: "SENT", error: null }));
-    expect(await query("select * from batch_alert_unread")).toEqual([]);
+    expect(await query("select * from batch_alert_unread where changes > 0")).toEqual([]);
+  });
+
+  test("are owed, and keep their instance from a purge, until a sender has looked or a person gives them up", async () => {
+    const { launcher, repository, query } = await testBatch(dialect);
+    const receiver = await webhookReceiver();
+    vi.stubEnv("TEST_HOOK", receiver.url);
+    const [load, retired] = [loading({ to: [HOOK], rejects: 1 }), loading({ to: [HOOK] }, "retired")];
+    for (const each of [load, retired]) await launcher.run(each);
+    await query("update batch_job_execution set end_time = '2001-01-01 00:00:00'");
+
+    expect(await purge(repository, { olderThan: "1d" })).toMatchObject({ instances: 0, kept: 2 });
+    expect(await listOwed(repository)).toMatchObject(
+      Array(2).fill({ kind: "alerts", what: "An execution has not been checked for alerts." }),
+    );
+    await sendAlerts(repository, [load]);
+    expect(await abandonAlerts(repository, "retired")).toMatchObject([{ job: "retired" }]);
+
+    expect(receiver.taken()).toMatchObject([{ kind: "rejects", job: "load" }]);
+    expect(await listOwed(repository)).toEqual([]);
+    expect(await purge(repository, { olderThan: "1d" })).toMatchObject({ instances: 2, kept: 0 });
   });
 
   test("report a run that a late statement fails after it has been read as completed", async () => {
@@ -133,6 +156,37 @@ onEachDatabase("alerts", (dialect) => {
         .sort(),
     ).toEqual(["missed-file,0", "missed-run,0", "missed-run,1", "missed-run,1"]);
     expect(receiver.taken()[0]?.link).toBe("http://127.0.0.1:4680/#/jobs/nightly");
+  });
+});
+
+describe("an execution that changes just after a sender has read it", () => {
+  const quiet = job("quiet", { alerts: { to: [{ webhook: "TEST_NOT_SET" }] }, steps: [tasklet("nothing", () => {})] });
+
+  /** The kinds of the alerts that two passes raise, if `change` comes right after the first has read the state. */
+  async function kindsRaised(repository: JobRepository, change: () => Promise<unknown>) {
+    const { database } = storeOf(repository);
+    const query = database.query.bind(database);
+    const spy = vi.spyOn(database, "query").mockImplementation(async (statement) => {
+      const rows = await query(statement);
+      if (rows.some((row) => "latest" in row)) await (spy.mockRestore(), change());
+      return rows;
+    });
+    for (const _ of ["first", "second"]) await sendAlerts(repository, [quiet]);
+    return (await listAlerts(repository)).map(({ kind }) => kind);
+  }
+
+  test("is no crash if it has completed, and its process has gone", async () => {
+    const { launcher, repository, query } = await testBatch("sqlite");
+    const become = (status: string) => query(`update batch_job_execution set status = '${status}'`);
+    await launcher.run(quiet);
+    await become("STARTED");
+    expect(await kindsRaised(repository, () => become("COMPLETED"))).toEqual([]);
+  });
+
+  test("is a failure if a late statement has failed it", async () => {
+    const { launcher, repository } = await testBatch("sqlite");
+    const { id } = await launcher.run(quiet);
+    expect(await kindsRaised(repository, () => failEnded(storeOf(repository), id, "Late."))).toEqual(["failure"]);
   });
 });
 
@@ -218,7 +272,7 @@ test.each([
 });
 
 describeWith(SMTP_SERVER)("e-mail", () => {
-  test("reaches an SMTP server once that is up, with the alert's id", async () => {
+  test("reaches an SMTP server once that is up, with no password in the clear, and with the alert's id", async () => {
     const { launcher, repository } = await testBatch("sqlite");
     const server = await mailServer();
     vi.stubEnv("TEST_SMTP", server.url);
@@ -229,6 +283,11 @@ describeWith(SMTP_SERVER)("e-mail", () => {
       { reason: expect.stringContaining("could not be reached") },
     ]);
     await server.start();
+    vi.stubEnv("TEST_SMTP", server.url.replace("//", "//ops:s3cret@"));
+    expect((await sendAlerts(repository, [load])).waiting).toMatchObject([
+      { reason: expect.stringContaining("has not started TLS") },
+    ]);
+    vi.stubEnv("TEST_SMTP", server.url);
     expect(await sendAlerts(repository, [load])).toEqual({ sent: 1, waiting: [] });
 
     const [{ id } = { id: "" }] = await listAlerts(repository);

@@ -8,7 +8,7 @@ const JOB = `
   export default job("sync", {
     alerts: { to: [{ webhook: "NOT_SET" }], rejects: 0 },
     steps: [
-      tasklet("fill", ({ tx }) => tx.sql\`create table orders (id integer primary key); insert into orders values (4711)\`),
+      tasklet("fill", ({ tx }) => tx.sql\`create table orders (id integer primary key autoincrement); insert into orders values (4711)\`),
       step("copy", { skip: { limit: 1 } })
         .read(tableReader("orders", { since: watermark("id") }))
         .write(() => { throw new ValidationError("It is bad."); }),

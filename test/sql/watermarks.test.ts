@@ -65,6 +65,8 @@ async function shop(dialect: Dialect, url?: string) {
 // Other tests have transactions open on the same servers.
 const patient = (column: string) => ({ since: watermark(column, { wait: "5m" }) });
 
+const breaks = () => Promise.reject(new Error("It breaks."));
+
 const failing = tasklet("fail", () => {
   throw new Error("It fails.");
 });
@@ -103,6 +105,28 @@ onEachDatabase("a watermark", (dialect) => {
       if (dialect !== "sqlite") expect(committed).not.toEqual(await items());
     },
   );
+
+  test("gives an insert no row twice, whichever instance fails and is restarted", async () => {
+    const { source, run, add, items } = await shop(dialect);
+    const copy = (options: ChunkStepOptions = {}, table = "items") =>
+      step("copy", { chunkSize: 1, ...options })
+        .read(tableReader("orders", { ...patient("id"), database: database(source), columns: ["n"] }))
+        .write(tableWriter(table));
+    await add(1, 2);
+    await failureOf(run([copy({ throttle: breaks })], 100));
+    await add(3);
+    await expect(run([copy()], 101)).rejects.toThrow("The instance of execution 1 may have written rows");
+    for (const instance of [100, 101]) await run([copy()], instance);
+
+    // One that has committed nothing holds up no other, and is not given its rows again.
+    await add(4);
+    await failureOf(run([copy({}, "missing")], 102));
+    await run([copy()]);
+    await add(5);
+    await run([copy()], 102);
+
+    expect(await items()).toEqual(range(1, 5));
+  });
 
   test("gives a tie that comes late, keeps its place through a purge, and refuses what it would lose", async () => {
     const { url, column } = await letSeeTransactions(await testDatabase(dialect));
@@ -173,9 +197,12 @@ onEachServer("a transaction that outlasts the wait", (dialect) => {
 describe("the mark", () => {
   test("moves only when the job and the step have completed, and a restart keeps its rows", async () => {
     const { reading, run, next, add, items, explorer } = await shop("sqlite");
-    const copy = reading(patient("id"), { chunkSize: 1 });
-    const breaking = (options: ChunkStepOptions) =>
-      reading(patient("id"), { chunkSize: 1, ...options, throttle: () => Promise.reject(new Error("It breaks.")) });
+    const repeating = (options: ChunkStepOptions) => {
+      const plain = reading(patient("id"), { chunkSize: 1, ...options });
+      return { ...plain, writer: { ...plain.writer, idempotent: true } };
+    };
+    const copy = repeating({});
+    const breaking = (options: ChunkStepOptions) => repeating({ ...options, throttle: breaks });
     await add(1, 2);
     await failureOf(run([breaking({})], 100));
     await add(3);
@@ -191,6 +218,52 @@ describe("the mark", () => {
 
     await run([copy, tasklet("fail", () => {})], 101);
     expect(await next(copy)).toEqual([]);
+  });
+
+  test("refuses a restart whose rows a later instance has been told to write", async () => {
+    const { reading, run, add, repository } = await shop("sqlite");
+    await add(1, 2);
+    const steps = [reading(patient("id"), { chunkSize: 1 })];
+    await failureOf(run([reading(patient("id"), { chunkSize: 1, throttle: breaks })], 100));
+    await new JobLauncher(repository, { log: () => {}, onMismatch: "adopt" }).run(job("sync", { steps }));
+
+    await expect(run(steps, 100)).rejects.toThrow("Execution 2 has since been given this instance's rows");
+  });
+
+  test("is not set on a row id that SQLite would use again", async () => {
+    const { source, query, run } = await shop("sqlite");
+    await query("create table plain (id integer primary key); insert into plain values (1)");
+    const reader = tableReader("plain", { ...patient("id"), database: database(source) });
+    await expect(
+      run([
+        step("copy")
+          .read(reader)
+          .write(() => {}),
+      ]),
+    ).rejects.toThrow("AUTOINCREMENT");
+  });
+
+  test("gives an insert the rows of undone instances again, and no others", async () => {
+    const { source, launcher, operator, add } = await shop("sqlite");
+    const copy = step("copy")
+      .read(tableReader("orders", { ...patient("id"), database: database(source), columns: ["n"] }))
+      .write(tableWriter("copies"));
+    const create = tasklet(
+      "create",
+      ({ tx }) => tx.sql`create table if not exists copies (id integer primary key, n integer)`,
+      {
+        undo: "none",
+      },
+    );
+    const sync = job("sync", { undoable: "1d", steps: [create, copy] });
+    const run = (n: number) => add(n).then(() => launcher.run(sync, { n }));
+    const undo = async ({ id }: { id: number }) => (await operator.undo(sync, id)).completion;
+    const [first, second] = [await run(1), await run(2)];
+
+    await undo(first);
+    await expect(run(3)).rejects.toThrow("The instance of execution 2 may have written rows");
+    await undo(second);
+    expect((await run(4)).steps.at(-1)?.read).toBe(4);
   });
 
   test("goes back with an undo, also past a later instance", async () => {

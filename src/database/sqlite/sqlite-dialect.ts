@@ -86,7 +86,8 @@ export const sqliteDialect: Dialect = {
   definitions: (names) => sql`
     select lower(tbl_name) as name, type as kind, sql as text, substr(sql, 1, instr(lower(sql), 'begin')) as events
     from sqlite_schema where type in ('view', 'trigger') and lower(tbl_name) in (${names})`,
-  openTransactions: async (database) => (await import("./sqlite-open-transactions.ts")).openTransactions(database),
+  openTransactions: async (database, watched) =>
+    (await import("./sqlite-open-transactions.ts")).openTransactions(database, watched),
   identity: sql`select file from pragma_database_list where name = 'main'`,
   tableNames: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
 

@@ -4,6 +4,7 @@ import type { ExecutionContext } from "../../domain/execution-context.ts";
 import type { Retries } from "../../domain/retry.ts";
 import type { StepScope } from "../../domain/scope.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
+import { idempotentScope } from "../../item/idempotent.ts";
 import { MAX_CHUNK_BYTES, type Batch, type OpenReader } from "../../item/item-reader.ts";
 import { withTakesNull } from "../../item/item-source.ts";
 import { throttledScope } from "../../item/throttle.ts";
@@ -82,6 +83,7 @@ export class ChunkReader {
       ...run.scope,
       ...run.target.writes.scope,
       ...throttledScope(step.options.throttle !== undefined),
+      ...idempotentScope(step.writer.idempotent === true),
       ...eachContext((name) => this.#contextOf(name)),
       signal: abort.signal,
     };

@@ -47,16 +47,20 @@ export class AlertWatch {
 
   async look(signal: AbortSignal | undefined): Promise<void> {
     for (const [deadline, timetable] of this.#deadlines) await this.#checkDeadline(deadline, timetable, signal);
-    for (
-      let ids: number[] = [];
-      (ids = await cursor.unreadAfter(this.#store, this.#job, ids.at(-1) ?? 0)).length > 0;
-    ) {
+    for (let after = 0; ;) {
+      const unread = await cursor.unreadAfter(this.#store, this.#job, after);
+      if (unread.length === 0) return;
+      const ids = unread.map(({ id }) => id);
       const executions = await loadExecutionStates(this.#store, ids);
       const findings = await Promise.all(
         executions.flatMap((each) => [this.#ending(each, signal), this.#rejects(each)]),
       );
-      const ended = executions.filter(({ status }) => !isRunning(status)).map(({ id }) => id);
-      await this.#commit(findings, ended.length > 0 ? [cursor.markRead(this.#store, ended)] : []);
+      const ended = unread.filter(({ id }) => executions.some((each) => each.id === id && !isRunning(each.status)));
+      await this.#commit(
+        findings,
+        ended.map((each) => cursor.markRead(this.#store, each)),
+      );
+      after = Math.max(...ids);
     }
   }
 

@@ -4,6 +4,7 @@ import { describeReceiver, type AlertDelivery } from "../../domain/alert.ts";
 import type { Owed } from "../../domain/owed.ts";
 import { Abort } from "../../engine/abort.ts";
 import { JobDefinitionError } from "../../errors/errors.ts";
+import { abandonReadings, owedReadings } from "../../repository/alerts/alert-cursor.ts";
 import {
   abandonDeliveries,
   awaitedReceivers,
@@ -107,9 +108,11 @@ export function listAlerts(repository: JobRepository, filter: AlertFilter = {}):
   return listDeliveries(storeOf(repository), filter);
 }
 
-/** Gives up a job's alerts that have not been sent, and resolves to them. */
+/** Gives up a job's alerts that have not been sent, or not even been looked for, and resolves to them. */
 export async function abandonAlerts(repository: JobRepository, job: string): Promise<Owed[]> {
-  const waiting = await owedAlerts(storeOf(repository), Infinity);
-  await abandonDeliveries(storeOf(repository), job);
+  const store = storeOf(repository);
+  const waiting = [...(await owedReadings(store, Infinity)), ...(await owedAlerts(store, Infinity))];
+  await abandonReadings(store, job);
+  await abandonDeliveries(store, job);
   return waiting.filter((each) => each.job === job);
 }

@@ -19,6 +19,7 @@ export async function send(alert: Alert, receiver: AlertReceiver, signal: AbortS
   } catch (error) {
     if (codeOf(error) === "MISSING_DEPENDENCY") return `${messageOf(error)}.`;
     if (signal.aborted) return "The receiver did not answer in time.";
+    if (codeOf(error) === "ETLS") return "The mail server has not started TLS, which a password needs.";
     const { responseCode } = Object(error) as { responseCode?: unknown };
     if (typeof responseCode === "number") return `The mail server answered ${responseCode}.`;
     return `The receiver could not be reached (${causeChain(error).map(codeOf).findLast(Boolean) ?? "no code"}).`;
@@ -60,9 +61,12 @@ async function mail(
   signal: AbortSignal,
 ): Promise<null> {
   const { createTransport } = await withPeers("An alert by e-mail", "nodemailer", () => import("nodemailer"));
+  const { password, searchParams } = new URL(url);
   // It cannot be aborted, so its own limits end a connection that has been given up on.
   const transport = createTransport({
     url,
+    // By default it would send the password in the clear to a server that does not offer STARTTLS.
+    ...(password !== "" && !searchParams.has("requireTLS") && { requireTLS: true }),
     connectionTimeout: SEND_TIMEOUT_MS,
     greetingTimeout: SEND_TIMEOUT_MS,
     socketTimeout: SEND_TIMEOUT_MS,

@@ -1,18 +1,21 @@
 import { hash } from "node:crypto";
 import type { StepScope } from "../../domain/scope.ts";
 import { BatchError, JobDefinitionError } from "../../errors/errors.ts";
+import { writesIdempotently } from "../../item/idempotent.ts";
 import { stoppingOf } from "../../item/rate-limit.ts";
 import { notesOf } from "../../item/reader-notes.ts";
 import { adopts } from "../../item/resume-checks.ts";
 import { repositoryOf } from "../../repository/history/reject-reader.ts";
-import { storeOf } from "../../repository/job-repository.ts";
+import { storeOf, type Store } from "../../repository/job-repository.ts";
 import { repositoryTime } from "../../repository/rows.ts";
 import {
   loadMark,
+  mayHaveCommitted,
   nextOrdinal,
   offerWindow,
   otherReader,
   windowOf,
+  windowsAfter,
   type StoredWindow,
 } from "../../repository/watermarks.ts";
 import { pause } from "../../runtime/awaitable.ts";
@@ -39,6 +42,8 @@ export interface WindowRequest {
   /** Whether the reader has a position, whose own binding has then checked its filter and database. */
   readonly isResumed: boolean;
   readonly scope: StepScope;
+  /** May refuse a window before it is stored, and so before any partition has written a row of it. */
+  readonly check: (window: Window) => Promise<void>;
 }
 
 const LOOK_EVERY_MS = 250;
@@ -54,7 +59,14 @@ export async function instanceWindow(request: WindowRequest): Promise<Window> {
     // This is read first, so that a window which anybody chooses after it keeps ours from being stored.
     const ordinal = await nextOrdinal(store, key);
     const own = await windowOf(store, key, instanceId);
-    if (own && !mayBeRenewed(own, request)) return ownBounds(own, step, request);
+    if (own) {
+      const isOld = own.executionId !== executionId;
+      const later = isOld ? (await windowsAfter(store, key, own.ordinal, instanceId)).find(hasRows) : undefined;
+      // A restart chooses again if its rows have gone to another instance, or if it had none, which `failIfEmpty` needs.
+      const isRenewed = isOld && hasNotBegun(request) && (later !== undefined || !hasRows(own));
+      if (!isRenewed && later && hasRows(own)) refuseOvertaken(later, request);
+      if (!isRenewed) return ownBounds(own, step, request);
+    }
     const other = await otherReader(store, key, instanceId);
     if (other !== undefined) {
       if (other !== waitsFor)
@@ -64,18 +76,49 @@ export async function instanceWindow(request: WindowRequest): Promise<Window> {
       continue;
     }
     const mark = await loadMark(store, key);
+    await refuseWritten(store, await windowsAfter(store, key, mark?.ordinal ?? 0, instanceId), request);
     const bounds = await boundsAfter(mark && (decode(mark.bounds) as Bounds), request);
+    await request.check(bounds);
     const [value, heldBy] = [shown(bounds.to), bounds.pending ? describeOpen(bounds.pending) : null];
     const place = { key, ordinal, job, name, step, table, column, instanceId, executionId };
     await offerWindow(store, { ...place, value, heldBy, time: await repositoryTime(store), bounds: encode(bounds) });
   }
 }
 
-/** An empty window has given nobody a row. It is chosen again on a restart, or `failIfEmpty` would fail for ever. */
-function mayBeRenewed(own: StoredWindow, { scope, isResumed }: WindowRequest): boolean {
-  if (isResumed || own.executionId === scope.step.executionId || scope.step.partition || notesOf(scope)) return false;
-  const { from, to } = decode(own.bounds) as Bounds;
-  return encode(from) === encode(to);
+function hasRows({ bounds }: StoredWindow): boolean {
+  const { from, to } = decode(bounds) as Bounds;
+  return encode(from) !== encode(to);
+}
+
+/** Other partitions, and other readers of a sequence, may have committed although this reader has no position. */
+function hasNotBegun({ scope, isResumed }: WindowRequest): boolean {
+  return !isResumed && !scope.step.partition && !notesOf(scope);
+}
+
+function refuseOvertaken(later: StoredWindow, { scope, table }: WindowRequest): void {
+  if (writesIdempotently(scope)) return;
+  refuse(
+    scope,
+    `Execution ${later.executionId} has since been given this instance's rows of ${table}, so they would be written twice.`,
+    "Abandon this instance",
+  );
+}
+
+/** `beyond` are the windows after the mark: of instances that have failed, or that an undo has taken the mark back past. */
+async function refuseWritten(
+  store: Store,
+  beyond: readonly StoredWindow[],
+  { scope, table }: WindowRequest,
+): Promise<void> {
+  if (writesIdempotently(scope)) return;
+  for (const window of beyond.filter(hasRows)) {
+    if (!(await mayHaveCommitted(store, window))) continue;
+    refuse(
+      scope,
+      `The instance of execution ${window.executionId} may have written rows of ${table} that lie beyond the watermark, so they would be written twice.`,
+      'Restart or undo that instance first, or use a writer that is idempotent, as tableWriter is with mode: "upsert"',
+    );
+  }
 }
 
 function ownBounds(own: StoredWindow, step: string, request: WindowRequest): Window {

@@ -13,7 +13,7 @@ import { tableSource, type KeyedSource } from "../reading/keyed-source.ts";
 import { databaseName, snapshotName } from "../reading/source-binding.ts";
 import type { ColumnChoice } from "../columns.ts";
 import { instanceWindow } from "./instance-window.ts";
-import { MarkedColumn } from "./marked-column.ts";
+import { MarkedColumn, type Window } from "./marked-column.ts";
 import type { Watermark } from "./watermark.ts";
 
 interface Choice extends PartitionOptions {
@@ -43,8 +43,9 @@ export async function newRows(
     );
   }
   const rows = snapshotName({ table: databaseName(database, scope), sql: filter });
-  const window = marked.within(await instanceWindow({ marked, since, table, rows, isResumed, scope }));
-  if (scope.step.partition?.number === 1) await refuseUncovered(marked, sql`${filter} and ${window}`, choice, scope);
+  const check = (chosen: Window): Promise<void> =>
+    refuseUncovered(marked, sql`${filter} and ${marked.within(chosen)}`, choice, scope);
+  const window = marked.within(await instanceWindow({ marked, since, table, rows, isResumed, scope, check }));
   // The plan is older than the window, so rows beyond the highest key that it saw may belong to this instance.
   const partition = part && part.strategy === "sql range" ? { ...part, highest: undefined } : part;
   const source = await tableSource(database, table, key, {
@@ -55,7 +56,7 @@ export async function newRows(
   return { ...source, undivided: all.undivided };
 }
 
-/** For the same reason, a row may have come that no given range or list covers. The mark would move past it. */
+/** Since the plan was made, a row may have come that no given range or list covers. The mark would move past it. */
 async function refuseUncovered(marked: MarkedColumn, rows: Sql, choice: Choice, scope: StepScope): Promise<void> {
   const own = scope.step.partition?.values;
   if (!isKeyedPart(own) || own.strategy === "sql hash" || choice.partition === false) return;

@@ -3,7 +3,7 @@ import type { Ddl } from "../tables.ts";
 /** How far the history has been read for alerts, and each alert on its way to each receiver. */
 export function alerts({ table, index, hex, name, word, text, number, optional }: Ddl): string[] {
   return [
-    table("ALERT_UNREAD", `${number("JOB_EXECUTION_ID")[0]} PRIMARY KEY`, name("JOB_NAME")),
+    table("ALERT_UNREAD", `${number("JOB_EXECUTION_ID")[0]} PRIMARY KEY`, name("JOB_NAME"), number("CHANGES")),
     table("ALERT_CURSOR", `${hex("DEADLINE_KEY")[0]} PRIMARY KEY`, number("CHECKED_MS")),
     table(
       "ALERT",
@@ -16,6 +16,7 @@ export function alerts({ table, index, hex, name, word, text, number, optional }
       optional.text("ERROR"),
       "PRIMARY KEY (ALERT_KEY, RECEIVER_KEY)",
     ),
+    index("ALERT_UNREAD", "CHANGES", "CHANGES, JOB_NAME"),
     index("ALERT", "STATE", "ALERT_STATE, JOB_NAME"),
     index("ALERT", "TIME", "TIME_MS"),
   ];
