@@ -95,8 +95,8 @@ const LINE: Column<{ readonly source: string | null; readonly line: number | nul
 
 const SAMPLES: readonly Column<DryRunStep["samples"][number]>[] = [
   LINE,
-  { ...text("As read"), cell: ({ read }) => asCode(read) },
-  { ...text("As it would be written"), cell: ({ written }) => asCode(written) },
+  { ...text("As read"), phone: "titled line", cell: ({ read }) => asCode(read) },
+  { ...text("As it would be written"), phone: "titled line", cell: ({ written }) => asCode(written) },
 ];
 
 const ROWS: readonly Column<DryRunStep["rows"][number]>[] = [

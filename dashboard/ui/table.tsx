@@ -7,7 +7,7 @@ export interface Column<Row> {
   /** A `fill` column takes the spare width and cuts its text short. A `tools` column shows no title. */
   readonly kind?: "number" | "chart" | "fill" | "prose" | "tools";
   /** On a phone a row is a block, in which a cell is a part of the heading, is left out, or stands under its title. */
-  readonly phone?: "heading" | "hidden" | "line";
+  readonly phone?: "heading" | "hidden" | "line" | "titled line";
 }
 
 interface TableProps<Row> {

@@ -109,8 +109,9 @@ export function setReplayInstance({ tables }: Store, replay: ReplayKey, instance
 export function stepsOfReplay(
   { database, tables }: Store,
   replay: ReplayKey,
+  source: Queryable = database,
 ): Promise<{ name: string; units: number }[]> {
-  return database.query(sql`
+  return source.query(sql`
     select step_name as name, max(unit_number) as units from ${tables.replayRecord} where ${isReplay(replay)}
     group by step_name order by min(reject_id)`);
 }

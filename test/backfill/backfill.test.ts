@@ -101,6 +101,11 @@ onEachDatabase("a backfill", (dialect) => {
     expect(await items()).toEqual([1, 4, 6]);
     await purge(repository, { olderThan: "0s" });
     expect(await second.states()).toBe("none complete none none complete failed complete missing");
+
+    await second.started.stop();
+    await second.call("backfills", { job: "daily", ...days("2024-03-07..2024-03-08") });
+    expect(await abandonBackfills(repository, "daily")).toMatchObject([{ kind: "backfill" }]);
+    expect(await column("select job_name from BATCH_BACKFILL")).toEqual([]);
   });
 });
 

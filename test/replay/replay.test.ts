@@ -342,7 +342,9 @@ describe("a replay", () => {
     await purge(repository, { olderThan: "0s" });
     expect((await explorer.instances()).items).toHaveLength(2);
 
-    await replay(load, correction(""));
+    await launcher.run(load, { night: 2 });
+    await expect(replay(load, correction(""))).rejects.toThrow("The job has run again since");
+    await replay(load, { ...correction(""), alone: true });
     expect([await items(), await states()]).toEqual([
       [1, 2],
       ["resolved", "resolved"],

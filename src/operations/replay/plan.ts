@@ -29,6 +29,7 @@ import {
   insertReplay,
   isFinished,
   replaysOf,
+  stepsOfReplay,
   type Replay,
   type ReplayKey,
   type ReplayRecord,
@@ -78,6 +79,8 @@ export async function planReplay(
     await completedExecution(store, tx, originalId);
     const last = (await replaysOf(store, tx, originalId)).at(-1);
     if (last && !isFinished(last)) {
+      // The job may have run again since that was planned.
+      for (const { name: step } of await stepsOfReplay(store, last, tx)) await planner.check(step);
       if (request.rejects ?? request.from) await planner.amend(tx, last, candidates(tx));
       return { originalId, number: last.number };
     }
@@ -129,7 +132,7 @@ class Planner {
     let total = 0;
     for await (const members of unitsAmong(candidates)) {
       const { step } = (members[0] as Candidate).reject;
-      if (!counts.has(step)) await this.#check(step);
+      if (!counts.has(step)) await this.check(step);
       const unit = (counts.get(step) ?? 0) + 1;
       counts.set(step, unit);
       for (const member of members) {
@@ -164,7 +167,8 @@ class Planner {
     }
   }
 
-  async #check(name: string): Promise<void> {
+  /** Refuses a step whose rejects may not be replayed now. */
+  async check(name: string): Promise<void> {
     const { rejecting, scope } = await this.#readerOf(name);
     checkReplayable(rejecting.step.writer, name);
     const isOwn = (key: string): boolean => !key.startsWith("batchwright.") && key !== "headerRecord";
