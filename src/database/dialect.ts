@@ -109,6 +109,8 @@ export interface Dialect {
 
   /** The work of other sessions that may yet commit a value which it has already drawn. It throws if that cannot be known. */
   openTransactions(database: Database, watched: WatchedColumn): Promise<OpenTransaction[]>;
+  /** A query of an `id` that changes when the numbers of a serial column may have started again, as by TRUNCATE. */
+  numbering?(table: Table, column: Column): Sql;
   /**
    * A query of how far the log is `written`, with the `name` of each standby and how far it has `replayed`, the slowest
    * first. It gives a row even without a standby. One that the account may not see `isHidden`.

@@ -194,6 +194,22 @@ onEachServer("a transaction that outlasts the wait", (dialect) => {
   });
 });
 
+onEachServer("ids that start again", (dialect) => {
+  test("are refused, where a deletion is not", async () => {
+    const { query, reading, next, add } = await shop(dialect);
+    const copy = reading(patient("id"));
+    await add(1);
+    await next(copy);
+    await query("delete from orders");
+    await add(2);
+    expect(await next(copy)).toEqual([2]);
+
+    await query(`truncate table orders ${dialect === "postgres" ? "restart identity" : ""}`);
+    await add(3, 4, 5);
+    await expect(next(copy)).rejects.toThrow("may have started again");
+  });
+});
+
 describe("the mark", () => {
   test("moves only when the job and the step have completed, and a restart keeps its rows", async () => {
     const { reading, run, next, add, items, explorer } = await shop("sqlite");

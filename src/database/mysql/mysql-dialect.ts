@@ -176,6 +176,13 @@ export const mysqlDialect: Dialect = {
     where table_schema = database() and table_type = 'BASE TABLE' and lower(table_name) in (${names}) and not ${SEES_TRIGGERS}`,
   openTransactions: async (database, watched) =>
     (await import("./mysql-open-transactions.ts")).openTransactions(database, watched),
+  numbering(table) {
+    const [name, schema] = table.name.slice(1, -1).split("`.`").reverse();
+    const asFile = (text: Sql): Sql => sql`cast(convert(${text} using filename) as binary)`;
+    return sql`
+      select concat(table_id) as id from information_schema.innodb_sys_tables
+      where name = concat(${asFile(sql`coalesce(${schema ?? null}, database())`)}, '/', ${asFile(sql`${name}`)})`;
+  },
   identity: sql`select @@hostname, @@port, @@datadir, database()`,
   tableNames: sql`
     select table_name as name from information_schema.tables where table_schema = database() and table_type = 'BASE TABLE'`,

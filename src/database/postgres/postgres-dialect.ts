@@ -110,6 +110,7 @@ export const postgresDialect: Dialect = {
     from (select) as one left join pg_stat_replication on true order by replay_lsn`,
   openTransactions: async (database, watched) =>
     (await import("./postgres-open-transactions.ts")).openTransactions(database, watched),
+  numbering: (_, { sequence }) => sql`select pg_relation_filenode(${sequence ?? null}::regclass)::text as id`,
   identity: sql`select extract(epoch from pg_postmaster_start_time())::text as started, current_database(), current_schema()`,
   tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
 

@@ -31,6 +31,7 @@ interface Bounds extends Window {
   /** How many rows lay between this value and `to`. More must not appear there. */
   readonly behind: { readonly above: Bound | undefined; readonly count: number };
   readonly pending: Sighting | undefined;
+  readonly numbering: string | null;
 }
 
 export interface WindowRequest {
@@ -155,9 +156,11 @@ async function boundsAfter(last: Bounds | undefined, request: WindowRequest): Pr
         wait: since.wait,
         signal: stoppingOf(scope),
       });
-  if (value === undefined) return { from, to: from, rows, behind, pending };
+  const numbering = await marked.numbering();
+  if (from && last.numbering !== numbering) refuseRenumbered(request);
+  if (value === undefined) return { from, to: from, rows, behind, pending, numbering };
   const to = await marked.boundAt(value);
-  return { from, to, rows, behind: await countUpTo(from, to), pending };
+  return { from, to, rows, behind: await countUpTo(from, to), pending, numbering };
 }
 
 function shown(bound: Bound | undefined): string | null {
@@ -169,6 +172,14 @@ function refuseOtherRows({ table, scope }: WindowRequest): void {
     scope,
     `The watermark of ${table} was set under another filter or in another database, and says nothing about these rows.`,
     "Give each set of rows its own mark, as in watermark(column, { name: tenant }), or give one name to those that share a mark",
+  );
+}
+
+function refuseRenumbered({ table, marked, scope }: WindowRequest): void {
+  refuse(
+    scope,
+    `${table} or its sequence has been truncated, altered or restored, so "${marked.column.name}" may have started again behind the watermark.`,
+    "If it has, give the watermark a new name to read all rows",
   );
 }
 

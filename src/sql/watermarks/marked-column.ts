@@ -98,6 +98,14 @@ export class MarkedColumn {
     return (await this.database.sql`select 1 ${this.#from(condition)} limit 1`).length > 0;
   }
 
+  /** What tells one run of a serial column's numbers from the next. Null for a time, or if the database cannot tell. */
+  async numbering(): Promise<string | null> {
+    const dialect = dialectOf(this.database);
+    if (!dialect.numbering || kindOf(dialect, this.column.type) !== "integer") return null;
+    const [row] = await this.database.sql<{ id: string | null }>`${dialect.numbering(this.table, this.column)}`;
+    return row?.id ?? null;
+  }
+
   /** The place just after the rows that have this value now. */
   async boundAt(value: unknown): Promise<Bound> {
     const equal = sql`${this.compare(">=", value)} and ${this.compare("<=", value)}`;
