@@ -3,6 +3,7 @@ import { BatchError, DatabaseError } from "../errors/errors.ts";
 import { retryTransient, type RetryOptions } from "../domain/retry.ts";
 import { sql, type Row, type Rows, type Sql, type SqlTag } from "../domain/sql.ts";
 import type { Cursor, DatabaseReader, DialectName, Table } from "../domain/transaction.ts";
+import { turnsOf } from "./cursor-turns.ts";
 import { DatabaseTransaction, type TransactionOptions } from "./database-transaction.ts";
 import type { Driver, ResultColumn } from "./driver.ts";
 import { RowMeter } from "./rows.ts";
@@ -24,8 +25,10 @@ const FIRST_CONNECTION_PATIENCE = 15_000;
 
 /** Opens `sqlite:PATH`, `postgres://…` or `mysql://…`, or works through the application's own pool, which it leaves open. */
 export async function openDatabase(source: string | object, options: DatabaseOptions = {}): Promise<Database> {
-  const connect = await connector(typeof source === "string" ? source : unwrapped(source), options);
-  return new Database(await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options), options);
+  const pool = typeof source === "string" ? undefined : unwrapped(source);
+  const connect = await connector(pool ?? source, options);
+  const driver = await retryTransient(connect, options.patience ?? FIRST_CONNECTION_PATIENCE, options);
+  return new Database(driver, options, pool);
 }
 
 async function connector(source: string | object, options: DatabaseOptions): Promise<() => Awaitable<Driver>> {
@@ -55,8 +58,11 @@ export class Database implements DatabaseReader {
   readonly dialect: DialectName;
   readonly patience: number;
   readonly #retryOptions: RetryOptions;
+  readonly #pool: object | undefined;
 
-  constructor(driver: Driver, { patience = DEFAULT_PATIENCE, onRetry }: DatabaseOptions) {
+  /** `pool` is the application's, if the driver works through that. */
+  constructor(driver: Driver, { patience = DEFAULT_PATIENCE, onRetry }: DatabaseOptions, pool?: object) {
+    this.#pool = pool;
     this.driver = driver;
     this.dialect = driver.dialect;
     this.patience = patience;
@@ -82,7 +88,8 @@ export class Database implements DatabaseReader {
 
   cursor(query: Sql): Promise<Cursor> {
     const statement = this.driver.compile(query);
-    return this.#patiently(() => this.driver.cursor(statement));
+    const open = async (): Promise<Cursor> => this.driver.cursor(statement);
+    return this.#patiently(() => (this.#pool ? turnsOf(this.#pool).take(this.driver, open) : open()));
   }
 
   /** The columns of a query's result, or none if every value comes whole on this database. */

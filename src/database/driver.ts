@@ -1,5 +1,5 @@
 import type { Awaitable } from "../runtime/awaitable.ts";
-import type { DatabaseError } from "../errors/errors.ts";
+import { DatabaseError } from "../errors/errors.ts";
 import type { Row, Rows, Sql } from "../domain/sql.ts";
 import type { Column, Cursor, DialectName, Table } from "../domain/transaction.ts";
 import type { Control } from "./script.ts";
@@ -157,6 +157,14 @@ export interface Driver {
   /** Says what an error of the library means. */
   classify(error: unknown): DatabaseError;
   close(): Awaitable<void>;
+}
+
+export const ACQUIRE_TIMEOUT_MS = 10_000;
+
+/** A passing fault, which is waited out as a lost connection is. */
+export function noFreeConnection(): DatabaseError {
+  const message = "No connection of the pool came free within 10 s. Make the pool larger, or run fewer jobs at once.";
+  return new DatabaseError("connection", undefined, message);
 }
 
 export function statement(text: string): Statement {

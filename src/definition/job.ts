@@ -86,15 +86,19 @@ export function job<Input = JobParameters, Params = JobParameters, Declared exte
   // The cast forgets the schema's output type, which only `steps` and `locks` receive.
   const given = options as Job<Given<Input, Declared>, Declared>;
   const isPath = typeof given?.module === "string" && isAbsolute(given.module);
-  return { ...given, ...(isPath && { module: pathToFileURL(given.module).href }), type: "batchwright.job", name };
+  const added = { ...(isPath && { module: pathToFileURL(given.module).href }), [LOAD_TIME]: definedAt.get(name) };
+  return { ...given, ...added, type: "batchwright.job", name };
 }
 
 /** When each job was first defined in this thread, by its name. */
 const definedAt = new Map<string, number>();
 
-/** A time by which the job's files had been loaded. */
-export function loadTimeOf({ name }: Job): number {
-  return definedAt.get(name) ?? Infinity;
+/** A property, so that it survives `{ ...job, name }`. Each copy of this package has a symbol of its own. */
+const LOAD_TIME = Symbol("loadTime");
+
+/** A time by which the job's files had been loaded. It is infinite for a job that another copy of this package has made. */
+export function loadTimeOf(defined: Job & { readonly [LOAD_TIME]?: number }): number {
+  return defined[LOAD_TIME] ?? Infinity;
 }
 
 export function isJob(value: unknown): value is Job {

@@ -1,5 +1,5 @@
 import { Logger, type DynamicModule, type FactoryProvider, type InjectionToken } from "@nestjs/common";
-import { ApplicationConfig, ModuleRef, ModulesContainer } from "@nestjs/core";
+import { ModuleRef, ModulesContainer } from "@nestjs/core";
 import { jobsAmong, type Exports } from "../definition/job-module.ts";
 import { isJob, type Job } from "../definition/job.ts";
 import { JobLauncher } from "../engine/job-launcher.ts";
@@ -10,7 +10,7 @@ import { openRepository, type JobRepository, type RepositoryOptions } from "../r
 import { closeOnError } from "../runtime/awaitable.ts";
 import type { LogEntry } from "../secrets/log.ts";
 import { JobHost, type JobHostOptions } from "../server/job-host.ts";
-import { dashboardController, requireGuard, type NestDashboardOptions } from "./dashboard-controller.ts";
+import { dashboardController, type NestDashboardOptions } from "./dashboard-controller.ts";
 
 export interface BatchwrightOptions extends Omit<JobHostOptions, "jobs">, RepositoryOptions {
   /** The repository's URL, or the application's pool of pg or mysql2. */
@@ -66,10 +66,9 @@ export class BatchwrightModule {
         {
           // The jobs' providers may need the launcher, so they are looked up only when all providers have been made.
           provide: Symbol("batchwright.registration"),
-          inject: [JobHost, ModuleRef, ApplicationConfig],
-          useFactory: (host: JobHost, providers: ModuleRef, config: ApplicationConfig) => ({
+          inject: [JobHost, ModuleRef],
+          useFactory: (host: JobHost, providers: ModuleRef) => ({
             onModuleInit() {
-              if (dashboard) requireGuard(dashboard, config);
               host.register(...jobs.flatMap((each) => (isJob(each) ? each : jobsOf(each, providers))));
             },
           }),

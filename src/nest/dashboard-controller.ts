@@ -1,7 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { All, Controller, Inject, Req, Res, UseGuards, type CanActivate, type Type } from "@nestjs/common";
-import type { ApplicationConfig } from "@nestjs/core";
 import { BatchError } from "../errors/errors.ts";
 import { JobHost, type DashboardOptions } from "../server/job-host.ts";
 import { MOUNTED_ROUTES } from "../server/routes.ts";
@@ -10,14 +9,14 @@ export interface NestDashboardOptions extends Omit<DashboardOptions, "basePath" 
   /** The controller's path, such as `"admin/batch"`. */
   readonly path: string;
   /** Who may use it, after the application's global guards. Whoever may can run any job and read all that is stored. */
-  readonly guards?: readonly (CanActivate | Type<CanActivate>)[] | undefined;
+  readonly guards: readonly (CanActivate | Type<CanActivate>)[];
   /** More decorators for the controller, such as the roles that a guard looks for. */
   readonly decorators?: readonly ClassDecorator[] | undefined;
 }
 
 /** Express hands over Node's own objects, and Fastify wraps them. */
 type Platform<Raw> = Raw | { readonly raw: Raw };
-type Parsed = { readonly params: object; readonly body?: unknown };
+type Parsed = { readonly params: Readonly<Record<string, string>>; readonly body?: unknown };
 
 /** Each platform spells a wildcard in its own way, so there is a route for each depth: "", ":_1", ":_1/:_2" and so on. */
 const DEPTH = Math.max(...MOUNTED_ROUTES.map(({ path }) => path.split("/").length - 1));
@@ -26,6 +25,15 @@ const ROUTES = ["", ...SEGMENTS.map((_, index) => `:${SEGMENTS.slice(0, index + 
 
 /** An ordinary controller, so that the application's guards, middleware and global prefix apply to it. */
 export function dashboardController({ path, guards = [], decorators = [], ...options }: NestDashboardOptions): Type {
+  // A global guard is no proof of anything: it may only limit the rate, or admit every customer.
+  if (guards.length === 0) {
+    throw new BatchError(
+      "INVALID_USAGE",
+      "Batchwright's dashboard has no guard of its own, and whoever reaches it can run any job. " +
+        "Give it one, as in: dashboard: { path, guards: [AdminGuard] }",
+    );
+  }
+
   class BatchwrightDashboard {
     readonly #host: JobHost;
     #mounted: { basePath: string; listener: ReturnType<typeof getRequestListener> } | undefined;
@@ -57,16 +65,8 @@ export function dashboardController({ path, guards = [], decorators = [], ...opt
 }
 
 /** The controller's path with whatever prefix or version the application has put before it. */
-function basePathOf({ url = "" }: IncomingMessage, params: object): string {
+function basePathOf({ url = "" }: IncomingMessage, params: Parsed["params"]): string {
   const segments = new URL(url, "http://localhost").pathname.replace(/\/$/, "").split("/");
-  return segments.slice(0, segments.length - SEGMENTS.filter((name) => name in params).length).join("/");
-}
-
-export function requireGuard({ guards = [] }: NestDashboardOptions, config: ApplicationConfig): void {
-  if (guards.length + config.getGlobalGuards().length + config.getGlobalRequestGuards().length > 0) return;
-  throw new BatchError(
-    "INVALID_USAGE",
-    "The dashboard has no guard, and the application no global one, so anybody could run its jobs and read their records. " +
-      "Give it one, as in: dashboard: { path, guards: [AdminGuard] }",
-  );
+  // Fastify takes a final slash for one more parameter, which is empty.
+  return segments.slice(0, segments.length - SEGMENTS.findLastIndex((name) => params[name]) - 1).join("/");
 }

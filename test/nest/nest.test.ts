@@ -118,15 +118,17 @@ test("the dashboard is behind the global guards and its own, under the applicati
   );
 });
 
-test.each([
-  ["a dashboard that nothing guards", { dashboard: { path: "batch", guards: [] } }, /has no guard/],
-  ["a provider that has no job", { jobs: ["EMPTY"] }, /Provider EMPTY .* has none/],
-])("%s keeps the application from starting", async (_, wiring, message) => {
+test("a dashboard without a guard of its own is refused, whatever global guards there may be", () => {
+  const dashboard = { path: "batch", guards: [] };
+  expect(() => BatchwrightModule.forRoot({ repository: "sqlite:unused.db", dashboard })).toThrow(/has no guard/);
+});
+
+test("a provider that has no job keeps the application from starting", async () => {
   const { url: repository } = await testDatabase("sqlite");
   const app = await create({
-    imports: [BatchwrightModule.forRoot({ repository, ...wiring })],
+    imports: [BatchwrightModule.forRoot({ repository, jobs: ["EMPTY"] })],
     providers: [{ provide: "EMPTY", useValue: {} }],
   });
 
-  await expect(app.init()).rejects.toThrow(message);
+  await expect(app.init()).rejects.toThrow(/Provider EMPTY .* has none/);
 });

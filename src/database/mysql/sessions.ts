@@ -3,10 +3,10 @@ import type { Pool, PoolConnection } from "mysql2";
 import { DatabaseError } from "../../errors/errors.ts";
 import { requireDriver } from "../../runtime/own-package.ts";
 import { outside } from "../ambient.ts";
+import { ACQUIRE_TIMEOUT_MS, noFreeConnection } from "../driver.ts";
 import { errnoOf, NEEDS_PRIVILEGE } from "./mysql-errors.ts";
 import { Session } from "./session.ts";
 
-const ACQUIRE_TIMEOUT_MS = 10_000;
 const GOODBYE_MS = 1000;
 
 /** A pool of our own. Its URL may carry the library's options, but none that could change a value or a count. */
@@ -112,7 +112,7 @@ export class Sessions {
       let isLate = false;
       const timer = setTimeout(() => {
         isLate = true;
-        reject(new DatabaseError("connection", undefined, "No connection of the pool came free within 10 s."));
+        reject(noFreeConnection());
       }, ACQUIRE_TIMEOUT_MS);
       const take = (error: Error | null, connection: PoolConnection): void => {
         clearTimeout(timer);

@@ -1,8 +1,9 @@
 import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import type { Pool, PoolClient } from "pg";
+import { settled } from "../../runtime/awaitable.ts";
 import { outside } from "../ambient.ts";
-import { frequent, statement, type Statement } from "../driver.ts";
+import { ACQUIRE_TIMEOUT_MS, frequent, noFreeConnection, statement, type Statement } from "../driver.ts";
 import { classify, noteEnding } from "./pg.ts";
 import { Pipeline, PreparedStatements } from "./pipeline.ts";
 
@@ -144,13 +145,25 @@ export class ClientSource {
   async #checkOut(): Promise<Session> {
     let client: PoolClient | undefined;
     try {
-      client = await outside(() => this.#pool.connect());
+      client = await outside(() => (this.isOurs ? this.#pool.connect() : connectInTime(this.#pool)));
       return untouchedSession(client) ?? (await openSession(client, this.isOurs));
     } catch (error) {
       client?.release(true);
       throw classify(error, `Cannot connect to ${this.#location}: `);
     }
   }
+}
+
+/** By default, an application's pool would wait for a free connection for ever. */
+function connectInTime(pool: Pool): Promise<PoolClient> {
+  return new Promise((resolve, reject) => {
+    const connecting = pool.connect();
+    const timer = setTimeout(() => {
+      reject(noFreeConnection());
+      void settled(connecting.then((client) => client.release()));
+    }, ACQUIRE_TIMEOUT_MS);
+    void connecting.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }
 
 function release(session: Session, destroy: boolean): void {
