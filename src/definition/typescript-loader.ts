@@ -4,7 +4,7 @@ import { types } from "node:util";
 import { MessageChannel, receiveMessageOnPort, Worker, type MessagePort } from "node:worker_threads";
 import type * as Jiti from "jiti";
 import { requireInstalled } from "../runtime/installed.ts";
-import { threadModule } from "../runtime/own-package.ts";
+import { ownVersion, threadModule } from "../runtime/own-package.ts";
 import type { CompilerData } from "./compiler-thread.ts";
 import { nearestHolding } from "./job-module.ts";
 import { tsconfigOf, type ClassOptions } from "./tsconfig.ts";
@@ -15,7 +15,7 @@ export async function importTypeScript<Exports>(path: string): Promise<Exports> 
   const tsconfig = tsconfigOf(path);
   const prelude = tsconfig.path !== undefined && isCommonJs(path) ? IMPORT_AS_REQUIRED : "";
   const project = nearestHolding("node_modules", dirname(path));
-  // jiti looks a file up by its source alone, so each combination of settings has a cache of its own.
+  // jiti looks a file up by its source alone, so each release and each combination of settings has a cache of its own.
   const settings = [...Object.values(tsconfig.classes), prelude].map((each) => (each ? 1 : 0)).join("");
   let compiler: Compiler | undefined;
   const jiti = createJiti(path, {
@@ -24,7 +24,7 @@ export async function importTypeScript<Exports>(path: string): Promise<Exports> 
     interopDefault: false,
     virtualModules: { "batchwright:as-required": asRequired },
     // The default may be the system's temporary directory, where another account could plant code.
-    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright", settings),
+    fsCache: project !== undefined && join(project, "node_modules", ".cache", "batchwright", ownVersion(), settings),
     transform: (options) => ({
       code: (compiler ??= new Compiler(tsconfig.classes)).compile(options).replace('"use strict";', `$&${prelude}`),
     }),

@@ -10,7 +10,7 @@ import { openRepository, type JobRepository, type RepositoryOptions } from "../r
 import { closeOnError } from "../runtime/awaitable.ts";
 import type { LogEntry } from "../secrets/log.ts";
 import { JobHost, type JobHostOptions } from "../server/job-host.ts";
-import { dashboardController, type NestDashboardOptions } from "./dashboard-controller.ts";
+import { dashboardModule, type NestDashboardOptions } from "./dashboard-module.ts";
 
 export interface BatchwrightOptions extends Omit<JobHostOptions, "jobs">, RepositoryOptions {
   /** The repository's URL, or the application's pool of pg or mysql2. */
@@ -45,8 +45,7 @@ export class BatchwrightModule {
     return {
       module: BatchwrightModule,
       global: true,
-      imports: [...imports, lifecycleModule()],
-      controllers: dashboard ? [dashboardController(dashboard)] : [],
+      imports: [...imports, lifecycleModule(), ...(dashboard ? [{ ...dashboardModule(dashboard), imports }] : [])],
       providers: [
         { provide: OPTIONS, inject, useFactory },
         {

@@ -4,4 +4,4 @@ export {
   type BatchwrightOptions,
   type BatchwrightWiring,
 } from "./batchwright-module.ts";
-export type { NestDashboardOptions } from "./dashboard-controller.ts";
+export type { NestDashboardOptions } from "./dashboard-module.ts";

@@ -113,3 +113,8 @@ it("the command refuses a bundle that holds a second Batchwright, and runs one t
   });
   expect((await cli("run apart.cjs")).stdout).toContain("is 1");
 });
+
+it("the command runs a job that is a copy of another under a new name", async () => {
+  const source = `${printing("", "1").replace("export default", "const first =")} export default { ...first, name: "b" };`;
+  expect((await testProject({ "job.mjs": source }).cli("run job.mjs")).stdout).toContain("is 1");
+});

@@ -1,5 +1,7 @@
 import { Inject, Module, SetMetadata, type DynamicModule } from "@nestjs/common";
-import { APP_GUARD, NestFactory, Reflector } from "@nestjs/core";
+import { APP_GUARD, NestFactory, Reflector, type AbstractHttpAdapter } from "@nestjs/core";
+import { ExpressAdapter } from "@nestjs/platform-express";
+import { FastifyAdapter } from "@nestjs/platform-fastify";
 import { job, JobExplorer, JobLauncher, step, tasklet } from "batchwright";
 import { BatchwrightModule } from "batchwright/nest";
 import { expect, onTestFinished, test } from "vitest";
@@ -7,11 +9,11 @@ import { gate } from "../operations/local-runner.ts";
 import { numbers, range } from "../support/batch.ts";
 import { testDatabase } from "../support/databases.ts";
 
-async function create(metadata: Omit<DynamicModule, "module">) {
+async function create(metadata: Omit<DynamicModule, "module">, platform: AbstractHttpAdapter = new ExpressAdapter()) {
   // oxlint-disable-next-line no-extraneous-class
   class AppModule {}
   Module(metadata)(AppModule);
-  const app = await NestFactory.create(AppModule, { logger: false, abortOnError: false });
+  const app = await NestFactory.create(AppModule, platform, { logger: false, abortOnError: false });
   onTestFinished(() => app.close());
   return app;
 }
@@ -76,47 +78,57 @@ test("a job is made from providers, stops before any of them ends, and resumes w
   expect(written).toEqual(range(1, 10));
 });
 
-test("the dashboard is behind the global guards and its own, under the application's prefix", async () => {
-  const { url: repository } = await testDatabase("sqlite");
-  const ran: unknown[] = [];
-  const headersOf = (context) => context.switchToHttp().getRequest().headers;
-  const hasRole = {
-    canActivate: (context) => headersOf(context).role === new Reflector().get("role", context.getClass()),
-  };
-  const dashboard = { path: "admin/batch", guards: [hasRole], decorators: [SetMetadata("role", "admin")] };
-  const app = await create({
-    imports: [BatchwrightModule.forRoot({ repository, dashboard, jobs: ["JOB"] })],
-    providers: [
-      { provide: APP_GUARD, useValue: { canActivate: (context) => "user" in headersOf(context) } },
-      { provide: "JOB", useValue: job("j", { steps: [tasklet("t", ({ params }) => void ran.push(params))] }) },
-    ],
-  });
-  await app.setGlobalPrefix("api").listen(0, "127.0.0.1");
-  const base = `${await app.getUrl()}/api/admin/batch`;
-  const admin = { user: "u", role: "admin" };
-  const launch = (headers: object) =>
-    fetch(`${base}/api/executions`, {
-      method: "POST",
-      headers: { ...headers, "content-type": "application/json" },
-      body: JSON.stringify({ job: "j", parameters: { name: "é" } }),
-    });
+test.each([
+  ["Express", () => new ExpressAdapter()],
+  ["Fastify", () => new FastifyAdapter()],
+])(
+  "on %s the dashboard is behind the global guards and its own, under the application's prefix",
+  async (_, platform) => {
+    const { url: repository } = await testDatabase("sqlite");
+    const ran: unknown[] = [];
+    const headersOf = (context) => context.switchToHttp().getRequest().headers;
+    const hasRole = {
+      canActivate: (context) => headersOf(context).role === new Reflector().get("role", context.getClass()),
+    };
+    const dashboard = { path: "admin/batch", guards: [hasRole], decorators: [SetMetadata("role", "admin")] };
+    const app = await create(
+      {
+        imports: [BatchwrightModule.forRoot({ repository, dashboard, jobs: ["JOB"] })],
+        providers: [
+          { provide: APP_GUARD, useValue: { canActivate: (context) => "user" in headersOf(context) } },
+          { provide: "JOB", useValue: job("j", { steps: [tasklet("t", ({ params }) => void ran.push(params))] }) },
+        ],
+      },
+      platform(),
+    );
+    await app.setGlobalPrefix("api").listen(0, "127.0.0.1");
+    const base = `${await app.getUrl()}/api/admin/batch`;
+    const admin = { user: "u", role: "admin" };
+    const launch = (headers: object) =>
+      fetch(`${base}/api/executions`, {
+        method: "POST",
+        headers: { ...headers, "content-type": "application/json" },
+        body: JSON.stringify({ job: "j", parameters: { name: "é" } }),
+      });
 
-  for (const headers of [{ user: "u" }, { role: "admin" }]) {
-    const answers = [launch(headers), ...["", "/", "/api/overview"].map((path) => fetch(base + path, { headers }))];
-    expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([403, 403, 403, 403]);
-  }
-  expect(await (await launch(admin)).json()).toEqual({ executionId: 1 });
-  await expect.poll(() => ran).toEqual([{ name: "é" }]);
-  const page = await fetch(base, { headers: admin });
-  expect([page.url, page.headers.get("content-type")]).toEqual([
-    `${base}/index.html`,
-    expect.stringContaining("text/html"),
-  ]);
-  expect(await (await fetch(`${base}/api/executions/1/rejects.csv`, { headers: admin })).text()).toMatch(/^step,/);
-  expect((await fetch(`${base}/api/overview`, { headers: { ...admin, origin: "https://other.test" } })).status).toBe(
-    403,
-  );
-});
+    for (const headers of [{ user: "u" }, { role: "admin" }]) {
+      const answers = [launch(headers), ...["", "/", "/api/overview"].map((path) => fetch(base + path, { headers }))];
+      expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([403, 403, 403, 403]);
+    }
+    expect(await (await launch(admin)).json()).toEqual({ executionId: 1 });
+    await expect.poll(() => ran).toEqual([{ name: "é" }]);
+    const page = await fetch(base, { headers: admin });
+    expect([page.url, page.headers.get("content-type")]).toEqual([
+      `${base}/index.html`,
+      expect.stringContaining("text/html"),
+    ]);
+    expect(await (await fetch(`${base}/`, { headers: admin })).text()).toBe(await page.text());
+    expect(await (await fetch(`${base}/api/executions/1/rejects.csv`, { headers: admin })).text()).toMatch(/^step,/);
+    expect((await fetch(`${base}/api/overview`, { headers: { ...admin, origin: "https://other.test" } })).status).toBe(
+      403,
+    );
+  },
+);
 
 test("a dashboard without a guard of its own is refused, whatever global guards there may be", () => {
   const dashboard = { path: "batch", guards: [] };

@@ -161,7 +161,7 @@ function connectInTime(pool: Pool): Promise<PoolClient> {
     const timer = setTimeout(() => {
       reject(noFreeConnection());
       void settled(connecting.then((client) => client.release()));
-    }, ACQUIRE_TIMEOUT_MS);
+    }, ACQUIRE_TIMEOUT_MS).unref();
     void connecting.then(resolve, reject).finally(() => clearTimeout(timer));
   });
 }

@@ -1,9 +1,19 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
-import { All, Controller, Inject, Req, Res, UseGuards, type CanActivate, type Type } from "@nestjs/common";
+import {
+  All,
+  Controller,
+  Inject,
+  Req,
+  Res,
+  UseGuards,
+  type CanActivate,
+  type DynamicModule,
+  type Type,
+} from "@nestjs/common";
+import { HttpAdapterHost } from "@nestjs/core";
 import { BatchError } from "../errors/errors.ts";
 import { JobHost, type DashboardOptions } from "../server/job-host.ts";
-import { MOUNTED_ROUTES } from "../server/routes.ts";
 
 export interface NestDashboardOptions extends Omit<DashboardOptions, "basePath" | "token"> {
   /** The controller's path, such as `"admin/batch"`. */
@@ -16,15 +26,15 @@ export interface NestDashboardOptions extends Omit<DashboardOptions, "basePath" 
 
 /** Express hands over Node's own objects, and Fastify wraps them. */
 type Platform<Raw> = Raw | { readonly raw: Raw };
-type Parsed = { readonly params: Readonly<Record<string, string>>; readonly body?: unknown };
+type Parsed = { readonly params: { readonly "*"?: string; readonly rest?: string[] }; readonly body?: unknown };
 
-/** Each platform spells a wildcard in its own way, so there is a route for each depth: "", ":_1", ":_1/:_2" and so on. */
-const DEPTH = Math.max(...MOUNTED_ROUTES.map(({ path }) => path.split("/").length - 1));
-const SEGMENTS = Array.from({ length: DEPTH }, (_, index) => `_${index + 1}`);
-const ROUTES = ["", ...SEGMENTS.map((_, index) => `:${SEGMENTS.slice(0, index + 1).join("/:")}`)];
-
-/** An ordinary controller, so that the application's guards, middleware and global prefix apply to it. */
-export function dashboardController({ path, guards = [], decorators = [], ...options }: NestDashboardOptions): Type {
+/** Holds an ordinary controller, so that the application's guards, middleware and global prefix apply to it. */
+export function dashboardModule({
+  path,
+  guards = [],
+  decorators = [],
+  ...options
+}: NestDashboardOptions): DynamicModule {
   // A global guard is no proof of anything: it may only limit the rate, or admit every customer.
   if (guards.length === 0) {
     throw new BatchError(
@@ -59,14 +69,33 @@ export function dashboardController({ path, guards = [], decorators = [], ...opt
   Inject(JobHost)(BatchwrightDashboard, undefined, 0);
   Req()(prototype, "answer", 0);
   Res()(prototype, "answer", 1);
-  All(ROUTES)(prototype, "answer", Object.getOwnPropertyDescriptor(prototype, "answer") as PropertyDescriptor);
   for (const decorate of [Controller(path), UseGuards(...guards), ...decorators]) decorate(BatchwrightDashboard);
-  return BatchwrightDashboard;
+
+  class BatchwrightDashboardModule {
+    readonly #platform: HttpAdapterHost;
+
+    constructor(platform: HttpAdapterHost) {
+      this.#platform = platform;
+    }
+
+    /** Each platform spells a wildcard in its own way. Nest calls this when it has one, and before it reads the routes. */
+    configure(): void {
+      const routes = ["", this.#platform.httpAdapter.getType() === "fastify" ? "*" : "*rest"];
+      All(routes)(prototype, "answer", Object.getOwnPropertyDescriptor(prototype, "answer") as PropertyDescriptor);
+    }
+  }
+
+  Inject(HttpAdapterHost)(BatchwrightDashboardModule, undefined, 0);
+  return { module: BatchwrightDashboardModule, controllers: [BatchwrightDashboard] };
 }
 
 /** The controller's path with whatever prefix or version the application has put before it. */
 function basePathOf({ url = "" }: IncomingMessage, params: Parsed["params"]): string {
-  const segments = new URL(url, "http://localhost").pathname.replace(/\/$/, "").split("/");
-  // Fastify takes a final slash for one more parameter, which is empty.
-  return segments.slice(0, segments.length - SEGMENTS.findLastIndex((name) => params[name]) - 1).join("/");
+  const rest = segmentsOf(params["*"] ?? params.rest?.join("/") ?? "");
+  const whole = segmentsOf(new URL(url, "http://localhost").pathname);
+  return `/${whole.slice(0, whole.length - rest.length).join("/")}`;
+}
+
+function segmentsOf(path: string): string[] {
+  return path.split("/").filter(Boolean);
 }
