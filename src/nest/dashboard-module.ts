@@ -29,14 +29,9 @@ type Platform<Raw> = Raw | { readonly raw: Raw };
 type Parsed = { readonly params: { readonly "*"?: string; readonly rest?: string[] }; readonly body?: unknown };
 
 /** Holds an ordinary controller, so that the application's guards, middleware and global prefix apply to it. */
-export function dashboardModule({
-  path,
-  guards = [],
-  decorators = [],
-  ...options
-}: NestDashboardOptions): DynamicModule {
+export function dashboardModule({ path, guards, decorators = [], ...options }: NestDashboardOptions): DynamicModule {
   // A global guard is no proof of anything: it may only limit the rate, or admit every customer.
-  if (guards.length === 0) {
+  if (!guards?.length) {
     throw new BatchError(
       "INVALID_USAGE",
       "Batchwright's dashboard has no guard of its own, and whoever reaches it can run any job. " +
