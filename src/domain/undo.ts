@@ -81,6 +81,8 @@ export interface RowAlias {
 export interface UndoRecord {
   /** Whether the step has an `undo` option, which answers for whatever is not recorded. */
   readonly hasOwnUndo: boolean;
+  /** Whether any step of the job is known to have an `undo` function. */
+  readonly jobHasUndoFunction: () => boolean;
   /** Whether `scope.tx` is on the record's database, as it is not for a writer inside `atLeastOnce`. */
   covers(scope: StepScope): boolean;
   /** It must come after the write, whose locks then put the entries of all steps and partitions in the order of their effects. */

@@ -1,6 +1,7 @@
 import { within } from "../database/ambient.ts";
 import type { DatabaseTransaction } from "../database/database-transaction.ts";
 import type { Database } from "../database/database.ts";
+import { allSteps, planJob } from "../definition/flow-graph.ts";
 import type { StepDatabases, StepOptions, UndoOption } from "../definition/step.ts";
 import { verdictOf } from "../definition/tasklet.ts";
 import { COMPLETED_WITH_SKIPS } from "../domain/exit-status.ts";
@@ -34,6 +35,10 @@ export interface StepPlan extends Pick<ClaimRequest, "name" | "kind" | "reopen" 
   alongside(result: Result, run: StepRun): (tx: DatabaseTransaction, jobContextChanges: string) => void;
 }
 
+function hasUndoFunction({ options }: { readonly options: object }): boolean {
+  return "undo" in options && typeof options.undo === "function";
+}
+
 /** Runs one step execution: the claim, the locks, the hooks, the work, and the transaction that ends it. */
 export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
   const { name, options } = plan;
@@ -48,6 +53,7 @@ export async function runStep(job: StepHost, plan: StepPlan): Promise<Result> {
     keep: Math.ceil(ageMilliseconds(undoable, "undoable")),
     step: job.part?.step ?? name,
     hasOwnUndo: options.undo !== undefined,
+    jobHasUndoFunction: () => [plan, ...allSteps(planJob(job.job, job.params))].some(hasUndoFunction),
   };
   const request = { ...plan, instance, target, onMismatch, undo, startLimit: options.startLimit };
   const abort = new Abort(plan.signal);

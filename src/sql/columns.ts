@@ -92,7 +92,7 @@ export function namesOf(columns: readonly { readonly name: string }[]): Sql {
 export function lengthOf(values: readonly unknown[]): number {
   return values.reduce((sum: number, value) => {
     if (typeof value === "string" || value instanceof Uint8Array) return sum + value.length;
-    return sum + (typeof value === "object" ? itemToJson(value).length : 8);
+    return sum + (value && typeof value === "object" ? itemToJson(value).length : 8);
   }, 0);
 }
 

@@ -33,6 +33,7 @@ import { ItemRows, requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKe
 import { requiringKeys, type AbsentKeys } from "./mapped-keys.ts";
 import { chooser, hasValues, inStatements, matching } from "./matching.ts";
 import { sampling } from "./sampled-rows.ts";
+import type { Batch } from "./undo/row-batches.ts";
 import type { RowRecorder } from "./undo/row-recorder.ts";
 
 const MODES = ["insert", "upsert", "update", "delete"] as const;
@@ -360,12 +361,14 @@ async function changeOne(tx: Transaction, change: Change, run: Run, redo: Redo |
 }
 
 function countChanged(tx: Transaction, change: Change, run: Run): Promise<number> {
-  const write = async (): Promise<number> => {
+  const write = async ({ by, run: rows }: Batch): Promise<number> => {
     let count = 0;
-    for (const statement of changeStatements(change, run)) count += (await tx.sql`${statement}`).rowCount;
+    for (const statement of changeStatements({ ...change, key: by }, rows))
+      count += (await tx.sql`${statement}`).rowCount;
     return count;
   };
-  return change.recorder?.change(tx, change.mode, change.key, run, write) ?? write();
+  const { recorder, mode, key: by, isUnique: isByUnique, version } = change;
+  return recorder?.change(tx, { mode, by, run, isUnique: isByUnique, version, write }) ?? write({ by, run });
 }
 
 /** The statements that update or delete the rows of a run, whose keys must all differ. */

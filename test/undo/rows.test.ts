@@ -1,4 +1,4 @@
-import { iterableReader, step } from "batchwright";
+import { iterableReader, step, tasklet } from "batchwright";
 import { tableWriter } from "batchwright/sql";
 import fc from "fast-check";
 import { expect, it, vi } from "vitest";
@@ -219,9 +219,92 @@ onEachDatabase("an undo of rows", (dialect) => {
     const keyless = undoable([writing("insert", "items", [{ n: 1 }])]);
     expect((await failureOf(launcher.run(keyless, { n: 1 }))).message).toMatch(/items"?`? has no primary key/);
   });
+
+  it("takes back an item that stands for any number of rows, which may refer to each other", async () => {
+    const { launcher, query, undo } = await testUndo(dialect);
+    await query(`create table fees (id integer primary key, day integer, cents integer, version integer, reverses integer,
+      foreign key (reverses) references fees (id))`);
+    await query("create index by_reversed on fees (reverses)");
+    // MySQL checks each row as it goes, so no statement of its own can delete rows that refer to each other.
+    const reversed = (id: number) => (dialect === "mysql" || id % 300 !== 0 ? null : id - 150);
+    const fee = (id: number) => `(${id}, ${id <= 300 ? 1 : 2}, ${id}, 1, ${reversed(id)})`;
+    await query(`insert into fees values ${range(1, 20_400).map(fee).join()}, (0, 3, 0, 1, null)`);
+    const all = () => query("select * from fees order by id");
+    const [before, byDay] = [await all(), { key: ["day"] }];
+
+    const waiving = undoable([
+      writing("update", "fees", [{ day: 2, cents: 0, version: 1 }], { ...byDay, version: "version" }),
+    ]);
+    const { id } = await launcher.run(waiving);
+    expect(await all()).toEqual(before.map((row) => (row.day === 2 ? { ...row, cents: 0, version: 2 } : row)));
+    await undo(waiving, id);
+
+    const clearing = undoable([writing("delete", "fees", [{ day: 1 }, { day: 2 }, { day: 4 }], byDay)]);
+    const cleared = await launcher.run(clearing);
+    expect(await all()).toEqual(before.slice(0, 1));
+    await undo(clearing, cleared.id);
+    expect(await all()).toEqual(before);
+  });
+
+  it("deletes inserted rows that a later step has changed, once that step's function has put them back", async () => {
+    const { launcher, query, accounts, undo } = await testUndo(dialect);
+    const posting = undoable([
+      writing(
+        "insert",
+        "accounts",
+        [3, 4].map((id) => ({ id, cents: 1 })),
+      ),
+      tasklet("add interest", ({ tx }) => tx.sql`update accounts set cents = cents + 5`, {
+        undo: ({ tx }) => tx.sql`update accounts set cents = cents - 5`,
+      }),
+    ]);
+    const { id } = await launcher.run(posting);
+    await query("update accounts set cents = cents + 100 where id = 4");
+    await expect(undo(posting, id)).rejects.toThrow("still undoes each row that an undo function has put back");
+    await undo(posting, id, { skipConflicts: true });
+    expect(await accounts()).toBe("1:10 2:20 4:101");
+  });
+
+  it("undoes wide rows a few at a time, also where they were narrow before", async () => {
+    const { launcher, query, column, undo } = await testUndo(dialect);
+    await query("create table pages (id integer primary key, body text)");
+    await query(`insert into pages (id) values (${range(1, 40).join("), (")})`);
+    const posting = undoable([
+      writing(
+        "upsert",
+        "pages",
+        range(1, 40).map((id) => ({ id, body: "x".repeat(50_000) })),
+      ),
+    ]);
+    const undone = await undo(posting, (await launcher.run(posting)).id);
+    expect(undone.steps.find(({ name }) => name === "upsert pages")).toMatchObject({ commits: 2 });
+    expect(await column("select id from pages where body is not null")).toEqual([]);
+  });
 });
 
-describePostgres("an undoable upsert on PostgreSQL", () => {
+describePostgres("an undo on PostgreSQL", () => {
+  it("can skip a row that a deferred constraint refuses", async () => {
+    const { launcher, query, column, undo } = await testUndo("postgres");
+    await query("create table cards (id integer primary key, account integer references accounts initially deferred)");
+    await query("insert into cards values (1, 1), (2, 2)");
+    const posting = undoable([writing("delete", "cards", [{ id: 1 }, { id: 2 }])]);
+    const { id } = await launcher.run(posting);
+    await query("delete from accounts where id = 1");
+    expect((await failureOf(undo(posting, id))).message).toMatch(/cards with id = 1 cannot be put back/);
+    await undo(posting, id, { skipConflicts: true });
+    expect(await column("select id from cards")).toEqual([2]);
+  });
+
+  it("still knows inserted rows after VACUUM FULL and CLUSTER", async () => {
+    const { launcher, query, accounts, undo } = await testUndo("postgres");
+    const posting = undoable([writing("insert", "accounts", [{ id: 3 }, { id: 4 }])]);
+    const { id } = await launcher.run(posting);
+    await query("vacuum (full, freeze) accounts");
+    await query("cluster accounts using accounts_pkey");
+    await undo(posting, id);
+    expect(await accounts()).toBe("1:10 2:20");
+  });
+
   it("does not take for its own a row that another transaction adds at the same moment", async () => {
     const { launcher, repository, query, accounts, undo } = await testUndo("postgres");
     const [{ pid } = {}] = await query("select pg_backend_pid() as pid");

@@ -94,14 +94,15 @@ export async function isUndone(store: Store, executionId: number): Promise<boole
 
 const LISTED = 5;
 
-export function refuseConflicts({ executionId, conflicts, conflictCount, expires }: UndoPreview): void {
+export function refuseConflicts({ executionId, conflicts, conflictCount, expires, functions }: UndoPreview): void {
   if (conflictCount === 0) return;
   const more = conflictCount > LISTED ? ` There are ${conflictCount - LISTED} more.` : "";
+  const settled = functions.length > 0 ? " That still undoes each row that an undo function has put back first." : "";
   throw new BatchError(
     "UNDO_CONFLICT",
     `Execution ${executionId} has conflicts, so nothing ${expires ? "" : "more "}has been undone. ` +
       `${conflicts.slice(0, LISTED).map(describeConflict).join(" ")}${more} Undo the runs that came later first, or leave ` +
-      "these as they are with --skip-conflicts (skipConflicts from code or over HTTP).",
+      `these as they are with --skip-conflicts (skipConflicts from code or over HTTP).${settled}`,
   );
 }
 

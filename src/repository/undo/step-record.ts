@@ -10,12 +10,11 @@ import type { Ownership } from "../launches/ownership.ts";
 import { batchesOf, insertNew } from "../rows.ts";
 
 /** What a step of an undoable job adds to its claim. */
-export interface UndoTerms {
+export interface UndoTerms extends Pick<UndoRecord, "hasOwnUndo" | "jobHasUndoFunction"> {
   /** For how many milliseconds its work can be taken back. */
   readonly keep: number;
   /** The step's name or, for a partition, that of the partitioned step. */
   readonly step: string;
-  readonly hasOwnUndo: boolean;
 }
 
 /** Stands for an instance in a business database, which several repositories may share. */
@@ -50,12 +49,14 @@ export function addAliases(
 /** The record of one visit to a step. All the partitions of a step share its `visit`. */
 export class StepRecord implements UndoRecord {
   readonly hasOwnUndo: boolean;
+  readonly jobHasUndoFunction: () => boolean;
   readonly #target: Target;
   readonly #owner: string;
   readonly #visit: string;
 
   constructor(target: Target, { store, instanceId }: Ownership, visit: number, terms: UndoTerms) {
     this.hasOwnUndo = terms.hasOwnUndo;
+    this.jobHasUndoFunction = terms.jobHasUndoFunction;
     this.#target = target;
     this.#owner = ownerKey(store.id, instanceId);
     // This is the key of the step's checkpoint.

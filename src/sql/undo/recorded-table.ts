@@ -1,3 +1,4 @@
+import { unguarded } from "../../database/guarded-transaction.ts";
 import { databaseErrorKind } from "../../domain/retry.ts";
 import { sql, type Sql } from "../../domain/sql.ts";
 import type { DatabaseReader, Transaction } from "../../domain/transaction.ts";
@@ -197,6 +198,8 @@ export class RecordedTable {
       const written = columns.flatMap((column, at) => (column.generated ? [] : [at]));
       this.#insert(tx, written, deleted);
     }
+    // At the commit, a deferred constraint would fail the undo without telling which row to skip.
+    unguarded(tx).queue(this.#log.target.database.driver.checkDeferred);
     await this.#checkRestored(tx, restored);
   }
 

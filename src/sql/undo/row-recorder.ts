@@ -5,9 +5,10 @@ import { sql, type Row } from "../../domain/sql.ts";
 import type { Column, DatabaseReader, Table, Transaction } from "../../domain/transaction.ts";
 import { ABSENT, type RowImage, type RowsEntry, type UndoRecord } from "../../domain/undo.ts";
 import { BatchError, DatabaseError, JobDefinitionError, ValidationError } from "../../errors/errors.ts";
-import { columnNamed } from "../columns.ts";
+import { columnNamed, lengthOf } from "../columns.ts";
 import { requireColumns, rowsBetween, sizeOf, valuesIn, withDistinctKeys, type Run } from "../item-rows.ts";
 import { firstChild, referrersOf, type Referrer } from "./referrers.ts";
+import { batchesOfRows, type Batch } from "./row-batches.ts";
 import { hasTriggers, RowImages, type FoundRow } from "./row-images.ts";
 
 /** An entry is undone in one transaction, and must fit a server's packet. */
@@ -18,6 +19,18 @@ interface Change {
   readonly key: string;
   readonly before: RowImage | null;
   readonly after: number;
+  /** The length of the row's texts before and after, both of which its undo has in memory. */
+  readonly length: number;
+}
+
+/** An update or a delete. */
+export interface KeyedWrite extends Batch {
+  readonly mode: "update" | "delete";
+  /** Whether the database keeps `by` unique. */
+  readonly isUnique: boolean;
+  readonly version: Column | undefined;
+  /** Resolves to how many rows it has hit. */
+  readonly write: (batch: Batch) => Promise<number>;
 }
 
 /** Writes to a table, and records in the same transaction what each row was before and what it has become. */
@@ -26,6 +39,12 @@ export class RowRecorder {
   readonly #images: RowImages;
   readonly #referrers: readonly Referrer[];
   readonly #hasTriggers: boolean;
+  /**
+   * The key's one column, if inserts can be recorded without reading them back: their keys are known, and the stamp of
+   * their transaction will tell whether anybody has written to them since. An `undo` function can give a row its values
+   * back, but never its stamp.
+   */
+  readonly #stampedKey: Column | undefined;
 
   static async open(record: UndoRecord, database: DatabaseReader, name: string, table: Table): Promise<RowRecorder> {
     const images = await RowImages.open(database, name, table);
@@ -39,13 +58,11 @@ export class RowRecorder {
     this.#images = images;
     this.#referrers = referrers;
     this.#hasTriggers = triggers;
+    this.#stampedKey = this.#stampableKey && !record.jobHasUndoFunction() ? this.#stampableKey : undefined;
   }
 
-  /**
-   * The key's one column, if inserts can be recorded without reading them back: their keys are known, and the stamp of
-   * their transaction will tell whether anybody has written to them since.
-   */
-  get #stampedKey(): Column | undefined {
+  /** The key by which any job may have stamped this table's rows. */
+  get #stampableKey(): Column | undefined {
     const { dialect, key, table } = this.#images;
     const [only] = key;
     const isPlain = dialect.rowStamp && table.bulkLoadable && !this.#hasTriggers && key.length === 1;
@@ -91,7 +108,7 @@ export class RowRecorder {
     }
     this.#add(
       tx,
-      rows.map((row) => ({ key: row.key, before: null, after: row.state })),
+      rows.map((row) => ({ key: row.key, before: null, after: row.state, length: lengthOf(row.image) })),
     );
   }
 
@@ -139,20 +156,24 @@ export class RowRecorder {
     }
   }
 
-  /** Records what `write` does to the rows that the run's values in `by` stand for. It resolves to how many it has hit. */
-  async change(
-    tx: Transaction,
-    mode: "update" | "delete",
-    by: readonly Column[],
-    run: Run,
-    write: () => Promise<number>,
-  ): Promise<number> {
+  /** Records what a write does to the rows that its run's values in `by` stand for. It resolves to how many it has hit. */
+  async change(tx: Transaction, change: KeyedWrite): Promise<number> {
+    const { mode, by, run, isUnique, version } = change;
+    const written = run.columns.filter((column) => column === version || (mode === "update" && !by.includes(column)));
+    if (isUnique || written.some((column) => this.#images.key.includes(column))) return this.#changeAll(tx, change);
+    let count = 0;
+    for await (const batch of batchesOfRows(tx, this.#images, change, written))
+      count += await this.#changeAll(tx, { ...change, ...batch });
+    return count;
+  }
+
+  async #changeAll(tx: Transaction, { mode, by, run, write }: KeyedWrite): Promise<number> {
     const images = this.#images;
     const values = valuesIn(run, by);
     const before = await this.#lock(tx, by, values);
     if (mode === "delete") await this.#refuseCascade(tx, before);
     else this.#refuseClearing(by, run);
-    const count = await write();
+    const count = await write({ by, run });
     const after = distinct(await images.find(tx, by, values));
     // A row that somebody has added since the lock was taken may have been hit too. The chunk is then written again.
     if (after.length > before.length - (mode === "delete" ? count : 0) || count > before.length) {
@@ -162,14 +183,19 @@ export class RowRecorder {
         `A row was added to ${images.table.name} while it was being written.`,
       );
     }
-    this.#addChanges(tx, before, after);
+    // An undo goes backwards, and so puts one item's rows back in the table's order, in which they tend to refer to each other.
+    this.#addChanges(
+      tx,
+      before.reverse().sort((a, b) => a.index - b.index),
+      after,
+    );
     return count;
   }
 
   async #lock(tx: Transaction, by: readonly Column[], values: readonly (readonly unknown[])[]): Promise<FoundRow[]> {
-    const { table, dialect } = this.#images;
+    const { table } = this.#images;
     const rows = distinct(await this.#images.find(tx, by, values, { locks: true }));
-    if (!dialect.rowStamp || !this.#stampedKey) return rows;
+    if (!this.#stampableKey) return rows;
     const aliases = rows.map(({ key, state, stamp = 0 }) => ({
       table: table.name,
       key,
@@ -210,21 +236,23 @@ export class RowRecorder {
 
   /** A row whose key has changed counts as deleted, and as inserted under the new one. */
   #addChanges(tx: Transaction, before: readonly FoundRow[], after: readonly FoundRow[]): void {
-    const now = new Map(after.map(({ key, state }) => [key, state]));
+    const now = new Map(after.map((row) => [row.key, row]));
     const changes: Change[] = [];
     for (const { key, image, state: earlier } of before) {
-      const state = now.get(key) ?? ABSENT;
-      if (state !== earlier) changes.push({ key, before: image, after: state });
+      const row = now.get(key);
+      const [state, length] = [row?.state ?? ABSENT, lengthOf(image) + lengthOf(row?.image ?? [])];
+      if (state !== earlier) changes.push({ key, before: image, after: state, length });
       now.delete(key);
     }
-    for (const [key, state] of now) changes.push({ key, before: null, after: state });
+    for (const { key, state, image } of now.values())
+      changes.push({ key, before: null, after: state, length: lengthOf(image) });
     this.#add(tx, changes);
   }
 
   #add(tx: Transaction, changes: readonly Change[]): void {
     let [start, length] = [0, 0];
-    for (const [at, { key, before }] of changes.entries()) {
-      length += before ? before.reduce((sum, text) => sum + (text?.length ?? 0), 0) : key.length;
+    for (const [at, change] of changes.entries()) {
+      length += change.length;
       if (at + 1 < changes.length && at + 1 - start < ROWS_PER_ENTRY && length < CHARACTERS_PER_ENTRY) continue;
       const some = changes.slice(start, at + 1);
       const images = some.map((each) => each.before);
