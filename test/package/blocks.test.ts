@@ -171,8 +171,8 @@ describe("the command line", () => {
     expect(await sh(command)).toMatch(like(shown.join("\n")));
   });
 
-  check("docs/locks.md", "locks shows who holds and who waits", ["$ npx batchwright locks"], async (session) => {
-    const { start, sh } = shellProject({ "jobs.ts": blockWith("docs/locks.md", 'job("posting"').code });
+  check("docs/job-locks.md", "locks shows who holds and who waits", ["$ npx batchwright locks"], async (session) => {
+    const { start, sh } = shellProject({ "jobs.ts": blockWith("docs/job-locks.md", 'job("posting"').code });
     const [command = "", ...shown] = session.slice(2).split("\n");
 
     const { output } = start("batchwright run jobs.ts --job posting branch=7", { NODE_OPTIONS: HELD });
@@ -254,7 +254,7 @@ describe("the server", () => {
   });
 
   describe.skipIf(lacks("curl"))("with curl", () =>
-    check("docs/api.md", "it launches and searches", ["serve jobs/*.ts\n", "curl"], async (command, requests) => {
+    check("docs/server.md", "it launches and searches", ["serve jobs/*.ts\n", "curl"], async (command, requests) => {
       const { serve, sh } = importing("jobs/import-orders.ts");
       const { url } = await serve(command);
 
@@ -265,7 +265,7 @@ describe("the server", () => {
     }),
   );
 
-  check("docs/api.md", "it asks for its token", ["--allow-host"], async (commands) => {
+  check("docs/server.md", "it asks for its token", ["--allow-host"], async (commands) => {
     const { url } = await importing("jobs/import-orders.ts").serve(commands);
     expect((await fetch(`${url}/api/jobs`)).status).toBe(401);
   });
