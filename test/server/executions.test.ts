@@ -287,6 +287,8 @@ test("rejects come with their line and text, and as a download in which no cell 
     next: 2,
   });
   expect(await api.get("/api/executions/1/rejects?step=other")).toEqual({
+    mayReplay: false,
+    originalId: null,
     items: [],
     next: null,
     previous: null,

@@ -17,6 +17,11 @@ export function primaryKeyOf(table: string): string {
   return `${bare(table)}.primary`;
 }
 
+/** Runs `more` only where `creation` is needed. A table that is there may be another account's, which only that can alter. */
+export function createdWith(creation: string, more: readonly string[]): Change {
+  return { makes: madeBy(creation), statements: [creation, ...more] };
+}
+
 /** The statements that are still needed, given what is `made`, to which it adds what they make. */
 export function statementsOf(changes: readonly (string | Change)[], made = new Set<string>()): string[] {
   return changes.flatMap((change) => {
