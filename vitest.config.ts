@@ -10,7 +10,7 @@ const src = join(root, "src");
 /** The slow projects that take whole files. A file belongs to the first that matches it. */
 const BY_PATH = {
   browser: ["test/dashboard/**/*.test.ts"],
-  package: ["test/examples/**/*.test.ts", "test/package/blocks.test.ts"],
+  package: ["test/examples/**/*.test.ts", "test/package/{blocks,guides}.test.ts"],
   crashes: [
     "test/{crash,durability}/**/*.test.ts",
     "test/**/*{crash,kill}*.test.ts",

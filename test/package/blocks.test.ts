@@ -1,16 +1,14 @@
 // Runs the manual's code blocks, and compares the output that it shows. Those in TypeScript compile in types.test.ts.
-import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Cron } from "croner";
 import { readMessage } from "openpgp";
-import { format } from "prettier";
 import { describe, expect, test } from "vitest";
 import { range } from "../support/batch.ts";
 import { describeMysql, describePostgres, letSeeTransactions, testDatabase } from "../support/databases.ts";
 import { PACKAGE_ROOT } from "../support/processes.ts";
-import { BLOCKS, blockWith, captures, like, read } from "./blocks.ts";
-import { adapt, HELD, shellProject } from "./shell.ts";
+import { BLOCKS, blockWith, captures, GUIDES, like, read } from "./blocks.ts";
+import { adapt, HELD, lacks, shellProject } from "./shell.ts";
 
 const checked = new Set<object>();
 
@@ -21,11 +19,10 @@ function check(page: string, behaviour: string, words: string[], run: (...blocks
   test(`${page}: ${behaviour}`, () => run(...blocks.map(({ code }) => code)));
 }
 
-test("each block in the manual is TypeScript, or has a test here", () => {
-  expect(BLOCKS.filter((block) => block.language !== "ts" && !checked.has(block))).toEqual([]);
+test("each block in the manual is TypeScript, or is in a guide, or has a test here", () => {
+  const others = BLOCKS.filter(({ page, language }) => language !== "ts" && !GUIDES.includes(page));
+  expect(others.filter((block) => !checked.has(block))).toEqual([]);
 });
-
-const lacks = (...programs: string[]) => programs.some((program) => spawnSync(program, ["--version"]).error);
 
 const IMPORT_ORDERS = blockWith("README.md", 'job("import-orders"').code;
 const ORDERS = "id,amount,day,note\n1,9.50,2026-01-15,a\n";
@@ -351,15 +348,6 @@ describe("a supervisor's command completes the job, and exits 0 when it is repea
         .replace("%i", "2026-01-31"),
     ),
   );
-
-  check("docs/deployment.md", "Kubernetes'", ["kind: Job"], async (manifest) => {
-    expect(await format(manifest, { parser: "yaml", printWidth: 120 })).toBe(manifest);
-    await runTwice(manifest, (text) =>
-      captures(text, /command: \[(.*)\]/g)
-        .join()
-        .replaceAll(",", ""),
-    );
-  });
 });
 
 describe.skipIf(lacks("systemd-analyze"))("with systemd-analyze", () =>

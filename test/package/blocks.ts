@@ -14,6 +14,9 @@ export const ENTRY_POINTS = find("src/index.ts", "src/*/index.ts").map((path) =>
 
 export const PAGES = find("*.md", "docs/**/*.md", "examples/**/*.md");
 
+/** The pages that guides.test.ts follows from start to end. */
+export const GUIDES = find("docs/tutorial.md", "docs/guide-*.md");
+
 /** A fenced block, also one in a list or a quotation. */
 export const FENCED = /^[ >]*(`{3,}|~{3,})(.*)\n([^]*?)^[ >]*\1$/gm;
 

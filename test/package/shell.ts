@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { delimiter, join } from "node:path";
@@ -17,6 +17,8 @@ const DYING = preload(`if (point === "after commit" && ++commits === 2) process.
 export const HELD = preload(
   `if (point === "step claimed") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);`,
 );
+
+export const lacks = (...programs: string[]) => programs.some((program) => spawnSync(program, ["--version"]).error);
 
 /** Puts the test's own addresses, paths and sizes in place of a block's. */
 export function adapt(code: string, replacements: Readonly<Record<string, string>>) {
@@ -56,11 +58,12 @@ export function shellProject(files: Readonly<Record<string, string>> = {}) {
     for (const stream of [shell.stdout, shell.stderr])
       stream.setEncoding("utf8").on("data", (text) => (output += text));
     const ended = once(shell, "close");
-    onTestFinished(async () => {
-      if (shell.pid && shell.exitCode === null) process.kill(-shell.pid, "SIGKILL");
+    async function stop(signal: NodeJS.Signals) {
+      if (shell.pid && shell.exitCode === null && shell.signalCode === null) process.kill(-shell.pid, signal);
       await ended;
-    });
-    return { ended, output: () => output };
+    }
+    onTestFinished(() => stop("SIGKILL"));
+    return { ended, stop, output: () => output };
   }
 
   /** Runs code to its end, and gives all that it has printed. */
@@ -73,10 +76,10 @@ export function shellProject(files: Readonly<Record<string, string>> = {}) {
 
   /** Starts code that ends in `batchwright serve`, on a free port. */
   async function serve(code: string) {
-    const { output } = start(`${code.trim()} --port 0`);
+    const { output, stop } = start(`${code.trim()} --port 0`);
     const address = /http:\/\/127\.0\.0\.1:\d+/;
     await expect.poll(output).toMatch(address);
-    return { url: address.exec(output())?.[0] ?? "", output };
+    return { url: address.exec(output())?.[0] ?? "", output, stop };
   }
 
   return { ...project, start, sh, serve };
