@@ -54,7 +54,7 @@ describePostgres("on PostgreSQL", () => {
 
   guide("docs/guide-kubernetes.md", "the manifests' commands work outside a cluster", async (reader, database) => {
     await database.query("create table payments (id integer primary key, day date, settled boolean default false)");
-    await database.query("insert into payments select generate_series(1, 5000), '2026-01-31'");
+    await database.query("insert into payments select generate_series(1, 20000), '2026-01-31'");
     const settled = async () => (await database.column("select count(*) from payments where settled"))[0];
     await reader.upTo("docker build");
     reader.take("kubectl create secret generic batch --from-env-file=batch.env");
@@ -70,9 +70,9 @@ describePostgres("on PostgreSQL", () => {
     const run = await commandOf("job.yaml");
     await reader.sh(`${run} # kill -9`);
     expect(await settled()).toBeGreaterThan(0);
-    expect(await settled()).toBeLessThan(5000);
+    expect(await settled()).toBeLessThan(20_000);
     await reader.sh(run);
-    expect(await settled()).toBe(5000);
+    expect(await settled()).toBe(20_000);
     expect(await reader.sh(run)).toContain("already");
 
     const { url } = await reader.serve(
@@ -96,7 +96,8 @@ describePostgres("on PostgreSQL", () => {
 
       // The job reads both rows as they were, and then waits for their locks.
       const running = reader.next();
-      const waiting = "select count(*) from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))";
+      const waiting =
+        "select count(*) from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))";
       await expect.poll(() => column(waiting)).toEqual([1]);
       await query("commit");
       await running;
