@@ -37,6 +37,8 @@ export default defineConfig({
   ignoreDeadLinks: true,
   markdown: {
     html: false,
+    languageAlias: { crontab: "shellscript" },
+    languages: ["shellscript"],
     attrs: { disable: true },
     anchor: { slugify: githubSlug },
     config: (markdown) => markdown.use(linkSources),
