@@ -16,7 +16,7 @@ import { loadExecution, loadLaunch, loadParameters } from "../repository/history
 import { loadOuters } from "../repository/history/nesting.ts";
 import type { JobRepository } from "../repository/job-repository.ts";
 import type { LaunchCondition } from "../repository/launches/launch.ts";
-import { replayIn, type ReplayKey } from "../repository/replays.ts";
+import { refuseOvertakenReplay, replayIn, type ReplayKey } from "../repository/replays.ts";
 import { settled } from "../runtime/awaitable.ts";
 import { createLog } from "../secrets/log.ts";
 import { Abort, Cancellation } from "./abort.ts";
@@ -117,7 +117,10 @@ export class JobLauncher {
     return this.#launch(job, options, async () => {
       const { instance, exitStatus } = await loadExecution(store, executionId);
       const replay = await replayIn(store, store.database, instance.id);
-      if (replay) return this.#replayLaunch(job, replay);
+      if (replay) {
+        await refuseOvertakenReplay(store, instance.jobName, replay);
+        return this.#replayLaunch(job, replay);
+      }
       const refuse = (why: string): Error => new JobOperationError(`Execution ${executionId} ${why}`);
       if (instance.jobName !== job.name) throw refuse(`is of job "${instance.jobName}", not of "${job.name}".`);
       const outer = (await loadOuters(store, [executionId])).get(executionId);

@@ -4,6 +4,7 @@ import { JobOperationError } from "../domain/launch-errors.ts";
 import type { RejectReplay } from "../domain/reject.ts";
 import { sql, type Sql } from "../domain/sql.ts";
 import { UNDONE } from "../domain/undo.ts";
+import { BatchError } from "../errors/errors.ts";
 import { CHECKPOINT_COLUMNS, ELSEWHERE, toCheckpoint, type CheckpointRow } from "./checkpoints/checkpoint.ts";
 import type { Queryable, Store } from "./job-repository.ts";
 
@@ -213,6 +214,19 @@ export async function laterRun(
       and not exists (select 1 from ${tables.execution} u where u.job_instance_id = i.job_instance_id and u.exit_code = ${UNDONE})
     order by e.job_execution_id desc limit 1`);
   return later?.id;
+}
+
+/** Later runs are checked for as a replay is planned, which a restart does not do. So it must have none that are new. */
+export async function refuseOvertakenReplay(store: Store, job: string, replay: Replay): Promise<void> {
+  const { instanceId, executionId } = replay;
+  if (instanceId === null || executionId === null || isFinished(replay)) return;
+  const later = await laterRun(store, job, instanceId, executionId);
+  if (later === undefined) return;
+  throw new BatchError(
+    "LATER_STEPS",
+    `The job has run again since this replay began, last as execution ${later}, so it might replace a row with an older ` +
+      `version of it. This checks for that, and resumes it: batchwright replay ${executionId}`,
+  );
 }
 
 /** The names of an instance's steps and partitions, in the order of their first starts. */

@@ -97,6 +97,7 @@ onEachDatabase("a replay", (dialect) => {
     await expect(from("3,al 2,bo 1,cy")).rejects.toThrow("reject 1 (line 2 of its source) is more like reject 3");
     await expect(from("1,cy 1,cy 3,al")).rejects.toThrow("is more like reject 1");
     await expect(from("2,bo 3,al ")).rejects.toThrow("is more like reject 2");
+    await expect(from("1,di 2,ed 3,al")).rejects.toThrow("keeps nothing that tells it from the one in the place of");
     await from("1,cy y,bo z,al");
     // With a line less, the first export has the size of a second one.
     await expect(from("1,cy 3,al")).rejects.toThrow("is more like reject 1");
@@ -167,6 +168,21 @@ onEachDatabase("a replay", (dialect) => {
 });
 
 describe("a replay", () => {
+  it("tells corrected records apart by words that each shares with another, and one by being the only one", async () => {
+    const { launcher, file, post, replay, states } = await replayBatch();
+    const text = (lines: string) => `n,name\n${lines.replaceAll(" ", "\n")}\n`;
+    const reader = csvReader(file("in.csv", text("x,a-c x,a-d x,b-c x,b-d y,e z,f")), { fields: named });
+    const load = job("load", { steps: [step("load", { skip }).read(reader).write(post)] });
+    const from = (lines: string) => replay(load, { from: file("fixed.csv", text(lines)) });
+    await launcher.run(load);
+
+    await expect(from("2,a-d 1,a-c 3,b-c 4,b-d y,e z,f")).rejects.toThrow("may have changed places");
+    await from("1,a-c 2,a-d 3,b-c 4,b-d y,e z,f");
+    await from("5,g z,f");
+    await from("5,g 6,h");
+    expect(await states()).toEqual(Array(6).fill("resolved"));
+  });
+
   it("gives a partition's record its values, contexts, origin and idempotency key again", async () => {
     const { launcher, file, post, replay, corrected, states } = await replayBatch();
     const path = file("in.csv", "n,name\n1,aaaaaa\n2,bbbbbb\n3,c\n4,bad\n");
@@ -343,8 +359,9 @@ describe("a replay", () => {
     expect((await explorer.instances()).items).toHaveLength(2);
 
     await launcher.run(load, { night: 2 });
+    await expect(operator.restart(load, 2)).rejects.toThrow("resumes it: batchwright replay 3");
     await expect(replay(load, correction(""))).rejects.toThrow("The job has run again since");
-    await replay(load, { ...correction(""), alone: true });
+    await replay(load, { ...correction(""), alone: true }, 3);
     expect([await items(), await states()]).toEqual([
       [1, 2],
       ["resolved", "resolved"],

@@ -113,6 +113,7 @@ function paired(
       for await (const reject of all(source, [id])) if (reject.id === id) return reject;
       return undefined;
     };
+    const rivalOf = lookalikes.rivalFinder();
     const file = await open();
     try {
       for await (const reject of all(source)) {
@@ -127,6 +128,13 @@ function paired(
               path,
               `${where} is more like ${nameOf(other)}, so lines seem to have been moved, copied or deleted. ` +
                 "If it is right, correct that one reject in the dashboard, or by its id",
+            );
+          }
+          const rival = rivalOf(text, reject);
+          if (rival) {
+            throw new JobOperationError(
+              `In ${path}, ${where} keeps nothing that tells it from the one in the place of ${nameOf(rival)}, so they may ` +
+                "have changed places. Correct one of them in each replay, or correct them in the dashboard or by their ids.",
             );
           }
         }
