@@ -217,6 +217,8 @@ export interface SensitiveParts {
   readonly fields: readonly string[];
   /** Their values, as read and as parsed. */
   readonly values: readonly string[];
+  /** The record's other values, as parsed, in lists of JSON. Beside a sensitive value, an item may show only these. */
+  readonly others?: readonly string[] | undefined;
 }
 
 /** How a source spells its records, as far as the reader found that out by itself. */

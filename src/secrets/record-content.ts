@@ -58,16 +58,47 @@ export function maskMessage(text: string, { sensitive }: Partial<Origin> = {}): 
   return hideQuoted(hideValues(text, sensitive.values), (quoted) => sensitive.masked.includes(quoted));
 }
 
-/** An item's JSON without its sensitive fields, and without their values under whatever other name. */
+/** An item's JSON without its sensitive fields, their values under whatever other name, and what may be made from them. */
 export function maskJson(json: string, { sensitive }: Partial<Origin> = {}): string {
   if (!sensitive) return json;
-  const { fields, values } = sensitive;
+  const { fields, values, others } = sensitive;
   const item: unknown = JSON.parse(json, (key, value: unknown) =>
     value !== null && (fields.includes(key) || (typeof value === "number" && values.includes(String(value))))
       ? "***"
       : value,
   );
-  return replaceStrings(JSON.stringify(item), (text) => hideValues(text, values));
+  const masked = replaceStrings(JSON.stringify(item), (text) => hideValues(text, values));
+  return others && values.some((value) => value.trim() !== "") ? maskDerived(masked, `[${others.join()}]`) : masked;
+}
+
+/**
+ * A processor may have made any value from a sensitive one. So this masks each string and number in an item's JSON that
+ * the JSON `read` does not have too, and tells `onMasked` its key.
+ */
+export function maskDerived(json: string, read: string, onMasked?: (key: string) => void): string {
+  const shown = new Set<string>();
+  mapValues(read, (value) => shown.add(comparable(value)));
+  const item = mapValues(json, (value, key) => {
+    if (value !== "***" && shown.has(comparable(value))) return value;
+    onMasked?.(key);
+    return "***";
+  });
+  return JSON.stringify(item);
+}
+
+/** Parses some JSON, with each string and number replaced. */
+function mapValues(json: string, replace: (value: string | number, key: string) => unknown): unknown {
+  return JSON.parse(json, (key, value: unknown) =>
+    typeof value === "string" || typeof value === "number" ? replace(value, key) : value,
+  );
+}
+
+/** The same for a value whose letter case, padding or decimal places a processor or a column has changed. */
+function comparable(value: string | number): string {
+  return String(value)
+    .trim()
+    .toLowerCase()
+    .replace(/^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$/, "$1$2");
 }
 
 /** The sensitive parts of several records together, if any of them has some. */
@@ -76,5 +107,8 @@ export function joinSensitive(origins: readonly (Origin | undefined)[]): { sensi
   if (parts.length === 0) return {};
   const masked = origins.map((origin) => origin?.sensitive?.masked ?? origin?.raw).join("\n");
   const fields = [...new Set(parts.flatMap((each) => each.fields))];
-  return { sensitive: { masked, fields, values: parts.flatMap((each) => each.values) } };
+  const others = origins.flatMap((origin) =>
+    origin?.sensitive ? (origin.sensitive.others ?? []) : JSON.stringify(valuesInText(origin?.raw ?? "")),
+  );
+  return { sensitive: { masked, fields, values: parts.flatMap((each) => each.values), others } };
 }

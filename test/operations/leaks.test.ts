@@ -422,6 +422,20 @@ describe("a sensitive field", () => {
     expect(items.map(({ raw }) => raw)).toEqual(Array(5).fill(expect.stringMatching(/4,?111[x,]?00/)));
   });
 
+  test("is masked in what a processor has made of it, in a reject and in a failure", async () => {
+    const load = step("load", { chunkSize: 1, skip: { limit: 1 } })
+      .read(csvReader(inputFile("id,card,city\n1,41110001,Oslo\n2,41110002,Rome\n"), { fields }))
+      .process(({ id, card, city }) => ({ id, account: `4111 ${String(card).slice(4)}`, town: city.toUpperCase() }))
+      .write(() => Promise.reject(new ValidationError("Closed.")));
+
+    const { error, explorer } = await traces("sqlite", job("load", { steps: [load] }));
+
+    expect((await explorer.rejects(1)).items.map(({ item }) => item)).toEqual([
+      { id: 1, account: "***", town: "OSLO" },
+    ]);
+    expect(error.execution.failures[0]?.item).toBe('{"id":2,"account":"***","town":"ROME"}');
+  });
+
   test.each([
     ["are right", "H,41110001", "T,41110002", "Down."],
     ["have another value", "H,41110009", "T,41110002", "account is"],

@@ -8,7 +8,7 @@ import type { Origin, SensitiveParts } from "../../errors/errors.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import { asReject } from "../../repository/history/reject-rows.ts";
 import { replaceStrings } from "../../secrets/credentials.ts";
-import { joinSensitive, maskJson } from "../../secrets/record-content.ts";
+import { joinSensitive, maskDerived, maskJson } from "../../secrets/record-content.ts";
 import { redact } from "../../secrets/redact.ts";
 import type { Chunk, ChunkSkip } from "../chunk/chunk.ts";
 
@@ -126,16 +126,11 @@ export class StepSamples implements RowSampler {
     return json === undefined ? undefined : this.#masked(json, chunk.originOf(record));
   }
 
-  /** A processor may have made any value from a masked one, so beside one, only those that `read` shows too are shown. */
+  /** Beside a masked value, only those that `read` shows too are shown. */
   #madeFrom(read: unknown, item: unknown): unknown {
-    const shown = new Set<string>();
-    mapValues(read, (value) => shown.add(comparable(value)));
-    if (![...shown].some((text) => text.includes(MASK))) return item;
-    return mapValues(item, (value, key) => {
-      if (value !== MASK && shown.has(comparable(value))) return value;
-      this.derived.add(key);
-      return MASK;
-    });
+    const shown = itemToJson(read);
+    if (!shown.includes(MASK)) return item;
+    return JSON.parse(maskDerived(itemToJson(item), shown, (key) => this.derived.add(key)));
   }
 
   /** A column's old value is in no record, so it is masked wherever its new one is. */
@@ -165,19 +160,4 @@ export class StepSamples implements RowSampler {
     const sensitive: SensitiveParts = { masked: "", fields: [...this.#sensitiveFields, ...fields], values };
     return JSON.parse(replaceStrings(maskJson(json, { sensitive }), redact));
   }
-}
-
-/** A copy of some JSON data with each string and number replaced. */
-function mapValues(data: unknown, replace: (value: string | number, key: string) => unknown): unknown {
-  return JSON.parse(itemToJson(data), (key, value: unknown) =>
-    typeof value === "string" || typeof value === "number" ? replace(value, key) : value,
-  );
-}
-
-/** The same for a value whose letter case, padding or decimal places a processor or a column has changed. */
-function comparable(value: string | number): string {
-  return String(value)
-    .trim()
-    .toLowerCase()
-    .replace(/^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$/, "$1$2");
 }

@@ -1,3 +1,4 @@
+import { itemToJson } from "../../domain/reject.ts";
 import { BatchError, ParseError, type Origin, type SensitiveParts } from "../../errors/errors.ts";
 import { Unreadable, type Batch } from "../../item/item-reader.ts";
 import type { Origins } from "../../item/raw-records.ts";
@@ -39,25 +40,26 @@ export function maskingSensitive<Item, State>(
   const names = sensitiveNames({ fields }, ...Object.values(types), headerRecord, trailer);
   if (names.length === 0) return format;
 
-  const partsOf = (origin: Origin, parsed: readonly string[] = []): SensitiveParts => {
+  const partsOf = (origin: Origin, { parsed, plain }: Values): SensitiveParts => {
     const { raw = "" } = origin;
+    const known = { fields: names, others: [itemToJson(plain)] };
     const spans = format.sensitiveSpans?.(origin);
-    if (!spans) return { fields: names, masked: "***", values: parsed.length > 0 ? parsed : valuesInText(raw) };
+    if (!spans) return { ...known, masked: "***", values: parsed.length > 0 ? parsed : valuesInText(raw) };
     const texts = spans.map(([start, end]) => raw.slice(start, end));
     const masked = spans
       .toSorted(([a], [b]) => b - a)
       .reduce((text, [start, end]) => (start < end ? `${text.slice(0, start)}***${text.slice(end)}` : text), raw);
-    return { fields: names, masked, values: [...parsed, ...texts] };
+    return { ...known, masked, values: [...parsed, ...texts] };
   };
 
   function mask(batch: Batch<Item> | null): Batch<Item> | null {
     if (!batch) return null;
     // Taken now, since a processor may change the items.
-    const values = batch.records.map((record) => textsIn(record, names));
+    const values = batch.records.map((record) => valuesIn(record, names));
     const place = batch.origin;
     const origin = (index: number): Origin | undefined => {
       const plain = place?.(index);
-      return plain && { ...plain, sensitive: partsOf(plain, values[index]) };
+      return plain && { ...plain, sensitive: partsOf(plain, values[index] as Values) };
     };
     const records = batch.records.map((record, index) => {
       if (!(record instanceof Unreadable && record.error instanceof ParseError)) return record;
@@ -93,11 +95,23 @@ async function attempt<T>(work: () => T | PromiseLike<T>): Promise<T> {
   return work();
 }
 
-/** The values under these names at any depth, since a group is an array and a copybook's fields nest. */
-function textsIn(value: unknown, names: readonly string[], isNamed = false): string[] {
-  if (Array.isArray(value)) return value.flatMap((each) => textsIn(each, names, isNamed));
-  if (isPlainObject(value)) return Object.keys(value).flatMap((key) => textsIn(value[key], names, names.includes(key)));
-  if (!isNamed) return [];
-  if (value instanceof Decimal) return [value.toString()];
-  return typeof value === "string" || typeof value === "number" || typeof value === "bigint" ? [String(value)] : [];
+interface Values {
+  /** The sensitive ones. */
+  readonly parsed: string[];
+  readonly plain: unknown[];
+}
+
+/** Sorts out the values under these names at any depth, since a group is an array and a copybook's fields nest. */
+function valuesIn(record: unknown, names: readonly string[]): Values {
+  const found: Values = { parsed: [], plain: [] };
+  const visit = (value: unknown, isNamed: boolean): void => {
+    if (Array.isArray(value)) for (const each of value) visit(each, isNamed);
+    else if (isPlainObject(value)) for (const key of Object.keys(value)) visit(value[key], names.includes(key));
+    else if (!isNamed) found.plain.push(value);
+    else if (value instanceof Decimal) found.parsed.push(value.toString());
+    else if (typeof value === "string" || typeof value === "number" || typeof value === "bigint")
+      found.parsed.push(String(value));
+  };
+  if (!(record instanceof Unreadable)) visit(record, false);
+  return found;
 }
