@@ -347,6 +347,20 @@ describeMysql("a dry run on MySQL", () => {
     expect(await hidden.column("select n from audit")).toEqual([]);
   });
 
+  test.each(["succeeds", "fails"])("says that an unseen trigger has left rows, if the write %s", async (outcome) => {
+    const batch = await testBatch("mysql");
+    await batch.query("create table audit (n integer) engine = MyISAM");
+    const write = tasklet("write", async ({ tx }) => {
+      await tx.sql`select 1`;
+      // MariaDB lists every trigger, so only one that comes after the dry run has looked is unseen.
+      await batch.query("create trigger audited after insert on items for each row insert into audit values (new.n)");
+      await tx.sql`insert into items values (1)`;
+      if (outcome === "fails") throw new Error("It fails.");
+    });
+    await expect(batch.launcher.dryRun(tried([write]))).rejects.toThrow(/^The dry run may have changed .* for good/);
+    expect(await batch.column("select n from audit")).toEqual([1]);
+  });
+
   test("refuses what cannot be rolled back before it runs", async () => {
     const batch = await testBatch("mysql");
     await batch.query("create table audit (n integer) engine = MyISAM");

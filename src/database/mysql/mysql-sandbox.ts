@@ -1,4 +1,5 @@
 import type { Row } from "../../domain/sql.ts";
+import { messageOf } from "../../errors/errors.ts";
 import { frequent, statement, type Driver } from "../driver.ts";
 import { toLink } from "../sandbox/footprint.ts";
 import { MOVES_SEQUENCE, type SandboxRules } from "../sandbox/sandbox-rules.ts";
@@ -6,7 +7,7 @@ import { namesIn, writesIn } from "../sql-text.ts";
 import type { MysqlConnection } from "./mysql-connection.ts";
 import { mysqlDialect } from "./mysql-dialect.ts";
 import { codeOf } from "./mysql-script.ts";
-import { SCHEMA_CHANGE } from "./transaction-checks.ts";
+import { SCHEMA_CHANGE, WITHOUT_TRANSACTIONS } from "./transaction-checks.ts";
 
 const OWN_SCHEMAS = "('mysql', 'information_schema', 'performance_schema', 'sys')";
 
@@ -46,6 +47,7 @@ export async function mysqlSandbox(driver: Driver): Promise<SandboxRules> {
   return {
     namespaces: { server: String(server), schema: String(schema), links },
     commit: (connection) => connection.run(CHECK_ENGINES),
+    isLasting: (error) => messageOf(error) === WITHOUT_TRANSACTIONS,
     // A transaction cannot be made read-only once it has begun. The savepoint undoes a write all the same.
     readOnly: { enter: [], leave: [] },
     // This driver's connections are their own `native`.

@@ -40,12 +40,13 @@ export async function checkEngines(session: Session): Promise<void> {
   if (summaryOf(answer)?.warningStatus) await checkWarnings(session);
 }
 
+export const WITHOUT_TRANSACTIONS =
+  "A statement used a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. A change to it " +
+  "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB. " +
+  "The server says the same of CREATE TEMPORARY TABLE: use an ordinary table in its place.";
+
 export function withoutTransactions(): TransactionError {
-  return new TransactionError(
-    "A statement used a table whose engine has no transactions, such as MyISAM, Aria or MEMORY. A change to it " +
-      "cannot be undone, and a restart would repeat it. Check that table, and run: ALTER TABLE … ENGINE = InnoDB. " +
-      "The server says the same of CREATE TEMPORARY TABLE: use an ordinary table in its place.",
-  );
+  return new TransactionError(WITHOUT_TRANSACTIONS);
 }
 
 export const SCHEMA_CHANGE = /^(create|alter|drop|truncate|rename|analyze|optimize|grant|revoke)\b/;

@@ -11,6 +11,8 @@ export interface SandboxRules {
   begin?(connection: Connection): Awaitable<unknown>;
   /** Does what only a COMMIT would, such as checking deferred constraints, and throws what that would. */
   commit(connection: Connection): Awaitable<unknown>;
+  /** Whether an error says that a change has been made which no rollback undoes. */
+  isLasting?(error: unknown): boolean;
   /** What goes before and after a query, inside a savepoint that is then rolled back, so that it cannot write. */
   readonly readOnly: { readonly enter: readonly Statement[]; readonly leave: readonly Statement[] };
   /** A cursor inside the transaction. Nothing else runs on the connection until it has been read to its end. */

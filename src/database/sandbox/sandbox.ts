@@ -1,5 +1,5 @@
 import type { Table } from "../../domain/transaction.ts";
-import { DryRunRefusedError } from "../../errors/errors.ts";
+import { DryRunRefusedError, messageOf, TransactionError } from "../../errors/errors.ts";
 import type { Awaitable } from "../../runtime/awaitable.ts";
 import type { Sandboxed } from "../ambient.ts";
 import { dialectOf } from "../dialect.ts";
@@ -75,6 +75,15 @@ export class Sandbox implements Sandboxed {
 
   get hasBegun(): boolean {
     return this.#shared.hasBegun;
+  }
+
+  /** Throws if something has lasted after all, as through a trigger that the account cannot see. */
+  checkUnchanged(): void {
+    const cause = this.#shared.lasting;
+    if (cause === undefined) return;
+    throw new TransactionError(`The dry run may have changed ${this.#real.location} for good. ${messageOf(cause)}`, {
+      cause,
+    });
   }
 
   readerFor(text: string): Guard {

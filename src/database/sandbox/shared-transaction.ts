@@ -34,6 +34,8 @@ export class SharedTransaction {
   #isClosed = false;
   /** Whether a savepoint that stands for a transaction is open. */
   isInTransaction = false;
+  /** The error by which the database has told of a change that no rollback undoes, if it has. */
+  lasting: unknown;
 
   /** `onEnd` is told when such a savepoint ends. */
   constructor(driver: Driver, rules: SandboxRules, onEnd: () => void) {
@@ -141,7 +143,10 @@ export class SharedTransaction {
       if (this.#isClosed || !connection?.intact) throw this.#lost(undefined);
       return failing(
         () => work(connection),
-        (error) => (connection.intact ? error : this.#lost(error)),
+        (error) => {
+          if (this.#rules.isLasting?.(error)) this.lasting = error;
+          return connection.intact ? error : this.#lost(error);
+        },
       );
     });
   }

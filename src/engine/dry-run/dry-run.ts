@@ -50,7 +50,11 @@ export async function dryRun(
     const parameters = await launchParameters(scratch.history ?? store, job, given, { next });
     const running = await launch(environment, job, parameters, { stop, abort });
     setting.onStart?.(running);
-    const report = (): Promise<DryRunReport> => reportOf(store, running.executionId, { samples, overlay, limit });
+    const report = (): Promise<DryRunReport> => {
+      // Whoever has a report takes it that nothing was changed.
+      for (const sandbox of scratch.sandboxes) sandbox.checkUnchanged();
+      return reportOf(store, running.executionId, { samples, overlay, limit });
+    };
     return running.completion.then(report, async (error: unknown) => {
       if (!(error instanceof JobFailedError || error instanceof JobStoppedError)) throw error;
       throw new DryRunFailedError(await report(), error.cause);
