@@ -1,12 +1,14 @@
 import { constants, type BigIntStats } from "node:fs";
-import { copyFile, link, lstat, realpath, rename, rm, stat, utimes } from "node:fs/promises";
-import { dirname } from "node:path";
+import { copyFile, link, lstat, mkdir, realpath, rename, rm, rmdir, stat, utimes } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { codeOf } from "../errors/errors.ts";
+import { groupBy } from "../values/group-by.ts";
+import type { Stager } from "./file-store.ts";
 import { digestOfFile } from "./inputs.ts";
 import { ifThere, syncDirectory, syncFile } from "./local-disk.ts";
 import { cannotMove, cannotPutBack, stillWritten, targetDiffers } from "./move-errors.ts";
 import { placeOf } from "./paths.ts";
-import { asideName } from "./staged-names.ts";
+import { asideName, holdingName } from "./staged-names.ts";
 
 // A move on the local disk, in two halves with a commit between them. It keeps the file's permissions and times.
 
@@ -95,23 +97,76 @@ async function checkSame(from: string, original: BigIntStats, to: string): Promi
   throw targetDiffers(from, to);
 }
 
-/** Resolves to those that have changed since they were placed, and so are left. */
+type Placed = readonly [from: string, identity: string];
+
+/**
+ * Resolves to those that have changed since they were placed, and so are left. A process may be frozen between a look and a
+ * removal. So each file leaves through a folder of its epoch's, which a successor first removes, and is looked at again there.
+ * `fence` throws if this process has been replaced.
+ */
 export async function removeOriginals(
-  placed: readonly (readonly [from: string, identity: string])[],
+  placed: readonly Placed[],
+  { owner, epoch }: Stager,
+  fence: () => Promise<void>,
 ): Promise<string[]> {
-  const changed: string[] = [];
-  for (const [from, identity] of placed) {
-    // A process may be frozen between a look and a removal, so the last look is under a name that no sender uses.
-    const [aside, found] = [asideName(from, identity), await identityAt(from)];
-    if (found === identity) await ifThere(rename(from, aside));
-    const taken = (await identityAt(aside)) ?? identity;
-    if (taken !== identity && !(await giveName(aside, from)) && (await identityAt(from)) !== taken)
-      throw cannotPutBack(aside, from);
-    await rm(aside, { force: true });
-    if (taken !== identity || (found && found !== identity)) changed.push(from);
+  const changed = new Set<string>();
+  for (const [directory, files] of groupBy(placed, ([from]) => dirname(from))) {
+    const folderOf = (each: number): string => join(directory, holdingName(directory, { owner, epoch: each }));
+    const settle = async (folder: string, [from, identity]: Placed): Promise<void> => {
+      if (await putBackOrRemove(hiddenIn(folder, from, identity), from, identity)) changed.add(from);
+    };
+    for (let each = 0; each <= epoch; each++) {
+      // Its owner may wake, and take a file meanwhile.
+      for (let tries = 0; !(await removeFolder(folderOf(each))); tries++) {
+        if (tries > files.length) throw cannotMove(directory, `other files are in ${folderOf(each)}. Take them out.`);
+        for (const file of files) await settle(folderOf(each), file);
+      }
+    }
+    // A full disk, which a move may be there to clear, has no room for a folder.
+    const folder = await mkdir(folderOf(epoch)).then(
+      () => folderOf(epoch),
+      () => directory,
+    );
+    try {
+      await fence();
+      for (const file of files) {
+        const [from, identity] = file;
+        const found = await identityAt(from);
+        if (found === identity) await ifThere(rename(from, hiddenIn(folder, from, identity)));
+        else if (found) changed.add(from);
+        for (const each of new Set([folder, directory])) await settle(each, file);
+      }
+    } finally {
+      await removeFolder(folderOf(epoch));
+    }
+    await ifThere(syncDirectory(directory));
   }
-  for (const directory of new Set(placed.map(([from]) => dirname(from)))) await ifThere(syncDirectory(directory));
-  return changed;
+  return [...changed];
+}
+
+function hiddenIn(folder: string, from: string, identity: string): string {
+  return join(folder, basename(asideName(from, identity)));
+}
+
+/** Removes the file at `hidden` if it is the original. Any other gets its name back, and then this resolves to true. */
+async function putBackOrRemove(hidden: string, from: string, identity: string): Promise<boolean> {
+  const taken = await identityAt(hidden);
+  if (!taken) return false;
+  if (taken !== identity && (await ifThere(giveName(hidden, from))) === false && (await identityAt(from)) !== taken)
+    throw cannotPutBack(hidden, from);
+  await rm(hidden, { force: true });
+  return taken !== identity;
+}
+
+/** Resolves to false if it is not empty. */
+async function removeFolder(folder: string): Promise<boolean> {
+  try {
+    if (await statsOf(folder)) await ifThere(rmdir(folder));
+    return true;
+  } catch (error) {
+    if (["ENOTEMPTY", "EEXIST"].includes(codeOf(error) ?? "")) return false;
+    throw error;
+  }
 }
 
 /** Tells a file from the next one that is delivered under its name. */

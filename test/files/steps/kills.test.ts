@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { range } from "../../support/batch.ts";
@@ -109,4 +109,18 @@ test("a move that is frozen just before it takes the original leaves the next de
   // It may not have stopped itself yet.
   await expect.poll(() => (frozen.child.kill("SIGCONT"), frozen.child.exitCode)).toBe(0);
   expect([filesIn(path("in")), filesIn(path("out"))]).toEqual([{ "a.csv": "the next" }, { "a.csv": "first" }]);
+});
+
+test("a move that wakes after a takeover does not even hide the next delivery", { tags: "slow" }, async () => {
+  const { start, filesIn, path, write } = projectOf(`moveStep("move", { from: "in/a.csv", to: "out/" })`);
+  // A rename changes this, also one that is taken back.
+  const changedAt = () => statSync(path("in/a.csv"), { bigint: true }).ctimeNs;
+  write("in/a.csv", "first");
+  const frozen = start(["--lease", "400ms"], "rename", "SIGSTOP");
+  await frozen.printed(/Sending SIGSTOP/);
+  expect(await start(["--lease", "400ms"]).ended).toMatchObject({ code: 0 });
+  write("in/a.csv", "the next");
+  const delivered = changedAt();
+  await frozen.end("SIGCONT");
+  expect([filesIn(path("in")), changedAt()]).toEqual([{ "a.csv": "the next" }, delivered]);
 });

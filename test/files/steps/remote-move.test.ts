@@ -1,4 +1,4 @@
-import { readdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { S3Client } from "@aws-sdk/client-s3";
 import { job, step } from "batchwright";
@@ -207,16 +207,19 @@ describeS3("a move", () => {
     expect(await remove(false)).toEqual([true, [], [204]]);
   });
 
-  test("removes an original from a server that allows no rename", async () => {
+  test("leaves an original on a server that allows no rename, and completes once that has gone", async () => {
     const [{ url, directory, options }, target] = [
       await testSftp([], "-P rename,posix-rename"),
       await testPlace("disk"),
     ];
     writeFileSync(join(directory, "in.csv"), "only");
     const steps = [moveStep("move", { from: `${url}/in.csv`, to: `${target.url}/` })];
-    await (
-      await testBatch("sqlite")
-    ).launcher.run(job("move", { stores: { "sftp://": sftpStore(options) }, steps }), {});
+    const { launcher } = await testBatch("sqlite");
+    const run = () => launcher.run(job("move", { stores: { "sftp://": sftpStore(options) }, steps }), {});
+    await expect(run()).rejects.toThrow("does not let it be renamed");
+    expect(readdirSync(directory)).toEqual(["in.csv"]);
+    rmSync(join(directory, "in.csv"));
+    await run();
     expect([readdirSync(directory), await target.names()]).toEqual([[], ["in.csv"]]);
   });
 

@@ -1,7 +1,9 @@
 import type { StepScope } from "../../../domain/scope.ts";
+import { findStagedOutputs } from "../../../domain/staged-outputs.ts";
 import { findFile } from "../../../stores/inputs.ts";
 import { makeDirectory, statOf, syncDirectory } from "../../../stores/local-disk.ts";
 import { findOriginal, linkOrCopy, removeOriginals, unlinkerOf } from "../../../stores/local-move.ts";
+import { checkOwnership } from "../../output/fence.ts";
 import { StagingArea } from "../../output/staging-area.ts";
 import type { Carrier } from "./carrier.ts";
 
@@ -31,6 +33,10 @@ export function diskCarrier(scope: StepScope): Carrier<string> {
       return identities;
     },
 
-    finish: async (placed) => new Map((await removeOriginals(placed)).map((from) => [from, "changed"])),
+    async finish(placed) {
+      const fence = async (): Promise<void> => findStagedOutputs(scope) && checkOwnership(scope);
+      const changed = await removeOriginals(placed, { owner: step.key, epoch: step.epoch }, fence);
+      return new Map(changed.map((from) => [from, "changed"]));
+    },
   };
 }

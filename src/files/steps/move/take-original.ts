@@ -40,8 +40,14 @@ export async function takeOriginal(
   if (store.removeVersion && to === undefined) return store.removeVersion(original);
   const aside = asideName(original.path, original.version);
   const refusal = await refusalOf(store.move?.(original, aside), ["INPUT_CHANGED", "FILE_UNREADABLE", "STORE_REFUSED"]);
-  // Some partners let a file be removed or moved, and not be hidden.
-  if (!store.move || refusal === "STORE_REFUSED") await dispose(taking, original);
+  if (refusal === "STORE_REFUSED") {
+    throw cannotMove(
+      original.path,
+      "the server does not let it be renamed to a hidden name, without which the next delivery could be taken in its place. " +
+        "Have the account allowed to rename files there, or take this one away yourself, and run the job again.",
+    );
+  }
+  if (!store.move) await dispose(taking, original);
   return (await settle(taking, aside)) !== "put back" && refusal !== "INPUT_CHANGED";
 }
 
