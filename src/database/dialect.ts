@@ -111,6 +111,8 @@ export interface Dialect {
   openTransactions(database: Database, watched: WatchedColumn): Promise<OpenTransaction[]>;
   /** A query of an `id` that changes when the numbers of a serial column may have started again, as by TRUNCATE. */
   numbering?(table: Table, column: Column): Sql;
+  /** A query of the `last` number that a serial column has drawn, as text. It is missing or has no row if that is unknown. */
+  lastDrawn(database: Database, table: Table, column: Column): Promise<Sql | undefined>;
   /**
    * A query of how far the log is `written`, with the `name` of each standby and how far it has `replayed`, the slowest
    * first. It gives a row even without a standby. One that the account may not see `isHidden`.

@@ -42,7 +42,7 @@ export interface PurgeCounts {
 export interface PurgeReport extends PurgeCounts {
   readonly before: Date;
   readonly jobs: readonly (PurgeCounts & { readonly job: string })[];
-  /** How many instances are as old, but are running, can be restarted or undone, owe messages or alerts, or ran inside an unfinished job. */
+  /** How many instances are as old, but are running, can be restarted or undone, owe messages or alerts, are ahead of a watermark, or ran inside an unfinished job. */
   readonly kept: number;
   /** The uploads and undo records that could not be removed, if there are any. Their instances stay, for the next purge. */
   readonly unreached?: readonly string[];

@@ -10,7 +10,7 @@ import { owedOutput } from "./owed.ts";
 import { withoutOpenReplays } from "./replays.ts";
 import { insertNew, toDate } from "./rows.ts";
 import type { Tables } from "./schema/tables.ts";
-import { purgeWindows } from "./watermarks.ts";
+import { instancesBeyondMarks, purgeWindows } from "./watermarks.ts";
 
 /** An instance that has completed or been abandoned, and so never changes again. */
 export interface Expired {
@@ -45,6 +45,7 @@ export async function* findExpired(
   // An instance that comes to owe something after this has ended too late to be found.
   const owing = new Set((await owedOutput(store)).map(({ instanceId }) => instanceId));
   for (const id of [...undoable, ...(await unreadInstances(store))]) owing.add(id);
+  for (const id of await instancesBeyondMarks(store, job)) owing.add(id);
   const found = new Set<number>();
   for (let after = 0; ; await setImmediate()) {
     const page = await database.query<{ id: number; job: string; key: string }>(sql`

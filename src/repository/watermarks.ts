@@ -126,12 +126,27 @@ export function offerWindow(store: Store, window: StoredWindow, state: "open" | 
   return store.database.execute(insertNew(store, store.tables.watermark, ["mark_key", "ordinal"], [row]));
 }
 
-async function marksOf(store: Store, job: string | undefined): Promise<StoredWindow[]> {
-  const keys = await store.database.query<{ key: string }>(sql`
-    select mark_key as "key" from ${store.tables.watermark} ${job === undefined ? sql`` : sql`where job_name = ${job}`}
+function keysOf({ database, tables }: Store, job: string | undefined): Promise<{ key: string }[]> {
+  return database.query(sql`
+    select mark_key as "key" from ${tables.watermark} ${job === undefined ? sql`` : sql`where job_name = ${job}`}
     group by mark_key order by min(job_name), min(mark_name), mark_key`);
+}
+
+/** The instances that may have written rows beyond a mark. Only their history keeps the next one from repeating those. */
+export async function instancesBeyondMarks(store: Store, job: string | undefined): Promise<number[]> {
+  const ids: number[] = [];
+  for (const { key } of await keysOf(store, job)) {
+    const mark = await loadMark(store, key);
+    for (const window of await windowsAfter(store, key, mark?.ordinal ?? 0, 0)) {
+      if (await mayHaveCommitted(store, window)) ids.push(window.instanceId);
+    }
+  }
+  return ids;
+}
+
+async function marksOf(store: Store, job: string | undefined): Promise<StoredWindow[]> {
   const marks: (StoredWindow | undefined)[] = [];
-  for (const { key } of keys) marks.push(await loadMark(store, key));
+  for (const { key } of await keysOf(store, job)) marks.push(await loadMark(store, key));
   return marks.filter((mark) => mark !== undefined);
 }
 

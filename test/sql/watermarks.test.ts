@@ -210,6 +210,27 @@ onEachServer("ids that start again", (dialect) => {
   });
 });
 
+onEachDatabase("a sequence that has gone back behind the mark", (dialect) => {
+  test("is refused, where the deletion of the newest rows is not", async () => {
+    const { query, reading, next, add } = await shop(dialect);
+    if (dialect === "mysql") await query("alter table orders partition by hash (id) partitions 2");
+    const copy = reading(patient("id"));
+    await add(1, 2, 3);
+    await next(copy);
+    await query("delete from orders");
+    expect(await next(copy)).toEqual([]);
+
+    await query(
+      {
+        sqlite: `drop table orders; create table orders (n integer, ${COLUMNS.sqlite})`,
+        postgres: "select setval('orders_id_seq', 1, false)",
+        mysql: "truncate table orders",
+      }[dialect],
+    );
+    await expect(next(copy)).rejects.toThrow("may have started again");
+  });
+});
+
 describe("the mark", () => {
   test("moves only when the job and the step have completed, and a restart keeps its rows", async () => {
     const { reading, run, next, add, items, explorer } = await shop("sqlite");
@@ -244,6 +265,23 @@ describe("the mark", () => {
     await new JobLauncher(repository, { log: () => {}, onMismatch: "adopt" }).run(job("sync", { steps }));
 
     await expect(run(steps, 100)).rejects.toThrow("Execution 2 has since been given this instance's rows");
+  });
+
+  test("keeps from a purge an abandoned instance that has written beyond it, until it has moved on", async () => {
+    const { reading, run, add, repository, operator } = await shop("sqlite");
+    const steps = [reading(patient("id"))];
+    const purged = (counts: object) =>
+      vi.waitFor(async () => expect(await purge(repository, { olderThan: "0s" })).toMatchObject(counts), PATIENCE);
+    await add(1, 2);
+    await failureOf(run([...steps, failing]));
+    await operator.abandon(1);
+
+    await purged({ instances: 0, kept: 1 });
+    await expect(run(steps)).rejects.toThrow("The instance of execution 1 may have written rows");
+    await new JobLauncher(repository, { log: () => {}, onMismatch: "adopt" }).run(job("sync", { steps }), {
+      instance: 2,
+    });
+    await purged({ kept: 0 });
   });
 
   test("is not set on a row id that SQLite would use again", async () => {

@@ -1,5 +1,5 @@
 import { sql, type Sql } from "../../domain/sql.ts";
-import type { DatabaseReader } from "../../domain/transaction.ts";
+import type { DatabaseReader, Table } from "../../domain/transaction.ts";
 import { DatabaseError } from "../../errors/errors.ts";
 import type { Dialect, SchemaDialect } from "../dialect.ts";
 import { seconds } from "../standard-sql.ts";
@@ -177,11 +177,18 @@ export const mysqlDialect: Dialect = {
   openTransactions: async (database, watched) =>
     (await import("./mysql-open-transactions.ts")).openTransactions(database, watched),
   numbering(table) {
-    const [name, schema] = table.name.slice(1, -1).split("`.`").reverse();
+    const { name, schema } = placeOf(table);
     const asFile = (text: Sql): Sql => sql`cast(convert(${text} using filename) as binary)`;
     return sql`
       select concat(table_id) as id from information_schema.innodb_sys_tables
-      where name = concat(${asFile(sql`coalesce(${schema ?? null}, database())`)}, '/', ${asFile(sql`${name}`)})`;
+      where name = concat(${asFile(schema)}, '/', ${asFile(sql`${name}`)})`;
+  },
+  async lastDrawn(_, table, column) {
+    const { name, schema } = placeOf(table);
+    const isOurs = sql`table_schema = ${schema} and table_name = ${name}`;
+    return sql`
+      select concat(auto_increment - 1) as "last" from information_schema.tables where ${isOurs} and exists (
+        select 1 from information_schema.columns where ${isOurs} and column_name = ${column.name} and extra like '%auto_increment%')`;
   },
   identity: sql`select @@hostname, @@port, @@datadir, database()`,
   tableNames: sql`
@@ -231,4 +238,9 @@ async function unorderedTypeOf(database: DatabaseReader, from: Sql, column: Sql)
       ? ["enum or set", sql`${column} + 0 <> concat(${column}) + 0`]
       : ["float or bit", sql`${column} <> concat(${column})`];
   return (await database.sql`select 1 from ${from} and ${isUnlike} limit 1`).length > 0 ? type : undefined;
+}
+
+function placeOf(table: Table): { name: string | undefined; schema: Sql } {
+  const [name, schema] = table.name.slice(1, -1).split("`.`").reverse();
+  return { name, schema: databaseOf(schema) };
 }

@@ -111,6 +111,12 @@ export const postgresDialect: Dialect = {
   openTransactions: async (database, watched) =>
     (await import("./postgres-open-transactions.ts")).openTransactions(database, watched),
   numbering: (_, { sequence }) => sql`select pg_relation_filenode(${sequence ?? null}::regclass)::text as id`,
+  async lastDrawn(database, _, { sequence }) {
+    if (!sequence) return undefined;
+    // pg_sequence_last_value() would lock the sequence as a writer does.
+    const [may] = await database.sql`select 1 where has_sequence_privilege(${sequence}::regclass, 'select')`;
+    return may && sql`select (last_value - (not is_called)::integer)::text as "last" from ${sql.raw(sequence)}`;
+  },
   identity: sql`select extract(epoch from pg_postmaster_start_time())::text as started, current_database(), current_schema()`,
   tableNames: sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
 

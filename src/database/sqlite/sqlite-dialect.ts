@@ -88,6 +88,7 @@ export const sqliteDialect: Dialect = {
     from sqlite_schema where type in ('view', 'trigger') and lower(tbl_name) in (${names})`,
   openTransactions: async (database, watched) =>
     (await import("./sqlite-open-transactions.ts")).openTransactions(database, watched),
+  lastDrawn: async (...given) => (await import("./sqlite-open-transactions.ts")).lastDrawn(...given),
   identity: sql`select file from pragma_database_list where name = 'main'`,
   tableNames: sql`select name as name from sqlite_schema where type = 'table' and name not like 'sqlite_%'`,
 

@@ -32,6 +32,8 @@ interface Bounds extends Window {
   readonly behind: { readonly above: Bound | undefined; readonly count: number };
   readonly pending: Sighting | undefined;
   readonly numbering: string | null;
+  /** Where the column's sequence stood. */
+  readonly drawn: bigint | undefined;
 }
 
 export interface WindowRequest {
@@ -156,11 +158,16 @@ async function boundsAfter(last: Bounds | undefined, request: WindowRequest): Pr
         wait: since.wait,
         signal: stoppingOf(scope),
       });
-  const numbering = await marked.numbering();
-  if (from && last.numbering !== numbering) refuseRenumbered(request);
-  if (value === undefined) return { from, to: from, rows, behind, pending, numbering };
+  const [numbering, drawn] = [await marked.numbering(), await marked.lastDrawn()];
+  if (from && (last.numbering !== numbering || hasFallenBehind(from, last.drawn, drawn))) refuseRenumbered(request);
+  if (value === undefined) return { from, to: from, rows, behind, pending, numbering, drawn };
   const to = await marked.boundAt(value);
-  return { from, to, rows, behind: await countUpTo(from, to), pending, numbering };
+  return { from, to, rows, behind: await countUpTo(from, to), pending, numbering, drawn };
+}
+
+/** A sequence may always have been behind the mark, in a table whose rows are copied with their ids. */
+function hasFallenBehind(mark: Bound, before: bigint | undefined, now: bigint | undefined): boolean {
+  return before !== undefined && now !== undefined && now < before && now < Number(mark.value);
 }
 
 function shown(bound: Bound | undefined): string | null {
@@ -178,7 +185,7 @@ function refuseOtherRows({ table, scope }: WindowRequest): void {
 function refuseRenumbered({ table, marked, scope }: WindowRequest): void {
   refuse(
     scope,
-    `${table} or its sequence has been truncated, altered or restored, so "${marked.column.name}" may have started again behind the watermark.`,
+    `${table} or its sequence has been truncated, altered, set back or restored, so "${marked.column.name}" may have started again behind the watermark.`,
     "If it has, give the watermark a new name to read all rows",
   );
 }

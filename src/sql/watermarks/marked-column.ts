@@ -106,6 +106,13 @@ export class MarkedColumn {
     return row?.id ?? null;
   }
 
+  /** The last number that the column's sequence has given, if it has one and that can be read. */
+  async lastDrawn(): Promise<bigint | undefined> {
+    const query = await dialectOf(this.database).lastDrawn(this.database, this.table, this.column);
+    const [row] = query ? await this.database.query<{ last: string | null }>(query) : [];
+    return row?.last ? BigInt(row.last) : undefined;
+  }
+
   /** The place just after the rows that have this value now. */
   async boundAt(value: unknown): Promise<Bound> {
     const equal = sql`${this.compare(">=", value)} and ${this.compare("<=", value)}`;
