@@ -21,6 +21,8 @@ import { iterableReader, step } from "batchwright";
 step("s").read(iterableReader(() => [1])).write((items: readonly string[]) => items);
 `;
 
+const SOURCE_IN_MANUAL = "git+file:///path/to/batchwright";
+
 const THREADED = `
 import { threadId } from "node:worker_threads";
 import { iterableReader, job, step } from "batchwright";
@@ -52,7 +54,7 @@ async function check(name, source) {
   writeFileSync(join(project, "package.json"), JSON.stringify({ allowScripts }));
   writeFileSync(join(project, "job.ts"), readmeBlock("ts"));
 
-  const commands = readmeBlock("sh").replace("git+file:///path/to/batchwright", source);
+  const commands = readmeBlock("sh").replace(SOURCE_IN_MANUAL, source);
   const { status, stderr } = spawnSync("bash", ["-ec", commands], { cwd: project, encoding: "utf8" });
   assert.equal(status, 0, stderr);
   const loaded = run(project, "sqlite3", "batchwright.db", "select count(*), count(distinct id) from orders");
@@ -82,18 +84,19 @@ async function check(name, source) {
   return project;
 }
 
-function checkOtherInstalls(project) {
+function checkOtherInstalls(project, source) {
   const manual = globSync(["CONTRIBUTING.md", "docs/*.md", "examples/**/*.md"]).map((page) =>
     readFileSync(page, "utf8"),
   );
-  for (const [line] of manual.join("").matchAll(/^npm install .*/gm)) run(project, "bash", "-c", line);
+  for (const [line] of manual.join("").matchAll(/^npm install .*/gm))
+    run(project, "bash", "-c", line.replace(SOURCE_IN_MANUAL, source));
   console.log("The manual's other installs resolve beside it.");
 }
 
 try {
   console.log(run(".", "npm", "exec", "--no", "--", "publint", "--strict"));
   const tarball = pack(scratch);
-  checkOtherInstalls(await check("tarball", tarball));
+  checkOtherInstalls(await check("tarball", tarball), tarball);
   await check("repository", `git+${pathToFileURL(resolve(".")).href}`);
   await checkProjects(join(scratch, "projects"), tarball);
 } finally {
