@@ -20,5 +20,6 @@ export { replicationLag, type ReplicationLagOptions } from "./replication-lag.ts
 export { bulkSqlWriter, sqlWriter, type Statements } from "./sql-writer.ts";
 export { tableReader, type TableReaderOptions } from "./table-reader.ts";
 export { prismaExtension, transactional } from "./transactional.ts";
-export { OptimisticLockError, RowNotFoundError, tableWriter, type TableWriterOptions } from "./table-writer.ts";
+export { OptimisticLockError, RowNotFoundError } from "./row-changes.ts";
+export { tableWriter, type TableWriterOptions } from "./table-writer.ts";
 export { watermark, type Watermark, type WatermarkOptions } from "./watermarks/watermark.ts";

@@ -14,7 +14,7 @@ import { messageOf } from "../../errors/errors.ts";
 import type { UndoLog } from "../../repository/undo/undo-log.ts";
 import { namesOf } from "../columns.ts";
 import { inStatements, matching } from "../matching.ts";
-import { changeStatements } from "../table-writer.ts";
+import { changeStatements } from "../row-changes.ts";
 import { firstChild, referrersOf, type Referrer } from "./referrers.ts";
 import { RowImages, stateOf } from "./row-images.ts";
 
